@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.28)
+project(
+  decodelab
+  VERSION 0.1.0
+  DESCRIPTION "Experiments on how language models decode"
+  LANGUAGES CXX)
+
+option(DECODELAB_TESTS "Build the tests, the benchmarks and the example" ${PROJECT_IS_TOP_LEVEL})
+option(DECODELAB_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+# Optimised even inside a project that sets no build type. Without contraction, the compiler cannot
+# fuse an operation in one copy of a loop and not in another, which would break repeatability.
+add_compile_options(-O2 -ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
+if(DECODELAB_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                      -D_GLIBCXX_ASSERTIONS -Wno-maybe-uninitialized)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+add_subdirectory(src)
+if(DECODELAB_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(decodelab-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS decodelab EXPORT decodelab LIBRARY DESTINATION lib INCLUDES DESTINATION include)
+install(TARGETS decodelab_torch decodelab_cli LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
+install(EXPORT decodelab NAMESPACE decodelab:: FILE decodelab-config.cmake
+        DESTINATION lib/cmake/decodelab)
+install(FILES ${PROJECT_BINARY_DIR}/decodelab-config-version.cmake DESTINATION lib/cmake/decodelab)
+install(FILES src/decodelab/decodelab.h DESTINATION include/decodelab)
+install(DIRECTORY src/decodelab/api DESTINATION include/decodelab)
+install(DIRECTORY analysis configs experiments DESTINATION share/decodelab
+        PATTERN __pycache__ EXCLUDE)
+install(FILES packaging/completion.bash DESTINATION share/bash-completion/completions
+        RENAME decodelab)

@@ -1,0 +1,39 @@
+# Everything that builds, runs and checks decodelab, the compiler included.
+name: decodelab
+channels:
+  - conda-forge
+dependencies:
+  # Toolchain
+  - gxx 14.*
+  - cmake >=3.28
+  - ninja
+  - ccache
+  - pkg-config
+  # Libraries
+  - libtorch 2.13.* cpu_mkl*
+  - libhwy
+  - yaml-cpp
+  - libboost-devel
+  - eigen
+  - pcre2
+  - nlohmann_json
+  - fmt 12.1.*
+  - libcurl
+  - openssl 3.*
+  - zlib
+  - gtest
+  - gmock
+  - benchmark
+  # The report
+  - python 3.12.*
+  - matplotlib-base
+  - pandas
+  - jinja2
+  # Checks
+  - clang-tools
+  - ruff
+  - mypy
+  - pandas-stubs
+  - pytest
+  - jsonschema
+  - shellcheck

@@ -1,0 +1,68 @@
+find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
+find_package(CURL REQUIRED)
+find_package(Eigen3 REQUIRED CONFIG)
+find_package(fmt REQUIRED CONFIG)
+find_package(hwy REQUIRED CONFIG)
+find_package(nlohmann_json REQUIRED CONFIG)
+find_package(OpenSSL REQUIRED)
+find_package(Threads REQUIRED)
+find_package(Torch REQUIRED CONFIG)
+find_package(yaml-cpp REQUIRED CONFIG)
+find_package(ZLIB REQUIRED)
+find_library(DECODELAB_PCRE2 pcre2-8 REQUIRED)
+find_program(DECODELAB_PYTHON python3 REQUIRED DOC "A Python with matplotlib, pandas and jinja2")
+
+# Also for the tests, which see the private headers.
+add_library(decodelab_private INTERFACE)
+target_link_libraries(decodelab_private INTERFACE Boost::headers fmt::fmt hwy::hwy
+                                                  nlohmann_json::nlohmann_json Threads::Threads)
+# The kernels keep vectors in arrays, which rules out those of unknown size. The other targets left
+# out would only repeat a neighbour's code.
+target_compile_definitions(
+  decodelab_private
+  INTERFACE
+    "HWY_DISABLED_TARGETS=(HWY_ALL_SVE|HWY_RVV|HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_NEON_BF16)"
+)
+
+file(GLOB sources CONFIGURE_DEPENDS decodelab/*/*.cc decodelab/backends/kernels/*.cc)
+add_library(decodelab SHARED ${sources})
+add_library(decodelab::decodelab ALIAS decodelab)
+target_include_directories(decodelab PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
+target_compile_features(decodelab PUBLIC cxx_std_20)
+target_compile_options(decodelab PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+target_link_libraries(
+  decodelab PRIVATE $<BUILD_LOCAL_INTERFACE:decodelab_private> Boost::program_options CURL::libcurl
+                    Eigen3::Eigen OpenSSL::Crypto yaml-cpp::yaml-cpp ZLIB::ZLIB ${DECODELAB_PCRE2}
+                    ${CMAKE_DL_LIBS})
+
+set(commit unknown)
+if(EXISTS ${PROJECT_SOURCE_DIR}/.git)
+  execute_process(COMMAND git rev-parse HEAD --path-format=absolute --git-path logs/HEAD
+                  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE git ERROR_QUIET)
+  if(git MATCHES "^([0-9a-f]+)\n([^\n]+)")
+    set(commit ${CMAKE_MATCH_1})
+    if(EXISTS ${CMAKE_MATCH_2})
+      set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${CMAKE_MATCH_2})
+    endif()
+  endif()
+endif()
+set(libraries "LibTorch=${Torch_VERSION},Boost=${Boost_VERSION},Highway=${hwy_VERSION}")
+string(APPEND libraries ",yaml-cpp=${yaml-cpp_VERSION},Eigen=${Eigen3_VERSION}")
+string(APPEND libraries ",${CMAKE_CXX_COMPILER_ID}=${CMAKE_CXX_COMPILER_VERSION}")
+set_property(
+  SOURCE decodelab/base/build.cc
+  PROPERTY COMPILE_DEFINITIONS
+           DECODELAB_VERSION="${PROJECT_VERSION}" DECODELAB_COMMIT="${commit}"
+           DECODELAB_LIBRARIES="${libraries}" DECODELAB_SOURCE="${PROJECT_SOURCE_DIR}"
+           DECODELAB_PYTHON="${DECODELAB_PYTHON}")
+
+# Opened at run time. LibTorch's headers take long to compile, so its files are compiled as one.
+file(GLOB torch_sources CONFIGURE_DEPENDS decodelab/backends/torch/*.cc)
+add_library(decodelab_torch MODULE ${torch_sources})
+target_link_libraries(decodelab_torch PRIVATE decodelab decodelab_private ${TORCH_LIBRARIES})
+set_target_properties(decodelab_torch PROPERTIES UNITY_BUILD ON)
+
+add_executable(decodelab_cli main.cc)
+target_link_libraries(decodelab_cli PRIVATE decodelab)
+set_target_properties(decodelab_cli PROPERTIES OUTPUT_NAME decodelab)
+add_dependencies(decodelab_cli decodelab_torch)

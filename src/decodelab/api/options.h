@@ -1,0 +1,69 @@
+// The settings that all strategies share. A strategy's own are declared in its file.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "decodelab/api/settings.h"
+
+namespace decodelab::option {
+
+inline const Option<std::string> kStrategy{"strategy", "ancestral", "How sequences are chosen."};
+inline const Option<int64_t> kSamples{
+    "samples", 4, "Sequences returned; follows beam_width if only that is set.", {1, 65536}};
+inline const Option<int64_t> kBeamWidth{
+    "beam_width", 4, "Sequences kept alive; follows samples if only that is set.", {1, 65536}};
+inline const Option<int64_t> kMaxNewTokens{
+    "max_new_tokens", 32, "The most tokens in a continuation.", {0, 1e6}};
+inline const Option<int64_t> kSeed{"seed", 0, "Selects the noise.", {.min = 0}};
+inline const Option<bool> kStopAtEos{"stop_at_eos", true,
+                                     "End a sequence at the end-of-text token."};
+inline const Option<Strings> kStop{
+    .name = "stop",
+    .fallback = {},
+    .help = "End a sequence at the token that completes one of these strings.",
+    .free_text = true};
+inline const Option<Strings> kRecord{
+    "record", {}, "Extras to save: entropy, rank, top_logprobs, prompt_logprobs, a model's output."};
+inline const Option<Strings> kTransformOrder{
+    "transform_order", {}, "Transforms to apply first, in this order; the others follow."};
+
+// The transforms, in their default order. Each is off at its default.
+inline const Option<double> kRepetitionPenalty{
+    "repetition_penalty",
+    1,
+    "Divides the positive logits, and multiplies the negative ones, of tokens already seen.",
+    {1e-6, 1e6}};
+inline const Option<int64_t> kNoRepeatNgramSize{
+    "no_repeat_ngram_size", 0, "Bans tokens that would repeat an n-gram of this size.", {.min = 0}};
+inline const Option<int64_t> kMinNewTokens{
+    "min_new_tokens", 0, "Bans end-of-text until this many tokens are generated.", {.min = 0}};
+inline const Option<double> kTemperature{
+    "temperature", 1, "Divides the logits; 0 puts all mass on the likeliest token.", {0, 1e30}};
+inline const Option<double> kTopH{
+    "top_h", 0, "Keeps the likeliest tokens within this share of the top 100's entropy.", {0, 1}};
+inline const Option<int64_t> kTopK{"top_k", 0, "Keeps the k likeliest tokens.", {.min = 0}};
+inline const Option<double> kTopP{"top_p",
+                                  1,
+                                  "Keeps the fewest likeliest tokens whose mass reaches p.",
+                                  {.min = 0, .max = 1, .open_min = true}};
+inline const Option<double> kMinP{
+    "min_p", 0, "Keeps tokens with at least this share of the top probability.", {0, 1}};
+inline const Option<double> kTypicalP{
+    "typical_p",
+    1,
+    "Keeps the tokens whose surprise is nearest the entropy, until their mass reaches p.",
+    {.min = 0, .max = 1, .open_min = true}};
+inline const Option<double> kEpsilonCutoff{"epsilon_cutoff",
+                                           0,
+                                           "Keeps tokens with at least this probability.",
+                                           {.min = 0, .max = 1, .open_max = true}};
+inline const Option<double> kEtaCutoff{
+    "eta_cutoff",
+    0,
+    "Keeps tokens with probability at least min(e, sqrt(e) exp(-entropy)).",
+    {.min = 0, .max = 1, .open_max = true}};
+inline const Option<double> kTopNSigma{
+    "top_n_sigma", 0, "Keeps logits within n standard deviations of the largest.", {.min = 0}};
+
+}  // namespace decodelab::option

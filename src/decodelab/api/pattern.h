@@ -1,0 +1,27 @@
+// Regular expressions over UTF-8 text, in PCRE2's syntax.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace decodelab {
+
+// Safe to share between threads. A bad or endlessly backtracking pattern throws a UserError that
+// begins with `owner`.
+class Pattern {
+ public:
+  Pattern(const std::string& source, const std::string& owner);
+
+  // Where the first match at or after byte `from` ends. `text` must be valid UTF-8.
+  [[nodiscard]] std::optional<size_t> MatchEnd(std::string_view text, size_t from = 0) const;
+  [[nodiscard]] bool FoundIn(std::string_view text) const { return MatchEnd(text).has_value(); }
+
+ private:
+  struct Compiled;
+  std::shared_ptr<const Compiled> compiled_;
+};
+
+}  // namespace decodelab

@@ -1,0 +1,68 @@
+// The strategies, transforms and metrics that a program knows.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "decodelab/api/metric.h"
+#include "decodelab/api/settings.h"
+#include "decodelab/api/strategy.h"
+
+namespace decodelab {
+
+// What precedes the token being chosen.
+struct History {
+  std::span<const Token> tokens;  // The prompt, then the continuation.
+  size_t prompt_length = 0;
+  std::span<const Token> end_tokens;
+};
+
+// Edits the logits in place; -infinity removes a token. It is off while its setting has the
+// default, and must be a pure function, since sets share its result.
+struct Transform {
+  template <class T, class F>
+  Transform(const Option<T>& option, F function)
+      : setting(option),
+        apply([function](std::span<float> logits, const Value& value, const History& history) {
+          function(logits, std::get<T>(value), history);
+        }) {}
+
+  Setting setting;
+  std::function<void(std::span<float>, const Value&, const History&)> apply;
+};
+
+class Registry {
+ public:
+  // Each throws a UserError if a name is malformed or taken.
+  Registry& Add(Strategy strategy);
+  Registry& Add(Transform transform);
+  Registry& Add(Metric metric);
+
+  [[nodiscard]] const std::vector<Strategy>& strategies() const { return strategies_; }
+  [[nodiscard]] const std::vector<Transform>& transforms() const { return transforms_; }
+  [[nodiscard]] const std::vector<Metric>& metrics() const { return metrics_; }
+
+  // Throws a UserError that suggests the nearest name.
+  [[nodiscard]] const Strategy& FindStrategy(std::string_view name) const;
+  // Whether a strategy or transform ships with decodelab.
+  [[nodiscard]] bool IsBuiltin(const std::string& name) const { return builtin_.contains(name); }
+
+ private:
+  friend Registry BuiltinRegistry();
+  void CheckSetting(const Setting& setting, bool shareable) const;
+
+  std::vector<Strategy> strategies_;
+  std::vector<Transform> transforms_;
+  std::vector<Metric> metrics_;
+  std::set<std::string> builtin_;
+};
+
+Registry BuiltinRegistry();
+
+}  // namespace decodelab

@@ -1,0 +1,20 @@
+// How to compute. Nothing here changes a result beyond rounding.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace decodelab {
+
+struct Resources {
+  int threads = 0;             // 0: the CPU affinity and quota.
+  std::string device = "cpu";  // Or "cuda", "cuda:N".
+  std::string backend{};       // "tuned" or "portable"; empty chooses by device and model.
+  int64_t memory_bytes = 0;    // 0: half of what the machine or its cgroup allows.
+  int batch_rows = 0;          // The most positions in one pass through the model; 0: 256.
+  bool kv_cache = true;
+  bool offline = false;
+  bool quiet = false;  // No progress on stderr. Warnings still appear.
+};
+
+}  // namespace decodelab

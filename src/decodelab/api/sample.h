@@ -1,0 +1,40 @@
+// One generated sequence. Log-probabilities are in nats.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace decodelab {
+
+using Token = int32_t;
+using TopLogprobs = std::vector<std::pair<Token, double>>;
+
+enum class Finish : uint8_t { kLength, kEos, kStop };
+
+struct Sample {
+  std::string text;           // Valid UTF-8, without a final end-of-text token.
+  std::vector<Token> tokens;  // With it.
+  Finish finish = Finish::kLength;
+  double model_logprob = 0;    // Under the untouched model.
+  double sampler_logprob = 0;  // After the transforms and renormalisation.
+  std::vector<double> token_model_logprobs;
+  std::vector<double> token_sampler_logprobs;
+  std::optional<double> gumbel;
+  std::map<std::string, std::vector<double>> token_records;  // By the names in `record`.
+  std::optional<std::vector<TopLogprobs>> token_top_logprobs;
+
+  bool operator==(const Sample&) const = default;
+};
+
+// Ends a sequence by returning true. It sees the generated tokens and their bytes, must depend on
+// nothing else, and may be called from any thread.
+using StopPredicate = std::function<bool(std::span<const Token> tokens, std::string_view bytes)>;
+
+}  // namespace decodelab

@@ -1,0 +1,153 @@
+// How a decoding strategy is written: a coroutine that grows prefixes and returns finished ones.
+#pragma once
+
+#include <coroutine>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "decodelab/api/distribution.h"
+#include "decodelab/api/options.h"
+#include "decodelab/api/settings.h"
+#include "decodelab/api/task.h"
+
+namespace decodelab {
+
+// A continuation of the prompt. Cheap to copy; the model's cache for it lasts while a copy does.
+class Prefix {
+ public:
+  struct State;
+
+  Prefix() = default;
+  explicit Prefix(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  [[nodiscard]] size_t length() const;   // Generated tokens.
+  [[nodiscard]] double logprob() const;  // Their sum after the transforms.
+  [[nodiscard]] bool finished() const;   // By end-of-text, a stop condition or the length limit.
+  [[nodiscard]] uint64_t id() const;     // A hash of the tokens, to fork noise by.
+  [[nodiscard]] std::vector<Token> tokens() const;
+  [[nodiscard]] const State& state() const { return *state_; }
+
+  std::optional<double> gumbel;  // If a strategy sets it, it is saved with the sample.
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+using Prefixes = std::vector<Prefix>;
+
+// One of the best extensions of several prefixes.
+struct Extension {
+  size_t parent = 0;  // An index into those prefixes.
+  Candidate candidate;
+  double score = 0;
+};
+
+// The making of one set: one cell, prompt and repeat. While it awaits, the engine batches its
+// prefixes with those of other sets. Functions given to it may run at once on several threads, so
+// each call should change only what belongs to its own index.
+class Search {
+ public:
+  using Visitor = std::function<void(size_t index, const Distribution&)>;
+  using Scorer = std::function<std::vector<Scored>(size_t index, const Distribution&)>;
+  using Step = std::function<Candidate(size_t index, const Prefix&, const Distribution&)>;
+
+  virtual ~Search() = default;
+
+  [[nodiscard]] virtual const Settings& settings() const = 0;
+  [[nodiscard]] size_t samples() const { return settings().Get(option::kSamples); }
+  [[nodiscard]] size_t beam_width() const { return settings().Get(option::kBeamWidth); }
+  // Fixed by the seed, the prompt, the repeat and `purpose`, and by no other setting.
+  [[nodiscard]] virtual Noise noise(std::string_view purpose) const = 0;
+  // The tokens of the prompt's first reference. Needs Strategy::needs_reference.
+  [[nodiscard]] virtual std::span<const Token> reference() const = 0;
+
+  [[nodiscard]] virtual Prefix root() const = 0;
+  [[nodiscard]] virtual Prefix Extend(const Prefix& prefix, const Candidate& next) const = 0;
+  [[nodiscard]] virtual std::string Text(const Prefix& prefix) const = 0;
+
+  // function(i, distribution after prefixes[i]), for each i.
+  template <class F, class R = std::invoke_result_t<F, size_t, const Distribution&>>
+  Task<std::vector<R>> Map(Prefixes prefixes, F function) {
+    static_assert(!std::is_same_v<R, bool>, "threads cannot share a vector<bool>; return an int");
+    std::vector<R> results(prefixes.size());
+    const Visitor visitor = [&](size_t i, const Distribution& d) { results[i] = function(i, d); };
+    co_await Visit{*this, prefixes, visitor};
+    co_return results;
+  }
+
+  // The k highest scores that `scorer` gives over all the prefixes, in order.
+  Task<std::vector<Extension>> Best(Prefixes prefixes, size_t k, Scorer scorer);
+
+  // Grows `count` sequences from the root, each by the tokens that `step` picks, until they finish.
+  Task<Prefixes> Unroll(size_t count, Step step);
+
+  // The root followed by `tokens`, or by as many as it takes to finish.
+  Task<Prefix> Follow(std::span<const Token> tokens);
+
+ protected:
+  // Both references stay valid until `resume` is called.
+  virtual void Request(const Prefixes& prefixes, const Visitor& visitor,
+                       std::coroutine_handle<> resume) = 0;
+  // How many unfinished sequences there is memory for.
+  [[nodiscard]] virtual size_t lanes() const = 0;
+
+ private:
+  struct Visit {
+    Search& search;
+    const Prefixes& prefixes;
+    const Visitor& visitor;
+    // NOLINTBEGIN(readability-identifier-naming): the language fixes these names.
+    [[nodiscard]] bool await_ready() const { return prefixes.empty(); }
+    void await_suspend(std::coroutine_handle<> h) const { search.Request(prefixes, visitor, h); }
+    void await_resume() const {}
+    // NOLINTEND(readability-identifier-naming)
+  };
+};
+
+// What a strategy promises about a set. The conformance suite tests it; it selects the estimators.
+enum class Guarantee : uint8_t {
+  kDeterministic,       // The seed does not matter.
+  kIndependent,         // Independent draws.
+  kWithoutReplacement,  // Successive draws without replacement, in order.
+  kMarginal,            // Each sequence alone is an exact draw.
+  kNone,
+};
+
+// Which settings give the size of a set.
+enum class Size : uint8_t { kSamples, kBeam, kOne };
+
+struct Strategy {
+  std::string name;
+  std::string summary{};
+  std::string citation{};
+  // Returns the set in order. A Prefix that is not finished counts as cut by length.
+  std::function<Task<Prefixes>(Search&)> run{};
+  Guarantee guarantee = Guarantee::kNone;
+  Size size = Size::kSamples;
+  std::vector<Setting> settings{};
+
+  // The most sequences alive at once, if that is not beam_width or samples. It reserves memory.
+  std::function<size_t(const Settings&)> width{};
+  // Throws a UserError for settings that are each in range and do not fit together.
+  std::function<void(const Settings&)> validate{};
+  // Whether, with these settings, what was drawn decides when to stop. That biases estimators.
+  std::function<bool(const Settings&)> stops_early{};
+
+  bool unrolls = false;           // Uses only Unroll, so a large set can be made in parts.
+  bool own_distribution = false;  // Draws from a reshaped distribution, and records that one.
+  bool threshold_keys = false;    // Sets Prefix::gumbel such that the threshold estimators hold.
+  bool needs_hidden = false;
+  bool needs_reference = false;  // Follows given text: the transforms and estimators do not apply.
+  int revision = 1;              // Raise it when results change, so that stored sets are redone.
+};
+
+}  // namespace decodelab

@@ -1,0 +1,42 @@
+// A model by name: found, downloaded and checked, with the weights loaded only on request.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "decodelab/api/resources.h"
+#include "decodelab/model/model.h"
+#include "decodelab/text/tokenizer.h"
+
+namespace decodelab {
+
+class ModelSource {
+ public:
+  virtual ~ModelSource() = default;
+
+  [[nodiscard]] virtual const ModelInfo& info() const = 0;
+  [[nodiscard]] virtual const Tokenizer& tokenizer() const = 0;
+  [[nodiscard]] virtual std::string backend() const = 0;
+  // The hub's commit, if the model came from there.
+  [[nodiscard]] virtual std::string revision() const { return ""; }
+  // Reads all the weights and the configuration: a cached name or date could hide a change.
+  [[nodiscard]] virtual std::string HashWeights() const = 0;
+
+  [[nodiscard]] virtual std::shared_ptr<const Model> Load() const = 0;
+  virtual void Export(const std::filesystem::path& path) const = 0;
+};
+
+bool IsScriptFile(const std::string& model);
+
+// `tokenizer` is empty for the model's own. `resources` has been through ResolveResources.
+std::unique_ptr<ModelSource> OpenModel(const std::string& model, const std::string& tokenizer,
+                                       const Resources& resources);
+// The same model's tokenizer, without its weights.
+Tokenizer OpenTokenizer(const std::string& model, const std::string& tokenizer,
+                        const Resources& resources);
+
+// Checks them, and fills in the threads and the memory.
+Resources ResolveResources(Resources resources);
+
+}  // namespace decodelab

@@ -1,0 +1,104 @@
+// The entry point of libdecodelab_torch.so.
+#include <ATen/Context.h>
+#include <caffe2/serialize/inline_container.h>
+#include <torch/csrc/jit/serialization/export.h>
+#include <torch/csrc/jit/serialization/import.h>
+
+#include "decodelab/backends/torch/gpt2_module.h"
+#include "decodelab/backends/torch/script_model.h"
+#include "decodelab/backends/torch_backend.h"
+#include "decodelab/base/errors.h"
+
+namespace decodelab {
+namespace {
+
+template <class F>
+auto OpeningArchive(const fs::path& path, F open) {
+  try {
+    return open();
+  } catch (const std::exception& error) {
+    Refuse("{} is not a whole TorchScript file ({}); save it with torch.jit.script(model).save(...),"
+           " not torch.save",
+           path.string(), Reason(error).substr(0, 160));
+  }
+}
+
+size_t ContextOf(const torch::jit::Module& module) {
+  for (const char* name : {"n_positions", "max_position_embeddings", "context_length"}) {
+    if (module.hasattr(name) && module.attr(name).isInt() && module.attr(name).toInt() > 0) {
+      return module.attr(name).toInt();
+    }
+  }
+  return 1024;
+}
+
+class Backend : public TorchBackend {
+ public:
+  void CheckDevice(const std::string& device) const override {
+    if (device == "cpu") return;
+    if (!at::hasCUDA()) {
+      Refuse("--device {}: this LibTorch has no CUDA, or the machine has no GPU; on one that has, "
+             "set up with DECODELAB_CUDA=1, or else use --device cpu",
+             device);
+    }
+    if (const size_t count = at::getNumGPUs(); std::cmp_greater_equal(at::Device(device).index(), count)) {
+      Refuse("--device {}: there are {} CUDA GPUs, numbered from 0", device, count);
+    }
+  }
+
+  [[nodiscard]] std::unique_ptr<Model> LoadPortable(const Gpt2Checkpoint& checkpoint,
+                                                    const Resources& resources) const override {
+    torch::jit::Module module = BuildGpt2Module(checkpoint);
+    const at::Device device(resources.device);
+    module.to(device);
+    return AdaptScript({module, "GPT-2", device}, checkpoint.info, resources.threads);
+  }
+
+  void Export(const Gpt2Checkpoint& checkpoint, const EmbeddedFiles& files,
+              const fs::path& path) const override {
+    AtomicFile file(path);
+    // LibTorch aborts if a write fails while it closes the archive, so it must never see one fail.
+    std::exception_ptr failure;
+    const auto write = [&](const void* data, size_t size) {
+      try {
+        if (!failure) file.Write({static_cast<const char*>(data), size});
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      return size;
+    };
+    torch::jit::ExportModule(BuildGpt2Module(checkpoint), write, {files.begin(), files.end()});
+    if (failure) std::rethrow_exception(failure);
+    file.Commit();
+  }
+
+  [[nodiscard]] EmbeddedFiles ReadEmbedded(const fs::path& path) const override {
+    return OpeningArchive(path, [&] {
+      caffe2::serialize::PyTorchStreamReader archive(path.string());
+      if (!archive.hasRecord("constants.pkl")) throw std::runtime_error("it holds no code");
+      EmbeddedFiles files;
+      for (const std::string& record : archive.getAllRecords()) {
+        if (!record.starts_with("extra/")) continue;
+        const auto [data, size] = archive.getRecord(record);
+        files[record.substr(6)].assign(static_cast<const char*>(data.get()), size);
+      }
+      return files;
+    });
+  }
+
+  [[nodiscard]] std::unique_ptr<Model> LoadScript(const fs::path& path, ModelInfo known,
+                                                  const Resources& resources) const override {
+    const at::Device device(resources.device);
+    const auto module = OpeningArchive(path, [&] { return torch::jit::load(path.string(), device); });
+    if (known.context == 0) known.context = ContextOf(module);
+    return AdaptScript({module, path.string(), device}, std::move(known), resources.threads);
+  }
+};
+
+}  // namespace
+}  // namespace decodelab
+
+extern "C" const decodelab::TorchBackend* DecodelabTorchBackend() {
+  static const decodelab::Backend kBackend;
+  return &kBackend;
+}

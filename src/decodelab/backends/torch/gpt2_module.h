@@ -1,0 +1,12 @@
+// GPT-2 as a TorchScript module of standard operators: the portable backend, and what `export` writes.
+#pragma once
+
+#include <torch/csrc/jit/api/module.h>
+
+#include "decodelab/backends/gpt2_checkpoint.h"
+
+namespace decodelab {
+
+torch::jit::Module BuildGpt2Module(const Gpt2Checkpoint& checkpoint);
+
+}  // namespace decodelab

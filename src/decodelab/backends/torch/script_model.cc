@@ -1,0 +1,178 @@
+#include "decodelab/backends/torch/script_model.h"
+
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+
+#include <algorithm>
+
+#include "decodelab/backends/torch_backend.h"
+
+namespace decodelab {
+namespace {
+
+class ScriptDecoder : public Decoder {
+ public:
+  ScriptDecoder(const Script& script, const ScriptOutput& sample, int threads)
+      : script_(script), sample_(sample) {
+    at::set_num_threads(threads);
+  }
+
+  // A module takes a rectangle, so chains of equal past and length run together, earliest first.
+  void Compute(std::span<const Slot> slots) override {
+    held_.resize(capacity());
+    std::map<std::pair<int64_t, int64_t>, std::vector<std::vector<Slot>>> groups;
+    for (std::vector<Slot>& chain : Chains(slots)) {
+      const std::pair<int64_t, int64_t> shape(entry(chain[0]).position, std::ssize(chain));
+      groups[shape].push_back(std::move(chain));
+    }
+    for (const auto& [shape, chains] : groups) {
+      const size_t at_once = BatchSize(shape.first, shape.second);
+      for (size_t at = 0; at < chains.size(); at += at_once) {
+        RunChains(std::span(chains).subspan(at, std::min(at_once, chains.size() - at)));
+      }
+    }
+  }
+
+  void Logits(std::span<const Slot> slots, std::span<float> out) override {
+    std::vector<at::Tensor> heads;
+    for (const Slot slot : slots) heads.push_back(held_[slot].head);
+    const at::Tensor logits = script_.Logits(at::stack(heads).to(sample_.head.scalar_type()));
+    std::copy_n(logits.data_ptr<float>(), logits.numel(), out.begin());
+  }
+  [[nodiscard]] std::span<const float> Hidden(Slot slot) const override {
+    return View(held_[slot].head);
+  }
+  [[nodiscard]] std::span<const float> Extras(Slot slot) const override {
+    return sample_.extras.empty() ? std::span<const float>() : View(held_[slot].extras);
+  }
+
+ private:
+  struct Held {
+    at::Tensor cache;  // Every layer's key and value in one vector, on the device.
+    at::Tensor head;   // This and `extras` are float32 on the CPU.
+    at::Tensor extras;
+  };
+
+  void Free(Slot slot) override { held_[slot] = {}; }
+
+  static std::span<const float> View(const at::Tensor& vector) {
+    return {vector.data_ptr<float>(), static_cast<size_t>(vector.numel())};
+  }
+
+  // A pass holds the past three times: gathered, split by layer, and extended by the module.
+  [[nodiscard]] size_t BatchSize(int64_t past, int64_t length) const {
+    int64_t cache = 0;
+    for (const at::Tensor& part : sample_.cache) cache += part.size(1) * part.size(3);
+    const int64_t fed = script_.cached() ? length : past + length;
+    const int64_t floats = 3 * cache * (past + length) + fed * (2 * sample_.head.size(2) + 2 * cache);
+    return std::max<int64_t>(1, kTorchBatchBytes / 2 / (4 * floats));
+  }
+
+  [[nodiscard]] std::vector<at::Tensor> GatherPast(std::span<const std::vector<Slot>> chains) const {
+    std::vector<at::Tensor> positions;
+    for (const std::vector<Slot>& chain : chains) {
+      for (const Slot slot : Path(entry(chain[0]).parent)) positions.push_back(held_[slot].cache);
+    }
+    const int64_t batch = std::ssize(chains);
+    const at::Tensor all = at::stack(positions);  // [batch * past, all layers]
+    std::vector<at::Tensor> past;
+    int64_t offset = 0;
+    for (const at::Tensor& like : sample_.cache) {
+      const int64_t floats = like.size(1) * like.size(3);
+      const at::Tensor part = all.narrow(1, offset, floats).to(like.scalar_type());
+      past.push_back(
+          part.reshape({batch, -1, like.size(1), like.size(3)}).transpose(1, 2).contiguous());
+      offset += floats;
+    }
+    return past;
+  }
+
+  void RunChains(std::span<const std::vector<Slot>> chains) {
+    const int64_t batch = std::ssize(chains);
+    const int64_t length = std::ssize(chains[0]);
+    std::vector<int64_t> ids;
+    for (const std::vector<Slot>& chain : chains) {
+      for (const Slot slot : script_.cached() ? chain : Path(chain.back())) {
+        ids.push_back(entry(slot).token);
+      }
+    }
+    const bool has_past = script_.cached() && entry(chains[0][0]).position > 0;
+    const ScriptOutput output =
+        script_.Run(at::tensor(ids, at::kLong).view({batch, -1}),
+                    has_past ? GatherPast(chains) : std::vector<at::Tensor>());
+    CountRows(std::ssize(ids));
+
+    // Each of these becomes [batch, length, n], for the new positions only.
+    const auto newest = [&](const at::Tensor& tensor) { return tensor.narrow(1, -length, length); };
+    std::vector<at::Tensor> caches;
+    std::vector<at::Tensor> extras;
+    caches.reserve(output.cache.size());
+    extras.reserve(sample_.extras.size());
+    for (const at::Tensor& part : output.cache) {
+      caches.push_back(newest(part.transpose(1, 2)).flatten(2));
+    }
+    for (const auto& [name, unused] : sample_.extras) {
+      extras.push_back(newest(output.extras.at(name)).to(at::kCPU, at::kFloat));
+    }
+    const Held all{caches.empty() ? at::Tensor() : at::cat(caches, 2),
+                   newest(output.head).to(at::kCPU, at::kFloat),
+                   extras.empty() ? at::Tensor() : at::stack(extras, 2)};
+    for (int64_t b = 0; b < batch; ++b) {
+      for (int64_t t = 0; t < length; ++t) {
+        // A copy, since a view would keep the whole batch alive.
+        const auto own = [&](const at::Tensor& tensor) {
+          return tensor.defined() ? tensor[b][t].clone(at::MemoryFormat::Contiguous) : tensor;
+        };
+        held_[chains[b][t]] = {own(all.cache), own(all.head), own(all.extras)};
+      }
+    }
+  }
+
+  const Script& script_;
+  const ScriptOutput& sample_;  // For the shapes and types.
+  std::vector<Held> held_;
+};
+
+class ScriptModel : public Model {
+ public:
+  ScriptModel(ModelInfo info, Script script, ScriptOutput sample, int threads)
+      : Model(std::move(info)),
+        script_(std::move(script)),
+        sample_(std::move(sample)),
+        threads_(threads) {}
+
+  [[nodiscard]] std::unique_ptr<Decoder> NewDecoder(Crew& /*crew*/) const override {
+    return std::make_unique<ScriptDecoder>(script_, sample_, threads_);
+  }
+
+ private:
+  Script script_;
+  ScriptOutput sample_;
+  int threads_;
+};
+
+}  // namespace
+
+std::unique_ptr<Model> AdaptScript(const Script& script, ModelInfo info, int threads) {
+  at::set_num_threads(threads);
+  ScriptOutput sample = script.Probe();
+  info.vocabulary = script.Logits(sample.head).size(2);
+  info.hidden_size = script.split() ? sample.head.size(2) : 0;
+  for (const auto& [name, unused] : sample.extras) info.extras.push_back(name);
+
+  constexpr int64_t kTensorOverhead = 1024;
+  info.position_bytes = 4 * sample.head.size(2) + kTensorOverhead;
+  for (const at::Tensor& part : sample.cache) {
+    info.position_bytes += part.size(1) * part.size(3) * part.element_size();
+  }
+  info.fixed_bytes = kTorchLibraryBytes + kTorchBatchBytes;
+  for (const c10::IValue& attribute : script.module().attributes()) {
+    if (attribute.isTensor() && attribute.toTensor().is_cpu()) {
+      info.fixed_bytes += static_cast<int64_t>(attribute.toTensor().nbytes());
+    }
+  }
+  info.one_decoder = true;
+  return std::make_unique<ScriptModel>(std::move(info), script, std::move(sample), threads);
+}
+
+}  // namespace decodelab

@@ -1,0 +1,23 @@
+#include "decodelab/backends/torch_backend.h"
+
+#include <dlfcn.h>
+
+#include "decodelab/base/errors.h"
+#include "decodelab/base/system.h"
+
+namespace decodelab {
+
+const TorchBackend& Torch() {
+  static const TorchBackend* const kBackend = [] {
+    const fs::path path = LibraryFolder() / "libdecodelab_torch.so";
+    void* library = dlopen(path.c_str(), RTLD_LAZY);
+    void* entry = library != nullptr ? dlsym(library, "DecodelabTorchBackend") : nullptr;
+    if (entry == nullptr) {
+      throw std::runtime_error(fmt::format("cannot load the LibTorch backend: {}", dlerror()));
+    }
+    return reinterpret_cast<const TorchBackend* (*)()>(entry)();
+  }();
+  return *kBackend;
+}
+
+}  // namespace decodelab

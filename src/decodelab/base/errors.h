@@ -1,0 +1,44 @@
+// Raising errors, and the words that help with them.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <source_location>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "decodelab/api/error.h"
+
+namespace decodelab {
+
+template <class... Args>
+[[noreturn]] void Refuse(fmt::format_string<Args...> format, Args&&... args) {
+  throw UserError(fmt::format(format, std::forward<Args>(args)...));
+}
+
+// Calls `function`, and puts `place` before the message of any UserError from it.
+template <class F>
+auto At(std::string_view place, F function) {
+  try {
+    return function();
+  } catch (const UserError& error) {
+    Refuse("{}: {}", place, error.what());
+  }
+}
+
+// For invariants: a failure is a fault in decodelab. It is checked in every build.
+inline void Assert(bool holds, std::string_view what,
+                   std::source_location where = std::source_location::current()) {
+  if (!holds) {
+    throw std::logic_error(
+        fmt::format("internal error in {}: expected that {}", where.function_name(), what));
+  }
+}
+
+// "did you mean 'x'?" if one of `names` is near `name`; else the names themselves, if few.
+std::string Suggest(std::string_view name, std::span<const std::string> names);
+
+}  // namespace decodelab

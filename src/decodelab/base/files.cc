@@ -1,0 +1,161 @@
+#include "decodelab/base/files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <cstring>
+#include <fstream>
+#include <random>
+#include <system_error>
+
+#include "decodelab/base/errors.h"
+#include "decodelab/base/strings.h"
+
+namespace decodelab {
+namespace {
+
+constexpr size_t kChunk = 1 << 20;
+
+[[noreturn]] void FailToRead(const fs::path& path) {
+  Refuse("cannot read {}: {}", path.string(), std::generic_category().message(errno));
+}
+
+[[noreturn]] void FailToWrite(const fs::path& path) {
+  const int error = errno;
+  if (error == EACCES || error == ENOENT || error == EROFS || error == ENOTDIR || error == EISDIR) {
+    Refuse("cannot write {}: {}", path.string(), std::generic_category().message(error));
+  }
+  throw std::system_error(error, std::generic_category(), "cannot write " + path.string());
+}
+
+std::ifstream Open(const fs::path& path) {
+  if (fs::is_directory(path)) Refuse("cannot read {}: it is a folder, not a file", path.string());
+  std::ifstream in(path, std::ios::binary);
+  if (!in) FailToRead(path);
+  return in;
+}
+
+}  // namespace
+
+std::string ReadFile(const fs::path& path, size_t limit) {
+  std::ifstream in = Open(path);
+  std::error_code not_regular;
+  const uintmax_t size = fs::file_size(path, not_regular);
+  const auto check = [&](uintmax_t bytes) {
+    if (bytes <= limit) return;
+    Refuse("{} is larger than the limit of {}iB", path.string(),
+           FormatBytes(static_cast<int64_t>(limit)));
+  };
+  std::string bytes;
+  if (!not_regular) {
+    check(size);
+    bytes.reserve(size + kChunk);
+  }
+  while (in) {
+    const size_t have = bytes.size();
+    bytes.resize(have + kChunk);
+    in.read(&bytes[have], kChunk);
+    bytes.resize(have + in.gcount());
+    check(bytes.size());
+  }
+  if (in.bad()) FailToRead(path);
+  return bytes;
+}
+
+void ForEachLine(const fs::path& path, const std::function<void(std::string_view, size_t)>& visit) {
+  std::ifstream in = Open(path);
+  size_t number = 0;
+  for (std::string line; std::getline(in, line);) visit(line, ++number);
+  if (in.bad()) FailToRead(path);
+}
+
+InputFile::InputFile(fs::path path)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
+  if (descriptor_ < 0) FailToRead(path_);
+  size_ = lseek(descriptor_, 0, SEEK_END);
+}
+
+InputFile::~InputFile() { close(descriptor_); }
+
+void InputFile::Read(uint64_t offset, std::span<std::byte> into) const {
+  while (!into.empty()) {
+    const ssize_t got = pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset));
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) FailToRead(path_);
+    if (got == 0) Refuse("{} is cut short at byte {}", path_.string(), offset);
+    into = into.subspan(got);
+    offset += got;
+  }
+}
+
+std::string InputFile::Read(uint64_t offset, size_t length) const {
+  std::string bytes(length, '\0');
+  Read(offset, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
+AtomicFile::AtomicFile(fs::path path)
+    : path_(std::move(path)),
+      temporary_(path_.parent_path() / fmt::format(".{}.unfinished", UniqueName())),
+      descriptor_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) FailToWrite(path_);
+}
+
+AtomicFile::~AtomicFile() {
+  close(descriptor_);
+  unlink(temporary_.c_str());
+}
+
+void AtomicFile::Write(std::string_view bytes) {
+  buffer_ += bytes;
+  if (buffer_.size() >= kChunk) Drain();
+}
+
+void AtomicFile::Drain() {
+  for (std::string_view rest = buffer_; !rest.empty();) {
+    const ssize_t written = write(descriptor_, rest.data(), rest.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) FailToWrite(path_);
+    rest.remove_prefix(written);
+  }
+  buffer_.clear();
+}
+
+void AtomicFile::Commit() {
+  Drain();
+  if (fsync(descriptor_) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0) FailToWrite(path_);
+  // The new name survives a power cut only once its folder is synced too.
+  const int folder = open(fs::absolute(path_).parent_path().c_str(), O_RDONLY | O_CLOEXEC);
+  if (folder >= 0) {
+    fsync(folder);
+    close(folder);
+  }
+}
+
+void WriteFile(const fs::path& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.Write(bytes);
+  file.Commit();
+}
+
+bool IsUnfinishedFile(const fs::path& path) { return path.extension() == ".unfinished"; }
+
+std::string UniqueName() {
+  std::random_device entropy;
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return fmt::format("{:016x}-{:08x}{:08x}", std::chrono::nanoseconds(now).count(), entropy(),
+                     entropy());
+}
+
+FileLock::FileLock(const fs::path& path)
+    : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) FailToWrite(path);
+  flock(descriptor_, LOCK_EX);
+}
+
+FileLock::~FileLock() { close(descriptor_); }
+
+}  // namespace decodelab

@@ -1,0 +1,78 @@
+// Reading files, and writing them so that a crash leaves the old one or the new one.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace decodelab {
+
+namespace fs = std::filesystem;
+
+// A missing or unreadable file, or one above `limit` bytes, is a UserError.
+std::string ReadFile(const fs::path& path, size_t limit = std::numeric_limits<size_t>::max());
+// Calls visit(line, number from 1) without holding the file in memory.
+void ForEachLine(const fs::path& path, const std::function<void(std::string_view, size_t)>& visit);
+
+// Reads at any offset, from any thread.
+class InputFile {
+ public:
+  explicit InputFile(fs::path path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  [[nodiscard]] const fs::path& path() const { return path_; }
+  [[nodiscard]] uint64_t size() const { return size_; }
+  void Read(uint64_t offset, std::span<std::byte> into) const;
+  [[nodiscard]] std::string Read(uint64_t offset, size_t length) const;
+
+ private:
+  fs::path path_;
+  int descriptor_;
+  uint64_t size_ = 0;
+};
+
+// Writes to a hidden file beside `path`, which Commit() syncs and renames.
+class AtomicFile {
+ public:
+  explicit AtomicFile(fs::path path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void Write(std::string_view bytes);
+  void Commit();
+
+ private:
+  void Drain();
+
+  fs::path path_;
+  fs::path temporary_;
+  int descriptor_;
+  std::string buffer_;
+};
+
+void WriteFile(const fs::path& path, std::string_view bytes);
+// Whether `path` is named like the hidden file of an AtomicFile.
+bool IsUnfinishedFile(const fs::path& path);
+// Differs between calls, processes and machines, and sorts by time.
+std::string UniqueName();
+
+// Excludes other processes, where the file system has locks.
+class FileLock {
+ public:
+  explicit FileLock(const fs::path& path);
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+  ~FileLock();
+
+ private:
+  int descriptor_;
+};
+
+}  // namespace decodelab

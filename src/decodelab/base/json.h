@@ -1,0 +1,36 @@
+// JSON at the boundary.
+#pragma once
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+
+#include "decodelab/api/settings.h"
+#include "decodelab/base/errors.h"
+
+namespace decodelab {
+
+using Json = nlohmann::ordered_json;  // Slow to search, so not for objects with many keys.
+
+// Broken or absurdly nested JSON is a UserError that begins with `place`.
+template <class J = Json>
+J ParseJson(std::string_view text, std::string_view place);
+Json ReadJson(const std::filesystem::path& path);
+std::string DumpJson(const Json& json, int indent = -1);
+
+Json ToJson(const Value& value);
+Value ValueFromJson(const Json& json);
+
+// Calls `read`, and turns a missing key or a wrong type into a UserError about `place`.
+template <class F>
+auto ReadingJson(std::string_view place, F read) {
+  try {
+    return read();
+  } catch (const Json::exception& error) {
+    const std::string_view what = error.what();
+    Refuse("{}: {}", place, what.substr(what.find("] ") + 2));
+  }
+}
+
+}  // namespace decodelab

@@ -1,0 +1,47 @@
+// Warnings and progress, on stderr.
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace decodelab {
+
+void Warn(std::string_view message);
+
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+// A bar on a terminal and plain lines on a pipe, with a rate and the time left.
+class Progress {
+ public:
+  Progress(std::string label, std::string unit, double total, bool quiet);
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+
+  // Call it as often as is convenient, from one thread at a time.
+  void Update(double done);
+
+ private:
+  std::string label_;
+  std::string unit_;
+  double total_;
+  bool quiet_;
+  bool terminal_;
+  bool drawn_ = false;
+  double next_print_;
+  Stopwatch clock_;
+  std::deque<std::pair<double, double>> history_;  // (seconds, done)
+};
+
+}  // namespace decodelab

@@ -1,0 +1,35 @@
+// Vectorised passes over a row of logits. -infinity marks a removed token.
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <span>
+#include <string>
+
+namespace decodelab {
+
+constexpr float kRemoved = -std::numeric_limits<float>::infinity();
+
+// A row is summarised in blocks of tokens, so that most of it can be skipped. The layout of the
+// noise depends on this size: changing it changes every sample.
+constexpr size_t kBlock = 128;
+
+// The largest logit of each block, and of all.
+float BlockMaxima(std::span<const float> logits, std::span<float> maxima);
+// The sum of exp(logit - top) in each block, and in all. Blocks that hold much of the mass are
+// summed in doubles, so that the mass left outside a set of likely sequences stays accurate.
+double BlockMasses(std::span<const float> logits, std::span<const float> maxima, float top,
+                   std::span<double> masses);
+// out = exp(logits - top).
+void Exponentials(std::span<const float> logits, float top, std::span<float> out);
+// The sum of exp(logit - top) * (logit - top).
+double WeightedLogitSum(std::span<const float> logits, float top);
+void Divide(std::span<float> logits, float divisor);
+void RemoveBelow(std::span<float> logits, float floor);
+size_t CountAbove(std::span<const float> logits, float value);
+bool AllFinite(std::span<const float> values);
+
+// The instruction set chosen for this CPU, such as "AVX2".
+std::string VectorTarget();
+
+}  // namespace decodelab

@@ -1,0 +1,65 @@
+#include "decodelab/api/pattern.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include <array>
+
+#include "decodelab/base/errors.h"
+
+namespace decodelab {
+namespace {
+
+constexpr uint32_t kMatchLimit = 10'000'000;
+
+std::string Describe(int error) {
+  std::array<PCRE2_UCHAR, 256> message{};
+  pcre2_get_error_message(error, message.data(), message.size());
+  return reinterpret_cast<const char*>(message.data());
+}
+
+}  // namespace
+
+struct Pattern::Compiled {
+  std::string name;
+  std::shared_ptr<pcre2_code> code;
+  std::shared_ptr<pcre2_match_context> limits;
+};
+
+Pattern::Pattern(const std::string& source, const std::string& owner) {
+  int error = 0;
+  PCRE2_SIZE offset = 0;
+  Compiled compiled{
+      fmt::format("{}: the pattern '{}'", owner, source),
+      {pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.c_str()), source.size(),
+                     PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C, &error, &offset, nullptr),
+       pcre2_code_free},
+      {pcre2_match_context_create(nullptr), pcre2_match_context_free}};
+  if (!compiled.code) {
+    Refuse("{} is wrong at character {}: {}", compiled.name, offset, Describe(error));
+  }
+  pcre2_jit_compile(compiled.code.get(), PCRE2_JIT_COMPLETE);  // Without it, PCRE2 interprets.
+  pcre2_set_match_limit(compiled.limits.get(), kMatchLimit);
+  compiled_ = std::make_shared<const Compiled>(std::move(compiled));
+}
+
+std::optional<size_t> Pattern::MatchEnd(std::string_view text, size_t from) const {
+  thread_local const std::shared_ptr<pcre2_match_data> kMatch(pcre2_match_data_create(1, nullptr),
+                                                              pcre2_match_data_free);
+  const auto match = [&](uint32_t options) {
+    // Checking UTF-8 on every call would make tokenising quadratic.
+    return pcre2_match(compiled_->code.get(),
+                       reinterpret_cast<PCRE2_SPTR>(text.empty() ? "" : text.data()), text.size(),
+                       from, PCRE2_NO_UTF_CHECK | options, kMatch.get(), compiled_->limits.get());
+  };
+  int status = match(0);
+  if (status == PCRE2_ERROR_JIT_STACKLIMIT) status = match(PCRE2_NO_JIT);
+  if (status == PCRE2_ERROR_NOMATCH) return std::nullopt;
+  if (status < 0) {
+    Refuse("{} was stopped: {}. Rewrite it without nested repeats such as (a+)+", compiled_->name,
+           Describe(status));
+  }
+  return pcre2_get_ovector_pointer(kMatch.get())[1];
+}
+
+}  // namespace decodelab

@@ -1,0 +1,39 @@
+// Text: UTF-8, other encodings, and forms for people to read.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace decodelab {
+
+// The length of the valid UTF-8 at the start of `bytes`.
+size_t ValidUtf8Length(std::string_view bytes);
+inline bool IsUtf8(std::string_view bytes) { return ValidUtf8Length(bytes) == bytes.size(); }
+// Replaces each maximal invalid sequence by U+FFFD, as Python does.
+std::string RepairUtf8(std::string_view bytes);
+// Takes one code point off the front of `text`, which must be valid and not empty.
+char32_t PopCodePoint(std::string_view& text);
+
+// A text file as UTF-8 with "\n" line ends and no byte-order mark. It reads UTF-8, UTF-16 and,
+// with a warning that names `origin`, Windows-1252.
+std::string DecodeTextFile(std::string bytes, const std::string& origin, bool keep_line_ends = false);
+
+std::string_view Trim(std::string_view text);
+std::string Lowercase(std::string_view text);
+std::vector<std::string> Split(std::string_view text, char separator);
+// Splits at Unicode white space, as Python's str.split() does.
+std::vector<std::string_view> Words(std::string_view text);
+
+// Spells out control characters, so that text cannot act on a terminal.
+std::string Printable(std::string_view text, bool keep_newlines = false);
+std::string ShellQuote(std::string_view text);
+std::string FormatBytes(int64_t bytes);
+std::string FormatDuration(double seconds);
+// "1 prompt", "2 prompts".
+std::string Count(size_t count, std::string_view noun);
+// Reads "4G", "512MiB" or "1.5g", in powers of 1,024.
+int64_t ParseBytes(std::string_view text);
+
+}  // namespace decodelab

@@ -1,0 +1,33 @@
+// Prompts, from a file or from a list in the experiment.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "decodelab/api/sample.h"
+#include "decodelab/config/yaml.h"
+
+namespace decodelab {
+
+struct Record;
+
+struct Prompt {
+  std::string id;
+  std::string text{};
+  std::optional<std::vector<Token>> tokens{};  // If the record gave them in place of the text.
+  std::vector<std::string> references{};
+  std::string other_fields = "{}";  // A JSON object, with `reference` as it was given.
+
+  // As a line of a .jsonl prompt file, which is also valid YAML.
+  [[nodiscard]] std::string ToJsonLine() const;
+  bool operator==(const Prompt&) const = default;
+};
+
+// `number` counts from 1, and is the id of a record that has none. `field` may be empty.
+Prompt ToPrompt(const Record& record, size_t number, const std::string& field);
+
+// `source` is a path or a list. `limit` is 0 for all.
+std::vector<Prompt> ReadPrompts(const Yaml& source, const std::string& field, size_t limit);
+
+}  // namespace decodelab

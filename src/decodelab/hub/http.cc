@@ -1,0 +1,108 @@
+#include "decodelab/hub/http.h"
+
+#include <curl/curl.h>
+
+#include <exception>
+#include <memory>
+
+#include "decodelab/base/errors.h"
+#include "decodelab/base/strings.h"
+#include "decodelab/base/system.h"
+
+namespace decodelab {
+namespace {
+
+// Exceptions cannot cross libcurl, so its callbacks leave them here.
+struct Transfer {
+  CURL* curl;
+  const HttpRequest& request;
+  HttpResponse response{};
+  std::exception_ptr error{};
+};
+
+size_t OnHeader(char* data, size_t /*one*/, size_t size, void* user) {
+  const std::string_view line(data, size);
+  auto& headers = static_cast<Transfer*>(user)->response.headers;
+  if (line.starts_with("HTTP/")) {  // These described the redirect, not the file.
+    headers.erase("content-length");
+    headers.erase("etag");
+  } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
+    headers[Lowercase(line.substr(0, colon))] = Trim(line.substr(colon + 1));
+  }
+  return size;
+}
+
+size_t OnBody(char* data, size_t /*one*/, size_t size, void* user) {
+  auto& transfer = *static_cast<Transfer*>(user);
+  long status = 0;
+  curl_easy_getinfo(transfer.curl, CURLINFO_RESPONSE_CODE, &status);
+  try {
+    if (status == 200 || status == 206) transfer.request.receive(status, {data, size});
+    return size;
+  } catch (...) {
+    transfer.error = std::current_exception();
+    return 0;
+  }
+}
+
+int OnProgress(void* /*user*/, curl_off_t /*to_get*/, curl_off_t /*got*/, curl_off_t /*to_send*/,
+               curl_off_t /*sent*/) {
+  try {
+    ThrowIfInterrupted();
+    return 0;
+  } catch (const Interrupted&) {
+    return 1;
+  }
+}
+
+}  // namespace
+
+HttpResponse Http(const HttpRequest& request) {
+  const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(), curl_easy_cleanup);
+  CURL* curl = handle.get();
+  Assert(curl != nullptr, "libcurl starts");
+  Transfer transfer{curl, request};
+  curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
+  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, "decodelab");
+  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
+  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 20L);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 300L);
+  curl_easy_setopt(curl, CURLOPT_NOBODY, request.receive ? 0L : 1L);
+  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, OnHeader);
+  curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, OnBody);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, OnProgress);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  if (request.from > 0) {
+    curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", request.from).c_str());
+  }
+  if (!request.token.empty()) {
+    // libcurl drops credentials when a redirect changes the scheme, host or port.
+    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.token.c_str());
+  }
+  // conda's libcurl trusts only its own bundle unless told otherwise. The last one set wins.
+  for (const char* name : {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    if (!Env(name).empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, Env(name).c_str());
+  }
+
+  const CURLcode code = curl_easy_perform(curl);
+  if (transfer.error) std::rethrow_exception(transfer.error);
+  ThrowIfInterrupted();
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &transfer.response.status);
+  if (code != CURLE_OK) transfer.response.error = curl_easy_strerror(code);
+  return transfer.response;
+}
+
+std::string EscapeUrlPart(const std::string& text) {
+  const std::unique_ptr<char, void (*)(void*)> escaped(curl_easy_escape(nullptr, text.c_str(), 0),
+                                                       curl_free);
+  return escaped.get();
+}
+
+}  // namespace decodelab

@@ -1,0 +1,35 @@
+// Reads tensors from safetensors files, as float32.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "decodelab/base/files.h"
+#include "decodelab/hub/repository.h"
+
+namespace decodelab {
+
+struct StoredTensor {
+  std::shared_ptr<const InputFile> file;
+  std::string name;
+  std::string dtype;
+  std::vector<size_t> shape;
+  size_t size = 1;      // Elements.
+  uint64_t offset = 0;  // In the file.
+
+  // The elements from `first` on. A NaN or an infinity among them is a UserError.
+  void Read(size_t first, std::span<float> out) const;
+  [[nodiscard]] std::vector<float> ReadAll() const;
+};
+
+using TensorIndex = std::map<std::string, StoredTensor>;
+
+// Reads the header alone, and checks it against the file's size.
+TensorIndex IndexSafetensors(const fs::path& path);
+// The one file or the shards of a checkpoint, downloaded if need be.
+std::vector<fs::path> FindWeightFiles(Repository& repository);
+
+}  // namespace decodelab

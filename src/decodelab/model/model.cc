@@ -1,0 +1,46 @@
+#include "decodelab/model/model.h"
+
+#include <unordered_map>
+
+namespace decodelab {
+
+Slot Decoder::Add(Slot parent, Token token) {
+  const Entry added{parent, token, parent == kNoSlot ? 0 : entries_[parent].position + 1};
+  if (released_.empty()) {
+    entries_.push_back(added);
+    return static_cast<Slot>(entries_.size() - 1);
+  }
+  const Slot slot = released_.back();
+  released_.pop_back();
+  entries_[slot] = added;
+  return slot;
+}
+
+void Decoder::Release(Slot slot) {
+  Free(slot);
+  released_.push_back(slot);
+}
+
+std::vector<Slot> Decoder::Path(Slot slot) const {
+  std::vector<Slot> path(entries_[slot].position + 1);
+  for (; slot != kNoSlot; slot = entries_[slot].parent) path[entries_[slot].position] = slot;
+  return path;
+}
+
+std::vector<std::vector<Slot>> Decoder::Chains(std::span<const Slot> slots) const {
+  std::vector<std::vector<Slot>> chains;
+  std::unordered_map<Slot, size_t> ending_at;
+  for (const Slot slot : slots) {
+    size_t chain = chains.size();
+    if (auto open = ending_at.extract(entries_[slot].parent)) {
+      chain = open.mapped();
+    } else {
+      chains.emplace_back();
+    }
+    chains[chain].push_back(slot);
+    ending_at[slot] = chain;
+  }
+  return chains;
+}
+
+}  // namespace decodelab

@@ -1,0 +1,93 @@
+// What the engine needs of a language model. Nothing above backends/ knows an architecture.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "decodelab/api/sample.h"
+#include "decodelab/base/crew.h"
+
+namespace decodelab {
+
+struct ModelInfo {
+  size_t vocabulary = 0;
+  size_t context = 0;
+  std::vector<Token> end_tokens{};
+  size_t hidden_size = 0;             // 0 if the model gives no hidden vectors.
+  std::vector<std::string> extras{};  // The names of its other outputs, one number a position.
+
+  int64_t fixed_bytes = 0;     // The weights and the libraries behind them.
+  int64_t position_bytes = 0;  // One slot of the cache.
+  int64_t row_bytes = 0;       // Working memory for each row of a batch.
+  bool one_decoder = false;    // It runs threads or a device of its own, so workers would compete.
+};
+
+// One position of one sequence in a decoder's cache.
+using Slot = int32_t;
+constexpr Slot kNoSlot = -1;
+
+// Owns a cache, which is a tree: each slot knows its parent, so a cache cannot be mismatched with
+// its sequence. One thread drives it; its const methods may be called from several.
+class Decoder {
+ public:
+  virtual ~Decoder() = default;
+
+  // A slot for `token` after `parent`, not yet computed.
+  Slot Add(Slot parent, Token token);
+  // Runs the model. Each slot's parent is computed already or comes earlier in `slots`.
+  virtual void Compute(std::span<const Slot> slots) = 0;
+  // A slot's outputs stay readable after its ancestors are released, but it cannot be extended.
+  void Release(Slot slot);
+
+  // Fills out[slots][vocabulary].
+  virtual void Logits(std::span<const Slot> slots, std::span<float> out) = 0;
+  [[nodiscard]] virtual std::span<const float> Hidden(Slot slot) const = 0;
+  [[nodiscard]] virtual std::span<const float> Extras(Slot /*slot*/) const { return {}; }
+
+  // Token positions that have gone through the model.
+  [[nodiscard]] int64_t rows() const { return rows_; }
+
+ protected:
+  struct Entry {
+    Slot parent;
+    Token token;
+    int32_t position;
+  };
+
+  virtual void Free(Slot slot) = 0;
+  [[nodiscard]] const Entry& entry(Slot slot) const { return entries_[slot]; }
+  // One more than the largest slot so far.
+  [[nodiscard]] size_t capacity() const { return entries_.size(); }
+  // The slots from position 0 to `slot`.
+  [[nodiscard]] std::vector<Slot> Path(Slot slot) const;
+  // Splits `slots` into runs in which each is the parent of the next, parents' runs first.
+  [[nodiscard]] std::vector<std::vector<Slot>> Chains(std::span<const Slot> slots) const;
+  void CountRows(int64_t rows) { rows_ += rows; }
+
+ private:
+  std::vector<Entry> entries_;
+  std::vector<Slot> released_;
+  int64_t rows_ = 0;
+};
+
+// Immutable, and shared by all workers.
+class Model {
+ public:
+  explicit Model(ModelInfo info) : info_(std::move(info)) {}
+  virtual ~Model() = default;
+
+  [[nodiscard]] const ModelInfo& info() const { return info_; }
+  // The decoder shares its loops through `crew`. Both that and the model must outlive it.
+  [[nodiscard]] virtual std::unique_ptr<Decoder> NewDecoder(Crew& crew) const = 0;
+
+ private:
+  ModelInfo info_;
+};
+
+// Recomputes every prefix from its first token, in passes of up to `batch_rows`, keeping no cache.
+std::unique_ptr<Decoder> WithoutCache(std::unique_ptr<Decoder> inner, size_t batch_rows);
+
+}  // namespace decodelab

@@ -1,0 +1,74 @@
+// The decoder behind --no-kv-cache: the slow, plain twin that cached decoding is checked against.
+#include <algorithm>
+
+#include "decodelab/base/system.h"
+#include "decodelab/model/model.h"
+
+namespace decodelab {
+namespace {
+
+class UncachedDecoder : public Decoder {
+ public:
+  UncachedDecoder(std::unique_ptr<Decoder> inner, size_t batch_rows)
+      : inner_(std::move(inner)), batch_rows_(batch_rows) {}
+
+  void Compute(std::span<const Slot> slots) override {
+    outputs_.resize(capacity(), kNoSlot);
+    for (const std::vector<Slot>& chain : Chains(slots)) {
+      const std::vector<Slot> path = Path(chain.back());
+      Slot copy = kNoSlot;
+      for (size_t i = 0; i < path.size(); ++i) {
+        copy = inner_->Add(copy, entry(path[i]).token);
+        queued_.push_back(copy);
+        if (i + chain.size() >= path.size()) {
+          outputs_[path[i]] = copy;
+        } else {
+          context_.push_back(copy);
+        }
+      }
+      if (queued_.size() >= batch_rows_) Flush();
+    }
+    Flush();
+  }
+
+  void Logits(std::span<const Slot> slots, std::span<float> out) override {
+    std::vector<Slot> copies;
+    for (const Slot slot : slots) copies.push_back(outputs_[slot]);
+    inner_->Logits(copies, out);
+  }
+  [[nodiscard]] std::span<const float> Hidden(Slot slot) const override {
+    return inner_->Hidden(outputs_[slot]);
+  }
+  [[nodiscard]] std::span<const float> Extras(Slot slot) const override {
+    return inner_->Extras(outputs_[slot]);
+  }
+
+ private:
+  void Free(Slot slot) override { inner_->Release(outputs_[slot]); }
+
+  void Flush() {
+    const int64_t before = inner_->rows();
+    for (size_t at = 0; at < queued_.size(); at += batch_rows_) {
+      ThrowIfInterrupted();
+      inner_->Compute(std::span(queued_).subspan(at, std::min(batch_rows_, queued_.size() - at)));
+    }
+    CountRows(inner_->rows() - before);
+    for (const Slot slot : context_) inner_->Release(slot);
+    queued_.clear();
+    context_.clear();
+  }
+
+  std::unique_ptr<Decoder> inner_;
+  size_t batch_rows_;
+  std::vector<Slot> outputs_;  // By our slot: the inner slot that holds its outputs.
+  std::vector<Slot> queued_;
+  std::vector<Slot> context_;  // Those of `queued_` that are needed for this pass only.
+};
+
+}  // namespace
+
+std::unique_ptr<Decoder> WithoutCache(std::unique_ptr<Decoder> inner, size_t batch_rows) {
+  return std::make_unique<UncachedDecoder>(std::move(inner), batch_rows);
+}
+
+}  // namespace decodelab

@@ -1,0 +1,51 @@
+// Intervals and tests over prompts. Each is a pure function of its values and seed.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace decodelab {
+
+// NaN stands for what is undefined.
+struct Interval {
+  double mean = NAN;
+  double low = NAN;
+  double high = NAN;
+  size_t n = 0;
+};
+
+// Beyond this many values the interval is Student's, to which the bootstrap's converges.
+constexpr size_t kMostToBootstrap = 5000;
+
+// The mean with a 95% bootstrap-t interval, or percentiles where that is unbounded.
+Interval MeanInterval(std::span<const double> values, uint64_t seed);
+
+// The two-sided p-value of the hypothesis that each difference is as likely to have either sign.
+double SignFlipTest(std::span<const double> differences, size_t flips, uint64_t seed);
+
+// Holm's adjustment, in the order given.
+std::vector<double> Holm(std::span<const double> p_values);
+
+// A running mean and standard deviation.
+class Moments {
+ public:
+  void Add(double x) {
+    const double gap = x - mean_;
+    mean_ += gap / static_cast<double>(++n_);
+    squares_ += gap * (x - mean_);
+  }
+  [[nodiscard]] size_t n() const { return n_; }
+  [[nodiscard]] double mean() const { return n_ > 0 ? mean_ : NAN; }
+  [[nodiscard]] double sd() const {
+    return n_ > 1 ? std::sqrt(squares_ / static_cast<double>(n_ - 1)) : NAN;
+  }
+
+ private:
+  size_t n_ = 0;
+  double mean_ = 0;
+  double squares_ = 0;
+};
+
+}  // namespace decodelab

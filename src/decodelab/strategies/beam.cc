@@ -1,0 +1,32 @@
+#include "decodelab/strategies/beam_state.h"
+#include "decodelab/strategies/builtin.h"
+
+namespace decodelab {
+namespace {
+
+Task<Prefixes> Beam(Search& search) {
+  BeamState beam(search, search.beam_width());
+  const size_t wanted = 2 * beam.width();  // So that enough go on even if some end.
+  const auto children = [&](size_t i, const Distribution& next) {
+    std::vector<Scored> scored;
+    for (const Candidate& child : next.Top(wanted)) {
+      scored.push_back({child, beam.live()[i].logprob() + child.logprob});
+    }
+    return scored;
+  };
+  while (!beam.live().empty()) beam.Advance(co_await search.Best(beam.live(), wanted, children));
+  co_return beam.Rank(beam.pool(), search.samples());
+}
+
+}  // namespace
+
+Strategy BeamStrategy() {
+  return {.name = "beam",
+          .summary = "Beam search, as in transformers with early_stopping=False.",
+          .run = Beam,
+          .guarantee = Guarantee::kDeterministic,
+          .size = Size::kBeam,
+          .settings = {kLengthPenalty}};
+}
+
+}  // namespace decodelab

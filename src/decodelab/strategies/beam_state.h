@@ -1,0 +1,38 @@
+// The bookkeeping of one beam, which plain and diverse beam search share.
+#pragma once
+
+#include <vector>
+
+#include "decodelab/api/strategy.h"
+
+namespace decodelab {
+
+inline const Option<double> kLengthPenalty{
+    "length_penalty", 0, "Ranks finished beams by logprob / length^penalty.", {-10, 10}};
+
+class BeamState {
+ public:
+  BeamState(const Search& search, size_t width);
+
+  // Takes the best 2 * width extensions of live(), in order. Those among the first `width` that
+  // finish join the pool, and the best `width` unfinished ones go on.
+  void Advance(const std::vector<Extension>& best);
+
+  // Empty once the search is over.
+  [[nodiscard]] const Prefixes& live() const { return live_; }
+  [[nodiscard]] const Prefixes& pool() const { return pool_; }
+  [[nodiscard]] size_t width() const { return width_; }
+  // The best `count` of `sequences`, in order.
+  [[nodiscard]] Prefixes Rank(Prefixes sequences, size_t count) const;
+
+ private:
+  [[nodiscard]] double Score(const Prefix& prefix) const;
+
+  const Search& search_;
+  size_t width_;
+  double length_penalty_;
+  Prefixes live_;
+  Prefixes pool_;
+};
+
+}  // namespace decodelab

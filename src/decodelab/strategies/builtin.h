@@ -1,0 +1,20 @@
+// One function for each strategy file. Those files use only the public headers.
+#pragma once
+
+#include "decodelab/api/strategy.h"
+
+namespace decodelab {
+
+Strategy GreedyStrategy();
+Strategy AncestralStrategy();
+Strategy BeamStrategy();
+Strategy StochasticBeamStrategy();
+Strategy CoupledAncestralStrategy();
+Strategy IncrementalStrategy();
+Strategy ArithmeticStrategy();
+Strategy DiverseBeamStrategy();
+Strategy MirostatStrategy();
+Strategy ContrastiveStrategy();
+Strategy ReferenceStrategy();
+
+}  // namespace decodelab

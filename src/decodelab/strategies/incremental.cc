@@ -1,0 +1,71 @@
+#include <cmath>
+#include <map>
+
+#include "decodelab/api/pattern.h"
+#include "decodelab/strategies/builtin.h"
+#include "decodelab/strategies/stochastic_beam.h"
+
+namespace decodelab {
+namespace {
+
+const Option<double> kUntilMass{"until_mass",
+                                1,
+                                "Stops drawing once the set holds this much probability; 1 is off.",
+                                {.min = 0, .max = 1, .open_min = true}};
+const Option<std::string> kUntil{.name = "until",
+                                 .fallback = "",
+                                 .help = "Stops drawing at the first text that matches this pattern.",
+                                 .free_text = true};
+
+std::optional<Pattern> Until(const Settings& settings) {
+  if (settings.Get(kUntil).empty()) return std::nullopt;
+  return Pattern(settings.Get(kUntil), "until");
+}
+
+// Expands the keyed tree best first. Sequences come out in the order of their keys, so they are
+// those of stochastic_beam, and nothing is computed for draws that turn out not to be needed.
+Task<Prefixes> Incremental(Search& search) {
+  const double until_mass = search.settings().Get(kUntilMass);
+  const std::optional<Pattern> until = Until(search.settings());
+  std::multimap<double, Prefix, std::greater<>> frontier{{0, KeyedRoot(search)}};
+  Prefixes drawn;
+  double mass = 0;
+  while (!frontier.empty() && drawn.size() < search.samples()) {
+    const Prefix best = frontier.extract(frontier.begin()).mapped();
+    if (best.finished()) {
+      drawn.push_back(best);
+      mass += std::exp(best.logprob());
+      if ((until_mass < 1 && mass >= until_mass) || (until && until->FoundIn(search.Text(best)))) break;
+      continue;
+    }
+    // Every prefix in the frontier yields a sequence, so only so many can be reached.
+    const size_t room = search.samples() - drawn.size();
+    const auto expand = [&](size_t, const Distribution& next) {
+      return KeyedChildren(search, best, next, room);
+    };
+    const auto children = co_await search.Map(Prefixes(1, best), expand);
+    for (const Scored& child : children[0]) {
+      if (frontier.size() >= room && child.score <= frontier.rbegin()->first) break;
+      frontier.emplace(child.score, KeyedExtend(search, best, child));
+      if (frontier.size() > room) frontier.erase(std::prev(frontier.end()));
+    }
+  }
+  co_return drawn;
+}
+
+}  // namespace
+
+Strategy IncrementalStrategy() {
+  return {.name = "incremental",
+          .summary = "Without replacement, one at a time, until a condition holds.",
+          .citation = "Shi, Bieber and Sutton 2020, arXiv 2002.09067",
+          .run = Incremental,
+          .guarantee = Guarantee::kWithoutReplacement,
+          .settings = {kUntilMass, kUntil},
+          .validate = Until,
+          .stops_early = [](const Settings& settings) {
+            return settings.Get(kUntilMass) < 1 || !settings.Get(kUntil).empty();
+          }};
+}
+
+}  // namespace decodelab
