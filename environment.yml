@@ -21,6 +21,7 @@ dependencies:
   - libcurl
   - openssl 3.*
   - zlib
+  - libiconv
   - gtest
   - gmock
   - benchmark
@@ -36,4 +37,5 @@ dependencies:
   - pandas-stubs
   - pytest
   - jsonschema
+  - pyyaml
   - shellcheck

@@ -3,6 +3,7 @@ find_package(CURL REQUIRED)
 find_package(Eigen3 REQUIRED CONFIG)
 find_package(fmt REQUIRED CONFIG)
 find_package(hwy REQUIRED CONFIG)
+find_library(DECODELAB_ICONV iconv)  # The C library may supply it instead.
 find_package(nlohmann_json REQUIRED CONFIG)
 find_package(OpenSSL REQUIRED)
 find_package(Threads REQUIRED)
@@ -32,7 +33,7 @@ target_compile_features(decodelab PUBLIC cxx_std_20)
 target_compile_options(decodelab PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
 target_link_libraries(
   decodelab PRIVATE $<BUILD_LOCAL_INTERFACE:decodelab_private> Boost::program_options CURL::libcurl
-                    Eigen3::Eigen OpenSSL::Crypto yaml-cpp::yaml-cpp ZLIB::ZLIB ${DECODELAB_PCRE2}
+                    Eigen3::Eigen $<$<BOOL:${DECODELAB_ICONV}>:${DECODELAB_ICONV}> OpenSSL::Crypto yaml-cpp::yaml-cpp ZLIB::ZLIB ${DECODELAB_PCRE2}
                     ${CMAKE_DL_LIBS})
 
 set(commit unknown)

@@ -33,7 +33,7 @@ std::string Suggest(std::string_view name, std::span<const std::string> names) {
   if (nearest != names.end() && distance(*nearest) <= std::max<size_t>(2, name.size() / 3)) {
     return fmt::format("did you mean '{}'?", *nearest);
   }
-  if (names.size() > 20) return "see `decodelab list settings`";
+  if (names.size() > 24) return "see `decodelab list settings`";
   return fmt::format("choose from {}", fmt::join(names, ", "));
 }
 

@@ -50,11 +50,13 @@ std::string Hasher::Digest() {
   return digest;
 }
 
-std::string Hasher::Hex() {
+std::string ToHex(std::string_view bytes) {
   std::string hex;
-  for (const unsigned char byte : Digest()) hex += fmt::format("{:02x}", byte);
+  for (const unsigned char byte : bytes) hex += fmt::format("{:02x}", byte);
   return hex;
 }
+
+std::string Hasher::Hex() { return ToHex(Digest()); }
 
 Hash128 Hasher::Short() {
   Hash128 hash{};

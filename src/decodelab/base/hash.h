@@ -36,6 +36,8 @@ class Hasher {
   std::shared_ptr<evp_md_ctx_st> context_;
 };
 
+std::string ToHex(std::string_view bytes);
+
 // SplitMix64's finaliser: a quick bijection that spreads every bit.
 constexpr uint64_t Mix(uint64_t x) {
   x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9;

@@ -156,7 +156,7 @@ void CatchInterrupts() {
 }
 
 void ThrowIfInterrupted() {
-  if (const int signal = pending_signal; signal != 0) throw Interrupted(signal);
+  if (pending_signal != 0) throw Interrupted();
 }
 
 }  // namespace decodelab

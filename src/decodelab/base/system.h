@@ -34,8 +34,7 @@ std::optional<ProcessResult> RunProcess(const std::vector<std::string>& argument
 // Thrown at the next safe point after SIGINT or SIGTERM.
 class Interrupted : public std::runtime_error {
  public:
-  explicit Interrupted(int number) : std::runtime_error("interrupted"), signal(number) {}
-  int signal;
+  Interrupted() : std::runtime_error("interrupted") {}
 };
 // Turns the first such signal into Interrupted. A second ends the process at once.
 void CatchInterrupts();

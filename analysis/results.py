@@ -1,0 +1,98 @@
+"""A results folder as data frames. Ids and other text stay exactly as they were written."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+FORMAT_VERSION = 1
+_TEXT_COLUMNS = {"cell", "prompt_id", "baseline", "metric", "quantity", "estimator", "strategy"}
+# The apostrophe that keeps a spreadsheet from running a field, which numbers never get.
+_GUARD = re.compile(r"^'(?='*[=+\-@\t\r])(?!'*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$)")
+
+
+class Results:
+    """Each table is read when it is first used."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        path = folder / "manifest.json"
+        if not path.is_file():
+            raise FileNotFoundError(f"{folder} has no manifest.json; give a results folder")
+        self.manifest: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+        if self.manifest["format_version"] > FORMAT_VERSION:
+            raise ValueError(f"{folder} was written by a later decodelab; upgrade to read it")
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """One row for each cell: its label and settings. A list is shown as JSON."""
+        rows = [
+            {"cell": cell["cell"]}
+            | {k: json.dumps(v) if isinstance(v, list) else v for k, v in cell["settings"].items()}
+            for cell in self.manifest["cells"]
+        ]
+        return pd.DataFrame(rows, columns=["cell", *self.manifest["columns"]])
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        return self._table("summary.csv")
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        return self._table("comparisons.csv")
+
+    @cached_property
+    def per_prompt(self) -> pd.DataFrame:
+        return self._table("per_prompt.csv")
+
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        return self._table("estimates.csv")
+
+    @cached_property
+    def estimates_per_repeat(self) -> pd.DataFrame:
+        return self._table("estimates_per_repeat.csv")
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        return pd.DataFrame(map(json.loads, self.lines("samples.jsonl")))
+
+    @cached_property
+    def prompts(self) -> pd.DataFrame:
+        return pd.DataFrame(map(json.loads, self.lines("prompts.jsonl")))
+
+    def lines(self, name: str) -> Iterator[str]:
+        with (self.folder / name).open(encoding="utf-8", newline="\n") as file:
+            yield from file
+
+    def text(self, name: str) -> str:
+        """A file of the folder; empty if there is none."""
+        return "".join(self.lines(name)) if (self.folder / name).is_file() else ""
+
+    def _table(self, name: str) -> pd.DataFrame:
+        path = self.folder / name
+        text = _TEXT_COLUMNS | {
+            key
+            for cell in self.manifest["cells"]
+            for key, value in cell["settings"].items()
+            if isinstance(value, str | list)
+        }
+        columns = list(pd.read_csv(path, nrows=0).columns)
+        table = pd.read_csv(
+            path,
+            dtype={column: str for column in columns if column in text},
+            keep_default_na=False,
+            na_values={column: [""] for column in columns if column not in text},
+            float_precision="round_trip",
+        )
+        for column in text.intersection(columns):
+            table[column] = table[column].str.replace(_GUARD, "", regex=True)
+        return table
+
+
+def load(folder: str | Path) -> Results:
+    return Results(Path(folder))

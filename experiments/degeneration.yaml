@@ -1,0 +1,11 @@
+# yaml-language-server: $schema=../configs/experiment.schema.json
+# Do searches loop where samplers and people do not? After Holtzman et al. 2020.
+include: ../configs/gpt2.yaml
+prompts: ../configs/prompts/wikitext.jsonl
+max_new_tokens: 200
+samples: 1
+sweep:
+  - strategy: [reference, greedy, ancestral]
+  - {strategy: beam, beam_width: 16}
+  - include: [../configs/presets/top-k.yaml, ../configs/presets/nucleus.yaml]
+baseline: {strategy: reference}

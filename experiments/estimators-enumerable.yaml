@@ -1,0 +1,15 @@
+# yaml-language-server: $schema=../configs/experiment.schema.json
+# How many ancestral samples is one sample without replacement worth, where the truth is known?
+include: ../configs/gpt2.yaml
+prompts: ../configs/prompts/bold.jsonl
+limit: 30
+top_k: 3
+max_new_tokens: 4
+events:
+  the: '\bthe\b'
+sweep:
+  - strategy: [ancestral, stochastic_beam]
+    samples: [4, 8, 16, 32]
+    repeats: 100
+  # At most 3^4 sequences exist, so this draws them all, and its estimates are exact.
+  - {strategy: stochastic_beam, samples: 81, repeats: 1}

@@ -1,0 +1,33 @@
+#include "decodelab/base/strings.h"
+#include "decodelab/cli/command.h"
+#include "decodelab/decodelab.h"
+
+namespace decodelab {
+namespace {
+
+int Check(const Arguments& arguments) {
+  const std::string& strategy = arguments.First("the strategy");
+  Settings settings;
+  for (const Yaml overrides = arguments.Overrides(1); const Yaml& entry : overrides.items) {
+    const Key& key = arguments.keys.Find(entry);
+    if (std::ranges::count(key.strategies, strategy) == 0) {
+      Refuse("`check` takes only the strategy's own settings, and {} is not one of {}", entry.key, strategy);
+    }
+    settings.Set(entry.key, ReadValue(key.setting, entry));
+  }
+  bool passed = true;
+  for (const CheckResult& result : CheckStrategy(arguments.keys.registry(), strategy, settings)) {
+    Print(fmt::format("{:<6}  {}{}\n", result.passed ? "ok" : "FAILED", result.name,
+                      result.detail.empty() ? "" : ": " + Printable(result.detail)));
+    passed &= result.passed;
+  }
+  return passed ? 0 : 1;
+}
+
+}  // namespace
+
+Command CheckCommand() {
+  return {"check", "STRATEGY [key=value...]", "Runs the conformance suite on a strategy.", {}, Check};
+}
+
+}  // namespace decodelab

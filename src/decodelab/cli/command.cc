@@ -1,0 +1,104 @@
+#include "decodelab/cli/command.h"
+
+#include <fmt/ranges.h>
+
+#include <cstdio>
+
+#include "decodelab/base/strings.h"
+#include "decodelab/base/values.h"
+#include "decodelab/config/document.h"
+
+namespace decodelab {
+
+const std::vector<Flag>& Flags() {
+  static const std::vector<Flag> kFlags{
+      {"out", "DIR", "The results folder; by default results/<name>."},
+      {"shard", "I/N", "Only every Nth prompt, from the Ith, counting from 0."},
+      {"no-report", "", "Write the samples and tables, and no report."},
+      {"json", "", "Print JSON."},
+      {"stride", "N", "Tokens between windows; by default half the context."},
+      {"file", "F", "Read the input from a file."},
+      {"decode", "", "Turn token ids back into bytes."},
+      {"shards", "N", "The size of the job array."},
+      {"wait", "", "Block until the jobs end, then print the findings."},
+      {"dry-run", "", "Print the scripts, and submit nothing."},
+      {"threads", "N", "By default the CPU affinity and quota.", true},
+      {"device", "D", "cpu, cuda or cuda:N.", true},
+      {"backend", "B", "tuned (the default on a CPU) or portable (TorchScript).", true},
+      {"memory", "SIZE", "Such as 4G; by default half of what is allowed.", true},
+      {"batch-rows", "N", "The most positions in a pass; by default 256.", true},
+      {"no-kv-cache", "", "Recompute each prefix in full, as a check.", true},
+      {"offline", "", "Download nothing.", true},
+      {"quiet", "", "Show no progress.", true},
+      {"help", "", "Show this help.", true},
+      {"version", "", "Show the version.", true}};
+  return kFlags;
+}
+
+const std::vector<Command>& Commands() {
+  static const std::vector<Command> kCommands{
+      RunCommand(),      PlanCommand(),    GenerateCommand(), ScoreCommand(), PerplexityCommand(),
+      TokenizeCommand(), AnalyzeCommand(), ListCommand(),     CheckCommand(), ExportCommand(),
+      SubmitCommand(),   InitCommand(),    CompleteCommand()};
+  return kCommands;
+}
+
+int Arguments::Positive(const std::string& flag, int most) const {
+  if (!Has(flag)) return 0;
+  const Setting setting{"--" + flag, int64_t{0}, "", {1, static_cast<double>(most)}};
+  return static_cast<int>(std::get<int64_t>(ParseValue(setting, Text(flag))));
+}
+
+Resources Arguments::resources() const {
+  return ResolveResources(
+      {.threads = Positive("threads", 1024),
+       .device = Has("device") ? Text("device") : "cpu",
+       .backend = Text("backend"),
+       .memory_bytes = Has("memory") ? At("--memory", [&] { return ParseBytes(Text("memory")); }) : 0,
+       .batch_rows = Positive("batch-rows", 65536),
+       .kv_cache = !Has("no-kv-cache"),
+       .offline = Has("offline"),
+       .quiet = Has("quiet")});
+}
+
+const std::string& Arguments::First(std::string_view what) const {
+  if (operands.empty()) Refuse("{} is missing; see --help", what);
+  return operands[0];
+}
+
+Yaml Arguments::Overrides(size_t first, const Strings& allowed) const {
+  const auto skipped = static_cast<ptrdiff_t>(std::min(first, operands.size()));
+  Yaml overrides = ParseOverrides({operands.begin() + skipped, operands.end()}, keys);
+  for (const Yaml& entry : overrides.items) {
+    if (allowed.empty() || std::ranges::count(allowed, entry.key) > 0) continue;
+    Refuse("{} has no effect on this command, which takes {}", entry.key, fmt::join(allowed, ", "));
+  }
+  return overrides;
+}
+
+RunRequest Arguments::Request() const {
+  RunRequest request{First("the experiment file"), {operands.begin() + 1, operands.end()}, Text("out"), {},
+                     resources(), !Has("no-report")};
+  if (!Has("shard")) return request;
+  const Strings parts = Split(Text("shard"), '/');
+  const double index = ParseNumber(parts.front()).value_or(-1);
+  const double count = ParseNumber(parts.back()).value_or(0);
+  if (parts.size() != 2 || index < 0 || index >= count || count > 1e9 || index != std::trunc(index) ||
+      count != std::trunc(count)) {
+    Refuse("--shard must be I/N with I from 0 to N-1, such as 0/4, not '{}'", Text("shard"));
+  }
+  request.shard = {static_cast<size_t>(index), static_cast<size_t>(count)};
+  return request;
+}
+
+void Print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write to stdout");
+  }
+}
+
+std::unique_ptr<ModelSource> OpenModel(const Yaml& overrides, const Resources& resources) {
+  return OpenModel(ReadOption(option::kModel, overrides), ReadOption(option::kTokenizer, overrides), resources);
+}
+
+}  // namespace decodelab

@@ -1,0 +1,21 @@
+#include "decodelab/base/strings.h"
+#include "decodelab/cli/command.h"
+
+namespace decodelab {
+namespace {
+
+int Export(const Arguments& arguments) {
+  const std::string& path = arguments.First("the .pt file to write");
+  if (!IsScriptFile(path)) Refuse("'{}' must be a file that ends in .pt, so that `model` can name it", path);
+  OpenModel(arguments.Overrides(1, {"model", "tokenizer"}), arguments.resources())->Export(path);
+  Print(fmt::format("Wrote {}\n", Printable(path)));
+  return 0;
+}
+
+}  // namespace
+
+Command ExportCommand() {
+  return {"export", "FILE.pt [key=value...]", "Writes the model as plain TorchScript.", {}, Export};
+}
+
+}  // namespace decodelab

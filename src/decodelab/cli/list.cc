@@ -1,0 +1,95 @@
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include "decodelab/base/values.h"
+#include "decodelab/cli/command.h"
+#include "decodelab/run/findings.h"
+#include "decodelab/stats/metrics.h"
+
+namespace decodelab {
+namespace {
+
+// A name, its meaning, and facts about it by their labels.
+struct Entry {
+  std::string name;
+  std::string meaning;
+  std::vector<std::pair<std::string, std::string>> facts{};
+};
+
+std::vector<Entry> ListStrategies(const Registry& registry) {
+  constexpr std::array kGuarantees{"deterministic", "independent", "without replacement", "marginally exact", "none"};
+  std::vector<Entry> entries;
+  for (const Strategy& strategy : registry.strategies()) {
+    Strings settings;
+    if (strategy.size != Size::kOne) settings.emplace_back("samples");
+    if (strategy.size == Size::kBeam) settings.emplace_back("beam_width");
+    for (const Setting& setting : strategy.settings) {
+      const std::string fallback = ShowValue(setting.fallback);
+      settings.push_back(setting.name + (fallback.empty() ? "" : "=" + fallback));
+    }
+    entries.push_back({strategy.name, strategy.summary,
+                       {{"guarantee", kGuarantees[static_cast<size_t>(strategy.guarantee)]},
+                        {"settings", fmt::format("{}", fmt::join(settings, ", "))},
+                        {"source", strategy.citation}}});
+  }
+  return entries;
+}
+
+std::vector<Entry> ListSettings(const Keys& keys) {
+  std::vector<Entry> entries;
+  for (const Key& key : keys.all()) {
+    const Setting& setting = key.setting;
+    const bool plain = key.scope != Key::kStructure && setting.name != "prompts";
+    entries.push_back({setting.name, setting.help,
+                       {{"default", ShowValue(setting.fallback)},
+                        {"range", !plain ? "" : setting.name == "strategy" ? "see list strategies" : DescribeRange(setting)},
+                        {"for", fmt::format("{}", fmt::join(key.strategies, ", "))}}});
+  }
+  return entries;
+}
+
+std::vector<Entry> ListMetrics(const Registry& registry) {
+  std::vector<Entry> entries;
+  for (const auto* metrics : {&registry.metrics(), &CellMetrics()}) {
+    for (const Metric& metric : *metrics) {
+      entries.push_back({metric.name, metric.summary, {{"range", DescribeRange({"", 0.0, "", metric.range})}}});
+    }
+  }
+  return entries;
+}
+
+int List(const Arguments& arguments) {
+  const std::string& what = arguments.First("strategies, settings, metrics or schema");
+  CheckValue({"list", "", "", {}, {"strategies", "settings", "metrics", "schema"}}, what);
+  if (arguments.operands.size() > 1) Refuse("unexpected argument '{}'", arguments.operands[1]);
+  if (what == "schema") {
+    Print(ExperimentSchema(arguments.keys) + '\n');
+    return 0;
+  }
+  const Registry& registry = arguments.keys.registry();
+  Json json = Json::array();
+  std::string text;
+  for (const Entry& entry : what == "strategies" ? ListStrategies(registry)
+                            : what == "settings" ? ListSettings(arguments.keys)
+                                                 : ListMetrics(registry)) {
+    json.push_back({{"name", entry.name}, {"meaning", entry.meaning}});
+    Strings facts;
+    for (const auto& [label, fact] : entry.facts) {
+      json.back()[label] = fact;
+      if (!fact.empty()) facts.push_back(fmt::format("{}: {}", label, fact));
+    }
+    text += fmt::format("{}\n    {}\n", entry.name, entry.meaning);
+    if (!facts.empty()) text += fmt::format("    {}\n", fmt::join(facts, "; "));
+  }
+  Print(arguments.Has("json") ? DumpJson(json) + '\n' : Wrap(text, 80, 0));
+  return 0;
+}
+
+}  // namespace
+
+Command ListCommand() {
+  return {"list", "strategies|settings|metrics|schema", "Shows what can be used, or the JSON Schema of experiments.", {"json"}, List};
+}
+
+}  // namespace decodelab

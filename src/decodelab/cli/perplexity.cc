@@ -1,0 +1,52 @@
+#include <cmath>
+#include <numbers>
+
+#include "decodelab/base/strings.h"
+#include "decodelab/cli/command.h"
+#include "decodelab/config/records.h"
+#include "decodelab/run/inputs.h"
+#include "decodelab/run/scoring.h"
+
+namespace decodelab {
+namespace {
+
+int Perplexity(const Arguments& arguments) {
+  const std::string& path = arguments.First("the text file");
+  const std::string text = DecodeTextFile(ReadFile(path, kMaxRecordFileBytes), path, true);
+  const Resources resources = arguments.resources();
+  const auto source = OpenModel(arguments.Overrides(1, {"model", "tokenizer"}), resources);
+  const size_t context = source->info().context;
+  const size_t stride = arguments.Has("stride") ? arguments.Positive("stride", static_cast<int>(context)) : CeilDiv(context, 2);
+  const std::vector<Token> tokens = EncodeFor(*source, text);
+  if (tokens.size() < 2) Refuse("{} has {}; two are needed, as the first is not scored", path, Count(tokens.size(), "token"));
+
+  const std::shared_ptr<const Model> model = source->Load();
+  constexpr size_t kWindowsAtOnce = 1024;
+  double logprob = 0;
+  size_t scored = 0;
+  for (size_t first = 0; scored + 1 < tokens.size(); first += kWindowsAtOnce) {
+    const auto windows = SlidingWindows(tokens, context, stride, first, kWindowsAtOnce);
+    for (const Sample& window : ScoreAll(*source, *model, resources, windows)) {
+      logprob += window.model_logprob;
+      scored += window.tokens.size();
+    }
+  }
+  const double perplexity = std::exp(-logprob / static_cast<double>(scored));
+  const size_t bytes = text.size() - source->tokenizer().pieces()[tokens[0]].size();
+  const double bits = -logprob / std::numbers::ln2 / static_cast<double>(bytes);
+  if (arguments.Has("json")) {
+    Print(DumpJson({{"tokens_scored", scored}, {"logprob", logprob}, {"perplexity", perplexity}, {"bits_per_byte", bits}}) + '\n');
+  } else {
+    Print(fmt::format("perplexity {:.4f}, {:.4f} bits a byte, over {} (windows of {}, stride {})\n", perplexity, bits,
+                      Count(scored, "token"), context, stride));
+  }
+  return 0;
+}
+
+}  // namespace
+
+Command PerplexityCommand() {
+  return {"perplexity", "FILE [--stride N] [key=value...]", "Scores a text in sliding windows.", {"stride", "json"}, Perplexity};
+}
+
+}  // namespace decodelab

@@ -1,0 +1,138 @@
+#include "decodelab/run/execute.h"
+
+#include <algorithm>
+
+#include "decodelab/base/log.h"
+#include "decodelab/run/scoring.h"
+
+namespace decodelab {
+namespace {
+
+// All of a prompt's repeats share one tree, up to this many sets. Their orders take memory.
+constexpr size_t kMostSetsInJob = 1 << 15;
+
+// Walks one model's share of the work, a prompt and a block of repeats at a time.
+class Blocks {
+ public:
+  Blocks(const Execution& execution, size_t model)
+      : execution_(execution), model_(model), prompt_(execution.shard.index) {}
+
+  // The wanted sets of the next block that has any; none at the end.
+  std::vector<SetId> Next() {
+    const Plan& plan = execution_.plan;
+    std::vector<SetId> ids;
+    while (ids.empty() && input_ < plan.layout.inputs.size()) {
+      const Input& input = plan.layout.inputs[input_];
+      if (input.model != model_ || prompt_ >= input.prompts.size()) {
+        ++input_;
+        prompt_ = execution_.shard.index;
+        continue;
+      }
+      const size_t repeats = plan.MostRepeats(input_);
+      const size_t last = std::min(repeats, repeat_ + CeilDiv(kMostSetsInJob, plan.CellCount(input_)));
+      plan.ForEachSet(input_, prompt_, repeat_, last, [&](const SetId& id) {
+        ++seen_;
+        if (execution_.wanted(id)) ids.push_back(id);
+      });
+      repeat_ = last % repeats;
+      if (repeat_ == 0) prompt_ += execution_.shard.count;
+    }
+    return ids;
+  }
+  [[nodiscard]] size_t seen() const { return seen_; }
+
+ private:
+  const Execution& execution_;
+  size_t model_;
+  size_t input_ = 0;
+  size_t prompt_;
+  size_t repeat_ = 0;
+  size_t seen_ = 0;
+};
+
+const InputPrompt& PromptOf(const Plan& plan, const SetId& id) {
+  return plan.layout.inputs[id.input].prompts[id.prompt];
+}
+
+const Recipe& RecipeOf(const Plan& plan, const SetId& id, ScoringRecipes& scoring) {
+  return id.cell ? plan.recipes[*id.cell] : scoring.ForLength(PromptOf(plan, id).tokens.size() - 1);
+}
+
+Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const ModelSource& model,
+            ScoringRecipes& scoring) {
+  const InputPrompt& prompt = PromptOf(execution.plan, ids[0]);
+  Job job{prompt.tokens};
+  job.sets.reserve(ids.size());
+  for (const SetId& id : ids) {
+    const Recipe& recipe = RecipeOf(execution.plan, id, scoring);
+    SetOrder& order = job.sets.emplace_back(&recipe, id.cell ? prompt.tokens.size() : 1);
+    order.noise = SetNoise(recipe.settings.Get(option::kSeed), prompt.tokens, prompt.occurrence, id.repeat);
+    order.done = [&execution, id](SetResult set) { execution.on_set(id, std::move(set)); };
+    if (!id.cell) {
+      order.reference.assign(prompt.tokens.begin() + 1, prompt.tokens.end());
+    } else if (recipe.strategy.needs_reference) {
+      order.reference = model.tokenizer().Encode(prompt.prompt.references[0]);
+    }
+  }
+  return job;
+}
+
+}  // namespace
+
+std::vector<Execution::Count> Execution::CountByModel() const {
+  std::vector<Count> counts(plan.models.size());
+  for (size_t m = 0; m < counts.size(); ++m) {
+    ScoringRecipes scoring(plan.models[m]->info());
+    Blocks blocks(*this, m);
+    for (std::vector<SetId> ids; !(ids = blocks.Next()).empty();) {
+      counts[m].wanted += ids.size();
+      counts[m].effort += static_cast<double>(PromptOf(plan, ids[0]).tokens.size());
+      for (const SetId& id : ids) counts[m].effort += Effort(RecipeOf(plan, id, scoring));
+    }
+    counts[m].sets = blocks.seen();
+  }
+  return counts;
+}
+
+void Execution::Run(WorkDone& done) const {
+  const std::vector<Count> counts = CountByModel();
+  std::vector<size_t> busy;
+  double effort = 0;
+  for (size_t m = 0; m < counts.size(); ++m) {
+    if (counts[m].wanted > 0) busy.push_back(m);
+    effort += counts[m].effort;
+  }
+  // Bad weights show only when read. Reading the first model last leaves it loaded.
+  std::shared_ptr<const Model> model;
+  for (size_t i = busy.size(); i-- > 0;) {
+    model.reset();
+    model = plan.models[busy[i]]->Load();
+  }
+  on_start();
+
+  Progress progress("decoding", "tokens", effort, plan.resources.quiet);
+  for (const size_t m : busy) {
+    const ModelSource& source = *plan.models[m];
+    if (!model) model = source.Load();
+    const WorkDone before = done;
+    const auto report = [&](const WorkDone& now) {
+      done = {before.model_rows + now.model_rows, before.generated_tokens + now.generated_tokens,
+              before.effort + now.effort};
+      progress.Update(done.effort);
+      on_batch();
+    };
+    ScoringRecipes scoring(source.info());
+    Blocks blocks(*this, m);
+    on_model(source);
+    Engine{*model, source.tokenizer().pieces(), plan.budgets[m], plan.resources.threads,
+           plan.resources.kv_cache, report}
+        .Run([&]() -> std::optional<Job> {
+          const std::vector<SetId> ids = blocks.Next();
+          if (ids.empty()) return std::nullopt;
+          return MakeJob(*this, ids, source, scoring);
+        });
+    model.reset();
+  }
+}
+
+}  // namespace decodelab

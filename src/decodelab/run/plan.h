@@ -1,0 +1,56 @@
+// An experiment made ready to run. Everything that can be refused is refused in making it.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "decodelab/backends/source.h"
+#include "decodelab/config/experiment.h"
+#include "decodelab/decode/budget.h"
+#include "decodelab/decode/recipe.h"
+#include "decodelab/store/layout.h"
+
+namespace decodelab {
+
+// Every count-th prompt, from `index`. Splitting by prompt keeps each tree in one process.
+struct Shard {
+  size_t index = 0;
+  size_t count = 1;
+};
+
+class Plan {
+ public:
+  // Loads no weights. The registry must outlive the plan.
+  Plan(Experiment read, const Registry& registry, const Resources& asked);
+
+  // Hashes the weights and fills in the layout's fingerprints, which the store's keys need.
+  void Fingerprint();
+
+  // The sets of one prompt for some repeats, with the cells of each repeat together.
+  void ForEachSet(size_t input, size_t prompt, size_t first_repeat, size_t last_repeat,
+                  const std::function<void(const SetId&)>& visit) const;
+  [[nodiscard]] size_t MostRepeats(size_t input) const;
+  [[nodiscard]] size_t CellCount(size_t input) const { return cells_of_[input].size(); }
+  [[nodiscard]] size_t PromptCount() const;
+
+  Experiment experiment;
+  Resources resources;
+  Layout layout;
+  std::vector<std::unique_ptr<ModelSource>> models;
+  std::vector<Budget> budgets;  // By model.
+  std::deque<Recipe> recipes;   // By cell.
+
+ private:
+  size_t ModelFor(const Settings& cell);
+  size_t InputFor(const Settings& cell, const CellView& view, size_t model);
+  void PlanMemory();
+
+  const Registry& registry_;
+  std::vector<std::pair<std::string, std::string>> model_names_;
+  std::map<Settings::Map, size_t> input_names_;
+  std::vector<std::vector<size_t>> cells_of_;  // By input.
+};
+
+}  // namespace decodelab

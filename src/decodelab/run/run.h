@@ -1,0 +1,35 @@
+// Runs what is left of an experiment into its folder.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "decodelab/run/plan.h"
+#include "decodelab/store/folder.h"
+
+namespace decodelab {
+
+struct RunRequest {
+  fs::path file;
+  Strings overrides{};
+  fs::path out{};  // Empty for results/<name>.
+  std::optional<Shard> shard{};
+  Resources resources{};
+  bool report = true;
+};
+
+// What `run`, `plan` and `submit` have in common: all the checks, and nothing written.
+struct Prepared {
+  Prepared(const RunRequest& request, const Keys& keys);
+
+  ResultsFolder folder;
+  Plan plan;
+
+ private:
+  Prepared(Experiment experiment, const RunRequest& request, const Keys& keys);
+};
+
+// Returns what to print.
+std::string Run(const Prepared& prepared, const RunRequest& request, const Keys& keys);
+
+}  // namespace decodelab

@@ -1,0 +1,68 @@
+#include "decodelab/run/scoring.h"
+
+#include <algorithm>
+
+#include "decodelab/base/log.h"
+#include "decodelab/decode/engine.h"
+#include "decodelab/strategies/builtin.h"
+
+namespace decodelab {
+
+ScoringRecipes::ScoringRecipes(ModelInfo model) : model_(std::move(model)) {}
+
+const Recipe& ScoringRecipes::ForLength(size_t length) {
+  static const Strategy kFollow = ReferenceStrategy();
+  if (const auto it = recipes_.find(length); it != recipes_.end()) return it->second;
+  Settings settings;
+  settings.Set(option::kMaxNewTokens, static_cast<int64_t>(length))
+      .Set(option::kStopAtEos, false)
+      .Set(option::kRecord, {"rank"});
+  return recipes_.try_emplace(length, kFollow, std::span<const Transform>(), settings, model_).first->second;
+}
+
+std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model, const Resources& resources,
+                             std::span<const ScoreRequest> requests) {
+  ScoringRecipes recipes(model.info());
+  std::vector<Sample> scored(requests.size());
+  std::map<std::vector<Token>, std::vector<SetOrder>> by_prompt;
+  size_t nodes = 0;
+  double effort = 0;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    const auto& [prompt, continuation] = requests[i];
+    const Recipe& recipe = recipes.ForLength(continuation.size());
+    std::vector<SetOrder>& sets = by_prompt[prompt];
+    effort += Effort(recipe) + static_cast<double>(sets.empty() ? prompt.size() : 0);
+    nodes = std::max(nodes, prompt.size() + recipe.Nodes(1));
+    sets.push_back({&recipe, prompt.size(), {}, continuation,
+                    [&scored, i](SetResult set) { scored[i] = std::move(set.samples[0]); }});
+  }
+  Progress progress("scoring", "tokens", effort, resources.quiet);
+  const Engine engine{model,
+                      source.tokenizer().pieces(),
+                      DivideMemory(model.info(), resources, nodes),
+                      resources.threads,
+                      resources.kv_cache,
+                      [&](const WorkDone& done) { progress.Update(done.effort); }};
+  engine.Run([&]() -> std::optional<Job> {
+    if (by_prompt.empty()) return std::nullopt;
+    auto next = by_prompt.extract(by_prompt.begin());
+    return Job{std::move(next.key()), std::move(next.mapped())};
+  });
+  return scored;
+}
+
+std::vector<ScoreRequest> SlidingWindows(std::span<const Token> tokens, size_t context, size_t stride,
+                                         size_t first_window, size_t count) {
+  std::vector<ScoreRequest> windows;
+  for (size_t w = first_window; w < first_window + count; ++w) {
+    const size_t begin = w * stride;
+    const size_t target = w == 0 ? 1 : begin - stride + context + 1;
+    if (target >= tokens.size()) break;
+    const auto prompt = tokens.subspan(begin, target - begin);
+    const auto scored = tokens.subspan(target, std::min(tokens.size(), begin + context + 1) - target);
+    windows.push_back({{prompt.begin(), prompt.end()}, {scored.begin(), scored.end()}});
+  }
+  return windows;
+}
+
+}  // namespace decodelab

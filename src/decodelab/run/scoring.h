@@ -1,0 +1,39 @@
+// Scoring given tokens, on the same engine and trees as generation.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "decodelab/backends/source.h"
+#include "decodelab/decode/work.h"
+
+namespace decodelab {
+
+// Recipes that follow a reference of some length to its end, and record ranks.
+class ScoringRecipes {
+ public:
+  explicit ScoringRecipes(ModelInfo model);
+  const Recipe& ForLength(size_t length);
+
+ private:
+  ModelInfo model_;
+  std::map<size_t, Recipe> recipes_;
+};
+
+struct ScoreRequest {
+  std::vector<Token> prompt;
+  std::vector<Token> continuation;
+};
+
+// One sample for each request, in order. Equal prompts share a tree.
+std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model, const Resources& resources,
+                             std::span<const ScoreRequest> requests);
+
+// Windows of the model's context, `stride` apart, that score each token but the first once. A
+// window's last position scores the token after it.
+std::vector<ScoreRequest> SlidingWindows(std::span<const Token> tokens, size_t context, size_t stride,
+                                         size_t first_window, size_t count);
+
+}  // namespace decodelab

@@ -1,0 +1,16 @@
+// A sample's fields in samples.jsonl and in the store.
+#pragma once
+
+#include "decodelab/api/sample.h"
+#include "decodelab/base/json.h"
+
+namespace decodelab {
+
+void AddSampleFields(const Sample& sample, Json& record);
+// With `per_token` false it skips the log-probabilities and records of single tokens.
+Sample SampleFromJson(const Json& record, bool per_token = true);
+
+Json SettingsToJson(const Settings& settings);
+Settings SettingsFromJson(const Json& json);
+
+}  // namespace decodelab

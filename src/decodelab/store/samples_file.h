@@ -1,0 +1,47 @@
+// samples.jsonl and prompts.jsonl: written from the store in one canonical order, and read back.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "decodelab/decode/work.h"
+#include "decodelab/store/folder.h"
+
+namespace decodelab {
+
+// The lines of samples.jsonl for one set.
+std::string SampleLines(const Json& start, const SetResult& set);
+
+// Writes both files, by cell, prompt and repeat. Warns of what is missing, and returns whether
+// nothing is.
+bool WriteSamples(const ResultsFolder& folder, const Layout& layout, int threads);
+
+struct SavedSet {
+  size_t cell = 0;
+  std::string prompt_id;
+  size_t repeat = 0;
+  SetResult result{};
+};
+
+// Hands over the sets in order, some megabytes at a time, without their per-token values.
+void ReadSamples(const fs::path& path, const CellTable& table, int threads,
+                 const std::function<void(std::span<const SavedSet>)>& visit);
+
+// The records of prompts.jsonl, which may have several for an id if settings change its tokens.
+class SavedPrompts {
+ public:
+  struct Entry {
+    Settings mark;
+    std::vector<Token> tokens;
+    Strings references;
+  };
+  SavedPrompts(const fs::path& path, const Strings& columns, bool with_tokens);
+
+  [[nodiscard]] const Entry& Find(const std::string& id, const CellView& cell) const;
+
+ private:
+  std::string origin_;
+  std::multimap<std::string, Entry> entries_;
+};
+
+}  // namespace decodelab
