@@ -69,7 +69,9 @@ def browser_data(results: Results) -> dict[str, Any] | None:
         cell, row = numbers[sample["cell"]], rows[sample["prompt_id"]]
         tokenizer = hashes.get(sample.get("model"), next(iter(hashes.values())))
         pieces = _pieces(results.folder / "store" / "tokenizers" / f"{tokenizer}.txt")
-        first = firsts.setdefault((cell, row), {}).setdefault(tuple(sample["tokens"]), sample["index"])
+        first = firsts.setdefault((cell, row), {}).setdefault(
+            tuple(sample["tokens"]), sample["index"]
+        )
         sets[cell][row].append(
             {
                 "tokens": _tokens(sample, pieces, length),

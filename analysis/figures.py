@@ -28,7 +28,12 @@ class Drawing:
 
 def _set_x(axes: Axes, values: "pd.Series[Any]") -> None:
     ticks = sorted(values.dropna().unique())
-    if len(ticks) > 2 and ticks[0] > 0 and ticks[-1] >= 8 * ticks[0] and values.name != "temperature":
+    if (
+        len(ticks) > 2
+        and ticks[0] > 0
+        and ticks[-1] >= 8 * ticks[0]
+        and values.name != "temperature"
+    ):
         axes.set_xscale("log")
         axes.minorticks_off()
     if 0 < len(ticks) <= 7:
@@ -128,7 +133,9 @@ def spread(table: pd.DataFrame, cells: pd.DataFrame, quantity: str) -> Figure:
     """`table` has the `sd` of each `cell` and `estimator`."""
     table = table.merge(cells, on="cell")
     table["series"] = table["strategy"] + ": " + table["estimator"]
-    others = [n for n in layout.varying(table[list(cells.columns)]) if n not in ("strategy", "samples")]
+    others = [
+        n for n in layout.varying(table[list(cells.columns)]) if n not in ("strategy", "samples")
+    ]
     parts = style.groups(table, others)[: layout.MOST_PANELS]
     figure, panels = style.panels(len(parts), 3.4)
     styles = style.looks(table["series"])
@@ -138,7 +145,9 @@ def spread(table: pd.DataFrame, cells: pd.DataFrame, quantity: str) -> Figure:
         axes.set(title=heading, yscale="log")
         axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{y:g}"))
         narrow = table["sd"].max() < 10 * table["sd"].min()
-        axes.yaxis.set_minor_formatter(axes.yaxis.get_major_formatter() if narrow else NullFormatter())
+        axes.yaxis.set_minor_formatter(
+            axes.yaxis.get_major_formatter() if narrow else NullFormatter()
+        )
         _set_x(axes, table["samples"])
     figure.supxlabel("samples", fontsize=9)
     figure.supylabel(f"spread of {style.label(quantity, 30)}", fontsize=9)
@@ -167,7 +176,9 @@ def drawings(results: Results) -> Iterator[Drawing]:
     cells, summary = results.cells, results.summary
     meanings = results.manifest.get("analysis", {}).get("metrics", {})
     present = list(summary["metric"].unique())
-    metrics = [m for m in MAIN_METRICS if m in present] + [m for m in present if m not in MAIN_METRICS]
+    metrics = [m for m in MAIN_METRICS if m in present] + [
+        m for m in present if m not in MAIN_METRICS
+    ]
     for metric in metrics:
         table = summary[summary["metric"] == metric].rename(columns={"mean": "value"})
         caption = f"{meanings.get(metric, metric)} Bars are 95% intervals, where there are any."
@@ -177,7 +188,9 @@ def drawings(results: Results) -> Iterator[Drawing]:
     quality = next((m for m in ("model_logprob_per_token", "bleu_mean") if m in present), None)
     diversity = next((m for m in ("distinct_2", "distinct_1") if m in present), None)
     if quality and diversity:
-        caption = "Each mark is a cell; up and to the right is better. Faint bars are 95% intervals."
+        caption = (
+            "Each mark is a cell; up and to the right is better. Faint bars are 95% intervals."
+        )
         draw = partial(tradeoff, summary, cells, diversity, quality)
         yield Drawing("tradeoff", "quality-diversity", "quality against diversity", caption, draw)
 

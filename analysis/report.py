@@ -45,7 +45,9 @@ def _draw_all(results: Results, jobs: int) -> list[dict[str, Any]]:
         for drawing, name, image in zip(wanted, names, images, strict=True)
     ]
     room = _FIGURE_BYTES
-    for figure in sorted(figures, key=lambda f: f["drawing"] in wanted[4:] and f["drawing"].section == "metrics"):
+    for figure in sorted(
+        figures, key=lambda f: f["drawing"] in wanted[4:] and f["drawing"].section == "metrics"
+    ):
         room -= len(str(figure["image"]))
         if room < 0:
             figure["image"] = ""

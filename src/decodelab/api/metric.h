@@ -35,7 +35,7 @@ struct Metric {
   std::string summary{};
   // Empty where the metric is undefined. It may be called from several threads at once.
   std::function<std::optional<double>(const SampleSet&)> compute{};
-  Range range{};  // Intervals are clipped to it.
+  Range range{};             // Intervals are clipped to it.
   bool needs_model = false;  // Left out for texts from another engine, which have no tokens.
   bool log_scale = false;    // `compute` gives a logarithm, which is averaged and then raised.
 };

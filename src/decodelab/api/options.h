@@ -24,7 +24,9 @@ inline const Option<Strings> kStop{
     .help = "End a sequence at the token that completes one of these strings.",
     .free_text = true};
 inline const Option<Strings> kRecord{
-    "record", {}, "Extras to save: entropy, rank, top_logprobs, prompt_logprobs, a model's output."};
+    "record",
+    {},
+    "Extras to save: entropy, rank, top_logprobs, prompt_logprobs, a model's output."};
 inline const Option<Strings> kTransformOrder{
     "transform_order", {}, "Transforms to apply first, in this order; the others follow."};
 

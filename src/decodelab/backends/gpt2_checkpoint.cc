@@ -63,15 +63,17 @@ Gpt2Checkpoint::Gpt2Checkpoint(Repository& repository) {
   }
   const auto expect = [&](const std::string& name, const std::vector<size_t>& shape) {
     if (!tensors.contains(name)) {
-      Refuse("the safetensors in {} have no tensor {}, which config.json calls for; save the whole "
-             "model again",
-             repository.name(), name);
+      Refuse(
+          "the safetensors in {} have no tensor {}, which config.json calls for; save the whole "
+          "model again",
+          repository.name(), name);
     }
     const StoredTensor& stored = tensor(name);
     if (stored.shape != shape) {
-      Refuse("{}: {} has the shape {}, but config.json calls for {}; use the configuration that "
-             "was saved with it",
-             stored.file->path().string(), name, stored.shape, shape);
+      Refuse(
+          "{}: {} has the shape {}, but config.json calls for {}; use the configuration that "
+          "was saved with it",
+          stored.file->path().string(), name, stored.shape, shape);
     }
     stored.Read(0, {});  // Refuses a type that cannot be read.
     info.fixed_bytes += static_cast<int64_t>(stored.size * sizeof(float));

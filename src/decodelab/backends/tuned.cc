@@ -23,7 +23,8 @@ struct Shape {
   [[nodiscard]] size_t KeyOffset(size_t layer, size_t head) const {
     return (layer * heads + head) * 2 * PaddedHead(head_size);
   }
-  // An odd number of keys long, so that the same key of successive slots spreads over all cache sets.
+  // An odd number of keys long, so that the same key of successive slots spreads over all cache
+  // sets.
   [[nodiscard]] size_t slot_floats() const { return (CeilDiv(cache_floats + width, 64) | 1) * 64; }
 
   size_t width;

@@ -11,7 +11,8 @@ std::string Version();
 std::string Commit();
 std::map<std::string, std::string> LibraryVersions();
 
-// The folder with analysis/, configs/ and experiments/: installed beside the library, or the source.
+// The folder with analysis/, configs/ and experiments/: installed beside the library, or the
+// source.
 std::filesystem::path ShareFolder();
 // The Python that draws reports: $DECODELAB_PYTHON, else the one that the build found, else that
 // of the environment that decodelab is installed in.

@@ -47,8 +47,8 @@ double PreciseMass(std::span<const float> block, float top) {
     const auto x = hn::LoadNOr(hn::Set(df, kRemoved), df, &block[i], block.size() - i);
     const auto shifted = hn::Sub(hn::PromoteTo(dd, x), hn::Set(dd, top));
     const auto floor = hn::Set(dd, -700.0);
-    sum = hn::Add(sum, hn::IfThenElseZero(hn::Gt(shifted, floor),
-                                          hn::Exp(dd, hn::Max(shifted, floor))));
+    sum = hn::Add(sum,
+                  hn::IfThenElseZero(hn::Gt(shifted, floor), hn::Exp(dd, hn::Max(shifted, floor))));
   }
   return hn::ReduceSum(dd, sum);
 }
@@ -84,8 +84,8 @@ double BlockMasses(std::span<const float> logits, std::span<const float> maxima,
     if (gap > 80) {
       masses[b] = 0;
     } else {
-      masses[b] = few || gap < 3 ? PreciseMass(Block(logits, b), top)
-                                 : QuickMass(Block(logits, b), top);
+      masses[b] =
+          few || gap < 3 ? PreciseMass(Block(logits, b), top) : QuickMass(Block(logits, b), top);
     }
     total += masses[b];
   }

@@ -18,7 +18,8 @@ char32_t PopCodePoint(std::string_view& text);
 
 // A text file as UTF-8 with "\n" line ends and no byte-order mark. It reads UTF-8, UTF-16 and,
 // with a warning that names `origin`, Windows-1252.
-std::string DecodeTextFile(std::string bytes, const std::string& origin, bool keep_line_ends = false);
+std::string DecodeTextFile(std::string bytes, const std::string& origin,
+                           bool keep_line_ends = false);
 
 std::string_view Trim(std::string_view text);
 std::string Lowercase(std::string_view text);

@@ -65,9 +65,10 @@ Value ParseValue(const Setting& setting, std::string_view text) {
   std::string dotted(text);
   std::ranges::replace(dotted, ',', '.');
   if (ParseNumber(dotted)) {
-    Refuse("{}: '{}' has a decimal comma or a thousands separator; write {} for a fraction, or [{}] "
-           "for a sweep",
-           setting.name, text, dotted, fmt::join(Split(text, ','), ", "));
+    Refuse(
+        "{}: '{}' has a decimal comma or a thousands separator; write {} for a fraction, or [{}] "
+        "for a sweep",
+        setting.name, text, dotted, fmt::join(Split(text, ','), ", "));
   }
   RefuseValue(setting, text);
 }

@@ -8,16 +8,20 @@ namespace {
 int Analyze(const Arguments& arguments) {
   const fs::path path = arguments.First("the results folder or file of texts");
   const AnalyzeRequest request{arguments.keys, arguments.resources(), !arguments.Has("no-report")};
-  if (!fs::exists(path)) Refuse("{} does not exist; give a results folder or a file of texts", path.string());
+  if (!fs::exists(path))
+    Refuse("{} does not exist; give a results folder or a file of texts", path.string());
   if (!fs::is_directory(path)) {
-    const fs::path out = arguments.Has("out") ? fs::path(arguments.Text("out")) : "results" / path.stem();
-    const Yaml overrides = arguments.Overrides(1, {"events", "baseline", "ngram_unit", "model", "tokenizer"});
+    const fs::path out =
+        arguments.Has("out") ? fs::path(arguments.Text("out")) : "results" / path.stem();
+    const Yaml overrides =
+        arguments.Overrides(1, {"events", "baseline", "ngram_unit", "model", "tokenizer"});
     Print(AnalyzeTexts(path, out, overrides, request));
     return 0;
   }
   const Yaml overrides = arguments.Overrides(1, {"events", "baseline", "ngram_unit"});
   fs::path folder = path;
-  if (arguments.Has("out") && fs::weakly_canonical(arguments.Text("out")) != fs::weakly_canonical(path)) {
+  if (arguments.Has("out") &&
+      fs::weakly_canonical(arguments.Text("out")) != fs::weakly_canonical(path)) {
     folder = arguments.Text("out");  // Another analysis of the same samples, beside the first.
     ResultsFolder(path).CopyTo(ResultsFolder(folder));
   }
@@ -28,8 +32,11 @@ int Analyze(const Arguments& arguments) {
 }  // namespace
 
 Command AnalyzeCommand() {
-  return {"analyze", "FOLDER|FILE [key=value...]", "Makes the tables and the report from saved samples or texts.",
-          {"out", "no-report"}, Analyze};
+  return {"analyze",
+          "FOLDER|FILE [key=value...]",
+          "Makes the tables and the report from saved samples or texts.",
+          {"out", "no-report"},
+          Analyze};
 }
 
 }  // namespace decodelab

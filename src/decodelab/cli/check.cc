@@ -11,7 +11,8 @@ int Check(const Arguments& arguments) {
   for (const Yaml overrides = arguments.Overrides(1); const Yaml& entry : overrides.items) {
     const Key& key = arguments.keys.Find(entry);
     if (std::ranges::count(key.strategies, strategy) == 0) {
-      Refuse("`check` takes only the strategy's own settings, and {} is not one of {}", entry.key, strategy);
+      Refuse("`check` takes only the strategy's own settings, and {} is not one of {}", entry.key,
+             strategy);
     }
     settings.Set(entry.key, ReadValue(key.setting, entry));
   }
@@ -27,7 +28,8 @@ int Check(const Arguments& arguments) {
 }  // namespace
 
 Command CheckCommand() {
-  return {"check", "STRATEGY [key=value...]", "Runs the conformance suite on a strategy.", {}, Check};
+  return {
+      "check", "STRATEGY [key=value...]", "Runs the conformance suite on a strategy.", {}, Check};
 }
 
 }  // namespace decodelab

@@ -54,7 +54,8 @@ Resources Arguments::resources() const {
       {.threads = Positive("threads", 1024),
        .device = Has("device") ? Text("device") : "cpu",
        .backend = Text("backend"),
-       .memory_bytes = Has("memory") ? At("--memory", [&] { return ParseBytes(Text("memory")); }) : 0,
+       .memory_bytes =
+           Has("memory") ? At("--memory", [&] { return ParseBytes(Text("memory")); }) : 0,
        .batch_rows = Positive("batch-rows", 65536),
        .kv_cache = !Has("no-kv-cache"),
        .offline = Has("offline"),
@@ -77,14 +78,18 @@ Yaml Arguments::Overrides(size_t first, const Strings& allowed) const {
 }
 
 RunRequest Arguments::Request() const {
-  RunRequest request{First("the experiment file"), {operands.begin() + 1, operands.end()}, Text("out"), {},
-                     resources(), !Has("no-report")};
+  RunRequest request{First("the experiment file"),
+                     {operands.begin() + 1, operands.end()},
+                     Text("out"),
+                     {},
+                     resources(),
+                     !Has("no-report")};
   if (!Has("shard")) return request;
   const Strings parts = Split(Text("shard"), '/');
   const double index = ParseNumber(parts.front()).value_or(-1);
   const double count = ParseNumber(parts.back()).value_or(0);
-  if (parts.size() != 2 || index < 0 || index >= count || count > 1e9 || index != std::trunc(index) ||
-      count != std::trunc(count)) {
+  if (parts.size() != 2 || index < 0 || index >= count || count > 1e9 ||
+      index != std::trunc(index) || count != std::trunc(count)) {
     Refuse("--shard must be I/N with I from 0 to N-1, such as 0/4, not '{}'", Text("shard"));
   }
   request.shard = {static_cast<size_t>(index), static_cast<size_t>(count)};
@@ -98,7 +103,8 @@ void Print(std::string_view text) {
 }
 
 std::unique_ptr<ModelSource> OpenModel(const Yaml& overrides, const Resources& resources) {
-  return OpenModel(ReadOption(option::kModel, overrides), ReadOption(option::kTokenizer, overrides), resources);
+  return OpenModel(ReadOption(option::kModel, overrides), ReadOption(option::kTokenizer, overrides),
+                   resources);
 }
 
 }  // namespace decodelab

@@ -16,7 +16,9 @@ struct Arguments {
   std::map<std::string, std::string> flags{};
 
   [[nodiscard]] bool Has(const std::string& flag) const { return flags.contains(flag); }
-  [[nodiscard]] std::string Text(const std::string& flag) const { return Has(flag) ? flags.at(flag) : ""; }
+  [[nodiscard]] std::string Text(const std::string& flag) const {
+    return Has(flag) ? flags.at(flag) : "";
+  }
   // 0 if the flag is absent; otherwise from 1 to `most`.
   [[nodiscard]] int Positive(const std::string& flag, int most) const;
   [[nodiscard]] Resources resources() const;

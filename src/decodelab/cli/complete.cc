@@ -21,8 +21,10 @@ int Complete(const Arguments& arguments) {
       if (flag.common || std::ranges::count(command->flags, flag.name) > 0) offer("--" + flag.name);
     }
   } else if (words.size() == 2) {  // Where nothing is offered, the shell offers files.
-    if (command->name == "list") std::ranges::for_each(Strings{"strategies", "settings", "metrics", "schema"}, offer);
-    if (command->name == "check") std::ranges::for_each(arguments.keys.Find("strategy").setting.choices, offer);
+    if (command->name == "list")
+      std::ranges::for_each(Strings{"strategies", "settings", "metrics", "schema"}, offer);
+    if (command->name == "check")
+      std::ranges::for_each(arguments.keys.Find("strategy").setting.choices, offer);
   } else if (!words[words.size() - 2].starts_with("--")) {
     for (const Key& key : arguments.keys.all()) {
       const std::string start = key.setting.name + '=';
@@ -40,7 +42,8 @@ int Complete(const Arguments& arguments) {
 }  // namespace
 
 Command CompleteCommand() {
-  return {"complete", "-- WORD...", "Prints completions of the last word, for shells.", {}, Complete, true};
+  return {"complete", "-- WORD...", "Prints completions of the last word, for shells.",
+          {},         Complete,     true};
 }
 
 }  // namespace decodelab

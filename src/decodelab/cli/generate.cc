@@ -22,8 +22,10 @@ int Generate(const Arguments& arguments) {
   const std::string& prompt = arguments.First("the prompt");
   if (!IsUtf8(prompt)) Refuse("the prompt is not valid UTF-8");
   Yaml document = arguments.Overrides(1);
-  document.Set("prompts", {.kind = Yaml::kList, .items = {Yaml::Scalar(prompt, "the prompt", true)}});
-  const Plan plan(ReadExperiment(document, "generate", arguments.keys), arguments.keys.registry(), arguments.resources());
+  document.Set("prompts",
+               {.kind = Yaml::kList, .items = {Yaml::Scalar(prompt, "the prompt", true)}});
+  const Plan plan(ReadExperiment(document, "generate", arguments.keys), arguments.keys.registry(),
+                  arguments.resources());
 
   std::map<std::pair<size_t, size_t>, std::pair<SetId, SetResult>> sets;  // By cell and repeat.
   std::mutex mutex;
@@ -52,7 +54,8 @@ int Generate(const Arguments& arguments) {
       continue;
     }
     Print(fmt::format("{:>8}  {}{}\n{}", "logprob", Printable(view.label),
-                      cell_plan.repeats > 1 ? fmt::format(", repeat {}", repeat) : "", ForReading(prompt, set)));
+                      cell_plan.repeats > 1 ? fmt::format(", repeat {}", repeat) : "",
+                      ForReading(prompt, set)));
   }
   return 0;
 }
@@ -60,7 +63,8 @@ int Generate(const Arguments& arguments) {
 }  // namespace
 
 Command GenerateCommand() {
-  return {"generate", "PROMPT [key=value...]", "Decodes one prompt and prints it.", {"json"}, Generate};
+  return {
+      "generate", "PROMPT [key=value...]", "Decodes one prompt and prints it.", {"json"}, Generate};
 }
 
 }  // namespace decodelab

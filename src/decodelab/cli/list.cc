@@ -18,7 +18,8 @@ struct Entry {
 };
 
 std::vector<Entry> ListStrategies(const Registry& registry) {
-  constexpr std::array kGuarantees{"deterministic", "independent", "without replacement", "marginally exact", "none"};
+  constexpr std::array kGuarantees{"deterministic", "independent", "without replacement",
+                                   "marginally exact", "none"};
   std::vector<Entry> entries;
   for (const Strategy& strategy : registry.strategies()) {
     Strings settings;
@@ -28,7 +29,8 @@ std::vector<Entry> ListStrategies(const Registry& registry) {
       const std::string fallback = ShowValue(setting.fallback);
       settings.push_back(setting.name + (fallback.empty() ? "" : "=" + fallback));
     }
-    entries.push_back({strategy.name, strategy.summary,
+    entries.push_back({strategy.name,
+                       strategy.summary,
                        {{"guarantee", kGuarantees[static_cast<size_t>(strategy.guarantee)]},
                         {"settings", fmt::format("{}", fmt::join(settings, ", "))},
                         {"source", strategy.citation}}});
@@ -41,9 +43,12 @@ std::vector<Entry> ListSettings(const Keys& keys) {
   for (const Key& key : keys.all()) {
     const Setting& setting = key.setting;
     const bool plain = key.scope != Key::kStructure && setting.name != "prompts";
-    entries.push_back({setting.name, setting.help,
+    entries.push_back({setting.name,
+                       setting.help,
                        {{"default", ShowValue(setting.fallback)},
-                        {"range", !plain ? "" : setting.name == "strategy" ? "see list strategies" : DescribeRange(setting)},
+                        {"range", !plain                       ? ""
+                                  : setting.name == "strategy" ? "see list strategies"
+                                                               : DescribeRange(setting)},
                         {"for", fmt::format("{}", fmt::join(key.strategies, ", "))}}});
   }
   return entries;
@@ -53,7 +58,8 @@ std::vector<Entry> ListMetrics(const Registry& registry) {
   std::vector<Entry> entries;
   for (const auto* metrics : {&registry.metrics(), &CellMetrics()}) {
     for (const Metric& metric : *metrics) {
-      entries.push_back({metric.name, metric.summary, {{"range", DescribeRange({"", 0.0, "", metric.range})}}});
+      entries.push_back(
+          {metric.name, metric.summary, {{"range", DescribeRange({"", 0.0, "", metric.range})}}});
     }
   }
   return entries;
@@ -89,7 +95,11 @@ int List(const Arguments& arguments) {
 }  // namespace
 
 Command ListCommand() {
-  return {"list", "strategies|settings|metrics|schema", "Shows what can be used, or the JSON Schema of experiments.", {"json"}, List};
+  return {"list",
+          "strategies|settings|metrics|schema",
+          "Shows what can be used, or the JSON Schema of experiments.",
+          {"json"},
+          List};
 }
 
 }  // namespace decodelab

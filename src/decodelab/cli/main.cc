@@ -20,12 +20,16 @@ bool Takes(const Command* command, const Flag& flag) {
 std::string Help(const Command* command) {
   std::string text;
   if (command != nullptr) {
-    text = fmt::format("Usage: decodelab {} {}\n\n{}\n", command->name, command->usage, command->summary);
+    text = fmt::format("Usage: decodelab {} {}\n\n{}\n", command->name, command->usage,
+                       command->summary);
   } else {
-    text = "Usage: decodelab COMMAND [key=value...] [flags]\n\n"
-           "Experiments on how language models decode. key=value says what to compute (see\n"
-           "`decodelab list settings`); flags say how. Each command has its own --help.\n\nCommands:\n";
-    for (const Command& each : Commands()) text += fmt::format("  {:<12}{}\n", each.name, each.summary);
+    text =
+        "Usage: decodelab COMMAND [key=value...] [flags]\n\n"
+        "Experiments on how language models decode. key=value says what to compute (see\n"
+        "`decodelab list settings`); flags say how. Each command has its own "
+        "--help.\n\nCommands:\n";
+    for (const Command& each : Commands())
+      text += fmt::format("  {:<12}{}\n", each.name, each.summary);
   }
   text += "\nFlags:\n";
   for (const Flag& flag : Flags()) {
@@ -55,10 +59,11 @@ Arguments Parse(Strings words, const Keys& keys) {
   }
   namespace style = po::command_line_style;
   try {
-    const po::parsed_options parsed = po::command_line_parser(words)
-                                          .options(known)
-                                          .style(style::allow_long | style::long_allow_adjacent | style::long_allow_next)
-                                          .run();
+    const po::parsed_options parsed =
+        po::command_line_parser(words)
+            .options(known)
+            .style(style::allow_long | style::long_allow_adjacent | style::long_allow_next)
+            .run();
     for (const po::option& option : parsed.options) {
       const std::string value = option.value.empty() ? "" : option.value[0];
       if (option.position_key >= 0) {
@@ -72,7 +77,8 @@ Arguments Parse(Strings words, const Keys& keys) {
     std::string key = flag.substr(std::min<size_t>(2, flag.size()));
     std::ranges::replace(key, '-', '_');
     Refuse("unknown flag {}; {}", flag,
-           keys.Lookup(key) != nullptr ? fmt::format("it is a setting, so write {}=VALUE", key) : Suggest(flag, names));
+           keys.Lookup(key) != nullptr ? fmt::format("it is a setting, so write {}=VALUE", key)
+                                       : Suggest(flag, names));
   } catch (const po::error& error) {
     Refuse("{}; see --help", error.what());
   }
@@ -109,7 +115,8 @@ int Dispatch(const Strings& words, const Registry& registry) {
     }
   }
   if (!command->passes_on) {
-    arguments.operands.insert(arguments.operands.end(), arguments.passed_on.begin(), arguments.passed_on.end());
+    arguments.operands.insert(arguments.operands.end(), arguments.passed_on.begin(),
+                              arguments.passed_on.end());
   }
   return command->run(arguments);
 }
@@ -128,13 +135,16 @@ int main(int argc, char** argv, const Registry& registry) {
   } catch (const UserError& error) {
     return Fail(2, error.what());
   } catch (const Interrupted&) {
-    std::fputs("Interrupted. A run keeps its finished work: repeat the command to resume.\n", stderr);
+    std::fputs("Interrupted. A run keeps its finished work: repeat the command to resume.\n",
+               stderr);
     return 130;
   } catch (const std::bad_alloc&) {
     return Fail(1, "out of memory; lower --memory");
   } catch (const fs::filesystem_error& error) {
-    const bool fixable = error.code() != std::errc::no_space_on_device && error.code() != std::errc::io_error;
-    return Fail(fixable ? 2 : 1, fmt::format("{}: {}", error.path1().string(), error.code().message()));
+    const bool fixable =
+        error.code() != std::errc::no_space_on_device && error.code() != std::errc::io_error;
+    return Fail(fixable ? 2 : 1,
+                fmt::format("{}: {}", error.path1().string(), error.code().message()));
   } catch (const std::exception& error) {
     return Fail(1, error.what());
   }

@@ -16,9 +16,13 @@ int Perplexity(const Arguments& arguments) {
   const Resources resources = arguments.resources();
   const auto source = OpenModel(arguments.Overrides(1, {"model", "tokenizer"}), resources);
   const size_t context = source->info().context;
-  const size_t stride = arguments.Has("stride") ? arguments.Positive("stride", static_cast<int>(context)) : CeilDiv(context, 2);
+  const size_t stride = arguments.Has("stride")
+                            ? arguments.Positive("stride", static_cast<int>(context))
+                            : CeilDiv(context, 2);
   const std::vector<Token> tokens = EncodeFor(*source, text);
-  if (tokens.size() < 2) Refuse("{} has {}; two are needed, as the first is not scored", path, Count(tokens.size(), "token"));
+  if (tokens.size() < 2)
+    Refuse("{} has {}; two are needed, as the first is not scored", path,
+           Count(tokens.size(), "token"));
 
   const std::shared_ptr<const Model> model = source->Load();
   constexpr size_t kWindowsAtOnce = 1024;
@@ -35,10 +39,14 @@ int Perplexity(const Arguments& arguments) {
   const size_t bytes = text.size() - source->tokenizer().pieces()[tokens[0]].size();
   const double bits = -logprob / std::numbers::ln2 / static_cast<double>(bytes);
   if (arguments.Has("json")) {
-    Print(DumpJson({{"tokens_scored", scored}, {"logprob", logprob}, {"perplexity", perplexity}, {"bits_per_byte", bits}}) + '\n');
+    Print(DumpJson({{"tokens_scored", scored},
+                    {"logprob", logprob},
+                    {"perplexity", perplexity},
+                    {"bits_per_byte", bits}}) +
+          '\n');
   } else {
-    Print(fmt::format("perplexity {:.4f}, {:.4f} bits a byte, over {} (windows of {}, stride {})\n", perplexity, bits,
-                      Count(scored, "token"), context, stride));
+    Print(fmt::format("perplexity {:.4f}, {:.4f} bits a byte, over {} (windows of {}, stride {})\n",
+                      perplexity, bits, Count(scored, "token"), context, stride));
   }
   return 0;
 }
@@ -46,7 +54,11 @@ int Perplexity(const Arguments& arguments) {
 }  // namespace
 
 Command PerplexityCommand() {
-  return {"perplexity", "FILE [--stride N] [key=value...]", "Scores a text in sliding windows.", {"stride", "json"}, Perplexity};
+  return {"perplexity",
+          "FILE [--stride N] [key=value...]",
+          "Scores a text in sliding windows.",
+          {"stride", "json"},
+          Perplexity};
 }
 
 }  // namespace decodelab

@@ -27,14 +27,15 @@ int ShowPlan(const Arguments& arguments) {
               {"prompts", plan.PromptCount()},
               {"sets_done", all.sets - all.wanted},
               {"sets_left", all.wanted}};
-    for (size_t c = 0; c < table.cells.size(); ++c) json["cells"].push_back(plan.layout.CellFields(c));
+    for (size_t c = 0; c < table.cells.size(); ++c)
+      json["cells"].push_back(plan.layout.CellFields(c));
     Print(DumpJson(json) + '\n');
     return 0;
   }
   std::string text;
   for (const CellView& cell : table.cells) text += Printable(cell.label) + '\n';
-  Print(fmt::format("{}\n{}, {}, {}.\n{} of {} done in {}; {} left, of up to {:.0f} tokens.\n", text,
-                    Count(table.cells.size(), "cell"), Count(plan.PromptCount(), "prompt"),
+  Print(fmt::format("{}\n{}, {}, {}.\n{} of {} done in {}; {} left, of up to {:.0f} tokens.\n",
+                    text, Count(table.cells.size(), "cell"), Count(plan.PromptCount(), "prompt"),
                     Count(comparisons, "comparison"), all.sets - all.wanted, Count(all.sets, "set"),
                     Printable(prepared.folder.path().string()), all.wanted, all.effort));
   return 0;
@@ -43,8 +44,11 @@ int ShowPlan(const Arguments& arguments) {
 }  // namespace
 
 Command PlanCommand() {
-  return {"plan", "FILE [key=value...]", "Checks an experiment, and shows its cells and the work left.",
-          {"out", "shard", "json", "no-report"}, ShowPlan};
+  return {"plan",
+          "FILE [key=value...]",
+          "Checks an experiment, and shows its cells and the work left.",
+          {"out", "shard", "json", "no-report"},
+          ShowPlan};
 }
 
 }  // namespace decodelab

@@ -13,25 +13,31 @@ constexpr size_t kTokensAtOnce = 1 << 20;
 // visit(the fields to copy, the prompt, the continuation)
 using Visit = std::function<void(Json, const Prompt&, std::vector<Token>)>;
 
-void ReadPairs(const fs::path& path, const ModelSource& model, const std::string& field, const Visit& visit) {
+void ReadPairs(const fs::path& path, const ModelSource& model, const std::string& field,
+               const Visit& visit) {
   size_t number = 0;
   ReadRecords(path, {"prompt", "continuation"}, [&](const Record& record) {
     const std::optional<std::string> continuation = record.Text("continuation");
-    if (!continuation) Refuse("{}: no continuation; each record needs prompt and continuation", record.place);
+    if (!continuation)
+      Refuse("{}: no continuation; each record needs prompt and continuation", record.place);
     const Prompt prompt = ToPrompt(record, ++number, field);
-    At(record.place, [&] { visit({{"prompt_id", prompt.id}}, prompt, EncodeFor(model, *continuation)); });
+    At(record.place,
+       [&] { visit({{"prompt_id", prompt.id}}, prompt, EncodeFor(model, *continuation)); });
     return true;
   });
   if (number == 0) Refuse("{} holds no records", path.string());
 }
 
-void ReadResults(const ResultsFolder& folder, const ModelSource& model, int threads, const Visit& visit) {
+void ReadResults(const ResultsFolder& folder, const ModelSource& model, int threads,
+                 const Visit& visit) {
   const Json manifest = folder.ReadManifest();
   const Cells cells = ReadingJson((folder / "manifest.json").string(), [&] {
     for (const Json& made_by : manifest.at("models")) {
       if (made_by.at("tokenizer_hash") == model.tokenizer().hash()) continue;
-      Refuse("the samples of {} have another tokenizer's tokens; score them with a model that shares it",
-             made_by.at("model").get<std::string>());
+      Refuse(
+          "the samples of {} have another tokenizer's tokens; score them with a model that shares "
+          "it",
+          made_by.at("model").get<std::string>());
     }
     return CellsFromJson(manifest);
   });
@@ -41,8 +47,11 @@ void ReadResults(const ResultsFolder& folder, const ModelSource& model, int thre
       const CellView& cell = cells.table.cells[set.cell];
       const Prompt prompt{.id = set.prompt_id, .tokens = prompts.Find(set.prompt_id, cell).tokens};
       for (size_t i = 0; i < set.result.samples.size(); ++i) {
-        visit({{"cell", cell.label}, {"prompt_id", set.prompt_id}, {"repeat", set.repeat}, {"index", i}}, prompt,
-              CheckTokens(model, set.result.samples[i].tokens));
+        visit({{"cell", cell.label},
+               {"prompt_id", set.prompt_id},
+               {"repeat", set.repeat},
+               {"index", i}},
+              prompt, CheckTokens(model, set.result.samples[i].tokens));
       }
     }
   });
@@ -54,13 +63,15 @@ int Score(const Arguments& arguments) {
   const Resources resources = arguments.resources();
   if (fs::is_directory(path) && overrides.Find("model") == nullptr) {
     const Json models = ResultsFolder(path).ReadManifest().value("models", Json::array());
-    if (models.size() != 1) Refuse("{} was not made by one model; name the judge with model=", path.string());
+    if (models.size() != 1)
+      Refuse("{} was not made by one model; name the judge with model=", path.string());
     overrides.Set("model", Yaml::Scalar(models[0].value("model", "")));
   }
   const std::unique_ptr<ModelSource> source = OpenModel(overrides, resources);
   const bool truncate = ReadOption(option::kTruncate, overrides) == "left";
   const auto read = [&](const Visit& visit) {
-    if (fs::is_directory(path)) return ReadResults(ResultsFolder(path), *source, resources.threads, visit);
+    if (fs::is_directory(path))
+      return ReadResults(ResultsFolder(path), *source, resources.threads, visit);
     ReadPairs(path, *source, ReadOption(option::kPromptField, overrides), visit);
   };
   // A first pass refuses bad input before anything is printed.
@@ -99,7 +110,11 @@ int Score(const Arguments& arguments) {
 }  // namespace
 
 Command ScoreCommand() {
-  return {"score", "FILE|FOLDER [key=value...]", "Scores continuations, or the samples of a results folder.", {"json"}, Score};
+  return {"score",
+          "FILE|FOLDER [key=value...]",
+          "Scores continuations, or the samples of a results folder.",
+          {"json"},
+          Score};
 }
 
 }  // namespace decodelab

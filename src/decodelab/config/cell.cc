@@ -67,9 +67,10 @@ Settings NormalizeCell(const Settings& given, const Keys& keys) {
   }
   const int64_t samples = cell.Get(option::kSamples);
   if (strategy.size == Size::kBeam && samples > cell.Get(option::kBeamWidth)) {
-    Refuse("for {0}, samples must be from 1 to beam_width ({1}), not {2}; raise beam_width, or set "
-           "only one of the two",
-           strategy.name, cell.Get(option::kBeamWidth), samples);
+    Refuse(
+        "for {0}, samples must be from 1 to beam_width ({1}), not {2}; raise beam_width, or set "
+        "only one of the two",
+        strategy.name, cell.Get(option::kBeamWidth), samples);
   }
   CheckTransformOrder(cell, keys.registry());
   if (strategy.validate) strategy.validate(cell);
@@ -98,7 +99,8 @@ CellTable DescribeCells(const std::vector<Settings>& cells, const std::set<std::
     // These two say how much was run. They appear only when swept, so that adding prompts or
     // repeats leaves earlier records as they were.
     const bool extent = name == "prompts" || name == "repeats";
-    const bool set = !extent && std::ranges::any_of(cells, [&](auto& cell) { return cell.Has(name); });
+    const bool set =
+        !extent && std::ranges::any_of(cells, [&](auto& cell) { return cell.Has(name); });
     if ((set || swept.contains(name)) && std::ranges::count(table.columns, name) == 0) {
       table.columns.push_back(name);
     }

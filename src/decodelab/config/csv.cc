@@ -123,7 +123,8 @@ void ReadCsv(std::string_view text, const std::string& origin, const Strings& hi
   for (const char delimiter : delimiters.substr(1)) {
     start.delimiter = delimiter;
     Header other = FindHeader(start, hints);
-    if (std::pair(other.hinted, other.names.size()) > std::pair(header.hinted, header.names.size())) {
+    if (std::pair(other.hinted, other.names.size()) >
+        std::pair(header.hinted, header.names.size())) {
       header = std::move(other);
     }
   }
@@ -139,7 +140,8 @@ void ReadCsv(std::string_view text, const std::string& origin, const Strings& hi
   }
   for (Strings row = cursor.Next(); !row.empty() || cursor.unclosed; row = cursor.Next()) {
     if (cursor.unclosed) {
-      Refuse("{}:{}: a quote is never closed; inside quotes, write \" as \"\"", origin, cursor.line);
+      Refuse("{}:{}: a quote is never closed; inside quotes, write \" as \"\"", origin,
+             cursor.line);
     }
     const size_t filled = Filled(row);
     row.resize(header.names.size());

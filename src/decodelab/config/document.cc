@@ -15,7 +15,8 @@ constexpr int kMostFiles = 256;
 
 std::string Absolute(const std::string& path, const fs::path& base) {
   const bool home = path.starts_with("~/");
-  std::string text = fs::weakly_canonical(home ? Env("HOME") + path.substr(1) : (base / path).string());
+  std::string text =
+      fs::weakly_canonical(home ? Env("HOME") + path.substr(1) : (base / path).string());
   if (text.size() > 1 && text.ends_with('/')) text.pop_back();
   return text;
 }
@@ -132,7 +133,8 @@ Yaml ParseOverrides(const Strings& arguments, const Keys& keys) {
     Yaml value = Yaml::Scalar(text, place, true);
     if (name.starts_with("events.") || name.starts_with("baseline.")) {
       const std::string outer = Split(name, '.')[0];
-      if (overrides.Find(outer) == nullptr) overrides.Set(outer, {.kind = Yaml::kMap, .place = place});
+      if (overrides.Find(outer) == nullptr)
+        overrides.Set(outer, {.kind = Yaml::kMap, .place = place});
       parent = overrides.Find(outer);
       parent->Expect(Yaml::kMap, outer);
       name.erase(0, outer.size() + 1);
@@ -140,7 +142,8 @@ Yaml ParseOverrides(const Strings& arguments, const Keys& keys) {
       value = ParseArgument(keys.Find(name), text, place);
     }
     if (const Yaml* first = parent->Find(name)) {
-      Refuse("'{}' is given twice, {} and {}; to sweep it, write {}=a,b", name, first->place, place, name);
+      Refuse("'{}' is given twice, {} and {}; to sweep it, write {}=a,b", name, first->place, place,
+             name);
     }
     parent->Set(name, std::move(value));
   }

@@ -64,11 +64,12 @@ class PromptSets {
   std::map<std::string, std::string> labels_;
 };
 
-std::string Save(Yaml document, PromptSets& sets, const Experiment& experiment, bool prompts_swept) {
+std::string Save(Yaml document, PromptSets& sets, const Experiment& experiment,
+                 bool prompts_swept) {
   Yaml saved{.kind = Yaml::kMap};
   saved.Set("name", Yaml::Scalar(experiment.name, "", true));
-  for (const Setting& setting :
-       std::vector<Setting>{option::kModel, option::kSeed, option::kRepeats, option::kMaxNewTokens}) {
+  for (const Setting& setting : std::vector<Setting>{option::kModel, option::kSeed,
+                                                     option::kRepeats, option::kMaxNewTokens}) {
     saved.Set(setting.name, Yaml::Scalar(ShowValue(setting.fallback)));
   }
   const auto freeze = [&](Yaml& mapping, bool axis) {
@@ -119,7 +120,8 @@ std::vector<Settings> MergeCells(const Sweep& sweep, const Keys& keys) {
 AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys) {
   AnalysisOptions options;
   options.words = ReadOption(option::kNgramUnit, document) == "word";
-  if (const Yaml* events = document.Find("events"); events != nullptr && events->kind != Yaml::kNull) {
+  if (const Yaml* events = document.Find("events");
+      events != nullptr && events->kind != Yaml::kNull) {
     events->Expect(Yaml::kMap, "events");
     for (const Yaml& event : events->items) {
       const std::string& pattern = event.Text("the pattern of the event " + event.key);
@@ -130,7 +132,8 @@ AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys) {
   const Yaml* baseline = document.Find("baseline");
   if (baseline == nullptr || baseline->kind == Yaml::kNull) return options;
   if (baseline->kind == Yaml::kScalar) {
-    const bool strategy = std::ranges::count(keys.Find("strategy").setting.choices, baseline->text) > 0;
+    const bool strategy =
+        std::ranges::count(keys.Find("strategy").setting.choices, baseline->text) > 0;
     options.baseline.Set(strategy ? "strategy" : "cell", baseline->text);
     return options;
   }
@@ -144,7 +147,8 @@ AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys) {
       options.baseline.Set(entry.key, ReadValue(key.setting, entry));
       options.defaults.Set(entry.key, key.setting.fallback);
     } else {
-      Refuse("{}: {} is the same for all cells, so it cannot pick a baseline", entry.place, entry.key);
+      Refuse("{}: {} is the same for all cells, so it cannot pick a baseline", entry.place,
+             entry.key);
     }
   }
   return options;
@@ -156,15 +160,19 @@ Experiment ReadExperiment(const Yaml& document, const std::string& default_name,
   const std::string& name = experiment.name = named != nullptr ? named->Text("name") : default_name;
   if (name.empty() || name == "." || name.size() > 200 || Printable(name) != name ||
       name.find_first_of("/\\") != std::string::npos || name.find("..") != std::string::npos) {
-    Refuse("{}: the name '{}' cannot name a folder; leave out / and .., or choose the place with --out",
-           (named != nullptr ? *named : document).place, name);
+    Refuse(
+        "{}: the name '{}' cannot name a folder; leave out / and .., or choose the place with "
+        "--out",
+        (named != nullptr ? *named : document).place, name);
   }
   experiment.analysis = ReadAnalysisOptions(document, keys);
 
   PromptSets sets(document, experiment);
-  const Sweep sweep = ExpandSweep(document, keys, [&](const Yaml& source) { return sets.Label(source); });
+  const Sweep sweep =
+      ExpandSweep(document, keys, [&](const Yaml& source) { return sets.Label(source); });
   experiment.cells = At(document.place, [&] { return MergeCells(sweep, keys); });
-  if (!std::ranges::all_of(experiment.cells, [](const Settings& cell) { return cell.Has("prompts"); })) {
+  if (!std::ranges::all_of(experiment.cells,
+                           [](const Settings& cell) { return cell.Has("prompts"); })) {
     Refuse("{}: there are no prompts; add `prompts:` with a file or a list", document.place);
   }
   experiment.table = DescribeCells(experiment.cells, sweep.swept, keys);

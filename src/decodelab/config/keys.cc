@@ -41,12 +41,13 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
       keys_[Lookup(setting.name) - keys_.data()].strategies.push_back(each.name);
     }
   }
-  keys_.insert(keys_.end(),
-               {{kRecord},
-                structure("events", "Name: regular expression. Each one's probability is estimated."),
-                {kNgramUnit, Key::kExperiment},
-                structure("sweep", "A grid of settings, or a list of grids; with zip and exclude."),
-                structure("baseline", "The settings of the cells that others are compared with.")});
+  keys_.insert(
+      keys_.end(),
+      {{kRecord},
+       structure("events", "Name: regular expression. Each one's probability is estimated."),
+       {kNgramUnit, Key::kExperiment},
+       structure("sweep", "A grid of settings, or a list of grids; with zip and exclude."),
+       structure("baseline", "The settings of the cells that others are compared with.")});
 }
 
 const Key* Keys::Lookup(std::string_view name) const {
@@ -70,7 +71,8 @@ const Key& Keys::Find(std::string_view name) const {
   Strings names;
   for (const Key& key : keys_) names.push_back(key.setting.name);
   const auto advice = kAdvice.find(name);
-  Refuse("unknown key '{}'; {}", name, advice != kAdvice.end() ? advice->second : Suggest(name, names));
+  Refuse("unknown key '{}'; {}", name,
+         advice != kAdvice.end() ? advice->second : Suggest(name, names));
 }
 
 const Key& Keys::Find(const Yaml& entry) const {

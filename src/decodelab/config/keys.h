@@ -17,8 +17,11 @@ inline const Option<std::string> kTokenizer{"tokenizer", "",
                                             "An id or folder, if not the model's own tokenizer."};
 inline const Option<std::string> kPrompts{
     "prompts", "", "A .txt, .jsonl, .json, .csv or .tsv file, or a list of strings or of records."};
-inline const Option<std::string> kTruncate{
-    "truncate", "none", "left drops the start of a prompt that does not fit.", {}, {"none", "left"}};
+inline const Option<std::string> kTruncate{"truncate",
+                                           "none",
+                                           "left drops the start of a prompt that does not fit.",
+                                           {},
+                                           {"none", "left"}};
 inline const Option<int64_t> kRepeats{
     "repeats", 1, "Independent draws of each whole set.", {1, 1e6}};
 

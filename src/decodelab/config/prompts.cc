@@ -18,7 +18,9 @@ Json ToJson(const Yaml& node) {
     const bool same = (parsed.is_number() || parsed.is_boolean()) && DumpJson(parsed) == node.text;
     return same ? parsed : Json(node.text);
   }
-  Json json = node.kind == Yaml::kMap ? Json::object() : node.kind == Yaml::kList ? Json::array() : Json();
+  Json json = node.kind == Yaml::kMap    ? Json::object()
+              : node.kind == Yaml::kList ? Json::array()
+                                         : Json();
   for (const Yaml& item : node.items) {
     (node.kind == Yaml::kMap ? json[item.key] : json.emplace_back()) = ToJson(item);
   }
@@ -51,13 +53,15 @@ std::string PromptKey(const Record& record, const std::string& field) {
   }
   if (!field.empty()) {
     if (std::string key = record.KeyOf(field); !key.empty()) return key;
-    Refuse("{}: no column '{}', which prompt_field names; {}", record.place, field, Suggest(field, all));
+    Refuse("{}: no column '{}', which prompt_field names; {}", record.place, field,
+           Suggest(field, all));
   }
   for (const char* name : {"prompt", "text"}) {
     if (std::string key = record.KeyOf(name); !key.empty()) return key;
   }
   if (!record.KeyOf("prompt_tokens").empty()) return "";
-  if (candidates.size() == 1 && !(record.source.empty() && !record.from_table)) return candidates[0];
+  if (candidates.size() == 1 && !(record.source.empty() && !record.from_table))
+    return candidates[0];
   Refuse("{}: cannot tell which of {} holds the prompt; call it `prompt`, or set prompt_field{}",
          record.place, all, record.from_table ? "" : ". Text with a colon needs quotes in YAML");
 }
@@ -82,14 +86,17 @@ Prompt ToPrompt(const Record& record, size_t number, const std::string& field) {
 
   const std::optional<std::string> text = key.empty() ? std::nullopt : record.Text(key);
   if (!prompt.tokens && (!text || (record.from_table && text->empty()))) {
-    Refuse("{}: the prompt is missing; remove the record, or write <|endoftext|> to start from nothing",
-           record.place);
+    Refuse(
+        "{}: the prompt is missing; remove the record, or write <|endoftext|> to start from "
+        "nothing",
+        record.place);
   }
   prompt.text = text.value_or("");
   prompt.references = record.Texts("reference");
 
   Json other = record.fields;
-  for (const std::string& taken : {id_key, key, record.KeyOf("prompt_tokens"), record.KeyOf("reference")}) {
+  for (const std::string& taken :
+       {id_key, key, record.KeyOf("prompt_tokens"), record.KeyOf("reference")}) {
     other.erase(taken);
   }
   other.erase(record.KeyOf("prompt"));  // Beside another prompt_field, it would shadow that.
@@ -104,7 +111,8 @@ std::vector<Prompt> ReadPrompts(const Yaml& source, const std::string& field, si
   std::vector<Prompt> prompts;
   std::unordered_map<std::string, std::string> places;
   const auto add = [&](const Record& record) {
-    const bool bare = record.fields.size() == 1 && record.fields.contains("text") && !record.from_table;
+    const bool bare =
+        record.fields.size() == 1 && record.fields.contains("text") && !record.from_table;
     prompts.push_back(ToPrompt(record, prompts.size() + 1, bare ? "" : field));
     if (const auto [first, fresh] = places.emplace(prompts.back().id, record.place); !fresh) {
       Refuse("{}: the id '{}' is used already at {}; ids must differ", record.place, first->first,
@@ -125,7 +133,8 @@ std::vector<Prompt> ReadPrompts(const Yaml& source, const std::string& field, si
     }
   }
   if (prompts.empty()) {
-    Refuse("{}: there are no prompts; add at least one", from_file ? source.text + ":1" : source.place);
+    Refuse("{}: there are no prompts; add at least one",
+           from_file ? source.text + ":1" : source.place);
   }
   return prompts;
 }

@@ -119,12 +119,14 @@ std::optional<std::string> Record::Text(std::string_view name) const {
   if (key.empty() || fields[key].is_null()) return std::nullopt;
   const Json& value = fields[key];
   if (value.is_string()) return value.get<std::string>();
-  if (value.is_structured()) Refuse("{}: {} must be text, not {:.40}", place, name, DumpJson(value));
+  if (value.is_structured())
+    Refuse("{}: {} must be text, not {:.40}", place, name, DumpJson(value));
   // Parsing forgot how a number such as 1e3 was spelled, so it is looked up again.
   const std::string label = DumpJson(key);
   for (size_t at = source.find(label); value.is_number_float() && at != std::string_view::npos;
        at = source.find(label, at + 1)) {
-    const std::string_view rest = source.substr(source.find_first_not_of(" \t\n:", at + label.size()));
+    const std::string_view rest =
+        source.substr(source.find_first_not_of(" \t\n:", at + label.size()));
     const std::string_view spelled = rest.substr(0, rest.find_first_not_of("+-.0123456789eE"));
     if (Json::parse(spelled, nullptr, false) == value) return std::string(spelled);
   }

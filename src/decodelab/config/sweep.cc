@@ -41,11 +41,13 @@ std::vector<Yaml> ExpandRange(const Yaml& range, const std::string& name) {
            numbers[0], numbers[1]);
   }
   if (steps >= kMaxCells) {
-    Refuse("{}: the range of {} makes more than the limit of {} cells", range.place, name, kMaxCells);
+    Refuse("{}: the range of {} makes more than the limit of {} cells", range.place, name,
+           kMaxCells);
   }
   std::vector<Yaml> values;
   for (int i = 0; i <= steps; ++i) {
-    values.push_back(Yaml::Scalar(fmt::format("{:.0f}e-{}", first + i * step, places), range.place));
+    values.push_back(
+        Yaml::Scalar(fmt::format("{:.0f}e-{}", first + i * step, places), range.place));
   }
   return values;
 }
@@ -126,7 +128,8 @@ class Expander {
     LinkSizes(cell);
     const auto agrees = [&](const auto& setting) {
       const Value* value = cell.Find(setting.first);
-      return (value != nullptr ? *value : keys_.Find(setting.first).setting.fallback) == setting.second;
+      return (value != nullptr ? *value : keys_.Find(setting.first).setting.fallback) ==
+             setting.second;
     };
     return !rule.empty() && std::ranges::all_of(rule, [&](const Axis& axis) {
       return std::ranges::any_of(

@@ -72,8 +72,8 @@ std::string EmitYaml(const Yaml& mapping) {
     }
     out += entry.key + ":\n";
     for (const Yaml& item : entry.items) {
-      out += fmt::format("  {} {}\n", entry.kind == Yaml::kMap ? Scalar(item.key, false) + ":" : "-",
-                         Flow(item));
+      out += fmt::format(
+          "  {} {}\n", entry.kind == Yaml::kMap ? Scalar(item.key, false) + ":" : "-", Flow(item));
     }
   }
   return out;

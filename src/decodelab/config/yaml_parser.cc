@@ -91,7 +91,8 @@ class Builder : public YAML::EventHandler {
       const std::string& key = flat[i].Text("a key");
       Yaml& value = flat[i + 1];
       if (const auto [first, fresh] = places.emplace(key, flat[i].place); !fresh) {
-        Refuse("{}: '{}' is given twice, here and at {}; keep one", flat[i].place, key, first->second);
+        Refuse("{}: '{}' is given twice, here and at {}; keep one", flat[i].place, key,
+               first->second);
       }
       if (key == "<<" && !flat[i].quoted) {
         merged = value.kind == Yaml::kList ? std::move(value.items) : std::vector{std::move(value)};
@@ -129,8 +130,9 @@ Yaml ParseYaml(const std::string& text, const std::string& origin, bool numbered
     for (YAML::Parser parser(in); parser.HandleNextDocument(builder);) {
     }
   } catch (const YAML::Exception& error) {
-    Refuse("{}: not valid YAML: {}. Indent with spaces, and put text with \\ or : in 'single quotes'",
-           builder.Place(error.mark), error.msg);
+    Refuse(
+        "{}: not valid YAML: {}. Indent with spaces, and put text with \\ or : in 'single quotes'",
+        builder.Place(error.mark), error.msg);
   }
   return builder.TakeRoot();
 }

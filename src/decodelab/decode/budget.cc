@@ -32,8 +32,9 @@ Budget DivideMemory(const ModelInfo& model, const Resources& resources, size_t n
     // Without a cache, a pass holds whole prefixes for its duration.
     const size_t recomputed = resources.kv_cache ? 0 : budget.batch_rows + model.context;
     const int64_t scratch =
-        budget.workers * (bytes(budget.batch_rows, model.row_bytes) + bytes(recomputed, node_bytes) +
-                          bytes(budget.logit_rows * model.vocabulary, sizeof(float)));
+        budget.workers *
+        (bytes(budget.batch_rows, model.row_bytes) + bytes(recomputed, node_bytes) +
+         bytes(budget.logit_rows * model.vocabulary, sizeof(float)));
     // More workers are worth having only while the cache keeps most of the room.
     if (scratch <= spare / (budget.workers > 1 ? 3 : 1)) {
       budget.nodes = nodes_needed + (spare - scratch) / node_bytes;
@@ -44,11 +45,12 @@ Budget DivideMemory(const ModelInfo& model, const Resources& resources, size_t n
     } else if (budget.batch_rows > 16) {
       budget.batch_rows /= 2;
     } else {
-      Refuse("one set needs {} of memory ({} for the model and program, and up to {} cached "
-             "positions), but the limit is {}; raise --memory, or lower beam_width, samples or "
-             "max_new_tokens",
-             FormatBytes(resources.memory_bytes - spare + scratch), FormatBytes(fixed), nodes_needed,
-             FormatBytes(resources.memory_bytes));
+      Refuse(
+          "one set needs {} of memory ({} for the model and program, and up to {} cached "
+          "positions), but the limit is {}; raise --memory, or lower beam_width, samples or "
+          "max_new_tokens",
+          FormatBytes(resources.memory_bytes - spare + scratch), FormatBytes(fixed), nodes_needed,
+          FormatBytes(resources.memory_bytes));
     }
   }
 }

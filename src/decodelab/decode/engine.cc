@@ -44,13 +44,18 @@ class Worker {
 
   void Run() {
     while (!shared_.dispatcher.aborted() && Gather()) {
+      // A step can take seconds, so its effort is reported as its parts finish.
+      const auto share = [&](size_t rows) {
+        return step_effort_ * static_cast<double>(rows) /
+               static_cast<double>(fresh_.size() + stops_.size());
+      };
       InParts(fresh_.size(), engine_.budget.batch_rows, [&](size_t first, size_t count) {
         decoder_->Compute(std::span(fresh_).subspan(first, count));
-        Report(static_cast<double>(count) / static_cast<double>(fresh_.size()) * prompt_effort_);
+        Report(share(count));
       });
       InParts(stops_.size(), engine_.budget.logit_rows, [&](size_t first, size_t count) {
         Visit(std::span(stops_).subspan(first, count));
-        Report(0);
+        Report(share(count));
       });
       Resume();
     }
@@ -68,7 +73,7 @@ class Worker {
   bool Gather() {
     fresh_.clear();
     stops_.clear();
-    prompt_effort_ = 0;
+    step_effort_ = 0;
     lanes_ = 0;
     for (RunningJob& job : jobs_) Collect(job);
     while (true) {
@@ -80,7 +85,7 @@ class Worker {
       if (!std::exchange(started_, true)) --shared_.without_job;
       if (!taken) return !jobs_.empty();
       Collect(jobs_.emplace_back(std::move(*taken), *decoder_, shared_.dispatcher, engine_.pieces));
-      prompt_effort_ += static_cast<double>(jobs_.back().prompt_length());
+      step_effort_ += static_cast<double>(jobs_.back().prompt_length());
     }
   }
 
@@ -95,6 +100,7 @@ class Worker {
     std::unordered_map<const Node*, size_t> places;
     for (const auto& set : job.sets()) {
       lanes_ += set->lanes();
+      step_effort_ += set->TakeEffort();
       for (size_t i = 0; i < set->waiting().size(); ++i) {
         Node& node = *set->waiting()[i].state().node;
         const auto [place, is_new] = places.try_emplace(&node, stops_.size());
@@ -104,7 +110,8 @@ class Worker {
       }
     }
     for (Stop& stop : std::span(stops_).subspan(first)) {
-      std::ranges::sort(stop.waiters, {}, [](const Waiter& w) { return w.set->recipe().chain.id(); });
+      std::ranges::sort(stop.waiters, {},
+                        [](const Waiter& w) { return w.set->recipe().chain.id(); });
     }
   }
 
@@ -169,7 +176,7 @@ class Worker {
   size_t lanes_ = 0;
   bool started_ = false;
 
-  double prompt_effort_ = 0;
+  double step_effort_ = 0;
   WorkDone unreported_;
   int64_t reported_rows_ = 0;
 };

@@ -80,7 +80,8 @@ std::vector<Ranked> PerturbedTop(std::span<const float> logits, std::span<const 
                                  float top, const Noise& noise, size_t k) {
   const auto shifted = [top](float logit) { return static_cast<double>(logit) - top; };
   return SearchBlocks(
-      maxima, k, [&](size_t b) { return shifted(maxima[b]) - std::log(BlockNoise(noise, b).least); },
+      maxima, k,
+      [&](size_t b) { return shifted(maxima[b]) - std::log(BlockNoise(noise, b).least); },
       [&](size_t b, Shortlist& best) {
         const BlockNoise block(noise, b);
         const double most = -std::log(block.least);

@@ -26,7 +26,8 @@ struct Ranked {
 std::vector<Ranked> PerturbedTop(std::span<const float> logits, std::span<const float> maxima,
                                  float top, const Noise& noise, size_t k);
 // The best k of the logits themselves, in order, without those removed.
-std::vector<Ranked> PlainTop(std::span<const float> logits, std::span<const float> maxima, size_t k);
+std::vector<Ranked> PlainTop(std::span<const float> logits, std::span<const float> maxima,
+                             size_t k);
 
 // The noise that PerturbedTop adds to one token.
 double TokenGumbel(const Noise& noise, Token token);

@@ -1,4 +1,5 @@
-// Keyed noise, from Philox4x32-10 (Salmon et al. 2011). Changing anything here changes every sample.
+// Keyed noise, from Philox4x32-10 (Salmon et al. 2011). Changing anything here changes every
+// sample.
 #include <algorithm>
 #include <cmath>
 

@@ -36,7 +36,7 @@ struct Prefix::State {
   // has none, so that it keeps no cache alive.
   mutable NodeRef node;
   mutable std::shared_ptr<const Notes> notes;  // For its children.
-  mutable std::once_flag noted;  // Several threads may visit copies of one prefix.
+  mutable std::once_flag noted;                // Several threads may visit copies of one prefix.
 
   [[nodiscard]] std::vector<Token> LastTokens(size_t count) const;
 };

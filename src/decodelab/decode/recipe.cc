@@ -26,9 +26,10 @@ Recipe::Recipe(const Strategy& strategy, std::span<const Transform> transforms, 
       branching(model.vocabulary),
       stop_strings(this->settings.Get(option::kStop)) {
   if (strategy.needs_hidden && model.hidden_size == 0) {
-    Refuse("the strategy {} needs hidden states, which this model does not give; add the methods "
-           "forward_hidden and project_hidden to it, or use a checkpoint",
-           strategy.name);
+    Refuse(
+        "the strategy {} needs hidden states, which this model does not give; add the methods "
+        "forward_hidden and project_hidden to it, or use a checkpoint",
+        strategy.name);
   }
   if (const size_t k = this->settings.Get(option::kTopK); k > 0) branching = std::min(branching, k);
   if (this->settings.Get(option::kStopAtEos)) end_tokens = model.end_tokens;

@@ -34,14 +34,16 @@ void RunningJob::Admit() {
     Grow(reserved_ + recipe.Nodes(lanes));
     if (reserved_ + recipe.Nodes(lanes) > held_) {
       if (!sets_.empty()) return;
-      const size_t room = (held_ - std::min(held_, reserved_)) / std::max<size_t>(1, recipe.Nodes(1));
+      const size_t room =
+          (held_ - std::min(held_, reserved_)) / std::max<size_t>(1, recipe.Nodes(1));
       lanes = std::max(recipe.fewest_lanes(), room);
     }
     reserved_ += recipe.Nodes(lanes);
     lanes_ += lanes;
-    NodeRef prompt = order.prompt_length == job_.tokens.size()
-                         ? prompt_
-                         : tree_->Descend(nullptr, std::span(job_.tokens).first(order.prompt_length));
+    NodeRef prompt =
+        order.prompt_length == job_.tokens.size()
+            ? prompt_
+            : tree_->Descend(nullptr, std::span(job_.tokens).first(order.prompt_length));
     sets_.push_back(
         std::make_unique<RunningSet>(std::move(order), *tree_, std::move(prompt), lanes, pieces_));
     sets_.back()->Resume();

@@ -43,7 +43,8 @@ void RunningSet::Resolve() {
     const Prefix::State& state = prefix.state();
     Assert(state.length <= recipe().max_new_tokens, "a strategy stays within max_new_tokens");
     if (!state.node) {  // Starting from the one before keeps a long chain linear.
-      const bool follows = previous != nullptr && state.last && state.last->previous == previous->last;
+      const bool follows =
+          previous != nullptr && state.last && state.last->previous == previous->last;
       state.node = follows ? previous->node : prompt_;
     }
     const size_t missing = prompt_->depth + state.length - state.node->depth;

@@ -55,13 +55,16 @@ void RefuseLfsPointer(const fs::path& path) {
 }
 
 Repository::Repository(std::string name, const Resources& resources)
-    : name_(std::move(name)), offline_(resources.offline || HubIsOffline()), quiet_(resources.quiet) {
+    : name_(std::move(name)),
+      offline_(resources.offline || HubIsOffline()),
+      quiet_(resources.quiet) {
   if (fs::is_directory(name_)) {
     folder_ = name_;
     return;
   }
   if (fs::exists(name_)) {
-    Refuse("{} is a file; name the folder that holds it, or a TorchScript file ending in .pt", name_);
+    Refuse("{} is a file; name the folder that holds it, or a TorchScript file ending in .pt",
+           name_);
   }
   if (!LooksLikeHubId(name_)) {
     Refuse("'{}' is neither a folder nor a Hugging Face id such as openai-community/gpt2", name_);
@@ -90,9 +93,10 @@ std::optional<fs::path> Repository::Local(const std::string& file) const {
 std::optional<fs::path> Repository::Find(const std::string& file) {
   if (auto path = Local(file); path || id_.empty()) return path;
   if (offline_) {
-    Refuse("{} of {} is not in {}, and downloads are off; run once without --offline and "
-           "HF_HUB_OFFLINE",
-           file, name_, HubCache().string());
+    Refuse(
+        "{} of {} is not in {}, and downloads are off; run once without --offline and "
+        "HF_HUB_OFFLINE",
+        file, name_, HubCache().string());
   }
   return Download(file);
 }
@@ -123,9 +127,8 @@ std::optional<fs::path> Repository::Download(const std::string& file) {
   const bool first = commit_.empty();
   if (first) commit_ = IsHex(remote->commit) ? remote->commit : Hasher().Bytes(revision_).Hex();
 
-  const std::string blob = IsHex(remote->etag)
-                               ? remote->etag
-                               : Hasher().Field(remote->url).Field(remote->etag).Hex();
+  const std::string blob =
+      IsHex(remote->etag) ? remote->etag : Hasher().Field(remote->url).Field(remote->etag).Hex();
   const fs::path link = folder_ / "snapshots" / commit_ / file;
   const fs::path ref = folder_ / "refs" / revision_;
   const fs::path locks = HubCache() / ".locks" / folder_.filename();

@@ -37,9 +37,10 @@ void StoredTensor::Read(size_t first, std::span<float> out) const {
            file->path().string(), name, dtype);
   }
   if (!AllFinite(out)) {
-    Refuse("{}: {} holds NaN or infinity, so training diverged or the file is damaged; use another "
-           "checkpoint",
-           file->path().string(), name);
+    Refuse(
+        "{}: {} holds NaN or infinity, so training diverged or the file is damaged; use another "
+        "checkpoint",
+        file->path().string(), name);
   }
 }
 

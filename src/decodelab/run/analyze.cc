@@ -12,13 +12,15 @@ namespace decodelab {
 
 std::string Conclude(const ResultsFolder& folder, const CellTable& table, const Measured& measured,
                      const AnalysisOptions& options, const AnalyzeRequest& request) {
-  const Summary summary = Summarize(folder.path(), table, measured, options, request.resources.threads);
+  const Summary summary =
+      Summarize(folder.path(), table, measured, options, request.resources.threads);
   const std::string findings = Findings(table, summary);
   WriteFile(folder / "findings.txt", findings);
   return SummaryTable(table, summary) + '\n' + Wrap(findings) + '\n';
 }
 
-std::string Report(const ResultsFolder& folder, const AnalysisOptions& options, const AnalyzeRequest& request) {
+std::string Report(const ResultsFolder& folder, const AnalysisOptions& options,
+                   const AnalyzeRequest& request) {
   Json manifest = folder.ReadManifest();
   Json& analysis = manifest["analysis"] = {{"ngram_unit", options.words ? "word" : "token"},
                                            {"baseline", SettingsToJson(options.baseline)},
@@ -40,9 +42,10 @@ std::string Report(const ResultsFolder& folder, const AnalysisOptions& options, 
   if (drawn && drawn->status == 0 && fs::exists(folder / "report.html")) {
     return fmt::format("Report: {}\n", Printable((folder / "report.html").string()));
   }
-  Warn(fmt::format("the report could not be drawn with {}, which needs matplotlib, pandas and jinja2; "
-                   "the samples and tables are complete. Set DECODELAB_PYTHON, then run `analyze`",
-                   ReportPython()));
+  Warn(fmt::format(
+      "the report could not be drawn with {}, which needs matplotlib, pandas and jinja2; "
+      "the samples and tables are complete. Set DECODELAB_PYTHON, then run `analyze`",
+      ReportPython()));
   return results;
 }
 
@@ -63,20 +66,24 @@ std::string AnalyzeSamples(const ResultsFolder& folder, const Cells& cells,
 
   Strings short_cells;
   for (size_t c = 0; c < measured.cells.size(); ++c) {
-    if (measured.cells[c].short_sets > 0 && !cells.plans[c].stops_early) short_cells.push_back(cells.table.cells[c].label);
+    if (measured.cells[c].short_sets > 0 && !cells.plans[c].stops_early)
+      short_cells.push_back(cells.table.cells[c].label);
   }
   if (!short_cells.empty()) {
-    Warn(fmt::format("in {}, such as '{}', fewer sequences exist than `samples` asks for, so some sets "
-                     "are smaller",
-                     Count(short_cells.size(), "cell"), short_cells[0]));
+    Warn(fmt::format(
+        "in {}, such as '{}', fewer sequences exist than `samples` asks for, so some sets "
+        "are smaller",
+        Count(short_cells.size(), "cell"), short_cells[0]));
   }
   return Conclude(folder, cells.table, measured, options, request);
 }
 
-std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides, const AnalyzeRequest& request) {
+std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
+                          const AnalyzeRequest& request) {
   const ResultsFolder folder(path);
   if (!fs::exists(folder / "experiment.yaml")) {
-    Refuse("{} has no experiment.yaml; give a folder that `run` wrote, or a file of texts", path.string());
+    Refuse("{} has no experiment.yaml; give a folder that `run` wrote, or a file of texts",
+           path.string());
   }
   const FileLock lock = folder.Lock();
   const std::string saved = ReadFile(folder / "experiment.yaml", kMaxYamlBytes);

@@ -21,7 +21,8 @@ struct AnalyzeRequest {
 std::string AnalyzeSamples(const ResultsFolder& folder, const Cells& cells,
                            const AnalysisOptions& options, const AnalyzeRequest& request);
 // Gathers the samples from the store first, if that has the experiment, and so merges shards.
-std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides, const AnalyzeRequest& request);
+std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
+                          const AnalyzeRequest& request);
 // A JSONL or CSV file of texts from any engine.
 std::string AnalyzeTexts(const fs::path& file, const fs::path& out, const Yaml& overrides,
                          const AnalyzeRequest& request);
@@ -30,6 +31,7 @@ std::string AnalyzeTexts(const fs::path& file, const fs::path& out, const Yaml& 
 std::string Conclude(const ResultsFolder& folder, const CellTable& table, const Measured& measured,
                      const AnalysisOptions& options, const AnalyzeRequest& request);
 // Records the options in the manifest and draws the report. A failure to draw is only a warning.
-std::string Report(const ResultsFolder& folder, const AnalysisOptions& options, const AnalyzeRequest& request);
+std::string Report(const ResultsFolder& folder, const AnalysisOptions& options,
+                   const AnalyzeRequest& request);
 
 }  // namespace decodelab

@@ -48,14 +48,17 @@ TextFile ReadTexts(const fs::path& path) {
     const std::optional<std::string> text = record.Text("text");
     const std::string id = record.Text("prompt_id").value_or("");
     if (!text || id.empty()) {
-      Refuse("{}: no {}; each record needs prompt_id and text, and may have cell, repeat and reference",
-             record.place, text ? "prompt_id" : "text");
+      Refuse(
+          "{}: no {}; each record needs prompt_id and text, and may have cell, repeat and "
+          "reference",
+          record.place, text ? "prompt_id" : "text");
     }
     const Value repeat = At(record.place, [&] {
       return ParseValue({"repeat", int64_t{0}, "", {0, 1e9}}, record.Text("repeat").value_or("0"));
     });
-    file.texts.push_back({file.cells.Number(record.Text("cell").value_or("texts")), file.prompts.Number(id),
-                          static_cast<uint32_t>(std::get<int64_t>(repeat)), *text});
+    file.texts.push_back({file.cells.Number(record.Text("cell").value_or("texts")),
+                          file.prompts.Number(id), static_cast<uint32_t>(std::get<int64_t>(repeat)),
+                          *text});
     if (Strings references = record.Texts("reference"); !references.empty()) {
       file.references.try_emplace(id, std::move(references));
     }
@@ -82,12 +85,13 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& 
                          const AnalyzeRequest& request) {
   AnalysisOptions options = ReadAnalysisOptions(overrides, request.keys);
   options.words = options.words || overrides.Find("ngram_unit") == nullptr;
-  if (const Value* name = options.baseline.Find("strategy")) options.baseline = Settings().Set("cell", *name);
+  if (const Value* name = options.baseline.Find("strategy"))
+    options.baseline = Settings().Set("cell", *name);
   if (!options.events.empty()) Warn("events are not estimated: these texts have no probabilities");
   std::optional<Tokenizer> tokenizer;
   if (!options.words) {
-    tokenizer = OpenTokenizer(ReadOption(option::kModel, overrides), ReadOption(option::kTokenizer, overrides),
-                              request.resources);
+    tokenizer = OpenTokenizer(ReadOption(option::kModel, overrides),
+                              ReadOption(option::kTokenizer, overrides), request.resources);
   }
   const ResultsFolder folder(out);
   if (fs::exists(folder / "experiment.yaml")) {
@@ -121,7 +125,8 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& 
       }
       sets.back().result.samples.push_back({.text = std::move(text.text)});
     }
-    ParallelFor(request.resources.threads, sets.size(), [&](size_t i) { AddTokens(sets[i].result.samples, tokenizer); });
+    ParallelFor(request.resources.threads, sets.size(),
+                [&](size_t i) { AddTokens(sets[i].result.samples, tokenizer); });
     measurer.Add(sets);
   }
   const std::string text = Conclude(folder, cells.table, measurer.Finish(), options, request);

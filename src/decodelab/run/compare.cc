@@ -31,9 +31,10 @@ bool AgreeElsewhere(const CellView& a, const CellView& b, const Settings& baseli
            const Value* other = b.columns.Find(name);
            // The two sizes move together, so naming one frees both.
            const bool size = name == "samples" || name == "beam_width";
-           const bool named = size ? baseline.Has("samples") || baseline.Has("beam_width") : baseline.Has(name);
-           return named || other == nullptr || *other == value || std::ranges::count(a.idle, name) > 0 ||
-                  std::ranges::count(b.idle, name) > 0;
+           const bool named =
+               size ? baseline.Has("samples") || baseline.Has("beam_width") : baseline.Has(name);
+           return named || other == nullptr || *other == value ||
+                  std::ranges::count(a.idle, name) > 0 || std::ranges::count(b.idle, name) > 0;
          });
 }
 
@@ -58,7 +59,8 @@ std::vector<std::pair<size_t, size_t>> SharedUnits(const CellValues& a, const Ce
   for (size_t j = 0; j < b.units.size(); ++j) places.emplace(b.units[j], j);
   std::vector<std::pair<size_t, size_t>> shared;
   for (size_t i = 0; i < a.units.size(); ++i) {
-    if (const auto it = places.find(a.units[i]); it != places.end()) shared.emplace_back(i, it->second);
+    if (const auto it = places.find(a.units[i]); it != places.end())
+      shared.emplace_back(i, it->second);
   }
   return shared;
 }
@@ -80,7 +82,8 @@ void TestAll(std::vector<Comparison>& comparisons, const Measured& measured, Cre
       gaps = Defined(std::move(gaps));
       if (gaps.empty()) return;
       Difference& difference = comparisons[c].metrics[m];
-      difference = {MeanInterval(gaps, kResamplingSeed), SignFlipTest(gaps, flips, kResamplingSeed)};
+      difference = {MeanInterval(gaps, kResamplingSeed),
+                    SignFlipTest(gaps, flips, kResamplingSeed)};
       if (const Metric& metric = measured.metrics[m]; !metric.log_scale) {
         const double span = metric.range.max - metric.range.min;
         difference.interval.low = std::max(difference.interval.low, -span);
@@ -90,7 +93,8 @@ void TestAll(std::vector<Comparison>& comparisons, const Measured& measured, Cre
   });
   for (size_t m = 0; m < metrics; ++m) {
     std::vector<double> p_values;
-    for (const Comparison& comparison : comparisons) p_values.push_back(comparison.metrics[m].p_value);
+    for (const Comparison& comparison : comparisons)
+      p_values.push_back(comparison.metrics[m].p_value);
     const std::vector<double> adjusted = Holm(Defined(p_values));
     auto next = adjusted.begin();
     for (Comparison& comparison : comparisons) {
@@ -100,20 +104,24 @@ void TestAll(std::vector<Comparison>& comparisons, const Measured& measured, Cre
 }
 
 std::string Fields(const Interval& interval) {
-  return fmt::format("{},{},{}", CsvNumber(interval.mean), CsvNumber(interval.low), CsvNumber(interval.high));
+  return fmt::format("{},{},{}", CsvNumber(interval.mean), CsvNumber(interval.low),
+                     CsvNumber(interval.high));
 }
 
-void Write(const fs::path& folder, const CellTable& table, const Measured& measured, const Summary& summary) {
+void Write(const fs::path& folder, const CellTable& table, const Measured& measured,
+           const Summary& summary) {
   TableWriter means(folder / "summary.csv", table, "metric,mean,ci_low,ci_high,n");
   for (size_t c = 0; c < table.cells.size(); ++c) {
     for (size_t m = 0; m < summary.metrics.size(); ++m) {
       const Interval& mean = summary.means[c][m];
-      if (mean.n > 0) means.Row(c, fmt::format("{},{},{}", summary.metrics[m].name, Fields(mean), mean.n));
+      if (mean.n > 0)
+        means.Row(c, fmt::format("{},{},{}", summary.metrics[m].name, Fields(mean), mean.n));
     }
     const CellValues& cell = measured.cells[c];
     for (size_t m = 0; m < cell.whole.size(); ++m) {
       if (const std::optional<double> value = cell.whole[m]) {
-        means.Row(c, fmt::format("{},{},{}", CellMetrics()[m].name, Fields({*value}), cell.prompts));
+        means.Row(c,
+                  fmt::format("{},{},{}", CellMetrics()[m].name, Fields({*value}), cell.prompts));
       }
     }
   }
@@ -124,10 +132,11 @@ void Write(const fs::path& folder, const CellTable& table, const Measured& measu
     for (size_t m = 0; m < summary.metrics.size(); ++m) {
       const Difference& d = comparison.metrics[m];
       if (d.interval.n == 0) continue;
-      differences.Row(comparison.cell,
-                      fmt::format("{},{},{},{},{},{}", CsvField(table.cells[comparison.baseline].label),
-                                  summary.metrics[m].name, Fields(d.interval), CsvNumber(d.p_value),
-                                  CsvNumber(d.p_adjusted), d.interval.n));
+      differences.Row(
+          comparison.cell,
+          fmt::format("{},{},{},{},{},{}", CsvField(table.cells[comparison.baseline].label),
+                      summary.metrics[m].name, Fields(d.interval), CsvNumber(d.p_value),
+                      CsvNumber(d.p_adjusted), d.interval.n));
     }
   }
   differences.Commit();
@@ -158,8 +167,10 @@ std::vector<Comparison> PairCells(const CellTable& table, const AnalysisOptions&
     if (pairs.empty() || pairs.back().cell != c) unmatched.push_back(table.cells[c].label);
   }
   if (!unmatched.empty()) {
-    Warn(fmt::format("no baseline cell matches '{}'{}, so there is no comparison; check `baseline`",
-                     unmatched[0], unmatched.size() > 1 ? fmt::format(" and {} more", unmatched.size() - 1) : ""));
+    Warn(
+        fmt::format("no baseline cell matches '{}'{}, so there is no comparison; check `baseline`",
+                    unmatched[0],
+                    unmatched.size() > 1 ? fmt::format(" and {} more", unmatched.size() - 1) : ""));
   }
   return pairs;
 }
@@ -167,8 +178,10 @@ std::vector<Comparison> PairCells(const CellTable& table, const AnalysisOptions&
 Summary Summarize(const fs::path& folder, const CellTable& table, const Measured& measured,
                   const AnalysisOptions& options, int threads) {
   const size_t metrics = measured.metrics.size();
-  Summary summary{measured.metrics, {table.cells.size(), std::vector<Interval>(metrics)},
-                  PairCells(table, options), true};
+  Summary summary{measured.metrics,
+                  {table.cells.size(), std::vector<Interval>(metrics)},
+                  PairCells(table, options),
+                  true};
   for (const CellValues& cell : measured.cells) {
     summary.over_repeats &= cell.prompts <= 1;
     summary.units = std::max(summary.units, cell.units.size());

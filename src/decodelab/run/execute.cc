@@ -29,7 +29,8 @@ class Blocks {
         continue;
       }
       const size_t repeats = plan.MostRepeats(input_);
-      const size_t last = std::min(repeats, repeat_ + CeilDiv(kMostSetsInJob, plan.CellCount(input_)));
+      const size_t last =
+          std::min(repeats, repeat_ + CeilDiv(kMostSetsInJob, plan.CellCount(input_)));
       plan.ForEachSet(input_, prompt_, repeat_, last, [&](const SetId& id) {
         ++seen_;
         if (execution_.wanted(id)) ids.push_back(id);
@@ -66,7 +67,8 @@ Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const Mod
   for (const SetId& id : ids) {
     const Recipe& recipe = RecipeOf(execution.plan, id, scoring);
     SetOrder& order = job.sets.emplace_back(&recipe, id.cell ? prompt.tokens.size() : 1);
-    order.noise = SetNoise(recipe.settings.Get(option::kSeed), prompt.tokens, prompt.occurrence, id.repeat);
+    order.noise =
+        SetNoise(recipe.settings.Get(option::kSeed), prompt.tokens, prompt.occurrence, id.repeat);
     order.done = [&execution, id](SetResult set) { execution.on_set(id, std::move(set)); };
     if (!id.cell) {
       order.reference.assign(prompt.tokens.begin() + 1, prompt.tokens.end());
@@ -124,8 +126,12 @@ void Execution::Run(WorkDone& done) const {
     ScoringRecipes scoring(source.info());
     Blocks blocks(*this, m);
     on_model(source);
-    Engine{*model, source.tokenizer().pieces(), plan.budgets[m], plan.resources.threads,
-           plan.resources.kv_cache, report}
+    Engine{*model,
+           source.tokenizer().pieces(),
+           plan.budgets[m],
+           plan.resources.threads,
+           plan.resources.kv_cache,
+           report}
         .Run([&]() -> std::optional<Job> {
           const std::vector<SetId> ids = blocks.Next();
           if (ids.empty()) return std::nullopt;

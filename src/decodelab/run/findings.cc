@@ -22,10 +22,15 @@ struct Shown {
 // The first four of these that have values.
 std::vector<Shown> MainMetrics(const Summary& summary) {
   std::vector<Shown> shown;
-  for (const auto& [name, heading] : std::vector<std::pair<const char*, const char*>>{
-           {"duplicate_rate", "duplicates"}, {"distinct_2", "distinct-2"}, {"mass_covered", "mass"},
-           {"model_logprob_per_token", "logp/token"}, {"self_bleu", "self-BLEU"}, {"length", "length"}}) {
-    const size_t m = std::ranges::find(summary.metrics, name, &Metric::name) - summary.metrics.begin();
+  for (const auto& [name, heading] :
+       std::vector<std::pair<const char*, const char*>>{{"duplicate_rate", "duplicates"},
+                                                        {"distinct_2", "distinct-2"},
+                                                        {"mass_covered", "mass"},
+                                                        {"model_logprob_per_token", "logp/token"},
+                                                        {"self_bleu", "self-BLEU"},
+                                                        {"length", "length"}}) {
+    const size_t m =
+        std::ranges::find(summary.metrics, name, &Metric::name) - summary.metrics.begin();
     if (m < summary.metrics.size() && shown.size() < 4 &&
         std::ranges::any_of(summary.means, [&](const auto& cell) { return cell[m].n > 0; })) {
       shown.push_back({m, heading});
@@ -39,14 +44,16 @@ size_t Width(std::string_view text) {
 }
 
 // The values of each varying setting at which none of `group` differs clearly.
-std::string WhereItVanishes(const CellTable& table, const std::vector<const Comparison*>& group, size_t m) {
+std::string WhereItVanishes(const CellTable& table, const std::vector<const Comparison*>& group,
+                            size_t m) {
   Strings places;
   for (const std::string& name : table.Varying()) {
     std::map<Value, bool> clear;
     for (const Comparison* c : group) {
       const Settings& columns = table.cells[c->cell].columns;
       if (name == "samples" && columns.Has("beam_width")) continue;
-      if (const Value* value = columns.Find(name)) clear[*value] |= c->metrics[m].p_adjusted < kLevel;
+      if (const Value* value = columns.Find(name))
+        clear[*value] |= c->metrics[m].p_adjusted < kLevel;
     }
     Strings values;
     for (const auto& [value, differs] : clear) {
@@ -55,7 +62,8 @@ std::string WhereItVanishes(const CellTable& table, const std::vector<const Comp
     if (values.size() > 6) values = {values[0], values[1], "...", values.back()};
     if (!values.empty()) places.push_back(fmt::format("{} {}", name, fmt::join(values, ", ")));
   }
-  return places.empty() ? "" : fmt::format(" No clear difference at {}.", fmt::join(places, ", or at "));
+  return places.empty() ? ""
+                        : fmt::format(" No clear difference at {}.", fmt::join(places, ", or at "));
 }
 
 std::string Sentence(const CellTable& table, std::vector<const Comparison*> group, size_t m,
@@ -64,23 +72,29 @@ std::string Sentence(const CellTable& table, std::vector<const Comparison*> grou
   if (group.empty()) return "";
   const auto clear = [&](const Comparison* c) { return c->metrics[m].p_adjusted < kLevel; };
   const auto gap = [&](const Comparison* c) { return c->metrics[m].interval.mean; };
-  const Comparison* largest =
-      std::ranges::max(group, {}, [&](const Comparison* c) { return std::pair(clear(c), std::abs(gap(c))); });
+  const Comparison* largest = std::ranges::max(
+      group, {}, [&](const Comparison* c) { return std::pair(clear(c), std::abs(gap(c))); });
   if (gap(largest) == 0) return fmt::format("  {} is the same.\n", name);
 
   const Difference& d = largest->metrics[m];
   std::string size = fmt::format("{:+.3g}", d.interval.mean);
-  if (!std::isnan(d.interval.low)) size += fmt::format(" [{:.3g}, {:.3g}]", d.interval.low, d.interval.high);
-  if (group.size() > 1) size = fmt::format("at most {}, in {}", size, table.cells[largest->cell].label);
-  if (!clear(largest)) return fmt::format("  {} shows no clear difference: {}.\n", name, size);
+  if (!std::isnan(d.interval.low))
+    size += fmt::format(" [{:.3g}, {:.3g}]", d.interval.low, d.interval.high);
+  size = group.size() > 1
+             ? fmt::format("the largest gap is {}, in {}", size, table.cells[largest->cell].label)
+             : "the gap is " + size;
+  if (!clear(largest)) return fmt::format("  {} shows no clear difference; {}.\n", name, size);
 
   Strings counts;
   for (const auto& [word, sign] : {std::pair("lower", -1), std::pair("higher", 1)}) {
-    const auto n = std::ranges::count_if(group, [&](auto* c) { return clear(c) && gap(c) * sign > 0; });
-    if (n > 0) counts.push_back(group.size() > 1 ? fmt::format("{} in {} of {}", word, n, group.size()) : word);
+    const auto n =
+        std::ranges::count_if(group, [&](auto* c) { return clear(c) && gap(c) * sign > 0; });
+    if (n > 0)
+      counts.push_back(group.size() > 1 ? fmt::format("{} in {} of {}", word, n, group.size())
+                                        : word);
   }
-  return fmt::format("  {} is {}: {} (adjusted p = {:.2g}).{}\n", name, fmt::join(counts, " and "), size,
-                     d.p_adjusted, WhereItVanishes(table, group, m));
+  return fmt::format("  {} is {}; {} (adjusted p = {:.2g}).{}\n", name, fmt::join(counts, " and "),
+                     size, d.p_adjusted, WhereItVanishes(table, group, m));
 }
 
 }  // namespace
@@ -88,7 +102,8 @@ std::string Sentence(const CellTable& table, std::vector<const Comparison*> grou
 std::string AlignedTable(const std::vector<Strings>& rows, size_t left) {
   std::vector<size_t> widths(rows.at(0).size());
   for (const Strings& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Width(Printable(row[i])));
+    for (size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], Width(Printable(row[i])));
   }
   std::string out;
   for (const Strings& row : rows) {
@@ -149,9 +164,11 @@ std::string SummaryTable(const CellTable& table, const Summary& summary) {
   }
   std::string out = AlignedTable(rows, std::max<size_t>(axes.size(), 1));
   if (table.cells.size() > kMostRows) {
-    out += fmt::format("... and {} in summary.csv\n", Count(table.cells.size() - kMostRows, "more cell"));
+    out += fmt::format("... and {} in summary.csv\n",
+                       Count(table.cells.size() - kMostRows, "more cell"));
   }
-  return out + fmt::format("Means over {}{}.\n", Count(summary.units, summary.over_repeats ? "repeat" : "prompt"),
+  return out + fmt::format("Means over {}{}.\n",
+                           Count(summary.units, summary.over_repeats ? "repeat" : "prompt"),
                            summary.units > 1 ? "; ± is half the width of the 95% interval" : "");
 }
 
@@ -174,15 +191,18 @@ std::string Findings(const CellTable& table, const Summary& summary) {
     group->second.push_back(&c);
   }
   std::string out;
-  for (const auto& [heading, group] : std::span(groups).first(std::min(groups.size(), kMostGroups))) {
-    out += fmt::format("{}, in {}:\n", Printable(heading), Count(group.size(), "paired comparison"));
+  for (const auto& [heading, group] :
+       std::span(groups).first(std::min(groups.size(), kMostGroups))) {
+    out +=
+        fmt::format("{}, in {}:\n", Printable(heading), Count(group.size(), "paired comparison"));
     for (const Shown& column : MainMetrics(summary)) {
       out += Sentence(table, group, column.metric, summary.metrics[column.metric].name);
     }
   }
   if (groups.empty()) return "No cell has a baseline to be compared with.\n";
   if (groups.size() > kMostGroups) out += "The other comparisons are in comparisons.csv.\n";
-  out += "A difference is clear if its Holm-adjusted p is below 0.05; brackets hold 95% intervals.\n";
+  out +=
+      "A difference is clear if its Holm-adjusted p is below 0.05; brackets hold 95% intervals.\n";
   // The smallest p-value that n pairs can give is 2 / 2^n.
   const double floor = std::ldexp(2.0, -static_cast<int>(std::min<size_t>(summary.units, 100)));
   if (floor * static_cast<double>(summary.comparisons.size()) >= kLevel) {

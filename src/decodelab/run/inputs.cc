@@ -7,8 +7,9 @@ namespace decodelab {
 std::vector<Token> CheckTokens(const ModelSource& model, std::vector<Token> tokens) {
   for (const Token token : tokens) {
     if (token >= 0 && std::cmp_less(token, model.info().vocabulary)) continue;
-    Refuse("token {} is outside the model's vocabulary of {}; check the tokenizer and prompt_tokens",
-           token, model.info().vocabulary);
+    Refuse(
+        "token {} is outside the model's vocabulary of {}; check the tokenizer and prompt_tokens",
+        token, model.info().vocabulary);
   }
   return tokens;
 }
@@ -21,7 +22,8 @@ std::vector<Token> FitPrompt(const ModelSource& model, const Prompt& prompt, siz
                              bool truncate) {
   return At(fmt::format("prompt '{}'", prompt.id), [&] {
     const ModelInfo& info = model.info();
-    std::vector<Token> tokens = prompt.tokens ? *prompt.tokens : model.tokenizer().Encode(prompt.text);
+    std::vector<Token> tokens =
+        prompt.tokens ? *prompt.tokens : model.tokenizer().Encode(prompt.text);
     if (tokens.empty()) {
       if (info.end_tokens.empty()) Refuse("it is empty, and the model has no end-of-text token");
       tokens = {info.end_tokens[0]};
@@ -32,9 +34,10 @@ std::vector<Token> FitPrompt(const ModelSource& model, const Prompt& prompt, siz
     }
     if (const size_t room = info.context - new_tokens; tokens.size() > room) {
       if (!truncate) {
-        Refuse("its {} tokens and {} new ones exceed the model's context of {}; ask for fewer, or "
-               "set `truncate: left` to drop its start",
-               tokens.size(), new_tokens, info.context);
+        Refuse(
+            "its {} tokens and {} new ones exceed the model's context of {}; ask for fewer, or "
+            "set `truncate: left` to drop its start",
+            tokens.size(), new_tokens, info.context);
       }
       tokens.erase(tokens.begin(), tokens.end() - static_cast<ptrdiff_t>(room));
     }

@@ -1,6 +1,6 @@
 // The public functions of decodelab.h that load a model or run an experiment.
-#include "decodelab/decodelab.h"
 #include "decodelab/decode/engine.h"
+#include "decodelab/decodelab.h"
 #include "decodelab/run/inputs.h"
 #include "decodelab/run/run.h"
 #include "decodelab/run/scoring.h"
@@ -17,7 +17,8 @@ struct LanguageModel::State {
 LanguageModel::LanguageModel(const std::string& name, const Resources& resources, Registry registry,
                              const std::string& tokenizer) {
   const Resources resolved = ResolveResources(resources);
-  state_ = std::make_shared<const State>(std::move(registry), resolved, OpenModel(name, tokenizer, resolved));
+  state_ = std::make_shared<const State>(std::move(registry), resolved,
+                                         OpenModel(name, tokenizer, resolved));
 }
 
 std::vector<Token> LanguageModel::Tokenize(std::string_view text) const {
@@ -40,35 +41,44 @@ std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Setti
   }
   const Settings cell = NormalizeCell(settings, keys);
   const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
-  if (strategy.needs_reference) Refuse("the strategy {} needs a reference; use Score", strategy.name);
+  if (strategy.needs_reference)
+    Refuse("the strategy {} needs a reference; use Score", strategy.name);
   Recipe recipe(strategy, registry.transforms(), cell, model->info());
   recipe.stop_predicate = stop;
 
-  const std::vector<Token> tokens = FitPrompt(*source, {"1", std::string(prompt)}, recipe.max_new_tokens,
-                                              cell.Get(option::kTruncate) == "left");
+  const std::vector<Token> tokens =
+      FitPrompt(*source, {"1", std::string(prompt)}, recipe.max_new_tokens,
+                cell.Get(option::kTruncate) == "left");
   std::vector<Sample> samples;
-  const SetOrder order{&recipe, tokens.size(), SetNoise(cell.Get(option::kSeed), tokens, 0, 0), {},
+  const SetOrder order{&recipe,
+                       tokens.size(),
+                       SetNoise(cell.Get(option::kSeed), tokens, 0, 0),
+                       {},
                        [&](SetResult set) { samples = std::move(set.samples); }};
   std::optional job = Job{tokens, {order}};
-  const Budget budget = DivideMemory(model->info(), resources, tokens.size() + recipe.Nodes(recipe.fewest_lanes()));
+  const Budget budget =
+      DivideMemory(model->info(), resources, tokens.size() + recipe.Nodes(recipe.fewest_lanes()));
   Engine{*model, source->tokenizer().pieces(), budget, resources.threads, resources.kv_cache}.Run(
       [&] { return std::exchange(job, std::nullopt); });
   return samples;
 }
 
-std::vector<Sample> LanguageModel::Score(std::string_view prompt, const Strings& continuations) const {
+std::vector<Sample> LanguageModel::Score(std::string_view prompt,
+                                         const Strings& continuations) const {
   const ModelSource& source = *state_->source;
   std::vector<ScoreRequest> requests;
   for (const std::string& continuation : continuations) {
     std::vector<Token> tokens = EncodeFor(source, continuation);
-    requests.push_back({FitPrompt(source, {"1", std::string(prompt)}, tokens.size(), false), tokens});
+    requests.push_back(
+        {FitPrompt(source, {"1", std::string(prompt)}, tokens.size(), false), tokens});
   }
   return ScoreAll(source, *state_->model, state_->resources, requests);
 }
 
 fs::path RunExperiment(const fs::path& file, const RunOptions& options, const Registry& registry) {
   const Keys keys(registry);
-  const RunRequest request{file, options.overrides, options.out, {}, options.resources, options.report};
+  const RunRequest request{file, options.overrides, options.out,
+                           {},   options.resources, options.report};
   const Prepared prepared(request, keys);
   Run(prepared, request, keys);
   return prepared.folder.path();

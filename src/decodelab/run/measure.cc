@@ -71,7 +71,8 @@ void Measurer::Accumulate(const SavedSet& set, const SetValues& values) {
   for (size_t e = 0; e < values.estimates.size(); ++e) {
     const Estimate& estimate = values.estimates[e];
     if (e == estimate_moments_.size()) {
-      estimate_moments_.emplace_back(CsvField(estimate.quantity) + ',' + estimate.estimator, Moments());
+      estimate_moments_.emplace_back(CsvField(estimate.quantity) + ',' + estimate.estimator,
+                                     Moments());
     }
     estimate_moments_[e].second.Add(estimate.value);
     if (!per_repeat_) continue;

@@ -17,8 +17,8 @@ namespace decodelab {
 
 // A cell's metrics on each of its units: its prompts or, if it has only one, its repeats.
 struct CellValues {
-  std::vector<int64_t> units;               // Equal across cells for the same prompt or repeat.
-  std::vector<std::vector<double>> values;  // [metric][unit]; NaN where undefined.
+  std::vector<int64_t> units;                // Equal across cells for the same prompt or repeat.
+  std::vector<std::vector<double>> values;   // [metric][unit]; NaN where undefined.
   std::vector<std::optional<double>> whole;  // As CellMetrics().
   size_t prompts = 0;
   size_t short_sets = 0;  // With fewer sequences than were asked for.

@@ -21,17 +21,20 @@ void WarnOfTrailingSpaces(const Experiment& experiment) {
     }
   }
   if (ids.empty()) return;
-  Warn(fmt::format("prompt '{}'{} ends in a space. It is kept, but GPT-2 joins a space to the word "
-                   "after it, so this changes the tokens",
-                   ids[0], ids.size() > 1 ? fmt::format(" (and {} more)", ids.size() - 1) : ""));
+  Warn(
+      fmt::format("prompt '{}'{} ends in a space. It is kept, but GPT-2 joins a space to the word "
+                  "after it, so this changes the tokens",
+                  ids[0], ids.size() > 1 ? fmt::format(" (and {} more)", ids.size() - 1) : ""));
 }
 
 void CheckReferences(const Input& input, const ModelSource& model, const Strategy& strategy) {
   for (const InputPrompt& each : input.prompts) {
     if (each.prompt.references.empty()) {
-      Refuse("prompt '{}' has no `reference`, which the strategy {} needs", each.prompt.id, strategy.name);
+      Refuse("prompt '{}' has no `reference`, which the strategy {} needs", each.prompt.id,
+             strategy.name);
     }
-    At("the reference of prompt " + each.prompt.id, [&] { return EncodeFor(model, each.prompt.references[0]); });
+    At("the reference of prompt " + each.prompt.id,
+       [&] { return EncodeFor(model, each.prompt.references[0]); });
   }
 }
 
@@ -51,13 +54,15 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
 
     const size_t input = InputFor(cell, experiment.table.cells[c], model);
     cells_of_[input].push_back(c);
-    layout.inputs[input].scored |= std::ranges::count(cell.Get(option::kRecord), "prompt_logprobs") > 0;
+    layout.inputs[input].scored |=
+        std::ranges::count(cell.Get(option::kRecord), "prompt_logprobs") > 0;
     if (strategy.needs_reference && with_references.insert(input).second) {
       CheckReferences(layout.inputs[input], *models[model], strategy);
     }
     layout.cells.plans.push_back({input, static_cast<size_t>(cell.Get(option::kRepeats)),
-                                  EstimatorsFor(strategy, cell), static_cast<int64_t>(info.vocabulary),
-                                  strategy.needs_reference, strategy.stops_early && strategy.stops_early(cell)});
+                                  EstimatorsFor(strategy, cell),
+                                  static_cast<int64_t>(info.vocabulary), strategy.needs_reference,
+                                  strategy.stops_early && strategy.stops_early(cell)});
   }
   PlanMemory();
 }
@@ -68,7 +73,9 @@ size_t Plan::ModelFor(const Settings& cell) {
   if (index == models.size()) {
     models.push_back(OpenModel(name.first, name.second, resources));
     model_names_.push_back(name);
-    layout.models.push_back({name.first, models[index]->revision(), "", models[index]->tokenizer().hash(), models[index]->tokenizer().pieces()});
+    layout.models.push_back({name.first, models[index]->revision(), "",
+                             models[index]->tokenizer().hash(),
+                             models[index]->tokenizer().pieces()});
   }
   return index;
 }
@@ -91,7 +98,8 @@ size_t Plan::InputFor(const Settings& cell, const CellView& view, size_t model) 
       return each.tokens.size() + new_tokens <= source.info().context;
     });
   };
-  if (const auto it = input_names_.find(mark.values()); it != input_names_.end() && fits(it->second)) {
+  if (const auto it = input_names_.find(mark.values());
+      it != input_names_.end() && fits(it->second)) {
     return it->second;
   }
   const Settings whole = mark;
@@ -101,14 +109,17 @@ size_t Plan::InputFor(const Settings& cell, const CellView& view, size_t model) 
   Input input{model, {}, false, std::vector<InputPrompt>(prompts.size())};
   bool cut = false;
   for (size_t p = 0; p < prompts.size(); ++p) {
-    InputPrompt& each = input.prompts[p] = {prompts[p], FitPrompt(source, prompts[p], new_tokens, truncate)};
+    InputPrompt& each =
+        input.prompts[p] = {prompts[p], FitPrompt(source, prompts[p], new_tokens, truncate)};
     if (prompts[p].tokens && prompts[p].text.empty()) {
-      each.prompt.text = RepairUtf8(At("prompt " + prompts[p].id, [&] { return source.tokenizer().Decode(each.tokens); }));
+      each.prompt.text = RepairUtf8(
+          At("prompt " + prompts[p].id, [&] { return source.tokenizer().Decode(each.tokens); }));
     }
     if (truncate && each.tokens.size() + new_tokens == source.info().context) cut = true;
   }
   std::map<Hash128, size_t> seen;
-  for (InputPrompt& each : input.prompts) each.occurrence = seen[Hasher().Field(each.tokens).Short()]++;
+  for (InputPrompt& each : input.prompts)
+    each.occurrence = seen[Hasher().Field(each.tokens).Short()]++;
 
   input.mark = cut ? mark : whole;
   input_names_[input.mark.values()] = layout.inputs.size();
@@ -126,19 +137,23 @@ void Plan::PlanMemory() {
     for (const InputPrompt& each : input.prompts) {
       longest = std::max(longest, each.tokens.size());
       // The experiment, its saved copy and the layout each hold the text.
-      held += 1024 + 4 * (each.tokens.size() + each.prompt.text.size() + each.prompt.other_fields.size());
+      held += 1024 +
+              4 * (each.tokens.size() + each.prompt.text.size() + each.prompt.other_fields.size());
     }
     size_t most = input.scored ? longest : 0;
-    for (const size_t c : cells_of_[i]) most = std::max(most, recipes[c].Nodes(recipes[c].fewest_lanes()));
+    for (const size_t c : cells_of_[i])
+      most = std::max(most, recipes[c].Nodes(recipes[c].fewest_lanes()));
     nodes[input.model] = std::max(nodes[input.model], longest + most);
   }
   for (size_t m = 0; m < models.size(); ++m) {
-    budgets.push_back(DivideMemory(models[m]->info(), resources, nodes[m], static_cast<int64_t>(held)));
+    budgets.push_back(
+        DivideMemory(models[m]->info(), resources, nodes[m], static_cast<int64_t>(held)));
   }
 }
 
 void Plan::Fingerprint() {
-  for (size_t m = 0; m < models.size(); ++m) layout.models[m].weights_hash = models[m]->HashWeights();
+  for (size_t m = 0; m < models.size(); ++m)
+    layout.models[m].weights_hash = models[m]->HashWeights();
   std::string executable;  // Stands for the code of outside strategies and transforms.
   for (size_t c = 0; c < recipes.size(); ++c) {
     const Strategy& strategy = recipes[c].strategy;
@@ -156,10 +171,11 @@ void Plan::Fingerprint() {
     Hasher hasher;
     hasher.Field(model.weights_hash).Field(model.tokenizer_hash).Number(strategy.revision);
     for (const auto& [name, value] : effective.values()) hasher.Field(name).Field(ShowValue(value));
-    const bool outside = !registry_.IsBuiltin(strategy.name) ||
-                         std::ranges::any_of(registry_.transforms(), [&](const Transform& t) {
-                           return effective.Has(t.setting.name) && !registry_.IsBuiltin(t.setting.name);
-                         });
+    const bool outside =
+        !registry_.IsBuiltin(strategy.name) ||
+        std::ranges::any_of(registry_.transforms(), [&](const Transform& t) {
+          return effective.Has(t.setting.name) && !registry_.IsBuiltin(t.setting.name);
+        });
     if (outside && executable.empty()) executable = Hasher().File("/proc/self/exe").Hex();
     layout.cells.plans[c].fingerprint = hasher.Field(outside ? executable : "").Hex();
   }
@@ -177,7 +193,8 @@ void Plan::ForEachSet(size_t input, size_t prompt, size_t first_repeat, size_t l
 
 size_t Plan::MostRepeats(size_t input) const {
   size_t most = 0;
-  for (const size_t cell : cells_of_[input]) most = std::max(most, layout.cells.plans[cell].repeats);
+  for (const size_t cell : cells_of_[input])
+    most = std::max(most, layout.cells.plans[cell].repeats);
   return most;
 }
 

@@ -16,8 +16,9 @@ namespace {
 
 // Sets of different origins agree only to rounding.
 std::string Origin(const ModelSource& model, const Resources& resources) {
-  return fmt::format("decodelab {} ({:.10}), {}{} on {}, {}, {}", Version(), Commit(), model.backend(),
-                     resources.kv_cache ? "" : " without a cache", resources.device, CpuName(), VectorTarget());
+  return fmt::format("decodelab {} ({:.10}), {}{} on {}, {}, {}", Version(), Commit(),
+                     model.backend(), resources.kv_cache ? "" : " without a cache",
+                     resources.device, CpuName(), VectorTarget());
 }
 
 Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& done, double seconds) {
@@ -27,7 +28,9 @@ Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& don
           {"file", request.file.string()},
           {"overrides", request.overrides},
           {"experiment", fmt::format("{:.32}", Hasher().Bytes(plan.experiment.saved_yaml).Hex())},
-          {"shard", request.shard ? Json(fmt::format("{}/{}", request.shard->index, request.shard->count)) : Json()},
+          {"shard", request.shard
+                        ? Json(fmt::format("{}/{}", request.shard->index, request.shard->count))
+                        : Json()},
           {"version", Version()},
           {"commit", Commit()},
           {"device", resources.device},
@@ -100,7 +103,9 @@ std::string Run(const Prepared& prepared, const RunRequest& request, const Keys&
   const Stopwatch clock;
   WorkDone done;
   bool started = false;
-  const auto record = [&] { folder.RecordInvocation(Invocation(plan, request, done, clock.seconds())); };
+  const auto record = [&] {
+    folder.RecordInvocation(Invocation(plan, request, done, clock.seconds()));
+  };
   try {
     Decode(prepared, request, done, started);
   } catch (const Interrupted&) {
@@ -114,16 +119,18 @@ std::string Run(const Prepared& prepared, const RunRequest& request, const Keys&
   malloc_trim(0);
   record();
   if (request.shard) {
-    return fmt::format("Shard {}/{} is done, with {} model rows. When all are: decodelab analyze {}\n",
-                       request.shard->index, request.shard->count, done.model_rows,
-                       Printable(ShellQuote(folder.path().string())));
+    return fmt::format(
+        "Shard {}/{} is done, with {} model rows. When all are: decodelab analyze {}\n",
+        request.shard->index, request.shard->count, done.model_rows,
+        Printable(ShellQuote(folder.path().string())));
   }
 
   const FileLock lock = folder.Lock();
   Claim(folder, plan);  // Again, as another process may have been here meanwhile.
   const AnalyzeRequest analyze{keys, plan.resources, request.report};
   const bool complete = WriteSamples(folder, plan.layout, plan.resources.threads);
-  const std::string text = AnalyzeSamples(folder, plan.layout.cells, plan.experiment.analysis, analyze);
+  const std::string text =
+      AnalyzeSamples(folder, plan.layout.cells, plan.experiment.analysis, analyze);
   folder.WriteManifest(plan.layout, complete);
   return text + Report(folder, plan.experiment.analysis, analyze);
 }

@@ -17,11 +17,12 @@ const Recipe& ScoringRecipes::ForLength(size_t length) {
   settings.Set(option::kMaxNewTokens, static_cast<int64_t>(length))
       .Set(option::kStopAtEos, false)
       .Set(option::kRecord, {"rank"});
-  return recipes_.try_emplace(length, kFollow, std::span<const Transform>(), settings, model_).first->second;
+  return recipes_.try_emplace(length, kFollow, std::span<const Transform>(), settings, model_)
+      .first->second;
 }
 
-std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model, const Resources& resources,
-                             std::span<const ScoreRequest> requests) {
+std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model,
+                             const Resources& resources, std::span<const ScoreRequest> requests) {
   ScoringRecipes recipes(model.info());
   std::vector<Sample> scored(requests.size());
   std::map<std::vector<Token>, std::vector<SetOrder>> by_prompt;
@@ -33,8 +34,9 @@ std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model, cons
     std::vector<SetOrder>& sets = by_prompt[prompt];
     effort += Effort(recipe) + static_cast<double>(sets.empty() ? prompt.size() : 0);
     nodes = std::max(nodes, prompt.size() + recipe.Nodes(1));
-    sets.push_back({&recipe, prompt.size(), {}, continuation,
-                    [&scored, i](SetResult set) { scored[i] = std::move(set.samples[0]); }});
+    sets.push_back({&recipe, prompt.size(), {}, continuation, [&scored, i](SetResult set) {
+                      scored[i] = std::move(set.samples[0]);
+                    }});
   }
   Progress progress("scoring", "tokens", effort, resources.quiet);
   const Engine engine{model,
@@ -51,15 +53,16 @@ std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model, cons
   return scored;
 }
 
-std::vector<ScoreRequest> SlidingWindows(std::span<const Token> tokens, size_t context, size_t stride,
-                                         size_t first_window, size_t count) {
+std::vector<ScoreRequest> SlidingWindows(std::span<const Token> tokens, size_t context,
+                                         size_t stride, size_t first_window, size_t count) {
   std::vector<ScoreRequest> windows;
   for (size_t w = first_window; w < first_window + count; ++w) {
     const size_t begin = w * stride;
     const size_t target = w == 0 ? 1 : begin - stride + context + 1;
     if (target >= tokens.size()) break;
     const auto prompt = tokens.subspan(begin, target - begin);
-    const auto scored = tokens.subspan(target, std::min(tokens.size(), begin + context + 1) - target);
+    const auto scored =
+        tokens.subspan(target, std::min(tokens.size(), begin + context + 1) - target);
     windows.push_back({{prompt.begin(), prompt.end()}, {scored.begin(), scored.end()}});
   }
   return windows;

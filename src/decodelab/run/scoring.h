@@ -28,12 +28,12 @@ struct ScoreRequest {
 };
 
 // One sample for each request, in order. Equal prompts share a tree.
-std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model, const Resources& resources,
-                             std::span<const ScoreRequest> requests);
+std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model,
+                             const Resources& resources, std::span<const ScoreRequest> requests);
 
 // Windows of the model's context, `stride` apart, that score each token but the first once. A
 // window's last position scores the token after it.
-std::vector<ScoreRequest> SlidingWindows(std::span<const Token> tokens, size_t context, size_t stride,
-                                         size_t first_window, size_t count);
+std::vector<ScoreRequest> SlidingWindows(std::span<const Token> tokens, size_t context,
+                                         size_t stride, size_t first_window, size_t count);
 
 }  // namespace decodelab

@@ -9,7 +9,8 @@
 
 namespace decodelab {
 
-TableBench::Outcome TableBench::Run(const std::vector<Settings>& cells, size_t repeats, How how) const {
+TableBench::Outcome TableBench::Run(const std::vector<Settings>& cells, size_t repeats,
+                                    How how) const {
   const Registry& registry = keys_.registry();
   std::deque<Recipe> recipes;
   for (const Settings& given : cells) {
@@ -23,8 +24,9 @@ TableBench::Outcome TableBench::Run(const std::vector<Settings>& cells, size_t r
   for (size_t repeat = 0; repeat < repeats; ++repeat) {
     for (size_t c = 0; c < cells.size(); ++c) {
       SetResult* into = &outcome.sets[c][repeat];
-      job->sets.push_back({&recipes[c], prompt.size(), SetNoise(cells[c].Get(option::kSeed), prompt, 0, repeat),
-                           reference, [into](SetResult set) { *into = std::move(set); }});
+      job->sets.push_back({&recipes[c], prompt.size(),
+                           SetNoise(cells[c].Get(option::kSeed), prompt, 0, repeat), reference,
+                           [into](SetResult set) { *into = std::move(set); }});
     }
   }
   const Strings pieces = model_.Pieces();
@@ -34,7 +36,8 @@ TableBench::Outcome TableBench::Run(const std::vector<Settings>& cells, size_t r
   return outcome;
 }
 
-std::vector<double> TableBench::Rescore(std::span<const Token> tokens, const Settings& settings) const {
+std::vector<double> TableBench::Rescore(std::span<const Token> tokens,
+                                        const Settings& settings) const {
   const TransformChain chain(keys_.registry().transforms(), settings);
   std::vector<Token> history = prompt;
   std::vector<double> logprobs;
@@ -69,7 +72,8 @@ double GoodnessOfFit(std::span<const std::pair<size_t, double>> outcomes) {
   bins.back() = {bins.back().first + pool.first, bins.back().second + pool.second};
   if (bins.size() < 2) return 1;
   double statistic = 0;
-  for (const auto& [observed, expected] : bins) statistic += (observed - expected) * (observed - expected) / expected;
+  for (const auto& [observed, expected] : bins)
+    statistic += (observed - expected) * (observed - expected) / expected;
   return cdf(complement(boost::math::chi_squared(static_cast<double>(bins.size() - 1)), statistic));
 }
 

@@ -23,7 +23,8 @@ class TableBench {
     WorkDone work;
   };
 
-  TableBench(const Registry& registry, TableModel model) : keys_(registry), model_(std::move(model)) {}
+  TableBench(const Registry& registry, TableModel model)
+      : keys_(registry), model_(std::move(model)) {}
 
   // Runs the cells together on one prompt.
   [[nodiscard]] Outcome Run(const std::vector<Settings>& cells, size_t repeats, How how) const;
@@ -32,7 +33,8 @@ class TableBench {
   }
 
   // The log-probability of each token, after the transforms that `settings` has on.
-  [[nodiscard]] std::vector<double> Rescore(std::span<const Token> tokens, const Settings& settings = {}) const;
+  [[nodiscard]] std::vector<double> Rescore(std::span<const Token> tokens,
+                                            const Settings& settings = {}) const;
   [[nodiscard]] const TableModel& model() const { return model_; }
 
   std::vector<Token> prompt{1, 0};

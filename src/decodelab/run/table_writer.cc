@@ -13,7 +13,8 @@ std::string CsvNumber(double number) {
   return std::isnan(number) ? "" : fmt::format("{}", number + 0.0);
 }
 
-TableWriter::TableWriter(const fs::path& path, const CellTable& table, std::string_view other_columns)
+TableWriter::TableWriter(const fs::path& path, const CellTable& table,
+                         std::string_view other_columns)
     : file_(path), table_(table) {
   file_.Write("cell,");
   for (const std::string& name : table.columns) file_.Write(name + ',');

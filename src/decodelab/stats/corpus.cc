@@ -11,7 +11,10 @@ namespace decodelab {
 const std::vector<Metric>& CellMetrics() {
   static const std::vector<Metric> kMetrics{
       {"corpus_self_bleu", "Self-BLEU across prompts, on each one's first sequence.", {}, {0, 1}},
-      {"zipf", "Minus the slope of log count on log rank, over a cell's commonest units.", {}, {0}}};
+      {"zipf",
+       "Minus the slope of log count on log rank, over a cell's commonest units.",
+       {},
+       {0}}};
   return kMetrics;
 }
 

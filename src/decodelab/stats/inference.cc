@@ -97,7 +97,8 @@ double SignFlipTest(std::span<const double> differences, size_t flips, uint64_t 
       for (size_t j = 0; j < 8; ++j) sums[b + j] += table[bits >> 8 * j & 0xFF];
     }
   }
-  const double bar = std::abs(observed) - 1e-12 * scale;  // Equal sums must count, despite rounding.
+  const double bar =
+      std::abs(observed) - 1e-12 * scale;  // Equal sums must count, despite rounding.
   const auto extreme = std::ranges::count_if(std::span(sums).first(flips),
                                              [&](double sum) { return std::abs(sum) >= bar; });
   return static_cast<double>(1 + extreme) / static_cast<double>(flips + 1);

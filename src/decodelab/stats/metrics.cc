@@ -176,7 +176,8 @@ std::vector<Metric> BuiltinMetrics() {
   std::vector<Metric> metrics{
       {"unique_sequences", "Distinct token sequences.", UniqueSequences, {1}},
       {"unique_texts", "Distinct texts.", UniqueTexts, {1}},
-      {"duplicate_rate", "The share of sequences that repeat an earlier one.", DuplicateRate, kShare},
+      {"duplicate_rate", "The share of sequences that repeat an earlier one.", DuplicateRate,
+       kShare},
       {"mass_covered", "The sampler's probability of the distinct sequences.", MassCovered, kShare,
        kNeedsModel},
       {"model_logprob", "Mean log-probability under the untouched model.",
@@ -197,32 +198,45 @@ std::vector<Metric> BuiltinMetrics() {
       {"eos_rate", "The share of sequences that ended at end-of-text.",
        MeanOf([](const Sample& s) { return s.finish == Finish::kEos; }), kShare, kNeedsModel}};
   for (size_t n = 1; n <= 4; ++n) {
-    metrics.push_back(
-        {fmt::format("distinct_{}", n), fmt::format("Distinct {}-grams over all, across the set.", n),
-         [n](const SampleSet& set) { return Ratio(set.ngrams[n - 1].distinct, set.ngrams[n - 1].total); },
-         kShare});
+    metrics.push_back({fmt::format("distinct_{}", n),
+                       fmt::format("Distinct {}-grams over all, across the set.", n),
+                       [n](const SampleSet& set) {
+                         return Ratio(set.ngrams[n - 1].distinct, set.ngrams[n - 1].total);
+                       },
+                       kShare});
   }
   metrics.insert(
       metrics.end(),
       {{"ngram_diversity", "The mean of distinct_1 to distinct_4.", NgramDiversity, kShare},
-       {"expectation_adjusted_distinct", "Distinct tokens over those that uniform draws would give.",
-        ExpectationAdjustedDistinct, {0}},
+       {"expectation_adjusted_distinct",
+        "Distinct tokens over those that uniform draws would give.",
+        ExpectationAdjustedDistinct,
+        {0}},
        {"self_bleu", "Mean BLEU-4 of each sequence against the others; lower is more diverse.",
         [](const SampleSet& set) { return SelfBleu(set.ngrams); }, kShare},
-       {"vendi", "The effective number of unlike sequences.",
-        [](const SampleSet& set) { return Vendi(set.ngrams); }, {1}}});
+       {"vendi",
+        "The effective number of unlike sequences.",
+        [](const SampleSet& set) { return Vendi(set.ngrams); },
+        {1}}});
   for (size_t n = 2; n <= 4; ++n) {
     metrics.push_back({fmt::format("rep_{}", n),
                        fmt::format("The share of {}-grams repeated within their own sequence.", n),
-                       [n](const SampleSet& set) { return Repetition(set.ngrams[n - 1]); }, kShare});
+                       [n](const SampleSet& set) { return Repetition(set.ngrams[n - 1]); },
+                       kShare});
   }
   metrics.insert(
       metrics.end(),
       {{"loop_rate", "The share of sequences that end in three copies of a phrase.",
         MeanOf(EndsInLoop), kShare},
-       {"compression_ratio", "Bytes of the joined texts over bytes after gzip.", CompressionRatio, {0}},
-       {"model_rows", "Generated prefixes that this set alone would expand: its cost.",
-        [](const SampleSet& set) { return static_cast<double>(set.model_rows); }, {0}, kNeedsModel},
+       {"compression_ratio",
+        "Bytes of the joined texts over bytes after gzip.",
+        CompressionRatio,
+        {0}},
+       {"model_rows",
+        "Generated prefixes that this set alone would expand: its cost.",
+        [](const SampleSet& set) { return static_cast<double>(set.model_rows); },
+        {0},
+        kNeedsModel},
        {"hit_rate", "Whether any text starts with a reference (pass@k).", HitRate, kShare},
        {"bleu_mean", "Mean sentence BLEU against the references.", OverBleu(Average), kShare},
        {"bleu_best", "The highest such BLEU in the set.", OverBleu(std::ranges::max), kShare},

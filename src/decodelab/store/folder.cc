@@ -8,8 +8,10 @@
 namespace decodelab {
 
 ResultsFolder::ResultsFolder(fs::path path) : path_(std::move(path)) {
-  for (fs::path above = fs::absolute(path_); !fs::is_directory(above); above = above.parent_path()) {
-    if (fs::exists(above)) Refuse("{} is a file, so results cannot go in {}", above.string(), path_.string());
+  for (fs::path above = fs::absolute(path_); !fs::is_directory(above);
+       above = above.parent_path()) {
+    if (fs::exists(above))
+      Refuse("{} is a file, so results cannot go in {}", above.string(), path_.string());
   }
   if (!fs::exists(path_)) return;
   // Another process may be making the folder just now, so the marks are looked for afterwards.
@@ -29,7 +31,8 @@ ResultsFolder::ResultsFolder(fs::path path) : path_(std::move(path)) {
 }
 
 fs::path ResultsFolder::LayoutOf(const std::string& saved_yaml) const {
-  return path_ / "store" / "layouts" / fmt::format("{:.32}.jsonl", Hasher().Bytes(saved_yaml).Hex());
+  return path_ / "store" / "layouts" /
+         fmt::format("{:.32}.jsonl", Hasher().Bytes(saved_yaml).Hex());
 }
 
 FileLock ResultsFolder::Lock() const {
@@ -43,14 +46,17 @@ FileLock ResultsFolder::Lock() const {
 }
 
 void ResultsFolder::CopyTo(const ResultsFolder& other) const {
-  if (!fs::exists(*this / "experiment.yaml")) Refuse("{} holds no results of `run`", path_.string());
+  if (!fs::exists(*this / "experiment.yaml"))
+    Refuse("{} holds no results of `run`", path_.string());
   const FileLock lock = other.Lock();
   other.RemoveSamples();
   if (fs::exists(*this / "store")) {
-    fs::copy(*this / "store", other / "store", fs::copy_options::recursive | fs::copy_options::skip_existing);
+    fs::copy(*this / "store", other / "store",
+             fs::copy_options::recursive | fs::copy_options::skip_existing);
   }
   for (const char* name : {"experiment.yaml", "manifest.json", "prompts.jsonl", "samples.jsonl"}) {
-    if (fs::exists(*this / name)) fs::copy(*this / name, other / name, fs::copy_options::overwrite_existing);
+    if (fs::exists(*this / name))
+      fs::copy(*this / name, other / name, fs::copy_options::overwrite_existing);
   }
 }
 
@@ -75,7 +81,8 @@ void ResultsFolder::RemoveSamples() const {
   fs::remove(*this / "samples.jsonl");
   fs::remove(*this / "prompts.jsonl");
   for (const auto& entry : fs::directory_iterator(path_)) {
-    if (IsUnfinishedFile(entry.path())) fs::remove(entry.path());  // From a process that was killed.
+    if (IsUnfinishedFile(entry.path()))
+      fs::remove(entry.path());  // From a process that was killed.
   }
 }
 
@@ -111,10 +118,14 @@ void ResultsFolder::WriteManifest(const Layout& layout, bool complete) const {
     Json invocation = Json::parse(ReadFile(file), nullptr, false);
     if (invocation.is_object()) invocations.push_back(std::move(invocation));
   }
-  Json manifest{{"program", "decodelab"},      {"format_version", kFormatVersion},
-                {"complete", complete},        {"version", Version()},
-                {"commit", Commit()},          {"libraries", LibraryVersions()},
-                {"models", layout.ModelsToJson()}, {"prompts_hash", layout.HashPrompts()}};
+  Json manifest{{"program", "decodelab"},
+                {"format_version", kFormatVersion},
+                {"complete", complete},
+                {"version", Version()},
+                {"commit", Commit()},
+                {"libraries", LibraryVersions()},
+                {"models", layout.ModelsToJson()},
+                {"prompts_hash", layout.HashPrompts()}};
   for (const char* key : {"device", "backend", "cpu", "threads", "work"}) {
     manifest[key] = invocations.empty() ? Json() : invocations.back().value(key, Json());
   }

@@ -20,7 +20,7 @@ Json CellsToJson(const Cells& cells) {
                              {"vocabulary", plan.vocabulary},
                              {"uses_reference", plan.uses_reference},
                              {"stops_early", plan.stops_early},
-{"fingerprint", plan.fingerprint}});
+                             {"fingerprint", plan.fingerprint}});
   }
   return json;
 }
@@ -29,9 +29,11 @@ Cells CellsFromJson(const Json& json) {
   Cells cells;
   json.at("columns").get_to(cells.table.columns);
   for (const Json& cell : json.at("cells")) {
-    cells.table.cells.push_back({cell.at("cell"), SettingsFromJson(cell.at("settings")), cell.at("idle")});
+    cells.table.cells.push_back(
+        {cell.at("cell"), SettingsFromJson(cell.at("settings")), cell.at("idle")});
     cells.plans.push_back({cell.at("input"), cell.at("repeats"), cell.at("estimators"),
-                           cell.at("vocabulary"), cell.at("uses_reference"), cell.at("stops_early"), cell.at("fingerprint")});
+                           cell.at("vocabulary"), cell.at("uses_reference"), cell.at("stops_early"),
+                           cell.at("fingerprint")});
   }
   return cells;
 }
@@ -114,7 +116,8 @@ Layout Layout::Load(const fs::path& path) {
     ReadingJson(place, [&] {
       if (number > 1) {
         const Prompt prompt = ToPrompt({json.at("record"), place}, 0, "");
-        layout.inputs.at(json.at("input")).prompts.push_back({prompt, json.at("tokens"), json.at("occurrence")});
+        layout.inputs.at(json.at("input"))
+            .prompts.push_back({prompt, json.at("tokens"), json.at("occurrence")});
         return;
       }
       layout.cells = CellsFromJson(json);
@@ -123,7 +126,8 @@ Layout Layout::Load(const fs::path& path) {
                                  model.at("tokenizer_hash")});
       }
       for (const Json& input : json.at("inputs")) {
-        layout.inputs.push_back({input.at("model"), SettingsFromJson(input.at("mark")), input.at("scored"), {}});
+        layout.inputs.push_back(
+            {input.at("model"), SettingsFromJson(input.at("mark")), input.at("scored"), {}});
       }
     });
   });

@@ -48,9 +48,10 @@ Sample SampleFromJson(const Json& record, bool per_token) {
     if (key == "token_top_logprobs") {
       sample.token_top_logprobs = values.get<std::vector<TopLogprobs>>();
     } else if (key.starts_with("token_")) {
-      std::vector<double>& into = key == "token_model_logprobs"     ? sample.token_model_logprobs
-                                  : key == "token_sampler_logprobs" ? sample.token_sampler_logprobs
-                                                                    : sample.token_records[key.substr(6)];
+      std::vector<double>& into = key == "token_model_logprobs" ? sample.token_model_logprobs
+                                  : key == "token_sampler_logprobs"
+                                      ? sample.token_sampler_logprobs
+                                      : sample.token_records[key.substr(6)];
       for (const Json& value : values) into.push_back(Logprob(value));
     }
   }

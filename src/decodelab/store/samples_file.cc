@@ -22,10 +22,12 @@ size_t WritePrompts(const fs::path& path, const Layout& layout, const StoreReade
   size_t missing = 0;
   const auto describe = [&](size_t i, size_t p) {
     const InputPrompt& each = layout.inputs[i].prompts[p];
-    Json record{{"prompt_id", each.prompt.id}, {"prompt", each.prompt.text}, {"tokens", each.tokens}};
+    Json record{
+        {"prompt_id", each.prompt.id}, {"prompt", each.prompt.text}, {"tokens", each.tokens}};
     const Json other = Json::parse(each.prompt.other_fields);
     for (const auto& [key, value] : other.items()) {
-      const bool taken = record.contains(key) || std::ranges::count(layout.cells.table.columns, key) > 0;
+      const bool taken =
+          record.contains(key) || std::ranges::count(layout.cells.table.columns, key) > 0;
       record[taken ? "record_" + key : key] = value;
     }
     if (!layout.inputs[i].scored) return record;
@@ -78,7 +80,8 @@ bool WriteSamples(const ResultsFolder& folder, const Layout& layout, int threads
     std::vector<std::optional<std::string>> lines(batch.size());
     ParallelFor(threads, batch.size(), [&](size_t i) {
       const auto& [id, cell] = batch[i];
-      if (const auto set = store.Read(layout.Key(id))) lines[i] = SampleLines(layout.RecordStart(id, cell), *set);
+      if (const auto set = store.Read(layout.Key(id)))
+        lines[i] = SampleLines(layout.RecordStart(id, cell), *set);
     });
     for (size_t i = 0; i < batch.size(); ++i) {
       file.Write(lines[i].value_or(""));
@@ -113,10 +116,11 @@ bool WriteSamples(const ResultsFolder& folder, const Layout& layout, int threads
     for (const auto& [p, input] : lacking) {
       if (ids.size() < 12) ids.push_back(layout.inputs[input].prompts[p].prompt.id);
     }
-    Warn(fmt::format("{} of {} are missing, for {} ({}{}); run the experiment, or its unfinished "
-                     "shards, again",
-                     missing, Count(total, "set"), Count(lacking.size(), "prompt"), fmt::join(ids, ", "),
-                     ids.size() < lacking.size() ? ", ..." : ""));
+    Warn(
+        fmt::format("{} of {} are missing, for {} ({}{}); run the experiment, or its unfinished "
+                    "shards, again",
+                    missing, Count(total, "set"), Count(lacking.size(), "prompt"),
+                    fmt::join(ids, ", "), ids.size() < lacking.size() ? ", ..." : ""));
   }
   return missing == 0;
 }
@@ -136,18 +140,21 @@ void ReadSamples(const fs::path& path, const CellTable& table, int threads,
       const auto cell = cells.find(json.at("cell"));
       if (cell == cells.end()) Refuse("{}: manifest.json has no such cell", place);
       SavedSet set{cell->second, json.at("prompt_id"), json.at("repeat")};
-      set.result = {{At(place, [&] { return SampleFromJson(json, false); })}, json.value("model_rows", 0)};
+      set.result = {{At(place, [&] { return SampleFromJson(json, false); })},
+                    json.value("model_rows", 0)};
       return set;
     });
   };
   const auto flush = [&](bool last) {
     ThrowIfInterrupted();
     std::vector<SavedSet> parsed(lines.size());
-    ParallelFor(threads, lines.size(), [&](size_t i) { parsed[i] = parse(lines[i].first, lines[i].second); });
+    ParallelFor(threads, lines.size(),
+                [&](size_t i) { parsed[i] = parse(lines[i].first, lines[i].second); });
     const auto name = [](const SavedSet& s) { return std::tie(s.cell, s.prompt_id, s.repeat); };
     for (SavedSet& one : parsed) {
       if (!sets.empty() && one.cell < sets.back().cell) {
-        Refuse("{} is not in the order of its cells; run the experiment again to restore it", path.string());
+        Refuse("{} is not in the order of its cells; run the experiment again to restore it",
+               path.string());
       }
       if (sets.empty() || name(sets.back()) != name(one)) {
         sets.push_back(std::move(one));

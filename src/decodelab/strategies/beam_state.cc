@@ -31,9 +31,9 @@ void BeamState::Advance(const std::vector<Extension>& best) {
     }
   }
   pool_ = Rank(std::move(pool_), width_);
-  const bool can_improve = pool_.size() < width_ || std::ranges::any_of(next, [&](const Prefix& p) {
-                             return Score(p) > Score(pool_.back());
-                           });
+  const bool can_improve =
+      pool_.size() < width_ ||
+      std::ranges::any_of(next, [&](const Prefix& p) { return Score(p) > Score(pool_.back()); });
   live_ = can_improve ? std::move(next) : Prefixes();
 }
 

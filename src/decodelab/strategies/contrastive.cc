@@ -21,7 +21,8 @@ double Degeneration(const std::vector<std::span<const float>>& hidden) {
   const double own = Dot(hidden.back(), hidden.back());
   double largest = -1;
   for (const std::span<const float> earlier : std::span(hidden).first(hidden.size() - 1)) {
-    largest = std::max(largest, Dot(hidden.back(), earlier) / std::sqrt(own * Dot(earlier, earlier)));
+    largest =
+        std::max(largest, Dot(hidden.back(), earlier) / std::sqrt(own * Dot(earlier, earlier)));
   }
   return largest;
 }

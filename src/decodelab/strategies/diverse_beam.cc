@@ -43,7 +43,8 @@ void AdvanceGroup(BeamState& group, std::span<const std::vector<Candidate>> cand
   });
   best.resize(std::min(best.size(), 2 * group.width()));
   group.Advance(best);
-  for (size_t i = 0; i < std::min(best.size(), group.width()); ++i) ++chosen[best[i].candidate.token];
+  for (size_t i = 0; i < std::min(best.size(), group.width()); ++i)
+    ++chosen[best[i].candidate.token];
 }
 
 Task<Prefixes> DiverseBeam(Search& search) {
@@ -51,10 +52,13 @@ Task<Prefixes> DiverseBeam(Search& search) {
   const size_t count = search.settings().Get(kGroups) > 0 ? search.settings().Get(kGroups) : width;
   std::vector<BeamState> groups(count, BeamState(search, width / count));
   // A group wants twice its width, and the others can penalise at most the rest of the beam.
-  const auto top = [&](size_t, const Distribution& next) { return next.Top(width + width / count); };
+  const auto top = [&](size_t, const Distribution& next) {
+    return next.Top(width + width / count);
+  };
   while (true) {
     Prefixes live;
-    for (const BeamState& group : groups) live.insert(live.end(), group.live().begin(), group.live().end());
+    for (const BeamState& group : groups)
+      live.insert(live.end(), group.live().begin(), group.live().end());
     if (live.empty()) break;
     const auto candidates = co_await search.Map(live, top);
     std::span rest(candidates);
@@ -66,7 +70,8 @@ Task<Prefixes> DiverseBeam(Search& search) {
     }
   }
   Prefixes all;
-  for (const BeamState& group : groups) all.insert(all.end(), group.pool().begin(), group.pool().end());
+  for (const BeamState& group : groups)
+    all.insert(all.end(), group.pool().begin(), group.pool().end());
   co_return groups[0].Rank(all, search.samples());
 }
 

@@ -4,7 +4,8 @@ namespace decodelab {
 namespace {
 
 Task<Prefixes> Greedy(Search& search) {
-  return search.Unroll(1, [](size_t, const Prefix&, const Distribution& next) { return next.Best(); });
+  return search.Unroll(1,
+                       [](size_t, const Prefix&, const Distribution& next) { return next.Best(); });
 }
 
 }  // namespace

@@ -12,10 +12,11 @@ const Option<double> kUntilMass{"until_mass",
                                 1,
                                 "Stops drawing once the set holds this much probability; 1 is off.",
                                 {.min = 0, .max = 1, .open_min = true}};
-const Option<std::string> kUntil{.name = "until",
-                                 .fallback = "",
-                                 .help = "Stops drawing at the first text that matches this pattern.",
-                                 .free_text = true};
+const Option<std::string> kUntil{
+    .name = "until",
+    .fallback = "",
+    .help = "Stops drawing at the first text that matches this pattern.",
+    .free_text = true};
 
 std::optional<Pattern> Until(const Settings& settings) {
   if (settings.Get(kUntil).empty()) return std::nullopt;
@@ -35,7 +36,8 @@ Task<Prefixes> Incremental(Search& search) {
     if (best.finished()) {
       drawn.push_back(best);
       mass += std::exp(best.logprob());
-      if ((until_mass < 1 && mass >= until_mass) || (until && until->FoundIn(search.Text(best)))) break;
+      if ((until_mass < 1 && mass >= until_mass) || (until && until->FoundIn(search.Text(best))))
+        break;
       continue;
     }
     // Every prefix in the frontier yields a sequence, so only so many can be reached.

@@ -6,8 +6,10 @@
 namespace decodelab {
 namespace {
 
-const Option<double> kTau{
-    "mirostat_tau", 5, "The surprise to aim for, in bits.", {.min = 0, .max = 1e3, .open_min = true}};
+const Option<double> kTau{"mirostat_tau",
+                          5,
+                          "The surprise to aim for, in bits.",
+                          {.min = 0, .max = 1e3, .open_min = true}};
 const Option<double> kEta{"mirostat_eta", 0.1, "How fast the cut-off adapts.", {0, 1e3}};
 
 // Version 2: drop the tokens more surprising than mu, draw, and move mu against the error. The

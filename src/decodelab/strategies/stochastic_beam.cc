@@ -39,7 +39,8 @@ std::vector<Scored> KeyedChildren(const Search& search, const Prefix& parent,
   std::vector<Scored> children = next.GumbelTop(search.noise("child key").Fork(parent.id()), k);
   const double top = children.front().score;
   for (Scored& child : children) {
-    const double v = Key(parent) - (parent.logprob() + child.score) + Log1MinusExp(child.score - top);
+    const double v =
+        Key(parent) - (parent.logprob() + child.score) + Log1MinusExp(child.score - top);
     child.score = Key(parent) - Softplus(v);
   }
   return children;

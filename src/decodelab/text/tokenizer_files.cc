@@ -28,9 +28,10 @@ bool IsSet(const BigJson& object, const char* key) {
 
 void RefuseIf(bool unsupported, std::string_view what) {
   if (!unsupported) return;
-  Refuse("{} is not implemented; only GPT-2's byte-level BPE is. Name such a tokenizer with "
-         "`tokenizer`",
-         what);
+  Refuse(
+      "{} is not implemented; only GPT-2's byte-level BPE is. Name such a tokenizer with "
+      "`tokenizer`",
+      what);
 }
 
 BpeDefinition FromTokenizerJson(const BigJson& json) {
@@ -80,9 +81,10 @@ BpeDefinition FromVocabularyAndMerges(const BigJson& vocabulary, const std::stri
 Tokenizer ParseTokenizer(const TokenizerFiles& files, const std::string& origin) {
   const bool whole = files.contains("tokenizer.json");
   if (!whole && !(files.contains("vocab.json") && files.contains("merges.txt"))) {
-    Refuse("{} has no tokenizer.json, nor vocab.json with merges.txt; add them, or name a "
-           "tokenizer, such as tokenizer=openai-community/gpt2",
-           origin);
+    Refuse(
+        "{} has no tokenizer.json, nor vocab.json with merges.txt; add them, or name a "
+        "tokenizer, such as tokenizer=openai-community/gpt2",
+        origin);
   }
   const std::string name = whole ? "tokenizer.json" : "vocab.json";
   const std::string place = origin + "/" + name;

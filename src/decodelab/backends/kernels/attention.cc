@@ -35,12 +35,14 @@ HWY_INLINE Path Chunk(Path path, size_t from) {
 // scores[j] += query . slots[j][offset...]
 HWY_INLINE void AddScores(const float* query, Path slots, size_t offset, float* scores) {
   V q[kVectors];
-  HWY_UNROLL(16) for (size_t v = 0; v < kVectors; ++v) q[v] = hn::LoadU(kD, query + v * kLanes);
+  HWY_UNROLL(16)
+  for (size_t v = 0; v < kVectors; ++v) q[v] = hn::LoadU(kD, query + v * kLanes);
   for (size_t j = 0; j < slots.size(); ++j) {
     const float* key = slots[j] + offset;
     V even = hn::Zero(kD);
     V odd = hn::Zero(kD);
-    HWY_UNROLL(8) for (size_t v = 0; v < kVectors; v += 2) {
+    HWY_UNROLL(8)
+    for (size_t v = 0; v < kVectors; v += 2) {
       even = hn::MulAdd(q[v], hn::Load(kD, key + v * kLanes), even);
       odd = hn::MulAdd(q[v + 1], hn::Load(kD, key + (v + 1) * kLanes), odd);
     }
@@ -51,15 +53,17 @@ HWY_INLINE void AddScores(const float* query, Path slots, size_t offset, float* 
 // out += the sum of weights[j] * slots[j][offset...]
 HWY_INLINE void AddValues(const float* weights, Path slots, size_t offset, float* out) {
   V sum[kVectors];
-  HWY_UNROLL(16) for (size_t v = 0; v < kVectors; ++v) sum[v] = hn::LoadU(kD, out + v * kLanes);
+  HWY_UNROLL(16)
+  for (size_t v = 0; v < kVectors; ++v) sum[v] = hn::LoadU(kD, out + v * kLanes);
   for (size_t j = 0; j < slots.size(); ++j) {
     const V weight = hn::Set(kD, weights[j]);
     const float* value = slots[j] + offset;
-    HWY_UNROLL(16) for (size_t v = 0; v < kVectors; ++v) {
+    HWY_UNROLL(16)
+    for (size_t v = 0; v < kVectors; ++v) {
       sum[v] = hn::MulAdd(weight, hn::Load(kD, value + v * kLanes), sum[v]);
     }
-  }
-  HWY_UNROLL(16) for (size_t v = 0; v < kVectors; ++v) hn::StoreU(sum[v], kD, out + v * kLanes);
+  } HWY_UNROLL(16)
+  for (size_t v = 0; v < kVectors; ++v) hn::StoreU(sum[v], kD, out + v * kLanes);
 }
 
 // Replaces scores by exp(score - max) and returns their sum. There is room for a last vector.

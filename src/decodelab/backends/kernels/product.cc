@@ -36,28 +36,34 @@ template <size_t kRows>
 HWY_NOINLINE void Tile(const float* in, size_t stride, const float* weights, size_t depth,
                        const char* next, size_t pace, float* sums) {
   V sum[kRows][kTileVectors];
-  HWY_UNROLL(6) for (size_t r = 0; r < kRows; ++r) {
-    HWY_UNROLL(4) for (size_t v = 0; v < kTileVectors; ++v) sum[r][v] = hn::Zero(kD);
-  }
-  HWY_UNROLL(2) for (size_t k = 0; k < depth; ++k) {
-    HWY_UNROLL(4) for (size_t p = 0; p < kTileColumns / kPanel; ++p) {
+  HWY_UNROLL(6)
+  for (size_t r = 0; r < kRows; ++r) {
+    HWY_UNROLL(4)
+    for (size_t v = 0; v < kTileVectors; ++v) sum[r][v] = hn::Zero(kD);
+  } HWY_UNROLL(2)
+  for (size_t k = 0; k < depth; ++k) {
+    HWY_UNROLL(4)
+    for (size_t p = 0; p < kTileColumns / kPanel; ++p) {
       __builtin_prefetch(next, 0, 2);
       next += pace;
     }
     V w[kTileVectors];
-    HWY_UNROLL(4) for (size_t v = 0; v < kTileVectors; ++v) {
+    HWY_UNROLL(4)
+    for (size_t v = 0; v < kTileVectors; ++v) {
       const size_t column = v * kLanes;
       w[v] = hn::Load(kD, weights + (column / kPanel * depth + k) * kPanel + column % kPanel);
-    }
-    HWY_UNROLL(6) for (size_t r = 0; r < kRows; ++r) {
+    } HWY_UNROLL(6)
+    for (size_t r = 0; r < kRows; ++r) {
       const V x = hn::Set(kD, in[r * stride + k]);
-      HWY_UNROLL(4) for (size_t v = 0; v < kTileVectors; ++v) {
+      HWY_UNROLL(4)
+      for (size_t v = 0; v < kTileVectors; ++v) {
         sum[r][v] = hn::MulAdd(x, w[v], sum[r][v]);
       }
     }
-  }
-  HWY_UNROLL(6) for (size_t r = 0; r < kRows; ++r) {
-    HWY_UNROLL(4) for (size_t v = 0; v < kTileVectors; ++v) {
+  } HWY_UNROLL(6)
+  for (size_t r = 0; r < kRows; ++r) {
+    HWY_UNROLL(4)
+    for (size_t v = 0; v < kTileVectors; ++v) {
       float* at = sums + r * kStrip + v * kLanes;
       hn::Store(hn::Add(hn::Load(kD, at), sum[r][v]), kD, at);
     }
@@ -123,8 +129,8 @@ void Multiply(Crew& crew, size_t rows, MatrixView in, const PackedWeights& weigh
   const size_t strips = weights.strips();
   const size_t wanted = threads == 1 || rows <= kTileRows ? threads : 6 * threads;
   const size_t across = std::min(strips, wanted);
-  const size_t down = std::max(CeilDiv(rows, kMostRows),
-                               std::min(CeilDiv(wanted, across), rows / (2 * kTileRows)));
+  const size_t down =
+      std::max(CeilDiv(rows, kMostRows), std::min(CeilDiv(wanted, across), rows / (2 * kTileRows)));
   crew.For(across * down, [&](size_t part) {
     const size_t i = part % down;
     const size_t j = part / down;
@@ -141,11 +147,13 @@ double FmaLoop(size_t iterations) {
   volatile float opaque = 0.5F;  // Keeps the compiler from working the loop out.
   const V factor = hn::Set(kD, opaque);
   V sum[kChains];
-  HWY_UNROLL(12) for (V& chain : sum) chain = hn::Set(kD, opaque);
+  HWY_UNROLL(12)
+  for (V& chain : sum) chain = hn::Set(kD, opaque);
   for (size_t i = 0; i < iterations; ++i) {
-    HWY_UNROLL(12) for (V& chain : sum) chain = hn::MulAdd(chain, factor, factor);
-  }
-  HWY_UNROLL(12) for (const V& chain : sum) opaque = hn::GetLane(chain);
+    HWY_UNROLL(12)
+    for (V& chain : sum) chain = hn::MulAdd(chain, factor, factor);
+  } HWY_UNROLL(12)
+  for (const V& chain : sum) opaque = hn::GetLane(chain);
   return 2.0 * kChains * kLanes * static_cast<double>(iterations);
 }
 

@@ -17,9 +17,10 @@ auto OpeningArchive(const fs::path& path, F open) {
   try {
     return open();
   } catch (const std::exception& error) {
-    Refuse("{} is not a whole TorchScript file ({}); save it with torch.jit.script(model).save(...),"
-           " not torch.save",
-           path.string(), Reason(error).substr(0, 160));
+    Refuse(
+        "{} is not a whole TorchScript file ({}); save it with torch.jit.script(model).save(...),"
+        " not torch.save",
+        path.string(), Reason(error).substr(0, 160));
   }
 }
 
@@ -37,11 +38,13 @@ class Backend : public TorchBackend {
   void CheckDevice(const std::string& device) const override {
     if (device == "cpu") return;
     if (!at::hasCUDA()) {
-      Refuse("--device {}: this LibTorch has no CUDA, or the machine has no GPU; on one that has, "
-             "set up with DECODELAB_CUDA=1, or else use --device cpu",
-             device);
+      Refuse(
+          "--device {}: this LibTorch has no CUDA, or the machine has no GPU; on one that has, "
+          "set up with DECODELAB_CUDA=1, or else use --device cpu",
+          device);
     }
-    if (const size_t count = at::getNumGPUs(); std::cmp_greater_equal(at::Device(device).index(), count)) {
+    if (const size_t count = at::getNumGPUs();
+        std::cmp_greater_equal(at::Device(device).index(), count)) {
       Refuse("--device {}: there are {} CUDA GPUs, numbered from 0", device, count);
     }
   }
@@ -89,7 +92,8 @@ class Backend : public TorchBackend {
   [[nodiscard]] std::unique_ptr<Model> LoadScript(const fs::path& path, ModelInfo known,
                                                   const Resources& resources) const override {
     const at::Device device(resources.device);
-    const auto module = OpeningArchive(path, [&] { return torch::jit::load(path.string(), device); });
+    const auto module =
+        OpeningArchive(path, [&] { return torch::jit::load(path.string(), device); });
     if (known.context == 0) known.context = ContextOf(module);
     return AdaptScript({module, path.string(), device}, std::move(known), resources.threads);
   }

@@ -26,7 +26,7 @@ def forward_hidden(self, input_ids: Tensor,
     x = torch.embedding(self.wte_weight, input_ids)  # [batch, length, width]
     x = x + torch.embedding(self.wpe_weight, positions[past:])
 
-    present = annotate(List[Tuple[Tensor, Tensor]], [])
+    present: List[Tuple[Tensor, Tensor]] = []
     for i in range(self.n_layer):
         h = self.norm(x, self.ln_1_weight[i], self.ln_1_bias[i])
         h = torch.matmul(h, self.attn_c_attn_weight[i]) + self.attn_c_attn_bias[i]

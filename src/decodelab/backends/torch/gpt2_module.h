@@ -1,4 +1,5 @@
-// GPT-2 as a TorchScript module of standard operators: the portable backend, and what `export` writes.
+// GPT-2 as a TorchScript module of standard operators: the portable backend, and what `export`
+// writes.
 #pragma once
 
 #include <torch/csrc/jit/api/module.h>

@@ -125,8 +125,8 @@ void Script::CheckShapes(const ScriptOutput& output, int64_t batch, int64_t past
                          int64_t length) const {
   const auto check = [&](bool good, const std::string& what, const at::Tensor& tensor) {
     if (good) return;
-    Breach(fmt::format("for a batch of {} with {} tokens after {} cached, {} has the shape {}", batch,
-                       length, past, what, ShapeOf(tensor)));
+    Breach(fmt::format("for a batch of {} with {} tokens after {} cached, {} has the shape {}",
+                       batch, length, past, what, ShapeOf(tensor)));
   };
   const at::Tensor& head = output.head;
   check(head.dim() == 3 && head.size(0) == batch && head.size(1) == length && head.size(2) > 0,

@@ -38,7 +38,8 @@ class Script {
  private:
   [[noreturn]] void Breach(const std::string& what) const;
   [[nodiscard]] c10::IValue Call(const char* method, std::vector<c10::IValue> arguments) const;
-  [[nodiscard]] c10::IValue Nest(const c10::TypePtr& type, std::span<const at::Tensor> tensors) const;
+  [[nodiscard]] c10::IValue Nest(const c10::TypePtr& type,
+                                 std::span<const at::Tensor> tensors) const;
   void Flatten(const c10::IValue& value, std::vector<at::Tensor>& tensors) const;
   void CheckShapes(const ScriptOutput& output, int64_t batch, int64_t past, int64_t length) const;
 

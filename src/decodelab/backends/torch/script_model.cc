@@ -64,11 +64,13 @@ class ScriptDecoder : public Decoder {
     int64_t cache = 0;
     for (const at::Tensor& part : sample_.cache) cache += part.size(1) * part.size(3);
     const int64_t fed = script_.cached() ? length : past + length;
-    const int64_t floats = 3 * cache * (past + length) + fed * (2 * sample_.head.size(2) + 2 * cache);
+    const int64_t floats =
+        3 * cache * (past + length) + fed * (2 * sample_.head.size(2) + 2 * cache);
     return std::max<int64_t>(1, kTorchBatchBytes / 2 / (4 * floats));
   }
 
-  [[nodiscard]] std::vector<at::Tensor> GatherPast(std::span<const std::vector<Slot>> chains) const {
+  [[nodiscard]] std::vector<at::Tensor> GatherPast(
+      std::span<const std::vector<Slot>> chains) const {
     std::vector<at::Tensor> positions;
     for (const std::vector<Slot>& chain : chains) {
       for (const Slot slot : Path(entry(chain[0]).parent)) positions.push_back(held_[slot].cache);
