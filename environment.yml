@@ -31,7 +31,8 @@ dependencies:
   - pandas
   - jinja2
   # Checks
-  - clang-tools
+  - clang-tools 22.*
+  - clang-22  # For the compiler headers that clang-tidy reads.
   - ruff
   - mypy
   - pandas-stubs

@@ -17,7 +17,7 @@ create_environment() {
     return
   fi
   local tool specs
-  mapfile -t specs < <(sed -n '/^dependencies:/,$s/^ *- //p' "$1")
+  mapfile -t specs < <(sed -n 's/ *#.*//; /^dependencies:/,$s/^ *- //p' "$1")
   for tool in mamba conda; do
     if command -v "$tool" >/dev/null; then
       "$tool" create --yes --quiet --override-channels -c conda-forge --prefix "$2" "${specs[@]}"

@@ -1,0 +1,18 @@
+find_package(benchmark REQUIRED CONFIG)
+find_package(Boost REQUIRED CONFIG)
+find_package(GTest REQUIRED CONFIG)
+
+file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cc)
+add_executable(decodelab_tests ${test_sources})
+target_include_directories(decodelab_tests PRIVATE .)
+target_compile_options(decodelab_tests PRIVATE -O1)  # Quicker to compile.
+target_link_libraries(decodelab_tests PRIVATE decodelab decodelab_private GTest::gmock_main)
+add_test(NAME unit COMMAND decodelab_tests)
+
+add_executable(decodelab_example ../docs/example/main.cc)
+target_link_libraries(decodelab_example PRIVATE decodelab::decodelab)
+
+add_executable(decodelab_benchmarks benchmarks/micro.cc)
+target_link_libraries(decodelab_benchmarks PRIVATE decodelab decodelab_private benchmark::benchmark_main)
+
+add_custom_target(tests DEPENDS decodelab_tests decodelab_example decodelab_cli)

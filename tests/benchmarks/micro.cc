@@ -1,0 +1,151 @@
+// Timings of the parts. Products are given as a share of a pure FMA loop timed beside them.
+#include <benchmark/benchmark.h>
+
+#include "decodelab/backends/kernels/attention.h"
+#include "decodelab/backends/kernels/pages.h"
+#include "decodelab/backends/kernels/product.h"
+#include "decodelab/backends/source.h"
+#include "decodelab/base/log.h"
+#include "decodelab/decode/softmax.h"
+#include "decodelab/decode/transforms.h"
+#include "decodelab/model/table_model.h"
+#include "decodelab/stats/metrics.h"
+#include "decodelab/stats/ngrams.h"
+
+namespace decodelab {
+namespace {
+
+constexpr size_t kVocabulary = 50257;
+
+// Like GPT-2's: a few likely tokens and a long tail.
+std::vector<float> TypicalLogits() {
+  std::vector<float> logits(kVocabulary);
+  for (size_t i = 0; i < logits.size(); ++i)
+    logits[i] = static_cast<float>(1.3 * Noise(1, 0).Gumbel(i) - 100);
+  return logits;
+}
+
+void Peak(benchmark::State& state) {
+  double flops = 0;
+  for ([[maybe_unused]] const auto iteration : state) flops += FmaLoop(20'000'000);
+  state.counters["FLOP"] = {flops, benchmark::Counter::kIsRate};
+}
+BENCHMARK(Peak)->Threads(1)->Threads(2)->UseRealTime()->Unit(benchmark::kMillisecond);
+
+// All the products of one step of GPT-2 small on one core, with the weights coming from memory.
+void Products(benchmark::State& state) {
+  static const auto kMatrices = [] {
+    std::vector<std::pair<Pages, PackedWeights>> matrices;
+    const auto add = [&](size_t inputs, size_t outputs) {
+      const Pages pages(PackedWeights::Floats(inputs, outputs));
+      std::fill_n(pages.data(), PackedWeights::Floats(inputs, outputs), 0.01F);
+      matrices.emplace_back(pages, PackedWeights(pages.data(), inputs, outputs));
+    };
+    for (int layer = 0; layer < 12; ++layer) {
+      for (const size_t outputs : {2304, 768, 3072}) add(768, outputs);
+      add(3072, 768);
+    }
+    add(768, kVocabulary);
+    return matrices;
+  }();
+  const size_t rows = state.range(0);
+  std::vector<float> in(rows * 3088, 0.5F);
+  std::vector<float> out(rows * (kVocabulary + 16));
+  Crew crew(1);
+  double flops = 0;
+  double seconds = 0;
+  double peak = 0;
+  for ([[maybe_unused]] const auto iteration : state) {
+    const Stopwatch beside;
+    const double done = FmaLoop(10'000'000);
+    peak += done / beside.seconds();
+    const Stopwatch clock;
+    for (const auto& [pages, weights] : kMatrices) {
+      Multiply(crew, rows, {in.data(), weights.inputs() + 16}, weights, Epilogue::kStore,
+               {out.data(), weights.outputs() + 16});
+      flops += static_cast<double>(2 * rows * weights.inputs() * weights.outputs());
+    }
+    state.SetIterationTime(clock.seconds());
+    seconds += clock.seconds();
+  }
+  state.counters["GFLOP/s"] = flops / seconds / 1e9;
+  state.counters["share_of_peak"] =
+      flops / seconds / (peak / static_cast<double>(state.iterations()));
+}
+BENCHMARK(Products)->RangeMultiplier(2)->Range(1, 512)->Iterations(4)->UseManualTime()->Unit(
+    benchmark::kMillisecond);
+
+// One head for 16 rows with `shared` positions in common and 8 of their own.
+void TreeAttention(benchmark::State& state) {
+  constexpr size_t kSlot = 19264;
+  const size_t shared = state.range(0);
+  const Pages slots((shared + 8 * kAttentionGroup) * kSlot);
+  std::fill_n(slots.data(), (shared + 8 * kAttentionGroup) * kSlot, 0.1F);
+  std::vector<std::vector<const float*>> paths(kAttentionGroup);
+  std::vector<float> vectors(128, 0.1F);
+  std::vector<AttentionRow> rows;
+  for (size_t r = 0; r < paths.size(); ++r) {
+    for (size_t i = 0; i < shared + 8; ++i)
+      paths[r].push_back(slots.data() + (i < shared ? i : i + 8 * r) * kSlot);
+    rows.push_back({paths[r], vectors.data(), vectors.data() + 64});
+  }
+  for (size_t head = 0; [[maybe_unused]] const auto iteration : state)
+    Attend(rows, head++ % 144 * 128, 64);
+}
+BENCHMARK(TreeAttention)->Arg(16)->Arg(900)->Unit(benchmark::kMicrosecond);
+
+void Transforms(benchmark::State& state) {
+  const std::vector<Transform> transforms = BuiltinTransforms();
+  const std::vector<Value> values{1.2,  int64_t{3}, int64_t{9}, 0.7,  0.4,  int64_t{40},
+                                  0.95, 0.05,       0.9,        3e-4, 3e-4, 1.0};
+  const std::string& name = transforms[state.range(0)].setting.name;
+  const TransformChain chain(transforms, Settings().Set(name, values[state.range(0)]));
+  const std::vector<float> logits = TypicalLogits();
+  const std::vector<Token> history(100, 7);
+  std::vector<float> edited;
+  for ([[maybe_unused]] const auto iteration : state) {
+    edited = logits;
+    chain.Apply(edited, {history, 99, {}});
+    benchmark::DoNotOptimize(Softmax(edited).total());
+  }
+  state.SetLabel(name + ", with renormalising");
+}
+BENCHMARK(Transforms)->DenseRange(0, 11)->Unit(benchmark::kMicrosecond);
+
+void GumbelTopK(benchmark::State& state) {
+  const std::vector<float> logits = TypicalLogits();
+  const Softmax softmax(logits);
+  for (uint64_t key = 0; [[maybe_unused]] const auto iteration : state) {
+    benchmark::DoNotOptimize(softmax.GumbelTop({key++, 0}, state.range(0)));
+  }
+}
+BENCHMARK(GumbelTopK)->Arg(1)->Arg(16)->Arg(1024)->Unit(benchmark::kMicrosecond);
+
+void Tokenize(benchmark::State& state) {
+  static const Tokenizer kTokenizer = OpenTokenizer("openai-community/gpt2", "", {});
+  std::string text;
+  for (uint64_t i = 0; i < 20000; ++i)
+    text += kTokenizer.pieces()[300 + Noise().Bits(i)[0] % 20000];
+  for ([[maybe_unused]] const auto iteration : state)
+    benchmark::DoNotOptimize(kTokenizer.Encode(text));
+  state.SetBytesProcessed(state.iterations() * std::ssize(text));
+}
+BENCHMARK(Tokenize)->Unit(benchmark::kMillisecond);
+
+void AllMetrics(benchmark::State& state) {
+  std::vector<Sample> samples(state.range(0));
+  for (uint64_t i = 0; i < 32 * samples.size(); ++i) {
+    samples[i / 32].tokens.push_back(static_cast<Token>(std::pow(kVocabulary, Noise().Uniform(i))));
+    samples[i / 32].text += " " + std::to_string(samples[i / 32].tokens.back());
+  }
+  const std::vector<Metric> metrics = BuiltinMetrics();
+  for ([[maybe_unused]] const auto iteration : state) {
+    const SampleSet set{samples, {}, CountNgrams(UnitsOf(samples, false)), kVocabulary};
+    for (const Metric& metric : metrics) benchmark::DoNotOptimize(metric.compute(set));
+  }
+  state.SetItemsProcessed(state.iterations() * state.range(0));
+}
+BENCHMARK(AllMetrics)->Arg(16)->Arg(256)->Arg(4096)->Unit(benchmark::kMillisecond);
+
+}  // namespace
+}  // namespace decodelab

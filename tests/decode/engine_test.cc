@@ -1,0 +1,96 @@
+#include "support.h"
+
+namespace decodelab {
+namespace {
+
+TEST(Engine, ComputesEachDistinctPrefixOnce) {
+  const TableBench bench(Builtin(), TableModel::Random(5, 2));
+  const auto outcome =
+      bench.Run({Cell("ancestral", 3, 6), Cell("ancestral", 2, 4).Set(option::kTemperature, 0.5),
+                 Cell("greedy", 1, 7)},
+                2000, {.threads = 3});
+  std::set<std::vector<Token>> prefixes;
+  for (const auto& cell : outcome.sets) {
+    for (const SetResult& set : cell) {
+      std::set<std::vector<Token>> own;
+      for (const Sample& s : set.samples) {
+        for (auto end = s.tokens.begin() + 1; end < s.tokens.end(); ++end)
+          own.emplace(s.tokens.begin(), end);
+      }
+      ASSERT_EQ(set.model_rows, std::ssize(own));
+      prefixes.merge(own);
+    }
+  }
+  EXPECT_EQ(outcome.work.model_rows, std::ssize(prefixes) + std::ssize(bench.prompt));
+}
+
+TEST(Engine, ASmallBudgetCostsRowsAndChangesNoResult) {
+  const TableBench bench(Builtin(), TableModel::Random(4, 2));
+  const std::vector cells{Cell("stochastic_beam", 4, 6), Cell("ancestral", 40, 6)};
+  const auto roomy = bench.Run(cells, 30, {});
+  const auto tight = bench.Run(cells, 30, {.nodes = 0});
+  EXPECT_EQ(tight.sets, roomy.sets);
+  EXPECT_GT(tight.work.model_rows, 2 * roomy.work.model_rows);
+}
+
+TEST(Engine, WithoutACacheRecomputesEachPrefix) {
+  const TableBench bench(Builtin(), Fixed({0.9, 0.1}));
+  EXPECT_EQ(bench.Run({Cell("greedy", 1, 3)}, 1, {.kv_cache = false}).work.model_rows, 2 + 3 + 4);
+}
+
+TEST(Engine, RefusesASetThatCannotFit) {
+  const ModelInfo info{.vocabulary = 10, .position_bytes = 1 << 20};
+  const Resources resources{.threads = 2, .memory_bytes = 1 << 30};
+  EXPECT_GE(DivideMemory(info, resources, 800).nodes, 800);
+  EXPECT_THAT([&] { DivideMemory(info, resources, 2048); },
+              testing::ThrowsMessage<UserError>(testing::HasSubstr("needs 2.2G")));
+}
+
+// Walks down greedily, then returns to every ancestor and reads its hidden vector.
+TEST(Engine, AStrategyCanRevisitNodesAndReadHiddenVectors) {
+  std::vector<std::vector<float>> seen;
+  Registry registry = Builtin();
+  const auto run = [&](Search& search) -> Task<Prefixes> {
+    Prefixes path{search.root()};
+    const auto best = [](size_t, const Distribution& d) { return d.Best(); };
+    while (!path.back().finished()) {
+      const auto next = co_await search.Map(Prefixes(1, path.back()), best);
+      path.push_back(search.Extend(path.back(), next[0]));
+    }
+    const auto read = [](size_t, const Distribution& d) {
+      const std::span<const float> last = d.Hidden().back();
+      return std::vector<float>(last.begin(), last.end());
+    };
+    seen = co_await search.Map(path, read);
+    co_return Prefixes(1, path.back());
+  };
+  registry.Add(Strategy{.name = "revisit", .run = run, .size = Size::kOne, .needs_hidden = true});
+  const TableBench bench(registry, TableModel::Random(4, 9));
+  const auto outcome = bench.Run({Cell("revisit", 1, 5).Set(option::kStopAtEos, false)}, 1, {});
+  EXPECT_EQ(outcome.work.model_rows, 2 + 5);
+  ASSERT_EQ(seen.size(), 6);
+  std::vector<Token> history = bench.prompt;
+  for (size_t i = 0; i < seen.size(); ++i) {
+    EXPECT_EQ(seen[i], TableModel::Hidden(history));
+    if (i < 5) history.push_back(outcome.sets[0][0].samples[0].tokens[i]);
+  }
+}
+
+TEST(Engine, RecordsDescribeTheUntouchedModelAtThePredictingPosition) {
+  TableBench bench(Builtin(), Fixed({0.25, 0.25, 0.5}));
+  bench.reference = {1, 0, 2};
+  const Strings record{"entropy", "rank", "top_logprobs", "position"};
+  const Sample sample =
+      bench.Run(Cell("reference", 1, 5).Set(option::kRecord, record))[0].samples[0];
+  EXPECT_THAT(sample.token_records.at("rank"), testing::ElementsAre(3, 2, 1));
+  EXPECT_THAT(sample.token_records.at("position"), testing::ElementsAre(1, 2, 3));
+  const Sample cut =
+      bench.Run(Cell("ancestral", 1, 1).Set(option::kTopK, 1).Set(option::kRecord, record))[0]
+          .samples[0];
+  EXPECT_NEAR(cut.token_records.at("entropy")[0], 1.5 * std::log(2), 1e-6);
+  EXPECT_THAT(cut.token_top_logprobs->at(0),
+              testing::ElementsAre(testing::Key(2), testing::Key(0), testing::Key(1)));
+}
+
+}  // namespace
+}  // namespace decodelab

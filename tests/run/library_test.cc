@@ -1,0 +1,45 @@
+#include "support.h"
+
+namespace decodelab {
+namespace {
+
+const LanguageModel& Gpt2() {
+  static const LanguageModel kModel("openai-community/gpt2", {.quiet = true});
+  return kModel;
+}
+
+TEST(Library, GeneratesUntilThePredicateHoldsAndScoresAlike) {
+  const auto at_capital = [](std::span<const Token>, std::string_view text) {
+    return text.ends_with("capital");
+  };
+  const Sample sample =
+      Gpt2().Generate("The capital of France is", Cell("greedy", 1, 8), at_capital).at(0);
+  EXPECT_EQ(sample.text, " the capital");
+  EXPECT_EQ(sample.finish, Finish::kStop);
+  EXPECT_EQ(Gpt2().Detokenize(sample.tokens), sample.text);
+  EXPECT_EQ(Gpt2().Tokenize(sample.text), sample.tokens);
+  const std::vector<Sample> scored = Gpt2().Score("The capital of France is", {"", sample.text});
+  EXPECT_EQ(scored.at(0).model_logprob, 0);
+  EXPECT_EQ(scored.at(1).token_model_logprobs, sample.token_model_logprobs);
+}
+
+TEST(Library, RefusesBadSettings) {
+  for (const Settings& bad : {Settings().Set(option::kTopP, 0), Settings().Set("temprature", 1.0),
+                              Settings().Set("top_k", "x")}) {
+    EXPECT_THROW(static_cast<void>(Gpt2().Generate("a", bad)), UserError);
+  }
+}
+
+TEST(Library, RunsAnExperimentWithTheSamplesOfGenerate) {
+  const TempFolder folder;
+  const fs::path out = RunExperiment(
+      folder.Write("e.yaml", "prompts: [Hello]\nsamples: 1"),
+      {.overrides = {"max_new_tokens=3"}, .out = folder.path / "out", .report = false});
+  const std::vector<Token> tokens = Gpt2().Generate("Hello", Cell("ancestral", 1, 3))[0].tokens;
+  EXPECT_THAT(
+      ReadFile(out / "samples.jsonl"),
+      testing::HasSubstr("[" + std::to_string(tokens[0]) + "," + std::to_string(tokens[1]) + ","));
+}
+
+}  // namespace
+}  // namespace decodelab

@@ -1,0 +1,109 @@
+#include "decodelab/strategies/stochastic_beam.h"
+#include "support.h"
+
+namespace decodelab {
+namespace {
+
+Strings StrategyNames() {
+  Strings names;
+  for (const Strategy& strategy : Builtin().strategies()) names.push_back(strategy.name);
+  return names;
+}
+
+class Conformance : public testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(Registered, Conformance, testing::ValuesIn(StrategyNames()),
+                         [](const auto& info) { return info.param; });
+
+TEST_P(Conformance, Passes) {
+  for (const CheckResult& result : CheckStrategy(Builtin(), GetParam())) {
+    EXPECT_TRUE(result.passed) << result.name << ": " << result.detail;
+  }
+}
+
+TEST(ConformanceWithSettings, Passes) {
+  for (const auto& [strategy, settings] :
+       {std::pair("mirostat", Settings().Set("mirostat_tau", 1.2)),
+        std::pair("diverse_beam", Settings().Set("num_beam_groups", int64_t{2})),
+        std::pair("incremental", Settings().Set("until_mass", 0.3))}) {
+    for (const CheckResult& result : CheckStrategy(Builtin(), strategy, settings)) {
+      EXPECT_TRUE(result.passed) << strategy << ": " << result.detail;
+    }
+  }
+}
+
+enum class Bug : uint8_t { kNone, kWrongParent, kNoShift, kNoRenormalisation };
+
+// Stochastic beam search, as it is often written.
+Task<Prefixes> Planted(Search& search, Bug bug) {
+  const size_t k = search.samples();
+  Prefixes beam{KeyedRoot(search)};
+  while (true) {
+    Prefixes live;
+    Prefixes next;
+    for (const Prefix& prefix : beam) (prefix.finished() ? next : live).push_back(prefix);
+    if (live.empty()) co_return beam;
+    const auto children = [&](size_t i, const Distribution& d) {
+      std::vector<Scored> scored = bug == Bug::kNoShift
+                                       ? d.GumbelTop(search.noise("x").Fork(live[i].id()), k)
+                                       : KeyedChildren(search, live[i], d, k);
+      for (Scored& child : scored) {
+        if (bug == Bug::kNoShift) child.score += live[i].logprob();
+        if (bug == Bug::kNoRenormalisation) child.candidate.logprob = child.candidate.model_logprob;
+      }
+      return scored;
+    };
+    size_t place = 0;
+    for (const Extension& best : co_await search.Best(live, k, children)) {
+      const size_t parent = bug == Bug::kWrongParent ? place++ % live.size() : best.parent;
+      next.push_back(KeyedExtend(search, live[parent], {best.candidate, best.score}));
+    }
+    std::ranges::stable_sort(next, std::greater(), &Prefix::gumbel);
+    next.resize(std::min(next.size(), k));
+    beam = next;
+  }
+}
+
+Strings Failures(const Strategy& strategy) {
+  Registry registry = Builtin();
+  Strings failed;
+  for (const CheckResult& result : CheckStrategy(registry.Add(strategy), strategy.name)) {
+    if (!result.passed) failed.push_back(result.name);
+  }
+  return failed;
+}
+
+Strings Failures(Bug bug) {
+  return Failures({.name = "planted",
+                   .run = [bug](Search& s) { return Planted(s, bug); },
+                   .guarantee = Guarantee::kWithoutReplacement});
+}
+
+TEST(PlantedBugs, AreCaught) {
+  EXPECT_THAT(Failures(Bug::kNone), testing::IsEmpty());
+  EXPECT_THAT(Failures(Bug::kWrongParent), testing::IsSupersetOf({"rescoring", "guarantee"}));
+  EXPECT_THAT(Failures(Bug::kNoShift), testing::ElementsAre("guarantee"));
+  EXPECT_THAT(Failures(Bug::kNoRenormalisation), testing::ElementsAre("rescoring", "guarantee"));
+}
+
+TEST(PlantedBugs, AFalseGuaranteeIsCaught) {
+  for (const auto& [name, claim] : {std::pair("arithmetic", Guarantee::kIndependent),
+                                    std::pair("stochastic_beam", Guarantee::kMarginal),
+                                    std::pair("ancestral", Guarantee::kDeterministic)}) {
+    Strategy strategy = Builtin().FindStrategy(name);
+    strategy.name = "boastful";
+    strategy.guarantee = claim;
+    EXPECT_THAT(Failures(strategy), testing::ElementsAre("guarantee")) << name;
+  }
+}
+
+TEST(Registry, RefusesNamesThatAreTaken) {
+  Registry registry = Builtin();
+  Strategy strategy = registry.FindStrategy("beam");
+  EXPECT_THROW(registry.Add(strategy), UserError);
+  strategy.name = "mine";
+  strategy.settings = {option::kTopK};
+  EXPECT_THROW(registry.Add(strategy), UserError);
+}
+
+}  // namespace
+}  // namespace decodelab
