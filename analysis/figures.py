@@ -40,6 +40,10 @@ def _set_x(axes: Axes, values: "pd.Series[Any]") -> None:
         axes.set_xticks(ticks, [style.label(float(tick)) for tick in ticks])
 
 
+def _restyle(look: dict[str, Any], **changes: Any) -> dict[str, Any]:
+    return look | changes
+
+
 def _colours(table: pd.DataFrame, name: str | None) -> "pd.Series[Any]":
     return table[name].map(style.label) if name else pd.Series("", index=table.index)
 
@@ -50,7 +54,7 @@ def _by_cell(table: pd.DataFrame, cells: pd.DataFrame, colour: str | None, title
     styles = style.looks(_colours(cells, colour))
     table = table.reset_index(drop=True)
     for name, part in table.groupby(_colours(table, colour)):
-        look = styles[str(name)] | {"linestyle": "none", "rasterized": not labelled}
+        look = _restyle(styles[str(name)], linestyle="", rasterized=not labelled)
         axes.hlines(
             part.index, part["ci_low"], part["ci_high"], look["color"], rasterized=not labelled
         )
@@ -81,7 +85,7 @@ def against_settings(table: pd.DataFrame, cells: pd.DataFrame, title: str, zero:
         for name, coloured in part.groupby(_colours(part, plan.colour)):
             look = styles[str(name)]
             if coloured[plan.x].isna().all():  # The strategy lacks the setting.
-                axes.axhline(coloured["value"].iloc[0], **look | {"marker": ""})
+                axes.axhline(coloured["value"].iloc[0], **_restyle(look, marker=""))
                 continue
             ends = coloured[plan.x], coloured["ci_low"], coloured["ci_high"]
             axes.vlines(*ends, look["color"], linewidth=0.9, rasterized=dense)
@@ -90,7 +94,7 @@ def against_settings(table: pd.DataFrame, cells: pd.DataFrame, title: str, zero:
             lines = [line.sort_values(plan.x) for _, line in style.groups(coloured, plan.rest)]
             joined = pd.concat([piece for line in lines for piece in (line, gap)])
             faint = {"alpha": 0.6, "markersize": 2, "linewidth": 0.6} if dense else {}
-            axes.plot(joined[plan.x], joined["value"], rasterized=dense, **look | faint)
+            axes.plot(joined[plan.x], joined["value"], rasterized=dense, **_restyle(look, **faint))
         if zero:
             axes.axhline(0, color="#555555", linewidth=0.8)
         axes.set_title(heading)
@@ -119,7 +123,9 @@ def tradeoff(summary: pd.DataFrame, cells: pd.DataFrame, diversity: str, quality
         axes.hlines(part["mean_y"], part["ci_low_x"], part["ci_high_x"], **bars)
         axes.vlines(part["mean_x"], part["ci_low_y"], part["ci_high_y"], **bars)
         if dense or along is None:
-            axes.plot(part["mean_x"], part["mean_y"], rasterized=dense, **look | {"linestyle": ""})
+            axes.plot(
+                part["mean_x"], part["mean_y"], rasterized=dense, **_restyle(look, linestyle="")
+            )
             continue
         for _, line in style.groups(part, [n for n in names if n not in (colour, along)]):
             ordered = line.sort_values(along)

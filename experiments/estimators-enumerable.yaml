@@ -11,5 +11,5 @@ sweep:
   - strategy: [ancestral, stochastic_beam]
     samples: [4, 8, 16, 32]
     repeats: 100
-  # At most 3^4 sequences exist, so this draws them all, and its estimates are exact.
-  - {strategy: stochastic_beam, samples: 81, repeats: 1}
+  # At most 3^4 sequences exist, so here stochastic_beam draws them all, and is exact.
+  - {strategy: [ancestral, stochastic_beam], samples: 81, repeats: 1}

@@ -39,7 +39,7 @@ TEST(Crew, RunsEachItemOnceInNestedLoops) {
       crew.For(30, [&](size_t j) { ++visits[(worker * 30 + i) * 30 + j]; });
     });
   });
-  EXPECT_EQ(std::ranges::count(visits, 1), std::ssize(visits));
+  EXPECT_EQ(std::count(visits.begin(), visits.end(), 1), std::ssize(visits));
 }
 
 TEST(Crew, PassesOnAnException) {

@@ -32,7 +32,7 @@ def seconds(command):
 
 
 class Cases:
-    """Each public method gives its processes by name, and the ratios to print with their targets."""
+    """Each public method gives its processes by name, and the ratios to print, with targets."""
 
     def __init__(self, options, scratch):
         self._options, self._scratch = options, scratch

@@ -34,6 +34,7 @@ def flags(build):
 
     return [
         *found,
+        f"-isystem{Path(compiler).parents[1]}/include",  # Implicit for the environment's compiler.
         "-std=c++20",
         "-DHWY_COMPILE_ONLY_STATIC",
         f"--target={ask('-dumpmachine')}",

@@ -33,7 +33,7 @@ int Generate(const Arguments& arguments) {
   execution.wanted = [](const SetId& id) { return id.cell.has_value(); };
   execution.on_set = [&](const SetId& id, SetResult set) {
     const std::scoped_lock lock(mutex);
-    sets.try_emplace({id.cell.value_or(0), id.repeat}, id, std::move(set));
+    sets[{id.cell.value_or(0), id.repeat}] = {id, std::move(set)};
   };
   WorkDone done;
   execution.Run(done);

@@ -174,7 +174,8 @@ class Expander {
     }
     double count = 1;
     for (const Axis& axis : axes) count *= static_cast<double>(axis.size());
-    if ((expanded_ += count) > kMaxCells) {
+    expanded_ += count;
+    if (expanded_ > kMaxCells) {
       Refuse("{}: the sweep has {:.0f} cells or more, above the limit of {}", grid.place, expanded_,
              kMaxCells);
     }

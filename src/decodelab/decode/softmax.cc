@@ -38,10 +38,11 @@ Located Softmax::Locate(double u) const {
   size_t block = 0;  // The last one with mass that starts at or before the target.
   double start = 0;
   double sum = 0;
-  for (size_t b = 0; b < masses_.size() && sum <= target; sum += masses_[b++]) {
+  for (size_t b = 0; b < masses_.size() && sum <= target; ++b) {
     if (masses_[b] == 0) continue;
     block = b;
     start = sum;
+    sum += masses_[b];
   }
   // The same within the block. Its tokens are scaled to fill it, so that intervals leave no gaps.
   const size_t first = block * kBlock;

@@ -90,7 +90,7 @@ void Downloader::Fetch(const RemoteFile& remote, const fs::path& to) const {
         if (std::exchange(first, false) && status == 200) {  // The server ignored the range.
           fs::resize_file(partial, have = 0);
         }
-        if (!out.write(bytes.data(), std::ssize(bytes)).flush()) {
+        if (!(out << bytes).flush()) {
           throw std::system_error(errno, std::generic_category(), "cannot write " + to.string());
         }
         progress.Update(static_cast<double>(have += std::ssize(bytes)) / 1e6);

@@ -84,7 +84,7 @@ Repository::Repository(std::string name, const Resources& resources)
 
 std::optional<fs::path> Repository::Local(const std::string& file) const {
   if (!id_.empty() && commit_.empty()) return std::nullopt;
-  const fs::path path = id_.empty() ? folder_ / file : folder_ / "snapshots" / commit_ / file;
+  fs::path path = id_.empty() ? folder_ / file : folder_ / "snapshots" / commit_ / file;
   if (!fs::is_regular_file(path)) return std::nullopt;
   RefuseLfsPointer(path);
   return path;

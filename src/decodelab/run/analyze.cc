@@ -31,13 +31,14 @@ std::string Report(const ResultsFolder& folder, const AnalysisOptions& options,
   }
   WriteFile(folder / "manifest.json", DumpJson(manifest, 1) + '\n');
 
-  const std::string results = fmt::format("Results: {}\n", Printable(folder.path().string()));
+  std::string results = fmt::format("Results: {}\n", Printable(folder.path().string()));
   if (!request.report) return results;
   // -I keeps the working directory and the user's own packages out of the import path.
-  const auto drawn = RunProcess({ReportPython(), "-I", "-B", "-c",
-                                 "import sys; sys.path.insert(0, sys.argv.pop(1)); "
-                                 "from analysis.__main__ import main; main()",
-                                 ShareFolder(), fs::absolute(folder.path()),
+  constexpr const char* kScript =
+      "import sys; sys.path.insert(0, sys.argv.pop(1)); "
+      "from analysis.__main__ import main; main()";
+  const auto drawn = RunProcess({ReportPython(), "-I", "-B", "-c", kScript, ShareFolder(),
+                                 fs::absolute(folder.path()),
                                  fmt::format("--jobs={}", request.resources.threads)});
   if (drawn && drawn->status == 0 && fs::exists(folder / "report.html")) {
     return fmt::format("Report: {}\n", Printable((folder / "report.html").string()));

@@ -170,7 +170,8 @@ void ReadSamples(const fs::path& path, const CellTable& table, int threads,
   };
   ForEachLine(path, [&](std::string_view line, size_t number) {
     if (!Trim(line).empty()) lines.emplace_back(line, number);
-    if ((bytes += line.size()) >= kBytesAtOnce) flush(false);
+    bytes += line.size();
+    if (bytes >= kBytesAtOnce) flush(false);
   });
   flush(true);
 }

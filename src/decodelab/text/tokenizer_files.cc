@@ -23,7 +23,8 @@ std::pair<std::string, std::string> SplitMerge(const std::string& line) {
 
 bool IsSet(const BigJson& object, const char* key) {
   const auto it = object.find(key);
-  return it != object.end() && !it->is_null() && *it != false && *it != "" && *it != 0;
+  static const BigJson kUnset{nullptr, false, "", 0};
+  return it != object.end() && std::ranges::count(kUnset, *it) == 0;
 }
 
 void RefuseIf(bool unsupported, std::string_view what) {

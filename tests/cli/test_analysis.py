@@ -1,0 +1,123 @@
+"""The tables, `analyze` and `score`, checked against values worked out from the samples."""
+
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import Run, call, json_lines, outputs, refused, table, write, write_tiny_model
+
+SWEEP = "strategy: [ancestral, stochastic_beam]\ntemperature: 0.4\nrepeats: 3\nevents: {letter: '[a-z]'}"
+
+
+def test_the_tables_follow_from_the_samples(experiment):
+    samples = pd.DataFrame(Run(experiment(SWEEP)).samples)
+
+    def measure(one):
+        text = " ".join(one["text"]).encode()
+        return pd.Series(
+            {
+                "duplicate_rate": one["tokens"].map(tuple).duplicated().mean(),
+                "perplexity": -one["model_logprob"].sum() / one["tokens"].map(len).sum(),
+                "compression_ratio": len(text) / len(gzip.compress(text)),
+            }
+        )
+
+    by_prompt = (
+        samples.groupby(["cell", "prompt_id", "repeat"]).apply(measure).groupby(level=[0, 1]).mean()
+    )
+    summary = pd.read_csv("out/summary.csv").set_index(["cell", "metric"])
+    comparisons = pd.read_csv("out/comparisons.csv").set_index("metric")
+    for metric, values in by_prompt.items():
+        means = values.groupby("cell").mean()
+        for cell, mean in means.items():
+            row = summary.loc[cell, metric]
+            assert row["mean"] == pytest.approx(np.exp(mean) if metric == "perplexity" else mean)
+            assert (row["ci_low"] <= row["mean"] <= row["ci_high"], row["n"]) == (True, 3)
+        assert comparisons.loc[metric, "difference"] == pytest.approx(means.iloc[1] - means.iloc[0])
+
+    keys = ["cell", "prompt_id", "quantity", "estimator"]
+    repeats = pd.read_csv("out/estimates_per_repeat.csv").groupby(keys)["value"]
+    estimates = pd.read_csv("out/estimates.csv").set_index(keys).sort_index()
+    assert estimates["sd"].to_numpy() == pytest.approx(repeats.std().to_numpy())
+    plain = (
+        samples.query("strategy == 'ancestral' and prompt_id == '2'")["text"]
+        .str.contains("[a-z]")
+        .mean()
+    )
+    assert estimates.loc[("ancestral", 2, "event:letter", "mean"), "mean"] == pytest.approx(plain)
+
+
+def test_with_one_prompt_repeats_take_its_place(experiment):
+    Run(experiment(SWEEP), "limit=1", "repeats=9")
+    assert {row["n"] for row in table("out/comparisons.csv") if row["metric"] == "length"} == {"9"}
+    Run(experiment(SWEEP), "repeats=1")
+    assert not Path("out/estimates_per_repeat.csv").exists()
+
+
+def test_analyze_needs_no_model_and_takes_new_options(experiment):
+    run = Run(experiment(SWEEP + f"\nmodel: {write_tiny_model('m')}"))
+    options = (
+        "events={digit: '\\d{1,2}'}",
+        "baseline={strategy: stochastic_beam}",
+        "ngram_unit=word",
+    )
+    expected = Run(experiment(SWEEP), *options, "model=m", out="direct")
+    shutil.rmtree("m")
+    call("analyze", "out", *options, "--no-report", "--out=other")
+    for name in ("summary.csv", "comparisons.csv", "estimates.csv"):
+        assert table(f"other/{name}") == table(expected.folder / name) != table(f"out/{name}")
+    shutil.rmtree("out/store")
+    call("analyze", "out", "--no-report")
+    assert outputs("out") == run.bytes
+    refused("analyze", "out", "seed=1", saying="no effect")
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl"])
+def test_texts_from_another_engine(kind):
+    rows = [("a", "007", "x y"), ("b", "007", "x y"), ("a", "007", "x y"), ("b", "007", "")]
+    frame = pd.DataFrame(rows, columns=["cell", "prompt_id", "text"])
+    text = frame.to_csv() if kind == "csv" else frame.to_json(orient="records", lines=True)
+    assert "b against a" in call("analyze", write(f"texts.{kind}", text), "--no-report").out
+    got = {
+        (r["cell"], r["prompt_id"], r["metric"]): r["value"]
+        for r in table("results/texts/per_prompt.csv")
+    }
+    assert [got[cell, "007", "distinct_1"] for cell in "ab"] == ["0.5", "1"]
+    assert ("a", "007", "model_logprob") not in got
+
+
+def test_endless_backtracking_is_stopped_and_named(experiment):
+    file = experiment(
+        f"strategy: reference\nmax_new_tokens: 50\nprompts: [{{prompt: x, reference: {'a' * 49}!}}]"
+    )
+    refused("run", file, "events.slow=^(a+)+$", "--out=out", saying=["event slow", "limit"])
+    assert Run(file).rows == 0
+
+
+def test_score_agrees_with_generation_and_marks_greedy_text(experiment, tiny):
+    run = Run(experiment("strategy: [greedy, ancestral]"))
+    for sample, scored in zip(run.samples, json_lines(call("score", "out").out), strict=True):
+        assert all(sample[key] == value for key, value in scored.items() if key != "greedy")
+        assert scored["greedy"] == (
+            sample["tokens"]
+            == next(s for s in run.samples if s["prompt_id"] == sample["prompt_id"])["tokens"]
+        )
+    write("pairs.csv", "id,prompt,continuation\nq,t,he\nq,t,\n")
+    scored = json_lines(call("score", "pairs.csv", f"model={tiny}").out)
+    assert [(s["prompt_id"], s["tokens"]) for s in scored] == [("q", [104, 101]), ("q", [])]
+    refused("score", write("bad.jsonl", {"prompt": "a"}), f"model={tiny}", saying="bad.jsonl:1")
+
+
+@pytest.mark.parametrize("stride", [1, 25, 64])
+@pytest.mark.parametrize("length", [2, 65, 66, 200])
+def test_perplexity_scores_each_token_but_the_first_once(tiny, stride, length):
+    done = call(
+        "perplexity", write("t.txt", "x" * length), f"--stride={stride}", f"model={tiny}", "--json"
+    )
+    result = json.loads(done.out)
+    assert result["tokens_scored"] == length - 1
+    assert result["perplexity"] == pytest.approx(2 ** result["bits_per_byte"])

@@ -1,0 +1,107 @@
+"""Checkpoints in their many forms, and as TorchScript."""
+
+import json
+
+import numpy as np
+import pytest
+from support import (
+    Run,
+    call,
+    generate,
+    refused,
+    tiny_tensors,
+    write,
+    write_safetensors,
+    write_tiny_model,
+)
+
+SETTINGS = "strategy=stochastic_beam,contrastive", "max_new_tokens=8"
+
+
+def logprobs(model, *arguments):
+    samples = generate("the cat", f"model={model}", *SETTINGS, *arguments)
+    return [value for sample in samples for value in sample["token_model_logprobs"]]
+
+
+@pytest.mark.parametrize("form", ["F16", "BF16", "prefixed", "head", "sharded", "tokenizer.json"])
+def test_every_form_of_a_checkpoint_gives_the_same(tiny, form):
+    folder, tensors = write_tiny_model("m"), tiny_tensors()
+    weights = folder / "model.safetensors"
+    if form in ("F16", "BF16"):
+        write_safetensors(weights, tensors, form)
+    elif form == "prefixed":
+        write_safetensors(weights, {f"transformer.{name}": t for name, t in tensors.items()})
+    elif form == "head":
+        write_safetensors(weights, tensors | {"lm_head.weight": tensors["wte.weight"]})
+    elif form == "sharded":
+        weights.unlink()
+        shards = {name: f"part-{i % 2}.safetensors" for i, name in enumerate(tensors)}
+        for shard in set(shards.values()):
+            write_safetensors(
+                folder / shard, {n: t for n, t in tensors.items() if shards[n] == shard}
+            )
+        write(folder / "model.safetensors.index.json", {"weight_map": shards})
+    else:
+        model = {
+            "vocab": json.loads((folder / "vocab.json").read_text()),
+            "merges": [["t", "h"], "th e", "Ġ the"],
+        }
+        write(folder / form, {"model": model, "pre_tokenizer": {"type": "ByteLevel"}})
+        (folder / "vocab.json").unlink()
+    assert logprobs(folder) == logprobs(tiny)
+
+
+def test_backends_an_exported_file_and_no_cache_agree():
+    untied = tiny_tensors() | {"lm_head.weight": tiny_tensors(1)["wte.weight"]}
+    model = write_tiny_model("m", untied, tie_word_embeddings=False)
+    call("export", "m.pt", f"model={model}")
+    expected = pytest.approx(logprobs(model), abs=1e-4)
+    assert logprobs(model, "--backend=portable", "--batch-rows=3") == expected
+    assert logprobs(model, "--no-kv-cache") == expected
+    assert logprobs("m.pt") == expected
+    assert logprobs("m.pt", "--no-kv-cache") == expected
+    assert logprobs(write_tiny_model("tied")) != expected
+
+
+def damage(folder, fault):
+    weights, tensors = folder / "model.safetensors", tiny_tensors()
+    if fault == "half":
+        write(weights, weights.read_bytes()[: weights.stat().st_size // 2])
+    elif fault == "pointer":
+        write(weights, "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 5\n")
+    elif fault == "missing":
+        write_safetensors(
+            weights, {name: t for name, t in tensors.items() if name != "h.1.ln_2.bias"}
+        )
+    elif fault == "nan":
+        tensors["h.1.mlp.c_fc.weight"][3, 5] = np.nan
+        write_safetensors(weights, tensors)
+    else:
+        write_tiny_model(folder, **fault)
+
+
+@pytest.mark.parametrize(
+    ("fault", "saying"),
+    [
+        ("half", ["model.safetensors", "cut short", "again"]),
+        ("pointer", ["model.safetensors", "git lfs pull"]),
+        ("missing", "h.1.ln_2.bias"),
+        ("nan", ["model.safetensors", "h.1.mlp.c_fc.weight", "NaN"]),
+        ({"model_type": "llama"}, ["config.json", "llama", ".pt"]),
+        ({"activation_function": "relu"}, "not implemented"),
+        ({"scale_attn_by_inverse_layer_idx": True}, "not implemented"),
+        ({"n_embd": 48}, "shape"),
+    ],
+)
+def test_a_damaged_checkpoint_is_refused_before_anything_is_written(
+    experiment, tiny, fault, saying
+):
+    before = Run(experiment())
+    damage(write_tiny_model("m"), fault)
+    refused("run", experiment(), f"model={tiny},m", "seed=1", "--out=out", saying=saying)
+    assert (before.folder / "samples.jsonl").read_bytes() == before.bytes[0]
+
+
+def test_a_file_that_is_not_torchscript_is_refused():
+    refused("generate", "a", f"model={write('m.pt', 'junk')}", saying="torch.jit.script")
+    refused("generate", "a", "model=absent.pt", saying="absent.pt")

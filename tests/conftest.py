@@ -1,0 +1,32 @@
+import pytest
+from support import tiny_tensors, write, write_tiny_model
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    return write_tiny_model(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def slow(tmp_path_factory):
+    """Wide enough that a run can be caught in the middle."""
+    tensors = {k: v / 4 for k, v in tiny_tensors(width=384).items()}
+    return write_tiny_model(tmp_path_factory.mktemp("models") / "slow", tensors)
+
+
+@pytest.fixture
+def experiment(tiny):
+    """Writes e.yaml: the lines given, over a base with the tiny model and three prompts."""
+
+    def make(text=""):
+        write(
+            "base.yaml", {"model": str(tiny), "prompts": ["one", "two", "the"], "max_new_tokens": 6}
+        )
+        return write("e.yaml", f"{text}\ninclude: base.yaml\n")
+
+    return make

@@ -1,0 +1,90 @@
+"""The rules that the tree holds itself to."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+import yaml
+from project.reference import generated
+from support import ROOT, call
+
+ROOMS = [
+    "api",
+    "base",
+    "stats",
+    "text",
+    "hub",
+    "model",
+    "backends",
+    "decode",
+    "strategies",
+    "config",
+    "store",
+    "run",
+    "cli",
+]
+OWNERS = {
+    "torch/": "backends/torch",
+    "ATen/": "backends/torch",
+    "yaml-cpp/": "config",
+    "curl/": "hub",
+}
+SOURCE = ROOT / "src/decodelab"
+SCHEMA = json.loads((ROOT / "configs/experiment.schema.json").read_text())
+
+
+def includes(path):
+    return re.findall(r'^#include [<"](.+)[>"]', path.read_text(), re.MULTILINE)
+
+
+def test_folders_depend_one_way():
+    assert sorted(p.name for p in SOURCE.iterdir() if p.is_dir()) == sorted(ROOMS)
+    for path in SOURCE.glob("*/**/*.[ch]*"):
+        place = path.relative_to(SOURCE)
+        for header in includes(path):
+            if header.startswith("decodelab/"):
+                room = "api" if header == "decodelab/decodelab.h" else header.split("/")[1]
+                assert ROOMS.index(room) <= ROOMS.index(place.parts[0]), (
+                    f"{place} includes {header}"
+                )
+            for library, owner in OWNERS.items():
+                assert not header.startswith(library) or place.is_relative_to(owner), (
+                    f"{place} includes {header}"
+                )
+
+
+def test_public_headers_and_strategies_need_only_the_public_headers():
+    for path in [SOURCE / "decodelab.h", *SOURCE.glob("api/*"), *SOURCE.glob("strategies/*")]:
+        if path.name != "registry.cc":
+            outside = [
+                h
+                for h in includes(path)
+                if "/" in h and not re.match("decodelab/(api|strategies)/", h)
+            ]
+            assert not outside, path
+
+
+def test_the_reference_and_the_schema_are_current():
+    for path, text in generated().items():
+        assert path.read_text() == text, f"run ./dev docs to rewrite {path.name}"
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.yaml")), ids=lambda p: p.stem)
+def test_shipped_experiments_fit_the_schema_and_the_program(path):
+    jsonschema.validate(yaml.safe_load(path.read_text()), SCHEMA)
+    assert "warning" not in call("plan", path).err
+
+
+@pytest.mark.parametrize(
+    "text", ["temprature: 1", "top_p: 0", "sweep: {strategy: [beem]}", "sweep: {limit: [1]}"]
+)
+def test_the_schema_catches_mistakes(text):
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(yaml.safe_load(text), SCHEMA)
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -1,0 +1,140 @@
+"""Runs the program as a user would, and makes a GPT-2 small enough to run in milliseconds."""
+
+import csv
+import json
+import os
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[1]
+PROGRAM = os.environ.get("DECODELAB", str(ROOT / "build/bin/decodelab"))
+GPT2 = "openai-community/gpt2"
+HOSTILE = "</script><script>window.hacked=1</script><img src=x onerror=hacked=1> $x$ $(touch pwned) \x1b[31m"
+
+
+def call(*arguments, status=0, env=None, program=PROGRAM, **options):
+    done = subprocess.run(
+        [program, *map(str, arguments)],
+        capture_output=True,
+        env=os.environ | (env or {}),
+        check=False,
+        **options,
+    )
+    done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode()
+    assert done.returncode == status, done.err
+    return done
+
+
+def refused(*arguments, saying, **options):
+    message = call(*arguments, status=2, **options).err
+    for words in [saying] if isinstance(saying, str) else saying:
+        assert words in message, message
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+def generate(prompt, *arguments, **options):
+    return json_lines(call("generate", prompt, *arguments, "--json", **options).out)
+
+
+def write(name, content):
+    """Bytes and text as they are; anything else as JSON, which is YAML too."""
+    if not isinstance(content, bytes):
+        content = (content if isinstance(content, str) else json.dumps(content)).encode()
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(content)
+    return Path(name)
+
+
+class Run:
+    """The results of `run`, by default without a report."""
+
+    def __init__(self, file, *arguments, out="out", report=False, **options):
+        flags = [] if report else ["--no-report"]
+        self.done = call("run", file, *arguments, "--out", out, *flags, **options)
+        self.folder = Path(out)
+        self.samples = json_lines((self.folder / "samples.jsonl").read_text())
+        self.prompts = json_lines((self.folder / "prompts.jsonl").read_text())
+        self.manifest = json.loads((self.folder / "manifest.json").read_text())
+        self.rows = self.manifest["work"]["model_rows"]
+        self.bytes = outputs(out)
+
+
+def outputs(folder):
+    return [(Path(folder) / name).read_bytes() for name in ("samples.jsonl", "summary.csv")]
+
+
+def table(path):
+    with Path(path).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def tiny_tensors(seed=0, width=24, layers=2, vocabulary=260, context=64):
+    """The values are multiples of 1/64, so that every float type holds them exactly."""
+    random = np.random.default_rng(seed)
+    shapes = {"wte.weight": (vocabulary, width), "wpe.weight": (context, width)}
+    parts = {
+        "ln_1": (width,),
+        "ln_2": (width,),
+        "attn.c_attn": (width, 3 * width),
+        "attn.c_proj": (width, width),
+    }
+    parts |= {"mlp.c_fc": (width, 4 * width), "mlp.c_proj": (4 * width, width)}
+    named = {f"h.{i}.{part}": shape for i in range(layers) for part, shape in parts.items()}
+    for name, shape in (named | {"ln_f": (width,)}).items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
+    tensors = {name: random.integers(-40, 41, shape) / 64 for name, shape in shapes.items()}
+    return tensors | {"ln_f.weight": np.full(width, 2.0)}
+
+
+def write_safetensors(path, tensors, dtype="F32"):
+    header, data = {}, b""
+    for name, tensor in tensors.items():
+        raw = tensor.astype("<f2" if dtype == "F16" else "<f4")
+        raw = (raw.view("<u4") >> 16).astype("<u2") if dtype == "BF16" else raw
+        offsets = [len(data), len(data) + raw.nbytes]
+        header[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": offsets}
+        data += raw.tobytes()
+    text = json.dumps(header).encode()
+    write(path, struct.pack("<Q", len(text)) + text + data)
+
+
+def write_tiny_model(folder, tensors=None, **config):
+    """Its tokens 0 to 255 are the bytes; then come "th", "the", " the" and end-of-text."""
+    folder, tensors = Path(folder), tensors or tiny_tensors()
+    spare = iter(range(256, 400))
+    letters = [
+        chr(b if 32 < b < 127 or (b > 160 and b != 173) else next(spare)) for b in range(256)
+    ]
+    pieces = [*letters, "th", "the", "Ġthe", "<|endoftext|>"]
+    write(folder / "vocab.json", {piece: i for i, piece in enumerate(pieces)})
+    write(folder / "merges.txt", "#version: 0.2\nt h\nth e\nĠ the\n")
+    (vocabulary, width), context = tensors["wte.weight"].shape, len(tensors["wpe.weight"])
+    sizes = {
+        "n_layer": 2,
+        "n_head": 2,
+        "n_embd": width,
+        "n_positions": context,
+        "vocab_size": vocabulary,
+    }
+    write(folder / "config.json", {"model_type": "gpt2", "eos_token_id": 259} | sizes | config)
+    write_safetensors(folder / "model.safetensors", tensors)
+    return folder.resolve()
+
+
+def long_experiment(model):
+    """About a second of work on a tiny model, in many small sets."""
+    sweep = {"strategy": ["ancestral", "stochastic_beam"], "temperature": [0.5, 1]}
+    prompts = [f"prompt {i}" for i in range(60)]
+    return {
+        "model": str(model),
+        "prompts": prompts,
+        "repeats": 3,
+        "max_new_tokens": 16,
+        "sweep": sweep,
+    }
