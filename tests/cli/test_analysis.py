@@ -91,10 +91,8 @@ def test_texts_from_another_engine(kind):
 
 
 def test_endless_backtracking_is_stopped_and_named(experiment):
-    file = experiment(
-        f"strategy: reference\nmax_new_tokens: 50\nprompts: [{{prompt: x, reference: {'a' * 49}!}}]"
-    )
-    refused("run", file, "events.slow=^(a+)+$", "--out=out", saying=["event slow", "limit"])
+    file = experiment("max_new_tokens: 60\nstop_at_eos: false")
+    refused("run", file, "events.slow=(?s)^(.|.)*(?!)", "--out=out", saying=["event slow", "limit"])
     assert Run(file).rows == 0
 
 

@@ -11,7 +11,7 @@ from support import ROOT, Run, call, generate, refused, write
 from torch import Tensor, nn
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
-Decoder = runpy.run_path(str(ROOT / "docs/example/script_model.py"))["Decoder"]
+Decoder = runpy.run_path(str(ROOT / "docs/example/script_model.py"), run_name="example")["Decoder"]
 
 
 @pytest.fixture(scope="module")

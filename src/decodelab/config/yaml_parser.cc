@@ -5,6 +5,7 @@
 #include <map>
 #include <sstream>
 
+#include "decodelab/api/pattern.h"
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/config/yaml.h"
@@ -121,6 +122,22 @@ class Builder : public YAML::EventHandler {
   Yaml root_;
 };
 
+// JSON writers escape a character beyond U+FFFF as two surrogates, which yaml-cpp rejects.
+std::string JoinSurrogates(std::string_view text) {
+  static const Pattern kPair(R"((?i)(?<!\\)(\\\\)*\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", "");
+  std::string joined;
+  size_t at = 0;
+  while (const std::optional<size_t> end = kPair.MatchEnd(text, at)) {
+    const auto bits = [&](size_t from) {
+      return std::stoul(std::string(text.substr(from, 4)), nullptr, 16) & 0x3FF;
+    };
+    joined += fmt::format("{}\\U{:08x}", text.substr(at, *end - 12 - at),
+                          0x10000 + (bits(*end - 10) << 10) + bits(*end - 4));
+    at = *end;
+  }
+  return joined.append(text.substr(at));
+}
+
 }  // namespace
 
 Yaml ParseYaml(const std::string& text, const std::string& origin, bool numbered_lines) {
@@ -130,6 +147,10 @@ Yaml ParseYaml(const std::string& text, const std::string& origin, bool numbered
     for (YAML::Parser parser(in); parser.HandleNextDocument(builder);) {
     }
   } catch (const YAML::Exception& error) {
+    if (error.msg.starts_with(YAML::ErrorMsg::INVALID_UNICODE)) {
+      if (const std::string joined = JoinSurrogates(text); joined != text)
+        return ParseYaml(joined, origin, numbered_lines);
+    }
     Refuse(
         "{}: not valid YAML: {}. Indent with spaces, and put text with \\ or : in 'single quotes'",
         builder.Place(error.mark), error.msg);

@@ -1,7 +1,9 @@
 #include "decodelab/decode/gumbel.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <numbers>
 
 #include "decodelab/base/logit_math.h"
 
@@ -23,6 +25,13 @@ struct BlockNoise {
   double least;
   Token owner;
 };
+
+// At least -log of the block's smallest exponential, without taking a logarithm: -log u >= 1 - u,
+// and the leading ones of the bits bound that from below by a power of two.
+double MostNoise(const Noise& noise, size_t block) {
+  const int ones = std::countl_one(noise.Bits(kBlockIndices + block)[0]);
+  return std::numbers::ln2 * (std::countr_zero(kBlock) + ones + 1);
+}
 
 // The best k offered so far.
 class Shortlist {
@@ -80,11 +89,11 @@ std::vector<Ranked> PerturbedTop(std::span<const float> logits, std::span<const 
                                  float top, const Noise& noise, size_t k) {
   const auto shifted = [top](float logit) { return static_cast<double>(logit) - top; };
   return SearchBlocks(
-      maxima, k,
-      [&](size_t b) { return shifted(maxima[b]) - std::log(BlockNoise(noise, b).least); },
+      maxima, k, [&](size_t b) { return shifted(maxima[b]) + MostNoise(noise, b); },
       [&](size_t b, Shortlist& best) {
         const BlockNoise block(noise, b);
         const double most = -std::log(block.least);
+        if (shifted(maxima[b]) + most < best.floor()) return;
         for (size_t i = b * kBlock; i < std::min(logits.size(), (b + 1) * kBlock); ++i) {
           if (logits[i] == kRemoved || shifted(logits[i]) + most < best.floor()) continue;
           const auto token = static_cast<Token>(i);

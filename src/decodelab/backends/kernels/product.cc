@@ -108,6 +108,10 @@ void MultiplyStrip(size_t rows, MatrixView in, const PackedWeights& weights, siz
     for (size_t t = 0; t < tiles; ++t) {
       const size_t row = rows * t / tiles;  // Even tiles: a short one would wait on latency.
       const size_t height = rows * (t + 1) / tiles - row;
+      for (size_t r = row; run == 0 && r < row + height;
+           ++r) {  // They arrive before Finish writes.
+        for (size_t j = 0; j <= kStrip; j += kPanel) __builtin_prefetch(out[r] + first + j, 1, 2);
+      }
       for (size_t column = 0; column < kStrip; column += kTileColumns) {
         kTiles[height - 1](in[row] + run, in.stride, block + column * depth, depth, next, pace,
                            sums + row * kStrip + column);

@@ -24,7 +24,10 @@ std::string Reason(const std::exception& error) {
   const auto* native = dynamic_cast<const c10::Error*>(&error);
   const std::string_view text =
       Trim(native != nullptr ? native->what_without_backtrace() : error.what());
-  return std::string(text.substr(text.rfind('\n') + 1));
+  // The interpreter ends its traceback with the cause; the compiler begins with it.
+  const bool traceback = text.find("Traceback of TorchScript") != std::string_view::npos;
+  return std::string(traceback ? text.substr(text.rfind('\n') + 1)
+                               : text.substr(0, text.find('\n')));
 }
 
 Script::Script(const torch::jit::Module& module, std::string name, at::Device device)

@@ -50,7 +50,7 @@ class Script {
   c10::TypePtr past_type_;
 };
 
-// The last line of a LibTorch error, without its stack traces.
+// One line from a LibTorch error, without its stack traces.
 std::string Reason(const std::exception& error);
 
 }  // namespace decodelab
