@@ -1,6 +1,8 @@
 """Draws the report of a results folder: python -m analysis FOLDER."""
 
 import argparse
+import signal
+import sys
 from pathlib import Path
 
 from analysis.report import write_report
@@ -12,6 +14,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--jobs", type=int, default=1, help="processes that draw figures")
     arguments = parser.parse_args()
+    for number in (signal.SIGINT, signal.SIGTERM):  # Leave quietly, and end the drawing processes.
+        signal.signal(number, lambda *_: sys.exit(130))
     write_report(load(arguments.folder), arguments.jobs)
 
 

@@ -4,7 +4,6 @@ import base64
 import multiprocessing
 import re
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +36,8 @@ def _draw_all(results: Results, jobs: int) -> list[dict[str, Any]]:
     for drawing in wanted:
         name = re.sub(r"[^A-Za-z0-9_-]+", "-", drawing.name)[:80]
         names.append(f"{name}-{len(names)}" if name in names else name)
-    context = multiprocessing.get_context("fork")
-    with ProcessPoolExecutor(max(1, min(jobs, 8)), mp_context=context) as pool:
-        images = list(pool.map(_save, wanted, [folder / name for name in names]))
+    with multiprocessing.get_context("fork").Pool(max(1, min(jobs, 8))) as pool:
+        images = pool.starmap(_save, zip(wanted, [folder / n for n in names], strict=True), 1)
     figures = [
         {"drawing": drawing, "file": name, "image": base64.b64encode(image).decode()}
         for drawing, name, image in zip(wanted, names, images, strict=True)

@@ -89,6 +89,6 @@ build_target() {
       echo "$root $env $*" >"$build/.configured"
     fi
     in_environment ninja -C "$build" -j "$(nproc)" "$target" |
-      sed -uE '/^ninja: (Entering directory|no work to do)|Re-checking globbed/d'
+      sed -uE '/^ninja: (Entering directory|no work to do)|Re-checking globbed|^-- /d'
   ) 9>"$build/.lock" >&2 </dev/null
 }

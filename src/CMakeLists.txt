@@ -7,7 +7,10 @@ find_library(DECODELAB_ICONV iconv)  # The C library may supply it instead.
 find_package(nlohmann_json REQUIRED CONFIG)
 find_package(OpenSSL REQUIRED)
 find_package(Threads REQUIRED)
-find_package(Torch REQUIRED CONFIG)
+block(PROPAGATE TORCH_LIBRARIES Torch_VERSION)
+  set(CMAKE_MESSAGE_LOG_LEVEL ERROR)  # It warns of a profiler that is built into it.
+  find_package(Torch REQUIRED CONFIG)
+endblock()
 find_package(yaml-cpp REQUIRED CONFIG)
 find_package(ZLIB REQUIRED)
 find_library(DECODELAB_PCRE2 pcre2-8 REQUIRED)

@@ -13,6 +13,7 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system.h"
 
 namespace decodelab {
 namespace {
@@ -153,7 +154,11 @@ std::string UniqueName() {
 FileLock::FileLock(const fs::path& path)
     : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) FailToWrite(path);
-  flock(descriptor_, LOCK_EX);
+  // Only SIGINT and SIGTERM are caught, so nothing else cuts the wait short.
+  if (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
+    close(descriptor_);
+    throw Interrupted();
+  }
 }
 
 FileLock::~FileLock() { close(descriptor_); }

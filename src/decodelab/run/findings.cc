@@ -174,13 +174,14 @@ std::string SummaryTable(const CellTable& table, const Summary& summary) {
 
 std::string Findings(const CellTable& table, const Summary& summary) {
   std::vector<std::pair<std::string, std::vector<const Comparison*>>> groups;
+  const bool one_baseline = std::ranges::all_of(summary.comparisons, [&](const Comparison& c) {
+    return c.baseline == summary.comparisons[0].baseline;
+  });
   for (const Comparison& c : summary.comparisons) {
     const auto name = [&](size_t cell) {
       const CellView& view = table.cells[cell];
       return view.columns.Has("strategy") ? view.columns.Get(option::kStrategy) : view.label;
     };
-    const bool one_baseline = std::ranges::all_of(
-        summary.comparisons, [&](const Comparison& other) { return other.baseline == c.baseline; });
     const std::string heading =
         name(c.cell) != name(c.baseline)
             ? fmt::format("{} against {}", name(c.cell), name(c.baseline))
