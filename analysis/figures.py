@@ -97,6 +97,8 @@ def against_settings(table: pd.DataFrame, cells: pd.DataFrame, title: str, zero:
             axes.plot(joined[plan.x], joined["value"], rasterized=dense, **_restyle(look, **faint))
         if zero:
             axes.axhline(0, color="#555555", linewidth=0.8)
+        if not table["value"].any():
+            axes.set_ylim(-1, 1)
         axes.set_title(heading)
         _set_x(axes, table[plan.x])
     figure.supxlabel(plan.x, fontsize=9)

@@ -52,6 +52,20 @@ def _draw_all(results: Results, jobs: int) -> list[dict[str, Any]]:
     return figures
 
 
+def _findings(text: str) -> dict[str, Any]:
+    """A heading ends in a colon and its findings are indented; any other line is a note."""
+    groups: list[tuple[str, list[str]]] = []
+    notes = []
+    for line in text.splitlines():
+        if line.endswith(":"):
+            groups.append((line[:-1], []))
+        elif line.startswith(" ") and groups:
+            groups[-1][1].append(line.strip())
+        else:
+            notes.append(line)
+    return {"groups": groups, "notes": notes}
+
+
 def write_report(results: Results, jobs: int = 1) -> Path:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "page"),
@@ -65,7 +79,7 @@ def write_report(results: Results, jobs: int = 1) -> Path:
     page = environment.get_template("report.html").render(
         name=name[1] if name else results.folder.name,
         manifest=results.manifest,
-        findings=results.text("findings.txt").splitlines(),
+        findings=_findings(results.text("findings.txt")),
         figures=_draw_all(results, jobs),
         browser=browser_data(results),
         experiment=experiment[:200_000],

@@ -27,8 +27,7 @@ def run_ctranslate2(job):
     if work == "search":
         options = {"beam_size": job["width"], "length_penalty": 0}
     else:
-        # It has no stochastic beam search, so it makes as many tokens as the widest cells do. Its
-        # prompt goes through in one pass only where a batch's prompts are equally long.
+        # It has no stochastic beam search, so it makes as many tokens as the widest cells do.
         texts = [text for text in texts for _ in range(8)]
         options = {"num_hypotheses": 16, "sampling_topk": 0, "max_batch_size": 4}
     results = model.generate_batch(texts, include_prompt_in_result=False, **length, **options)

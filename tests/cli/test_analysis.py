@@ -107,6 +107,12 @@ def test_score_agrees_with_generation_and_marks_greedy_text(experiment, tiny):
     write("pairs.csv", "id,prompt,continuation\nq,t,he\nq,t,\n")
     scored = json_lines(call("score", "pairs.csv", f"model={tiny}").out)
     assert [(s["prompt_id"], s["tokens"]) for s in scored] == [("q", [104, 101]), ("q", [])]
+    refused(
+        "score",
+        write("bad.csv", "prompt,continuation\na,b\nc"),
+        f"model={tiny}",
+        saying="bad.csv:3",
+    )
     refused("score", write("bad.jsonl", {"prompt": "a"}), f"model={tiny}", saying="bad.jsonl:1")
 
 

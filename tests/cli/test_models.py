@@ -69,6 +69,8 @@ def damage(folder, fault):
         write(weights, weights.read_bytes()[: weights.stat().st_size // 2])
     elif fault == "pointer":
         write(weights, "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 5\n")
+    elif fault == "merges":
+        write(folder / "merges.txt", "")
     elif fault == "missing":
         write_safetensors(
             weights, {name: t for name, t in tensors.items() if name != "h.1.ln_2.bias"}
@@ -85,6 +87,7 @@ def damage(folder, fault):
     [
         ("half", ["model.safetensors", "cut short", "again"]),
         ("pointer", ["model.safetensors", "git lfs pull"]),
+        ("merges", "merges.txt is empty"),
         ("missing", "h.1.ln_2.bias"),
         ("nan", ["model.safetensors", "h.1.mlp.c_fc.weight", "NaN"]),
         ({"model_type": "llama"}, ["config.json", "llama", ".pt"]),

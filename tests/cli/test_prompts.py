@@ -16,6 +16,7 @@ FILES = {
     "excel-europe.csv": CSV.replace('"Café, the end"', "Café, the end"),
     "guarded.csv": CSV.replace("=1+1", "'=1+1"),
     "semicolons.csv": 'sep=;\nMy prompts;\n;\nnote; Prompt \na;Café, the end\n;\nb;=1+1\n"c\nd";"say ""hi""; go"',
+    "typed.csv": 'n, prompt\n1, "Café, the end"\n2, =1+1\n3, say "hi"; go',
     "titled.csv": "Study 3\n\n" + CSV,
     "tabs.csv": FRAME.assign(text="no").to_csv(sep="\t", index=False),
     "unicode-text.tsv": FRAME.assign(n=1).to_csv(sep="\t", index=False).encode("utf-16"),

@@ -42,7 +42,7 @@ TEST(Interval, HandlesFewAndRareValues) {
   std::vector<double> rare(50);
   rare[0] = 1;
   const Interval interval = MeanInterval(rare, 0);
-  EXPECT_NEAR(interval.low, 0, 1e-12);
+  EXPECT_EQ(interval.low, 0);
   EXPECT_NEAR(interval.high, 0.06, 0.021);
 }
 

@@ -30,6 +30,7 @@ struct Cursor {
   size_t next_line = 1;
   size_t line = 0;  // Of the row just read.
   bool unclosed = false;
+  bool spaced = false;  // Whether each delimiter is followed by a space that is not data.
 
   // The next row that is not empty, or none at the end.
   Strings Next() {
@@ -37,6 +38,7 @@ struct Cursor {
       line = next_line;
       Strings row;
       for (char end = delimiter; end != '\n';) {
+        if (spaced && !row.empty() && rest.starts_with(' ')) Take(1);
         row.push_back(Field());
         end = rest.empty() ? '\n' : rest[0];
         Take(1);
@@ -79,6 +81,13 @@ struct Cursor {
 
 struct Header {
   Cursor below;
+  // A header such as "id, prompt" shows how the rows were typed.
+  cursor.spaced = header.names.size() > 1 &&
+                  std::all_of(header.names.begin() + 1, header.names.end(),
+                              [](const std::string& name) {
+                                return name.starts_with(' ') && !name.ends_with(' ');
+                              });
+
   Strings names;
   bool hinted = false;
   bool after_titles = false;
@@ -144,7 +153,7 @@ void ReadCsv(std::string_view text, const std::string& origin, const Strings& hi
              cursor.line);
     }
     const size_t filled = Filled(row);
-    row.resize(header.names.size());
+    row.resize(std::min(row.size(), header.names.size()));
     if (Filled(row) < filled) {
       Refuse("{}:{}: more fields than the header's {}; put quotes around text that holds '{}'",
              origin, cursor.line, row.size(), cursor.delimiter);

@@ -90,8 +90,8 @@ void ReadTable(std::string_view text, const std::string& origin, const Strings& 
       // A repeated name gets a space, which KeyOf ignores: it then refuses the two if they matter.
       std::string name = names[i];
       while (record.fields.contains(name)) name += ' ';
-      record.fields[name] = fields[i];
-      bytes += fields[i].size();
+      record.fields[name] = i < fields.size() ? Json(fields[i]) : Json();
+      bytes += i < fields.size() ? fields[i].size() : 0;
     }
     CheckSize(bytes, record.place);
     return visit(record);

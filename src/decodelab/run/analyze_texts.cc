@@ -5,6 +5,7 @@
 #include "decodelab/backends/source.h"
 #include "decodelab/base/build.h"
 #include "decodelab/base/log.h"
+#include "decodelab/base/strings.h"
 #include "decodelab/base/system.h"
 #include "decodelab/base/values.h"
 #include "decodelab/config/records.h"
@@ -46,7 +47,11 @@ TextFile ReadTexts(const fs::path& path) {
   TextFile file;
   ReadRecords(path, {"prompt_id", "text"}, [&](const Record& record) {
     const std::optional<std::string> text = record.Text("text");
-    const std::string id = record.Text("prompt_id").value_or("");
+    const auto name = [&](const char* field, const char* fallback) {
+      const std::string value = record.Text(field).value_or(fallback);
+      return record.from_table ? std::string(Trim(value)) : value;
+    };
+    const std::string id = name("prompt_id", "");
     if (!text || id.empty()) {
       Refuse(
           "{}: no {}; each record needs prompt_id and text, and may have cell, repeat and "
@@ -56,9 +61,8 @@ TextFile ReadTexts(const fs::path& path) {
     const Value repeat = At(record.place, [&] {
       return ParseValue({"repeat", int64_t{0}, "", {0, 1e9}}, record.Text("repeat").value_or("0"));
     });
-    file.texts.push_back({file.cells.Number(record.Text("cell").value_or("texts")),
-                          file.prompts.Number(id), static_cast<uint32_t>(std::get<int64_t>(repeat)),
-                          *text});
+    file.texts.push_back({file.cells.Number(name("cell", "texts")), file.prompts.Number(id),
+                          static_cast<uint32_t>(std::get<int64_t>(repeat)), *text});
     if (Strings references = record.Texts("reference"); !references.empty()) {
       file.references.try_emplace(id, std::move(references));
     }

@@ -184,7 +184,8 @@ std::string Findings(const CellTable& table, const Summary& summary) {
     };
     const std::string heading =
         name(c.cell) != name(c.baseline)
-            ? fmt::format("{} against {}", name(c.cell), name(c.baseline))
+            ? fmt::format("{} against {}", name(c.cell),
+                          one_baseline ? table.cells[c.baseline].label : name(c.baseline))
             : fmt::format("Other {} cells against {}", name(c.cell),
                           one_baseline ? table.cells[c.baseline].label : "their baselines");
     auto group = std::ranges::find(groups, heading, [](const auto& g) { return g.first; });

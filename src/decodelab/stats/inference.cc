@@ -69,7 +69,11 @@ Interval MeanInterval(std::span<const double> values, uint64_t seed) {
     return {mean, mean - high * sd, mean - low * sd, n};
   }
   const auto [low, high] = Quantiles(means);
-  return {mean, mean + low * sd, mean + high * sd, n};
+  // An end that is really 0, as for a rare event, must not come out just beside it.
+  const auto end = [&](double x) {
+    return std::abs(mean + x * sd) < 1e-12 * sd ? 0 : mean + x * sd;
+  };
+  return {mean, end(low), end(high), n};
 }
 
 double SignFlipTest(std::span<const double> differences, size_t flips, uint64_t seed) {

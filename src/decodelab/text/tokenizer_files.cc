@@ -68,8 +68,12 @@ BpeDefinition FromVocabularyAndMerges(const BigJson& vocabulary, const std::stri
   BpeDefinition definition;
   ReadVocabulary(vocabulary, definition);
   for (const std::string& line : Split(DecodeTextFile(merges, "merges.txt"), '\n')) {
-    if (line.empty() || line.starts_with("#version")) continue;
-    definition.merges.push_back(SplitMerge(line));
+    if (Trim(line).empty() || line.starts_with("#version")) continue;
+    definition.merges.push_back(SplitMerge(std::string(Trim(line))));
+  }
+  // Bytes and an end-of-text token need no merges; any other piece would never be produced.
+  if (definition.merges.empty() && definition.pieces.size() > 257) {
+    Refuse("merges.txt is empty; download or save the tokenizer again");
   }
   if (const auto end = vocabulary.find("<|endoftext|>"); end != vocabulary.end()) {
     definition.added.emplace_back(end.key(), end->get<Token>());
