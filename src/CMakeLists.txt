@@ -7,13 +7,18 @@ find_library(DECODELAB_ICONV iconv)  # The C library may supply it instead.
 find_package(nlohmann_json REQUIRED CONFIG)
 find_package(OpenSSL REQUIRED)
 find_package(Threads REQUIRED)
-block(PROPAGATE TORCH_LIBRARIES Torch_VERSION)
-  set(CMAKE_MESSAGE_LOG_LEVEL ERROR)  # It warns of a profiler that is built into it.
-  find_package(Torch REQUIRED CONFIG)
-endblock()
 find_package(yaml-cpp REQUIRED CONFIG)
 find_package(ZLIB REQUIRED)
 find_library(DECODELAB_PCRE2 pcre2-8 REQUIRED)
+# Not find_package(Torch): with a CUDA build that demands the CUDA compiler, which nothing here uses.
+find_path(DECODELAB_TORCH_INCLUDE torch/script.h REQUIRED)
+foreach(name torch torch_cpu c10)
+  find_library(DECODELAB_LIB_${name} ${name} REQUIRED)
+  list(APPEND torch_libraries ${DECODELAB_LIB_${name}})
+endforeach()
+file(STRINGS ${DECODELAB_TORCH_INCLUDE}/../share/cmake/Torch/TorchConfigVersion.cmake torch_version
+     LIMIT_COUNT 1 REGEX "PACKAGE_VERSION \"")
+string(REGEX MATCH "[0-9.]+" torch_version "${torch_version}")
 find_program(DECODELAB_PYTHON python3 REQUIRED DOC "A Python with matplotlib, pandas and jinja2")
 
 # Also for the tests, which see the private headers.
@@ -50,7 +55,7 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/.git)
     endif()
   endif()
 endif()
-set(libraries "LibTorch=${Torch_VERSION},Boost=${Boost_VERSION},Highway=${hwy_VERSION}")
+set(libraries "LibTorch=${torch_version},Boost=${Boost_VERSION},Highway=${hwy_VERSION}")
 string(APPEND libraries ",yaml-cpp=${yaml-cpp_VERSION},Eigen=${Eigen3_VERSION}")
 string(APPEND libraries ",${CMAKE_CXX_COMPILER_ID}=${CMAKE_CXX_COMPILER_VERSION}")
 set_property(
@@ -63,7 +68,10 @@ set_property(
 # Opened at run time. LibTorch's headers take long to compile, so its files are compiled as one.
 file(GLOB torch_sources CONFIGURE_DEPENDS decodelab/backends/torch/*.cc)
 add_library(decodelab_torch MODULE ${torch_sources})
-target_link_libraries(decodelab_torch PRIVATE decodelab decodelab_private ${TORCH_LIBRARIES})
+target_link_libraries(decodelab_torch PRIVATE decodelab decodelab_private ${torch_libraries})
+target_include_directories(decodelab_torch SYSTEM PRIVATE ${DECODELAB_TORCH_INCLUDE})
+# No symbol of libtorch is used, but loading it is what brings in the CUDA operators.
+target_link_options(decodelab_torch PRIVATE LINKER:--no-as-needed)
 set_target_properties(decodelab_torch PROPERTIES UNITY_BUILD ON)
 
 add_executable(decodelab_cli main.cc)

@@ -81,13 +81,6 @@ struct Cursor {
 
 struct Header {
   Cursor below;
-  // A header such as "id, prompt" shows how the rows were typed.
-  cursor.spaced = header.names.size() > 1 &&
-                  std::all_of(header.names.begin() + 1, header.names.end(),
-                              [](const std::string& name) {
-                                return name.starts_with(' ') && !name.ends_with(' ');
-                              });
-
   Strings names;
   bool hinted = false;
   bool after_titles = false;
@@ -142,6 +135,13 @@ void ReadCsv(std::string_view text, const std::string& origin, const Strings& hi
     Warn(fmt::format("{}:{}: '{:.40}' is taken as the column's name, and reading starts below it",
                      origin, cursor.line, header.names[0]));
   }
+
+  // A header such as "id, prompt" shows how the rows were typed.
+  cursor.spaced =
+      header.names.size() > 1 &&
+      std::all_of(header.names.begin() + 1, header.names.end(), [](const std::string& name) {
+        return name.starts_with(' ') && !name.ends_with(' ');
+      });
 
   Strings names;
   for (const std::string& name : header.names) {
