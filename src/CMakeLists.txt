@@ -33,7 +33,7 @@ target_compile_definitions(
     "HWY_DISABLED_TARGETS=(HWY_ALL_SVE|HWY_RVV|HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_NEON_BF16)"
 )
 
-file(GLOB sources CONFIGURE_DEPENDS decodelab/*/*.cc decodelab/backends/kernels/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS decodelab/*/*.cc decodelab/backends/tuned/*.cc)
 add_library(decodelab SHARED ${sources})
 add_library(decodelab::decodelab ALIAS decodelab)
 target_include_directories(decodelab PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
@@ -59,7 +59,7 @@ set(libraries "LibTorch=${torch_version},Boost=${Boost_VERSION},Highway=${hwy_VE
 string(APPEND libraries ",yaml-cpp=${yaml-cpp_VERSION},Eigen=${Eigen3_VERSION}")
 string(APPEND libraries ",${CMAKE_CXX_COMPILER_ID}=${CMAKE_CXX_COMPILER_VERSION}")
 set_property(
-  SOURCE decodelab/base/build.cc
+  SOURCE decodelab/system/build.cc
   PROPERTY COMPILE_DEFINITIONS
            DECODELAB_VERSION="${PROJECT_VERSION}" DECODELAB_COMMIT="${commit}"
            DECODELAB_LIBRARIES="${libraries}" DECODELAB_SOURCE="${PROJECT_SOURCE_DIR}"

@@ -8,8 +8,8 @@
 #include <random>
 
 #include "decodelab/base/files.h"
+#include "decodelab/check/toy_bench.h"
 #include "decodelab/decodelab.h"
-#include "decodelab/run/table_bench.h"
 
 namespace decodelab {
 

@@ -1,8 +1,8 @@
 #include <atomic>
 
-#include "decodelab/base/crew.h"
 #include "decodelab/base/hash.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/system/thread_pool.h"
 #include "support.h"
 
 namespace decodelab {

@@ -1,16 +1,17 @@
 // Timings of the parts. Products are given as a share of a pure FMA loop timed beside them.
 #include <benchmark/benchmark.h>
 
-#include "decodelab/backends/kernels/attention.h"
-#include "decodelab/backends/kernels/pages.h"
-#include "decodelab/backends/kernels/product.h"
 #include "decodelab/backends/source.h"
-#include "decodelab/base/log.h"
-#include "decodelab/decode/softmax.h"
-#include "decodelab/decode/transforms.h"
-#include "decodelab/model/table_model.h"
-#include "decodelab/stats/metrics.h"
-#include "decodelab/stats/ngrams.h"
+#include "decodelab/engine/softmax.h"
+#include "decodelab/engine/transform_chain.h"
+#include "decodelab/kernels/attention.h"
+#include "decodelab/kernels/pages.h"
+#include "decodelab/kernels/product.h"
+#include "decodelab/metrics/metrics.h"
+#include "decodelab/metrics/ngrams.h"
+#include "decodelab/model/toy_model.h"
+#include "decodelab/system/log.h"
+#include "decodelab/transforms/transforms.h"
 
 namespace decodelab {
 namespace {

@@ -9,25 +9,32 @@ import yaml
 from project.reference import generated
 from support import ROOT, call
 
-ROOMS = [
+FOLDERS = [
     "api",
     "base",
-    "stats",
-    "text",
+    "system",
+    "kernels",
+    "tokenizer",
     "hub",
     "model",
     "backends",
-    "decode",
+    "engine",
     "strategies",
-    "config",
+    "transforms",
+    "metrics",
+    "stats",
+    "prompts",
+    "experiment",
     "store",
+    "tables",
+    "check",
     "run",
     "cli",
 ]
 OWNERS = {
     "torch/": "backends/torch",
     "ATen/": "backends/torch",
-    "yaml-cpp/": "config",
+    "yaml-cpp/": "experiment",
     "curl/": "hub",
 }
 SOURCE = ROOT / "src/decodelab"
@@ -39,13 +46,13 @@ def includes(path):
 
 
 def test_folders_depend_one_way():
-    assert sorted(p.name for p in SOURCE.iterdir() if p.is_dir()) == sorted(ROOMS)
+    assert sorted(p.name for p in SOURCE.iterdir() if p.is_dir()) == sorted(FOLDERS)
     for path in SOURCE.glob("*/**/*.[ch]*"):
         place = path.relative_to(SOURCE)
         for header in includes(path):
             if header.startswith("decodelab/"):
-                room = "api" if header == "decodelab/decodelab.h" else header.split("/")[1]
-                assert ROOMS.index(room) <= ROOMS.index(place.parts[0]), (
+                folder = "api" if header == "decodelab/decodelab.h" else header.split("/")[1]
+                assert FOLDERS.index(folder) <= FOLDERS.index(place.parts[0]), (
                     f"{place} includes {header}"
                 )
             for library, owner in OWNERS.items():
@@ -56,13 +63,10 @@ def test_folders_depend_one_way():
 
 def test_public_headers_and_strategies_need_only_the_public_headers():
     for path in [SOURCE / "decodelab.h", *SOURCE.glob("api/*"), *SOURCE.glob("strategies/*")]:
-        if path.name != "registry.cc":
-            outside = [
-                h
-                for h in includes(path)
-                if "/" in h and not re.match("decodelab/(api|strategies)/", h)
-            ]
-            assert not outside, path
+        outside = [
+            h for h in includes(path) if "/" in h and not re.match("decodelab/(api|strategies)/", h)
+        ]
+        assert not outside, path
 
 
 def test_the_reference_and_the_schema_are_current():

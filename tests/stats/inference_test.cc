@@ -1,6 +1,6 @@
 #include "decodelab/stats/inference.h"
 
-#include "decodelab/base/crew.h"
+#include "decodelab/system/thread_pool.h"
 #include "support.h"
 
 namespace decodelab {

@@ -1,4 +1,4 @@
-#include "decodelab/stats/ngrams.h"
+#include "decodelab/metrics/ngrams.h"
 #include "support.h"
 
 namespace decodelab {

@@ -1,11 +1,12 @@
 #include "decodelab/backends/source.h"
 
 #include "decodelab/backends/torch_backend.h"
-#include "decodelab/backends/tuned.h"
+#include "decodelab/backends/tuned/tuned.h"
+#include "decodelab/base/arithmetic.h"
 #include "decodelab/base/hash.h"
 #include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/base/system.h"
+#include "decodelab/system/machine.h"
 
 namespace decodelab {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "decodelab/api/resources.h"
 #include "decodelab/model/model.h"
-#include "decodelab/text/tokenizer.h"
+#include "decodelab/tokenizer/tokenizer.h"
 
 namespace decodelab {
 

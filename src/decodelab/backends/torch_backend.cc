@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 
 #include "decodelab/base/errors.h"
-#include "decodelab/base/system.h"
+#include "decodelab/system/build.h"
 
 namespace decodelab {
 

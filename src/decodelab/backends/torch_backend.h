@@ -7,7 +7,7 @@
 #include <string>
 
 #include "decodelab/api/resources.h"
-#include "decodelab/backends/gpt2_checkpoint.h"
+#include "decodelab/model/gpt2_checkpoint.h"
 
 namespace decodelab {
 

@@ -14,6 +14,11 @@
 
 namespace decodelab {
 
+// Thrown at the next safe point after SIGINT or SIGTERM.
+class Interrupted : public std::runtime_error {
+ public:
+  Interrupted() : std::runtime_error("interrupted") {}
+};
 template <class... Args>
 [[noreturn]] void Refuse(fmt::format_string<Args...> format, Args&&... args) {
   throw UserError(fmt::format(format, std::forward<Args>(args)...));

@@ -13,7 +13,6 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/base/system.h"
 
 namespace decodelab {
 namespace {

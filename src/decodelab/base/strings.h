@@ -1,4 +1,4 @@
-// Text: UTF-8, other encodings, and forms for people to read.
+// Text: UTF-8, and forms for people to read.
 #pragma once
 
 #include <cstdint>
@@ -15,11 +15,6 @@ inline bool IsUtf8(std::string_view bytes) { return ValidUtf8Length(bytes) == by
 std::string RepairUtf8(std::string_view bytes);
 // Takes one code point off the front of `text`, which must be valid and not empty.
 char32_t PopCodePoint(std::string_view& text);
-
-// A text file as UTF-8 with "\n" line ends and no byte-order mark. It reads UTF-8, UTF-16 and,
-// with a warning that names `origin`, Windows-1252.
-std::string DecodeTextFile(std::string bytes, const std::string& origin,
-                           bool keep_line_ends = false);
 
 std::string_view Trim(std::string_view text);
 std::string Lowercase(std::string_view text);

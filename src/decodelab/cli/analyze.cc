@@ -1,4 +1,4 @@
-#include "decodelab/run/analyze.h"
+#include "decodelab/tables/analyze.h"
 
 #include "decodelab/cli/command.h"
 

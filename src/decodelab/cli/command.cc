@@ -6,7 +6,7 @@
 
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
-#include "decodelab/config/document.h"
+#include "decodelab/experiment/document.h"
 
 namespace decodelab {
 

@@ -1,10 +1,10 @@
 #include <mutex>
 
-#include "decodelab/base/log.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/cli/command.h"
 #include "decodelab/run/execute.h"
 #include "decodelab/store/samples_file.h"
+#include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {

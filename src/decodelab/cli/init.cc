@@ -1,6 +1,6 @@
-#include "decodelab/base/build.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/cli/command.h"
+#include "decodelab/system/build.h"
 
 namespace decodelab {
 namespace {

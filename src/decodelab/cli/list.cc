@@ -4,8 +4,8 @@
 
 #include "decodelab/base/values.h"
 #include "decodelab/cli/command.h"
-#include "decodelab/run/findings.h"
-#include "decodelab/stats/metrics.h"
+#include "decodelab/metrics/metrics.h"
+#include "decodelab/system/terminal.h"
 
 namespace decodelab {
 namespace {

@@ -2,11 +2,11 @@
 #include <boost/program_options.hpp>
 #include <cstdio>
 
-#include "decodelab/base/build.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/base/system.h"
 #include "decodelab/cli/command.h"
 #include "decodelab/decodelab.h"
+#include "decodelab/system/build.h"
+#include "decodelab/system/interrupts.h"
 
 namespace decodelab {
 namespace {

@@ -1,11 +1,13 @@
 #include <cmath>
 #include <numbers>
 
+#include "decodelab/base/arithmetic.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/cli/command.h"
-#include "decodelab/config/records.h"
+#include "decodelab/prompts/records.h"
 #include "decodelab/run/inputs.h"
 #include "decodelab/run/scoring.h"
+#include "decodelab/system/text_file.h"
 
 namespace decodelab {
 namespace {

@@ -1,8 +1,8 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/cli/command.h"
-#include "decodelab/run/compare.h"
 #include "decodelab/run/execute.h"
 #include "decodelab/store/store.h"
+#include "decodelab/tables/compare.h"
 
 namespace decodelab {
 namespace {

@@ -1,5 +1,5 @@
 #include "decodelab/cli/command.h"
-#include "decodelab/config/records.h"
+#include "decodelab/prompts/records.h"
 #include "decodelab/run/inputs.h"
 #include "decodelab/run/scoring.h"
 #include "decodelab/store/samples_file.h"

@@ -1,9 +1,10 @@
 #include <fmt/ranges.h>
 
 #include "decodelab/base/strings.h"
-#include "decodelab/base/system.h"
 #include "decodelab/cli/command.h"
-#include "decodelab/run/findings.h"
+#include "decodelab/system/build.h"
+#include "decodelab/system/process.h"
+#include "decodelab/system/terminal.h"
 
 namespace decodelab {
 namespace {

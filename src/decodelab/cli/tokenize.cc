@@ -3,7 +3,8 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
 #include "decodelab/cli/command.h"
-#include "decodelab/config/records.h"
+#include "decodelab/prompts/records.h"
+#include "decodelab/system/text_file.h"
 
 namespace decodelab {
 namespace {

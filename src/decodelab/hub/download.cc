@@ -7,10 +7,10 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/files.h"
 #include "decodelab/base/hash.h"
-#include "decodelab/base/log.h"
-#include "decodelab/base/system.h"
 #include "decodelab/base/values.h"
 #include "decodelab/hub/http.h"
+#include "decodelab/system/interrupts.h"
+#include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {

@@ -7,7 +7,8 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/base/system.h"
+#include "decodelab/system/interrupts.h"
+#include "decodelab/system/machine.h"
 
 namespace decodelab {
 namespace {

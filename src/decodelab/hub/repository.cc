@@ -7,9 +7,9 @@
 #include "decodelab/base/files.h"
 #include "decodelab/base/hash.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/base/system.h"
 #include "decodelab/hub/download.h"
 #include "decodelab/hub/http.h"
+#include "decodelab/system/machine.h"
 
 namespace decodelab {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "decodelab/api/resources.h"
-#include "decodelab/text/tokenizer_files.h"
+#include "decodelab/tokenizer/tokenizer_files.h"
 
 namespace decodelab {
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "decodelab/base/json.h"
-#include "decodelab/base/logit_math.h"
+#include "decodelab/kernels/logit_math.h"
 
 namespace decodelab {
 namespace {

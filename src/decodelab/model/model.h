@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "decodelab/api/sample.h"
-#include "decodelab/base/crew.h"
+#include "decodelab/system/thread_pool.h"
 
 namespace decodelab {
 

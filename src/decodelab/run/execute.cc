@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "decodelab/base/log.h"
+#include "decodelab/base/arithmetic.h"
 #include "decodelab/run/scoring.h"
+#include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "decodelab/backends/source.h"
-#include "decodelab/config/prompts.h"
+#include "decodelab/prompts/prompts.h"
 
 namespace decodelab {
 

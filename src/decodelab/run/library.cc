@@ -1,6 +1,6 @@
 // The public functions of decodelab.h that load a model or run an experiment.
-#include "decodelab/decode/engine.h"
 #include "decodelab/decodelab.h"
+#include "decodelab/engine/engine.h"
 #include "decodelab/run/inputs.h"
 #include "decodelab/run/run.h"
 #include "decodelab/run/scoring.h"

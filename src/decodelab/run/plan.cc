@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "decodelab/base/log.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/base/system.h"
 #include "decodelab/base/values.h"
 #include "decodelab/run/inputs.h"
 #include "decodelab/stats/estimators.h"
+#include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "decodelab/backends/source.h"
-#include "decodelab/config/experiment.h"
-#include "decodelab/decode/budget.h"
-#include "decodelab/decode/recipe.h"
-#include "decodelab/store/layout.h"
+#include "decodelab/engine/budget.h"
+#include "decodelab/engine/generation_config.h"
+#include "decodelab/experiment/experiment.h"
+#include "decodelab/store/set_index.h"
 
 namespace decodelab {
 

@@ -3,13 +3,13 @@
 #include <fmt/chrono.h>
 #include <malloc.h>
 
-#include "decodelab/base/build.h"
-#include "decodelab/base/logit_math.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/base/system.h"
-#include "decodelab/run/analyze.h"
+#include "decodelab/kernels/logit_math.h"
 #include "decodelab/run/execute.h"
 #include "decodelab/store/store.h"
+#include "decodelab/system/build.h"
+#include "decodelab/system/machine.h"
+#include "decodelab/tables/analyze.h"
 
 namespace decodelab {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "decodelab/base/log.h"
-#include "decodelab/decode/engine.h"
+#include "decodelab/engine/engine.h"
 #include "decodelab/strategies/builtin.h"
+#include "decodelab/system/log.h"
 
 namespace decodelab {
 

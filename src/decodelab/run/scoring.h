@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "decodelab/backends/source.h"
-#include "decodelab/decode/work.h"
+#include "decodelab/engine/work.h"
 
 namespace decodelab {
 

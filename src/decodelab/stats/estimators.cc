@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "decodelab/base/errors.h"
-#include "decodelab/stats/bleu.h"
+#include "decodelab/metrics/bleu.h"
 #include "decodelab/stats/unordered_set.h"
 
 namespace decodelab {

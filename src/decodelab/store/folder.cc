@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "decodelab/base/build.h"
 #include "decodelab/store/store.h"
+#include "decodelab/system/build.h"
 
 namespace decodelab {
 

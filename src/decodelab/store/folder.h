@@ -4,8 +4,8 @@
 #include <string>
 
 #include "decodelab/base/files.h"
-#include "decodelab/config/experiment.h"
-#include "decodelab/store/layout.h"
+#include "decodelab/experiment/experiment.h"
+#include "decodelab/store/set_index.h"
 
 namespace decodelab {
 

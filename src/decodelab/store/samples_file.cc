@@ -6,10 +6,10 @@
 #include <unordered_map>
 
 #include "decodelab/base/strings.h"
-#include "decodelab/base/system.h"
-#include "decodelab/config/records.h"
+#include "decodelab/prompts/records.h"
 #include "decodelab/store/sample_json.h"
 #include "decodelab/store/store.h"
+#include "decodelab/system/interrupts.h"
 
 namespace decodelab {
 namespace {

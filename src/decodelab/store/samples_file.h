@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "decodelab/decode/work.h"
+#include "decodelab/engine/work.h"
 #include "decodelab/store/folder.h"
 
 namespace decodelab {

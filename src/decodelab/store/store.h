@@ -13,8 +13,8 @@
 
 #include "decodelab/base/files.h"
 #include "decodelab/base/hash.h"
-#include "decodelab/base/log.h"
-#include "decodelab/decode/work.h"
+#include "decodelab/engine/work.h"
+#include "decodelab/system/log.h"
 
 namespace decodelab {
 

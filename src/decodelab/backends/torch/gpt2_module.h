@@ -4,7 +4,7 @@
 
 #include <torch/csrc/jit/api/module.h>
 
-#include "decodelab/backends/gpt2_checkpoint.h"
+#include "decodelab/model/gpt2_checkpoint.h"
 
 namespace decodelab {
 

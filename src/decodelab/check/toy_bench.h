@@ -1,0 +1,52 @@
+// A strategy on a table model, with a slow and plain account of what it should give.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "decodelab/engine/engine.h"
+#include "decodelab/experiment/keys.h"
+#include "decodelab/model/toy_model.h"
+
+namespace decodelab {
+
+class TableBench {
+ public:
+  struct How {
+    int threads = 1;
+    size_t batch_rows = 256;
+    size_t nodes = 1 << 20;
+    bool kv_cache = true;
+  };
+  struct Outcome {
+    std::vector<std::vector<SetResult>> sets;  // [cell][repeat]
+    WorkDone work;
+  };
+
+  TableBench(const Registry& registry, TableModel model)
+      : keys_(registry), model_(std::move(model)) {}
+
+  // Runs the cells together on one prompt.
+  [[nodiscard]] Outcome Run(const std::vector<Settings>& cells, size_t repeats, How how) const;
+  [[nodiscard]] std::vector<SetResult> Run(const Settings& cell, size_t repeats = 1) const {
+    return Run({cell}, repeats, {}).sets[0];
+  }
+
+  // The log-probability of each token, after the transforms that `settings` has on.
+  [[nodiscard]] std::vector<double> Rescore(std::span<const Token> tokens,
+                                            const Settings& settings = {}) const;
+  [[nodiscard]] const TableModel& model() const { return model_; }
+
+  std::vector<Token> prompt{1, 0};
+  std::vector<Token> reference{0, 0, 1, 2, 0, 1, 1, 0};
+
+ private:
+  Keys keys_;
+  TableModel model_;
+};
+
+// The p-value of Pearson's test that outcomes have the given probabilities. Each pair is one
+// outcome's count and probability; outcomes never seen may be left out.
+double GoodnessOfFit(std::span<const std::pair<size_t, double>> outcomes);
+
+}  // namespace decodelab

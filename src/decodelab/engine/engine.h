@@ -1,0 +1,31 @@
+// Runs jobs on a model: each distinct prefix of a job goes through it once.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "decodelab/engine/budget.h"
+#include "decodelab/engine/work.h"
+
+namespace decodelab {
+
+struct WorkDone {
+  int64_t model_rows = 0;
+  int64_t generated_tokens = 0;
+  double effort = 0;  // Towards the sum of the sets' Effort and the jobs' tokens.
+};
+
+struct Engine {
+  const Model& model;
+  std::span<const std::string> pieces;  // The bytes of each token.
+  Budget budget;
+  int threads = 1;
+  bool kv_cache = true;
+  // Gets the totals so far after each batch, from one thread at a time. It may throw to stop.
+  std::function<void(const WorkDone&)> on_progress{};
+
+  WorkDone Run(JobSource jobs) const;
+};
+
+}  // namespace decodelab

@@ -1,0 +1,70 @@
+#include "decodelab/engine/generation_config.h"
+
+#include <algorithm>
+
+#include "decodelab/base/errors.h"
+#include "decodelab/base/hash.h"
+
+namespace decodelab {
+namespace {
+
+size_t Width(const Strategy& strategy, const Settings& settings) {
+  if (strategy.width) return std::max<size_t>(1, strategy.width(settings));
+  if (strategy.size == Size::kOne) return 1;
+  return settings.Get(strategy.size == Size::kBeam ? option::kBeamWidth : option::kSamples);
+}
+
+}  // namespace
+
+Recipe::Recipe(const Strategy& strategy, std::span<const Transform> transforms, Settings settings,
+               const ModelInfo& model)
+    : strategy(strategy),
+      settings(std::move(settings)),
+      chain(transforms, this->settings),
+      width(Width(strategy, this->settings)),
+      max_new_tokens(this->settings.Get(option::kMaxNewTokens)),
+      branching(model.vocabulary),
+      stop_strings(this->settings.Get(option::kStop)) {
+  if (strategy.needs_hidden && model.hidden_size == 0) {
+    Refuse(
+        "the strategy {} needs hidden states, which this model does not give; add the methods "
+        "forward_hidden and project_hidden to it, or use a checkpoint",
+        strategy.name);
+  }
+  if (const size_t k = this->settings.Get(option::kTopK); k > 0) branching = std::min(branching, k);
+  if (this->settings.Get(option::kStopAtEos)) end_tokens = model.end_tokens;
+
+  Strings known{"entropy", "rank", "top_logprobs", "prompt_logprobs"};
+  for (const std::string& name : this->settings.Get(option::kRecord)) {
+    record_entropy |= name == "entropy";
+    record_rank |= name == "rank";
+    record_top |= name == "top_logprobs";
+    if (std::ranges::count(known, name) > 0) continue;
+    const auto extra = std::ranges::find(model.extras, name);
+    if (extra == model.extras.end()) {
+      known.insert(known.end(), model.extras.begin(), model.extras.end());
+      Refuse("cannot record '{}'; {}", name, Suggest(name, known));
+    }
+    if (name == "model_logprobs" || name == "sampler_logprobs") {
+      Refuse("cannot record '{0}': token_{0} is taken; rename the model's output", name);
+    }
+    record_extras.emplace_back(name, extra - model.extras.begin());
+  }
+}
+
+size_t Recipe::Nodes(size_t lanes) const {
+  // The last token goes through the model only if its hidden vector may be read.
+  size_t levels = max_new_tokens - (max_new_tokens > 0 && !strategy.needs_hidden ? 1 : 0);
+  size_t nodes = 0;
+  for (size_t level = branching; levels > 0 && level < lanes; level *= branching, --levels) {
+    nodes += level;
+  }
+  return nodes + levels * lanes;
+}
+
+Noise SetNoise(int64_t seed, std::span<const Token> prompt, size_t occurrence, size_t repeat) {
+  const auto [key, stream] = Hasher().Number(seed).Field(prompt).Number(occurrence).Short();
+  return Noise(key, stream).Fork(repeat);
+}
+
+}  // namespace decodelab

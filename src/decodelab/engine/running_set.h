@@ -1,0 +1,63 @@
+// A set in the making: its strategy's coroutine, and the Search that the strategy talks to.
+#pragma once
+
+#include <optional>
+
+#include "decodelab/engine/prefix.h"
+#include "decodelab/engine/work.h"
+
+namespace decodelab {
+
+class RunningSet : public Search {
+ public:
+  // `pieces` holds the bytes of each token.
+  RunningSet(SetOrder order, Tree& tree, NodeRef prompt, size_t lanes,
+             std::span<const std::string> pieces);
+
+  // Runs the strategy until it waits for the model or returns. It throws what the strategy throws.
+  void Resume();
+  // Finds or makes the nodes of the prefixes waited for.
+  void Resolve();
+
+  [[nodiscard]] bool done() const { return waiting_ == nullptr; }
+  [[nodiscard]] const Prefixes& waiting() const { return *waiting_; }
+  [[nodiscard]] const Visitor& visitor() const { return *visitor_; }
+  [[nodiscard]] const Recipe& recipe() const { return *order_.recipe; }
+  [[nodiscard]] size_t prompt_length() const { return order_.prompt_length; }
+  [[nodiscard]] size_t lanes() const override { return lanes_; }
+  // The effort spent since the last call; over all calls it adds up to Effort(recipe).
+  double TakeEffort();
+  [[nodiscard]] int64_t generated_tokens() const { return generated_tokens_; }
+
+  [[nodiscard]] const Settings& settings() const override { return recipe().settings; }
+  [[nodiscard]] Noise noise(std::string_view purpose) const override;
+  [[nodiscard]] std::span<const Token> reference() const override { return order_.reference; }
+  [[nodiscard]] Prefix root() const override { return root_; }
+  [[nodiscard]] Prefix Extend(const Prefix& prefix, const Candidate& next) const override;
+  [[nodiscard]] std::string Text(const Prefix& prefix) const override;
+
+ private:
+  void Request(const Prefixes& prefixes, const Visitor& visitor,
+               std::coroutine_handle<> resume) override;
+  [[nodiscard]] std::string Bytes(std::span<const Token> tokens) const;
+  [[nodiscard]] std::optional<Finish> Ending(const Prefix::State& state) const;
+  [[nodiscard]] Sample ToSample(const Prefix& prefix) const;
+  void Deliver(const Prefixes& sequences);
+
+  SetOrder order_;
+  Tree& tree_;
+  NodeRef prompt_;
+  size_t lanes_;
+  std::span<const std::string> pieces_;
+  Prefix root_;
+
+  const Prefixes* waiting_ = nullptr;
+  const Visitor* visitor_ = nullptr;
+  std::coroutine_handle<> resume_;
+  std::vector<uint64_t> visited_;
+  double effort_taken_ = 0;
+  int64_t generated_tokens_ = 0;
+  std::optional<Task<Prefixes>> task_;
+};
+
+}  // namespace decodelab

@@ -1,0 +1,30 @@
+// The transforms that a cell has on, in their order.
+#pragma once
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "decodelab/api/registry.h"
+
+namespace decodelab {
+
+class TransformChain {
+ public:
+  TransformChain() = default;
+  // `transforms` must outlive the chain.
+  TransformChain(std::span<const Transform> transforms, const Settings& settings);
+
+  // If a transform would remove every token, the one that was likeliest before it stays.
+  void Apply(std::span<float> logits, const History& history) const;
+
+  [[nodiscard]] bool empty() const { return steps_.empty(); }
+  // Equal for chains that do the same.
+  [[nodiscard]] uint64_t id() const { return id_; }
+
+ private:
+  std::vector<std::pair<const Transform*, Value>> steps_;
+  uint64_t id_ = 0;
+};
+
+}  // namespace decodelab

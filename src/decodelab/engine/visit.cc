@@ -1,0 +1,135 @@
+#include "decodelab/engine/visit.h"
+
+#include <cmath>
+
+#include "decodelab/base/errors.h"
+#include "decodelab/engine/softmax.h"
+#include "decodelab/kernels/logit_math.h"
+
+namespace decodelab {
+namespace {
+
+constexpr size_t kTopRecorded = 5;
+
+// What all the distributions at one node have in common, as one set sees it.
+struct Site {
+  const Node& node;
+  const Decoder& decoder;
+  const Softmax& model;
+  const Recipe& recipe;
+};
+
+class NodeDistribution : public Distribution {
+ public:
+  NodeDistribution(const Site& site, const Softmax& sampler) : site_(site), sampler_(sampler) {}
+
+  [[nodiscard]] Candidate Choose(Token token) const override {
+    const std::span<const float> logits = site_.model.logits();
+    Assert(token >= 0 && std::cmp_less(token, logits.size()), "a token is in the vocabulary");
+    size_t rank = 0;
+    if (site_.recipe.record_rank) {
+      rank = 1 + CountAbove(logits.first(token), std::nextafter(logits[token], kRemoved)) +
+             CountAbove(logits.subspan(token), logits[token]);
+    }
+    return {token, static_cast<int32_t>(rank), site_.model.Logprob(token), sampler_.Logprob(token)};
+  }
+  [[nodiscard]] Candidate Best() const override { return Choose(sampler_.Top(1)[0].token); }
+
+  [[nodiscard]] std::vector<Candidate> Top(size_t k) const override {
+    std::vector<Candidate> top;
+    for (const Ranked& entry : sampler_.Top(k)) top.push_back(Choose(entry.token));
+    return top;
+  }
+  [[nodiscard]] std::vector<Scored> GumbelTop(const Noise& noise, size_t k) const override {
+    std::vector<Scored> top;
+    for (const Ranked& entry : sampler_.GumbelTop(noise, k)) {
+      top.push_back({Choose(entry.token), entry.score});
+    }
+    return top;
+  }
+  [[nodiscard]] Located Locate(double u) const override {
+    Located found = sampler_.Locate(u);
+    found.candidate = Choose(found.candidate.token);
+    return found;
+  }
+  [[nodiscard]] double Entropy() const override { return sampler_.Entropy(); }
+  [[nodiscard]] std::unique_ptr<Distribution> Reshape(
+      const std::function<void(std::span<float>)>& edit) const override;
+
+  [[nodiscard]] std::vector<std::span<const float>> Hidden() const override {
+    Assert(site_.recipe.strategy.needs_hidden, "a strategy that reads them sets needs_hidden");
+    std::vector<std::span<const float>> hidden(site_.node.depth);
+    for (const Node* node = &site_.node; node->depth > 0; node = node->parent) {
+      hidden[node->depth - 1] = site_.decoder.Hidden(node->slot);
+    }
+    return hidden;
+  }
+
+ private:
+  Site site_;
+  const Softmax& sampler_;
+};
+
+// A base class, so that it is made before the distribution that refers to it.
+struct OwnedLogits {
+  explicit OwnedLogits(std::vector<float> values) : logits(std::move(values)), softmax(logits) {}
+  std::vector<float> logits;
+  Softmax softmax;
+};
+
+class Reshaped : private OwnedLogits, public NodeDistribution {
+ public:
+  Reshaped(const Site& site, std::vector<float> values)
+      : OwnedLogits(std::move(values)), NodeDistribution(site, softmax) {}
+};
+
+std::unique_ptr<Distribution> NodeDistribution::Reshape(
+    const std::function<void(std::span<float>)>& edit) const {
+  std::vector<float> logprobs(sampler_.logits().size());
+  for (Token t = 0; t < std::ssize(logprobs); ++t) {
+    logprobs[t] = static_cast<float>(sampler_.Logprob(t));
+  }
+  edit(logprobs);
+  if (CountAbove(logprobs, kRemoved) == 0) logprobs[Best().token] = 0;
+  return std::make_unique<Reshaped>(site_, std::move(logprobs));
+}
+
+std::shared_ptr<const Notes> TakeNotes(const Softmax& model, std::span<const float> extras) {
+  Notes notes{model.Entropy(), {}, {extras.begin(), extras.end()}};
+  for (const Ranked& entry : model.Top(kTopRecorded)) {
+    notes.top.emplace_back(entry.token, model.Logprob(entry.token));
+  }
+  return std::make_shared<const Notes>(std::move(notes));
+}
+
+}  // namespace
+
+void VisitNode(const Node& node, std::span<const float> logits, std::span<const Waiter> waiters,
+               const Decoder& decoder, const ModelInfo& model) {
+  const Softmax untouched(logits);
+  thread_local std::vector<float> edited;
+  std::optional<Softmax> transformed;
+  const RunningSet* transformed_for = nullptr;
+  std::shared_ptr<const Notes> notes;
+
+  for (const auto& [set, index] : waiters) {
+    const Recipe& recipe = set->recipe();
+    if (!recipe.chain.empty() &&
+        (transformed_for == nullptr || transformed_for->recipe().chain.id() != recipe.chain.id() ||
+         transformed_for->prompt_length() != set->prompt_length())) {
+      edited.assign(logits.begin(), logits.end());
+      recipe.chain.Apply(edited, {node.Tokens(), set->prompt_length(), model.end_tokens});
+      transformed.emplace(edited);
+      transformed_for = set;
+    }
+    if (recipe.takes_notes()) {
+      if (!notes) notes = TakeNotes(untouched, decoder.Extras(node.slot));
+      const Prefix::State& state = set->waiting()[index].state();
+      std::call_once(state.noted, [&] { state.notes = notes; });
+    }
+    const Softmax& sampler = transformed && !recipe.chain.empty() ? *transformed : untouched;
+    set->visitor()(index, NodeDistribution({node, decoder, untouched, recipe}, sampler));
+  }
+}
+
+}  // namespace decodelab

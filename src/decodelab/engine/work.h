@@ -1,0 +1,41 @@
+// What the engine is asked to do.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "decodelab/engine/generation_config.h"
+
+namespace decodelab {
+
+struct SetResult {
+  std::vector<Sample> samples;
+  int64_t model_rows = 0;  // The generated prefixes that this set alone would have expanded.
+
+  bool operator==(const SetResult&) const = default;
+};
+
+struct SetOrder {
+  const Recipe* recipe = nullptr;
+  size_t prompt_length = 0;  // How many of the job's tokens are its prompt: at least one.
+  Noise noise{};
+  std::vector<Token> reference{};
+  std::function<void(SetResult)> done{};  // Called on a worker's thread.
+};
+
+// Sets that share one tree. Those that should advance together are neighbours.
+struct Job {
+  std::vector<Token> tokens;
+  std::vector<SetOrder> sets{};
+};
+
+// Gives jobs until there are none. It is called by one thread at a time.
+using JobSource = std::function<std::optional<Job>()>;
+
+// A rough cost in tokens, for progress.
+inline double Effort(const Recipe& recipe) {
+  return static_cast<double>(1 + recipe.Nodes(recipe.width));
+}
+
+}  // namespace decodelab

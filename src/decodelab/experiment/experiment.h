@@ -1,0 +1,40 @@
+// An experiment, read and checked: its cells, its prompts, and how to analyse its samples.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "decodelab/experiment/cell.h"
+#include "decodelab/prompts/prompts.h"
+
+namespace decodelab {
+
+// What can change without decoding again.
+struct AnalysisOptions {
+  std::vector<std::pair<std::string, std::string>> events;  // Name, pattern.
+  bool words = false;
+  Settings baseline;  // Empty for the default. "cell" matches a label.
+  Settings defaults;  // Of the baseline's settings: their values wherever they are not columns.
+};
+
+AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys);
+
+struct Experiment {
+  std::string name;
+  std::vector<Settings> cells;  // Normalised; `prompts` holds a label in `prompt_sets`.
+  CellTable table;
+  std::map<std::string, std::vector<Prompt>> prompt_sets;
+  AnalysisOptions analysis;
+
+  // The same experiment, needing no file but `saved_files`, whose paths are relative to it.
+  std::string saved_yaml;
+  std::map<std::string, std::string> saved_files;
+};
+
+Experiment ReadExperiment(const Yaml& document, const std::string& default_name, const Keys& keys);
+Experiment LoadExperiment(const std::filesystem::path& file, const Strings& overrides,
+                          const Keys& keys);
+
+}  // namespace decodelab

@@ -1,0 +1,93 @@
+#include "decodelab/experiment/keys.h"
+
+#include <algorithm>
+#include <map>
+
+#include "decodelab/base/errors.h"
+#include "decodelab/base/values.h"
+
+namespace decodelab {
+
+Keys::Keys(const Registry& registry) : registry_(registry) {
+  using namespace option;  // NOLINT(google-build-using-namespace)
+  const auto structure = [](const char* name, const char* help) {
+    return Key{{name, std::string(), help}, Key::kStructure};
+  };
+  Setting strategy = kStrategy;
+  for (const Strategy& each : registry.strategies()) strategy.choices.push_back(each.name);
+  keys_ = {{kName, Key::kExperiment},
+           structure("include", "Files to start from; later ones and this file win."),
+           {kModel},
+           {kTokenizer},
+           {kPrompts},
+           {kPromptField, Key::kExperiment},
+           {kLimit, Key::kExperiment},
+           {kTruncate},
+           {kSeed},
+           {kRepeats},
+           {strategy},
+           {kSamples},
+           {kBeamWidth},
+           {kMaxNewTokens},
+           {kStopAtEos},
+           {kStop}};
+  for (const Transform& transform : registry.transforms()) {
+    keys_.push_back({.setting = transform.setting, .transform = true});
+  }
+  keys_.push_back({.setting = kTransformOrder, .transform = true});
+  for (const Strategy& each : registry.strategies()) {
+    for (const Setting& setting : each.settings) {
+      if (Lookup(setting.name) == nullptr) keys_.push_back({setting});
+      keys_[Lookup(setting.name) - keys_.data()].strategies.push_back(each.name);
+    }
+  }
+  keys_.insert(
+      keys_.end(),
+      {{kRecord},
+       structure("events", "Name: regular expression. Each one's probability is estimated."),
+       {kNgramUnit, Key::kExperiment},
+       structure("sweep", "A grid of settings, or a list of grids; with zip and exclude."),
+       structure("baseline", "The settings of the cells that others are compared with.")});
+}
+
+const Key* Keys::Lookup(std::string_view name) const {
+  const auto it = std::ranges::find_if(keys_, [&](const Key& k) { return k.setting.name == name; });
+  return it == keys_.end() ? nullptr : &*it;
+}
+
+const Key& Keys::Find(std::string_view name) const {
+  if (const Key* key = Lookup(name)) return *key;
+  static const std::map<std::string_view, std::string_view> kAdvice{
+      {"num_beams", "write beam_width, with strategy: beam or stochastic_beam"},
+      {"num_return_sequences", "write samples"},
+      {"do_sample", "write strategy: ancestral to sample, or strategy: greedy"},
+      {"max_length", "write max_new_tokens, which does not count the prompt"},
+      {"min_length", "write min_new_tokens, which does not count the prompt"},
+      {"stop_strings", "write stop"},
+      {"threads", "it says how to compute, so it is the flag --threads"},
+      {"device", "it says how to compute, so it is the flag --device"},
+      {"backend", "it says how to compute, so it is the flag --backend"},
+      {"out", "it is the flag --out"}};
+  Strings names;
+  for (const Key& key : keys_) names.push_back(key.setting.name);
+  const auto advice = kAdvice.find(name);
+  Refuse("unknown key '{}'; {}", name,
+         advice != kAdvice.end() ? advice->second : Suggest(name, names));
+}
+
+const Key& Keys::Find(const Yaml& entry) const {
+  return *At(entry.place, [&] { return &Find(entry.key); });
+}
+
+Value ReadValue(const Setting& setting, const Yaml& node) {
+  if (node.kind == Yaml::kNull) return setting.fallback;
+  if (node.kind == Yaml::kList && std::holds_alternative<Strings>(setting.fallback)) {
+    Strings list;
+    for (const Yaml& item : node.items) list.push_back(item.Text("an item of " + setting.name));
+    return At(node.place, [&] { return CheckValue(setting, list); });
+  }
+  const std::string& text = node.Text(setting.name);
+  return At(node.place, [&] { return ParseValue(setting, text); });
+}
+
+}  // namespace decodelab

@@ -1,0 +1,155 @@
+#include "decodelab/kernels/attention.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "decodelab/kernels/attention.cc"
+#include <hwy/foreach_target.h>  // Compiles this file once for each instruction set.
+//
+#include <hwy/highway.h>
+
+#include "decodelab/kernels/exp-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace decodelab::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr hn::ScalableTag<float> kD;
+constexpr size_t kLanes = hn::MaxLanes(kD);
+using V = hn::Vec<decltype(kD)>;
+
+constexpr size_t kPiece = PaddedHead(1);  // The part of a head that is held in registers.
+constexpr size_t kVectors = kPiece / kLanes;
+constexpr size_t kChunk = 32;  // Positions whose keys stay in the L1 cache while the rows pass.
+
+using Path = std::span<const float* const>;
+
+HWY_INLINE Path Chunk(Path path, size_t from) {
+  return from >= path.size() ? Path() : path.subspan(from, std::min(kChunk, path.size() - from));
+}
+
+// scores[j] += query . slots[j][offset...]
+HWY_INLINE void AddScores(const float* query, Path slots, size_t offset, float* scores) {
+  V q[kVectors];
+  HWY_UNROLL(16)
+  for (size_t v = 0; v < kVectors; ++v) q[v] = hn::LoadU(kD, query + v * kLanes);
+  for (size_t j = 0; j < slots.size(); ++j) {
+    const float* key = slots[j] + offset;
+    V even = hn::Zero(kD);
+    V odd = hn::Zero(kD);
+    HWY_UNROLL(8)
+    for (size_t v = 0; v < kVectors; v += 2) {
+      even = hn::MulAdd(q[v], hn::Load(kD, key + v * kLanes), even);
+      odd = hn::MulAdd(q[v + 1], hn::Load(kD, key + (v + 1) * kLanes), odd);
+    }
+    scores[j] += hn::ReduceSum(kD, hn::Add(even, odd));
+  }
+}
+
+// out += the sum of weights[j] * slots[j][offset...]
+HWY_INLINE void AddValues(const float* weights, Path slots, size_t offset, float* out) {
+  V sum[kVectors];
+  HWY_UNROLL(16)
+  for (size_t v = 0; v < kVectors; ++v) sum[v] = hn::LoadU(kD, out + v * kLanes);
+  for (size_t j = 0; j < slots.size(); ++j) {
+    const V weight = hn::Set(kD, weights[j]);
+    const float* value = slots[j] + offset;
+    HWY_UNROLL(16)
+    for (size_t v = 0; v < kVectors; ++v) {
+      sum[v] = hn::MulAdd(weight, hn::Load(kD, value + v * kLanes), sum[v]);
+    }
+  } HWY_UNROLL(16)
+  for (size_t v = 0; v < kVectors; ++v) hn::StoreU(sum[v], kD, out + v * kLanes);
+}
+
+// Replaces scores by exp(score - max) and returns their sum. There is room for a last vector.
+float Exponentiate(float* scores, size_t count) {
+  hn::StoreU(hn::Set(kD, -INFINITY), kD, scores + count);
+  V top = hn::Set(kD, -INFINITY);
+  for (size_t j = 0; j < count; j += kLanes) top = hn::Max(top, hn::LoadU(kD, scores + j));
+  top = hn::MaxOfLanes(kD, top);
+  V total = hn::Zero(kD);
+  for (size_t j = 0; j < count; j += kLanes) {
+    const V weight = ExpOfNegative(kD, hn::Sub(hn::LoadU(kD, scores + j), top));
+    hn::StoreU(weight, kD, scores + j);
+    total = hn::Add(total, weight);
+  }
+  return hn::ReduceSum(kD, total);
+}
+
+// visit(row, first position, slots) for each chunk of each row, fetching the next chunk meanwhile.
+// Slots lie too far apart for the processor to foresee.
+template <class F>
+HWY_INLINE void Sweep(std::span<const AttentionRow> rows, size_t longest, size_t offset, F visit) {
+  for (size_t from = 0; from < longest; from += kChunk) {
+    const float* fetched = nullptr;
+    for (size_t r = 0; r < rows.size(); ++r) {
+      if (const Path next = Chunk(rows[r].path, from + kChunk);
+          !next.empty() && next.back() != fetched) {
+        fetched = next.back();
+        for (const float* slot : next) {
+          for (size_t line = 0; line < kPiece; line += 16) __builtin_prefetch(slot + offset + line);
+        }
+      }
+      if (const Path slots = Chunk(rows[r].path, from); !slots.empty()) visit(r, from, slots);
+    }
+  }
+}
+
+}  // namespace
+
+void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size) {
+  const size_t padded = PaddedHead(head_size);
+  size_t longest = 0;
+  for (const AttentionRow& row : rows) longest = std::max(longest, row.path.size());
+  const size_t stride = 2 * padded + longest + kLanes;
+  thread_local std::vector<float> scratch;
+  scratch.assign(rows.size() * stride, 0);
+  float* const queries = scratch.data();  // Each of these three is [row][stride].
+  float* const outs = queries + padded;
+  float* const scores = outs + padded;
+
+  const float scale = 1 / std::sqrt(static_cast<float>(head_size));
+  for (size_t r = 0; r < rows.size(); ++r) {
+    for (size_t i = 0; i < head_size; ++i) queries[r * stride + i] = rows[r].query[i] * scale;
+  }
+  for (size_t piece = 0; piece < padded; piece += kPiece) {
+    const size_t key = offset + piece;
+    Sweep(rows, longest, key, [&](size_t r, size_t from, Path slots) HWY_ATTR {
+      AddScores(queries + r * stride + piece, slots, key, scores + r * stride + from);
+    });
+  }
+  float totals[kAttentionGroup];
+  for (size_t r = 0; r < rows.size(); ++r) {
+    totals[r] = Exponentiate(scores + r * stride, rows[r].path.size());
+  }
+  for (size_t piece = 0; piece < padded; piece += kPiece) {
+    const size_t value = offset + padded + piece;
+    Sweep(rows, longest, value, [&](size_t r, size_t from, Path slots) HWY_ATTR {
+      AddValues(scores + r * stride + from, slots, value, outs + r * stride + piece);
+    });
+  }
+  for (size_t r = 0; r < rows.size(); ++r) {
+    const float inverse = 1 / totals[r];
+    for (size_t i = 0; i < head_size; ++i) rows[r].out[i] = outs[r * stride + i] * inverse;
+  }
+}
+
+}  // namespace decodelab::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace decodelab {
+
+HWY_EXPORT(Attend);
+
+void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size) {
+  HWY_DYNAMIC_DISPATCH(Attend)(rows, offset, head_size);
+}
+
+}  // namespace decodelab
+#endif

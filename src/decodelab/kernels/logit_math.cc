@@ -1,0 +1,188 @@
+#include "decodelab/kernels/logit_math.h"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "decodelab/kernels/logit_math.cc"
+#include <hwy/foreach_target.h>  // Compiles this file once for each instruction set.
+//
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#include "decodelab/kernels/exp-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace decodelab::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr hn::ScalableTag<float> kD;
+constexpr size_t kLanes = hn::MaxLanes(kD);
+using V = hn::Vec<decltype(kD)>;
+
+// The vector at `at`, with `padding` past the end.
+HWY_INLINE V LoadPadded(std::span<const float> row, size_t at, float padding = kRemoved) {
+  if (HWY_LIKELY(at + kLanes <= row.size())) return hn::LoadU(kD, &row[at]);
+  return hn::LoadNOr(hn::Set(kD, padding), kD, &row[at], row.size() - at);
+}
+
+HWY_INLINE void StoreClipped(V v, std::span<float> row, size_t at) {
+  if (HWY_LIKELY(at + kLanes <= row.size())) {
+    hn::StoreU(v, kD, &row[at]);
+  } else {
+    hn::StoreN(v, kD, &row[at], row.size() - at);
+  }
+}
+
+std::span<const float> Block(std::span<const float> row, size_t b) {
+  return row.subspan(b * kBlock, std::min(kBlock, row.size() - b * kBlock));
+}
+
+double PreciseMass(std::span<const float> block, float top) {
+  const hn::ScalableTag<double> dd;
+  const hn::Rebind<float, decltype(dd)> df;
+  auto sum = hn::Zero(dd);
+  for (size_t i = 0; i < block.size(); i += hn::Lanes(dd)) {
+    const auto x = hn::LoadNOr(hn::Set(df, kRemoved), df, &block[i], block.size() - i);
+    const auto shifted = hn::Sub(hn::PromoteTo(dd, x), hn::Set(dd, top));
+    const auto floor = hn::Set(dd, -700.0);
+    sum = hn::Add(sum,
+                  hn::IfThenElseZero(hn::Gt(shifted, floor), hn::Exp(dd, hn::Max(shifted, floor))));
+  }
+  return hn::ReduceSum(dd, sum);
+}
+
+double QuickMass(std::span<const float> block, float top) {
+  V sum = hn::Zero(kD);
+  for (size_t i = 0; i < block.size(); i += kLanes) {
+    sum = hn::Add(sum, ExpOfNegative(kD, hn::Sub(LoadPadded(block, i), hn::Set(kD, top))));
+  }
+  return hn::ReduceSum(kD, sum);
+}
+
+}  // namespace
+
+float BlockMaxima(std::span<const float> logits, std::span<float> maxima) {
+  float top = kRemoved;
+  for (size_t b = 0; b < maxima.size(); ++b) {
+    const std::span<const float> block = Block(logits, b);
+    V most = hn::Set(kD, kRemoved);
+    for (size_t i = 0; i < block.size(); i += kLanes) most = hn::Max(most, LoadPadded(block, i));
+    maxima[b] = hn::ReduceMax(kD, most);
+    top = std::max(top, maxima[b]);
+  }
+  return top;
+}
+
+double BlockMasses(std::span<const float> logits, std::span<const float> maxima, float top,
+                   std::span<double> masses) {
+  const bool few = maxima.size() - std::ranges::count(maxima, kRemoved) <= 64;
+  double total = 0;
+  for (size_t b = 0; b < maxima.size(); ++b) {
+    const float gap = top - maxima[b];
+    if (gap > 80) {
+      masses[b] = 0;
+    } else {
+      masses[b] =
+          few || gap < 3 ? PreciseMass(Block(logits, b), top) : QuickMass(Block(logits, b), top);
+    }
+    total += masses[b];
+  }
+  return total;
+}
+
+void Exponentials(std::span<const float> logits, float top, std::span<float> out) {
+  for (size_t i = 0; i < logits.size(); i += kLanes) {
+    StoreClipped(ExpOfNegative(kD, hn::Sub(LoadPadded(logits, i), hn::Set(kD, top))), out, i);
+  }
+}
+
+double WeightedLogitSum(std::span<const float> logits, float top) {
+  double total = 0;
+  for (size_t b = 0; b * kBlock < logits.size(); ++b) {
+    const std::span<const float> block = Block(logits, b);
+    V sum = hn::Zero(kD);
+    for (size_t i = 0; i < block.size(); i += kLanes) {
+      const V x = hn::Max(hn::Sub(LoadPadded(block, i), hn::Set(kD, top)), hn::Set(kD, -100.0F));
+      sum = hn::MulAdd(ExpOfNegative(kD, x), x, sum);
+    }
+    total += hn::ReduceSum(kD, sum);
+  }
+  return total;
+}
+
+void Divide(std::span<float> logits, float divisor) {
+  for (size_t i = 0; i < logits.size(); i += kLanes) {
+    StoreClipped(hn::Div(LoadPadded(logits, i), hn::Set(kD, divisor)), logits, i);
+  }
+}
+
+void RemoveBelow(std::span<float> logits, float floor) {
+  for (size_t i = 0; i < logits.size(); i += kLanes) {
+    const V x = LoadPadded(logits, i);
+    const V kept = hn::IfThenElse(hn::Lt(x, hn::Set(kD, floor)), hn::Set(kD, kRemoved), x);
+    StoreClipped(kept, logits, i);
+  }
+}
+
+size_t CountAbove(std::span<const float> logits, float value) {
+  size_t count = 0;
+  for (size_t i = 0; i < logits.size(); i += kLanes) {
+    count += hn::CountTrue(kD, hn::Gt(LoadPadded(logits, i), hn::Set(kD, value)));
+  }
+  return count;
+}
+
+bool AllFinite(std::span<const float> values) {
+  for (size_t i = 0; i < values.size(); i += kLanes) {
+    if (!hn::AllTrue(kD, hn::IsFinite(LoadPadded(values, i, 0)))) return false;
+  }
+  return true;
+}
+
+const char* Target() { return hwy::TargetName(HWY_TARGET); }
+
+}  // namespace decodelab::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace decodelab {
+
+HWY_EXPORT(BlockMaxima);
+HWY_EXPORT(BlockMasses);
+HWY_EXPORT(Exponentials);
+HWY_EXPORT(WeightedLogitSum);
+HWY_EXPORT(Divide);
+HWY_EXPORT(RemoveBelow);
+HWY_EXPORT(CountAbove);
+HWY_EXPORT(AllFinite);
+HWY_EXPORT(Target);
+
+float BlockMaxima(std::span<const float> logits, std::span<float> maxima) {
+  return HWY_DYNAMIC_DISPATCH(BlockMaxima)(logits, maxima);
+}
+double BlockMasses(std::span<const float> logits, std::span<const float> maxima, float top,
+                   std::span<double> masses) {
+  return HWY_DYNAMIC_DISPATCH(BlockMasses)(logits, maxima, top, masses);
+}
+void Exponentials(std::span<const float> logits, float top, std::span<float> out) {
+  HWY_DYNAMIC_DISPATCH(Exponentials)(logits, top, out);
+}
+double WeightedLogitSum(std::span<const float> logits, float top) {
+  return HWY_DYNAMIC_DISPATCH(WeightedLogitSum)(logits, top);
+}
+void Divide(std::span<float> logits, float divisor) {
+  HWY_DYNAMIC_DISPATCH(Divide)(logits, divisor);
+}
+void RemoveBelow(std::span<float> logits, float floor) {
+  HWY_DYNAMIC_DISPATCH(RemoveBelow)(logits, floor);
+}
+size_t CountAbove(std::span<const float> logits, float value) {
+  return HWY_DYNAMIC_DISPATCH(CountAbove)(logits, value);
+}
+bool AllFinite(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(AllFinite)(values); }
+std::string VectorTarget() { return HWY_DYNAMIC_DISPATCH(Target)(); }
+
+}  // namespace decodelab
+#endif

@@ -1,0 +1,64 @@
+#include <algorithm>
+#include <boost/math/statistics/linear_regression.hpp>
+#include <cmath>
+
+#include "decodelab/base/strings.h"
+#include "decodelab/metrics/bleu.h"
+#include "decodelab/metrics/metrics.h"
+
+namespace decodelab {
+
+const std::vector<Metric>& CellMetrics() {
+  static const std::vector<Metric> kMetrics{
+      {"corpus_self_bleu", "Self-BLEU across prompts, on each one's first sequence.", {}, {0, 1}},
+      {"zipf",
+       "Minus the slope of log count on log rank, over a cell's commonest units.",
+       {},
+       {0}}};
+  return kMetrics;
+}
+
+void Corpus::Add(std::span<const Sample> set, bool first_of_prompt) {
+  for (const Sample& sample : set) {
+    if (words_) {
+      for (const std::string_view word : Words(sample.text)) {
+        auto it = word_counts_.find(word);
+        if (it == word_counts_.end()) it = word_counts_.emplace(word, 0).first;
+        ++it->second;
+      }
+      continue;
+    }
+    for (const size_t token : Body(sample)) {
+      if (token >= token_counts_.size()) token_counts_.resize(token + 1);
+      ++token_counts_[token];
+    }
+  }
+  if (!first_of_prompt || prompts_++ % stride_ != 0) return;
+  firsts_.push_back({.text = set[0].text, .tokens = set[0].tokens, .finish = set[0].finish});
+  if (firsts_.size() > kMostSequences) {
+    for (size_t i = 1; 2 * i < firsts_.size(); ++i) firsts_[i] = std::move(firsts_[2 * i]);
+    firsts_.resize((firsts_.size() + 1) / 2);
+    stride_ *= 2;
+  }
+}
+
+std::optional<double> Corpus::Zipf() const {
+  std::vector<int64_t> counts = token_counts_;
+  for (const auto& [word, count] : word_counts_) counts.push_back(count);
+  std::erase(counts, 0);
+  std::ranges::sort(counts, std::greater());
+  std::vector<double> ranks;
+  std::vector<double> logs;
+  for (size_t i = 0; i < std::min<size_t>(counts.size(), 5000); ++i) {
+    ranks.push_back(std::log(i + 1));
+    logs.push_back(std::log(counts[i]));
+  }
+  if (ranks.size() < 2) return std::nullopt;
+  return 0 - boost::math::statistics::simple_ordinary_least_squares(ranks, logs).second;
+}
+
+std::vector<std::optional<double>> Corpus::Values() const {
+  return {SelfBleu(CountNgrams(UnitsOf(firsts_, words_))), Zipf()};
+}
+
+}  // namespace decodelab

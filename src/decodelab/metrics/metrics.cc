@@ -1,0 +1,247 @@
+#include "decodelab/metrics/metrics.h"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "decodelab/api/pattern.h"
+#include "decodelab/base/errors.h"
+#include "decodelab/metrics/bleu.h"
+#include "decodelab/metrics/vendi.h"
+
+namespace decodelab {
+namespace {
+
+using Result = std::optional<double>;
+
+template <class A, class B>
+Result Ratio(A top, B bottom) {
+  if (bottom == 0) return std::nullopt;
+  return static_cast<double>(top) / static_cast<double>(bottom);
+}
+
+template <class F>
+double Sum(const SampleSet& set, F f) {
+  double sum = 0;
+  for (const Sample& sample : set.samples) sum += static_cast<double>(std::invoke(f, sample));
+  return sum;
+}
+
+template <class F>
+auto MeanOf(F f) {
+  return [f](const SampleSet& set) { return Ratio(Sum(set, f), set.samples.size()); };
+}
+
+size_t Length(const Sample& sample) { return sample.tokens.size(); }
+
+Result UniqueSequences(const SampleSet& set) { return DistinctSequences(set.samples).size(); }
+
+Result UniqueTexts(const SampleSet& set) {
+  std::set<std::string_view> texts;
+  for (const Sample& sample : set.samples) texts.insert(sample.text);
+  return texts.size();
+}
+
+Result DuplicateRate(const SampleSet& set) {
+  return Ratio(set.samples.size() - DistinctSequences(set.samples).size(), set.samples.size());
+}
+
+Result MassCovered(const SampleSet& set) {
+  double mass = 0;
+  for (const size_t i : DistinctSequences(set.samples)) {
+    mass += std::exp(set.samples[i].sampler_logprob);
+  }
+  return std::min(mass, 1.0);
+}
+
+Result BestLogprob(const SampleSet& set) {
+  return std::ranges::max_element(set.samples, {}, &Sample::model_logprob)->model_logprob;
+}
+
+Result LogprobPerToken(const SampleSet& set) {
+  return Ratio(Sum(set, &Sample::model_logprob), Sum(set, Length));
+}
+
+Result LogPerplexity(const SampleSet& set) {
+  return Ratio(-Sum(set, &Sample::model_logprob), Sum(set, Length));
+}
+
+Result NgramDiversity(const SampleSet& set) {
+  double sum = 0;
+  for (const Ngrams& order : set.ngrams) {
+    const Result share = Ratio(order.distinct, order.total);
+    if (!share) return std::nullopt;
+    sum += *share;
+  }
+  return Ratio(sum, set.ngrams.size());
+}
+
+// Liu et al. 2022, arXiv 2202.13587.
+Result ExpectationAdjustedDistinct(const SampleSet& set) {
+  std::vector<Token> tokens;
+  for (const Sample& s : set.samples) tokens.insert(tokens.end(), Body(s).begin(), Body(s).end());
+  if (set.vocabulary < 2) return std::nullopt;
+  const auto v = static_cast<double>(set.vocabulary);
+  const double expected = -v * std::expm1(static_cast<double>(tokens.size()) * std::log1p(-1 / v));
+  std::ranges::sort(tokens);
+  return Ratio(std::ranges::unique(tokens).begin() - tokens.begin(), expected);
+}
+
+Result Repetition(const Ngrams& order) {
+  std::vector<int32_t> zeros(order.distinct);
+  size_t distinct = 0;
+  for (const auto& ids : order.ids) ForEachCount(ids, zeros, [&](int32_t, int32_t) { ++distinct; });
+  return Ratio(order.total - distinct, order.total);
+}
+
+bool EndsInLoop(const Sample& sample) {
+  const std::span<const Token> tokens = Body(sample);
+  for (size_t phrase = 2; phrase <= 90 && 3 * phrase <= tokens.size(); ++phrase) {
+    if (std::ranges::equal(tokens.last(2 * phrase), tokens.last(3 * phrase).first(2 * phrase))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+class Gzip {
+ public:
+  Gzip() {
+    Assert(deflateInit2(&stream_, 9, Z_DEFLATED, 31, 8, Z_DEFAULT_STRATEGY) == Z_OK, "zlib starts");
+  }
+  Gzip(const Gzip&) = delete;
+  Gzip& operator=(const Gzip&) = delete;
+  ~Gzip() { deflateEnd(&stream_); }
+
+  size_t CompressedSize(std::string& bytes) {
+    deflateReset(&stream_);
+    std::vector<Bytef> out(deflateBound(&stream_, bytes.size()));
+    stream_.next_in = reinterpret_cast<Bytef*>(bytes.data());
+    stream_.avail_in = bytes.size();
+    stream_.next_out = out.data();
+    stream_.avail_out = out.size();
+    Assert(deflate(&stream_, Z_FINISH) == Z_STREAM_END, "deflateBound suffices");
+    return stream_.total_out;
+  }
+
+ private:
+  z_stream stream_{};
+};
+
+Result CompressionRatio(const SampleSet& set) {
+  std::string joined;
+  for (const Sample& sample : set.samples) joined += sample.text + ' ';
+  joined.pop_back();
+  if (joined.empty()) return std::nullopt;
+  thread_local Gzip gzip;
+  return Ratio(joined.size(), gzip.CompressedSize(joined));
+}
+
+Result HitRate(const SampleSet& set) {
+  static const Pattern kContinuesWord(R"(^[\p{L}\p{N}])", "hit_rate");
+  const auto unindented = [](std::string_view text) {
+    return text.substr(std::min(text.size(), text.find_first_not_of(' ')));
+  };
+  for (const std::string& reference : set.references) {
+    const std::string_view wanted = unindented(reference);
+    for (const Sample& sample : set.samples) {
+      const std::string_view text = unindented(sample.text);
+      if (text.starts_with(wanted) && !kContinuesWord.FoundIn(text.substr(wanted.size()))) return 1;
+    }
+  }
+  return set.references.empty() ? Result() : 0;
+}
+
+template <class F>
+auto OverBleu(F reduce) {
+  return [reduce](const SampleSet& set) {
+    return set.references.empty() ? Result() : reduce(ReferenceBleu(set));
+  };
+}
+
+Result Average(const std::vector<double>& values) {
+  return Ratio(std::accumulate(values.begin(), values.end(), 0.0), values.size());
+}
+
+}  // namespace
+
+std::vector<Metric> BuiltinMetrics() {
+  constexpr Range kShare{0, 1};
+  constexpr Range kLogprob{.max = 0};
+  constexpr bool kNeedsModel = true;
+  std::vector<Metric> metrics{
+      {"unique_sequences", "Distinct token sequences.", UniqueSequences, {1}},
+      {"unique_texts", "Distinct texts.", UniqueTexts, {1}},
+      {"duplicate_rate", "The share of sequences that repeat an earlier one.", DuplicateRate,
+       kShare},
+      {"mass_covered", "The sampler's probability of the distinct sequences.", MassCovered, kShare,
+       kNeedsModel},
+      {"model_logprob", "Mean log-probability under the untouched model.",
+       MeanOf(&Sample::model_logprob), kLogprob, kNeedsModel},
+      {"sampler_logprob", "Mean log-probability after the transforms.",
+       MeanOf(&Sample::sampler_logprob), kLogprob, kNeedsModel},
+      {"best_model_logprob", "The highest model log-probability in the set.", BestLogprob, kLogprob,
+       kNeedsModel},
+      {"model_logprob_per_token", "Total model log-probability over total tokens.", LogprobPerToken,
+       kLogprob, kNeedsModel},
+      {.name = "perplexity",
+       .summary = "exp(-model_logprob_per_token), averaged and compared on the log scale.",
+       .compute = LogPerplexity,
+       .range = {1},
+       .needs_model = true,
+       .log_scale = true},
+      {"length", "Mean tokens, with end-of-text counted.", MeanOf(Length), {0}},
+      {"eos_rate", "The share of sequences that ended at end-of-text.",
+       MeanOf([](const Sample& s) { return s.finish == Finish::kEos; }), kShare, kNeedsModel}};
+  for (size_t n = 1; n <= 4; ++n) {
+    metrics.push_back({fmt::format("distinct_{}", n),
+                       fmt::format("Distinct {}-grams over all, across the set.", n),
+                       [n](const SampleSet& set) {
+                         return Ratio(set.ngrams[n - 1].distinct, set.ngrams[n - 1].total);
+                       },
+                       kShare});
+  }
+  metrics.insert(
+      metrics.end(),
+      {{"ngram_diversity", "The mean of distinct_1 to distinct_4.", NgramDiversity, kShare},
+       {"expectation_adjusted_distinct",
+        "Distinct tokens over those that uniform draws would give.",
+        ExpectationAdjustedDistinct,
+        {0}},
+       {"self_bleu", "Mean BLEU-4 of each sequence against the others; lower is more diverse.",
+        [](const SampleSet& set) { return SelfBleu(set.ngrams); }, kShare},
+       {"vendi",
+        "The effective number of unlike sequences.",
+        [](const SampleSet& set) { return Vendi(set.ngrams); },
+        {1}}});
+  for (size_t n = 2; n <= 4; ++n) {
+    metrics.push_back({fmt::format("rep_{}", n),
+                       fmt::format("The share of {}-grams repeated within their own sequence.", n),
+                       [n](const SampleSet& set) { return Repetition(set.ngrams[n - 1]); },
+                       kShare});
+  }
+  metrics.insert(
+      metrics.end(),
+      {{"loop_rate", "The share of sequences that end in three copies of a phrase.",
+        MeanOf(EndsInLoop), kShare},
+       {"compression_ratio",
+        "Bytes of the joined texts over bytes after gzip.",
+        CompressionRatio,
+        {0}},
+       {"model_rows",
+        "Generated prefixes that this set alone would expand: its cost.",
+        [](const SampleSet& set) { return static_cast<double>(set.model_rows); },
+        {0},
+        kNeedsModel},
+       {"hit_rate", "Whether any text starts with a reference (pass@k).", HitRate, kShare},
+       {"bleu_mean", "Mean sentence BLEU against the references.", OverBleu(Average), kShare},
+       {"bleu_best", "The highest such BLEU in the set.", OverBleu(std::ranges::max), kShare},
+       {"bleu_worst", "The lowest such BLEU in the set.", OverBleu(std::ranges::min), kShare}});
+  return metrics;
+}
+
+}  // namespace decodelab

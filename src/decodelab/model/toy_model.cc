@@ -1,0 +1,100 @@
+#include "decodelab/model/toy_model.h"
+
+#include <algorithm>
+
+#include "decodelab/base/errors.h"
+#include "decodelab/base/hash.h"
+
+namespace decodelab {
+namespace {
+
+constexpr size_t kHiddenSize = 4;
+
+std::vector<float> Arbitrary(uint64_t seed, std::span<const Token> history, size_t size, float low,
+                             float high) {
+  for (const Token token : history) seed = Chain(seed, token);
+  std::vector<float> values(size);
+  for (size_t i = 0; i < size; ++i) {
+    values[i] = low + (high - low) * static_cast<float>(Chain(~seed, i) >> 40) * 0x1p-24F;
+  }
+  return values;
+}
+
+class TableDecoder : public Decoder {
+ public:
+  explicit TableDecoder(const TableModel& model) : model_(model) {}
+
+  void Compute(std::span<const Slot> slots) override {
+    cache_.resize(capacity());
+    for (const Slot slot : slots) {
+      std::vector<Token> history;
+      if (const Slot parent = entry(slot).parent; parent != kNoSlot) {
+        history = cache_[parent].history;
+        Assert(!history.empty(), "a slot's parent is computed and not released");
+      }
+      history.push_back(entry(slot).token);
+      cache_[slot] = {history, TableModel::Hidden(history),
+                      static_cast<float>(entry(slot).position)};
+    }
+    CountRows(std::ssize(slots));
+  }
+
+  void Logits(std::span<const Slot> slots, std::span<float> out) override {
+    auto to = out.begin();
+    for (const Slot slot : slots)
+      to = std::ranges::copy(model_.Logits(cache_[slot].history), to).out;
+  }
+  [[nodiscard]] std::span<const float> Hidden(Slot slot) const override {
+    return cache_[slot].hidden;
+  }
+  [[nodiscard]] std::span<const float> Extras(Slot slot) const override {
+    return {&cache_[slot].position, 1};
+  }
+
+ private:
+  struct Cached {
+    std::vector<Token> history;
+    std::vector<float> hidden;
+    float position = 0;
+  };
+  void Free(Slot slot) override { cache_[slot] = {}; }
+
+  const TableModel& model_;
+  std::vector<Cached> cache_;
+};
+
+}  // namespace
+
+TableModel::TableModel(size_t vocabulary, Table table)
+    : Model({.vocabulary = vocabulary,
+             .context = 1024,
+             .end_tokens = {static_cast<Token>(vocabulary - 1)},
+             .hidden_size = kHiddenSize,
+             .extras = {"position"},
+             .position_bytes = 256}),
+      table_(std::move(table)) {}
+
+TableModel TableModel::Random(size_t vocabulary, uint64_t seed, float spread) {
+  return {vocabulary, [=](std::span<const Token> history) {
+            return Arbitrary(seed, history, vocabulary, 0, spread);
+          }};
+}
+
+std::vector<float> TableModel::Hidden(std::span<const Token> history) {
+  return Arbitrary(~uint64_t{0}, history, kHiddenSize, -1, 1);
+}
+
+std::vector<std::string> TableModel::Pieces() const {
+  std::vector<std::string> pieces;
+  pieces.reserve(info().vocabulary);
+  for (size_t i = 0; i < info().vocabulary; ++i) {
+    pieces.emplace_back(1, static_cast<char>('a' + i % 26));
+  }
+  return pieces;
+}
+
+std::unique_ptr<Decoder> TableModel::NewDecoder(Crew& /*crew*/) const {
+  return std::make_unique<TableDecoder>(*this);
+}
+
+}  // namespace decodelab

@@ -1,0 +1,83 @@
+// Which sets an experiment is made of, and their keys. It is saved in the store, so that samples
+// can be gathered from there without the model.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "decodelab/base/hash.h"
+#include "decodelab/base/json.h"
+#include "decodelab/experiment/cell.h"
+#include "decodelab/prompts/prompts.h"
+
+namespace decodelab {
+
+struct ModelEntry {
+  std::string name;
+  std::string revision;
+  std::string weights_hash;
+  std::string tokenizer_hash;
+  std::span<const std::string> pieces{};  // Of its tokenizer, while that is loaded.
+};
+
+struct InputPrompt {
+  Prompt prompt;
+  std::vector<Token> tokens;
+  size_t occurrence = 0;  // Among the prompts with these tokens.
+};
+
+// A set of prompts as one model reads it.
+struct Input {
+  size_t model = 0;
+  Settings mark;        // The swept settings that tell it from the other inputs.
+  bool scored = false;  // Whether prompt_logprobs is recorded.
+  std::vector<InputPrompt> prompts;
+};
+
+// What the tables need to know of a cell, beside its CellView.
+struct CellPlan {
+  size_t input = 0;
+  size_t repeats = 1;
+  Strings estimators{};
+  int64_t vocabulary = 0;
+  bool uses_reference = false;
+  bool stops_early = false;
+  std::string fingerprint{};  // Of the model, and of the settings that affect a set.
+};
+
+struct Cells {
+  CellTable table;
+  std::vector<CellPlan> plans;
+};
+
+Json CellsToJson(const Cells& cells);
+Cells CellsFromJson(const Json& json);
+
+// One stored set. Without a cell, it is the scoring of the prompt itself.
+struct SetId {
+  size_t input;
+  size_t prompt;
+  std::optional<size_t> cell{};
+  size_t repeat = 0;
+};
+
+struct Layout {
+  std::vector<ModelEntry> models;
+  std::vector<Input> inputs;
+  Cells cells;
+
+  [[nodiscard]] Hash128 Key(const SetId& id) const;
+  [[nodiscard]] std::string HashPrompts() const;
+  [[nodiscard]] Json ModelsToJson() const;
+  // The label and the settings of a cell, as results show them.
+  [[nodiscard]] Json CellFields(size_t cell) const;
+  // The fields that samples.jsonl has before a sample's own.
+  [[nodiscard]] Json RecordStart(const SetId& id, size_t cell) const;
+
+  void Save(const std::filesystem::path& path) const;
+  static Layout Load(const std::filesystem::path& path);
+};
+
+}  // namespace decodelab

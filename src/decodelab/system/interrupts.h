@@ -1,0 +1,15 @@
+// SIGINT and SIGTERM, as an exception at the next safe point.
+#pragma once
+
+#include "decodelab/base/errors.h"
+
+namespace decodelab {
+
+// Turns the first such signal into Interrupted. A second ends the process at once.
+void CatchInterrupts();
+void ThrowIfInterrupted();
+
+// The signal that was caught, or 0.
+int PendingSignal();
+
+}  // namespace decodelab

@@ -1,0 +1,65 @@
+#include "decodelab/system/log.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "decodelab/base/strings.h"
+
+namespace decodelab {
+namespace {
+
+constexpr const char* kClearLine = "\r\033[K";
+
+// Unlike fmt::print it does not throw: a full or closed stderr must not end a run.
+void Write(const std::string& text) { std::fputs(text.c_str(), stderr); }
+
+}  // namespace
+
+void Warn(std::string_view message) {
+  Write(fmt::format("{}warning: {}\n", isatty(STDERR_FILENO) != 0 ? kClearLine : "",
+                    Printable(message, true)));
+}
+
+Progress::Progress(std::string label, std::string unit, double total, bool quiet)
+    : label_(std::move(label)),
+      unit_(std::move(unit)),
+      total_(total),
+      quiet_(quiet),
+      terminal_(isatty(STDERR_FILENO) != 0),
+      next_print_(terminal_ ? 0.5 : 2) {}
+
+Progress::~Progress() {
+  if (drawn_) Write(kClearLine);
+}
+
+void Progress::Update(double done) {
+  const double now = clock_.seconds();
+  if (history_.empty()) history_.emplace_back(now, done);
+  if (quiet_ || now < next_print_ || done <= history_.front().second || total_ <= 0) return;
+  // A log of a week's run should stay short, so plain lines grow rarer.
+  next_print_ = now + (terminal_ ? 0.25 : std::clamp(now / 10, 2.0, 600.0));
+
+  // The rate is that of the later half of the run, which forgets a slow start or cheap early work.
+  while (history_.size() > 1 && history_[1].first < now / 2 && history_[1].second < done) {
+    history_.pop_front();
+  }
+  const double rate = (done - history_.front().second) / (now - history_.front().first);
+  if (now > history_.back().first * 1.02) history_.emplace_back(now, done);
+
+  const double share = std::min(done / total_, 1.0);
+  const std::string figures =
+      fmt::format("{:3.0f}%, {:.{}f} {}/s, {} left", 100 * share, rate, rate < 100 ? 1 : 0, unit_,
+                  FormatDuration(std::max(total_ - done, 0.0) / rate));
+  if (terminal_) {
+    const std::string bar(static_cast<size_t>(share * 20), '#');
+    Write(fmt::format("{}{} [{:<20}] {}", kClearLine, Printable(label_), bar, figures));
+    drawn_ = true;
+  } else {
+    Write(fmt::format("{}: {}\n", Printable(label_), figures));
+  }
+}
+
+}  // namespace decodelab

@@ -1,0 +1,45 @@
+// Threads that each do their own work and, when they have none, help with the others' loops.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <vector>
+
+namespace decodelab {
+
+class Crew {
+ public:
+  explicit Crew(int threads) : threads_(threads) {}
+
+  // Runs work(i) on each of `workers` threads, the caller's among them. The remaining threads, and
+  // each worker that returns, help until all have returned. Rethrows the first exception.
+  void Run(int workers, const std::function<void(int)>& work);
+
+  // body(i) for each i below `count`, on this thread and on any that are helping.
+  void For(size_t count, const std::function<void(size_t)>& body);
+
+  // Helps until `done` holds. Whoever makes it hold must then call Wake().
+  void HelpUntil(const std::function<bool()>& done);
+  void Wake();
+
+  [[nodiscard]] int threads() const { return threads_; }
+  [[nodiscard]] int helpers() const { return helpers_; }
+
+ private:
+  struct Loop;
+  Loop* Join();
+
+  int threads_;
+  std::atomic<int> helpers_{0};
+  std::atomic<uint32_t> news_{0};  // Changes whenever a helper should look again.
+  std::mutex mutex_;
+  std::vector<Loop*> loops_;
+};
+
+// One loop on threads of its own.
+void ParallelFor(int threads, size_t count, const std::function<void(size_t)>& body);
+
+}  // namespace decodelab
