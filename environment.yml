@@ -22,6 +22,7 @@ dependencies:
   - openssl 3.*
   - zlib
   - libiconv
+  - libutf8proc
   - gtest
   - gmock
   - benchmark

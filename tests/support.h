@@ -18,7 +18,7 @@ inline const Registry& Builtin() {
   return kRegistry;
 }
 
-inline Settings Cell(const std::string& strategy, int64_t samples, int64_t length) {
+inline Settings CellSettings(const std::string& strategy, int64_t samples, int64_t length) {
   return Settings()
       .Set(option::kStrategy, strategy)
       .Set(option::kSamples, samples)
@@ -31,7 +31,7 @@ inline std::vector<float> LogsOf(std::vector<float> probabilities) {
 }
 
 // The same distribution after every history.
-inline TableModel Fixed(const std::vector<float>& probabilities) {
+inline ToyModel Fixed(const std::vector<float>& probabilities) {
   return {probabilities.size(), [=](std::span<const Token>) { return LogsOf(probabilities); }};
 }
 
@@ -42,8 +42,7 @@ inline Strings TextsOf(const SetResult& set) {
 }
 
 // Every complete sequence of a cell with its log-probability, found without the engine.
-inline std::map<std::vector<Token>, double> Enumerate(const TableBench& bench,
-                                                      const Settings& cell) {
+inline std::map<std::vector<Token>, double> Enumerate(const ToyBench& bench, const Settings& cell) {
   const auto size = static_cast<Token>(bench.model().info().vocabulary);
   std::map<std::vector<Token>, double> leaves;
   for (std::vector<std::vector<Token>> open(1); !open.empty();) {

@@ -31,18 +31,18 @@ TEST(Hash, MatchesPublishedDigestsAndDelimitsFields) {
   EXPECT_NE(Hasher().Field("ab").Field("c").Hex(), Hasher().Field("a").Field("bc").Hex());
 }
 
-TEST(Crew, RunsEachItemOnceInNestedLoops) {
-  Crew crew(5);
+TEST(ThreadPool, RunsEachItemOnceInNestedLoops) {
+  ThreadPool thread_pool(5);
   std::vector<std::atomic<int>> visits(2 * 30 * 30);
-  crew.Run(2, [&](int worker) {
-    crew.For(30, [&](size_t i) {
-      crew.For(30, [&](size_t j) { ++visits[(worker * 30 + i) * 30 + j]; });
+  thread_pool.Run(2, [&](int worker) {
+    thread_pool.For(30, [&](size_t i) {
+      thread_pool.For(30, [&](size_t j) { ++visits[(worker * 30 + i) * 30 + j]; });
     });
   });
   EXPECT_EQ(std::count(visits.begin(), visits.end(), 1), std::ssize(visits));
 }
 
-TEST(Crew, PassesOnAnException) {
+TEST(ThreadPool, PassesOnAnException) {
   const auto fail = [](size_t i) {
     if (i == 77) throw UserError("bad");
   };

@@ -52,7 +52,7 @@ void Products(benchmark::State& state) {
   const size_t rows = state.range(0);
   std::vector<float> in(rows * 3088, 0.5F);
   std::vector<float> out(rows * (kVocabulary + 16));
-  Crew crew(1);
+  ThreadPool thread_pool(1);
   double flops = 0;
   double seconds = 0;
   double peak = 0;
@@ -62,7 +62,7 @@ void Products(benchmark::State& state) {
     peak += done / beside.seconds();
     const Stopwatch clock;
     for (const auto& [pages, weights] : kMatrices) {
-      Multiply(crew, rows, {in.data(), weights.inputs() + 16}, weights, Epilogue::kStore,
+      Multiply(thread_pool, rows, {in.data(), weights.inputs() + 16}, weights, Epilogue::kStore,
                {out.data(), weights.outputs() + 16});
       flops += static_cast<double>(2 * rows * weights.inputs() * weights.outputs());
     }

@@ -4,11 +4,11 @@ namespace decodelab {
 namespace {
 
 TEST(Engine, ComputesEachDistinctPrefixOnce) {
-  const TableBench bench(Builtin(), TableModel::Random(5, 2));
-  const auto outcome =
-      bench.Run({Cell("ancestral", 3, 6), Cell("ancestral", 2, 4).Set(option::kTemperature, 0.5),
-                 Cell("greedy", 1, 7)},
-                2000, {.threads = 3});
+  const ToyBench bench(Builtin(), ToyModel::Random(5, 2));
+  const auto outcome = bench.Run({CellSettings("ancestral", 3, 6),
+                                  CellSettings("ancestral", 2, 4).Set(option::kTemperature, 0.5),
+                                  CellSettings("greedy", 1, 7)},
+                                 2000, {.threads = 3});
   std::set<std::vector<Token>> prefixes;
   for (const auto& cell : outcome.sets) {
     for (const SetResult& set : cell) {
@@ -25,8 +25,8 @@ TEST(Engine, ComputesEachDistinctPrefixOnce) {
 }
 
 TEST(Engine, ASmallBudgetCostsRowsAndChangesNoResult) {
-  const TableBench bench(Builtin(), TableModel::Random(4, 2));
-  const std::vector cells{Cell("stochastic_beam", 4, 6), Cell("ancestral", 40, 6)};
+  const ToyBench bench(Builtin(), ToyModel::Random(4, 2));
+  const std::vector cells{CellSettings("stochastic_beam", 4, 6), CellSettings("ancestral", 40, 6)};
   const auto roomy = bench.Run(cells, 30, {});
   const auto tight = bench.Run(cells, 30, {.nodes = 0});
   EXPECT_EQ(tight.sets, roomy.sets);
@@ -34,8 +34,9 @@ TEST(Engine, ASmallBudgetCostsRowsAndChangesNoResult) {
 }
 
 TEST(Engine, WithoutACacheRecomputesEachPrefix) {
-  const TableBench bench(Builtin(), Fixed({0.9, 0.1}));
-  EXPECT_EQ(bench.Run({Cell("greedy", 1, 3)}, 1, {.kv_cache = false}).work.model_rows, 2 + 3 + 4);
+  const ToyBench bench(Builtin(), Fixed({0.9, 0.1}));
+  EXPECT_EQ(bench.Run({CellSettings("greedy", 1, 3)}, 1, {.kv_cache = false}).work.model_rows,
+            2 + 3 + 4);
 }
 
 TEST(Engine, RefusesASetThatCannotFit) {
@@ -65,27 +66,30 @@ TEST(Engine, AStrategyCanRevisitNodesAndReadHiddenVectors) {
     co_return Prefixes(1, path.back());
   };
   registry.Add(Strategy{.name = "revisit", .run = run, .size = Size::kOne, .needs_hidden = true});
-  const TableBench bench(registry, TableModel::Random(4, 9));
-  const auto outcome = bench.Run({Cell("revisit", 1, 5).Set(option::kStopAtEos, false)}, 1, {});
+  const ToyBench bench(registry, ToyModel::Random(4, 9));
+  const auto outcome =
+      bench.Run({CellSettings("revisit", 1, 5).Set(option::kStopAtEos, false)}, 1, {});
   EXPECT_EQ(outcome.work.model_rows, 2 + 5);
   ASSERT_EQ(seen.size(), 6);
   std::vector<Token> history = bench.prompt;
   for (size_t i = 0; i < seen.size(); ++i) {
-    EXPECT_EQ(seen[i], TableModel::Hidden(history));
+    EXPECT_EQ(seen[i], ToyModel::Hidden(history));
     if (i < 5) history.push_back(outcome.sets[0][0].samples[0].tokens[i]);
   }
 }
 
 TEST(Engine, RecordsDescribeTheUntouchedModelAtThePredictingPosition) {
-  TableBench bench(Builtin(), Fixed({0.25, 0.25, 0.5}));
+  ToyBench bench(Builtin(), Fixed({0.25, 0.25, 0.5}));
   bench.reference = {1, 0, 2};
   const Strings record{"entropy", "rank", "top_logprobs", "position"};
   const Sample sample =
-      bench.Run(Cell("reference", 1, 5).Set(option::kRecord, record))[0].samples[0];
+      bench.Run(CellSettings("reference", 1, 5).Set(option::kRecord, record))[0].samples[0];
   EXPECT_THAT(sample.token_records.at("rank"), testing::ElementsAre(3, 2, 1));
   EXPECT_THAT(sample.token_records.at("position"), testing::ElementsAre(1, 2, 3));
   const Sample cut =
-      bench.Run(Cell("ancestral", 1, 1).Set(option::kTopK, 1).Set(option::kRecord, record))[0]
+      bench
+          .Run(
+              CellSettings("ancestral", 1, 1).Set(option::kTopK, 1).Set(option::kRecord, record))[0]
           .samples[0];
   EXPECT_NEAR(cut.token_records.at("entropy")[0], 1.5 * std::log(2), 1e-6);
   EXPECT_THAT(cut.token_top_logprobs->at(0),

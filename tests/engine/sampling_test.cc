@@ -6,7 +6,7 @@ namespace decodelab {
 namespace {
 
 std::vector<float> SomeLogits(size_t size, float spread) {
-  return TableModel::Random(size, 5, spread).Logits({});
+  return ToyModel::Random(size, 5, spread).Logits({});
 }
 
 TEST(Noise, IsPhilox) {  // Random123's known answers.

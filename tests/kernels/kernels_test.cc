@@ -42,10 +42,10 @@ TEST_P(Kernels, ProductsAreRightAndDoNotDependOnRowsOrThreads) {
   for (const Epilogue epilogue : {Epilogue::kStore, Epilogue::kAdd, Epilogue::kGelu}) {
     const auto multiply = [&](size_t at_once, int threads) {
       std::vector<float> y = start;
-      Crew crew(threads);
-      crew.Run(1, [&](int) {
+      ThreadPool thread_pool(threads);
+      thread_pool.Run(1, [&](int) {
         for (size_t r = 0; r < kRows; r += at_once) {
-          Multiply(crew, std::min(at_once, kRows - r), {&x[r * kIn], kIn}, packed, epilogue,
+          Multiply(thread_pool, std::min(at_once, kRows - r), {&x[r * kIn], kIn}, packed, epilogue,
                    {&y[r * kOut], kOut});
         }
       });

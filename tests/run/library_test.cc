@@ -13,7 +13,7 @@ TEST(Library, GeneratesUntilThePredicateHoldsAndScoresAlike) {
     return text.ends_with("capital");
   };
   const Sample sample =
-      Gpt2().Generate("The capital of France is", Cell("greedy", 1, 8), at_capital).at(0);
+      Gpt2().Generate("The capital of France is", CellSettings("greedy", 1, 8), at_capital).at(0);
   EXPECT_EQ(sample.text, " the capital");
   EXPECT_EQ(sample.finish, Finish::kStop);
   EXPECT_EQ(Gpt2().Detokenize(sample.tokens), sample.text);
@@ -35,7 +35,8 @@ TEST(Library, RunsAnExperimentWithTheSamplesOfGenerate) {
   const fs::path out = RunExperiment(
       folder.Write("e.yaml", "prompts: [Hello]\nsamples: 1"),
       {.overrides = {"max_new_tokens=3"}, .out = folder.path / "out", .report = false});
-  const std::vector<Token> tokens = Gpt2().Generate("Hello", Cell("ancestral", 1, 3))[0].tokens;
+  const std::vector<Token> tokens =
+      Gpt2().Generate("Hello", CellSettings("ancestral", 1, 3))[0].tokens;
   EXPECT_THAT(
       ReadFile(out / "samples.jsonl"),
       testing::HasSubstr("[" + std::to_string(tokens[0]) + "," + std::to_string(tokens[1]) + ","));

@@ -13,7 +13,7 @@ using testing::ElementsAre;
 // Estimates of the entropy, and of the probability that the text has a "b", with the truth.
 struct Trial {
   Trial(const Registry& registry, const Settings& cell, float spread, size_t repeats) {
-    const TableBench bench(registry, TableModel::Random(4, 3, spread));
+    const ToyBench bench(registry, ToyModel::Random(4, 3, spread));
     for (const auto& [tokens, logprob] : Enumerate(bench, cell)) {
       truth["entropy"] -= std::exp(logprob) * logprob;
       truth["event:b"] += std::ranges::count(tokens, 1) > 0 ? std::exp(logprob) : 0;
@@ -48,7 +48,7 @@ TEST(Estimators, AreUnbiasedAndBoundsAlwaysHold) {
                                       {"arithmetic", {"mean"}},
                                       {"incremental", {"unordered_set"}},
                                       {"stochastic_beam", {"unordered_set", "threshold"}}}) {
-    const Trial trial(Builtin(), Cell(strategy, 4, 3), 3, 15000);
+    const Trial trial(Builtin(), CellSettings(strategy, 4, 3), 3, 15000);
     for (const std::string& estimator : estimators) {
       EXPECT_LT(trial.Bias("entropy", estimator), 5) << strategy << " " << estimator;
       EXPECT_LT(trial.Bias("event:b", estimator), 5) << strategy << " " << estimator;
@@ -72,21 +72,21 @@ TEST(Estimators, AFixedRootKeyBiasesTheThreshold) {
                         .run = RootKeyAtZero,
                         .guarantee = Guarantee::kWithoutReplacement,
                         .threshold_keys = true});
-  const Trial trial(registry, Cell("fixed", 4, 3), 3, 15000);
+  const Trial trial(registry, CellSettings("fixed", 4, 3), 3, 15000);
   EXPECT_GT(trial.Bias("entropy", "threshold"), 5);
   EXPECT_LT(trial.Bias("entropy", "unordered_set"), 5);
 }
 
 TEST(Estimators, WithoutReplacementVariesLessOnAPeakedModel) {
-  const Trial with(Builtin(), Cell("ancestral", 4, 3), 10, 2000);
-  const Trial without(Builtin(), Cell("stochastic_beam", 4, 3), 10, 2000);
+  const Trial with(Builtin(), CellSettings("ancestral", 4, 3), 10, 2000);
+  const Trial without(Builtin(), CellSettings("stochastic_beam", 4, 3), 10, 2000);
   EXPECT_LT(without.moments.at({"entropy", "unordered_set"}).sd(),
             0.7 * with.moments.at({"entropy", "mean"}).sd());
 }
 
 TEST(Estimators, AreExactOnceTheSupportIsDrawn) {
   for (const int64_t k : {40, 41}) {
-    const Trial trial(Builtin(), Cell("stochastic_beam", k, 3), 3, 1);
+    const Trial trial(Builtin(), CellSettings("stochastic_beam", k, 3), 3, 1);
     for (const char* name : {"unordered_set", "threshold", "threshold_normalized", "lower_bound"}) {
       EXPECT_NEAR(trial.moments.at({"entropy", name}).mean(), trial.truth.at("entropy"), 1e-12)
           << name;
@@ -98,12 +98,12 @@ TEST(Estimators, AreOfferedOnlyWhereValid) {
   const auto of = [](const Settings& cell) {
     return EstimatorsFor(Builtin().FindStrategy(cell.Get(option::kStrategy)), cell);
   };
-  EXPECT_THAT(of(Cell("stochastic_beam", 1, 1)),
+  EXPECT_THAT(of(CellSettings("stochastic_beam", 1, 1)),
               ElementsAre("unordered_set", "lower_bound", "upper_bound"));
-  EXPECT_THAT(of(Cell("incremental", 4, 1).Set("until_mass", 0.5)),
+  EXPECT_THAT(of(CellSettings("incremental", 4, 1).Set("until_mass", 0.5)),
               ElementsAre("lower_bound", "upper_bound"));
-  EXPECT_THAT(of(Cell("beam", 4, 1)), ElementsAre("lower_bound", "upper_bound"));
-  EXPECT_THAT(of(Cell("reference", 1, 1)), testing::IsEmpty());
+  EXPECT_THAT(of(CellSettings("beam", 4, 1)), ElementsAre("lower_bound", "upper_bound"));
+  EXPECT_THAT(of(CellSettings("reference", 1, 1)), testing::IsEmpty());
 }
 
 // A weight is the probability that its element was drawn first, given the set.

@@ -6,14 +6,15 @@ namespace {
 
 using testing::ElementsAre;
 
-const TableBench& Bench() {
-  static const TableBench kBench(Builtin(), TableModel::Random(4, 7));
+const ToyBench& Bench() {
+  static const ToyBench kBench(Builtin(), ToyModel::Random(4, 7));
   return kBench;
 }
 
 TEST(Samplers, ASmallerSetIsTheStartOfALargerOne) {
   for (const char* name : {"ancestral", "stochastic_beam", "coupled_ancestral", "incremental"}) {
-    const auto sets = Bench().Run({Cell(name, 3, 6), Cell(name, 300, 6)}, 10, {}).sets;
+    const auto sets =
+        Bench().Run({CellSettings(name, 3, 6), CellSettings(name, 300, 6)}, 10, {}).sets;
     for (size_t r = 0; r < 10; ++r) {
       ASSERT_TRUE(std::ranges::equal(sets[0][r].samples, std::span(sets[1][r].samples).first(3)))
           << name;
@@ -22,7 +23,7 @@ TEST(Samplers, ASmallerSetIsTheStartOfALargerOne) {
 }
 
 TEST(StochasticBeam, ReturnsTheWholeSupportInOrderOfKeys) {
-  const Settings cell = Cell("stochastic_beam", 100, 3);
+  const Settings cell = CellSettings("stochastic_beam", 100, 3);
   const auto leaves = Enumerate(Bench(), cell);
   const std::vector<Sample> samples = Bench().Run(cell)[0].samples;
   ASSERT_EQ(samples.size(), leaves.size());
@@ -32,35 +33,37 @@ TEST(StochasticBeam, ReturnsTheWholeSupportInOrderOfKeys) {
 }
 
 TEST(StochasticBeam, StaysFiniteAndDistinctOver500ColdTokens) {
-  const Settings cell =
-      Cell("stochastic_beam", 8, 500).Set(option::kTemperature, 0.2).Set(option::kStopAtEos, false);
+  const Settings cell = CellSettings("stochastic_beam", 8, 500)
+                            .Set(option::kTemperature, 0.2)
+                            .Set(option::kStopAtEos, false);
   const std::vector<Sample> samples = Bench().Run(cell)[0].samples;
   EXPECT_EQ(DistinctSequences(samples).size(), 8);
   for (const Sample& sample : samples) EXPECT_TRUE(std::isfinite(sample.gumbel.value_or(NAN)));
 }
 
 TEST(CoupledAncestral, AddsNoRowsBesideStochasticBeam) {
-  const Settings beam = Cell("stochastic_beam", 5, 8);
-  EXPECT_EQ(Bench().Run({beam, Cell("coupled_ancestral", 5, 8)}, 4, {}).work.model_rows,
+  const Settings beam = CellSettings("stochastic_beam", 5, 8);
+  EXPECT_EQ(Bench().Run({beam, CellSettings("coupled_ancestral", 5, 8)}, 4, {}).work.model_rows,
             Bench().Run({beam}, 4, {}).work.model_rows);
 }
 
 TEST(Incremental, DrawsStochasticBeamsSequencesUntilItsConditionHolds) {
-  const SetResult all = Bench().Run(Cell("stochastic_beam", 30, 4))[0];
-  EXPECT_EQ(Bench().Run(Cell("incremental", 30, 4))[0].samples, all.samples);
+  const SetResult all = Bench().Run(CellSettings("stochastic_beam", 30, 4))[0];
+  EXPECT_EQ(Bench().Run(CellSettings("incremental", 30, 4))[0].samples, all.samples);
 
   size_t needed = 0;
   for (double mass = 0; mass < 0.4;) mass += std::exp(all.samples.at(needed++).sampler_logprob);
-  EXPECT_EQ(Bench().Run(Cell("incremental", 30, 4).Set("until_mass", 0.4))[0].samples.size(),
-            needed);
-  const SetResult until =
-      Bench().Run(Cell("incremental", 30, 4).Set("until", "^" + all.samples[6].text + "$"))[0];
+  EXPECT_EQ(
+      Bench().Run(CellSettings("incremental", 30, 4).Set("until_mass", 0.4))[0].samples.size(),
+      needed);
+  const SetResult until = Bench().Run(
+      CellSettings("incremental", 30, 4).Set("until", "^" + all.samples[6].text + "$"))[0];
   EXPECT_EQ(until.samples.size(), 7);
   EXPECT_LT(until.model_rows, all.model_rows);
 }
 
 TEST(Arithmetic, GivesEachSequenceItsShareToWithinOne) {
-  const Settings cell = Cell("arithmetic", 200, 3);
+  const Settings cell = CellSettings("arithmetic", 200, 3);
   const std::vector<Sample> samples = Bench().Run(cell)[0].samples;
   for (const auto& [tokens, logprob] : Enumerate(Bench(), cell)) {
     EXPECT_NEAR(std::ranges::count(samples, tokens, &Sample::tokens), 200 * std::exp(logprob), 1);
@@ -69,16 +72,16 @@ TEST(Arithmetic, GivesEachSequenceItsShareToWithinOne) {
 
 // Without the refill, a fair coin would show only "a" after 53 tosses. False alarms: 1e-6.
 TEST(Arithmetic, StaysExactBeyondADoublesBits) {
-  const TableBench bench(Builtin(), Fixed({0.5, 0.5, 0}));
+  const ToyBench bench(Builtin(), Fixed({0.5, 0.5, 0}));
   std::vector<std::pair<size_t, double>> last(2, {0, 0.5});
-  for (const SetResult& set : bench.Run(Cell("arithmetic", 1, 80), 500))
+  for (const SetResult& set : bench.Run(CellSettings("arithmetic", 1, 80), 500))
     ++last.at(set.samples[0].tokens.back()).first;
   EXPECT_GT(GoodnessOfFit(last), 1e-6);
 }
 
 TEST(Beam, WideEnoughItRanksEverySequence) {
   for (const double penalty : {0.0, 1.0}) {
-    const Settings cell = Cell("beam", 64, 3).Set("length_penalty", penalty);
+    const Settings cell = CellSettings("beam", 64, 3).Set("length_penalty", penalty);
     std::multimap<double, std::vector<Token>, std::greater<>> ranked;
     for (const auto& [tokens, logprob] : Enumerate(Bench(), cell))
       ranked.emplace(logprob / std::pow(tokens.size(), penalty), tokens);
@@ -88,13 +91,13 @@ TEST(Beam, WideEnoughItRanksEverySequence) {
 }
 
 TEST(Beam, OneOfFourEndsAtStepTwoWithEndOfTextCountedOnce) {
-  const TableModel model(4, [](std::span<const Token> history) {
+  const ToyModel model(4, [](std::span<const Token> history) {
     return LogsOf(history.size() == 3 && history.back() == 1
                       ? std::vector<float>{0.1, 0.1, 0.1, 0.7}
                       : std::vector<float>{0.6, 0.3, 0.1, 0});
   });
   const std::vector<Sample> samples =
-      TableBench(Builtin(), model).Run(Cell("beam", 4, 5))[0].samples;
+      ToyBench(Builtin(), model).Run(CellSettings("beam", 4, 5))[0].samples;
   ASSERT_EQ(std::ranges::count(samples, Finish::kEos, &Sample::finish), 1);
   EXPECT_THAT(samples[0].tokens, ElementsAre(1, 3));
   EXPECT_EQ(samples[0].text, "b");
@@ -104,20 +107,23 @@ TEST(Beam, OneOfFourEndsAtStepTwoWithEndOfTextCountedOnce) {
 }
 
 TEST(DiverseBeam, PenalisesTheTokensOfEarlierGroups) {
-  const TableBench bench(Builtin(), Fixed({0.5, 0.3, 0.2, 0}));
+  const ToyBench bench(Builtin(), Fixed({0.5, 0.3, 0.2, 0}));
   const auto texts = [&](double penalty) {
-    return TextsOf(bench.Run(Cell("diverse_beam", 3, 2).Set("diversity_penalty", penalty))[0]);
+    return TextsOf(
+        bench.Run(CellSettings("diverse_beam", 3, 2).Set("diversity_penalty", penalty))[0]);
   };
   EXPECT_THAT(texts(0), ElementsAre("aa", "aa", "aa"));
   EXPECT_THAT(texts(0.6), ElementsAre("aa", "aa", "bb"));  // log(.5 / .3) < 0.6 < log(.5 / .2)
   EXPECT_THAT(texts(9), ElementsAre("aa", "bb", "cc"));
-  EXPECT_EQ(Bench().Run(Cell("diverse_beam", 4, 6).Set("num_beam_groups", int64_t{1}))[0].samples,
-            Bench().Run(Cell("beam", 4, 6))[0].samples);
+  EXPECT_EQ(
+      Bench().Run(CellSettings("diverse_beam", 4, 6).Set("num_beam_groups", int64_t{1}))[0].samples,
+      Bench().Run(CellSettings("beam", 4, 6))[0].samples);
 }
 
 TEST(Mirostat, RecordsItsOwnTruncation) {
   constexpr double kTau = 1.1;
-  const Settings cell = Cell("mirostat", 50, 12).Set("mirostat_tau", kTau).Set("mirostat_eta", 0.5);
+  const Settings cell =
+      CellSettings("mirostat", 50, 12).Set("mirostat_tau", kTau).Set("mirostat_eta", 0.5);
   for (const auto sets = Bench().Run(cell); const Sample& sample : sets[0].samples) {
     double mu = 2 * kTau;
     std::vector<Token> tokens;
@@ -137,7 +143,7 @@ TEST(Mirostat, RecordsItsOwnTruncation) {
 
 TEST(Contrastive, MatchesItsFormula) {
   const Settings cell =
-      Cell("contrastive", 1, 12).Set("penalty_alpha", 0.7).Set(option::kStopAtEos, false);
+      CellSettings("contrastive", 1, 12).Set("penalty_alpha", 0.7).Set(option::kStopAtEos, false);
   const auto cosine = [](const std::vector<float>& a, const std::vector<float>& b) {
     const auto dot = [](auto& x, auto& y) {
       return std::inner_product(x.begin(), x.end(), y.begin(), 0.0);
@@ -151,7 +157,7 @@ TEST(Contrastive, MatchesItsFormula) {
       double likeness = -1;
       for (size_t n = 1; n < all.size(); ++n) {
         likeness = std::max(
-            likeness, cosine(TableModel::Hidden(all), TableModel::Hidden(std::span(all).first(n))));
+            likeness, cosine(ToyModel::Hidden(all), ToyModel::Hidden(std::span(all).first(n))));
       }
       merits.push_back(0.3 * std::exp(Bench().Rescore(std::span(all).subspan(2)).back()) -
                        0.7 * likeness);
@@ -164,7 +170,8 @@ TEST(Contrastive, MatchesItsFormula) {
 }
 
 TEST(Reference, IsCutAtTheLimitAndIgnoresTransforms) {
-  const Sample sample = Bench().Run(Cell("reference", 1, 4).Set(option::kTopK, 1))[0].samples[0];
+  const Sample sample =
+      Bench().Run(CellSettings("reference", 1, 4).Set(option::kTopK, 1))[0].samples[0];
   EXPECT_EQ(sample.text, "aabc");
   EXPECT_EQ(sample.sampler_logprob, sample.model_logprob);
 }

@@ -49,7 +49,7 @@ class CheckpointSource : public ModelSource {
       Torch().CheckDevice(resources_.device);
       info_.fixed_bytes += kTorchLibraryBytes + kTorchBatchBytes;
       info_.position_bytes += 1024;
-      info_.one_decoder = true;
+      info_.one_runner = true;
     }
   }
 

@@ -33,12 +33,12 @@ class Suite {
   Suite(const Registry& registry, const std::string& name, Settings given)
       : strategy_(registry.FindStrategy(name)),
         given_(std::move(given)),
-        bench_(registry, TableModel::Random(4, 1)) {
+        bench_(registry, ToyModel::Random(4, 1)) {
     given_.Set(option::kStrategy, name);
   }
 
   void Rescoring() const {
-    const Settings cell = Cell(4, 6)
+    const Settings cell = CellSettings(4, 6)
                               .Set(option::kTemperature, 0.7)
                               .Set(option::kTopK, 3)
                               .Set(option::kRepetitionPenalty, 1.2)
@@ -63,13 +63,13 @@ class Suite {
   }
 
   void Batching() const {
-    const Settings cell = Cell(4, 5);
+    const Settings cell = CellSettings(4, 5);
     const std::vector<SetResult> alone = bench_.Run(cell, 20);
     const Settings neighbour = Settings().Set(option::kTemperature, 0.5).Set(kMaxNewTokens, 7);
-    for (const TableBench::How& how : {TableBench::How{.threads = 3},
-                                       {.batch_rows = 1},
-                                       {.batch_rows = 3, .nodes = 0},
-                                       {.kv_cache = false}}) {
+    for (const ToyBench::How& how : {ToyBench::How{.threads = 3},
+                                     {.batch_rows = 1},
+                                     {.batch_rows = 3, .nodes = 0},
+                                     {.kv_cache = false}}) {
       Expect(bench_.Run({neighbour, cell}, 20, how).sets[1] == alone,
              "results change with {} threads, batches of {} rows and {} nodes", how.threads,
              how.batch_rows, how.nodes);
@@ -78,7 +78,8 @@ class Suite {
 
   void Stopping() const {
     for (const bool at_eos : {true, false}) {
-      const Settings cell = Cell(4, 6).Set(option::kStop, {"ab"}).Set(option::kStopAtEos, at_eos);
+      const Settings cell =
+          CellSettings(4, 6).Set(option::kStop, {"ab"}).Set(option::kStopAtEos, at_eos);
       for (const SetResult& set : bench_.Run(cell, 30)) {
         for (const Sample& sample : set.samples) {
           std::string letters;
@@ -95,14 +96,14 @@ class Suite {
         }
       }
     }
-    const SetResult none = bench_.Run(Cell(4, 0))[0];
+    const SetResult none = bench_.Run(CellSettings(4, 0))[0];
     Expect(!none.samples.empty() &&
                std::ranges::all_of(none.samples, [](auto& s) { return s.tokens.empty(); }),
            "max_new_tokens 0 should give empty continuations");
   }
 
   void SmallSupport() const {
-    const Settings cell = Cell(8, 2).Set(option::kTopK, 2).Set(option::kStopAtEos, false);
+    const Settings cell = CellSettings(8, 2).Set(option::kTopK, 2).Set(option::kStopAtEos, false);
     for (const SetResult& set : bench_.Run(cell, 30)) {
       const size_t size = set.samples.size();
       Expect(size >= 1 && size <= 8, "{} sequences came back, for 8 asked", size);
@@ -118,8 +119,8 @@ class Suite {
 
   void KeepsGuarantee() const {
     if (strategy_.guarantee == Guarantee::kNone) return;
-    const Settings whole = Cell(4, 3);
-    const Settings cut = Cell(4, 3).Set(option::kTopK, 2).Set(option::kTemperature, 1.5);
+    const Settings whole = CellSettings(4, 3);
+    const Settings cut = CellSettings(4, 3).Set(option::kTopK, 2).Set(option::kTemperature, 1.5);
     for (const Settings& cell : {whole, cut}) {
       if (strategy_.guarantee == Guarantee::kDeterministic) {
         const std::vector<SetResult> sets = bench_.Run(Settings(cell).Set(option::kSeed, 7), 20);
@@ -139,7 +140,7 @@ class Suite {
   }
 
  private:
-  [[nodiscard]] Settings Cell(int64_t samples, int64_t length) const {
+  [[nodiscard]] Settings CellSettings(int64_t samples, int64_t length) const {
     return Settings(given_)
         .Set(kSamples, samples)
         .Set(option::kBeamWidth, samples)
@@ -185,7 +186,7 @@ class Suite {
 
   const Strategy& strategy_;
   Settings given_;
-  TableBench bench_;
+  ToyBench bench_;
 };
 
 }  // namespace

@@ -9,22 +9,22 @@
 
 namespace decodelab {
 
-TableBench::Outcome TableBench::Run(const std::vector<Settings>& cells, size_t repeats,
-                                    How how) const {
+ToyBench::Outcome ToyBench::Run(const std::vector<Settings>& cells, size_t repeats, How how) const {
   const Registry& registry = keys_.registry();
-  std::deque<Recipe> recipes;
+  std::deque<GenerationConfig> configs;
   for (const Settings& given : cells) {
     const Settings cell = NormalizeCell(given, keys_);
-    const Recipe& recipe = recipes.emplace_back(registry.FindStrategy(cell.Get(option::kStrategy)),
-                                                registry.transforms(), cell, model_.info());
-    how.nodes = std::max(how.nodes, prompt.size() + recipe.Nodes(recipe.fewest_lanes()));
+    const GenerationConfig& config =
+        configs.emplace_back(registry.FindStrategy(cell.Get(option::kStrategy)),
+                             registry.transforms(), cell, model_.info());
+    how.nodes = std::max(how.nodes, prompt.size() + config.Nodes(config.fewest_lanes()));
   }
   Outcome outcome{{cells.size(), std::vector<SetResult>(repeats)}, {}};
   std::optional job = Job{prompt};
   for (size_t repeat = 0; repeat < repeats; ++repeat) {
     for (size_t c = 0; c < cells.size(); ++c) {
       SetResult* into = &outcome.sets[c][repeat];
-      job->sets.push_back({&recipes[c], prompt.size(),
+      job->sets.push_back({&configs[c], prompt.size(),
                            SetNoise(cells[c].Get(option::kSeed), prompt, 0, repeat), reference,
                            [into](SetResult set) { *into = std::move(set); }});
     }
@@ -36,8 +36,8 @@ TableBench::Outcome TableBench::Run(const std::vector<Settings>& cells, size_t r
   return outcome;
 }
 
-std::vector<double> TableBench::Rescore(std::span<const Token> tokens,
-                                        const Settings& settings) const {
+std::vector<double> ToyBench::Rescore(std::span<const Token> tokens,
+                                      const Settings& settings) const {
   const TransformChain chain(keys_.registry().transforms(), settings);
   std::vector<Token> history = prompt;
   std::vector<double> logprobs;

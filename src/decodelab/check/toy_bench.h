@@ -10,7 +10,7 @@
 
 namespace decodelab {
 
-class TableBench {
+class ToyBench {
  public:
   struct How {
     int threads = 1;
@@ -23,8 +23,7 @@ class TableBench {
     WorkDone work;
   };
 
-  TableBench(const Registry& registry, TableModel model)
-      : keys_(registry), model_(std::move(model)) {}
+  ToyBench(const Registry& registry, ToyModel model) : keys_(registry), model_(std::move(model)) {}
 
   // Runs the cells together on one prompt.
   [[nodiscard]] Outcome Run(const std::vector<Settings>& cells, size_t repeats, How how) const;
@@ -35,14 +34,14 @@ class TableBench {
   // The log-probability of each token, after the transforms that `settings` has on.
   [[nodiscard]] std::vector<double> Rescore(std::span<const Token> tokens,
                                             const Settings& settings = {}) const;
-  [[nodiscard]] const TableModel& model() const { return model_; }
+  [[nodiscard]] const ToyModel& model() const { return model_; }
 
   std::vector<Token> prompt{1, 0};
   std::vector<Token> reference{0, 0, 1, 2, 0, 1, 1, 0};
 
  private:
   Keys keys_;
-  TableModel model_;
+  ToyModel model_;
 };
 
 // The p-value of Pearson's test that outcomes have the given probabilities. Each pair is one

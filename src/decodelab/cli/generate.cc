@@ -42,15 +42,15 @@ int Generate(const Arguments& arguments) {
   for (const auto& [place, entry] : sets) {
     const auto& [cell, repeat] = place;
     const auto& [id, set] = entry;
-    const CellView& view = plan.layout.cells.table.cells[cell];
-    const CellPlan& cell_plan = plan.layout.cells.plans[cell];
+    const Cell& view = plan.set_index.design.cells[cell];
+    const Cell& cell_plan = plan.set_index.design.cells[cell];
     const int64_t asked = view.columns.Get(option::kSamples);
     if (std::ssize(set.samples) < asked && !cell_plan.stops_early && warned.insert(cell).second) {
       Warn(fmt::format("{}: only {} exist, fewer than the {} asked for", view.label,
                        Count(set.samples.size(), "sequence"), asked));
     }
     if (arguments.Has("json")) {
-      Print(SampleLines(plan.layout.RecordStart(id, cell), set));
+      Print(SampleLines(plan.set_index.RecordStart(id, cell), set));
       continue;
     }
     Print(fmt::format("{:>8}  {}{}\n{}", "logprob", Printable(view.label),

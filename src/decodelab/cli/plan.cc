@@ -11,12 +11,12 @@ int ShowPlan(const Arguments& arguments) {
   const RunRequest request = arguments.Request();
   const Prepared prepared(request, arguments.keys);
   const Plan& plan = prepared.plan;
-  const CellTable& table = plan.layout.cells.table;
-  const size_t comparisons = PairCells(table, plan.experiment.analysis).size();
+  const Design& design = plan.set_index.design;
+  const size_t comparisons = PairCells(design, plan.experiment.analysis).size();
 
   const StoreReader stored(prepared.folder.sets());
   Execution execution{plan, request.shard.value_or(Shard())};
-  execution.wanted = [&](const SetId& id) { return !stored.Has(plan.layout.Key(id)); };
+  execution.wanted = [&](const SetId& id) { return !stored.Has(plan.set_index.Key(id)); };
   Execution::Count all;
   for (const Execution::Count& count : execution.CountByModel()) {
     all = {all.sets + count.sets, all.wanted + count.wanted, all.effort + count.effort};
@@ -27,15 +27,15 @@ int ShowPlan(const Arguments& arguments) {
               {"prompts", plan.PromptCount()},
               {"sets_done", all.sets - all.wanted},
               {"sets_left", all.wanted}};
-    for (size_t c = 0; c < table.cells.size(); ++c)
-      json["cells"].push_back(plan.layout.CellFields(c));
+    for (size_t c = 0; c < design.cells.size(); ++c)
+      json["cells"].push_back(plan.set_index.CellFields(c));
     Print(DumpJson(json) + '\n');
     return 0;
   }
   std::string text;
-  for (const CellView& cell : table.cells) text += Printable(cell.label) + '\n';
+  for (const Cell& cell : design.cells) text += Printable(cell.label) + '\n';
   Print(fmt::format("{}\n{}, {}, {}.\n{} of {} done in {}; {} left, of up to {:.0f} tokens.\n",
-                    text, Count(table.cells.size(), "cell"), Count(plan.PromptCount(), "prompt"),
+                    text, Count(design.cells.size(), "cell"), Count(plan.PromptCount(), "prompt"),
                     Count(comparisons, "comparison"), all.sets - all.wanted, Count(all.sets, "set"),
                     Printable(prepared.folder.path().string()), all.wanted, all.effort));
   return 0;

@@ -31,7 +31,7 @@ void ReadPairs(const fs::path& path, const ModelSource& model, const std::string
 void ReadResults(const ResultsFolder& folder, const ModelSource& model, int threads,
                  const Visit& visit) {
   const Json manifest = folder.ReadManifest();
-  const Cells cells = ReadingJson((folder / "manifest.json").string(), [&] {
+  const Design design = ReadingJson((folder / "manifest.json").string(), [&] {
     for (const Json& made_by : manifest.at("models")) {
       if (made_by.at("tokenizer_hash") == model.tokenizer().hash()) continue;
       Refuse(
@@ -39,12 +39,12 @@ void ReadResults(const ResultsFolder& folder, const ModelSource& model, int thre
           "it",
           made_by.at("model").get<std::string>());
     }
-    return CellsFromJson(manifest);
+    return DesignFromJson(manifest);
   });
-  const SavedPrompts prompts(folder / "prompts.jsonl", cells.table.columns, true);
-  ReadSamples(folder / "samples.jsonl", cells.table, threads, [&](std::span<const SavedSet> sets) {
+  const SavedPrompts prompts(folder / "prompts.jsonl", design.columns, true);
+  ReadSamples(folder / "samples.jsonl", design, threads, [&](std::span<const SavedSet> sets) {
     for (const SavedSet& set : sets) {
-      const CellView& cell = cells.table.cells[set.cell];
+      const Cell& cell = design.cells[set.cell];
       const Prompt prompt{.id = set.prompt_id, .tokens = prompts.Find(set.prompt_id, cell).tokens};
       for (size_t i = 0; i < set.result.samples.size(); ++i) {
         visit({{"cell", cell.label},

@@ -89,7 +89,7 @@ int Submit(const Arguments& arguments) {
 
   {
     const FileLock lock = prepared.folder.Lock();
-    prepared.folder.Describe(experiment, prepared.plan.layout);
+    prepared.folder.Describe(experiment, prepared.plan.set_index);
     fs::create_directories(folder / "logs");
     WriteFile(frozen, experiment.saved_yaml);
   }

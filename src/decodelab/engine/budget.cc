@@ -25,7 +25,7 @@ Budget DivideMemory(const ModelInfo& model, const Resources& resources, size_t n
   const int64_t spare = resources.memory_bytes - fixed - bytes(nodes_needed, node_bytes);
 
   Budget budget;
-  budget.workers = model.one_decoder ? 1 : resources.threads;
+  budget.workers = model.one_runner ? 1 : resources.threads;
   budget.batch_rows = resources.batch_rows > 0 ? resources.batch_rows : kDefaultBatchRows;
   while (true) {
     budget.logit_rows = std::min(budget.batch_rows, kMostLogitRows);

@@ -9,11 +9,11 @@ size_t WantedNodes(const Job& job) {
   size_t wave = 0;
   size_t lanes = 0;
   size_t largest = 0;
-  for (const SetOrder& set : job.sets) {
-    const size_t preferred = PreferredLanes(*set.recipe);
-    if (lanes < kWaveLanes) wave += set.recipe->Nodes(preferred);
+  for (const SetRequest& set : job.sets) {
+    const size_t preferred = PreferredLanes(*set.config);
+    if (lanes < kWaveLanes) wave += set.config->Nodes(preferred);
     lanes += preferred;
-    largest = std::max(largest, set.recipe->Nodes(preferred));
+    largest = std::max(largest, set.config->Nodes(preferred));
   }
   return job.tokens.size() + std::max(wave, largest);
 }
@@ -25,7 +25,7 @@ std::optional<Assignment> Dispatcher::TryTake() {
   if (!next_ && !exhausted_) next_ = source_();
   if (!next_) {
     exhausted_ = true;
-    crew_.Wake();
+    thread_pool_.Wake();
     return std::nullopt;
   }
   const size_t nodes = std::min(WantedNodes(*next_), total_);
@@ -40,7 +40,7 @@ std::optional<Assignment> Dispatcher::Take() {
   while (!exhausted_ && !aborted_) {
     const uint64_t seen = changes_;
     if (auto assignment = TryTake()) return assignment;
-    crew_.HelpUntil([&] { return changes_ != seen || exhausted_ || aborted_; });
+    thread_pool_.HelpUntil([&] { return changes_ != seen || exhausted_ || aborted_; });
   }
   return std::nullopt;
 }
@@ -58,12 +58,12 @@ void Dispatcher::Return(size_t count) {
     free_ += count;
   }
   ++changes_;
-  crew_.Wake();
+  thread_pool_.Wake();
 }
 
 void Dispatcher::Abort() {
   aborted_ = true;
-  crew_.Wake();
+  thread_pool_.Wake();
 }
 
 }  // namespace decodelab

@@ -16,8 +16,8 @@ constexpr size_t kWaveLanes = 2048;
 // The most for a set that can be made in parts.
 constexpr size_t kUnrollLanes = 256;
 
-inline size_t PreferredLanes(const Recipe& recipe) {
-  return recipe.strategy.unrolls ? std::min(recipe.width, kUnrollLanes) : recipe.width;
+inline size_t PreferredLanes(const GenerationConfig& config) {
+  return config.strategy.unrolls ? std::min(config.width, kUnrollLanes) : config.width;
 }
 
 // A job with the nodes that it may use. They cover its prompt and its largest set, so a job that
@@ -29,8 +29,8 @@ struct Assignment {
 
 class Dispatcher {
  public:
-  Dispatcher(JobSource source, size_t nodes, Crew& crew)
-      : source_(std::move(source)), crew_(crew), total_(nodes), free_(nodes) {}
+  Dispatcher(JobSource source, size_t nodes, ThreadPool& thread_pool)
+      : source_(std::move(source)), thread_pool_(thread_pool), total_(nodes), free_(nodes) {}
 
   // The next job, if there is one and its first wave fits or nothing else is running.
   std::optional<Assignment> TryTake();
@@ -46,7 +46,7 @@ class Dispatcher {
 
  private:
   JobSource source_;
-  Crew& crew_;
+  ThreadPool& thread_pool_;
   std::mutex mutex_;
   std::optional<Job> next_;
   size_t total_;

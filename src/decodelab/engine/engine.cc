@@ -28,19 +28,21 @@ void InParts(size_t total, size_t most, F body) {
 
 struct Shared {
   const Engine& engine;
-  Crew& crew;
+  ThreadPool& thread_pool;
   Dispatcher& dispatcher;
   std::atomic<int> without_job;  // Workers that have yet to get their first.
   std::mutex mutex{};
   WorkDone total{};
 };
 
-// Owns a decoder and the jobs that it has taken, and advances all their sets in step.
+// Owns a runner and the jobs that it has taken, and advances all their sets in step.
 class Worker {
  public:
   explicit Worker(Shared& shared)
-      : shared_(shared), engine_(shared.engine), decoder_(engine_.model.NewDecoder(shared.crew)) {
-    if (!engine_.kv_cache) decoder_ = WithoutCache(std::move(decoder_), engine_.budget.batch_rows);
+      : shared_(shared),
+        engine_(shared.engine),
+        runner_(engine_.model.NewRunner(shared.thread_pool)) {
+    if (!engine_.kv_cache) runner_ = WithoutCache(std::move(runner_), engine_.budget.batch_rows);
   }
 
   void Run() {
@@ -51,7 +53,7 @@ class Worker {
                static_cast<double>(fresh_.size() + stops_.size());
       };
       InParts(fresh_.size(), engine_.budget.batch_rows, [&](size_t first, size_t count) {
-        decoder_->Compute(std::span(fresh_).subspan(first, count));
+        runner_->Compute(std::span(fresh_).subspan(first, count));
         Report(share(count));
       });
       InParts(stops_.size(), engine_.budget.logit_rows, [&](size_t first, size_t count) {
@@ -81,11 +83,12 @@ class Worker {
       jobs_.remove_if([](const RunningJob& job) { return job.done(); });
       if (std::max(fresh_.size(), stops_.size()) >= kFullBatch) return true;
       // A wide job soon fills a batch by itself, so other workers get theirs first.
-      if (lanes_ >= kFullBatch && shared_.without_job + shared_.crew.helpers() > 0) return true;
+      if (lanes_ >= kFullBatch && shared_.without_job + shared_.thread_pool.helpers() > 0)
+        return true;
       auto taken = jobs_.empty() ? shared_.dispatcher.Take() : shared_.dispatcher.TryTake();
       if (!std::exchange(started_, true)) --shared_.without_job;
       if (!taken) return !jobs_.empty();
-      Collect(jobs_.emplace_back(std::move(*taken), *decoder_, shared_.dispatcher, engine_.pieces));
+      Collect(jobs_.emplace_back(std::move(*taken), *runner_, shared_.dispatcher, engine_.pieces));
       step_effort_ += static_cast<double>(jobs_.back().prompt_length());
     }
   }
@@ -112,7 +115,7 @@ class Worker {
     }
     for (Stop& stop : std::span(stops_).subspan(first)) {
       std::ranges::sort(stop.waiters, {},
-                        [](const Waiter& w) { return w.set->recipe().chain.id(); });
+                        [](const Waiter& w) { return w.set->config().chain.id(); });
     }
   }
 
@@ -127,11 +130,11 @@ class Worker {
       slots.push_back(stop.node->slot);
     }
     const std::span logits(logits_.get(), stops.size() * info.vocabulary);
-    decoder_->Logits(slots, logits);
-    shared_.crew.For(parts.size(), [&](size_t i) {
+    runner_->Logits(slots, logits);
+    shared_.thread_pool.For(parts.size(), [&](size_t i) {
       const auto& [row, waiters] = parts[i];
       VisitNode(*stops[row].node, logits.subspan(row * info.vocabulary, info.vocabulary), waiters,
-                *decoder_, info);
+                *runner_, info);
     });
   }
 
@@ -141,7 +144,7 @@ class Worker {
     for (const RunningJob& job : jobs_) {
       for (const auto& set : job.sets()) sets.push_back(set.get());
     }
-    shared_.crew.For(sets.size(), [&](size_t i) { sets[i]->Resume(); });
+    shared_.thread_pool.For(sets.size(), [&](size_t i) { sets[i]->Resume(); });
     for (RunningJob& job : jobs_) Account(job);
     Report(0);
   }
@@ -158,7 +161,7 @@ class Worker {
     const std::scoped_lock lock(shared_.mutex);
     shared_.total.effort += effort + unreported_.effort;
     shared_.total.generated_tokens += unreported_.generated_tokens;
-    shared_.total.model_rows += decoder_->rows() - std::exchange(reported_rows_, decoder_->rows());
+    shared_.total.model_rows += runner_->rows() - std::exchange(reported_rows_, runner_->rows());
     unreported_ = {};
     if (engine_.on_progress) engine_.on_progress(shared_.total);
     ThrowIfInterrupted();
@@ -166,7 +169,7 @@ class Worker {
 
   Shared& shared_;
   const Engine& engine_;
-  std::unique_ptr<Decoder> decoder_;
+  std::unique_ptr<ModelRunner> runner_;
   std::list<RunningJob> jobs_;
   // Not a vector, which would touch every page.
   std::unique_ptr<float[]> logits_ = std::make_unique_for_overwrite<float[]>(
@@ -185,10 +188,10 @@ class Worker {
 }  // namespace
 
 WorkDone Engine::Run(JobSource jobs) const {
-  Crew crew(threads);
-  Dispatcher dispatcher(std::move(jobs), budget.nodes, crew);
-  Shared shared{*this, crew, dispatcher, budget.workers};
-  crew.Run(budget.workers, [&](int /*index*/) {
+  ThreadPool thread_pool(threads);
+  Dispatcher dispatcher(std::move(jobs), budget.nodes, thread_pool);
+  Shared shared{*this, thread_pool, dispatcher, budget.workers};
+  thread_pool.Run(budget.workers, [&](int /*index*/) {
     try {
       Worker(shared).Run();
     } catch (...) {

@@ -16,8 +16,8 @@ size_t Width(const Strategy& strategy, const Settings& settings) {
 
 }  // namespace
 
-Recipe::Recipe(const Strategy& strategy, std::span<const Transform> transforms, Settings settings,
-               const ModelInfo& model)
+GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Transform> transforms,
+                                   Settings settings, const ModelInfo& model)
     : strategy(strategy),
       settings(std::move(settings)),
       chain(transforms, this->settings),
@@ -52,7 +52,7 @@ Recipe::Recipe(const Strategy& strategy, std::span<const Transform> transforms, 
   }
 }
 
-size_t Recipe::Nodes(size_t lanes) const {
+size_t GenerationConfig::Nodes(size_t lanes) const {
   // The last token goes through the model only if its hidden vector may be read.
   size_t levels = max_new_tokens - (max_new_tokens > 0 && !strategy.needs_hidden ? 1 : 0);
   size_t nodes = 0;

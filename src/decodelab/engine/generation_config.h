@@ -11,10 +11,10 @@
 
 namespace decodelab {
 
-struct Recipe {
-  // Refuses what `model` cannot give. The strategy and the transforms must outlive the recipe.
-  Recipe(const Strategy& strategy, std::span<const Transform> transforms, Settings settings,
-         const ModelInfo& model);
+struct GenerationConfig {
+  // Refuses what `model` cannot give. The strategy and the transforms must outlive the config.
+  GenerationConfig(const Strategy& strategy, std::span<const Transform> transforms,
+                   Settings settings, const ModelInfo& model);
 
   // The most generated nodes that a set can hold with this many sequences alive.
   [[nodiscard]] size_t Nodes(size_t lanes) const;
@@ -37,7 +37,8 @@ struct Recipe {
   bool record_entropy = false;
   bool record_rank = false;
   bool record_top = false;
-  std::vector<std::pair<std::string, size_t>> record_extras;  // With the index in Decoder::Extras.
+  std::vector<std::pair<std::string, size_t>>
+      record_extras;  // With the index in ModelRunner::Extras.
 };
 
 // The table of noise for one repeat of a prompt. It depends on nothing else, so cells share it.

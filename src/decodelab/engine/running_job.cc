@@ -4,14 +4,14 @@
 
 namespace decodelab {
 
-RunningJob::RunningJob(Assignment assignment, Decoder& decoder, Dispatcher& dispatcher,
+RunningJob::RunningJob(Assignment assignment, ModelRunner& runner, Dispatcher& dispatcher,
                        std::span<const std::string> pieces)
     : job_(std::move(assignment.job)),
       held_(assignment.nodes),
       reserved_(job_.tokens.size()),
       dispatcher_(dispatcher),
       pieces_(pieces),
-      tree_(std::make_unique<Tree>(decoder)),
+      tree_(std::make_unique<Tree>(runner)),
       prompt_(tree_->Descend(nullptr, job_.tokens)) {}
 
 RunningJob::~RunningJob() {
@@ -28,17 +28,17 @@ void RunningJob::Admit() {
   // Sets that start together reach their shared nodes together, and so share the output layer too.
   if (lanes_ > kWaveLanes / 8) return;
   for (; started_ < job_.sets.size() && lanes_ < kWaveLanes; ++started_) {
-    SetOrder& order = job_.sets[started_];
-    const Recipe& recipe = *order.recipe;
-    size_t lanes = PreferredLanes(recipe);
-    Grow(reserved_ + recipe.Nodes(lanes));
-    if (reserved_ + recipe.Nodes(lanes) > held_) {
+    SetRequest& order = job_.sets[started_];
+    const GenerationConfig& config = *order.config;
+    size_t lanes = PreferredLanes(config);
+    Grow(reserved_ + config.Nodes(lanes));
+    if (reserved_ + config.Nodes(lanes) > held_) {
       if (!sets_.empty()) return;
       const size_t room =
-          (held_ - std::min(held_, reserved_)) / std::max<size_t>(1, recipe.Nodes(1));
-      lanes = std::max(recipe.fewest_lanes(), room);
+          (held_ - std::min(held_, reserved_)) / std::max<size_t>(1, config.Nodes(1));
+      lanes = std::max(config.fewest_lanes(), room);
     }
-    reserved_ += recipe.Nodes(lanes);
+    reserved_ += config.Nodes(lanes);
     lanes_ += lanes;
     NodeRef prompt =
         order.prompt_length == job_.tokens.size()
@@ -60,7 +60,7 @@ void RunningJob::Resolve() {
 void RunningJob::Retire() {
   std::erase_if(sets_, [&](const std::unique_ptr<RunningSet>& set) {
     if (!set->done()) return false;
-    reserved_ -= set->recipe().Nodes(set->lanes());
+    reserved_ -= set->config().Nodes(set->lanes());
     lanes_ -= set->lanes();
     return true;
   });

@@ -11,7 +11,7 @@ namespace decodelab {
 
 class RunningJob {
  public:
-  RunningJob(Assignment assignment, Decoder& decoder, Dispatcher& dispatcher,
+  RunningJob(Assignment assignment, ModelRunner& runner, Dispatcher& dispatcher,
              std::span<const std::string> pieces);
   RunningJob(const RunningJob&) = delete;
   RunningJob& operator=(const RunningJob&) = delete;

@@ -8,7 +8,7 @@
 
 namespace decodelab {
 
-RunningSet::RunningSet(SetOrder order, Tree& tree, NodeRef prompt, size_t lanes,
+RunningSet::RunningSet(SetRequest order, Tree& tree, NodeRef prompt, size_t lanes,
                        std::span<const std::string> pieces)
     : order_(std::move(order)),
       tree_(tree),
@@ -16,13 +16,13 @@ RunningSet::RunningSet(SetOrder order, Tree& tree, NodeRef prompt, size_t lanes,
       lanes_(lanes),
       pieces_(pieces) {
   const auto state = std::make_shared<Prefix::State>();
-  if (recipe().max_new_tokens == 0) state->finish = Finish::kLength;
+  if (config().max_new_tokens == 0) state->finish = Finish::kLength;
   root_ = Prefix(state);
 }
 
 void RunningSet::Resume() {
   if (!task_) {
-    task_ = recipe().strategy.run(*this);
+    task_ = config().strategy.run(*this);
     resume_ = task_->await_suspend(std::noop_coroutine());
   }
   waiting_ = nullptr;
@@ -41,7 +41,7 @@ void RunningSet::Resolve() {
   const Prefix::State* previous = nullptr;
   for (const Prefix& prefix : waiting()) {
     const Prefix::State& state = prefix.state();
-    Assert(state.length <= recipe().max_new_tokens, "a strategy stays within max_new_tokens");
+    Assert(state.length <= config().max_new_tokens, "a strategy stays within max_new_tokens");
     if (!state.node) {  // Starting from the one before keeps a long chain linear.
       const bool follows =
           previous != nullptr && state.last && state.last->previous == previous->last;
@@ -55,7 +55,7 @@ void RunningSet::Resolve() {
 }
 
 double RunningSet::TakeEffort() {
-  const double all = Effort(recipe());
+  const double all = Effort(config());
   const double spent = done() ? all : std::min(all, static_cast<double>(visited_.size()));
   return spent - std::exchange(effort_taken_, spent);
 }
@@ -88,7 +88,7 @@ std::string RunningSet::Bytes(std::span<const Token> tokens) const {
 }
 
 std::optional<Finish> RunningSet::Ending(const Prefix::State& state) const {
-  const Recipe& rules = recipe();
+  const GenerationConfig& rules = config();
   if (std::ranges::count(rules.end_tokens, state.last->candidate.token) > 0) return Finish::kEos;
   for (const std::string& stop : rules.stop_strings) {
     // An earlier match would have ended the sequence, so only the tail can hold one.
@@ -116,7 +116,7 @@ std::string RunningSet::Text(const Prefix& prefix) const {
 }
 
 Sample RunningSet::ToSample(const Prefix& prefix) const {
-  const Recipe& rules = recipe();
+  const GenerationConfig& rules = config();
   std::vector<const Link*> links;
   for (const Link* link = prefix.state().last.get(); link != nullptr; link = link->previous.get()) {
     links.push_back(link);

@@ -11,7 +11,7 @@ namespace decodelab {
 class RunningSet : public Search {
  public:
   // `pieces` holds the bytes of each token.
-  RunningSet(SetOrder order, Tree& tree, NodeRef prompt, size_t lanes,
+  RunningSet(SetRequest order, Tree& tree, NodeRef prompt, size_t lanes,
              std::span<const std::string> pieces);
 
   // Runs the strategy until it waits for the model or returns. It throws what the strategy throws.
@@ -22,14 +22,14 @@ class RunningSet : public Search {
   [[nodiscard]] bool done() const { return waiting_ == nullptr; }
   [[nodiscard]] const Prefixes& waiting() const { return *waiting_; }
   [[nodiscard]] const Visitor& visitor() const { return *visitor_; }
-  [[nodiscard]] const Recipe& recipe() const { return *order_.recipe; }
+  [[nodiscard]] const GenerationConfig& config() const { return *order_.config; }
   [[nodiscard]] size_t prompt_length() const { return order_.prompt_length; }
   [[nodiscard]] size_t lanes() const override { return lanes_; }
-  // The effort spent since the last call; over all calls it adds up to Effort(recipe).
+  // The effort spent since the last call; over all calls it adds up to Effort(config).
   double TakeEffort();
   [[nodiscard]] int64_t generated_tokens() const { return generated_tokens_; }
 
-  [[nodiscard]] const Settings& settings() const override { return recipe().settings; }
+  [[nodiscard]] const Settings& settings() const override { return config().settings; }
   [[nodiscard]] Noise noise(std::string_view purpose) const override;
   [[nodiscard]] std::span<const Token> reference() const override { return order_.reference; }
   [[nodiscard]] Prefix root() const override { return root_; }
@@ -44,7 +44,7 @@ class RunningSet : public Search {
   [[nodiscard]] Sample ToSample(const Prefix& prefix) const;
   void Deliver(const Prefixes& sequences);
 
-  SetOrder order_;
+  SetRequest order_;
   Tree& tree_;
   NodeRef prompt_;
   size_t lanes_;

@@ -35,7 +35,7 @@ void Tree::Allocate(Node& node, std::vector<Slot>& slots) {
     lacking.push_back(at);
   }
   for (Node* at : lacking | std::views::reverse) {
-    at->slot = decoder_.Add(at->parent->slot, at->token);
+    at->slot = runner_.Add(at->parent->slot, at->token);
     slots.push_back(at->slot);
   }
 }
@@ -60,7 +60,7 @@ std::vector<const NodeRef*> Tree::ByDepth() const {
 }
 
 void Tree::Remove(Node& leaf) {
-  if (leaf.slot != kNoSlot) decoder_.Release(leaf.slot);
+  if (leaf.slot != kNoSlot) runner_.Release(leaf.slot);
   leaf.parent->children.erase(Token{leaf.token});
   --size_;
 }

@@ -26,7 +26,7 @@ struct Node {
 
 class Tree {
  public:
-  explicit Tree(Decoder& decoder) : decoder_(decoder) {}
+  explicit Tree(ModelRunner& runner) : runner_(runner) {}
   Tree(const Tree&) = delete;
   Tree& operator=(const Tree&) = delete;
   ~Tree();
@@ -44,7 +44,7 @@ class Tree {
   [[nodiscard]] std::vector<const NodeRef*> ByDepth() const;
   void Remove(Node& leaf);
 
-  Decoder& decoder_;
+  ModelRunner& runner_;
   NodeRef empty_ = std::make_shared<Node>();
   size_t size_ = 0;
 };

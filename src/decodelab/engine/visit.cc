@@ -12,26 +12,28 @@ namespace {
 constexpr size_t kTopRecorded = 5;
 
 // What all the distributions at one node have in common, as one set sees it.
-struct Site {
+struct NodeContext {
   const Node& node;
-  const Decoder& decoder;
+  const ModelRunner& runner;
   const Softmax& model;
-  const Recipe& recipe;
+  const GenerationConfig& config;
 };
 
 class NodeDistribution : public Distribution {
  public:
-  NodeDistribution(const Site& site, const Softmax& sampler) : site_(site), sampler_(sampler) {}
+  NodeDistribution(const NodeContext& context, const Softmax& sampler)
+      : context_(context), sampler_(sampler) {}
 
   [[nodiscard]] Candidate Choose(Token token) const override {
-    const std::span<const float> logits = site_.model.logits();
+    const std::span<const float> logits = context_.model.logits();
     Assert(token >= 0 && std::cmp_less(token, logits.size()), "a token is in the vocabulary");
     size_t rank = 0;
-    if (site_.recipe.record_rank) {
+    if (context_.config.record_rank) {
       rank = 1 + CountAbove(logits.first(token), std::nextafter(logits[token], kRemoved)) +
              CountAbove(logits.subspan(token), logits[token]);
     }
-    return {token, static_cast<int32_t>(rank), site_.model.Logprob(token), sampler_.Logprob(token)};
+    return {token, static_cast<int32_t>(rank), context_.model.Logprob(token),
+            sampler_.Logprob(token)};
   }
   [[nodiscard]] Candidate Best() const override { return Choose(sampler_.Top(1)[0].token); }
 
@@ -57,16 +59,16 @@ class NodeDistribution : public Distribution {
       const std::function<void(std::span<float>)>& edit) const override;
 
   [[nodiscard]] std::vector<std::span<const float>> Hidden() const override {
-    Assert(site_.recipe.strategy.needs_hidden, "a strategy that reads them sets needs_hidden");
-    std::vector<std::span<const float>> hidden(site_.node.depth);
-    for (const Node* node = &site_.node; node->depth > 0; node = node->parent) {
-      hidden[node->depth - 1] = site_.decoder.Hidden(node->slot);
+    Assert(context_.config.strategy.needs_hidden, "a strategy that reads them sets needs_hidden");
+    std::vector<std::span<const float>> hidden(context_.node.depth);
+    for (const Node* node = &context_.node; node->depth > 0; node = node->parent) {
+      hidden[node->depth - 1] = context_.runner.Hidden(node->slot);
     }
     return hidden;
   }
 
  private:
-  Site site_;
+  NodeContext context_;
   const Softmax& sampler_;
 };
 
@@ -79,8 +81,8 @@ struct OwnedLogits {
 
 class Reshaped : private OwnedLogits, public NodeDistribution {
  public:
-  Reshaped(const Site& site, std::vector<float> values)
-      : OwnedLogits(std::move(values)), NodeDistribution(site, softmax) {}
+  Reshaped(const NodeContext& context, std::vector<float> values)
+      : OwnedLogits(std::move(values)), NodeDistribution(context, softmax) {}
 };
 
 std::unique_ptr<Distribution> NodeDistribution::Reshape(
@@ -91,7 +93,7 @@ std::unique_ptr<Distribution> NodeDistribution::Reshape(
   }
   edit(logprobs);
   if (CountAbove(logprobs, kRemoved) == 0) logprobs[Best().token] = 0;
-  return std::make_unique<Reshaped>(site_, std::move(logprobs));
+  return std::make_unique<Reshaped>(context_, std::move(logprobs));
 }
 
 std::shared_ptr<const Notes> TakeNotes(const Softmax& model, std::span<const float> extras) {
@@ -105,7 +107,7 @@ std::shared_ptr<const Notes> TakeNotes(const Softmax& model, std::span<const flo
 }  // namespace
 
 void VisitNode(const Node& node, std::span<const float> logits, std::span<const Waiter> waiters,
-               const Decoder& decoder, const ModelInfo& model) {
+               const ModelRunner& runner, const ModelInfo& model) {
   const Softmax untouched(logits);
   thread_local std::vector<float> edited;
   std::optional<Softmax> transformed;
@@ -113,22 +115,22 @@ void VisitNode(const Node& node, std::span<const float> logits, std::span<const 
   std::shared_ptr<const Notes> notes;
 
   for (const auto& [set, index] : waiters) {
-    const Recipe& recipe = set->recipe();
-    if (!recipe.chain.empty() &&
-        (transformed_for == nullptr || transformed_for->recipe().chain.id() != recipe.chain.id() ||
+    const GenerationConfig& config = set->config();
+    if (!config.chain.empty() &&
+        (transformed_for == nullptr || transformed_for->config().chain.id() != config.chain.id() ||
          transformed_for->prompt_length() != set->prompt_length())) {
       edited.assign(logits.begin(), logits.end());
-      recipe.chain.Apply(edited, {node.Tokens(), set->prompt_length(), model.end_tokens});
+      config.chain.Apply(edited, {node.Tokens(), set->prompt_length(), model.end_tokens});
       transformed.emplace(edited);
       transformed_for = set;
     }
-    if (recipe.takes_notes()) {
-      if (!notes) notes = TakeNotes(untouched, decoder.Extras(node.slot));
+    if (config.takes_notes()) {
+      if (!notes) notes = TakeNotes(untouched, runner.Extras(node.slot));
       const Prefix::State& state = set->waiting()[index].state();
       std::call_once(state.noted, [&] { state.notes = notes; });
     }
-    const Softmax& sampler = transformed && !recipe.chain.empty() ? *transformed : untouched;
-    set->visitor()(index, NodeDistribution({node, decoder, untouched, recipe}, sampler));
+    const Softmax& sampler = transformed && !config.chain.empty() ? *transformed : untouched;
+    set->visitor()(index, NodeDistribution({node, runner, untouched, config}, sampler));
   }
 }
 

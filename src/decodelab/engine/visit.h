@@ -15,6 +15,6 @@ struct Waiter {
 
 // Neighbouring waiters with equal transforms share one distribution.
 void VisitNode(const Node& node, std::span<const float> logits, std::span<const Waiter> waiters,
-               const Decoder& decoder, const ModelInfo& model);
+               const ModelRunner& runner, const ModelInfo& model);
 
 }  // namespace decodelab

@@ -16,8 +16,8 @@ struct SetResult {
   bool operator==(const SetResult&) const = default;
 };
 
-struct SetOrder {
-  const Recipe* recipe = nullptr;
+struct SetRequest {
+  const GenerationConfig* config = nullptr;
   size_t prompt_length = 0;  // How many of the job's tokens are its prompt: at least one.
   Noise noise{};
   std::vector<Token> reference{};
@@ -27,15 +27,15 @@ struct SetOrder {
 // Sets that share one tree. Those that should advance together are neighbours.
 struct Job {
   std::vector<Token> tokens;
-  std::vector<SetOrder> sets{};
+  std::vector<SetRequest> sets{};
 };
 
 // Gives jobs until there are none. It is called by one thread at a time.
 using JobSource = std::function<std::optional<Job>()>;
 
 // A rough cost in tokens, for progress.
-inline double Effort(const Recipe& recipe) {
-  return static_cast<double>(1 + recipe.Nodes(recipe.width));
+inline double Effort(const GenerationConfig& config) {
+  return static_cast<double>(1 + config.Nodes(config.width));
 }
 
 }  // namespace decodelab

@@ -21,7 +21,7 @@ void CheckTransformOrder(const Settings& settings, const Registry& registry) {
   }
 }
 
-std::string Label(const CellView& cell, const Strings& varying) {
+std::string Label(const Cell& cell, const Strings& varying) {
   std::string label = cell.columns.Get(option::kStrategy);
   const Value* width = cell.columns.Find("beam_width");
   const bool shows_width = width != nullptr && std::ranges::count(varying, "beam_width") > 0;
@@ -77,11 +77,11 @@ Settings NormalizeCell(const Settings& given, const Keys& keys) {
   return cell;
 }
 
-Strings CellTable::Varying() const {
+Strings Design::Varying() const {
   Strings varying;
   for (const std::string& name : columns) {
     const Value* first = nullptr;
-    const auto differs = [&](const CellView& cell) {
+    const auto differs = [&](const Cell& cell) {
       const Value* value = cell.columns.Find(name);
       if (first == nullptr) first = value;
       return value != nullptr && *value != *first;
@@ -91,9 +91,9 @@ Strings CellTable::Varying() const {
   return varying;
 }
 
-CellTable DescribeCells(const std::vector<Settings>& cells, const std::set<std::string>& swept,
-                        const Keys& keys) {
-  CellTable table{{"strategy", "samples", "beam_width", "temperature", "max_new_tokens"}, {}};
+Design DescribeCells(const std::vector<Settings>& cells, const std::set<std::string>& swept,
+                     const Keys& keys) {
+  Design design{{"strategy", "samples", "beam_width", "temperature", "max_new_tokens"}, {}};
   for (const Key& key : keys.all()) {
     const std::string& name = key.setting.name;
     // These two say how much was run. They appear only when swept, so that adding prompts or
@@ -101,15 +101,15 @@ CellTable DescribeCells(const std::vector<Settings>& cells, const std::set<std::
     const bool extent = name == "prompts" || name == "repeats";
     const bool set =
         !extent && std::ranges::any_of(cells, [&](auto& cell) { return cell.Has(name); });
-    if ((set || swept.contains(name)) && std::ranges::count(table.columns, name) == 0) {
-      table.columns.push_back(name);
+    if ((set || swept.contains(name)) && std::ranges::count(design.columns, name) == 0) {
+      design.columns.push_back(name);
     }
   }
   for (const Settings& cell : cells) {
     const Strategy& strategy = keys.registry().FindStrategy(cell.Get(option::kStrategy));
-    CellView& view = table.cells.emplace_back();
+    Cell& view = design.cells.emplace_back();
     if (strategy.size == Size::kOne) view.idle.emplace_back("samples");
-    for (const std::string& name : table.columns) {
+    for (const std::string& name : design.columns) {
       const Key& key = keys.Find(name);
       if (!Uses(strategy, key)) continue;
       const Value* value = cell.Find(name);
@@ -118,13 +118,13 @@ CellTable DescribeCells(const std::vector<Settings>& cells, const std::set<std::
       if (key.transform && value == nullptr && name != "temperature") view.idle.push_back(name);
     }
   }
-  const Strings varying = table.Varying();
+  const Strings varying = design.Varying();
   std::map<std::string, int> uses;
-  for (CellView& view : table.cells) {
+  for (Cell& view : design.cells) {
     view.label = Label(view, varying);
     if (const int n = ++uses[view.label]; n > 1) view.label += fmt::format(" ({})", n);
   }
-  return table;
+  return design;
 }
 
 }  // namespace decodelab

@@ -9,6 +9,11 @@
 
 namespace decodelab {
 
+// Whether `name` is `samples` or `beam_width`, the two settings that give the size of a set.
+inline bool IsSizeSetting(std::string_view name) {
+  return name == option::kSamples.name || name == option::kBeamWidth.name;
+}
+
 // Makes `samples` and `beam_width` default to each other.
 void LinkSizes(Settings& settings);
 
@@ -19,22 +24,32 @@ bool Uses(const Strategy& strategy, const Key& key);
 Settings NormalizeCell(const Settings& given, const Keys& keys);
 
 // A cell as results show it.
-struct CellView {
+struct Cell {
   std::string label{};
   Settings columns{};  // A value for each column that its strategy has.
   // The columns that need not agree for a comparison: transforms that are off, and a fixed size.
   Strings idle{};
+
+  // Planning fills in the rest, which is what the tables need to know without the model.
+  size_t input = 0;  // Which of the experiment's sets of tokenised prompts it reads.
+  size_t repeats = 1;
+  Strings estimators{};
+  int64_t vocabulary = 0;
+  bool uses_reference = false;
+  bool stops_early = false;
+  std::string fingerprint{};  // Of the model, and of the settings that affect a set.
 };
 
-struct CellTable {
+// The cells of an experiment, and the settings that its results have as columns.
+struct Design {
   Strings columns;
-  std::vector<CellView> cells;
+  std::vector<Cell> cells;
 
   // The columns in which cells differ.
   [[nodiscard]] Strings Varying() const;
 };
 
-CellTable DescribeCells(const std::vector<Settings>& cells, const std::set<std::string>& swept,
-                        const Keys& keys);
+Design DescribeCells(const std::vector<Settings>& cells, const std::set<std::string>& swept,
+                     const Keys& keys);
 
 }  // namespace decodelab

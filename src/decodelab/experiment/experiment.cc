@@ -176,7 +176,7 @@ Experiment ReadExperiment(const Yaml& document, const std::string& default_name,
                            [](const Settings& cell) { return cell.Has("prompts"); })) {
     Refuse("{}: there are no prompts; add `prompts:` with a file or a list", document.place);
   }
-  experiment.table = DescribeCells(experiment.cells, sweep.swept, keys);
+  experiment.design = DescribeCells(experiment.cells, sweep.swept, keys);
   experiment.saved_yaml = Save(document, sets, experiment, sweep.swept.contains("prompts"));
   return experiment;
 }

@@ -24,7 +24,7 @@ AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys);
 struct Experiment {
   std::string name;
   std::vector<Settings> cells;  // Normalised; `prompts` holds a label in `prompt_sets`.
-  CellTable table;
+  Design design;
   std::map<std::string, std::vector<Prompt>> prompt_sets;
   AnalysisOptions analysis;
 

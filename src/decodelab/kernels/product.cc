@@ -127,17 +127,17 @@ void MultiplyStrip(size_t rows, MatrixView in, const PackedWeights& weights, siz
 
 }  // namespace
 
-void Multiply(Crew& crew, size_t rows, MatrixView in, const PackedWeights& weights,
+void Multiply(ThreadPool& thread_pool, size_t rows, MatrixView in, const PackedWeights& weights,
               Epilogue epilogue, MatrixView out) {
   // Threads split the outputs, so that each weight is read once, and the rows too if that leaves
   // some idle. Larger products get more parts than threads, to even out their speeds.
-  const size_t threads = crew.helpers() + 1;
+  const size_t threads = thread_pool.helpers() + 1;
   const size_t strips = weights.strips();
   const size_t wanted = threads == 1 || rows <= kTileRows ? threads : 6 * threads;
   const size_t across = std::min(strips, wanted);
   const size_t down =
       std::max(CeilDiv(rows, kMostRows), std::min(CeilDiv(wanted, across), rows / (2 * kTileRows)));
-  crew.For(across * down, [&](size_t part) {
+  thread_pool.For(across * down, [&](size_t part) {
     const size_t i = part % down;
     const size_t j = part / down;
     const size_t row = rows * i / down;
@@ -172,9 +172,9 @@ namespace decodelab {
 HWY_EXPORT(Multiply);
 HWY_EXPORT(FmaLoop);
 
-void Multiply(Crew& crew, size_t rows, MatrixView in, const PackedWeights& weights,
+void Multiply(ThreadPool& thread_pool, size_t rows, MatrixView in, const PackedWeights& weights,
               Epilogue epilogue, MatrixView out) {
-  HWY_DYNAMIC_DISPATCH(Multiply)(crew, rows, in, weights, epilogue, out);
+  HWY_DYNAMIC_DISPATCH(Multiply)(thread_pool, rows, in, weights, epilogue, out);
 }
 double FmaLoop(size_t iterations) { return HWY_DYNAMIC_DISPATCH(FmaLoop)(iterations); }
 

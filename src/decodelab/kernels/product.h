@@ -59,7 +59,7 @@ class PackedWeights {
 // What becomes of y = in * weights + bias.
 enum class Epilogue : uint8_t { kStore, kAdd, kGelu };
 
-void Multiply(Crew& crew, size_t rows, MatrixView in, const PackedWeights& weights,
+void Multiply(ThreadPool& thread_pool, size_t rows, MatrixView in, const PackedWeights& weights,
               Epilogue epilogue, MatrixView out);
 
 // Does only independent fused multiply-adds, and returns the operations done: the measure of a

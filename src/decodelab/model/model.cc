@@ -4,7 +4,7 @@
 
 namespace decodelab {
 
-Slot Decoder::Add(Slot parent, Token token) {
+Slot ModelRunner::Add(Slot parent, Token token) {
   const Entry added{parent, token, parent == kNoSlot ? 0 : entries_[parent].position + 1};
   if (released_.empty()) {
     entries_.push_back(added);
@@ -16,18 +16,18 @@ Slot Decoder::Add(Slot parent, Token token) {
   return slot;
 }
 
-void Decoder::Release(Slot slot) {
+void ModelRunner::Release(Slot slot) {
   Free(slot);
   released_.push_back(slot);
 }
 
-std::vector<Slot> Decoder::Path(Slot slot) const {
+std::vector<Slot> ModelRunner::Path(Slot slot) const {
   std::vector<Slot> path(entries_[slot].position + 1);
   for (; slot != kNoSlot; slot = entries_[slot].parent) path[entries_[slot].position] = slot;
   return path;
 }
 
-std::vector<std::vector<Slot>> Decoder::Chains(std::span<const Slot> slots) const {
+std::vector<std::vector<Slot>> ModelRunner::Chains(std::span<const Slot> slots) const {
   std::vector<std::vector<Slot>> chains;
   std::unordered_map<Slot, size_t> ending_at;
   for (const Slot slot : slots) {

@@ -22,18 +22,18 @@ struct ModelInfo {
   int64_t fixed_bytes = 0;     // The weights and the libraries behind them.
   int64_t position_bytes = 0;  // One slot of the cache.
   int64_t row_bytes = 0;       // Working memory for each row of a batch.
-  bool one_decoder = false;    // It runs threads or a device of its own, so workers would compete.
+  bool one_runner = false;     // It runs threads or a device of its own, so workers would compete.
 };
 
-// One position of one sequence in a decoder's cache.
+// One position of one sequence in a runner's cache.
 using Slot = int32_t;
 constexpr Slot kNoSlot = -1;
 
 // Owns a cache, which is a tree: each slot knows its parent, so a cache cannot be mismatched with
 // its sequence. One thread drives it; its const methods may be called from several.
-class Decoder {
+class ModelRunner {
  public:
-  virtual ~Decoder() = default;
+  virtual ~ModelRunner() = default;
 
   // A slot for `token` after `parent`, not yet computed.
   Slot Add(Slot parent, Token token);
@@ -80,14 +80,14 @@ class Model {
   virtual ~Model() = default;
 
   [[nodiscard]] const ModelInfo& info() const { return info_; }
-  // The decoder shares its loops through `crew`. Both that and the model must outlive it.
-  [[nodiscard]] virtual std::unique_ptr<Decoder> NewDecoder(Crew& crew) const = 0;
+  // The runner shares its loops through `thread_pool`. Both that and the model must outlive it.
+  [[nodiscard]] virtual std::unique_ptr<ModelRunner> NewRunner(ThreadPool& thread_pool) const = 0;
 
  private:
   ModelInfo info_;
 };
 
 // Recomputes every prefix from its first token, in passes of up to `batch_rows`, keeping no cache.
-std::unique_ptr<Decoder> WithoutCache(std::unique_ptr<Decoder> inner, size_t batch_rows);
+std::unique_ptr<ModelRunner> WithoutCache(std::unique_ptr<ModelRunner> inner, size_t batch_rows);
 
 }  // namespace decodelab

@@ -20,9 +20,9 @@ std::vector<float> Arbitrary(uint64_t seed, std::span<const Token> history, size
   return values;
 }
 
-class TableDecoder : public Decoder {
+class ToyRunner : public ModelRunner {
  public:
-  explicit TableDecoder(const TableModel& model) : model_(model) {}
+  explicit ToyRunner(const ToyModel& model) : model_(model) {}
 
   void Compute(std::span<const Slot> slots) override {
     cache_.resize(capacity());
@@ -33,8 +33,7 @@ class TableDecoder : public Decoder {
         Assert(!history.empty(), "a slot's parent is computed and not released");
       }
       history.push_back(entry(slot).token);
-      cache_[slot] = {history, TableModel::Hidden(history),
-                      static_cast<float>(entry(slot).position)};
+      cache_[slot] = {history, ToyModel::Hidden(history), static_cast<float>(entry(slot).position)};
     }
     CountRows(std::ssize(slots));
   }
@@ -59,32 +58,32 @@ class TableDecoder : public Decoder {
   };
   void Free(Slot slot) override { cache_[slot] = {}; }
 
-  const TableModel& model_;
+  const ToyModel& model_;
   std::vector<Cached> cache_;
 };
 
 }  // namespace
 
-TableModel::TableModel(size_t vocabulary, Table table)
+ToyModel::ToyModel(size_t vocabulary, LogitFunction logits)
     : Model({.vocabulary = vocabulary,
              .context = 1024,
              .end_tokens = {static_cast<Token>(vocabulary - 1)},
              .hidden_size = kHiddenSize,
              .extras = {"position"},
              .position_bytes = 256}),
-      table_(std::move(table)) {}
+      logits_(std::move(logits)) {}
 
-TableModel TableModel::Random(size_t vocabulary, uint64_t seed, float spread) {
+ToyModel ToyModel::Random(size_t vocabulary, uint64_t seed, float spread) {
   return {vocabulary, [=](std::span<const Token> history) {
             return Arbitrary(seed, history, vocabulary, 0, spread);
           }};
 }
 
-std::vector<float> TableModel::Hidden(std::span<const Token> history) {
+std::vector<float> ToyModel::Hidden(std::span<const Token> history) {
   return Arbitrary(~uint64_t{0}, history, kHiddenSize, -1, 1);
 }
 
-std::vector<std::string> TableModel::Pieces() const {
+std::vector<std::string> ToyModel::Pieces() const {
   std::vector<std::string> pieces;
   pieces.reserve(info().vocabulary);
   for (size_t i = 0; i < info().vocabulary; ++i) {
@@ -93,8 +92,8 @@ std::vector<std::string> TableModel::Pieces() const {
   return pieces;
 }
 
-std::unique_ptr<Decoder> TableModel::NewDecoder(Crew& /*crew*/) const {
-  return std::make_unique<TableDecoder>(*this);
+std::unique_ptr<ModelRunner> ToyModel::NewRunner(ThreadPool& /*thread_pool*/) const {
+  return std::make_unique<ToyRunner>(*this);
 }
 
 }  // namespace decodelab

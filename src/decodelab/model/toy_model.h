@@ -9,24 +9,24 @@ namespace decodelab {
 
 // Its last token is end-of-text. Its hidden vectors are arbitrary but fixed by the history, and
 // its one extra output, "position", is the position's index.
-class TableModel : public Model {
+class ToyModel : public Model {
  public:
-  using Table = std::function<std::vector<float>(std::span<const Token> history)>;
+  using LogitFunction = std::function<std::vector<float>(std::span<const Token> history)>;
 
-  TableModel(size_t vocabulary, Table table);
+  ToyModel(size_t vocabulary, LogitFunction logits);
   // Logits spread evenly over [0, spread], and different after every history.
-  static TableModel Random(size_t vocabulary, uint64_t seed, float spread = 3);
+  static ToyModel Random(size_t vocabulary, uint64_t seed, float spread = 3);
 
   [[nodiscard]] std::vector<float> Logits(std::span<const Token> history) const {
-    return table_(history);
+    return logits_(history);
   }
   [[nodiscard]] static std::vector<float> Hidden(std::span<const Token> history);
   // The text of each token: "a", "b", and so on.
   [[nodiscard]] std::vector<std::string> Pieces() const;
-  [[nodiscard]] std::unique_ptr<Decoder> NewDecoder(Crew& crew) const override;
+  [[nodiscard]] std::unique_ptr<ModelRunner> NewRunner(ThreadPool& thread_pool) const override;
 
  private:
-  Table table_;
+  LogitFunction logits_;
 };
 
 }  // namespace decodelab

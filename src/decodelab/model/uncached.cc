@@ -1,4 +1,4 @@
-// The decoder behind --no-kv-cache: the slow, plain twin that cached decoding is checked against.
+// The runner behind --no-kv-cache: the slow, plain twin that cached decoding is checked against.
 #include <algorithm>
 
 #include "decodelab/model/model.h"
@@ -7,9 +7,9 @@
 namespace decodelab {
 namespace {
 
-class UncachedDecoder : public Decoder {
+class UncachedRunner : public ModelRunner {
  public:
-  UncachedDecoder(std::unique_ptr<Decoder> inner, size_t batch_rows)
+  UncachedRunner(std::unique_ptr<ModelRunner> inner, size_t batch_rows)
       : inner_(std::move(inner)), batch_rows_(batch_rows) {}
 
   void Compute(std::span<const Slot> slots) override {
@@ -58,7 +58,7 @@ class UncachedDecoder : public Decoder {
     context_.clear();
   }
 
-  std::unique_ptr<Decoder> inner_;
+  std::unique_ptr<ModelRunner> inner_;
   size_t batch_rows_;
   std::vector<Slot> outputs_;  // By our slot: the inner slot that holds its outputs.
   std::vector<Slot> queued_;
@@ -67,8 +67,8 @@ class UncachedDecoder : public Decoder {
 
 }  // namespace
 
-std::unique_ptr<Decoder> WithoutCache(std::unique_ptr<Decoder> inner, size_t batch_rows) {
-  return std::make_unique<UncachedDecoder>(std::move(inner), batch_rows);
+std::unique_ptr<ModelRunner> WithoutCache(std::unique_ptr<ModelRunner> inner, size_t batch_rows) {
+  return std::make_unique<UncachedRunner>(std::move(inner), batch_rows);
 }
 
 }  // namespace decodelab

@@ -22,8 +22,8 @@ class Blocks {
   std::vector<SetId> Next() {
     const Plan& plan = execution_.plan;
     std::vector<SetId> ids;
-    while (ids.empty() && input_ < plan.layout.inputs.size()) {
-      const Input& input = plan.layout.inputs[input_];
+    while (ids.empty() && input_ < plan.set_index.inputs.size()) {
+      const Input& input = plan.set_index.inputs[input_];
       if (input.model != model_ || prompt_ >= input.prompts.size()) {
         ++input_;
         prompt_ = execution_.shard.index;
@@ -53,27 +53,27 @@ class Blocks {
 };
 
 const InputPrompt& PromptOf(const Plan& plan, const SetId& id) {
-  return plan.layout.inputs[id.input].prompts[id.prompt];
+  return plan.set_index.inputs[id.input].prompts[id.prompt];
 }
 
-const Recipe& RecipeOf(const Plan& plan, const SetId& id, ScoringRecipes& scoring) {
-  return id.cell ? plan.recipes[*id.cell] : scoring.ForLength(PromptOf(plan, id).tokens.size() - 1);
+const GenerationConfig& ConfigOf(const Plan& plan, const SetId& id, ScoringConfigs& scoring) {
+  return id.cell ? plan.configs[*id.cell] : scoring.ForLength(PromptOf(plan, id).tokens.size() - 1);
 }
 
 Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const ModelSource& model,
-            ScoringRecipes& scoring) {
+            ScoringConfigs& scoring) {
   const InputPrompt& prompt = PromptOf(execution.plan, ids[0]);
   Job job{prompt.tokens};
   job.sets.reserve(ids.size());
   for (const SetId& id : ids) {
-    const Recipe& recipe = RecipeOf(execution.plan, id, scoring);
-    SetOrder& order = job.sets.emplace_back(&recipe, id.cell ? prompt.tokens.size() : 1);
+    const GenerationConfig& config = ConfigOf(execution.plan, id, scoring);
+    SetRequest& order = job.sets.emplace_back(&config, id.cell ? prompt.tokens.size() : 1);
     order.noise =
-        SetNoise(recipe.settings.Get(option::kSeed), prompt.tokens, prompt.occurrence, id.repeat);
+        SetNoise(config.settings.Get(option::kSeed), prompt.tokens, prompt.occurrence, id.repeat);
     order.done = [&execution, id](SetResult set) { execution.on_set(id, std::move(set)); };
     if (!id.cell) {
       order.reference.assign(prompt.tokens.begin() + 1, prompt.tokens.end());
-    } else if (recipe.strategy.needs_reference) {
+    } else if (config.strategy.needs_reference) {
       order.reference = model.tokenizer().Encode(prompt.prompt.references[0]);
     }
   }
@@ -85,12 +85,12 @@ Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const Mod
 std::vector<Execution::Count> Execution::CountByModel() const {
   std::vector<Count> counts(plan.models.size());
   for (size_t m = 0; m < counts.size(); ++m) {
-    ScoringRecipes scoring(plan.models[m]->info());
+    ScoringConfigs scoring(plan.models[m]->info());
     Blocks blocks(*this, m);
     for (std::vector<SetId> ids; !(ids = blocks.Next()).empty();) {
       counts[m].wanted += ids.size();
       counts[m].effort += static_cast<double>(PromptOf(plan, ids[0]).tokens.size());
-      for (const SetId& id : ids) counts[m].effort += Effort(RecipeOf(plan, id, scoring));
+      for (const SetId& id : ids) counts[m].effort += Effort(ConfigOf(plan, id, scoring));
     }
     counts[m].sets = blocks.seen();
   }
@@ -124,7 +124,7 @@ void Execution::Run(WorkDone& done) const {
       progress.Update(done.effort);
       on_batch();
     };
-    ScoringRecipes scoring(source.info());
+    ScoringConfigs scoring(source.info());
     Blocks blocks(*this, m);
     on_model(source);
     Engine{*model,

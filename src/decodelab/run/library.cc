@@ -43,21 +43,21 @@ std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Setti
   const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
   if (strategy.needs_reference)
     Refuse("the strategy {} needs a reference; use Score", strategy.name);
-  Recipe recipe(strategy, registry.transforms(), cell, model->info());
-  recipe.stop_predicate = stop;
+  GenerationConfig config(strategy, registry.transforms(), cell, model->info());
+  config.stop_predicate = stop;
 
   const std::vector<Token> tokens =
-      FitPrompt(*source, {"1", std::string(prompt)}, recipe.max_new_tokens,
+      FitPrompt(*source, {"1", std::string(prompt)}, config.max_new_tokens,
                 cell.Get(option::kTruncate) == "left");
   std::vector<Sample> samples;
-  const SetOrder order{&recipe,
-                       tokens.size(),
-                       SetNoise(cell.Get(option::kSeed), tokens, 0, 0),
-                       {},
-                       [&](SetResult set) { samples = std::move(set.samples); }};
+  const SetRequest order{&config,
+                         tokens.size(),
+                         SetNoise(cell.Get(option::kSeed), tokens, 0, 0),
+                         {},
+                         [&](SetResult set) { samples = std::move(set.samples); }};
   std::optional job = Job{tokens, {order}};
   const Budget budget =
-      DivideMemory(model->info(), resources, tokens.size() + recipe.Nodes(recipe.fewest_lanes()));
+      DivideMemory(model->info(), resources, tokens.size() + config.Nodes(config.fewest_lanes()));
   Engine{*model, source->tokenizer().pieces(), budget, resources.threads, resources.kv_cache}.Run(
       [&] { return std::exchange(job, std::nullopt); });
   return samples;

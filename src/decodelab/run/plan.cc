@@ -42,26 +42,29 @@ void CheckReferences(const Input& input, const ModelSource& model, const Strateg
 Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     : experiment(std::move(read)), resources(ResolveResources(asked)), registry_(registry) {
   WarnOfTrailingSpaces(experiment);
-  layout.cells.table = experiment.table;
+  set_index.design = experiment.design;
   std::set<size_t> with_references;
   for (size_t c = 0; c < experiment.cells.size(); ++c) {
     const Settings& cell = experiment.cells[c];
     const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
     const size_t model = ModelFor(cell);
     const ModelInfo& info = models[model]->info();
-    recipes.emplace_back(strategy, registry.transforms(), cell, info);
+    configs.emplace_back(strategy, registry.transforms(), cell, info);
 
-    const size_t input = InputFor(cell, experiment.table.cells[c], model);
+    const size_t input = InputFor(cell, experiment.design.cells[c], model);
     cells_of_[input].push_back(c);
-    layout.inputs[input].scored |=
+    set_index.inputs[input].scored |=
         std::ranges::count(cell.Get(option::kRecord), "prompt_logprobs") > 0;
     if (strategy.needs_reference && with_references.insert(input).second) {
-      CheckReferences(layout.inputs[input], *models[model], strategy);
+      CheckReferences(set_index.inputs[input], *models[model], strategy);
     }
-    layout.cells.plans.push_back({input, static_cast<size_t>(cell.Get(option::kRepeats)),
-                                  EstimatorsFor(strategy, cell),
-                                  static_cast<int64_t>(info.vocabulary), strategy.needs_reference,
-                                  strategy.stops_early && strategy.stops_early(cell)});
+    Cell& planned = set_index.design.cells[c];
+    planned.input = input;
+    planned.repeats = cell.Get(option::kRepeats);
+    planned.estimators = EstimatorsFor(strategy, cell);
+    planned.vocabulary = static_cast<int64_t>(info.vocabulary);
+    planned.uses_reference = strategy.needs_reference;
+    planned.stops_early = strategy.stops_early && strategy.stops_early(cell);
   }
   PlanMemory();
 }
@@ -72,15 +75,15 @@ size_t Plan::ModelFor(const Settings& cell) {
   if (index == models.size()) {
     models.push_back(OpenModel(name.first, name.second, resources));
     model_names_.push_back(name);
-    layout.models.push_back({name.first, models[index]->revision(), "",
-                             models[index]->tokenizer().hash(),
-                             models[index]->tokenizer().pieces()});
+    set_index.models.push_back({name.first, models[index]->revision(), "",
+                                models[index]->tokenizer().hash(),
+                                models[index]->tokenizer().pieces()});
   }
   return index;
 }
 
 // Truncation depends on the cell's own length, so that other cells cannot change its samples.
-size_t Plan::InputFor(const Settings& cell, const CellView& view, size_t model) {
+size_t Plan::InputFor(const Settings& cell, const Cell& view, size_t model) {
   const bool truncate = cell.Get(option::kTruncate) == "left";
   const size_t new_tokens = cell.Get(option::kMaxNewTokens);
   const ModelSource& source = *models[model];
@@ -93,7 +96,7 @@ size_t Plan::InputFor(const Settings& cell, const CellView& view, size_t model) 
 
   // Cells share the whole prompts wherever those fit.
   const auto fits = [&](size_t index) {
-    return std::ranges::all_of(layout.inputs[index].prompts, [&](const InputPrompt& each) {
+    return std::ranges::all_of(set_index.inputs[index].prompts, [&](const InputPrompt& each) {
       return each.tokens.size() + new_tokens <= source.info().context;
     });
   };
@@ -121,27 +124,27 @@ size_t Plan::InputFor(const Settings& cell, const CellView& view, size_t model) 
     each.occurrence = seen[Hasher().Field(each.tokens).Short()]++;
 
   input.mark = cut ? mark : whole;
-  input_names_[input.mark.values()] = layout.inputs.size();
-  layout.inputs.push_back(std::move(input));
+  input_names_[input.mark.values()] = set_index.inputs.size();
+  set_index.inputs.push_back(std::move(input));
   cells_of_.emplace_back();
-  return layout.inputs.size() - 1;
+  return set_index.inputs.size() - 1;
 }
 
 void Plan::PlanMemory() {
   std::vector<size_t> nodes(models.size());
   size_t held = experiment.cells.size() * 4096;
-  for (size_t i = 0; i < layout.inputs.size(); ++i) {
-    const Input& input = layout.inputs[i];
+  for (size_t i = 0; i < set_index.inputs.size(); ++i) {
+    const Input& input = set_index.inputs[i];
     size_t longest = 0;
     for (const InputPrompt& each : input.prompts) {
       longest = std::max(longest, each.tokens.size());
-      // The experiment, its saved copy and the layout each hold the text.
+      // The experiment, its saved copy and the set_index each hold the text.
       held += 1024 +
               4 * (each.tokens.size() + each.prompt.text.size() + each.prompt.other_fields.size());
     }
     size_t most = input.scored ? longest : 0;
     for (const size_t c : cells_of_[i])
-      most = std::max(most, recipes[c].Nodes(recipes[c].fewest_lanes()));
+      most = std::max(most, configs[c].Nodes(configs[c].fewest_lanes()));
     nodes[input.model] = std::max(nodes[input.model], longest + most);
   }
   for (size_t m = 0; m < models.size(); ++m) {
@@ -152,13 +155,14 @@ void Plan::PlanMemory() {
 
 void Plan::Fingerprint() {
   for (size_t m = 0; m < models.size(); ++m)
-    layout.models[m].weights_hash = models[m]->HashWeights();
+    set_index.models[m].weights_hash = models[m]->HashWeights();
   std::string executable;  // Stands for the code of outside strategies and transforms.
-  for (size_t c = 0; c < recipes.size(); ++c) {
-    const Strategy& strategy = recipes[c].strategy;
-    const ModelEntry& model = layout.models[layout.inputs[layout.cells.plans[c].input].model];
+  for (size_t c = 0; c < configs.size(); ++c) {
+    const Strategy& strategy = configs[c].strategy;
+    const ModelEntry& model =
+        set_index.models[set_index.inputs[set_index.design.cells[c].input].model];
     // Only settings off their defaults are here, so new ones in later releases change no key.
-    Settings effective = recipes[c].settings;
+    Settings effective = configs[c].settings;
     Strings record = effective.Get(option::kRecord);
     std::erase(record, "prompt_logprobs");
     std::ranges::sort(record);
@@ -176,16 +180,16 @@ void Plan::Fingerprint() {
           return effective.Has(t.setting.name) && !registry_.IsBuiltin(t.setting.name);
         });
     if (outside && executable.empty()) executable = Hasher().File("/proc/self/exe").Hex();
-    layout.cells.plans[c].fingerprint = hasher.Field(outside ? executable : "").Hex();
+    set_index.design.cells[c].fingerprint = hasher.Field(outside ? executable : "").Hex();
   }
 }
 
 void Plan::ForEachSet(size_t input, size_t prompt, size_t first_repeat, size_t last_repeat,
                       const std::function<void(const SetId&)>& visit) const {
-  if (first_repeat == 0 && layout.inputs[input].scored) visit({input, prompt});
+  if (first_repeat == 0 && set_index.inputs[input].scored) visit({input, prompt});
   for (size_t repeat = first_repeat; repeat < last_repeat; ++repeat) {
     for (const size_t cell : cells_of_[input]) {
-      if (repeat < layout.cells.plans[cell].repeats) visit({input, prompt, cell, repeat});
+      if (repeat < set_index.design.cells[cell].repeats) visit({input, prompt, cell, repeat});
     }
   }
 }
@@ -193,7 +197,7 @@ void Plan::ForEachSet(size_t input, size_t prompt, size_t first_repeat, size_t l
 size_t Plan::MostRepeats(size_t input) const {
   size_t most = 0;
   for (const size_t cell : cells_of_[input])
-    most = std::max(most, layout.cells.plans[cell].repeats);
+    most = std::max(most, set_index.design.cells[cell].repeats);
   return most;
 }
 

@@ -25,7 +25,7 @@ class Plan {
   // Loads no weights. The registry must outlive the plan.
   Plan(Experiment read, const Registry& registry, const Resources& asked);
 
-  // Hashes the weights and fills in the layout's fingerprints, which the store's keys need.
+  // Hashes the weights and fills in the set_index's fingerprints, which the store's keys need.
   void Fingerprint();
 
   // The sets of one prompt for some repeats, with the cells of each repeat together.
@@ -37,14 +37,14 @@ class Plan {
 
   Experiment experiment;
   Resources resources;
-  Layout layout;
+  SetIndex set_index;
   std::vector<std::unique_ptr<ModelSource>> models;
-  std::vector<Budget> budgets;  // By model.
-  std::deque<Recipe> recipes;   // By cell.
+  std::vector<Budget> budgets;           // By model.
+  std::deque<GenerationConfig> configs;  // By cell.
 
  private:
   size_t ModelFor(const Settings& cell);
-  size_t InputFor(const Settings& cell, const CellView& view, size_t model);
+  size_t InputFor(const Settings& cell, const Cell& view, size_t model);
   void PlanMemory();
 
   const Registry& registry_;

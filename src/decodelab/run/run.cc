@@ -49,9 +49,9 @@ Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& don
 
 // Makes the top of the folder describe this experiment, with nothing derived from another.
 void Claim(const ResultsFolder& folder, const Plan& plan) {
-  folder.WriteManifest(plan.layout, false);
+  folder.WriteManifest(plan.set_index, false);
   folder.RemoveSamples();
-  folder.Describe(plan.experiment, plan.layout);
+  folder.Describe(plan.experiment, plan.set_index);
 }
 
 void Decode(const Prepared& prepared, const RunRequest& request, WorkDone& done, bool& started) {
@@ -62,10 +62,10 @@ void Decode(const Prepared& prepared, const RunRequest& request, WorkDone& done,
     if (writer) writer->Flush();
   };
   Execution execution{plan, request.shard.value_or(Shard())};
-  execution.wanted = [&](const SetId& id) { return !stored.Has(plan.layout.Key(id)); };
+  execution.wanted = [&](const SetId& id) { return !stored.Has(plan.set_index.Key(id)); };
   execution.on_start = [&] {
     const FileLock lock = folder.Lock();
-    request.shard ? folder.Describe(plan.experiment, plan.layout) : Claim(folder, plan);
+    request.shard ? folder.Describe(plan.experiment, plan.set_index) : Claim(folder, plan);
     started = true;
   };
   execution.on_model = [&](const ModelSource& model) {
@@ -73,7 +73,7 @@ void Decode(const Prepared& prepared, const RunRequest& request, WorkDone& done,
     writer.emplace(folder.sets(), Origin(model, plan.resources));
   };
   execution.on_set = [&](const SetId& id, const SetResult& set) {
-    if (writer) writer->Add(plan.layout.Key(id), set);
+    if (writer) writer->Add(plan.set_index.Key(id), set);
   };
   execution.on_batch = [&] {
     if (writer) writer->FlushIfDue();
@@ -128,10 +128,10 @@ std::string Run(const Prepared& prepared, const RunRequest& request, const Keys&
   const FileLock lock = folder.Lock();
   Claim(folder, plan);  // Again, as another process may have been here meanwhile.
   const AnalyzeRequest analyze{keys, plan.resources, request.report};
-  const bool complete = WriteSamples(folder, plan.layout, plan.resources.threads);
+  const bool complete = WriteSamples(folder, plan.set_index, plan.resources.threads);
   const std::string text =
-      AnalyzeSamples(folder, plan.layout.cells, plan.experiment.analysis, analyze);
-  folder.WriteManifest(plan.layout, complete);
+      AnalyzeSamples(folder, plan.set_index.design, plan.experiment.analysis, analyze);
+  folder.WriteManifest(plan.set_index, complete);
   return text + Report(folder, plan.experiment.analysis, analyze);
 }
 

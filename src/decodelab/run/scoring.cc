@@ -8,33 +8,33 @@
 
 namespace decodelab {
 
-ScoringRecipes::ScoringRecipes(ModelInfo model) : model_(std::move(model)) {}
+ScoringConfigs::ScoringConfigs(ModelInfo model) : model_(std::move(model)) {}
 
-const Recipe& ScoringRecipes::ForLength(size_t length) {
+const GenerationConfig& ScoringConfigs::ForLength(size_t length) {
   static const Strategy kFollow = ReferenceStrategy();
-  if (const auto it = recipes_.find(length); it != recipes_.end()) return it->second;
+  if (const auto it = configs_.find(length); it != configs_.end()) return it->second;
   Settings settings;
   settings.Set(option::kMaxNewTokens, static_cast<int64_t>(length))
       .Set(option::kStopAtEos, false)
       .Set(option::kRecord, {"rank"});
-  return recipes_.try_emplace(length, kFollow, std::span<const Transform>(), settings, model_)
+  return configs_.try_emplace(length, kFollow, std::span<const Transform>(), settings, model_)
       .first->second;
 }
 
 std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model,
                              const Resources& resources, std::span<const ScoreRequest> requests) {
-  ScoringRecipes recipes(model.info());
+  ScoringConfigs configs(model.info());
   std::vector<Sample> scored(requests.size());
-  std::map<std::vector<Token>, std::vector<SetOrder>> by_prompt;
+  std::map<std::vector<Token>, std::vector<SetRequest>> by_prompt;
   size_t nodes = 0;
   double effort = 0;
   for (size_t i = 0; i < requests.size(); ++i) {
     const auto& [prompt, continuation] = requests[i];
-    const Recipe& recipe = recipes.ForLength(continuation.size());
-    std::vector<SetOrder>& sets = by_prompt[prompt];
-    effort += Effort(recipe) + static_cast<double>(sets.empty() ? prompt.size() : 0);
-    nodes = std::max(nodes, prompt.size() + recipe.Nodes(1));
-    sets.push_back({&recipe, prompt.size(), {}, continuation, [&scored, i](SetResult set) {
+    const GenerationConfig& config = configs.ForLength(continuation.size());
+    std::vector<SetRequest>& sets = by_prompt[prompt];
+    effort += Effort(config) + static_cast<double>(sets.empty() ? prompt.size() : 0);
+    nodes = std::max(nodes, prompt.size() + config.Nodes(1));
+    sets.push_back({&config, prompt.size(), {}, continuation, [&scored, i](SetResult set) {
                       scored[i] = std::move(set.samples[0]);
                     }});
   }

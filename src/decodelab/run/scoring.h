@@ -11,15 +11,15 @@
 
 namespace decodelab {
 
-// Recipes that follow a reference of some length to its end, and record ranks.
-class ScoringRecipes {
+// Configurations that follow a reference of some length to its end, and record ranks.
+class ScoringConfigs {
  public:
-  explicit ScoringRecipes(ModelInfo model);
-  const Recipe& ForLength(size_t length);
+  explicit ScoringConfigs(ModelInfo model);
+  const GenerationConfig& ForLength(size_t length);
 
  private:
   ModelInfo model_;
-  std::map<size_t, Recipe> recipes_;
+  std::map<size_t, GenerationConfig> configs_;
 };
 
 struct ScoreRequest {

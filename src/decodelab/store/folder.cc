@@ -30,7 +30,7 @@ ResultsFolder::ResultsFolder(fs::path path) : path_(std::move(path)) {
          path_.string());
 }
 
-fs::path ResultsFolder::LayoutOf(const std::string& saved_yaml) const {
+fs::path ResultsFolder::IndexPath(const std::string& saved_yaml) const {
   return path_ / "store" / "layouts" /
          fmt::format("{:.32}.jsonl", Hasher().Bytes(saved_yaml).Hex());
 }
@@ -60,19 +60,19 @@ void ResultsFolder::CopyTo(const ResultsFolder& other) const {
   }
 }
 
-void ResultsFolder::Describe(const Experiment& experiment, const Layout& layout) const {
+void ResultsFolder::Describe(const Experiment& experiment, const SetIndex& set_index) const {
   for (const auto& [name, content] : experiment.saved_files) {
     fs::create_directories((path_ / name).parent_path());
     if (!fs::exists(path_ / name)) WriteFile(path_ / name, content);
   }
-  for (const ModelEntry& model : layout.models) {  // So that the report can show single tokens.
+  for (const ModelEntry& model : set_index.models) {  // So that the report can show single tokens.
     const fs::path path = path_ / "store" / "tokenizers" / (model.tokenizer_hash + ".txt");
     if (fs::exists(path)) continue;
     std::string lines;
     for (const std::string& piece : model.pieces) lines += ToHex(piece) + '\n';
     WriteFile(path, lines);
   }
-  layout.Save(LayoutOf(experiment.saved_yaml));
+  set_index.Save(IndexPath(experiment.saved_yaml));
   WriteFile(*this / "experiment.yaml", experiment.saved_yaml);
 }
 
@@ -108,7 +108,7 @@ void ResultsFolder::RecordInvocation(const Json& invocation) const {
   WriteFile(path_ / "store" / "invocations" / (UniqueName() + ".json"), DumpJson(invocation));
 }
 
-void ResultsFolder::WriteManifest(const Layout& layout, bool complete) const {
+void ResultsFolder::WriteManifest(const SetIndex& set_index, bool complete) const {
   std::set<fs::path> files;
   for (const auto& entry : fs::directory_iterator(path_ / "store" / "invocations")) {
     if (entry.path().extension() == ".json") files.insert(entry.path());
@@ -124,13 +124,13 @@ void ResultsFolder::WriteManifest(const Layout& layout, bool complete) const {
                 {"version", Version()},
                 {"commit", Commit()},
                 {"libraries", LibraryVersions()},
-                {"models", layout.ModelsToJson()},
-                {"prompts_hash", layout.HashPrompts()}};
+                {"models", set_index.ModelsToJson()},
+                {"prompts_hash", set_index.HashPrompts()}};
   for (const char* key : {"device", "backend", "cpu", "threads", "work"}) {
     manifest[key] = invocations.empty() ? Json() : invocations.back().value(key, Json());
   }
   manifest["invocations"] = invocations;
-  manifest.update(CellsToJson(layout.cells));
+  manifest.update(DesignToJson(set_index.design));
   WriteFile(*this / "manifest.json", DumpJson(manifest, 1) + '\n');
 }
 

@@ -17,7 +17,7 @@ class ResultsFolder {
   [[nodiscard]] const fs::path& path() const { return path_; }
   [[nodiscard]] fs::path operator/(const std::string& name) const { return path_ / name; }
   [[nodiscard]] fs::path sets() const { return path_ / "store" / "sets"; }
-  [[nodiscard]] fs::path LayoutOf(const std::string& saved_yaml) const;
+  [[nodiscard]] fs::path IndexPath(const std::string& saved_yaml) const;
 
   // Makes the folder, and keeps other processes from writing the files at its top meanwhile.
   [[nodiscard]] FileLock Lock() const;
@@ -25,8 +25,8 @@ class ResultsFolder {
   // Adds this folder's work to `other`, and makes that describe this experiment.
   void CopyTo(const ResultsFolder& other) const;
 
-  // The rest need the lock. This saves the experiment and its layout.
-  void Describe(const Experiment& experiment, const Layout& layout) const;
+  // The rest need the lock. This saves the experiment and its set_index.
+  void Describe(const Experiment& experiment, const SetIndex& set_index) const;
   // Removes what was derived for an earlier invocation. The store keeps the work itself.
   void RemoveSamples() const;
   void RemoveTables() const;
@@ -34,7 +34,7 @@ class ResultsFolder {
 
   // Needs no lock. The manifest lists these in order of time.
   void RecordInvocation(const Json& invocation) const;
-  void WriteManifest(const Layout& layout, bool complete) const;
+  void WriteManifest(const SetIndex& set_index, bool complete) const;
   [[nodiscard]] Json ReadManifest() const;
 
  private:

@@ -18,20 +18,20 @@ constexpr size_t kTokensAtOnce = 1 << 17;
 constexpr size_t kBytesAtOnce = 4 << 20;
 
 // An input's record is left out where the first input's says the same.
-size_t WritePrompts(const fs::path& path, const Layout& layout, const StoreReader& store) {
+size_t WritePrompts(const fs::path& path, const SetIndex& set_index, const StoreReader& store) {
   size_t missing = 0;
   const auto describe = [&](size_t i, size_t p) {
-    const InputPrompt& each = layout.inputs[i].prompts[p];
+    const InputPrompt& each = set_index.inputs[i].prompts[p];
     Json record{
         {"prompt_id", each.prompt.id}, {"prompt", each.prompt.text}, {"tokens", each.tokens}};
     const Json other = Json::parse(each.prompt.other_fields);
     for (const auto& [key, value] : other.items()) {
       const bool taken =
-          record.contains(key) || std::ranges::count(layout.cells.table.columns, key) > 0;
+          record.contains(key) || std::ranges::count(set_index.design.columns, key) > 0;
       record[taken ? "record_" + key : key] = value;
     }
-    if (!layout.inputs[i].scored) return record;
-    if (const auto scored = store.Read(layout.Key({i, p}))) {
+    if (!set_index.inputs[i].scored) return record;
+    if (const auto scored = store.Read(set_index.Key({i, p}))) {
       record["token_model_logprobs"] = scored->samples.at(0).token_model_logprobs;
     } else {
       ++missing;
@@ -39,11 +39,11 @@ size_t WritePrompts(const fs::path& path, const Layout& layout, const StoreReade
     return record;
   };
   AtomicFile file(path);
-  for (size_t i = 0; i < layout.inputs.size(); ++i) {
-    const Input& input = layout.inputs[i];
+  for (size_t i = 0; i < set_index.inputs.size(); ++i) {
+    const Input& input = set_index.inputs[i];
     for (size_t p = 0; p < input.prompts.size(); ++p) {
       Json record = describe(i, p);
-      if (i > 0 && p < layout.inputs[0].prompts.size() && record == describe(0, p)) continue;
+      if (i > 0 && p < set_index.inputs[0].prompts.size() && record == describe(0, p)) continue;
       if (i > 0 || input.mark.Has("prompts")) record.update(SettingsToJson(input.mark));
       file.Write(DumpJson(record) + '\n');
     }
@@ -66,9 +66,9 @@ std::string SampleLines(const Json& start, const SetResult& set) {
   return lines;
 }
 
-bool WriteSamples(const ResultsFolder& folder, const Layout& layout, int threads) {
+bool WriteSamples(const ResultsFolder& folder, const SetIndex& set_index, int threads) {
   const StoreReader store(folder.sets());
-  size_t missing = WritePrompts(folder / "prompts.jsonl", layout, store);
+  size_t missing = WritePrompts(folder / "prompts.jsonl", set_index, store);
   size_t total = missing;
   std::set<std::pair<size_t, size_t>> lacking;  // (prompt, input)
 
@@ -80,8 +80,8 @@ bool WriteSamples(const ResultsFolder& folder, const Layout& layout, int threads
     std::vector<std::optional<std::string>> lines(batch.size());
     ParallelFor(threads, batch.size(), [&](size_t i) {
       const auto& [id, cell] = batch[i];
-      if (const auto set = store.Read(layout.Key(id)))
-        lines[i] = SampleLines(layout.RecordStart(id, cell), *set);
+      if (const auto set = store.Read(set_index.Key(id)))
+        lines[i] = SampleLines(set_index.RecordStart(id, cell), *set);
     });
     for (size_t i = 0; i < batch.size(); ++i) {
       file.Write(lines[i].value_or(""));
@@ -93,10 +93,10 @@ bool WriteSamples(const ResultsFolder& folder, const Layout& layout, int threads
     batch.clear();
     weight = 0;
   };
-  for (size_t c = 0; c < layout.cells.plans.size(); ++c) {
-    const CellPlan& plan = layout.cells.plans[c];
-    const Settings& columns = layout.cells.table.cells[c].columns;
-    for (size_t p = 0; p < layout.inputs.at(plan.input).prompts.size(); ++p) {
+  for (size_t c = 0; c < set_index.design.cells.size(); ++c) {
+    const Cell& plan = set_index.design.cells[c];
+    const Settings& columns = set_index.design.cells[c].columns;
+    for (size_t p = 0; p < set_index.inputs.at(plan.input).prompts.size(); ++p) {
       for (size_t repeat = 0; repeat < plan.repeats; ++repeat) {
         batch.emplace_back(SetId{plan.input, p, c, repeat}, c);
         weight += columns.Get(option::kSamples) * (columns.Get(option::kMaxNewTokens) + 8);
@@ -114,7 +114,7 @@ bool WriteSamples(const ResultsFolder& folder, const Layout& layout, int threads
   if (missing > 0) {
     Strings ids;
     for (const auto& [p, input] : lacking) {
-      if (ids.size() < 12) ids.push_back(layout.inputs[input].prompts[p].prompt.id);
+      if (ids.size() < 12) ids.push_back(set_index.inputs[input].prompts[p].prompt.id);
     }
     Warn(
         fmt::format("{} of {} are missing, for {} ({}{}); run the experiment, or its unfinished "
@@ -125,10 +125,10 @@ bool WriteSamples(const ResultsFolder& folder, const Layout& layout, int threads
   return missing == 0;
 }
 
-void ReadSamples(const fs::path& path, const CellTable& table, int threads,
+void ReadSamples(const fs::path& path, const Design& design, int threads,
                  const std::function<void(std::span<const SavedSet>)>& visit) {
   std::unordered_map<std::string, size_t> cells;
-  for (const CellView& cell : table.cells) cells.emplace(cell.label, cells.size());
+  for (const Cell& cell : design.cells) cells.emplace(cell.label, cells.size());
   std::vector<std::pair<std::string, size_t>> lines;
   std::vector<SavedSet> sets;  // The last may go on in the lines to come.
   size_t bytes = 0;
@@ -194,7 +194,7 @@ SavedPrompts::SavedPrompts(const fs::path& path, const Strings& columns, bool wi
 }
 
 // The last record whose mark fits the cell; the first input's stands in for those left out.
-const SavedPrompts::Entry& SavedPrompts::Find(const std::string& id, const CellView& cell) const {
+const SavedPrompts::Entry& SavedPrompts::Find(const std::string& id, const Cell& cell) const {
   const auto [first, last] = entries_.equal_range(id);
   if (first == last) Refuse("{} has no prompt '{}', which the samples name", origin_, id);
   const Entry* found = &first->second;

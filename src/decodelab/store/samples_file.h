@@ -14,7 +14,7 @@ std::string SampleLines(const Json& start, const SetResult& set);
 
 // Writes both files, by cell, prompt and repeat. Warns of what is missing, and returns whether
 // nothing is.
-bool WriteSamples(const ResultsFolder& folder, const Layout& layout, int threads);
+bool WriteSamples(const ResultsFolder& folder, const SetIndex& set_index, int threads);
 
 struct SavedSet {
   size_t cell = 0;
@@ -24,7 +24,7 @@ struct SavedSet {
 };
 
 // Hands over the sets in order, some megabytes at a time, without their per-token values.
-void ReadSamples(const fs::path& path, const CellTable& table, int threads,
+void ReadSamples(const fs::path& path, const Design& design, int threads,
                  const std::function<void(std::span<const SavedSet>)>& visit);
 
 // The records of prompts.jsonl, which may have several for an id if settings change its tokens.
@@ -37,7 +37,7 @@ class SavedPrompts {
   };
   SavedPrompts(const fs::path& path, const Strings& columns, bool with_tokens);
 
-  [[nodiscard]] const Entry& Find(const std::string& id, const CellView& cell) const;
+  [[nodiscard]] const Entry& Find(const std::string& id, const Cell& cell) const;
 
  private:
   std::string origin_;

@@ -6,51 +6,48 @@
 
 namespace decodelab {
 
-Json CellsToJson(const Cells& cells) {
-  Json json{{"columns", cells.table.columns}, {"cells", Json::array()}};
-  for (size_t i = 0; i < cells.plans.size(); ++i) {
-    const CellView& view = cells.table.cells[i];
-    const CellPlan& plan = cells.plans[i];
-    json["cells"].push_back({{"cell", view.label},
-                             {"settings", SettingsToJson(view.columns)},
-                             {"idle", view.idle},
-                             {"input", plan.input},
-                             {"repeats", plan.repeats},
-                             {"estimators", plan.estimators},
-                             {"vocabulary", plan.vocabulary},
-                             {"uses_reference", plan.uses_reference},
-                             {"stops_early", plan.stops_early},
-                             {"fingerprint", plan.fingerprint}});
+Json DesignToJson(const Design& design) {
+  Json json{{"columns", design.columns}, {"cells", Json::array()}};
+  for (const Cell& cell : design.cells) {
+    json["cells"].push_back({{"cell", cell.label},
+                             {"settings", SettingsToJson(cell.columns)},
+                             {"idle", cell.idle},
+                             {"input", cell.input},
+                             {"repeats", cell.repeats},
+                             {"estimators", cell.estimators},
+                             {"vocabulary", cell.vocabulary},
+                             {"uses_reference", cell.uses_reference},
+                             {"stops_early", cell.stops_early},
+                             {"fingerprint", cell.fingerprint}});
   }
   return json;
 }
 
-Cells CellsFromJson(const Json& json) {
-  Cells cells;
-  json.at("columns").get_to(cells.table.columns);
+Design DesignFromJson(const Json& json) {
+  Design design;
+  json.at("columns").get_to(design.columns);
   for (const Json& cell : json.at("cells")) {
-    cells.table.cells.push_back(
-        {cell.at("cell"), SettingsFromJson(cell.at("settings")), cell.at("idle")});
-    cells.plans.push_back({cell.at("input"), cell.at("repeats"), cell.at("estimators"),
-                           cell.at("vocabulary"), cell.at("uses_reference"), cell.at("stops_early"),
-                           cell.at("fingerprint")});
+    design.cells.push_back({cell.at("cell"), SettingsFromJson(cell.at("settings")), cell.at("idle"),
+                            cell.at("input"), cell.at("repeats"), cell.at("estimators"),
+                            cell.at("vocabulary"), cell.at("uses_reference"),
+                            cell.at("stops_early"), cell.at("fingerprint")});
   }
-  return cells;
+  return design;
 }
 
-Hash128 Layout::Key(const SetId& id) const {
+Hash128 SetIndex::Key(const SetId& id) const {
   const Input& input = inputs.at(id.input);
   const InputPrompt& prompt = input.prompts[id.prompt];
   Hasher hasher;
   hasher.Field(prompt.tokens);
   if (!id.cell) return hasher.Field(models.at(input.model).weights_hash).Field("prompt").Short();
-  const CellPlan& cell = cells.plans[*id.cell];
+  const Cell& cell = design.cells[*id.cell];
   hasher.Field(cell.fingerprint).Number(prompt.occurrence).Number(id.repeat);
   if (cell.uses_reference) hasher.Field(prompt.prompt.references.at(0));
   return hasher.Short();
 }
 
-std::string Layout::HashPrompts() const {
+std::string SetIndex::HashPrompts() const {
   Hasher hasher;
   for (const Input& input : inputs) {
     for (const InputPrompt& each : input.prompts) hasher.Field(each.prompt.ToJsonLine());
@@ -58,7 +55,7 @@ std::string Layout::HashPrompts() const {
   return hasher.Hex();
 }
 
-Json Layout::ModelsToJson() const {
+Json SetIndex::ModelsToJson() const {
   Json json = Json::array();
   for (const ModelEntry& model : models) {
     json.push_back({{"model", model.name},
@@ -69,17 +66,17 @@ Json Layout::ModelsToJson() const {
   return json;
 }
 
-Json Layout::CellFields(size_t cell) const {
-  const CellView& view = cells.table.cells[cell];
+Json SetIndex::CellFields(size_t cell) const {
+  const Cell& view = design.cells[cell];
   Json record{{"cell", view.label}};
-  for (const std::string& name : cells.table.columns) {
+  for (const std::string& name : design.columns) {
     const Value* value = view.columns.Find(name);
     record[name] = value != nullptr ? ToJson(*value) : Json();
   }
   return record;
 }
 
-Json Layout::RecordStart(const SetId& id, size_t cell) const {
+Json SetIndex::RecordStart(const SetId& id, size_t cell) const {
   Json record = CellFields(cell);
   record["prompt_id"] = inputs[id.input].prompts[id.prompt].prompt.id;
   record["repeat"] = id.repeat;
@@ -87,8 +84,8 @@ Json Layout::RecordStart(const SetId& id, size_t cell) const {
 }
 
 // One line for everything but the prompts, then a line for each of those.
-void Layout::Save(const fs::path& path) const {
-  Json head = CellsToJson(cells);
+void SetIndex::Save(const fs::path& path) const {
+  Json head = DesignToJson(design);
   head["models"] = ModelsToJson();
   for (const Input& input : inputs) {
     head["inputs"].push_back(
@@ -108,30 +105,30 @@ void Layout::Save(const fs::path& path) const {
   file.Commit();
 }
 
-Layout Layout::Load(const fs::path& path) {
-  Layout layout;
+SetIndex SetIndex::Load(const fs::path& path) {
+  SetIndex set_index;
   ForEachLine(path, [&](std::string_view line, size_t number) {
     const std::string place = fmt::format("{}:{}", path.string(), number);
     const Json json = ParseJson(line, place);
     ReadingJson(place, [&] {
       if (number > 1) {
         const Prompt prompt = ToPrompt({json.at("record"), place}, 0, "");
-        layout.inputs.at(json.at("input"))
+        set_index.inputs.at(json.at("input"))
             .prompts.push_back({prompt, json.at("tokens"), json.at("occurrence")});
         return;
       }
-      layout.cells = CellsFromJson(json);
+      set_index.design = DesignFromJson(json);
       for (const Json& model : json.at("models")) {
-        layout.models.push_back({model.at("model"), model.at("revision"), model.at("weights_hash"),
-                                 model.at("tokenizer_hash")});
+        set_index.models.push_back({model.at("model"), model.at("revision"),
+                                    model.at("weights_hash"), model.at("tokenizer_hash")});
       }
       for (const Json& input : json.at("inputs")) {
-        layout.inputs.push_back(
+        set_index.inputs.push_back(
             {input.at("model"), SettingsFromJson(input.at("mark")), input.at("scored"), {}});
       }
     });
   });
-  return layout;
+  return set_index;
 }
 
 }  // namespace decodelab

@@ -36,24 +36,8 @@ struct Input {
   std::vector<InputPrompt> prompts;
 };
 
-// What the tables need to know of a cell, beside its CellView.
-struct CellPlan {
-  size_t input = 0;
-  size_t repeats = 1;
-  Strings estimators{};
-  int64_t vocabulary = 0;
-  bool uses_reference = false;
-  bool stops_early = false;
-  std::string fingerprint{};  // Of the model, and of the settings that affect a set.
-};
-
-struct Cells {
-  CellTable table;
-  std::vector<CellPlan> plans;
-};
-
-Json CellsToJson(const Cells& cells);
-Cells CellsFromJson(const Json& json);
+Json DesignToJson(const Design& design);
+Design DesignFromJson(const Json& json);
 
 // One stored set. Without a cell, it is the scoring of the prompt itself.
 struct SetId {
@@ -63,10 +47,10 @@ struct SetId {
   size_t repeat = 0;
 };
 
-struct Layout {
+struct SetIndex {
   std::vector<ModelEntry> models;
   std::vector<Input> inputs;
-  Cells cells;
+  Design design;
 
   [[nodiscard]] Hash128 Key(const SetId& id) const;
   [[nodiscard]] std::string HashPrompts() const;
@@ -77,7 +61,7 @@ struct Layout {
   [[nodiscard]] Json RecordStart(const SetId& id, size_t cell) const;
 
   void Save(const std::filesystem::path& path) const;
-  static Layout Load(const std::filesystem::path& path);
+  static SetIndex Load(const std::filesystem::path& path);
 };
 
 }  // namespace decodelab

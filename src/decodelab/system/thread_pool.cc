@@ -36,7 +36,7 @@ class FirstError {
 
 }  // namespace
 
-struct Crew::Loop {
+struct ThreadPool::Loop {
   const std::function<void(size_t)>& body;
   size_t count;
   std::atomic<size_t> next{0};
@@ -51,7 +51,7 @@ struct Crew::Loop {
   }
 };
 
-void Crew::Run(int workers, const std::function<void(int)>& work) {
+void ThreadPool::Run(int workers, const std::function<void(int)>& work) {
   std::atomic<int> working = workers;
   FirstError error;
   const auto member = [&](int i) {
@@ -70,7 +70,7 @@ void Crew::Run(int workers, const std::function<void(int)>& work) {
   error.Rethrow();
 }
 
-void Crew::For(size_t count, const std::function<void(size_t)>& body) {
+void ThreadPool::For(size_t count, const std::function<void(size_t)>& body) {
   Loop loop{body, count};
   const bool shared = count > 1 && threads_ > 1;
   if (shared) {
@@ -91,7 +91,7 @@ void Crew::For(size_t count, const std::function<void(size_t)>& body) {
   loop.error.Rethrow();
 }
 
-Crew::Loop* Crew::Join() {
+ThreadPool::Loop* ThreadPool::Join() {
   const std::scoped_lock lock(mutex_);
   Loop* best = nullptr;
   for (Loop* loop : loops_) {
@@ -101,7 +101,7 @@ Crew::Loop* Crew::Join() {
   return best;
 }
 
-void Crew::HelpUntil(const std::function<bool()>& done) {
+void ThreadPool::HelpUntil(const std::function<bool()>& done) {
   ++helpers_;
   for (uint32_t seen = news_; !done(); seen = news_) {
     if (Loop* loop = Join()) {
@@ -117,14 +117,14 @@ void Crew::HelpUntil(const std::function<bool()>& done) {
   --helpers_;
 }
 
-void Crew::Wake() {
+void ThreadPool::Wake() {
   ++news_;
   news_.notify_all();
 }
 
 void ParallelFor(int threads, size_t count, const std::function<void(size_t)>& body) {
-  Crew crew(static_cast<int>(std::clamp<size_t>(count, 1, threads)));
-  crew.Run(1, [&](int /*worker*/) { crew.For(count, body); });
+  ThreadPool thread_pool(static_cast<int>(std::clamp<size_t>(count, 1, threads)));
+  thread_pool.Run(1, [&](int /*worker*/) { thread_pool.For(count, body); });
 }
 
 }  // namespace decodelab

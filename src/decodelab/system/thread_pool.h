@@ -10,9 +10,9 @@
 
 namespace decodelab {
 
-class Crew {
+class ThreadPool {
  public:
-  explicit Crew(int threads) : threads_(threads) {}
+  explicit ThreadPool(int threads) : threads_(threads) {}
 
   // Runs work(i) on each of `workers` threads, the caller's among them. The remaining threads, and
   // each worker that returns, help until all have returned. Rethrows the first exception.

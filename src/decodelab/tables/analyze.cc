@@ -12,13 +12,13 @@
 
 namespace decodelab {
 
-std::string Conclude(const ResultsFolder& folder, const CellTable& table, const Measured& measured,
+std::string Conclude(const ResultsFolder& folder, const Design& design, const Measured& measured,
                      const AnalysisOptions& options, const AnalyzeRequest& request) {
   const Summary summary =
-      Summarize(folder.path(), table, measured, options, request.resources.threads);
-  const std::string findings = Findings(table, summary);
+      Summarize(folder.path(), design, measured, options, request.resources.threads);
+  const std::string findings = Findings(design, summary);
   WriteFile(folder / "findings.txt", findings);
-  return SummaryTable(table, summary) + '\n' + Wrap(findings) + '\n';
+  return SummaryTable(design, summary) + '\n' + Wrap(findings) + '\n';
 }
 
 std::string Report(const ResultsFolder& folder, const AnalysisOptions& options,
@@ -52,25 +52,25 @@ std::string Report(const ResultsFolder& folder, const AnalysisOptions& options,
   return results;
 }
 
-std::string AnalyzeSamples(const ResultsFolder& folder, const Cells& cells,
+std::string AnalyzeSamples(const ResultsFolder& folder, const Design& design,
                            const AnalysisOptions& options, const AnalyzeRequest& request) {
   const int threads = request.resources.threads;
-  const SavedPrompts prompts(folder / "prompts.jsonl", cells.table.columns, false);
+  const SavedPrompts prompts(folder / "prompts.jsonl", design.columns, false);
   Measurer measurer(
-      folder.path(), cells, request.keys.registry().metrics(), options,
+      folder.path(), design, request.keys.registry().metrics(), options,
       [&](const SavedSet& set) {
-        return std::span(prompts.Find(set.prompt_id, cells.table.cells[set.cell]).references);
+        return std::span(prompts.Find(set.prompt_id, design.cells[set.cell]).references);
       },
       threads);
-  ReadSamples(folder / "samples.jsonl", cells.table, threads,
+  ReadSamples(folder / "samples.jsonl", design, threads,
               [&](std::span<const SavedSet> sets) { measurer.Add(sets); });
   const Measured measured = measurer.Finish();
   folder.RemoveReport();
 
   Strings short_cells;
   for (size_t c = 0; c < measured.cells.size(); ++c) {
-    if (measured.cells[c].short_sets > 0 && !cells.plans[c].stops_early)
-      short_cells.push_back(cells.table.cells[c].label);
+    if (measured.cells[c].short_sets > 0 && !design.cells[c].stops_early)
+      short_cells.push_back(design.cells[c].label);
   }
   if (!short_cells.empty()) {
     Warn(fmt::format(
@@ -78,7 +78,7 @@ std::string AnalyzeSamples(const ResultsFolder& folder, const Cells& cells,
         "are smaller",
         Count(short_cells.size(), "cell"), short_cells[0]));
   }
-  return Conclude(folder, cells.table, measured, options, request);
+  return Conclude(folder, design, measured, options, request);
 }
 
 std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
@@ -95,15 +95,15 @@ std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
   const AnalysisOptions options = ReadAnalysisOptions(document, request.keys);
 
   std::string text;
-  if (fs::exists(folder.LayoutOf(saved))) {
-    const Layout layout = Layout::Load(folder.LayoutOf(saved));
-    const bool complete = WriteSamples(folder, layout, request.resources.threads);
-    text = AnalyzeSamples(folder, layout.cells, options, request);
-    folder.WriteManifest(layout, complete);
+  if (fs::exists(folder.IndexPath(saved))) {
+    const SetIndex set_index = SetIndex::Load(folder.IndexPath(saved));
+    const bool complete = WriteSamples(folder, set_index, request.resources.threads);
+    text = AnalyzeSamples(folder, set_index.design, options, request);
+    folder.WriteManifest(set_index, complete);
   } else {
-    const Cells cells = ReadingJson((folder / "manifest.json").string(),
-                                    [&] { return CellsFromJson(folder.ReadManifest()); });
-    text = AnalyzeSamples(folder, cells, options, request);
+    const Design design = ReadingJson((folder / "manifest.json").string(),
+                                      [&] { return DesignFromJson(folder.ReadManifest()); });
+    text = AnalyzeSamples(folder, design, options, request);
   }
   return text + Report(folder, options, request);
 }

@@ -18,7 +18,7 @@ struct AnalyzeRequest {
 // Each returns what to print: the table, the findings and the report's path.
 
 // The folder is locked, and its samples.jsonl is that of `cells`.
-std::string AnalyzeSamples(const ResultsFolder& folder, const Cells& cells,
+std::string AnalyzeSamples(const ResultsFolder& folder, const Design& design,
                            const AnalysisOptions& options, const AnalyzeRequest& request);
 // Gathers the samples from the store first, if that has the experiment, and so merges shards.
 std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
@@ -28,7 +28,7 @@ std::string AnalyzeTexts(const fs::path& file, const fs::path& out, const Yaml& 
                          const AnalyzeRequest& request);
 
 // The last steps of all three: the tables over prompts, and the findings.
-std::string Conclude(const ResultsFolder& folder, const CellTable& table, const Measured& measured,
+std::string Conclude(const ResultsFolder& folder, const Design& design, const Measured& measured,
                      const AnalysisOptions& options, const AnalyzeRequest& request);
 // Records the options in the manifest and draws the report. A failure to draw is only a warning.
 std::string Report(const ResultsFolder& folder, const AnalysisOptions& options,

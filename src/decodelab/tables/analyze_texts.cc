@@ -44,11 +44,11 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& 
   }
   TextFile file = ReadTexts(path);
 
-  Cells cells;
-  cells.table.columns = {"strategy", "samples", "beam_width", "temperature", "max_new_tokens"};
+  Design design;
+  design.columns = {"strategy", "samples", "beam_width", "temperature", "max_new_tokens"};
   for (const std::string& label : file.cells.list) {
-    cells.table.cells.push_back({label});
-    cells.plans.push_back({.vocabulary = tokenizer ? std::ssize(tokenizer->pieces()) : 0});
+    design.cells.push_back(
+        {.label = label, .vocabulary = tokenizer ? std::ssize(tokenizer->pieces()) : 0});
   }
   std::vector<Metric> metrics = request.keys.registry().metrics();
   std::erase_if(metrics, [](const Metric& metric) { return metric.needs_model; });
@@ -59,7 +59,7 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& 
     const auto it = file.references.find(set.prompt_id);
     return it == file.references.end() ? std::span<const std::string>() : it->second;
   };
-  Measurer measurer(out, cells, metrics, options, references, request.resources.threads);
+  Measurer measurer(out, design, metrics, options, references, request.resources.threads);
   for (size_t next = 0; next < file.texts.size(); ThrowIfInterrupted()) {
     std::vector<SavedSet> sets;
     for (const size_t first = next; next < file.texts.size(); ++next) {
@@ -74,12 +74,12 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& 
                 [&](size_t i) { AddTokens(sets[i].result.samples, tokenizer); });
     measurer.Add(sets);
   }
-  const std::string text = Conclude(folder, cells.table, measurer.Finish(), options, request);
+  const std::string text = Conclude(folder, design, measurer.Finish(), options, request);
 
   Json manifest{{"program", "decodelab"}, {"format_version", kFormatVersion},
                 {"complete", true},       {"version", Version()},
                 {"commit", Commit()},     {"texts", fs::absolute(path).string()}};
-  manifest.update(CellsToJson(cells));
+  manifest.update(DesignToJson(design));
   WriteFile(folder / "manifest.json", DumpJson(manifest, 1) + '\n');
   return text + Report(folder, options, request);
 }

@@ -13,19 +13,19 @@ namespace {
 // Fixed, so that an interval depends on its own values alone.
 constexpr uint64_t kResamplingSeed = 0;
 
-bool HasValues(const CellView& cell, const Settings& wanted, const CellTable& table,
+bool HasValues(const Cell& cell, const Settings& wanted, const Design& design,
                const Settings& defaults) {
   return std::ranges::all_of(wanted.values(), [&](const auto& setting) {
     const auto& [name, value] = setting;
     if (name == "cell") return value == Value(cell.label);
     const Value* own = cell.columns.Find(name);
     if (own == nullptr && name == "beam_width") own = cell.columns.Find("samples");
-    if (std::ranges::count(table.columns, name) == 0) own = defaults.Find(name);
+    if (std::ranges::count(design.columns, name) == 0) own = defaults.Find(name);
     return own != nullptr && *own == value;
   });
 }
 
-bool AgreeElsewhere(const CellView& a, const CellView& b, const Settings& baseline) {
+bool AgreeElsewhere(const Cell& a, const Cell& b, const Settings& baseline) {
   return baseline.Has("cell") || std::ranges::all_of(a.columns.values(), [&](const auto& setting) {
            const auto& [name, value] = setting;
            const Value* other = b.columns.Find(name);
@@ -65,16 +65,17 @@ std::vector<std::pair<size_t, size_t>> SharedUnits(const CellValues& a, const Ce
   return shared;
 }
 
-void TestAll(std::vector<Comparison>& comparisons, const Measured& measured, Crew& crew) {
+void TestAll(std::vector<Comparison>& comparisons, const Measured& measured,
+             ThreadPool& thread_pool) {
   // Enough that the smallest p-value is still well under 0.05 after Holm's adjustment.
   const size_t flips = std::max<size_t>(1999, 200 * comparisons.size());
   const size_t metrics = measured.metrics.size();
-  crew.For(comparisons.size(), [&](size_t c) {
+  thread_pool.For(comparisons.size(), [&](size_t c) {
     const CellValues& cell = measured.cells[comparisons[c].cell];
     const CellValues& baseline = measured.cells[comparisons[c].baseline];
     const auto shared = SharedUnits(cell, baseline);
     comparisons[c].metrics.resize(metrics);
-    crew.For(metrics, [&](size_t m) {
+    thread_pool.For(metrics, [&](size_t m) {
       ThrowIfInterrupted();
       std::vector<double> gaps;
       gaps.reserve(shared.size());
@@ -108,10 +109,10 @@ std::string Fields(const Interval& interval) {
                      CsvNumber(interval.high));
 }
 
-void Write(const fs::path& folder, const CellTable& table, const Measured& measured,
+void Write(const fs::path& folder, const Design& design, const Measured& measured,
            const Summary& summary) {
-  TableWriter means(folder / "summary.csv", table, "metric,mean,ci_low,ci_high,n");
-  for (size_t c = 0; c < table.cells.size(); ++c) {
+  TableWriter means(folder / "summary.csv", design, "metric,mean,ci_low,ci_high,n");
+  for (size_t c = 0; c < design.cells.size(); ++c) {
     for (size_t m = 0; m < summary.metrics.size(); ++m) {
       const Interval& mean = summary.means[c][m];
       if (mean.n > 0)
@@ -126,7 +127,7 @@ void Write(const fs::path& folder, const CellTable& table, const Measured& measu
     }
   }
   means.Commit();
-  TableWriter differences(folder / "comparisons.csv", table,
+  TableWriter differences(folder / "comparisons.csv", design,
                           "baseline,metric,difference,ci_low,ci_high,p_value,p_adjusted,n");
   for (const Comparison& comparison : summary.comparisons) {
     for (size_t m = 0; m < summary.metrics.size(); ++m) {
@@ -134,7 +135,7 @@ void Write(const fs::path& folder, const CellTable& table, const Measured& measu
       if (d.interval.n == 0) continue;
       differences.Row(
           comparison.cell,
-          fmt::format("{},{},{},{},{},{}", CsvField(table.cells[comparison.baseline].label),
+          fmt::format("{},{},{},{},{},{}", CsvField(design.cells[comparison.baseline].label),
                       summary.metrics[m].name, Fields(d.interval), CsvNumber(d.p_value),
                       CsvNumber(d.p_adjusted), d.interval.n));
     }
@@ -144,27 +145,27 @@ void Write(const fs::path& folder, const CellTable& table, const Measured& measu
 
 }  // namespace
 
-std::vector<Comparison> PairCells(const CellTable& table, const AnalysisOptions& options) {
+std::vector<Comparison> PairCells(const Design& design, const AnalysisOptions& options) {
   Settings baseline = options.baseline;
   if (baseline.values().empty()) {
-    if (std::ranges::count(table.Varying(), "strategy") > 0) {
-      baseline.Set(option::kStrategy, table.cells[0].columns.Get(option::kStrategy));
+    if (std::ranges::count(design.Varying(), "strategy") > 0) {
+      baseline.Set(option::kStrategy, design.cells[0].columns.Get(option::kStrategy));
     } else {
-      baseline.Set("cell", table.cells[0].label);
+      baseline.Set("cell", design.cells[0].label);
     }
   }
   std::vector<size_t> bases;
   std::vector<size_t> others;
-  for (size_t c = 0; c < table.cells.size(); ++c) {
-    (HasValues(table.cells[c], baseline, table, options.defaults) ? bases : others).push_back(c);
+  for (size_t c = 0; c < design.cells.size(); ++c) {
+    (HasValues(design.cells[c], baseline, design, options.defaults) ? bases : others).push_back(c);
   }
   std::vector<Comparison> pairs;
   Strings unmatched;
   for (const size_t c : others) {
     for (const size_t b : bases) {
-      if (AgreeElsewhere(table.cells[c], table.cells[b], baseline)) pairs.push_back({c, b});
+      if (AgreeElsewhere(design.cells[c], design.cells[b], baseline)) pairs.push_back({c, b});
     }
-    if (pairs.empty() || pairs.back().cell != c) unmatched.push_back(table.cells[c].label);
+    if (pairs.empty() || pairs.back().cell != c) unmatched.push_back(design.cells[c].label);
   }
   if (!unmatched.empty()) {
     Warn(
@@ -175,27 +176,27 @@ std::vector<Comparison> PairCells(const CellTable& table, const AnalysisOptions&
   return pairs;
 }
 
-Summary Summarize(const fs::path& folder, const CellTable& table, const Measured& measured,
+Summary Summarize(const fs::path& folder, const Design& design, const Measured& measured,
                   const AnalysisOptions& options, int threads) {
   const size_t metrics = measured.metrics.size();
   Summary summary{measured.metrics,
-                  {table.cells.size(), std::vector<Interval>(metrics)},
-                  PairCells(table, options),
+                  {design.cells.size(), std::vector<Interval>(metrics)},
+                  PairCells(design, options),
                   true};
   for (const CellValues& cell : measured.cells) {
     summary.over_repeats &= cell.prompts <= 1;
     summary.units = std::max(summary.units, cell.units.size());
   }
-  Crew crew(threads);
-  crew.Run(1, [&](int /*worker*/) {
-    crew.For(table.cells.size() * metrics, [&](size_t i) {
+  ThreadPool thread_pool(threads);
+  thread_pool.Run(1, [&](int /*worker*/) {
+    thread_pool.For(design.cells.size() * metrics, [&](size_t i) {
       ThrowIfInterrupted();
       summary.means[i / metrics][i % metrics] =
           MeanOf(measured.metrics[i % metrics], measured.cells[i / metrics].values[i % metrics]);
     });
-    TestAll(summary.comparisons, measured, crew);
+    TestAll(summary.comparisons, measured, thread_pool);
   });
-  Write(folder, table, measured, summary);
+  Write(folder, design, measured, summary);
   return summary;
 }
 

@@ -26,10 +26,10 @@ struct Summary {
 };
 
 // Which cells are compared with which. Warns of those that have no baseline.
-std::vector<Comparison> PairCells(const CellTable& table, const AnalysisOptions& options);
+std::vector<Comparison> PairCells(const Design& design, const AnalysisOptions& options);
 
 // Writes summary.csv and comparisons.csv.
-Summary Summarize(const fs::path& folder, const CellTable& table, const Measured& measured,
+Summary Summarize(const fs::path& folder, const Design& design, const Measured& measured,
                   const AnalysisOptions& options, int threads);
 
 }  // namespace decodelab

@@ -41,13 +41,13 @@ std::vector<Shown> MainMetrics(const Summary& summary) {
 }
 
 // The values of each varying setting at which none of `group` differs clearly.
-std::string WhereItVanishes(const CellTable& table, const std::vector<const Comparison*>& group,
+std::string WhereItVanishes(const Design& design, const std::vector<const Comparison*>& group,
                             size_t m) {
   Strings places;
-  for (const std::string& name : table.Varying()) {
+  for (const std::string& name : design.Varying()) {
     std::map<Value, bool> clear;
     for (const Comparison* c : group) {
-      const Settings& columns = table.cells[c->cell].columns;
+      const Settings& columns = design.cells[c->cell].columns;
       if (name == "samples" && columns.Has("beam_width")) continue;
       if (const Value* value = columns.Find(name))
         clear[*value] |= c->metrics[m].p_adjusted < kLevel;
@@ -63,7 +63,7 @@ std::string WhereItVanishes(const CellTable& table, const std::vector<const Comp
                         : fmt::format(" No clear difference at {}.", fmt::join(places, ", or at "));
 }
 
-std::string Sentence(const CellTable& table, std::vector<const Comparison*> group, size_t m,
+std::string Sentence(const Design& design, std::vector<const Comparison*> group, size_t m,
                      const std::string& name) {
   std::erase_if(group, [&](const Comparison* c) { return c->metrics[m].interval.n == 0; });
   if (group.empty()) return "";
@@ -78,7 +78,7 @@ std::string Sentence(const CellTable& table, std::vector<const Comparison*> grou
   if (!std::isnan(d.interval.low))
     size += fmt::format(" [{:.3g}, {:.3g}]", d.interval.low, d.interval.high);
   size = group.size() > 1
-             ? fmt::format("the largest gap is {}, in {}", size, table.cells[largest->cell].label)
+             ? fmt::format("the largest gap is {}, in {}", size, design.cells[largest->cell].label)
              : "the gap is " + size;
   if (!clear(largest)) return fmt::format("  {} shows no clear difference; {}.\n", name, size);
 
@@ -91,14 +91,14 @@ std::string Sentence(const CellTable& table, std::vector<const Comparison*> grou
                                         : word);
   }
   return fmt::format("  {} is {}; {} (adjusted p = {:.2g}).{}\n", name, fmt::join(counts, " and "),
-                     size, d.p_adjusted, WhereItVanishes(table, group, m));
+                     size, d.p_adjusted, WhereItVanishes(design, group, m));
 }
 
 }  // namespace
 
-std::string SummaryTable(const CellTable& table, const Summary& summary) {
-  Strings axes = table.Varying();
-  if (std::ranges::all_of(table.cells, [](const CellView& cell) {
+std::string SummaryTable(const Design& design, const Summary& summary) {
+  Strings axes = design.Varying();
+  if (std::ranges::all_of(design.cells, [](const Cell& cell) {
         const Value* width = cell.columns.Find("beam_width");
         return width == nullptr || *width == *cell.columns.Find("samples");
       })) {
@@ -109,11 +109,11 @@ std::string SummaryTable(const CellTable& table, const Summary& summary) {
   std::ranges::replace(rows[0], std::string("temperature"), std::string("temp"));
   std::ranges::replace(rows[0], std::string("max_new_tokens"), std::string("tokens"));
   for (const Shown& column : shown) rows[0].emplace_back(column.heading);
-  for (size_t c = 0; c < std::min(table.cells.size(), kMostRows); ++c) {
+  for (size_t c = 0; c < std::min(design.cells.size(), kMostRows); ++c) {
     Strings& row = rows.emplace_back();
-    if (axes.empty()) row.push_back(table.cells[c].label);
+    if (axes.empty()) row.push_back(design.cells[c].label);
     for (const std::string& name : axes) {
-      const Value* value = table.cells[c].columns.Find(name);
+      const Value* value = design.cells[c].columns.Find(name);
       const std::string text = value != nullptr ? ShowValue(*value) : "-";
       row.push_back(name == "model" ? fs::path(text).filename().string() : text);
     }
@@ -124,31 +124,31 @@ std::string SummaryTable(const CellTable& table, const Summary& summary) {
     }
   }
   std::string out = AlignedTable(rows, std::max<size_t>(axes.size(), 1));
-  if (table.cells.size() > kMostRows) {
+  if (design.cells.size() > kMostRows) {
     out += fmt::format("... and {} in summary.csv\n",
-                       Count(table.cells.size() - kMostRows, "more cell"));
+                       Count(design.cells.size() - kMostRows, "more cell"));
   }
   return out + fmt::format("Means over {}{}.\n",
                            Count(summary.units, summary.over_repeats ? "repeat" : "prompt"),
                            summary.units > 1 ? "; ± is half the width of the 95% interval" : "");
 }
 
-std::string Findings(const CellTable& table, const Summary& summary) {
+std::string Findings(const Design& design, const Summary& summary) {
   std::vector<std::pair<std::string, std::vector<const Comparison*>>> groups;
   const bool one_baseline = std::ranges::all_of(summary.comparisons, [&](const Comparison& c) {
     return c.baseline == summary.comparisons[0].baseline;
   });
   for (const Comparison& c : summary.comparisons) {
     const auto name = [&](size_t cell) {
-      const CellView& view = table.cells[cell];
+      const Cell& view = design.cells[cell];
       return view.columns.Has("strategy") ? view.columns.Get(option::kStrategy) : view.label;
     };
     const std::string heading =
         name(c.cell) != name(c.baseline)
             ? fmt::format("{} against {}", name(c.cell),
-                          one_baseline ? table.cells[c.baseline].label : name(c.baseline))
+                          one_baseline ? design.cells[c.baseline].label : name(c.baseline))
             : fmt::format("Other {} cells against {}", name(c.cell),
-                          one_baseline ? table.cells[c.baseline].label : "their baselines");
+                          one_baseline ? design.cells[c.baseline].label : "their baselines");
     auto group = std::ranges::find(groups, heading, [](const auto& g) { return g.first; });
     if (group == groups.end()) group = groups.insert(group, {heading, {}});
     group->second.push_back(&c);
@@ -159,7 +159,7 @@ std::string Findings(const CellTable& table, const Summary& summary) {
     out +=
         fmt::format("{}, in {}:\n", Printable(heading), Count(group.size(), "paired comparison"));
     for (const Shown& column : MainMetrics(summary)) {
-      out += Sentence(table, group, column.metric, summary.metrics[column.metric].name);
+      out += Sentence(design, group, column.metric, summary.metrics[column.metric].name);
     }
   }
   if (groups.empty()) return "No cell has a baseline to be compared with.\n";

@@ -8,8 +8,8 @@
 
 namespace decodelab {
 
-std::string SummaryTable(const CellTable& table, const Summary& summary);
+std::string SummaryTable(const Design& design, const Summary& summary);
 // A heading for each pair of strategies, and under it an indented line for each main metric.
-std::string Findings(const CellTable& table, const Summary& summary);
+std::string Findings(const Design& design, const Summary& summary);
 
 }  // namespace decodelab

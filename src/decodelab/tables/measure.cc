@@ -7,29 +7,29 @@
 
 namespace decodelab {
 
-Measurer::Measurer(const fs::path& folder, const Cells& cells, std::vector<Metric> metrics,
+Measurer::Measurer(const fs::path& folder, const Design& design, std::vector<Metric> metrics,
                    const AnalysisOptions& options, References references, int threads)
-    : cells_(cells),
+    : design_(design),
       words_(options.words),
       references_(std::move(references)),
       threads_(threads),
       measured_{std::move(metrics), {}},
-      per_prompt_(folder / "per_prompt.csv", cells.table, "prompt_id,metric,value"),
-      estimates_(folder / "estimates.csv", cells.table, "prompt_id,quantity,estimator,mean,sd,n"),
+      per_prompt_(folder / "per_prompt.csv", design, "prompt_id,metric,value"),
+      estimates_(folder / "estimates.csv", design, "prompt_id,quantity,estimator,mean,sd,n"),
       corpus_(words_) {
   for (const auto& [name, pattern] : options.events) {
     events_.emplace_back(name, Pattern(pattern, "event " + name));
   }
-  if (std::ranges::any_of(cells.plans, [](const CellPlan& cell) { return cell.repeats > 1; })) {
-    per_repeat_.emplace(folder / "estimates_per_repeat.csv", cells.table,
+  if (std::ranges::any_of(design.cells, [](const Cell& cell) { return cell.repeats > 1; })) {
+    per_repeat_.emplace(folder / "estimates_per_repeat.csv", design,
                         "prompt_id,repeat,quantity,estimator,value");
   }
   by_repeat_.values.resize(measured_.metrics.size());
-  measured_.cells.assign(cells.plans.size(), by_repeat_);
+  measured_.cells.assign(design.cells.size(), by_repeat_);
 }
 
 Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
-  const CellPlan& plan = cells_.plans[saved.cell];
+  const Cell& plan = design_.cells[saved.cell];
   const std::vector<Sample>& samples = saved.result.samples;
   const SampleSet set{samples, references_(saved), CountNgrams(UnitsOf(samples, words_)),
                       plan.vocabulary, saved.result.model_rows};
@@ -38,7 +38,7 @@ Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
     const double value = metric.compute(set).value_or(NAN);
     values.metrics.push_back(std::isfinite(value) ? value : NAN);
   }
-  const size_t requested = cells_.table.cells[saved.cell].columns.Get(option::kSamples);
+  const size_t requested = design_.cells[saved.cell].columns.Get(option::kSamples);
   values.estimates = EstimateAll(set, requested, plan.estimators, events_);
   return values;
 }
@@ -56,7 +56,7 @@ void Measurer::Accumulate(const SavedSet& set, const SetValues& values) {
   cell_ = set.cell;
   prompt_ = set.prompt_id;
   CellValues& cell = measured_.cells[cell_];
-  const Value* requested = cells_.table.cells[cell_].columns.Find("samples");
+  const Value* requested = design_.cells[cell_].columns.Find("samples");
   if (requested != nullptr && std::ssize(set.result.samples) < std::get<int64_t>(*requested)) {
     ++cell.short_sets;
   }

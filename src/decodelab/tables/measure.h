@@ -33,7 +33,7 @@ class Measurer {
  public:
   using References = std::function<std::span<const std::string>(const SavedSet&)>;
 
-  Measurer(const fs::path& folder, const Cells& cells, std::vector<Metric> metrics,
+  Measurer(const fs::path& folder, const Design& design, std::vector<Metric> metrics,
            const AnalysisOptions& options, References references, int threads);
 
   // Sets come by cell, then prompt, then repeat.
@@ -50,7 +50,7 @@ class Measurer {
   void EndPrompt();
   void EndCell();
 
-  const Cells& cells_;
+  const Design& design_;
   bool words_;
   Events events_;
   References references_;

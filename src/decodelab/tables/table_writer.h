@@ -14,7 +14,7 @@ std::string CsvNumber(double number);
 
 class TableWriter {
  public:
-  TableWriter(const fs::path& path, const CellTable& table, std::string_view other_columns);
+  TableWriter(const fs::path& path, const Design& design, std::string_view other_columns);
 
   // `rest` is the fields after the settings, already escaped and joined.
   void Row(size_t cell, std::string_view rest);
@@ -22,7 +22,7 @@ class TableWriter {
 
  private:
   AtomicFile file_;
-  const CellTable& table_;
+  const Design& design_;
   size_t cell_ = SIZE_MAX;
   std::string settings_;
 };

@@ -43,20 +43,20 @@ Script::Script(const torch::jit::Module& module, std::string name, at::Device de
   }
   const auto& arguments = forward->function().getSchema().arguments();  // The first is self.
   if (arguments.size() < 2 || arguments[1].type()->kind() != c10::TypeKind::TensorType) {
-    Breach("its first argument is not a tensor");
+    RefuseModule("its first argument is not a tensor");
   }
   for (size_t i = 2; i < arguments.size(); ++i) {
     const auto optional = arguments[i].type()->cast<c10::OptionalType>();
     if (i == 2 && optional && optional->getElementType()->kind() != c10::TypeKind::TensorType) {
       past_type_ = optional->getElementType();
     } else if (!arguments[i].default_value()) {
-      Breach(fmt::format("it requires the argument '{}'", arguments[i].name()));
+      RefuseModule(fmt::format("it requires the argument '{}'", arguments[i].name()));
     }
   }
   if (module_.hasattr("training")) module_.eval();
 }
 
-void Script::Breach(const std::string& what) const {
+void Script::RefuseModule(const std::string& what) const {
   Refuse("{} breaks the contract for models: {}.\nIt has:   {}\nIt needs: {}", name_, what,
          c10::str(module_.get_method("forward").function().getSchema()), kContract);
 }
@@ -68,7 +68,7 @@ c10::IValue Script::Call(const char* method, std::vector<c10::IValue> arguments)
   try {
     return module_.get_method(method)(std::move(arguments));
   } catch (const std::exception& error) {
-    Breach(fmt::format("{} failed with \"{}\"", method, Reason(error)));
+    RefuseModule(fmt::format("{} failed with \"{}\"", method, Reason(error)));
   }
 }
 
@@ -80,7 +80,7 @@ c10::IValue Script::Nest(const c10::TypePtr& type, std::span<const at::Tensor> t
   const bool flat = list && list->getElementType()->kind() == c10::TypeKind::TensorType;
   const size_t count = tuple ? tuple->elements().size() : tensors.size() / (flat ? 1 : 2);
   if ((!tuple && !list) || count == 0 || tensors.size() % count != 0) {
-    Breach("it does not take the cache that it returns");
+    RefuseModule("it does not take the cache that it returns");
   }
   const size_t each = tensors.size() / count;
   c10::impl::GenericList items(tuple ? c10::AnyType::get() : list->getElementType());
@@ -98,7 +98,7 @@ void Script::Flatten(const c10::IValue& value, std::vector<at::Tensor>& tensors)
   } else if (value.isList()) {
     for (const c10::IValue& item : value.toListRef()) Flatten(item, tensors);
   } else {
-    Breach("its cache holds something other than tensors");
+    RefuseModule("its cache holds something other than tensors");
   }
 }
 
@@ -108,14 +108,14 @@ ScriptOutput Script::Run(const at::Tensor& input_ids, const std::vector<at::Tens
   const c10::IValue result = Call(split_ ? "forward_hidden" : "forward", std::move(arguments));
   const std::vector<c10::IValue> parts =
       result.isTuple() ? result.toTupleRef().elements().vec() : std::vector{result};
-  if (parts.empty() || !parts[0].isTensor()) Breach("its first result is not a tensor");
+  if (parts.empty() || !parts[0].isTensor()) RefuseModule("its first result is not a tensor");
 
   ScriptOutput output{parts[0].toTensor(), {}, {}};
   if (cached() && parts.size() > 1) Flatten(parts[1], output.cache);
   if (parts.back().isGenericDict()) {
     for (const auto& item : parts.back().toGenericDict()) {
       if (!item.key().isString() || !item.value().isTensor()) {
-        Breach("its extra outputs are not a Dict[str, Tensor]");
+        RefuseModule("its extra outputs are not a Dict[str, Tensor]");
       }
       output.extras[item.key().toStringRef()] = item.value().toTensor();
     }
@@ -128,14 +128,15 @@ void Script::CheckShapes(const ScriptOutput& output, int64_t batch, int64_t past
                          int64_t length) const {
   const auto check = [&](bool good, const std::string& what, const at::Tensor& tensor) {
     if (good) return;
-    Breach(fmt::format("for a batch of {} with {} tokens after {} cached, {} has the shape {}",
-                       batch, length, past, what, ShapeOf(tensor)));
+    RefuseModule(
+        fmt::format("for a batch of {} with {} tokens after {} cached, {} has the shape {}", batch,
+                    length, past, what, ShapeOf(tensor)));
   };
   const at::Tensor& head = output.head;
   check(head.dim() == 3 && head.size(0) == batch && head.size(1) == length && head.size(2) > 0,
         "its first result", head);
   if (cached() && (output.cache.empty() || output.cache.size() % 2 != 0)) {
-    Breach("it does not return a key and a value for each layer");
+    RefuseModule("it does not return a key and a value for each layer");
   }
   for (const at::Tensor& part : output.cache) {
     check(part.dim() == 4 && part.size(0) == batch && part.size(2) == past + length, "its cache",
@@ -149,7 +150,7 @@ void Script::CheckShapes(const ScriptOutput& output, int64_t batch, int64_t past
 
 at::Tensor Script::Logits(const at::Tensor& head) const {
   const at::Tensor logits = split_ ? Call("project_hidden", {head.to(device_)}).toTensor() : head;
-  if (!logits.is_floating_point()) Breach("its logits are not floating-point numbers");
+  if (!logits.is_floating_point()) RefuseModule("its logits are not floating-point numbers");
   if (!logits.amax(-1).isfinite().all().item<bool>()) {
     Refuse("{} gave logits that are NaN or infinite; check its weights", name_);
   }
@@ -167,7 +168,7 @@ ScriptOutput Script::Probe() const {
   const auto compare = [&](const ScriptOutput& part, int64_t from, const char* fault) {
     const at::Tensor wanted = expected.narrow(1, from, part.head.size(1));
     const auto gap = (logprobs(part.head) - wanted).abs().max().item<double>();
-    if (gap > tolerance) Breach(fmt::format("{} (by {:.3g} nats)", fault, gap));
+    if (gap > tolerance) RefuseModule(fmt::format("{} (by {:.3g} nats)", fault, gap));
   };
   for (const int64_t cut : {2, 3}) {
     const ScriptOutput first = Run(ids.narrow(1, 0, cut).contiguous());

@@ -36,7 +36,7 @@ class Script {
   [[nodiscard]] const torch::jit::Module& module() const { return module_; }
 
  private:
-  [[noreturn]] void Breach(const std::string& what) const;
+  [[noreturn]] void RefuseModule(const std::string& what) const;
   [[nodiscard]] c10::IValue Call(const char* method, std::vector<c10::IValue> arguments) const;
   [[nodiscard]] c10::IValue Nest(const c10::TypePtr& type,
                                  std::span<const at::Tensor> tensors) const;

@@ -10,9 +10,9 @@
 namespace decodelab {
 namespace {
 
-class ScriptDecoder : public Decoder {
+class ScriptRunner : public ModelRunner {
  public:
-  ScriptDecoder(const Script& script, const ScriptOutput& sample, int threads)
+  ScriptRunner(const Script& script, const ScriptOutput& sample, int threads)
       : script_(script), sample_(sample) {
     at::set_num_threads(threads);
   }
@@ -143,8 +143,8 @@ class ScriptModel : public Model {
         sample_(std::move(sample)),
         threads_(threads) {}
 
-  [[nodiscard]] std::unique_ptr<Decoder> NewDecoder(Crew& /*crew*/) const override {
-    return std::make_unique<ScriptDecoder>(script_, sample_, threads_);
+  [[nodiscard]] std::unique_ptr<ModelRunner> NewRunner(ThreadPool& /*thread_pool*/) const override {
+    return std::make_unique<ScriptRunner>(script_, sample_, threads_);
   }
 
  private:
@@ -173,7 +173,7 @@ std::unique_ptr<Model> AdaptScript(const Script& script, ModelInfo info, int thr
       info.fixed_bytes += static_cast<int64_t>(attribute.toTensor().nbytes());
     }
   }
-  info.one_decoder = true;
+  info.one_runner = true;
   return std::make_unique<ScriptModel>(std::move(info), script, std::move(sample), threads);
 }
 

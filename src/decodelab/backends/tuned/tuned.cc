@@ -58,11 +58,12 @@ void LayerNorm(const float* x, const TunedWeights::Norm& norm, double epsilon, f
   for (size_t i = 0; i < n; ++i) out[i] = (x[i] - mean) * scale * norm.gain[i] + norm.bias[i];
 }
 
-class TunedDecoder : public Decoder {
+class TunedRunner : public ModelRunner {
  public:
-  TunedDecoder(const Shape& shape, const TunedWeights& weights, BlockPool& pool, Crew& crew)
-      : shape_(shape), weights_(weights), pool_(pool), crew_(crew) {}
-  ~TunedDecoder() override {
+  TunedRunner(const Shape& shape, const TunedWeights& weights, BlockPool& pool,
+              ThreadPool& thread_pool)
+      : shape_(shape), weights_(weights), pool_(pool), thread_pool_(thread_pool) {}
+  ~TunedRunner() override {
     for (float* block : blocks_) {
       if (block != nullptr) pool_.Give(block);
     }
@@ -84,12 +85,12 @@ class TunedDecoder : public Decoder {
     for (size_t i = 0; i < weights_.layers.size(); ++i) {
       const TunedWeights::Layer& layer = weights_.layers[i];
       normalize(layer.attention_norm);
-      Multiply(crew_, rows, h, layer.qkv, Epilogue::kStore, wide);
+      Multiply(thread_pool_, rows, h, layer.qkv, Epilogue::kStore, wide);
       Attention(i, slots, wide, h);
-      Multiply(crew_, rows, h, layer.attention_out, Epilogue::kAdd, x);
+      Multiply(thread_pool_, rows, h, layer.attention_out, Epilogue::kAdd, x);
       normalize(layer.mlp_norm);
-      Multiply(crew_, rows, h, layer.mlp_in, Epilogue::kGelu, wide);
-      Multiply(crew_, rows, wide, layer.mlp_out, Epilogue::kAdd, x);
+      Multiply(thread_pool_, rows, h, layer.mlp_in, Epilogue::kGelu, wide);
+      Multiply(thread_pool_, rows, wide, layer.mlp_out, Epilogue::kAdd, x);
     }
     ForRows(rows, [&](size_t r) {
       LayerNorm(x[r], weights_.final_norm, shape_.epsilon, blocks_[slots[r]] + shape_.cache_floats);
@@ -100,7 +101,7 @@ class TunedDecoder : public Decoder {
   void Logits(std::span<const Slot> slots, std::span<float> out) override {
     const MatrixView h = Scratch(narrow_, slots.size(), shape_.width);
     ForRows(slots.size(), [&](size_t r) { std::ranges::copy(Hidden(slots[r]), h[r]); });
-    Multiply(crew_, slots.size(), h, weights_.head, Epilogue::kStore,
+    Multiply(thread_pool_, slots.size(), h, weights_.head, Epilogue::kStore,
              {out.data(), weights_.head.outputs()});
   }
 
@@ -121,7 +122,7 @@ class TunedDecoder : public Decoder {
   template <class F>
   void ForRows(size_t rows, F body) {
     constexpr size_t kAtOnce = 8;
-    crew_.For(CeilDiv(rows, kAtOnce), [&](size_t part) {
+    thread_pool_.For(CeilDiv(rows, kAtOnce), [&](size_t part) {
       for (size_t r = part * kAtOnce; r < std::min(rows, (part + 1) * kAtOnce); ++r) body(r);
     });
   }
@@ -145,7 +146,7 @@ class TunedDecoder : public Decoder {
       }
     });
     const size_t groups = CeilDiv(slots.size(), kAttentionGroup);
-    crew_.For(shape_.heads * groups, [&](size_t part) {
+    thread_pool_.For(shape_.heads * groups, [&](size_t part) {
       const size_t head = part / groups;
       const size_t first = part % groups * kAttentionGroup;
       const size_t count = std::min(kAttentionGroup, slots.size() - first);
@@ -160,7 +161,7 @@ class TunedDecoder : public Decoder {
   const Shape& shape_;
   const TunedWeights& weights_;
   BlockPool& pool_;
-  Crew& crew_;
+  ThreadPool& thread_pool_;
   std::vector<float*> blocks_;  // By slot.
   std::vector<std::vector<const float*>> paths_;
   std::vector<float> residual_;
@@ -176,8 +177,8 @@ class TunedModel : public Model {
         weights_(checkpoint, threads),
         pool_(shape_.slot_floats()) {}
 
-  [[nodiscard]] std::unique_ptr<Decoder> NewDecoder(Crew& crew) const override {
-    return std::make_unique<TunedDecoder>(shape_, weights_, pool_, crew);
+  [[nodiscard]] std::unique_ptr<ModelRunner> NewRunner(ThreadPool& thread_pool) const override {
+    return std::make_unique<TunedRunner>(shape_, weights_, pool_, thread_pool);
   }
 
  private:

@@ -13,7 +13,7 @@ size_t PackedFloats(const Gpt2Checkpoint& c) {
 }
 
 // A range of a stored matrix's rows, to be read and packed by one thread.
-struct Chore {
+struct PackingTask {
   const StoredTensor* stored;
   PackedWeights packed;
   bool rows_are_outputs;
@@ -40,7 +40,7 @@ struct Chore {
 
 TunedWeights::TunedWeights(const Gpt2Checkpoint& checkpoint, int threads)
     : storage(PackedFloats(checkpoint)), positions(checkpoint.tensor("wpe.weight").ReadAll()) {
-  std::vector<Chore> chores;
+  std::vector<PackingTask> tasks;
   float* unused = storage.data();
   const auto matrix = [&](const StoredTensor& stored, bool rows_are_outputs) {
     const size_t inputs = stored.shape[rows_are_outputs ? 1 : 0];
@@ -49,7 +49,7 @@ TunedWeights::TunedWeights(const Gpt2Checkpoint& checkpoint, int threads)
     unused += PackedWeights::Floats(inputs, outputs);
     constexpr size_t kRows = 3072;
     for (size_t row = 0; row < stored.shape[0]; row += kRows) {
-      chores.push_back(
+      tasks.push_back(
           {&stored, packed, rows_are_outputs, row, std::min(row + kRows, stored.shape[0])});
     }
     return packed;
@@ -74,7 +74,7 @@ TunedWeights::TunedWeights(const Gpt2Checkpoint& checkpoint, int threads)
   final_norm = norm("ln_f");
   head = checkpoint.tied() ? tokens : matrix(checkpoint.tensor("lm_head.weight"), true);
 
-  ParallelFor(threads, chores.size(), [&](size_t i) { chores[i].Do(); });
+  ParallelFor(threads, tasks.size(), [&](size_t i) { tasks[i].Do(); });
   // Last, so that the first touch of each huge page, which zeroes it, is spread over the threads.
   for (const auto& [stored, to] : biases) stored->Read(0, {to, stored->size});
 }
