@@ -22,8 +22,9 @@ TEST(Strings, SplitsWordsAtUnicodeSpace) {
 TEST(Strings, ReadsSizes) {
   EXPECT_EQ(ParseBytes("2G"), int64_t{2} << 30);
   EXPECT_EQ(ParseBytes("1.5MiB"), 3 << 19);
-  for (const char* bad : {"", "G", "-1G", "4X", "nan", "1e30"})
+  for (const char* bad : {"", "G", "-1G", "4X", "nan", "1e30"}) {
     EXPECT_THROW(ParseBytes(bad), UserError) << bad;
+  }
 }
 
 TEST(Hash, MatchesPublishedDigestsAndDelimitsFields) {

@@ -21,8 +21,9 @@ constexpr size_t kVocabulary = 50257;
 // Like GPT-2's: a few likely tokens and a long tail.
 std::vector<float> TypicalLogits() {
   std::vector<float> logits(kVocabulary);
-  for (size_t i = 0; i < logits.size(); ++i)
+  for (size_t i = 0; i < logits.size(); ++i) {
     logits[i] = static_cast<float>(1.3 * Noise(1, 0).Gumbel(i) - 100);
+  }
   return logits;
 }
 
@@ -86,12 +87,14 @@ void TreeAttention(benchmark::State& state) {
   std::vector<float> vectors(128, 0.1F);
   std::vector<AttentionRow> rows;
   for (size_t r = 0; r < paths.size(); ++r) {
-    for (size_t i = 0; i < shared + 8; ++i)
+    for (size_t i = 0; i < shared + 8; ++i) {
       paths[r].push_back(slots.data() + (i < shared ? i : i + 8 * r) * kSlot);
+    }
     rows.push_back({paths[r], vectors.data(), vectors.data() + 64});
   }
-  for (size_t head = 0; [[maybe_unused]] const auto iteration : state)
+  for (size_t head = 0; [[maybe_unused]] const auto iteration : state) {
     Attend(rows, head++ % 144 * 128, 64);
+  }
 }
 BENCHMARK(TreeAttention)->Arg(16)->Arg(900)->Unit(benchmark::kMicrosecond);
 
@@ -125,10 +128,12 @@ BENCHMARK(GumbelTopK)->Arg(1)->Arg(16)->Arg(1024)->Unit(benchmark::kMicrosecond)
 void Tokenize(benchmark::State& state) {
   static const Tokenizer kTokenizer = OpenTokenizer("openai-community/gpt2", "", {});
   std::string text;
-  for (uint64_t i = 0; i < 20000; ++i)
+  for (uint64_t i = 0; i < 20000; ++i) {
     text += kTokenizer.pieces()[300 + Noise().Bits(i)[0] % 20000];
-  for ([[maybe_unused]] const auto iteration : state)
+  }
+  for ([[maybe_unused]] const auto iteration : state) {
     benchmark::DoNotOptimize(kTokenizer.Encode(text));
+  }
   state.SetBytesProcessed(state.iterations() * std::ssize(text));
 }
 BENCHMARK(Tokenize)->Unit(benchmark::kMillisecond);

@@ -14,8 +14,9 @@ TEST(Engine, ComputesEachDistinctPrefixOnce) {
     for (const SetResult& set : cell) {
       std::set<std::vector<Token>> own;
       for (const Sample& s : set.samples) {
-        for (auto end = s.tokens.begin() + 1; end < s.tokens.end(); ++end)
+        for (auto end = s.tokens.begin() + 1; end < s.tokens.end(); ++end) {
           own.emplace(s.tokens.begin(), end);
+        }
       }
       ASSERT_EQ(set.model_rows, std::ssize(own));
       prefixes.merge(own);

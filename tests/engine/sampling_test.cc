@@ -25,8 +25,9 @@ TEST(GumbelTop, EqualsPerturbingEveryToken) {
     for (uint64_t key = 0; key < 30; ++key) {
       std::vector<Ranked> all;
       for (Token t = 0; t < 1000; ++t) {
-        if (logits[t] != kRemoved)
+        if (logits[t] != kRemoved) {
           all.push_back({softmax.Logprob(t) + TokenGumbel({key, 0}, t), t});
+        }
       }
       std::sort(all.begin(), all.end());
       for (const size_t k : {1, 16, 900}) {

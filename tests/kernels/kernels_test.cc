@@ -52,14 +52,16 @@ TEST_P(Kernels, ProductsAreRightAndDoNotDependOnRowsOrThreads) {
       return y;
     };
     const std::vector<float> whole = multiply(kRows, 1);
-    for (const size_t at_once : {1, 2, 3, 4, 5, 7, 100})
+    for (const size_t at_once : {1, 2, 3, 4, 5, 7, 100}) {
       ASSERT_EQ(multiply(at_once, 3), whole) << at_once;
+    }
     for (size_t i = 0; i < whole.size(); i += 13) {
       double y = bias[i % kOut];
       for (size_t k = 0; k < kIn; ++k) y += double{x[i / kOut * kIn + k]} * w[k * kOut + i % kOut];
       if (epilogue == Epilogue::kAdd) y += start[i];
-      if (epilogue == Epilogue::kGelu)
+      if (epilogue == Epilogue::kGelu) {
         y *= 0.5 * (1 + std::tanh(std::sqrt(2 / M_PI) * (y + 0.044715 * y * y * y)));
+      }
       ASSERT_NEAR(whole[i], y, 1e-4);
     }
   }

@@ -61,8 +61,9 @@ TEST(Estimators, AreUnbiasedAndBoundsAlwaysHold) {
 Task<Prefixes> RootKeyAtZero(Search& search) {
   Prefixes sample = co_await SampleWithoutReplacement(search, search.samples());
   const double root = sample[0].gumbel.value_or(0);
-  for (Prefix& each : sample)
+  for (Prefix& each : sample) {
     each.gumbel = -std::log(1 - std::exp(-root) + std::exp(-each.gumbel.value_or(0)));
+  }
   co_return sample;
 }
 
@@ -127,8 +128,9 @@ TEST(UnorderedSet, MatchesTheSumOverOrderings) {
     std::vector<double> logs;
     for (const double each : p) logs.push_back(std::log(each));
     const std::vector<double> weights = UnorderedSetWeights(logs, rest);
-    for (size_t i = 0; i < p.size(); ++i)
+    for (size_t i = 0; i < p.size(); ++i) {
       EXPECT_NEAR(weights[i], first[i] / std::accumulate(first.begin(), first.end(), 0.0), 1e-10);
+    }
   }
 }
 

@@ -28,8 +28,9 @@ TEST(StochasticBeam, ReturnsTheWholeSupportInOrderOfKeys) {
   const std::vector<Sample> samples = Bench().Run(cell)[0].samples;
   ASSERT_EQ(samples.size(), leaves.size());
   EXPECT_TRUE(std::ranges::is_sorted(samples, std::greater(), &Sample::gumbel));
-  for (const Sample& sample : samples)
+  for (const Sample& sample : samples) {
     EXPECT_NEAR(sample.sampler_logprob, leaves.at(sample.tokens), 1e-12);
+  }
 }
 
 TEST(StochasticBeam, StaysFiniteAndDistinctOver500ColdTokens) {
@@ -74,8 +75,9 @@ TEST(Arithmetic, GivesEachSequenceItsShareToWithinOne) {
 TEST(Arithmetic, StaysExactBeyondADoublesBits) {
   const ToyBench bench(Builtin(), Fixed({0.5, 0.5, 0}));
   std::vector<std::pair<size_t, double>> last(2, {0, 0.5});
-  for (const SetResult& set : bench.Run(CellSettings("arithmetic", 1, 80), 500))
+  for (const SetResult& set : bench.Run(CellSettings("arithmetic", 1, 80), 500)) {
     ++last.at(set.samples[0].tokens.back()).first;
+  }
   EXPECT_GT(GoodnessOfFit(last), 1e-6);
 }
 
@@ -83,8 +85,9 @@ TEST(Beam, WideEnoughItRanksEverySequence) {
   for (const double penalty : {0.0, 1.0}) {
     const Settings cell = CellSettings("beam", 64, 3).Set("length_penalty", penalty);
     std::multimap<double, std::vector<Token>, std::greater<>> ranked;
-    for (const auto& [tokens, logprob] : Enumerate(Bench(), cell))
+    for (const auto& [tokens, logprob] : Enumerate(Bench(), cell)) {
       ranked.emplace(logprob / std::pow(tokens.size(), penalty), tokens);
+    }
     EXPECT_TRUE(std::ranges::equal(Bench().Run(cell)[0].samples, ranked, {}, &Sample::tokens,
                                    [](auto& r) { return r.second; }));
   }
@@ -129,8 +132,9 @@ TEST(Mirostat, RecordsItsOwnTruncation) {
     std::vector<Token> tokens;
     for (size_t i = 0; i < sample.tokens.size(); ++i) {
       std::vector<double> p;
-      for (tokens.push_back(0); tokens.back() < 4; ++tokens.back())
+      for (tokens.push_back(0); tokens.back() < 4; ++tokens.back()) {
         p.push_back(std::exp(Bench().Rescore(tokens).back()));
+      }
       tokens.back() = sample.tokens[i];
       const double floor = std::min(std::exp2(-mu), std::ranges::max(p));
       for (double& each : p) each = each >= floor ? each : 0;

@@ -72,8 +72,9 @@ double GoodnessOfFit(std::span<const std::pair<size_t, double>> outcomes) {
   bins.back() = {bins.back().first + pool.first, bins.back().second + pool.second};
   if (bins.size() < 2) return 1;
   double statistic = 0;
-  for (const auto& [observed, expected] : bins)
+  for (const auto& [observed, expected] : bins) {
     statistic += (observed - expected) * (observed - expected) / expected;
+  }
   return cdf(complement(boost::math::chi_squared(static_cast<double>(bins.size() - 1)), statistic));
 }
 

@@ -8,8 +8,9 @@ namespace {
 int Analyze(const Arguments& arguments) {
   const fs::path path = arguments.First("the results folder or file of texts");
   const AnalyzeRequest request{arguments.keys, arguments.resources(), !arguments.Has("no-report")};
-  if (!fs::exists(path))
+  if (!fs::exists(path)) {
     Refuse("{} does not exist; give a results folder or a file of texts", path.string());
+  }
   if (!fs::is_directory(path)) {
     const fs::path out =
         arguments.Has("out") ? fs::path(arguments.Text("out")) : "results" / path.stem();

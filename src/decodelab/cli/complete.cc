@@ -21,10 +21,12 @@ int Complete(const Arguments& arguments) {
       if (flag.common || std::ranges::count(command->flags, flag.name) > 0) offer("--" + flag.name);
     }
   } else if (words.size() == 2) {  // Where nothing is offered, the shell offers files.
-    if (command->name == "list")
+    if (command->name == "list") {
       std::ranges::for_each(Strings{"strategies", "settings", "metrics", "schema"}, offer);
-    if (command->name == "check")
+    }
+    if (command->name == "check") {
       std::ranges::for_each(arguments.keys.Find("strategy").setting.choices, offer);
+    }
   } else if (!words[words.size() - 2].starts_with("--")) {
     for (const Key& key : arguments.keys.all()) {
       const std::string start = key.setting.name + '=';

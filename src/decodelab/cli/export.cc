@@ -6,8 +6,9 @@ namespace {
 
 int Export(const Arguments& arguments) {
   const std::string& path = arguments.First("the .pt file to write");
-  if (!IsScriptFile(path))
+  if (!IsScriptFile(path)) {
     Refuse("'{}' must be a file that ends in .pt, so that `model` can name it", path);
+  }
   OpenModel(arguments.Overrides(1, {"model", "tokenizer"}), arguments.resources())->Export(path);
   Print(fmt::format("Wrote {}\n", Printable(path)));
   return 0;

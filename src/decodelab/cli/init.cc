@@ -9,12 +9,14 @@ int Init(const Arguments& arguments) {
   const fs::path folder = arguments.First("the folder to start");
   if (arguments.operands.size() > 1) Refuse("unexpected argument '{}'", arguments.operands[1]);
   for (const char* part : {"configs", "experiments"}) {
-    if (fs::exists(folder / part))
+    if (fs::exists(folder / part)) {
       Refuse("{} exists already; choose a new folder", (folder / part).string());
+    }
   }
   fs::create_directories(folder);
-  for (const char* part : {"configs", "experiments"})
+  for (const char* part : {"configs", "experiments"}) {
     fs::copy(ShareFolder() / part, folder / part, fs::copy_options::recursive);
+  }
   // This program's own schema, which has any strategies that it adds.
   WriteFile(folder / "configs" / "experiment.schema.json", ExperimentSchema(arguments.keys) + '\n');
   Print(fmt::format("Next: cd {} && decodelab run experiments/quickstart.yaml\n",

@@ -28,8 +28,9 @@ std::string Help(const Command* command) {
         "Experiments on how language models decode. key=value says what to compute (see\n"
         "`decodelab list settings`); flags say how. Each command has its own "
         "--help.\n\nCommands:\n";
-    for (const Command& each : Commands())
+    for (const Command& each : Commands()) {
       text += fmt::format("  {:<12}{}\n", each.name, each.summary);
+    }
   }
   text += "\nFlags:\n";
   for (const Flag& flag : Flags()) {

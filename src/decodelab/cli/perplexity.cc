@@ -22,9 +22,10 @@ int Perplexity(const Arguments& arguments) {
                             ? arguments.Positive("stride", static_cast<int>(context))
                             : CeilDiv(context, 2);
   const std::vector<Token> tokens = EncodeFor(*source, text);
-  if (tokens.size() < 2)
+  if (tokens.size() < 2) {
     Refuse("{} has {}; two are needed, as the first is not scored", path,
            Count(tokens.size(), "token"));
+  }
 
   const std::shared_ptr<const Model> model = source->Load();
   constexpr size_t kWindowsAtOnce = 1024;

@@ -27,8 +27,9 @@ int ShowPlan(const Arguments& arguments) {
               {"prompts", plan.PromptCount()},
               {"sets_done", all.sets - all.wanted},
               {"sets_left", all.wanted}};
-    for (size_t c = 0; c < design.cells.size(); ++c)
+    for (size_t c = 0; c < design.cells.size(); ++c) {
       json["cells"].push_back(plan.set_index.CellFields(c));
+    }
     Print(DumpJson(json) + '\n');
     return 0;
   }

@@ -18,8 +18,9 @@ void ReadPairs(const fs::path& path, const ModelSource& model, const std::string
   size_t number = 0;
   ReadRecords(path, {"prompt", "continuation"}, [&](const Record& record) {
     const std::optional<std::string> continuation = record.Text("continuation");
-    if (!continuation)
+    if (!continuation) {
       Refuse("{}: no continuation; each record needs prompt and continuation", record.place);
+    }
     const Prompt prompt = ToPrompt(record, ++number, field);
     At(record.place,
        [&] { visit({{"prompt_id", prompt.id}}, prompt, EncodeFor(model, *continuation)); });
@@ -63,15 +64,17 @@ int Score(const Arguments& arguments) {
   const Resources resources = arguments.resources();
   if (fs::is_directory(path) && overrides.Find("model") == nullptr) {
     const Json models = ResultsFolder(path).ReadManifest().value("models", Json::array());
-    if (models.size() != 1)
+    if (models.size() != 1) {
       Refuse("{} was not made by one model; name the judge with model=", path.string());
+    }
     overrides.Set("model", Yaml::Scalar(models[0].value("model", "")));
   }
   const std::unique_ptr<ModelSource> source = OpenModel(overrides, resources);
   const bool truncate = ReadOption(option::kTruncate, overrides) == "left";
   const auto read = [&](const Visit& visit) {
-    if (fs::is_directory(path))
+    if (fs::is_directory(path)) {
       return ReadResults(ResultsFolder(path), *source, resources.threads, visit);
+    }
     ReadPairs(path, *source, ReadOption(option::kPromptField, overrides), visit);
   };
   // A first pass refuses bad input before anything is printed.

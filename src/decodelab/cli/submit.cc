@@ -29,8 +29,9 @@ SlurmJob MakeJob(const Arguments& arguments, const fs::path& folder, const std::
   SlurmJob job{{"sbatch", "--parsable", "--job-name=" + name, "--requeue", "--open-mode=append",
                 fmt::format("--output={}/{}.log", logs, log)},
                ""};
-  if (arguments.Has("threads"))
+  if (arguments.Has("threads")) {
     job.sbatch.push_back("--cpus-per-task=" + arguments.Text("threads"));
+  }
   job.sbatch.insert(job.sbatch.end(), arguments.passed_on.begin(), arguments.passed_on.end());
   job.sbatch.insert(job.sbatch.end(), own_options.begin(), own_options.end());
 
@@ -47,8 +48,9 @@ SlurmJob MakeJob(const Arguments& arguments, const fs::path& folder, const std::
 // The job's id, and whether sbatch succeeded.
 std::pair<std::string, bool> Sbatch(const SlurmJob& job) {
   const std::optional<ProcessResult> result = RunProcess(job.sbatch, job.script);
-  if (!result)
+  if (!result) {
     Refuse("cannot run sbatch; submit from a Slurm login node, or see the scripts with --dry-run");
+  }
   const std::string id = Split(Trim(result->output), ';')[0];
   if (id.empty()) Refuse("sbatch refused the job, for the reason above; its arguments follow --");
   return {id, result->status == 0};

@@ -35,8 +35,9 @@ int Tokenize(const Arguments& arguments) {
       "a token id", int64_t{0}, "", {0, static_cast<double>(tokenizer.pieces().size() - 1)}};
   const std::string ids = DecodeTextFile(input, "the ids");
   std::vector<Token> tokens;
-  for (const std::string_view word : Words(ids))
+  for (const std::string_view word : Words(ids)) {
     tokens.push_back(static_cast<Token>(std::get<int64_t>(ParseValue(id, word))));
+  }
   Print(tokenizer.Decode(tokens));
   return 0;
 }

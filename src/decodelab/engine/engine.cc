@@ -83,8 +83,9 @@ class Worker {
       jobs_.remove_if([](const RunningJob& job) { return job.done(); });
       if (std::max(fresh_.size(), stops_.size()) >= kFullBatch) return true;
       // A wide job soon fills a batch by itself, so other workers get theirs first.
-      if (lanes_ >= kFullBatch && shared_.without_job + shared_.thread_pool.helpers() > 0)
+      if (lanes_ >= kFullBatch && shared_.without_job + shared_.thread_pool.helpers() > 0) {
         return true;
+      }
       auto taken = jobs_.empty() ? shared_.dispatcher.Take() : shared_.dispatcher.TryTake();
       if (!std::exchange(started_, true)) --shared_.without_job;
       if (!taken) return !jobs_.empty();

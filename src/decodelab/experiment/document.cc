@@ -134,8 +134,9 @@ Yaml ParseOverrides(const Strings& arguments, const Keys& keys) {
     Yaml value = Yaml::Scalar(text, place, true);
     if (name.starts_with("events.") || name.starts_with("baseline.")) {
       const std::string outer = Split(name, '.')[0];
-      if (overrides.Find(outer) == nullptr)
+      if (overrides.Find(outer) == nullptr) {
         overrides.Set(outer, {.kind = Yaml::kMap, .place = place});
+      }
       parent = overrides.Find(outer);
       parent->Expect(Yaml::kMap, outer);
       name.erase(0, outer.size() + 1);

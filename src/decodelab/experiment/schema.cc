@@ -24,8 +24,9 @@ bool IsNumber(const Setting& setting) {
 }
 
 Json OneValue(const Setting& setting) {
-  if (setting.name == "prompts")
+  if (setting.name == "prompts") {
     return AnyOf({Type("string"), ListOf(AnyOf({Text(), Type("object")}))});
+  }
   if (!setting.choices.empty()) return {{"enum", setting.choices}};
   if (std::holds_alternative<bool>(setting.fallback)) return Type("boolean");
   if (std::holds_alternative<Strings>(setting.fallback)) return OneOrList(Text());

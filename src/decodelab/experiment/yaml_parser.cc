@@ -148,8 +148,9 @@ Yaml ParseYaml(const std::string& text, const std::string& origin, bool numbered
     }
   } catch (const YAML::Exception& error) {
     if (error.msg.starts_with(YAML::ErrorMsg::INVALID_UNICODE)) {
-      if (const std::string joined = JoinSurrogates(text); joined != text)
+      if (const std::string joined = JoinSurrogates(text); joined != text) {
         return ParseYaml(joined, origin, numbered_lines);
+      }
     }
     Refuse(
         "{}: not valid YAML: {}. Indent with spaces, and put text with \\ or : in 'single quotes'",

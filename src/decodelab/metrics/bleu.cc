@@ -50,8 +50,9 @@ std::vector<double> Bleu(const std::vector<Ngrams>& ngrams, size_t hypotheses,
     const auto longer = lengths.upper_bound(length);
     const bool has_equal = from != longer && from->second > (s >= first_reference ? 1 : 0);
     if (length == 0 || has_equal || longer == lengths.end()) continue;
-    if (from != lengths.begin() && length - std::prev(from)->first <= longer->first - length)
+    if (from != lengths.begin() && length - std::prev(from)->first <= longer->first - length) {
       continue;
+    }
     scores[s] *= std::exp(1 - static_cast<double>(longer->first) / static_cast<double>(length));
   }
   return scores;

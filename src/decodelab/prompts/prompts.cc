@@ -42,8 +42,9 @@ std::string PromptKey(const Record& record, const std::string& field) {
     if (std::string key = record.KeyOf(name); !key.empty()) return key;
   }
   if (!record.KeyOf("prompt_tokens").empty()) return "";
-  if (candidates.size() == 1 && !(record.source.empty() && !record.from_table))
+  if (candidates.size() == 1 && !(record.source.empty() && !record.from_table)) {
     return candidates[0];
+  }
   Refuse("{}: cannot tell which of {} holds the prompt; call it `prompt`, or set prompt_field{}",
          record.place, all, record.from_table ? "" : ". Text with a colon needs quotes in YAML");
 }

@@ -120,8 +120,9 @@ std::optional<std::string> Record::Text(std::string_view name) const {
   if (key.empty() || fields[key].is_null()) return std::nullopt;
   const Json& value = fields[key];
   if (value.is_string()) return value.get<std::string>();
-  if (value.is_structured())
+  if (value.is_structured()) {
     Refuse("{}: {} must be text, not {:.40}", place, name, DumpJson(value));
+  }
   // Parsing forgot how a number such as 1e3 was spelled, so it is looked up again.
   const std::string label = DumpJson(key);
   for (size_t at = source.find(label); value.is_number_float() && at != std::string_view::npos;

@@ -41,8 +41,9 @@ std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Setti
   }
   const Settings cell = NormalizeCell(settings, keys);
   const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
-  if (strategy.needs_reference)
+  if (strategy.needs_reference) {
     Refuse("the strategy {} needs a reference; use Score", strategy.name);
+  }
   GenerationConfig config(strategy, registry.transforms(), cell, model->info());
   config.stop_predicate = stop;
 

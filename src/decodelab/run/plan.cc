@@ -120,8 +120,9 @@ size_t Plan::InputFor(const Settings& cell, const Cell& view, size_t model) {
     if (truncate && each.tokens.size() + new_tokens == source.info().context) cut = true;
   }
   std::map<Hash128, size_t> seen;
-  for (InputPrompt& each : input.prompts)
+  for (InputPrompt& each : input.prompts) {
     each.occurrence = seen[Hasher().Field(each.tokens).Short()]++;
+  }
 
   input.mark = cut ? mark : whole;
   input_names_[input.mark.values()] = set_index.inputs.size();
@@ -143,8 +144,9 @@ void Plan::PlanMemory() {
               4 * (each.tokens.size() + each.prompt.text.size() + each.prompt.other_fields.size());
     }
     size_t most = input.scored ? longest : 0;
-    for (const size_t c : cells_of_[i])
+    for (const size_t c : cells_of_[i]) {
       most = std::max(most, configs[c].Nodes(configs[c].fewest_lanes()));
+    }
     nodes[input.model] = std::max(nodes[input.model], longest + most);
   }
   for (size_t m = 0; m < models.size(); ++m) {
@@ -154,8 +156,9 @@ void Plan::PlanMemory() {
 }
 
 void Plan::Fingerprint() {
-  for (size_t m = 0; m < models.size(); ++m)
+  for (size_t m = 0; m < models.size(); ++m) {
     set_index.models[m].weights_hash = models[m]->HashWeights();
+  }
   std::string executable;  // Stands for the code of outside strategies and transforms.
   for (size_t c = 0; c < configs.size(); ++c) {
     const Strategy& strategy = configs[c].strategy;
@@ -196,8 +199,9 @@ void Plan::ForEachSet(size_t input, size_t prompt, size_t first_repeat, size_t l
 
 size_t Plan::MostRepeats(size_t input) const {
   size_t most = 0;
-  for (const size_t cell : cells_of_[input])
+  for (const size_t cell : cells_of_[input]) {
     most = std::max(most, set_index.design.cells[cell].repeats);
+  }
   return most;
 }
 

@@ -10,8 +10,9 @@ namespace decodelab {
 ResultsFolder::ResultsFolder(fs::path path) : path_(std::move(path)) {
   for (fs::path above = fs::absolute(path_); !fs::is_directory(above);
        above = above.parent_path()) {
-    if (fs::exists(above))
+    if (fs::exists(above)) {
       Refuse("{} is a file, so results cannot go in {}", above.string(), path_.string());
+    }
   }
   if (!fs::exists(path_)) return;
   // Another process may be making the folder just now, so the marks are looked for afterwards.
@@ -46,8 +47,9 @@ FileLock ResultsFolder::Lock() const {
 }
 
 void ResultsFolder::CopyTo(const ResultsFolder& other) const {
-  if (!fs::exists(*this / "experiment.yaml"))
+  if (!fs::exists(*this / "experiment.yaml")) {
     Refuse("{} holds no results of `run`", path_.string());
+  }
   const FileLock lock = other.Lock();
   other.RemoveSamples();
   if (fs::exists(*this / "store")) {
@@ -55,8 +57,9 @@ void ResultsFolder::CopyTo(const ResultsFolder& other) const {
              fs::copy_options::recursive | fs::copy_options::skip_existing);
   }
   for (const char* name : {"experiment.yaml", "manifest.json", "prompts.jsonl", "samples.jsonl"}) {
-    if (fs::exists(*this / name))
+    if (fs::exists(*this / name)) {
       fs::copy(*this / name, other / name, fs::copy_options::overwrite_existing);
+    }
   }
 }
 
@@ -81,8 +84,9 @@ void ResultsFolder::RemoveSamples() const {
   fs::remove(*this / "samples.jsonl");
   fs::remove(*this / "prompts.jsonl");
   for (const auto& entry : fs::directory_iterator(path_)) {
-    if (IsUnfinishedFile(entry.path()))
+    if (IsUnfinishedFile(entry.path())) {
       fs::remove(entry.path());  // From a process that was killed.
+    }
   }
 }
 

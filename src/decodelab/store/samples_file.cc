@@ -80,8 +80,9 @@ bool WriteSamples(const ResultsFolder& folder, const SetIndex& set_index, int th
     std::vector<std::optional<std::string>> lines(batch.size());
     ParallelFor(threads, batch.size(), [&](size_t i) {
       const auto& [id, cell] = batch[i];
-      if (const auto set = store.Read(set_index.Key(id)))
+      if (const auto set = store.Read(set_index.Key(id))) {
         lines[i] = SampleLines(set_index.RecordStart(id, cell), *set);
+      }
     });
     for (size_t i = 0; i < batch.size(); ++i) {
       file.Write(lines[i].value_or(""));

@@ -54,12 +54,14 @@ void StoreReader::Index(const fs::path& path) {
     at += sizeof header;
     whole =
         header.checksum == Checksum(header.key, std::string_view(bytes).substr(at, header.size));
-    if (whole)
+    if (whole) {
       entries_.push_back({header.key, static_cast<uint32_t>(files_.size() - 1), header.size, at});
+    }
     at += header.size;
   }
-  if (!whole)
+  if (!whole) {
     Warn(fmt::format("{} is damaged; the sets lost with it count as not done", path.string()));
+  }
 }
 
 const StoreReader::Entry* StoreReader::Find(const Hash128& key) const {
@@ -97,8 +99,9 @@ void StoreWriter::FlushIfDue() {
   {
     const std::scoped_lock lock(mutex_);
     const double now = clock_.seconds();
-    if (pending_.size() < kMostPending && now - flushed_at_ < std::clamp(now / 200, 0.5, 30.0))
+    if (pending_.size() < kMostPending && now - flushed_at_ < std::clamp(now / 200, 0.5, 30.0)) {
       return;
+    }
   }
   Flush();
 }

@@ -43,8 +43,9 @@ void AdvanceGroup(BeamState& group, std::span<const std::vector<Candidate>> cand
   });
   best.resize(std::min(best.size(), 2 * group.width()));
   group.Advance(best);
-  for (size_t i = 0; i < std::min(best.size(), group.width()); ++i)
+  for (size_t i = 0; i < std::min(best.size(), group.width()); ++i) {
     ++chosen[best[i].candidate.token];
+  }
 }
 
 Task<Prefixes> DiverseBeam(Search& search) {
@@ -57,8 +58,9 @@ Task<Prefixes> DiverseBeam(Search& search) {
   };
   while (true) {
     Prefixes live;
-    for (const BeamState& group : groups)
+    for (const BeamState& group : groups) {
       live.insert(live.end(), group.live().begin(), group.live().end());
+    }
     if (live.empty()) break;
     const auto candidates = co_await search.Map(live, top);
     std::span rest(candidates);
@@ -70,8 +72,9 @@ Task<Prefixes> DiverseBeam(Search& search) {
     }
   }
   Prefixes all;
-  for (const BeamState& group : groups)
+  for (const BeamState& group : groups) {
     all.insert(all.end(), group.pool().begin(), group.pool().end());
+  }
   co_return groups[0].Rank(all, search.samples());
 }
 

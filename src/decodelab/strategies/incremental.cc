@@ -36,8 +36,9 @@ Task<Prefixes> Incremental(Search& search) {
     if (best.finished()) {
       drawn.push_back(best);
       mass += std::exp(best.logprob());
-      if ((until_mass < 1 && mass >= until_mass) || (until && until->FoundIn(search.Text(best))))
+      if ((until_mass < 1 && mass >= until_mass) || (until && until->FoundIn(search.Text(best)))) {
         break;
+      }
       continue;
     }
     // Every prefix in the frontier yields a sequence, so only so many can be reached.

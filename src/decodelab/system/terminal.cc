@@ -19,8 +19,9 @@ size_t Width(std::string_view text) {
 std::string AlignedTable(const std::vector<Strings>& rows, size_t left) {
   std::vector<size_t> widths(rows.at(0).size());
   for (const Strings& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i)
+    for (size_t i = 0; i < row.size(); ++i) {
       widths[i] = std::max(widths[i], Width(Printable(row[i])));
+    }
   }
   std::string out;
   for (const Strings& row : rows) {

@@ -69,8 +69,9 @@ std::string AnalyzeSamples(const ResultsFolder& folder, const Design& design,
 
   Strings short_cells;
   for (size_t c = 0; c < measured.cells.size(); ++c) {
-    if (measured.cells[c].short_sets > 0 && !design.cells[c].stops_early)
+    if (measured.cells[c].short_sets > 0 && !design.cells[c].stops_early) {
       short_cells.push_back(design.cells[c].label);
+    }
   }
   if (!short_cells.empty()) {
     Warn(fmt::format(

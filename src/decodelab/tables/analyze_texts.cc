@@ -30,8 +30,9 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& 
                          const AnalyzeRequest& request) {
   AnalysisOptions options = ReadAnalysisOptions(overrides, request.keys);
   options.words = options.words || overrides.Find("ngram_unit") == nullptr;
-  if (const Value* name = options.baseline.Find("strategy"))
+  if (const Value* name = options.baseline.Find("strategy")) {
     options.baseline = Settings().Set("cell", *name);
+  }
   if (!options.events.empty()) Warn("events are not estimated: these texts have no probabilities");
   std::optional<Tokenizer> tokenizer;
   if (!options.words) {

@@ -59,8 +59,9 @@ std::vector<std::pair<size_t, size_t>> SharedUnits(const CellValues& a, const Ce
   for (size_t j = 0; j < b.units.size(); ++j) places.emplace(b.units[j], j);
   std::vector<std::pair<size_t, size_t>> shared;
   for (size_t i = 0; i < a.units.size(); ++i) {
-    if (const auto it = places.find(a.units[i]); it != places.end())
+    if (const auto it = places.find(a.units[i]); it != places.end()) {
       shared.emplace_back(i, it->second);
+    }
   }
   return shared;
 }
@@ -94,8 +95,9 @@ void TestAll(std::vector<Comparison>& comparisons, const Measured& measured,
   });
   for (size_t m = 0; m < metrics; ++m) {
     std::vector<double> p_values;
-    for (const Comparison& comparison : comparisons)
+    for (const Comparison& comparison : comparisons) {
       p_values.push_back(comparison.metrics[m].p_value);
+    }
     const std::vector<double> adjusted = Holm(Defined(p_values));
     auto next = adjusted.begin();
     for (Comparison& comparison : comparisons) {
@@ -115,8 +117,9 @@ void Write(const fs::path& folder, const Design& design, const Measured& measure
   for (size_t c = 0; c < design.cells.size(); ++c) {
     for (size_t m = 0; m < summary.metrics.size(); ++m) {
       const Interval& mean = summary.means[c][m];
-      if (mean.n > 0)
+      if (mean.n > 0) {
         means.Row(c, fmt::format("{},{},{}", summary.metrics[m].name, Fields(mean), mean.n));
+      }
     }
     const CellValues& cell = measured.cells[c];
     for (size_t m = 0; m < cell.whole.size(); ++m) {

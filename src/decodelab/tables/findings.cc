@@ -49,8 +49,9 @@ std::string WhereItVanishes(const Design& design, const std::vector<const Compar
     for (const Comparison* c : group) {
       const Settings& columns = design.cells[c->cell].columns;
       if (name == "samples" && columns.Has("beam_width")) continue;
-      if (const Value* value = columns.Find(name))
+      if (const Value* value = columns.Find(name)) {
         clear[*value] |= c->metrics[m].p_adjusted < kLevel;
+      }
     }
     Strings values;
     for (const auto& [value, differs] : clear) {
@@ -75,8 +76,9 @@ std::string Sentence(const Design& design, std::vector<const Comparison*> group,
 
   const Difference& d = largest->metrics[m];
   std::string size = fmt::format("{:+.3g}", d.interval.mean);
-  if (!std::isnan(d.interval.low))
+  if (!std::isnan(d.interval.low)) {
     size += fmt::format(" [{:.3g}, {:.3g}]", d.interval.low, d.interval.high);
+  }
   size = group.size() > 1
              ? fmt::format("the largest gap is {}, in {}", size, design.cells[largest->cell].label)
              : "the gap is " + size;
@@ -86,9 +88,10 @@ std::string Sentence(const Design& design, std::vector<const Comparison*> group,
   for (const auto& [word, sign] : {std::pair("lower", -1), std::pair("higher", 1)}) {
     const auto n =
         std::ranges::count_if(group, [&](auto* c) { return clear(c) && gap(c) * sign > 0; });
-    if (n > 0)
+    if (n > 0) {
       counts.push_back(group.size() > 1 ? fmt::format("{} in {} of {}", word, n, group.size())
                                         : word);
+    }
   }
   return fmt::format("  {} is {}; {} (adjusted p = {:.2g}).{}\n", name, fmt::join(counts, " and "),
                      size, d.p_adjusted, WhereItVanishes(design, group, m));
