@@ -33,6 +33,7 @@ requirements:
     - openssl 3.*
     - zlib
     - libiconv
+    - libutf8proc
   run:
     - libstdcxx >=14
     - libgcc >=14

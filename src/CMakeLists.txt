@@ -10,6 +10,7 @@ find_package(Threads REQUIRED)
 find_package(yaml-cpp REQUIRED CONFIG)
 find_package(ZLIB REQUIRED)
 find_library(DECODELAB_PCRE2 pcre2-8 REQUIRED)
+find_library(DECODELAB_UTF8PROC utf8proc REQUIRED)
 # Not find_package(Torch): with a CUDA build that demands the CUDA compiler, which nothing here uses.
 find_path(DECODELAB_TORCH_INCLUDE torch/script.h REQUIRED)
 foreach(name torch torch_cpu c10)
@@ -41,8 +42,8 @@ target_compile_features(decodelab PUBLIC cxx_std_20)
 target_compile_options(decodelab PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
 target_link_libraries(
   decodelab PRIVATE $<BUILD_LOCAL_INTERFACE:decodelab_private> Boost::program_options CURL::libcurl
-                    Eigen3::Eigen $<$<BOOL:${DECODELAB_ICONV}>:${DECODELAB_ICONV}> OpenSSL::Crypto yaml-cpp::yaml-cpp ZLIB::ZLIB ${DECODELAB_PCRE2}
-                    ${CMAKE_DL_LIBS})
+                    Eigen3::Eigen $<$<BOOL:${DECODELAB_ICONV}>:${DECODELAB_ICONV}> OpenSSL::Crypto
+                    yaml-cpp::yaml-cpp ZLIB::ZLIB ${DECODELAB_PCRE2} ${DECODELAB_UTF8PROC} ${CMAKE_DL_LIBS})
 
 set(commit unknown)
 if(EXISTS ${PROJECT_SOURCE_DIR}/.git)
