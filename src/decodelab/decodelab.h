@@ -1,4 +1,5 @@
 // The decodelab library. Include this header; the files under api/ are its parts.
+// Implemented in run/library.cc, check/conformance.cc and cli/main.cc.
 #pragma once
 
 #include <cstdint>

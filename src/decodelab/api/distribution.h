@@ -1,4 +1,5 @@
 // What a strategy sees at one prefix: the next token's distribution, and noise to draw from it.
+// Implemented in engine/visit.cc and engine/noise.cc.
 #pragma once
 
 #include <array>
@@ -13,14 +14,14 @@
 
 namespace decodelab {
 
-// A table of random numbers, not a generator: the same labels always give the same number. So a
-// result cannot depend on the order of work, and cells that ask the same question agree.
+// Counter-based random numbers: the same labels always give the same number. So a result cannot
+// depend on the order of work, and cells that ask the same question agree.
 class Noise {
  public:
   Noise() = default;
   Noise(uint64_t key, uint64_t stream) : key_(key), stream_(stream) {}
 
-  // An independent table for each label.
+  // Independent noise for each label.
   [[nodiscard]] Noise Fork(uint64_t label) const;
   [[nodiscard]] std::array<uint64_t, 2> Bits(uint64_t index) const;
   [[nodiscard]] double Uniform(uint64_t index = 0) const;  // Never 0 or 1.

@@ -1,4 +1,4 @@
-// A metric is a pure function of one set.
+// A metric is a pure function of one set. The built-in ones are in metrics/.
 #pragma once
 
 #include <cstddef>
@@ -38,6 +38,7 @@ struct Metric {
   Range range{};             // Intervals are clipped to it.
   bool needs_model = false;  // Left out for texts from another engine, which have no tokens.
   bool log_scale = false;    // `compute` gives a logarithm, which is averaged and then raised.
+  bool yields = false;       // Whether a metric of the same name may be registered in its place.
 };
 
 }  // namespace decodelab

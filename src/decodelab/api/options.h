@@ -1,4 +1,5 @@
 // The settings that all strategies share. A strategy's own are declared in its file.
+// The transforms are implemented in transforms/transforms.cc.
 #pragma once
 
 #include <cstdint>

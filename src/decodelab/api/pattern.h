@@ -1,4 +1,4 @@
-// Regular expressions over UTF-8 text, in PCRE2's syntax.
+// Regular expressions over UTF-8 text, in PCRE2's syntax. Implemented in base/pattern.cc.
 #pragma once
 
 #include <cstddef>

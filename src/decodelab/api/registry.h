@@ -1,4 +1,5 @@
 // The strategies, transforms and metrics that a program knows.
+// Implemented in experiment/registry.cc.
 #pragma once
 
 #include <cstddef>
@@ -35,11 +36,13 @@ struct Transform {
 
   Setting setting;
   std::function<void(std::span<float>, const Value&, const History&)> apply;
+  std::string fingerprint{};  // As Strategy::fingerprint.
 };
 
 class Registry {
  public:
-  // Each throws a UserError if a name is malformed or taken.
+  // Each throws a UserError if a name is malformed or taken. A name is not taken by an entry that
+  // `yields`, as every built-in one does that was added after the first release: it is replaced.
   Registry& Add(Strategy strategy);
   Registry& Add(Transform transform);
   Registry& Add(Metric metric);
@@ -56,6 +59,8 @@ class Registry {
  private:
   friend Registry BuiltinRegistry();
   void CheckSetting(const Setting& setting, bool shareable) const;
+  void RemoveYieldingEntry(const std::string& name);
+  void RemoveYieldingSetting(const Setting& replacement);
 
   std::vector<Strategy> strategies_;
   std::vector<Transform> transforms_;

@@ -1,4 +1,4 @@
-// How to compute. Nothing here changes a result beyond rounding.
+// How to compute. Nothing here changes a result beyond rounding. Checked in backends/source.cc.
 #pragma once
 
 #include <cstdint>

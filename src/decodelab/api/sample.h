@@ -1,4 +1,4 @@
-// One generated sequence. Log-probabilities are in nats.
+// One generated sequence. Log-probabilities are in nats. Filled in by engine/running_set.cc.
 #pragma once
 
 #include <cstdint>

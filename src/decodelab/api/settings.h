@@ -1,9 +1,11 @@
 // Settings are declared once, as an Option. Parsing, `list` and the JSON Schema all read that.
+// Implemented here.
 #pragma once
 
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -33,6 +35,7 @@ struct Setting {
   Range range{};
   Strings choices{};       // For text: the values allowed, if not all are.
   bool free_text = false;  // On the command line, a comma is part of the value and sweeps nothing.
+  bool yields = false;     // Whether a setting of the same name may be registered in its place.
 
   bool operator==(const Setting&) const = default;
 };
@@ -46,10 +49,12 @@ struct Option {
   Range range{};
   Strings choices{};
   bool free_text = false;
+  bool yields = false;
 
   // NOLINTNEXTLINE(google-explicit-constructor): lets options of several types share one list.
   operator Setting() const {
-    return {std::string(name), Value(fallback), std::string(help), range, choices, free_text};
+    return {std::string(name), Value(fallback), std::string(help), range, choices,
+            free_text,         yields};
   }
 };
 
@@ -68,8 +73,13 @@ class Settings {
   }
   void Erase(std::string_view name) { values_.erase(std::string(name)); }
 
+  // Says that the value under `name` is that of a user's own setting. An option of that name that
+  // yields then reads as its default.
+  void MarkAsOwn(std::string_view name) { own_.emplace(name); }
+
   template <class T>
   [[nodiscard]] T Get(const Option<T>& option) const {
+    if (option.yields && own_.contains(option.name)) return option.fallback;
     const Value* value = Find(option.name);
     return value != nullptr ? std::get<T>(*value) : option.fallback;
   }
@@ -84,6 +94,7 @@ class Settings {
 
  private:
   Map values_;
+  std::set<std::string, std::less<>> own_;
 };
 
 }  // namespace decodelab

@@ -1,4 +1,5 @@
 // How a decoding strategy is written: a coroutine that grows prefixes and returns finished ones.
+// Implemented in engine/prefix.cc, engine/search.cc and engine/running_set.cc.
 #pragma once
 
 #include <coroutine>
@@ -148,6 +149,10 @@ struct Strategy {
   bool needs_hidden = false;
   bool needs_reference = false;  // Follows given text: the transforms and estimators do not apply.
   int revision = 1;              // Raise it when results change, so that stored sets are redone.
+  // Any text that changes whenever the code of an outside strategy does, such as the hash of the
+  // shared library that holds it. If it is empty, the hash of the executable stands for the code.
+  std::string fingerprint{};
+  bool yields = false;  // Whether a strategy of the same name may be registered in its place.
 };
 
 }  // namespace decodelab

@@ -1,4 +1,5 @@
 // The coroutine type of strategies. A Task starts when awaited, and gives its value or exception.
+// Implemented here.
 #pragma once
 
 #include <coroutine>
