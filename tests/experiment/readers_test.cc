@@ -34,9 +34,10 @@ TEST(PromptFiles, GiveBackAnyTextFromCsvJsonlAndTheSavedExperiment) {
     ASSERT_EQ(ReadPrompts(Yaml::Scalar(folder.Write("p.csv", csv)), "", 0), prompts) << csv;
     ASSERT_EQ(ReadPrompts(Yaml::Scalar(folder.Write("p.jsonl", jsonl)), "", 0), prompts);
     const std::string saved =
-        LoadExperiment(folder.Write("e.yaml", "prompts: p.csv"), {}, keys).saved_yaml;
-    ASSERT_EQ(LoadExperiment(folder.Write("s.yaml", saved), {}, keys).prompt_sets.at("list"),
-              prompts)
+        LoadExperiment(folder.Write("e.yaml", "prompts: p.csv"), {}, keys, INT64_MAX).saved_yaml;
+    ASSERT_EQ(
+        LoadExperiment(folder.Write("s.yaml", saved), {}, keys, INT64_MAX).prompt_sets.at("list"),
+        prompts)
         << saved;
   }
 }
@@ -81,13 +82,13 @@ TEST(ExperimentFiles, AreRefusedOrReadAndSavedAlike) {
     const std::string damaged = Mutate(text, random);
     std::optional<Experiment> experiment;
     try {
-      experiment = LoadExperiment(folder.Write("e.yaml", damaged), {}, keys);
+      experiment = LoadExperiment(folder.Write("e.yaml", damaged), {}, keys, INT64_MAX);
     } catch (const UserError&) {
       continue;
     }
     ++read;
     const Experiment again =
-        LoadExperiment(folder.Write("s.yaml", experiment->saved_yaml), {}, keys);
+        LoadExperiment(folder.Write("s.yaml", experiment->saved_yaml), {}, keys, INT64_MAX);
     EXPECT_EQ(again.cells, experiment->cells) << damaged;
     EXPECT_EQ(again.prompt_sets, experiment->prompt_sets) << damaged;
   }

@@ -1,5 +1,5 @@
 #include "decodelab/cli/command.h"
-#include "decodelab/prompts/records.h"
+#include "decodelab/prompts/continuations.h"
 #include "decodelab/run/inputs.h"
 #include "decodelab/run/scoring.h"
 #include "decodelab/store/samples_file.h"
@@ -13,20 +13,12 @@ constexpr size_t kTokensAtOnce = 1 << 20;
 // visit(the fields to copy, the prompt, the continuation)
 using Visit = std::function<void(Json, const Prompt&, std::vector<Token>)>;
 
-void ReadPairs(const fs::path& path, const ModelSource& model, const std::string& field,
+void ReadPairs(const fs::path& path, const ModelSource& model, const FieldNames& fields,
                const Visit& visit) {
-  size_t number = 0;
-  ReadRecords(path, {"prompt", "continuation"}, [&](const Record& record) {
-    const std::optional<std::string> continuation = record.Text("continuation");
-    if (!continuation) {
-      Refuse("{}: no continuation; each record needs prompt and continuation", record.place);
-    }
-    const Prompt prompt = ToPrompt(record, ++number, field);
-    At(record.place,
-       [&] { visit({{"prompt_id", prompt.id}}, prompt, EncodeFor(model, *continuation)); });
-    return true;
+  ReadContinuations(path, fields, [&](const Continuation& pair) {
+    At(pair.place,
+       [&] { visit({{"prompt_id", pair.prompt.id}}, pair.prompt, EncodeFor(model, pair.text)); });
   });
-  if (number == 0) Refuse("{} holds no records", path.string());
 }
 
 void ReadResults(const ResultsFolder& folder, const ModelSource& model, int threads,
@@ -75,7 +67,7 @@ int Score(const Arguments& arguments) {
     if (fs::is_directory(path)) {
       return ReadResults(ResultsFolder(path), *source, resources.threads, visit);
     }
-    ReadPairs(path, *source, ReadOption(option::kPromptField, overrides), visit);
+    ReadPairs(path, *source, arguments.keys.ReadFieldNames(overrides), visit);
   };
   // A first pass refuses bad input before anything is printed.
   read([&](const Json&, const Prompt& prompt, const std::vector<Token>& tokens) {

@@ -182,7 +182,7 @@ Experiment ReadExperiment(const Yaml& document, const std::string& default_name,
 }
 
 Experiment LoadExperiment(const std::filesystem::path& file, const Strings& overrides,
-                          const Keys& keys) {
+                          const Keys& keys, int64_t /*memory_bytes*/) {
   Yaml document = ReadDocument(file, keys);
   Overlay(document, ParseOverrides(overrides, keys));
   return ReadExperiment(document, file.stem().string(), keys);

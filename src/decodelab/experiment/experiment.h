@@ -34,7 +34,8 @@ struct Experiment {
 };
 
 Experiment ReadExperiment(const Yaml& document, const std::string& default_name, const Keys& keys);
+// Prompts that would not fit in `memory_bytes` are refused while they are read.
 Experiment LoadExperiment(const std::filesystem::path& file, const Strings& overrides,
-                          const Keys& keys);
+                          const Keys& keys, int64_t memory_bytes);
 
 }  // namespace decodelab

@@ -21,6 +21,10 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
            {kTokenizer},
            {kPrompts},
            {kPromptField, Key::kExperiment},
+           {kReferenceField, Key::kExperiment},
+           {kIdField, Key::kExperiment},
+           {kTextField, Key::kExperiment},
+           {kCellField, Key::kExperiment},
            {kLimit, Key::kExperiment},
            {kTruncate},
            {kSeed},
@@ -77,6 +81,14 @@ const Key& Keys::Find(std::string_view name) const {
 
 const Key& Keys::Find(const Yaml& entry) const {
   return *At(entry.place, [&] { return &Find(entry.key); });
+}
+
+FieldNames Keys::ReadFieldNames(const Yaml& mapping) const {
+  return {.prompt = Read(option::kPromptField, mapping),
+          .reference = Read(option::kReferenceField, mapping),
+          .id = Read(option::kIdField, mapping),
+          .text = Read(option::kTextField, mapping),
+          .cell = Read(option::kCellField, mapping)};
 }
 
 Value ReadValue(const Setting& setting, const Yaml& node) {

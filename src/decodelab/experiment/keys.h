@@ -6,6 +6,7 @@
 
 #include "decodelab/api/registry.h"
 #include "decodelab/experiment/yaml.h"
+#include "decodelab/prompts/field_names.h"
 
 namespace decodelab {
 namespace option {
@@ -33,8 +34,34 @@ inline const Option<std::string> kName{
 inline const Option<std::string> kPromptField{
     .name = "prompt_field",
     .fallback = "",
-    .help = "The column to read; by default prompt, else text, else the only one.",
+    .help =
+        "The column or path (prompt.text) to read; by default prompt, else text, else the only "
+        "column.",
     .free_text = true};
+inline const Option<std::string> kReferenceField{
+    .name = "reference_field",
+    .fallback = "",
+    .help = "The column or path that holds the references; by default reference.",
+    .free_text = true,
+    .yields = true};
+inline const Option<std::string> kIdField{
+    .name = "id_field",
+    .fallback = "",
+    .help = "The column or path that holds the prompt's id; by default id or prompt_id.",
+    .free_text = true,
+    .yields = true};
+inline const Option<std::string> kTextField{.name = "text_field",
+                                            .fallback = "",
+                                            .help =
+                                                "For `analyze FILE`: the column or path of the "
+                                                "text; by default text, output or completion.",
+                                            .free_text = true,
+                                            .yields = true};
+inline const Option<Strings> kCellField{
+    .name = "cell_field",
+    .fallback = {},
+    .help = "For `analyze FILE`: the columns or paths that tell cells apart; by default cell.",
+    .yields = true};
 inline const Option<int64_t> kLimit{"limit", 0, "Only the first N prompts; 0 is all.", {.min = 0}};
 inline const Option<std::string> kNgramUnit{
     "ngram_unit", "token", "What n-grams are made of.", {}, {"token", "word"}};
@@ -53,6 +80,16 @@ struct Key {
   Strings strategies{};  // Those that declare it, if it is a strategy's own.
 };
 
+// One value of `setting`; an empty node gives the default.
+Value ReadValue(const Setting& setting, const Yaml& node);
+
+// The value of `option` in `mapping`. For an option that yields, use Keys::Read.
+template <class T>
+T ReadOption(const Option<T>& option, const Yaml& mapping) {
+  const Yaml* node = mapping.Find(option.name);
+  return node != nullptr ? std::get<T>(ReadValue(option, *node)) : option.fallback;
+}
+
 class Keys {
  public:
   explicit Keys(const Registry& registry);
@@ -64,19 +101,22 @@ class Keys {
   [[nodiscard]] const Key& Find(std::string_view name) const;
   [[nodiscard]] const Key& Find(const Yaml& entry) const;
 
+  // Whether a user's own setting has taken the name of `setting`.
+  [[nodiscard]] bool Displaced(const Setting& setting) const {
+    return setting.yields && !Find(setting.name).setting.yields;
+  }
+  // The value of `option` in `mapping`, or its default if it is displaced.
+  template <class T>
+  [[nodiscard]] T Read(const Option<T>& option, const Yaml& mapping) const {
+    return Displaced(option) ? option.fallback : ReadOption(option, mapping);
+  }
+  // The values of prompt_field and its like.
+  [[nodiscard]] FieldNames ReadFieldNames(const Yaml& mapping) const;
+
  private:
   const Registry& registry_;
   std::vector<Key> keys_;
 };
-
-// One value of `setting`; an empty node gives the default.
-Value ReadValue(const Setting& setting, const Yaml& node);
-
-template <class T>
-T ReadOption(const Option<T>& option, const Yaml& mapping) {
-  const Yaml* node = mapping.Find(option.name);
-  return node != nullptr ? std::get<T>(ReadValue(option, *node)) : option.fallback;
-}
 
 // The JSON Schema of an experiment file.
 std::string ExperimentSchema(const Keys& keys);

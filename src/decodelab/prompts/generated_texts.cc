@@ -9,7 +9,7 @@
 
 namespace decodelab {
 
-TextFile ReadTexts(const fs::path& path) {
+TextFile ReadTexts(const fs::path& path, const FieldNames& /*fields*/) {
   TextFile file;
   ReadRecords(path, {"prompt_id", "text"}, [&](const Record& record) {
     const std::optional<std::string> text = record.Text("text");

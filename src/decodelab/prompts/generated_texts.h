@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "decodelab/api/settings.h"
+#include "decodelab/prompts/field_names.h"
 
 namespace decodelab {
 
@@ -39,6 +40,6 @@ struct TextFile {
   std::unordered_map<std::string, Strings> references;
 };
 
-TextFile ReadTexts(const std::filesystem::path& path);
+TextFile ReadTexts(const std::filesystem::path& path, const FieldNames& fields);
 
 }  // namespace decodelab

@@ -31,7 +31,7 @@ class Blocks {
       }
       const size_t repeats = plan.MostRepeats(input_);
       const size_t last =
-          std::min(repeats, repeat_ + CeilDiv(kMostSetsInJob, plan.CellCount(input_)));
+          std::min(repeats, repeat_ + CeilDiv(kMostSetsInJob, plan.CellsOf(input_).size()));
       plan.ForEachSet(input_, prompt_, repeat_, last, [&](const SetId& id) {
         ++seen_;
         if (execution_.wanted(id)) ids.push_back(id);

@@ -6,6 +6,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
 #include "decodelab/run/inputs.h"
+#include "decodelab/run/memory.h"
 #include "decodelab/stats/estimators.h"
 #include "decodelab/system/log.h"
 
@@ -66,7 +67,7 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     planned.uses_reference = strategy.needs_reference;
     planned.stops_early = strategy.stops_early && strategy.stops_early(cell);
   }
-  PlanMemory();
+  budgets = PlanMemory(*this);
 }
 
 size_t Plan::ModelFor(const Settings& cell) {
@@ -129,30 +130,6 @@ size_t Plan::InputFor(const Settings& cell, const Cell& view, size_t model) {
   set_index.inputs.push_back(std::move(input));
   cells_of_.emplace_back();
   return set_index.inputs.size() - 1;
-}
-
-void Plan::PlanMemory() {
-  std::vector<size_t> nodes(models.size());
-  size_t held = experiment.cells.size() * 4096;
-  for (size_t i = 0; i < set_index.inputs.size(); ++i) {
-    const Input& input = set_index.inputs[i];
-    size_t longest = 0;
-    for (const InputPrompt& each : input.prompts) {
-      longest = std::max(longest, each.tokens.size());
-      // The experiment, its saved copy and the set_index each hold the text.
-      held += 1024 +
-              4 * (each.tokens.size() + each.prompt.text.size() + each.prompt.other_fields.size());
-    }
-    size_t most = input.scored ? longest : 0;
-    for (const size_t c : cells_of_[i]) {
-      most = std::max(most, configs[c].Nodes(configs[c].fewest_lanes()));
-    }
-    nodes[input.model] = std::max(nodes[input.model], longest + most);
-  }
-  for (size_t m = 0; m < models.size(); ++m) {
-    budgets.push_back(
-        DivideMemory(models[m]->info(), resources, nodes[m], static_cast<int64_t>(held)));
-  }
 }
 
 void Plan::Fingerprint() {

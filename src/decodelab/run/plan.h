@@ -32,7 +32,7 @@ class Plan {
   void ForEachSet(size_t input, size_t prompt, size_t first_repeat, size_t last_repeat,
                   const std::function<void(const SetId&)>& visit) const;
   [[nodiscard]] size_t MostRepeats(size_t input) const;
-  [[nodiscard]] size_t CellCount(size_t input) const { return cells_of_[input].size(); }
+  [[nodiscard]] const std::vector<size_t>& CellsOf(size_t input) const { return cells_of_[input]; }
   [[nodiscard]] size_t PromptCount() const;
 
   Experiment experiment;
@@ -45,7 +45,6 @@ class Plan {
  private:
   size_t ModelFor(const Settings& cell);
   size_t InputFor(const Settings& cell, const Cell& view, size_t model);
-  void PlanMemory();
 
   const Registry& registry_;
   std::vector<std::pair<std::string, std::string>> model_names_;

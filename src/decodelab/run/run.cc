@@ -6,6 +6,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/kernels/logit_math.h"
 #include "decodelab/run/execute.h"
+#include "decodelab/store/samples_file.h"
 #include "decodelab/store/store.h"
 #include "decodelab/system/build.h"
 #include "decodelab/system/machine.h"
@@ -90,7 +91,9 @@ void Decode(const Prepared& prepared, const RunRequest& request, WorkDone& done,
 }  // namespace
 
 Prepared::Prepared(const RunRequest& request, const Keys& keys)
-    : Prepared(LoadExperiment(request.file, request.overrides, keys), request, keys) {}
+    : Prepared(LoadExperiment(request.file, request.overrides, keys,
+                              ResolveResources(request.resources).memory_bytes),
+               request, keys) {}
 
 Prepared::Prepared(Experiment experiment, const RunRequest& request, const Keys& keys)
     : folder(request.out.empty() ? fs::path("results") / experiment.name : request.out),

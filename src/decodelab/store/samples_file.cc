@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "decodelab/base/strings.h"
-#include "decodelab/prompts/records.h"
+#include "decodelab/store/prompt_json.h"
 #include "decodelab/store/sample_json.h"
 #include "decodelab/store/store.h"
 #include "decodelab/system/interrupts.h"
@@ -182,14 +182,14 @@ SavedPrompts::SavedPrompts(const fs::path& path, const Strings& columns, bool wi
   ForEachLine(path, [&](std::string_view line, size_t number) {
     if (Trim(line).empty()) return;
     const std::string place = fmt::format("{}:{}", origin_, number);
-    const Record record{ParseJson(line, place), place};
+    const Json record = ParseJson(line, place);
     ReadingJson(place, [&] {
-      Entry entry{.references = record.Texts("reference")};
-      if (with_tokens) record.fields.at("tokens").get_to(entry.tokens);
+      Entry entry{.references = ReferencesFromJson(record)};
+      if (with_tokens) record.at("tokens").get_to(entry.tokens);
       for (const std::string& name : columns) {
-        if (record.fields.contains(name)) entry.mark.Set(name, ValueFromJson(record.fields[name]));
+        if (record.contains(name)) entry.mark.Set(name, ValueFromJson(record[name]));
       }
-      entries_.emplace(record.fields.at("prompt_id"), std::move(entry));
+      entries_.emplace(record.at("prompt_id"), std::move(entry));
     });
   });
 }

@@ -4,8 +4,8 @@
 #include <functional>
 #include <map>
 
-#include "decodelab/engine/work.h"
 #include "decodelab/store/folder.h"
+#include "decodelab/store/saved_set.h"
 
 namespace decodelab {
 
@@ -15,13 +15,6 @@ std::string SampleLines(const Json& start, const SetResult& set);
 // Writes both files, by cell, prompt and repeat. Warns of what is missing, and returns whether
 // nothing is.
 bool WriteSamples(const ResultsFolder& folder, const SetIndex& set_index, int threads);
-
-struct SavedSet {
-  size_t cell = 0;
-  std::string prompt_id;
-  size_t repeat = 0;
-  SetResult result{};
-};
 
 // Hands over the sets in order, some megabytes at a time, without their per-token values.
 void ReadSamples(const fs::path& path, const Design& design, int threads,

@@ -1,7 +1,7 @@
 #include "decodelab/store/set_index.h"
 
 #include "decodelab/base/files.h"
-#include "decodelab/prompts/records.h"
+#include "decodelab/store/prompt_json.h"
 #include "decodelab/store/sample_json.h"
 
 namespace decodelab {
@@ -112,7 +112,7 @@ SetIndex SetIndex::Load(const fs::path& path) {
     const Json json = ParseJson(line, place);
     ReadingJson(place, [&] {
       if (number > 1) {
-        const Prompt prompt = ToPrompt({json.at("record"), place}, 0, "");
+        const Prompt prompt = PromptFromJson(json.at("record"));
         set_index.inputs.at(json.at("input"))
             .prompts.push_back({prompt, json.at("tokens"), json.at("occurrence")});
         return;

@@ -3,23 +3,12 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/experiment/document.h"
 #include "decodelab/store/sample_json.h"
-#include "decodelab/system/build.h"
+#include "decodelab/store/samples_file.h"
 #include "decodelab/system/log.h"
-#include "decodelab/system/process.h"
-#include "decodelab/system/terminal.h"
 #include "decodelab/system/text_file.h"
-#include "decodelab/tables/findings.h"
+#include "decodelab/tables/report.h"
 
 namespace decodelab {
-
-std::string Conclude(const ResultsFolder& folder, const Design& design, const Measured& measured,
-                     const AnalysisOptions& options, const AnalyzeRequest& request) {
-  const Summary summary =
-      Summarize(folder.path(), design, measured, options, request.resources.threads);
-  const std::string findings = Findings(design, summary);
-  WriteFile(folder / "findings.txt", findings);
-  return SummaryTable(design, summary) + '\n' + Wrap(findings) + '\n';
-}
 
 std::string Report(const ResultsFolder& folder, const AnalysisOptions& options,
                    const AnalyzeRequest& request) {
@@ -35,35 +24,23 @@ std::string Report(const ResultsFolder& folder, const AnalysisOptions& options,
 
   std::string results = fmt::format("Results: {}\n", Printable(folder.path().string()));
   if (!request.report) return results;
-  // -I keeps the working directory and the user's own packages out of the import path.
-  constexpr const char* kScript =
-      "import sys; sys.path.insert(0, sys.argv.pop(1)); "
-      "from analysis.__main__ import main; main()";
-  const auto drawn = RunProcess({ReportPython(), "-I", "-B", "-c", kScript, ShareFolder(),
-                                 fs::absolute(folder.path()),
-                                 fmt::format("--jobs={}", request.resources.threads)});
-  if (drawn && drawn->status == 0 && fs::exists(folder / "report.html")) {
-    return fmt::format("Report: {}\n", Printable((folder / "report.html").string()));
-  }
-  Warn(fmt::format(
-      "the report could not be drawn with {}, which needs matplotlib, pandas and jinja2; "
-      "the samples and tables are complete. Set DECODELAB_PYTHON, then run `analyze`",
-      ReportPython()));
-  return results;
+  if (!DrawReport(folder.path(), request.resources.threads)) return results;
+  return fmt::format("Report: {}\n", Printable((folder / "report.html").string()));
 }
 
 std::string AnalyzeSamples(const ResultsFolder& folder, const Design& design,
                            const AnalysisOptions& options, const AnalyzeRequest& request) {
   const int threads = request.resources.threads;
   const SavedPrompts prompts(folder / "prompts.jsonl", design.columns, false);
-  Measurer measurer(
-      folder.path(), design, request.keys.registry().metrics(), options,
-      [&](const SavedSet& set) {
-        return std::span(prompts.Find(set.prompt_id, design.cells[set.cell]).references);
-      },
-      threads);
-  ReadSamples(folder / "samples.jsonl", design, threads,
-              [&](std::span<const SavedSet> sets) { measurer.Add(sets); });
+  Measurer measurer(folder.path(), design, request.keys.registry().metrics(), options, threads);
+  ReadSamples(folder / "samples.jsonl", design, threads, [&](std::span<const SavedSet> read) {
+    std::vector<SavedSet> sets(read.begin(), read.end());
+    for (SavedSet& set : sets) {
+      set.references = prompts.Find(set.prompt_id, design.cells[set.cell]).references;
+      set.prompt_hash = Hasher().Field(set.prompt_id).Short()[0];
+    }
+    measurer.Add(sets);
+  });
   const Measured measured = measurer.Finish();
   folder.RemoveReport();
 
@@ -79,7 +56,7 @@ std::string AnalyzeSamples(const ResultsFolder& folder, const Design& design,
         "are smaller",
         Count(short_cells.size(), "cell"), short_cells[0]));
   }
-  return Conclude(folder, design, measured, options, request);
+  return Conclude(folder.path(), design, measured, options, threads);
 }
 
 std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,

@@ -5,7 +5,8 @@
 #include <string>
 
 #include "decodelab/api/resources.h"
-#include "decodelab/tables/measure.h"
+#include "decodelab/store/folder.h"
+#include "decodelab/tables/conclude.h"
 
 namespace decodelab {
 
@@ -27,9 +28,6 @@ std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
 std::string AnalyzeTexts(const fs::path& file, const fs::path& out, const Yaml& overrides,
                          const AnalyzeRequest& request);
 
-// The last steps of all three: the tables over prompts, and the findings.
-std::string Conclude(const ResultsFolder& folder, const Design& design, const Measured& measured,
-                     const AnalysisOptions& options, const AnalyzeRequest& request);
 // Records the options in the manifest and draws the report. A failure to draw is only a warning.
 std::string Report(const ResultsFolder& folder, const AnalysisOptions& options,
                    const AnalyzeRequest& request);

@@ -43,7 +43,7 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& 
   if (fs::exists(folder / "experiment.yaml")) {
     Refuse("{} holds the results of an experiment; choose another folder with --out", out.string());
   }
-  TextFile file = ReadTexts(path);
+  TextFile file = ReadTexts(path, request.keys.ReadFieldNames(overrides));
 
   Design design;
   design.columns = {"strategy", "samples", "beam_width", "temperature", "max_new_tokens"};
@@ -56,11 +56,7 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& 
 
   const FileLock lock = folder.Lock();
   folder.RemoveTables();
-  const auto references = [&](const SavedSet& set) {
-    const auto it = file.references.find(set.prompt_id);
-    return it == file.references.end() ? std::span<const std::string>() : it->second;
-  };
-  Measurer measurer(out, design, metrics, options, references, request.resources.threads);
+  Measurer measurer(out, design, metrics, options, request.resources.threads);
   for (size_t next = 0; next < file.texts.size(); ThrowIfInterrupted()) {
     std::vector<SavedSet> sets;
     for (const size_t first = next; next < file.texts.size(); ++next) {
@@ -68,6 +64,9 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& 
       if (next == first || text.set() != file.texts[next - 1].set()) {
         if (next - first >= 16384) break;
         sets.push_back({text.cell, file.prompts.list[text.prompt], text.repeat});
+        SavedSet& set = sets.back();
+        set.references = file.references[set.prompt_id];
+        set.prompt_hash = text.prompt;
       }
       sets.back().result.samples.push_back({.text = std::move(text.text)});
     }
@@ -75,7 +74,8 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& 
                 [&](size_t i) { AddTokens(sets[i].result.samples, tokenizer); });
     measurer.Add(sets);
   }
-  const std::string text = Conclude(folder, design, measurer.Finish(), options, request);
+  const std::string text =
+      Conclude(out, design, measurer.Finish(), options, request.resources.threads);
 
   Json manifest{{"program", "decodelab"}, {"format_version", kFormatVersion},
                 {"complete", true},       {"version", Version()},

@@ -4,14 +4,15 @@
 
 #include "decodelab/metrics/ngrams.h"
 #include "decodelab/prompts/csv.h"
+#include "decodelab/system/thread_pool.h"
 
 namespace decodelab {
 
 Measurer::Measurer(const fs::path& folder, const Design& design, std::vector<Metric> metrics,
-                   const AnalysisOptions& options, References references, int threads)
+                   const AnalysisOptions& options, int threads)
     : design_(design),
       words_(options.words),
-      references_(std::move(references)),
+
       threads_(threads),
       measured_{std::move(metrics), {}},
       per_prompt_(folder / "per_prompt.csv", design, "prompt_id,metric,value"),
@@ -31,7 +32,7 @@ Measurer::Measurer(const fs::path& folder, const Design& design, std::vector<Met
 Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
   const Cell& plan = design_.cells[saved.cell];
   const std::vector<Sample>& samples = saved.result.samples;
-  const SampleSet set{samples, references_(saved), CountNgrams(UnitsOf(samples, words_)),
+  const SampleSet set{samples, saved.references, CountNgrams(UnitsOf(samples, words_)),
                       plan.vocabulary, saved.result.model_rows};
   SetValues values;
   for (const Metric& metric : measured_.metrics) {

@@ -10,7 +10,7 @@
 #include "decodelab/metrics/metrics.h"
 #include "decodelab/stats/estimators.h"
 #include "decodelab/stats/inference.h"
-#include "decodelab/store/samples_file.h"
+#include "decodelab/store/saved_set.h"
 #include "decodelab/tables/table_writer.h"
 
 namespace decodelab {
@@ -31,10 +31,8 @@ struct Measured {
 
 class Measurer {
  public:
-  using References = std::function<std::span<const std::string>(const SavedSet&)>;
-
   Measurer(const fs::path& folder, const Design& design, std::vector<Metric> metrics,
-           const AnalysisOptions& options, References references, int threads);
+           const AnalysisOptions& options, int threads);
 
   // Sets come by cell, then prompt, then repeat.
   void Add(std::span<const SavedSet> sets);
@@ -53,7 +51,6 @@ class Measurer {
   const Design& design_;
   bool words_;
   Events events_;
-  References references_;
   int threads_;
   Measured measured_;
   TableWriter per_prompt_;

@@ -1,0 +1,22 @@
+// A file of prompts with continuations to score.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+
+#include "decodelab/prompts/field_names.h"
+#include "decodelab/prompts/prompts.h"
+
+namespace decodelab {
+
+struct Continuation {
+  Prompt prompt;
+  std::string text;
+  std::string place;  // Such as "pairs.csv:7".
+};
+
+void ReadContinuations(const std::filesystem::path& path, const FieldNames& fields,
+                       const std::function<void(const Continuation&)>& visit);
+
+}  // namespace decodelab
