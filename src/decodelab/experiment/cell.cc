@@ -22,29 +22,65 @@ void CheckTransformOrder(const Settings& settings, const Registry& registry) {
 }
 
 std::string Label(const Cell& cell, const Strings& varying) {
+  const Value* width = cell.columns.Find(option::kBeamWidth.name);
+  const bool shows_width =
+      width != nullptr && std::ranges::count(varying, option::kBeamWidth.name) > 0;
   std::string label = cell.columns.Get(option::kStrategy);
-  const Value* width = cell.columns.Find("beam_width");
-  const bool shows_width = width != nullptr && std::ranges::count(varying, "beam_width") > 0;
   for (const std::string& name : varying) {
     const Value* value = cell.columns.Find(name);
-    if (value == nullptr || name == "strategy" || std::ranges::count(cell.idle, name) > 0) continue;
-    if (name == "samples" && shows_width && *value == *width) continue;
+    if (value == nullptr || name == option::kStrategy.name) continue;
+    if (std::ranges::count(cell.idle, name) > 0) continue;
+    if (name == option::kSamples.name && shows_width && *value == *width) continue;
     std::string shown = ShowValue(*value);
-    if (name == "model" || name == "tokenizer") shown = std::filesystem::path(shown).filename();
+    if (name == option::kModel.name || name == option::kTokenizer.name) {
+      shown = std::filesystem::path(shown).filename();
+    }
     label += fmt::format(" {}={}", name, shown);
   }
   return label;
 }
 
+// Five settings are always columns. The others are if they are swept, or set in some cell.
+Strings Columns(const std::vector<Settings>& cells, const std::set<std::string>& swept,
+                const Keys& keys) {
+  Strings columns = StandardColumns();
+  for (const Key& key : keys.all()) {
+    const std::string& name = key.setting.name;
+    const auto has_it = [&](const Settings& cell) { return cell.Has(name); };
+    const bool wanted = swept.contains(name) || (!key.extent && std::ranges::any_of(cells, has_it));
+    if (wanted && std::ranges::count(columns, name) == 0) columns.push_back(name);
+  }
+  return columns;
+}
+
+// Without its label, which depends on the other cells.
+Cell DescribeCell(const Settings& settings, const Strings& columns, const Keys& keys) {
+  const Strategy& strategy = keys.registry().FindStrategy(settings.Get(option::kStrategy));
+  Cell cell;
+  if (strategy.size == Size::kOne) cell.idle.emplace_back(option::kSamples.name);
+  for (const std::string& name : columns) {
+    const Key& key = keys.Find(name);
+    if (!Uses(strategy, key)) continue;
+    const Value* value = settings.Find(name);
+    cell.columns.Set(name, value != nullptr ? *value : key.setting.fallback);
+    // A transform is off at its default, but a temperature of 1 is a temperature like any other.
+    if (key.transform && value == nullptr && name != option::kTemperature.name)
+      cell.idle.push_back(name);
+  }
+  return cell;
+}
+
 }  // namespace
 
 void LinkSizes(Settings& settings) {
-  if (!settings.Has("samples")) settings.Set(option::kSamples, settings.Get(option::kBeamWidth));
-  if (!settings.Has("beam_width")) settings.Set(option::kBeamWidth, settings.Get(option::kSamples));
+  if (!settings.Has(option::kSamples.name))
+    settings.Set(option::kSamples, settings.Get(option::kBeamWidth));
+  if (!settings.Has(option::kBeamWidth.name))
+    settings.Set(option::kBeamWidth, settings.Get(option::kSamples));
 }
 
 bool Uses(const Strategy& strategy, const Key& key) {
-  if (key.setting.name == "beam_width") return strategy.size == Size::kBeam;
+  if (key.setting.name == option::kBeamWidth.name) return strategy.size == Size::kBeam;
   if (key.transform) return !strategy.needs_reference;
   return key.strategies.empty() || std::ranges::count(key.strategies, strategy.name) > 0;
 }
@@ -62,8 +98,10 @@ Settings NormalizeCell(const Settings& given, const Keys& keys) {
   cell.Set(option::kStrategy, strategy.name);
   for (const auto& [name, value] : checked.values()) {
     const Key& key = keys.Find(name);
-    const bool size = name == "samples" || name == "beam_width";
-    if (Uses(strategy, key) && (size || value != key.setting.fallback)) cell.Set(name, value);
+    if (!Uses(strategy, key)) continue;
+    if (!IsSizeSetting(name) && value == key.setting.fallback) continue;
+    cell.Set(name, value);
+    if (!key.setting.yields) cell.MarkAsOwn(name);
   }
   const int64_t samples = cell.Get(option::kSamples);
   if (strategy.size == Size::kBeam && samples > cell.Get(option::kBeamWidth)) {
@@ -93,38 +131,23 @@ Strings Design::Varying() const {
 
 Design DescribeCells(const std::vector<Settings>& cells, const std::set<std::string>& swept,
                      const Keys& keys) {
-  Design design{{"strategy", "samples", "beam_width", "temperature", "max_new_tokens"}, {}};
-  for (const Key& key : keys.all()) {
-    const std::string& name = key.setting.name;
-    // These two say how much was run. They appear only when swept, so that adding prompts or
-    // repeats leaves earlier records as they were.
-    const bool extent = name == "prompts" || name == "repeats";
-    const bool set =
-        !extent && std::ranges::any_of(cells, [&](auto& cell) { return cell.Has(name); });
-    if ((set || swept.contains(name)) && std::ranges::count(design.columns, name) == 0) {
-      design.columns.push_back(name);
-    }
-  }
-  for (const Settings& cell : cells) {
-    const Strategy& strategy = keys.registry().FindStrategy(cell.Get(option::kStrategy));
-    Cell& view = design.cells.emplace_back();
-    if (strategy.size == Size::kOne) view.idle.emplace_back("samples");
-    for (const std::string& name : design.columns) {
-      const Key& key = keys.Find(name);
-      if (!Uses(strategy, key)) continue;
-      const Value* value = cell.Find(name);
-      view.columns.Set(name, value != nullptr ? *value : key.setting.fallback);
-      // A temperature of 1 is a temperature like any other.
-      if (key.transform && value == nullptr && name != "temperature") view.idle.push_back(name);
-    }
-  }
+  Design design{Columns(cells, swept, keys), {}};
+  for (const Settings& cell : cells)
+    design.cells.push_back(DescribeCell(cell, design.columns, keys));
   const Strings varying = design.Varying();
   std::map<std::string, int> uses;
-  for (Cell& view : design.cells) {
-    view.label = Label(view, varying);
-    if (const int n = ++uses[view.label]; n > 1) view.label += fmt::format(" ({})", n);
+  for (Cell& cell : design.cells) {
+    cell.label = Label(cell, varying);
+    const int use = ++uses[cell.label];
+    if (use > 1) cell.label += fmt::format(" ({})", use);
   }
   return design;
+}
+
+Strings StandardColumns() {
+  return {std::string(option::kStrategy.name), std::string(option::kSamples.name),
+          std::string(option::kBeamWidth.name), std::string(option::kTemperature.name),
+          std::string(option::kMaxNewTokens.name)};
 }
 
 }  // namespace decodelab

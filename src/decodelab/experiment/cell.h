@@ -49,6 +49,9 @@ struct Design {
   [[nodiscard]] Strings Varying() const;
 };
 
+// The settings that are columns in all results.
+Strings StandardColumns();
+
 Design DescribeCells(const std::vector<Settings>& cells, const std::set<std::string>& swept,
                      const Keys& keys);
 

@@ -17,18 +17,18 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
   for (const Strategy& each : registry.strategies()) strategy.choices.push_back(each.name);
   keys_ = {{kName, Key::kExperiment},
            structure("include", "Files to start from; later ones and this file win."),
-           {kModel},
-           {kTokenizer},
-           {kPrompts},
+           {.setting = kModel, .in_fingerprint = false},
+           {.setting = kTokenizer, .in_fingerprint = false},
+           {.setting = kPrompts, .in_fingerprint = false, .extent = true},
            {kPromptField, Key::kExperiment},
            {kReferenceField, Key::kExperiment},
            {kIdField, Key::kExperiment},
            {kTextField, Key::kExperiment},
            {kCellField, Key::kExperiment},
            {kLimit, Key::kExperiment},
-           {kTruncate},
+           {.setting = kTruncate, .in_fingerprint = false},
            {kSeed},
-           {kRepeats},
+           {.setting = kRepeats, .in_fingerprint = false, .extent = true},
            {strategy},
            {kSamples},
            {kBeamWidth},
@@ -36,22 +36,34 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
            {kStopAtEos},
            {kStop}};
   for (const Transform& transform : registry.transforms()) {
-    keys_.push_back({.setting = transform.setting, .transform = true});
+    Add({.setting = transform.setting, .transform = true});
   }
-  keys_.push_back({.setting = kTransformOrder, .transform = true});
+  Add({.setting = kTransformOrder, .transform = true});
   for (const Strategy& each : registry.strategies()) {
-    for (const Setting& setting : each.settings) {
-      if (Lookup(setting.name) == nullptr) keys_.push_back({setting});
-      keys_[Lookup(setting.name) - keys_.data()].strategies.push_back(each.name);
-    }
+    for (const Setting& setting : each.settings)
+      Add({.setting = setting, .strategies = {each.name}});
   }
-  keys_.insert(
-      keys_.end(),
-      {{kRecord},
-       structure("events", "Name: regular expression. Each one's probability is estimated."),
-       {kNgramUnit, Key::kExperiment},
-       structure("sweep", "A grid of settings, or a list of grids; with zip and exclude."),
-       structure("baseline", "The settings of the cells that others are compared with.")});
+  Add({kRecord});
+  Add(structure("events", "Name: regular expression. Each one's probability is estimated."));
+  Add({kNgramUnit, Key::kExperiment});
+  Add(structure("sweep", "A grid of settings, or a list of grids; with zip and exclude."));
+  Add(structure("baseline", "The settings of the cells that others are compared with."));
+}
+
+// The registry lets a name come twice only if strategies share the setting, or if one of the two
+// yields.
+void Keys::Add(Key key) {
+  const auto same_name = [&](const Key& other) { return other.setting.name == key.setting.name; };
+  const auto earlier = std::ranges::find_if(keys_, same_name);
+  if (earlier == keys_.end()) {
+    keys_.push_back(std::move(key));
+  } else if (earlier->setting.yields && !key.setting.yields) {
+    keys_.erase(earlier);
+    keys_.push_back(std::move(key));
+  } else if (earlier->setting == key.setting && !earlier->strategies.empty()) {
+    earlier->strategies.insert(earlier->strategies.end(), key.strategies.begin(),
+                               key.strategies.end());
+  }
 }
 
 const Key* Keys::Lookup(std::string_view name) const {

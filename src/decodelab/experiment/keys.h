@@ -77,6 +77,12 @@ struct Key {
   Setting setting;
   Scope scope = kCell;
   bool transform = false;
+  // False if a set's key takes it in by another way: through the hash of the weights or of the
+  // tokenizer, the prompt's tokens, or the number of the repeat.
+  bool in_fingerprint = true;
+  // It says how much was run. It is a column only when swept, so that adding prompts or repeats
+  // leaves earlier records as they were.
+  bool extent = false;
   Strings strategies{};  // Those that declare it, if it is a strategy's own.
 };
 
@@ -114,6 +120,8 @@ class Keys {
   [[nodiscard]] FieldNames ReadFieldNames(const Yaml& mapping) const;
 
  private:
+  void Add(Key key);
+
   const Registry& registry_;
   std::vector<Key> keys_;
 };

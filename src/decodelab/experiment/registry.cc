@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "decodelab/base/errors.h"
+#include "decodelab/base/strings.h"
+#include "decodelab/experiment/keys.h"
 #include "decodelab/metrics/metrics.h"
 #include "decodelab/strategies/builtin.h"
 #include "decodelab/transforms/transforms.h"
@@ -10,56 +12,34 @@
 namespace decodelab {
 namespace {
 
-// The keys of an experiment and the columns of its results. A setting would collide with them.
-const std::set<std::string>& ReservedNames() {
-  static const std::set<std::string> kNames{"baseline",
-                                            "beam_width",
-                                            "cell",
-                                            "ci_high",
-                                            "ci_low",
-                                            "difference",
-                                            "estimator",
-                                            "events",
-                                            "exclude",
-                                            "finish",
-                                            "gumbel",
-                                            "include",
-                                            "index",
-                                            "limit",
-                                            "max_new_tokens",
-                                            "mean",
-                                            "metric",
-                                            "model",
-                                            "model_logprob",
-                                            "model_rows",
-                                            "n",
-                                            "name",
-                                            "ngram_unit",
-                                            "p_adjusted",
-                                            "p_value",
-                                            "prompt_field",
-                                            "prompt_id",
-                                            "prompts",
-                                            "quantity",
-                                            "record",
-                                            "repeat",
-                                            "repeats",
-                                            "sampler_logprob",
-                                            "samples",
-                                            "sd",
-                                            "seed",
-                                            "stop",
-                                            "stop_at_eos",
-                                            "strategy",
-                                            "sweep",
-                                            "text",
-                                            "tokenizer",
-                                            "tokens",
-                                            "transform_order",
-                                            "truncate",
-                                            "value",
-                                            "zip"};
-  return kNames;
+// The columns of results in the first release. A column that was added since is not here: it is
+// left out of the results of a user who has a setting of its name.
+bool IsReservedColumn(const std::string& name) {
+  constexpr std::string_view kColumns =
+      "cell prompt_id repeat index text tokens finish model_logprob sampler_logprob gumbel "
+      "model_rows metric value mean sd n ci_low ci_high difference p_value p_adjusted quantity "
+      "estimator";
+  return name.starts_with("token_") || std::ranges::count(Words(kColumns), name) > 0;
+}
+
+bool IsReservedKey(const std::string& name) {
+  const Registry empty;
+  const Keys keys(empty);
+  const Key* key = keys.Lookup(name);
+  return (key != nullptr && !key->setting.yields) || name == "zip" || name == "exclude";
+}
+
+// Whether one of `entries`, which are strategies or metrics, has `name` and will not give it up.
+template <class Entry>
+bool Holds(const std::vector<Entry>& entries, const std::string& name) {
+  return std::ranges::any_of(
+      entries, [&](const Entry& entry) { return entry.name == name && !entry.yields; });
+}
+
+bool Holds(const std::vector<Transform>& transforms, const std::string& name) {
+  return std::ranges::any_of(transforms, [&](const Transform& transform) {
+    return transform.setting.name == name && !transform.setting.yields;
+  });
 }
 
 void CheckName(std::string_view kind, const std::string& name, bool taken) {
@@ -95,39 +75,63 @@ Registry BuiltinRegistry() {
 
 // Strategies may share a setting, if they declare it alike.
 void Registry::CheckSetting(const Setting& setting, bool shareable) const {
-  bool taken = ReservedNames().contains(setting.name) || setting.name.starts_with("token_");
-  for (const Transform& transform : transforms_) taken |= transform.setting.name == setting.name;
+  const std::string& name = setting.name;
+  bool taken = IsReservedKey(name) || IsReservedColumn(name) || Holds(transforms_, name);
   for (const Strategy& strategy : strategies_) {
     for (const Setting& other : strategy.settings) {
-      taken |= other.name == setting.name && !(shareable && other == setting);
+      const bool shared = shareable && other == setting;
+      if (other.name == name && !other.yields && !shared) taken = true;
     }
   }
-  CheckName("setting", setting.name, taken);
+  CheckName("setting", name, taken);
+}
+
+// Built-in strategies and transforms share one set of names, which is what IsBuiltin answers for.
+void Registry::RemoveYieldingEntry(const std::string& name) {
+  std::erase_if(strategies_, [&](const Strategy& s) { return s.name == name && s.yields; });
+  std::erase_if(transforms_,
+                [&](const Transform& t) { return t.setting.name == name && t.setting.yields; });
+  builtin_.erase(name);
+}
+
+// A strategy that loses a setting here stays, and reads that setting's default.
+void Registry::RemoveYieldingSetting(const Setting& replacement) {
+  const auto displaced = [&](const Setting& setting) {
+    return setting.name == replacement.name && setting.yields && setting != replacement;
+  };
+  const auto transform = [&](const Transform& t) { return displaced(t.setting); };
+  if (std::erase_if(transforms_, transform) > 0) builtin_.erase(replacement.name);
+  for (Strategy& strategy : strategies_) std::erase_if(strategy.settings, displaced);
 }
 
 Registry& Registry::Add(Strategy strategy) {
-  CheckName("strategy", strategy.name,
-            IsBuiltin(strategy.name) ||
-                std::ranges::count(strategies_, strategy.name, &Strategy::name) > 0);
-  if (!strategy.run) Refuse("cannot register the strategy '{}': it has no `run`", strategy.name);
+  const std::string& name = strategy.name;
+  CheckName("strategy", name,
+            Holds(strategies_, name) || (IsBuiltin(name) && Holds(transforms_, name)));
+  if (!strategy.run) Refuse("cannot register the strategy '{}': it has no `run`", name);
   for (const Setting& setting : strategy.settings) CheckSetting(setting, true);
+  RemoveYieldingEntry(name);
+  for (const Setting& setting : strategy.settings) RemoveYieldingSetting(setting);
   strategies_.push_back(std::move(strategy));
   return *this;
 }
 
 Registry& Registry::Add(Transform transform) {
-  CheckName("transform", transform.setting.name, IsBuiltin(transform.setting.name));
+  const std::string& name = transform.setting.name;
+  CheckName("transform", name,
+            IsBuiltin(name) && (Holds(strategies_, name) || Holds(transforms_, name)));
   CheckSetting(transform.setting, false);
+  RemoveYieldingEntry(name);
+  RemoveYieldingSetting(transform.setting);
   transforms_.push_back(std::move(transform));
   return *this;
 }
 
 Registry& Registry::Add(Metric metric) {
-  CheckName("metric", metric.name,
-            std::ranges::count(metrics_, metric.name, &Metric::name) +
-                    std::ranges::count(CellMetrics(), metric.name, &Metric::name) >
-                0);
-  if (!metric.compute) Refuse("cannot register the metric '{}': it has no `compute`", metric.name);
+  const std::string& name = metric.name;
+  CheckName("metric", name, Holds(metrics_, name) || Holds(CellMetrics(), name));
+  if (!metric.compute) Refuse("cannot register the metric '{}': it has no `compute`", name);
+  std::erase_if(metrics_, [&](const Metric& other) { return other.name == name; });
   metrics_.push_back(std::move(metric));
   return *this;
 }

@@ -24,7 +24,7 @@ bool IsNumber(const Setting& setting) {
 }
 
 Json OneValue(const Setting& setting) {
-  if (setting.name == "prompts") {
+  if (setting.name == option::kPrompts.name) {
     return AnyOf({Type("string"), ListOf(AnyOf({Text(), Type("object")}))});
   }
   if (!setting.choices.empty()) return {{"enum", setting.choices}};
@@ -62,7 +62,8 @@ std::string ExperimentSchema(const Keys& keys) {
     definitions[name].update(IsNumber(key.setting) ? AnyOf({value, axis, Ref("range")})
                                                    : AnyOf({value, axis}));
     definitions[name]["default"] = ToJson(key.setting.fallback);
-    top[name] = axes[name] = Ref(name);
+    top[name] = Ref(name);
+    axes[name] = Ref(name);
   }
   definitions["cell"] = Object(axes);
   axes["include"] = OneOrList(AnyOf({OneOrList(Type("string")), Ref("cell")}));

@@ -52,6 +52,21 @@ std::vector<Yaml> ExpandRange(const Yaml& range, const std::string& name) {
   return values;
 }
 
+// Cell number `i` of the grid of `axes`, in which the last axis turns fastest. The first `inner`
+// axes are the grid's own, and win over the others.
+Settings CellAt(const std::vector<Axis>& axes, size_t inner, size_t i) {
+  std::vector<const Settings*> steps(axes.size());
+  for (size_t a = axes.size(); a > 0; --a) {
+    const Axis& axis = axes[a - 1];
+    steps[a - 1] = &axis[i % axis.size()];
+    i /= axis.size();
+  }
+  Settings cell;
+  for (const Settings* step : std::span(steps).subspan(inner)) Merge(cell, *step);
+  for (const Settings* step : std::span(steps).first(inner)) Merge(cell, *step);
+  return cell;
+}
+
 class Expander {
  public:
   Expander(const Keys& keys, const std::function<std::string(const Yaml&)>& name_prompts)
@@ -83,14 +98,14 @@ class Expander {
       if (key.scope != Key::kCell) {
         Refuse("{}: {} cannot be swept; set it at the top level", entry.place, entry.key);
       }
-      const bool prompts = entry.key == "prompts";
+      const bool prompts = entry.key == option::kPrompts.name;
       const bool takes_list = prompts || std::holds_alternative<Strings>(key.setting.fallback);
       std::vector<Yaml> values{entry};
       if (entry.kind == Yaml::kList && (in_sweep || !takes_list)) values = entry.items;
       if (entry.kind == Yaml::kMap && !takes_list) values = ExpandRange(entry, entry.key);
       for (const Yaml& value : values) {
-        axis.emplace_back().Set(entry.key,
-                                prompts ? name_prompts_(value) : ReadValue(key.setting, value));
+        const Value step = prompts ? name_prompts_(value) : ReadValue(key.setting, value);
+        axis.push_back(Settings().Set(entry.key, step));
       }
     }
     if (axis.empty()) {
@@ -180,16 +195,9 @@ class Expander {
              kMaxCells);
     }
     for (size_t i = 0; i < static_cast<size_t>(count); ++i) {
-      Settings cell;
-      Settings top;
-      for (size_t a = 0, stride = static_cast<size_t>(count); a < axes.size(); ++a) {
-        stride /= axes[a].size();
-        Merge(a < inner ? cell : top, axes[a][i / stride % axes[a].size()]);
-      }
-      Merge(top, cell);
-      if (std::ranges::none_of(rules, [&](const auto& rule) { return Matches(rule, top); })) {
-        sweep_.cells.push_back(std::move(top));
-      }
+      Settings cell = CellAt(axes, inner, i);
+      const auto excludes = [&](const std::vector<Axis>& rule) { return Matches(rule, cell); };
+      if (std::ranges::none_of(rules, excludes)) sweep_.cells.push_back(std::move(cell));
     }
   }
 
