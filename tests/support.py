@@ -16,6 +16,7 @@ HOSTILE = "</script><script>window.hacked=1</script><img src=x onerror=hacked=1>
 
 
 def call(*arguments, status=0, env=None, program=PROGRAM, **options):
+    """`status` is the exit status that is expected, or a tuple of them."""
     done = subprocess.run(
         [program, *map(str, arguments)],
         capture_output=True,
@@ -24,7 +25,7 @@ def call(*arguments, status=0, env=None, program=PROGRAM, **options):
         **options,
     )
     done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode()
-    assert done.returncode == status, done.err
+    assert done.returncode in (status if isinstance(status, tuple) else (status,)), done.err
     return done
 
 

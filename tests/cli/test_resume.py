@@ -18,6 +18,7 @@ from support import (
     long_experiment,
     outputs,
     refused,
+    table,
     tiny_tensors,
     write,
     write_tiny_model,
@@ -31,9 +32,8 @@ ALL = "strategy=" + ",".join(
 @pytest.fixture(scope="module")
 def whole(slow, tmp_path_factory):
     folder = tmp_path_factory.mktemp("whole")
-    start = time.monotonic()
     run = Run(write(folder / "e.yaml", long_experiment(slow)), out=folder / "out")
-    run.file, run.seconds = folder / "e.yaml", time.monotonic() - start
+    run.file = folder / "e.yaml"
     return run
 
 
@@ -42,26 +42,58 @@ def start(whole, *arguments):
     return subprocess.Popen(command, stdout=subprocess.DEVNULL)
 
 
-def wait_for_a_stored_set():
-    while not list(Path("out/store/sets").glob("*.sets")):
+def stored_bytes():
+    return sum(path.stat().st_size for path in Path("out/store/sets").glob("*.sets"))
+
+
+def wait_for_more_sets(process):
+    """Returns once the store has grown by more than a file's first line, or the process has ended."""
+    enough = stored_bytes() + 1000
+    while stored_bytes() < enough and process.poll() is None:
         time.sleep(0.005)
 
 
-def test_twenty_kills_change_nothing(whole):
+def sets_left(whole):
+    return json.loads(call("plan", whole.file, "--out=out", "--json").out)["sets_left"]
+
+
+def test_kills_keep_the_work_and_change_no_result(whole):
+    """Every other kill waits for a save, and the others come at any moment from the start on."""
     chance = random.Random(0)
-    for _ in range(20):
-        process = start(whole)
-        time.sleep(chance.uniform(0, 0.8))
+    left = [sets_left(whole)]
+    killed_after_saving = 0
+    for attempt in range(12):
+        process = start(whole, "--threads=1", "--batch-rows=1")
+        if attempt % 2 == 0:
+            wait_for_more_sets(process)
+        time.sleep(chance.uniform(0, 0.1))
         process.kill()
-        process.wait()
-    assert Run(whole.file).bytes == whole.bytes
-    assert not list(Path("out").glob(".*.unfinished"))
+        killed = process.wait() == -signal.SIGKILL
+        left.append(sets_left(whole))
+        killed_after_saving += killed and 0 < left[-1] < left[-2]
+    assert killed_after_saving > 0
+    assert left == sorted(left, reverse=True)
+    resumed = Run(whole.file)
+    assert resumed.bytes == whole.bytes
+    assert resumed.rows < whole.rows
+    assert not list(Path("out").rglob("*.unfinished"))
+
+
+def test_a_process_writes_one_file_and_never_changes_what_it_wrote(whole):
+    process = start(whole, "--threads=1", "--batch-rows=1")
+    wait_for_more_sets(process)
+    [path] = Path("out/store/sets").iterdir()
+    early = path.read_bytes()
+    assert process.wait() == 0
+    assert list(Path("out/store/sets").iterdir()) == [path]
+    assert len(path.read_bytes()) > len(early)
+    assert path.read_bytes().startswith(early)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_cleanly_and_keeps_the_work(whole, number):
     process = start(whole, "--threads=1", "--batch-rows=1")
-    wait_for_a_stored_set()
+    wait_for_more_sets(process)
     process.send_signal(number)
     assert process.wait() == 130
     assert not json.loads(Path("out/manifest.json").read_text())["complete"]
@@ -110,15 +142,6 @@ def test_shards_merge_and_say_what_is_missing(whole):
     assert outputs("out") == whole.bytes
 
 
-def test_a_damaged_store_is_redone(experiment):
-    first = Run(experiment())
-    [path] = Path("out/store/sets").glob("*.sets")
-    write(path, path.read_bytes()[:-9] + b"123456789")
-    again = Run(experiment())
-    assert "damaged" in again.done.err
-    assert again.bytes == first.bytes
-
-
 def test_work_is_reused_and_never_deleted(experiment):
     first = Run(experiment())
     assert (Run(experiment()).rows, outputs("out")) == (0, first.bytes)
@@ -145,6 +168,7 @@ def test_nothing_stale_is_reused(experiment):
         run, fresh = Run(file, *arguments), Run(file, *arguments, out=f"fresh{i}")
         assert (run.bytes, run.rows) == (fresh.bytes, fresh.rows)
         assert run.bytes not in seen
+        seen.append(run.bytes)
 
 
 def test_results_do_not_depend_on_threads_batches_memory_or_neighbours(experiment, slow):
@@ -175,6 +199,20 @@ def test_results_do_not_depend_on_threads_batches_memory_or_neighbours(experimen
         if (s["strategy"], s["prompt_id"]) == ("stochastic_beam", "p3") and s["index"] < 2
     ]
     assert essence(alone.samples) == essence(among)
+
+
+def test_an_event_on_the_command_line_joins_those_of_the_file(experiment):
+    def events():
+        quantities = {row["quantity"] for row in table("out/estimates.csv")}
+        return {name for name in quantities if name.startswith("event:")}
+
+    Run(experiment("events: {a: a, b: b}"))
+    call("analyze", "out", "events.c=c", "--no-report")
+    assert events() == {"event:a", "event:b", "event:c"}
+    call("analyze", "out", "events={d: d}", "--no-report")
+    assert events() == {"event:d"}
+    Run("e.yaml", "events.e=e")
+    assert events() == {"event:a", "event:b", "event:e"}
 
 
 def test_mixing_backends_warns(experiment):

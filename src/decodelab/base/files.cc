@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <cstring>
@@ -29,6 +30,23 @@ constexpr size_t kChunk = 1 << 20;
     Refuse("cannot write {}: {}", path.string(), std::generic_category().message(error));
   }
   throw std::system_error(error, std::generic_category(), "cannot write " + path.string());
+}
+
+void WriteAll(int descriptor, std::string_view bytes, const fs::path& path) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) FailToWrite(path);
+    bytes.remove_prefix(written);
+  }
+}
+
+// A new name survives a power cut only once the folder that holds it is synced too.
+void SyncFolderOf(const fs::path& path) {
+  const int folder = open(fs::absolute(path).parent_path().c_str(), O_RDONLY | O_CLOEXEC);
+  if (folder < 0) return;
+  fsync(folder);
+  close(folder);
 }
 
 std::ifstream Open(const fs::path& path) {
@@ -110,35 +128,36 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::Write(std::string_view bytes) {
-  buffer_ += bytes;
-  if (buffer_.size() >= kChunk) Drain();
-}
-
-void AtomicFile::Drain() {
-  for (std::string_view rest = buffer_; !rest.empty();) {
-    const ssize_t written = write(descriptor_, rest.data(), rest.size());
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) FailToWrite(path_);
-    rest.remove_prefix(written);
+  if (buffer_.size() + bytes.size() < kChunk) {
+    buffer_ += bytes;
+    return;
   }
+  WriteAll(descriptor_, buffer_, path_);
   buffer_.clear();
+  WriteAll(descriptor_, bytes, path_);
 }
 
 void AtomicFile::Commit() {
-  Drain();
-  if (fsync(descriptor_) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0) FailToWrite(path_);
-  // The new name survives a power cut only once its folder is synced too.
-  const int folder = open(fs::absolute(path_).parent_path().c_str(), O_RDONLY | O_CLOEXEC);
-  if (folder >= 0) {
-    fsync(folder);
-    close(folder);
-  }
+  WriteAll(descriptor_, buffer_, path_);
+  buffer_.clear();
+  if (fsync(descriptor_) != 0) FailToWrite(path_);
+  if (rename(temporary_.c_str(), path_.c_str()) != 0) FailToWrite(path_);
+  SyncFolderOf(path_);
 }
 
 void WriteFile(const fs::path& path, std::string_view bytes) {
   AtomicFile file(path);
   file.Write(bytes);
   file.Commit();
+}
+
+void CopyFile(const fs::path& from, const fs::path& to) {
+  const InputFile source(from);
+  AtomicFile copy(to);
+  for (uint64_t at = 0; at < source.size(); at += kChunk) {
+    copy.Write(source.Read(at, std::min<uint64_t>(kChunk, source.size() - at)));
+  }
+  copy.Commit();
 }
 
 bool IsUnfinishedFile(const fs::path& path) { return path.extension() == ".unfinished"; }
@@ -148,6 +167,39 @@ std::string UniqueName() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   return fmt::format("{:016x}-{:08x}{:08x}", std::chrono::nanoseconds(now).count(), entropy(),
                      entropy());
+}
+
+AppendOnlyFile::AppendOnlyFile(fs::path path)
+    : path_(std::move(path)),
+      descriptor_(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) FailToWrite(path_);
+  flock(descriptor_, LOCK_EX);  // Only for IsOpen, so a file system without locks will do.
+  SyncFolderOf(path_);
+}
+
+AppendOnlyFile::~AppendOnlyFile() {
+  if (empty()) unlink(path_.c_str());
+  close(descriptor_);
+}
+
+void AppendOnlyFile::Append(std::string_view bytes) {
+  try {
+    WriteAll(descriptor_, bytes, path_);
+    if (fsync(descriptor_) != 0) FailToWrite(path_);
+  } catch (...) {
+    std::error_code ignored;
+    fs::resize_file(path_, size_, ignored);
+    throw;
+  }
+  size_ += std::ssize(bytes);
+}
+
+bool AppendOnlyFile::IsOpen(const fs::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return false;
+  const bool locked = flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  close(descriptor);
+  return locked;
 }
 
 FileLock::FileLock(const fs::path& path)

@@ -49,8 +49,6 @@ class AtomicFile {
   void Commit();
 
  private:
-  void Drain();
-
   fs::path path_;
   fs::path temporary_;
   int descriptor_;
@@ -58,10 +56,33 @@ class AtomicFile {
 };
 
 void WriteFile(const fs::path& path, std::string_view bytes);
+// Copies `from` over `to`, as an AtomicFile.
+void CopyFile(const fs::path& from, const fs::path& to);
 // Whether `path` is named like the hidden file of an AtomicFile.
 bool IsUnfinishedFile(const fs::path& path);
 // Differs between calls, processes and machines, and sorts by time.
 std::string UniqueName();
+
+// A new file that only grows. What Append has returned from survives a crash.
+class AppendOnlyFile {
+ public:
+  explicit AppendOnlyFile(fs::path path);
+  AppendOnlyFile(const AppendOnlyFile&) = delete;
+  AppendOnlyFile& operator=(const AppendOnlyFile&) = delete;
+  ~AppendOnlyFile();
+
+  // If it fails, the file keeps none of `bytes`.
+  void Append(std::string_view bytes);
+  [[nodiscard]] bool empty() const { return size_ == 0; }
+
+  // Whether some process still has `path` open as an AppendOnlyFile.
+  static bool IsOpen(const fs::path& path);
+
+ private:
+  fs::path path_;
+  int descriptor_;
+  int64_t size_ = 0;
+};
 
 // Excludes other processes, where the file system has locks.
 class FileLock {

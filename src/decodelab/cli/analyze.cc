@@ -1,6 +1,7 @@
 #include "decodelab/tables/analyze.h"
 
 #include "decodelab/cli/command.h"
+#include "decodelab/store/claim.h"
 
 namespace decodelab {
 namespace {
@@ -15,7 +16,8 @@ int Analyze(const Arguments& arguments) {
     const fs::path out =
         arguments.Has("out") ? fs::path(arguments.Text("out")) : "results" / path.stem();
     const Yaml overrides =
-        arguments.Overrides(1, {"events", "baseline", "ngram_unit", "model", "tokenizer"});
+        arguments.Overrides(1, {"events", "baseline", "ngram_unit", "model", "tokenizer",
+                                "text_field", "id_field", "cell_field", "reference_field"});
     Print(AnalyzeTexts(path, out, overrides, request));
     return 0;
   }
@@ -24,7 +26,7 @@ int Analyze(const Arguments& arguments) {
   if (arguments.Has("out") &&
       fs::weakly_canonical(arguments.Text("out")) != fs::weakly_canonical(path)) {
     folder = arguments.Text("out");  // Another analysis of the same samples, beside the first.
-    ResultsFolder(path).CopyTo(ResultsFolder(folder));
+    CopyResults(ResultsFolder(path), ResultsFolder(folder), request.resources.threads);
   }
   Print(AnalyzeFolder(folder, overrides, request));
   return 0;

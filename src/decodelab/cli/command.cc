@@ -71,7 +71,11 @@ Yaml Arguments::Overrides(size_t first, const Strings& allowed) const {
   const auto skipped = static_cast<ptrdiff_t>(std::min(first, operands.size()));
   Yaml overrides = ParseOverrides({operands.begin() + skipped, operands.end()}, keys);
   for (const Yaml& entry : overrides.items) {
-    if (allowed.empty() || std::ranges::count(allowed, entry.key) > 0) continue;
+    if (allowed.empty()) continue;
+    // A user's own setting may have taken one of the names, and only decoding reads those.
+    const Key& key = keys.Find(entry);
+    const bool for_decoding = key.transform || !key.strategies.empty();
+    if (!for_decoding && std::ranges::count(allowed, entry.key) > 0) continue;
     Refuse("{} has no effect on this command, which takes {}", entry.key, fmt::join(allowed, ", "));
   }
   return overrides;

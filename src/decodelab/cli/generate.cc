@@ -3,19 +3,59 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/cli/command.h"
 #include "decodelab/run/execute.h"
+#include "decodelab/run/fingerprint.h"
 #include "decodelab/store/samples_file.h"
 #include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {
 
-std::string ForReading(const std::string& prompt, const SetResult& set) {
-  std::string text;
-  for (const Sample& sample : set.samples) {
+struct Generated {
+  std::map<std::pair<size_t, size_t>, SetResult> sets;  // By cell and repeat.
+  std::map<size_t, Sample> scored_prompts;              // By input.
+};
+
+Generated Decode(const Plan& plan) {
+  Generated generated;
+  std::mutex mutex;
+  Execution execution{plan};
+  execution.on_set = [&](const SetId& id, SetResult set) {
+    const std::scoped_lock lock(mutex);
+    if (id.cell) {
+      generated.sets[{*id.cell, id.repeat}] = std::move(set);
+    } else {
+      generated.scored_prompts[id.input] = std::move(set.samples.at(0));
+    }
+  };
+  WorkDone done;
+  execution.Run(done);
+  return generated;
+}
+
+// In both, `scored_prompt` is null unless the cell records prompt_logprobs.
+void PrintJson(const Design& design, const SavedSet& set, const Sample* scored_prompt) {
+  for (size_t i = 0; i < set.result.samples.size(); ++i) {
+    Json record = SampleRecord(design, set, i);
+    if (scored_prompt != nullptr && !record.contains(kPromptLogprobs)) {
+      record[kPromptLogprobs] = scored_prompt->token_model_logprobs;
+    }
+    Print(DumpJson(record) + '\n');
+  }
+}
+
+void PrintText(const Cell& cell, const std::string& prompt, const SavedSet& set,
+               const Sample* scored_prompt) {
+  const std::string repeat = cell.repeats > 1 ? fmt::format(", repeat {}", set.repeat) : "";
+  std::string text = fmt::format("{:>8}  {}{}\n", "logprob", Printable(cell.label), repeat);
+  if (scored_prompt != nullptr) {
+    text += fmt::format("{:8.2f}  {} [the prompt, after its first token]\n",
+                        scored_prompt->model_logprob, Printable(prompt));
+  }
+  for (const Sample& sample : set.result.samples) {
     text += fmt::format("{:8.2f}  {}{}\n", sample.model_logprob, Printable(prompt + sample.text),
                         sample.finish == Finish::kEos ? " [end]" : "");
   }
-  return text;
+  Print(text);
 }
 
 int Generate(const Arguments& arguments) {
@@ -26,36 +66,28 @@ int Generate(const Arguments& arguments) {
                {.kind = Yaml::kList, .items = {Yaml::Scalar(prompt, "the prompt", true)}});
   const Plan plan(ReadExperiment(document, "generate", arguments.keys), arguments.keys.registry(),
                   arguments.resources());
-
-  std::map<std::pair<size_t, size_t>, std::pair<SetId, SetResult>> sets;  // By cell and repeat.
-  std::mutex mutex;
-  Execution execution{plan};
-  execution.wanted = [](const SetId& id) { return id.cell.has_value(); };
-  execution.on_set = [&](const SetId& id, SetResult set) {
-    const std::scoped_lock lock(mutex);
-    sets[{id.cell.value_or(0), id.repeat}] = {id, std::move(set)};
-  };
-  WorkDone done;
-  execution.Run(done);
+  const Design& design = plan.set_index.design;
+  Generated generated = Decode(plan);
 
   std::set<size_t> warned;
-  for (const auto& [place, entry] : sets) {
-    const auto& [cell, repeat] = place;
-    const auto& [id, set] = entry;
-    const Cell& view = plan.set_index.design.cells[cell];
-    const Cell& cell_plan = plan.set_index.design.cells[cell];
-    const int64_t asked = view.columns.Get(option::kSamples);
-    if (std::ssize(set.samples) < asked && !cell_plan.stops_early && warned.insert(cell).second) {
-      Warn(fmt::format("{}: only {} exist, fewer than the {} asked for", view.label,
-                       Count(set.samples.size(), "sequence"), asked));
+  for (auto& [place, result] : generated.sets) {
+    const auto [c, repeat] = place;
+    const Cell& cell = design.cells[c];
+    const int64_t asked = cell.columns.Get(option::kSamples);
+    if (std::ssize(result.samples) < asked && !cell.stops_early && warned.insert(c).second) {
+      Warn(fmt::format("{}: only {} exist, fewer than the {} asked for", cell.label,
+                       Count(result.samples.size(), "sequence"), asked));
     }
+    const std::string& id = plan.set_index.PromptOf({cell.input, 0}).prompt.id;
+    const SavedSet set{c, id, repeat, std::move(result)};
+    const Sample* scored_prompt = nullptr;
+    if (RecordsPromptLogprobs(plan.experiment.cells[c]))
+      scored_prompt = &generated.scored_prompts.at(cell.input);
     if (arguments.Has("json")) {
-      Print(SampleLines(plan.set_index.RecordStart(id, cell), set));
-      continue;
+      PrintJson(design, set, scored_prompt);
+    } else {
+      PrintText(cell, prompt, set, scored_prompt);
     }
-    Print(fmt::format("{:>8}  {}{}\n{}", "logprob", Printable(view.label),
-                      cell_plan.repeats > 1 ? fmt::format(", repeat {}", repeat) : "",
-                      ForReading(prompt, set)));
   }
   return 0;
 }

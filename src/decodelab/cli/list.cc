@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "decodelab/base/json.h"
 #include "decodelab/base/values.h"
 #include "decodelab/cli/command.h"
 #include "decodelab/metrics/metrics.h"
@@ -23,8 +24,8 @@ std::vector<Entry> ListStrategies(const Registry& registry) {
   std::vector<Entry> entries;
   for (const Strategy& strategy : registry.strategies()) {
     Strings settings;
-    if (strategy.size != Size::kOne) settings.emplace_back("samples");
-    if (strategy.size == Size::kBeam) settings.emplace_back("beam_width");
+    if (strategy.size != Size::kOne) settings.emplace_back(option::kSamples.name);
+    if (strategy.size == Size::kBeam) settings.emplace_back(option::kBeamWidth.name);
     for (const Setting& setting : strategy.settings) {
       const std::string fallback = ShowValue(setting.fallback);
       settings.push_back(setting.name + (fallback.empty() ? "" : "=" + fallback));
@@ -38,17 +39,20 @@ std::vector<Entry> ListStrategies(const Registry& registry) {
   return entries;
 }
 
+std::string RangeOf(const Key& key) {
+  if (key.scope == Key::kStructure || key.setting.name == option::kPrompts.name) return "";
+  if (key.setting.name == option::kStrategy.name) return "see list strategies";
+  return DescribeRange(key.setting);
+}
+
 std::vector<Entry> ListSettings(const Keys& keys) {
   std::vector<Entry> entries;
   for (const Key& key : keys.all()) {
     const Setting& setting = key.setting;
-    const bool plain = key.scope != Key::kStructure && setting.name != "prompts";
     entries.push_back({setting.name,
                        setting.help,
                        {{"default", ShowValue(setting.fallback)},
-                        {"range", !plain                       ? ""
-                                  : setting.name == "strategy" ? "see list strategies"
-                                                               : DescribeRange(setting)},
+                        {"range", RangeOf(key)},
                         {"for", fmt::format("{}", fmt::join(key.strategies, ", "))}}});
   }
   return entries;
@@ -65,6 +69,12 @@ std::vector<Entry> ListMetrics(const Registry& registry) {
   return entries;
 }
 
+std::vector<Entry> ListEntries(const std::string& what, const Keys& keys) {
+  if (what == "strategies") return ListStrategies(keys.registry());
+  if (what == "settings") return ListSettings(keys);
+  return ListMetrics(keys.registry());
+}
+
 int List(const Arguments& arguments) {
   const std::string& what = arguments.First("strategies, settings, metrics or schema");
   CheckValue({"list", "", "", {}, {"strategies", "settings", "metrics", "schema"}}, what);
@@ -73,12 +83,9 @@ int List(const Arguments& arguments) {
     Print(ExperimentSchema(arguments.keys) + '\n');
     return 0;
   }
-  const Registry& registry = arguments.keys.registry();
   Json json = Json::array();
   std::string text;
-  for (const Entry& entry : what == "strategies" ? ListStrategies(registry)
-                            : what == "settings" ? ListSettings(arguments.keys)
-                                                 : ListMetrics(registry)) {
+  for (const Entry& entry : ListEntries(what, arguments.keys)) {
     json.push_back({{"name", entry.name}, {"meaning", entry.meaning}});
     Strings facts;
     for (const auto& [label, fact] : entry.facts) {

@@ -1,7 +1,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/cli/command.h"
 #include "decodelab/run/execute.h"
-#include "decodelab/store/store.h"
+#include "decodelab/store/samples_file.h"
 #include "decodelab/tables/compare.h"
 
 namespace decodelab {
@@ -15,11 +15,14 @@ int ShowPlan(const Arguments& arguments) {
   const size_t comparisons = PairCells(design, plan.experiment.analysis).size();
 
   const StoreReader stored(prepared.folder.sets());
+  stored.WarnOfDamage();
   Execution execution{plan, request.shard.value_or(Shard())};
   execution.wanted = [&](const SetId& id) { return !stored.Has(plan.set_index.Key(id)); };
   Execution::Count all;
   for (const Execution::Count& count : execution.CountByModel()) {
-    all = {all.sets + count.sets, all.wanted + count.wanted, all.effort + count.effort};
+    all.sets += count.sets;
+    all.wanted += count.wanted;
+    all.effort += count.effort;
   }
 
   if (arguments.Has("json")) {
@@ -28,7 +31,7 @@ int ShowPlan(const Arguments& arguments) {
               {"sets_done", all.sets - all.wanted},
               {"sets_left", all.wanted}};
     for (size_t c = 0; c < design.cells.size(); ++c) {
-      json["cells"].push_back(plan.set_index.CellFields(c));
+      json["cells"].push_back(CellFields(design, c));
     }
     Print(DumpJson(json) + '\n');
     return 0;

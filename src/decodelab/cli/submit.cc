@@ -2,6 +2,7 @@
 
 #include "decodelab/base/strings.h"
 #include "decodelab/cli/command.h"
+#include "decodelab/store/manifest.h"
 #include "decodelab/system/build.h"
 #include "decodelab/system/process.h"
 #include "decodelab/system/terminal.h"
@@ -68,15 +69,15 @@ int Submit(const Arguments& arguments) {
   const fs::path folder = fs::absolute(prepared.folder.path());
   // Jobs read a copy, so that later edits and invocations cannot change what is queued.
   const fs::path frozen =
-      folder / fmt::format(".submitted-{:.12}.yaml", Hasher().Bytes(experiment.saved_yaml).Hex());
+      folder / fmt::format(".submitted-{:.12}.yaml", prepared.plan.set_index.experiment);
 
   const SlurmJob array =
       MakeJob(arguments, folder, experiment.name, "shard-%a",
               {fmt::format("--array=0-{}", shards - 1)}, {"run", frozen, "--out", folder},
               fmt::format(" --shard \"$SLURM_ARRAY_TASK_ID/{}\"", shards));
   const auto analysis = [&](const std::string& array_id) {
-    Strings options{"--dependency=afterany:" +
-                    array_id};  // After a failure too, to say what is missing.
+    // After a failure too, to say what is missing.
+    Strings options{"--dependency=afterany:" + array_id};
     if (arguments.Has("wait")) options.emplace_back("--wait");
     return MakeJob(arguments, folder, experiment.name + "-analyze", "analyze", options,
                    {"analyze", folder}, "");
@@ -91,7 +92,7 @@ int Submit(const Arguments& arguments) {
 
   {
     const FileLock lock = prepared.folder.Lock();
-    prepared.folder.Describe(experiment, prepared.plan.set_index);
+    prepared.Claim();
     fs::create_directories(folder / "logs");
     WriteFile(frozen, experiment.saved_yaml);
   }
@@ -103,7 +104,7 @@ int Submit(const Arguments& arguments) {
     Print(fmt::format("Job {} will analyse them.\n", analysis_id));
     return 0;
   }
-  if (!succeeded || !prepared.folder.ReadManifest().value("complete", false)) {
+  if (!succeeded || !ReadManifest(prepared.folder).complete) {
     throw std::runtime_error(fmt::format("some jobs failed; see {}, then submit again to resume",
                                          (folder / "logs").string()));
   }

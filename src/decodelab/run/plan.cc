@@ -1,31 +1,17 @@
 #include "decodelab/run/plan.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "decodelab/base/strings.h"
-#include "decodelab/base/values.h"
+#include "decodelab/run/fingerprint.h"
 #include "decodelab/run/inputs.h"
 #include "decodelab/run/memory.h"
+#include "decodelab/run/prompt_warnings.h"
 #include "decodelab/stats/estimators.h"
-#include "decodelab/system/log.h"
+#include "decodelab/store/pieces_file.h"
 
 namespace decodelab {
 namespace {
-
-void WarnOfTrailingSpaces(const Experiment& experiment) {
-  Strings ids;
-  for (const auto& [label, prompts] : experiment.prompt_sets) {
-    for (const Prompt& prompt : prompts) {
-      if (!prompt.tokens && prompt.text.ends_with(' ')) ids.push_back(prompt.id);
-    }
-  }
-  if (ids.empty()) return;
-  Warn(
-      fmt::format("prompt '{}'{} ends in a space. It is kept, but GPT-2 joins a space to the word "
-                  "after it, so this changes the tokens",
-                  ids[0], ids.size() > 1 ? fmt::format(" (and {} more)", ids.size() - 1) : ""));
-}
 
 void CheckReferences(const Input& input, const ModelSource& model, const Strategy& strategy) {
   for (const InputPrompt& each : input.prompts) {
@@ -38,11 +24,37 @@ void CheckReferences(const Input& input, const ModelSource& model, const Strateg
   }
 }
 
+// Those of `names` that are columns of the cell.
+Settings ColumnValues(const Cell& cell, std::initializer_list<std::string_view> names) {
+  Settings values;
+  for (const std::string_view name : names) {
+    if (const Value* value = cell.columns.Find(name)) values.Set(name, *value);
+  }
+  return values;
+}
+
+std::vector<InputPrompt> TokenizePrompts(const std::vector<Prompt>& prompts,
+                                         const ModelSource& model, size_t new_tokens,
+                                         bool truncate) {
+  std::vector<InputPrompt> tokenized;
+  tokenized.reserve(prompts.size());
+  std::map<Hash128, size_t> occurrences;
+  for (const Prompt& prompt : prompts) {
+    InputPrompt each{prompt, FitPrompt(model, prompt, new_tokens, truncate)};
+    each.occurrence = occurrences[Hasher().Field(each.tokens).Short()]++;
+    if (prompt.tokens && prompt.text.empty()) {
+      const auto decode = [&] { return model.tokenizer().Decode(each.tokens); };
+      each.prompt.text = RepairUtf8(At("prompt " + prompt.id, decode));
+    }
+    tokenized.push_back(std::move(each));
+  }
+  return tokenized;
+}
+
 }  // namespace
 
 Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     : experiment(std::move(read)), resources(ResolveResources(asked)), registry_(registry) {
-  WarnOfTrailingSpaces(experiment);
   set_index.design = experiment.design;
   std::set<size_t> with_references;
   for (size_t c = 0; c < experiment.cells.size(); ++c) {
@@ -54,8 +66,7 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
 
     const size_t input = InputFor(cell, experiment.design.cells[c], model);
     cells_of_[input].push_back(c);
-    set_index.inputs[input].scored |=
-        std::ranges::count(cell.Get(option::kRecord), "prompt_logprobs") > 0;
+    if (RecordsPromptLogprobs(cell)) set_index.inputs[input].scored = true;
     if (strategy.needs_reference && with_references.insert(input).second) {
       CheckReferences(set_index.inputs[input], *models[model], strategy);
     }
@@ -67,7 +78,21 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     planned.uses_reference = strategy.needs_reference;
     planned.stops_early = strategy.stops_early && strategy.stops_early(cell);
   }
+  WarnOfOddPrompts();
   budgets = PlanMemory(*this);
+}
+
+void Plan::WarnOfOddPrompts() const {
+  PromptWarnings warnings;
+  std::set<std::pair<std::string, size_t>> checked;  // (list of prompts, model)
+  for (size_t i = 0; i < set_index.inputs.size(); ++i) {
+    const std::string list = experiment.cells[cells_of_[i][0]].Get(option::kPrompts);
+    const size_t model = set_index.inputs[i].model;
+    if (!checked.emplace(list, model).second) continue;
+    for (const Prompt& prompt : experiment.prompt_sets.at(list))
+      warnings.Check(prompt, *models[model]);
+  }
+  warnings.Report();
 }
 
 size_t Plan::ModelFor(const Settings& cell) {
@@ -76,91 +101,57 @@ size_t Plan::ModelFor(const Settings& cell) {
   if (index == models.size()) {
     models.push_back(OpenModel(name.first, name.second, resources));
     model_names_.push_back(name);
-    set_index.models.push_back({name.first, models[index]->revision(), "",
-                                models[index]->tokenizer().hash(),
-                                models[index]->tokenizer().pieces()});
+    set_index.models.push_back(
+        {name.first, models[index]->revision(), "", models[index]->tokenizer().hash()});
   }
   return index;
 }
 
-// Truncation depends on the cell's own length, so that other cells cannot change its samples.
-size_t Plan::InputFor(const Settings& cell, const Cell& view, size_t model) {
-  const bool truncate = cell.Get(option::kTruncate) == "left";
-  const size_t new_tokens = cell.Get(option::kMaxNewTokens);
-  const ModelSource& source = *models[model];
-  const std::vector<Prompt>& prompts = experiment.prompt_sets.at(cell.Get(option::kPrompts));
-  Settings mark;
-  const auto mark_with = [&](const char* name) {
-    if (const Value* value = view.columns.Find(name)) mark.Set(name, *value);
-  };
-  std::ranges::for_each(std::array{"model", "tokenizer", "prompts"}, mark_with);
-
-  // Cells share the whole prompts wherever those fit.
-  const auto fits = [&](size_t index) {
-    return std::ranges::all_of(set_index.inputs[index].prompts, [&](const InputPrompt& each) {
-      return each.tokens.size() + new_tokens <= source.info().context;
-    });
-  };
-  if (const auto it = input_names_.find(mark.values());
-      it != input_names_.end() && fits(it->second)) {
-    return it->second;
-  }
-  const Settings whole = mark;
-  std::ranges::for_each(std::array{"truncate", "max_new_tokens"}, mark_with);
-  if (const auto it = input_names_.find(mark.values()); it != input_names_.end()) return it->second;
-
-  Input input{model, {}, false, std::vector<InputPrompt>(prompts.size())};
-  bool cut = false;
-  for (size_t p = 0; p < prompts.size(); ++p) {
-    InputPrompt& each =
-        input.prompts[p] = {prompts[p], FitPrompt(source, prompts[p], new_tokens, truncate)};
-    if (prompts[p].tokens && prompts[p].text.empty()) {
-      each.prompt.text = RepairUtf8(
-          At("prompt " + prompts[p].id, [&] { return source.tokenizer().Decode(each.tokens); }));
+// Cells share an input of whole prompts wherever those fit. Otherwise a cell's prompts are
+// truncated for its own max_new_tokens, so that other cells cannot change its samples.
+size_t Plan::InputFor(const Settings& settings, const Cell& cell, size_t model) {
+  using namespace option;  // NOLINT(google-build-using-namespace)
+  const size_t new_tokens = settings.Get(kMaxNewTokens);
+  const size_t context = models[model]->info().context;
+  const Settings whole = ColumnValues(cell, {kModel.name, kTokenizer.name, kPrompts.name});
+  const Settings truncated = ColumnValues(
+      cell, {kModel.name, kTokenizer.name, kPrompts.name, kTruncate.name, kMaxNewTokens.name});
+  for (const Settings* name : {&whole, &truncated}) {
+    const auto found = input_names_.find(name->values());
+    if (found != input_names_.end() && longest_prompt_[found->second] + new_tokens <= context) {
+      return found->second;
     }
-    if (truncate && each.tokens.size() + new_tokens == source.info().context) cut = true;
-  }
-  std::map<Hash128, size_t> seen;
-  for (InputPrompt& each : input.prompts) {
-    each.occurrence = seen[Hasher().Field(each.tokens).Short()]++;
   }
 
-  input.mark = cut ? mark : whole;
-  input_names_[input.mark.values()] = set_index.inputs.size();
+  const bool truncate = settings.Get(kTruncate) == "left";
+  const std::vector<Prompt>& prompts = experiment.prompt_sets.at(settings.Get(kPrompts));
+  Input input{model, whole, false, TokenizePrompts(prompts, *models[model], new_tokens, truncate)};
+  size_t longest = 0;
+  for (const InputPrompt& each : input.prompts) longest = std::max(longest, each.tokens.size());
+  if (truncate && longest + new_tokens == context) input.settings = truncated;
+
+  const size_t number = set_index.inputs.size();
+  input_names_[input.settings.values()] = number;
   set_index.inputs.push_back(std::move(input));
+  longest_prompt_.push_back(longest);
   cells_of_.emplace_back();
-  return set_index.inputs.size() - 1;
+  return number;
 }
 
 void Plan::Fingerprint() {
+  set_index.name = experiment.name;
+  set_index.experiment = HashExperiment(experiment.saved_yaml);
+  set_index.prompts_hash = set_index.HashPrompts();
   for (size_t m = 0; m < models.size(); ++m) {
-    set_index.models[m].weights_hash = models[m]->HashWeights();
+    ModelEntry& entry = set_index.models[m];
+    entry.weights_hash = models[m]->HashWeights();
+    entry.pieces_hash = Hasher().Bytes(PiecesText(models[m]->tokenizer().pieces())).Hex();
   }
-  std::string executable;  // Stands for the code of outside strategies and transforms.
-  for (size_t c = 0; c < configs.size(); ++c) {
-    const Strategy& strategy = configs[c].strategy;
-    const ModelEntry& model =
-        set_index.models[set_index.inputs[set_index.design.cells[c].input].model];
-    // Only settings off their defaults are here, so new ones in later releases change no key.
-    Settings effective = configs[c].settings;
-    Strings record = effective.Get(option::kRecord);
-    std::erase(record, "prompt_logprobs");
-    std::ranges::sort(record);
-    for (const char* name : {"model", "tokenizer", "prompts", "truncate", "repeats", "record"}) {
-      effective.Erase(name);
-    }
-    if (!record.empty()) effective.Set(option::kRecord, record);
-
-    Hasher hasher;
-    hasher.Field(model.weights_hash).Field(model.tokenizer_hash).Number(strategy.revision);
-    for (const auto& [name, value] : effective.values()) hasher.Field(name).Field(ShowValue(value));
-    const bool outside =
-        !registry_.IsBuiltin(strategy.name) ||
-        std::ranges::any_of(registry_.transforms(), [&](const Transform& t) {
-          return effective.Has(t.setting.name) && !registry_.IsBuiltin(t.setting.name);
-        });
-    if (outside && executable.empty()) executable = Hasher().File("/proc/self/exe").Hex();
-    set_index.design.cells[c].fingerprint = hasher.Field(outside ? executable : "").Hex();
+  const Keys keys(registry_);
+  for (size_t c = 0; c < experiment.cells.size(); ++c) {
+    Cell& cell = set_index.design.cells[c];
+    const ModelEntry& model = set_index.models[set_index.inputs[cell.input].model];
+    cell.fingerprint = CellFingerprint(experiment.cells[c], model, keys);
   }
 }
 

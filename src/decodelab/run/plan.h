@@ -25,7 +25,7 @@ class Plan {
   // Loads no weights. The registry must outlive the plan.
   Plan(Experiment read, const Registry& registry, const Resources& asked);
 
-  // Hashes the weights and fills in the set_index's fingerprints, which the store's keys need.
+  // Hashes the weights and fills in the index's hashes, which the store's keys need.
   void Fingerprint();
 
   // The sets of one prompt for some repeats, with the cells of each repeat together.
@@ -44,12 +44,14 @@ class Plan {
 
  private:
   size_t ModelFor(const Settings& cell);
-  size_t InputFor(const Settings& cell, const Cell& view, size_t model);
+  size_t InputFor(const Settings& settings, const Cell& cell, size_t model);
+  void WarnOfOddPrompts() const;
 
   const Registry& registry_;
   std::vector<std::pair<std::string, std::string>> model_names_;
   std::map<Settings::Map, size_t> input_names_;
   std::vector<std::vector<size_t>> cells_of_;  // By input.
+  std::vector<size_t> longest_prompt_;         // By input, in tokens.
 };
 
 }  // namespace decodelab

@@ -6,7 +6,10 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/kernels/logit_math.h"
 #include "decodelab/run/execute.h"
-#include "decodelab/store/samples_file.h"
+#include "decodelab/store/claim.h"
+#include "decodelab/store/manifest.h"
+#include "decodelab/store/pieces_file.h"
+#include "decodelab/store/recovery.h"
 #include "decodelab/store/store.h"
 #include "decodelab/system/build.h"
 #include "decodelab/system/machine.h"
@@ -25,13 +28,13 @@ std::string Origin(const ModelSource& model, const Resources& resources) {
 Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& done, double seconds) {
   const Resources& resources = plan.resources;
   const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+  Json shard;
+  if (request.shard) shard = fmt::format("{}/{}", request.shard->index, request.shard->count);
   return {{"ended", fmt::format("{:%FT%TZ}", now)},
           {"file", request.file.string()},
           {"overrides", request.overrides},
-          {"experiment", fmt::format("{:.32}", Hasher().Bytes(plan.experiment.saved_yaml).Hex())},
-          {"shard", request.shard
-                        ? Json(fmt::format("{}/{}", request.shard->index, request.shard->count))
-                        : Json()},
+          {"experiment", plan.set_index.experiment},
+          {"shard", shard},
           {"version", Version()},
           {"commit", Commit()},
           {"device", resources.device},
@@ -48,25 +51,34 @@ Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& don
             {"peak_memory_bytes", PeakMemory()}}}};
 }
 
-// Makes the top of the folder describe this experiment, with nothing derived from another.
-void Claim(const ResultsFolder& folder, const Plan& plan) {
-  folder.WriteManifest(plan.set_index, false);
-  folder.RemoveSamples();
-  folder.Describe(plan.experiment, plan.set_index);
+// Copies back what the store has lost, so that it is not decoded again. A shard leaves that to the
+// analysis, since many may start at once.
+StoreReader OpenStore(const Prepared& prepared, const RunRequest& request) {
+  const ResultsFolder& folder = prepared.folder;
+  if (request.shard || !fs::exists(folder.samples())) return StoreReader(folder.sets());
+  const FileLock lock = folder.Lock();
+  return SecureSamples(folder, &prepared.plan.set_index, prepared.plan.resources.threads);
 }
 
+// Decodes the sets that the store lacks. `started` is set once the folder has been claimed.
 void Decode(const Prepared& prepared, const RunRequest& request, WorkDone& done, bool& started) {
-  const auto& [folder, plan] = std::tie(prepared.folder, prepared.plan);
-  const StoreReader stored(folder.sets());
+  const ResultsFolder& folder = prepared.folder;
+  const Plan& plan = prepared.plan;
+  const StoreReader store = OpenStore(prepared, request);
+  store.WarnOfDamage();
   std::optional<StoreWriter> writer;
   const auto flush = [&] {
     if (writer) writer->Flush();
   };
+
   Execution execution{plan, request.shard.value_or(Shard())};
-  execution.wanted = [&](const SetId& id) { return !stored.Has(plan.set_index.Key(id)); };
+  execution.wanted = [&](const SetId& id) { return !store.Has(plan.set_index.Key(id)); };
   execution.on_start = [&] {
     const FileLock lock = folder.Lock();
-    request.shard ? folder.Describe(plan.experiment, plan.set_index) : Claim(folder, plan);
+    prepared.Claim();
+    if (!request.shard && !fs::exists(folder.manifest())) {
+      WriteManifest(folder, plan.set_index, std::nullopt, /*complete=*/false);
+    }
     started = true;
   };
   execution.on_model = [&](const ModelSource& model) {
@@ -74,11 +86,9 @@ void Decode(const Prepared& prepared, const RunRequest& request, WorkDone& done,
     writer.emplace(folder.sets(), Origin(model, plan.resources));
   };
   execution.on_set = [&](const SetId& id, const SetResult& set) {
-    if (writer) writer->Add(plan.set_index.Key(id), set);
+    writer.value().Add(plan.set_index.Key(id), set);
   };
-  execution.on_batch = [&] {
-    if (writer) writer->FlushIfDue();
-  };
+  execution.on_batch = [&] { writer.value().FlushIfDue(); };
   try {
     execution.Run(done);
   } catch (...) {
@@ -88,12 +98,16 @@ void Decode(const Prepared& prepared, const RunRequest& request, WorkDone& done,
   flush();
 }
 
+Experiment Load(const RunRequest& request, const Keys& keys) {
+  CheckSavedPrompts(request.file);
+  const int64_t memory_bytes = ResolveResources(request.resources).memory_bytes;
+  return LoadExperiment(request.file, request.overrides, keys, memory_bytes);
+}
+
 }  // namespace
 
 Prepared::Prepared(const RunRequest& request, const Keys& keys)
-    : Prepared(LoadExperiment(request.file, request.overrides, keys,
-                              ResolveResources(request.resources).memory_bytes),
-               request, keys) {}
+    : Prepared(Load(request, keys), request, keys) {}
 
 Prepared::Prepared(Experiment experiment, const RunRequest& request, const Keys& keys)
     : folder(request.out.empty() ? fs::path("results") / experiment.name : request.out),
@@ -101,41 +115,43 @@ Prepared::Prepared(Experiment experiment, const RunRequest& request, const Keys&
   plan.Fingerprint();
 }
 
+void Prepared::Claim() const {
+  ClaimFolder(folder, plan.experiment, plan.set_index, plan.resources.threads);
+  for (size_t m = 0; m < plan.models.size(); ++m) {
+    SavePieces(folder, plan.set_index.models[m], plan.models[m]->tokenizer().pieces());
+  }
+}
+
 std::string Run(const Prepared& prepared, const RunRequest& request, const Keys& keys) {
-  const auto& [folder, plan] = std::tie(prepared.folder, prepared.plan);
+  const ResultsFolder& folder = prepared.folder;
+  const Plan& plan = prepared.plan;
   const Stopwatch clock;
   WorkDone done;
   bool started = false;
-  const auto record = [&] {
-    folder.RecordInvocation(Invocation(plan, request, done, clock.seconds()));
-  };
   try {
     Decode(prepared, request, done, started);
   } catch (const Interrupted&) {
-    if (started) record();
-    if (started && !request.shard) {
-      const FileLock lock = folder.Lock();
-      Claim(folder, plan);
-    }
+    if (!started) throw;
+    const FileLock lock = folder.Lock();
+    RecordInvocation(folder, Invocation(plan, request, done, clock.seconds()));
+    if (!request.shard) ListInvocationsInManifest(folder);
     throw;
   }
-  malloc_trim(0);
-  record();
+  malloc_trim(0);  // So that the analysis can use the memory that decoding held.
+
+  const Json invocation = Invocation(plan, request, done, clock.seconds());
+  const FileLock lock = folder.Lock();
+  RecordInvocation(folder, invocation);
   if (request.shard) {
     return fmt::format(
         "Shard {}/{} is done, with {} model rows. When all are: decodelab analyze {}\n",
         request.shard->index, request.shard->count, done.model_rows,
         Printable(ShellQuote(folder.path().string())));
   }
-
-  const FileLock lock = folder.Lock();
-  Claim(folder, plan);  // Again, as another process may have been here meanwhile.
-  const AnalyzeRequest analyze{keys, plan.resources, request.report};
-  const bool complete = WriteSamples(folder, plan.set_index, plan.resources.threads);
-  const std::string text =
-      AnalyzeSamples(folder, plan.set_index.design, plan.experiment.analysis, analyze);
-  folder.WriteManifest(plan.set_index, complete);
-  return text + Report(folder, plan.experiment.analysis, analyze);
+  prepared.Claim();  // Again, as another process may have been here meanwhile.
+  const StoreReader store = SecureSamples(folder, &plan.set_index, plan.resources.threads);
+  return AnalyzeStore(folder, plan.set_index, store, plan.experiment.analysis,
+                      {keys, plan.resources, request.report});
 }
 
 }  // namespace decodelab

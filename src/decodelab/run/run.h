@@ -18,9 +18,12 @@ struct RunRequest {
   bool report = true;
 };
 
-// What `run`, `plan` and `submit` have in common: all the checks, and nothing written.
+// What `run`, `plan` and `submit` have in common: all the checks, which write nothing.
 struct Prepared {
   Prepared(const RunRequest& request, const Keys& keys);
+
+  // Makes the folder describe this experiment. Needs its lock.
+  void Claim() const;
 
   ResultsFolder folder;
   Plan plan;

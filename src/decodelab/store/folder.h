@@ -1,11 +1,9 @@
-// A results folder: where things are in it, and its manifest.
+// A results folder: where things are in it, and which of them are derived from others.
 #pragma once
 
 #include <string>
 
 #include "decodelab/base/files.h"
-#include "decodelab/experiment/experiment.h"
-#include "decodelab/store/set_index.h"
 
 namespace decodelab {
 
@@ -16,26 +14,31 @@ class ResultsFolder {
 
   [[nodiscard]] const fs::path& path() const { return path_; }
   [[nodiscard]] fs::path operator/(const std::string& name) const { return path_ / name; }
-  [[nodiscard]] fs::path sets() const { return path_ / "store" / "sets"; }
-  [[nodiscard]] fs::path IndexPath(const std::string& saved_yaml) const;
+  [[nodiscard]] fs::path experiment() const { return path_ / "experiment.yaml"; }
+  [[nodiscard]] fs::path manifest() const { return path_ / "manifest.json"; }
+  [[nodiscard]] fs::path samples() const { return path_ / "samples.jsonl"; }
+  [[nodiscard]] fs::path prompts() const { return path_ / "prompts.jsonl"; }
+  [[nodiscard]] fs::path store() const { return path_ / "store"; }
+  [[nodiscard]] fs::path sets() const { return store() / "sets"; }
+  [[nodiscard]] fs::path indexes() const { return store() / "layouts"; }
+  [[nodiscard]] fs::path invocations() const { return store() / "invocations"; }
+  [[nodiscard]] fs::path tokenizers() const { return store() / "tokenizers"; }
+  // `experiment` is from HashExperiment.
+  [[nodiscard]] fs::path IndexPath(const std::string& experiment) const {
+    return indexes() / (experiment + ".jsonl");
+  }
 
-  // Makes the folder, and keeps other processes from writing the files at its top meanwhile.
+  // Makes the folder, and keeps other processes out. Only sets may be written without it.
   [[nodiscard]] FileLock Lock() const;
 
-  // Adds this folder's work to `other`, and makes that describe this experiment.
-  void CopyTo(const ResultsFolder& other) const;
-
-  // The rest need the lock. This saves the experiment and its set_index.
-  void Describe(const Experiment& experiment, const SetIndex& set_index) const;
-  // Removes what was derived for an earlier invocation. The store keeps the work itself.
+  // Each removes what the next does, and more. Call SecureSamples before the first.
   void RemoveSamples() const;
   void RemoveTables() const;
-  void RemoveReport() const;
+  // The report, and the tables that not every analysis writes.
+  void RemoveOptionalResults() const;
 
-  // Needs no lock. The manifest lists these in order of time.
-  void RecordInvocation(const Json& invocation) const;
-  void WriteManifest(const SetIndex& set_index, bool complete) const;
-  [[nodiscard]] Json ReadManifest() const;
+  // Removes what processes were writing when they were killed.
+  void RemoveUnfinishedFiles() const;
 
  private:
   fs::path path_;

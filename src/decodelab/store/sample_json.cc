@@ -12,6 +12,13 @@ constexpr std::array<std::string_view, 3> kFinishNames{"length", "eos", "stop"};
 // JSON has no infinity, so a token of probability zero is written as null.
 double Logprob(const Json& json) { return json.is_null() ? -INFINITY : json.get<double>(); }
 
+std::vector<double> Logprobs(const Json& list) {
+  std::vector<double> logprobs;
+  logprobs.reserve(list.size());
+  for (const Json& value : list) logprobs.push_back(Logprob(value));
+  return logprobs;
+}
+
 }  // namespace
 
 void AddSampleFields(const Sample& sample, Json& record) {
@@ -30,7 +37,7 @@ void AddSampleFields(const Sample& sample, Json& record) {
   if (sample.token_top_logprobs) record["token_top_logprobs"] = *sample.token_top_logprobs;
 }
 
-Sample SampleFromJson(const Json& record, bool per_token) {
+Sample SampleFromJson(const Json& record) {
   Sample sample;
   sample.text = record.at("text");
   record.at("tokens").get_to(sample.tokens);
@@ -43,16 +50,16 @@ Sample SampleFromJson(const Json& record, bool per_token) {
   sample.model_logprob = Logprob(record.at("model_logprob"));
   sample.sampler_logprob = Logprob(record.at("sampler_logprob"));
   if (record.contains("gumbel")) sample.gumbel = record["gumbel"].get<double>();
-  if (!per_token) return sample;
+  constexpr std::string_view kPrefix = "token_";
   for (const auto& [key, values] : record.items()) {
-    if (key == "token_top_logprobs") {
+    if (key == "token_model_logprobs") {
+      sample.token_model_logprobs = Logprobs(values);
+    } else if (key == "token_sampler_logprobs") {
+      sample.token_sampler_logprobs = Logprobs(values);
+    } else if (key == "token_top_logprobs") {
       sample.token_top_logprobs = values.get<std::vector<TopLogprobs>>();
-    } else if (key.starts_with("token_")) {
-      std::vector<double>& into = key == "token_model_logprobs" ? sample.token_model_logprobs
-                                  : key == "token_sampler_logprobs"
-                                      ? sample.token_sampler_logprobs
-                                      : sample.token_records[key.substr(6)];
-      for (const Json& value : values) into.push_back(Logprob(value));
+    } else if (key.starts_with(kPrefix)) {
+      sample.token_records[key.substr(kPrefix.size())] = Logprobs(values);
     }
   }
   return sample;

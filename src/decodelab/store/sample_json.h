@@ -7,8 +7,7 @@
 namespace decodelab {
 
 void AddSampleFields(const Sample& sample, Json& record);
-// With `per_token` false it skips the log-probabilities and records of single tokens.
-Sample SampleFromJson(const Json& record, bool per_token = true);
+Sample SampleFromJson(const Json& record);
 
 Json SettingsToJson(const Settings& settings);
 Settings SettingsFromJson(const Json& json);

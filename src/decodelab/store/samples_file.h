@@ -1,40 +1,21 @@
-// samples.jsonl and prompts.jsonl: written from the store in one canonical order, and read back.
+// Writes samples.jsonl from the store. Its order is fixed, so that runs that were resumed or
+// sharded give the same bytes.
 #pragma once
 
-#include <functional>
-#include <map>
-
-#include "decodelab/store/folder.h"
+#include "decodelab/store/manifest.h"
 #include "decodelab/store/saved_set.h"
+#include "decodelab/store/store.h"
 
 namespace decodelab {
 
-// The lines of samples.jsonl for one set.
-std::string SampleLines(const Json& start, const SetResult& set);
+// The label and the settings of a cell, as results show them.
+Json CellFields(const Design& design, size_t cell);
 
-// Writes both files, by cell, prompt and repeat. Warns of what is missing, and returns whether
-// nothing is.
-bool WriteSamples(const ResultsFolder& folder, const SetIndex& set_index, int threads);
+// The line for sample number `i` of a set.
+Json SampleRecord(const Design& design, const SavedSet& set, size_t i);
 
-// Hands over the sets in order, some megabytes at a time, without their per-token values.
-void ReadSamples(const fs::path& path, const Design& design, int threads,
-                 const std::function<void(std::span<const SavedSet>)>& visit);
-
-// The records of prompts.jsonl, which may have several for an id if settings change its tokens.
-class SavedPrompts {
- public:
-  struct Entry {
-    Settings mark;
-    std::vector<Token> tokens;
-    Strings references;
-  };
-  SavedPrompts(const fs::path& path, const Strings& columns, bool with_tokens);
-
-  [[nodiscard]] const Entry& Find(const std::string& id, const Cell& cell) const;
-
- private:
-  std::string origin_;
-  std::multimap<std::string, Entry> entries_;
-};
+// Writes prompts.jsonl too. Call SecureSamples first.
+SampleFiles WriteSampleFiles(const ResultsFolder& folder, const SetIndex& index,
+                             const StoreReader& store, int threads);
 
 }  // namespace decodelab

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
+#include <unordered_map>
 
 #include "decodelab/engine/work.h"
+#include "decodelab/experiment/cell.h"
 
 namespace decodelab {
 
@@ -16,6 +19,29 @@ struct SavedSet {
   SetResult result{};  // It may have no samples.
   std::span<const std::string> references{};
   uint64_t prompt_hash = 0;  // Equal across cells only for the same prompt.
+  std::span<const Token> prompt_tokens{};
+};
+
+// Gets sets by cell, prompt and repeat, a few megabytes at a time.
+using SetVisitor = std::function<void(std::span<const SavedSet>)>;
+
+// Decides which prompts of different cells are the same one.
+//
+// In one list of prompts the id decides. Where `prompts` is swept, an id that is a number says
+// nothing about another list, since a record's number is its default id. There the text decides.
+class PromptHasher {
+ public:
+  explicit PromptHasher(const Design& design);
+
+  // Sets must come in their order.
+  uint64_t Hash(const SavedSet& set, const std::string& prompt_text);
+
+ private:
+  bool prompts_swept_;
+  size_t cell_ = SIZE_MAX;
+  std::string prompt_id_;
+  uint64_t hash_ = 0;
+  std::unordered_map<uint64_t, size_t> occurrences_;  // Of each text in the cell so far.
 };
 
 }  // namespace decodelab

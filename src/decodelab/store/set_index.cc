@@ -1,10 +1,77 @@
 #include "decodelab/store/set_index.h"
 
+#include <algorithm>
+
 #include "decodelab/base/files.h"
+#include "decodelab/base/strings.h"
+#include "decodelab/store/checksum.h"
 #include "decodelab/store/prompt_json.h"
 #include "decodelab/store/sample_json.h"
 
 namespace decodelab {
+namespace {
+
+void ForEachPromptLine(const SetIndex& index,
+                       const std::function<void(const std::string&)>& visit) {
+  for (size_t i = 0; i < index.inputs.size(); ++i) {
+    for (const InputPrompt& each : index.inputs[i].prompts) {
+      visit(fmt::format(R"({{"input":{},"record":{},"tokens":{},"occurrence":{}}})", i,
+                        each.prompt.ToJsonLine(), DumpJson(each.tokens), each.occurrence));
+    }
+  }
+}
+
+void ReadHead(const Json& head, SetIndex& index) {
+  index.name = head.value("name", "");
+  index.design = DesignFromJson(head);
+  index.models = ModelsFromJson(head.at("models"));
+  for (const Json& input : head.at("inputs")) {
+    index.inputs.push_back(
+        {input.at("model"), SettingsFromJson(input.at("mark")), input.at("scored"), {}});
+  }
+}
+
+// Whether the line belongs to one of the inputs.
+bool ReadPromptLine(const Json& line, SetIndex& index) {
+  const size_t input = line.at("input");
+  if (input >= index.inputs.size()) return false;
+  index.inputs[input].prompts.push_back(
+      {PromptFromJson(line.at("record")), line.at("tokens"), line.at("occurrence")});
+  return true;
+}
+
+// All that can be checked of a file that has no checksum.
+bool IsConsistent(const SetIndex& index) {
+  const auto has_input = [&](const Cell& cell) { return cell.input < index.inputs.size(); };
+  const auto has_model_and_prompts = [&](const Input& input) {
+    return input.model < index.models.size() && !input.prompts.empty();
+  };
+  return !index.design.cells.empty() && std::ranges::all_of(index.design.cells, has_input) &&
+         std::ranges::all_of(index.inputs, has_model_and_prompts);
+}
+
+}  // namespace
+
+Json ModelsToJson(const std::vector<ModelEntry>& models) {
+  Json json = Json::array();
+  for (const ModelEntry& model : models) {
+    json.push_back({{"model", model.name},
+                    {"revision", model.revision},
+                    {"weights_hash", model.weights_hash},
+                    {"tokenizer_hash", model.tokenizer_hash},
+                    {"pieces_hash", model.pieces_hash}});
+  }
+  return json;
+}
+
+std::vector<ModelEntry> ModelsFromJson(const Json& json) {
+  std::vector<ModelEntry> models;
+  for (const Json& model : json) {
+    models.push_back({model.at("model"), model.at("revision"), model.at("weights_hash"),
+                      model.at("tokenizer_hash"), model.value("pieces_hash", "")});
+  }
+  return models;
+}
 
 Json DesignToJson(const Design& design) {
   Json json{{"columns", design.columns}, {"cells", Json::array()}};
@@ -36,15 +103,32 @@ Design DesignFromJson(const Json& json) {
 }
 
 Hash128 SetIndex::Key(const SetId& id) const {
-  const Input& input = inputs.at(id.input);
-  const InputPrompt& prompt = input.prompts[id.prompt];
+  const InputPrompt& prompt = PromptOf(id);
   Hasher hasher;
   hasher.Field(prompt.tokens);
-  if (!id.cell) return hasher.Field(models.at(input.model).weights_hash).Field("prompt").Short();
+  if (!id.cell) {
+    return hasher.Field(models[inputs[id.input].model].weights_hash).Field("prompt").Short();
+  }
   const Cell& cell = design.cells[*id.cell];
   hasher.Field(cell.fingerprint).Number(prompt.occurrence).Number(id.repeat);
   if (cell.uses_reference) hasher.Field(prompt.prompt.references.at(0));
   return hasher.Short();
+}
+
+void SetIndex::ForEachSet(const std::function<void(const SetId&)>& visit) const {
+  for (size_t c = 0; c < design.cells.size(); ++c) {
+    const Cell& cell = design.cells[c];
+    for (size_t p = 0; p < inputs[cell.input].prompts.size(); ++p) {
+      for (size_t repeat = 0; repeat < cell.repeats; ++repeat) visit({cell.input, p, c, repeat});
+    }
+  }
+}
+
+void SetIndex::ForEachScoring(const std::function<void(const SetId&)>& visit) const {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].scored) continue;
+    for (size_t p = 0; p < inputs[i].prompts.size(); ++p) visit({i, p});
+  }
 }
 
 std::string SetIndex::HashPrompts() const {
@@ -55,80 +139,55 @@ std::string SetIndex::HashPrompts() const {
   return hasher.Hex();
 }
 
-Json SetIndex::ModelsToJson() const {
-  Json json = Json::array();
-  for (const ModelEntry& model : models) {
-    json.push_back({{"model", model.name},
-                    {"revision", model.revision},
-                    {"weights_hash", model.weights_hash},
-                    {"tokenizer_hash", model.tokenizer_hash}});
-  }
-  return json;
-}
-
-Json SetIndex::CellFields(size_t cell) const {
-  const Cell& view = design.cells[cell];
-  Json record{{"cell", view.label}};
-  for (const std::string& name : design.columns) {
-    const Value* value = view.columns.Find(name);
-    record[name] = value != nullptr ? ToJson(*value) : Json();
-  }
-  return record;
-}
-
-Json SetIndex::RecordStart(const SetId& id, size_t cell) const {
-  Json record = CellFields(cell);
-  record["prompt_id"] = inputs[id.input].prompts[id.prompt].prompt.id;
-  record["repeat"] = id.repeat;
-  return record;
-}
-
-// One line for everything but the prompts, then a line for each of those.
+// The first line has everything but the prompts, and the hash of the lines that follow it.
 void SetIndex::Save(const fs::path& path) const {
+  Hasher lines;
+  ForEachPromptLine(*this, [&](const std::string& line) { lines.Field(line); });
   Json head = DesignToJson(design);
-  head["models"] = ModelsToJson();
+  head["models"] = ModelsToJson(models);
   for (const Input& input : inputs) {
-    head["inputs"].push_back(
-        {{"model", input.model}, {"mark", SettingsToJson(input.mark)}, {"scored", input.scored}});
+    head["inputs"].push_back({{"model", input.model},
+                              {"mark", SettingsToJson(input.settings)},
+                              {"scored", input.scored}});
   }
+  head["name"] = name;
+  head["lines_hash"] = lines.Hex();
+
   AtomicFile file(path);
-  file.Write(DumpJson(head) + '\n');
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    for (const InputPrompt& each : inputs[i].prompts) {
-      const Json line{{"input", i},
-                      {"record", Json::parse(each.prompt.ToJsonLine())},
-                      {"tokens", each.tokens},
-                      {"occurrence", each.occurrence}};
-      file.Write(DumpJson(line) + '\n');
-    }
-  }
+  file.Write(DumpJson(WithChecksum(head)) + '\n');
+  ForEachPromptLine(*this, [&](const std::string& line) { file.Write(line + '\n'); });
   file.Commit();
 }
 
-SetIndex SetIndex::Load(const fs::path& path) {
-  SetIndex set_index;
-  ForEachLine(path, [&](std::string_view line, size_t number) {
-    const std::string place = fmt::format("{}:{}", path.string(), number);
-    const Json json = ParseJson(line, place);
-    ReadingJson(place, [&] {
+std::optional<SetIndex> SetIndex::Load(const fs::path& path) {
+  if (!fs::exists(path)) return std::nullopt;
+  SetIndex index{.experiment = path.stem()};
+  std::string recorded_hash;
+  Hasher lines;
+  bool whole = true;
+  try {
+    ForEachLine(path, [&](std::string_view line, size_t number) {
+      Json json = Json::parse(line);
       if (number > 1) {
-        const Prompt prompt = PromptFromJson(json.at("record"));
-        set_index.inputs.at(json.at("input"))
-            .prompts.push_back({prompt, json.at("tokens"), json.at("occurrence")});
+        lines.Field(Trim(line));
+        whole = whole && ReadPromptLine(json, index);
         return;
       }
-      set_index.design = DesignFromJson(json);
-      for (const Json& model : json.at("models")) {
-        set_index.models.push_back({model.at("model"), model.at("revision"),
-                                    model.at("weights_hash"), model.at("tokenizer_hash")});
-      }
-      for (const Json& input : json.at("inputs")) {
-        set_index.inputs.push_back(
-            {input.at("model"), SettingsFromJson(input.at("mark")), input.at("scored"), {}});
-      }
+      whole = RemoveChecksum(json);
+      recorded_hash = json.value("lines_hash", "");
+      ReadHead(json, index);
     });
-  });
-  return set_index;
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+  if (!whole || !IsConsistent(index)) return std::nullopt;
+  if (!recorded_hash.empty() && recorded_hash != lines.Hex()) return std::nullopt;
+  index.prompts_hash = index.HashPrompts();
+  return index;
+}
+
+std::string HashExperiment(std::string_view saved_yaml) {
+  return Hasher().Bytes(saved_yaml).Hex().substr(0, 32);
 }
 
 }  // namespace decodelab

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,25 +20,30 @@ struct ModelEntry {
   std::string revision;
   std::string weights_hash;
   std::string tokenizer_hash;
-  std::span<const std::string> pieces{};  // Of its tokenizer, while that is loaded.
+  std::string pieces_hash{};  // Of its file in store/tokenizers; empty if that is not known.
 };
+
+Json ModelsToJson(const std::vector<ModelEntry>& models);
+std::vector<ModelEntry> ModelsFromJson(const Json& json);
+
+// The keys "columns" and "cells".
+Json DesignToJson(const Design& design);
+Design DesignFromJson(const Json& json);
 
 struct InputPrompt {
   Prompt prompt;
   std::vector<Token> tokens;
-  size_t occurrence = 0;  // Among the prompts with these tokens.
+  size_t occurrence = 0;  // How many earlier prompts have the same tokens.
 };
 
-// A set of prompts as one model reads it.
+// A list of prompts as one model reads it. There are several if a sweep changes the list or its
+// tokens.
 struct Input {
   size_t model = 0;
-  Settings mark;        // The swept settings that tell it from the other inputs.
+  Settings settings;    // Those that tell it from the other inputs.
   bool scored = false;  // Whether prompt_logprobs is recorded.
   std::vector<InputPrompt> prompts;
 };
-
-Json DesignToJson(const Design& design);
-Design DesignFromJson(const Json& json);
 
 // One stored set. Without a cell, it is the scoring of the prompt itself.
 struct SetId {
@@ -48,20 +54,29 @@ struct SetId {
 };
 
 struct SetIndex {
+  std::string name;        // The experiment's; empty if the first release saved the index.
+  std::string experiment;  // The hash of its experiment.yaml, which names the index's file.
+  std::string prompts_hash;
   std::vector<ModelEntry> models;
   std::vector<Input> inputs;
   Design design;
 
   [[nodiscard]] Hash128 Key(const SetId& id) const;
+  [[nodiscard]] const InputPrompt& PromptOf(const SetId& id) const {
+    return inputs[id.input].prompts[id.prompt];
+  }
+  // The sets of every cell, by cell, prompt and repeat: the order of all results.
+  void ForEachSet(const std::function<void(const SetId&)>& visit) const;
+  // The scorings of prompts that the experiment records.
+  void ForEachScoring(const std::function<void(const SetId&)>& visit) const;
   [[nodiscard]] std::string HashPrompts() const;
-  [[nodiscard]] Json ModelsToJson() const;
-  // The label and the settings of a cell, as results show them.
-  [[nodiscard]] Json CellFields(size_t cell) const;
-  // The fields that samples.jsonl has before a sample's own.
-  [[nodiscard]] Json RecordStart(const SetId& id, size_t cell) const;
 
   void Save(const std::filesystem::path& path) const;
-  static SetIndex Load(const std::filesystem::path& path);
+  // Empty if the file is missing or damaged.
+  static std::optional<SetIndex> Load(const std::filesystem::path& path);
 };
+
+// The value of SetIndex::experiment.
+std::string HashExperiment(std::string_view saved_yaml);
 
 }  // namespace decodelab

@@ -1,10 +1,9 @@
 // Finished sets, keyed by the content that determines them.
 //
-// They go into immutable files, by fsync and rename. So no lock is needed, any number of processes
-// can add to one store, and a set that is stored twice does no harm.
+// Each writer appends to a file of its own, and nothing that is written ever changes. So any number
+// of processes can read and add to one store with no lock, and a set stored twice does no harm.
 #pragma once
 
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -21,31 +20,41 @@ namespace decodelab {
 // Of results folders. A later release reads every earlier one.
 constexpr int kFormatVersion = 1;
 
-// The sets that were there when it was made. Damaged ones count as missing, with a warning.
+// The sets that were there when it was made. A damaged record counts as missing.
 class StoreReader {
  public:
   explicit StoreReader(const fs::path& folder);
 
   [[nodiscard]] bool Has(const Hash128& key) const { return Find(key) != nullptr; }
-  // May be called from several threads.
-  [[nodiscard]] std::optional<SetResult> Read(const Hash128& key) const;
-  // What made the sets that have been read, as given to StoreWriter.
-  [[nodiscard]] std::set<std::string> origins_read() const { return origins_read_; }
+  // These three need a key that the store has, and may be called from several threads.
+  [[nodiscard]] SetResult Read(const Hash128& key) const;
+  [[nodiscard]] size_t Bytes(const Hash128& key) const;
+  // What made the set, as given to StoreWriter; empty if that is unknown.
+  [[nodiscard]] const std::string& Origin(const Hash128& key) const;
+
+  // Names each damaged file, until MarkDamageRepaired has been called for that damage.
+  void WarnOfDamage() const;
+  void MarkDamageRepaired() const;
 
  private:
+  struct File {
+    fs::path path;
+    std::string origin{};
+    std::vector<uint64_t> damaged_at{};  // The offset of each stretch that holds no whole record.
+  };
   struct Entry {
     Hash128 key;
     uint32_t file;
     uint32_t size;
-    uint64_t offset;
+    uint64_t offset;  // Of the body.
   };
+
   void Index(const fs::path& path);
   [[nodiscard]] const Entry* Find(const Hash128& key) const;
+  [[nodiscard]] const Entry& Get(const Hash128& key) const;
 
-  std::vector<std::pair<fs::path, std::string>> files_;  // With their origins.
-  std::vector<Entry> entries_;
-  mutable std::mutex mutex_;
-  mutable std::set<std::string> origins_read_;
+  std::vector<File> files_;
+  std::vector<Entry> entries_;  // By key.
 };
 
 class StoreWriter {
@@ -61,12 +70,18 @@ class StoreWriter {
   void Flush();
 
  private:
+  void Append(std::string_view records);
+
   fs::path folder_;
   std::string origin_;
-  std::mutex mutex_;
-  std::string pending_;
   Stopwatch clock_;
+
+  std::mutex pending_mutex_;
+  std::string pending_;
   double flushed_at_ = 0;
+
+  std::mutex file_mutex_;
+  std::optional<AppendOnlyFile> file_;  // Made when there is something to write.
 };
 
 }  // namespace decodelab

@@ -5,8 +5,10 @@
 #include <string>
 
 #include "decodelab/api/resources.h"
+#include "decodelab/experiment/experiment.h"
 #include "decodelab/store/folder.h"
-#include "decodelab/tables/conclude.h"
+#include "decodelab/store/set_index.h"
+#include "decodelab/store/store.h"
 
 namespace decodelab {
 
@@ -18,17 +20,18 @@ struct AnalyzeRequest {
 
 // Each returns what to print: the table, the findings and the report's path.
 
-// The folder is locked, and its samples.jsonl is that of `cells`.
-std::string AnalyzeSamples(const ResultsFolder& folder, const Design& design,
-                           const AnalysisOptions& options, const AnalyzeRequest& request);
-// Gathers the samples from the store first, if that has the experiment, and so merges shards.
+// Writes every file at the top of the folder, which is locked. `store` is from SecureSamples.
+std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
+                         const StoreReader& store, const AnalysisOptions& options,
+                         const AnalyzeRequest& request);
+// Analyses the store, and so merges shards; or samples.jsonl, if the store has no index of it.
 std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
                           const AnalyzeRequest& request);
-// A JSONL or CSV file of texts from any engine.
+// A file of texts from any engine.
 std::string AnalyzeTexts(const fs::path& file, const fs::path& out, const Yaml& overrides,
                          const AnalyzeRequest& request);
 
-// Records the options in the manifest and draws the report. A failure to draw is only a warning.
+// The last step of all three: records the options in the manifest, and draws the report.
 std::string Report(const ResultsFolder& folder, const AnalysisOptions& options,
                    const AnalyzeRequest& request);
 

@@ -2,17 +2,45 @@
 #include <algorithm>
 
 #include "decodelab/backends/source.h"
-#include "decodelab/base/strings.h"
 #include "decodelab/metrics/ngrams.h"
 #include "decodelab/prompts/generated_texts.h"
-#include "decodelab/store/store.h"
-#include "decodelab/system/build.h"
+#include "decodelab/store/manifest.h"
 #include "decodelab/system/interrupts.h"
 #include "decodelab/system/log.h"
 #include "decodelab/tables/analyze.h"
+#include "decodelab/tables/conclude.h"
 
 namespace decodelab {
 namespace {
+
+AnalysisOptions ReadTextOptions(const Yaml& overrides, const Keys& keys) {
+  AnalysisOptions options = ReadAnalysisOptions(overrides, keys);
+  if (overrides.Find(option::kNgramUnit.name) == nullptr) options.words = true;
+  // These cells have labels and no settings, so `baseline=beam` names a cell.
+  if (const Value* name = options.baseline.Find(option::kStrategy.name)) {
+    options.baseline = Settings().Set("cell", *name);
+  }
+  if (!options.events.empty()) Warn("events are not estimated: these texts have no probabilities");
+  return options;
+}
+
+// Moves some thousands of texts into whole sets, from number `next` on, and advances `next`.
+std::vector<SavedSet> TakeSets(TextFile& file, size_t& next) {
+  constexpr size_t kTextsAtOnce = 16384;
+  const size_t first = next;
+  std::vector<SavedSet> sets;
+  for (; next < file.texts.size(); ++next) {
+    Text& text = file.texts[next];
+    const bool starts_set = next == first || text.set() != file.texts[next - 1].set();
+    if (starts_set && next - first >= kTextsAtOnce) break;
+    if (starts_set) {
+      const std::string& id = file.prompts.list[text.prompt];
+      sets.push_back({text.cell, id, text.repeat, {}, file.references[id], text.prompt});
+    }
+    sets.back().result.samples.push_back({.text = std::move(text.text)});
+  }
+  return sets;
+}
 
 // Without a tokenizer, words stand in for tokens.
 void AddTokens(std::vector<Sample>& samples, const std::optional<Tokenizer>& tokenizer) {
@@ -28,60 +56,39 @@ void AddTokens(std::vector<Sample>& samples, const std::optional<Tokenizer>& tok
 
 std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& overrides,
                          const AnalyzeRequest& request) {
-  AnalysisOptions options = ReadAnalysisOptions(overrides, request.keys);
-  options.words = options.words || overrides.Find("ngram_unit") == nullptr;
-  if (const Value* name = options.baseline.Find("strategy")) {
-    options.baseline = Settings().Set("cell", *name);
-  }
-  if (!options.events.empty()) Warn("events are not estimated: these texts have no probabilities");
+  const int threads = request.resources.threads;
+  const AnalysisOptions options = ReadTextOptions(overrides, request.keys);
   std::optional<Tokenizer> tokenizer;
   if (!options.words) {
     tokenizer = OpenTokenizer(ReadOption(option::kModel, overrides),
                               ReadOption(option::kTokenizer, overrides), request.resources);
   }
   const ResultsFolder folder(out);
-  if (fs::exists(folder / "experiment.yaml")) {
+  if (fs::exists(folder.experiment()) || fs::exists(folder.prompts())) {
     Refuse("{} holds the results of an experiment; choose another folder with --out", out.string());
   }
   TextFile file = ReadTexts(path, request.keys.ReadFieldNames(overrides));
 
-  Design design;
-  design.columns = {"strategy", "samples", "beam_width", "temperature", "max_new_tokens"};
-  for (const std::string& label : file.cells.list) {
-    design.cells.push_back(
-        {.label = label, .vocabulary = tokenizer ? std::ssize(tokenizer->pieces()) : 0});
-  }
+  Design design{StandardColumns(), {}};
+  const int64_t vocabulary = tokenizer ? std::ssize(tokenizer->pieces()) : 0;
+  for (const std::string& label : file.cells.list)
+    design.cells.push_back({.label = label, .vocabulary = vocabulary});
   std::vector<Metric> metrics = request.keys.registry().metrics();
   std::erase_if(metrics, [](const Metric& metric) { return metric.needs_model; });
 
   const FileLock lock = folder.Lock();
   folder.RemoveTables();
-  Measurer measurer(out, design, metrics, options, request.resources.threads);
-  for (size_t next = 0; next < file.texts.size(); ThrowIfInterrupted()) {
-    std::vector<SavedSet> sets;
-    for (const size_t first = next; next < file.texts.size(); ++next) {
-      Text& text = file.texts[next];
-      if (next == first || text.set() != file.texts[next - 1].set()) {
-        if (next - first >= 16384) break;
-        sets.push_back({text.cell, file.prompts.list[text.prompt], text.repeat});
-        SavedSet& set = sets.back();
-        set.references = file.references[set.prompt_id];
-        set.prompt_hash = text.prompt;
-      }
-      sets.back().result.samples.push_back({.text = std::move(text.text)});
-    }
-    ParallelFor(request.resources.threads, sets.size(),
+  folder.RemoveUnfinishedFiles();
+  Measurer measurer(out, design, metrics, options, threads);
+  for (size_t next = 0; next < file.texts.size();) {
+    ThrowIfInterrupted();
+    std::vector<SavedSet> sets = TakeSets(file, next);
+    ParallelFor(threads, sets.size(),
                 [&](size_t i) { AddTokens(sets[i].result.samples, tokenizer); });
     measurer.Add(sets);
   }
-  const std::string text =
-      Conclude(out, design, measurer.Finish(), options, request.resources.threads);
-
-  Json manifest{{"program", "decodelab"}, {"format_version", kFormatVersion},
-                {"complete", true},       {"version", Version()},
-                {"commit", Commit()},     {"texts", fs::absolute(path).string()}};
-  manifest.update(DesignToJson(design));
-  WriteFile(folder / "manifest.json", DumpJson(manifest, 1) + '\n');
+  const std::string text = Conclude(out, design, measurer.Finish(), options, threads);
+  WriteTextsManifest(folder, design, path);
   return text + Report(folder, options, request);
 }
 

@@ -1,0 +1,60 @@
+#include "decodelab/run/fingerprint.h"
+
+#include <algorithm>
+
+#include "decodelab/base/values.h"
+
+namespace decodelab {
+namespace {
+
+const std::string& ExecutableHash() {
+  static const std::string kHash = Hasher().File("/proc/self/exe").Hex();
+  return kHash;
+}
+
+Settings EffectiveSettings(const Settings& cell, const Keys& keys) {
+  Settings effective;
+  for (const auto& [name, value] : cell.values()) {
+    if (keys.Find(name).in_fingerprint) effective.Set(name, value);
+  }
+  Strings record = cell.Get(option::kRecord);
+  std::erase(record, kPromptLogprobs);
+  std::ranges::sort(record);
+  effective.Erase(option::kRecord.name);
+  if (!record.empty()) effective.Set(option::kRecord, record);
+  return effective;
+}
+
+}  // namespace
+
+bool RecordsPromptLogprobs(const Settings& cell) {
+  return std::ranges::count(cell.Get(option::kRecord), kPromptLogprobs) > 0;
+}
+
+std::string CellFingerprint(const Settings& cell, const ModelEntry& model, const Keys& keys) {
+  const Registry& registry = keys.registry();
+  const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
+  Hasher hasher;
+  hasher.Field(model.weights_hash).Field(model.tokenizer_hash).Number(strategy.revision);
+  for (const Settings effective = EffectiveSettings(cell, keys);
+       const auto& [name, value] : effective.values()) {
+    hasher.Field(name).Field(ShowValue(value));
+  }
+
+  // Outside code that states no fingerprint is taken to be in the executable.
+  bool needs_executable = false;
+  const auto add_code = [&](const std::string& name, const std::string& fingerprint) {
+    if (!fingerprint.empty()) {
+      hasher.Field(name).Field(fingerprint);
+    } else if (!registry.IsBuiltin(name)) {
+      needs_executable = true;
+    }
+  };
+  add_code(strategy.name, strategy.fingerprint);
+  for (const Transform& transform : registry.transforms()) {
+    if (cell.Has(transform.setting.name)) add_code(transform.setting.name, transform.fingerprint);
+  }
+  return hasher.Field(needs_executable ? ExecutableHash() : "").Hex();
+}
+
+}  // namespace decodelab

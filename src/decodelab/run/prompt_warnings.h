@@ -1,0 +1,31 @@
+// Warnings about prompts that can be run, but are probably not what was meant.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "decodelab/backends/source.h"
+#include "decodelab/prompts/prompts.h"
+
+namespace decodelab {
+
+// Gives one warning of each kind, however many prompts have earned it.
+class PromptWarnings {
+ public:
+  void Check(const Prompt& prompt, const ModelSource& model);
+  void Report() const;
+
+ private:
+  struct Ids {
+    void Add(const std::string& id);
+    [[nodiscard]] std::string Show() const;
+
+    std::string first;
+    std::set<std::string> all;
+  };
+
+  Ids trailing_space_;
+  Ids other_tokens_;
+};
+
+}  // namespace decodelab

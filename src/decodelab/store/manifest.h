@@ -1,0 +1,60 @@
+// manifest.json: what the files at the top of a results folder hold, and how they were made.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "decodelab/store/folder.h"
+#include "decodelab/store/set_index.h"
+
+namespace decodelab {
+
+// A set with no samples, which therefore has no line in samples.jsonl.
+struct EmptySet {
+  size_t position = 0;  // How many sets come before it, empty ones included.
+  size_t cell = 0;
+  std::string prompt_id;
+  size_t repeat = 0;
+  int64_t model_rows = 0;
+};
+
+// What it takes to read samples.jsonl and prompts.jsonl back whole.
+struct SampleFiles {
+  std::string samples_hash;  // Both are from HashLines.
+  std::string prompts_hash;
+  std::vector<EmptySet> empty_sets;
+  Strings origins;  // What made the samples, as StoreWriter takes it.
+};
+
+struct Manifest {
+  bool complete = false;
+  std::string experiment;  // As in SetIndex; empty if the first release wrote the manifest.
+  std::string prompts_hash;
+  std::vector<ModelEntry> models;
+  Design design;
+  std::optional<SampleFiles> files;  // Empty until they are written, and from the first release.
+  Strings metrics;                   // Of the last analysis; empty if none has finished.
+
+  // Whether both are about the same sets, under the same labels.
+  [[nodiscard]] bool HasSetsOf(const SetIndex& index) const;
+};
+
+// Empty if the file is missing or damaged.
+std::optional<Manifest> FindManifest(const ResultsFolder& folder);
+// The same, but refuses those.
+Manifest ReadManifest(const ResultsFolder& folder);
+
+// The rest need the folder's lock.
+void WriteManifest(const ResultsFolder& folder, const SetIndex& index,
+                   const std::optional<SampleFiles>& files, bool complete);
+// For a folder that holds the analysis of another engine's `texts`.
+void WriteTextsManifest(const ResultsFolder& folder, const Design& design, const fs::path& texts);
+// Sets the key "analysis".
+void RecordAnalysis(const ResultsFolder& folder, const Json& analysis);
+
+// Saves an account of one `run` in the store. The manifest lists it once it is next written.
+void RecordInvocation(const ResultsFolder& folder, const Json& invocation);
+void ListInvocationsInManifest(const ResultsFolder& folder);
+
+}  // namespace decodelab

@@ -1,0 +1,112 @@
+#include "decodelab/store/prompts_file.h"
+
+#include <algorithm>
+
+#include "decodelab/base/strings.h"
+#include "decodelab/store/prompt_json.h"
+#include "decodelab/store/sample_json.h"
+
+namespace decodelab {
+namespace {
+
+Json PromptRecord(const SetIndex& index, const StoreReader& store, const SetId& id) {
+  const InputPrompt& each = index.PromptOf(id);
+  Json record{{"prompt_id", each.prompt.id}, {"prompt", each.prompt.text}, {"tokens", each.tokens}};
+  const Json other = Json::parse(each.prompt.other_fields);
+  for (const auto& [key, value] : other.items()) {
+    const bool taken = key == "prompt_id" || key == "prompt" || key == "tokens" ||
+                       std::ranges::count(index.design.columns, key) > 0;
+    record[taken ? "record_" + key : key] = value;
+  }
+  if (index.inputs[id.input].scored && store.Has(index.Key(id))) {
+    record["token_model_logprobs"] = store.Read(index.Key(id)).samples.at(0).token_model_logprobs;
+  }
+  return record;
+}
+
+bool HasAll(const Cell& cell, const Settings& settings) {
+  return std::ranges::all_of(settings.values(), [&](const auto& setting) {
+    const Value* value = cell.columns.Find(setting.first);
+    return value != nullptr && *value == setting.second;
+  });
+}
+
+}  // namespace
+
+// The first input's record stands for any other input's that would say the same.
+std::string WritePromptsFile(const fs::path& path, const SetIndex& index,
+                             const StoreReader& store) {
+  const auto same_as_first = [&](size_t input, size_t p) {
+    return p < index.inputs[0].prompts.size() && p < index.inputs[input].prompts.size() &&
+           PromptRecord(index, store, {input, p}) == PromptRecord(index, store, {0, p});
+  };
+  const auto same_in_all = [&](size_t p) {
+    for (size_t input = 1; input < index.inputs.size(); ++input) {
+      if (!same_as_first(input, p)) return false;
+    }
+    return true;
+  };
+
+  AtomicFile file(path);
+  Hasher hasher;
+  for (size_t i = 0; i < index.inputs.size(); ++i) {
+    const Input& input = index.inputs[i];
+    const bool truncated = input.settings.Has(option::kMaxNewTokens.name);
+    for (size_t p = 0; p < input.prompts.size(); ++p) {
+      // The settings of a whole input fit the cells of a truncated one too, so the truncated one
+      // must have a record that names its own.
+      const bool needs_own = truncated && !same_in_all(p);
+      if (i > 0 && !needs_own && same_as_first(i, p)) continue;
+      Json record = PromptRecord(index, store, {i, p});
+      if (i > 0 || needs_own || input.settings.Has(option::kPrompts.name)) {
+        record.update(SettingsToJson(input.settings));
+      }
+      const std::string line = DumpJson(record) + '\n';
+      file.Write(line);
+      hasher.Bytes(line);
+    }
+  }
+  file.Commit();
+  return hasher.Hex();
+}
+
+PromptsFile::PromptsFile(const fs::path& path, const Design& design) : path_(path.string()) {
+  ForEachLine(path, [&](std::string_view line, size_t number) {
+    if (Trim(line).empty()) return;
+    const std::string place = fmt::format("{}:{} is damaged", path_, number);
+    const Json json = ParseJson(line, place);
+    ReadingJson(place, [&] {
+      Record record{{}, json.at("prompt"), json.at("tokens"), ReferencesFromJson(json), {}};
+      for (const std::string& name : design.columns) {
+        if (json.contains(name)) record.settings.Set(name, ValueFromJson(json.at(name)));
+      }
+      const auto scores = json.find("token_model_logprobs");
+      const bool scored = scores != json.end() && scores->is_array() &&
+                          std::ranges::all_of(*scores, [](const Json& x) { return x.is_number(); });
+      if (scored) record.logprobs = scores->get<std::vector<double>>();
+      const std::string id = json.at("prompt_id");
+      if (!records_.contains(id)) last_id_ = id;
+      records_[id].push_back(std::move(record));
+    });
+  });
+}
+
+const PromptsFile::Record& PromptsFile::Find(const std::string& id, const Cell& cell) const {
+  const auto found = records_.find(id);
+  if (found == records_.end()) {
+    Refuse("{} is damaged: it has no prompt '{}', which the samples name", path_, id);
+  }
+  const std::vector<Record>& records = found->second;
+  if (cell.input == 0) return records[0];
+  // Of the later records that fit the cell, the one that names the most settings.
+  const Record* best = nullptr;
+  for (const Record& record : std::span(records).subspan(1)) {
+    if (!HasAll(cell, record.settings)) continue;
+    if (best == nullptr || record.settings.values().size() > best->settings.values().size()) {
+      best = &record;
+    }
+  }
+  return best != nullptr ? *best : records[0];
+}
+
+}  // namespace decodelab

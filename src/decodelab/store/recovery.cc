@@ -1,0 +1,180 @@
+#include "decodelab/store/recovery.h"
+
+#include <unordered_map>
+
+#include "decodelab/base/strings.h"
+#include "decodelab/store/manifest.h"
+#include "decodelab/store/prompts_file.h"
+#include "decodelab/store/samples_reader.h"
+#include "decodelab/store/stored_sets.h"
+
+namespace decodelab {
+namespace {
+
+std::string RunAgain(const ResultsFolder& folder) {
+  return fmt::format("run `decodelab run {} --out {}`", ShellQuote(folder.experiment().string()),
+                     ShellQuote(folder.path().string()));
+}
+
+// Empty if there is no experiment.yaml.
+fs::path IndexPathOfExperimentFile(const ResultsFolder& folder) {
+  if (!fs::is_regular_file(folder.experiment())) return {};
+  return folder.IndexPath(HashExperiment(ReadFile(folder.experiment())));
+}
+
+// The index that samples.jsonl was written from.
+std::optional<SetIndex> FindIndexOfSamples(const ResultsFolder& folder,
+                                           const std::optional<Manifest>& manifest) {
+  if (!manifest) return SetIndex::Load(IndexPathOfExperimentFile(folder));
+  // The first release's manifest does not name it, so after the likely ones all are tried.
+  std::vector<fs::path> paths{folder.IndexPath(manifest->experiment),
+                              IndexPathOfExperimentFile(folder)};
+  std::error_code missing;
+  paths.insert(paths.end(), fs::directory_iterator(folder.indexes(), missing), {});
+  for (const fs::path& path : paths) {
+    std::optional<SetIndex> index = SetIndex::Load(path);
+    if (index && manifest->HasSetsOf(*index)) return index;
+  }
+  return std::nullopt;
+}
+
+// Finds the key of a set from the names that samples.jsonl gives it.
+class KeyFinder {
+ public:
+  explicit KeyFinder(const SetIndex& index) : index_(index), prompts_(index.inputs.size()) {
+    for (const Cell& cell : index.design.cells) cells_.emplace(cell.label, cells_.size());
+    for (size_t i = 0; i < index.inputs.size(); ++i) {
+      for (const InputPrompt& each : index.inputs[i].prompts) {
+        prompts_[i].emplace(each.prompt.id, prompts_[i].size());
+      }
+    }
+  }
+
+  // Empty if the index has no such set.
+  [[nodiscard]] std::optional<Hash128> Find(const std::string& label, const std::string& prompt_id,
+                                            size_t repeat) const {
+    const auto cell = cells_.find(label);
+    if (cell == cells_.end() || repeat >= index_.design.cells[cell->second].repeats)
+      return std::nullopt;
+    const size_t input = index_.design.cells[cell->second].input;
+    const auto prompt = prompts_[input].find(prompt_id);
+    if (prompt == prompts_[input].end()) return std::nullopt;
+    return index_.Key({input, prompt->second, cell->second, repeat});
+  }
+
+ private:
+  const SetIndex& index_;
+  std::unordered_map<std::string, size_t> cells_;
+  std::vector<std::unordered_map<std::string, size_t>> prompts_;  // By input.
+};
+
+// Adds to the store what only samples.jsonl and prompts.jsonl have, and returns how many sets.
+size_t RestoreSets(const ResultsFolder& folder, const Manifest& manifest, const SetIndex& index,
+                   const StoreReader& store, int threads) {
+  const bool one_origin = manifest.files && manifest.files->origins.size() == 1;
+  StoreWriter writer(folder.sets(), one_origin ? manifest.files->origins[0] : "");
+  size_t restored = 0;
+  const auto restore = [&](const Hash128& key, const SetResult& set) {
+    if (store.Has(key)) return;
+    writer.Add(key, set);
+    ++restored;
+  };
+
+  const KeyFinder keys(index);
+  ReadSampleFiles(folder, manifest, threads, [&](std::span<const SavedSet> sets) {
+    for (const SavedSet& set : sets) {
+      const auto key = keys.Find(index.design.cells[set.cell].label, set.prompt_id, set.repeat);
+      if (!key) {
+        Refuse("{} is damaged: the experiment has no repeat {} of prompt '{}'",
+               folder.samples().string(), set.repeat, set.prompt_id);
+      }
+      restore(*key, set.result);
+    }
+  });
+
+  const PromptsFile prompts(folder.prompts(), index.design);
+  index.ForEachScoring([&](const SetId& id) {
+    const Cell& cell = *std::ranges::find(index.design.cells, id.input, &Cell::input);
+    const PromptsFile::Record& record = prompts.Find(index.PromptOf(id).prompt.id, cell);
+    if (!record.logprobs || record.logprobs->size() + 1 != record.tokens.size()) return;
+    restore(index.Key(id), {.samples = {{.token_model_logprobs = *record.logprobs}}});
+  });
+  writer.Flush();
+  return restored;
+}
+
+// For a file that may be damaged: whether any line that can be read is of a set that `store` lacks.
+bool NamesSetsOutsideStore(const fs::path& samples, const SetIndex& index,
+                           const StoreReader& store) {
+  const KeyFinder keys(index);
+  bool outside = false;
+  ForEachLine(samples, [&](std::string_view line, size_t /*number*/) {
+    Json json = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    const bool readable = json.is_object() && json["cell"].is_string() &&
+                          json["prompt_id"].is_string() && json["repeat"].is_number_unsigned();
+    if (!readable) return;
+    const auto key = keys.Find(json["cell"], json["prompt_id"], json["repeat"]);
+    if (key && !store.Has(*key)) outside = true;
+  });
+  return outside;
+}
+
+}  // namespace
+
+std::optional<SetIndex> LoadCurrentIndex(const ResultsFolder& folder) {
+  const std::optional<Manifest> manifest = FindManifest(folder);
+  fs::path path = IndexPathOfExperimentFile(folder);
+  // An edit to experiment.yaml changes its hash, and none of the samples.
+  if (!fs::exists(path) && manifest) path = folder.IndexPath(manifest->experiment);
+  if (!fs::exists(path)) return std::nullopt;
+
+  std::optional<SetIndex> index = SetIndex::Load(path);
+  // The first release's index has no checksum, but should agree with the manifest, unless that is
+  // about another index.
+  const bool unchecked = index && index->name.empty();
+  const bool contradicted = unchecked && manifest && !manifest->HasSetsOf(*index) &&
+                            !FindIndexOfSamples(folder, manifest);
+  if (!index || contradicted) {
+    Refuse("{} is damaged; to write it anew, {}", path.string(), RunAgain(folder));
+  }
+  return index;
+}
+
+StoreReader SecureSamples(const ResultsFolder& folder, const SetIndex* known, int threads) {
+  StoreReader store(folder.sets());
+  if (!fs::exists(folder.samples()) || fs::is_empty(folder.samples())) return store;
+
+  const std::optional<Manifest> manifest = FindManifest(folder);
+  std::optional<SetIndex> found;
+  const SetIndex* index = known;
+  if (known == nullptr || !manifest || !manifest->HasSetsOf(*known)) {
+    found = FindIndexOfSamples(folder, manifest);
+    if (!found) {
+      Refuse(
+          "{} may be the only copy of its samples, since the store is missing or damaged. Choose "
+          "another folder with --out, or move that file elsewhere; or, to rebuild the store, {}",
+          folder.samples().string(), RunAgain(folder));
+    }
+    index = &*found;
+  }
+  if (DescribeMissingSets(*index, store).empty()) return store;
+
+  const std::string damage = manifest ? FindDamageInSampleFiles(folder, *manifest)
+                                      : folder.manifest().string() + " is missing or damaged";
+  if (damage.empty()) {
+    const size_t restored = RestoreSets(folder, *manifest, *index, store, threads);
+    if (restored == 0) return store;
+    Warn(fmt::format("{} is damaged: it had lost {}, which samples.jsonl has restored",
+                     folder.sets().string(), Count(restored, "set")));
+    return StoreReader(folder.sets());
+  }
+  if (NamesSetsOutsideStore(folder.samples(), *index, store)) {
+    Refuse(
+        "{}; and {} has samples that the store lacks. Restore the folder from a copy, or move that "
+        "file elsewhere and run the experiment again",
+        damage, folder.samples().string());
+  }
+  return store;
+}
+
+}  // namespace decodelab

@@ -1,0 +1,156 @@
+#include "decodelab/store/samples_reader.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "decodelab/base/strings.h"
+#include "decodelab/store/checksum.h"
+#include "decodelab/store/prompts_file.h"
+#include "decodelab/store/sample_json.h"
+#include "decodelab/system/interrupts.h"
+#include "decodelab/system/thread_pool.h"
+
+namespace decodelab {
+namespace {
+
+// Each line of the file as a set of one sample, in order. The lines are parsed in parallel.
+void ForEachSampleInFile(const fs::path& path, const Design& design, int threads,
+                         const std::function<void(SavedSet)>& visit) {
+  std::unordered_map<std::string, size_t> cells;
+  for (const Cell& cell : design.cells) cells.emplace(cell.label, cells.size());
+  const auto parse = [&](const std::string& line, size_t number) {
+    const std::string place = fmt::format("{}:{} is damaged", path.string(), number);
+    const Json json = ParseJson(line, place);
+    return ReadingJson(place, [&] {
+      const auto cell = cells.find(json.at("cell"));
+      if (cell == cells.end()) Refuse("{}: manifest.json has no such cell", place);
+      SavedSet set{cell->second, json.at("prompt_id"), json.at("repeat")};
+      set.result.samples.push_back(At(place, [&] { return SampleFromJson(json); }));
+      set.result.model_rows = json.value("model_rows", int64_t{0});
+      return set;
+    });
+  };
+
+  constexpr size_t kBytesAtOnce = 2 << 20;
+  std::vector<std::pair<std::string, size_t>> lines;  // With their numbers.
+  size_t bytes = 0;
+  const auto parse_batch = [&] {
+    ThrowIfInterrupted();
+    std::vector<SavedSet> parsed(lines.size());
+    ParallelFor(threads, lines.size(),
+                [&](size_t i) { parsed[i] = parse(lines[i].first, lines[i].second); });
+    for (SavedSet& one : parsed) visit(std::move(one));
+    lines.clear();
+    bytes = 0;
+  };
+  ForEachLine(path, [&](std::string_view line, size_t number) {
+    if (!Trim(line).empty()) lines.emplace_back(line, number);
+    bytes += line.size();
+    if (bytes >= kBytesAtOnce) parse_batch();
+  });
+  parse_batch();
+}
+
+// Joins the neighbouring lines of each set.
+void ForEachSetInFile(const fs::path& path, const Design& design, int threads,
+                      const std::function<void(SavedSet)>& visit) {
+  const auto identity = [](const SavedSet& set) {
+    return std::tie(set.cell, set.prompt_id, set.repeat);
+  };
+  std::optional<SavedSet> current;
+  ForEachSampleInFile(path, design, threads, [&](SavedSet one) {
+    if (current && identity(*current) == identity(one)) {
+      current->result.samples.push_back(std::move(one.result.samples[0]));
+      return;
+    }
+    if (current && one.cell < current->cell) {
+      Refuse("{} is damaged: it is not in the order of its cells", path.string());
+    }
+    if (current) visit(std::move(*current));
+    current = std::move(one);
+  });
+  if (current) visit(std::move(*current));
+}
+
+// The first release recorded no hash, so a cut in its file shows only by what the end lacks.
+bool EndsWithLastSet(const ResultsFolder& folder, const Design& design) {
+  std::string last_line;
+  ForEachLine(folder.samples(), [&](std::string_view line, size_t /*number*/) {
+    if (!Trim(line).empty()) last_line = line;
+  });
+  Json last = Json::parse(last_line, nullptr, /*allow_exceptions=*/false);
+  const Cell& cell = design.cells.back();
+  if (!last.is_object() || last["cell"] != cell.label || last["repeat"] != cell.repeats - 1)
+    return false;
+  // Only the strategies that have this estimator are sure to give every sample that is asked for.
+  const bool always_full = std::ranges::count(cell.estimators, "mean") > 0;
+  if (always_full && last["index"] != cell.columns.Get(option::kSamples) - 1) return false;
+  const bool prompts_swept = cell.columns.Has(option::kPrompts.name);
+  return prompts_swept || last["prompt_id"] == PromptsFile(folder.prompts(), design).last_id();
+}
+
+}  // namespace
+
+std::string FindDamageInSampleFiles(const ResultsFolder& folder, const Manifest& manifest) {
+  for (const fs::path& path : {folder.samples(), folder.prompts()}) {
+    if (!fs::exists(path)) return path.string() + " is missing";
+  }
+  const auto changed = [](const fs::path& path) {
+    return path.string() + " is damaged or edited: it is not the file that manifest.json describes";
+  };
+  if (manifest.files) {
+    if (HashLines(folder.samples()) != manifest.files->samples_hash)
+      return changed(folder.samples());
+    if (HashLines(folder.prompts()) != manifest.files->prompts_hash)
+      return changed(folder.prompts());
+    return "";
+  }
+  // A manifest is written before its samples, so until they are analysed they could be another's.
+  if (!manifest.complete && manifest.metrics.empty()) return changed(folder.samples());
+  if (manifest.complete && !EndsWithLastSet(folder, manifest.design)) {
+    return folder.samples().string() + " is damaged: it is cut short";
+  }
+  return "";
+}
+
+void ReadSampleFiles(const ResultsFolder& folder, const Manifest& manifest, int threads,
+                     const SetVisitor& visit) {
+  constexpr size_t kTokensAtOnce = 1 << 16;
+  const PromptsFile prompts(folder.prompts(), manifest.design);
+  PromptHasher hasher(manifest.design);
+  std::vector<SavedSet> batch;
+  size_t tokens = 0;
+  size_t position = 0;
+  const auto add = [&](SavedSet set) {
+    const PromptsFile::Record& prompt =
+        prompts.Find(set.prompt_id, manifest.design.cells[set.cell]);
+    set.references = prompt.references;
+    set.prompt_hash = hasher.Hash(set, prompt.text);
+    set.prompt_tokens = prompt.tokens;
+    for (const Sample& sample : set.result.samples) tokens += sample.tokens.size() + 8;
+    batch.push_back(std::move(set));
+    ++position;
+    if (tokens < kTokensAtOnce) return;
+    visit(batch);
+    batch.clear();
+    tokens = 0;
+  };
+
+  std::span<const EmptySet> empty_sets;
+  if (manifest.files) empty_sets = manifest.files->empty_sets;
+  const auto add_empty_sets = [&] {
+    while (!empty_sets.empty() && empty_sets[0].position == position) {
+      const EmptySet& set = empty_sets[0];
+      add({set.cell, set.prompt_id, set.repeat, {.model_rows = set.model_rows}});
+      empty_sets = empty_sets.subspan(1);
+    }
+  };
+  add_empty_sets();
+  ForEachSetInFile(folder.samples(), manifest.design, threads, [&](SavedSet set) {
+    add(std::move(set));
+    add_empty_sets();
+  });
+  visit(batch);
+}
+
+}  // namespace decodelab

@@ -1,0 +1,28 @@
+#include "decodelab/store/saved_set.h"
+
+#include <algorithm>
+
+#include "decodelab/base/hash.h"
+
+namespace decodelab {
+
+PromptHasher::PromptHasher(const Design& design)
+    : prompts_swept_(std::ranges::count(design.columns, option::kPrompts.name) > 0) {}
+
+uint64_t PromptHasher::Hash(const SavedSet& set, const std::string& prompt_text) {
+  if (set.cell == cell_ && set.prompt_id == prompt_id_) return hash_;
+  if (set.cell != cell_) occurrences_.clear();
+  cell_ = set.cell;
+  prompt_id_ = set.prompt_id;
+
+  const bool numbered = prompt_id_.find_first_not_of("0123456789") == std::string::npos;
+  if (prompts_swept_ && numbered) {
+    const uint64_t text = Hasher().Field("text").Field(prompt_text).Short()[0];
+    hash_ = Chain(text, occurrences_[text]++);
+  } else {
+    hash_ = Hasher().Field("id").Field(prompt_id_).Short()[0];
+  }
+  return hash_;
+}
+
+}  // namespace decodelab

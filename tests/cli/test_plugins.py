@@ -1,0 +1,83 @@
+"""A user's own strategies, transforms and metrics, through the program in tests/plugins."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from support import PROGRAM, ROOT, Run, call, refused, table
+
+PLUGINS = Path(PROGRAM).with_name("decodelab_plugins")
+RELEASED = ROOT / "tests/data/release-1/example"
+
+
+def means(folder):
+    return {row["metric"]: row for row in table(f"{folder}/summary.csv")}
+
+
+def test_the_example_of_the_first_release_runs_unchanged(tiny):
+    program = Path(PROGRAM).with_name("decodelab_released_example")
+    assert call("check", "best_of", program=program).out.count("ok") == 5
+    run = Run(RELEASED / "sweep.yaml", f"model={tiny}", "eos_bonus=0,99", program=program)
+    assert {s["draws"] for s in run.samples} == {None, 2, 8}
+    assert {s["finish"] for s in run.samples if s["eos_bonus"] == 99} == {"eos"}
+    assert "commas" in means("out")
+
+
+def test_a_users_settings_win_over_later_keys(experiment):
+    file = experiment("strategy: constant\ntext_field: [97, 98]\nid_field: 0.5")
+    for run in [Run(file, program=PLUGINS), Run("out/experiment.yaml", out="b", program=PLUGINS)]:
+        assert {(s["text_field"], s["id_field"], s["text"]) for s in run.samples} == {
+            (97, 0.5, "aaaaaa"),
+            (98, 0.5, "bbbbbb"),
+        }
+        assert [p["prompt_id"] for p in run.prompts] == ["1", "2", "3"]
+    refused("analyze", "out/samples.jsonl", "text_field=1", program=PLUGINS, saying="no effect")
+
+
+def test_a_metric_sees_whole_samples_with_and_without_the_store(experiment):
+    Run(experiment(), program=PLUGINS)
+    for _ in range(2):
+        summary = means("out")
+        expected = float(summary["model_logprob"]["mean"])
+        assert expected < 0
+        assert float(summary["token_sum"]["mean"]) == pytest.approx(expected)
+        shutil.rmtree("out/store")
+        call("analyze", "out", "--no-report", program=PLUGINS)
+
+
+@pytest.mark.parametrize("with_store", [True, False])
+def test_a_metric_that_the_program_lacks_is_named(experiment, with_store):
+    Run(experiment(), program=PLUGINS)
+    if not with_store:
+        shutil.rmtree("out/store")
+    assert "token_sum" not in call("analyze", "out", "--no-report", program=PLUGINS).err
+    assert "token_sum" in call("analyze", "out", "--no-report").err
+
+
+@pytest.mark.parametrize("variable", ["STRATEGY_FINGERPRINT", "TRANSFORM_FINGERPRINT"])
+def test_a_stated_fingerprint_stands_for_the_code(experiment, variable):
+    program = Path(shutil.copy(PLUGINS, "mylab")).resolve()
+    file = experiment("strategy: constant\nid_field: 1")
+    stated = {"STRATEGY_FINGERPRINT": "a", "TRANSFORM_FINGERPRINT": "a"}
+    assert Run(file, program=program, env=stated).rows > 0
+    assert Run(file, program=program, env=stated | {variable: "b"}).rows > 0
+    with program.open("ab") as binary:
+        binary.write(b"rebuilt")
+    assert Run(file, program=program, env=stated).rows == 0
+    assert Run(file, program=program, env=stated | {variable: ""}).rows > 0
+
+
+def test_an_empty_set_is_stored_and_counted(experiment):
+    prompts = [{"prompt": p, "reference": r} for p, r in zip("abcd", "-x--", strict=True)]
+    file = experiment(f"strategy: choosy\nprompts: {prompts}")
+    first = Run(file, program=PLUGINS)
+    assert [s["prompt_id"] for s in first.samples] == ["2"]
+    assert first.manifest["complete"]
+    hit_rate = means("out")["hit_rate"]
+    assert (hit_rate["mean"], hit_rate["n"]) == ("0.25", "4")
+    assert Run(file, program=PLUGINS).rows == 0
+
+    shutil.rmtree("out/store")
+    call("analyze", "out", "--no-report", program=PLUGINS)
+    assert means("out")["hit_rate"] == hit_rate
+    assert Run(file, program=PLUGINS).rows == 0

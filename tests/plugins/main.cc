@@ -1,0 +1,65 @@
+// decodelab with a user's own code that is awkward on purpose, for the command-line tests.
+#include <cstdlib>
+#include <numeric>
+
+#include "decodelab/decodelab.h"
+
+namespace dl = decodelab;
+
+namespace {
+
+// These two have the names of keys that decodelab has had since after its first release.
+const dl::Option<double> kIdField{"id_field", 0, "Added to the logit of end-of-text."};
+const dl::Option<int64_t> kTextField{"text_field", 0, "The token that is always chosen."};
+
+dl::Task<dl::Prefixes> Constant(dl::Search& search) {
+  const auto token = static_cast<dl::Token>(search.settings().Get(kTextField));
+  const auto step = [&](size_t, const dl::Prefix&, const dl::Distribution& next) {
+    return next.Choose(token);
+  };
+  co_return co_await search.Unroll(1, step);
+}
+
+// Returns nothing for a prompt whose reference starts with a minus sign. In the tests' model a
+// byte is its own token.
+dl::Task<dl::Prefixes> Choosy(dl::Search& search) {
+  const dl::Prefix followed = co_await search.Follow(search.reference());
+  if (search.reference()[0] == '-') co_return dl::Prefixes();
+  co_return dl::Prefixes(1, followed);
+}
+
+void EosBonus(std::span<float> logits, double bonus, const dl::History& history) {
+  for (const dl::Token token : history.end_tokens) logits[token] += static_cast<float>(bonus);
+}
+
+std::optional<double> MeanOfTokenSums(const dl::SampleSet& set) {
+  double sum = 0;
+  for (const dl::Sample& sample : set.samples) {
+    sum = std::accumulate(sample.token_model_logprobs.begin(), sample.token_model_logprobs.end(),
+                          sum);
+  }
+  return sum / static_cast<double>(set.samples.size());
+}
+
+std::string Environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  dl::Strategy constant{
+      .name = "constant", .run = Constant, .size = dl::Size::kOne, .settings = {kTextField}};
+  constant.fingerprint = Environment("STRATEGY_FINGERPRINT");
+  dl::Transform eos_bonus(kIdField, EosBonus);
+  eos_bonus.fingerprint = Environment("TRANSFORM_FINGERPRINT");
+
+  dl::Registry registry = dl::BuiltinRegistry();
+  registry.Add(constant).Add(eos_bonus);
+  registry.Add(dl::Strategy{
+      .name = "choosy", .run = Choosy, .size = dl::Size::kOne, .needs_reference = true});
+  registry.Add(
+      dl::Metric{"token_sum", "The mean sum of the tokens' log-probabilities.", MeanOfTokenSums});
+  return dl::main(argc, argv, registry);
+}
