@@ -7,6 +7,8 @@ project(
 
 option(DECODELAB_TESTS "Build the tests, the benchmarks and the example" ${PROJECT_IS_TOP_LEVEL})
 option(DECODELAB_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(DECODELAB_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
+option(DECODELAB_UNITY "Compile the files of each folder together, which is several times quicker" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -20,15 +22,35 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+# The build has bin/ and lib/ as an installation does, so one search path serves both. Otherwise CMake
+# pads the path with empty entries, and those make the loader search the working directory.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 
-# Optimised even inside a project that sets no build type. Without contraction, the compiler cannot
-# fuse an operation in one copy of a loop and not in another, which would break repeatability.
-add_compile_options(-O2 -ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
+# Optimised even inside a project that sets no build type.
+add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O2>)
+# Without contraction, the compiler cannot fuse an operation in one copy of a loop and not in
+# another, which would break repeatability.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
 if(DECODELAB_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
                       -D_GLIBCXX_ASSERTIONS -Wno-maybe-uninitialized)
   add_link_options(-fsanitize=address,undefined)
+elseif(DECODELAB_SANITIZE_THREADS)
+  add_compile_options(-O1 -g1 -fsanitize=thread -Wno-maybe-uninitialized)
+  add_link_options(-fsanitize=thread)
 endif()
+
+# Compiles the files of each folder of `target` as one unit, since most of a file's time goes to the
+# headers that it shares with its neighbours. So no two files of a folder may define the same name.
+function(decodelab_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${DECODELAB_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
+  endforeach()
+endfunction()
 
 add_subdirectory(src)
 if(DECODELAB_TESTS)

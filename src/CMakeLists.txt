@@ -37,6 +37,10 @@ target_compile_definitions(
 file(GLOB sources CONFIGURE_DEPENDS decodelab/*/*.cc decodelab/backends/tuned/*.cc)
 add_library(decodelab SHARED ${sources})
 add_library(decodelab::decodelab ALIAS decodelab)
+decodelab_compile_by_folder(decodelab)
+# Highway includes each of these in itself, once for every instruction set.
+file(GLOB kernel_sources decodelab/kernels/*.cc)
+set_property(SOURCE ${kernel_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(decodelab PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
 target_compile_features(decodelab PUBLIC cxx_std_20)
 target_compile_options(decodelab PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)

@@ -5,14 +5,24 @@ find_package(GTest REQUIRED CONFIG)
 file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cc)
 add_executable(decodelab_tests ${test_sources})
 target_include_directories(decodelab_tests PRIVATE .)
-target_compile_options(decodelab_tests PRIVATE -O1)  # Quicker to compile.
+# Quicker to compile. What takes time in a test is in the library.
+target_compile_options(decodelab_tests PRIVATE -O0)
+decodelab_compile_by_folder(decodelab_tests)
 target_link_libraries(decodelab_tests PRIVATE decodelab decodelab_private GTest::gmock_main)
 add_test(NAME unit COMMAND decodelab_tests)
 
 add_executable(decodelab_example ../docs/example/main.cc)
 target_link_libraries(decodelab_example PRIVATE decodelab::decodelab)
 
+# The example as the first release had it. It is never edited.
+add_executable(decodelab_released_example data/release-1/example/main.cc)
+target_link_libraries(decodelab_released_example PRIVATE decodelab::decodelab)
+
+add_executable(decodelab_plugins plugins/main.cc)
+target_link_libraries(decodelab_plugins PRIVATE decodelab::decodelab)
+
 add_executable(decodelab_benchmarks benchmarks/micro.cc)
 target_link_libraries(decodelab_benchmarks PRIVATE decodelab decodelab_private benchmark::benchmark_main)
 
-add_custom_target(tests DEPENDS decodelab_tests decodelab_example decodelab_cli)
+add_custom_target(tests DEPENDS decodelab_tests decodelab_example decodelab_released_example
+                                decodelab_plugins decodelab_cli)
