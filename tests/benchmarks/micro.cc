@@ -79,21 +79,24 @@ BENCHMARK(Products)->RangeMultiplier(2)->Range(1, 512)->Iterations(4)->UseManual
 
 // One head for 16 rows with `shared` positions in common and 8 of their own.
 void TreeAttention(benchmark::State& state) {
-  constexpr size_t kSlot = 19264;
+  constexpr size_t kHeadSize = 64;
+  constexpr size_t kHeads = 144;   // In all the layers of GPT-2 small.
+  constexpr size_t kSlot = 19264;  // Floats from one position's keys and values to the next's.
   const size_t shared = state.range(0);
   const Pages slots((shared + 8 * kAttentionGroup) * kSlot);
   std::fill_n(slots.data(), (shared + 8 * kAttentionGroup) * kSlot, 0.1F);
   std::vector<std::vector<const float*>> paths(kAttentionGroup);
-  std::vector<float> vectors(128, 0.1F);
+  std::vector<float> vectors(2 * kHeadSize, 0.1F);
   std::vector<AttentionRow> rows;
   for (size_t r = 0; r < paths.size(); ++r) {
     for (size_t i = 0; i < shared + 8; ++i) {
       paths[r].push_back(slots.data() + (i < shared ? i : i + 8 * r) * kSlot);
     }
-    rows.push_back({paths[r], vectors.data(), vectors.data() + 64});
+    rows.push_back({paths[r], vectors.data(), vectors.data() + kHeadSize});
   }
   for (size_t head = 0; [[maybe_unused]] const auto iteration : state) {
-    Attend(rows, head++ % 144 * 128, 64);
+    Attend(rows, head * 2 * kHeadSize, kHeadSize);
+    head = (head + 1) % kHeads;
   }
 }
 BENCHMARK(TreeAttention)->Arg(16)->Arg(900)->Unit(benchmark::kMicrosecond);
@@ -120,7 +123,8 @@ void GumbelTopK(benchmark::State& state) {
   const std::vector<float> logits = TypicalLogits();
   const Softmax softmax(logits);
   for (uint64_t key = 0; [[maybe_unused]] const auto iteration : state) {
-    benchmark::DoNotOptimize(softmax.GumbelTop({key++, 0}, state.range(0)));
+    benchmark::DoNotOptimize(softmax.GumbelTop({key, 0}, state.range(0)));
+    ++key;
   }
 }
 BENCHMARK(GumbelTopK)->Arg(1)->Arg(16)->Arg(1024)->Unit(benchmark::kMicrosecond);

@@ -32,6 +32,8 @@ class Handler(BaseHTTPRequestHandler):
         large = name.endswith("safetensors")
         digest = hashlib.sha256(body) if large else hashlib.sha1(b"blob %d\0%s" % (len(body), body))
         headers = {"X-Repo-Commit": COMMIT, "X-Linked-Etag": f'"{digest.hexdigest()}"'}
+        if hub.storage:  # It knows nothing of the hub's commits and hashes.
+            headers = {"ETag": '"' + "5" * 64 + '"'}
         if large and hub.redirect:
             return self.answer(302, headers | {"Location": hub.redirect + self.path})
         fault = hub.faults.pop(0) if large and self.command == "GET" and hub.faults else None
@@ -54,9 +56,10 @@ class Handler(BaseHTTPRequestHandler):
 def serve(tiny):
     servers = []
 
-    def start(faults=(), redirect=None):
+    def start(faults=(), redirect=None, storage=False):
         hub = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         hub.folder, hub.faults, hub.redirect, hub.requests = tiny, list(faults), redirect, []
+        hub.storage = storage
         hub.url = f"http://127.0.0.1:{hub.server_port}"
         hub.env = {
             "HF_ENDPOINT": hub.url,
@@ -98,6 +101,16 @@ def test_the_token_goes_only_to_the_first_origin(serve, tiny):
     assert texts("lab/tiny", env=hub.env) == texts(tiny)
     assert {request[1] for request in hub.requests} == {"Bearer secret"}
     assert {request[1] for request in other.requests} == {None}
+
+
+def test_a_file_in_storage_is_named_and_checked_by_the_hash_in_the_redirect(serve, tiny):
+    storage = serve(["corrupt"], storage=True)
+    hub = serve(redirect=storage.url)
+    assert texts("lab/tiny", env=hub.env) == texts(tiny)
+    assert not storage.faults
+    weights = (tiny / "model.safetensors").read_bytes()
+    blob = Path("cache/models--lab--tiny/blobs") / hashlib.sha256(weights).hexdigest()
+    assert blob.read_bytes() == weights
 
 
 def test_a_full_cache_needs_no_request(serve):

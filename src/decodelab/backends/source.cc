@@ -24,7 +24,8 @@ TokenizerFiles ReadTokenizer(const std::string& name, const Resources& resources
 // Those that the configuration names, or else the tokenizer's end-of-text token.
 std::vector<Token> EndTokens(const Json& config, const Tokenizer& tokenizer) {
   if (const auto it = config.find("eos_token_id"); it != config.end() && !it->is_null()) {
-    return it->is_array() ? it->get<std::vector<Token>>() : std::vector{it->get<Token>()};
+    if (it->is_array()) return it->get<std::vector<Token>>();
+    return {it->get<Token>()};
   }
   const auto& pieces = tokenizer.pieces();
   const auto end = std::ranges::find(pieces, "<|endoftext|>");
@@ -58,19 +59,20 @@ class CheckpointSource : public ModelSource {
   [[nodiscard]] std::string backend() const override { return tuned() ? "tuned" : "portable"; }
   [[nodiscard]] std::string revision() const override { return repository_.commit(); }
 
-  // Over pieces, so that all the threads can take part.
+  // Each file is cut into chunks that are hashed in parallel, and those hashes are hashed in order.
   [[nodiscard]] std::string HashWeights() const override {
-    constexpr uint64_t kPiece = 1 << 20;
+    constexpr uint64_t kChunkBytes = 1 << 20;
     Hasher hasher;
     hasher.Field(checkpoint_.config_text);
     for (const fs::path& path : checkpoint_.files) {
       const InputFile file(path);
-      std::vector<Hash128> pieces(CeilDiv(file.size(), kPiece));
-      ParallelFor(resources_.threads, pieces.size(), [&](size_t i) {
-        const uint64_t at = i * kPiece;
-        pieces[i] = Hasher().Bytes(file.Read(at, std::min(kPiece, file.size() - at))).Short();
+      std::vector<Hash128> hashes(CeilDiv(file.size(), kChunkBytes));
+      ParallelFor(resources_.threads, hashes.size(), [&](size_t i) {
+        const uint64_t at = i * kChunkBytes;
+        const std::string chunk = file.Read(at, std::min(kChunkBytes, file.size() - at));
+        hashes[i] = Hasher().Bytes(chunk).Short();
       });
-      for (const Hash128& piece : pieces) hasher.Number(piece[0]).Number(piece[1]);
+      for (const Hash128& hash : hashes) hasher.Number(hash[0]).Number(hash[1]);
     }
     return hasher.Hex();
   }
@@ -99,7 +101,8 @@ class CheckpointSource : public ModelSource {
   ModelInfo info_;
 };
 
-// Only running a module tells what it is, so it is loaded once here, and again when it is needed.
+// A TorchScript file. Its vocabulary and the size of its cache are found only by running it, so the
+// constructor loads it once for those and frees it, and Load loads it again.
 class ScriptSource : public ModelSource {
  public:
   ScriptSource(std::string path, const std::string& tokenizer, Resources resources)
@@ -111,8 +114,9 @@ class ScriptSource : public ModelSource {
     }
     Torch().CheckDevice(resources_.device);
     EmbeddedFiles files = ReadScriptFiles(path_);
+    files.try_emplace("config.json", "{}");  // An archive need not have one.
     const std::string place = path_ + "/config.json";
-    const Json config = ParseJson(files.try_emplace("config.json", "{}").first->second, place);
+    const Json config = ParseJson(files.at("config.json"), place);
     ReadingJson(place, [&] {
       known_.end_tokens = EndTokens(config, tokenizer_);
       known_.context = config.value("n_positions", config.value("max_position_embeddings", 0U));
@@ -135,7 +139,7 @@ class ScriptSource : public ModelSource {
   std::string path_;
   Resources resources_;
   Tokenizer tokenizer_;
-  ModelInfo known_;
+  ModelInfo known_;  // What the archive's files say, before the module has been run.
   ModelInfo info_;
 };
 

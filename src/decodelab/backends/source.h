@@ -20,7 +20,8 @@ class ModelSource {
   [[nodiscard]] virtual std::string backend() const = 0;
   // The hub's commit, if the model came from there.
   [[nodiscard]] virtual std::string revision() const { return ""; }
-  // Reads all the weights and the configuration: a cached name or date could hide a change.
+  // Reads all the weights and the configuration each time, since a file can change while its name
+  // and date stay the same.
   [[nodiscard]] virtual std::string HashWeights() const = 0;
 
   [[nodiscard]] virtual std::shared_ptr<const Model> Load() const = 0;
@@ -36,7 +37,7 @@ std::unique_ptr<ModelSource> OpenModel(const std::string& model, const std::stri
 Tokenizer OpenTokenizer(const std::string& model, const std::string& tokenizer,
                         const Resources& resources);
 
-// Checks them, and fills in the threads and the memory.
+// Checks the resources, and fills in the threads and the memory where they are 0.
 Resources ResolveResources(Resources resources);
 
 }  // namespace decodelab

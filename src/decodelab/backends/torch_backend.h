@@ -14,7 +14,7 @@ namespace decodelab {
 // Contents by name, of the files that a TorchScript archive carries beside its module.
 using EmbeddedFiles = std::map<std::string, std::string>;
 
-// LibTorch's own code and state, and the tensors of one batch.
+// The memory to budget for LibTorch's own code and state, and for the tensors of one batch.
 constexpr int64_t kTorchLibraryBytes = 256 << 20;
 constexpr int64_t kTorchBatchBytes = 384 << 20;
 

@@ -10,15 +10,20 @@
 namespace decodelab {
 namespace {
 
+// The Levenshtein distance, with `typed` taken in lower case.
 size_t EditDistance(std::string_view typed, std::string_view name) {
+  // row[j] is the distance from the characters of `typed` seen so far to the first j of `name`.
   std::vector<size_t> row(name.size() + 1);
   std::iota(row.begin(), row.end(), 0);
   for (const unsigned char c : typed) {
-    size_t diagonal = row[0]++;
+    const std::vector<size_t> previous = row;
+    row[0] = previous[0] + 1;
     for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replace = diagonal + (std::tolower(c) == name[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replace, row[j] + 1, row[j - 1] + 1});
+      const bool same = std::tolower(c) == name[j - 1];
+      const size_t substitution = previous[j - 1] + (same ? 0 : 1);
+      const size_t deletion = previous[j] + 1;
+      const size_t insertion = row[j - 1] + 1;
+      row[j] = std::min({substitution, deletion, insertion});
     }
   }
   return row.back();
@@ -27,10 +32,11 @@ size_t EditDistance(std::string_view typed, std::string_view name) {
 }  // namespace
 
 std::string Suggest(std::string_view name, std::span<const std::string> names) {
-  name = name.substr(0, 100);
+  name = name.substr(0, 100);  // No name is so long, and this bounds the time.
   const auto distance = [&](const std::string& other) { return EditDistance(name, other); };
   const auto nearest = std::ranges::min_element(names, {}, distance);
-  if (nearest != names.end() && distance(*nearest) <= std::max<size_t>(2, name.size() / 3)) {
+  const size_t most_edits = std::max<size_t>(2, name.size() / 3);
+  if (nearest != names.end() && distance(*nearest) <= most_edits) {
     return fmt::format("did you mean '{}'?", *nearest);
   }
   if (names.size() > 24) return "see `decodelab list settings`";

@@ -15,7 +15,8 @@ static_assert(std::endian::native == std::endian::little, "stored keys assume li
 
 Hasher::Hasher(Algorithm algorithm) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
   const EVP_MD* digest = algorithm == kSha1 ? EVP_sha1() : EVP_sha256();
-  Assert(EVP_DigestInit_ex(context_.get(), digest, nullptr) == 1, "OpenSSL has SHA");
+  const int status = EVP_DigestInit_ex(context_.get(), digest, nullptr);
+  Assert(status == 1, "OpenSSL has SHA");
 }
 
 Hasher& Hasher::Bytes(std::string_view bytes) {

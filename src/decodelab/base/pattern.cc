@@ -29,16 +29,18 @@ struct Pattern::Compiled {
 Pattern::Pattern(const std::string& source, const std::string& owner) {
   int error = 0;
   PCRE2_SIZE offset = 0;
-  Compiled compiled{
-      fmt::format("{}: the pattern '{}'", owner, source),
-      {pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.c_str()), source.size(),
-                     PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C, &error, &offset, nullptr),
-       pcre2_code_free},
-      {pcre2_match_context_create(nullptr), pcre2_match_context_free}};
+  // \C matches one byte, so it could end a match inside a character.
+  constexpr uint32_t kOptions = PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C;
+  pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.c_str()), source.size(),
+                                   kOptions, &error, &offset, nullptr);
+  Compiled compiled;
+  compiled.code.reset(code, pcre2_code_free);
+  compiled.limits.reset(pcre2_match_context_create(nullptr), pcre2_match_context_free);
+  compiled.name = fmt::format("{}: the pattern '{}'", owner, source);
   if (!compiled.code) {
     Refuse("{} is wrong at character {}: {}", compiled.name, offset, Describe(error));
   }
-  pcre2_jit_compile(compiled.code.get(), PCRE2_JIT_COMPLETE);  // Without it, PCRE2 interprets.
+  pcre2_jit_compile(compiled.code.get(), PCRE2_JIT_COMPLETE);  // If this fails, PCRE2 interprets.
   pcre2_set_match_limit(compiled.limits.get(), kMatchLimit);
   compiled_ = std::make_shared<const Compiled>(std::move(compiled));
 }
@@ -46,20 +48,23 @@ Pattern::Pattern(const std::string& source, const std::string& owner) {
 std::optional<size_t> Pattern::MatchEnd(std::string_view text, size_t from) const {
   thread_local const std::shared_ptr<pcre2_match_data> kMatch(pcre2_match_data_create(1, nullptr),
                                                               pcre2_match_data_free);
+  // An empty view may hold a null pointer, which older versions of PCRE2 refuse.
+  const auto subject = reinterpret_cast<PCRE2_SPTR>(text.empty() ? "" : text.data());
   const auto match = [&](uint32_t options) {
     // Checking UTF-8 on every call would make tokenising quadratic.
-    return pcre2_match(compiled_->code.get(),
-                       reinterpret_cast<PCRE2_SPTR>(text.empty() ? "" : text.data()), text.size(),
-                       from, PCRE2_NO_UTF_CHECK | options, kMatch.get(), compiled_->limits.get());
+    return pcre2_match(compiled_->code.get(), subject, text.size(), from,
+                       PCRE2_NO_UTF_CHECK | options, kMatch.get(), compiled_->limits.get());
   };
   int status = match(0);
+  // Compiled code has a small stack. The interpreter uses the heap, and can go deeper.
   if (status == PCRE2_ERROR_JIT_STACKLIMIT) status = match(PCRE2_NO_JIT);
   if (status == PCRE2_ERROR_NOMATCH) return std::nullopt;
   if (status < 0) {
     Refuse("{} was stopped: {}. Rewrite it without nested repeats such as (a+)+", compiled_->name,
            Describe(status));
   }
-  return pcre2_get_ovector_pointer(kMatch.get())[1];
+  const PCRE2_SIZE* start_and_end = pcre2_get_ovector_pointer(kMatch.get());
+  return start_and_end[1];
 }
 
 }  // namespace decodelab

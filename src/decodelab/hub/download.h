@@ -11,8 +11,8 @@ namespace decodelab {
 struct RemoteFile {
   std::string url;
   std::string commit{};  // Of the repository; empty if the server does not say.
-  std::string etag{};    // A SHA-256 or a Git blob id, where it has their length.
-  int64_t size = -1;
+  std::string etag{};    // A SHA-256 if it has 64 digits, and a Git blob id if it has 40.
+  int64_t size = -1;     // In bytes; -1 if the server does not say.
 };
 
 // Transient failures are retried with back-off. The token goes only to the origin of the URL

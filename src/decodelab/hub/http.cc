@@ -6,32 +6,19 @@
 #include <memory>
 
 #include "decodelab/base/errors.h"
-#include "decodelab/base/strings.h"
 #include "decodelab/system/interrupts.h"
 #include "decodelab/system/machine.h"
 
 namespace decodelab {
 namespace {
 
-// Exceptions cannot cross libcurl, so its callbacks leave them here.
+// An exception must not pass through libcurl, which is C. OnBody catches it and leaves it here,
+// and Http throws it again.
 struct Transfer {
   CURL* curl;
   const HttpRequest& request;
-  HttpResponse response{};
   std::exception_ptr error{};
 };
-
-size_t OnHeader(char* data, size_t /*one*/, size_t size, void* user) {
-  const std::string_view line(data, size);
-  auto& headers = static_cast<Transfer*>(user)->response.headers;
-  if (line.starts_with("HTTP/")) {  // These described the redirect, not the file.
-    headers.erase("content-length");
-    headers.erase("etag");
-  } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
-    headers[Lowercase(line.substr(0, colon))] = Trim(line.substr(colon + 1));
-  }
-  return size;
-}
 
 size_t OnBody(char* data, size_t /*one*/, size_t size, void* user) {
   auto& transfer = *static_cast<Transfer*>(user);
@@ -58,9 +45,30 @@ int OnProgress(void* /*user*/, curl_off_t /*to_get*/, curl_off_t /*got*/, curl_o
 
 }  // namespace
 
+std::string HttpResponse::Header(const char* name) const {
+  constexpr int kLastRequest = -1;
+  curl_header* header = nullptr;
+  const CURLHcode code =
+      curl_easy_header(handle.get(), name, 0, CURLH_HEADER, kLastRequest, &header);
+  return code == CURLHE_OK ? header->value : "";
+}
+
+std::string HttpResponse::HeaderIncludingRedirects(const char* name) const {
+  std::string value;
+  for (int request = 0;; ++request) {
+    curl_header* header = nullptr;
+    const CURLHcode code = curl_easy_header(handle.get(), name, 0, CURLH_HEADER, request, &header);
+    if (code == CURLHE_OK) {
+      value = header->value;
+    } else if (code != CURLHE_MISSING) {
+      return value;  // There are no more requests.
+    }
+  }
+}
+
 HttpResponse Http(const HttpRequest& request) {
-  const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(), curl_easy_cleanup);
-  CURL* curl = handle.get();
+  HttpResponse response{.handle = {curl_easy_init(), curl_easy_cleanup}};
+  CURL* curl = response.handle.get();
   Assert(curl != nullptr, "libcurl starts");
   Transfer transfer{curl, request};
   curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
@@ -73,8 +81,6 @@ HttpResponse Http(const HttpRequest& request) {
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 300L);
   curl_easy_setopt(curl, CURLOPT_NOBODY, request.receive ? 0L : 1L);
-  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, OnHeader);
-  curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, OnBody);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, OnProgress);
@@ -95,9 +101,9 @@ HttpResponse Http(const HttpRequest& request) {
   const CURLcode code = curl_easy_perform(curl);
   if (transfer.error) std::rethrow_exception(transfer.error);
   ThrowIfInterrupted();
-  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &transfer.response.status);
-  if (code != CURLE_OK) transfer.response.error = curl_easy_strerror(code);
-  return transfer.response;
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
+  if (code != CURLE_OK) response.error = curl_easy_strerror(code);
+  return response;
 }
 
 std::string EscapeUrlPart(const std::string& text) {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -12,20 +12,20 @@ namespace decodelab {
 struct HttpRequest {
   std::string url;
   std::string token{};  // Sent to the origin of `url` alone.
-  int64_t from = 0;     // The first byte wanted.
-  // Gets the body of a successful answer. Without it the request is HEAD.
+  int64_t from = 0;     // The offset of the first byte wanted.
+  // Called with each part of the body of a successful response. Without it the request is HEAD.
   std::function<void(long status, std::string_view bytes)> receive{};
 };
 
 struct HttpResponse {
   long status = 0;
-  std::string error{};                           // Set if the transfer itself failed.
-  std::map<std::string, std::string> headers{};  // By lower-case name; the last value seen.
+  std::string error{};             // Set if the transfer itself failed.
+  std::shared_ptr<void> handle{};  // libcurl's, which holds the headers.
 
-  [[nodiscard]] std::string Header(const std::string& name) const {
-    const auto it = headers.find(name);
-    return it == headers.end() ? "" : it->second;
-  }
+  // A header of the final response, by its name in any case. Empty if there is none.
+  [[nodiscard]] std::string Header(const char* name) const;
+  // The same, but if the final response lacks it, from the last redirect that has it.
+  [[nodiscard]] std::string HeaderIncludingRedirects(const char* name) const;
 };
 
 HttpResponse Http(const HttpRequest& request);

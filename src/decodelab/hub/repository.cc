@@ -24,9 +24,18 @@ fs::path HubCache() {
   return Env("HF_HUB_CACHE").empty() ? HubHome() / "hub" : fs::path(Env("HF_HUB_CACHE"));
 }
 
+std::string HubEndpoint() {
+  std::string endpoint = Env("HF_ENDPOINT");
+  if (endpoint.empty()) return "https://huggingface.co";
+  while (endpoint.ends_with('/')) endpoint.pop_back();
+  return endpoint;
+}
+
 std::string HubToken() {
-  if (!Env("HF_TOKEN").empty() || !fs::exists(HubHome() / "token")) return Env("HF_TOKEN");
-  return std::string(Trim(ReadFile(HubHome() / "token")));
+  if (!Env("HF_TOKEN").empty()) return Env("HF_TOKEN");
+  const fs::path stored = HubHome() / "token";
+  if (!fs::exists(stored)) return "";
+  return std::string(Trim(ReadFile(stored)));
 }
 
 bool HubIsOffline() {
@@ -34,7 +43,8 @@ bool HubIsOffline() {
   return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 
-// Names from a server become file names, so only these are trusted.
+// A commit or an ETag from a server becomes a file name only if it passes this check, so that it
+// cannot name a path outside the cache.
 bool IsHex(const std::string& text) {
   return !text.empty() && text.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
@@ -72,9 +82,9 @@ Repository::Repository(std::string name, const Resources& resources)
   const size_t at = name_.find('@');
   id_ = name_.substr(0, at);
   if (at != std::string::npos) revision_ = name_.substr(at + 1);
-  std::string flat = "models";
-  for (const std::string& part : Split(id_, '/')) flat += "--" + part;
-  folder_ = HubCache() / flat;
+  std::string folder_name = "models";
+  for (const std::string& part : Split(id_, '/')) folder_name += "--" + part;
+  folder_ = HubCache() / folder_name;
   if (revision_.size() == 40 && IsHex(revision_)) {
     commit_ = revision_;
   } else if (const fs::path ref = folder_ / "refs" / revision_; fs::is_regular_file(ref)) {
@@ -83,15 +93,16 @@ Repository::Repository(std::string name, const Resources& resources)
 }
 
 std::optional<fs::path> Repository::Local(const std::string& file) const {
-  if (!id_.empty() && commit_.empty()) return std::nullopt;
-  fs::path path = id_.empty() ? folder_ / file : folder_ / "snapshots" / commit_ / file;
+  if (!is_folder() && commit_.empty()) return std::nullopt;
+  fs::path path = is_folder() ? folder_ / file : folder_ / "snapshots" / commit_ / file;
   if (!fs::is_regular_file(path)) return std::nullopt;
   RefuseLfsPointer(path);
   return path;
 }
 
 std::optional<fs::path> Repository::Find(const std::string& file) {
-  if (auto path = Local(file); path || id_.empty()) return path;
+  if (auto path = Local(file)) return path;
+  if (is_folder()) return std::nullopt;
   if (offline_) {
     Refuse(
         "{} of {} is not in {}, and downloads are off; run once without --offline and "
@@ -103,30 +114,32 @@ std::optional<fs::path> Repository::Find(const std::string& file) {
 
 fs::path Repository::Require(const std::string& file) {
   if (const auto path = Find(file)) return *path;
-  if (id_.empty()) Refuse("{} has no {}; save the model there with save_pretrained", name_, file);
+  if (is_folder()) Refuse("{} has no {}; save the model there with save_pretrained", name_, file);
   Refuse("{} is not a folder, and the hub has no {} for it; check the name and revision", name_,
          file);
 }
 
 std::optional<fs::path> Repository::Download(const std::string& file) {
-  std::string endpoint = Env("HF_ENDPOINT").empty() ? "https://huggingface.co" : Env("HF_ENDPOINT");
-  while (endpoint.ends_with('/')) endpoint.pop_back();
   const Downloader downloader(HubToken(), quiet_);
   const auto describe = [&](const std::string& revision) {
-    return downloader.Describe(fmt::format("{}/{}/resolve/{}/{}", endpoint, id_,
+    return downloader.Describe(fmt::format("{}/{}/resolve/{}/{}", HubEndpoint(), id_,
                                            EscapeUrlPart(revision), EscapeUrlPart(file)));
   };
-  // Once the commit is known, every file comes from it, even if the branch has moved. A plain
-  // mirror may serve branches only.
+  // Once the commit is known, every file comes from it, even if the branch has moved. A mirror
+  // may serve only branches, so the branch is tried next, unless it says that it has moved.
   auto remote = describe(commit_.empty() ? revision_ : commit_);
   if (!remote && !commit_.empty() && commit_ != revision_) {
     remote = describe(revision_);
     if (remote && !remote->commit.empty() && remote->commit != commit_) remote.reset();
   }
   if (!remote) return std::nullopt;
-  const bool first = commit_.empty();
-  if (first) commit_ = IsHex(remote->commit) ? remote->commit : Hasher().Bytes(revision_).Hex();
+  const bool first_file = commit_.empty();
+  if (first_file) {
+    commit_ = IsHex(remote->commit) ? remote->commit : Hasher().Bytes(revision_).Hex();
+  }
 
+  // As in huggingface_hub's cache, the contents are in blobs/, snapshots/COMMIT/ links to them by
+  // name, and refs/REVISION holds the commit.
   const std::string blob =
       IsHex(remote->etag) ? remote->etag : Hasher().Field(remote->url).Field(remote->etag).Hex();
   const fs::path link = folder_ / "snapshots" / commit_ / file;
@@ -138,14 +151,15 @@ std::optional<fs::path> Repository::Download(const std::string& file) {
   const FileLock lock(locks / (blob + ".lock"));
   if (!fs::exists(folder_ / "blobs" / blob)) downloader.Fetch(*remote, folder_ / "blobs" / blob);
   if (!fs::exists(link)) {
-    fs::remove(link);  // It may dangle.
+    fs::remove(link);  // A link whose blob was deleted is still in the way.
     fs::create_symlink(fs::path("../../blobs") / blob, link);
   }
-  if (first) WriteFile(ref, commit_);
+  if (first_file) WriteFile(ref, commit_);
   return Local(file);
 }
 
 TokenizerFiles Repository::ReadTokenizerFiles() {
+  // tokenizer.json is preferred, but is not worth a download if the two older files are here.
   const bool pair_is_here = Local("vocab.json") && Local("merges.txt");
   if (const auto path = pair_is_here ? Local("tokenizer.json") : Find("tokenizer.json")) {
     return {{"tokenizer.json", ReadFile(*path)}};

@@ -21,6 +21,7 @@ class Repository {
   [[nodiscard]] std::optional<std::filesystem::path> Local(const std::string& file) const;
   // The file, downloaded if need be. Empty if the repository has none.
   std::optional<std::filesystem::path> Find(const std::string& file);
+  // As Find, but a missing file is a UserError.
   std::filesystem::path Require(const std::string& file);
 
   TokenizerFiles ReadTokenizerFiles();
@@ -30,6 +31,7 @@ class Repository {
   [[nodiscard]] const std::string& commit() const { return commit_; }
 
  private:
+  [[nodiscard]] bool is_folder() const { return id_.empty(); }
   std::optional<std::filesystem::path> Download(const std::string& file);
 
   std::string name_;

@@ -10,12 +10,16 @@
 namespace decodelab {
 namespace {
 
-constexpr uint64_t kMaxHeader = 100 << 20;
+// A file is the length of its header as a uint64, that header in JSON, and the tensors' bytes.
+constexpr uint64_t kLengthBytes = 8;
+constexpr uint64_t kMaxHeaderBytes = 100 << 20;
 constexpr const char* kRemedy = "delete the file, and download or save it again";
 
 // 0 for a type that no weight may have.
 size_t ElementBytes(const std::string& dtype) {
-  return dtype == "F32" ? 4 : dtype == "F16" || dtype == "BF16" ? 2 : 0;
+  if (dtype == "F32") return 4;
+  if (dtype == "F16" || dtype == "BF16") return 2;
+  return 0;
 }
 
 }  // namespace
@@ -27,10 +31,10 @@ void StoredTensor::Read(size_t first, std::span<float> out) const {
   } else if (ElementBytes(dtype) == 2) {
     std::vector<uint16_t> halves(out.size());
     file->Read(offset + 2 * first, std::as_writable_bytes(std::span(halves)));
-    const bool brain = dtype == "BF16";
+    const bool bfloat16 = dtype == "BF16";
     for (size_t i = 0; i < out.size(); ++i) {
-      out[i] = brain ? hwy::F32FromBF16(hwy::BitCastScalar<hwy::bfloat16_t>(halves[i]))
-                     : hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(halves[i]));
+      out[i] = bfloat16 ? hwy::F32FromBF16(hwy::BitCastScalar<hwy::bfloat16_t>(halves[i]))
+                        : hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(halves[i]));
     }
   } else {
     Refuse("{}: {} is stored as {}; save the model as float32, float16 or bfloat16",
@@ -54,13 +58,16 @@ TensorIndex IndexSafetensors(const fs::path& path) {
   const auto file = std::make_shared<const InputFile>(path);
   const std::string place = path.string();
   uint64_t header_size = 0;
-  if (file->size() >= 8) file->Read(0, std::as_writable_bytes(std::span(&header_size, 1)));
-  if (header_size == 0 || header_size > kMaxHeader || header_size > file->size() - 8) {
+  if (file->size() >= kLengthBytes) {
+    file->Read(0, std::as_writable_bytes(std::span(&header_size, 1)));
+  }
+  if (header_size == 0 || header_size > kMaxHeaderBytes ||
+      header_size > file->size() - kLengthBytes) {
     Refuse("{} is cut short or is not a safetensors file; {}", place, kRemedy);
   }
-  const auto header = ParseJson<nlohmann::json>(file->Read(8, header_size), place);
+  const auto header = ParseJson<nlohmann::json>(file->Read(kLengthBytes, header_size), place);
   if (!header.is_object()) Refuse("{} is not a safetensors file; {}", place, kRemedy);
-  const uint64_t data_size = file->size() - 8 - header_size;
+  const uint64_t data_size = file->size() - kLengthBytes - header_size;
 
   TensorIndex index;
   for (const auto& [name, entry] : header.items()) {
@@ -76,12 +83,14 @@ TensorIndex IndexSafetensors(const fs::path& path) {
       for (const size_t extent : tensor.shape) {
         overflow |= __builtin_mul_overflow(tensor.size, extent, &tensor.size);
       }
-      const size_t bytes = ElementBytes(tensor.dtype);
-      if (overflow || begin > end || tensor.size > 8 * data_size ||
-          (bytes != 0 && tensor.size * bytes != end - begin)) {
+      // An element of any type takes at least a bit. This bound keeps the next product in range.
+      const bool too_large = overflow || tensor.size > 8 * data_size;
+      const size_t element_bytes = ElementBytes(tensor.dtype);
+      const bool wrong_length = element_bytes != 0 && tensor.size * element_bytes != end - begin;
+      if (too_large || begin > end || wrong_length) {
         Refuse("{}: the shape of {} does not match its bytes; {}", place, name, kRemedy);
       }
-      tensor.offset = 8 + header_size + begin;
+      tensor.offset = kLengthBytes + header_size + begin;
       index.emplace(name, std::move(tensor));
     });
   }
@@ -90,6 +99,7 @@ TensorIndex IndexSafetensors(const fs::path& path) {
 
 std::vector<fs::path> FindWeightFiles(Repository& repository) {
   constexpr const char* kIndex = "model.safetensors.index.json";
+  // If the index is here already, the hub is not asked for a single file that it probably lacks.
   const auto whole = repository.Local(kIndex) ? repository.Local("model.safetensors")
                                               : repository.Find("model.safetensors");
   if (whole) return {*whole};

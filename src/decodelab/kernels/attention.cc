@@ -22,23 +22,32 @@ constexpr hn::ScalableTag<float> kD;
 constexpr size_t kLanes = hn::MaxLanes(kD);
 using V = hn::Vec<decltype(kD)>;
 
-constexpr size_t kPiece = PaddedHead(1);  // The part of a head that is held in registers.
-constexpr size_t kVectors = kPiece / kLanes;
-constexpr size_t kChunk = 32;  // Positions whose keys stay in the L1 cache while the rows pass.
+// A head is processed in slices of this many floats, which fit in the registers.
+constexpr size_t kSlice = PaddedHead(1);
+constexpr size_t kVectors = kSlice / kLanes;
+// Positions are processed in chunks of this many, which stay in the L1 cache for all the rows.
+constexpr size_t kChunk = 32;
+constexpr size_t kFloatsPerCacheLine = 16;
 
 using Path = std::span<const float* const>;
 
+// Up to kChunk slots from the position `from` on. Empty past the end of the path.
 HWY_INLINE Path Chunk(Path path, size_t from) {
-  return from >= path.size() ? Path() : path.subspan(from, std::min(kChunk, path.size() - from));
+  if (from >= path.size()) return {};
+  return path.subspan(from, std::min(kChunk, path.size() - from));
 }
 
-// scores[j] += query . slots[j][offset...]
+// scores[j] += query . key j
+//   query   [kSlice]
+//   key j   [kSlice], at slots[j] + offset
+//   scores  [slots.size()]
 HWY_INLINE void AddScores(const float* query, Path slots, size_t offset, float* scores) {
   V q[kVectors];
   HWY_UNROLL(16)
   for (size_t v = 0; v < kVectors; ++v) q[v] = hn::LoadU(kD, query + v * kLanes);
   for (size_t j = 0; j < slots.size(); ++j) {
     const float* key = slots[j] + offset;
+    // Two sums, so that each multiply-add need not wait for the one before it.
     V even = hn::Zero(kD);
     V odd = hn::Zero(kD);
     HWY_UNROLL(8)
@@ -50,7 +59,10 @@ HWY_INLINE void AddScores(const float* query, Path slots, size_t offset, float* 
   }
 }
 
-// out += the sum of weights[j] * slots[j][offset...]
+// out += the sum of weights[j] * value j
+//   weights  [slots.size()]
+//   value j  [kSlice], at slots[j] + offset
+//   out      [kSlice]
 HWY_INLINE void AddValues(const float* weights, Path slots, size_t offset, float* out) {
   V sum[kVectors];
   HWY_UNROLL(16)
@@ -62,11 +74,14 @@ HWY_INLINE void AddValues(const float* weights, Path slots, size_t offset, float
     for (size_t v = 0; v < kVectors; ++v) {
       sum[v] = hn::MulAdd(weight, hn::Load(kD, value + v * kLanes), sum[v]);
     }
-  } HWY_UNROLL(16)
+  }
+  // Write the sums back.
+  HWY_UNROLL(16)
   for (size_t v = 0; v < kVectors; ++v) hn::StoreU(sum[v], kD, out + v * kLanes);
 }
 
-// Replaces scores by exp(score - max) and returns their sum. There is room for a last vector.
+// Replaces each score by exp(score - max), and returns their sum.
+//   scores  [count + kLanes]: the extra floats are filled with -infinity, to complete a last vector
 float Exponentiate(float* scores, size_t count) {
   hn::StoreU(hn::Set(kD, -INFINITY), kD, scores + count);
   V top = hn::Set(kD, -INFINITY);
@@ -81,21 +96,28 @@ float Exponentiate(float* scores, size_t count) {
   return hn::ReduceSum(kD, total);
 }
 
-// visit(row, first position, slots) for each chunk of each row, fetching the next chunk meanwhile.
-// Slots lie too far apart for the processor to foresee.
+HWY_INLINE void PrefetchSlices(Path slots, size_t offset) {
+  for (const float* slot : slots) {
+    for (size_t i = 0; i < kSlice; i += kFloatsPerCacheLine) __builtin_prefetch(slot + offset + i);
+  }
+}
+
+// Calls visit(row, first position, slots) for each chunk of each row. Slots lie too far apart for
+// the processor to foresee which comes next, so the next chunk is prefetched meanwhile.
 template <class F>
-HWY_INLINE void Sweep(std::span<const AttentionRow> rows, size_t longest, size_t offset, F visit) {
+HWY_INLINE void ForEachChunk(std::span<const AttentionRow> rows, size_t longest, size_t offset,
+                             F visit) {
   for (size_t from = 0; from < longest; from += kChunk) {
-    const float* fetched = nullptr;
+    // Two chunks that end in the same slot are the same chunk, and one prefetch serves both.
+    const float* last_prefetched = nullptr;
     for (size_t r = 0; r < rows.size(); ++r) {
-      if (const Path next = Chunk(rows[r].path, from + kChunk);
-          !next.empty() && next.back() != fetched) {
-        fetched = next.back();
-        for (const float* slot : next) {
-          for (size_t line = 0; line < kPiece; line += 16) __builtin_prefetch(slot + offset + line);
-        }
+      const Path next = Chunk(rows[r].path, from + kChunk);
+      if (!next.empty() && next.back() != last_prefetched) {
+        PrefetchSlices(next, offset);
+        last_prefetched = next.back();
       }
-      if (const Path slots = Chunk(rows[r].path, from); !slots.empty()) visit(r, from, slots);
+      const Path slots = Chunk(rows[r].path, from);
+      if (!slots.empty()) visit(r, from, slots);
     }
   }
 }
@@ -106,31 +128,36 @@ void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size)
   const size_t padded = PaddedHead(head_size);
   size_t longest = 0;
   for (const AttentionRow& row : rows) longest = std::max(longest, row.path.size());
+
+  // Three matrices lie side by side in one buffer, so the rows of each are `stride` apart.
   const size_t stride = 2 * padded + longest + kLanes;
   thread_local std::vector<float> scratch;
   scratch.assign(rows.size() * stride, 0);
-  float* const queries = scratch.data();  // Each of these three is [row][stride].
-  float* const outs = queries + padded;
-  float* const scores = outs + padded;
+  float* const queries = scratch.data();  // [rows, padded]
+  float* const outs = queries + padded;   // [rows, padded]
+  float* const scores = outs + padded;    // [rows, longest + kLanes]
 
+  // scores = query . keys / sqrt(head_size)
   const float scale = 1 / std::sqrt(static_cast<float>(head_size));
   for (size_t r = 0; r < rows.size(); ++r) {
     for (size_t i = 0; i < head_size; ++i) queries[r * stride + i] = rows[r].query[i] * scale;
   }
-  for (size_t piece = 0; piece < padded; piece += kPiece) {
-    const size_t key = offset + piece;
-    Sweep(rows, longest, key, [&](size_t r, size_t from, Path slots) HWY_ATTR {
-      AddScores(queries + r * stride + piece, slots, key, scores + r * stride + from);
+  for (size_t slice = 0; slice < padded; slice += kSlice) {
+    const size_t key_offset = offset + slice;
+    ForEachChunk(rows, longest, key_offset, [&](size_t r, size_t from, Path slots) HWY_ATTR {
+      AddScores(queries + r * stride + slice, slots, key_offset, scores + r * stride + from);
     });
   }
+
+  // out = softmax(scores) * values, with the softmax's division left to the end.
   float totals[kAttentionGroup];
   for (size_t r = 0; r < rows.size(); ++r) {
     totals[r] = Exponentiate(scores + r * stride, rows[r].path.size());
   }
-  for (size_t piece = 0; piece < padded; piece += kPiece) {
-    const size_t value = offset + padded + piece;
-    Sweep(rows, longest, value, [&](size_t r, size_t from, Path slots) HWY_ATTR {
-      AddValues(scores + r * stride + from, slots, value, outs + r * stride + piece);
+  for (size_t slice = 0; slice < padded; slice += kSlice) {
+    const size_t value_offset = offset + padded + slice;
+    ForEachChunk(rows, longest, value_offset, [&](size_t r, size_t from, Path slots) HWY_ATTR {
+      AddValues(scores + r * stride + from, slots, value_offset, outs + r * stride + slice);
     });
   }
   for (size_t r = 0; r < rows.size(); ++r) {

@@ -1,4 +1,7 @@
 // Attention over a tree of cached positions, with nothing gathered or reordered.
+//
+// A slot is the KV cache of one position. For each layer and head it holds a key and then a value,
+// each [PaddedHead(head_size)]. Rows with a common prefix point to the same slots.
 #pragma once
 
 #include <cstddef>
@@ -8,20 +11,22 @@
 
 namespace decodelab {
 
-// In a slot, a head's key and then its value are each padded with zeros to this many floats.
+// Keys and values are padded with zeros to this many floats.
 constexpr size_t PaddedHead(size_t head_size) { return CeilDiv(head_size, 64) * 64; }
 
 struct AttentionRow {
-  std::span<const float* const> path;  // The slots from position 0 to this row's own.
-  const float* query;
-  float* out;
+  std::span<const float* const> path;  // [positions]: the slots from position 0 to this row's own.
+  const float* query;                  // [head_size]
+  float* out;                          // [head_size]
 };
 
 constexpr size_t kAttentionGroup = 16;
 
-// One head, whose key lies `offset` floats into each slot, for up to kAttentionGroup rows. They go
-// through the positions together, so that shared ancestors are read from memory once. A row's
-// result does not depend on the other rows.
+// out = softmax(query . keys / sqrt(head_size)) * values, for one head and up to kAttentionGroup
+// rows. The head's key lies `offset` floats into each slot.
+//
+// The rows go through the positions together, so that shared ancestors are read from memory once.
+// A row's result does not depend on the other rows.
 void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size);
 
 }  // namespace decodelab

@@ -1,9 +1,9 @@
 // The exponential that softmax needs, for files that Highway compiles once for each target.
-#if defined(DECODELAB_BASE_EXP_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef DECODELAB_BASE_EXP_INL_H_
-#undef DECODELAB_BASE_EXP_INL_H_
+#if defined(DECODELAB_KERNELS_EXP_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef DECODELAB_KERNELS_EXP_INL_H_
+#undef DECODELAB_KERNELS_EXP_INL_H_
 #else
-#define DECODELAB_BASE_EXP_INL_H_
+#define DECODELAB_KERNELS_EXP_INL_H_
 #endif
 
 #include <hwy/contrib/math/math-inl.h>

@@ -27,6 +27,7 @@ HWY_INLINE V LoadPadded(std::span<const float> row, size_t at, float padding = k
   return hn::LoadNOr(hn::Set(kD, padding), kD, &row[at], row.size() - at);
 }
 
+// Stores as much of `v` at `at` as fits in the row.
 HWY_INLINE void StoreClipped(V v, std::span<float> row, size_t at) {
   if (HWY_LIKELY(at + kLanes <= row.size())) {
     hn::StoreU(v, kD, &row[at]);
@@ -39,21 +40,22 @@ std::span<const float> Block(std::span<const float> row, size_t b) {
   return row.subspan(b * kBlock, std::min(kBlock, row.size() - b * kBlock));
 }
 
-double PreciseMass(std::span<const float> block, float top) {
-  const hn::ScalableTag<double> dd;
-  const hn::Rebind<float, decltype(dd)> df;
-  auto sum = hn::Zero(dd);
-  for (size_t i = 0; i < block.size(); i += hn::Lanes(dd)) {
-    const auto x = hn::LoadNOr(hn::Set(df, kRemoved), df, &block[i], block.size() - i);
-    const auto shifted = hn::Sub(hn::PromoteTo(dd, x), hn::Set(dd, top));
-    const auto floor = hn::Set(dd, -700.0);
-    sum = hn::Add(sum,
-                  hn::IfThenElseZero(hn::Gt(shifted, floor), hn::Exp(dd, hn::Max(shifted, floor))));
+// This and the next: the sum of exp(logit - top) over a block.
+double MassInDoubles(std::span<const float> block, float top) {
+  const hn::ScalableTag<double> doubles;
+  const hn::Rebind<float, decltype(doubles)> floats;  // With as many lanes as `doubles`.
+  const auto floor = hn::Set(doubles, -700.0);        // Not far below this, exp underflows.
+  auto sum = hn::Zero(doubles);
+  for (size_t i = 0; i < block.size(); i += hn::Lanes(doubles)) {
+    const auto logits = hn::LoadNOr(hn::Set(floats, kRemoved), floats, &block[i], block.size() - i);
+    const auto shifted = hn::Sub(hn::PromoteTo(doubles, logits), hn::Set(doubles, top));
+    const auto weights = hn::Exp(doubles, hn::Max(shifted, floor));
+    sum = hn::Add(sum, hn::IfThenElseZero(hn::Gt(shifted, floor), weights));
   }
-  return hn::ReduceSum(dd, sum);
+  return hn::ReduceSum(doubles, sum);
 }
 
-double QuickMass(std::span<const float> block, float top) {
+double MassInFloats(std::span<const float> block, float top) {
   V sum = hn::Zero(kD);
   for (size_t i = 0; i < block.size(); i += kLanes) {
     sum = hn::Add(sum, ExpOfNegative(kD, hn::Sub(LoadPadded(block, i), hn::Set(kD, top))));
@@ -67,9 +69,11 @@ float BlockMaxima(std::span<const float> logits, std::span<float> maxima) {
   float top = kRemoved;
   for (size_t b = 0; b < maxima.size(); ++b) {
     const std::span<const float> block = Block(logits, b);
-    V most = hn::Set(kD, kRemoved);
-    for (size_t i = 0; i < block.size(); i += kLanes) most = hn::Max(most, LoadPadded(block, i));
-    maxima[b] = hn::ReduceMax(kD, most);
+    V largest = hn::Set(kD, kRemoved);
+    for (size_t i = 0; i < block.size(); i += kLanes) {
+      largest = hn::Max(largest, LoadPadded(block, i));
+    }
+    maxima[b] = hn::ReduceMax(kD, largest);
     top = std::max(top, maxima[b]);
   }
   return top;
@@ -77,15 +81,19 @@ float BlockMaxima(std::span<const float> logits, std::span<float> maxima) {
 
 double BlockMasses(std::span<const float> logits, std::span<const float> maxima, float top,
                    std::span<double> masses) {
-  const bool few = maxima.size() - std::ranges::count(maxima, kRemoved) <= 64;
+  // Doubles are slower. They are used for every block if a truncation has left few, and otherwise
+  // for the blocks whose largest logit is near the top.
+  const size_t blocks_left = maxima.size() - std::ranges::count(maxima, kRemoved);
+  const bool few_blocks = blocks_left <= 64;
   double total = 0;
   for (size_t b = 0; b < maxima.size(); ++b) {
     const float gap = top - maxima[b];
-    if (gap > 80) {
+    if (gap > 80) {  // Where ExpOfNegative gives 0.
       masses[b] = 0;
+    } else if (few_blocks || gap < 3) {
+      masses[b] = MassInDoubles(Block(logits, b), top);
     } else {
-      masses[b] =
-          few || gap < 3 ? PreciseMass(Block(logits, b), top) : QuickMass(Block(logits, b), top);
+      masses[b] = MassInFloats(Block(logits, b), top);
     }
     total += masses[b];
   }
@@ -104,7 +112,9 @@ double WeightedLogitSum(std::span<const float> logits, float top) {
     const std::span<const float> block = Block(logits, b);
     V sum = hn::Zero(kD);
     for (size_t i = 0; i < block.size(); i += kLanes) {
-      const V x = hn::Max(hn::Sub(LoadPadded(block, i), hn::Set(kD, top)), hn::Set(kD, -100.0F));
+      const V shifted = hn::Sub(LoadPadded(block, i), hn::Set(kD, top));
+      // Without a floor, a removed token would add 0 * -infinity, which is NaN.
+      const V x = hn::Max(shifted, hn::Set(kD, -100.0F));
       sum = hn::MulAdd(ExpOfNegative(kD, x), x, sum);
     }
     total += hn::ReduceSum(kD, sum);

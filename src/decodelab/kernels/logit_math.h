@@ -1,4 +1,8 @@
 // Vectorised passes over a row of logits. -infinity marks a removed token.
+//
+// Shapes:  logits, out     [vocabulary]
+//          maxima, masses  [blocks], where blocks = CeilDiv(vocabulary, kBlock)
+// `top` is the largest logit of the row.
 #pragma once
 
 #include <cstddef>
@@ -14,10 +18,11 @@ constexpr float kRemoved = -std::numeric_limits<float>::infinity();
 // noise depends on this size: changing it changes every sample.
 constexpr size_t kBlock = 128;
 
-// The largest logit of each block, and of all.
+// Writes the largest logit of each block to `maxima`, and returns the largest of all.
 float BlockMaxima(std::span<const float> logits, std::span<float> maxima);
-// The sum of exp(logit - top) in each block, and in all. Blocks that hold much of the mass are
-// summed in doubles, so that the mass left outside a set of likely sequences stays accurate.
+// Writes the sum of exp(logit - top) over each block to `masses`, and returns the sum of those.
+// Blocks that hold much of the mass are summed in doubles, so that the mass left outside a set of
+// likely sequences stays accurate.
 double BlockMasses(std::span<const float> logits, std::span<const float> maxima, float top,
                    std::span<double> masses);
 // out = exp(logits - top).

@@ -30,31 +30,41 @@ constexpr size_t kDepth = PackedWeights::kDepth;
 constexpr size_t kTileRows = 6;
 constexpr size_t kTileColumns = kLanes == 16 ? kStrip : kPanel;
 constexpr size_t kTileVectors = kTileColumns / kLanes;
-constexpr size_t kMostRows = 43 * kTileRows;
+// The most rows that MultiplyStrip takes, since it keeps their sums on the stack.
+constexpr size_t kMaxRows = 43 * kTileRows;
 
-// sums[kRows][kTileColumns] += in[kRows][depth] * weights. Meanwhile it fetches its share of the
-// weights that come next, `pace` bytes for each input, so that memory and arithmetic overlap.
+// sums += in * weights, for one tile.
+//   in       [kRows, depth], with rows `stride` apart
+//   weights  [kTileColumns / kPanel, depth, kPanel]
+//   sums     [kRows, kTileColumns], with rows kStrip apart
+// So that memory and arithmetic overlap, it also prefetches its share of the weights that come
+// next. It starts at `prefetch`, and moves on by `prefetch_step` bytes for each input and panel.
 template <size_t kRows>
-HWY_NOINLINE void Tile(const float* in, size_t stride, const float* weights, size_t depth,
-                       const char* next, size_t pace, float* sums) {
+HWY_NOINLINE void MultiplyTile(const float* in, size_t stride, const float* weights, size_t depth,
+                               const char* prefetch, size_t prefetch_step, float* sums) {
   V sum[kRows][kTileVectors];
   HWY_UNROLL(6)
   for (size_t r = 0; r < kRows; ++r) {
     HWY_UNROLL(4)
     for (size_t v = 0; v < kTileVectors; ++v) sum[r][v] = hn::Zero(kD);
-  } HWY_UNROLL(2)
+  }
+  // Each input adds the outer product of a column of `in` and a row of the weights.
+  HWY_UNROLL(2)
   for (size_t k = 0; k < depth; ++k) {
     HWY_UNROLL(4)
     for (size_t p = 0; p < kTileColumns / kPanel; ++p) {
-      __builtin_prefetch(next, 0, 2);
-      next += pace;
+      __builtin_prefetch(prefetch, 0, 2);
+      prefetch += prefetch_step;
     }
     V w[kTileVectors];
     HWY_UNROLL(4)
     for (size_t v = 0; v < kTileVectors; ++v) {
       const size_t column = v * kLanes;
-      w[v] = hn::Load(kD, weights + (column / kPanel * depth + k) * kPanel + column % kPanel);
-    } HWY_UNROLL(6)
+      const size_t panel = column / kPanel;
+      w[v] = hn::Load(kD, weights + (panel * depth + k) * kPanel + column % kPanel);
+    }
+    // All the rows use these weights while they are in registers.
+    HWY_UNROLL(6)
     for (size_t r = 0; r < kRows; ++r) {
       const V x = hn::Set(kD, in[r * stride + k]);
       HWY_UNROLL(4)
@@ -62,7 +72,9 @@ HWY_NOINLINE void Tile(const float* in, size_t stride, const float* weights, siz
         sum[r][v] = hn::MulAdd(x, w[v], sum[r][v]);
       }
     }
-  } HWY_UNROLL(6)
+  }
+  // Add this block's sums to those of the earlier blocks.
+  HWY_UNROLL(6)
   for (size_t r = 0; r < kRows; ++r) {
     HWY_UNROLL(4)
     for (size_t v = 0; v < kTileVectors; ++v) {
@@ -72,14 +84,16 @@ HWY_NOINLINE void Tile(const float* in, size_t stride, const float* weights, siz
   }
 }
 
-// GPT-2's tanh form, written as x * sigmoid(2u).
+// GPT-2's GELU is x (1 + tanh u) / 2, with u = sqrt(2 / pi) (x + 0.044715 x^3). That equals
+// x / (1 + exp(-2u)), which is computed here with -2u = slope * x.
 HWY_INLINE V Gelu(V x) {
   const V slope = hn::MulAdd(hn::Mul(x, x), hn::Set(kD, -0.0713548163F), hn::Set(kD, -1.59576912F));
   const V exponent = hn::Clamp(hn::Mul(x, slope), hn::Set(kD, -40.0F), hn::Set(kD, 40.0F));
   return hn::Div(x, hn::Add(hn::Set(kD, 1.0F), hn::Exp(kD, exponent)));
 }
 
-void Finish(const float* sums, size_t width, Epilogue epilogue, float* out) {
+// `sums` and `out` are [width].
+void ApplyEpilogue(const float* sums, size_t width, Epilogue epilogue, float* out) {
   for (size_t j = 0; j < width; j += kLanes) {
     V y = hn::Load(kD, sums + j);
     if (epilogue == Epilogue::kGelu) y = Gelu(y);
@@ -93,57 +107,80 @@ void Finish(const float* sums, size_t width, Epilogue epilogue, float* out) {
   }
 }
 
+// Asks for the cache lines of one strip of an output row, to be written. The row need not be
+// aligned, so the strip may reach into one line more.
+HWY_INLINE void PrefetchOutputs(const float* outputs) {
+  for (size_t j = 0; j <= kStrip; j += kPanel) __builtin_prefetch(outputs + j, 1, 2);
+}
+
+// Multiply, for the outputs of one strip and at most kMaxRows rows.
 void MultiplyStrip(size_t rows, MatrixView in, const PackedWeights& weights, size_t strip,
                    Epilogue epilogue, MatrixView out) {
-  static constexpr std::array kTiles{Tile<1>, Tile<2>, Tile<3>, Tile<4>, Tile<5>, Tile<6>};
-  HWY_ALIGN float sums[kMostRows * kStrip];
-  const size_t first = strip * kStrip;
-  for (size_t r = 0; r < rows; ++r) std::copy_n(weights.bias() + first, kStrip, sums + r * kStrip);
+  static constexpr std::array kTileOfHeight{MultiplyTile<1>, MultiplyTile<2>, MultiplyTile<3>,
+                                            MultiplyTile<4>, MultiplyTile<5>, MultiplyTile<6>};
+  HWY_ALIGN float sums[kMaxRows * kStrip];  // [rows, kStrip]
+  const size_t first_output = strip * kStrip;
+  for (size_t r = 0; r < rows; ++r) {
+    std::copy_n(weights.bias() + first_output, kStrip, sums + r * kStrip);
+  }
 
+  // While they work on one block of weights, the tiles share the prefetching of the next. A lone
+  // tile uses each weight once, as fast as memory delivers it, so it looks only a little way ahead.
   const size_t tiles = CeilDiv(rows, kTileRows);
-  const size_t pace = CeilDiv(kPanel * sizeof(float), tiles);
-  for (size_t run = 0; run < weights.inputs(); run += kDepth) {
-    const size_t depth = std::min(kDepth, weights.inputs() - run);
-    const float* block = weights.At(run, first);
-    // One tile streams through the weights once, so it looks only a little way ahead.
-    const char* next = reinterpret_cast<const char*>(block + (tiles == 1 ? 512 : depth * kStrip));
+  const size_t prefetch_step = CeilDiv(kPanel * sizeof(float), tiles);
+  for (size_t first_input = 0; first_input < weights.inputs(); first_input += kDepth) {
+    const size_t depth = std::min(kDepth, weights.inputs() - first_input);
+    const float* block = weights.At(first_input, first_output);
+    const size_t floats_ahead = tiles == 1 ? 512 : depth * kStrip;
+    const char* prefetch = reinterpret_cast<const char*>(block + floats_ahead);
     for (size_t t = 0; t < tiles; ++t) {
-      const size_t row = rows * t / tiles;  // Even tiles: a short one would wait on latency.
+      // The rows are split evenly. A short last tile would have too few independent sums to hide
+      // the latency of a multiply-add.
+      const size_t row = rows * t / tiles;
       const size_t height = rows * (t + 1) / tiles - row;
-      for (size_t r = row; run == 0 && r < row + height;
-           ++r) {  // They arrive before Finish writes.
-        for (size_t j = 0; j <= kStrip; j += kPanel) __builtin_prefetch(out[r] + first + j, 1, 2);
+      if (first_input == 0) {  // Early, so that the lines are there when the epilogue writes them.
+        for (size_t r = row; r < row + height; ++r) PrefetchOutputs(out[r] + first_output);
       }
       for (size_t column = 0; column < kStrip; column += kTileColumns) {
-        kTiles[height - 1](in[row] + run, in.stride, block + column * depth, depth, next, pace,
-                           sums + row * kStrip + column);
-        next += pace * depth * (kTileColumns / kPanel);
+        kTileOfHeight[height - 1](in[row] + first_input, in.stride, block + column * depth, depth,
+                                  prefetch, prefetch_step, sums + row * kStrip + column);
+        prefetch += prefetch_step * depth * (kTileColumns / kPanel);
       }
     }
   }
-  const size_t width = std::min(kStrip, weights.outputs() - first);
-  for (size_t r = 0; r < rows; ++r) Finish(sums + r * kStrip, width, epilogue, out[r] + first);
+  const size_t width = std::min(kStrip, weights.outputs() - first_output);
+  for (size_t r = 0; r < rows; ++r) {
+    ApplyEpilogue(sums + r * kStrip, width, epilogue, out[r] + first_output);
+  }
 }
 
 }  // namespace
 
 void Multiply(ThreadPool& thread_pool, size_t rows, MatrixView in, const PackedWeights& weights,
               Epilogue epilogue, MatrixView out) {
-  // Threads split the outputs, so that each weight is read once, and the rows too if that leaves
-  // some idle. Larger products get more parts than threads, to even out their speeds.
+  // A larger product gets more parts than there are threads, so that a slow thread takes fewer.
   const size_t threads = thread_pool.helpers() + 1;
+  const bool one_part_each = threads == 1 || rows <= kTileRows;
+  const size_t parts_wanted = one_part_each ? threads : 6 * threads;
+
+  // The outputs are split first, since then each weight is read by one thread only. The rows are
+  // split too if that gives too few parts, or if there are more than kMaxRows.
   const size_t strips = weights.strips();
-  const size_t wanted = threads == 1 || rows <= kTileRows ? threads : 6 * threads;
-  const size_t across = std::min(strips, wanted);
-  const size_t down =
-      std::max(CeilDiv(rows, kMostRows), std::min(CeilDiv(wanted, across), rows / (2 * kTileRows)));
-  thread_pool.For(across * down, [&](size_t part) {
-    const size_t i = part % down;
-    const size_t j = part / down;
-    const size_t row = rows * i / down;
-    for (size_t strip = strips * j / across; strip < strips * (j + 1) / across; ++strip) {
-      MultiplyStrip(rows * (i + 1) / down - row, {in[row], in.stride}, weights, strip, epilogue,
-                    {out[row], out.stride});
+  const size_t output_parts = std::min(strips, parts_wanted);
+  const size_t row_parts_wanted =
+      std::min(CeilDiv(parts_wanted, output_parts), rows / (2 * kTileRows));
+  const size_t row_parts = std::max(CeilDiv(rows, kMaxRows), row_parts_wanted);
+
+  thread_pool.For(output_parts * row_parts, [&](size_t part) {
+    const size_t row_part = part % row_parts;
+    const size_t first_row = rows * row_part / row_parts;
+    const size_t end_row = rows * (row_part + 1) / row_parts;
+    const size_t output_part = part / row_parts;
+    const size_t first_strip = strips * output_part / output_parts;
+    const size_t end_strip = strips * (output_part + 1) / output_parts;
+    for (size_t strip = first_strip; strip < end_strip; ++strip) {
+      MultiplyStrip(end_row - first_row, {in[first_row], in.stride}, weights, strip, epilogue,
+                    {out[first_row], out.stride});
     }
   });
 }
@@ -158,7 +195,9 @@ double FmaLoop(size_t iterations) {
   for (size_t i = 0; i < iterations; ++i) {
     HWY_UNROLL(12)
     for (V& chain : sum) chain = hn::MulAdd(chain, factor, factor);
-  } HWY_UNROLL(12)
+  }
+  // Use each result, or the compiler would drop its chain.
+  HWY_UNROLL(12)
   for (const V& chain : sum) opaque = hn::GetLane(chain);
   return 2.0 * kChains * kLanes * static_cast<double>(iterations);
 }

@@ -1,7 +1,7 @@
 // Matrix products against weights that are packed once.
 //
 // Each output is summed in one order, whatever the number of rows or threads: the bias, then one
-// chain of fused multiply-adds for each run of kDepth inputs. That is what makes results repeat
+// chain of fused multiply-adds for each block of kDepth inputs. That is what makes results repeat
 // bit for bit.
 #pragma once
 
@@ -23,7 +23,8 @@ struct MatrixView {
 };
 
 // [inputs, outputs] weights and a bias, laid out in the order that the product reads them:
-// [strip of 64 outputs][run of kDepth inputs][panel of 16 outputs][input][16].
+// [strip of kStrip outputs][block of kDepth inputs][panel of kPanel outputs][input][output].
+// The bias follows the last strip. The outputs are padded with zeros to a whole strip.
 class PackedWeights {
  public:
   static constexpr size_t kPanel = 16;
@@ -38,10 +39,11 @@ class PackedWeights {
   PackedWeights(float* storage, size_t inputs, size_t outputs)
       : data_(storage), inputs_(inputs), outputs_(outputs) {}
 
-  // values[inputs from `first`][all outputs].
+  // Sets the weights of n inputs from `first` on. `values` is [n, outputs].
   void SetInputs(size_t first, std::span<const float> values) const;
-  // values[outputs from `first`][all inputs].
+  // Sets the weights of n outputs from `first` on. `values` is [n, inputs].
   void SetOutputs(size_t first, std::span<const float> values) const;
+  // Copies the weights of one output to `values`, which is [inputs].
   void GetOutput(size_t output, std::span<float> values) const;
 
   [[nodiscard]] float* At(size_t input, size_t output) const;
@@ -56,9 +58,16 @@ class PackedWeights {
   size_t outputs_ = 0;
 };
 
-// What becomes of y = in * weights + bias.
-enum class Epilogue : uint8_t { kStore, kAdd, kGelu };
+enum class Epilogue : uint8_t {
+  kStore,  // out = y
+  kAdd,    // out += y
+  kGelu,   // out = gelu(y)
+};
 
+// Computes y = in * weights + bias, and writes it to `out` as `epilogue` says.
+//   in       [rows, inputs]
+//   weights  [inputs, outputs]
+//   out      [rows, outputs]
 void Multiply(ThreadPool& thread_pool, size_t rows, MatrixView in, const PackedWeights& weights,
               Epilogue epilogue, MatrixView out);
 

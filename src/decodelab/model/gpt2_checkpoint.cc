@@ -7,21 +7,30 @@
 namespace decodelab {
 namespace {
 
-constexpr const char* kScriptIt = "script the model in PyTorch and give the .pt file as `model`";
+constexpr const char* kUseTorchScript =
+    "script the model in PyTorch and give the .pt file as `model`";
+constexpr int kMaxDimension = 1 << 22;
+
+// transformers saves the tensors of a model with a head under this prefix, and others without it.
+std::string WithoutTransformerPrefix(const std::string& name) {
+  constexpr std::string_view kPrefix = "transformer.";
+  return name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : name;
+}
 
 size_t Dimension(const Json& config, const char* key, size_t fallback) {
   if (!config.contains(key) || config[key].is_null()) return fallback;
-  if (!config[key].is_number_integer() || config[key] < 1 || config[key] > 1 << 22) {
+  if (!config[key].is_number_integer() || config[key] < 1 || config[key] > kMaxDimension) {
     Refuse("{} must be a positive integer, not {}", key, DumpJson(config[key]));
   }
   return config[key];
 }
 
 void ReadConfig(const Json& config, Gpt2Checkpoint& model) {
+  // The key must be absent, or have one of the values in the list `allowed`.
   const auto require = [&](const char* key, const Json& allowed) {
     if (!config.contains(key) || std::ranges::count(allowed, config[key]) > 0) return;
     Refuse("{}: {} is not implemented, only {}; {}", key, DumpJson(config[key]),
-           DumpJson(allowed[0]), kScriptIt);
+           DumpJson(allowed[0]), kUseTorchScript);
   };
   if (!config.is_object()) Refuse("not a configuration");
   require("model_type", {"gpt2"});
@@ -58,7 +67,7 @@ Gpt2Checkpoint::Gpt2Checkpoint(Repository& repository) {
   files = FindWeightFiles(repository);
   for (const fs::path& file : files) {
     for (auto& [name, stored] : IndexSafetensors(file)) {
-      tensors[name.starts_with("transformer.") ? name.substr(12) : name] = std::move(stored);
+      tensors[WithoutTransformerPrefix(name)] = std::move(stored);
     }
   }
   const auto expect = [&](const std::string& name, const std::vector<size_t>& shape) {
@@ -75,10 +84,10 @@ Gpt2Checkpoint::Gpt2Checkpoint(Repository& repository) {
           "was saved with it",
           stored.file->path().string(), name, stored.shape, shape);
     }
-    stored.Read(0, {});  // Refuses a type that cannot be read.
+    stored.Read(0, {});  // Reads nothing, but refuses a type that is not supported.
     info.fixed_bytes += static_cast<int64_t>(stored.size * sizeof(float));
   };
-  const auto expect_pair = [&](const std::string& name, const std::vector<size_t>& shape) {
+  const auto expect_with_bias = [&](const std::string& name, const std::vector<size_t>& shape) {
     expect(name + ".weight", shape);
     expect(name + ".bias", {shape.back()});
   };
@@ -86,14 +95,14 @@ Gpt2Checkpoint::Gpt2Checkpoint(Repository& repository) {
   expect("wpe.weight", {info.context, width});
   for (size_t layer = 0; layer < layers; ++layer) {
     const std::string prefix = fmt::format("h.{}.", layer);
-    expect_pair(prefix + "ln_1", {width});
-    expect_pair(prefix + "attn.c_attn", {width, 3 * width});
-    expect_pair(prefix + "attn.c_proj", {width, width});
-    expect_pair(prefix + "ln_2", {width});
-    expect_pair(prefix + "mlp.c_fc", {width, inner});
-    expect_pair(prefix + "mlp.c_proj", {inner, width});
+    expect_with_bias(prefix + "ln_1", {width});
+    expect_with_bias(prefix + "attn.c_attn", {width, 3 * width});
+    expect_with_bias(prefix + "attn.c_proj", {width, width});
+    expect_with_bias(prefix + "ln_2", {width});
+    expect_with_bias(prefix + "mlp.c_fc", {width, inner});
+    expect_with_bias(prefix + "mlp.c_proj", {inner, width});
   }
-  expect_pair("ln_f", {width});
+  expect_with_bias("ln_f", {width});
   if (untied || !tied()) expect("lm_head.weight", {info.vocabulary, width});
 }
 

@@ -17,15 +17,16 @@ struct Gpt2Checkpoint {
   // By its name without "transformer.", such as "h.0.attn.c_attn.weight".
   [[nodiscard]] const StoredTensor& tensor(const std::string& name) const;
   [[nodiscard]] const StoredTensor& tensor(size_t layer, const std::string& name) const;
+  // Whether the output layer is the token embedding.
   [[nodiscard]] bool tied() const { return !tensors.contains("lm_head.weight"); }
 
   // What all backends agree on. `fixed_bytes` counts the weights alone.
   ModelInfo info;
   size_t layers = 0;
   size_t heads = 0;
-  size_t width = 0;
-  size_t inner = 0;
-  double epsilon = 0;
+  size_t width = 0;    // Of the hidden state: n_embd.
+  size_t inner = 0;    // Of the MLP's middle layer: n_inner.
+  double epsilon = 0;  // Of the layer norms.
 
   std::string config_text;
   std::vector<fs::path> files;

@@ -13,7 +13,8 @@ std::string Commit() { return DECODELAB_COMMIT; }
 std::map<std::string, std::string> LibraryVersions() {
   std::map<std::string, std::string> versions;
   for (const std::string& entry : Split(DECODELAB_LIBRARIES, ',')) {
-    versions[Split(entry, '=').at(0)] = Split(entry, '=').at(1);
+    const std::vector<std::string> name_and_version = Split(entry, '=');
+    versions[name_and_version.at(0)] = name_and_version.at(1);
   }
   return versions;
 }
@@ -21,8 +22,9 @@ std::map<std::string, std::string> LibraryVersions() {
 std::filesystem::path ExecutablePath() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
 std::filesystem::path LibraryFolder() {
-  Dl_info info{};
+  // dladdr names the file that an address was loaded from.
   static const char kInThisLibrary = 0;
+  Dl_info info{};
   dladdr(&kInThisLibrary, &info);
   return std::filesystem::canonical(info.dli_fname).parent_path();
 }

@@ -19,8 +19,9 @@ void Write(const std::string& text) { std::fputs(text.c_str(), stderr); }
 }  // namespace
 
 void Warn(std::string_view message) {
-  Write(fmt::format("{}warning: {}\n", isatty(STDERR_FILENO) != 0 ? kClearLine : "",
-                    Printable(message, true)));
+  // On a terminal, a progress bar may be on the current line.
+  const char* clear = isatty(STDERR_FILENO) != 0 ? kClearLine : "";
+  Write(fmt::format("{}warning: {}\n", clear, Printable(message, /*keep_newlines=*/true)));
 }
 
 Progress::Progress(std::string label, std::string unit, double total, bool quiet)
@@ -38,21 +39,28 @@ Progress::~Progress() {
 void Progress::Update(double done) {
   const double now = clock_.seconds();
   if (history_.empty()) history_.emplace_back(now, done);
-  if (quiet_ || now < next_print_ || done <= history_.front().second || total_ <= 0) return;
+  if (quiet_ || now < next_print_ || total_ <= 0) return;
+  if (done <= history_.front().second) return;  // Without progress there is no rate.
   // A log of a week's run should stay short, so plain lines grow rarer.
   next_print_ = now + (terminal_ ? 0.25 : std::clamp(now / 10, 2.0, 600.0));
 
   // The rate is that of the later half of the run, which forgets a slow start or cheap early work.
-  while (history_.size() > 1 && history_[1].first < now / 2 && history_[1].second < done) {
+  while (history_.size() > 1) {
+    const auto [time, done_by_then] = history_[1];
+    if (time >= now / 2 || done_by_then >= done) break;
     history_.pop_front();
   }
-  const double rate = (done - history_.front().second) / (now - history_.front().first);
-  if (now > history_.back().first * 1.02) history_.emplace_back(now, done);
+  const auto [start_time, done_at_start] = history_.front();
+  const double rate = (done - done_at_start) / (now - start_time);
+  // Entries are at least 2% apart in time, so that the history stays short however long the run.
+  const double last_entry_time = history_.back().first;
+  if (now > last_entry_time * 1.02) history_.emplace_back(now, done);
 
   const double share = std::min(done / total_, 1.0);
-  const std::string figures =
-      fmt::format("{:3.0f}%, {:.{}f} {}/s, {} left", 100 * share, rate, rate < 100 ? 1 : 0, unit_,
-                  FormatDuration(std::max(total_ - done, 0.0) / rate));
+  const double seconds_left = std::max(total_ - done, 0.0) / rate;
+  const int decimals = rate < 100 ? 1 : 0;
+  const std::string figures = fmt::format("{:3.0f}%, {:.{}f} {}/s, {} left", 100 * share, rate,
+                                          decimals, unit_, FormatDuration(seconds_left));
   if (terminal_) {
     const std::string bar(static_cast<size_t>(share * 20), '#');
     Write(fmt::format("{}{} [{:<20}] {}", kClearLine, Printable(label_), bar, figures));

@@ -7,6 +7,8 @@
 namespace decodelab {
 namespace {
 
+// Json keeps keys in their order, at the price of a linear search for each one. That is too slow
+// for a vocabulary.
 using BigJson = nlohmann::json;
 
 void ReadVocabulary(const BigJson& vocabulary, BpeDefinition& definition) {
@@ -22,6 +24,7 @@ std::pair<std::string, std::string> SplitMerge(const std::string& line) {
   return {line.substr(0, space), line.substr(space + 1)};
 }
 
+// Whether `key` is present, with a value other than null, false, "" or 0.
 bool IsSet(const BigJson& object, const char* key) {
   const auto it = object.find(key);
   static const BigJson kUnset{nullptr, false, "", 0};
@@ -38,12 +41,14 @@ void RefuseIf(bool unsupported, std::string_view what) {
 
 BpeDefinition FromTokenizerJson(const BigJson& json) {
   const BigJson& model = json.at("model");
-  const BigJson splitter = IsSet(json, "pre_tokenizer") ? json["pre_tokenizer"] : BigJson::object();
+  const BigJson pre_tokenizer =
+      IsSet(json, "pre_tokenizer") ? json["pre_tokenizer"] : BigJson::object();
   RefuseIf(model.value("type", "BPE") != "BPE", "this type of tokenizer");
   RefuseIf(IsSet(json, "normalizer"), "a normalizer");
-  RefuseIf(splitter.value("type", "") != "ByteLevel" || !splitter.value("use_regex", true),
-           "this pre_tokenizer");
-  RefuseIf(IsSet(splitter, "add_prefix_space"), "add_prefix_space");
+  RefuseIf(
+      pre_tokenizer.value("type", "") != "ByteLevel" || !pre_tokenizer.value("use_regex", true),
+      "this pre_tokenizer");
+  RefuseIf(IsSet(pre_tokenizer, "add_prefix_space"), "add_prefix_space");
   for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix",
                           "byte_fallback", "ignore_merges"}) {
     RefuseIf(IsSet(model, key), key);
@@ -72,7 +77,8 @@ BpeDefinition FromVocabularyAndMerges(const BigJson& vocabulary, const std::stri
     if (Trim(line).empty() || line.starts_with("#version")) continue;
     definition.merges.push_back(SplitMerge(std::string(Trim(line))));
   }
-  // Bytes and an end-of-text token need no merges; any other piece would never be produced.
+  // The 256 bytes and an end-of-text token need no merges. A larger vocabulary does, or else its
+  // other pieces could never be produced.
   if (definition.merges.empty() && definition.pieces.size() > 257) {
     Refuse("merges.txt is empty; download or save the tokenizer again");
   }
@@ -85,20 +91,20 @@ BpeDefinition FromVocabularyAndMerges(const BigJson& vocabulary, const std::stri
 }  // namespace
 
 Tokenizer ParseTokenizer(const TokenizerFiles& files, const std::string& origin) {
-  const bool whole = files.contains("tokenizer.json");
-  if (!whole && !(files.contains("vocab.json") && files.contains("merges.txt"))) {
+  const bool single_file = files.contains("tokenizer.json");
+  if (!single_file && !(files.contains("vocab.json") && files.contains("merges.txt"))) {
     Refuse(
         "{} has no tokenizer.json, nor vocab.json with merges.txt; add them, or name a "
         "tokenizer, such as tokenizer=openai-community/gpt2",
         origin);
   }
-  const std::string name = whole ? "tokenizer.json" : "vocab.json";
+  const std::string name = single_file ? "tokenizer.json" : "vocab.json";
   const std::string place = origin + "/" + name;
   const auto json = ParseJson<BigJson>(files.at(name), place);
   return ReadingJson(place, [&] {
     return At(place, [&] {
-      return Tokenizer(whole ? FromTokenizerJson(json)
-                             : FromVocabularyAndMerges(json, files.at("merges.txt")));
+      if (single_file) return Tokenizer(FromTokenizerJson(json));
+      return Tokenizer(FromVocabularyAndMerges(json, files.at("merges.txt")));
     });
   });
 }

@@ -1,65 +1,62 @@
+// The list of built-in transforms, and those of them that need only the public headers.
 #include "decodelab/transforms/transforms.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <limits>
+#include <utility>
 
-#include "decodelab/engine/softmax.h"
-#include "decodelab/kernels/logit_math.h"
+#include "decodelab/api/options.h"
+#include "decodelab/transforms/vectorized.h"
 
 namespace decodelab {
 namespace {
 
-using Logits = std::span<float>;
+// The logit of a removed token.
+constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 
-void KeepOnly(Logits logits, std::span<const Ranked> kept) {
-  std::ranges::fill(logits, kRemoved);
-  for (const Ranked& entry : kept) logits[entry.token] = static_cast<float>(entry.score);
+struct TokenLogit {
+  Token token;
+  float logit;
+};
+
+// Ties go to the lowest id.
+bool IsLikelier(const TokenLogit& a, const TokenLogit& b) {
+  if (a.logit != b.logit) return a.logit > b.logit;
+  return a.token < b.token;
 }
 
-void KeepFrom(Logits logits, float floor, float top) { RemoveBelow(logits, std::min(floor, top)); }
-
-// Keeps tokens in order of the distance of their logit from `centre` until their mass reaches
-// `mass`. A histogram finds where that happens, so only the tokens near the boundary are sorted.
-void KeepNearest(Logits logits, const Softmax& softmax, double centre, double mass) {
-  constexpr size_t kBins = 1024;
-  constexpr double kBinsPerNat = 32;
-  const auto distance = [&](size_t i) { return std::abs(logits[i] - centre); };
-  const auto bin = [&](size_t i) {
-    return static_cast<int>(std::min(distance(i) * kBinsPerNat, kBins - 1.0));
-  };
-  thread_local std::vector<float> storage;
-  storage.resize(logits.size());
-  const std::span<float> weights(storage);
-  Exponentials(logits, softmax.top(), weights);
-  std::array<double, kBins> histogram{};
+// The k likeliest of the tokens that have not been removed, in order. k is at least 1.
+std::vector<TokenLogit> LikeliestTokens(std::span<const float> logits, size_t k) {
+  std::vector<TokenLogit> heap;  // The least likely is at its front.
+  float to_beat = kMinusInfinity;
   for (size_t i = 0; i < logits.size(); ++i) {
-    if (weights[i] > 0) histogram[bin(i)] += weights[i];
-  }
-
-  // The allowance lets a mass that is reached exactly count as reached, despite rounding.
-  double missing = mass * softmax.total() * (1 - 3e-7);
-  int boundary = 0;
-  while (boundary + 1 < std::ssize(histogram) && histogram[boundary] < missing) {
-    missing -= histogram[boundary++];
-  }
-  std::vector<Ranked> near;
-  for (size_t i = 0; i < logits.size(); ++i) {
-    if (bin(i) > boundary) {
-      logits[i] = kRemoved;
-    } else if (bin(i) == boundary && logits[i] != kRemoved) {
-      near.push_back({-distance(i), static_cast<Token>(i)});
+    if (logits[i] <= to_beat) continue;
+    if (heap.size() == k) {
+      std::ranges::pop_heap(heap, IsLikelier);
+      heap.pop_back();
     }
+    heap.push_back({static_cast<Token>(i), logits[i]});
+    std::ranges::push_heap(heap, IsLikelier);
+    if (heap.size() == k) to_beat = heap.front().logit;
   }
-  std::sort(near.begin(), near.end());
-  for (const Ranked& entry : near) {
-    if (missing <= 0) logits[entry.token] = kRemoved;
-    missing -= weights[entry.token];
+  std::ranges::sort_heap(heap, IsLikelier);
+  return heap;
+}
+
+void KeepOnly(std::span<float> logits, std::span<const TokenLogit> kept) {
+  std::ranges::fill(logits, kMinusInfinity);
+  for (const auto& [token, logit] : kept) logits[token] = logit;
+}
+
+void KeepAtLeast(std::span<float> logits, float floor) {
+  for (float& logit : logits) {
+    if (logit < floor) logit = kMinusInfinity;
   }
 }
 
 // Keskar et al. 2019, arXiv 1909.05858.
-void RepetitionPenalty(Logits logits, double penalty, const History& history) {
+void ApplyRepetitionPenalty(std::span<float> logits, double penalty, const History& history) {
   std::vector<Token> seen(history.tokens.begin(), history.tokens.end());
   std::ranges::sort(seen);
   seen.erase(std::ranges::unique(seen).begin(), seen.end());
@@ -69,111 +66,89 @@ void RepetitionPenalty(Logits logits, double penalty, const History& history) {
   }
 }
 
-void NoRepeatNgram(Logits logits, size_t n, const History& history) {
+// Wherever the last n - 1 tokens have occurred before, the token that followed them is removed.
+void ApplyNoRepeatNgram(std::span<float> logits, size_t n, const History& history) {
   const std::span<const Token> tokens = history.tokens;
   for (size_t start = 0; start + n <= tokens.size(); ++start) {
     if (std::ranges::equal(tokens.subspan(start, n - 1), tokens.last(n - 1))) {
-      logits[tokens[start + n - 1]] = kRemoved;
+      logits[tokens[start + n - 1]] = kMinusInfinity;
     }
   }
 }
 
-void MinNewTokens(Logits logits, size_t count, const History& history) {
-  if (history.tokens.size() - history.prompt_length >= count) return;
+void ApplyMinNewTokens(std::span<float> logits, size_t count, const History& history) {
+  const size_t generated = history.tokens.size() - history.prompt_length;
+  if (generated >= count) return;
   for (const Token token : history.end_tokens) {
-    if (std::cmp_less(token, logits.size()) && token >= 0) logits[token] = kRemoved;
+    if (token >= 0 && std::cmp_less(token, logits.size())) logits[token] = kMinusInfinity;
   }
 }
 
-void Temperature(Logits logits, double temperature, const History& /*history*/) {
-  if (temperature < 1e-20) {  // The quotients could overflow, and one token has all the mass.
-    KeepOnly(logits, Likeliest(logits, 1));
-  } else {
-    Divide(logits, static_cast<float>(temperature));
-  }
-}
-
-// Baghaei Potraghloo et al. 2025, arXiv 2509.02510, in the form that transformers gives it.
-void TopH(Logits logits, double share, const History& /*history*/) {
-  const std::vector<Ranked> top = Likeliest(logits, 100);
+// Baghaei Potraghloo et al. 2025, arXiv 2509.02510, in the form that transformers gives it. The 100
+// likeliest tokens are renormalised, and are kept in order while their terms of the entropy add up
+// to no more than `share` of it.
+void ApplyTopH(std::span<float> logits, double share, const History& /*history*/) {
+  const std::vector<TokenLogit> candidates = LikeliestTokens(logits, 100);
+  const double top = candidates.at(0).logit;
   double total = 0;
-  for (const Ranked& entry : top) total += std::exp(entry.score - top[0].score);
-  std::vector<double> cumulative;
+  for (const TokenLogit& candidate : candidates) total += std::exp(candidate.logit - top);
+
+  std::vector<double> running_entropy;
   double entropy = 0;
-  for (const Ranked& entry : top) {
-    const double logprob = entry.score - top[0].score - std::log(total);
-    cumulative.push_back(entropy -= std::exp(logprob) * logprob);
+  for (const TokenLogit& candidate : candidates) {
+    const double logprob = candidate.logit - top - std::log(total);
+    entropy -= std::exp(logprob) * logprob;
+    running_entropy.push_back(entropy);
   }
-  const auto within = std::ranges::upper_bound(cumulative, share * entropy) - cumulative.begin();
-  KeepOnly(logits, std::span(top).first(std::max<size_t>(within, 1)));
+  const auto first_beyond = std::ranges::upper_bound(running_entropy, share * entropy);
+  const size_t kept = std::max<size_t>(first_beyond - running_entropy.begin(), 1);
+  KeepOnly(logits, std::span(candidates).first(kept));
 }
 
 // Fan et al. 2018, arXiv 1805.04833.
-void TopK(Logits logits, size_t k, const History& /*history*/) {
-  if (k < logits.size()) KeepOnly(logits, Likeliest(logits, k));
-}
-
-// Holtzman et al. 2020, arXiv 1904.09751.
-void TopP(Logits logits, double mass, const History& /*history*/) {
-  const Softmax softmax(logits);
-  KeepNearest(logits, softmax, softmax.top(), mass);
+void ApplyTopK(std::span<float> logits, size_t k, const History& /*history*/) {
+  if (k > 0 && k < logits.size()) KeepOnly(logits, LikeliestTokens(logits, k));
 }
 
 // Nguyen et al. 2024, arXiv 2407.01082.
-void MinP(Logits logits, double share, const History& /*history*/) {
-  const double top = Likeliest(logits, 1)[0].score;
-  RemoveBelow(logits, static_cast<float>(top + std::log(share)));
-}
-
-// Meister et al. 2022, arXiv 2202.00666.
-void TypicalP(Logits logits, double mass, const History& /*history*/) {
-  const Softmax softmax(logits);
-  KeepNearest(logits, softmax, softmax.top() + std::log(softmax.total()) - softmax.Entropy(), mass);
-}
-
-// This and the next: Hewitt et al. 2022, arXiv 2210.15191.
-void EpsilonCutoff(Logits logits, double epsilon, const History& /*history*/) {
-  const Softmax softmax(logits);
-  KeepFrom(logits, softmax.LogitAt(epsilon), softmax.top());
-}
-
-void EtaCutoff(Logits logits, double epsilon, const History& /*history*/) {
-  const Softmax softmax(logits);
-  const double eta = std::min(epsilon, std::sqrt(epsilon) * std::exp(-softmax.Entropy()));
-  KeepFrom(logits, softmax.LogitAt(eta), softmax.top());
+void ApplyMinP(std::span<float> logits, double share, const History& /*history*/) {
+  const double top = std::ranges::max(logits);
+  KeepAtLeast(logits, static_cast<float>(top + std::log(share)));
 }
 
 // Tang et al. 2024, arXiv 2411.07641.
-void TopNSigma(Logits logits, double n, const History& /*history*/) {
-  const double top = Likeliest(logits, 1)[0].score;
+void ApplyTopNSigma(std::span<float> logits, double n, const History& /*history*/) {
+  const double top = std::ranges::max(logits);
   double count = 0;
   double sum = 0;
-  double squares = 0;
+  double sum_of_squares = 0;
   for (const float logit : logits) {
-    if (logit == kRemoved) continue;
+    if (logit == kMinusInfinity) continue;
+    const double shifted = logit - top;  // Small numbers lose less when the variance subtracts.
     ++count;
-    sum += logit - top;
-    squares += (logit - top) * (logit - top);
+    sum += shifted;
+    sum_of_squares += shifted * shifted;
   }
-  const double variance = std::max(0.0, squares / count - (sum / count) * (sum / count));
-  RemoveBelow(logits, static_cast<float>(top - n * std::sqrt(variance)));
+  const double mean = sum / count;
+  const double variance = std::max(0.0, sum_of_squares / count - mean * mean);
+  KeepAtLeast(logits, static_cast<float>(top - n * std::sqrt(variance)));
 }
 
 }  // namespace
 
 std::vector<Transform> BuiltinTransforms() {
-  return {{option::kRepetitionPenalty, RepetitionPenalty},
-          {option::kNoRepeatNgramSize, NoRepeatNgram},
-          {option::kMinNewTokens, MinNewTokens},
-          {option::kTemperature, Temperature},
-          {option::kTopH, TopH},
-          {option::kTopK, TopK},
-          {option::kTopP, TopP},
-          {option::kMinP, MinP},
-          {option::kTypicalP, TypicalP},
-          {option::kEpsilonCutoff, EpsilonCutoff},
-          {option::kEtaCutoff, EtaCutoff},
-          {option::kTopNSigma, TopNSigma}};
+  return {{option::kRepetitionPenalty, ApplyRepetitionPenalty},
+          {option::kNoRepeatNgramSize, ApplyNoRepeatNgram},
+          {option::kMinNewTokens, ApplyMinNewTokens},
+          {option::kTemperature, ApplyTemperature},
+          {option::kTopH, ApplyTopH},
+          {option::kTopK, ApplyTopK},
+          {option::kTopP, ApplyTopP},
+          {option::kMinP, ApplyMinP},
+          {option::kTypicalP, ApplyTypicalP},
+          {option::kEpsilonCutoff, ApplyEpsilonCutoff},
+          {option::kEtaCutoff, ApplyEtaCutoff},
+          {option::kTopNSigma, ApplyTopNSigma}};
 }
 
 }  // namespace decodelab

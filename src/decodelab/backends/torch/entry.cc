@@ -12,6 +12,7 @@
 namespace decodelab {
 namespace {
 
+// Calls `open`, and turns any error from it into advice on how to save the file.
 template <class F>
 auto OpeningArchive(const fs::path& path, F open) {
   try {
@@ -24,6 +25,7 @@ auto OpeningArchive(const fs::path& path, F open) {
   }
 }
 
+// The context length that the module declares as an attribute, or else GPT-2's.
 size_t ContextOf(const torch::jit::Module& module) {
   for (const char* name : {"n_positions", "max_position_embeddings", "context_length"}) {
     if (module.hasattr(name) && module.attr(name).isInt() && module.attr(name).toInt() > 0) {
@@ -43,8 +45,8 @@ class Backend : public TorchBackend {
           "set up with DECODELAB_CUDA=1, or else use --device cpu",
           device);
     }
-    if (const size_t count = at::getNumGPUs();
-        std::cmp_greater_equal(at::Device(device).index(), count)) {
+    const size_t count = at::getNumGPUs();
+    if (std::cmp_greater_equal(at::Device(device).index(), count)) {
       Refuse("--device {}: there are {} CUDA GPUs, numbered from 0", device, count);
     }
   }
@@ -80,10 +82,12 @@ class Backend : public TorchBackend {
       caffe2::serialize::PyTorchStreamReader archive(path.string());
       if (!archive.hasRecord("constants.pkl")) throw std::runtime_error("it holds no code");
       EmbeddedFiles files;
+      constexpr std::string_view kFolder = "extra/";  // Where torch.jit.save puts `_extra_files`.
       for (const std::string& record : archive.getAllRecords()) {
-        if (!record.starts_with("extra/")) continue;
+        if (!record.starts_with(kFolder)) continue;
         const auto [data, size] = archive.getRecord(record);
-        files[record.substr(6)].assign(static_cast<const char*>(data.get()), size);
+        const std::string name = record.substr(kFolder.size());
+        files[name].assign(static_cast<const char*>(data.get()), size);
       }
       return files;
     });

@@ -26,8 +26,8 @@ std::string Reason(const std::exception& error) {
       Trim(native != nullptr ? native->what_without_backtrace() : error.what());
   // The interpreter ends its traceback with the cause; the compiler begins with it.
   const bool traceback = text.find("Traceback of TorchScript") != std::string_view::npos;
-  return std::string(traceback ? text.substr(text.rfind('\n') + 1)
-                               : text.substr(0, text.find('\n')));
+  if (traceback) return std::string(text.substr(text.rfind('\n') + 1));
+  return std::string(text.substr(0, text.find('\n')));
 }
 
 Script::Script(const torch::jit::Module& module, std::string name, at::Device device)
@@ -46,6 +46,7 @@ Script::Script(const torch::jit::Module& module, std::string name, at::Device de
     RefuseModule("its first argument is not a tensor");
   }
   for (size_t i = 2; i < arguments.size(); ++i) {
+    // An optional second argument is the cache, unless it is one tensor, such as a mask.
     const auto optional = arguments[i].type()->cast<c10::OptionalType>();
     if (i == 2 && optional && optional->getElementType()->kind() != c10::TypeKind::TensorType) {
       past_type_ = optional->getElementType();
@@ -72,20 +73,28 @@ c10::IValue Script::Call(const char* method, std::vector<c10::IValue> arguments)
   }
 }
 
-// Builds the lists or tuples that `type` declares: layers outside, and pairs inside.
+// The inverse of Flatten. From `tensors`, which is key, value, key, value..., it builds the lists
+// or tuples that `type` declares, such as List[Tuple[Tensor, Tensor]] with one item for each layer.
 c10::IValue Script::Nest(const c10::TypePtr& type, std::span<const at::Tensor> tensors) const {
   if (type->kind() == c10::TypeKind::TensorType && tensors.size() == 1) return tensors[0];
   const auto tuple = type->cast<c10::TupleType>();
   const auto list = type->cast<c10::ListType>();
-  const bool flat = list && list->getElementType()->kind() == c10::TypeKind::TensorType;
-  const size_t count = tuple ? tuple->elements().size() : tensors.size() / (flat ? 1 : 2);
-  if ((!tuple && !list) || count == 0 || tensors.size() % count != 0) {
+  size_t count = 0;
+  if (tuple) {
+    count = tuple->elements().size();
+  } else if (list) {
+    // A list's type does not give its length. Each item is one tensor, or else a key and a value.
+    const bool of_tensors = list->getElementType()->kind() == c10::TypeKind::TensorType;
+    count = of_tensors ? tensors.size() : tensors.size() / 2;
+  }
+  if (count == 0 || tensors.size() % count != 0) {
     RefuseModule("it does not take the cache that it returns");
   }
-  const size_t each = tensors.size() / count;
+  const size_t tensors_per_item = tensors.size() / count;
   c10::impl::GenericList items(tuple ? c10::AnyType::get() : list->getElementType());
   for (size_t i = 0; i < count; ++i) {
-    items.push_back(Nest(type->containedType(tuple ? i : 0), tensors.subspan(i * each, each)));
+    const c10::TypePtr item_type = type->containedType(tuple ? i : 0);
+    items.push_back(Nest(item_type, tensors.subspan(i * tensors_per_item, tensors_per_item)));
   }
   return tuple ? c10::IValue(c10::ivalue::Tuple::create(items.vec())) : c10::IValue(items);
 }
@@ -120,7 +129,8 @@ ScriptOutput Script::Run(const at::Tensor& input_ids, const std::vector<at::Tens
       output.extras[item.key().toStringRef()] = item.value().toTensor();
     }
   }
-  CheckShapes(output, input_ids.size(0), past.empty() ? 0 : past[0].size(2), input_ids.size(1));
+  const int64_t cached_tokens = past.empty() ? 0 : past[0].size(2);
+  CheckShapes(output, input_ids.size(0), cached_tokens, input_ids.size(1));
   return output;
 }
 
@@ -164,6 +174,7 @@ ScriptOutput Script::Probe() const {
     return Logits(head).log_softmax(-1).clamp_min(-30);
   };
   const at::Tensor expected = logprobs(whole.head);
+  // In nats. A module in half precision rounds far more than one in float32.
   const double tolerance = whole.head.element_size() >= 4 ? 1e-2 : 1;
   const auto compare = [&](const ScriptOutput& part, int64_t from, const char* fault) {
     const at::Tensor wanted = expected.narrow(1, from, part.head.size(1));
@@ -174,7 +185,8 @@ ScriptOutput Script::Probe() const {
     const ScriptOutput first = Run(ids.narrow(1, 0, cut).contiguous());
     compare(first, 0, "its logits depend on later tokens, or on chance");
     if (!cached()) continue;
-    compare(Run(ids.narrow(1, cut, 4 - cut).contiguous(), first.cache), cut,
+    const ScriptOutput rest = Run(ids.narrow(1, cut, 4 - cut).contiguous(), first.cache);
+    compare(rest, cut,
             "its logits with a cache differ from those without; check the positions and the mask");
   }
   return whole;

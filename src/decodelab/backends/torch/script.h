@@ -21,12 +21,13 @@ class Script {
   // `name` is for messages.
   Script(const torch::jit::Module& module, std::string name, at::Device device);
 
-  // `past` is laid out as ScriptOutput::cache, or empty.
+  // `input_ids` is [batch, length]. `past` is laid out as ScriptOutput::cache, or empty.
   [[nodiscard]] ScriptOutput Run(const at::Tensor& input_ids,
                                  const std::vector<at::Tensor>& past = {}) const;
   // Float32 logits on the CPU, from ScriptOutput::head.
   [[nodiscard]] at::Tensor Logits(const at::Tensor& head) const;
-  // Runs a few tokens, refuses a module whose cache changes its answers, and returns one output.
+  // Runs a few tokens whole and in two parts, and refuses a module whose logits then differ: it is
+  // not causal, or its cache is wrong. Returns the output for the whole.
   [[nodiscard]] ScriptOutput Probe() const;
 
   [[nodiscard]] bool cached() const { return past_type_ != nullptr; }
@@ -47,7 +48,7 @@ class Script {
   std::string name_;
   at::Device device_;
   bool split_;
-  c10::TypePtr past_type_;
+  c10::TypePtr past_type_;  // The type of forward's cache argument; null if it has none.
 };
 
 // One line from a LibTorch error, without its stack traces.

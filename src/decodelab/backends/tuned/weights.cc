@@ -5,77 +5,98 @@
 namespace decodelab {
 namespace {
 
-size_t PackedFloats(const Gpt2Checkpoint& c) {
-  constexpr auto kFloats = PackedWeights::Floats;
-  return kFloats(c.width, c.info.vocabulary) * (c.tied() ? 1 : 2) +
-         c.layers * (kFloats(c.width, 3 * c.width) + kFloats(c.width, c.width) +
-                     kFloats(c.width, c.inner) + kFloats(c.inner, c.width));
+// How a checkpoint stores a matrix. GPT-2's layers have a row for each input, and its embedding
+// and output layer have a row for each token, which is an output.
+enum class StoredRows : uint8_t { kInputs, kOutputs };
+
+size_t PackedFloats(const Gpt2Checkpoint& checkpoint) {
+  const size_t width = checkpoint.width;
+  const size_t embedding = PackedWeights::Floats(width, checkpoint.info.vocabulary);
+  const size_t head = checkpoint.tied() ? 0 : embedding;
+  const size_t attention =
+      PackedWeights::Floats(width, 3 * width) + PackedWeights::Floats(width, width);
+  const size_t mlp = PackedWeights::Floats(width, checkpoint.inner) +
+                     PackedWeights::Floats(checkpoint.inner, width);
+  return embedding + head + checkpoint.layers * (attention + mlp);
 }
 
-// A range of a stored matrix's rows, to be read and packed by one thread.
-struct PackingTask {
+// The rows [begin, end) of a stored matrix, which one thread reads and packs.
+struct RowRange {
   const StoredTensor* stored;
+  StoredRows stored_rows;
   PackedWeights packed;
-  bool rows_are_outputs;
-  size_t first;
-  size_t last;
+  size_t begin;
+  size_t end;
+};
 
-  void Do() const {
-    const size_t columns = stored->shape[1];
-    const size_t step = rows_are_outputs ? PackedWeights::kPanel : 16;  // Stays in the L2 cache.
-    std::vector<float> values;
-    for (size_t row = first; row < last; row += step) {
-      values.resize(std::min(step, last - row) * columns);
-      stored->Read(row * columns, values);
-      if (rows_are_outputs) {
-        packed.SetOutputs(row, values);
-      } else {
-        packed.SetInputs(row, values);
-      }
+void ReadAndPack(const RowRange& range) {
+  // Few enough rows that they are still in the L2 cache when they are packed.
+  constexpr size_t kRowsPerRead = PackedWeights::kPanel;
+  const size_t columns = range.stored->shape[1];
+  std::vector<float> values;  // [rows, columns]
+  for (size_t row = range.begin; row < range.end; row += kRowsPerRead) {
+    values.resize(std::min(kRowsPerRead, range.end - row) * columns);
+    range.stored->Read(row * columns, values);
+    if (range.stored_rows == StoredRows::kOutputs) {
+      range.packed.SetOutputs(row, values);
+    } else {
+      range.packed.SetInputs(row, values);
     }
   }
-};
+}
 
 }  // namespace
 
 TunedWeights::TunedWeights(const Gpt2Checkpoint& checkpoint, int threads)
     : storage(PackedFloats(checkpoint)), positions(checkpoint.tensor("wpe.weight").ReadAll()) {
-  std::vector<PackingTask> tasks;
-  float* unused = storage.data();
-  const auto matrix = [&](const StoredTensor& stored, bool rows_are_outputs) {
-    const size_t inputs = stored.shape[rows_are_outputs ? 1 : 0];
-    const size_t outputs = stored.shape[rows_are_outputs ? 0 : 1];
-    const PackedWeights packed(unused, inputs, outputs);
-    unused += PackedWeights::Floats(inputs, outputs);
-    constexpr size_t kRows = 3072;
-    for (size_t row = 0; row < stored.shape[0]; row += kRows) {
-      tasks.push_back(
-          {&stored, packed, rows_are_outputs, row, std::min(row + kRows, stored.shape[0])});
+  // First each matrix is given its place in `storage`, and the reads that will fill it are listed.
+  std::vector<RowRange> ranges;
+  float* next_free = storage.data();
+  const auto place_matrix = [&](const StoredTensor& stored, StoredRows stored_rows) {
+    const size_t rows = stored.shape[0];
+    const size_t columns = stored.shape[1];
+    const PackedWeights packed = stored_rows == StoredRows::kInputs
+                                     ? PackedWeights(next_free, rows, columns)
+                                     : PackedWeights(next_free, columns, rows);
+    next_free += PackedWeights::Floats(packed.inputs(), packed.outputs());
+    constexpr size_t kRowsPerRange = 3072;
+    for (size_t row = 0; row < rows; row += kRowsPerRange) {
+      ranges.push_back({&stored, stored_rows, packed, row, std::min(row + kRowsPerRange, rows)});
     }
     return packed;
   };
   std::vector<std::pair<const StoredTensor*, float*>> biases;
-  const auto linear = [&](size_t layer, const std::string& name) {
-    const PackedWeights packed = matrix(checkpoint.tensor(layer, name + ".weight"), false);
+  const auto place_linear = [&](size_t layer, const std::string& name) {
+    const PackedWeights packed =
+        place_matrix(checkpoint.tensor(layer, name + ".weight"), StoredRows::kInputs);
     biases.emplace_back(&checkpoint.tensor(layer, name + ".bias"), packed.bias());
     return packed;
   };
-  const auto norm = [&](const std::string& name) {
+  const auto read_norm = [&](const std::string& name) {
     return Norm{checkpoint.tensor(name + ".weight").ReadAll(),
                 checkpoint.tensor(name + ".bias").ReadAll()};
   };
 
-  tokens = matrix(checkpoint.tensor("wte.weight"), true);
+  tokens = place_matrix(checkpoint.tensor("wte.weight"), StoredRows::kOutputs);
   for (size_t i = 0; i < checkpoint.layers; ++i) {
     const std::string prefix = "h." + std::to_string(i);
-    layers.push_back({norm(prefix + ".ln_1"), linear(i, "attn.c_attn"), linear(i, "attn.c_proj"),
-                      norm(prefix + ".ln_2"), linear(i, "mlp.c_fc"), linear(i, "mlp.c_proj")});
+    layers.push_back({.attention_norm = read_norm(prefix + ".ln_1"),
+                      .qkv = place_linear(i, "attn.c_attn"),
+                      .attention_out = place_linear(i, "attn.c_proj"),
+                      .mlp_norm = read_norm(prefix + ".ln_2"),
+                      .mlp_in = place_linear(i, "mlp.c_fc"),
+                      .mlp_out = place_linear(i, "mlp.c_proj")});
   }
-  final_norm = norm("ln_f");
-  head = checkpoint.tied() ? tokens : matrix(checkpoint.tensor("lm_head.weight"), true);
+  final_norm = read_norm("ln_f");
+  if (checkpoint.tied()) {
+    head = tokens;
+  } else {
+    head = place_matrix(checkpoint.tensor("lm_head.weight"), StoredRows::kOutputs);
+  }
 
-  ParallelFor(threads, tasks.size(), [&](size_t i) { tasks[i].Do(); });
-  // Last, so that the first touch of each huge page, which zeroes it, is spread over the threads.
+  ParallelFor(threads, ranges.size(), [&](size_t i) { ReadAndPack(ranges[i]); });
+  // The system zeroes a huge page when it is first touched. The biases are read last, so that this
+  // work falls to the threads above and not to this one alone.
   for (const auto& [stored, to] : biases) stored->Read(0, {to, stored->size});
 }
 

@@ -9,28 +9,29 @@
 
 namespace decodelab {
 
+// Packed matrices are [inputs, outputs], and each has a bias of [outputs].
 struct TunedWeights {
   TunedWeights(const Gpt2Checkpoint& checkpoint, int threads);
 
   struct Norm {
-    std::vector<float> gain;
-    std::vector<float> bias;
+    std::vector<float> gain;  // [width]
+    std::vector<float> bias;  // [width]
   };
   struct Layer {
     Norm attention_norm;
-    PackedWeights qkv;
-    PackedWeights attention_out;
+    PackedWeights qkv;            // [width, 3 * width]
+    PackedWeights attention_out;  // [width, width]
     Norm mlp_norm;
-    PackedWeights mlp_in;
-    PackedWeights mlp_out;
+    PackedWeights mlp_in;   // [width, inner]
+    PackedWeights mlp_out;  // [inner, width]
   };
 
-  Pages storage;
-  PackedWeights tokens;  // A token's embedding is its column. The same as `head`, if tied.
-  std::vector<float> positions;
+  Pages storage;                 // Holds all the packed matrices.
+  PackedWeights tokens;          // [width, vocabulary]: a token's embedding is its column.
+  std::vector<float> positions;  // [context, width]
   std::vector<Layer> layers;
   Norm final_norm;
-  PackedWeights head;
+  PackedWeights head;  // [width, vocabulary]: the same memory as `tokens`, if they are tied.
 };
 
 }  // namespace decodelab
