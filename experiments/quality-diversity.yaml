@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=../configs/experiment.schema.json
 # Which strategy gives the likeliest text for its diversity? After Kool et al. 2019.
 include: ../configs/gpt2.yaml
+# This file is not included. configs/prompts/README.md says how to make it.
 prompts: ../configs/prompts/wikitext.jsonl
 samples: 8
 max_new_tokens: 12

@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=../configs/experiment.schema.json
 # Where does sampling without replacement matter, and where does it stop mattering?
 include: ../configs/gpt2.yaml
+# This file is not included. configs/prompts/README.md says how to make it.
 prompts: ../configs/prompts/bold.jsonl
 sweep:
   strategy: [ancestral, stochastic_beam]

@@ -15,10 +15,7 @@ ROOT = HERE.parents[1]
 MODEL = "openai-community/gpt2"
 PROGRAM = Path(os.environ["DECODELAB"])
 SWEEP = ROOT / "experiments/headline.yaml"
-
-
-def records(name):
-    return [json.loads(line) for line in (ROOT / "configs/prompts" / name).read_text().splitlines()]
+PROMPTS = ROOT / "configs/prompts"
 
 
 def seconds(command):
@@ -36,7 +33,7 @@ class Cases:
 
     def __init__(self, options, scratch):
         self._options, self._scratch = options, scratch
-        self._texts = [record["prompt"] for record in records("bold.jsonl")]
+        self._texts = (PROMPTS / "headline.txt").read_text().splitlines()
 
     def _ours(self, *arguments, threads=None):
         return [PROGRAM, *arguments, "--quiet", f"--threads={threads or self._options.threads}"]
@@ -91,8 +88,12 @@ class Cases:
         return self._search("greedy", 1, 1, ("decodelab", "CT2", "< 1.5"))
 
     def score(self):
-        text = "\n\n".join(r["prompt"] + r["reference"] for r in records("wikitext.jsonl"))
-        ids = subprocess.check_output([PROGRAM, "tokenize", text]).split()[: 4 * 1024 + 1]
+        passages = map(json.loads, (PROMPTS / "passages.jsonl").read_text().splitlines())
+        text = "\n\n".join(passage["prompt"] + passage["reference"] for passage in passages)
+        wanted = 4 * 1024 + 1  # The first token is not scored.
+        ids = subprocess.check_output([PROGRAM, "tokenize", text]).split()[:wanted]
+        if len(ids) < wanted:
+            sys.exit(f"passages.jsonl has {len(ids)} tokens, and four windows need {wanted}")
         path = self._scratch / "windows.txt"
         path.write_bytes(subprocess.check_output([PROGRAM, "tokenize", "--decode", b" ".join(ids)]))
         return {

@@ -65,10 +65,10 @@ def test_samplers_fit_the_enumerated_distribution_on_one_small_tree():
         assert counts.keys() <= exact.keys()
         bins = [(counts[y], 2000 * p) for y, p in exact.items() if p > 0.005]
         bins.append((2000 - sum(b[0] for b in bins), 2000 - sum(b[1] for b in bins)))
-        df = len(bins) - 1
-        return ((sum((o - e) ** 2 / e for o, e in bins) / df) ** (1 / 3) - 1 + 2 / 9 / df) / (
-            2 / 9 / df
-        ) ** 0.5
+        pearson = sum((observed - expected) ** 2 / expected for observed, expected in bins)
+        degrees = len(bins) - 1
+        variance = 2 / 9 / degrees
+        return ((pearson / degrees) ** (1 / 3) - (1 - variance)) / variance**0.5
 
     for strategy in samplers:
         assert misfit(strategy, 0, first) < 4.75

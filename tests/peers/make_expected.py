@@ -52,8 +52,9 @@ def leaves(prompt, tokens, probability):
 
 
 def main():
-    records = map(json.loads, (ROOT / "configs/prompts/wikitext.jsonl").read_text().splitlines())
+    records = map(json.loads, (ROOT / "configs/prompts/passages.jsonl").read_text().splitlines())
     long = oracle.encode(" ".join(r["prompt"] + r["reference"] for r in records))[:900]
+    assert len(long) == 900
     short = [oracle.encode(text) for text in ("The capital of France is", "Thanks for reading!")]
     opening = "The best way to learn is"
     expected = {

@@ -11,7 +11,7 @@ from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 from peers import oracle
 from support import ROOT, Run, call, generate, json_lines, table, write
 
-RECORDS = json_lines((ROOT / "configs/prompts/wikitext.jsonl").read_text())
+RECORDS = json_lines((ROOT / "configs/prompts/passages.jsonl").read_text())
 PROMPT = "The cat sat on the mat. The dog sat on the"
 PROCESSORS = {
     "repetition_penalty": hf.RepetitionPenaltyLogitsProcessor,
@@ -112,7 +112,7 @@ def test_score_matches():
 
 @pytest.mark.parametrize("stride", [512, 1024])
 def test_perplexity_matches(stride):
-    text = "\r\n".join(r["prompt"] + r["reference"] for r in RECORDS[:6])
+    text = "\r\n".join(r["prompt"] + r["reference"] for r in RECORDS[:7])
     ids, wanted, begin = oracle.encode(text), [], 0
     while len(wanted) + 1 < len(ids):
         wanted += oracle.logprobs(ids[begin : len(wanted) + 1], ids[len(wanted) + 1 : begin + 1025])

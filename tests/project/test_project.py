@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -37,6 +38,8 @@ OWNERS = {
     "yaml-cpp/": "experiment",
     "curl/": "hub",
 }
+# The published studies read files that the user makes. These stand in for them.
+STAND_INS = {"bold.jsonl": "headline.txt", "wikitext.jsonl": "passages.jsonl"}
 SOURCE = ROOT / "src/decodelab"
 SCHEMA = json.loads((ROOT / "configs/experiment.schema.json").read_text())
 
@@ -69,6 +72,16 @@ def test_public_headers_and_strategies_need_only_the_public_headers():
         assert not outside, path
 
 
+def test_only_the_vectorized_transforms_need_more_than_the_public_headers():
+    needing_more = {
+        path.name
+        for path in SOURCE.glob("transforms/*")
+        for header in includes(path)
+        if "/" in header and not re.match("decodelab/(api|transforms)/", header)
+    }
+    assert needing_more == {"vectorized.cc"}
+
+
 def test_the_reference_and_the_schema_are_current():
     for path, text in generated().items():
         assert path.read_text() == text, f"run ./dev docs to rewrite {path.name}"
@@ -76,8 +89,13 @@ def test_the_reference_and_the_schema_are_current():
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.yaml")), ids=lambda p: p.stem)
 def test_shipped_experiments_fit_the_schema_and_the_program(path):
-    jsonschema.validate(yaml.safe_load(path.read_text()), SCHEMA)
-    assert "warning" not in call("plan", path).err
+    experiment = yaml.safe_load(path.read_text())
+    jsonschema.validate(experiment, SCHEMA)
+    overrides = []
+    if stand_in := STAND_INS.get(Path(experiment["prompts"]).name):
+        assert "configs/prompts/README.md" in path.read_text()
+        overrides.append(f"prompts={ROOT / 'configs/prompts' / stand_in}")
+    assert "warning" not in call("plan", path, *overrides).err
 
 
 @pytest.mark.parametrize(
