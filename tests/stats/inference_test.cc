@@ -71,6 +71,66 @@ TEST(SignFlip, CountsTiesAndNeverGivesZero) {
   EXPECT_EQ(SignFlipTest(std::vector<double>(60, 1), 1999, 0), 1 / 2000.0);
 }
 
+// Over all choices of signs.
+double ExactSignFlipP(const std::vector<double>& differences) {
+  const double observed = std::abs(std::accumulate(differences.begin(), differences.end(), 0.0));
+  const size_t choices = size_t{1} << differences.size();
+  double extreme = 0;
+  for (size_t signs = 0; signs < choices; ++signs) {
+    double sum = 0;
+    for (size_t i = 0; i < differences.size(); ++i) {
+      sum += ((signs >> i) & 1) != 0 ? differences[i] : -differences[i];
+    }
+    if (std::abs(sum) >= observed - 1e-11) ++extreme;
+  }
+  return extreme / static_cast<double>(choices);
+}
+
+TEST(SignFlip, TheBoundLiesBetweenTheExactValueAndHoeffdings) {
+  for (size_t trial = 0; trial < 200; ++trial) {
+    std::vector<double> differences;
+    double sum = 0;
+    double squares = 0;
+    for (size_t i = 0; i < 1 + trial % 12; ++i) {
+      double difference = -std::log(Noise(trial, 0).Uniform(i)) - 0.3;
+      if (trial % 5 == 0) difference = std::round(difference);  // With ties and zeros.
+      differences.push_back(difference);
+      sum += difference;
+      squares += difference * difference;
+    }
+    const double hoeffding = squares > 0 ? 2 * std::exp(-sum * sum / (2 * squares)) : 1;
+    EXPECT_GE(SignFlipBound(differences), ExactSignFlipP(differences)) << trial;
+    EXPECT_LE(SignFlipBound(differences), hoeffding * (1 + 1e-9)) << trial;
+  }
+}
+
+TEST(SignFlip, TheBoundIsExactWhenAllSignsAgreeAndIsNeverZero) {
+  std::vector<double> differences(20);
+  std::iota(differences.begin(), differences.end(), -20);
+  EXPECT_NEAR(SignFlipBound(differences) / std::ldexp(2, -20), 1, 1e-6);
+  EXPECT_GT(SignFlipBound(std::vector<double>(5000, 1e200)), 0);
+}
+
+TEST(SignFlip, TheFlipsStopGrowingAtAHundredComparisons) {
+  const std::vector<double> clear(60, 1);
+  EXPECT_EQ(PairedPValue(clear, 1, 0), 1 / 2000.0);
+  EXPECT_EQ(PairedPValue(clear, 100, 0), 1 / 20001.0);
+  EXPECT_EQ(PairedPValue(clear, 101, 0), SignFlipBound(clear));
+  const std::vector<double> unclear{3, -1, 2, 1, -2, 4, 1};
+  EXPECT_EQ(PairedPValue(unclear, 1'000'000'000, 0), SignFlipTest(unclear, 20000, 0));
+}
+
+TEST(RatioInterval, ResamplesPairs) {
+  // Of three pairs, one is drawn three times with probability 1/27, which is above 2.5%.
+  const Interval interval =
+      RatioInterval(std::vector{2.0, 9.0, 4.0}, std::vector{1.0, 3.0, 8.0}, 0);
+  EXPECT_DOUBLE_EQ(interval.mean, 15 / 12.0);
+  EXPECT_EQ(interval.low, 0.5);
+  EXPECT_EQ(interval.high, 3);
+  EXPECT_EQ(RatioInterval(std::vector{0.0, 6.0}, std::vector{0.0, 3.0}, 0).low, 2);
+  EXPECT_TRUE(std::isnan(RatioInterval(std::vector{6.0}, std::vector{3.0}, 0).low));
+}
+
 TEST(Holm, StepsDownAndStaysMonotone) {
   EXPECT_THAT(Holm(std::vector{0.04, 0.01, 0.03, 0.6}),
               testing::Pointwise(testing::DoubleEq(), {0.09, 0.04, 0.09, 0.6}));

@@ -22,18 +22,32 @@ constexpr size_t kMostToBootstrap = 5000;
 // The mean with a 95% bootstrap-t interval, or percentiles where that is unbounded.
 Interval MeanInterval(std::span<const double> values, uint64_t seed);
 
-// The two-sided p-value of the hypothesis that each difference is as likely to have either sign.
+// The sum of `tops` over the sum of `bottoms`, with a 95% percentile interval from resampling the
+// pairs. No value is negative, and neither sum is 0.
+Interval RatioInterval(std::span<const double> tops, std::span<const double> bottoms,
+                       uint64_t seed);
+
+// The two-sided p-value of the hypothesis that each difference is as likely to have either sign,
+// from `flips` random choices of the signs. It is never below 1 / (flips + 1).
 double SignFlipTest(std::span<const double> differences, size_t flips, uint64_t seed);
+
+// A number that is certainly no smaller than the p-value that all 2^n choices of signs would give.
+double SignFlipBound(std::span<const double> differences);
+
+// The sign-flip test for one of `comparisons` whose p-values will be adjusted together. Its cost
+// has a limit that does not depend on their number.
+double PairedPValue(std::span<const double> differences, size_t comparisons, uint64_t seed);
 
 // Holm's adjustment, in the order given.
 std::vector<double> Holm(std::span<const double> p_values);
 
-// A running mean and standard deviation.
+// A running mean and standard deviation, by Welford's method.
 class Moments {
  public:
   void Add(double x) {
+    ++n_;
     const double gap = x - mean_;
-    mean_ += gap / static_cast<double>(++n_);
+    mean_ += gap / static_cast<double>(n_);
     squares_ += gap * (x - mean_);
   }
   [[nodiscard]] size_t n() const { return n_; }
@@ -45,7 +59,7 @@ class Moments {
  private:
   size_t n_ = 0;
   double mean_ = 0;
-  double squares_ = 0;
+  double squares_ = 0;  // The sum of squared distances from the mean.
 };
 
 }  // namespace decodelab
