@@ -8,10 +8,12 @@
 namespace decodelab {
 
 struct ProcessResult {
-  int status = 0;
+  int status = 0;      // Its exit status, or 128 plus the signal that ended it.
   std::string output;  // Its stdout. It shares our stderr.
 };
-// Runs a program, without a shell. Empty if it cannot be started.
+
+// Runs a program, without a shell, and waits for it. It is killed if this process dies first.
+// The result is empty if it cannot be started, and errno then says why.
 std::optional<ProcessResult> RunProcess(const std::vector<std::string>& arguments,
                                         const std::string& input = "");
 

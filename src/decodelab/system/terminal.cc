@@ -1,17 +1,32 @@
 #include "decodelab/system/terminal.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <utility>
 
 #include "decodelab/base/strings.h"
 
 namespace decodelab {
 namespace {
 
+// The number of code points: every byte of UTF-8 that does not continue one.
 size_t Width(std::string_view text) {
   return std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; });
+}
+
+std::string WrapLine(const std::string& text, size_t width, size_t hang) {
+  const size_t indent = std::min(text.size(), text.find_first_not_of(' '));
+  std::string wrapped;
+  std::string line(indent, ' ');
+  for (const std::string& word : Split(Trim(text), ' ')) {
+    if (Trim(line).empty()) {
+      line += word;
+    } else if (Width(line) + 1 + Width(word) <= width) {
+      line += ' ' + word;
+    } else {
+      wrapped += line + '\n';
+      line = std::string(indent + hang, ' ') + word;
+    }
+  }
+  return wrapped + line;
 }
 
 }  // namespace
@@ -25,29 +40,23 @@ std::string AlignedTable(const std::vector<Strings>& rows, size_t left) {
   }
   std::string out;
   for (const Strings& row : rows) {
+    std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
       const std::string text = Printable(row[i]);
       const std::string padding(widths[i] - Width(text), ' ');
-      out += fmt::format("{}{}{}  ", i < left ? "" : padding, text, i < left ? padding : "");
+      line += i < left ? text + padding : padding + text;
+      line += "  ";
     }
-    out.erase(out.find_last_not_of(' ') + 1) += '\n';
+    line.erase(line.find_last_not_of(' ') + 1);
+    out += line + '\n';
   }
   return out;
 }
 
 std::string Wrap(std::string_view text, size_t width, size_t hang) {
   std::string out;
-  for (const std::string& whole : Split(text, '\n')) {
-    const std::string shown = Printable(whole);
-    const size_t indent = std::min(shown.size(), shown.find_first_not_of(' '));
-    std::string line(indent, ' ');
-    for (const std::string& word : Split(Trim(shown), ' ')) {
-      if (!Trim(line).empty() && Width(line) + 1 + Width(word) > width) {
-        out += std::exchange(line, std::string(indent + hang, ' ')) + '\n';
-      }
-      line += (Trim(line).empty() ? "" : " ") + word;
-    }
-    out += line + '\n';
+  for (const std::string& line : Split(text, '\n')) {
+    out += WrapLine(Printable(line), width, hang) + '\n';
   }
   out.pop_back();
   return out;
