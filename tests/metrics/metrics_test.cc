@@ -1,5 +1,6 @@
 #include "decodelab/metrics/metrics.h"
 
+#include "decodelab/metrics/corpus.h"
 #include "decodelab/metrics/ngrams.h"
 #include "support.h"
 
@@ -27,7 +28,7 @@ double Of(const std::string& name, const Strings& texts, const Strings& referenc
   return std::ranges::find(Builtin().metrics(), name, &Metric::name)->compute(set).value_or(NAN);
 }
 
-TEST(Metrics, MatchValuesWorkedByHand) {
+TEST(Metrics, MatchWorkedValues) {
   const double ln4 = std::log(4);
   for (const auto& [name, value] : std::map<std::string, double>{
            {"unique_sequences", 3},
@@ -93,6 +94,40 @@ TEST(Metrics, ReferencesAreMatchedAsWholeWords) {
   EXPECT_EQ(Of("bleu_mean", texts, {"a b c d"}), 0.5);
   EXPECT_EQ(Of("bleu_worst", texts, {"a b c d"}), 0);
   EXPECT_EQ(Of("distinct_1", {"to be", "be to be"}, {}, true), 0.4);
+}
+
+TEST(Metrics, BlankReferencesAreIgnored) {
+  EXPECT_EQ(Of("hit_rate", {"", "."}, {"Rome", "", " "}), 0);
+  EXPECT_TRUE(std::isnan(Of("hit_rate", {"."}, {""})));
+  EXPECT_TRUE(std::isnan(Of("bleu_mean", {"a"}, {""})));
+  // An empty reference would be the nearest in length, and so lift the brevity penalty.
+  EXPECT_EQ(Of("bleu_mean", {"a"}, {"a b c d", ""}), Of("bleu_mean", {"a"}, {"a b c d"}));
+}
+
+TEST(Metrics, NgramsAreNumberedInOrderOfFirstOccurrence) {
+  std::mt19937_64 random = Seeded(1);
+  std::vector<Units> sequences(40);
+  for (Units& sequence : sequences) {
+    sequence.resize(random() % 9);
+    for (int32_t& unit : sequence) unit = static_cast<int32_t>(random() % 4 * 1000);
+  }
+  const std::vector<Ngrams> orders = CountNgrams(sequences);
+  for (size_t n = 1; n <= 4; ++n) {
+    std::map<Units, int32_t> numbers;
+    std::vector<Units> expected;
+    size_t total = 0;
+    for (const Units& sequence : sequences) {
+      Units& ids = expected.emplace_back();
+      for (size_t i = 0; i + n <= sequence.size(); ++i) {
+        const Units ngram(sequence.begin() + i, sequence.begin() + i + n);
+        ids.push_back(numbers.try_emplace(ngram, numbers.size()).first->second);
+      }
+      total += ids.size();
+    }
+    EXPECT_EQ(orders[n - 1].ids, expected);
+    EXPECT_EQ(orders[n - 1].distinct, numbers.size());
+    EXPECT_EQ(orders[n - 1].total, total);
+  }
 }
 
 TEST(Metrics, OfAWholeCell) {

@@ -19,14 +19,16 @@ struct Trial {
       truth["event:b"] += std::ranges::count(tokens, 1) > 0 ? std::exp(logprob) : 0;
     }
     const Strings names = EstimatorsFor(registry.FindStrategy(cell.Get(option::kStrategy)), cell);
+    const std::vector<Estimator> estimators = ParseEstimators(names);
     const Events events{{"b", Pattern("b", "")}};
     for (const SetResult& set : bench.Run(cell, repeats)) {
       for (const Estimate& e :
-           EstimateAll({set.samples}, cell.Get(option::kSamples), names, events)) {
-        moments[{e.quantity, e.estimator}].Add(e.value);
+           EstimateAll({set.samples}, cell.Get(option::kSamples), estimators, events)) {
+        moments[{e.quantity, std::string(EstimatorName(e.estimator))}].Add(e.value);
         if (!truth.contains(e.quantity)) continue;
-        broken_bounds += e.estimator == "lower_bound" && e.value > truth[e.quantity] + 1e-12;
-        broken_bounds += e.estimator == "upper_bound" && e.value < truth[e.quantity] - 1e-12;
+        const double error = e.value - truth[e.quantity];
+        if (e.estimator == Estimator::kLowerBound && error > 1e-12) ++broken_bounds;
+        if (e.estimator == Estimator::kUpperBound && error < -1e-12) ++broken_bounds;
       }
     }
   }
@@ -107,6 +109,10 @@ TEST(Estimators, AreOfferedOnlyWhereValid) {
   EXPECT_THAT(of(CellSettings("reference", 1, 1)), testing::IsEmpty());
 }
 
+TEST(Estimators, AnUnknownNameIsRefused) {
+  EXPECT_THROW(ParseEstimators({"mean", "threshole"}), UserError);
+}
+
 // A weight is the probability that its element was drawn first, given the set.
 TEST(UnorderedSet, MatchesTheSumOverOrderings) {
   for (const auto& [p, rest] : std::vector<std::pair<std::vector<double>, double>>{
@@ -122,7 +128,10 @@ TEST(UnorderedSet, MatchesTheSumOverOrderings) {
     do {
       double probability = 1;
       double left = rest;
-      for (size_t i = p.size(); i-- > 0;) probability *= p[order[i]] / (left += p[order[i]]);
+      for (auto drawn = order.rbegin(); drawn != order.rend(); ++drawn) {
+        left += p[*drawn];
+        probability *= p[*drawn] / left;
+      }
       first[order[0]] += probability;
     } while (std::ranges::next_permutation(order).found);
     std::vector<double> logs;

@@ -9,7 +9,8 @@ namespace decodelab {
 
 // The mean BLEU of each sequence against the others. Undefined for fewer than two.
 std::optional<double> SelfBleu(const std::vector<Ngrams>& ngrams);
-// The BLEU of each sample's words against those of the references; there must be one at least.
+// The BLEU of each sample's words against those of the references. The set must have references,
+// by HasReferences().
 std::vector<double> ReferenceBleu(const SampleSet& set);
 
 }  // namespace decodelab

@@ -1,16 +1,15 @@
 #include "decodelab/metrics/metrics.h"
 
-#include <zlib.h>
-
 #include <algorithm>
-#include <array>
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <string>
 
-#include "decodelab/api/pattern.h"
-#include "decodelab/base/errors.h"
 #include "decodelab/metrics/bleu.h"
+#include "decodelab/metrics/compression.h"
+#include "decodelab/metrics/references.h"
 #include "decodelab/metrics/vendi.h"
 
 namespace decodelab {
@@ -18,6 +17,7 @@ namespace {
 
 using Result = std::optional<double>;
 
+// Undefined if `bottom` is 0.
 template <class A, class B>
 Result Ratio(A top, B bottom) {
   if (bottom == 0) return std::nullopt;
@@ -31,6 +31,7 @@ double Sum(const SampleSet& set, F f) {
   return sum;
 }
 
+// The metric that is the mean of `f` over the samples.
 template <class F>
 auto MeanOf(F f) {
   return [f](const SampleSet& set) { return Ratio(Sum(set, f), set.samples.size()); };
@@ -82,84 +83,49 @@ Result NgramDiversity(const SampleSet& set) {
 
 // Liu et al. 2022, arXiv 2202.13587.
 Result ExpectationAdjustedDistinct(const SampleSet& set) {
-  std::vector<Token> tokens;
-  for (const Sample& s : set.samples) tokens.insert(tokens.end(), Body(s).begin(), Body(s).end());
   if (set.vocabulary < 2) return std::nullopt;
-  const auto v = static_cast<double>(set.vocabulary);
-  const double expected = -v * std::expm1(static_cast<double>(tokens.size()) * std::log1p(-1 / v));
-  std::ranges::sort(tokens);
-  return Ratio(std::ranges::unique(tokens).begin() - tokens.begin(), expected);
+  boost::unordered_flat_set<Token> distinct;
+  double total = 0;
+  for (const Sample& sample : set.samples) {
+    const std::span<const Token> tokens = Body(sample);
+    distinct.insert(tokens.begin(), tokens.end());
+    total += static_cast<double>(tokens.size());
+  }
+  const auto vocabulary = static_cast<double>(set.vocabulary);
+  const double expected = -vocabulary * std::expm1(total * std::log1p(-1 / vocabulary));
+  return Ratio(distinct.size(), expected);
 }
 
 Result Repetition(const Ngrams& order) {
   std::vector<int32_t> zeros(order.distinct);
   size_t distinct = 0;
-  for (const auto& ids : order.ids) ForEachCount(ids, zeros, [&](int32_t, int32_t) { ++distinct; });
+  for (const std::vector<int32_t>& ids : order.ids) {
+    ForEachCount(ids, zeros, [&](int32_t /*id*/, int32_t /*times*/) { ++distinct; });
+  }
   return Ratio(order.total - distinct, order.total);
 }
 
 bool EndsInLoop(const Sample& sample) {
+  constexpr size_t kLongestPhrase = 90;
   const std::span<const Token> tokens = Body(sample);
-  for (size_t phrase = 2; phrase <= 90 && 3 * phrase <= tokens.size(); ++phrase) {
-    if (std::ranges::equal(tokens.last(2 * phrase), tokens.last(3 * phrase).first(2 * phrase))) {
-      return true;
-    }
+  for (size_t phrase = 2; phrase <= kLongestPhrase && 3 * phrase <= tokens.size(); ++phrase) {
+    // Three phrases are equal if the first two are the same as the last two.
+    const std::span<const Token> three = tokens.last(3 * phrase);
+    if (std::ranges::equal(three.first(2 * phrase), three.last(2 * phrase))) return true;
   }
   return false;
 }
 
-class Gzip {
- public:
-  Gzip() {
-    Assert(deflateInit2(&stream_, 9, Z_DEFLATED, 31, 8, Z_DEFAULT_STRATEGY) == Z_OK, "zlib starts");
-  }
-  Gzip(const Gzip&) = delete;
-  Gzip& operator=(const Gzip&) = delete;
-  ~Gzip() { deflateEnd(&stream_); }
+bool EndsAtEos(const Sample& sample) { return sample.finish == Finish::kEos; }
 
-  size_t CompressedSize(std::string& bytes) {
-    deflateReset(&stream_);
-    std::vector<Bytef> out(deflateBound(&stream_, bytes.size()));
-    stream_.next_in = reinterpret_cast<Bytef*>(bytes.data());
-    stream_.avail_in = bytes.size();
-    stream_.next_out = out.data();
-    stream_.avail_out = out.size();
-    Assert(deflate(&stream_, Z_FINISH) == Z_STREAM_END, "deflateBound suffices");
-    return stream_.total_out;
-  }
+Result ModelRows(const SampleSet& set) { return static_cast<double>(set.model_rows); }
 
- private:
-  z_stream stream_{};
-};
-
-Result CompressionRatio(const SampleSet& set) {
-  std::string joined;
-  for (const Sample& sample : set.samples) joined += sample.text + ' ';
-  joined.pop_back();
-  if (joined.empty()) return std::nullopt;
-  thread_local Gzip gzip;
-  return Ratio(joined.size(), gzip.CompressedSize(joined));
-}
-
-Result HitRate(const SampleSet& set) {
-  static const Pattern kContinuesWord(R"(^[\p{L}\p{N}])", "hit_rate");
-  const auto unindented = [](std::string_view text) {
-    return text.substr(std::min(text.size(), text.find_first_not_of(' ')));
-  };
-  for (const std::string& reference : set.references) {
-    const std::string_view wanted = unindented(reference);
-    for (const Sample& sample : set.samples) {
-      const std::string_view text = unindented(sample.text);
-      if (text.starts_with(wanted) && !kContinuesWord.FoundIn(text.substr(wanted.size()))) return 1;
-    }
-  }
-  return set.references.empty() ? Result() : 0;
-}
-
+// The metric that is `reduce` of the samples' BLEU against the references.
 template <class F>
 auto OverBleu(F reduce) {
-  return [reduce](const SampleSet& set) {
-    return set.references.empty() ? Result() : reduce(ReferenceBleu(set));
+  return [reduce](const SampleSet& set) -> Result {
+    if (!HasReferences(set)) return std::nullopt;
+    return reduce(ReferenceBleu(set));
   };
 }
 
@@ -195,11 +161,11 @@ std::vector<Metric> BuiltinMetrics() {
        .needs_model = true,
        .log_scale = true},
       {"length", "Mean tokens, with end-of-text counted.", MeanOf(Length), {0}},
-      {"eos_rate", "The share of sequences that ended at end-of-text.",
-       MeanOf([](const Sample& s) { return s.finish == Finish::kEos; }), kShare, kNeedsModel}};
+      {"eos_rate", "The share of sequences that ended at end-of-text.", MeanOf(EndsAtEos), kShare,
+       kNeedsModel}};
   for (size_t n = 1; n <= 4; ++n) {
-    metrics.push_back({fmt::format("distinct_{}", n),
-                       fmt::format("Distinct {}-grams over all, across the set.", n),
+    metrics.push_back({"distinct_" + std::to_string(n),
+                       "Distinct " + std::to_string(n) + "-grams over all, across the set.",
                        [n](const SampleSet& set) {
                          return Ratio(set.ngrams[n - 1].distinct, set.ngrams[n - 1].total);
                        },
@@ -219,10 +185,10 @@ std::vector<Metric> BuiltinMetrics() {
         [](const SampleSet& set) { return Vendi(set.ngrams); },
         {1}}});
   for (size_t n = 2; n <= 4; ++n) {
-    metrics.push_back({fmt::format("rep_{}", n),
-                       fmt::format("The share of {}-grams repeated within their own sequence.", n),
-                       [n](const SampleSet& set) { return Repetition(set.ngrams[n - 1]); },
-                       kShare});
+    metrics.push_back(
+        {"rep_" + std::to_string(n),
+         "The share of " + std::to_string(n) + "-grams repeated within their own sequence.",
+         [n](const SampleSet& set) { return Repetition(set.ngrams[n - 1]); }, kShare});
   }
   metrics.insert(
       metrics.end(),
@@ -234,7 +200,7 @@ std::vector<Metric> BuiltinMetrics() {
         {0}},
        {"model_rows",
         "Generated prefixes that this set alone would expand: its cost.",
-        [](const SampleSet& set) { return static_cast<double>(set.model_rows); },
+        ModelRows,
         {0},
         kNeedsModel},
        {"hit_rate", "Whether any text starts with a reference (pass@k).", HitRate, kShare},
@@ -242,6 +208,22 @@ std::vector<Metric> BuiltinMetrics() {
        {"bleu_best", "The highest such BLEU in the set.", OverBleu(std::ranges::max), kShare},
        {"bleu_worst", "The lowest such BLEU in the set.", OverBleu(std::ranges::min), kShare}});
   return metrics;
+}
+
+// These names are from the first release, so no metric of a user's can have them.
+std::optional<double> ValueOnEmptySet(const Metric& metric, const SampleSet& empty) {
+  const std::string& name = metric.name;
+  if (name == "unique_sequences" || name == "unique_texts" || name == "mass_covered") return 0;
+  if (name == "hit_rate" && HasReferences(empty)) return 0;
+  if (name == "model_rows") return ModelRows(empty);
+  return std::nullopt;
+}
+
+Metric FailureRate() {
+  return {.name = "failure_rate",
+          .summary = "The share of sets for which the strategy returned nothing.",
+          .range = {0, 1},
+          .yields = true};
 }
 
 }  // namespace decodelab

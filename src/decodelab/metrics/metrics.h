@@ -1,9 +1,7 @@
 // The built-in metrics. docs/methods.md defines each.
 #pragma once
 
-#include <map>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "decodelab/api/metric.h"
@@ -12,27 +10,14 @@ namespace decodelab {
 
 std::vector<Metric> BuiltinMetrics();
 
-// Those with one value for a whole cell. They have no `compute`; a Corpus gives them, in order.
+// The metrics that have one value for a whole cell. They have no `compute`: a Corpus gives them.
 const std::vector<Metric>& CellMetrics();
 
-class Corpus {
- public:
-  // With more prompts than this, corpus_self_bleu uses an evenly spaced share of them.
-  static constexpr size_t kMostSequences = 10000;
+// `Metric::compute` is never given a set with no samples. This gives the value on such a set of
+// the built-in metrics that have one: those that count what a set holds, or what it cost.
+std::optional<double> ValueOnEmptySet(const Metric& metric, const SampleSet& empty);
 
-  explicit Corpus(bool words) : words_(words) {}
-  void Add(std::span<const Sample> set, bool first_of_prompt);
-  [[nodiscard]] std::vector<std::optional<double>> Values() const;
-
- private:
-  [[nodiscard]] std::optional<double> Zipf() const;
-
-  bool words_;
-  std::vector<int64_t> token_counts_;
-  std::map<std::string, int64_t, std::less<>> word_counts_;
-  std::vector<Sample> firsts_;
-  size_t prompts_ = 0;
-  size_t stride_ = 1;
-};
+// The share of sets that are empty. It has no `compute` either: the tables count such sets.
+Metric FailureRate();
 
 }  // namespace decodelab

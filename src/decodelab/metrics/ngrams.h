@@ -9,20 +9,22 @@
 
 namespace decodelab {
 
+// A sequence of tokens, or of numbered words.
 using Units = std::vector<int32_t>;
 
-// Without a final end-of-text token.
+// A sample's tokens, without a final end-of-text token.
 std::span<const Token> Body(const Sample& sample);
 // The words of each text, with equal words given equal numbers.
 std::vector<Units> NumberWords(std::span<const std::string_view> texts);
+// Each sample's words, or else its Body().
 std::vector<Units> UnitsOf(std::span<const Sample> samples, bool words);
-// Orders 1 to 4.
+// Orders 1 to 4. The n-grams of each are numbered in the order in which they first occur.
 std::vector<Ngrams> CountNgrams(const std::vector<Units>& sequences);
 // The first index of each distinct token sequence, in order.
 std::vector<size_t> DistinctSequences(std::span<const Sample> samples);
 
-// visit(id, count) once for each distinct n-gram of a sequence. `zeros` has a zero for each id,
-// and is left so.
+// Calls visit(id, count) once for each distinct n-gram of a sequence. `zeros` is room to count in:
+// it has a zero for each id, before the call and after it.
 template <class F>
 void ForEachCount(const std::vector<int32_t>& ids, std::vector<int32_t>& zeros, F visit) {
   for (const int32_t id : ids) ++zeros[id];

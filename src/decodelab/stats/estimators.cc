@@ -1,41 +1,84 @@
 #include "decodelab/stats/estimators.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
 #include "decodelab/base/errors.h"
 #include "decodelab/metrics/bleu.h"
+#include "decodelab/metrics/references.h"
 #include "decodelab/stats/unordered_set.h"
 
 namespace decodelab {
 namespace {
 
+// In the order of Estimator.
+constexpr std::array<std::string_view, 6> kEstimatorNames{
+    "mean", "unordered_set", "threshold", "threshold_normalized", "lower_bound", "upper_bound"};
+
+// With less probability than this outside the set, the estimators give the plain sum over it.
+constexpr double kNothingLeft = 1e-14;
+// The probabilities of all sequences sum to 1 within this, despite rounding in the softmax.
+constexpr double kMassRounding = 1e-6;
+
+// A function of a sequence, whose expectation is wanted.
 struct Quantity {
   std::string name;
-  std::vector<double> values;  // For each sample.
+  std::vector<double> values;  // [sample]
   bool non_negative = true;
   bool event = false;
 };
 
 std::vector<Quantity> Quantities(const SampleSet& set, const Events& events) {
-  const auto each = [&](auto f) {
+  const auto each = [&](auto function) {
     std::vector<double> values;
-    for (const Sample& sample : set.samples) values.push_back(static_cast<double>(f(sample)));
+    for (const Sample& sample : set.samples) {
+      values.push_back(static_cast<double>(function(sample)));
+    }
     return values;
   };
   std::vector<Quantity> quantities{
-      {"entropy", each([](const Sample& s) { return 0 - s.sampler_logprob; })},
-      {"model_logprob", each([](const Sample& s) { return s.model_logprob; }), false},
-      {"length", each([](const Sample& s) { return s.tokens.size(); })}};
+      {.name = "entropy", .values = each([](const Sample& s) { return 0 - s.sampler_logprob; })},
+      {.name = "model_logprob",
+       .values = each([](const Sample& s) { return s.model_logprob; }),
+       .non_negative = false},
+      {.name = "length", .values = each([](const Sample& s) { return s.tokens.size(); })}};
   for (const auto& event : events) {
     const auto found = [&](const Sample& s) { return event.second.FoundIn(s.text); };
-    quantities.push_back({"event:" + event.first, each(found), true, true});
+    quantities.push_back({.name = "event:" + event.first, .values = each(found), .event = true});
   }
-  if (!set.references.empty()) quantities.push_back({"bleu", ReferenceBleu(set)});
+  if (HasReferences(set)) quantities.push_back({.name = "bleu", .values = ReferenceBleu(set)});
   return quantities;
 }
 
-// Priority sampling: the last key is the threshold that the others passed.
+bool Applies(Estimator estimator, const Quantity& quantity) {
+  if (estimator == Estimator::kLowerBound) return quantity.non_negative;
+  if (estimator == Estimator::kUpperBound) return quantity.event;
+  return true;
+}
+
+// How much of the sampler's distribution a set holds.
+struct Coverage {
+  std::vector<double> probabilities;  // [sample]; 0 for one that repeats an earlier one.
+  double rest = 0;                    // The probability outside the set.
+  bool exhaustive = false;            // If it was drawn without replacement, nothing else exists.
+};
+
+Coverage CoverageOf(std::span<const Sample> samples, size_t requested) {
+  Coverage coverage{std::vector<double>(samples.size())};
+  long double outside = 1;
+  for (const size_t i : DistinctSequences(samples)) {
+    coverage.probabilities[i] = std::exp(samples[i].sampler_logprob);
+    outside -= coverage.probabilities[i];
+  }
+  coverage.rest = std::max(0.0, static_cast<double>(outside));
+  coverage.exhaustive = samples.size() < requested || coverage.rest < kNothingLeft;
+  return coverage;
+}
+
+// Priority sampling: the last sample's key is the threshold that the others passed, and each of
+// those weighs its probability over its chance of passing.
 std::vector<double> ThresholdWeights(std::span<const Sample> samples, bool normalize) {
   const std::optional<double> threshold = samples.back().gumbel;
   if (!threshold) Refuse("the threshold estimator needs each sample's `gumbel`");
@@ -44,63 +87,93 @@ std::vector<double> ThresholdWeights(std::span<const Sample> samples, bool norma
     const double logprob = samples[i].sampler_logprob;
     weights[i] = std::exp(logprob - LogGumbelSurvival(logprob - *threshold));
   }
-  const double total = normalize ? std::accumulate(weights.begin(), weights.end(), 0.0) : 1;
-  for (double& weight : weights) weight /= total;
+  if (normalize) {
+    const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+    for (double& weight : weights) weight /= total;
+  }
   return weights;
+}
+
+// Each estimator is a weighted sum of a quantity's values, with the same weights for all.
+std::vector<double> WeightsOf(Estimator estimator, std::span<const Sample> samples,
+                              const Coverage& coverage) {
+  if (estimator == Estimator::kMean) return std::vector<double>(samples.size(), 1);
+  if (IsBound(estimator) || coverage.exhaustive) return coverage.probabilities;
+  if (estimator == Estimator::kUnorderedSet) {
+    std::vector<double> logprobs;
+    for (const Sample& sample : samples) logprobs.push_back(sample.sampler_logprob);
+    return UnorderedSetWeights(logprobs, coverage.rest);
+  }
+  return ThresholdWeights(samples, estimator == Estimator::kThresholdNormalized);
+}
+
+double ValueOf(Estimator estimator, const std::vector<double>& weights, const Quantity& quantity,
+               double rest) {
+  if (weights.empty() && !IsBound(estimator)) return NAN;
+  const double sum =
+      std::inner_product(weights.begin(), weights.end(), quantity.values.begin(), 0.0);
+  if (estimator == Estimator::kMean) return sum / static_cast<double>(weights.size());
+  if (estimator == Estimator::kUpperBound) return std::min(1.0, sum + rest);
+  return sum;
 }
 
 }  // namespace
 
+std::string_view EstimatorName(Estimator estimator) {
+  return kEstimatorNames.at(static_cast<size_t>(estimator));
+}
+
+std::vector<Estimator> ParseEstimators(const Strings& names) {
+  std::vector<Estimator> estimators;
+  for (const std::string& name : names) {
+    const size_t index = std::ranges::find(kEstimatorNames, name) - kEstimatorNames.begin();
+    if (index == kEstimatorNames.size()) {
+      Refuse(
+          "the results name an unknown estimator '{}', so manifest.json or store/layouts is "
+          "damaged; run the experiment again to restore it",
+          name);
+    }
+    estimators.push_back(static_cast<Estimator>(index));
+  }
+  return estimators;
+}
+
 Strings EstimatorsFor(const Strategy& strategy, const Settings& settings) {
   if (strategy.needs_reference) return {};
   Strings names;
-  if (!strategy.own_distribution && !(strategy.stops_early && strategy.stops_early(settings))) {
+  const auto offer = [&](Estimator estimator) { names.emplace_back(EstimatorName(estimator)); };
+  const bool stops_early = strategy.stops_early && strategy.stops_early(settings);
+  if (!strategy.own_distribution && !stops_early) {
     const Guarantee kind = strategy.guarantee;
-    if (kind == Guarantee::kIndependent || kind == Guarantee::kMarginal) names = {"mean"};
-    if (kind == Guarantee::kWithoutReplacement) names = {"unordered_set"};
+    if (kind == Guarantee::kIndependent || kind == Guarantee::kMarginal) offer(Estimator::kMean);
+    if (kind == Guarantee::kWithoutReplacement) offer(Estimator::kUnorderedSet);
     if (strategy.threshold_keys && settings.Get(option::kSamples) >= 2) {
-      names.insert(names.end(), {"threshold", "threshold_normalized"});
+      offer(Estimator::kThreshold);
+      offer(Estimator::kThresholdNormalized);
     }
   }
-  names.insert(names.end(), {"lower_bound", "upper_bound"});
+  offer(Estimator::kLowerBound);
+  offer(Estimator::kUpperBound);
   return names;
 }
 
-std::vector<Estimate> EstimateAll(const SampleSet& set, size_t requested, const Strings& estimators,
-                                  const Events& events) {
+std::vector<Estimate> EstimateAll(const SampleSet& set, size_t requested,
+                                  std::span<const Estimator> estimators, const Events& events) {
   if (estimators.empty()) return {};
-  const size_t k = set.samples.size();
-  std::vector<double> exact(k);  // p, once for each distinct sequence.
-  long double outside = 1;
-  for (const size_t i : DistinctSequences(set.samples)) {
-    outside -= exact[i] = std::exp(set.samples[i].sampler_logprob);
+  const Coverage coverage = CoverageOf(set.samples, requested);
+  std::vector<std::vector<double>> weights;  // [estimator][sample]
+  for (const Estimator estimator : estimators) {
+    weights.push_back(WeightsOf(estimator, set.samples, coverage));
   }
-  const double rest = std::max(0.0, static_cast<double>(outside));
-  const bool exhaustive = k < requested || rest < 1e-14;
-
-  // Each estimator is a weighted sum of the quantity's values.
-  const auto weigh = [&](const std::string& name) {
-    if (name == "mean") return std::vector<double>(k, 1);
-    if (exhaustive || name.ends_with("_bound")) return exact;
-    if (name != "unordered_set") return ThresholdWeights(set.samples, name != "threshold");
-    std::vector<double> logprobs;
-    for (const Sample& sample : set.samples) logprobs.push_back(sample.sampler_logprob);
-    return UnorderedSetWeights(logprobs, rest);
-  };
-  std::vector<std::vector<double>> weights;
-  for (const std::string& name : estimators) weights.push_back(weigh(name));
 
   std::vector<Estimate> estimates;
   for (const Quantity& quantity : Quantities(set, events)) {
     for (size_t e = 0; e < estimators.size(); ++e) {
-      const std::string& name = estimators[e];
-      if (name == "lower_bound" && !quantity.non_negative) continue;
-      if (name == "upper_bound" && !quantity.event) continue;
-      double value =
-          std::inner_product(weights[e].begin(), weights[e].end(), quantity.values.begin(), 0.0);
-      if (name == "mean") value /= static_cast<double>(k);
-      if (name == "upper_bound") value = std::min(1.0, value + rest);
-      estimates.push_back({quantity.name, name, value});
+      const Estimator estimator = estimators[e];
+      if (!Applies(estimator, quantity)) continue;
+      const double value = ValueOf(estimator, weights[e], quantity, coverage.rest);
+      const bool exact = estimator == Estimator::kUnorderedSet && coverage.rest < kMassRounding;
+      estimates.push_back({quantity.name, estimator, value, exact});
     }
   }
   return estimates;

@@ -1,7 +1,9 @@
 // Estimates of expectations under the sampler's distribution, from one set.
 #pragma once
 
+#include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -11,19 +13,40 @@
 
 namespace decodelab {
 
-using Events = std::vector<std::pair<std::string, Pattern>>;
+// docs/methods.md defines each.
+enum class Estimator : uint8_t {
+  kMean,
+  kUnorderedSet,
+  kThreshold,
+  kThresholdNormalized,
+  kLowerBound,
+  kUpperBound,
+};
 
+inline bool IsBound(Estimator estimator) {
+  return estimator == Estimator::kLowerBound || estimator == Estimator::kUpperBound;
+}
+
+// As tables and results folders spell it.
+std::string_view EstimatorName(Estimator estimator);
+// Refuses a name that no estimator has.
+std::vector<Estimator> ParseEstimators(const Strings& names);
 // The names of the estimators that are valid for a cell.
 Strings EstimatorsFor(const Strategy& strategy, const Settings& settings);
 
+using Events = std::vector<std::pair<std::string, Pattern>>;
+
 struct Estimate {
   std::string quantity;
-  std::string estimator;
+  Estimator estimator;
   double value;
+  bool exact = false;  // Whether it is the true value, since the set holds every sequence.
 };
 
-// Every pair of a quantity and one of `estimators` that applies. `requested` is the cell's samples.
-std::vector<Estimate> EstimateAll(const SampleSet& set, size_t requested, const Strings& estimators,
-                                  const Events& events);
+// An estimate for every pair of a quantity and an estimator that applies to it. The pairs and their
+// order do not depend on the samples. An empty set gives its bounds, and NaN for the others.
+// `requested` is the cell's `samples`.
+std::vector<Estimate> EstimateAll(const SampleSet& set, size_t requested,
+                                  std::span<const Estimator> estimators, const Events& events);
 
 }  // namespace decodelab

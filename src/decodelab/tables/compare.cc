@@ -1,205 +1,176 @@
 #include "decodelab/tables/compare.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "decodelab/prompts/csv.h"
 #include "decodelab/system/interrupts.h"
-#include "decodelab/system/log.h"
+#include "decodelab/system/thread_pool.h"
 
 namespace decodelab {
 namespace {
 
-// Fixed, so that an interval depends on its own values alone.
-constexpr uint64_t kResamplingSeed = 0;
+using IndexPairs = std::vector<std::pair<size_t, size_t>>;
 
-bool HasValues(const Cell& cell, const Settings& wanted, const Design& design,
-               const Settings& defaults) {
-  return std::ranges::all_of(wanted.values(), [&](const auto& setting) {
-    const auto& [name, value] = setting;
-    if (name == "cell") return value == Value(cell.label);
-    const Value* own = cell.columns.Find(name);
-    if (own == nullptr && name == "beam_width") own = cell.columns.Find("samples");
-    if (std::ranges::count(design.columns, name) == 0) own = defaults.Find(name);
-    return own != nullptr && *own == value;
-  });
-}
-
-bool AgreeElsewhere(const Cell& a, const Cell& b, const Settings& baseline) {
-  return baseline.Has("cell") || std::ranges::all_of(a.columns.values(), [&](const auto& setting) {
-           const auto& [name, value] = setting;
-           const Value* other = b.columns.Find(name);
-           // The two sizes move together, so naming one frees both.
-           const bool size = name == "samples" || name == "beam_width";
-           const bool named =
-               size ? baseline.Has("samples") || baseline.Has("beam_width") : baseline.Has(name);
-           return named || other == nullptr || *other == value ||
-                  std::ranges::count(a.idle, name) > 0 || std::ranges::count(b.idle, name) > 0;
-         });
-}
-
-std::vector<double> Defined(std::vector<double> values) {
+std::vector<double> WithoutNan(std::vector<double> values) {
   std::erase_if(values, [](double value) { return std::isnan(value); });
   return values;
 }
 
-Interval MeanOf(const Metric& metric, const std::vector<double>& values) {
-  Interval interval = MeanInterval(Defined(values), kResamplingSeed);
-  for (double* end : {&interval.mean, &interval.low, &interval.high}) {
-    if (metric.log_scale) *end = std::exp(*end);
+Interval CellMean(const CellValues& cell, const Metric& metric, size_t m) {
+  Interval interval = MeanInterval(WithoutNan(cell.values[m]), kResamplingSeed);
+  if (metric.log_scale) {
+    interval.mean = std::exp(interval.mean);
+    interval.low = std::exp(interval.low);
+    interval.high = std::exp(interval.high);
   }
-  interval.low = std::min(std::max(interval.low, metric.range.min), interval.mean);
+  // A metric's range is that of sets with samples. An empty set may be below it.
+  double least = metric.range.min;
+  if (cell.empty_sets > 0) least = std::min(least, ValueOnEmptySet(metric, {}).value_or(least));
+  interval.low = std::min(std::max(interval.low, least), interval.mean);
   interval.high = std::max(std::min(interval.high, metric.range.max), interval.mean);
   return interval;
 }
 
-// Positions in `a` and in `b` of the units that both have.
-std::vector<std::pair<size_t, size_t>> SharedUnits(const CellValues& a, const CellValues& b) {
-  std::unordered_map<int64_t, size_t> places;
-  for (size_t j = 0; j < b.units.size(); ++j) places.emplace(b.units[j], j);
-  std::vector<std::pair<size_t, size_t>> shared;
-  for (size_t i = 0; i < a.units.size(); ++i) {
-    if (const auto it = places.find(a.units[i]); it != places.end()) {
-      shared.emplace_back(i, it->second);
-    }
+// The positions in `a` and in `b` of each value that both have, in the order of `a`.
+template <class T>
+IndexPairs SharedPositions(const std::vector<T>& a, const std::vector<T>& b) {
+  std::unordered_map<T, size_t> in_b;
+  for (size_t j = 0; j < b.size(); ++j) in_b.emplace(b[j], j);
+  IndexPairs shared;
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (const auto it = in_b.find(a[i]); it != in_b.end()) shared.emplace_back(i, it->second);
   }
   return shared;
 }
 
-void TestAll(std::vector<Comparison>& comparisons, const Measured& measured,
-             ThreadPool& thread_pool) {
-  // Enough that the smallest p-value is still well under 0.05 after Holm's adjustment.
-  const size_t flips = std::max<size_t>(1999, 200 * comparisons.size());
-  const size_t metrics = measured.metrics.size();
-  thread_pool.For(comparisons.size(), [&](size_t c) {
-    const CellValues& cell = measured.cells[comparisons[c].cell];
-    const CellValues& baseline = measured.cells[comparisons[c].baseline];
-    const auto shared = SharedUnits(cell, baseline);
-    comparisons[c].metrics.resize(metrics);
-    thread_pool.For(metrics, [&](size_t m) {
-      ThrowIfInterrupted();
-      std::vector<double> gaps;
-      gaps.reserve(shared.size());
-      for (const auto& [i, j] : shared) gaps.push_back(cell.values[m][i] - baseline.values[m][j]);
-      gaps = Defined(std::move(gaps));
-      if (gaps.empty()) return;
-      Difference& difference = comparisons[c].metrics[m];
-      difference = {MeanInterval(gaps, kResamplingSeed),
-                    SignFlipTest(gaps, flips, kResamplingSeed)};
-      if (const Metric& metric = measured.metrics[m]; !metric.log_scale) {
-        const double span = metric.range.max - metric.range.min;
-        difference.interval.low = std::max(difference.interval.low, -span);
-        difference.interval.high = std::min(difference.interval.high, span);
-      }
-    });
-  });
-  for (size_t m = 0; m < metrics; ++m) {
-    std::vector<double> p_values;
-    for (const Comparison& comparison : comparisons) {
-      p_values.push_back(comparison.metrics[m].p_value);
-    }
-    const std::vector<double> adjusted = Holm(Defined(p_values));
-    auto next = adjusted.begin();
-    for (Comparison& comparison : comparisons) {
-      if (comparison.metrics[m].interval.n > 0) comparison.metrics[m].p_adjusted = *next++;
-    }
+// Pairs the units that are the same prompt, or the same repeat of the same prompt.
+std::pair<Pairing, IndexPairs> PairUnits(const CellValues& a, const CellValues& b) {
+  // A cell of an unfinished run may have no prompts. The missing sets have their own warning.
+  if (a.prompts() == 0 || b.prompts() == 0) return {Pairing::kPaired, {}};
+  const IndexPairs prompts = SharedPositions(a.prompt_hashes, b.prompt_hashes);
+  if (prompts.empty()) return {Pairing::kNoSharedPrompt, {}};
+  if (a.over_repeats() != b.over_repeats()) return {Pairing::kUnlikeUnits, {}};
+  if (a.over_repeats()) {
+    return {Pairing::kPaired, SharedPositions(a.first_prompt_repeats, b.first_prompt_repeats)};
   }
+  if (prompts.size() < std::min(a.prompts(), b.prompts())) return {Pairing::kPartly, prompts};
+  return {Pairing::kPaired, prompts};
 }
 
-std::string Fields(const Interval& interval) {
-  return fmt::format("{},{},{}", CsvNumber(interval.mean), CsvNumber(interval.low),
-                     CsvNumber(interval.high));
+Difference TestDifferences(const std::vector<double>& differences, const Metric& metric,
+                           size_t comparisons) {
+  if (differences.empty()) return {};
+  Interval interval = MeanInterval(differences, kResamplingSeed);
+  if (!metric.log_scale) {
+    const double span = metric.range.max - metric.range.min;
+    interval.low = std::max(interval.low, -span);
+    interval.high = std::min(interval.high, span);
+  }
+  return {interval, PairedPValue(differences, comparisons, kResamplingSeed)};
 }
 
-void Write(const fs::path& folder, const Design& design, const Measured& measured,
-           const Summary& summary) {
-  TableWriter means(folder / "summary.csv", design, "metric,mean,ci_low,ci_high,n");
+void TestComparison(Comparison& comparison, size_t comparisons, const Measured& measured,
+                    ThreadPool& thread_pool) {
+  const CellValues& cell = measured.cells[comparison.cell];
+  const CellValues& baseline = measured.cells[comparison.baseline];
+  IndexPairs units;
+  std::tie(comparison.pairing, units) = PairUnits(cell, baseline);
+  comparison.metrics.resize(measured.metrics.size());
+  thread_pool.For(measured.metrics.size(), [&](size_t m) {
+    ThrowIfInterrupted();
+    std::vector<double> differences;
+    differences.reserve(units.size());
+    for (const auto& [i, j] : units) {
+      const double difference = cell.values[m][i] - baseline.values[m][j];
+      if (!std::isnan(difference)) differences.push_back(difference);
+    }
+    comparison.metrics[m] = TestDifferences(differences, measured.metrics[m], comparisons);
+  });
+}
+
+// Holm's adjustment, over the comparisons in which metric `m` has values.
+void AdjustPValues(std::vector<Comparison>& comparisons, size_t m) {
+  std::vector<Difference*> tested;
+  std::vector<double> p_values;
+  for (Comparison& comparison : comparisons) {
+    Difference& difference = comparison.metrics[m];
+    if (difference.interval.n == 0) continue;
+    tested.push_back(&difference);
+    p_values.push_back(difference.p_value);
+  }
+  const std::vector<double> adjusted = Holm(p_values);
+  for (size_t i = 0; i < tested.size(); ++i) tested[i]->p_adjusted = adjusted[i];
+}
+
+void WriteMeans(const fs::path& path, const Design& design, const Measured& measured,
+                const Summary& summary) {
+  TableWriter table(path, design, {"metric", "mean", "ci_low", "ci_high", "n"});
   for (size_t c = 0; c < design.cells.size(); ++c) {
+    const auto write = [&](const Metric& metric, const Interval& mean) {
+      table.Row(c, {metric.name, CsvNumber(mean.mean), CsvNumber(mean.low), CsvNumber(mean.high),
+                    std::to_string(mean.n)});
+    };
     for (size_t m = 0; m < summary.metrics.size(); ++m) {
-      const Interval& mean = summary.means[c][m];
-      if (mean.n > 0) {
-        means.Row(c, fmt::format("{},{},{}", summary.metrics[m].name, Fields(mean), mean.n));
-      }
+      if (summary.means[c][m].n > 0) write(summary.metrics[m], summary.means[c][m]);
     }
     const CellValues& cell = measured.cells[c];
-    for (size_t m = 0; m < cell.whole.size(); ++m) {
-      if (const std::optional<double> value = cell.whole[m]) {
-        means.Row(c,
-                  fmt::format("{},{},{}", CellMetrics()[m].name, Fields({*value}), cell.prompts));
+    for (size_t m = 0; m < cell.corpus_values.size(); ++m) {
+      if (const std::optional<double> value = cell.corpus_values[m]) {
+        write(CellMetrics()[m], {.mean = *value, .n = cell.prompts()});
       }
     }
   }
-  means.Commit();
-  TableWriter differences(folder / "comparisons.csv", design,
-                          "baseline,metric,difference,ci_low,ci_high,p_value,p_adjusted,n");
+  table.Commit();
+}
+
+void WriteComparisons(const fs::path& path, const Design& design, const Summary& summary) {
+  TableWriter table(
+      path, design,
+      {"baseline", "metric", "difference", "ci_low", "ci_high", "p_value", "p_adjusted", "n"});
   for (const Comparison& comparison : summary.comparisons) {
+    const std::string baseline = CsvField(design.cells[comparison.baseline].label);
     for (size_t m = 0; m < summary.metrics.size(); ++m) {
-      const Difference& d = comparison.metrics[m];
-      if (d.interval.n == 0) continue;
-      differences.Row(
-          comparison.cell,
-          fmt::format("{},{},{},{},{},{}", CsvField(design.cells[comparison.baseline].label),
-                      summary.metrics[m].name, Fields(d.interval), CsvNumber(d.p_value),
-                      CsvNumber(d.p_adjusted), d.interval.n));
+      const auto& [interval, p_value, p_adjusted] = comparison.metrics[m];
+      if (interval.n == 0) continue;
+      table.Row(comparison.cell,
+                {baseline, summary.metrics[m].name, CsvNumber(interval.mean),
+                 CsvNumber(interval.low), CsvNumber(interval.high), CsvNumber(p_value),
+                 CsvNumber(p_adjusted), std::to_string(interval.n)});
     }
   }
-  differences.Commit();
+  table.Commit();
 }
 
 }  // namespace
 
-std::vector<Comparison> PairCells(const Design& design, const AnalysisOptions& options) {
-  Settings baseline = options.baseline;
-  if (baseline.values().empty()) {
-    if (std::ranges::count(design.Varying(), "strategy") > 0) {
-      baseline.Set(option::kStrategy, design.cells[0].columns.Get(option::kStrategy));
-    } else {
-      baseline.Set("cell", design.cells[0].label);
-    }
-  }
-  std::vector<size_t> bases;
-  std::vector<size_t> others;
-  for (size_t c = 0; c < design.cells.size(); ++c) {
-    (HasValues(design.cells[c], baseline, design, options.defaults) ? bases : others).push_back(c);
-  }
-  std::vector<Comparison> pairs;
-  Strings unmatched;
-  for (const size_t c : others) {
-    for (const size_t b : bases) {
-      if (AgreeElsewhere(design.cells[c], design.cells[b], baseline)) pairs.push_back({c, b});
-    }
-    if (pairs.empty() || pairs.back().cell != c) unmatched.push_back(design.cells[c].label);
-  }
-  if (!unmatched.empty()) {
-    Warn(
-        fmt::format("no baseline cell matches '{}'{}, so there is no comparison; check `baseline`",
-                    unmatched[0],
-                    unmatched.size() > 1 ? fmt::format(" and {} more", unmatched.size() - 1) : ""));
-  }
-  return pairs;
-}
-
 Summary Summarize(const fs::path& folder, const Design& design, const Measured& measured,
                   const AnalysisOptions& options, int threads) {
   const size_t metrics = measured.metrics.size();
-  Summary summary{measured.metrics,
-                  {design.cells.size(), std::vector<Interval>(metrics)},
-                  PairCells(design, options),
-                  true};
+  Summary summary;
+  summary.metrics = measured.metrics;
+  summary.means.assign(design.cells.size(), std::vector<Interval>(metrics));
+  summary.comparisons = PairCells(design, options);
   for (const CellValues& cell : measured.cells) {
-    summary.over_repeats &= cell.prompts <= 1;
-    summary.units = std::max(summary.units, cell.units.size());
+    if (cell.prompts() > 1) summary.over_repeats = false;
+    summary.units = std::max(summary.units, cell.units());
   }
+
   ThreadPool thread_pool(threads);
   thread_pool.Run(1, [&](int /*worker*/) {
     thread_pool.For(design.cells.size() * metrics, [&](size_t i) {
       ThrowIfInterrupted();
-      summary.means[i / metrics][i % metrics] =
-          MeanOf(measured.metrics[i % metrics], measured.cells[i / metrics].values[i % metrics]);
+      const size_t c = i / metrics;
+      const size_t m = i % metrics;
+      summary.means[c][m] = CellMean(measured.cells[c], measured.metrics[m], m);
     });
-    TestAll(summary.comparisons, measured, thread_pool);
+    thread_pool.For(summary.comparisons.size(), [&](size_t i) {
+      TestComparison(summary.comparisons[i], summary.comparisons.size(), measured, thread_pool);
+    });
   });
-  Write(folder, design, measured, summary);
+  for (size_t m = 0; m < metrics; ++m) AdjustPValues(summary.comparisons, m);
+
+  WriteMeans(folder / "summary.csv", design, measured, summary);
+  WriteComparisons(folder / "comparisons.csv", design, summary);
   return summary;
 }
 

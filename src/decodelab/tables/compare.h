@@ -11,21 +11,31 @@ struct Difference {
   double p_adjusted = NAN;
 };
 
+// How far the units of two cells could be paired.
+enum class Pairing : uint8_t {
+  kPaired,          // One cell has every prompt that the other has.
+  kPartly,          // They share some prompts, and each has others.
+  kNoSharedPrompt,  // Each has prompts, but they share none.
+  kUnlikeUnits,     // One's units are the repeats of its only prompt, and the other's are prompts.
+};
+
 struct Comparison {
   size_t cell;
   size_t baseline;
   std::vector<Difference> metrics{};
+  Pairing pairing = Pairing::kPaired;
 };
 
 struct Summary {
   std::vector<Metric> metrics;
   std::vector<std::vector<Interval>> means;  // [cell][metric]
   std::vector<Comparison> comparisons;
-  bool over_repeats = false;
-  size_t units = 0;  // The most prompts, or repeats, in any cell.
+  bool over_repeats = true;  // Whether no cell has several prompts.
+  size_t units = 0;          // The most prompts, or repeats, in any cell.
 };
 
-// Which cells are compared with which. Warns of those that have no baseline.
+// Which cells are compared with which, by cell and then by baseline. Warns of those that have no
+// baseline. Implemented in baselines.cc.
 std::vector<Comparison> PairCells(const Design& design, const AnalysisOptions& options);
 
 // Writes summary.csv and comparisons.csv.

@@ -1,16 +1,24 @@
 #include "decodelab/tables/conclude.h"
 
+#include "decodelab/system/log.h"
 #include "decodelab/system/terminal.h"
+#include "decodelab/tables/efficiency.h"
 #include "decodelab/tables/findings.h"
+#include "decodelab/tables/summary_table.h"
 
 namespace decodelab {
 
 std::string Conclude(const fs::path& folder, const Design& design, const Measured& measured,
                      const AnalysisOptions& options, int threads) {
   const Summary summary = Summarize(folder, design, measured, options, threads);
-  const std::string findings = Findings(design, summary);
-  WriteFile(folder / "findings.txt", findings);
-  return SummaryTable(design, summary) + '\n' + Wrap(findings) + '\n';
+  WriteEfficiency(folder, design, measured, threads);
+
+  const Findings findings = DescribeFindings(design, measured, summary);
+  for (const std::string& warning : findings.warnings) Warn(warning);
+  const std::string text = FindingsText(findings);
+  WriteFile(folder / "findings.txt", text);
+  WriteFile(folder / "findings.json", FindingsJson(findings));
+  return SummaryTable(design, summary) + '\n' + Wrap(text) + '\n';
 }
 
 }  // namespace decodelab

@@ -4,178 +4,240 @@
 
 #include <algorithm>
 
+#include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
-#include "decodelab/system/terminal.h"
+#include "decodelab/tables/summary_table.h"
 
 namespace decodelab {
 namespace {
 
-constexpr double kLevel = 0.05;
-constexpr size_t kMostRows = 64;
+constexpr double kSignificanceLevel = 0.05;
 constexpr size_t kMostGroups = 12;
+constexpr size_t kMostValuesListed = 6;
 
-struct Shown {
-  size_t metric;
-  const char* heading;
+struct ComparisonGroup {
+  std::string heading;
+  std::vector<const Comparison*> comparisons{};
 };
 
-// The first four of these that have values.
-std::vector<Shown> MainMetrics(const Summary& summary) {
-  std::vector<Shown> shown;
-  for (const auto& [name, heading] :
-       std::vector<std::pair<const char*, const char*>>{{"duplicate_rate", "duplicates"},
-                                                        {"distinct_2", "distinct-2"},
-                                                        {"mass_covered", "mass"},
-                                                        {"model_logprob_per_token", "logp/token"},
-                                                        {"self_bleu", "self-BLEU"},
-                                                        {"length", "length"}}) {
-    const size_t m =
-        std::ranges::find(summary.metrics, name, &Metric::name) - summary.metrics.begin();
-    if (m < summary.metrics.size() && shown.size() < 4 &&
-        std::ranges::any_of(summary.means, [&](const auto& cell) { return cell[m].n > 0; })) {
-      shown.push_back({m, heading});
-    }
+// One metric's difference in one comparison.
+struct Gap {
+  const Cell* cell;
+  Difference difference;
+
+  [[nodiscard]] double mean() const { return difference.interval.mean; }
+  [[nodiscard]] bool clear() const { return difference.p_adjusted < kSignificanceLevel; }
+};
+
+// The values of a setting at which no gap is clear.
+Strings ValuesWithoutClearGap(const std::string& name, const std::vector<Gap>& gaps) {
+  std::map<Value, bool> any_clear;
+  for (const Gap& gap : gaps) {
+    const Settings& columns = gap.cell->columns;
+    if (name == option::kSamples.name && columns.Has(option::kBeamWidth.name)) continue;
+    if (const Value* value = columns.Find(name)) any_clear[*value] |= gap.clear();
   }
-  return shown;
+  Strings values;
+  for (const auto& [value, clear] : any_clear) {
+    if (!clear) values.push_back(ShowValue(value));
+  }
+  if (values.size() > kMostValuesListed) return {values[0], values[1], "...", values.back()};
+  return values;
 }
 
-// The values of each varying setting at which none of `group` differs clearly.
-std::string WhereItVanishes(const Design& design, const std::vector<const Comparison*>& group,
-                            size_t m) {
+// A sentence that starts with a space, or nothing.
+std::string WhereNoGapIsClear(const Strings& varying, const std::vector<Gap>& gaps) {
   Strings places;
-  for (const std::string& name : design.Varying()) {
-    std::map<Value, bool> clear;
-    for (const Comparison* c : group) {
-      const Settings& columns = design.cells[c->cell].columns;
-      if (name == "samples" && columns.Has("beam_width")) continue;
-      if (const Value* value = columns.Find(name)) {
-        clear[*value] |= c->metrics[m].p_adjusted < kLevel;
-      }
-    }
-    Strings values;
-    for (const auto& [value, differs] : clear) {
-      if (!differs) values.push_back(ShowValue(value));
-    }
-    if (values.size() > 6) values = {values[0], values[1], "...", values.back()};
+  for (const std::string& name : varying) {
+    const Strings values = ValuesWithoutClearGap(name, gaps);
     if (!values.empty()) places.push_back(fmt::format("{} {}", name, fmt::join(values, ", ")));
   }
-  return places.empty() ? ""
-                        : fmt::format(" No clear difference at {}.", fmt::join(places, ", or at "));
+  if (places.empty()) return "";
+  return fmt::format(" No clear difference at {}.", fmt::join(places, ", or at "));
 }
 
-std::string Sentence(const Design& design, std::vector<const Comparison*> group, size_t m,
-                     const std::string& name) {
-  std::erase_if(group, [&](const Comparison* c) { return c->metrics[m].interval.n == 0; });
-  if (group.empty()) return "";
-  const auto clear = [&](const Comparison* c) { return c->metrics[m].p_adjusted < kLevel; };
-  const auto gap = [&](const Comparison* c) { return c->metrics[m].interval.mean; };
-  const Comparison* largest = std::ranges::max(
-      group, {}, [&](const Comparison* c) { return std::pair(clear(c), std::abs(gap(c))); });
-  if (gap(largest) == 0) return fmt::format("  {} is the same.\n", name);
-
-  const Difference& d = largest->metrics[m];
-  std::string size = fmt::format("{:+.3g}", d.interval.mean);
-  if (!std::isnan(d.interval.low)) {
-    size += fmt::format(" [{:.3g}, {:.3g}]", d.interval.low, d.interval.high);
+// Such as "lower in 3 of 8 and higher in 1 of 8".
+std::string DescribeDirections(const std::vector<Gap>& gaps) {
+  size_t lower = 0;
+  size_t higher = 0;
+  for (const Gap& gap : gaps) {
+    if (gap.clear() && gap.mean() < 0) ++lower;
+    if (gap.clear() && gap.mean() > 0) ++higher;
   }
-  size = group.size() > 1
-             ? fmt::format("the largest gap is {}, in {}", size, design.cells[largest->cell].label)
-             : "the gap is " + size;
-  if (!clear(largest)) return fmt::format("  {} shows no clear difference; {}.\n", name, size);
+  if (gaps.size() == 1) return lower > 0 ? "lower" : "higher";
+  Strings parts;
+  if (lower > 0) parts.push_back(fmt::format("lower in {} of {}", lower, gaps.size()));
+  if (higher > 0) parts.push_back(fmt::format("higher in {} of {}", higher, gaps.size()));
+  return fmt::format("{}", fmt::join(parts, " and "));
+}
 
-  Strings counts;
-  for (const auto& [word, sign] : {std::pair("lower", -1), std::pair("higher", 1)}) {
-    const auto n =
-        std::ranges::count_if(group, [&](auto* c) { return clear(c) && gap(c) * sign > 0; });
-    if (n > 0) {
-      counts.push_back(group.size() > 1 ? fmt::format("{} in {} of {}", word, n, group.size())
-                                        : word);
+std::string DescribeSize(const Gap& gap, bool one_of_several) {
+  const Interval& interval = gap.difference.interval;
+  std::string size = fmt::format("{:+.3g}", interval.mean);
+  if (!std::isnan(interval.low)) {
+    size += fmt::format(" [{:.3g}, {:.3g}]", interval.low, interval.high);
+  }
+  if (one_of_several) return fmt::format("the largest gap is {}, in {}", size, gap.cell->label);
+  return "the gap is " + size;
+}
+
+std::string DescribeGaps(const std::string& metric, const std::vector<Gap>& gaps,
+                         const Strings& varying) {
+  // The largest of the clear gaps, or of all if none is clear.
+  const Gap& largest = *std::ranges::max_element(
+      gaps, {}, [](const Gap& gap) { return std::pair(gap.clear(), std::abs(gap.mean())); });
+  if (largest.mean() == 0) return metric + " is the same.";
+  const std::string size = DescribeSize(largest, gaps.size() > 1);
+  if (!largest.clear()) return fmt::format("{} shows no clear difference; {}.", metric, size);
+  return fmt::format("{} is {}; {} (adjusted p = {:.2g}).{}", metric, DescribeDirections(gaps),
+                     size, largest.difference.p_adjusted, WhereNoGapIsClear(varying, gaps));
+}
+
+FindingGroup DescribeGroup(const ComparisonGroup& group, const Design& design,
+                           const Summary& summary) {
+  const Strings varying = design.Varying();
+  FindingGroup described{fmt::format("{}, in {}", Printable(group.heading),
+                                     Count(group.comparisons.size(), "paired comparison"))};
+  for (const MainMetric& metric : MainMetrics(summary)) {
+    std::vector<Gap> gaps;
+    for (const Comparison* comparison : group.comparisons) {
+      const Difference& difference = comparison->metrics[metric.index];
+      if (difference.interval.n > 0) gaps.push_back({&design.cells[comparison->cell], difference});
     }
+    if (gaps.empty()) continue;
+    const std::string& name = summary.metrics[metric.index].name;
+    described.findings.push_back({name, DescribeGaps(name, gaps, varying)});
   }
-  return fmt::format("  {} is {}; {} (adjusted p = {:.2g}).{}\n", name, fmt::join(counts, " and "),
-                     size, d.p_adjusted, WhereItVanishes(design, group, m));
+  return described;
+}
+
+// Another engine's texts have no strategy.
+std::string StrategyOrLabel(const Cell& cell) {
+  if (cell.columns.Has(option::kStrategy.name)) return cell.columns.Get(option::kStrategy);
+  return cell.label;
+}
+
+std::string GroupHeading(const Cell& cell, const Cell& baseline, bool only_baseline) {
+  const std::string name = StrategyOrLabel(cell);
+  if (name == StrategyOrLabel(baseline)) {
+    return fmt::format("Other {} cells against {}", name,
+                       only_baseline ? baseline.label : "their baselines");
+  }
+  return fmt::format("{} against {}", name,
+                     only_baseline ? baseline.label : StrategyOrLabel(baseline));
+}
+
+// The comparisons that have pairs, grouped by heading in the order in which each first occurs.
+std::vector<ComparisonGroup> GroupComparisons(const Design& design,
+                                              const std::vector<Comparison>& comparisons) {
+  const bool only_baseline = std::ranges::all_of(comparisons, [&](const Comparison& comparison) {
+    return comparison.baseline == comparisons[0].baseline;
+  });
+  std::vector<ComparisonGroup> groups;
+  std::unordered_map<std::string, size_t> by_heading;
+  for (const Comparison& comparison : comparisons) {
+    if (comparison.pairing != Pairing::kPaired && comparison.pairing != Pairing::kPartly) continue;
+    const std::string heading = GroupHeading(design.cells[comparison.cell],
+                                             design.cells[comparison.baseline], only_baseline);
+    const auto [entry, is_new] = by_heading.try_emplace(heading, groups.size());
+    if (is_new) groups.push_back({heading});
+    groups[entry->second].comparisons.push_back(&comparison);
+  }
+  return groups;
+}
+
+Strings NotesOn(const std::vector<ComparisonGroup>& groups, const Summary& summary) {
+  if (summary.comparisons.empty()) return {"No cell has a baseline to be compared with."};
+  if (groups.empty()) return {"No cell could be paired with its baseline."};
+  Strings notes;
+  if (groups.size() > kMostGroups) {
+    notes.emplace_back("The other comparisons are in comparisons.csv.");
+  }
+  notes.emplace_back(
+      "A difference is clear if its Holm-adjusted p is below 0.05; brackets hold 95% intervals.");
+
+  // The smallest p-value that n pairs can give is 2 / 2^n.
+  const int pairs = static_cast<int>(std::min<size_t>(summary.units, 100));
+  size_t tests = 0;
+  for (const ComparisonGroup& group : groups) tests += group.comparisons.size();
+  if (std::ldexp(2.0, -pairs) * static_cast<double>(tests) >= kSignificanceLevel) {
+    notes.push_back(
+        fmt::format("With only {}, no difference can be clear: add more.", CountUnits(summary)));
+  }
+  return notes;
+}
+
+void WarnOfEmptySets(const Design& design, const Measured& measured, Strings& warnings) {
+  size_t sets = 0;
+  size_t empty_sets = 0;
+  const Cell* example = nullptr;
+  for (size_t c = 0; c < measured.cells.size(); ++c) {
+    sets += measured.cells[c].sets;
+    empty_sets += measured.cells[c].empty_sets;
+    if (example == nullptr && empty_sets > 0) example = &design.cells[c];
+  }
+  if (example == nullptr) return;
+  warnings.push_back(fmt::format(
+      "the strategy returned nothing for {} of {}, as in '{}'; an empty set counts in the sizes, "
+      "mass_covered, hit_rate and model_rows, and is left out of the metrics that need a sequence",
+      empty_sets, Count(sets, "set"), Printable(example->label)));
+}
+
+void WarnOfPairing(const Design& design, const Summary& summary, Strings& warnings) {
+  const auto warn = [&](Pairing pairing, std::string_view what) {
+    const auto first = std::ranges::find(summary.comparisons, pairing, &Comparison::pairing);
+    if (first == summary.comparisons.end()) return;
+    const size_t count = std::ranges::count(summary.comparisons, pairing, &Comparison::pairing);
+    warnings.push_back(fmt::format("in {}, such as '{}' against '{}', {}",
+                                   Count(count, "comparison"),
+                                   Printable(design.cells[first->cell].label),
+                                   Printable(design.cells[first->baseline].label), what));
+  };
+  warn(Pairing::kNoSharedPrompt,
+       "the cells share no prompt, so there is no paired difference; summary.csv has their means");
+  warn(Pairing::kPartly, "the cells share only some of their prompts, and only those are paired");
+  warn(Pairing::kUnlikeUnits,
+       "one cell has a single prompt and the other has several, so there is no paired difference; "
+       "summary.csv has their means");
 }
 
 }  // namespace
 
-std::string SummaryTable(const Design& design, const Summary& summary) {
-  Strings axes = design.Varying();
-  if (std::ranges::all_of(design.cells, [](const Cell& cell) {
-        const Value* width = cell.columns.Find("beam_width");
-        return width == nullptr || *width == *cell.columns.Find("samples");
-      })) {
-    std::erase(axes, "beam_width");
+Findings DescribeFindings(const Design& design, const Measured& measured, const Summary& summary) {
+  const std::vector<ComparisonGroup> groups = GroupComparisons(design, summary.comparisons);
+  Findings findings;
+  for (size_t g = 0; g < std::min(groups.size(), kMostGroups); ++g) {
+    findings.groups.push_back(DescribeGroup(groups[g], design, summary));
   }
-  const std::vector<Shown> shown = MainMetrics(summary);
-  std::vector<Strings> rows{axes.empty() ? Strings{"cell"} : axes};
-  std::ranges::replace(rows[0], std::string("temperature"), std::string("temp"));
-  std::ranges::replace(rows[0], std::string("max_new_tokens"), std::string("tokens"));
-  for (const Shown& column : shown) rows[0].emplace_back(column.heading);
-  for (size_t c = 0; c < std::min(design.cells.size(), kMostRows); ++c) {
-    Strings& row = rows.emplace_back();
-    if (axes.empty()) row.push_back(design.cells[c].label);
-    for (const std::string& name : axes) {
-      const Value* value = design.cells[c].columns.Find(name);
-      const std::string text = value != nullptr ? ShowValue(*value) : "-";
-      row.push_back(name == "model" ? fs::path(text).filename().string() : text);
-    }
-    for (const Shown& column : shown) {
-      const Interval& mean = summary.means[c][column.metric];
-      row.push_back(mean.n == 0 ? "-" : fmt::format("{:.2f}", mean.mean));
-      if (!std::isnan(mean.low)) row.back() += fmt::format("±{:.2f}", (mean.high - mean.low) / 2);
-    }
-  }
-  std::string out = AlignedTable(rows, std::max<size_t>(axes.size(), 1));
-  if (design.cells.size() > kMostRows) {
-    out += fmt::format("... and {} in summary.csv\n",
-                       Count(design.cells.size() - kMostRows, "more cell"));
-  }
-  return out + fmt::format("Means over {}{}.\n",
-                           Count(summary.units, summary.over_repeats ? "repeat" : "prompt"),
-                           summary.units > 1 ? "; ± is half the width of the 95% interval" : "");
+  findings.notes = NotesOn(groups, summary);
+  WarnOfEmptySets(design, measured, findings.warnings);
+  WarnOfPairing(design, summary, findings.warnings);
+  return findings;
 }
 
-std::string Findings(const Design& design, const Summary& summary) {
-  std::vector<std::pair<std::string, std::vector<const Comparison*>>> groups;
-  const bool one_baseline = std::ranges::all_of(summary.comparisons, [&](const Comparison& c) {
-    return c.baseline == summary.comparisons[0].baseline;
-  });
-  for (const Comparison& c : summary.comparisons) {
-    const auto name = [&](size_t cell) {
-      const Cell& view = design.cells[cell];
-      return view.columns.Has("strategy") ? view.columns.Get(option::kStrategy) : view.label;
-    };
-    const std::string heading =
-        name(c.cell) != name(c.baseline)
-            ? fmt::format("{} against {}", name(c.cell),
-                          one_baseline ? design.cells[c.baseline].label : name(c.baseline))
-            : fmt::format("Other {} cells against {}", name(c.cell),
-                          one_baseline ? design.cells[c.baseline].label : "their baselines");
-    auto group = std::ranges::find(groups, heading, [](const auto& g) { return g.first; });
-    if (group == groups.end()) group = groups.insert(group, {heading, {}});
-    group->second.push_back(&c);
+std::string FindingsText(const Findings& findings) {
+  std::string text;
+  for (const FindingGroup& group : findings.groups) {
+    text += group.heading + ":\n";
+    for (const Finding& finding : group.findings) text += "  " + finding.sentence + '\n';
   }
-  std::string out;
-  for (const auto& [heading, group] :
-       std::span(groups).first(std::min(groups.size(), kMostGroups))) {
-    out +=
-        fmt::format("{}, in {}:\n", Printable(heading), Count(group.size(), "paired comparison"));
-    for (const Shown& column : MainMetrics(summary)) {
-      out += Sentence(design, group, column.metric, summary.metrics[column.metric].name);
+  for (const std::string& note : findings.notes) text += note + '\n';
+  for (const std::string& warning : findings.warnings) text += "Warning: " + warning + ".\n";
+  return text;
+}
+
+std::string FindingsJson(const Findings& findings) {
+  Json groups = Json::array();
+  for (const FindingGroup& group : findings.groups) {
+    Json items = Json::array();
+    for (const Finding& finding : group.findings) {
+      items.push_back({{"metric", finding.metric}, {"sentence", finding.sentence}});
     }
+    groups.push_back({{"heading", group.heading}, {"findings", items}});
   }
-  if (groups.empty()) return "No cell has a baseline to be compared with.\n";
-  if (groups.size() > kMostGroups) out += "The other comparisons are in comparisons.csv.\n";
-  out +=
-      "A difference is clear if its Holm-adjusted p is below 0.05; brackets hold 95% intervals.\n";
-  // The smallest p-value that n pairs can give is 2 / 2^n.
-  const double floor = std::ldexp(2.0, -static_cast<int>(std::min<size_t>(summary.units, 100)));
-  if (floor * static_cast<double>(summary.comparisons.size()) >= kLevel) {
-    out += fmt::format("With only {}, no difference can be clear: add more.\n",
-                       Count(summary.units, summary.over_repeats ? "repeat" : "prompt"));
-  }
-  return out;
+  const Json json{{"groups", groups}, {"notes", findings.notes}, {"warnings", findings.warnings}};
+  return DumpJson(json, 1) + '\n';
 }
 
 }  // namespace decodelab

@@ -1,4 +1,4 @@
-// The summary for people: a table that fits a terminal, and the comparisons in plain words.
+// The comparisons in plain words.
 #pragma once
 
 #include <string>
@@ -8,8 +8,27 @@
 
 namespace decodelab {
 
-std::string SummaryTable(const Design& design, const Summary& summary);
-// A heading for each pair of strategies, and under it an indented line for each main metric.
-std::string Findings(const Design& design, const Summary& summary);
+struct Finding {
+  std::string metric;
+  std::string sentence;
+};
+
+// The comparisons between one pair of strategies, with a finding for each main metric.
+struct FindingGroup {
+  std::string heading;
+  std::vector<Finding> findings{};
+};
+
+struct Findings {
+  std::vector<FindingGroup> groups;
+  Strings notes;     // How to read them.
+  Strings warnings;  // What the tables leave out: empty sets, and prompts that could not be paired.
+};
+
+Findings DescribeFindings(const Design& design, const Measured& measured, const Summary& summary);
+
+// The contents of findings.txt, for people, and of findings.json, for programs.
+std::string FindingsText(const Findings& findings);
+std::string FindingsJson(const Findings& findings);
 
 }  // namespace decodelab

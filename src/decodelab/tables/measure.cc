@@ -12,35 +12,43 @@ Measurer::Measurer(const fs::path& folder, const Design& design, std::vector<Met
                    const AnalysisOptions& options, int threads)
     : design_(design),
       words_(options.words),
-
       threads_(threads),
-      measured_{std::move(metrics), {}},
-      per_prompt_(folder / "per_prompt.csv", design, "prompt_id,metric,value"),
-      estimates_(folder / "estimates.csv", design, "prompt_id,quantity,estimator,mean,sd,n"),
+      measured_{std::move(metrics), std::vector<CellValues>(design.cells.size())},
+      per_prompt_(folder / "per_prompt.csv", design, {"prompt_id", "metric", "value"}),
+      estimates_(folder / "estimates.csv", design,
+                 {"prompt_id", "quantity", "estimator", "mean", "sd", "n"}),
       corpus_(words_) {
   for (const auto& [name, pattern] : options.events) {
     events_.emplace_back(name, Pattern(pattern, "event " + name));
   }
+  for (const Cell& cell : design.cells) estimators_.push_back(ParseEstimators(cell.estimators));
   if (std::ranges::any_of(design.cells, [](const Cell& cell) { return cell.repeats > 1; })) {
     per_repeat_.emplace(folder / "estimates_per_repeat.csv", design,
-                        "prompt_id,repeat,quantity,estimator,value");
+                        Strings{"prompt_id", "repeat", "quantity", "estimator", "value"});
   }
-  by_repeat_.values.resize(measured_.metrics.size());
-  measured_.cells.assign(design.cells.size(), by_repeat_);
+  // The failure rate comes after the metrics. Only Finish() knows whether the tables will show it.
+  const size_t columns = measured_.metrics.size() + 1;
+  first_prompt_values_.resize(columns);
+  for (CellValues& cell : measured_.cells) cell.values.resize(columns);
 }
 
 Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
-  const Cell& plan = design_.cells[saved.cell];
+  const Cell& cell = design_.cells[saved.cell];
   const std::vector<Sample>& samples = saved.result.samples;
-  const SampleSet set{samples, saved.references, CountNgrams(UnitsOf(samples, words_)),
-                      plan.vocabulary, saved.result.model_rows};
+  SampleSet set{samples, saved.references, {}, cell.vocabulary, saved.result.model_rows};
   SetValues values;
+  // The estimates come first, so that their memory is free again before the n-grams take theirs.
+  const size_t requested = cell.columns.Get(option::kSamples);
+  values.estimates = EstimateAll(set, requested, estimators_[saved.cell], events_);
+
+  set.ngrams = CountNgrams(UnitsOf(samples, words_));
   for (const Metric& metric : measured_.metrics) {
-    const double value = metric.compute(set).value_or(NAN);
-    values.metrics.push_back(std::isfinite(value) ? value : NAN);
+    const std::optional<double> value =
+        samples.empty() ? ValueOnEmptySet(metric, set) : metric.compute(set);
+    const bool defined = value && std::isfinite(*value);
+    values.metrics.push_back(defined ? *value : NAN);
   }
-  const size_t requested = design_.cells[saved.cell].columns.Get(option::kSamples);
-  values.estimates = EstimateAll(set, requested, plan.estimators, events_);
+  values.metrics.push_back(samples.empty() ? 1 : 0);
   return values;
 }
 
@@ -51,75 +59,132 @@ void Measurer::Add(std::span<const SavedSet> sets) {
 }
 
 void Measurer::Accumulate(const SavedSet& set, const SetValues& values) {
-  if (set.cell != cell_) EndCell();
-  if (set.prompt_id != prompt_) EndPrompt();
-  corpus_.Add(set.result.samples, !prompt_);
-  cell_ = set.cell;
-  prompt_ = set.prompt_id;
+  if (set.cell != cell_) {
+    EndCell();
+    cell_ = set.cell;
+  }
+  if (prompt_ && prompt_->id != set.prompt_id) EndPrompt();
+  if (!prompt_) StartPrompt(set, values);
+
   CellValues& cell = measured_.cells[cell_];
-  const Value* requested = design_.cells[cell_].columns.Find("samples");
-  if (requested != nullptr && std::ssize(set.result.samples) < std::get<int64_t>(*requested)) {
-    ++cell.short_sets;
+  const std::vector<Sample>& samples = set.result.samples;
+  ++cell.sets;
+  if (samples.empty()) {
+    ++cell.empty_sets;
+  } else {
+    const Settings& settings = design_.cells[cell_].columns;
+    const bool has_size = settings.Has(option::kSamples.name);  // Another engine's texts have none.
+    if (has_size && std::ssize(samples) < settings.Get(option::kSamples)) ++cell.short_sets;
+    corpus_.Add(samples, !prompt_->has_samples);
+    prompt_->has_samples = true;
   }
 
-  metric_moments_.resize(values.metrics.size());
-  if (cell.prompts == 0) by_repeat_.units.push_back(-1 - static_cast<int64_t>(set.repeat));
   for (size_t m = 0; m < values.metrics.size(); ++m) {
-    if (!std::isnan(values.metrics[m])) metric_moments_[m].Add(values.metrics[m]);
-    if (cell.prompts == 0) by_repeat_.values[m].push_back(values.metrics[m]);
+    if (!std::isnan(values.metrics[m])) prompt_->metrics[m].Add(values.metrics[m]);
   }
-  // Every repeat of a prompt has the same estimates, in the same order.
-  for (size_t e = 0; e < values.estimates.size(); ++e) {
-    const Estimate& estimate = values.estimates[e];
-    if (e == estimate_moments_.size()) {
-      estimate_moments_.emplace_back(CsvField(estimate.quantity) + ',' + estimate.estimator,
-                                     Moments());
+  // If no other prompt follows the first, its repeats will be the cell's units.
+  if (cell.prompts() == 0) {
+    cell.first_prompt_repeats.push_back(set.repeat);
+    for (size_t m = 0; m < values.metrics.size(); ++m) {
+      first_prompt_values_[m].push_back(values.metrics[m]);
     }
-    estimate_moments_[e].second.Add(estimate.value);
-    if (!per_repeat_) continue;
-    per_repeat_->Row(cell_, fmt::format("{},{},{},{}", CsvField(set.prompt_id), set.repeat,
-                                        estimate_moments_[e].first, CsvNumber(estimate.value)));
+  }
+  AccumulateEstimates(set, values.estimates);
+}
+
+// Every repeat of a prompt has the same estimates in the same order, even if its set is empty.
+void Measurer::AccumulateEstimates(const SavedSet& set, const std::vector<Estimate>& estimates) {
+  for (size_t e = 0; e < estimates.size(); ++e) {
+    const Estimate& estimate = estimates[e];
+    PromptEstimate& total = prompt_->estimates.at(e).total;
+    if (!set.result.samples.empty() || IsBound(estimate.estimator)) {
+      total.moments.Add(estimate.value);
+    }
+    total.exact = total.exact && estimate.exact;
+    if (per_repeat_) {
+      per_repeat_->Row(
+          cell_, {CsvField(set.prompt_id), std::to_string(set.repeat), CsvField(estimate.quantity),
+                  EstimatorName(estimate.estimator), CsvNumber(estimate.value)});
+    }
   }
 }
 
+void Measurer::StartPrompt(const SavedSet& set, const SetValues& values) {
+  prompt_ = RunningPrompt{set.prompt_id, set.prompt_hash};
+  prompt_->metrics.resize(values.metrics.size());
+  for (const Estimate& estimate : values.estimates) {
+    prompt_->estimates.push_back({estimate.quantity, estimate.estimator, {set.prompt_hash}});
+  }
+  prompt_ids_.try_emplace(set.prompt_hash, set.prompt_id);
+}
+
 void Measurer::EndPrompt() {
-  if (!prompt_) return;
   CellValues& cell = measured_.cells[cell_];
-  const std::string id = CsvField(*prompt_);
-  ++cell.prompts;
-  cell.units.push_back(prompt_numbers_.try_emplace(*prompt_, prompt_numbers_.size()).first->second);
+  cell.prompt_hashes.push_back(prompt_->hash);
+  for (size_t m = 0; m < cell.values.size(); ++m) {
+    cell.values[m].push_back(prompt_->metrics[m].mean());
+  }
+
+  const std::string id = CsvField(prompt_->id);
   for (size_t m = 0; m < measured_.metrics.size(); ++m) {
     const Metric& metric = measured_.metrics[m];
-    const double mean = metric_moments_[m].mean();
-    cell.values[m].push_back(mean);
+    const double mean = prompt_->metrics[m].mean();
     if (std::isnan(mean)) continue;
-    per_prompt_.Row(cell_, fmt::format("{},{},{}", id, metric.name,
-                                       CsvNumber(metric.log_scale ? std::exp(mean) : mean)));
+    const double shown = metric.log_scale ? std::exp(mean) : mean;
+    per_prompt_.Row(cell_, {id, metric.name, CsvNumber(shown)});
   }
-  for (const auto& [names, moments] : estimate_moments_) {
-    estimates_.Row(cell_, fmt::format("{},{},{},{},{}", id, names, CsvNumber(moments.mean()),
-                                      CsvNumber(moments.sd()), moments.n()));
+  for (const RunningEstimate& estimate : prompt_->estimates) {
+    const Moments& moments = estimate.total.moments;
+    estimates_.Row(
+        cell_, {id, CsvField(estimate.quantity), EstimatorName(estimate.estimator),
+                CsvNumber(moments.mean()), CsvNumber(moments.sd()), std::to_string(moments.n())});
+    if (per_repeat_ && !IsBound(estimate.estimator)) {
+      cell.estimates[{estimate.quantity, estimate.estimator}].push_back(estimate.total);
+    }
   }
-  metric_moments_.clear();
-  estimate_moments_.clear();
   prompt_.reset();
 }
 
 void Measurer::EndCell() {
+  if (!prompt_) return;  // The cell has no sets.
   EndPrompt();
-  CellValues& cell = measured_.cells.at(cell_);
-  if (cell.prompts == 1) {
-    cell.units = by_repeat_.units;
-    cell.values = by_repeat_.values;
-  }
-  if (cell.prompts > 0) cell.whole = corpus_.Values();
+  CellValues& cell = measured_.cells[cell_];
+  if (cell.over_repeats()) cell.values = first_prompt_values_;
+  cell.corpus_values = corpus_.Values();
   corpus_ = Corpus(words_);
-  by_repeat_.units.clear();
-  for (std::vector<double>& values : by_repeat_.values) values.clear();
+  for (std::vector<double>& values : first_prompt_values_) values.clear();
+}
+
+// Its rows go at the end of per_prompt.csv, since the others were written before it was wanted.
+void Measurer::AddFailureRate() {
+  const Metric metric = FailureRate();
+  measured_.metrics.push_back(metric);
+  for (size_t c = 0; c < measured_.cells.size(); ++c) {
+    const CellValues& cell = measured_.cells[c];
+    const auto write = [&](size_t prompt, double rate) {
+      const std::string& id = prompt_ids_.at(cell.prompt_hashes[prompt]);
+      per_prompt_.Row(c, {CsvField(id), metric.name, CsvNumber(rate)});
+    };
+    if (cell.over_repeats()) {
+      write(0, static_cast<double>(cell.empty_sets) / static_cast<double>(cell.sets));
+    } else {
+      for (size_t p = 0; p < cell.prompts(); ++p) write(p, cell.values.back()[p]);
+    }
+  }
 }
 
 Measured Measurer::Finish() {
   EndCell();
+  const bool any_empty = std::ranges::any_of(
+      measured_.cells, [](const CellValues& cell) { return cell.empty_sets > 0; });
+  const bool name_is_taken =
+      std::ranges::count(measured_.metrics, FailureRate().name, &Metric::name) > 0;
+  if (any_empty && !name_is_taken) {
+    AddFailureRate();
+  } else {
+    for (CellValues& cell : measured_.cells) cell.values.pop_back();
+  }
+
   per_prompt_.Commit();
   estimates_.Commit();
   if (per_repeat_) per_repeat_->Commit();

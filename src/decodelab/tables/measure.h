@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "decodelab/experiment/experiment.h"
+#include "decodelab/metrics/corpus.h"
 #include "decodelab/metrics/metrics.h"
 #include "decodelab/stats/estimators.h"
 #include "decodelab/stats/inference.h"
@@ -15,17 +16,37 @@
 
 namespace decodelab {
 
-// A cell's metrics on each of its units: its prompts or, if it has only one, its repeats.
+// Fixed, so that an interval or a p-value depends on its own values alone.
+constexpr uint64_t kResamplingSeed = 0;
+
+// What one estimator gave for one quantity of one prompt, over the repeats.
+struct PromptEstimate {
+  uint64_t prompt_hash = 0;
+  Moments moments{};
+  bool exact = true;  // Whether every repeat gave the true value.
+};
+
+// What was measured in a cell. Its units are its prompts or, if it has only one, its repeats.
 struct CellValues {
-  std::vector<int64_t> units;                // Equal across cells for the same prompt or repeat.
-  std::vector<std::vector<double>> values;   // [metric][unit]; NaN where undefined.
-  std::vector<std::optional<double>> whole;  // As CellMetrics().
-  size_t prompts = 0;
-  size_t short_sets = 0;  // With fewer sequences than were asked for.
+  std::vector<uint64_t> prompt_hashes;
+  std::vector<size_t> first_prompt_repeats;
+  std::vector<std::vector<double>> values;           // [metric][unit]; NaN where undefined.
+  std::vector<std::optional<double>> corpus_values;  // As CellMetrics().
+  // By quantity and estimator, but for the bounds. Kept only if some cell has several repeats.
+  std::map<std::pair<std::string, Estimator>, std::vector<PromptEstimate>> estimates;
+  size_t sets = 0;
+  size_t short_sets = 0;  // With some sequences, but fewer than were asked for.
+  size_t empty_sets = 0;
+
+  [[nodiscard]] size_t prompts() const { return prompt_hashes.size(); }
+  [[nodiscard]] bool over_repeats() const { return prompts() == 1; }
+  [[nodiscard]] size_t units() const {
+    return over_repeats() ? first_prompt_repeats.size() : prompts();
+  }
 };
 
 struct Measured {
-  std::vector<Metric> metrics;
+  std::vector<Metric> metrics;  // Those given and, if some set is empty, FailureRate().
   std::vector<CellValues> cells;
 };
 
@@ -40,31 +61,47 @@ class Measurer {
 
  private:
   struct SetValues {
-    std::vector<double> metrics;
+    std::vector<double> metrics;  // One for each metric, and then the failure rate.
     std::vector<Estimate> estimates;
   };
+  struct RunningEstimate {
+    std::string quantity;
+    Estimator estimator;
+    PromptEstimate total;
+  };
+  // The prompt whose repeats are coming in.
+  struct RunningPrompt {
+    std::string id;
+    uint64_t hash = 0;
+    std::vector<Moments> metrics{};  // As SetValues::metrics.
+    std::vector<RunningEstimate> estimates{};
+    bool has_samples = false;
+  };
+
   [[nodiscard]] SetValues Measure(const SavedSet& set) const;
   void Accumulate(const SavedSet& set, const SetValues& values);
+  void AccumulateEstimates(const SavedSet& set, const std::vector<Estimate>& estimates);
+  void StartPrompt(const SavedSet& set, const SetValues& values);
   void EndPrompt();
   void EndCell();
+  void AddFailureRate();
 
   const Design& design_;
   bool words_;
-  Events events_;
   int threads_;
+  Events events_;
+  std::vector<std::vector<Estimator>> estimators_;  // [cell]
   Measured measured_;
   TableWriter per_prompt_;
   TableWriter estimates_;
-  std::optional<TableWriter> per_repeat_;
-  std::unordered_map<std::string, int64_t> prompt_numbers_;
+  std::optional<TableWriter> per_repeat_;                 // Only if some cell has several repeats.
+  std::unordered_map<uint64_t, std::string> prompt_ids_;  // By hash.
 
-  // Of the cell and prompt under way.
+  // The cell whose sets are coming in.
   size_t cell_ = 0;
-  std::optional<std::string> prompt_;
   Corpus corpus_;
-  CellValues by_repeat_;
-  std::vector<Moments> metric_moments_;
-  std::vector<std::pair<std::string, Moments>> estimate_moments_;
+  std::vector<std::vector<double>> first_prompt_values_;  // [metric][repeat]
+  std::optional<RunningPrompt> prompt_;
 };
 
 }  // namespace decodelab

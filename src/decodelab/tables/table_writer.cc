@@ -2,34 +2,56 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
+#include "decodelab/base/errors.h"
 #include "decodelab/base/values.h"
 #include "decodelab/prompts/csv.h"
 
 namespace decodelab {
 
 std::string CsvNumber(double number) {
-  return std::isnan(number) ? "" : fmt::format("{}", number + 0.0);
+  if (std::isnan(number)) return "";
+  return fmt::format("{}", number + 0.0);  // Adding 0 turns -0 into 0.
 }
 
-TableWriter::TableWriter(const fs::path& path, const Design& design, std::string_view other_columns)
+TableWriter::TableWriter(const fs::path& path, const Design& design, const Strings& columns)
     : file_(path), design_(design) {
-  file_.Write("cell,");
-  for (const std::string& name : design.columns) file_.Write(name + ',');
-  file_.Write(fmt::format("{}\n", other_columns));
+  std::string header = "cell";
+  for (const std::string& name : design.columns) header += ',' + name;
+  for (const std::string& name : columns) {
+    const bool is_setting = std::ranges::count(design.columns, name) > 0;
+    written_.push_back(!is_setting);
+    if (!is_setting) header += ',' + name;
+  }
+  file_.Write(header + '\n');
 }
 
-void TableWriter::Row(size_t cell, std::string_view rest) {
-  if (cell != std::exchange(cell_, cell)) {
-    settings_ = CsvField(design_.cells[cell].label) + ',';
-    for (const std::string& name : design_.columns) {
-      const Value* value = design_.cells[cell].columns.Find(name);
-      settings_ += (value != nullptr ? CsvField(ShowValue(*value)) : "") + ',';
-    }
+std::string TableWriter::SettingsFields(const Cell& cell) const {
+  std::string fields = CsvField(cell.label);
+  for (const std::string& name : design_.columns) {
+    fields += ',';
+    if (const Value* value = cell.columns.Find(name)) fields += CsvField(ShowValue(*value));
   }
-  file_.Write(settings_);
-  file_.Write(rest);
+  return fields;
+}
+
+void TableWriter::Row(size_t cell, std::initializer_list<std::string_view> fields) {
+  Assert(fields.size() == written_.size(), "a row has a field for each column");
+  if (cell != last_cell_) {
+    last_cell_ = cell;
+    last_settings_ = SettingsFields(design_.cells[cell]);
+  }
+  file_.Write(last_settings_);
+  size_t column = 0;
+  for (const std::string_view field : fields) {
+    if (written_[column]) {
+      file_.Write(",");
+      file_.Write(field);
+    }
+    ++column;
+  }
   file_.Write("\n");
 }
 

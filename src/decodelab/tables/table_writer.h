@@ -2,7 +2,10 @@
 #pragma once
 
 #include <filesystem>
+#include <initializer_list>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "decodelab/base/files.h"
 #include "decodelab/experiment/cell.h"
@@ -14,17 +17,21 @@ std::string CsvNumber(double number);
 
 class TableWriter {
  public:
-  TableWriter(const fs::path& path, const Design& design, std::string_view other_columns);
+  // `columns` follow the settings. One that has the name of a user's setting is left out.
+  TableWriter(const fs::path& path, const Design& design, const Strings& columns);
 
-  // `rest` is the fields after the settings, already escaped and joined.
-  void Row(size_t cell, std::string_view rest);
+  // `fields` has an entry for each of `columns`, already escaped.
+  void Row(size_t cell, std::initializer_list<std::string_view> fields);
   void Commit() { file_.Commit(); }
 
  private:
+  [[nodiscard]] std::string SettingsFields(const Cell& cell) const;
+
   AtomicFile file_;
   const Design& design_;
-  size_t cell_ = SIZE_MAX;
-  std::string settings_;
+  std::vector<bool> written_;  // [column]
+  size_t last_cell_ = SIZE_MAX;
+  std::string last_settings_;  // The start of that cell's rows.
 };
 
 }  // namespace decodelab
