@@ -1,12 +1,34 @@
 """Draws the report of a results folder: python -m analysis FOLDER."""
 
 import argparse
+import os
 import signal
 import sys
 from pathlib import Path
+from typing import TextIO
 
+from analysis.errors import describe
+from analysis.processes import end_with_parent
 from analysis.report import write_report
 from analysis.results import load
+
+
+def _draw(folder: Path, jobs: int, complaints: TextIO) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):  # Leave quietly, and end the drawing processes.
+        signal.signal(number, lambda *_: sys.exit(130))
+    try:
+        write_report(load(folder), jobs)
+    except ImportError:
+        raise
+    except Exception as error:
+        print(describe(error), file=complaints)
+        sys.exit(1)
+
+
+def draw_for_program(folder: str, jobs: int) -> None:
+    """What decodelab calls. It reads the cause of a failure from stdout."""
+    end_with_parent(os.getppid())  # That may be a script which DECODELAB_PYTHON names.
+    _draw(Path(folder), jobs, sys.stdout)
 
 
 def main() -> None:
@@ -14,9 +36,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--jobs", type=int, default=1, help="processes that draw figures")
     arguments = parser.parse_args()
-    for number in (signal.SIGINT, signal.SIGTERM):  # Leave quietly, and end the drawing processes.
-        signal.signal(number, lambda *_: sys.exit(130))
-    write_report(load(arguments.folder), arguments.jobs)
+    _draw(arguments.folder, arguments.jobs, sys.stderr)
 
 
 if __name__ == "__main__":

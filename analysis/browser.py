@@ -3,96 +3,160 @@
 import codecs
 import json
 import re
-from functools import cache
-from pathlib import Path
+import sys
+from collections import defaultdict
 from typing import Any
 
 from analysis.results import Results
 
 TOKEN_BUDGET = 150_000
+MOST_CELLS = 2000
 MOST_PROMPTS = 40
 MOST_SAMPLES = 32
 MOST_TOKENS = 256
-_PLACE = re.compile(r'"prompt_id":("(?:[^"\\]|\\.)*"),"repeat":0,"index":(\d+),')
+_SAMPLE_OVERHEAD = 4  # What a sample's other fields take of the budget, in tokens.
+_FIRST_REPEAT = re.compile(r'"prompt_id":("(?:[^"\\]|\\.)*"),"repeat":0,"index":(\d+),')
+
+Sample = dict[str, Any]  # A line of samples.jsonl.
 
 
-@cache
-def _pieces(path: Path) -> list[bytes]:
-    return [bytes.fromhex(line) for line in path.read_text().splitlines()] if path.exists() else []
-
-
-def _tokens(sample: dict[str, Any], pieces: list[bytes], most: int) -> list[list[Any]]:
-    """[text, log-probability, id] for each token. A split character goes with its last byte."""
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    pairs = list(zip(sample["tokens"], sample["token_model_logprobs"], strict=True))[:most]
-    return [
-        [
-            decoder.decode(pieces[token], i + 1 == len(pairs))[:40]
-            if token < len(pieces)
-            else f"⟨{token}⟩",
-            round(-99 if logprob is None else logprob, 2),
-            token,
-        ]
-        for i, (token, logprob) in enumerate(pairs)
-    ]
-
-
-def browser_data(results: Results) -> dict[str, Any] | None:
-    if not (results.folder / "samples.jsonl").is_file():
-        return None
-    cells = results.manifest["cells"][:2000]
+def _sizes(cells: list[dict[str, Any]]) -> tuple[int, int, int]:
+    """How many prompts, samples of each and tokens of each fit the budget."""
     share = TOKEN_BUDGET // len(cells)
-    length = min(MOST_TOKENS, share, max(c["settings"]["max_new_tokens"] for c in cells))
-    width = min(MOST_SAMPLES, max(c["settings"]["samples"] for c in cells))
-    width = max(1, min(width, share // (length + 4)))
-    count = max(1, min(MOST_PROMPTS, share // (width * (length + 4))))
+    tokens = min(MOST_TOKENS, share, max(cell["settings"]["max_new_tokens"] for cell in cells))
+    cost = tokens + _SAMPLE_OVERHEAD
+    samples = min(MOST_SAMPLES, max(cell["settings"]["samples"] for cell in cells))
+    samples = max(1, min(samples, share // cost))
+    prompts = max(1, min(MOST_PROMPTS, share // (samples * cost)))
+    return prompts, samples, tokens
 
+
+def _first_prompts(results: Results, count: int) -> dict[str, str]:
+    """The end of each one's text, by id."""
     prompts: dict[str, str] = {}
     for record in map(json.loads, results.lines("prompts.jsonl")):
         if len(prompts) == count:
             break
         text = record["prompt"]
         prompts.setdefault(record["prompt_id"], text if len(text) <= 600 else "…" + text[-600:])
+    return prompts
 
-    hashes = {model["model"]: model["tokenizer_hash"] for model in results.manifest["models"]}
-    numbers = {cell["cell"]: i for i, cell in enumerate(cells)}
-    rows = {prompt_id: i for i, prompt_id in enumerate(prompts)}
-    sets: list[list[list[Any]]] = [[[] for _ in prompts] for _ in cells]
-    firsts: dict[tuple[int, int], dict[tuple[int, ...], int]] = {}
+
+def _first_samples(results: Results, cells: set[str], prompts: set[str], most: int) -> list[Sample]:
+    samples = []
     for line in results.lines("samples.jsonl"):
-        place = _PLACE.search(line)  # Far quicker than parsing every line.
-        if not place or int(place[2]) >= width or json.loads(place[1]) not in rows:
+        place = _FIRST_REPEAT.search(line)  # Far quicker than parsing every line.
+        if not place or int(place[2]) >= most or json.loads(place[1]) not in prompts:
             continue
         sample = json.loads(line)
-        if sample["cell"] not in numbers:
+        if sample["cell"] not in cells:
             break
-        cell, row = numbers[sample["cell"]], rows[sample["prompt_id"]]
-        tokenizer = hashes.get(sample.get("model"), next(iter(hashes.values())))
-        pieces = _pieces(results.folder / "store" / "tokenizers" / f"{tokenizer}.txt")
-        first = firsts.setdefault((cell, row), {}).setdefault(
-            tuple(sample["tokens"]), sample["index"]
-        )
-        sets[cell][row].append(
-            {
-                "tokens": _tokens(sample, pieces, length),
-                "logprob": round(sample["model_logprob"] or 0, 2),
-                "copies": first if first != sample["index"] else None,
-                "cut": len(sample["tokens"]) > length,
-            }
-        )
+        samples.append(sample)
+    return samples
 
-    pairs = results.comparisons[["baseline", "cell"]].drop_duplicates().to_numpy().tolist()
-    pairs = [pair for pair in pairs if set(pair) <= numbers.keys()]
-    # Start with the comparison whose baseline has the most duplicates, where the two differ most.
-    start = max(
-        ([numbers[label] for label in pair] for pair in pairs),
-        key=lambda pair: sum(sample["copies"] is not None for sample in sets[pair[0]][0]),
-        default=[0, len(cells) - 1],
-    )
+
+def _spells(pieces: list[bytes], sample: Sample) -> bool:
+    """Whether the bytes of a sample's tokens give its text."""
+    tokens = sample["tokens"][:-1] if sample["finish"] == "eos" else sample["tokens"]
+    spelled = b"".join(pieces[token] for token in tokens if token < len(pieces))
+    return bool(spelled.decode(errors="replace") == sample["text"])
+
+
+def _read_pieces(results: Results, samples: list[Sample], problems: list[str]) -> list[bytes]:
+    """Each token's bytes, for samples of one model and tokenizer.
+
+    If the file that holds them is of no use there are none, and `problems` says why.
+    """
+    # The manifest does not say which of a model's tokenizers a cell used, but the texts show it.
+    models = results.manifest["models"]
+    named = [model for model in models if model["model"] == samples[0].get("model")]
+    names = sorted({f"store/tokenizers/{m['tokenizer_hash']}.txt" for m in named or models})
+    for name in names:
+        try:
+            lines = (results.folder / name).read_text(encoding="ascii").splitlines()
+            pieces = [bytes.fromhex(line) for line in lines]
+        except (OSError, ValueError):
+            continue
+        if pieces and all(_spells(pieces, sample) for sample in samples):
+            return pieces
+
+    missing = [name for name in names if not (results.folder / name).exists()]
+    if missing:
+        problem = f"{missing[0]} is missing, so tokens are shown by number"
+    else:
+        problem = (
+            f"{' or '.join(names)} is damaged, so tokens are shown by number; delete it and run "
+            "the experiment again"
+        )
+    if problem not in problems:
+        problems.append(problem)
+    return []
+
+
+def _tokens(sample: Sample, pieces: list[bytes], most: int) -> list[list[Any]]:
+    """[text, log-probability, id] for each token. A split character goes with its last byte."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    pairs = list(zip(sample["tokens"], sample["token_model_logprobs"], strict=True))[:most]
+    shown = []
+    for position, (token, logprob) in enumerate(pairs, start=1):
+        if token < len(pieces):
+            text = decoder.decode(pieces[token], final=position == len(pairs))[:40]
+        else:
+            text = f"⟨{token}⟩"
+        shown.append([text, -99 if logprob is None else round(logprob, 2), token])
+    return shown
+
+
+def _opening_pair(results: Results, numbers: dict[str, int], sets: list[Any]) -> list[int]:
+    """The comparison whose baseline has the most duplicates, since there the two differ most."""
+    labels = results.comparisons[["baseline", "cell"]].drop_duplicates().to_numpy().tolist()
+    pairs = [[numbers[a], numbers[b]] for a, b in labels if a in numbers and b in numbers]
+
+    def duplicates(pair: list[int]) -> int:
+        first_set = sets[pair[0]][0]
+        return sum(sample["copies"] is not None for sample in first_set)
+
+    return max(pairs, key=duplicates, default=[0, len(numbers) - 1])
+
+
+def browser_data(results: Results) -> dict[str, Any] | None:
+    if not (results.folder / "samples.jsonl").is_file():
+        return None
+    cells = results.manifest["cells"][:MOST_CELLS]
+    most_prompts, most_samples, most_tokens = _sizes(cells)
+    prompts = _first_prompts(results, most_prompts)
+    cell_numbers = {cell["cell"]: i for i, cell in enumerate(cells)}
+    prompt_numbers = {prompt_id: i for i, prompt_id in enumerate(prompts)}
+
+    by_tokenizer: dict[tuple[Any, Any], list[Sample]] = defaultdict(list)
+    for sample in _first_samples(results, set(cell_numbers), set(prompts), most_samples):
+        by_tokenizer[sample.get("model"), sample.get("tokenizer")].append(sample)
+
+    sets: list[list[list[Any]]] = [[[] for _ in prompts] for _ in cells]  # [cell][prompt][sample]
+    first_indices: dict[tuple[int, int, tuple[int, ...]], int] = {}
+    problems: list[str] = []
+    for samples in by_tokenizer.values():
+        pieces = _read_pieces(results, samples, problems)
+        for sample in samples:
+            cell, prompt = cell_numbers[sample["cell"]], prompt_numbers[sample["prompt_id"]]
+            sequence = (cell, prompt, tuple(sample["tokens"]))
+            first = first_indices.setdefault(sequence, sample["index"])
+            sets[cell][prompt].append(
+                {
+                    "tokens": _tokens(sample, pieces, most_tokens),
+                    "logprob": round(sample["model_logprob"] or 0, 2),
+                    "copies": first if first != sample["index"] else None,
+                    "cut": len(sample["tokens"]) > most_tokens,
+                }
+            )
+    for problem in problems:
+        print(f"warning: {problem}", file=sys.stderr)
+
     return {
-        "cells": [label[:200] for label in numbers],
+        "cells": [label[:200] for label in cell_numbers],
         "prompts": [{"id": key[:100], "text": text} for key, text in prompts.items()],
         "sets": sets,
-        "start": start,
-        "width": width,
+        "start": _opening_pair(results, cell_numbers, sets),
+        "width": most_samples,
+        "problems": problems,
     }

@@ -2,50 +2,78 @@
 
 Usage: python -m analysis.efficiency FOLDER
 
-A plain mean's variance falls as 1/k, so the worth is the ratio of its variance to another
-estimator's at the same settings. Variances are over repeats, and are summed over prompts. The
-interval is a 95% percentile bootstrap over prompts. Where a cell draws every sequence that
-exists, `bias` is the mean distance from that truth, with its standard error.
+Shows the folder's efficiency.csv, with only the settings that vary. docs/methods.md defines its
+columns. A folder from the first release has no such table, so decodelab analyses a temporary copy.
+That is the program that $DECODELAB names, or else the one that came with this package.
 """
 
+import json
+import os
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
+from analysis.errors import AnalysisError
 from analysis.layout import varying
 from analysis.results import Results, load
-from analysis.style import groups
 
-_RESAMPLES = 9999
+
+def _program() -> str:
+    share = Path(__file__).resolve().parents[1]
+    in_checkout = share / "decodelab"
+    installed = share.parent.parent / "bin" / "decodelab"
+    beside = [str(path) for path in (in_checkout, installed) if path.is_file()]
+    return os.environ.get("DECODELAB") or next(iter(beside), "decodelab")
+
+
+def _analyze_copy(results: Results, copy: Path) -> Results:
+    command = [_program(), "analyze", str(results.folder.resolve()), f"--out={copy}", "--no-report"]
+    # The last analysis may have had other events than experiment.yaml has.
+    if events := results.manifest.get("analysis", {}).get("events"):
+        command.append(f"events={json.dumps(events, ensure_ascii=False)}")
+    problem = f"{results.folder} has no efficiency.csv, and {command[0]} could not make one"
+    remedy = "set DECODELAB to the path of this version's program"
+    try:
+        done = subprocess.run(command, capture_output=True, check=False)
+    except OSError as error:
+        raise AnalysisError(f"{problem}: {error.strerror}; {remedy}") from error
+    if done.returncode != 0:
+        raise AnalysisError(f"{problem}: {done.stderr.decode(errors='replace').strip()}")
+    if not (copy / "findings.json").is_file():
+        raise AnalysisError(f"{problem}, as it is too old; {remedy}")
+    return load(copy)
+
+
+def _read_table(results: Results) -> pd.DataFrame:
+    if (results.folder / "efficiency.csv").is_file():
+        return results.efficiency
+    has_repeats = any(cell["repeats"] > 1 for cell in results.manifest["cells"])
+    # A version that writes findings.json writes efficiency.csv too, wherever that is defined.
+    if not has_repeats or (results.folder / "findings.json").is_file():
+        return pd.DataFrame()
+    with tempfile.TemporaryDirectory() as scratch:
+        return _read_table(_analyze_copy(results, Path(scratch) / "copy"))
 
 
 def efficiency(results: Results) -> pd.DataFrame:
-    table = results.estimates
-    table = table[~table["estimator"].str.endswith("_bound")]
-    others = [n for n in varying(results.cells) if n not in ("strategy", "samples", "repeats")]
-    rows = []
-    for _, part in groups(table, [*others, "quantity"]):
-        exact = part[(part["n"] == 1) & (part["estimator"] == "unordered_set")]
-        truth = exact.set_index("prompt_id")["mean"]
-        for _, cell in groups(part[part["n"] > 1], ["samples", "estimator"]):
-            first = cell.iloc[0]
-            plain = part[(part["estimator"] == "mean") & (part["samples"] == first["samples"])]
-            pairs = cell.merge(plain, on="prompt_id", suffixes=("", "_plain"))
-            own, base = pairs["sd"].to_numpy() ** 2, pairs["sd_plain"].to_numpy() ** 2
-            if base.sum() == 0 or own.sum() == 0:
-                continue
-            picks = np.random.default_rng(0).integers(len(own), size=(_RESAMPLES, len(own)))
-            ratios = base[picks].sum(axis=1) / np.maximum(own[picks].sum(axis=1), 1e-300)
-            low, high = np.quantile(ratios, [0.025, 0.975])
-            row = first[[*others, "quantity", "samples", "estimator"]].to_dict()
-            row |= {"worth": base.sum() / own.sum(), "ci_low": low, "ci_high": high, "n": len(own)}
-            if not truth.empty:
-                row["bias"] = (cell.set_index("prompt_id")["mean"] - truth).mean()
-                row["bias_se"] = np.sqrt((own / first["n"]).sum()) / len(own)
-            rows.append(row)
-    return pd.DataFrame(rows)
+    table = _read_table(results)
+    if table.empty:
+        return pd.DataFrame()
+    settings = [n for n in varying(results.cells) if n not in ("strategy", "samples", "repeats")]
+    keys = [*settings, "quantity", "samples", "estimator"]
+    values = ["worth", "ci_low", "ci_high", "n"]
+    values += [name for name in ("bias", "bias_se") if table[name].notna().any()]
+    # Where a user's setting has the name of one of these, the table holds the setting.
+    values = [name for name in values if name not in results.manifest["columns"]]
+    table = table.sort_values([*keys, "strategy"], ignore_index=True)
+    return table[[*keys, *values, "strategy"]]
 
 
 if __name__ == "__main__":
-    efficiency(load(sys.argv[1])).to_csv(sys.stdout, index=False, float_format="%.6g")
+    try:
+        efficiency(load(sys.argv[1])).to_csv(sys.stdout, index=False, float_format="%.6g")
+    except AnalysisError as error:
+        sys.exit(f"error: {error}")

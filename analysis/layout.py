@@ -18,6 +18,7 @@ class Layout:
 
 
 def varying(cells: pd.DataFrame) -> list[str]:
+    """The settings in which cells differ, without `beam_width` if it only repeats `samples`."""
     names = [str(name) for name in cells.columns if name != "cell" and cells[name].nunique() > 1]
     width = cells["beam_width"]
     if "beam_width" in names and (width.isna() | (width == cells["samples"])).all():
@@ -30,10 +31,13 @@ def choose(cells: pd.DataFrame, prefer: str = "temperature") -> Layout:
     numeric = [name for name in names if cells[name].dtype.kind in "if" and name != "seed"]
     x = max(numeric, key=lambda name: (name == prefer, cells[name].nunique()), default=None)
     others = sorted(set(names) - {x}, key=lambda n: (n != "strategy", cells[n].nunique(), n))
-    colour = others.pop(0) if others and cells[others[0]].nunique() <= MOST_COLOURS else None
+    colour = None
+    if others and cells[others[0]].nunique() <= MOST_COLOURS:
+        colour = others.pop(0)
     panel: list[str] = []
     for name in others:
-        if len(cells[[*panel, name]].drop_duplicates()) <= MOST_PANELS * (2 if panel else 1):
+        most = 2 * MOST_PANELS if panel else MOST_PANELS
+        if len(cells[[*panel, name]].drop_duplicates()) <= most:
             panel.append(name)
     # A union of unlike grids would give lines of single points, and panels that are nearly empty.
     lines = len(cells[[name for name in names if name != x]].drop_duplicates()) if others else 1

@@ -58,6 +58,10 @@ class Results:
         return self._table("estimates_per_repeat.csv")
 
     @cached_property
+    def efficiency(self) -> pd.DataFrame:
+        return self._table("efficiency.csv")
+
+    @cached_property
     def samples(self) -> pd.DataFrame:
         return pd.DataFrame(map(json.loads, self.lines("samples.jsonl")))
 

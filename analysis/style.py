@@ -1,5 +1,6 @@
 """The look of every figure: fit to print, and readable without colour."""
 
+import math
 from collections.abc import Iterable
 from itertools import cycle
 from typing import Any
@@ -57,22 +58,20 @@ def groups(table: pd.DataFrame, names: list[str]) -> list[tuple[str, pd.DataFram
     """The parts of a table that agree on some columns, each with a title."""
     if not names:
         return [("", table)]
-    return [
-        (
-            "\n".join(
-                f"{name} = {label(value, 22)}"
-                for name, value in zip(names, values, strict=True)
-                if pd.notna(value)  # type: ignore[call-overload]
-            ),
-            part,
-        )
-        for values, part in table.groupby(names, dropna=False)
-    ]
+    parts = []
+    for values, part in table.groupby(names, dropna=False):
+        lines = [
+            f"{name} = {label(value, 22)}"
+            for name, value in zip(names, values, strict=True)
+            if pd.notna(value)  # type: ignore[call-overload]
+        ]
+        parts.append(("\n".join(lines), part))
+    return parts
 
 
 def panels(count: int, height: float = 2.9) -> tuple[Figure, list[Axes]]:
-    columns = count if count <= 4 else 3 if count in (5, 6, 9) else 4
-    rows = -(-count // columns)
+    columns = 3 if count in (5, 6, 9) else min(count, 4)
+    rows = math.ceil(count / columns)
     figure = Figure((WIDTH, height if rows == 1 else 0.6 + 1.9 * rows), layout="constrained")
     axes = list(figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).flat)
     for unused in axes[count:]:
