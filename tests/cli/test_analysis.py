@@ -8,7 +8,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import Run, call, json_lines, outputs, refused, table, write, write_tiny_model
+from support import (
+    Run,
+    call,
+    json_lines,
+    outputs,
+    refused,
+    table,
+    tiny_tensors,
+    write,
+    write_tiny_model,
+)
 
 SWEEP = "strategy: [ancestral, stochastic_beam]\ntemperature: 0.4\nrepeats: 3\nevents: {letter: '[a-z]'}"
 
@@ -35,8 +45,13 @@ def test_the_tables_follow_from_the_samples(experiment):
         means = values.groupby("cell").mean()
         for cell, mean in means.items():
             row = summary.loc[cell, metric]
-            assert row["mean"] == pytest.approx(np.exp(mean) if metric == "perplexity" else mean)
-            assert (row["ci_low"] <= row["mean"] <= row["ci_high"], row["n"]) == (True, 3)
+            # One of three prompts is drawn three times in 1 of 27 resamples, which is above 2.5%.
+            # So the interval runs from the least of the three to the greatest.
+            expected = np.array([mean, values[cell].min(), values[cell].max()])
+            if metric == "perplexity":
+                expected = np.exp(expected)
+            assert list(row[["mean", "ci_low", "ci_high"]]) == pytest.approx(expected)
+            assert row["n"] == 3
         assert comparisons.loc[metric, "difference"] == pytest.approx(means.iloc[1] - means.iloc[0])
 
     keys = ["cell", "prompt_id", "quantity", "estimator"]
@@ -49,6 +64,25 @@ def test_the_tables_follow_from_the_samples(experiment):
         .mean()
     )
     assert estimates.loc[("ancestral", 2, "event:letter", "mean"), "mean"] == pytest.approx(plain)
+
+
+def test_an_interval_is_the_bootstrap_t():
+    """The lengths are skewed, so a percentile, Student or mirrored interval would be far off.
+
+    The share beyond an end that is taken from 1,999 resamples has a standard error of 0.0035.
+    The limit is four times that, for false alarms of about 2e-4.
+    """
+    lengths = np.array([1] * 14 + [2, 2, 2, 3, 3, 4, 5, 7, 10, 16, 28])
+    rows = [f"{i},{' '.join(['a'] * length)}\n" for i, length in enumerate(lengths)]
+    call("analyze", write("t.csv", "prompt_id,text\n" + "".join(rows)), "--no-report")
+    row = pd.read_csv("results/t/summary.csv").set_index("metric").loc["length"]
+
+    draws = np.random.default_rng(0).choice(lengths, (200_000, len(lengths)))
+    spread = np.maximum(draws.std(axis=1, ddof=1), 1e-9)
+    pivots = (draws.mean(axis=1) - lengths.mean()) / spread
+    for end, tail in (("ci_low", 0.025), ("ci_high", 0.975)):
+        pivot = (lengths.mean() - row[end]) / lengths.std(ddof=1)
+        assert (pivots > pivot).mean() == pytest.approx(tail, abs=0.014)
 
 
 def test_with_one_prompt_repeats_take_its_place(experiment):
@@ -116,12 +150,56 @@ def test_score_agrees_with_generation_and_marks_greedy_text(experiment, tiny):
     refused("score", write("bad.jsonl", {"prompt": "a"}), f"model={tiny}", saying="bad.jsonl:1")
 
 
+def tiny_logprobs(weights, tokens):
+    """The tiny model's forward pass, in NumPy. Row t is the distribution after token t."""
+
+    def norm(x, name):
+        x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+        return x * weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+    def linear(x, name):
+        return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+    def log_softmax(x):
+        return x - np.logaddexp.reduce(x, axis=-1, keepdims=True)
+
+    length = len(tokens)
+    x = weights["wte.weight"][tokens] + weights["wpe.weight"][:length]  # [position, width]
+    for layer in ("h.0", "h.1"):
+        projected = linear(norm(x, f"{layer}.ln_1"), f"{layer}.attn.c_attn")
+        q, k, v = projected.reshape(length, 3, 2, 12).transpose(1, 2, 0, 3)  # [head, position, 12]
+        scores = np.where(np.tri(length), q @ k.transpose(0, 2, 1) / np.sqrt(12), -np.inf)
+        mixed = (np.exp(log_softmax(scores)) @ v).transpose(1, 0, 2).reshape(length, 24)
+        x = x + linear(mixed, f"{layer}.attn.c_proj")
+        wide = linear(norm(x, f"{layer}.ln_2"), f"{layer}.mlp.c_fc")
+        wide = wide * (1 + np.tanh(np.sqrt(2 / np.pi) * (wide + 0.044715 * wide**3))) / 2
+        x = x + linear(wide, f"{layer}.mlp.c_proj")
+    return log_softmax(norm(x, "ln_f") @ weights["wte.weight"].T)
+
+
 @pytest.mark.parametrize("stride", [1, 25, 64])
 @pytest.mark.parametrize("length", [2, 65, 66, 200])
 def test_perplexity_scores_each_token_but_the_first_once(tiny, stride, length):
-    done = call(
-        "perplexity", write("t.txt", "x" * length), f"--stride={stride}", f"model={tiny}", "--json"
-    )
-    result = json.loads(done.out)
-    assert result["tokens_scored"] == length - 1
-    assert result["perplexity"] == pytest.approx(2 ** result["bits_per_byte"])
+    pieces = {"the": 257, "a": 97, "b": 98, "x": 120, "y": 121}
+    words = ["the", *np.random.default_rng(0).choice(list(pieces), length - 1)]
+    tokens = [pieces[word] for word in words]
+    weights = tiny_tensors()
+    scores = {}  # A token is scored in the first window of 64 that holds the token before it.
+    for begin in range(0, length, stride):
+        for position, logprobs in enumerate(tiny_logprobs(weights, tokens[begin : begin + 64])):
+            target = begin + position + 1
+            if target < length:
+                scores.setdefault(target, logprobs[tokens[target]])
+        if len(scores) == length - 1:
+            break
+    logprob = sum(scores.values())
+
+    file = write("t.txt", "".join(words))
+    done = call("perplexity", file, f"--stride={stride}", f"model={tiny}", "--json")
+    expected = {
+        "tokens_scored": length - 1,
+        "logprob": logprob,
+        "perplexity": np.exp(-logprob / (length - 1)),
+        "bits_per_byte": -logprob / np.log(2) / len("".join(words[1:])),
+    }
+    assert json.loads(done.out) == pytest.approx(expected, rel=1e-4)
