@@ -176,3 +176,12 @@ def test_a_damaged_file_of_tokens_is_named_and_done_without(experiment):
         data = browser_data(analysis.load("out"))
         assert file.name in data["problems"][0]
         assert data["sets"][0][0][0]["tokens"][0][0] == f"⟨{token}⟩"
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_sets_without_samples_get_a_page(experiment):
+    Run(experiment("strategy: [ancestral, greedy]"))
+    write("out/samples.jsonl", "")
+    results = analysis.load("out")
+    assert browser_data(results)["sets"] == [[[], [], []]] * 2
+    assert "greedy against ancestral" in report.write_report(results).read_text()
