@@ -43,8 +43,20 @@ def flags(build):
     ]
 
 
+def units(build):
+    """What the build compiles, mostly a folder at a time. No file may be left out of it."""
+    found = [Path(e["file"]) for e in json.loads((build / "compile_commands.json").read_text())]
+    included = "".join(path.read_text() for path in found if path.is_relative_to(build))
+    for folder in ("src", "tests", "docs"):
+        for path in (ROOT / folder).rglob("*.cc"):
+            if path not in found and f'"{path}"' not in included:
+                sys.exit(f"{path} is not part of the build, so clang-tidy would not see it")
+    return found
+
+
 def main():
-    common = flags(Path(sys.argv[1]))
+    build = Path(sys.argv[1])
+    common = flags(build)
 
     def tidy(path):
         command = [
@@ -57,22 +69,22 @@ def main():
         ]
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
-    with tempfile.NamedTemporaryFile("w", suffix=".cc") as planted:
-        planted.write(PLANTED)
-        planted.flush()
-        found = tidy(planted.name).stdout
+    # As in the build's units, the fault is in a file that the one given to clang-tidy includes.
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "tests").mkdir()
+        Path(scratch, "tests/planted.cc").write_text(PLANTED)
+        Path(scratch, "unit.cc").write_text(f'#include "{scratch}/tests/planted.cc"\n')
+        found = tidy(f"{scratch}/unit.cc").stdout
     if "bugprone-use-after-move" not in found or "clang-diagnostic-error" in found:
         sys.exit(f"clang-tidy does not parse the sources: it missed a planted fault\n{found}")
 
-    files = sys.argv[2:] or sorted(
-        f for d in ("src", "tests", "docs") for f in (ROOT / d).rglob("*.cc")
-    )
+    files = sys.argv[2:] or units(build)
     failures = 0
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for result in pool.map(tidy, files):
             failures += result.returncode != 0
             print(result.stdout or (result.stderr if result.returncode else ""), end="", flush=True)
-    print(f"clang-tidy: {len(files)} files, {failures} with faults")
+    print(f"clang-tidy: {len(files)} units, {failures} with faults")
     sys.exit(failures > 0)
 
 

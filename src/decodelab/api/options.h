@@ -1,5 +1,5 @@
 // The settings that all strategies share. A strategy's own are declared in its file.
-// The transforms are implemented in transforms/transforms.cc.
+// The transforms are implemented in transforms/.
 #pragma once
 
 #include <cstdint>

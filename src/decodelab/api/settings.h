@@ -90,7 +90,7 @@ class Settings {
   [[nodiscard]] bool Has(std::string_view name) const { return values_.contains(name); }
   [[nodiscard]] const Map& values() const { return values_; }
 
-  bool operator==(const Settings&) const = default;
+  bool operator==(const Settings& other) const { return values_ == other.values_; }
 
  private:
   Map values_;

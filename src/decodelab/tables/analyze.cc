@@ -23,6 +23,8 @@ namespace {
 std::vector<Metric> AllMetrics(const Registry& registry) {
   std::vector<Metric> metrics = registry.metrics();
   metrics.insert(metrics.end(), CellMetrics().begin(), CellMetrics().end());
+  if (std::ranges::count(metrics, FailureRate().name, &Metric::name) == 0)
+    metrics.push_back(FailureRate());
   return metrics;
 }
 

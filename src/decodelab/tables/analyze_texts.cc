@@ -7,6 +7,7 @@
 #include "decodelab/store/manifest.h"
 #include "decodelab/system/interrupts.h"
 #include "decodelab/system/log.h"
+#include "decodelab/system/thread_pool.h"
 #include "decodelab/tables/analyze.h"
 #include "decodelab/tables/conclude.h"
 
