@@ -13,10 +13,19 @@ TEST(Strings, RepairsUtf8AsPythonDoes) {
   EXPECT_EQ(RepairUtf8("\xED\xA0\x80z"), "\uFFFD\uFFFD\uFFFDz");
   EXPECT_EQ(RepairUtf8("\xC0\xAF"), "\uFFFD\uFFFD");
   EXPECT_EQ(RepairUtf8("é😀"), "é😀");
+  // The example of the Unicode standard, and the second bytes that cannot follow their first.
+  EXPECT_EQ(RepairUtf8("a\xF1\x80\x80\xE1\x80\xC2z\x80y\x80\xBFx"),
+            "a\uFFFD\uFFFD\uFFFDz\uFFFDy\uFFFD\uFFFDx");
+  for (const char* bytes : {"\xE0\x9F", "\xED\xA0", "\xF0\x8F", "\xF4\x90", "\xF5\x80"}) {
+    EXPECT_EQ(RepairUtf8(bytes), "\uFFFD\uFFFD");
+  }
+  EXPECT_EQ(RepairUtf8("\xC3\xA9\xA9"), "é\uFFFD");
 }
 
 TEST(Strings, SplitsWordsAtUnicodeSpace) {
   EXPECT_THAT(Words(" a\u00A0b\n\tc\u200Bd "), testing::ElementsAre("a", "b", "c\u200Bd"));
+  EXPECT_THAT(Words("a\x1Cz\u0085c\u2029d\u3000e\u180Ef"),
+              testing::ElementsAre("a", "z", "c", "d", "e\u180Ef"));
 }
 
 TEST(Strings, ReadsSizes) {

@@ -1,35 +1,29 @@
 #include "decodelab/base/json.h"
 
 #include "decodelab/base/files.h"
+#include "decodelab/base/json_builder.h"
 
 namespace decodelab {
 namespace {
 
-// The parser takes any depth, but copying or printing its result recurses.
-void CheckDepth(std::string_view text, std::string_view place) {
-  constexpr int kMaxDepth = 64;
-  int depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '"') {
-      quoted = !quoted;
-    } else if (quoted) {
-      i += c == '\\' ? 1 : 0;
-    } else if (c == '[' || c == '{') {
-      if (++depth > kMaxDepth) Refuse("{}: JSON nested more than {} deep", place, kMaxDepth);
-    } else if (c == ']' || c == '}') {
-      --depth;
-    }
-  }
-}
+template <class J>
+class WholeTextBuilder : public JsonBuilder<J> {
+ public:
+  explicit WholeTextBuilder(std::string_view place) : place_(place) {}
+
+ private:
+  [[nodiscard]] std::string Place() const override { return std::string(place_); }
+
+  std::string_view place_;
+};
 
 }  // namespace
 
 template <class J>
 J ParseJson(std::string_view text, std::string_view place) {
-  CheckDepth(text, place);
-  return ReadingJson(fmt::format("{}: broken JSON", place), [&] { return J::parse(text); });
+  WholeTextBuilder<J> builder(place);
+  J::sax_parse(text, &builder);
+  return builder.Take();
 }
 template Json ParseJson(std::string_view, std::string_view);
 template nlohmann::json ParseJson(std::string_view, std::string_view);

@@ -8,10 +8,11 @@
 
 #include "decodelab/api/settings.h"
 #include "decodelab/base/errors.h"
+#include "decodelab/base/insertion_ordered_map.h"
 
 namespace decodelab {
 
-using Json = nlohmann::ordered_json;  // Slow to search, so not for objects with many keys.
+using Json = nlohmann::basic_json<InsertionOrderedMap>;
 
 // Broken or absurdly nested JSON is a UserError that begins with `place`.
 template <class J = Json>

@@ -1,6 +1,11 @@
 #include "decodelab/base/strings.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
+#include <boost/algorithm/string/split.hpp>
+#include <boost/algorithm/string/trim.hpp>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -10,45 +15,49 @@
 namespace decodelab {
 namespace {
 
-struct Sequence {
-  size_t length;
-  bool valid;
+struct CodePoint {
+  utf8proc_int32_t value = 0;
+  size_t length = 0;  // In bytes; 0 if they are not valid UTF-8.
 };
 
-// Follows table 3-7 of the Unicode standard.
-Sequence NextSequence(std::string_view bytes) {
-  const auto lead = static_cast<uint8_t>(bytes[0]);
-  if (lead < 0x80) return {1, true};
-  if (lead < 0xC2 || lead > 0xF4) return {1, false};
-  const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  uint8_t low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  uint8_t high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  for (size_t i = 1; i < length; ++i) {
-    if (i == bytes.size()) return {i, false};
-    const auto byte = static_cast<uint8_t>(bytes[i]);
-    if (byte < low || byte > high) return {i, false};
-    low = 0x80;
-    high = 0xBF;
-  }
-  return {length, true};
+CodePoint FirstCodePoint(std::string_view bytes) {
+  CodePoint first;
+  const auto* data = reinterpret_cast<const utf8proc_uint8_t*>(bytes.data());
+  const utf8proc_ssize_t length = utf8proc_iterate(data, std::ssize(bytes), &first.value);
+  first.length = std::max<utf8proc_ssize_t>(length, 0);
+  return first;
 }
 
-bool IsSpace(char32_t c) {
-  return (c >= 9 && c <= 13) || (c >= 0x1C && c <= 0x20) || c == 0x85 || c == 0xA0 || c == 0x1680 ||
-         (c >= 0x2000 && c <= 0x200A) || c == 0x2028 || c == 0x2029 || c == 0x202F || c == 0x205F ||
-         c == 0x3000;
+// How many of the invalid bytes at the start of `bytes` one U+FFFD replaces: the longest run that
+// further bytes could have completed, or else one. Unicode calls this the maximal subpart.
+size_t InvalidLength(std::string_view bytes) {
+  for (size_t length = std::min<size_t>(bytes.size(), 3); length > 1; --length) {
+    const std::string completed = std::string(bytes.substr(0, length)) + "\x80\x80";
+    if (FirstCodePoint(completed).length > length) return length;
+  }
+  return 1;
+}
+
+// Python's definition of white space.
+bool IsSpace(char32_t code) {
+  const utf8proc_property_t& property = *utf8proc_get_property(static_cast<utf8proc_int32_t>(code));
+  return property.category == UTF8PROC_CATEGORY_ZS ||
+         property.bidi_class == UTF8PROC_BIDI_CLASS_WS ||
+         property.bidi_class == UTF8PROC_BIDI_CLASS_B ||
+         property.bidi_class == UTF8PROC_BIDI_CLASS_S;
 }
 
 }  // namespace
 
 size_t ValidUtf8Length(std::string_view bytes) {
-  size_t at = 0;
-  while (at < bytes.size()) {
-    const Sequence next = NextSequence(bytes.substr(at));
-    if (!next.valid) break;
-    at += next.length;
+  size_t valid = 0;
+  while (valid < bytes.size()) {
+    const bool ascii = static_cast<uint8_t>(bytes[valid]) < 0x80;
+    const size_t length = ascii ? 1 : FirstCodePoint(bytes.substr(valid)).length;
+    if (length == 0) break;
+    valid += length;
   }
-  return at;
+  return valid;
 }
 
 std::string RepairUtf8(std::string_view bytes) {
@@ -59,22 +68,23 @@ std::string RepairUtf8(std::string_view bytes) {
     bytes.remove_prefix(valid);
     if (bytes.empty()) return text;
     text += "\uFFFD";
-    bytes.remove_prefix(NextSequence(bytes).length);
+    bytes.remove_prefix(InvalidLength(bytes));
   }
 }
 
 char32_t PopCodePoint(std::string_view& text) {
-  const size_t length = NextSequence(text).length;
-  char32_t code = static_cast<uint8_t>(text[0]) & (length == 1 ? 0xFF : 0xFF >> (length + 1));
-  for (size_t i = 1; i < length; ++i) code = code << 6 | (text[i] & 0x3F);
-  text.remove_prefix(length);
-  return code;
+  const CodePoint first = FirstCodePoint(text);
+  if (first.length == 0) {
+    text.remove_prefix(InvalidLength(text));
+    return U'\uFFFD';
+  }
+  text.remove_prefix(first.length);
+  return first.value;
 }
 
 std::string_view Trim(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t\r\n");
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
+  return boost::algorithm::trim_copy_if(
+      text, [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; });
 }
 
 std::string Lowercase(std::string_view text) {
@@ -85,12 +95,8 @@ std::string Lowercase(std::string_view text) {
 
 std::vector<std::string> Split(std::string_view text, char separator) {
   std::vector<std::string> parts;
-  while (true) {
-    const size_t end = text.find(separator);
-    parts.emplace_back(text.substr(0, end));
-    if (end == std::string_view::npos) return parts;
-    text.remove_prefix(end + 1);
-  }
+  boost::algorithm::split(parts, text, [separator](char c) { return c == separator; });
+  return parts;
 }
 
 std::vector<std::string_view> Words(std::string_view text) {
@@ -133,7 +139,7 @@ std::string ShellQuote(std::string_view text) {
   };
   if (!text.empty() && std::ranges::all_of(text, plain)) return std::string(text);
   std::string quoted = "'";
-  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  quoted += boost::algorithm::replace_all_copy(std::string(text), "'", "'\\''");
   return quoted + "'";
 }
 
@@ -160,6 +166,7 @@ int64_t ParseBytes(std::string_view text) {
   double number = 0;
   const auto [end, error] = std::from_chars(lower.data(), lower.data() + lower.size(), number);
   const std::string_view unit = Trim(end);
+  // A unit is one of these letters, alone or followed by "b" or "ib".
   const size_t power = unit.empty() ? 0 : std::string_view("bkmgt").find(unit[0]);
   const bool known = power != std::string_view::npos &&
                      (unit.size() <= 1 || unit.substr(1) == "b" || unit.substr(1) == "ib");

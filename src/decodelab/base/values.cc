@@ -12,8 +12,9 @@
 namespace decodelab {
 namespace {
 
+// Empty unless all of `text` is a number of type T.
 template <class T>
-std::optional<T> ParseWhole(std::string_view text) {
+std::optional<T> ParseEntirely(std::string_view text) {
   text = Trim(text);
   if (text.starts_with('+')) text.remove_prefix(1);
   T number{};
@@ -23,8 +24,9 @@ std::optional<T> ParseWhole(std::string_view text) {
 }
 
 bool InRange(const Range& range, double x) {
-  return std::isfinite(x) && (range.open_min ? x > range.min : x >= range.min) &&
-         (range.open_max ? x < range.max : x <= range.max);
+  const bool above_min = range.open_min ? x > range.min : x >= range.min;
+  const bool below_max = range.open_max ? x < range.max : x <= range.max;
+  return std::isfinite(x) && above_min && below_max;
 }
 
 [[noreturn]] void RefuseValue(const Setting& setting, std::string_view shown) {
@@ -43,7 +45,7 @@ std::string QuoteText(const std::string& text) {
 }
 
 std::optional<double> ParseNumber(std::string_view text) {
-  const std::optional<double> number = ParseWhole<double>(text);
+  const std::optional<double> number = ParseEntirely<double>(text);
   return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
@@ -60,7 +62,7 @@ Value ParseValue(const Setting& setting, std::string_view text) {
     if (word == "false" || word == "no" || word == "off") return false;
     RefuseValue(setting, text);
   }
-  if (const auto whole = ParseWhole<int64_t>(text)) return CheckValue(setting, *whole);
+  if (const auto whole = ParseEntirely<int64_t>(text)) return CheckValue(setting, *whole);
   if (const auto number = ParseNumber(text)) return CheckValue(setting, *number);
   std::string dotted(text);
   std::ranges::replace(dotted, ',', '.');
@@ -79,7 +81,9 @@ Value CheckValue(const Setting& setting, Value value) {
   if (whole != nullptr || real != nullptr) {
     const double number = whole != nullptr ? static_cast<double>(*whole) : *real;
     if (!InRange(setting.range, number)) RefuseValue(setting, ShowValue(value));
-    if (std::holds_alternative<double>(setting.fallback)) return number + 0.0;  // -0 becomes 0.
+    if (std::holds_alternative<double>(setting.fallback)) {
+      return number + 0.0;  // Adding zero turns -0 into 0.
+    }
     if (real != nullptr && number == std::trunc(number) && std::abs(number) <= 0x1p53) {
       value = static_cast<int64_t>(number);
     }
