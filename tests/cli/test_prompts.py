@@ -1,5 +1,9 @@
 """Prompt files as people and their programs save them."""
 
+import gzip
+import json
+import math
+
 import pandas as pd
 import pytest
 from support import GPT2, Run, call, refused, table, write
@@ -7,6 +11,8 @@ from support import GPT2, Run, call, refused, table, write
 PLAIN = ["Café, the end", "=1+1", 'say "hi"; go']
 CSV = 'prompt\n"Café, the end"\n=1+1\n"say ""hi""; go"\n'
 FRAME = pd.DataFrame({"prompt": PLAIN})
+LINES = FRAME.to_json(orient="records", lines=True)
+WITH_NAN = [{"a": math.nan, "prompt": text, "b": [-math.inf, math.inf]} for text in PLAIN]
 FILES = {
     "bom-crlf.txt": "\ufeff" + "\r\n".join(PLAIN),
     "cr-blank.txt": "\r\r \r".join(PLAIN) + "\r\r",
@@ -14,7 +20,6 @@ FILES = {
     "big-endian.txt": ("\ufeff" + "\n".join(PLAIN)).encode("utf-16-be"),
     "excel.csv": "\ufeff" + CSV.replace("\n", "\r\n"),
     "excel-europe.csv": CSV.replace('"Café, the end"', "Café, the end"),
-    "guarded.csv": CSV.replace("=1+1", "'=1+1"),
     "semicolons.csv": 'sep=;\nMy prompts;\n;\nnote; Prompt \na;Café, the end\n;\nb;=1+1\n"c\nd";"say ""hi""; go"',
     "typed.csv": 'n, prompt\n1, "Café, the end"\n2, =1+1\n3, say "hi"; go',
     "titled.csv": "Study 3\n\n" + CSV,
@@ -22,10 +27,17 @@ FILES = {
     "unicode-text.tsv": FRAME.assign(n=1).to_csv(sep="\t", index=False).encode("utf-16"),
     "pandas.csv": FRAME.to_csv(),
     "only-column.csv": FRAME.rename(columns={"prompt": "opening"}).to_csv(),
-    "pandas.jsonl": FRAME.to_json(orient="records", lines=True),
+    "pandas.jsonl": LINES,
     "pandas.json": FRAME.to_json(orient="records", indent=1),
     "pandas-columns.json": FRAME.to_json(),
     "strings.json": PLAIN,
+    "last-comma.json": json.dumps(PLAIN, indent=1).replace("\n]", ",\n]"),
+    "lines.json": LINES,
+    "lines.ndjson": LINES,
+    "lines.jsonl.gz": gzip.compress(LINES.encode()),
+    "table.CSV.GZ": gzip.compress(CSV.encode("utf-16")),
+    "nan.jsonl": "".join(json.dumps(record) + "\n" for record in WITH_NAN),
+    "nan.json": WITH_NAN,
 }
 
 

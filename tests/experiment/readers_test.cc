@@ -1,21 +1,26 @@
 // Seeded property tests: a reader gives back what was written, and on damaged input it either
 // reads or refuses.
+#include <boost/algorithm/string/replace.hpp>
+
 #include "decodelab/base/strings.h"
 #include "decodelab/experiment/experiment.h"
 #include "decodelab/experiment/prompt_source.h"
-#include "decodelab/prompts/csv.h"
 #include "support.h"
 
 namespace decodelab {
 namespace {
 
 std::string AwkwardText(std::mt19937_64& random) {
-  const Strings parts{"a", "007",    "true",   "null", "1e3", "\"", "'",    ",",
-                      ";", "\t",     "\n",     " ",    "=",   "-",  "#",    ": ",
-                      "é", "\u00A0", "\u0085", "😀",   "\\",  "{",  "\x1b", "~"};
+  const Strings parts{"a",      "007", "true", "null", "1e3",  "\"", "'",    ",",      ";",
+                      "\t",     "\n",  " ",    "=",    "-",    "#",  ": ",   "é",      "\u00A0",
+                      "\u0085", "😀",  "\\",   "{",    "\x1b", "~",  "\x7f", "\uFFFF", "\u2028"};
   std::string text;
   while (Trim(text).empty() || random() % 3 > 0) text += parts[random() % parts.size()];
   return text;
+}
+
+std::string Quoted(const std::string& field) {
+  return '"' + boost::algorithm::replace_all_copy(field, "\"", "\"\"") + '"';
 }
 
 TEST(PromptFiles, GiveBackAnyTextFromCsvJsonlAndTheSavedExperiment) {
@@ -28,11 +33,11 @@ TEST(PromptFiles, GiveBackAnyTextFromCsvJsonlAndTheSavedExperiment) {
     std::string jsonl;
     for (int i = 0; i < 4; ++i) {
       prompts.push_back({"0" + std::to_string(i), AwkwardText(random)});
-      csv += prompts.back().id + "," + CsvField(prompts.back().text) + "\n";
+      csv += prompts.back().id + "," + Quoted(prompts.back().text) + "\n";
       jsonl += prompts.back().ToJsonLine() + "\n";
     }
-    ASSERT_EQ(ReadPrompts(Yaml::Scalar(folder.Write("p.csv", csv)), "", 0), prompts) << csv;
-    ASSERT_EQ(ReadPrompts(Yaml::Scalar(folder.Write("p.jsonl", jsonl)), "", 0), prompts);
+    ASSERT_EQ(PromptLoader().Read(Yaml::Scalar(folder.Write("p.csv", csv))), prompts) << csv;
+    ASSERT_EQ(PromptLoader().Read(Yaml::Scalar(folder.Write("p.jsonl", jsonl))), prompts);
     const std::string saved =
         LoadExperiment(folder.Write("e.yaml", "prompts: p.csv"), {}, keys, INT64_MAX).saved_yaml;
     ASSERT_EQ(
@@ -58,7 +63,7 @@ TEST(PromptFiles, AreReadOrRefusedWhenDamaged) {
     for (int trial = 0; trial < 1000; ++trial) {
       try {
         EXPECT_FALSE(
-            ReadPrompts(Yaml::Scalar(folder.Write(name, Mutate(text, random))), "", 0).empty());
+            PromptLoader().Read(Yaml::Scalar(folder.Write(name, Mutate(text, random)))).empty());
       } catch (const UserError& error) {
         EXPECT_THAT(error.what(), testing::HasSubstr(name));
       }

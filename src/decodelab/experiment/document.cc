@@ -12,19 +12,19 @@
 namespace decodelab {
 namespace {
 
-constexpr int kMostFiles = 256;
+constexpr int kMostIncludes = 256;
 
-std::string Absolute(const std::string& path, const fs::path& base) {
-  const bool home = path.starts_with("~/");
-  std::string text =
-      fs::weakly_canonical(home ? Env("HOME") + path.substr(1) : (base / path).string());
+std::string AbsolutePath(const std::string& path, const fs::path& base) {
+  const fs::path full =
+      path.starts_with("~/") ? fs::path(Env("HOME") + path.substr(1)) : base / path;
+  std::string text = fs::weakly_canonical(full);
   if (text.size() > 1 && text.ends_with('/')) text.pop_back();
   return text;
 }
 
-class Reader {
+class DocumentReader {
  public:
-  explicit Reader(const Keys& keys) : keys_(keys) {}
+  explicit DocumentReader(const Keys& keys) : keys_(keys) {}
 
   Yaml Read(const fs::path& file) {
     const fs::path identity = fs::weakly_canonical(file);
@@ -32,9 +32,8 @@ class Reader {
       Refuse("{} and {} include each other; remove one `include`", file.string(),
              open_.back().string());
     }
-    if (++files_ > kMostFiles || open_.size() > kMaxYamlDepth) {
-      Refuse("more than {} includes, or nested more than {} deep", kMostFiles, kMaxYamlDepth);
-    }
+    if (open_.size() > kMaxYamlDepth)
+      Refuse("includes are nested more than {} deep", kMaxYamlDepth);
     open_.push_back(identity);
     Yaml own = ParseYaml(DecodeTextFile(ReadFile(file, kMaxYamlBytes), file), file);
     if (own.kind == Yaml::kNull) own = {.kind = Yaml::kMap};
@@ -45,6 +44,7 @@ class Reader {
     return document;
   }
 
+  // Checks the keys of `own`, makes its paths absolute, and lays it over what it includes.
   Yaml Resolve(Yaml own, const fs::path& base) {
     for (const Yaml& entry : own.items) static_cast<void>(keys_.Find(entry));
     Yaml document = Included(own.Find("include"), base);
@@ -66,47 +66,75 @@ class Reader {
   Yaml Included(const Yaml* include, const fs::path& base) {
     Yaml merged{.kind = Yaml::kMap};
     if (include == nullptr || include->kind == Yaml::kNull) return merged;
-    for (const Yaml& path : include->kind == Yaml::kList ? include->items : std::vector{*include}) {
-      const fs::path file = Absolute(path.Text("include"), base);
+    const std::vector<Yaml> paths =
+        include->kind == Yaml::kList ? include->items : std::vector{*include};
+    for (const Yaml& path : paths) {
+      ++includes_;
+      if (includes_ > kMostIncludes) {
+        Refuse("{}: more than {} includes; merge some of the files", path.place, kMostIncludes);
+      }
+      const fs::path file = AbsolutePath(path.Text("include"), base);
       Overlay(merged, At(path.place, [&] { return Read(file); }));
     }
     return merged;
   }
 
-  // In a sweep, a list under `prompts` or `include` is an axis, and each item is one value.
+  static bool NamesModel(const std::string& key) {
+    return key == option::kModel.name || key == option::kTokenizer.name;
+  }
+
+  // Resolves one value of `key`. A swept include is replaced by the mapping that it names.
+  void ResolveValue(const std::string& key, Yaml& value, const fs::path& base, bool in_sweep) {
+    if (key == "include" && in_sweep && value.kind != Yaml::kMap) {
+      value.items = Included(&value, base).items;
+      value.kind = Yaml::kMap;
+    }
+    if (value.kind != Yaml::kScalar || value.text.empty()) return;
+    if (NamesModel(key)) {
+      const bool on_hub = LooksLikeHubId(value.text) && !value.text.ends_with(".pt") &&
+                          !fs::exists(base / value.text);
+      if (!on_hub) value.text = AbsolutePath(value.text, base);
+    } else if (key == option::kPrompts.name) {
+      value.text = AbsolutePath(value.text, base);
+    }
+  }
+
+  // In a sweep, a list under `prompts` or `include` is an axis, and each item is one value. A list
+  // of models is an axis anywhere.
   void ResolvePaths(Yaml& mapping, const fs::path& base, bool in_sweep) {
     for (Yaml& entry : mapping.items) {
-      const bool model = entry.key == "model" || entry.key == "tokenizer";
-      const bool axis = entry.kind == Yaml::kList && (model || in_sweep);
-      const std::string key = entry.key;
-      for (Yaml& value : axis ? std::span(entry.items) : std::span(&entry, 1)) {
-        if (key == "include" && in_sweep && value.kind != Yaml::kMap) {
-          value.items = Included(&value, base).items;
-          value.kind = Yaml::kMap;
-        }
-        if (value.kind != Yaml::kScalar || value.text.empty()) continue;
-        const bool on_hub = model && LooksLikeHubId(value.text) && !value.text.ends_with(".pt") &&
-                            !fs::exists(base / value.text);
-        if (key == "prompts" || (model && !on_hub)) value.text = Absolute(value.text, base);
+      const bool axis = entry.kind == Yaml::kList && (in_sweep || NamesModel(entry.key));
+      if (axis) {
+        for (Yaml& value : entry.items) ResolveValue(entry.key, value, base, in_sweep);
+      } else {
+        ResolveValue(entry.key, entry, base, in_sweep);
       }
     }
   }
 
   const Keys& keys_;
-  std::vector<fs::path> open_;
-  int files_ = 0;
+  std::vector<fs::path> open_;  // The files being read, the outermost first.
+  int includes_ = 0;
 };
+
+// Whether the value of a key=value argument is YAML. Free text, such as a pattern, may start with a
+// bracket, so it is YAML only if it is a whole list for a setting that takes one.
+bool IsYamlArgument(const Setting& setting, const std::string& text) {
+  if (!setting.free_text) return text.starts_with('[') || text.starts_with('{');
+  return std::holds_alternative<Strings>(setting.fallback) && text.starts_with('[') &&
+         text.ends_with(']');
+}
 
 Yaml ParseArgument(const Key& key, const std::string& text, const std::string& place) {
   const Setting& setting = key.setting;
-  const bool list = std::holds_alternative<Strings>(setting.fallback);
-  const bool bracketed = (text.starts_with('[') && (text.ends_with(']') || !setting.free_text)) ||
-                         (text.starts_with('{') && !setting.free_text);
-  if (bracketed && (list || !setting.free_text)) return ParseYaml(text, place, false);
+  if (IsYamlArgument(setting, text)) return ParseYaml(text, place, false);
   if (text == "null" && !setting.free_text) return {.place = place};
-  if (text.empty() && list) return {.kind = Yaml::kList, .place = place};
-  if (setting.free_text || setting.name == "prompts" || setting.name == "baseline" ||
-      text.find(',') == std::string::npos) {
+  if (text.empty() && std::holds_alternative<Strings>(setting.fallback)) {
+    return {.kind = Yaml::kList, .place = place};
+  }
+  const bool comma_is_text =
+      setting.free_text || setting.name == option::kPrompts.name || setting.name == "baseline";
+  if (comma_is_text || text.find(',') == std::string::npos) {
     return Yaml::Scalar(text, place, setting.free_text);
   }
   Yaml values{.kind = Yaml::kList, .place = place};
@@ -118,7 +146,9 @@ Yaml ParseArgument(const Key& key, const std::string& text, const std::string& p
 
 }  // namespace
 
-Yaml ReadDocument(const fs::path& file, const Keys& keys) { return Reader(keys).Read(file); }
+Yaml ReadDocument(const fs::path& file, const Keys& keys) {
+  return DocumentReader(keys).Read(file);
+}
 
 Yaml ParseOverrides(const Strings& arguments, const Keys& keys) {
   Yaml overrides{.kind = Yaml::kMap, .place = "the command line"};
@@ -149,7 +179,7 @@ Yaml ParseOverrides(const Strings& arguments, const Keys& keys) {
     }
     parent->Set(name, std::move(value));
   }
-  return Reader(keys).Resolve(std::move(overrides), fs::current_path());
+  return DocumentReader(keys).Resolve(std::move(overrides), fs::current_path());
 }
 
 void Overlay(Yaml& document, const Yaml& top) {

@@ -1,102 +1,66 @@
 #include "decodelab/experiment/experiment.h"
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
+#include <limits>
 
 #include "decodelab/api/pattern.h"
 #include "decodelab/base/errors.h"
-#include "decodelab/base/hash.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/document.h"
-#include "decodelab/experiment/prompt_source.h"
+#include "decodelab/experiment/prompt_sets.h"
 #include "decodelab/experiment/sweep.h"
+#include "decodelab/prompts/records.h"
 #include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {
 
-// Reads each distinct value of `prompts` once, and gives it a label.
-class PromptSets {
- public:
-  PromptSets(const Yaml& document, Experiment& experiment)
-      : field_(ReadOption(option::kPromptField, document)),
-        limit_(ReadOption(option::kLimit, document)),
-        experiment_(experiment) {}
-
-  std::string Label(const Yaml& source) {
-    Yaml holder{.kind = Yaml::kMap};
-    holder.Set("prompts", source);
-    const auto [entry, fresh] = labels_.try_emplace(EmitYaml(holder));
-    if (!fresh) return entry->second;
-    const std::string stem =
-        source.kind == Yaml::kScalar ? std::filesystem::path(source.text).stem().string() : "list";
-    entry->second = stem;
-    for (int n = 2; experiment_.prompt_sets.contains(entry->second); ++n) {
-      entry->second = fmt::format("{}-{}", stem, n);
-    }
-    experiment_.prompt_sets[entry->second] = ReadPrompts(source, field_, limit_);
-    return entry->second;
-  }
-
-  // Replaces a value of `prompts` by the prompts themselves if `may_inline` and they are few, and
-  // otherwise by a copy in the store that is named by its content and keeps the label.
-  void Freeze(Yaml& source, bool may_inline) {
-    const std::string label = Label(source);
-    std::string lines;
-    for (const Prompt& prompt : experiment_.prompt_sets[label]) lines += prompt.ToJsonLine() + '\n';
-    source.items.clear();
-    // A node takes two bytes at least, so this keeps the saved file well within the limits.
-    if (may_inline && lines.size() < kMaxYamlNodes) {
-      source.kind = Yaml::kList;
-      for (const std::string& line : Split(lines, '\n')) {
-        if (!line.empty()) source.items.push_back(ParseYaml(line, label));
-      }
-      return;
-    }
-    source.kind = Yaml::kScalar;
-    source.text = fmt::format("store/prompts/{:.16}/{}.jsonl", Hasher().Bytes(lines).Hex(), label);
-    experiment_.saved_files[source.text] = std::move(lines);
-  }
-
- private:
-  std::string field_;
-  size_t limit_;
-  Experiment& experiment_;
-  std::map<std::string, std::string> labels_;
-};
-
-std::string Save(Yaml document, PromptSets& sets, const Experiment& experiment,
-                 bool prompts_swept) {
-  Yaml saved{.kind = Yaml::kMap};
-  saved.Set("name", Yaml::Scalar(experiment.name, "", true));
-  for (const Setting& setting : std::vector<Setting>{option::kModel, option::kSeed,
-                                                     option::kRepeats, option::kMaxNewTokens}) {
-    saved.Set(setting.name, Yaml::Scalar(ShowValue(setting.fallback)));
-  }
-  const auto freeze = [&](Yaml& mapping, bool axis) {
-    Yaml* prompts = mapping.Find("prompts");
-    if (prompts == nullptr) return;
-    const bool several = axis && prompts->kind == Yaml::kList;
-    for (Yaml& value : several ? std::span(prompts->items) : std::span(prompts, 1)) {
-      sets.Freeze(value, !prompts_swept);
-    }
+// Freezes every value of `prompts`, at the top of the document and in its sweep.
+void FreezePrompts(Yaml& document, PromptSets& sets, bool may_inline) {
+  const auto freeze_value = [&](Yaml& mapping) {
+    if (Yaml* prompts = mapping.Find(option::kPrompts.name)) sets.Freeze(*prompts, may_inline);
   };
   const auto freeze_axes = [&](Yaml& axes) {
-    freeze(axes, true);
-    ForEachMapping(axes.Find("include"), [&](Yaml& preset) { freeze(preset, false); });
+    Yaml* prompts = axes.Find(option::kPrompts.name);
+    if (prompts != nullptr && prompts->kind == Yaml::kList) {
+      for (Yaml& value : prompts->items) sets.Freeze(value, may_inline);
+    } else {
+      freeze_value(axes);
+    }
+    ForEachMapping(axes.Find("include"), freeze_value);
   };
-  freeze(document, false);
+  freeze_value(document);
   ForEachMapping(document.Find("sweep"), [&](Yaml& grid) {
     freeze_axes(grid);
     ForEachMapping(grid.Find("zip"), freeze_axes);
     ForEachMapping(grid.Find("exclude"), freeze_axes);
   });
-  for (const char* applied : {"name", "prompt_field", "limit"}) document.Erase(applied);
-  std::ranges::stable_partition(document.items, [](const Yaml& e) { return e.key != "prompts"; });
+}
+
+// The text of experiment.yaml, from a document whose prompts are frozen. It starts with the name
+// and the main settings, and ends with the prompts.
+std::string SavedYaml(Yaml document, const std::string& name, const Keys& keys) {
+  Yaml saved{.kind = Yaml::kMap};
+  saved.Set(std::string(option::kName.name), Yaml::Scalar(name, "", true));
+  for (const Setting& setting : std::vector<Setting>{option::kModel, option::kSeed,
+                                                     option::kRepeats, option::kMaxNewTokens}) {
+    saved.Set(setting.name, Yaml::Scalar(ShowValue(setting.fallback)));
+  }
+  // These have had their effect on the name or on the frozen prompts.
+  for (const Setting& applied :
+       std::vector<Setting>{option::kName, option::kPromptField, option::kReferenceField,
+                            option::kIdField, option::kLimit}) {
+    if (!keys.Displaced(applied)) document.Erase(applied.name);
+  }
+  std::ranges::stable_partition(
+      document.items, [](const Yaml& entry) { return entry.key != option::kPrompts.name; });
   for (const Yaml& entry : document.items) saved.Set(entry.key, entry);
   return EmitYaml(saved);
 }
 
+// Normalises the cells, and merges those that become equal.
 std::vector<Settings> MergeCells(const Sweep& sweep, const Keys& keys) {
   std::vector<Settings> cells;
   std::set<Settings::Map> seen;
@@ -105,8 +69,11 @@ std::vector<Settings> MergeCells(const Sweep& sweep, const Keys& keys) {
     Settings cell = NormalizeCell(given, keys);
     const Strategy& strategy = keys.registry().FindStrategy(cell.Get(option::kStrategy));
     for (const auto& [name, value] : given.values()) {
-      const bool gives_size = name == "samples" || (name == "beam_width" && !given.Has("samples"));
-      used[name] |= gives_size ? strategy.size != Size::kOne : Uses(strategy, keys.Find(name));
+      // Without `samples`, `beam_width` gives the size of any strategy's sets.
+      const bool gives_size = name == option::kSamples.name || (name == option::kBeamWidth.name &&
+                                                                !given.Has(option::kSamples.name));
+      const bool uses = gives_size ? strategy.size != Size::kOne : Uses(strategy, keys.Find(name));
+      used[name] = used[name] || uses;
     }
     if (seen.insert(cell.values()).second) cells.push_back(std::move(cell));
   }
@@ -114,6 +81,75 @@ std::vector<Settings> MergeCells(const Sweep& sweep, const Keys& keys) {
     if (!is_used) Warn(fmt::format("{} is set, but no cell's strategy uses it", name));
   }
   return cells;
+}
+
+// The shell and YAML's single quotes both leave \n as a backslash and a letter.
+void WarnOfUnreadEscapes(const std::vector<Settings>& cells) {
+  static const Pattern kEscape(R"(\\[nrt])", "");
+  std::set<std::string> stops;
+  for (const Settings& cell : cells) {
+    for (const std::string& stop : cell.Get(option::kStop)) stops.insert(stop);
+  }
+  for (const std::string& stop : stops) {
+    if (!kEscape.FoundIn(stop)) continue;
+    const std::string list =
+        fmt::format("[\"{}\"]", boost::algorithm::replace_all_copy(stop, "\"", "\\\""));
+    Warn(fmt::format(
+        "the stop string '{}' holds a backslash and a letter, not a line break or a tab. For "
+        "those, write stop: {} in a file, or stop={} on the command line",
+        stop, list, ShellQuote(list)));
+  }
+}
+
+std::string ReadExperimentName(const Yaml& document, const std::string& default_name) {
+  const Yaml* node = document.Find(option::kName.name);
+  std::string name = node != nullptr ? node->Text(option::kName.name) : default_name;
+  const bool leaves_folder = name == "." || name.find("..") != std::string::npos ||
+                             name.find_first_of("/\\") != std::string::npos;
+  if (name.empty() || name.size() > 200 || Printable(name) != name || leaves_folder) {
+    Refuse(
+        "{}: the name '{}' cannot name a folder; leave out / and .., or choose the place with "
+        "--out",
+        node != nullptr ? node->place : document.place, name);
+  }
+  return name;
+}
+
+FieldNames ReadPromptFields(const Yaml& document, const Keys& keys) {
+  FieldNames fields = keys.ReadFieldNames(document);
+  const auto refuse = [&](std::string_view key) {
+    Refuse("{}: {} has no effect on an experiment; it is for `analyze FILE`",
+           document.Find(key)->place, key);
+  };
+  if (!fields.text.empty()) refuse(option::kTextField.name);
+  if (!fields.cell.empty()) refuse(option::kCellField.name);
+  return fields;
+}
+
+Experiment BuildExperiment(Yaml document, const std::string& default_name, const Keys& keys,
+                           int64_t memory_bytes) {
+  Experiment experiment;
+  experiment.name = ReadExperimentName(document, default_name);
+  experiment.analysis = ReadAnalysisOptions(document, keys);
+
+  const size_t limit = ReadOption(option::kLimit, document);
+  PromptSets sets(PromptLoader(ReadPromptFields(document, keys), limit, memory_bytes), experiment);
+  const Sweep sweep =
+      ExpandSweep(document, keys, [&](const Yaml& source) { return sets.Label(source); });
+  experiment.cells = At(document.place, [&] { return MergeCells(sweep, keys); });
+  for (const Settings& cell : experiment.cells) {
+    if (!cell.Has(option::kPrompts.name)) {
+      Refuse("{}: there are no prompts; add `prompts:` with a file or a list", document.place);
+    }
+  }
+  WarnOfUnreadEscapes(experiment.cells);
+  experiment.design = DescribeCells(experiment.cells, sweep.swept, keys);
+
+  // A swept source stays a file, since its name is its label in the results.
+  const bool prompts_swept = sweep.swept.contains(std::string(option::kPrompts.name));
+  FreezePrompts(document, sets, !prompts_swept);
+  experiment.saved_yaml = SavedYaml(std::move(document), experiment.name, keys);
+  return experiment;
 }
 
 }  // namespace
@@ -133,17 +169,18 @@ AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys) {
   const Yaml* baseline = document.Find("baseline");
   if (baseline == nullptr || baseline->kind == Yaml::kNull) return options;
   if (baseline->kind == Yaml::kScalar) {
-    const bool strategy =
-        std::ranges::count(keys.Find("strategy").setting.choices, baseline->text) > 0;
-    options.baseline.Set(strategy ? "strategy" : "cell", baseline->text);
+    const Strings& strategies = keys.Find(option::kStrategy.name).setting.choices;
+    const bool is_strategy = std::ranges::count(strategies, baseline->text) > 0;
+    options.baseline.Set(std::string(is_strategy ? option::kStrategy.name : "cell"),
+                         baseline->text);
     return options;
   }
   baseline->Expect(Yaml::kMap, "baseline");
   for (const Yaml& entry : baseline->items) {
     if (entry.key == "cell") {
       options.baseline.Set("cell", entry.Text("cell"));
-    } else if (entry.key == "prompts") {
-      options.baseline.Set("prompts", std::filesystem::path(entry.Text("prompts")).stem().string());
+    } else if (entry.key == option::kPrompts.name) {
+      options.baseline.Set(entry.key, RecordFileStem(entry.Text(entry.key)));
     } else if (const Key& key = keys.Find(entry); key.scope == Key::kCell) {
       options.baseline.Set(entry.key, ReadValue(key.setting, entry));
       options.defaults.Set(entry.key, key.setting.fallback);
@@ -156,36 +193,14 @@ AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys) {
 }
 
 Experiment ReadExperiment(const Yaml& document, const std::string& default_name, const Keys& keys) {
-  Experiment experiment;
-  const Yaml* named = document.Find("name");
-  const std::string& name = experiment.name = named != nullptr ? named->Text("name") : default_name;
-  if (name.empty() || name == "." || name.size() > 200 || Printable(name) != name ||
-      name.find_first_of("/\\") != std::string::npos || name.find("..") != std::string::npos) {
-    Refuse(
-        "{}: the name '{}' cannot name a folder; leave out / and .., or choose the place with "
-        "--out",
-        (named != nullptr ? *named : document).place, name);
-  }
-  experiment.analysis = ReadAnalysisOptions(document, keys);
-
-  PromptSets sets(document, experiment);
-  const Sweep sweep =
-      ExpandSweep(document, keys, [&](const Yaml& source) { return sets.Label(source); });
-  experiment.cells = At(document.place, [&] { return MergeCells(sweep, keys); });
-  if (!std::ranges::all_of(experiment.cells,
-                           [](const Settings& cell) { return cell.Has("prompts"); })) {
-    Refuse("{}: there are no prompts; add `prompts:` with a file or a list", document.place);
-  }
-  experiment.design = DescribeCells(experiment.cells, sweep.swept, keys);
-  experiment.saved_yaml = Save(document, sets, experiment, sweep.swept.contains("prompts"));
-  return experiment;
+  return BuildExperiment(document, default_name, keys, std::numeric_limits<int64_t>::max());
 }
 
 Experiment LoadExperiment(const std::filesystem::path& file, const Strings& overrides,
-                          const Keys& keys, int64_t /*memory_bytes*/) {
+                          const Keys& keys, int64_t memory_bytes) {
   Yaml document = ReadDocument(file, keys);
   Overlay(document, ParseOverrides(overrides, keys));
-  return ReadExperiment(document, file.stem().string(), keys);
+  return BuildExperiment(std::move(document), file.stem().string(), keys, memory_bytes);
 }
 
 }  // namespace decodelab

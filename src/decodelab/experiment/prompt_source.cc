@@ -1,61 +1,114 @@
 #include "decodelab/experiment/prompt_source.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/prompts/prompt_reader.h"
 #include "decodelab/prompts/records.h"
 
 namespace decodelab {
 namespace {
 
-// A plain scalar that is a JSON number or boolean stays one; Record::Text gives its spelling back.
-Json ToJson(const Yaml& node) {
-  if (node.kind == Yaml::kScalar) {
-    Json parsed = node.quoted ? Json() : Json::parse(node.text, nullptr, false);
-    const bool same = (parsed.is_number() || parsed.is_boolean()) && DumpJson(parsed) == node.text;
-    return same ? parsed : Json(node.text);
+// A plain scalar is a number or a boolean only if JSON spells it the same, so 007 and 1e3 are text.
+Json YamlScalarToJson(const Yaml& node) {
+  if (node.quoted) return node.text;
+  const Json parsed = Json::parse(node.text, nullptr, false);
+  const bool typed = (parsed.is_number() || parsed.is_boolean()) && DumpJson(parsed) == node.text;
+  return typed ? parsed : Json(node.text);
+}
+
+Json YamlToJson(const Yaml& node) {
+  if (node.kind == Yaml::kNull) return nullptr;
+  if (node.kind == Yaml::kScalar) return YamlScalarToJson(node);
+  if (node.kind == Yaml::kList) {
+    Json list = Json::array();
+    for (const Yaml& item : node.items) list.push_back(YamlToJson(item));
+    return list;
   }
-  Json json = node.kind == Yaml::kMap    ? Json::object()
-              : node.kind == Yaml::kList ? Json::array()
-                                         : Json();
-  for (const Yaml& item : node.items) {
-    (node.kind == Yaml::kMap ? json[item.key] : json.emplace_back()) = ToJson(item);
-  }
-  return json;
+  Json object = Json::object();
+  for (const Yaml& item : node.items) object[item.key] = YamlToJson(item);
+  return object;
+}
+
+Record ListItemToRecord(const Yaml& item) {
+  if (item.kind == Yaml::kMap) return {YamlToJson(item), item.place, Record::kYaml};
+  return Record::BareText(item.Text("a prompt"), item.place);
+}
+
+bool IsSavedCopy(const std::filesystem::path& path) {
+  return path.parent_path().parent_path().string().ends_with(std::string("/") +
+                                                             kSavedPromptsFolder);
+}
+
+// What is left beside the program. A limit that leaves almost nothing is no fault of the prompts:
+// they get a few MiB, and planning then says how much the run needs.
+size_t BytesForPrompts(int64_t memory_bytes) {
+  constexpr int64_t kBytesForProgram = 128 << 20;
+  constexpr int64_t kLeastBytes = 16 << 20;
+  return std::max(memory_bytes - kBytesForProgram, kLeastBytes);
 }
 
 }  // namespace
 
-std::vector<Prompt> ReadPrompts(const Yaml& source, const std::string& field, size_t limit) {
-  const bool from_file = source.kind == Yaml::kScalar;
+PromptLoader::PromptLoader(FieldNames fields, size_t limit, int64_t memory_bytes)
+    : fields_(std::move(fields)),
+      limit_(limit),
+      memory_bytes_(memory_bytes),
+      free_bytes_(BytesForPrompts(memory_bytes)) {}
+
+// A run holds several copies of each prompt. run/memory.cc charges for them at the same rate.
+void PromptLoader::Charge(const Prompt& prompt, const std::string& place) {
+  const size_t tokens = prompt.tokens ? prompt.tokens->size() : 0;
+  const size_t bytes =
+      1024 + 4 * (prompt.id.size() + prompt.text.size() + prompt.other_fields.size() + tokens);
+  if (bytes > free_bytes_) {
+    Refuse(
+        "{}: the prompts do not fit in --memory {}, which is full after {}; raise --memory, or "
+        "read fewer prompts with `limit`",
+        place, FormatBytes(memory_bytes_), Count(prompts_read_, "prompt"));
+  }
+  free_bytes_ -= bytes;
+  ++prompts_read_;
+}
+
+std::vector<Prompt> PromptLoader::Read(const Yaml& source) {
+  PromptReader reader(fields_);
   std::vector<Prompt> prompts;
-  std::unordered_map<std::string, std::string> places;
+  std::unordered_map<std::string, std::string> places;  // By id.
   const auto add = [&](const Record& record) {
-    const bool bare =
-        record.fields.size() == 1 && record.fields.contains("text") && !record.from_table;
-    prompts.push_back(ToPrompt(record, prompts.size() + 1, bare ? "" : field));
-    if (const auto [first, fresh] = places.emplace(prompts.back().id, record.place); !fresh) {
-      Refuse("{}: the id '{}' is used already at {}; ids must differ", record.place, first->first,
+    Prompt prompt = reader.Read(record);
+    Charge(prompt, record.place);
+    if (const auto [first, fresh] = places.emplace(prompt.id, record.place); !fresh) {
+      Refuse("{}: the id '{}' is used already at {}; ids must differ", record.place, prompt.id,
              first->second);
     }
-    return prompts.size() != limit;
+    prompts.push_back(std::move(prompt));
+    return prompts.size() != limit_;
   };
+
+  const bool from_file = source.kind == Yaml::kScalar;
   if (from_file) {
-    ReadRecords(source.text,
-                field.empty() ? Strings{"prompt", "text", "prompt_tokens", "id"}
-                              : Strings{Lowercase(Trim(field))},
-                add);
+    RecordOptions options{.expected_fields = {"prompt", "text", "prompt_tokens", "id"},
+                          .memory_bytes = free_bytes_};
+    if (!fields_.prompt.empty()) options.expected_fields = {Lowercase(Trim(fields_.prompt))};
+    // A copy is JSON with an id in each record, so it can be larger than the file that it copies.
+    if (IsSavedCopy(source.text)) {
+      options.max_file_bytes *= 1024;
+      options.max_record_bytes *= 64;
+    }
+    ReadRecords(source.text, options, add);
   } else {
     source.Expect(Yaml::kList, "prompts, if not a file,");
     for (const Yaml& item : source.items) {
-      const bool record = item.kind == Yaml::kMap;
-      if (!add({record ? ToJson(item) : Json{{"text", item.Text("a prompt")}}, item.place})) break;
+      if (!add(ListItemToRecord(item))) break;
     }
   }
   if (prompts.empty()) {
     Refuse("{}: there are no prompts; add at least one",
            from_file ? source.text + ":1" : source.place);
   }
+  reader.Finish();
   return prompts;
 }
 

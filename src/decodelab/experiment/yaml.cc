@@ -1,32 +1,90 @@
 #include "decodelab/experiment/yaml.h"
 
-#include <fmt/ranges.h>
+#include <yaml-cpp/emitter.h>
 
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/replace.hpp>
 
 #include "decodelab/api/pattern.h"
 #include "decodelab/base/errors.h"
-#include "decodelab/base/values.h"
+#include "decodelab/base/files.h"
+#include "decodelab/base/strings.h"
 
 namespace decodelab {
 namespace {
 
-std::string Scalar(const std::string& text, bool quoted) {
-  static const Pattern kPlain(R"(^(?!(null|Null|NULL)\z)-?[A-Za-z0-9_./][A-Za-z0-9_./@+-]*\z)", "");
-  return !quoted && kPlain.FoundIn(text) ? text : QuoteText(text);
-}
+constexpr size_t kMaxFlowLineBytes = 80;
 
-std::string Flow(const Yaml& node) {
-  if (node.kind == Yaml::kNull) return "null";
-  if (node.kind == Yaml::kScalar) return Scalar(node.text, node.quoted);
-  const bool map = node.kind == Yaml::kMap;
-  Strings parts;
-  for (const Yaml& item : node.items) {
-    parts.push_back((map ? Scalar(item.key, false) + ": " : "") + Flow(item));
+class YamlWriter {
+ public:
+  YamlWriter() { emitter_.SetNullFormat(YAML::LowerNull); }
+
+  // The outermost `block_levels` levels have a line for each item, and deeper ones are in brackets.
+  std::string Write(const Yaml& node, int block_levels) {
+    WriteNode(node, block_levels);
+    Assert(emitter_.good(), "YAML can be written");
+    return boost::algorithm::replace_all_copy(std::string(emitter_.c_str()), EscapeMarker(), "\\U");
   }
-  return fmt::format("{}{}{}", map ? '{' : '[', fmt::join(parts, ", "), map ? '}' : ']');
-}
+
+ private:
+  // The emitter turns Unicode's noncharacters into U+FFFD, and writes DEL raw, which YAML forbids.
+  // They pass through it as this marker and their number, and Write makes an escape of that.
+  static const std::string& EscapeMarker() {
+    static const std::string kMarker = UniqueName();
+    return kMarker;
+  }
+
+  static std::string MarkEscapes(std::string_view text) {
+    std::string marked;
+    while (!text.empty()) {
+      const std::string_view before = text;
+      const uint32_t code = PopCodePoint(text);
+      const bool noncharacter = (code >= 0xFDD0 && code <= 0xFDEF) || (code & 0xFFFE) == 0xFFFE;
+      if (noncharacter || code == 0x7F) {
+        marked += fmt::format("{}{:08x}", EscapeMarker(), code);
+      } else {
+        marked += before.substr(0, before.size() - text.size());
+      }
+    }
+    return marked;
+  }
+
+  // Only simple words and paths go without quotes, so that every reader of YAML sees the same text.
+  void WriteScalar(const std::string& text, bool quoted) {
+    static const Pattern kPlain(R"(^-?[A-Za-z0-9_./][A-Za-z0-9_./@+-]*\z)", "");
+    const std::string valid = RepairUtf8(text);
+    if (quoted || !kPlain.FoundIn(valid)) emitter_ << YAML::DoubleQuoted;
+    emitter_ << MarkEscapes(valid);
+  }
+
+  void WriteNode(const Yaml& node, int block_levels) {
+    const YAML::EMITTER_MANIP style = block_levels > 0 ? YAML::Block : YAML::Flow;
+    switch (node.kind) {
+      case Yaml::kNull:
+        emitter_ << YAML::Null;
+        break;
+      case Yaml::kScalar:
+        WriteScalar(node.text, node.quoted);
+        break;
+      case Yaml::kList:
+        emitter_ << style << YAML::BeginSeq;
+        for (const Yaml& item : node.items) WriteNode(item, block_levels - 1);
+        emitter_ << YAML::EndSeq;
+        break;
+      case Yaml::kMap:
+        emitter_ << style << YAML::BeginMap;
+        for (const Yaml& item : node.items) {
+          WriteScalar(item.key, false);
+          WriteNode(item, block_levels - 1);
+        }
+        emitter_ << YAML::EndMap;
+        break;
+    }
+  }
+
+  YAML::Emitter emitter_;
+};
 
 }  // namespace
 
@@ -41,8 +99,11 @@ Yaml* Yaml::Find(std::string_view name) {
 
 void Yaml::Set(std::string name, Yaml value) {
   value.key = std::move(name);
-  Yaml* old = Find(value.key);
-  (old != nullptr ? *old : items.emplace_back()) = std::move(value);
+  if (Yaml* old = Find(value.key)) {
+    *old = std::move(value);
+  } else {
+    items.push_back(std::move(value));
+  }
 }
 
 void Yaml::Erase(std::string_view name) {
@@ -59,22 +120,17 @@ void Yaml::Expect(Kind wanted, std::string_view what) const {
                               "a mapping, as in {key: value}"};
   if (kind == wanted) return;
   Refuse("{}: {} must be {}, but is {:.60}", place, what, kNames[wanted],
-         kind == kNull ? "empty" : Flow(*this));
+         kind == kNull ? "empty" : YamlWriter().Write(*this, 0));
 }
 
 std::string EmitYaml(const Yaml& mapping) {
   std::string out;
   for (const Yaml& entry : mapping.items) {
-    const std::string line = fmt::format("{}: {}\n", entry.key, Flow(entry));
-    if (line.size() <= 80 || entry.items.empty()) {
-      out += line;
-      continue;
-    }
-    out += entry.key + ":\n";
-    for (const Yaml& item : entry.items) {
-      out += fmt::format(
-          "  {} {}\n", entry.kind == Yaml::kMap ? Scalar(item.key, false) + ":" : "-", Flow(item));
-    }
+    const Yaml alone{.kind = Yaml::kMap, .items = {entry}};
+    std::string lines = YamlWriter().Write(alone, 1);
+    const bool too_long = lines.size() >= kMaxFlowLineBytes && !entry.items.empty();
+    if (too_long) lines = YamlWriter().Write(alone, 2);
+    out += lines + '\n';
   }
   return out;
 }

@@ -13,9 +13,40 @@
 namespace decodelab {
 namespace {
 
-class Builder : public YAML::EventHandler {
+// The offset of the quote that closes the one at `opening`, or npos.
+size_t FindClosingQuote(std::string_view text, size_t opening) {
+  const char quote = text[opening];
+  for (size_t i = opening + 1; i < text.size(); ++i) {
+    const bool escape = quote == '"' ? text[i] == '\\' : text.substr(i, 2) == "''";
+    if (escape) {
+      ++i;
+    } else if (text[i] == quote) {
+      return i;
+    }
+  }
+  return std::string_view::npos;
+}
+
+// A line inside the quotes that reads as a key, and is indented no further than the key on whose
+// line they open. YAML forbids that, and it shows that a later quote closed them by accident.
+std::optional<std::string> FindSwallowedKey(std::string_view text, size_t opening, size_t closing) {
+  static const Pattern kKey(R"(^ *(- +)?[a-z_]+:( |\z))", "");
+  const std::vector<std::string> lines = Split(text.substr(opening, closing - opening), '\n');
+  if (lines.size() == 1) return std::nullopt;
+  const size_t line_start = text.rfind('\n', opening) + 1;  // 0 on the first line.
+  const size_t key_start = text.find_first_not_of(" -", line_start);
+  if (key_start == opening) return std::nullopt;
+  for (size_t i = 1; i < lines.size(); ++i) {
+    const size_t indent = lines[i].find_first_not_of(' ');
+    if (indent <= key_start - line_start && kKey.FoundIn(lines[i])) return lines[i].substr(indent);
+  }
+  return std::nullopt;
+}
+
+class YamlBuilder : public YAML::EventHandler {
  public:
-  Builder(std::string origin, bool numbered) : origin_(std::move(origin)), numbered_(numbered) {}
+  YamlBuilder(std::string_view text, std::string origin, bool numbered)
+      : text_(text), origin_(std::move(origin)), numbered_(numbered) {}
 
   [[nodiscard]] std::string Place(const YAML::Mark& mark) const {
     return numbered_ ? fmt::format("{}:{}", origin_, mark.line + 1) : origin_;
@@ -23,9 +54,8 @@ class Builder : public YAML::EventHandler {
   Yaml TakeRoot() { return std::move(root_); }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
-    if (std::exchange(started_, true)) {
-      Refuse("{}: unexpected text; a file holds one YAML mapping", Place(mark));
-    }
+    if (started_) Refuse("{}: unexpected text; a file holds one YAML mapping", Place(mark));
+    started_ = true;
   }
   void OnDocumentEnd() override {}
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
@@ -33,9 +63,11 @@ class Builder : public YAML::EventHandler {
   }
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
+    const bool plain = tag == "?";
+    if (!plain) CheckQuotes(mark);
     // yaml-cpp turns the escapes \_ and \N into lone bytes.
     if (!IsUtf8(value)) Refuse("{}: write this escape as \\uXXXX", Place(mark));
-    Leaf(Yaml::Scalar(value, Place(mark), tag != "?"), anchor);
+    Leaf(Yaml::Scalar(value, Place(mark), !plain), anchor);
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto it = anchors_.find(anchor);
@@ -54,10 +86,33 @@ class Builder : public YAML::EventHandler {
   void OnMapEnd() override { Close(); }
 
  private:
+  // yaml-cpp lets a quote that is never closed take the rest of the file as its text.
+  void CheckQuotes(const YAML::Mark& mark) const {
+    // The mark is at the scalar's anchor or tag, if it has one.
+    size_t opening = mark.pos;
+    while (opening < text_.size() && (text_[opening] == '&' || text_[opening] == '!')) {
+      opening = text_.find_first_not_of(" \t\n", text_.find_first_of(" \t\n", opening));
+    }
+    if (opening >= text_.size() || (text_[opening] != '"' && text_[opening] != '\'')) return;
+    const char quote = text_[opening];
+    const size_t closing = FindClosingQuote(text_, opening);
+    if (closing == std::string_view::npos) {
+      Refuse("{}: a quote is never closed; add the closing {}", Place(mark), quote);
+    }
+    if (const std::optional<std::string> key = FindSwallowedKey(text_, opening, closing)) {
+      Refuse(
+          "{}: a quote is not closed before the line '{:.40}'; add the closing {}, or indent that "
+          "line if it is part of the text",
+          Place(mark), *key, quote);
+    }
+  }
+
+  // Counts `node` and all within it against the limits.
   void Charge(const Yaml& node, size_t depth) {
     if (depth > kMaxYamlDepth) Refuse("{}: nested more than {} deep", node.place, kMaxYamlDepth);
     bytes_ += node.text.size() + node.key.size();
-    if (++nodes_ > kMaxYamlNodes || bytes_ > 8 * kMaxYamlBytes) {
+    ++nodes_;
+    if (nodes_ > kMaxYamlNodes || bytes_ > 8 * kMaxYamlBytes) {
       Refuse("{}: too large once aliases are expanded; the limit is {} nodes", node.place,
              kMaxYamlNodes);
     }
@@ -80,10 +135,15 @@ class Builder : public YAML::EventHandler {
   }
   void Attach(Yaml node, YAML::anchor_t anchor) {
     if (anchor != YAML::NullAnchor) anchors_[anchor] = node;
-    (open_.empty() ? root_ : open_.back().first.items.emplace_back()) = std::move(node);
+    if (open_.empty()) {
+      root_ = std::move(node);
+    } else {
+      open_.back().first.items.push_back(std::move(node));
+    }
   }
 
-  // Keys and values arrive in turn.
+  // Makes the entries of a mapping from its keys and values, which arrive in turn. Its own entries
+  // win over those that the key << merges in.
   static std::vector<Yaml> PairUp(std::vector<Yaml> flat) {
     std::vector<Yaml> entries;
     std::vector<Yaml> merged;
@@ -112,6 +172,7 @@ class Builder : public YAML::EventHandler {
     return entries;
   }
 
+  std::string_view text_;
   std::string origin_;
   bool numbered_;
   bool started_ = false;
@@ -128,11 +189,14 @@ std::string JoinSurrogates(std::string_view text) {
   std::string joined;
   size_t at = 0;
   while (const std::optional<size_t> end = kPair.MatchEnd(text, at)) {
-    const auto bits = [&](size_t from) {
-      return std::stoul(std::string(text.substr(from, 4)), nullptr, 16) & 0x3FF;
+    // Each escape has six characters, and its four digits give ten bits of the code point.
+    const auto bits = [&](size_t escape) {
+      return std::stoul(std::string(text.substr(escape + 2, 4)), nullptr, 16) & 0x3FF;
     };
-    joined += fmt::format("{}\\U{:08x}", text.substr(at, *end - 12 - at),
-                          0x10000 + (bits(*end - 10) << 10) + bits(*end - 4));
+    const size_t high = *end - 12;
+    const size_t low = *end - 6;
+    joined += text.substr(at, high - at);
+    joined += fmt::format("\\U{:08x}", 0x10000 + (bits(high) << 10) + bits(low));
     at = *end;
   }
   return joined.append(text.substr(at));
@@ -141,19 +205,25 @@ std::string JoinSurrogates(std::string_view text) {
 }  // namespace
 
 Yaml ParseYaml(const std::string& text, const std::string& origin, bool numbered_lines) {
-  Builder builder(origin, numbered_lines);
+  YamlBuilder builder(text, origin, numbered_lines);
   std::istringstream in(text);
   try {
-    for (YAML::Parser parser(in); parser.HandleNextDocument(builder);) {
-    }
+    YAML::Parser parser(in);
+    parser.HandleNextDocument(builder);
+    parser.HandleNextDocument(builder);  // The builder refuses a second document.
   } catch (const YAML::Exception& error) {
     if (error.msg.starts_with(YAML::ErrorMsg::INVALID_UNICODE)) {
       if (const std::string joined = JoinSurrogates(text); joined != text) {
         return ParseYaml(joined, origin, numbered_lines);
       }
     }
+    // With a line end after it, the open quote reaches the builder, which knows where it starts.
+    if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR && !text.ends_with('\n')) {
+      return ParseYaml(text + '\n', origin, numbered_lines);
+    }
     Refuse(
-        "{}: not valid YAML: {}. Indent with spaces, and put text with \\ or : in 'single quotes'",
+        "{}: not valid YAML: {}. Indent with spaces, and put text that holds ?, : or \\ in 'single "
+        "quotes'",
         builder.Place(error.mark), error.msg);
   }
   return builder.TakeRoot();

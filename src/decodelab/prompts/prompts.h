@@ -1,4 +1,4 @@
-// A prompt, and how a record becomes one.
+// A prompt, with the rest of the record that it came from.
 #pragma once
 
 #include <optional>
@@ -9,21 +9,18 @@
 
 namespace decodelab {
 
-struct Record;
-
 struct Prompt {
   std::string id;
   std::string text{};
-  std::optional<std::vector<Token>> tokens{};  // If the record gave them in place of the text.
+  std::optional<std::vector<Token>> tokens{};  // If the record gave them; they win over the text.
   std::vector<std::string> references{};
-  std::string other_fields = "{}";  // A JSON object, with `reference` as it was given.
+  // A JSON object. It holds the references as `reference`, one string or a list. It holds
+  // `prompt_tokens` only if that is a count, and never as a list.
+  std::string other_fields = "{}";
 
   // As a line of a .jsonl prompt file, which is also valid YAML.
   [[nodiscard]] std::string ToJsonLine() const;
   bool operator==(const Prompt&) const = default;
 };
-
-// `number` counts from 1, and is the id of a record that has none. `field` may be empty.
-Prompt ToPrompt(const Record& record, size_t number, const std::string& field);
 
 }  // namespace decodelab

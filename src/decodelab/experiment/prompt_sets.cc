@@ -1,0 +1,67 @@
+#include "decodelab/experiment/prompt_sets.h"
+
+#include <optional>
+
+#include "decodelab/base/errors.h"
+#include "decodelab/base/hash.h"
+#include "decodelab/prompts/records.h"
+
+namespace decodelab {
+namespace {
+
+std::string EmitPrompts(const Yaml& source) {
+  Yaml holder{.kind = Yaml::kMap};
+  holder.Set(std::string(option::kPrompts.name), source);
+  return EmitYaml(holder);
+}
+
+// The prompts as a YAML list, if that reads back the same. JSON may nest deeper than our YAML, for
+// one, and may have longer keys.
+std::optional<std::vector<Yaml>> AsYamlList(const std::vector<Prompt>& prompts) {
+  try {
+    Yaml list{.kind = Yaml::kList};
+    for (const Prompt& prompt : prompts) list.items.push_back(ParseYaml(prompt.ToJsonLine(), ""));
+    const Yaml saved = ParseYaml(EmitPrompts(list), "");
+    if (PromptLoader().Read(saved.items.at(0)) != prompts) return std::nullopt;
+    return std::move(list.items);
+  } catch (const UserError&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+std::string PromptSets::Label(const Yaml& source) {
+  std::string& label = labels_[EmitPrompts(source)];
+  if (!label.empty()) return label;
+  const std::string stem = source.kind == Yaml::kScalar ? RecordFileStem(source.text) : "list";
+  label = stem;
+  for (int n = 2; experiment_.prompt_sets.contains(label); ++n) {
+    label = fmt::format("{}-{}", stem, n);
+  }
+  experiment_.prompt_sets[label] = loader_.Read(source);
+  return label;
+}
+
+void PromptSets::Freeze(Yaml& source, bool may_inline) {
+  const std::string label = Label(source);
+  const std::vector<Prompt>& prompts = experiment_.prompt_sets.at(label);
+  std::string lines;
+  for (const Prompt& prompt : prompts) lines += prompt.ToJsonLine() + '\n';
+
+  // A node takes two bytes at least, so this keeps the saved file well within the limits.
+  if (may_inline && lines.size() < kMaxYamlNodes) {
+    if (std::optional<std::vector<Yaml>> items = AsYamlList(prompts)) {
+      source.kind = Yaml::kList;
+      source.items = std::move(*items);
+      return;
+    }
+  }
+  source.kind = Yaml::kScalar;
+  source.items.clear();
+  source.text =
+      fmt::format("{}/{:.16}/{}.jsonl", kSavedPromptsFolder, Hasher().Bytes(lines).Hex(), label);
+  experiment_.saved_files[source.text] = std::move(lines);
+}
+
+}  // namespace decodelab

@@ -1,0 +1,57 @@
+// One record of a file, and how its fields are found and read.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "decodelab/base/json.h"
+
+namespace decodelab {
+
+// How a JSON file wrote a number such as 1e3 or 1.50, which parsing forgets.
+struct NumberSpelling {
+  std::string key;
+  double value;
+  std::string text;
+};
+
+// A field's name is matched without regard to case and outer spaces, and two matches are refused.
+// Unless a field has that very name, a name with dots is a path, such as "prompt.text" or
+// "turns.0".
+struct Record {
+  enum Syntax : uint8_t {
+    kBareText,  // A line or a string. It has the one field "text".
+    kJson,
+    kYaml,
+    kTable,
+  };
+
+  Json fields;        // An object.
+  std::string place;  // Such as "prompts.csv:7".
+  Syntax syntax = kJson;
+  std::vector<NumberSpelling> spellings{};
+
+  static Record BareText(std::string_view text, std::string place);
+
+  // The key of a top-level field as it is spelled here, or empty if there is none.
+  [[nodiscard]] std::string KeyOf(std::string_view name) const;
+  [[nodiscard]] const Json* Find(std::string_view name) const;
+  [[nodiscard]] bool Has(std::string_view name) const { return Find(name) != nullptr; }
+  [[nodiscard]] Strings Keys() const;
+
+  // A single value as the text that the file has. Empty if the field is missing or null.
+  [[nodiscard]] std::optional<std::string> Text(std::string_view name) const;
+  // The same for an id or a label: a table's cell is trimmed, and a missing value is "".
+  [[nodiscard]] std::string Label(std::string_view name) const;
+  // One text or a list of them; none for an empty cell.
+  [[nodiscard]] Strings Texts(std::string_view name) const;
+  // As Texts, but a table's cell may hold a list as Python prints it, and empty texts are dropped.
+  [[nodiscard]] Strings References(std::string_view name) const;
+
+  // Refuses this record for lacking the field `name`, which the key `setting` asks for.
+  [[noreturn]] void RefuseMissing(std::string_view name, std::string_view setting) const;
+};
+
+}  // namespace decodelab

@@ -1,0 +1,56 @@
+"""Slips in YAML as people type it."""
+
+import json
+
+import pytest
+from support import Run, call, refused, write
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'stop: "END\nseed: 3\n',
+        "stop: 'END\nseed: 3\n",
+        'stop: "END\nseed: 3',
+        "stop: 'it''s\n",
+        'stop: "END\\"\nseed: 3\n',
+        'stop: &end "END\nseed: 3\n',
+        'stop: ["a", "END]\nseed: 3\n',
+        "stop: 'END\nseed: 3  # as in the authors'\n",
+        'stop: "END\nname: "x"\n',
+    ],
+)
+def test_an_unclosed_quote_is_refused_with_its_line(experiment, text):
+    experiment()
+    write("e.yaml", f"include: base.yaml\n{text}")
+    refused("plan", "e.yaml", saying=["e.yaml:2:", "quote"])
+
+
+def test_quoted_text_may_span_lines(experiment):
+    run = Run(experiment('prompts:\n- \'a\n  key: b\'\n- prompt: "c\n    key: d"\n- |\n  "e'))
+    assert [p["prompt"] for p in run.prompts] == ["a key: b", "c key: d", '"e\n']
+
+
+def test_the_hint_names_a_question_mark(experiment):
+    refused("plan", experiment("prompts: [Who are you?]"), saying=["e.yaml:1", "holds ?"])
+
+
+def test_a_backslash_in_a_stop_string_gets_the_right_spelling(experiment):
+    for arguments in ([experiment(r"stop: '\n'")], ["base.yaml", r"stop=\n"]):
+        warning = call("plan", *arguments).err
+        assert r'stop: ["\n"]' in warning
+        assert r"""stop='["\n"]'""" in warning
+    assert "backslash" not in call("plan", "base.yaml", r'stop=["\n"]').err
+
+
+def test_256_includes_are_the_most(experiment):
+    experiment()
+    assert call("plan", write("e.yaml", {"include": ["base.yaml"] * 256})).out
+    refused("plan", write("e.yaml", {"include": ["base.yaml"] * 257}), saying="256 includes")
+
+
+def test_the_saved_experiment_keeps_any_text(experiment):
+    stops = ["\x1b\x7f\x85\xa0", "\u2028\ufeff\uffff\U0010ffff", "null", "a: 'b' \"c\" \\ #"]
+    Run(experiment(f"stop: {json.dumps(stops)}"))
+    [cell] = json.loads(call("plan", "out/experiment.yaml", "--json").out)["cells"]
+    assert cell["stop"] == stops
