@@ -72,11 +72,12 @@ def test_fields_limits_and_quoted_newlines(experiment):
         ("p.csv", 'id,prompt\n1,"a\n2,b', ["p.csv:2", "never closed"]),
         ("p.jsonl", '{"prompt": "a"}\n\n{"prompt": "b', "p.jsonl:3"),
         ("p.json", '["a",\n{"prompt": b}]', "p.json:2"),
+        ("p.jsonl", '[\n"a"]', ["p.jsonl:1", "one list .json"]),
         ("p.txt", "\n\n", "no prompts"),
         ("p.txt", "a\n" + "b" * (2**20 + 1), ["p.txt:2", "1 MiB"]),
         ("p.xlsx", "PK", ".csv"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_files_are_refused_with_the_line(experiment, name, content, saying):
     refused("run", experiment(), f"prompts={write(name, content)}", saying=saying)

@@ -163,6 +163,11 @@ def test_the_text_of_another_engine_may_have_its_usual_names(column):
     assert analyzed_sets(lines("t.jsonl", {"prompt_id": "q", column: "a"}))[0] == {("texts", "q")}
 
 
+def test_cells_that_differ_only_in_case_are_reported():
+    write("t.csv", "cell,prompt_id,text\nbeam,1,a\nBEAM,1,b\n")
+    assert "'beam' and 'BEAM' are taken as two cells" in analyzed_sets("t.csv")[1]
+
+
 def test_analyze_takes_paths():
     lines("t.jsonl", {"doc": {"id": "q", "gold": "a"}, "choices": [{"text": "a b"}]})
     fields = ["id_field=doc.id", "text_field=choices.0.text", "reference_field=doc.gold"]

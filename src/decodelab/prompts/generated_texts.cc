@@ -88,6 +88,19 @@ class PooledSettings {
   std::set<std::string> varying_;
 };
 
+void WarnOfTwinCells(const fs::path& path, const Strings& labels) {
+  std::map<std::string, std::string> labels_by_word;
+  for (const std::string& label : labels) {
+    std::string word = Lowercase(Trim(label));
+    if (word.ends_with('.')) word.pop_back();
+    const auto [twin, fresh] = labels_by_word.emplace(word, label);
+    if (fresh) continue;
+    Warn(fmt::format("{}: '{}' and '{}' are taken as two cells; if they are one, spell them alike",
+                     path.string(), twin->second, label));
+    return;
+  }
+}
+
 uint32_t RepeatOf(const Record& record) {
   const Setting setting{"repeat", int64_t{0}, "", {0, 1e9}};
   const std::string text = record.Text(setting.name).value_or("0");
@@ -142,6 +155,7 @@ TextFile ReadTexts(const fs::path& path, const FieldNames& fields) {
 
   const bool by_cell_column = fields.cell.empty() && first->Has("cell");
   pooled.WarnIfAny(path, by_cell_column ? Strings{"cell"} : fields.cell);
+  WarnOfTwinCells(path, file.cells.list);
   std::ranges::stable_sort(file.texts, {}, &Text::set);
   return file;
 }

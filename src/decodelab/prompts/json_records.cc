@@ -157,6 +157,10 @@ void VisitColumns(const Json& table, const std::string& origin, const RecordOpti
 Record ReadJsonLine(TextReader& text, size_t begin, size_t end, const std::string& origin,
                     size_t line) {
   JsonInput input(text, origin, begin, end, line);
+  if (input.SkipSpace() == '[') {
+    Refuse("{}:{}: a line must hold one record, not a list; name a file that is one list .json",
+           origin, line);
+  }
   RecordBuilder builder(input);
   builder.Parse(true);
   return builder.TakeRecord();

@@ -44,7 +44,7 @@ ByteStream OpenBytes(const fs::path& path, size_t max_bytes) {
     const int length = gzread(file.get(), piece.data(), kTextPieceBytes);
     int status = Z_OK;
     const char* problem = gzerror(file.get(), &status);  // Starts with the path.
-    if (length <= 0 && status != Z_OK) {
+    if (length < 0 || status != Z_OK) {
       Refuse("cannot read {}; the file is damaged or cut short, so fetch it again", problem);
     }
     piece.resize(length);
