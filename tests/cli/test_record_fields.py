@@ -26,6 +26,8 @@ def test_a_token_count_beside_a_text_is_an_ordinary_field(experiment, name, cont
     run = run_twice(experiment(f"prompts: {write(name, content)}"))
     assert run.prompts[0]["tokens"] == list(b"cat")
     assert int(run.prompts[0]["prompt_tokens"]) == 4
+    call("analyze", "out", "--no-report")
+    assert json_lines((run.folder / "prompts.jsonl").read_text()) == run.prompts
 
 
 def test_a_list_of_tokens_wins_and_needs_no_text(experiment):

@@ -14,6 +14,25 @@
 #include "decodelab/system/log.h"
 
 namespace decodelab {
+
+// Turns "\r\n" and "\r" into "\n", in text that comes in pieces.
+class LineEndConverter {
+ public:
+  std::string Convert(std::string text) {
+    if (!after_return_ && text.find('\r') == std::string::npos) return text;
+    std::string converted;
+    for (const char c : text) {
+      const bool ends_pair = after_return_ && c == '\n';
+      after_return_ = c == '\r';
+      if (!ends_pair) converted += after_return_ ? '\n' : c;
+    }
+    return converted;
+  }
+
+ private:
+  bool after_return_ = false;
+};
+
 namespace {
 
 constexpr size_t kTextPieceBytes = 1 << 16;
@@ -64,24 +83,6 @@ ByteSource BytesInFile(const fs::path& path, size_t max_bytes) {
   }
   return [=] { return OpenBytes(path, max_bytes); };
 }
-
-// Turns "\r\n" and "\r" into "\n", in text that comes in pieces.
-class LineEndConverter {
- public:
-  std::string Convert(std::string text) {
-    if (!after_return_ && text.find('\r') == std::string::npos) return text;
-    std::string converted;
-    for (const char c : text) {
-      const bool ends_pair = after_return_ && c == '\n';
-      after_return_ = c == '\r';
-      if (!ends_pair) converted += after_return_ ? '\n' : c;
-    }
-    return converted;
-  }
-
- private:
-  bool after_return_ = false;
-};
 
 void RefuseIfBinary(std::string_view text, const std::string& origin) {
   if (text.find('\0') != std::string_view::npos) {
