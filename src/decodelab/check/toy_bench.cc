@@ -1,6 +1,7 @@
 #include "decodelab/check/toy_bench.h"
 
 #include <algorithm>
+#include <boost/math/distributions/binomial.hpp>
 #include <boost/math/distributions/chi_squared.hpp>
 #include <cmath>
 #include <deque>
@@ -8,6 +9,35 @@
 #include "decodelab/experiment/cell.h"
 
 namespace decodelab {
+namespace {
+
+// The far tail of the chi-squared distribution can be trusted only if every bin is this large.
+constexpr double kFewestExpected = 50;
+
+struct Bin {
+  double observed = 0;
+  double expected = 0;
+};
+
+double PearsonTest(std::span<const Bin> bins) {
+  double statistic = 0;
+  for (const Bin& bin : bins) {
+    const double excess = bin.observed - bin.expected;
+    statistic += excess * excess / bin.expected;
+  }
+  const boost::math::chi_squared distribution(static_cast<double>(bins.size() - 1));
+  return cdf(complement(distribution, statistic));
+}
+
+// Exact and two-sided, for a bin of any size.
+double BinomialTest(const Bin& bin, double draws) {
+  const boost::math::binomial distribution(draws, std::max(0.0, bin.expected / draws));
+  const double at_most = cdf(distribution, bin.observed);
+  const double at_least = bin.observed > 0 ? cdf(complement(distribution, bin.observed - 1)) : 1;
+  return std::min(1.0, 2 * std::min(at_most, at_least));
+}
+
+}  // namespace
 
 ToyBench::Outcome ToyBench::Run(const std::vector<Settings>& cells, size_t repeats, How how) const {
   const Registry& registry = keys_.registry();
@@ -17,7 +47,7 @@ ToyBench::Outcome ToyBench::Run(const std::vector<Settings>& cells, size_t repea
     const GenerationConfig& config =
         configs.emplace_back(registry.FindStrategy(cell.Get(option::kStrategy)),
                              registry.transforms(), cell, model_.info());
-    how.nodes = std::max(how.nodes, prompt.size() + config.Nodes(config.fewest_lanes()));
+    how.nodes = std::max(how.nodes, prompt.size() + config.Nodes(config.fewest_live()));
   }
   Outcome outcome{{cells.size(), std::vector<SetResult>(repeats)}, {}};
   std::optional job = Job{prompt};
@@ -31,8 +61,8 @@ ToyBench::Outcome ToyBench::Run(const std::vector<Settings>& cells, size_t repea
   }
   const Strings pieces = model_.Pieces();
   const Budget budget{how.threads, how.batch_rows, how.batch_rows, how.nodes};
-  outcome.work = Engine{model_, pieces, budget, how.threads, how.kv_cache}.Run(
-      [&] { return std::exchange(job, std::nullopt); });
+  const Engine engine{model_, pieces, budget, how.threads, how.kv_cache};
+  outcome.work = engine.Run([&] { return std::exchange(job, std::nullopt); });
   return outcome;
 }
 
@@ -54,28 +84,31 @@ std::vector<double> ToyBench::Rescore(std::span<const Token> tokens,
 }
 
 double GoodnessOfFit(std::span<const std::pair<size_t, double>> outcomes) {
-  double n = 0;
-  for (const auto& [count, probability] : outcomes) n += static_cast<double>(count);
-  // Rare outcomes are pooled, and the pool joins the last bin if it is rare itself. The chi-squared
-  // tail is only to be trusted far out when every bin is large.
-  constexpr double kFewest = 50;
-  std::vector<std::pair<double, double>> bins;  // (observed, expected)
-  std::pair pool(n, n);
+  double draws = 0;
+  for (const auto& [count, probability] : outcomes) draws += static_cast<double>(count);
+
+  std::vector<Bin> bins;
+  Bin rare{draws, draws};  // All the outcomes that have no bin of their own, seen or not.
   for (const auto& [count, probability] : outcomes) {
     if (!(probability > 0)) return 0;
-    if (probability * n < kFewest) continue;
-    bins.emplace_back(count, probability * n);
-    pool = {pool.first - bins.back().first, pool.second - bins.back().second};
+    const Bin bin{static_cast<double>(count), probability * draws};
+    if (bin.expected < kFewestExpected) continue;
+    bins.push_back(bin);
+    rare.observed -= bin.observed;
+    rare.expected -= bin.expected;
   }
-  if (pool.second < -1e-3 * n) return 0;  // The probabilities add up to more than 1.
-  if (pool.second >= kFewest || bins.empty()) bins.emplace_back();
-  bins.back() = {bins.back().first + pool.first, bins.back().second + pool.second};
-  if (bins.size() < 2) return 1;
-  double statistic = 0;
-  for (const auto& [observed, expected] : bins) {
-    statistic += (observed - expected) * (observed - expected) / expected;
+  if (bins.empty()) return NAN;
+  if (rare.expected < -1e-3 * draws) return 0;  // The probabilities add up to more than 1.
+
+  if (rare.expected >= kFewestExpected) {
+    bins.push_back(rare);
+  } else if (bins.size() == 1) {
+    return BinomialTest(rare, draws);
+  } else {
+    bins.back().observed += rare.observed;
+    bins.back().expected += rare.expected;
   }
-  return cdf(complement(boost::math::chi_squared(static_cast<double>(bins.size() - 1)), statistic));
+  return PearsonTest(bins);
 }
 
 }  // namespace decodelab

@@ -1,4 +1,4 @@
-// A strategy on a table model, with a slow and plain account of what it should give.
+// A strategy on a toy model, with a slow and plain account of what it should give.
 #pragma once
 
 #include <span>
@@ -44,8 +44,9 @@ class ToyBench {
   ToyModel model_;
 };
 
-// The p-value of Pearson's test that outcomes have the given probabilities. Each pair is one
-// outcome's count and probability; outcomes never seen may be left out.
+// The p-value of the hypothesis that outcomes have the given probabilities. Each pair is one
+// outcome's count and probability; outcomes never seen may be left out. If no outcome is expected
+// often enough to test, it is NaN, which is above no threshold.
 double GoodnessOfFit(std::span<const std::pair<size_t, double>> outcomes);
 
 }  // namespace decodelab

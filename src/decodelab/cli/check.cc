@@ -8,7 +8,8 @@ namespace {
 int Check(const Arguments& arguments) {
   const std::string& strategy = arguments.First("the strategy");
   Settings settings;
-  for (const Yaml overrides = arguments.Overrides(1); const Yaml& entry : overrides.items) {
+  const Yaml overrides = arguments.Overrides(1);
+  for (const Yaml& entry : overrides.items) {
     const Key& key = arguments.keys.Find(entry);
     if (std::ranges::count(key.strategies, strategy) == 0) {
       Refuse("`check` takes only the strategy's own settings, and {} is not one of {}", entry.key,
@@ -18,9 +19,10 @@ int Check(const Arguments& arguments) {
   }
   bool passed = true;
   for (const CheckResult& result : CheckStrategy(arguments.keys.registry(), strategy, settings)) {
-    Print(fmt::format("{:<6}  {}{}\n", result.passed ? "ok" : "FAILED", result.name,
-                      result.detail.empty() ? "" : ": " + Printable(result.detail)));
-    passed &= result.passed;
+    std::string line = fmt::format("{:<6}  {}", result.passed ? "ok" : "FAILED", result.name);
+    if (!result.detail.empty()) line += ": " + Printable(result.detail);
+    Print(line + '\n');
+    if (!result.passed) passed = false;
   }
   return passed ? 0 : 1;
 }

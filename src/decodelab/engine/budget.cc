@@ -8,49 +8,171 @@
 namespace decodelab {
 namespace {
 
-constexpr int64_t kProgramBytes = 128 << 20;  // Libraries, the tokenizer, results on their way out.
+// Every run is charged both of these. The first is for the libraries, the tokenizer and the buffers
+// of files. The second is for prompts and results, which cost more only once they outgrow it.
+constexpr int64_t kProgramBytes = 64 << 20;
+constexpr int64_t kLeastDataBytes = 64 << 20;
 constexpr int64_t kThreadBytes = 4 << 20;
-constexpr int64_t kNodeBytes = 512;  // The tree and the sets' links, beside the slot itself.
+
+constexpr int64_t kTreeBytesPerNode = 256;  // Beside the slot itself.
+// Spare memory goes to the cache and to the sets in the proportion in which they use it.
+constexpr int64_t kSetBytesPerNode = 512;
+
 constexpr size_t kDefaultBatchRows = 256;
+constexpr size_t kFewestBatchRows = 16;
 constexpr size_t kMostLogitRows = 192;
+
+// A size that grows with the sequences of a set. Each figure includes the allocator's overhead.
+struct Footprint {
+  int64_t per_sequence = 0;
+  int64_t per_token = 0;
+
+  [[nodiscard]] int64_t Of(size_t sequences, size_t length) const {
+    return static_cast<int64_t>(sequences) *
+           (per_sequence + static_cast<int64_t>(length) * per_token);
+  }
+};
+
+constexpr Footprint kSample{320, 28};
+constexpr Footprint kSampleRecord{128, 8};  // For each name in Sample::token_records.
+constexpr Footprint kSampleTop{16, 120};
+// As MessagePack. A growing buffer holds its contents twice while it moves, so these are doubled.
+constexpr Footprint kSaved{2 * 150, 2 * 21};
+constexpr Footprint kSavedRecord{2 * 24, 2 * 9};
+constexpr Footprint kSavedTop{2 * 24, 2 * 65};
+constexpr Footprint kNgrams{0, 100};
+constexpr Footprint kPrefix{144, 96};  // Its state; a Link and a visited id for each token.
+constexpr Footprint kPositionRecords{0, 128};
+constexpr int64_t kRunningSetBytes = 2048;   // With its coroutines.
+constexpr int64_t kLiveSequenceBytes = 512;  // What the engine and a strategy need for one step.
+
+int64_t Times(size_t count, int64_t bytes_each) { return static_cast<int64_t>(count) * bytes_each; }
+
+size_t SampleCount(const GenerationConfig& config) {
+  return config.strategy.size == Size::kOne ? 1 : config.settings.Get(option::kSamples);
+}
+
+size_t TokenRecordCount(const GenerationConfig& config) {
+  return config.record_extras.size() + (config.record_entropy ? 1 : 0) +
+         (config.record_rank ? 1 : 0);
+}
+
+// A search may ask each of its sequences for twice its width in candidates. The built-in ones hold
+// at most 2^20 candidates at once, or those of 128 sequences if that is more.
+int64_t CandidateBytes(const GenerationConfig& config) {
+  if (config.strategy.unrolls) return 0;
+  const size_t each = std::min(2 * config.width, config.branching);
+  const size_t most = std::max(size_t{1} << 20, 128 * each);
+  return Times(std::min(config.width * each, most), sizeof(Candidate));
+}
+
+int64_t DecodingBytes(const GenerationConfig& config) {
+  const size_t length = config.max_new_tokens;
+  const size_t sequences = std::max(config.width, SampleCount(config));
+  int64_t bytes = kRunningSetBytes + kPrefix.Of(sequences, length) + CandidateBytes(config);
+  if (config.records_positions()) bytes += kPositionRecords.Of(sequences, length);
+  if (!config.record_extras.empty()) bytes += Times(sequences * length, 32);
+  // All the positions of a reference are visited in one step.
+  const size_t live = config.strategy.needs_reference ? length : config.preferred_live();
+  return bytes + Times(live, kLiveSequenceBytes);
+}
+
+int64_t SavingBytes(const GenerationConfig& config) {
+  const size_t samples = SampleCount(config);
+  const size_t length = config.max_new_tokens;
+  int64_t bytes = kSaved.Of(samples, length);
+  bytes += Times(TokenRecordCount(config), kSavedRecord.Of(samples, length));
+  if (config.record_top) bytes += kSavedTop.Of(samples, length);
+  return bytes;
+}
+
+// The working memory of all the workers' batches.
+int64_t BatchBytes(const ModelInfo& model, const Resources& resources, const Budget& budget) {
+  int64_t bytes = Times(budget.batch_rows, model.row_bytes) +
+                  Times(budget.logit_rows * model.vocabulary, sizeof(float));
+  if (!resources.kv_cache) {  // A pass then holds whole prefixes for its duration.
+    bytes += Times(budget.batch_rows + model.context, model.position_bytes + kTreeBytesPerNode);
+  }
+  return budget.workers * bytes;
+}
+
+[[noreturn]] void RefuseNeeds(const ModelInfo& model, const Resources& resources,
+                              const MemoryNeeds& needs, int64_t total) {
+  const std::string limit = FormatBytes(resources.memory_bytes);
+  const int64_t cache = Times(needs.nodes, model.position_bytes + kTreeBytesPerNode);
+  const int64_t one_set = cache + needs.set_bytes;
+  if (needs.held_bytes > one_set && needs.held_bytes + needs.set_bytes > kLeastDataBytes) {
+    Refuse(
+        "the run needs {} of memory, {} of it for {}, but the limit is {}; raise --memory, or {}",
+        FormatBytes(total), FormatBytes(needs.held_bytes), needs.held_name, limit,
+        needs.held_remedy);
+  }
+  const int64_t threads = resources.threads * kThreadBytes;
+  if (threads > std::max(one_set, kProgramBytes)) {
+    Refuse(
+        "the run needs {} of memory, {} of it for {} threads, but the limit is {}; raise --memory, "
+        "or lower --threads",
+        FormatBytes(total), FormatBytes(threads), resources.threads, limit);
+  }
+  const char* remedy = needs.set_bytes > std::max(cache, kLeastDataBytes)
+                           ? "lower samples or max_new_tokens, or record less"
+                           : "lower beam_width, samples or max_new_tokens";
+  Refuse(
+      "one set needs {} of memory ({} for the model and program, {} for up to {} cached positions, "
+      "and {} for its results), but the limit is {}; raise --memory, or {}",
+      FormatBytes(total), FormatBytes(total - one_set), FormatBytes(cache), needs.nodes,
+      FormatBytes(needs.set_bytes), limit, remedy);
+}
 
 }  // namespace
 
-Budget DivideMemory(const ModelInfo& model, const Resources& resources, size_t nodes_needed,
-                    int64_t other_bytes) {
-  const auto bytes = [](size_t count, int64_t each) { return static_cast<int64_t>(count) * each; };
-  const int64_t node_bytes = model.position_bytes + kNodeBytes;
-  const int64_t fixed =
-      model.fixed_bytes + kProgramBytes + resources.threads * kThreadBytes + other_bytes;
-  const int64_t spare = resources.memory_bytes - fixed - bytes(nodes_needed, node_bytes);
+int64_t ResultBytes(const GenerationConfig& config) {
+  const size_t samples = SampleCount(config);
+  const size_t length = config.max_new_tokens;
+  int64_t bytes = kSample.Of(samples, length);
+  bytes += Times(TokenRecordCount(config), kSampleRecord.Of(samples, length));
+  if (config.record_top) bytes += kSampleTop.Of(samples, length);
+  return bytes;
+}
+
+// The Samples are there in each of the three phases, and the rest is freed between them.
+int64_t SetBytes(const GenerationConfig& config) {
+  const int64_t measuring = kNgrams.Of(SampleCount(config), config.max_new_tokens);
+  return ResultBytes(config) + std::max({DecodingBytes(config), SavingBytes(config), measuring});
+}
+
+void MemoryNeeds::Include(const GenerationConfig& config, size_t prompt_length) {
+  nodes = std::max(nodes, prompt_length + config.Nodes(config.fewest_live()));
+  set_bytes = std::max(set_bytes, SetBytes(config));
+}
+
+Budget DivideMemory(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs) {
+  const int64_t node_bytes = model.position_bytes + kTreeBytesPerNode;
+  const int64_t data_bytes = std::max(kLeastDataBytes, needs.held_bytes + needs.set_bytes);
+  const int64_t needed = model.fixed_bytes + kProgramBytes + resources.threads * kThreadBytes +
+                         data_bytes + Times(needs.nodes, node_bytes);
+  const int64_t spare = resources.memory_bytes - needed;
 
   Budget budget;
   budget.workers = model.one_runner ? 1 : resources.threads;
   budget.batch_rows = resources.batch_rows > 0 ? resources.batch_rows : kDefaultBatchRows;
   while (true) {
     budget.logit_rows = std::min(budget.batch_rows, kMostLogitRows);
-    // Without a cache, a pass holds whole prefixes for its duration.
-    const size_t recomputed = resources.kv_cache ? 0 : budget.batch_rows + model.context;
-    const int64_t scratch =
-        budget.workers *
-        (bytes(budget.batch_rows, model.row_bytes) + bytes(recomputed, node_bytes) +
-         bytes(budget.logit_rows * model.vocabulary, sizeof(float)));
+    const int64_t batches = BatchBytes(model, resources, budget);
     // More workers are worth having only while the cache keeps most of the room.
-    if (scratch <= spare / (budget.workers > 1 ? 3 : 1)) {
-      budget.nodes = nodes_needed + (spare - scratch) / node_bytes;
+    const int64_t room_for_batches = budget.workers > 1 ? spare / 3 : spare;
+    if (batches <= room_for_batches) {
+      const int64_t more_nodes = (spare - batches) / (node_bytes + kSetBytesPerNode);
+      budget.nodes = needs.nodes + more_nodes;
+      budget.set_bytes = data_bytes - needs.held_bytes + more_nodes * kSetBytesPerNode;
       return budget;
     }
     if (budget.workers > 1) {
       --budget.workers;
-    } else if (budget.batch_rows > 16) {
+    } else if (budget.batch_rows > kFewestBatchRows) {
       budget.batch_rows /= 2;
     } else {
-      Refuse(
-          "one set needs {} of memory ({} for the model and program, and up to {} cached "
-          "positions), but the limit is {}; raise --memory, or lower beam_width, samples or "
-          "max_new_tokens",
-          FormatBytes(resources.memory_bytes - spare + scratch), FormatBytes(fixed), nodes_needed,
-          FormatBytes(resources.memory_bytes));
+      RefuseNeeds(model, resources, needs, needed + batches);
     }
   }
 }

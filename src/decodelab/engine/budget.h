@@ -1,9 +1,13 @@
-// How a limit on memory is divided between the weights, the workers' batches and the cache.
+// How a limit on memory is divided between the weights, the batches, the cache and the results.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string>
 
 #include "decodelab/api/resources.h"
+#include "decodelab/engine/generation_config.h"
 #include "decodelab/model/model.h"
 
 namespace decodelab {
@@ -12,13 +16,31 @@ struct Budget {
   int workers = 1;
   size_t batch_rows = 1;
   size_t logit_rows = 1;  // Rows of logits held at once.
-  size_t nodes = 0;       // For all workers together.
+  // These two are for all workers together. They are kept apart, because memory that has served
+  // as the cache is not given back to the system while the model is loaded.
+  size_t nodes = 0;
+  int64_t set_bytes = std::numeric_limits<int64_t>::max();
 };
 
-// `nodes_needed` is the most that any one set needs, with its prompt. Workers and batches shrink
-// to make room for it; if it cannot fit even so, that is a UserError with the size needed.
-// `other_bytes` is what the caller holds.
-Budget DivideMemory(const ModelInfo& model, const Resources& resources, size_t nodes_needed,
-                    int64_t other_bytes = 0);
+// The Samples of one set, if every sequence runs to max_new_tokens.
+int64_t ResultBytes(const GenerationConfig& config);
+// The most that one set holds beside its nodes, while it is decoded, saved or measured.
+int64_t SetBytes(const GenerationConfig& config);
+
+struct MemoryNeeds {
+  // Raises `nodes` and `set_bytes` to what one set of `config` needs after a prompt of this length.
+  void Include(const GenerationConfig& config, size_t prompt_length);
+
+  size_t nodes = 0;
+  int64_t set_bytes = 0;
+  // What the caller holds throughout, and the words for it if it is the cause of a refusal.
+  int64_t held_bytes = 0;
+  std::string held_name{};    // Such as "the prompts".
+  std::string held_remedy{};  // Such as "use fewer prompts".
+};
+
+// Workers and batches shrink to make room for `needs`. If those cannot be met even so, that is a
+// UserError with the cause and the size needed.
+Budget DivideMemory(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs);
 
 }  // namespace decodelab

@@ -1,4 +1,4 @@
-// All that workers share: the queue of jobs and the nodes of the memory budget.
+// All that workers share: the queue of jobs, and the budget's room for nodes and sets.
 #pragma once
 
 #include <atomic>
@@ -10,35 +10,49 @@
 
 namespace decodelab {
 
-// Sets start in waves with at most this many sequences alive: enough to fill batches, and for
-// the cells of a repeat to advance together.
-constexpr size_t kWaveLanes = 2048;
-// The most for a set that can be made in parts.
-constexpr size_t kUnrollLanes = 256;
+// A job starts sets together until this many sequences are alive: enough to fill batches, and for
+// the cells of a repeat to advance in step.
+constexpr size_t kMostLiveInJob = 2048;
 
-inline size_t PreferredLanes(const GenerationConfig& config) {
-  return config.strategy.unrolls ? std::min(config.width, kUnrollLanes) : config.width;
-}
+// A part of the budget.
+struct Room {
+  size_t nodes = 0;
+  int64_t bytes = 0;  // Of Budget::set_bytes.
 
-// A job with the nodes that it may use. They cover its prompt and its largest set, so a job that
+  [[nodiscard]] bool Holds(const Room& other) const {
+    return other.nodes <= nodes && other.bytes <= bytes;
+  }
+  Room& operator+=(const Room& other);
+  Room& operator-=(const Room& other);
+};
+
+// What a job takes before any of its sets starts: its prompt, and the requests that wait.
+Room RoomForJob(const Job& job);
+// The worst case of one set with at most `live` sequences alive.
+Room RoomForSet(const GenerationConfig& config, size_t live);
+
+// A job with the room that it may use. That covers its prompt and its largest set, so a job that
 // has started always finishes.
 struct Assignment {
   Job job;
-  size_t nodes = 0;
+  Room room;
 };
 
 class Dispatcher {
  public:
-  Dispatcher(JobSource source, size_t nodes, ThreadPool& thread_pool)
-      : source_(std::move(source)), thread_pool_(thread_pool), total_(nodes), free_(nodes) {}
+  Dispatcher(JobSource source, const Budget& budget, ThreadPool& thread_pool)
+      : source_(std::move(source)),
+        thread_pool_(thread_pool),
+        total_{budget.nodes, budget.set_bytes},
+        free_(total_) {}
 
-  // The next job, if there is one and its first wave fits or nothing else is running.
+  // The next job, if there is one, and the sets that it starts with fit or nothing else is running.
   std::optional<Assignment> TryTake();
   // Helps other workers until it can return a job, or there will be none.
   std::optional<Assignment> Take();
-  // Takes up to `count` more nodes, and returns how many.
-  size_t Borrow(size_t count);
-  void Return(size_t count);
+  // Takes as much of `wanted` as is free, and returns what it took.
+  Room Borrow(const Room& wanted);
+  void Return(const Room& room);
 
   // Makes all workers give up, after one has failed.
   void Abort();
@@ -48,12 +62,12 @@ class Dispatcher {
   JobSource source_;
   ThreadPool& thread_pool_;
   std::mutex mutex_;
-  std::optional<Job> next_;
-  size_t total_;
-  size_t free_;
+  std::optional<Assignment> next_;
+  Room total_;
+  Room free_;
   std::atomic<bool> exhausted_{false};
   std::atomic<bool> aborted_{false};
-  std::atomic<uint64_t> changes_{0};
+  std::atomic<uint64_t> returns_{0};  // How often room has been returned.
 };
 
 }  // namespace decodelab

@@ -14,31 +14,48 @@ namespace {
 
 // From about this many rows on, the products run near the processor's peak.
 constexpr size_t kFullBatch = 128;
-// A node with more waiters than this is shared among threads.
-constexpr size_t kWaitersAtOnce = 128;
+// If more prefixes than this wait for one node, they are shared among threads.
+constexpr size_t kPrefixesPerTask = 128;
 
-// body(first, count) over even parts of at most `most`, as a small last one would be slow.
-template <class F>
-void InParts(size_t total, size_t most, F body) {
-  const size_t parts = CeilDiv(total, most);
+// Nothing of a set is saved until it ends, so a run that is killed loses the jobs under way. These
+// two keep them to a small part of the run. A short run has fewer workers, which the other threads
+// help, so that each still has several full batches of jobs to do one after another.
+int WorkerCount(const Engine& engine) {
+  if (!engine.total_width) return engine.budget.workers;
+  const size_t busy = *engine.total_width / (6 * kFullBatch);
+  return static_cast<int>(std::clamp<size_t>(busy, 1, engine.budget.workers));
+}
+
+// A worker takes no more jobs once it expects this many rows a step. Only a long run can afford
+// more than a full batch, which is a little faster still.
+size_t RowTarget(const Engine& engine) {
+  const size_t each = engine.total_width.value_or(0) / WorkerCount(engine);
+  return std::clamp(each / 16, kFullBatch, 4 * kFullBatch);
+}
+
+// Calls body(part) on even parts of at most `most` items, as a small last one would be slow.
+template <class T, class F>
+void InParts(const std::vector<T>& items, size_t most, F body) {
+  const size_t parts = CeilDiv(items.size(), most);
   for (size_t i = 0; i < parts; ++i) {
-    body(total * i / parts, total * (i + 1) / parts - total * i / parts);
+    const size_t begin = items.size() * i / parts;
+    const size_t end = items.size() * (i + 1) / parts;
+    body(std::span(items).subspan(begin, end - begin));
   }
 }
 
-struct Shared {
+struct SharedByWorkers {
   const Engine& engine;
   ThreadPool& thread_pool;
   Dispatcher& dispatcher;
-  std::atomic<int> without_job;  // Workers that have yet to get their first.
-  std::mutex mutex{};
+  std::mutex mutex{};  // Guards `total`, and the calls of on_progress.
   WorkDone total{};
 };
 
 // Owns a runner and the jobs that it has taken, and advances all their sets in step.
 class Worker {
  public:
-  explicit Worker(Shared& shared)
+  explicit Worker(SharedByWorkers& shared)
       : shared_(shared),
         engine_(shared.engine),
         runner_(engine_.model.NewRunner(shared.thread_pool)) {
@@ -46,111 +63,135 @@ class Worker {
   }
 
   void Run() {
-    while (!shared_.dispatcher.aborted() && Gather()) {
-      // A step can take seconds, so its effort is reported as its parts finish.
-      const auto share = [&](size_t rows) {
-        return step_effort_ * static_cast<double>(rows) /
-               static_cast<double>(fresh_.size() + stops_.size());
-      };
-      InParts(fresh_.size(), engine_.budget.batch_rows, [&](size_t first, size_t count) {
-        runner_->Compute(std::span(fresh_).subspan(first, count));
-        Report(share(count));
-      });
-      InParts(stops_.size(), engine_.budget.logit_rows, [&](size_t first, size_t count) {
-        Visit(std::span(stops_).subspan(first, count));
-        Report(share(count));
-      });
-      Resume();
+    while (!shared_.dispatcher.aborted()) {
+      PlanStep();
+      if (jobs_.empty()) break;
+      RunStep();
     }
     Report(0);
   }
 
  private:
-  // A node that sets wait for.
-  struct Stop {
+  // A node whose logits are wanted in this step, with the prefixes that want them.
+  struct WaitingNode {
     const Node* node;
-    std::vector<Waiter> waiters{};
+    std::vector<WaitingPrefix> prefixes{};
   };
 
-  // Collects the next step's work, taking jobs until the batch is full. False if there is none.
-  bool Gather() {
-    fresh_.clear();
-    stops_.clear();
+  // Collects the next step's work, and takes jobs until there is enough. It ends with no job only
+  // if none is left to take.
+  void PlanStep() {
+    new_slots_.clear();
+    waiting_.clear();
     step_effort_ = 0;
-    lanes_ = 0;
-    for (RunningJob& job : jobs_) Collect(job);
-    while (true) {
-      jobs_.remove_if([](const RunningJob& job) { return job.done(); });
-      if (std::max(fresh_.size(), stops_.size()) >= kFullBatch) return true;
-      // A wide job soon fills a batch by itself, so other workers get theirs first.
-      if (lanes_ >= kFullBatch && shared_.without_job + shared_.thread_pool.helpers() > 0) {
-        return true;
-      }
-      auto taken = jobs_.empty() ? shared_.dispatcher.Take() : shared_.dispatcher.TryTake();
-      if (!std::exchange(started_, true)) --shared_.without_job;
-      if (!taken) return !jobs_.empty();
-      Collect(jobs_.emplace_back(std::move(*taken), *runner_, shared_.dispatcher, engine_.pieces));
-      step_effort_ += static_cast<double>(jobs_.back().prompt_length());
+    expected_rows_ = 0;
+    for (RunningJob& job : jobs_) AddToStep(job);
+    jobs_.remove_if([](const RunningJob& job) { return job.done(); });
+
+    while (!HasEnoughWork()) {
+      Dispatcher& dispatcher = shared_.dispatcher;
+      std::optional<Assignment> taken = jobs_.empty() ? dispatcher.Take() : dispatcher.TryTake();
+      if (!taken) return;
+      RunningJob& job = jobs_.emplace_back(std::move(*taken), *runner_, dispatcher, engine_.pieces);
+      step_effort_ += static_cast<double>(job.prompt_length());
+      AddToStep(job);
+      if (job.done()) jobs_.pop_back();
     }
   }
 
-  void Collect(RunningJob& job) {
+  [[nodiscard]] bool HasEnoughWork() const {
+    return new_slots_.size() >= kFullBatch || waiting_.size() >= kFullBatch ||
+           expected_rows_ >= static_cast<double>(RowTarget(engine_));
+  }
+
+  void AddToStep(RunningJob& job) {
     do {
       job.Admit();
-      Account(job);
+      RetireSets(job);
     } while (job.sets().empty() && !job.done());
+    if (job.done()) {
+      if (job.load().steps < RowForecast::kSettlingSteps) forecast_.Learn(job.load());
+      return;
+    }
     job.Resolve();
+    job.CountStep(AddWaitingNodes(job));
+    if (job.load().steps == RowForecast::kSettlingSteps) forecast_.Learn(job.load());
+    expected_rows_ += forecast_.Rows(job.load());
+  }
 
-    const size_t first = stops_.size();
-    std::unordered_map<const Node*, size_t> places;
+  // Returns how many were added.
+  size_t AddWaitingNodes(RunningJob& job) {
+    const size_t first = waiting_.size();
+    std::unordered_map<const Node*, size_t> index_of;  // In `waiting_`.
     for (const auto& set : job.sets()) {
-      lanes_ += set->lanes();
       step_effort_ += set->TakeEffort();
       for (size_t i = 0; i < set->waiting().size(); ++i) {
         Node& node = *set->waiting()[i].state().node;
-        const auto [place, is_new] = places.try_emplace(&node, stops_.size());
-        if (is_new) stops_.push_back({&node});
-        stops_[place->second].waiters.push_back({set.get(), i});
-        job.tree().Allocate(node, fresh_);
+        const auto [entry, is_new] = index_of.try_emplace(&node, waiting_.size());
+        if (is_new) waiting_.push_back({&node});
+        waiting_[entry->second].prefixes.push_back({set.get(), i});
+        job.tree().Allocate(node, new_slots_);
       }
     }
-    for (Stop& stop : std::span(stops_).subspan(first)) {
-      std::ranges::sort(stop.waiters, {},
-                        [](const Waiter& w) { return w.set->config().chain.id(); });
+    // Prefixes with equal transforms become neighbours, and so share one distribution.
+    for (WaitingNode& each : std::span(waiting_).subspan(first)) {
+      std::ranges::sort(each.prefixes, {}, [](const WaitingPrefix& prefix) {
+        return prefix.set->config().chain.id();
+      });
     }
+    return waiting_.size() - first;
   }
 
-  void Visit(std::span<const Stop> stops) {
-    const ModelInfo& info = engine_.model.info();
+  void RunStep() {
+    // A step can take seconds, so its effort is reported as its batches finish.
+    const double effort_per_row =
+        step_effort_ / static_cast<double>(new_slots_.size() + waiting_.size());
+    InParts(new_slots_, engine_.budget.batch_rows, [&](std::span<const Slot> batch) {
+      runner_->Compute(batch);
+      Report(effort_per_row * static_cast<double>(batch.size()));
+    });
+    InParts(waiting_, engine_.budget.logit_rows, [&](std::span<const WaitingNode> batch) {
+      Visit(batch);
+      Report(effort_per_row * static_cast<double>(batch.size()));
+    });
+    ResumeSets();
+    Report(0);
+  }
+
+  void Visit(std::span<const WaitingNode> batch) {
+    struct VisitTask {
+      size_t row;
+      std::span<const WaitingPrefix> prefixes;
+    };
     std::vector<Slot> slots;
-    std::vector<std::pair<size_t, std::span<const Waiter>>> parts;
-    for (const Stop& stop : stops) {
-      InParts(stop.waiters.size(), kWaitersAtOnce, [&](size_t first, size_t count) {
-        parts.emplace_back(slots.size(), std::span(stop.waiters).subspan(first, count));
-      });
-      slots.push_back(stop.node->slot);
+    std::vector<VisitTask> tasks;
+    for (size_t row = 0; row < batch.size(); ++row) {
+      slots.push_back(batch[row].node->slot);
+      InParts(batch[row].prefixes, kPrefixesPerTask,
+              [&](std::span<const WaitingPrefix> prefixes) { tasks.push_back({row, prefixes}); });
     }
-    const std::span logits(logits_.get(), stops.size() * info.vocabulary);
+    const ModelInfo& info = engine_.model.info();
+    const std::span logits(logits_.get(), batch.size() * info.vocabulary);
     runner_->Logits(slots, logits);
-    shared_.thread_pool.For(parts.size(), [&](size_t i) {
-      const auto& [row, waiters] = parts[i];
-      VisitNode(*stops[row].node, logits.subspan(row * info.vocabulary, info.vocabulary), waiters,
+    shared_.thread_pool.For(tasks.size(), [&](size_t i) {
+      const auto& [row, prefixes] = tasks[i];
+      VisitNode(*batch[row].node, logits.subspan(row * info.vocabulary, info.vocabulary), prefixes,
                 *runner_, info);
     });
   }
 
   // A strategy touches nothing but its own set, so sets resume in parallel.
-  void Resume() {
+  void ResumeSets() {
     std::vector<RunningSet*> sets;
     for (const RunningJob& job : jobs_) {
       for (const auto& set : job.sets()) sets.push_back(set.get());
     }
     shared_.thread_pool.For(sets.size(), [&](size_t i) { sets[i]->Resume(); });
-    for (RunningJob& job : jobs_) Account(job);
-    Report(0);
+    for (RunningJob& job : jobs_) RetireSets(job);
   }
 
-  void Account(RunningJob& job) {
+  // Counts the sets' work, and drops those that are done.
+  void RetireSets(RunningJob& job) {
     for (const auto& set : job.sets()) {
       unreported_.effort += set->TakeEffort();
       unreported_.generated_tokens += set->generated_tokens();
@@ -162,26 +203,28 @@ class Worker {
     const std::scoped_lock lock(shared_.mutex);
     shared_.total.effort += effort + unreported_.effort;
     shared_.total.generated_tokens += unreported_.generated_tokens;
-    shared_.total.model_rows += runner_->rows() - std::exchange(reported_rows_, runner_->rows());
+    shared_.total.model_rows += runner_->rows() - reported_rows_;
+    reported_rows_ = runner_->rows();
     unreported_ = {};
     if (engine_.on_progress) engine_.on_progress(shared_.total);
     ThrowIfInterrupted();
   }
 
-  Shared& shared_;
+  SharedByWorkers& shared_;
   const Engine& engine_;
   std::unique_ptr<ModelRunner> runner_;
-  std::list<RunningJob> jobs_;
-  // Not a vector, which would touch every page.
+  std::list<RunningJob> jobs_;  // After the runner, to which they release their slots.
+  RowForecast forecast_;
+  // [logit_rows][vocabulary]. Not a vector, which would touch every page.
   std::unique_ptr<float[]> logits_ = std::make_unique_for_overwrite<float[]>(
       engine_.budget.logit_rows * engine_.model.info().vocabulary);
 
-  std::vector<Slot> fresh_;
-  std::vector<Stop> stops_;
-  size_t lanes_ = 0;
-  bool started_ = false;
-
+  // The step that is being planned or run.
+  std::vector<Slot> new_slots_;  // Still to be computed, parents first.
+  std::vector<WaitingNode> waiting_;
+  double expected_rows_ = 0;  // Of each step, once the jobs have settled.
   double step_effort_ = 0;
+
   WorkDone unreported_;
   int64_t reported_rows_ = 0;
 };
@@ -190,9 +233,9 @@ class Worker {
 
 WorkDone Engine::Run(JobSource jobs) const {
   ThreadPool thread_pool(threads);
-  Dispatcher dispatcher(std::move(jobs), budget.nodes, thread_pool);
-  Shared shared{*this, thread_pool, dispatcher, budget.workers};
-  thread_pool.Run(budget.workers, [&](int /*index*/) {
+  Dispatcher dispatcher(std::move(jobs), budget, thread_pool);
+  SharedByWorkers shared{*this, thread_pool, dispatcher};
+  thread_pool.Run(WorkerCount(*this), [&](int /*index*/) {
     try {
       Worker(shared).Run();
     } catch (...) {

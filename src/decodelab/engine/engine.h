@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -24,7 +25,11 @@ struct Engine {
   bool kv_cache = true;
   // Gets the totals so far after each batch, from one thread at a time. It may throw to stop.
   std::function<void(const WorkDone&)> on_progress{};
+  // How large the run is, if that is known: the sum over its jobs of their prompt's length or
+  // their sets' widths, whichever is more. It decides how many jobs are under way at once.
+  std::optional<size_t> total_width{};
 
+  // If anything throws, all workers stop, the cache is freed, and the first exception is rethrown.
   WorkDone Run(JobSource jobs) const;
 };
 

@@ -31,7 +31,8 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
         "forward_hidden and project_hidden to it, or use a checkpoint",
         strategy.name);
   }
-  if (const size_t k = this->settings.Get(option::kTopK); k > 0) branching = std::min(branching, k);
+  const size_t top_k = this->settings.Get(option::kTopK);
+  if (top_k > 0) branching = std::min(branching, top_k);
   if (this->settings.Get(option::kStopAtEos)) end_tokens = model.end_tokens;
 
   Strings known{"entropy", "rank", "top_logprobs", "prompt_logprobs"};
@@ -52,14 +53,17 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
   }
 }
 
-size_t GenerationConfig::Nodes(size_t lanes) const {
+size_t GenerationConfig::Nodes(size_t live) const {
   // The last token goes through the model only if its hidden vector may be read.
-  size_t levels = max_new_tokens - (max_new_tokens > 0 && !strategy.needs_hidden ? 1 : 0);
+  size_t levels = max_new_tokens;
+  if (levels > 0 && !strategy.needs_hidden) --levels;
+  // The first levels of the tree have fewer nodes than there are sequences.
   size_t nodes = 0;
-  for (size_t level = branching; levels > 0 && level < lanes; level *= branching, --levels) {
-    nodes += level;
+  for (size_t level_size = branching; levels > 0 && level_size < live; level_size *= branching) {
+    nodes += level_size;
+    --levels;
   }
-  return nodes + levels * lanes;
+  return nodes + levels * live;
 }
 
 Noise SetNoise(int64_t seed, std::span<const Token> prompt, size_t occurrence, size_t repeat) {

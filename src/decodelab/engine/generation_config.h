@@ -1,6 +1,7 @@
 // A cell's settings, read once into the form that decoding uses.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,17 +17,23 @@ struct GenerationConfig {
   GenerationConfig(const Strategy& strategy, std::span<const Transform> transforms,
                    Settings settings, const ModelInfo& model);
 
-  // The most generated nodes that a set can hold with this many sequences alive.
-  [[nodiscard]] size_t Nodes(size_t lanes) const;
-  [[nodiscard]] size_t fewest_lanes() const { return strategy.unrolls ? 1 : width; }
-  [[nodiscard]] bool takes_notes() const {
+  // The most generated nodes that a set can hold with `live` sequences alive.
+  [[nodiscard]] size_t Nodes(size_t live) const;
+  // How many sequences are alive at once. A set that unrolls can be made in parts of any size.
+  [[nodiscard]] size_t fewest_live() const { return strategy.unrolls ? 1 : width; }
+  [[nodiscard]] size_t preferred_live() const {
+    constexpr size_t kLargestPart = 256;
+    return strategy.unrolls ? std::min(width, kLargestPart) : width;
+  }
+  // Whether `record` asks for anything that a PositionRecord holds.
+  [[nodiscard]] bool records_positions() const {
     return record_entropy || record_top || !record_extras.empty();
   }
 
   const Strategy& strategy;
   Settings settings;
   TransformChain chain;
-  size_t width;
+  size_t width;  // The sequences alive at once, if the set is made whole.
   size_t max_new_tokens;
   size_t branching;  // The most children that a prefix can have.
 
@@ -37,11 +44,11 @@ struct GenerationConfig {
   bool record_entropy = false;
   bool record_rank = false;
   bool record_top = false;
-  std::vector<std::pair<std::string, size_t>>
-      record_extras;  // With the index in ModelRunner::Extras.
+  // Each name with its index in ModelRunner::Extras.
+  std::vector<std::pair<std::string, size_t>> record_extras;
 };
 
-// The table of noise for one repeat of a prompt. It depends on nothing else, so cells share it.
+// The noise for one repeat of a prompt. It depends on nothing else, so cells share it.
 Noise SetNoise(int64_t seed, std::span<const Token> prompt, size_t occurrence, size_t repeat);
 
 }  // namespace decodelab

@@ -14,20 +14,22 @@ constexpr uint64_t kBlockIndices = uint64_t{1} << 32;  // Tokens take the indice
 
 struct BlockNoise {
   BlockNoise(const Noise& noise, size_t block) {
-    const auto [value, who] = noise.Bits(kBlockIndices + block);
+    const auto [value, position] = noise.Bits(kBlockIndices + block);
     least = -std::log(OpenUniform(value)) / kBlock;
-    owner = static_cast<Token>(block * kBlock + who % kBlock);
+    owner = static_cast<Token>(block * kBlock + position % kBlock);
   }
   [[nodiscard]] double Gumbel(const Noise& noise, Token token) const {
-    return -std::log(token == owner ? least : least - std::log(noise.Uniform(token)));
+    if (token == owner) return -std::log(least);
+    return -std::log(least - std::log(noise.Uniform(token)));
   }
 
-  double least;
-  Token owner;
+  double least;  // The smallest exponential in the block.
+  Token owner;   // The token that has it.
 };
 
-// At least -log of the block's smallest exponential, without taking a logarithm: -log u >= 1 - u,
-// and the leading ones of the bits bound that from below by a power of two.
+// An upper bound on the noise of every token in the block, found without taking a logarithm. The
+// largest noise is -log(-log(u) / kBlock). Now -log u >= 1 - u, and if the bits of u start with n
+// ones, then 1 - u >= 2^-(n + 1).
 double MostNoise(const Noise& noise, size_t block) {
   const int ones = std::countl_one(noise.Bits(kBlockIndices + block)[0]);
   return std::numbers::ln2 * (std::countr_zero(kBlock) + ones + 1);

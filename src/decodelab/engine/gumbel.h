@@ -1,8 +1,9 @@
 // The Gumbel top-k step, which draws noise only for tokens that can still win.
 //
 // A token's Gumbel noise is -log E, with E exponential. For each block of kBlock tokens the noise
-// gives the smallest E and who has it; since exponentials forget, the others are that plus a fresh
-// exponential each. These are exactly independent, and one draw bounds a whole block.
+// gives the smallest E and the token that has it. Exponentials are memoryless, so each of the
+// others is that plus a fresh exponential. They are exactly independent, and one draw bounds a
+// block.
 #pragma once
 
 #include <span>

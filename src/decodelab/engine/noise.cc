@@ -25,7 +25,8 @@ std::array<uint64_t, 2> Noise::Bits(uint64_t index) const {
 }
 
 Noise Noise::Fork(uint64_t label) const {
-  const auto [key, stream] = Noise(~key_, stream_).Bits(label);  // Apart from this table's numbers.
+  // The key is inverted, so that a fork shares nothing with the numbers that this noise gives.
+  const auto [key, stream] = Noise(~key_, stream_).Bits(label);
   return {key, stream};
 }
 

@@ -2,10 +2,28 @@
 
 namespace decodelab {
 
+TopLogprobs PositionRecord::Top() const {
+  TopLogprobs top(top_count);
+  for (size_t i = 0; i < top.size(); ++i) top[i] = {top_tokens[i], top_logprobs[i]};
+  return top;
+}
+
+// If each link destroyed the one before it, a long sequence would overflow the stack. Here a link
+// is destroyed while this loop holds its predecessor, so its own destructor has nothing to do.
+Link::~Link() {
+  std::shared_ptr<const Link> link = std::move(previous);
+  while (link.use_count() == 1) {
+    std::shared_ptr<const Link> before = link->previous;
+    link = std::move(before);
+  }
+}
+
 std::vector<Token> Prefix::State::LastTokens(size_t count) const {
   std::vector<Token> tokens(count);
-  for (const Link* link = last.get(); count > 0; link = link->previous.get()) {
-    tokens[--count] = link->candidate.token;
+  const Link* link = last.get();
+  for (size_t i = count; i > 0; --i) {
+    tokens[i - 1] = link->candidate.token;
+    link = link->previous.get();
   }
   return tokens;
 }

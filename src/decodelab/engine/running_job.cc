@@ -7,63 +7,75 @@ namespace decodelab {
 RunningJob::RunningJob(Assignment assignment, ModelRunner& runner, Dispatcher& dispatcher,
                        std::span<const std::string> pieces)
     : job_(std::move(assignment.job)),
-      held_(assignment.nodes),
-      reserved_(job_.tokens.size()),
+      held_(assignment.room),
+      reserved_(RoomForJob(job_)),
       dispatcher_(dispatcher),
       pieces_(pieces),
       tree_(std::make_unique<Tree>(runner)),
       prompt_(tree_->Descend(nullptr, job_.tokens)) {}
 
 RunningJob::~RunningJob() {
+  // The memory must be free before another job may count on it.
   sets_.clear();
-  tree_.reset();  // The slots are free before another job may count on them.
+  tree_.reset();
   dispatcher_.Return(held_);
 }
 
-void RunningJob::Grow(size_t nodes) {
-  if (nodes > held_) held_ += dispatcher_.Borrow(nodes - held_);
+bool RunningJob::TryToHold(const Room& wanted) {
+  if (held_.Holds(wanted)) return true;
+  const Room lacking{wanted.nodes - std::min(wanted.nodes, held_.nodes),
+                     wanted.bytes - std::min(wanted.bytes, held_.bytes)};
+  held_ += dispatcher_.Borrow(lacking);
+  return held_.Holds(wanted);
 }
 
 void RunningJob::Admit() {
-  // Sets that start together reach their shared nodes together, and so share the output layer too.
-  if (lanes_ > kWaveLanes / 8) return;
-  for (; started_ < job_.sets.size() && lanes_ < kWaveLanes; ++started_) {
-    SetRequest& order = job_.sets[started_];
-    const GenerationConfig& config = *order.config;
-    size_t lanes = PreferredLanes(config);
-    Grow(reserved_ + config.Nodes(lanes));
-    if (reserved_ + config.Nodes(lanes) > held_) {
+  // Sets that start together reach their shared nodes in the same step, and so share the output
+  // layer too. So the next sets wait until most of the running ones are done.
+  if (live_ > kMostLiveInJob / 8) return;
+  while (started_ < job_.sets.size() && live_ < kMostLiveInJob) {
+    const GenerationConfig& config = *job_.sets[started_].config;
+    size_t max_live = config.preferred_live();
+    Room wanted = reserved_;
+    wanted += RoomForSet(config, max_live);
+    if (!TryToHold(wanted)) {
       if (!sets_.empty()) return;
-      const size_t room =
-          (held_ - std::min(held_, reserved_)) / std::max<size_t>(1, config.Nodes(1));
-      lanes = std::max(config.fewest_lanes(), room);
+      // No set will end and make room, so this one runs with as many sequences as fit.
+      const size_t free_nodes = held_.nodes - std::min(held_.nodes, reserved_.nodes);
+      const size_t nodes_per_sequence = std::max<size_t>(1, config.Nodes(1));
+      max_live = std::clamp(free_nodes / nodes_per_sequence, config.fewest_live(), max_live);
     }
-    reserved_ += config.Nodes(lanes);
-    lanes_ += lanes;
-    NodeRef prompt =
-        order.prompt_length == job_.tokens.size()
-            ? prompt_
-            : tree_->Descend(nullptr, std::span(job_.tokens).first(order.prompt_length));
-    sets_.push_back(
-        std::make_unique<RunningSet>(std::move(order), *tree_, std::move(prompt), lanes, pieces_));
-    sets_.back()->Resume();
+    Start(std::move(job_.sets[started_]), max_live);
+    ++started_;
   }
+}
+
+void RunningJob::Start(SetRequest request, size_t max_live) {
+  reserved_ += RoomForSet(*request.config, max_live);
+  live_ += max_live;
+  NodeRef prompt = prompt_;
+  if (request.prompt_length < job_.tokens.size()) {
+    prompt = tree_->Descend(nullptr, std::span(job_.tokens).first(request.prompt_length));
+  }
+  sets_.push_back(std::make_unique<RunningSet>(std::move(request), *tree_, std::move(prompt),
+                                               max_live, pieces_));
+  sets_.back()->Resume();
 }
 
 void RunningJob::Resolve() {
   for (const auto& set : sets_) set->Resolve();
-  Grow(tree_->size());
-  // Each eviction walks the tree, so it frees more than is needed now.
-  if (tree_->size() > held_) tree_->Evict(tree_->size() - held_ + held_ / 8);
+  if (TryToHold({.nodes = tree_->size()})) return;
+  // Each eviction walks the whole tree, so it frees more than this step needs.
+  tree_->Evict(tree_->size() - held_.nodes + held_.nodes / 8);
 }
 
 void RunningJob::Retire() {
-  std::erase_if(sets_, [&](const std::unique_ptr<RunningSet>& set) {
-    if (!set->done()) return false;
-    reserved_ -= set->config().Nodes(set->lanes());
-    lanes_ -= set->lanes();
-    return true;
-  });
+  for (const auto& set : sets_) {
+    if (!set->done()) continue;
+    reserved_ -= RoomForSet(set->config(), set->max_live());
+    live_ -= set->max_live();
+  }
+  std::erase_if(sets_, [](const std::unique_ptr<RunningSet>& set) { return set->done(); });
 }
 
 }  // namespace decodelab

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "decodelab/engine/dispatcher.h"
+#include "decodelab/engine/row_forecast.h"
 #include "decodelab/engine/running_set.h"
 
 namespace decodelab {
@@ -21,6 +22,8 @@ class RunningJob {
   void Admit();
   // Makes the nodes that the sets wait for, and room for them.
   void Resolve();
+  // Notes that the sets wait for `rows` distinct nodes in this step.
+  void CountStep(size_t rows) { load_ = {load_.steps + 1, rows, live_}; }
   // Drops the sets that are done.
   void Retire();
 
@@ -28,16 +31,19 @@ class RunningJob {
   [[nodiscard]] const std::vector<std::unique_ptr<RunningSet>>& sets() const { return sets_; }
   [[nodiscard]] Tree& tree() { return *tree_; }
   [[nodiscard]] size_t prompt_length() const { return job_.tokens.size(); }
+  [[nodiscard]] const JobLoad& load() const { return load_; }
 
  private:
-  // Tries to hold at least `nodes`.
-  void Grow(size_t nodes);
+  // Borrows what is lacking of `wanted`, as far as it is free, and returns whether all is held.
+  bool TryToHold(const Room& wanted);
+  void Start(SetRequest request, size_t max_live);
 
   Job job_;
-  size_t held_;      // Of the budget. What is not reserved caches prefixes that may come again.
-  size_t reserved_;  // The prompt, and the worst cases of the running sets.
-  size_t lanes_ = 0;
-  size_t started_ = 0;
+  Room held_;           // Of the budget. Nodes not reserved cache prefixes that may come again.
+  Room reserved_;       // The job's own room, and the worst cases of the running sets.
+  size_t live_ = 0;     // The most sequences that the running sets may have alive.
+  size_t started_ = 0;  // How many of the job's sets have been started.
+  JobLoad load_;
   Dispatcher& dispatcher_;
   std::span<const std::string> pieces_;
   std::unique_ptr<Tree> tree_;

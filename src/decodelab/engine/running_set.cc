@@ -5,15 +5,17 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/hash.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/engine/budget.h"
+#include "decodelab/system/machine.h"
 
 namespace decodelab {
 
-RunningSet::RunningSet(SetRequest order, Tree& tree, NodeRef prompt, size_t lanes,
+RunningSet::RunningSet(SetRequest request, Tree& tree, NodeRef prompt, size_t max_live,
                        std::span<const std::string> pieces)
-    : order_(std::move(order)),
+    : request_(std::move(request)),
       tree_(tree),
       prompt_(std::move(prompt)),
-      lanes_(lanes),
+      max_live_(max_live),
       pieces_(pieces) {
   const auto state = std::make_shared<Prefix::State>();
   if (config().max_new_tokens == 0) state->finish = Finish::kLength;
@@ -42,7 +44,9 @@ void RunningSet::Resolve() {
   for (const Prefix& prefix : waiting()) {
     const Prefix::State& state = prefix.state();
     Assert(state.length <= config().max_new_tokens, "a strategy stays within max_new_tokens");
-    if (!state.node) {  // Starting from the one before keeps a long chain linear.
+    if (!state.node) {
+      // In a chain of prefixes, each one token longer, the search for a node starts from the last
+      // one found. Starting from the prompt would take quadratic time.
       const bool follows =
           previous != nullptr && state.last && state.last->previous == previous->last;
       state.node = follows ? previous->node : prompt_;
@@ -57,19 +61,21 @@ void RunningSet::Resolve() {
 double RunningSet::TakeEffort() {
   const double all = Effort(config());
   const double spent = done() ? all : std::min(all, static_cast<double>(visited_.size()));
-  return spent - std::exchange(effort_taken_, spent);
+  const double untaken = spent - effort_taken_;
+  effort_taken_ = spent;
+  return untaken;
 }
 
 Noise RunningSet::noise(std::string_view purpose) const {
   uint64_t label = 0;
   for (const unsigned char c : purpose) label = Chain(label, c);
-  return order_.noise.Fork(label);
+  return request_.noise.Fork(label);
 }
 
 Prefix RunningSet::Extend(const Prefix& prefix, const Candidate& next) const {
   const Prefix::State& parent = prefix.state();
   const auto state = std::make_shared<Prefix::State>();
-  state->last = std::make_shared<const Link>(parent.last, next, parent.notes);
+  state->last = std::make_shared<const Link>(parent.last, next, parent.record);
   state->length = parent.length + 1;
   state->logprob = parent.logprob + next.logprob;
   state->id = Chain(parent.id, next.token);
@@ -88,9 +94,8 @@ std::string RunningSet::Bytes(std::span<const Token> tokens) const {
 }
 
 std::optional<Finish> RunningSet::Ending(const Prefix::State& state) const {
-  const GenerationConfig& rules = config();
-  if (std::ranges::count(rules.end_tokens, state.last->candidate.token) > 0) return Finish::kEos;
-  for (const std::string& stop : rules.stop_strings) {
+  if (std::ranges::count(config().end_tokens, state.last->candidate.token) > 0) return Finish::kEos;
+  for (const std::string& stop : config().stop_strings) {
     // An earlier match would have ended the sequence, so only the tail can hold one.
     std::string tail;
     size_t wanted = 0;
@@ -101,11 +106,11 @@ std::optional<Finish> RunningSet::Ending(const Prefix::State& state) const {
     }
     if (tail.find(stop) != std::string::npos) return Finish::kStop;
   }
-  if (rules.stop_predicate) {
+  if (config().stop_predicate) {
     const std::vector<Token> tokens = state.LastTokens(state.length);
-    if (rules.stop_predicate(tokens, Bytes(tokens))) return Finish::kStop;
+    if (config().stop_predicate(tokens, Bytes(tokens))) return Finish::kStop;
   }
-  if (state.length >= rules.max_new_tokens) return Finish::kLength;
+  if (state.length >= config().max_new_tokens) return Finish::kLength;
   return std::nullopt;
 }
 
@@ -116,7 +121,6 @@ std::string RunningSet::Text(const Prefix& prefix) const {
 }
 
 Sample RunningSet::ToSample(const Prefix& prefix) const {
-  const GenerationConfig& rules = config();
   std::vector<const Link*> links;
   for (const Link* link = prefix.state().last.get(); link != nullptr; link = link->previous.get()) {
     links.push_back(link);
@@ -128,36 +132,51 @@ Sample RunningSet::ToSample(const Prefix& prefix) const {
   sample.finish = prefix.state().finish.value_or(Finish::kLength);
   sample.sampler_logprob = prefix.logprob();
   sample.gumbel = prefix.gumbel;
-  if (rules.record_top) sample.token_top_logprobs.emplace();
+  sample.tokens.reserve(links.size());
+  sample.token_model_logprobs.reserve(links.size());
+  sample.token_sampler_logprobs.reserve(links.size());
+  if (config().record_top) sample.token_top_logprobs.emplace().reserve(links.size());
   for (const Link* link : links) {
-    Assert(!rules.takes_notes() || link->notes, "a strategy extends only prefixes that it visited");
+    Assert(!config().records_positions() || link->record,
+           "a strategy extends only prefixes that it visited");
     sample.tokens.push_back(link->candidate.token);
     sample.token_model_logprobs.push_back(link->candidate.model_logprob);
     sample.token_sampler_logprobs.push_back(link->candidate.logprob);
     sample.model_logprob += link->candidate.model_logprob;
-    if (sample.token_top_logprobs) sample.token_top_logprobs->push_back(link->notes->top);
+    if (sample.token_top_logprobs) sample.token_top_logprobs->push_back(link->record->Top());
   }
   const auto record = [&](const std::string& name, auto value) {
     std::vector<double>& values = sample.token_records[name];
+    values.reserve(links.size());
     for (const Link* link : links) values.push_back(value(*link));
   };
-  if (rules.record_entropy) record("entropy", [](const Link& l) { return l.notes->entropy; });
-  if (rules.record_rank) record("rank", [](const Link& l) { return l.candidate.rank; });
-  for (const auto& extra : rules.record_extras) {
-    record(extra.first, [&](const Link& l) { return l.notes->extras[extra.second]; });
+  if (config().record_entropy) record("entropy", [](const Link& l) { return l.record->entropy; });
+  if (config().record_rank) record("rank", [](const Link& l) { return l.candidate.rank; });
+  for (const auto& extra : config().record_extras) {
+    record(extra.first, [&](const Link& l) { return l.record->extras[extra.second]; });
   }
   return sample;
 }
 
-void RunningSet::Deliver(const Prefixes& sequences) {
+void RunningSet::Deliver(Prefixes sequences) {
   SetResult result;
-  for (const Prefix& prefix : sequences) {
-    result.samples.push_back(ToSample(prefix));
-    generated_tokens_ += static_cast<int64_t>(prefix.length());
-  }
   std::ranges::sort(visited_);
   result.model_rows = std::ranges::unique(visited_).begin() - visited_.begin();
-  order_.done(std::move(result));
+  result.samples.reserve(sequences.size());
+  for (Prefix& prefix : sequences) {
+    result.samples.push_back(ToSample(prefix));
+    generated_tokens_ += static_cast<int64_t>(prefix.length());
+    prefix = {};  // The next sample can use its memory.
+  }
+  visited_ = std::vector<uint64_t>();
+  sequences = Prefixes();
+
+  // Memory that one thread has freed is of no use to the others until it goes back to the system.
+  constexpr int64_t kLargeSetBytes = 8 << 20;
+  const bool large = SetBytes(config()) >= kLargeSetBytes;
+  if (large) ReturnFreedMemory();
+  request_.done(std::move(result));
+  if (large) ReturnFreedMemory();
 }
 
 }  // namespace decodelab

@@ -11,7 +11,7 @@ namespace decodelab {
 class RunningSet : public Search {
  public:
   // `pieces` holds the bytes of each token.
-  RunningSet(SetRequest order, Tree& tree, NodeRef prompt, size_t lanes,
+  RunningSet(SetRequest request, Tree& tree, NodeRef prompt, size_t max_live,
              std::span<const std::string> pieces);
 
   // Runs the strategy until it waits for the model or returns. It throws what the strategy throws.
@@ -22,39 +22,41 @@ class RunningSet : public Search {
   [[nodiscard]] bool done() const { return waiting_ == nullptr; }
   [[nodiscard]] const Prefixes& waiting() const { return *waiting_; }
   [[nodiscard]] const Visitor& visitor() const { return *visitor_; }
-  [[nodiscard]] const GenerationConfig& config() const { return *order_.config; }
-  [[nodiscard]] size_t prompt_length() const { return order_.prompt_length; }
-  [[nodiscard]] size_t lanes() const override { return lanes_; }
+  [[nodiscard]] const GenerationConfig& config() const { return *request_.config; }
+  [[nodiscard]] size_t prompt_length() const { return request_.prompt_length; }
+  // The most sequences that it has room to keep alive.
+  [[nodiscard]] size_t max_live() const { return max_live_; }
   // The effort spent since the last call; over all calls it adds up to Effort(config).
   double TakeEffort();
   [[nodiscard]] int64_t generated_tokens() const { return generated_tokens_; }
 
   [[nodiscard]] const Settings& settings() const override { return config().settings; }
   [[nodiscard]] Noise noise(std::string_view purpose) const override;
-  [[nodiscard]] std::span<const Token> reference() const override { return order_.reference; }
+  [[nodiscard]] std::span<const Token> reference() const override { return request_.reference; }
   [[nodiscard]] Prefix root() const override { return root_; }
   [[nodiscard]] Prefix Extend(const Prefix& prefix, const Candidate& next) const override;
   [[nodiscard]] std::string Text(const Prefix& prefix) const override;
 
  private:
+  [[nodiscard]] size_t lanes() const override { return max_live_; }
   void Request(const Prefixes& prefixes, const Visitor& visitor,
                std::coroutine_handle<> resume) override;
   [[nodiscard]] std::string Bytes(std::span<const Token> tokens) const;
   [[nodiscard]] std::optional<Finish> Ending(const Prefix::State& state) const;
   [[nodiscard]] Sample ToSample(const Prefix& prefix) const;
-  void Deliver(const Prefixes& sequences);
+  void Deliver(Prefixes sequences);
 
-  SetRequest order_;
+  SetRequest request_;
   Tree& tree_;
   NodeRef prompt_;
-  size_t lanes_;
+  size_t max_live_;
   std::span<const std::string> pieces_;
   Prefix root_;
 
   const Prefixes* waiting_ = nullptr;
   const Visitor* visitor_ = nullptr;
   std::coroutine_handle<> resume_;
-  std::vector<uint64_t> visited_;
+  std::vector<uint64_t> visited_;  // The id of each generated prefix, once for each visit.
   double effort_taken_ = 0;
   int64_t generated_tokens_ = 0;
   std::optional<Task<Prefixes>> task_;

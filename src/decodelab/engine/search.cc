@@ -37,8 +37,9 @@ Task<std::vector<Extension>> Search::Best(Prefixes prefixes, size_t k, Scorer sc
 
 Task<Prefixes> Search::Unroll(size_t count, Step step) {
   Prefixes sequences(count, root());
-  for (size_t first = 0; first < count; first += lanes()) {
-    std::vector<size_t> live(std::min(lanes(), count - first));
+  const size_t max_live = lanes();
+  for (size_t first = 0; first < count; first += max_live) {
+    std::vector<size_t> live(std::min(max_live, count - first));  // Indices into `sequences`.
     std::iota(live.begin(), live.end(), first);
     while (true) {
       std::erase_if(live, [&](size_t i) { return sequences[i].finished(); });
@@ -58,16 +59,18 @@ Task<Prefix> Search::Follow(std::span<const Token> tokens) {
   // The tokens are known, so every position is visited at once, through stand-ins that lack
   // their log-probabilities.
   Prefixes stand_ins;
-  for (Prefix prefix = root(); !prefix.finished() && stand_ins.size() < tokens.size();) {
-    stand_ins.push_back(prefix);
-    prefix = Extend(prefix, {.token = tokens[stand_ins.size() - 1]});
+  Prefix stand_in = root();
+  for (const Token token : tokens) {
+    if (stand_in.finished()) break;
+    stand_ins.push_back(stand_in);
+    stand_in = Extend(stand_in, {.token = token});
   }
   const auto choose = [&](size_t i, const Distribution& d) { return d.Choose(tokens[i]); };
   const std::vector<Candidate> chosen = co_await Map(stand_ins, choose);
 
   Prefix prefix = root();
   for (size_t i = 0; i < chosen.size(); ++i) {
-    prefix.state().notes = stand_ins[i].state().notes;
+    prefix.state().record = stand_ins[i].state().record;
     prefix = Extend(prefix, chosen[i]);
   }
   co_return prefix;

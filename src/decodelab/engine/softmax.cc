@@ -47,14 +47,19 @@ Located Softmax::Locate(double u) const {
   // The same within the block. Its tokens are scaled to fill it, so that intervals leave no gaps.
   const size_t first = block * kBlock;
   std::array<double, kBlock> weights{};
-  double weight = 0;
+  double block_weight = 0;
   for (size_t i = 0; i < kBlock && first + i < logits_.size(); ++i) {
-    weight += weights[i] = std::exp(static_cast<double>(logits_[first + i]) - top_);
+    weights[i] = std::exp(static_cast<double>(logits_[first + i]) - top_);
+    block_weight += weights[i];
   }
   Located found;
   for (size_t i = 0; i < kBlock && start <= target; ++i) {
-    const double end = start + weights[i] * (masses_[block] / weight);
-    if (weights[i] > 0) found = {{static_cast<Token>(first + i)}, start / total_, end / total_};
+    const double end = start + weights[i] * (masses_[block] / block_weight);
+    if (weights[i] > 0) {
+      found.candidate.token = static_cast<Token>(first + i);
+      found.low = start / total_;
+      found.high = end / total_;
+    }
     start = end;
   }
   return found;

@@ -12,19 +12,28 @@ std::vector<Token> Node::Tokens() const {
   return tokens;
 }
 
+// Leaf by leaf, without recursion, as the tree may be deep. It allocates nothing, as it may run
+// because memory has run out.
 Tree::~Tree() {
-  for (const NodeRef* node : ByDepth() | std::views::reverse) Remove(**node);
+  Node* node = empty_.get();
+  while (!empty_->children.empty()) {
+    while (!node->children.empty()) node = node->children.begin()->second.get();
+    Node* parent = node->parent;
+    Remove(*node);
+    node = parent;
+  }
 }
 
 NodeRef Tree::Descend(NodeRef from, std::span<const Token> tokens) {
   if (!from) from = empty_;
   for (const Token token : tokens) {
-    NodeRef& child = from->children[token];
-    if (!child) {
-      child = std::make_shared<Node>(from.get(), token, kNoSlot, from->depth + 1);
+    auto child = from->children.find(token);
+    if (child == from->children.end()) {
+      NodeRef added = std::make_shared<Node>(from.get(), token, kNoSlot, from->depth + 1);
+      child = from->children.emplace(token, std::move(added)).first;
       ++size_;
     }
-    from = child;
+    from = child->second;
   }
   return from;
 }
@@ -55,13 +64,14 @@ std::vector<const NodeRef*> Tree::ByDepth() const {
     for (const auto& [token, child] : node.children) nodes.push_back(&child);
   };
   add_children(*empty_);
-  for (size_t done = 0; done < nodes.size();) add_children(**nodes[done++]);
+  for (size_t i = 0; i < nodes.size(); ++i) add_children(**nodes[i]);
   return nodes;
 }
 
 void Tree::Remove(Node& leaf) {
   if (leaf.slot != kNoSlot) runner_.Release(leaf.slot);
-  leaf.parent->children.erase(Token{leaf.token});
+  const Token token = leaf.token;  // A copy, as erasing destroys the leaf.
+  leaf.parent->children.erase(token);
   --size_;
 }
 

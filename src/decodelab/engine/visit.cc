@@ -9,8 +9,6 @@
 namespace decodelab {
 namespace {
 
-constexpr size_t kTopRecorded = 5;
-
 // What all the distributions at one node have in common, as one set sees it.
 struct NodeContext {
   const Node& node;
@@ -29,8 +27,11 @@ class NodeDistribution : public Distribution {
     Assert(token >= 0 && std::cmp_less(token, logits.size()), "a token is in the vocabulary");
     size_t rank = 0;
     if (context_.config.record_rank) {
-      rank = 1 + CountAbove(logits.first(token), std::nextafter(logits[token], kRemoved)) +
-             CountAbove(logits.subspan(token), logits[token]);
+      // Ties go to the lowest id, so an earlier token is ahead even with an equal logit.
+      const float just_below = std::nextafter(logits[token], kRemoved);
+      const size_t earlier_ahead = CountAbove(logits.first(token), just_below);
+      const size_t later_ahead = CountAbove(logits.subspan(token), logits[token]);
+      rank = 1 + earlier_ahead + later_ahead;
     }
     return {token, static_cast<int32_t>(rank), context_.model.Logprob(token),
             sampler_.Logprob(token)};
@@ -39,7 +40,9 @@ class NodeDistribution : public Distribution {
 
   [[nodiscard]] std::vector<Candidate> Top(size_t k) const override {
     std::vector<Candidate> top;
-    for (const Ranked& entry : sampler_.Top(k)) top.push_back(Choose(entry.token));
+    const std::vector<Ranked> ranked = sampler_.Top(k);
+    top.reserve(ranked.size());
+    for (const Ranked& entry : ranked) top.push_back(Choose(entry.token));
     return top;
   }
   [[nodiscard]] std::vector<Scored> GumbelTop(const Noise& noise, size_t k) const override {
@@ -96,42 +99,57 @@ std::unique_ptr<Distribution> NodeDistribution::Reshape(
   return std::make_unique<Reshaped>(context_, std::move(logprobs));
 }
 
-std::shared_ptr<const Notes> TakeNotes(const Softmax& model, std::span<const float> extras) {
-  Notes notes{model.Entropy(), {}, {extras.begin(), extras.end()}};
-  for (const Ranked& entry : model.Top(kTopRecorded)) {
-    notes.top.emplace_back(entry.token, model.Logprob(entry.token));
+std::shared_ptr<const PositionRecord> RecordPosition(const Softmax& model,
+                                                     std::span<const float> extras) {
+  const auto record = std::make_shared<PositionRecord>();
+  record->entropy = model.Entropy();
+  for (const Ranked& entry : model.Top(PositionRecord::kMostTop)) {
+    record->top_tokens[record->top_count] = entry.token;
+    record->top_logprobs[record->top_count] = model.Logprob(entry.token);
+    ++record->top_count;
   }
-  return std::make_shared<const Notes>(std::move(notes));
+  record->extras.assign(extras.begin(), extras.end());
+  return record;
+}
+
+bool TransformsAlike(const RunningSet& a, const RunningSet& b) {
+  return a.config().chain.id() == b.config().chain.id() && a.prompt_length() == b.prompt_length();
 }
 
 }  // namespace
 
-void VisitNode(const Node& node, std::span<const float> logits, std::span<const Waiter> waiters,
-               const ModelRunner& runner, const ModelInfo& model) {
+void VisitNode(const Node& node, std::span<const float> logits,
+               std::span<const WaitingPrefix> prefixes, const ModelRunner& runner,
+               const ModelInfo& model) {
+  // A thread reuses one buffer from node to node. It is taken out while in use, because a strategy
+  // or a transform may run another model, and so come back to this function on the same thread.
+  thread_local std::vector<float> spare_buffer;
+  std::vector<float> edited = std::exchange(spare_buffer, {});
+
   const Softmax untouched(logits);
-  thread_local std::vector<float> edited;
   std::optional<Softmax> transformed;
   const RunningSet* transformed_for = nullptr;
-  std::shared_ptr<const Notes> notes;
-
-  for (const auto& [set, index] : waiters) {
+  std::shared_ptr<const PositionRecord> record;
+  for (const auto& [set, index] : prefixes) {
     const GenerationConfig& config = set->config();
-    if (!config.chain.empty() &&
-        (transformed_for == nullptr || transformed_for->config().chain.id() != config.chain.id() ||
-         transformed_for->prompt_length() != set->prompt_length())) {
-      edited.assign(logits.begin(), logits.end());
-      config.chain.Apply(edited, {node.Tokens(), set->prompt_length(), model.end_tokens});
-      transformed.emplace(edited);
-      transformed_for = set;
+    const Softmax* sampler = &untouched;
+    if (!config.chain.empty()) {
+      if (transformed_for == nullptr || !TransformsAlike(*transformed_for, *set)) {
+        edited.assign(logits.begin(), logits.end());
+        config.chain.Apply(edited, {node.Tokens(), set->prompt_length(), model.end_tokens});
+        transformed.emplace(edited);
+        transformed_for = set;
+      }
+      sampler = &*transformed;
     }
-    if (config.takes_notes()) {
-      if (!notes) notes = TakeNotes(untouched, runner.Extras(node.slot));
+    if (config.records_positions()) {
+      if (!record) record = RecordPosition(untouched, runner.Extras(node.slot));
       const Prefix::State& state = set->waiting()[index].state();
-      std::call_once(state.noted, [&] { state.notes = notes; });
+      std::call_once(state.recorded, [&] { state.record = record; });
     }
-    const Softmax& sampler = transformed && !config.chain.empty() ? *transformed : untouched;
-    set->visitor()(index, NodeDistribution({node, runner, untouched, config}, sampler));
+    set->visitor()(index, NodeDistribution({node, runner, untouched, config}, *sampler));
   }
+  spare_buffer = std::move(edited);
 }
 
 }  // namespace decodelab

@@ -8,13 +8,14 @@
 namespace decodelab {
 
 // The prefix waiting()[index] of a set.
-struct Waiter {
+struct WaitingPrefix {
   const RunningSet* set;
   size_t index;
 };
 
-// Neighbouring waiters with equal transforms share one distribution.
-void VisitNode(const Node& node, std::span<const float> logits, std::span<const Waiter> waiters,
-               const ModelRunner& runner, const ModelInfo& model);
+// Neighbouring prefixes with equal transforms share one distribution.
+void VisitNode(const Node& node, std::span<const float> logits,
+               std::span<const WaitingPrefix> prefixes, const ModelRunner& runner,
+               const ModelInfo& model);
 
 }  // namespace decodelab

@@ -23,16 +23,19 @@ Pages::Pages(size_t floats) {
 float* BlockPool::Take() {
   const std::scoped_lock lock(mutex_);
   if (free_.empty()) {
-    const size_t blocks = CeilDiv(8 << 20, block_floats_);
+    constexpr size_t kSlabFloats = 8 << 20;
+    const size_t blocks = CeilDiv(kSlabFloats, block_floats_);
+    free_.reserve((slabs_.size() + 1) * blocks);  // Room for every block to be given back.
     float* slab = slabs_.emplace_back(blocks * block_floats_).data();
-    for (size_t i = blocks; i-- > 0;) free_.push_back(slab + i * block_floats_);
+    // In reverse, so that blocks are taken in the order of their addresses.
+    for (size_t i = blocks; i > 0; --i) free_.push_back(slab + (i - 1) * block_floats_);
   }
   float* block = free_.back();
   free_.pop_back();
   return block;
 }
 
-void BlockPool::Give(float* block) {
+void BlockPool::Give(float* block) noexcept {
   const std::scoped_lock lock(mutex_);
   free_.push_back(block);
 }

@@ -26,7 +26,8 @@ class BlockPool {
 
   // New blocks are zero; reused ones keep their contents.
   float* Take();
-  void Give(float* block);
+  // It allocates nothing, so that it is safe when memory has run out.
+  void Give(float* block) noexcept;
 
  private:
   size_t block_floats_;

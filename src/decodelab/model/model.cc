@@ -5,9 +5,11 @@
 namespace decodelab {
 
 Slot ModelRunner::Add(Slot parent, Token token) {
-  const Entry added{parent, token, parent == kNoSlot ? 0 : entries_[parent].position + 1};
+  const int32_t position = parent == kNoSlot ? 0 : entries_[parent].position + 1;
+  const Entry added{parent, token, position};
   if (released_.empty()) {
     entries_.push_back(added);
+    released_.reserve(entries_.capacity());  // So that Release never allocates.
     return static_cast<Slot>(entries_.size() - 1);
   }
   const Slot slot = released_.back();
@@ -16,7 +18,7 @@ Slot ModelRunner::Add(Slot parent, Token token) {
   return slot;
 }
 
-void ModelRunner::Release(Slot slot) {
+void ModelRunner::Release(Slot slot) noexcept {
   Free(slot);
   released_.push_back(slot);
 }
@@ -29,7 +31,7 @@ std::vector<Slot> ModelRunner::Path(Slot slot) const {
 
 std::vector<std::vector<Slot>> ModelRunner::Chains(std::span<const Slot> slots) const {
   std::vector<std::vector<Slot>> chains;
-  std::unordered_map<Slot, size_t> ending_at;
+  std::unordered_map<Slot, size_t> ending_at;  // The chain that ends at each slot.
   for (const Slot slot : slots) {
     size_t chain = chains.size();
     if (auto open = ending_at.extract(entries_[slot].parent)) {

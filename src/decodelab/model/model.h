@@ -40,7 +40,9 @@ class ModelRunner {
   // Runs the model. Each slot's parent is computed already or comes earlier in `slots`.
   virtual void Compute(std::span<const Slot> slots) = 0;
   // A slot's outputs stay readable after its ancestors are released, but it cannot be extended.
-  void Release(Slot slot);
+  // This also runs while an exception unwinds, so it takes slots that were never computed, or only
+  // in part, and it neither throws nor allocates.
+  void Release(Slot slot) noexcept;
 
   // Fills out[slots][vocabulary].
   virtual void Logits(std::span<const Slot> slots, std::span<float> out) = 0;
@@ -57,7 +59,8 @@ class ModelRunner {
     int32_t position;
   };
 
-  virtual void Free(Slot slot) = 0;
+  // Drops whatever Compute has stored for the slot, which may be nothing.
+  virtual void Free(Slot slot) noexcept = 0;
   [[nodiscard]] const Entry& entry(Slot slot) const { return entries_[slot]; }
   // One more than the largest slot so far.
   [[nodiscard]] size_t capacity() const { return entries_.size(); }

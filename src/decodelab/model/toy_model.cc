@@ -57,7 +57,9 @@ class ToyRunner : public ModelRunner {
     std::vector<float> hidden;
     float position = 0;
   };
-  void Free(Slot slot) override { cache_[slot] = {}; }
+  void Free(Slot slot) noexcept override {
+    if (slot < std::ssize(cache_)) cache_[slot] = {};
+  }
 
   const ToyModel& model_;
   std::vector<Cached> cache_;

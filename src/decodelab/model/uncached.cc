@@ -16,11 +16,12 @@ class UncachedRunner : public ModelRunner {
     outputs_.resize(capacity(), kNoSlot);
     for (const std::vector<Slot>& chain : Chains(slots)) {
       const std::vector<Slot> path = Path(chain.back());
+      const size_t context_length = path.size() - chain.size();
       Slot copy = kNoSlot;
       for (size_t i = 0; i < path.size(); ++i) {
         copy = inner_->Add(copy, entry(path[i]).token);
         queued_.push_back(copy);
-        if (i + chain.size() >= path.size()) {
+        if (i >= context_length) {
           outputs_[path[i]] = copy;
         } else {
           context_.push_back(copy);
@@ -44,7 +45,11 @@ class UncachedRunner : public ModelRunner {
   }
 
  private:
-  void Free(Slot slot) override { inner_->Release(outputs_[slot]); }
+  void Free(Slot slot) noexcept override {
+    if (slot >= std::ssize(outputs_) || outputs_[slot] == kNoSlot) return;
+    inner_->Release(outputs_[slot]);
+    outputs_[slot] = kNoSlot;
+  }
 
   void Flush() {
     const int64_t before = inner_->rows();

@@ -1,6 +1,7 @@
 #include "decodelab/run/execute.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "decodelab/base/arithmetic.h"
 #include "decodelab/run/scoring.h"
@@ -9,7 +10,7 @@
 namespace decodelab {
 namespace {
 
-// All of a prompt's repeats share one tree, up to this many sets. Their orders take memory.
+// All of a prompt's repeats share one tree, up to this many sets. Their requests take memory.
 constexpr size_t kMostSetsInJob = 1 << 15;
 
 // Walks one model's share of the work, a prompt and a block of repeats at a time.
@@ -36,8 +37,11 @@ class Blocks {
         ++seen_;
         if (execution_.wanted(id)) ids.push_back(id);
       });
-      repeat_ = last % repeats;
-      if (repeat_ == 0) prompt_ += execution_.shard.count;
+      repeat_ = last;
+      if (repeat_ == repeats) {
+        repeat_ = 0;
+        prompt_ += execution_.shard.count;
+      }
     }
     return ids;
   }
@@ -67,14 +71,16 @@ Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const Mod
   job.sets.reserve(ids.size());
   for (const SetId& id : ids) {
     const GenerationConfig& config = ConfigOf(execution.plan, id, scoring);
-    SetRequest& order = job.sets.emplace_back(&config, id.cell ? prompt.tokens.size() : 1);
-    order.noise =
+    // The prompt itself is scored as the continuation of its first token.
+    const size_t prompt_length = id.cell ? prompt.tokens.size() : 1;
+    SetRequest& request = job.sets.emplace_back(&config, prompt_length);
+    request.noise =
         SetNoise(config.settings.Get(option::kSeed), prompt.tokens, prompt.occurrence, id.repeat);
-    order.done = [&execution, id](SetResult set) { execution.on_set(id, std::move(set)); };
+    request.done = [&execution, id](SetResult set) { execution.on_set(id, std::move(set)); };
     if (!id.cell) {
-      order.reference.assign(prompt.tokens.begin() + 1, prompt.tokens.end());
+      request.reference.assign(prompt.tokens.begin() + 1, prompt.tokens.end());
     } else if (config.strategy.needs_reference) {
-      order.reference = model.tokenizer().Encode(prompt.prompt.references[0]);
+      request.reference = model.tokenizer().Encode(prompt.prompt.references[0]);
     }
   }
   return job;
@@ -87,10 +93,17 @@ std::vector<Execution::Count> Execution::CountByModel() const {
   for (size_t m = 0; m < counts.size(); ++m) {
     ScoringConfigs scoring(plan.models[m]->info());
     Blocks blocks(*this, m);
-    for (std::vector<SetId> ids; !(ids = blocks.Next()).empty();) {
+    for (std::vector<SetId> ids = blocks.Next(); !ids.empty(); ids = blocks.Next()) {
+      const size_t prompt_length = PromptOf(plan, ids[0]).tokens.size();
       counts[m].wanted += ids.size();
-      counts[m].effort += static_cast<double>(PromptOf(plan, ids[0]).tokens.size());
-      for (const SetId& id : ids) counts[m].effort += Effort(ConfigOf(plan, id, scoring));
+      counts[m].effort += static_cast<double>(prompt_length);
+      size_t sequences = 0;
+      for (const SetId& id : ids) {
+        const GenerationConfig& config = ConfigOf(plan, id, scoring);
+        counts[m].effort += Effort(config);
+        sequences += config.width;
+      }
+      counts[m].width += std::max(prompt_length, sequences);
     }
     counts[m].sets = blocks.seen();
   }
@@ -105,11 +118,12 @@ void Execution::Run(WorkDone& done) const {
     if (counts[m].wanted > 0) busy.push_back(m);
     effort += counts[m].effort;
   }
-  // Bad weights show only when read. Reading the first model last leaves it loaded.
+  // Bad weights show only when they are read, so every model is read before any decoding. Going
+  // backwards leaves the first one loaded.
   std::shared_ptr<const Model> model;
-  for (size_t i = busy.size(); i-- > 0;) {
+  for (const size_t m : busy | std::views::reverse) {
     model.reset();
-    model = plan.models[busy[i]]->Load();
+    model = plan.models[m]->Load();
   }
   on_start();
 
@@ -127,17 +141,18 @@ void Execution::Run(WorkDone& done) const {
     ScoringConfigs scoring(source.info());
     Blocks blocks(*this, m);
     on_model(source);
-    Engine{*model,
-           source.tokenizer().pieces(),
-           plan.budgets[m],
-           plan.resources.threads,
-           plan.resources.kv_cache,
-           report}
-        .Run([&]() -> std::optional<Job> {
-          const std::vector<SetId> ids = blocks.Next();
-          if (ids.empty()) return std::nullopt;
-          return MakeJob(*this, ids, source, scoring);
-        });
+    const Engine engine{.model = *model,
+                        .pieces = source.tokenizer().pieces(),
+                        .budget = plan.budgets[m],
+                        .threads = plan.resources.threads,
+                        .kv_cache = plan.resources.kv_cache,
+                        .on_progress = report,
+                        .total_width = counts[m].width};
+    engine.Run([&]() -> std::optional<Job> {
+      const std::vector<SetId> ids = blocks.Next();
+      if (ids.empty()) return std::nullopt;
+      return MakeJob(*this, ids, source, scoring);
+    });
     model.reset();
   }
 }

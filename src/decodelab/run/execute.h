@@ -23,6 +23,7 @@ struct Execution {
     size_t sets = 0;
     size_t wanted = 0;
     double effort = 0;
+    size_t width = 0;  // As Engine::total_width.
   };
   [[nodiscard]] std::vector<Count> CountByModel() const;
 

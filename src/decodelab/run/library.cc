@@ -34,8 +34,9 @@ std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Setti
   const auto& [registry, resources, source, model] = *state_;
   const Keys keys(registry);
   for (const auto& [name, value] : settings.values()) {
-    if (keys.Find(name).scope != Key::kCell || name == "model" || name == "tokenizer" ||
-        name == "prompts" || name == "repeats") {
+    if (keys.Find(name).scope != Key::kCell || name == option::kModel.name ||
+        name == option::kTokenizer.name || name == option::kPrompts.name ||
+        name == option::kRepeats.name) {
       Refuse("{} is a key of experiments; Generate makes one set with the model at hand", name);
     }
   }
@@ -51,16 +52,17 @@ std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Setti
       FitPrompt(*source, {"1", std::string(prompt)}, config.max_new_tokens,
                 cell.Get(option::kTruncate) == "left");
   std::vector<Sample> samples;
-  const SetRequest order{&config,
-                         tokens.size(),
-                         SetNoise(cell.Get(option::kSeed), tokens, 0, 0),
-                         {},
-                         [&](SetResult set) { samples = std::move(set.samples); }};
-  std::optional job = Job{tokens, {order}};
-  const Budget budget =
-      DivideMemory(model->info(), resources, tokens.size() + config.Nodes(config.fewest_lanes()));
-  Engine{*model, source->tokenizer().pieces(), budget, resources.threads, resources.kv_cache}.Run(
-      [&] { return std::exchange(job, std::nullopt); });
+  const SetRequest request{.config = &config,
+                           .prompt_length = tokens.size(),
+                           .noise = SetNoise(cell.Get(option::kSeed), tokens, 0, 0),
+                           .done = [&](SetResult set) { samples = std::move(set.samples); }};
+  std::optional job = Job{tokens, {request}};
+  MemoryNeeds needs;
+  needs.Include(config, tokens.size());
+  const Budget budget = DivideMemory(model->info(), resources, needs);
+  const Engine engine{*model, source->tokenizer().pieces(), budget, resources.threads,
+                      resources.kv_cache};
+  engine.Run([&] { return std::exchange(job, std::nullopt); });
   return samples;
 }
 

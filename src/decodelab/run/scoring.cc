@@ -26,22 +26,30 @@ std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model,
   ScoringConfigs configs(model.info());
   std::vector<Sample> scored(requests.size());
   std::map<std::vector<Token>, std::vector<SetRequest>> by_prompt;
-  size_t nodes = 0;
+  MemoryNeeds needs{.held_name = "the texts being scored",
+                    .held_remedy = "score fewer of them at a time"};
   double effort = 0;
   for (size_t i = 0; i < requests.size(); ++i) {
     const auto& [prompt, continuation] = requests[i];
     const GenerationConfig& config = configs.ForLength(continuation.size());
     std::vector<SetRequest>& sets = by_prompt[prompt];
-    effort += Effort(config) + static_cast<double>(sets.empty() ? prompt.size() : 0);
-    nodes = std::max(nodes, prompt.size() + config.Nodes(1));
-    sets.push_back({&config, prompt.size(), {}, continuation, [&scored, i](SetResult set) {
-                      scored[i] = std::move(set.samples[0]);
-                    }});
+    // The caller holds the tokens of every request, and `by_prompt` a copy of each distinct prompt.
+    size_t held_tokens = prompt.size() + 2 * continuation.size();
+    if (sets.empty()) {
+      effort += static_cast<double>(prompt.size());
+      held_tokens += prompt.size();
+    }
+    effort += Effort(config);
+    needs.Include(config, prompt.size());
+    needs.held_bytes += ResultBytes(config);
+    needs.held_bytes += static_cast<int64_t>(sizeof(SetRequest) + held_tokens * sizeof(Token));
+    const auto keep = [&scored, i](SetResult set) { scored[i] = std::move(set.samples[0]); };
+    sets.push_back({&config, prompt.size(), {}, continuation, keep});
   }
   Progress progress("scoring", "tokens", effort, resources.quiet);
   const Engine engine{model,
                       source.tokenizer().pieces(),
-                      DivideMemory(model.info(), resources, nodes),
+                      DivideMemory(model.info(), resources, needs),
                       resources.threads,
                       resources.kv_cache,
                       [&](const WorkDone& done) { progress.Update(done.effort); }};
@@ -58,6 +66,7 @@ std::vector<ScoreRequest> SlidingWindows(std::span<const Token> tokens, size_t c
   std::vector<ScoreRequest> windows;
   for (size_t w = first_window; w < first_window + count; ++w) {
     const size_t begin = w * stride;
+    // The first token that the window before did not score.
     const size_t target = w == 0 ? 1 : begin - stride + context + 1;
     if (target >= tokens.size()) break;
     const auto prompt = tokens.subspan(begin, target - begin);

@@ -18,7 +18,8 @@ Task<Prefixes> Arithmetic(Search& search) {
   }
   const auto step = [&](size_t i, const Prefix& prefix, const Distribution& next) {
     const auto [candidate, low, high] = next.Locate(codes[i]);
-    // Zooming in uses up a double's bits within a dozen tokens, so fresh ones enter from below.
+    // Each token rescales the code to its own interval, which uses up a double's bits within a
+    // dozen tokens. So fresh random bits are added below the lowest one.
     const double fresh = 0x1p-53 * refill.Fork(i).Uniform(prefix.length());
     codes[i] = std::min((codes[i] - low + fresh) / (high - low), 1 - 0x1p-53);
     return candidate;

@@ -14,7 +14,10 @@ Task<Prefixes> Beam(Search& search) {
     }
     return scored;
   };
-  while (!beam.live().empty()) beam.Advance(co_await search.Best(beam.live(), wanted, children));
+  while (!beam.live().empty()) {
+    const std::vector<Extension> best = co_await search.Best(beam.live(), wanted, children);
+    beam.Advance(best);
+  }
   co_return beam.Rank(beam.pool(), search.samples());
 }
 

@@ -7,7 +7,12 @@ namespace decodelab {
 
 BeamState::BeamState(const Search& search, size_t width)
     : search_(search), width_(width), length_penalty_(search.settings().Get(kLengthPenalty)) {
-  (search.root().finished() ? pool_ : live_).push_back(search.root());
+  const Prefix root = search.root();
+  if (root.finished()) {
+    pool_.push_back(root);
+  } else {
+    live_.push_back(root);
+  }
 }
 
 double BeamState::Score(const Prefix& prefix) const {
@@ -34,7 +39,8 @@ void BeamState::Advance(const std::vector<Extension>& best) {
   const bool can_improve =
       pool_.size() < width_ ||
       std::ranges::any_of(next, [&](const Prefix& p) { return Score(p) > Score(pool_.back()); });
-  live_ = can_improve ? std::move(next) : Prefixes();
+  if (!can_improve) next.clear();
+  live_ = std::move(next);
 }
 
 }  // namespace decodelab

@@ -27,6 +27,7 @@ double Degeneration(const std::vector<std::span<const float>>& hidden) {
   return largest;
 }
 
+// What the visit of one candidate shows.
 struct Outlook {
   double degeneration = 0;
   std::vector<Candidate> next;
@@ -43,7 +44,8 @@ Task<Prefixes> Contrastive(Search& search) {
   Prefixes result{search.root()};
   Prefix& prefix = result[0];
   if (prefix.finished()) co_return result;
-  std::vector<Candidate> candidates = (co_await search.Map(result, look))[0].next;
+  const std::vector<Outlook> at_root = co_await search.Map(result, look);
+  std::vector<Candidate> candidates = at_root[0].next;
   while (!prefix.finished()) {
     Prefixes tried;
     for (const Candidate& candidate : candidates) tried.push_back(search.Extend(prefix, candidate));
@@ -54,7 +56,9 @@ Task<Prefixes> Contrastive(Search& search) {
       return std::pair(score, -candidates[i].token);
     };
     size_t best = 0;
-    for (size_t i = 1; i < tried.size(); ++i) best = merit(i) > merit(best) ? i : best;
+    for (size_t i = 1; i < tried.size(); ++i) {
+      if (merit(i) > merit(best)) best = i;
+    }
     prefix = tried[best];
     candidates = outlooks[best].next;
   }

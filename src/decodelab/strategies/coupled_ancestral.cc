@@ -16,9 +16,11 @@ Task<Prefixes> CoupledAncestral(Search& search) {
   Prefixes draws;
   for (size_t i = 0; i < search.samples(); ++i) {
     size_t pick = std::ranges::upper_bound(seen, noise.Uniform(i)) - seen.begin();
-    pick = std::min(pick, distinct.size() - 1);  // All are used, and their sum rounds below 1.
+    // Once every sequence has been used, their sum may round to just below 1.
+    pick = std::min(pick, distinct.size() - 1);
     if (pick == seen.size()) {
-      seen.push_back((seen.empty() ? 0 : seen.back()) + std::exp(distinct[pick].logprob()));
+      const double mass_before = seen.empty() ? 0 : seen.back();
+      seen.push_back(mass_before + std::exp(distinct[pick].logprob()));
     }
     draws.push_back(distinct[pick]);
     draws.back().gumbel.reset();

@@ -26,49 +26,76 @@ void Validate(const Settings& settings) {
   }
 }
 
-// Advances one group, given the candidates of each of its beams, and counts what it chose. As in
-// the paper, the penalty steers this step's choice and is not carried along.
-void AdvanceGroup(BeamState& group, std::span<const std::vector<Candidate>> candidates,
-                  double penalty, std::map<Token, int>& chosen) {
-  std::vector<Extension> best;
-  for (size_t i = 0; i < candidates.size(); ++i) {
-    for (const Candidate& child : candidates[i]) {
-      const auto uses = chosen.find(child.token);
-      const double cost = uses == chosen.end() ? 0 : penalty * uses->second;
-      best.push_back({i, child, group.live()[i].logprob() + child.logprob - cost});
+// The choices of one step, which the groups make in turn. As in the paper, the penalty steers this
+// step's choice and is not carried along.
+class GroupStep {
+ public:
+  explicit GroupStep(double penalty) : penalty_(penalty) {}
+
+  // Takes the candidates of the group's next beam. After those of its last, the group advances.
+  void Offer(BeamState& group, size_t beam, std::span<const Candidate> candidates) {
+    for (const Candidate& child : candidates) {
+      const auto uses = chosen_.find(child.token);
+      const double cost = uses == chosen_.end() ? 0 : penalty_ * uses->second;
+      best_.push_back({beam, child, group.live()[beam].logprob() + child.logprob - cost});
     }
+    const auto order = [](const Extension& e) {
+      return std::tuple(-e.score, e.candidate.token, e.parent);
+    };
+    const size_t wanted = 2 * group.width();
+    if (best_.size() > wanted) {
+      std::ranges::nth_element(best_, best_.begin() + wanted, {}, order);
+      best_.resize(wanted);
+    }
+    if (beam + 1 < group.live().size()) return;
+
+    std::ranges::sort(best_, {}, order);
+    group.Advance(best_);
+    for (size_t i = 0; i < std::min(best_.size(), group.width()); ++i) {
+      ++chosen_[best_[i].candidate.token];
+    }
+    best_.clear();
   }
-  std::ranges::sort(best, {}, [](const Extension& e) {
-    return std::tuple(-e.score, e.candidate.token, e.parent);
-  });
-  best.resize(std::min(best.size(), 2 * group.width()));
-  group.Advance(best);
-  for (size_t i = 0; i < std::min(best.size(), group.width()); ++i) {
-    ++chosen[best[i].candidate.token];
-  }
-}
+
+ private:
+  double penalty_;
+  std::map<Token, int> chosen_;  // How many beams of the earlier groups chose each token.
+  std::vector<Extension> best_;  // Of the group whose turn it is.
+};
 
 Task<Prefixes> DiverseBeam(Search& search) {
   const size_t width = search.beam_width();
-  const size_t count = search.settings().Get(kGroups) > 0 ? search.settings().Get(kGroups) : width;
-  std::vector<BeamState> groups(count, BeamState(search, width / count));
+  const size_t groups_asked = search.settings().Get(kGroups);
+  const size_t group_count = groups_asked > 0 ? groups_asked : width;
+  const size_t group_width = width / group_count;
+  std::vector<BeamState> groups(group_count, BeamState(search, group_width));
+
   // A group wants twice its width, and the others can penalise at most the rest of the beam.
-  const auto top = [&](size_t, const Distribution& next) {
-    return next.Top(width + width / count);
-  };
+  const size_t candidates_each = width + group_width;
+  const auto top = [&](size_t, const Distribution& next) { return next.Top(candidates_each); };
+  // The candidates of all beams would grow as the square of the width, so a wide search asks for
+  // them a batch of beams at a time.
+  const size_t beams_at_once = std::max<size_t>(128, (1 << 20) / candidates_each);
+
   while (true) {
     Prefixes live;
-    for (const BeamState& group : groups) {
-      live.insert(live.end(), group.live().begin(), group.live().end());
+    std::vector<std::pair<BeamState*, size_t>> places;  // Each one's group, and its index there.
+    for (BeamState& group : groups) {
+      for (size_t beam = 0; beam < group.live().size(); ++beam) {
+        live.push_back(group.live()[beam]);
+        places.emplace_back(&group, beam);
+      }
     }
     if (live.empty()) break;
-    const auto candidates = co_await search.Map(live, top);
-    std::span rest(candidates);
-    std::map<Token, int> chosen;
-    for (BeamState& group : groups) {
-      const size_t beams = group.live().size();
-      AdvanceGroup(group, rest.first(beams), search.settings().Get(kPenalty), chosen);
-      rest = rest.subspan(beams);
+    GroupStep step(search.settings().Get(kPenalty));
+    for (size_t first = 0; first < live.size(); first += beams_at_once) {
+      const size_t count = std::min(beams_at_once, live.size() - first);
+      const Prefixes batch(live.begin() + first, live.begin() + first + count);
+      const auto candidates = co_await search.Map(batch, top);
+      for (size_t i = 0; i < count; ++i) {
+        const auto [group, beam] = places[first + i];
+        step.Offer(*group, beam, candidates[i]);
+      }
     }
   }
   Prefixes all;

@@ -36,12 +36,12 @@ Task<Prefixes> Incremental(Search& search) {
     if (best.finished()) {
       drawn.push_back(best);
       mass += std::exp(best.logprob());
-      if ((until_mass < 1 && mass >= until_mass) || (until && until->FoundIn(search.Text(best)))) {
-        break;
-      }
+      if (until_mass < 1 && mass >= until_mass) break;
+      if (until && until->FoundIn(search.Text(best))) break;
       continue;
     }
-    // Every prefix in the frontier yields a sequence, so only so many can be reached.
+    // Every prefix in the frontier yields at least one sequence, so the frontier need hold no more
+    // prefixes than there are sequences still to draw.
     const size_t room = search.samples() - drawn.size();
     const auto expand = [&](size_t, const Distribution& next) {
       return KeyedChildren(search, best, next, room);

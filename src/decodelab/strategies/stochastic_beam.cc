@@ -58,10 +58,17 @@ Task<Prefixes> SampleWithoutReplacement(Search& search, size_t k) {
     // A finished sequence keeps its key, and competes for its place to the end.
     Prefixes live;
     Prefixes next;
-    for (const Prefix& prefix : beam) (prefix.finished() ? next : live).push_back(prefix);
+    for (const Prefix& prefix : beam) {
+      if (prefix.finished()) {
+        next.push_back(prefix);
+      } else {
+        live.push_back(prefix);
+      }
+    }
     if (live.empty()) co_return beam;
 
-    // Each parent passes its key to one child, so the i-th has room for at most k - i.
+    // Each parent passes its key to one of its children. So the i parents before this one each have
+    // a child that beats all of its own, and at most k - i of those can enter the beam.
     const auto children = [&](size_t i, const Distribution& distribution) {
       return KeyedChildren(search, live[i], distribution, k - i);
     };

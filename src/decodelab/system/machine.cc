@@ -1,5 +1,6 @@
 #include "decodelab/system/machine.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -51,8 +52,8 @@ std::string Env(const char* name) {
 
 int UsableCpus() {
   cpu_set_t set;
-  double cpus = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set)
-                                                            : std::thread::hardware_concurrency();
+  double cpus = std::thread::hardware_concurrency();
+  if (sched_getaffinity(0, sizeof set, &set) == 0) cpus = CPU_COUNT(&set);
   for (const fs::path& folder : CgroupFolders()) {
     double quota = 0;
     double period = 0;
@@ -80,6 +81,8 @@ int64_t UsableMemory() {
 int64_t PeakMemory() {
   return std::strtoll(ProcField("/proc/self/status", "VmHWM").c_str(), nullptr, 10) * 1024;
 }
+
+void ReturnFreedMemory() { malloc_trim(0); }
 
 std::string CpuName() {
   const std::string name = ProcField("/proc/cpuinfo", "model name");

@@ -14,5 +14,9 @@ int UsableCpus();
 int64_t UsableMemory();
 
 int64_t PeakMemory();
+// Gives the memory that the allocator holds unused back to the system.
+void ReturnFreedMemory();
+
 std::string CpuName();
+
 }  // namespace decodelab

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <exception>
+#include <system_error>
 #include <thread>
 
+#include "decodelab/base/errors.h"
 #include "decodelab/system/log.h"
 
 namespace decodelab {
@@ -40,7 +42,7 @@ struct ThreadPool::Loop {
   const std::function<void(size_t)>& body;
   size_t count;
   std::atomic<size_t> next{0};
-  std::atomic<int> guests{0};
+  std::atomic<int> helpers{0};
   FirstError error{};
 
   void Work() {
@@ -54,7 +56,14 @@ struct ThreadPool::Loop {
 void ThreadPool::Run(int workers, const std::function<void(int)>& work) {
   std::atomic<int> working = workers;
   FirstError error;
-  const auto member = [&](int i) {
+  // Threads wait for every worker to return, so none may begin until all are known to exist.
+  std::mutex starting;
+  bool all_started = false;
+  const auto run_thread = [&](int i) {
+    {
+      const std::scoped_lock lock(starting);
+      if (!all_started) return;
+    }
     if (i < workers) {
       error.Guard([&] { work(i); });
       --working;
@@ -62,11 +71,21 @@ void ThreadPool::Run(int workers, const std::function<void(int)>& work) {
     }
     HelpUntil([&] { return working == 0; });
   };
-  {
-    std::vector<std::jthread> others;
-    for (int i = 1; i < threads_; ++i) others.emplace_back(member, i);
-    member(0);
+  std::vector<std::jthread> others;
+  try {
+    const std::scoped_lock lock(starting);
+    for (int i = 1; i < threads_; ++i) others.emplace_back(run_thread, i);
+    all_started = true;
+  } catch (const std::system_error& failure) {
+    const size_t started = others.size() + 1;
+    others.clear();
+    Refuse(
+        "only {} of {} threads could be started ({}); lower --threads, or raise the limits that "
+        "`ulimit -v` and `ulimit -u` show",
+        started, threads_, failure.code().message());
   }
+  run_thread(0);
+  others.clear();  // Joins them.
   error.Rethrow();
 }
 
@@ -86,40 +105,42 @@ void ThreadPool::For(size_t count, const std::function<void(size_t)>& body) {
       const std::scoped_lock lock(mutex_);
       std::erase(loops_, &loop);
     }
-    while (loop.guests > 0) std::this_thread::yield();
+    while (loop.helpers > 0) std::this_thread::yield();
   }
   loop.error.Rethrow();
 }
 
-ThreadPool::Loop* ThreadPool::Join() {
+ThreadPool::Loop* ThreadPool::JoinLoop() {
   const std::scoped_lock lock(mutex_);
   Loop* best = nullptr;
   for (Loop* loop : loops_) {
-    if (loop->next < loop->count && (best == nullptr || loop->guests < best->guests)) best = loop;
+    if (loop->next >= loop->count) continue;
+    if (best == nullptr || loop->helpers < best->helpers) best = loop;
   }
-  if (best != nullptr) ++best->guests;
+  if (best != nullptr) ++best->helpers;
   return best;
 }
 
 void ThreadPool::HelpUntil(const std::function<bool()>& done) {
   ++helpers_;
-  for (uint32_t seen = news_; !done(); seen = news_) {
-    if (Loop* loop = Join()) {
+  while (true) {
+    const uint32_t seen = wake_count_;  // Read first, so that no Wake after the test is missed.
+    if (done()) break;
+    if (Loop* loop = JoinLoop()) {
       loop->Work();
-      --loop->guests;
+      --loop->helpers;
       continue;
     }
-    for (const Stopwatch idle; news_ == seen && idle.seconds() < kSpinSeconds;) {
-      std::this_thread::yield();
-    }
-    news_.wait(seen);
+    const Stopwatch idle;
+    while (wake_count_ == seen && idle.seconds() < kSpinSeconds) std::this_thread::yield();
+    wake_count_.wait(seen);
   }
   --helpers_;
 }
 
 void ThreadPool::Wake() {
-  ++news_;
-  news_.notify_all();
+  ++wake_count_;
+  wake_count_.notify_all();
 }
 
 void ParallelFor(int threads, size_t count, const std::function<void(size_t)>& body) {

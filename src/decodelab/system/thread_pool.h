@@ -16,6 +16,7 @@ class ThreadPool {
 
   // Runs work(i) on each of `workers` threads, the caller's among them. The remaining threads, and
   // each worker that returns, help until all have returned. Rethrows the first exception.
+  // If the system will not start all the threads, nothing is run, and that is a UserError.
   void Run(int workers, const std::function<void(int)>& work);
 
   // body(i) for each i below `count`, on this thread and on any that are helping.
@@ -26,15 +27,17 @@ class ThreadPool {
   void Wake();
 
   [[nodiscard]] int threads() const { return threads_; }
+  // How many threads are in HelpUntil.
   [[nodiscard]] int helpers() const { return helpers_; }
 
  private:
   struct Loop;
-  Loop* Join();
+  // The unfinished loop with the fewest helpers, which then counts this thread as one; or null.
+  Loop* JoinLoop();
 
   int threads_;
   std::atomic<int> helpers_{0};
-  std::atomic<uint32_t> news_{0};  // Changes whenever a helper should look again.
+  std::atomic<uint32_t> wake_count_{0};  // Changes whenever a helper should look again.
   std::mutex mutex_;
   std::vector<Loop*> loops_;
 };

@@ -53,7 +53,9 @@ class ScriptRunner : public ModelRunner {
     at::Tensor extras;
   };
 
-  void Free(Slot slot) override { held_[slot] = {}; }
+  void Free(Slot slot) noexcept override {
+    if (slot < std::ssize(held_)) held_[slot] = {};
+  }
 
   static std::span<const float> View(const at::Tensor& vector) {
     return {vector.data_ptr<float>(), static_cast<size_t>(vector.numel())};
@@ -61,7 +63,7 @@ class ScriptRunner : public ModelRunner {
 
   // A pass holds the past three times: gathered, split by layer, and extended by the module.
   [[nodiscard]] size_t BatchSize(int64_t past, int64_t length) const {
-    int64_t cache = 0;
+    int64_t cache = 0;  // Floats for one position.
     for (const at::Tensor& part : sample_.cache) cache += part.size(1) * part.size(3);
     const int64_t fed = script_.cached() ? length : past + length;
     const int64_t floats =
@@ -77,7 +79,7 @@ class ScriptRunner : public ModelRunner {
     }
     const int64_t batch = std::ssize(chains);
     const at::Tensor all = at::stack(positions);  // [batch * past, all layers]
-    std::vector<at::Tensor> past;
+    std::vector<at::Tensor> past;                 // Each [batch, heads, past, head size].
     int64_t offset = 0;
     for (const at::Tensor& like : sample_.cache) {
       const int64_t floats = like.size(1) * like.size(3);
@@ -116,9 +118,10 @@ class ScriptRunner : public ModelRunner {
     for (const auto& [name, unused] : sample_.extras) {
       extras.push_back(newest(output.extras.at(name)).to(at::kCPU, at::kFloat));
     }
-    const Held all{caches.empty() ? at::Tensor() : at::cat(caches, 2),
-                   newest(output.head).to(at::kCPU, at::kFloat),
-                   extras.empty() ? at::Tensor() : at::stack(extras, 2)};
+    Held all;
+    all.head = newest(output.head).to(at::kCPU, at::kFloat);
+    if (!caches.empty()) all.cache = at::cat(caches, 2);
+    if (!extras.empty()) all.extras = at::stack(extras, 2);
     for (int64_t b = 0; b < batch; ++b) {
       for (int64_t t = 0; t < length; ++t) {
         // A copy, since a view would keep the whole batch alive.
@@ -132,7 +135,7 @@ class ScriptRunner : public ModelRunner {
 
   const Script& script_;
   const ScriptOutput& sample_;  // For the shapes and types.
-  std::vector<Held> held_;
+  std::vector<Held> held_;      // By slot.
 };
 
 class ScriptModel : public Model {

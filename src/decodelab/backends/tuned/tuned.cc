@@ -24,15 +24,15 @@ struct Shape {
   [[nodiscard]] size_t KeyOffset(size_t layer, size_t head) const {
     return (layer * heads + head) * 2 * PaddedHead(head_size);
   }
-  // An odd number of keys long, so that the same key of successive slots spreads over all cache
-  // sets.
+  // An odd multiple of 64 floats. With an even one, the same key of successive slots would fall
+  // into only a few sets of the processor's cache.
   [[nodiscard]] size_t slot_floats() const { return (CeilDiv(cache_floats + width, 64) | 1) * 64; }
 
   size_t width;
   size_t heads;
   size_t head_size;
-  size_t widest;
-  size_t cache_floats;
+  size_t widest;        // Of the rows of a forward pass: 3 * width, or the MLP's inner size.
+  size_t cache_floats;  // The keys and values of one slot.
   double epsilon;
 };
 
@@ -50,6 +50,7 @@ double Mean(size_t count, F term) {
   return total / static_cast<double>(count);
 }
 
+// x and out are [width].
 void LayerNorm(const float* x, const TunedWeights::Norm& norm, double epsilon, float* out) {
   const size_t n = norm.gain.size();
   const auto mean = static_cast<float>(Mean(n, [&](size_t i) { return x[i]; }));
@@ -69,40 +70,52 @@ class TunedRunner : public ModelRunner {
     }
   }
 
+  // The forward pass, with one row for each slot. The shapes are:
+  //   residual  [rows][width]      the stream that each half of a layer adds to
+  //   normed    [rows][width]      the input of either half
+  //   qkv       [rows][3 * width]  queries, keys and values
+  //   attended  [rows][width]      the heads' outputs, side by side
+  //   expanded  [rows][inner]      the hidden layer of the MLP
   void Compute(std::span<const Slot> slots) override {
     const size_t rows = slots.size();
     blocks_.resize(capacity());
     for (const Slot slot : slots) blocks_[slot] = pool_.Take();
-    const MatrixView x = Scratch(residual_, rows, shape_.width);
-    const MatrixView h = Scratch(narrow_, rows, shape_.width);
-    const MatrixView wide = Scratch(wide_, rows, shape_.widest);
+    const MatrixView residual = Scratch(residual_, rows, shape_.width);
+    const MatrixView normed = Scratch(narrow_scratch_, rows, shape_.width);
+    const MatrixView qkv = Scratch(wide_scratch_, rows, shape_.widest);
+    // Each of these two shares its memory with a matrix that has been used up by then.
+    const MatrixView attended = normed;
+    const MatrixView expanded = qkv;
     const auto normalize = [&](const TunedWeights::Norm& norm) {
-      ForRows(rows, [&](size_t r) { LayerNorm(x[r], norm, shape_.epsilon, h[r]); });
+      ForRows(rows, [&](size_t r) { LayerNorm(residual[r], norm, shape_.epsilon, normed[r]); });
     };
 
     paths_.resize(rows);
-    ForRows(rows, [&](size_t r) { Embed(slots[r], x[r], paths_[r]); });
+    ForRows(rows, [&](size_t r) { Embed(slots[r], residual[r], paths_[r]); });
     for (size_t i = 0; i < weights_.layers.size(); ++i) {
       const TunedWeights::Layer& layer = weights_.layers[i];
       normalize(layer.attention_norm);
-      Multiply(thread_pool_, rows, h, layer.qkv, Epilogue::kStore, wide);
-      Attention(i, slots, wide, h);
-      Multiply(thread_pool_, rows, h, layer.attention_out, Epilogue::kAdd, x);
+      Multiply(thread_pool_, rows, normed, layer.qkv, Epilogue::kStore, qkv);
+      Attention(i, slots, qkv, attended);
+      Multiply(thread_pool_, rows, attended, layer.attention_out, Epilogue::kAdd, residual);
       normalize(layer.mlp_norm);
-      Multiply(thread_pool_, rows, h, layer.mlp_in, Epilogue::kGelu, wide);
-      Multiply(thread_pool_, rows, wide, layer.mlp_out, Epilogue::kAdd, x);
+      Multiply(thread_pool_, rows, normed, layer.mlp_in, Epilogue::kGelu, expanded);
+      Multiply(thread_pool_, rows, expanded, layer.mlp_out, Epilogue::kAdd, residual);
     }
     ForRows(rows, [&](size_t r) {
-      LayerNorm(x[r], weights_.final_norm, shape_.epsilon, blocks_[slots[r]] + shape_.cache_floats);
+      float* hidden = blocks_[slots[r]] + shape_.cache_floats;  // [width]
+      LayerNorm(residual[r], weights_.final_norm, shape_.epsilon, hidden);
     });
     CountRows(std::ssize(slots));
   }
 
+  // The output layer: hidden [rows][width] to logits [rows][vocabulary].
   void Logits(std::span<const Slot> slots, std::span<float> out) override {
-    const MatrixView h = Scratch(narrow_, slots.size(), shape_.width);
-    ForRows(slots.size(), [&](size_t r) { std::ranges::copy(Hidden(slots[r]), h[r]); });
-    Multiply(thread_pool_, slots.size(), h, weights_.head, Epilogue::kStore,
-             {out.data(), weights_.head.outputs()});
+    const size_t rows = slots.size();
+    const MatrixView hidden = Scratch(narrow_scratch_, rows, shape_.width);
+    const MatrixView logits{out.data(), weights_.head.outputs()};
+    ForRows(rows, [&](size_t r) { std::ranges::copy(Hidden(slots[r]), hidden[r]); });
+    Multiply(thread_pool_, rows, hidden, weights_.head, Epilogue::kStore, logits);
   }
 
   [[nodiscard]] std::span<const float> Hidden(Slot slot) const override {
@@ -110,9 +123,14 @@ class TunedRunner : public ModelRunner {
   }
 
  private:
-  void Free(Slot slot) override { pool_.Give(std::exchange(blocks_[slot], nullptr)); }
+  void Free(Slot slot) noexcept override {
+    if (slot >= std::ssize(blocks_) || blocks_[slot] == nullptr) return;
+    pool_.Give(blocks_[slot]);
+    blocks_[slot] = nullptr;
+  }
 
-  // The padding keeps a tile's rows out of each other's cache sets.
+  // A [rows][columns] matrix in `storage`. Its rows are padded, so that neighbouring ones do not
+  // compete for the same sets of the processor's cache.
   static MatrixView Scratch(std::vector<float>& storage, size_t rows, size_t columns) {
     const size_t stride = columns + 16;
     if (storage.size() < rows * stride) storage = std::vector<float>(rows * stride);
@@ -127,6 +145,7 @@ class TunedRunner : public ModelRunner {
     });
   }
 
+  // Fills x[width] with the sum of the two embeddings, and `path` with the blocks of the prefix.
   void Embed(Slot slot, float* x, std::vector<const float*>& path) const {
     weights_.tokens.GetOutput(entry(slot).token, {x, shape_.width});
     const float* position = &weights_.positions[entry(slot).position * shape_.width];
@@ -135,7 +154,7 @@ class TunedRunner : public ModelRunner {
     for (const Slot ancestor : Path(slot)) path.push_back(blocks_[ancestor]);
   }
 
-  // qkv is [rows][query, key, value][head][head_size].
+  // qkv is [rows][query, key, value][head][head_size], and out is [rows][head][head_size].
   void Attention(size_t layer, std::span<const Slot> slots, MatrixView qkv, MatrixView out) {
     const size_t size = shape_.head_size;
     ForRows(slots.size(), [&](size_t r) {
@@ -162,11 +181,11 @@ class TunedRunner : public ModelRunner {
   const TunedWeights& weights_;
   BlockPool& pool_;
   ThreadPool& thread_pool_;
-  std::vector<float*> blocks_;  // By slot.
-  std::vector<std::vector<const float*>> paths_;
-  std::vector<float> residual_;
-  std::vector<float> narrow_;
-  std::vector<float> wide_;
+  std::vector<float*> blocks_;                    // By slot; null until it is computed.
+  std::vector<std::vector<const float*>> paths_;  // [rows][position]: the blocks attended to.
+  std::vector<float> residual_;                   // [rows][width]
+  std::vector<float> narrow_scratch_;             // [rows][width]
+  std::vector<float> wide_scratch_;               // [rows][widest]
 };
 
 class TunedModel : public Model {
