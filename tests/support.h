@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 #include <random>
+#include <set>
 
 #include "decodelab/base/files.h"
 #include "decodelab/check/toy_bench.h"
@@ -41,23 +42,71 @@ inline Strings TextsOf(const SetResult& set) {
   return texts;
 }
 
+inline std::vector<double> Normalized(std::vector<double> weights) {
+  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+  for (double& weight : weights) weight /= total;
+  return weights;
+}
+
+// The next token's probabilities after a cell's transforms. They are written here from their
+// definitions, and share no code with the program's, so that a fault in those shows.
+inline std::vector<double> PlainProbabilities(const ToyModel& model, std::span<const Token> history,
+                                              const Settings& cell) {
+  const std::set<std::string_view> written{option::kRepetitionPenalty.name,
+                                           option::kTemperature.name, option::kTopK.name,
+                                           option::kTopP.name, option::kMinP.name};
+  for (const Transform& transform : Builtin().transforms()) {
+    const std::string& name = transform.setting.name;
+    EXPECT_TRUE(!cell.Has(name) || written.contains(name)) << name << " has no plain twin";
+  }
+
+  std::vector<double> p;
+  const double penalty = cell.Get(option::kRepetitionPenalty);
+  for (double logit : model.Logits(history)) {
+    const bool seen = std::ranges::count(history, static_cast<Token>(p.size())) > 0;
+    if (seen) logit = logit < 0 ? logit * penalty : logit / penalty;
+    p.push_back(std::exp(logit / cell.Get(option::kTemperature)));
+  }
+  std::vector<size_t> by_rank(p.size());
+  std::iota(by_rank.begin(), by_rank.end(), 0);
+  std::ranges::stable_sort(by_rank, std::greater(), [&](size_t token) { return p[token]; });
+
+  const size_t top_k = cell.Get(option::kTopK);
+  for (size_t rank = top_k; top_k > 0 && rank < p.size(); ++rank) p[by_rank[rank]] = 0;
+  p = Normalized(p);
+  double mass_before = 0;
+  for (const size_t token : by_rank) {
+    if (mass_before >= cell.Get(option::kTopP)) p[token] = 0;
+    mass_before += p[token];
+  }
+  const double least = cell.Get(option::kMinP) * p[by_rank[0]];
+  for (double& each : p) {
+    if (each < least) each = 0;
+  }
+  return Normalized(p);
+}
+
 // Every complete sequence of a cell with its log-probability, found without the engine.
 inline std::map<std::vector<Token>, double> Enumerate(const ToyBench& bench, const Settings& cell) {
-  const auto size = static_cast<Token>(bench.model().info().vocabulary);
+  const Token end_of_text = bench.model().info().end_tokens[0];
   std::map<std::vector<Token>, double> leaves;
-  for (std::vector<std::vector<Token>> open(1); !open.empty();) {
-    std::vector<Token> tokens = open.back();
+  std::vector<std::pair<std::vector<Token>, double>> open(1);
+  while (!open.empty()) {
+    const auto [tokens, logprob] = open.back();
     open.pop_back();
-    const std::vector<double> steps = bench.Rescore(tokens, cell);
-    const double logprob = std::accumulate(steps.begin(), steps.end(), 0.0);
-    if (std::isinf(logprob)) continue;
-    if (std::ssize(tokens) == cell.Get(option::kMaxNewTokens) ||
-        (!tokens.empty() && tokens.back() == size - 1)) {
+    const bool ended = !tokens.empty() && tokens.back() == end_of_text;
+    if (ended || std::ssize(tokens) == cell.Get(option::kMaxNewTokens)) {
       leaves[tokens] = logprob;
       continue;
     }
-    tokens.push_back(0);
-    for (; tokens.back() < size; ++tokens.back()) open.push_back(tokens);
+    std::vector<Token> history = bench.prompt;
+    history.insert(history.end(), tokens.begin(), tokens.end());
+    const std::vector<double> p = PlainProbabilities(bench.model(), history, cell);
+    for (Token token = 0; token < std::ssize(p); ++token) {
+      if (p[token] == 0) continue;
+      open.emplace_back(tokens, logprob + std::log(p[token]));
+      open.back().first.push_back(token);
+    }
   }
   return leaves;
 }

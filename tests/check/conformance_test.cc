@@ -24,6 +24,8 @@ TEST(ConformanceWithSettings, Passes) {
   for (const auto& [strategy, settings] :
        {std::pair("mirostat", Settings().Set("mirostat_tau", 1.2)),
         std::pair("diverse_beam", Settings().Set("num_beam_groups", int64_t{2})),
+        std::pair("diverse_beam", Settings().Set("num_beam_groups", int64_t{3})),
+        std::pair("diverse_beam", Settings().Set("num_beam_groups", int64_t{8})),
         std::pair("incremental", Settings().Set("until_mass", 0.3))}) {
     for (const CheckResult& result : CheckStrategy(Builtin(), strategy, settings)) {
       EXPECT_TRUE(result.passed) << strategy << ": " << result.detail;
@@ -40,7 +42,8 @@ Task<Prefixes> Planted(Search& search, Bug bug) {
   while (true) {
     Prefixes live;
     Prefixes next;
-    for (const Prefix& prefix : beam) (prefix.finished() ? next : live).push_back(prefix);
+    std::ranges::partition_copy(beam, std::back_inserter(next), std::back_inserter(live),
+                                &Prefix::finished);
     if (live.empty()) co_return beam;
     const auto children = [&](size_t i, const Distribution& d) {
       std::vector<Scored> scored = bug == Bug::kNoShift
@@ -54,7 +57,8 @@ Task<Prefixes> Planted(Search& search, Bug bug) {
     };
     size_t place = 0;
     for (const Extension& best : co_await search.Best(live, k, children)) {
-      const size_t parent = bug == Bug::kWrongParent ? place++ % live.size() : best.parent;
+      const size_t parent = bug == Bug::kWrongParent ? place % live.size() : best.parent;
+      ++place;
       next.push_back(KeyedExtend(search, live[parent], {best.candidate, best.score}));
     }
     std::ranges::stable_sort(next, std::greater(), &Prefix::gumbel);
@@ -94,6 +98,33 @@ TEST(PlantedBugs, AFalseGuaranteeIsCaught) {
     strategy.guarantee = claim;
     EXPECT_THAT(Failures(strategy), testing::ElementsAre("guarantee")) << name;
   }
+}
+
+// With probabilities this small, no outcome is expected often enough to be tested.
+TEST(PlantedBugs, RecordedProbabilitiesThatAreFarTooSmallAreCaught) {
+  const auto run = [](Search& search) {
+    return search.Unroll(search.samples(), [](size_t, const Prefix&, const Distribution& next) {
+      Candidate best = next.Best();
+      best.logprob = -20;
+      return best;
+    });
+  };
+  EXPECT_THAT(Failures({.name = "planted",
+                        .run = run,
+                        .guarantee = Guarantee::kIndependent,
+                        .size = Size::kOne,
+                        .own_distribution = true}),
+              testing::ElementsAre("guarantee"));
+}
+
+TEST(GoodnessOfFit, PassesNothingThatItCannotTest) {
+  using Outcomes = std::vector<std::pair<size_t, double>>;
+  EXPECT_TRUE(std::isnan(GoodnessOfFit(Outcomes{{40, 0.5}})));
+  EXPECT_TRUE(std::isnan(GoodnessOfFit(Outcomes{})));
+  // One common outcome, and others that are too rare for Pearson's test even together.
+  EXPECT_LT(GoodnessOfFit(Outcomes{{500, 0.99}, {500, 0.01}}), 1e-100);
+  EXPECT_NEAR(GoodnessOfFit(Outcomes{{1000, 0.99}}), 2 * std::pow(0.99, 1000), 1e-12);
+  EXPECT_EQ(GoodnessOfFit(Outcomes{{1000, 1}}), 1);
 }
 
 TEST(Registry, RefusesNamesThatAreTaken) {

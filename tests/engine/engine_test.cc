@@ -1,3 +1,4 @@
+#include "decodelab/engine/tree.h"
 #include "support.h"
 
 namespace decodelab {
@@ -40,12 +41,85 @@ TEST(Engine, WithoutACacheRecomputesEachPrefix) {
             2 + 3 + 4);
 }
 
-TEST(Engine, RefusesASetThatCannotFit) {
+TEST(Engine, RefusesWhatCannotFitWithItsCause) {
   const ModelInfo info{.vocabulary = 10, .position_bytes = 1 << 20};
   const Resources resources{.threads = 2, .memory_bytes = 1 << 30};
-  EXPECT_GE(DivideMemory(info, resources, 800).nodes, 800);
-  EXPECT_THAT([&] { DivideMemory(info, resources, 2048); },
-              testing::ThrowsMessage<UserError>(testing::HasSubstr("needs 2.2G")));
+  const auto refusal = [&](const MemoryNeeds& needs) -> std::string {
+    try {
+      DivideMemory(info, resources, needs);
+    } catch (const UserError& error) {
+      return error.what();
+    }
+    return "";
+  };
+  using testing::AllOf;
+  using testing::HasSubstr;
+  EXPECT_GE(DivideMemory(info, resources, {.nodes = 800}).nodes, 800);
+  EXPECT_THAT(refusal({.nodes = 2048}), AllOf(HasSubstr("needs 2.2G"), HasSubstr("beam_width")));
+  EXPECT_THAT(refusal({.set_bytes = 1 << 30}),
+              AllOf(HasSubstr("needs 1.1G"), HasSubstr("1.0G for its results")));
+  EXPECT_THAT(refusal({.held_bytes = 1 << 30, .held_name = "the prompts"}),
+              AllOf(HasSubstr("1.0G of it for the prompts"), Not(HasSubstr("beam_width"))));
+}
+
+ToyBench::Outcome RunOnce(const std::function<Task<Prefixes>(Search&)>& run, int64_t length) {
+  Registry registry = Builtin();
+  registry.Add(Strategy{.name = "mine", .run = run, .size = Size::kOne});
+  const Settings cell = CellSettings("mine", 1, length).Set(option::kStopAtEos, false);
+  return ToyBench(registry, ToyModel::Random(4, 9)).Run({cell}, 1, {});
+}
+
+TEST(Engine, DeliversAnEmptySetWithTheRowsThatItCost) {
+  const auto give_up = [](Search& search) -> Task<Prefixes> {
+    co_await search.Unroll(1,
+                           [](size_t, const Prefix&, const Distribution& d) { return d.Best(); });
+    co_return Prefixes();
+  };
+  EXPECT_EQ(RunOnce(give_up, 4).sets[0][0], (SetResult{.samples = {}, .model_rows = 3}));
+}
+
+TEST(Engine, DestroysALongChainOfPrefixesWithoutRecursion) {
+  constexpr int64_t kLength = 1 << 19;
+  const auto repeat = [](Search& search) -> Task<Prefixes> {
+    Prefix prefix = search.root();
+    while (!prefix.finished()) prefix = search.Extend(prefix, {.token = 1});
+    co_return Prefixes(1, prefix);
+  };
+  EXPECT_EQ(RunOnce(repeat, kLength).sets[0][0].samples.at(0).tokens.size(), kLength);
+}
+
+TEST(Engine, DestroysADeepTreeWithoutRecursion) {
+  const ToyModel model = ToyModel::Random(4, 9);
+  ThreadPool thread_pool(1);
+  const std::unique_ptr<ModelRunner> runner = model.NewRunner(thread_pool);
+  Tree tree(*runner);
+  EXPECT_EQ(tree.Descend(nullptr, std::vector<Token>(1 << 17, 1))->depth, 1 << 17);
+}
+
+// The inner model has more tokens, and a transform of its own.
+TEST(Engine, AStrategyOrATransformCanRunAnotherModel) {
+  const ToyBench inner(Builtin(), ToyModel::Random(50, 1));
+  const auto run_inner = [&] {
+    EXPECT_EQ(inner.Run(CellSettings("greedy", 1, 2).Set(option::kTopK, 3))[0].samples.size(), 1);
+  };
+  const auto draw = [&](Search& search) {
+    const Noise noise = search.noise("ancestral");
+    return search.Unroll(search.samples(),
+                         [&, noise](size_t i, const Prefix& prefix, const Distribution& next) {
+                           run_inner();
+                           return next.Draw(noise.Fork(i).Fork(prefix.length()));
+                         });
+  };
+  const Option<bool> asks{"asks_another", false, "Runs another model, and changes nothing."};
+  Registry registry = Builtin();
+  registry.Add(Strategy{.name = "asking", .run = draw});
+  registry.Add(Transform(asks, [&](std::span<float>, bool, const History&) { run_inner(); }));
+
+  const ToyBench outer(registry, ToyModel::Random(4, 2));
+  const Settings plain = CellSettings("ancestral", 3, 4).Set(option::kTemperature, 0.5);
+  const std::vector<SetResult> expected = outer.Run(plain);
+  EXPECT_EQ(outer.Run(Settings(plain).Set(option::kStrategy, "asking")), expected);
+  EXPECT_EQ(outer.Run(Settings(plain).Set(asks, true)), expected);
 }
 
 // Walks down greedily, then returns to every ancestor and reads its hidden vector.

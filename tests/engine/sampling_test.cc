@@ -49,8 +49,8 @@ TEST(GumbelTop, DrawsExactPairsWithinAndAcrossBlocks) {
   for (uint64_t key = 0; key < 40000; ++key) {
     const std::vector<Ranked> top = softmax.GumbelTop({key, 1}, 2);
     ++counts[{top[0].token, top[1].token}];
-    ++deciles[static_cast<size_t>(10 * std::exp(-std::exp(-top[0].score)))]
-          .first;  // The maximum is Gumbel(0).
+    const double quantile = std::exp(-std::exp(-top[0].score));  // The maximum is Gumbel(0).
+    ++deciles[static_cast<size_t>(10 * quantile)].first;
   }
   std::vector<std::pair<size_t, double>> pairs;
   for (const auto& [pair, count] : counts) {

@@ -1,4 +1,4 @@
-#include "support.h"
+#include "tiny_checkpoint.h"
 
 namespace decodelab {
 namespace {
@@ -21,6 +21,15 @@ TEST(Library, GeneratesUntilThePredicateHoldsAndScoresAlike) {
   const std::vector<Sample> scored = Gpt2().Score("The capital of France is", {"", sample.text});
   EXPECT_EQ(scored.at(0).model_logprob, 0);
   EXPECT_EQ(scored.at(1).token_model_logprobs, sample.token_model_logprobs);
+}
+
+TEST(Library, ScoringCountsItsResultsAgainstTheLimitOnMemory) {
+  const TinyCheckpoint checkpoint;
+  const LanguageModel model(checkpoint.path(),
+                            {.threads = 1, .memory_bytes = 134 << 20, .quiet = true});
+  EXPECT_EQ(model.Score("a", Strings(100, "b")).size(), 100);
+  EXPECT_THAT([&] { return model.Score("a", Strings(130'000, "b")); },
+              testing::ThrowsMessage<UserError>(testing::HasSubstr("for the texts being scored")));
 }
 
 TEST(Library, RefusesBadSettings) {

@@ -33,6 +33,50 @@ TEST(StochasticBeam, ReturnsTheWholeSupportInOrderOfKeys) {
   }
 }
 
+// Whether a beam wide enough for every sequence finds just those of Enumerate, each with its
+// probability. The program transforms logits as floats, hence the tolerance.
+bool MatchesEnumeration(const Registry& registry, const Settings& cell) {
+  const ToyBench bench(registry, ToyModel::Random(6, 7));
+  const auto leaves = Enumerate(bench, cell);
+  const std::vector<Sample> samples = bench.Run(cell)[0].samples;
+  return samples.size() == leaves.size() && std::ranges::all_of(samples, [&](const Sample& sample) {
+           return leaves.contains(sample.tokens) &&
+                  std::abs(sample.sampler_logprob - leaves.at(sample.tokens)) < 1e-5;
+         });
+}
+
+// The built-in registry, but for one transform that reads its setting as `wrong`.
+Registry WithPlantedTransform(std::string_view name, const Value& wrong) {
+  Registry registry;
+  registry.Add(Builtin().FindStrategy("stochastic_beam"));
+  for (Transform transform : Builtin().transforms()) {
+    if (transform.setting.name == name) {
+      transform.apply = [apply = transform.apply, wrong](std::span<float> logits, const Value&,
+                                                         const History& history) {
+        apply(logits, wrong, history);
+      };
+    }
+    registry.Add(transform);
+  }
+  return registry;
+}
+
+TEST(StochasticBeam, HasTheProbabilitiesOfThePlainTransformsAndShowsAFaultInOne) {
+  Settings all = CellSettings("stochastic_beam", 216, 3);
+  for (const auto& [name, right, wrong] :
+       std::vector<std::tuple<const char*, Value, Value>>{{"repetition_penalty", 1.3, 1 / 1.3},
+                                                          {"temperature", 0.7, 0.701},
+                                                          {"top_k", int64_t{4}, int64_t{5}},
+                                                          {"top_p", 0.9, 0.8},
+                                                          {"min_p", 0.15, 0.3}}) {
+    const Settings cell = CellSettings("stochastic_beam", 216, 3).Set(name, right);
+    EXPECT_TRUE(MatchesEnumeration(Builtin(), cell)) << name;
+    EXPECT_FALSE(MatchesEnumeration(WithPlantedTransform(name, wrong), cell)) << name;
+    all.Set(name, right);
+  }
+  EXPECT_TRUE(MatchesEnumeration(Builtin(), all));
+}
+
 TEST(StochasticBeam, StaysFiniteAndDistinctOver500ColdTokens) {
   const Settings cell = CellSettings("stochastic_beam", 8, 500)
                             .Set(option::kTemperature, 0.2)
@@ -53,7 +97,9 @@ TEST(Incremental, DrawsStochasticBeamsSequencesUntilItsConditionHolds) {
   EXPECT_EQ(Bench().Run(CellSettings("incremental", 30, 4))[0].samples, all.samples);
 
   size_t needed = 0;
-  for (double mass = 0; mass < 0.4;) mass += std::exp(all.samples.at(needed++).sampler_logprob);
+  for (double mass = 0; mass < 0.4; ++needed) {
+    mass += std::exp(all.samples.at(needed).sampler_logprob);
+  }
   EXPECT_EQ(
       Bench().Run(CellSettings("incremental", 30, 4).Set("until_mass", 0.4))[0].samples.size(),
       needed);
@@ -121,6 +167,14 @@ TEST(DiverseBeam, PenalisesTheTokensOfEarlierGroups) {
   EXPECT_EQ(
       Bench().Run(CellSettings("diverse_beam", 4, 6).Set("num_beam_groups", int64_t{1}))[0].samples,
       Bench().Run(CellSettings("beam", 4, 6))[0].samples);
+}
+
+// At this width the beams get their candidates in two batches.
+TEST(DiverseBeam, WithOneWideGroupIsBeamSearch) {
+  const Settings beam = CellSettings("beam", 800, 7).Set(option::kStopAtEos, false);
+  const Settings diverse =
+      Settings(beam).Set(option::kStrategy, "diverse_beam").Set("num_beam_groups", int64_t{1});
+  EXPECT_EQ(Bench().Run(diverse), Bench().Run(beam));
 }
 
 TEST(Mirostat, RecordsItsOwnTruncation) {
