@@ -36,8 +36,9 @@ prompts:
 )";
   for (int i = 0; i < 30; ++i) experiment += fmt::format("- p{}\n", i);
   const fs::path file = folder.Write("e.yaml", experiment);
-  for (const int threads : {1, 2, 8})
-    EXPECT_GE(ShareKeptHalfWay(file, threads), 1.0 / 3) << threads;
+  for (const int threads : {1, 2, 8}) {
+    EXPECT_GE(ShareKeptHalfWay(file, threads), 1.0 / 3) << threads << " threads";
+  }
 }
 
 // The mean number of model rows in a step, over 1,000 prompts with greedy sets of 12 tokens.

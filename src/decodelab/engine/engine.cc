@@ -12,24 +12,14 @@
 namespace decodelab {
 namespace {
 
-// From about this many rows on, the products run near the processor's peak.
-constexpr size_t kFullBatch = 128;
 // If more prefixes than this wait for one node, they are shared among threads.
 constexpr size_t kPrefixesPerTask = 128;
 
-// Nothing of a set is saved until it ends, so a run that is killed loses the jobs under way. These
-// two keep them to a small part of the run. A short run has fewer workers, which the other threads
-// help, so that each still has several full batches of jobs to do one after another.
-int WorkerCount(const Engine& engine) {
-  if (!engine.total_width) return engine.budget.workers;
-  const size_t busy = *engine.total_width / (6 * kFullBatch);
-  return static_cast<int>(std::clamp<size_t>(busy, 1, engine.budget.workers));
-}
-
-// A worker takes no more jobs once it expects this many rows a step. Only a long run can afford
-// more than a full batch, which is a little faster still.
+// A worker takes no more jobs once it expects this many rows a step, because a run that is killed
+// loses the jobs under way. Only a long run can afford more than a full batch, which is a little
+// faster still.
 size_t RowTarget(const Engine& engine) {
-  const size_t each = engine.total_width.value_or(0) / WorkerCount(engine);
+  const size_t each = engine.total_width.value_or(0) / engine.budget.workers;
   return std::clamp(each / 16, kFullBatch, 4 * kFullBatch);
 }
 
@@ -235,7 +225,7 @@ WorkDone Engine::Run(JobSource jobs) const {
   ThreadPool thread_pool(threads);
   Dispatcher dispatcher(std::move(jobs), budget, thread_pool);
   SharedByWorkers shared{*this, thread_pool, dispatcher};
-  thread_pool.Run(WorkerCount(*this), [&](int /*index*/) {
+  thread_pool.Run(budget.workers, [&](int /*index*/) {
     try {
       Worker(shared).Run();
     } catch (...) {

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "decodelab/base/arithmetic.h"
+#include "decodelab/engine/row_forecast.h"
 #include "decodelab/run/scoring.h"
 #include "decodelab/system/log.h"
 
@@ -86,6 +87,14 @@ Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const Mod
   return job;
 }
 
+// Each worker holds a batch's worth of jobs, all of which a kill loses. So a short run of narrow
+// jobs has fewer workers, which the other threads help, and each does several batches in turn.
+Budget WithWorkersFor(const Execution::Count& count, Budget budget) {
+  const size_t useful = std::max(count.wide_jobs, count.width / (6 * kFullBatch));
+  budget.workers = static_cast<int>(std::clamp<size_t>(useful, 1, budget.workers));
+  return budget;
+}
+
 }  // namespace
 
 std::vector<Execution::Count> Execution::CountByModel() const {
@@ -103,7 +112,9 @@ std::vector<Execution::Count> Execution::CountByModel() const {
         counts[m].effort += Effort(config);
         sequences += config.width;
       }
-      counts[m].width += std::max(prompt_length, sequences);
+      const size_t width = std::max(prompt_length, sequences);
+      counts[m].width += width;
+      if (width >= kFullBatch) ++counts[m].wide_jobs;
     }
     counts[m].sets = blocks.seen();
   }
@@ -143,7 +154,7 @@ void Execution::Run(WorkDone& done) const {
     on_model(source);
     const Engine engine{.model = *model,
                         .pieces = source.tokenizer().pieces(),
-                        .budget = plan.budgets[m],
+                        .budget = WithWorkersFor(counts[m], plan.budgets[m]),
                         .threads = plan.resources.threads,
                         .kv_cache = plan.resources.kv_cache,
                         .on_progress = report,

@@ -23,7 +23,8 @@ struct Execution {
     size_t sets = 0;
     size_t wanted = 0;
     double effort = 0;
-    size_t width = 0;  // As Engine::total_width.
+    size_t width = 0;      // As Engine::total_width.
+    size_t wide_jobs = 0;  // Those that may fill a batch alone.
   };
   [[nodiscard]] std::vector<Count> CountByModel() const;
 
