@@ -15,7 +15,8 @@ def shell(*command):
 
 
 def build_example(*options):
-    shutil.copytree(ROOT / "docs/example", "example")
+    """The example as the first release had it, with its own CMakeLists.txt."""
+    shutil.copytree(ROOT / "tests/data/release-1/example", "example")
     shell("cmake", "-S", "example", "-B", "example/build", *options)
     shell("cmake", "--build", "example/build", "--parallel", str(len(os.sched_getaffinity(0))))
     return Path("example/build/mylab").resolve()

@@ -32,6 +32,12 @@ TEST(Library, ScoringCountsItsResultsAgainstTheLimitOnMemory) {
               testing::ThrowsMessage<UserError>(testing::HasSubstr("for the texts being scored")));
 }
 
+TEST(Library, RecordsThePromptsLogprobs) {
+  const Settings settings = CellSettings("greedy", 1, 1).Set(option::kRecord, {"prompt_logprobs"});
+  EXPECT_EQ(Gpt2().Generate("The sea is", settings).at(0).token_records.at("prompt_logprobs"),
+            Gpt2().Score("The", {" sea is"}).at(0).token_model_logprobs);
+}
+
 TEST(Library, RefusesBadSettings) {
   for (const Settings& bad : {Settings().Set(option::kTopP, 0), Settings().Set("temprature", 1.0),
                               Settings().Set("top_k", "x")}) {

@@ -165,7 +165,8 @@ Yaml ParseOverrides(const Strings& arguments, const Keys& keys) {
     if (name.starts_with("events.") || name.starts_with("baseline.")) {
       const std::string outer = Split(name, '.')[0];
       if (overrides.Find(outer) == nullptr) {
-        overrides.Set(outer, {.kind = Yaml::kMap, .place = place});
+        // Events are independent of each other, while the keys of a baseline are one description.
+        overrides.Set(outer, {.kind = Yaml::kMap, .place = place, .merges = outer == "events"});
       }
       parent = overrides.Find(outer);
       parent->Expect(Yaml::kMap, outer);
@@ -193,7 +194,14 @@ void Overlay(Yaml& document, const Yaml& top) {
       ForEachMapping(grid.Find("zip"), erase);
     });
   }
-  for (const Yaml& entry : top.items) document.Set(entry.key, entry);
+  for (const Yaml& entry : top.items) {
+    Yaml* below = document.Find(entry.key);
+    if (entry.merges && below != nullptr && below->kind == Yaml::kMap) {
+      for (const Yaml& item : entry.items) below->Set(item.key, item);
+    } else {
+      document.Set(entry.key, entry);
+    }
+  }
 }
 
 }  // namespace decodelab

@@ -1,6 +1,7 @@
 // The public functions of decodelab.h that load a model or run an experiment.
 #include "decodelab/decodelab.h"
 #include "decodelab/engine/engine.h"
+#include "decodelab/run/fingerprint.h"
 #include "decodelab/run/inputs.h"
 #include "decodelab/run/run.h"
 #include "decodelab/run/scoring.h"
@@ -63,6 +64,12 @@ std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Setti
   const Engine engine{*model, source->tokenizer().pieces(), budget, resources.threads,
                       resources.kv_cache};
   engine.Run([&] { return std::exchange(job, std::nullopt); });
+  if (RecordsPromptLogprobs(cell)) {
+    const std::vector<ScoreRequest> whole{{{tokens[0]}, {tokens.begin() + 1, tokens.end()}}};
+    const Sample scored = ScoreAll(*source, *model, resources, whole)[0];
+    for (Sample& sample : samples)
+      sample.token_records[kPromptLogprobs] = scored.token_model_logprobs;
+  }
   return samples;
 }
 

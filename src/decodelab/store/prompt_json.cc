@@ -11,10 +11,14 @@ Strings ReferencesFromJson(const Json& record) {
 
 Prompt PromptFromJson(Json record) {
   Prompt prompt{.id = record.at("id"), .text = record.value("prompt", "")};
-  if (record.contains("prompt_tokens"))
-    prompt.tokens = record["prompt_tokens"].get<std::vector<Token>>();
+  // A single number under this name is a count, which stays among the other fields.
+  if (const auto tokens = record.find("prompt_tokens");
+      tokens != record.end() && tokens->is_array()) {
+    prompt.tokens = tokens->get<std::vector<Token>>();
+    record.erase(tokens);
+  }
   prompt.references = ReferencesFromJson(record);
-  for (const char* name : {"id", "prompt", "prompt_tokens"}) record.erase(name);
+  for (const char* name : {"id", "prompt"}) record.erase(name);
   prompt.other_fields = DumpJson(record);
   return prompt;
 }
