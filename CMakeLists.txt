@@ -44,6 +44,8 @@ endif()
 # headers that it shares with its neighbours. So no two files of a folder may define the same name.
 function(decodelab_compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${DECODELAB_UNITY} UNITY_BUILD_MODE GROUP)
+  # GCC takes the files of a unit for headers, and warns of their private types.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     cmake_path(GET source PARENT_PATH folder)

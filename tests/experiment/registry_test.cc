@@ -60,8 +60,9 @@ TEST(Names, OnlyThoseOfTheFirstReleaseAreTaken) {
   });
 
   Strings settings;
-  for (const Keys keys(Builtin()); const Key& key : keys.all())
+  for (const Keys keys(Builtin()); const Key& key : keys.all()) {
     settings.push_back(key.setting.name);
+  }
   ExpectOnlyReleasedNamesAreTaken(settings, kReleasedSettings, [](const std::string& name) {
     return CanRegister(Transform(Option<double>{name, 0, "Mine."}, LeaveLogits));
   });

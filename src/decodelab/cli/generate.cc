@@ -4,6 +4,7 @@
 #include "decodelab/cli/command.h"
 #include "decodelab/run/execute.h"
 #include "decodelab/run/fingerprint.h"
+#include "decodelab/run/memory.h"
 #include "decodelab/store/samples_file.h"
 #include "decodelab/system/log.h"
 
@@ -14,6 +15,17 @@ struct Generated {
   std::map<std::pair<size_t, size_t>, SetResult> sets;  // By cell and repeat.
   std::map<size_t, Sample> scored_prompts;              // By input.
 };
+
+// They are all held until the end, so that they can be printed in order.
+int64_t BytesOfAllSets(const Plan& plan) {
+  double bytes = 0;
+  for (size_t c = 0; c < plan.configs.size(); ++c) {
+    const auto repeats = static_cast<double>(plan.set_index.design.cells[c].repeats);
+    bytes += repeats * static_cast<double>(ResultBytes(plan.configs[c]));
+  }
+  bytes -= static_cast<double>(ResultBytes(plan.configs[0]));  // A budget has room for any one.
+  return static_cast<int64_t>(std::min(bytes, 1e18));
+}
 
 Generated Decode(const Plan& plan) {
   Generated generated;
@@ -64,8 +76,9 @@ int Generate(const Arguments& arguments) {
   Yaml document = arguments.Overrides(1);
   document.Set("prompts",
                {.kind = Yaml::kList, .items = {Yaml::Scalar(prompt, "the prompt", true)}});
-  const Plan plan(ReadExperiment(document, "generate", arguments.keys), arguments.keys.registry(),
-                  arguments.resources());
+  Plan plan(ReadExperiment(document, "generate", arguments.keys), arguments.keys.registry(),
+            arguments.resources());
+  plan.budgets = PlanMemory(plan, BytesOfAllSets(plan));
   const Design& design = plan.set_index.design;
   Generated generated = Decode(plan);
 
@@ -81,8 +94,9 @@ int Generate(const Arguments& arguments) {
     const std::string& id = plan.set_index.PromptOf({cell.input, 0}).prompt.id;
     const SavedSet set{c, id, repeat, std::move(result)};
     const Sample* scored_prompt = nullptr;
-    if (RecordsPromptLogprobs(plan.experiment.cells[c]))
+    if (RecordsPromptLogprobs(plan.experiment.cells[c])) {
       scored_prompt = &generated.scored_prompts.at(cell.input);
+    }
     if (arguments.Has("json")) {
       PrintJson(design, set, scored_prompt);
     } else {

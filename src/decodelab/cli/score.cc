@@ -10,7 +10,7 @@ namespace decodelab {
 namespace {
 
 // Records are scored this many tokens at a time. Within that, equal prompts share their work.
-constexpr size_t kTokensAtOnce = 1 << 20;
+constexpr size_t kTokensAtOnce = 1 << 18;
 
 // visit(the fields to copy, the prompt, the continuation)
 using Visit = std::function<void(Json, const Prompt&, std::vector<Token>)>;

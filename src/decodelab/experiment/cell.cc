@@ -64,8 +64,9 @@ Cell DescribeCell(const Settings& settings, const Strings& columns, const Keys& 
     const Value* value = settings.Find(name);
     cell.columns.Set(name, value != nullptr ? *value : key.setting.fallback);
     // A transform is off at its default, but a temperature of 1 is a temperature like any other.
-    if (key.transform && value == nullptr && name != option::kTemperature.name)
+    if (key.transform && value == nullptr && name != option::kTemperature.name) {
       cell.idle.push_back(name);
+    }
   }
   return cell;
 }
@@ -73,10 +74,12 @@ Cell DescribeCell(const Settings& settings, const Strings& columns, const Keys& 
 }  // namespace
 
 void LinkSizes(Settings& settings) {
-  if (!settings.Has(option::kSamples.name))
+  if (!settings.Has(option::kSamples.name)) {
     settings.Set(option::kSamples, settings.Get(option::kBeamWidth));
-  if (!settings.Has(option::kBeamWidth.name))
+  }
+  if (!settings.Has(option::kBeamWidth.name)) {
     settings.Set(option::kBeamWidth, settings.Get(option::kSamples));
+  }
 }
 
 bool Uses(const Strategy& strategy, const Key& key) {
@@ -132,8 +135,9 @@ Strings Design::Varying() const {
 Design DescribeCells(const std::vector<Settings>& cells, const std::set<std::string>& swept,
                      const Keys& keys) {
   Design design{Columns(cells, swept, keys), {}};
-  for (const Settings& cell : cells)
+  for (const Settings& cell : cells) {
     design.cells.push_back(DescribeCell(cell, design.columns, keys));
+  }
   const Strings varying = design.Varying();
   std::map<std::string, int> uses;
   for (Cell& cell : design.cells) {

@@ -32,8 +32,9 @@ class DocumentReader {
       Refuse("{} and {} include each other; remove one `include`", file.string(),
              open_.back().string());
     }
-    if (open_.size() > kMaxYamlDepth)
+    if (open_.size() > kMaxYamlDepth) {
       Refuse("includes are nested more than {} deep", kMaxYamlDepth);
+    }
     open_.push_back(identity);
     Yaml own = ParseYaml(DecodeTextFile(ReadFile(file, kMaxYamlBytes), file), file);
     if (own.kind == Yaml::kNull) own = {.kind = Yaml::kMap};

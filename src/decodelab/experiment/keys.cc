@@ -40,8 +40,9 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
   }
   Add({.setting = kTransformOrder, .transform = true});
   for (const Strategy& each : registry.strategies()) {
-    for (const Setting& setting : each.settings)
+    for (const Setting& setting : each.settings) {
       Add({.setting = setting, .strategies = {each.name}});
+    }
   }
   Add({kRecord});
   Add(structure("events", "Name: regular expression. Each one's probability is estimated."));

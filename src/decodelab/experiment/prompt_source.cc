@@ -41,6 +41,16 @@ bool IsSavedCopy(const std::filesystem::path& path) {
                                                              kSavedPromptsFolder);
 }
 
+// Some shipped experiments read a file that the user makes, as the README beside it explains.
+void RefuseIfNotYetMade(const std::filesystem::path& path) {
+  const std::filesystem::path readme = path.parent_path() / "README.md";
+  const bool beside_shipped_prompts = path.parent_path().string().ends_with("configs/prompts");
+  if (beside_shipped_prompts && !exists(path) && exists(readme)) {
+    Refuse("cannot read {}: there is no such file; {} says which files you make, and how",
+           path.string(), readme.string());
+  }
+}
+
 // What is left beside the program. A limit that leaves almost nothing is no fault of the prompts:
 // they get a few MiB, and planning then says how much the run needs.
 size_t BytesForPrompts(int64_t memory_bytes) {
@@ -89,6 +99,7 @@ std::vector<Prompt> PromptLoader::Read(const Yaml& source) {
 
   const bool from_file = source.kind == Yaml::kScalar;
   if (from_file) {
+    RefuseIfNotYetMade(source.text);
     RecordOptions options{.expected_fields = {"prompt", "text", "prompt_tokens", "id"},
                           .memory_bytes = free_bytes_};
     if (!fields_.prompt.empty()) options.expected_fields = {Lowercase(Trim(fields_.prompt))};

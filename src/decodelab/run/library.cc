@@ -67,8 +67,9 @@ std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Setti
   if (RecordsPromptLogprobs(cell)) {
     const std::vector<ScoreRequest> whole{{{tokens[0]}, {tokens.begin() + 1, tokens.end()}}};
     const Sample scored = ScoreAll(*source, *model, resources, whole)[0];
-    for (Sample& sample : samples)
+    for (Sample& sample : samples) {
       sample.token_records[kPromptLogprobs] = scored.token_model_logprobs;
+    }
   }
   return samples;
 }

@@ -89,8 +89,9 @@ void Plan::WarnOfOddPrompts() const {
     const std::string list = experiment.cells[cells_of_[i][0]].Get(option::kPrompts);
     const size_t model = set_index.inputs[i].model;
     if (!checked.emplace(list, model).second) continue;
-    for (const Prompt& prompt : experiment.prompt_sets.at(list))
+    for (const Prompt& prompt : experiment.prompt_sets.at(list)) {
       warnings.Check(prompt, *models[model]);
+    }
   }
   warnings.Report();
 }

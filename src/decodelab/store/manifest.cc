@@ -137,8 +137,9 @@ void WriteManifest(const ResultsFolder& folder, const SetIndex& index,
   manifest["models"] = ModelsToJson(index.models);
   manifest["prompts_hash"] = index.prompts_hash;
   if (files) manifest["files"] = FilesToJson(*files);
-  if (earlier && earlier->contains("invocations"))
+  if (earlier && earlier->contains("invocations")) {
     manifest["invocations"] = earlier->at("invocations");
+  }
   AddInvocations(folder, manifest);
   manifest.update(DesignToJson(index.design));
   SaveManifest(folder, std::move(manifest));

@@ -54,8 +54,9 @@ class KeyFinder {
   [[nodiscard]] std::optional<Hash128> Find(const std::string& label, const std::string& prompt_id,
                                             size_t repeat) const {
     const auto cell = cells_.find(label);
-    if (cell == cells_.end() || repeat >= index_.design.cells[cell->second].repeats)
+    if (cell == cells_.end() || repeat >= index_.design.cells[cell->second].repeats) {
       return std::nullopt;
+    }
     const size_t input = index_.design.cells[cell->second].input;
     const auto prompt = prompts_[input].find(prompt_id);
     if (prompt == prompts_[input].end()) return std::nullopt;

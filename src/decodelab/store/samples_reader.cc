@@ -80,8 +80,9 @@ bool EndsWithLastSet(const ResultsFolder& folder, const Design& design) {
   });
   Json last = Json::parse(last_line, nullptr, /*allow_exceptions=*/false);
   const Cell& cell = design.cells.back();
-  if (!last.is_object() || last["cell"] != cell.label || last["repeat"] != cell.repeats - 1)
+  if (!last.is_object() || last["cell"] != cell.label || last["repeat"] != cell.repeats - 1) {
     return false;
+  }
   // Only the strategies that have this estimator are sure to give every sample that is asked for.
   const bool always_full = std::ranges::count(cell.estimators, "mean") > 0;
   if (always_full && last["index"] != cell.columns.Get(option::kSamples) - 1) return false;
@@ -99,10 +100,12 @@ std::string FindDamageInSampleFiles(const ResultsFolder& folder, const Manifest&
     return path.string() + " is damaged or edited: it is not the file that manifest.json describes";
   };
   if (manifest.files) {
-    if (HashLines(folder.samples()) != manifest.files->samples_hash)
+    if (HashLines(folder.samples()) != manifest.files->samples_hash) {
       return changed(folder.samples());
-    if (HashLines(folder.prompts()) != manifest.files->prompts_hash)
+    }
+    if (HashLines(folder.prompts()) != manifest.files->prompts_hash) {
       return changed(folder.prompts());
+    }
     return "";
   }
   // A manifest is written before its samples, so until they are analysed they could be another's.

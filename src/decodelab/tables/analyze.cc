@@ -23,8 +23,9 @@ namespace {
 std::vector<Metric> AllMetrics(const Registry& registry) {
   std::vector<Metric> metrics = registry.metrics();
   metrics.insert(metrics.end(), CellMetrics().begin(), CellMetrics().end());
-  if (std::ranges::count(metrics, FailureRate().name, &Metric::name) == 0)
+  if (std::ranges::count(metrics, FailureRate().name, &Metric::name) == 0) {
     metrics.push_back(FailureRate());
+  }
   return metrics;
 }
 
@@ -41,8 +42,9 @@ void WarnOfLostMetrics(const Manifest& earlier, const Registry& registry) {
 void WarnOfShortSets(const Design& design, const Measured& measured) {
   Strings labels;
   for (size_t c = 0; c < design.cells.size(); ++c) {
-    if (measured.cells[c].short_sets > 0 && !design.cells[c].stops_early)
+    if (measured.cells[c].short_sets > 0 && !design.cells[c].stops_early) {
       labels.push_back(design.cells[c].label);
+    }
   }
   if (labels.empty()) return;
   Warn(

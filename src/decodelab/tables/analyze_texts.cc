@@ -72,8 +72,9 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& 
 
   Design design{StandardColumns(), {}};
   const int64_t vocabulary = tokenizer ? std::ssize(tokenizer->pieces()) : 0;
-  for (const std::string& label : file.cells.list)
+  for (const std::string& label : file.cells.list) {
     design.cells.push_back({.label = label, .vocabulary = vocabulary});
+  }
   std::vector<Metric> metrics = request.keys.registry().metrics();
   std::erase_if(metrics, [](const Metric& metric) { return metric.needs_model; });
 

@@ -81,8 +81,9 @@ std::string SummaryTable(const Design& design, const Summary& summary) {
     Strings& row = rows.emplace_back();
     if (settings.empty()) row.push_back(design.cells[c].label);
     for (const std::string& name : settings) row.push_back(ShowSetting(design.cells[c], name));
-    for (const MainMetric& metric : metrics)
+    for (const MainMetric& metric : metrics) {
       row.push_back(ShowMean(summary.means[c][metric.index]));
+    }
   }
 
   std::string out = AlignedTable(rows, text_columns);
