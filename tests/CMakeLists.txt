@@ -2,11 +2,13 @@ find_package(benchmark REQUIRED CONFIG)
 find_package(Boost REQUIRED CONFIG)
 find_package(GTest REQUIRED CONFIG)
 
+# These programs are never installed, and some tests copy them elsewhere.
+set(CMAKE_INSTALL_RPATH ${PROJECT_BINARY_DIR}/lib)
+
 file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cc)
 add_executable(decodelab_tests ${test_sources})
 target_include_directories(decodelab_tests PRIVATE .)
-# Quicker to compile. What takes time in a test is in the library.
-target_compile_options(decodelab_tests PRIVATE -O0)
+target_compile_options(decodelab_tests PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)  # Quicker to compile.
 decodelab_compile_by_folder(decodelab_tests)
 target_link_libraries(decodelab_tests PRIVATE decodelab decodelab_private GTest::gmock_main)
 add_test(NAME unit COMMAND decodelab_tests)

@@ -5,9 +5,11 @@ import json
 import os
 import struct
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAM = os.environ.get("DECODELAB", str(ROOT / "build/bin/decodelab"))
@@ -33,6 +35,26 @@ def refused(*arguments, saying, **options):
     message = call(*arguments, status=2, **options).err
     for words in [saying] if isinstance(saying, str) else saying:
         assert words in message, message
+
+
+measures_memory = pytest.mark.skipif(
+    "SANITIZED" in os.environ, reason="the sanitizers take memory of their own"
+)
+
+# A child's peak includes that of the process that it was forked from, so a small one starts it.
+LAUNCHER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def measured(*arguments):
+    """The exit status, the peak memory in MiB and the messages."""
+    command = [sys.executable, "-S", "-c", LAUNCHER, PROGRAM, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    status, kibibytes = map(int, done.stdout.split())
+    return status, kibibytes / 1024, done.stderr
 
 
 def json_lines(text):

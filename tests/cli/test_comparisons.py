@@ -1,6 +1,7 @@
 """Which values are paired, the p-values of small and large sweeps, and what counts as a hit."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -54,6 +55,28 @@ def test_unrelated_prompts_are_not_paired_by_line_number(tiny, lines):
     assert table("out/comparisons.csv") == []
     assert "share no prompt" in run.done.err
     assert "share no prompt" in Path("out/findings.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (
+            [{"id": 17, "prompt": "one"}, {"id": 42, "prompt": "two"}],
+            [{"id": 42, "prompt": "2"}, {"id": 17, "prompt": "1"}],
+        ),
+        (["one", "two", "six"], ["two", "one"]),
+    ],
+    ids=["the same ids", "the same texts"],
+)
+def test_the_same_prompts_of_two_lists_are_paired(experiment, first, second):
+    write("a.json", first)
+    write("b.json", second)
+    Run(experiment("sweep: {prompts: [a.json, b.json]}"))
+    paired = table("out/comparisons.csv")
+    assert {row["n"] for row in paired if row["metric"] == "length"} == {"2"}
+    shutil.rmtree("out/store")
+    call("analyze", "out", "--no-report")
+    assert table("out/comparisons.csv") == paired
 
 
 def test_a_number_is_not_hit_by_a_longer_one():

@@ -146,7 +146,7 @@ def test_the_only_copy_of_the_samples_is_not_replaced(experiment, how):
         refused("run", "e.yaml", "seed=3", "--out=out", *how, saying=["only copy", "--out"])
         assert outputs("out") == first.bytes
         analyze()
-    assert Run("out/experiment.yaml").rows == 0  # The remedy that the message gives.
+    assert Run("e.yaml").rows == 0  # The remedy that the message gives.
     Run("e.yaml", "seed=3")
     again = Run("e.yaml")
     assert (again.rows, again.bytes) == (0, first.bytes)
@@ -169,6 +169,68 @@ def test_a_shard_of_another_experiment_marks_the_folder_incomplete(experiment):
     call("run", "e.yaml", "seed=3", "--shard=0/2", "--out=out")
     assert not json.loads(Path("out/manifest.json").read_text())["complete"]
     assert not [name for name in DERIVED if Path("out", name).exists()]
+
+
+@pytest.mark.parametrize("analysed", [False, True])
+def test_shards_without_their_index_are_not_taken_for_all_there_is(experiment, analysed):
+    call("run", experiment(), "--shard=0/2", "--out=out")
+    if analysed:
+        analyze()
+    call("run", "e.yaml", "--shard=1/2", "--out=out")
+    [index] = Path("out/store/layouts").iterdir()
+    index.unlink()
+    done = call("analyze", "out", "--no-report", status=0 if analysed else 2)
+    assert "index of this experiment is missing from out/store/layouts" in done.err
+    assert Run("e.yaml").rows == 0
+
+
+def test_scores_in_a_prompt_file_are_not_taken_for_stored_ones(experiment):
+    Run(experiment("record: prompt_logprobs"), out="a")
+    other = [f"model={write_tiny_model('m', layer_norm_epsilon=0.1)}", "prompts=a/prompts.jsonl"]
+    call("run", "e.yaml", *other, "--shard=0/2", "--out=out")
+    assert "damaged" not in analyze().err + analyze().err
+    assert Run("e.yaml", *other).prompts == Run("e.yaml", *other, out="fresh").prompts
+
+
+def test_truncated_prompts_of_several_lists_are_restored_to_their_own_cells(experiment):
+    write("a.txt", "one")
+    write("b.txt", "two\n" + "abcde" * 10)
+    sweep = "sweep: {prompts: [a.txt, b.txt], max_new_tokens: [20, 6]}"
+    first = Run(experiment(f"truncate: left\nrecord: prompt_logprobs\n{sweep}"))
+    call("score", "out")
+    shutil.rmtree("out/store/sets")
+    again = Run("e.yaml")
+    assert (again.rows, again.prompts) == (0, first.prompts)
+
+
+def test_a_damaged_folder_is_not_copied_over_a_whole_one(experiment):
+    Run(experiment())
+    shutil.rmtree("out/store")
+    for _ in range(2):
+        analyze("--out=other")
+    before = snapshot("other")
+    flip(Path("out/prompts.jsonl"), 20)
+    refused("analyze", "out", "--out=other", saying="only copy")
+    assert snapshot("other") == before
+
+
+@pytest.mark.parametrize("command", [["analyze", "out"], ["run", "e.yaml", "seed=1", "--out=out"]])
+def test_what_a_user_added_to_the_samples_is_kept(experiment, command):
+    edited = Run(experiment()).bytes[0].replace(b"}\n", b',"rating":5}\n')
+    write("out/samples.jsonl", edited)
+    messages = call(*command, "--no-report").err
+    [copy] = Path("out/store/changed").iterdir()
+    assert copy.read_bytes() == edited
+    assert messages.count(copy.name) == 1
+
+
+def test_tables_are_not_emptied_when_no_sample_is_left(experiment):
+    Run(experiment())
+    shutil.rmtree("out/store/sets")
+    Path("out/samples.jsonl").unlink()
+    before = snapshot("out")
+    refused("analyze", "out", saying="nothing to analyse")
+    assert snapshot("out") == before
 
 
 def test_damaged_tokens_are_not_shown_in_the_report(experiment):
@@ -211,6 +273,23 @@ class TestFolderOfTheFirstRelease:
         path = Path("out/samples.jsonl")
         write(path, b"".join(path.read_bytes().splitlines(keepends=True)[:lines]))
         refused("analyze", "out", saying="samples.jsonl is damaged")
+
+    def test_a_search_that_was_cut_short_is_not_restored(self):
+        shutil.rmtree("out/store/sets")
+        manifest = json.loads(Path("out/manifest.json").read_text())
+        write("out/manifest.json", manifest | {"complete": False})
+        path = Path("out/samples.jsonl")
+        write(path, b"".join(path.read_bytes().splitlines(keepends=True)[:7]))
+        refused("analyze", "out", saying="samples.jsonl is damaged")
+
+    def test_a_shard_of_the_same_experiment_removes_nothing(self, tmp_path, monkeypatch):
+        write_tiny_model(f"hub/models--lab--tiny/snapshots/{'c0' * 20}")
+        write("hub/models--lab--tiny/refs/main", "c0" * 20)
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+        samples = Path("out/samples.jsonl").read_bytes()
+        done = call("run", "out/experiment.yaml", "--shard=0/2", "--out=out", "--offline")
+        assert "0 model rows" in done.out
+        assert Path("out/samples.jsonl").read_bytes() == samples
 
     @pytest.mark.parametrize("lost", ["store", "store/sets"])
     def test_it_opens_and_resumes_without(self, lost):

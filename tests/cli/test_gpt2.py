@@ -19,8 +19,12 @@ def test_token_ids_equal_transformers_and_decode_to_the_same_bytes():
     assert call("tokenize", "--decode", got).stdout == file.read_bytes()
 
 
-@pytest.mark.parametrize("backend", ["tuned", "portable"])
-@pytest.mark.parametrize("cache", [[], ["--no-kv-cache"]], ids=["cached", "uncached"])
+@pytest.mark.parametrize("backend", ["tuned", pytest.param("portable", marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "cache",
+    [[], pytest.param(["--no-kv-cache"], marks=pytest.mark.long)],
+    ids=["cached", "uncached"],
+)
 def test_greedy_and_beam_equal_transformers(backend, cache):
     for i, case in enumerate(EXPECTED["searches"]):
         run = Run(
@@ -121,6 +125,7 @@ def test_a_small_support_comes_back_whole_and_says_so():
     assert "only 4 sequences" in done.err
 
 
+@pytest.mark.long
 def test_the_headline_sweep_shares_its_prefixes_within_its_memory():
     run = Run(ROOT / "experiments/headline.yaml", "limit=3", "--memory=1100M")
     assert run.rows <= 3 * 1600

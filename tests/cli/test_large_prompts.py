@@ -3,28 +3,12 @@
 import gzip
 import json
 import resource
-import subprocess
-import sys
 
 import pytest
-from support import PROGRAM, Run, call, refused, write
-
-# A child starts with its parent's peak, so the program is measured from a small process.
-MEASURE = """
-import resource, subprocess, sys
-status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
-print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
-"""
+from support import Run, call, measured, measures_memory, refused, write
 
 
-def measured(*arguments):
-    """The exit status, the peak memory in MiB and the messages."""
-    command = [sys.executable, "-c", MEASURE, PROGRAM, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    status, peak = map(int, done.stdout.split())
-    return status, peak, done.stderr
-
-
+@measures_memory
 @pytest.mark.parametrize(
     ("name", "start", "record"),
     [
@@ -50,6 +34,7 @@ def test_limit_does_not_change_the_encoding(experiment):
     assert "p.txt:100002:" in run.done.err
 
 
+@measures_memory
 def test_prompts_that_outgrow_the_memory_are_named(experiment):
     write("p.txt", ("word " * 2000 + "end\n") * 9600)
     file = experiment("prompts: p.txt\ntruncate: left")

@@ -1,35 +1,27 @@
 """A command stays within --memory, or is refused with a size that does suffice."""
 
-import os
 import re
 import subprocess
-import sys
 
-import pytest
-from support import PROGRAM, call, refused, tiny_tensors, write, write_tiny_model
-
-measures_memory = pytest.mark.skipif(
-    "SANITIZED" in os.environ, reason="the sanitizers take memory of their own"
+from support import (
+    PROGRAM,
+    call,
+    measured,
+    measures_memory,
+    refused,
+    tiny_tensors,
+    write,
+    write_tiny_model,
 )
 
-# A child's peak includes that of the process that it was forked from, so a small one starts it.
-LAUNCHER = """
-import resource, subprocess, sys
-status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
-print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 RUN = ["--out=out", "--no-report"]
 QUICK = "top_k=1"  # The results are as large, and the model has little to do.
 
 
 def expect_within(mebibytes, *arguments):
-    command = [PROGRAM, *map(str, arguments), "--threads=2", f"--memory={mebibytes}M"]
-    done = subprocess.run(
-        [sys.executable, "-S", "-c", LAUNCHER, *command], capture_output=True, text=True, check=True
-    )
-    status, peak_kibibytes = map(int, done.stdout.split())
-    assert status == 0, done.stderr
-    assert peak_kibibytes <= mebibytes * 1024
+    status, peak, messages = measured(*arguments, "--threads=2", f"--memory={mebibytes}M")
+    assert status == 0, messages
+    assert peak <= mebibytes
 
 
 def size_needed(*arguments, saying):

@@ -117,6 +117,9 @@ def test_lists_that_pandas_wrote_into_a_table_are_lists(experiment):
     pd.DataFrame({"prompt": list("wxyz"), "reference": references}).to_csv("p.csv")
     run = run_twice(experiment("prompts: p.csv"))
     assert [p.get("reference", []) for p in run.prompts] == references
+    literal = [' {"a": 1}', '("hi")']
+    pd.DataFrame({"prompt": list("xyz"), "reference": [[3, -4.5], *literal]}).to_csv("p.csv")
+    assert [p["reference"] for p in Run("e.yaml").prompts] == [["3", "-4.5"], *literal]
     write("p.csv", "prompt,reference\nw,[' a' ' b']\n")
     refused("plan", "e.yaml", saying=["p.csv:2", "not a plain list", "to_json"])
 
@@ -139,7 +142,7 @@ def test_other_formats_get_the_line_that_converts_them(experiment, name, reader)
 
 def test_empty_references_are_dropped(experiment):
     run = Run(experiment('prompts: [{prompt: a, reference: [Rome, "", " "]}]\nmax_new_tokens: 0'))
-    assert run.prompts[0]["reference"] == "Rome"
+    assert run.prompts[0]["reference"] == ["Rome", " "]  # A space can be scored, but is no hit.
     [hits] = [row for row in table("out/summary.csv") if row["metric"] == "hit_rate"]
     assert hits["mean"] == "0"
 
@@ -183,3 +186,25 @@ def test_score_takes_paths(tiny):
     fields = ["prompt_field=doc.turns.0", "id_field=doc.key"]
     [expected] = json_lines(call("score", "a.jsonl", f"model={tiny}").out)
     assert json_lines(call("score", "b.jsonl", f"model={tiny}", *fields).out) == [expected]
+
+
+def test_texts_that_disagree_about_their_prompt_are_named():
+    write("t.csv", "prompt_id,cell,text,reference\n1,a,Paris,Rome\n1,b,Paris,Paris\n")
+    refused("analyze", "t.csv", saying=["t.csv:3", "other references"])
+    write("t.csv", "prompt_id,cell,prompt,text\n1,a,Q,x\n1,b,R,y\n")
+    assert "t.csv:3: the id '1' had another prompt" in analyzed_sets("t.csv")[1]
+    assert analyzed_sets("t.csv", "id_field=prompt")[0] == {("a", "Q"), ("b", "R")}
+    write("t.csv", "prompt_id,text,output\n1,The question,x\n")
+    assert "text_field" in analyzed_sets("t.csv")[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "saying"),
+    [
+        ("p.csv", "id,prompt\n1,A\nid,prompt\n2,B\n", "p.csv:3: the header comes again"),
+        ("p.json", {"prompt": ["A", "B"]}, 'orient="records"'),
+        ("p.json", {"columns": ["prompt"], "data": [["A"], ["B"]]}, 'orient="records"'),
+    ],
+)
+def test_other_shapes_of_a_table_are_refused_by_name(experiment, name, content, saying):
+    refused("plan", experiment(f"prompts: {write(name, content)}"), saying=saying)

@@ -26,6 +26,11 @@ def test_an_unclosed_quote_is_refused_with_its_line(experiment, text):
     refused("plan", "e.yaml", saying=["e.yaml:2:", "quote"])
 
 
+def test_an_unclosed_quote_does_not_swallow_the_next_prompts(experiment):
+    file = experiment('prompts:\n  - "The cat\n  - A dog\n  - He is 6 feet 2"')
+    refused("plan", file, saying=["e.yaml:2:", "- A dog"])
+
+
 def test_quoted_text_may_span_lines(experiment):
     run = Run(experiment('prompts:\n- \'a\n  key: b\'\n- prompt: "c\n    key: d"\n- |\n  "e'))
     assert [p["prompt"] for p in run.prompts] == ["a key: b", "c key: d", '"e\n']

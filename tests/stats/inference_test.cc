@@ -136,5 +136,25 @@ TEST(Holm, StepsDownAndStaysMonotone) {
               testing::Pointwise(testing::DoubleEq(), {0.09, 0.04, 0.09, 0.6}));
 }
 
+// Both methods estimate the same interval, and 9,999 resamples fix its ends to about 2% of its
+// width.
+TEST(RatioInterval, TheFormulaForManyPromptsContinuesTheBootstrap) {
+  std::mt19937_64 random = Seeded(3);
+  std::exponential_distribution<double> exponential;
+  std::vector<double> tops;
+  std::vector<double> bottoms;
+  for (size_t i = 0; i <= kMostToBootstrap; ++i) {
+    bottoms.push_back(exponential(random));
+    tops.push_back(bottoms.back() + exponential(random));
+  }
+  const Interval formula = RatioInterval(tops, bottoms, 0);
+  tops.pop_back();
+  bottoms.pop_back();
+  const Interval bootstrap = RatioInterval(tops, bottoms, 0);
+  const double width = bootstrap.high - bootstrap.low;
+  EXPECT_NEAR(formula.low, bootstrap.low, 0.06 * width);
+  EXPECT_NEAR(formula.high, bootstrap.high, 0.06 * width);
+}
+
 }  // namespace
 }  // namespace decodelab

@@ -132,7 +132,12 @@ int Score(const Arguments& arguments) {
   read([&](Json line, const Prompt& prompt, std::vector<Token> tokens) {
     lines.push_back(std::move(line));
     requests.push_back({FitPrompt(*source, prompt, tokens.size(), truncate), std::move(tokens)});
-    held += 32 + requests.back().continuation.size() + requests.back().prompt.size() / 8;
+    // In units of one scored token. A prompt's token is only an id, and a record has other fields.
+    constexpr size_t kCostOfRecord = 32;
+    constexpr size_t kPromptTokensForOne = 8;
+    const ScoreRequest& request = requests.back();
+    held +=
+        kCostOfRecord + request.continuation.size() + request.prompt.size() / kPromptTokensForOne;
     if (held >= kTokensAtOnce) flush();
   });
   flush();

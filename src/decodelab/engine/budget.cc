@@ -43,6 +43,7 @@ constexpr Footprint kSavedTop{2 * 24, 2 * 65};
 constexpr Footprint kNgrams{0, 100};
 constexpr Footprint kPrefix{144, 96};  // Its state; a Link and a visited id for each token.
 constexpr Footprint kPositionRecords{0, 128};
+constexpr Footprint kExtraOutputs{0, 32};
 constexpr int64_t kRunningSetBytes = 2048;   // With its coroutines.
 constexpr int64_t kLiveSequenceBytes = 512;  // What the engine and a strategy need for one step.
 
@@ -57,8 +58,9 @@ size_t TokenRecordCount(const GenerationConfig& config) {
          (config.record_rank ? 1 : 0);
 }
 
-// A search may ask each of its sequences for twice its width in candidates. The built-in ones hold
-// at most 2^20 candidates at once, or those of 128 sequences if that is more.
+// A search may ask each of its sequences for twice its width in candidates. The one that holds
+// most, strategies/diverse_beam.cc, holds at most 2^20 candidates at once, or those of 128
+// sequences if that is more.
 int64_t CandidateBytes(const GenerationConfig& config) {
   if (config.strategy.unrolls) return 0;
   const size_t each = std::min(2 * config.width, config.branching);
@@ -71,7 +73,7 @@ int64_t DecodingBytes(const GenerationConfig& config) {
   const size_t sequences = std::max(config.width, SampleCount(config));
   int64_t bytes = kRunningSetBytes + kPrefix.Of(sequences, length) + CandidateBytes(config);
   if (config.records_positions()) bytes += kPositionRecords.Of(sequences, length);
-  if (!config.record_extras.empty()) bytes += Times(sequences * length, 32);
+  if (!config.record_extras.empty()) bytes += kExtraOutputs.Of(sequences, length);
   // All the positions of a reference are visited in one step.
   const size_t live = config.strategy.needs_reference ? length : config.preferred_live();
   return bytes + Times(live, kLiveSequenceBytes);

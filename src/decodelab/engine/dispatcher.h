@@ -46,7 +46,7 @@ class Dispatcher {
         total_{budget.nodes, budget.set_bytes},
         free_(total_) {}
 
-  // The next job, if there is one, and the sets that it starts with fit or nothing else is running.
+  // The next job, if its room is free. A job that wants more than the whole budget gets all of it.
   std::optional<Assignment> TryTake();
   // Helps other workers until it can return a job, or there will be none.
   std::optional<Assignment> Take();

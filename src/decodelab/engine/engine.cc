@@ -15,12 +15,13 @@ namespace {
 // If more prefixes than this wait for one node, they are shared among threads.
 constexpr size_t kPrefixesPerTask = 128;
 
-// A worker takes no more jobs once it expects this many rows a step, because a run that is killed
-// loses the jobs under way. Only a long run can afford more than a full batch, which is a little
-// faster still.
+// A worker takes no more jobs once it expects this many rows a step. A kill loses the jobs under
+// way, so it goes beyond a full batch, which is a little faster still, only while those jobs are a
+// small part of its share of the run.
 size_t RowTarget(const Engine& engine) {
-  const size_t each = engine.total_width.value_or(0) / engine.budget.workers;
-  return std::clamp(each / 16, kFullBatch, 4 * kFullBatch);
+  constexpr size_t kPartsOfShare = 16;
+  const size_t share = engine.total_width.value_or(0) / engine.budget.workers;
+  return std::clamp(share / kPartsOfShare, kFullBatch, 4 * kFullBatch);
 }
 
 // Calls body(part) on even parts of at most `most` items, as a small last one would be slow.

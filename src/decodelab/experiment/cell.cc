@@ -47,7 +47,8 @@ Strings Columns(const std::vector<Settings>& cells, const std::set<std::string>&
   for (const Key& key : keys.all()) {
     const std::string& name = key.setting.name;
     const auto has_it = [&](const Settings& cell) { return cell.Has(name); };
-    const bool wanted = swept.contains(name) || (!key.extent && std::ranges::any_of(cells, has_it));
+    const bool wanted =
+        swept.contains(name) || (!key.column_only_if_swept && std::ranges::any_of(cells, has_it));
     if (wanted && std::ranges::count(columns, name) == 0) columns.push_back(name);
   }
   return columns;

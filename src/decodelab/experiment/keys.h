@@ -80,9 +80,9 @@ struct Key {
   // False if a set's key takes it in by another way: through the hash of the weights or of the
   // tokenizer, the prompt's tokens, or the number of the repeat.
   bool in_fingerprint = true;
-  // It says how much was run. It is a column only when swept, so that adding prompts or repeats
-  // leaves earlier records as they were.
-  bool extent = false;
+  // Set for `prompts` and `repeats`, so that adding more of either leaves earlier records as they
+  // were.
+  bool column_only_if_swept = false;
   Strings strategies{};  // Those that declare it, if it is a strategy's own.
 };
 

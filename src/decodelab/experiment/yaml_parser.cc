@@ -3,6 +3,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include <map>
+#include <span>
 #include <sstream>
 
 #include "decodelab/api/pattern.h"
@@ -27,18 +28,23 @@ size_t FindClosingQuote(std::string_view text, size_t opening) {
   return std::string_view::npos;
 }
 
-// A line inside the quotes that reads as a key, and is indented no further than the key on whose
-// line they open. YAML forbids that, and it shows that a later quote closed them by accident.
-std::optional<std::string> FindSwallowedKey(std::string_view text, size_t opening, size_t closing) {
+// A line inside the quotes that reads as a key or a list's item, and is indented no further than
+// the key or item on whose line they open. YAML forbids that, and it shows that a later quote
+// closed them by accident.
+std::optional<std::string> FindSwallowedLine(std::string_view text, size_t opening,
+                                             size_t closing) {
   static const Pattern kKey(R"(^ *(- +)?[a-z_]+:( |\z))", "");
+  static const Pattern kItem("^ *- ", "");
   const std::vector<std::string> lines = Split(text.substr(opening, closing - opening), '\n');
   if (lines.size() == 1) return std::nullopt;
   const size_t line_start = text.rfind('\n', opening) + 1;  // 0 on the first line.
-  const size_t key_start = text.find_first_not_of(" -", line_start);
-  if (key_start == opening) return std::nullopt;
-  for (size_t i = 1; i < lines.size(); ++i) {
-    const size_t indent = lines[i].find_first_not_of(' ');
-    if (indent <= key_start - line_start && kKey.FoundIn(lines[i])) return lines[i].substr(indent);
+  const size_t dash = text.find_first_not_of(' ', line_start);
+  const size_t key = text.find_first_not_of(" -", line_start);
+  for (const std::string& line : std::span(lines).subspan(1)) {
+    const size_t indent = line.find_first_not_of(' ');
+    const bool is_key = key != opening && indent <= key - line_start && kKey.FoundIn(line);
+    const bool is_item = text[dash] == '-' && indent <= dash - line_start && kItem.FoundIn(line);
+    if (is_key || is_item) return line.substr(indent);
   }
   return std::nullopt;
 }
@@ -99,11 +105,11 @@ class YamlBuilder : public YAML::EventHandler {
     if (closing == std::string_view::npos) {
       Refuse("{}: a quote is never closed; add the closing {}", Place(mark), quote);
     }
-    if (const std::optional<std::string> key = FindSwallowedKey(text_, opening, closing)) {
+    if (const std::optional<std::string> line = FindSwallowedLine(text_, opening, closing)) {
       Refuse(
           "{}: a quote is not closed before the line '{:.40}'; add the closing {}, or indent that "
           "line if it is part of the text",
-          Place(mark), *key, quote);
+          Place(mark), *line, quote);
     }
   }
 

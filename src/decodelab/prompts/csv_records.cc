@@ -157,6 +157,7 @@ bool IsResultsTable(const Header& header) {
 
 // The key of each column in a record, or "" for a column without a name. A repeated name gets
 // spaces after it, which Record ignores, so that it refuses the two only if they are asked for.
+// Beyond 16 repeats it gets a number, since the spaces would grow as the square of the columns.
 Strings ColumnKeys(const Header& header) {
   constexpr size_t kMostSpaces = 16;
   std::map<std::string_view, size_t> counts;
@@ -188,6 +189,10 @@ void ReadCsvFile(TextReader& text, const std::string& origin, const RecordOption
     RefuseIfBroken(*row, origin);
     const size_t filled = row->CountFilled();
     if (filled == 0) continue;
+    if (filled > 1 && row->fields == header.names()) {
+      Refuse("{}:{}: the header comes again, as when two files are joined; remove this line",
+             origin, row->line);
+    }
     Record record{Json::object(), fmt::format("{}:{}", origin, row->line), Record::kTable};
     row->fields.resize(std::min(row->fields.size(), keys.size()));
     if (row->CountFilled() < filled) {

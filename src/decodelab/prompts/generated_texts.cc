@@ -20,7 +20,15 @@ constexpr const char* kDefaultCell = "texts";
 
 // The one column that holds every record's text, if text_field does not name it.
 std::string ChooseTextColumn(const Record& record) {
-  if (record.Has("text")) return "text";
+  if (record.Has("text")) {
+    if (record.Has("output") || record.Has("completion")) {
+      Warn(
+          fmt::format("{}: `text` is analysed; if the generated text is in another field, name it "
+                      "with text_field",
+                      record.place));
+    }
+    return "text";
+  }
   if (record.Has("output") && record.Has("completion")) {
     Refuse("{}: both output and completion could hold the text; choose one with text_field",
            record.place);
@@ -101,6 +109,26 @@ void WarnOfTwinCells(const fs::path& path, const Strings& labels) {
   }
 }
 
+// Notices an id that stands for different prompts, where the file has a column of them.
+class ReusedIds {
+ public:
+  void Add(const Record& record, const std::string& id) {
+    const Json* prompt = record.Find("prompt");
+    if (warned_ || prompt == nullptr || !prompt->is_string()) return;
+    const size_t hash = std::hash<std::string>()(prompt->get_ref<const std::string&>());
+    if (hashes_.try_emplace(id, hash).first->second == hash) return;
+    Warn(fmt::format(
+        "{}: the id '{}' had another prompt before. Texts with one id are pooled and paired as one "
+        "prompt; if that is wrong, write id_field=prompt",
+        record.place, id));
+    warned_ = true;
+  }
+
+ private:
+  std::unordered_map<std::string, size_t> hashes_;  // Of each id's prompt.
+  bool warned_ = false;
+};
+
 uint32_t RepeatOf(const Record& record) {
   const Setting setting{"repeat", int64_t{0}, "", {0, 1e9}};
   const std::string text = record.Text(setting.name).value_or("0");
@@ -125,6 +153,7 @@ TextFile ReadTexts(const fs::path& path, const FieldNames& fields) {
   TextFile file;
   std::optional<Record> first;
   PooledSettings pooled;
+  ReusedIds reused;
   ReadRecords(path, options, [&](const Record& record) {
     if (!first) first = record;
     std::erase_if(unseen, [&](const auto& entry) { return record.Has(entry.first); });
@@ -144,9 +173,15 @@ TextFile ReadTexts(const fs::path& path, const FieldNames& fields) {
     }
     const uint32_t cell = file.cells.Number(CellLabel(record, fields.cell));
     pooled.Add(record, cell);
+    reused.Add(record, id);
     file.texts.push_back({cell, file.prompts.Number(id), RepeatOf(record), std::move(*text)});
-    if (Strings references = record.References(reference_field); !references.empty()) {
-      file.references.try_emplace(id, std::move(references));
+    const Strings references = record.References(reference_field);
+    if (!references.empty() &&
+        file.references.try_emplace(id, references).first->second != references) {
+      Refuse(
+          "{}: the prompt '{}' had other references before; give every record of a prompt the same "
+          "list",
+          record.place, id);
     }
     return true;
   });

@@ -111,6 +111,21 @@ bool HoldsColumns(const Record& whole, const RecordOptions& options) {
          std::ranges::none_of(options.expected_fields, is_path_into_it);
 }
 
+// Python's other ways to save a table: {column: [values]}, and pandas' "split" and "table".
+void RefuseIfTableOfLists(const Record& whole, const RecordOptions& options) {
+  const auto holds_list = [&](const std::string& name) {
+    const Json* value = whole.Find(name);
+    return value != nullptr && value->is_array();
+  };
+  const auto is_column = [&](const std::string& name) {
+    return name != "prompt_tokens" && holds_list(name);
+  };
+  const bool from_pandas = holds_list("data") && (whole.Has("columns") || whole.Has("schema"));
+  if (from_pandas || std::ranges::any_of(options.expected_fields, is_column)) {
+    Refuse("{}: this is a table and not a list of records; {}", whole.place, kSaveAsJsonLines);
+  }
+}
+
 // Rows keep the file's order. Their labels, which are pandas' index, are their ids, unless the
 // labels just count from 0 or a column gives ids.
 void VisitColumns(const Json& table, const std::string& origin, const RecordOptions& options,
@@ -185,6 +200,7 @@ void ReadJsonFile(TextReader& text, const std::string& origin, const RecordOptio
       VisitColumns(record.fields, origin, options, visit);
       return;
     }
+    if (first && input.SkipSpace() == 0) RefuseIfTableOfLists(record, options);
     if (bytes > options.max_record_bytes) RefuseLargeRecord(record.place);
     if (!visit(record)) return;
   }

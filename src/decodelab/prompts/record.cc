@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "decodelab/api/pattern.h"
 #include "decodelab/base/strings.h"
 
 namespace decodelab {
@@ -49,11 +50,12 @@ FoundField FindPath(const Json& parent, std::string_view path, const std::string
   return FindPath(*outer.value, path.substr(dot + 1), place);
 }
 
-// Whether `text` starts and ends as Python's repr of a list, tuple or dict of strings does.
+// Whether `text` is how Python prints a list of strings or numbers, or a tuple or dict of strings.
 bool LooksLikePythonCollection(std::string_view text) {
-  if (text.size() < 4 || (text[1] != '\'' && text[1] != '"')) return text == "[]";
-  if (text[0] == '(') return text.ends_with("')") || text.ends_with("\")") || text.ends_with(",)");
-  return (text[0] == '[' && text.back() == ']') || (text[0] == '{' && text.back() == '}');
+  static const Pattern kCollection(
+      R"((?sx) ^(?: \[ \] | \[ ['"] .* \] | \[ -?[\d.]+ (?: ,[ ] -?[\d.]+ )*+ \] | \( ['"] .* ['"], .* \) | \{ ' .* \} ) \z)",
+      "reference");
+  return kCollection.FoundIn(text);
 }
 
 // Rewrites the strings of a Python list with JSON's quotes and escapes.
@@ -153,18 +155,19 @@ Strings Record::References(std::string_view name) const {
   Strings references = Texts(name);
   if (syntax == kTable && !references.empty() && LooksLikePythonCollection(Trim(references[0]))) {
     const Json list = Json::parse(PythonListToJson(references[0]), nullptr, false);
-    if (!list.is_array() || !std::ranges::all_of(list, &Json::is_string)) {
+    const auto is_plain = [](const Json& item) { return item.is_string() || item.is_number(); };
+    if (!list.is_array() || !std::ranges::all_of(list, is_plain)) {
       Refuse(
           "{}: {} holds {:.60}, which is not a plain list of strings; write it like [\" a\", "
           "\" b\"], or save the table with to_json(FILE, orient=\"records\", lines=True)",
           place, name, references[0]);
     }
-    references = list.get<Strings>();
+    references.clear();
+    for (const Json& item : list) {
+      references.push_back(item.is_string() ? item.get<std::string>() : DumpJson(item));
+    }
   }
-  // Every text starts with an empty reference, and leading spaces do not count in a match.
-  std::erase_if(references, [](const std::string& reference) {
-    return reference.find_first_not_of(' ') == std::string::npos;
-  });
+  std::erase(references, "");  // Every text would start with it.
   return references;
 }
 

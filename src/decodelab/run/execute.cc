@@ -90,7 +90,8 @@ Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const Mod
 // Each worker holds a batch's worth of jobs, all of which a kill loses. So a short run of narrow
 // jobs has fewer workers, which the other threads help, and each does several batches in turn.
 Budget WithWorkersFor(const Execution::Count& count, Budget budget) {
-  const size_t useful = std::max(count.wide_jobs, count.width / (6 * kFullBatch));
+  constexpr size_t kFewestBatchesEach = 6;
+  const size_t useful = std::max(count.wide_jobs, count.width / (kFewestBatchesEach * kFullBatch));
   budget.workers = static_cast<int>(std::clamp<size_t>(useful, 1, budget.workers));
   return budget;
 }

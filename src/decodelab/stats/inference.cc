@@ -154,6 +154,17 @@ Interval RatioInterval(std::span<const double> tops, std::span<const double> bot
   if (n < 2) return {ratio, NAN, NAN, n};
   if (std::ranges::equal(tops, bottoms)) return {1, 1, 1, n};
 
+  if (n > kMostToBootstrap) {
+    // To first order, a prompt adds its share of the top less its share of the bottom to
+    // log(ratio).
+    const double top = SumOfSizes(tops);
+    const double bottom = SumOfSizes(bottoms);
+    double variance = 0;
+    for (size_t i = 0; i < n; ++i) variance += std::pow(tops[i] / top - bottoms[i] / bottom, 2);
+    const double factor = std::exp(1.959964 * std::sqrt(variance));
+    return {ratio, ratio / factor, ratio * factor, n};
+  }
+
   std::vector<double> ratios;
   SplitMix64 random(seed);
   for (size_t b = 0; b < kRatioResamples; ++b) {

@@ -3,6 +3,7 @@
 #include "decodelab/store/checksum.h"
 #include "decodelab/store/manifest.h"
 #include "decodelab/store/recovery.h"
+#include "decodelab/store/samples_reader.h"
 
 namespace decodelab {
 namespace {
@@ -10,6 +11,23 @@ namespace {
 // A copy of prompts lies in a folder that is named by the start of its hash.
 bool FitsItsName(const fs::path& copy) {
   return HashLines(copy).starts_with(copy.parent_path().filename().string());
+}
+
+// Whether the files at the top of the folder are about this very experiment.
+bool Describes(const ResultsFolder& folder, const SetIndex& index) {
+  const std::optional<Manifest> manifest = FindManifest(folder);
+  if (!manifest || !manifest->HasSetsOf(index)) return false;
+  if (!manifest->experiment.empty()) return manifest->experiment == index.experiment;
+  // The first release's manifest does not name its experiment.
+  return fs::exists(folder.experiment()) &&
+         HashExperiment(ReadFile(folder.experiment())) == index.experiment;
+}
+
+// Whether `from` has an undamaged copy of the samples of `to`.
+bool HasSamplesOf(const ResultsFolder& from, const ResultsFolder& to) {
+  const std::optional<Manifest> manifest = FindManifest(from);
+  return manifest && fs::exists(to.samples()) && FindDamageInSampleFiles(from, *manifest).empty() &&
+         HashLines(from.samples()) == HashLines(to.samples());
 }
 
 void CopyStore(const ResultsFolder& from, const ResultsFolder& to) {
@@ -31,12 +49,12 @@ void CopyStore(const ResultsFolder& from, const ResultsFolder& to) {
 
 void ClaimFolder(const ResultsFolder& folder, const Experiment& experiment, const SetIndex& index,
                  int threads) {
-  const std::optional<Manifest> manifest = FindManifest(folder);
-  const bool same =
-      manifest && manifest->experiment == index.experiment && manifest->HasSetsOf(index);
-  if (!same) {
+  if (!Describes(folder, index)) {
     if (fs::exists(folder.samples())) SecureSamples(folder, &index, threads);
     folder.RemoveSamples();
+    if (fs::exists(folder.manifest())) {
+      WriteManifest(folder, index, std::nullopt, /*complete=*/false);
+    }
   }
   for (const auto& [name, content] : experiment.saved_files) {
     const fs::path path = folder / name;
@@ -44,9 +62,6 @@ void ClaimFolder(const ResultsFolder& folder, const Experiment& experiment, cons
     if (!fs::exists(path) || !FitsItsName(path)) WriteFile(path, content);
   }
   index.Save(folder.IndexPath(index.experiment));
-  if (!same && fs::exists(folder.manifest())) {
-    WriteManifest(folder, index, std::nullopt, /*complete=*/false);
-  }
   WriteFile(folder.experiment(), experiment.saved_yaml);
 }
 
@@ -55,9 +70,7 @@ void CopyResults(const ResultsFolder& from, const ResultsFolder& to, int threads
     Refuse("{} is missing; give a folder that `run` wrote", from.experiment().string());
   }
   const FileLock lock = to.Lock();
-  const bool same_samples = fs::exists(from.samples()) && fs::exists(to.samples()) &&
-                            HashLines(from.samples()) == HashLines(to.samples());
-  if (!same_samples) SecureSamples(to, nullptr, threads);
+  if (!HasSamplesOf(from, to)) SecureSamples(to, nullptr, threads);
   to.RemoveSamples();
   fs::remove(to.manifest());
   CopyStore(from, to);

@@ -10,15 +10,17 @@
 namespace decodelab {
 namespace {
 
-// Refuses that of a later format.
+// Throws if a later release wrote it.
 bool IsOurManifest(const fs::path& path) {
   if (!fs::is_regular_file(path)) return false;
   const Json manifest = Json::parse(ReadFile(path), nullptr, /*allow_exceptions=*/false);
   if (!manifest.is_object() || manifest.value("program", Json()) != "decodelab") return false;
   const Json version = manifest.value("format_version", Json());
   if (version > kFormatVersion) {
-    Refuse("{} has format {}, so a later decodelab wrote it, or it is damaged; upgrade to read it",
-           path.string(), DumpJson(version));
+    Refuse(
+        "{} has format {}, so a later decodelab wrote it; upgrade to read it. If none did, the "
+        "file is damaged: delete it",
+        path.string(), DumpJson(version));
   }
   return true;
 }
@@ -41,7 +43,8 @@ ResultsFolder::ResultsFolder(fs::path path) : path_(std::move(path)) {
   if (IsOurManifest(manifest()) || empty || fs::is_directory(sets())) return;
   if (fs::exists(experiment()) && fs::exists(samples())) {
     Refuse(
-        "{} is missing or damaged, and there is no store to make it from; restore it from a copy",
+        "{} is missing or damaged, and there is no store to make it from; restore it from a copy, "
+        "or analyse samples.jsonl as a file of texts",
         manifest().string());
   }
   Refuse("{} holds something other than decodelab's results; choose a new folder with --out",

@@ -31,8 +31,9 @@ class ResultsFolder {
   // Makes the folder, and keeps other processes out. Only sets may be written without it.
   [[nodiscard]] FileLock Lock() const;
 
-  // Each removes what the next does, and more. Call SecureSamples before the first.
+  // samples.jsonl, prompts.jsonl, the tables and the report. Call SecureSamples first.
   void RemoveSamples() const;
+  // The tables and the report.
   void RemoveTables() const;
   // The report, and the tables that not every analysis writes.
   void RemoveOptionalResults() const;

@@ -12,13 +12,15 @@ namespace {
 Json PromptRecord(const SetIndex& index, const StoreReader& store, const SetId& id) {
   const InputPrompt& each = index.PromptOf(id);
   Json record{{"prompt_id", each.prompt.id}, {"prompt", each.prompt.text}, {"tokens", each.tokens}};
+  const bool scored = index.inputs[id.input].scored;
   const Json other = Json::parse(each.prompt.other_fields);
   for (const auto& [key, value] : other.items()) {
     const bool taken = key == "prompt_id" || key == "prompt" || key == "tokens" ||
+                       (scored && key == "token_model_logprobs") ||
                        std::ranges::count(index.design.columns, key) > 0;
     record[taken ? "record_" + key : key] = value;
   }
-  if (index.inputs[id.input].scored && store.Has(index.Key(id))) {
+  if (scored && store.Has(index.Key(id))) {
     record["token_model_logprobs"] = store.Read(index.Key(id)).samples.at(0).token_model_logprobs;
   }
   return record;
@@ -33,19 +35,19 @@ bool HasAll(const Cell& cell, const Settings& settings) {
 
 }  // namespace
 
-// The first input's record stands for any other input's that would say the same.
+// A later input's record is left out where it would say the same as the first input's.
 std::string WritePromptsFile(const fs::path& path, const SetIndex& index,
                              const StoreReader& store) {
   const auto same_as_first = [&](size_t input, size_t p) {
     return p < index.inputs[0].prompts.size() && p < index.inputs[input].prompts.size() &&
            PromptRecord(index, store, {input, p}) == PromptRecord(index, store, {0, p});
   };
-  const auto same_in_all = [&](size_t p) {
-    for (size_t input = 1; input < index.inputs.size(); ++input) {
-      if (!same_as_first(input, p)) return false;
+  std::vector<bool> same_in_all(index.inputs[0].prompts.size(), true);  // By prompt.
+  for (size_t input = 1; input < index.inputs.size(); ++input) {
+    for (size_t p = 0; p < same_in_all.size(); ++p) {
+      same_in_all[p] = same_in_all[p] && same_as_first(input, p);
     }
-    return true;
-  };
+  }
 
   AtomicFile file(path);
   Hasher hasher;
@@ -53,9 +55,9 @@ std::string WritePromptsFile(const fs::path& path, const SetIndex& index,
     const Input& input = index.inputs[i];
     const bool truncated = input.settings.Has(option::kMaxNewTokens.name);
     for (size_t p = 0; p < input.prompts.size(); ++p) {
-      // The settings of a whole input fit the cells of a truncated one too, so the truncated one
-      // must have a record that names its own.
-      const bool needs_own = truncated && !same_in_all(p);
+      // A truncated cell also has the settings of the untruncated input, so it would read that
+      // input's record unless it had one that names its max_new_tokens.
+      const bool needs_own = truncated && !(p < same_in_all.size() && same_in_all[p]);
       if (i > 0 && !needs_own && same_as_first(i, p)) continue;
       Json record = PromptRecord(index, store, {i, p});
       if (i > 0 || needs_own || input.settings.Has(option::kPrompts.name)) {
@@ -98,11 +100,11 @@ const PromptsFile::Record& PromptsFile::Find(const std::string& id, const Cell& 
   }
   const std::vector<Record>& records = found->second;
   if (cell.input == 0) return records[0];
-  // Of the later records that fit the cell, the one that names the most settings.
+  // Of the records that fit the cell, the last of those that name the most settings.
   const Record* best = nullptr;
-  for (const Record& record : std::span(records).subspan(1)) {
+  for (const Record& record : records) {
     if (!HasAll(cell, record.settings)) continue;
-    if (best == nullptr || record.settings.values().size() > best->settings.values().size()) {
+    if (best == nullptr || record.settings.values().size() >= best->settings.values().size()) {
       best = &record;
     }
   }

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/store/checksum.h"
 #include "decodelab/store/manifest.h"
 #include "decodelab/store/prompts_file.h"
 #include "decodelab/store/samples_reader.h"
@@ -11,10 +12,8 @@
 namespace decodelab {
 namespace {
 
-std::string RunAgain(const ResultsFolder& folder) {
-  return fmt::format("run `decodelab run {} --out {}`", ShellQuote(folder.experiment().string()),
-                     ShellQuote(folder.path().string()));
-}
+// The first release saved neither a name nor a checksum in an index.
+bool IsFromFirstRelease(const SetIndex& index) { return index.name.empty(); }
 
 // Empty if there is no experiment.yaml.
 fs::path IndexPathOfExperimentFile(const ResultsFolder& folder) {
@@ -93,11 +92,13 @@ size_t RestoreSets(const ResultsFolder& folder, const Manifest& manifest, const 
     }
   });
 
+  // In the first release's file, a prompt that is not scored yet may have a field of that name.
+  const bool scores_are_ours = manifest.files || manifest.complete;
   const PromptsFile prompts(folder.prompts(), index.design);
   index.ForEachScoring([&](const SetId& id) {
     const Cell& cell = *std::ranges::find(index.design.cells, id.input, &Cell::input);
     const PromptsFile::Record& record = prompts.Find(index.PromptOf(id).prompt.id, cell);
-    if (!record.logprobs || record.logprobs->size() + 1 != record.tokens.size()) return;
+    if (!scores_are_ours || !record.logprobs || record.tokens != index.PromptOf(id).tokens) return;
     restore(index.Key(id), {.samples = {{.token_model_logprobs = *record.logprobs}}});
   });
   writer.Flush();
@@ -120,6 +121,40 @@ bool NamesSetsOutsideStore(const fs::path& samples, const SetIndex& index,
   return outside;
 }
 
+StoreReader RestoreLostSets(const ResultsFolder& folder, const std::optional<Manifest>& manifest,
+                            const SetIndex& index, int threads) {
+  StoreReader store(folder.sets());
+  if (DescribeMissingSets(index, store).empty()) return store;
+
+  const std::string damage = manifest ? FindDamageInSampleFiles(folder, *manifest)
+                                      : folder.manifest().string() + " is missing or damaged";
+  if (damage.empty()) {
+    const size_t restored = RestoreSets(folder, *manifest, index, store, threads);
+    if (restored == 0) return store;
+    Warn(fmt::format("{} is damaged: it had lost {}, which samples.jsonl has restored",
+                     folder.sets().string(), Count(restored, "set")));
+    return StoreReader(folder.sets());
+  }
+  if (NamesSetsOutsideStore(folder.samples(), index, store)) {
+    Refuse(
+        "{}; and {} has samples that the store lacks. Restore the folder from a copy, or move that "
+        "file elsewhere and run the experiment again",
+        damage, folder.samples().string());
+  }
+  return store;
+}
+
+// The store has its samples, but not what a user may have added to them.
+void KeepIfChanged(const ResultsFolder& folder, const std::string& recorded_hash) {
+  const std::string hash = HashLines(folder.samples());
+  const fs::path copy = folder.store() / "changed" / fmt::format("samples-{:.12}.jsonl", hash);
+  if (hash == recorded_hash || fs::exists(copy)) return;
+  fs::create_directories(copy.parent_path());
+  CopyFile(folder.samples(), copy);
+  Warn(fmt::format("{} is damaged or edited. It is written anew, and kept as {}",
+                   folder.samples().string(), copy.string()));
+}
+
 }  // namespace
 
 std::optional<SetIndex> LoadCurrentIndex(const ResultsFolder& folder) {
@@ -132,19 +167,20 @@ std::optional<SetIndex> LoadCurrentIndex(const ResultsFolder& folder) {
   std::optional<SetIndex> index = SetIndex::Load(path);
   // The first release's index has no checksum, but should agree with the manifest, unless that is
   // about another index.
-  const bool unchecked = index && index->name.empty();
+  const bool unchecked = index && IsFromFirstRelease(*index);
   const bool contradicted = unchecked && manifest && !manifest->HasSetsOf(*index) &&
                             !FindIndexOfSamples(folder, manifest);
   if (!index || contradicted) {
-    Refuse("{} is damaged; to write it anew, {}", path.string(), RunAgain(folder));
+    Refuse("{} is damaged; run the experiment again into this folder to write it anew",
+           path.string());
   }
   return index;
 }
 
 StoreReader SecureSamples(const ResultsFolder& folder, const SetIndex* known, int threads) {
-  StoreReader store(folder.sets());
-  if (!fs::exists(folder.samples()) || fs::is_empty(folder.samples())) return store;
-
+  if (!fs::exists(folder.samples()) || fs::is_empty(folder.samples())) {
+    return StoreReader(folder.sets());
+  }
   const std::optional<Manifest> manifest = FindManifest(folder);
   std::optional<SetIndex> found;
   const SetIndex* index = known;
@@ -152,29 +188,15 @@ StoreReader SecureSamples(const ResultsFolder& folder, const SetIndex* known, in
     found = FindIndexOfSamples(folder, manifest);
     if (!found) {
       Refuse(
-          "{} may be the only copy of its samples, since the store is missing or damaged. Choose "
-          "another folder with --out, or move that file elsewhere; or, to rebuild the store, {}",
-          folder.samples().string(), RunAgain(folder));
+          "{} may be the only copy of its samples: the store is missing or damaged, and they are "
+          "not those of this experiment, model and program. Choose another folder with --out, or "
+          "move that file elsewhere. Running the experiment that made them rebuilds the store",
+          folder.samples().string());
     }
     index = &*found;
   }
-  if (DescribeMissingSets(*index, store).empty()) return store;
-
-  const std::string damage = manifest ? FindDamageInSampleFiles(folder, *manifest)
-                                      : folder.manifest().string() + " is missing or damaged";
-  if (damage.empty()) {
-    const size_t restored = RestoreSets(folder, *manifest, *index, store, threads);
-    if (restored == 0) return store;
-    Warn(fmt::format("{} is damaged: it had lost {}, which samples.jsonl has restored",
-                     folder.sets().string(), Count(restored, "set")));
-    return StoreReader(folder.sets());
-  }
-  if (NamesSetsOutsideStore(folder.samples(), *index, store)) {
-    Refuse(
-        "{}; and {} has samples that the store lacks. Restore the folder from a copy, or move that "
-        "file elsewhere and run the experiment again",
-        damage, folder.samples().string());
-  }
+  StoreReader store = RestoreLostSets(folder, manifest, *index, threads);
+  if (manifest && manifest->files) KeepIfChanged(folder, manifest->files->samples_hash);
   return store;
 }
 

@@ -1,6 +1,8 @@
 #include "decodelab/store/samples_reader.h"
 
 #include <algorithm>
+#include <cmath>
+#include <cstdlib>
 #include <unordered_map>
 
 #include "decodelab/base/strings.h"
@@ -72,22 +74,37 @@ void ForEachSetInFile(const fs::path& path, const Design& design, int threads,
   if (current) visit(std::move(*current));
 }
 
-// The first release recorded no hash, so a cut in its file shows only by what the end lacks.
-bool EndsWithLastSet(const ResultsFolder& folder, const Design& design) {
-  std::string last_line;
-  ForEachLine(folder.samples(), [&](std::string_view line, size_t /*number*/) {
-    if (!Trim(line).empty()) last_line = line;
-  });
-  Json last = Json::parse(last_line, nullptr, /*allow_exceptions=*/false);
-  const Cell& cell = design.cells.back();
-  if (!last.is_object() || last["cell"] != cell.label || last["repeat"] != cell.repeats - 1) {
+// Whether the strategy of `cell` would not have stopped at so few samples.
+bool IsCutShort(const SavedSet& set, const Cell& cell) {
+  if (std::ssize(set.result.samples) >= cell.columns.Get(option::kSamples) || cell.stops_early) {
     return false;
   }
-  // Only the strategies that have this estimator are sure to give every sample that is asked for.
-  const bool always_full = std::ranges::count(cell.estimators, "mean") > 0;
-  if (always_full && last["index"] != cell.columns.Get(option::kSamples) - 1) return false;
+  if (std::ranges::count(cell.estimators, "mean") > 0) return true;  // It draws with replacement.
+  const bool searches = std::ranges::count(cell.estimators, "unordered_set") > 0 ||
+                        cell.columns.Has(option::kBeamWidth.name);
+  // A search gives fewer only if no more sequences exist, and then it holds all the probability.
+  double mass = 0;
+  for (const Sample& sample : set.result.samples) mass += std::exp(sample.sampler_logprob);
+  return searches && mass < 0.999;
+}
+
+// The first release recorded no hash, so a cut in its file shows only by what the end lacks.
+bool EndsAsItShould(const ResultsFolder& folder, const Manifest& manifest) {
+  const Design& design = manifest.design;
+  std::optional<SavedSet> last;
+  try {
+    ForEachSetInFile(folder.samples(), design, 1, [&](SavedSet set) { last = std::move(set); });
+  } catch (const UserError&) {
+    return false;
+  }
+  if (last && IsCutShort(*last, design.cells[last->cell])) return false;
+  if (!manifest.complete) return true;
+  const Cell& cell = design.cells.back();
+  if (!last || last->cell + 1 != design.cells.size() || last->repeat + 1 != cell.repeats) {
+    return false;
+  }
   const bool prompts_swept = cell.columns.Has(option::kPrompts.name);
-  return prompts_swept || last["prompt_id"] == PromptsFile(folder.prompts(), design).last_id();
+  return prompts_swept || last->prompt_id == PromptsFile(folder.prompts(), design).last_id();
 }
 
 }  // namespace
@@ -108,10 +125,11 @@ std::string FindDamageInSampleFiles(const ResultsFolder& folder, const Manifest&
     }
     return "";
   }
-  // A manifest is written before its samples, so until they are analysed they could be another's.
+  // The first release wrote a new manifest before it removed the samples of the experiment before.
+  // So the two are known to belong together only once they have been analysed.
   if (!manifest.complete && manifest.metrics.empty()) return changed(folder.samples());
-  if (manifest.complete && !EndsWithLastSet(folder, manifest.design)) {
-    return folder.samples().string() + " is damaged: it is cut short";
+  if (!EndsAsItShould(folder, manifest)) {
+    return folder.samples().string() + " is damaged: it or prompts.jsonl is cut short";
   }
   return "";
 }
@@ -128,7 +146,13 @@ void ReadSampleFiles(const ResultsFolder& folder, const Manifest& manifest, int 
     const PromptsFile::Record& prompt =
         prompts.Find(set.prompt_id, manifest.design.cells[set.cell]);
     set.references = prompt.references;
-    set.prompt_hash = hasher.Hash(set, prompt.text);
+    // Where prompts are missing they cannot be counted, so an id that is a number is taken at its
+    // word.
+    std::optional<size_t> number;
+    if (!manifest.complete) {
+      number = static_cast<size_t>(std::strtoull(set.prompt_id.c_str(), nullptr, 10));
+    }
+    set.prompt_hash = hasher.Hash(set, prompt.text, number);
     set.prompt_tokens = prompt.tokens;
     for (const Sample& sample : set.result.samples) tokens += sample.tokens.size() + 8;
     batch.push_back(std::move(set));

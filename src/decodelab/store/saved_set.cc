@@ -9,14 +9,18 @@ namespace decodelab {
 PromptHasher::PromptHasher(const Design& design)
     : prompts_swept_(std::ranges::count(design.columns, option::kPrompts.name) > 0) {}
 
-uint64_t PromptHasher::Hash(const SavedSet& set, const std::string& prompt_text) {
+uint64_t PromptHasher::Hash(const SavedSet& set, const std::string& prompt_text,
+                            std::optional<size_t> number) {
   if (set.cell == cell_ && set.prompt_id == prompt_id_) return hash_;
-  if (set.cell != cell_) occurrences_.clear();
+  if (set.cell != cell_) {
+    occurrences_.clear();
+    count_ = 0;
+  }
+  ++count_;
   cell_ = set.cell;
   prompt_id_ = set.prompt_id;
 
-  const bool numbered = prompt_id_.find_first_not_of("0123456789") == std::string::npos;
-  if (prompts_swept_ && numbered) {
+  if (prompts_swept_ && prompt_id_ == std::to_string(number.value_or(count_))) {
     const uint64_t text = Hasher().Field("text").Field(prompt_text).Short()[0];
     hash_ = Chain(text, occurrences_[text]++);
   } else {

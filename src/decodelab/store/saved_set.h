@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -27,19 +28,21 @@ using SetVisitor = std::function<void(std::span<const SavedSet>)>;
 
 // Decides which prompts of different cells are the same one.
 //
-// In one list of prompts the id decides. Where `prompts` is swept, an id that is a number says
-// nothing about another list, since a record's number is its default id. There the text decides.
+// The id decides, with one exception. Where `prompts` is swept, an id that is just the record's
+// number, as a default id is, says nothing about another list. There the text decides.
 class PromptHasher {
  public:
   explicit PromptHasher(const Design& design);
 
-  // Sets must come in their order.
-  uint64_t Hash(const SavedSet& set, const std::string& prompt_text);
+  // Sets must come in their order. `number` is that of the prompt in its list, from 1. If it is not
+  // known, the prompts are counted.
+  uint64_t Hash(const SavedSet& set, const std::string& prompt_text, std::optional<size_t> number);
 
  private:
   bool prompts_swept_;
   size_t cell_ = SIZE_MAX;
   std::string prompt_id_;
+  size_t count_ = 0;  // Of the cell's prompts so far.
   uint64_t hash_ = 0;
   std::unordered_map<uint64_t, size_t> occurrences_;  // Of each text in the cell so far.
 };

@@ -27,8 +27,8 @@ std::optional<FirstLine> ReadFirstLine(const InputFile& file) {
   return FirstLine{line["origin"], end + 1};
 }
 
-// The first offset after `at` from which a header would end where a body seems to start; else the
-// end of the file.
+// The offset of the next record after `at`, found by the fixed first bytes of its body; or the end
+// of the file.
 uint64_t NextPossibleRecord(const InputFile& file, uint64_t at) {
   constexpr uint64_t kWindow = 1 << 16;
   for (uint64_t from = at + sizeof(RecordHeader) + 1; from < file.size(); from += kWindow) {

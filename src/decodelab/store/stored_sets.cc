@@ -32,7 +32,7 @@ void ReadStoredSets(const SetIndex& index, const StoreReader& store, int threads
     const InputPrompt& prompt = index.PromptOf(id);
     SavedSet& set = sets.emplace_back(id.cell.value(), prompt.prompt.id, id.repeat);
     set.references = prompt.prompt.references;
-    set.prompt_hash = hasher.Hash(set, prompt.prompt.text);
+    set.prompt_hash = hasher.Hash(set, prompt.prompt.text, id.prompt + 1);
     set.prompt_tokens = prompt.tokens;
     keys.push_back(key);
     bytes += store.Bytes(key) + kBytesBesideRecord;

@@ -33,10 +33,10 @@ void WarnOfLostMetrics(const Manifest& earlier, const Registry& registry) {
   Strings lost = earlier.metrics;
   for (const Metric& metric : AllMetrics(registry)) std::erase(lost, metric.name);
   if (lost.empty()) return;
-  Warn(fmt::format(
-      "the last analysis had {} that this program lacks, and the tables are written without: {}. "
-      "Analyse with the program that made them to get them back",
-      Count(lost.size(), "metric"), fmt::join(lost, ", ")));
+  Warn(
+      fmt::format("this program lacks {} of the last analysis, so the tables leave out: {}. To get "
+                  "them back, analyse with the program that made them",
+                  Count(lost.size(), "metric"), fmt::join(lost, ", ")));
 }
 
 void WarnOfShortSets(const Design& design, const Measured& measured) {
@@ -80,13 +80,28 @@ Yaml ReadSavedExperiment(const ResultsFolder& folder) {
 
 std::string AnalyzeSampleFiles(const ResultsFolder& folder, const AnalysisOptions& options,
                                const AnalyzeRequest& request) {
+  const std::string no_index =
+      fmt::format("the index of this experiment is missing from {}, or experiment.yaml was edited",
+                  folder.indexes().string());
+  if (!fs::exists(folder.manifest())) {
+    Refuse(
+        "there is no manifest.json, and {}; run the experiment again, which keeps its finished "
+        "work",
+        no_index);
+  }
   const Manifest manifest = ReadManifest(folder);
   const std::string damage = FindDamageInSampleFiles(folder, manifest);
   if (!damage.empty()) {
     Refuse(
-        "{}, and {} has no index of this experiment. Run the experiment again, or restore the "
-        "folder from a copy; `analyze FILE` reads samples as they are",
-        damage, folder.indexes().string());
+        "{}, and {}. Run the experiment again, or restore the folder from a copy; `analyze FILE` "
+        "reads samples as they are",
+        damage, no_index);
+  }
+  if (!manifest.complete) {
+    Warn(
+        fmt::format("samples.jsonl is incomplete, and no shard can be merged into it, since {}; "
+                    "run the experiment again",
+                    no_index));
   }
   WarnOfLostMetrics(manifest, request.keys.registry());
   folder.RemoveUnfinishedFiles();
@@ -152,6 +167,12 @@ std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
   }
   const StoreReader store = SecureSamples(folder, &*index, request.resources.threads);
   store.WarnOfDamage();
+  bool has_sets = false;
+  index->ForEachSet([&](const SetId& id) { has_sets = has_sets || store.Has(index->Key(id)); });
+  if (!has_sets) {
+    Refuse("{} has no finished set of this experiment, so there is nothing to analyse; run it",
+           folder.sets().string());
+  }
   return AnalyzeStore(folder, *index, store, options, request);
 }
 

@@ -29,12 +29,10 @@ struct EfficiencyRow {
 
 // How fit a cell is to stand for independent draws: the higher the fitter, and 0 for not at all.
 int FitnessAsBaseline(const Cell& cell) {
-  const bool has_mean = std::ranges::count(cell.estimators, EstimatorName(Estimator::kMean)) > 0;
+  if (cell.repeats < 2) return 0;
   const std::string strategy = cell.columns.Get(option::kStrategy);
-  if (!has_mean || cell.repeats < 2 || strategy == "arithmetic") return 0;
-  if (strategy == "ancestral") return 3;
-  if (strategy == "coupled_ancestral") return 2;
-  return 1;
+  if (strategy == "ancestral") return 2;
+  return strategy == "coupled_ancestral" ? 1 : 0;
 }
 
 // The settings that choose the distribution. Those that only some of `cells` have are a strategy's
