@@ -38,6 +38,7 @@ dependencies:
   - mypy
   - pandas-stubs
   - pytest
+  - pytest-xdist
   - jsonschema
   - pyyaml
   - shellcheck

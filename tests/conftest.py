@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from support import tiny_tensors, write, write_tiny_model
 
@@ -15,7 +17,8 @@ def tiny(tmp_path_factory):
 @pytest.fixture(scope="session")
 def slow(tmp_path_factory):
     """Wide enough that a run can be caught in the middle."""
-    tensors = {k: v / 4 for k, v in tiny_tensors(width=384).items()}
+    width = 96 if "SANITIZED" in os.environ else 384
+    tensors = {k: v / 4 for k, v in tiny_tensors(width=width).items()}
     return write_tiny_model(tmp_path_factory.mktemp("models") / "slow", tensors)
 
 

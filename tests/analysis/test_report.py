@@ -24,8 +24,11 @@ def test_ids_stay_text_in_data_frames(experiment):
     [
         "max_new_tokens: 0\nlimit: 1",
         f"strategy: [greedy, incremental]\nuntil: ['$x^$', a]\nrepeats: 2\nevents: {{{json.dumps(HOSTILE)}: .}}",
-        "sweep: {strategy: [ancestral, beam], temperature: {from: 0.1, to: 2.5, step: 0.1},"
-        " top_k: [2, 3, 5, 9, 20], samples: [2, 4, 8, 16]}",
+        pytest.param(
+            "sweep: {strategy: [ancestral, beam], temperature: {from: 0.1, to: 2.5, step: 0.1},"
+            " top_k: [2, 3, 5, 9, 20], samples: [2, 4, 8, 16]}",
+            marks=pytest.mark.long,
+        ),
     ],
     ids=["one empty cell", "hostile labels", "a thousand cells"],
 )
