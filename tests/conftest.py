@@ -17,7 +17,7 @@ def tiny(tmp_path_factory):
 @pytest.fixture(scope="session")
 def slow(tmp_path_factory):
     """Wide enough that a run can be caught in the middle."""
-    width = 96 if "SANITIZED" in os.environ else 384
+    width = 48 if "SANITIZED" in os.environ else 192
     tensors = {k: v / 4 for k, v in tiny_tensors(width=width).items()}
     return write_tiny_model(tmp_path_factory.mktemp("models") / "slow", tensors)
 

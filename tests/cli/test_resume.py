@@ -58,12 +58,12 @@ def sets_left(whole):
 
 
 def test_kills_keep_the_work_and_change_no_result(whole):
-    """Every other kill waits for a save, and the others come at any moment from the start on."""
+    """Every other kill waits for a save. The first runs are slow, so that they are still at work."""
     chance = random.Random(0)
     left = [sets_left(whole)]
     killed_after_saving = 0
     for attempt in range(8):
-        process = start(whole, "--threads=1")
+        process = start(whole, "--threads=1", f"--batch-rows={1 if attempt < 2 else 256}")
         if attempt % 2 == 0:
             wait_for_more_sets(process)
         time.sleep(chance.uniform(0, 0.1))
