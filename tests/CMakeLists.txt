@@ -6,6 +6,9 @@ find_package(GTest REQUIRED CONFIG)
 set(CMAKE_INSTALL_RPATH ${PROJECT_BINARY_DIR}/lib)
 
 file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cc)
+if(DECODELAB_SANITIZE_THREADS)  # Only the tests of the engine and the thread pool run there.
+  list(FILTER test_sources INCLUDE REGEX "/(base|engine)/[^/]+$")
+endif()
 add_executable(decodelab_tests ${test_sources})
 target_include_directories(decodelab_tests PRIVATE .)
 target_compile_options(decodelab_tests PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)  # Quicker to compile.

@@ -85,6 +85,8 @@ def test_any_one_file_may_be_damaged(original, command):
                 now = snapshot("out")
                 assert [now[n] for n in DERIVED] == [whole[n] for n in DERIVED], case
                 assert json.loads(now["manifest.json"])["complete"], case
+            if "delete it" in done.err:  # The flipped bit was in the number of the format.
+                Path("out", name).unlink()
             if done.returncode == 2 or edited:
                 again = Run(original / "e.yaml")
                 assert (again.rows, again.bytes) == (0, outputs(original / "out")), case
