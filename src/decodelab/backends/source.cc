@@ -56,6 +56,7 @@ class CheckpointSource : public ModelSource {
 
   [[nodiscard]] const ModelInfo& info() const override { return info_; }
   [[nodiscard]] const Tokenizer& tokenizer() const override { return tokenizer_; }
+  [[nodiscard]] const TokenizerFiles& tokenizer_files() const override { return tokenizer_files_; }
   [[nodiscard]] std::string backend() const override { return tuned() ? "tuned" : "portable"; }
   [[nodiscard]] std::string revision() const override { return repository_.commit(); }
 
@@ -108,7 +109,8 @@ class ScriptSource : public ModelSource {
   ScriptSource(std::string path, const std::string& tokenizer, Resources resources)
       : path_(std::move(path)),
         resources_(std::move(resources)),
-        tokenizer_(OpenTokenizer(path_, tokenizer, resources_)) {
+        tokenizer_files_(OpenTokenizerFiles(path_, tokenizer, resources_)),
+        tokenizer_(ParseTokenizer(tokenizer_files_, tokenizer.empty() ? path_ : tokenizer)) {
     if (resources_.backend == "tuned") {
       Refuse("--backend tuned runs GPT-2 checkpoints only; leave it out for {}", path_);
     }
@@ -126,6 +128,7 @@ class ScriptSource : public ModelSource {
 
   [[nodiscard]] const ModelInfo& info() const override { return info_; }
   [[nodiscard]] const Tokenizer& tokenizer() const override { return tokenizer_; }
+  [[nodiscard]] const TokenizerFiles& tokenizer_files() const override { return tokenizer_files_; }
   [[nodiscard]] std::string backend() const override { return "portable"; }
   [[nodiscard]] std::string HashWeights() const override { return Hasher().File(path_).Hex(); }
   [[nodiscard]] std::shared_ptr<const Model> Load() const override {
@@ -138,6 +141,7 @@ class ScriptSource : public ModelSource {
  private:
   std::string path_;
   Resources resources_;
+  TokenizerFiles tokenizer_files_;
   Tokenizer tokenizer_;
   ModelInfo known_;  // What the archive's files say, before the module has been run.
   ModelInfo info_;
@@ -153,6 +157,11 @@ std::unique_ptr<ModelSource> OpenModel(const std::string& model, const std::stri
                                        const Resources& resources) {
   if (IsScriptFile(model)) return std::make_unique<ScriptSource>(model, tokenizer, resources);
   return std::make_unique<CheckpointSource>(model, tokenizer, resources);
+}
+
+TokenizerFiles OpenTokenizerFiles(const std::string& model, const std::string& tokenizer,
+                                  const Resources& resources) {
+  return ReadTokenizer(tokenizer.empty() ? model : tokenizer, resources);
 }
 
 Tokenizer OpenTokenizer(const std::string& model, const std::string& tokenizer,

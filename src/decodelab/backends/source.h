@@ -7,7 +7,7 @@
 
 #include "decodelab/api/resources.h"
 #include "decodelab/model/model.h"
-#include "decodelab/tokenizer/tokenizer.h"
+#include "decodelab/tokenizer/tokenizer_files.h"
 
 namespace decodelab {
 
@@ -17,6 +17,8 @@ class ModelSource {
 
   [[nodiscard]] virtual const ModelInfo& info() const = 0;
   [[nodiscard]] virtual const Tokenizer& tokenizer() const = 0;
+  // The files that the tokenizer came from, which hold the chat template too.
+  [[nodiscard]] virtual const TokenizerFiles& tokenizer_files() const = 0;
   [[nodiscard]] virtual std::string backend() const = 0;
   // The hub's commit, if the model came from there.
   [[nodiscard]] virtual std::string revision() const { return ""; }
@@ -33,7 +35,9 @@ bool IsScriptFile(const std::string& model);
 // `tokenizer` is empty for the model's own. `resources` has been through ResolveResources.
 std::unique_ptr<ModelSource> OpenModel(const std::string& model, const std::string& tokenizer,
                                        const Resources& resources);
-// The same model's tokenizer, without its weights.
+// The same model's tokenizer and its files, without its weights.
+TokenizerFiles OpenTokenizerFiles(const std::string& model, const std::string& tokenizer,
+                                  const Resources& resources);
 Tokenizer OpenTokenizer(const std::string& model, const std::string& tokenizer,
                         const Resources& resources);
 

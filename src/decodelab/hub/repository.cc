@@ -158,13 +158,21 @@ std::optional<fs::path> Repository::Download(const std::string& file) {
   return Local(file);
 }
 
+std::optional<fs::path> Repository::FindOptional(const std::string& file) {
+  return offline_ ? Local(file) : Find(file);
+}
+
 TokenizerFiles Repository::ReadTokenizerFiles() {
   // tokenizer.json is preferred, but is not worth a download if the two older files are here.
   const bool pair_is_here = Local("vocab.json") && Local("merges.txt");
-  if (const auto path = pair_is_here ? Local("tokenizer.json") : Find("tokenizer.json")) {
-    return {{"tokenizer.json", ReadFile(*path)}};
-  }
   TokenizerFiles files;
+  for (const char* file : kTokenizerSideFiles) {
+    if (const auto path = FindOptional(file)) files[file] = ReadFile(*path);
+  }
+  if (const auto path = pair_is_here ? Local("tokenizer.json") : Find("tokenizer.json")) {
+    files["tokenizer.json"] = ReadFile(*path);
+    return files;
+  }
   for (const char* file : {"vocab.json", "merges.txt"}) {
     if (const auto path = Find(file)) files[file] = ReadFile(*path);
   }

@@ -21,6 +21,8 @@ class Repository {
   [[nodiscard]] std::optional<std::filesystem::path> Local(const std::string& file) const;
   // The file, downloaded if need be. Empty if the repository has none.
   std::optional<std::filesystem::path> Find(const std::string& file);
+  // As Find, for a file that most checkpoints can do without.
+  std::optional<std::filesystem::path> FindOptional(const std::string& file);
   // As Find, but a missing file is a UserError.
   std::filesystem::path Require(const std::string& file);
 

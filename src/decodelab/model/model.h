@@ -19,15 +19,20 @@ struct ModelInfo {
   size_t hidden_size = 0;             // 0 if the model gives no hidden vectors.
   std::vector<std::string> extras{};  // The names of its other outputs, one number a position.
 
-  int64_t fixed_bytes = 0;     // The weights and the libraries behind them.
-  int64_t position_bytes = 0;  // One slot of the cache.
-  int64_t row_bytes = 0;       // Working memory for each row of a batch.
-  bool one_runner = false;     // It runs threads or a device of its own, so workers would compete.
+  int64_t fixed_bytes = 0;         // The weights and the libraries behind them.
+  int64_t position_bytes = 0;      // One slot of the cache.
+  int64_t row_bytes = 0;           // Working memory for each row of a batch.
+  int64_t row_position_bytes = 0;  // And more for each position that the row attends to.
+  bool one_runner = false;  // It runs threads or a device of its own, so workers would compete.
 };
 
 // One position of one sequence in a runner's cache.
 using Slot = int32_t;
 constexpr Slot kNoSlot = -1;
+
+// What a runner has computed for one slot, in a form that the model's other runners can use. Its
+// memory is freed with its last holder.
+using SharedPosition = std::shared_ptr<const void>;
 
 // Owns a cache, which is a tree: each slot knows its parent, so a cache cannot be mismatched with
 // its sequence. One thread drives it; its const methods may be called from several.
@@ -43,6 +48,11 @@ class ModelRunner {
   // This also runs while an exception unwinds, so it takes slots that were never computed, or only
   // in part, and it neither throws nor allocates.
   void Release(Slot slot) noexcept;
+
+  // Gives a hold on a computed slot, or null if this kind of runner cannot share its cache.
+  virtual SharedPosition Share(Slot /*slot*/) { return nullptr; }
+  // Takes the place of Compute for a slot with the same prefix as `position`. It counts no row.
+  virtual void Adopt(Slot /*slot*/, const SharedPosition& /*position*/) {}
 
   // Fills out[slots][vocabulary].
   virtual void Logits(std::span<const Slot> slots, std::span<float> out) = 0;

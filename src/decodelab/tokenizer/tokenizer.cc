@@ -90,7 +90,7 @@ Tokenizer::Tokenizer(const BpeDefinition& definition)
   hash_ = hasher.Hex();
 }
 
-std::vector<Token> Tokenizer::Encode(std::string_view text) const {
+std::vector<Token> Tokenizer::Encode(std::string_view text, TextKind /*kind*/) const {
   std::vector<Token> tokens;
   size_t start = 0;
   for (size_t at = 0; at < text.size();) {
@@ -173,7 +173,7 @@ void Tokenizer::EncodeWord(std::string_view word, std::vector<Token>& tokens) co
   for (int i = 0; i < size; i = symbols[i].next) tokens.push_back(symbols[i].token);
 }
 
-std::string Tokenizer::Decode(std::span<const Token> tokens) const {
+std::string Tokenizer::Decode(std::span<const Token> tokens, TextKind /*kind*/) const {
   std::string bytes;
   for (const Token token : tokens) {
     if (token < 0 || std::cmp_greater_equal(token, pieces_.size())) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,13 +23,31 @@ struct BpeDefinition {
   std::vector<std::pair<std::string, Token>> added;         // Plain text that is never split.
 };
 
+// What a text is to the model. That decides what is put before it.
+enum class TextKind : uint8_t {
+  kPrompt,        // The start tokens, once, and the space that some tokenizers put first.
+  kChat,          // That space alone: a chat template writes its own start tokens.
+  kContinuation,  // Nothing.
+};
+
 class Tokenizer {
  public:
   explicit Tokenizer(const BpeDefinition& definition);
 
   // Takes any bytes, and Decode gives them back.
-  [[nodiscard]] std::vector<Token> Encode(std::string_view text) const;
-  [[nodiscard]] std::string Decode(std::span<const Token> tokens) const;
+  [[nodiscard]] std::vector<Token> Encode(std::string_view text,
+                                          TextKind kind = TextKind::kPrompt) const;
+  [[nodiscard]] std::string Decode(std::span<const Token> tokens,
+                                   TextKind kind = TextKind::kContinuation) const;
+
+  // Lets Decode take the ids of a model with more rows than there are tokens. They have no bytes.
+  void AllowIdsBelow(size_t rows) { rows_ = rows; }
+
+  // What Encode puts before a prompt.
+  [[nodiscard]] const std::vector<Token>& start_tokens() const { return start_tokens_; }
+  // The tokens that the files name as bos_token and eos_token.
+  [[nodiscard]] std::optional<Token> bos_token() const { return bos_token_; }
+  [[nodiscard]] std::optional<Token> eos_token() const { return eos_token_; }
 
   // The bytes of each token.
   [[nodiscard]] const std::vector<std::string>& pieces() const { return pieces_; }
@@ -49,6 +68,10 @@ class Tokenizer {
   boost::unordered_flat_map<std::pair<Token, Token>, Merge> merges_;
   std::vector<std::pair<std::string, Token>> added_;
   std::string hash_;
+  size_t rows_ = 0;
+  std::vector<Token> start_tokens_;
+  std::optional<Token> bos_token_;
+  std::optional<Token> eos_token_;
 };
 
 }  // namespace decodelab

@@ -65,9 +65,7 @@ class TunedRunner : public ModelRunner {
               ThreadPool& thread_pool)
       : shape_(shape), weights_(weights), pool_(pool), thread_pool_(thread_pool) {}
   ~TunedRunner() override {
-    for (float* block : blocks_) {
-      if (block != nullptr) pool_.Give(block);
-    }
+    for (Slot slot = 0; slot < std::ssize(blocks_); ++slot) TunedRunner::Free(slot);
   }
 
   // The forward pass, with one row for each slot. The shapes are:
@@ -118,6 +116,22 @@ class TunedRunner : public ModelRunner {
     Multiply(thread_pool_, rows, hidden, weights_.head, Epilogue::kStore, logits);
   }
 
+  SharedPosition Share(Slot slot) override {
+    shared_.resize(blocks_.size());
+    if (!shared_[slot]) {
+      float* block = std::exchange(blocks_[slot], nullptr);
+      shared_[slot] = std::shared_ptr<float>(block, [&pool = pool_](float* b) { pool.Give(b); });
+      blocks_[slot] = block;
+    }
+    return shared_[slot];
+  }
+  void Adopt(Slot slot, const SharedPosition& position) override {
+    blocks_.resize(capacity());
+    shared_.resize(capacity());
+    shared_[slot] = position;
+    blocks_[slot] = const_cast<float*>(static_cast<const float*>(position.get()));
+  }
+
   [[nodiscard]] std::span<const float> Hidden(Slot slot) const override {
     return {blocks_[slot] + shape_.cache_floats, shape_.width};
   }
@@ -125,7 +139,11 @@ class TunedRunner : public ModelRunner {
  private:
   void Free(Slot slot) noexcept override {
     if (slot >= std::ssize(blocks_) || blocks_[slot] == nullptr) return;
-    pool_.Give(blocks_[slot]);
+    if (slot < std::ssize(shared_) && shared_[slot]) {
+      shared_[slot].reset();
+    } else {
+      pool_.Give(blocks_[slot]);
+    }
     blocks_[slot] = nullptr;
   }
 
@@ -183,9 +201,10 @@ class TunedRunner : public ModelRunner {
   ThreadPool& thread_pool_;
   std::vector<float*> blocks_;                    // By slot; null until it is computed.
   std::vector<std::vector<const float*>> paths_;  // [rows][position]: the blocks attended to.
-  std::vector<float> residual_;                   // [rows][width]
-  std::vector<float> narrow_scratch_;             // [rows][width]
-  std::vector<float> wide_scratch_;               // [rows][widest]
+  std::vector<SharedPosition> shared_;
+  std::vector<float> residual_;        // [rows][width]
+  std::vector<float> narrow_scratch_;  // [rows][width]
+  std::vector<float> wide_scratch_;    // [rows][widest]
 };
 
 class TunedModel : public Model {
@@ -212,8 +231,8 @@ ModelInfo TunedInfo(const Gpt2Checkpoint& checkpoint) {
   const Shape shape(checkpoint);
   ModelInfo info = checkpoint.info;
   info.position_bytes = static_cast<int64_t>(shape.slot_floats() * sizeof(float));
-  info.row_bytes = static_cast<int64_t>((2 * shape.width + shape.widest + 48) * sizeof(float) +
-                                        2 * info.context * sizeof(float*));
+  info.row_bytes = static_cast<int64_t>((2 * shape.width + shape.widest + 48) * sizeof(float));
+  info.row_position_bytes = 2 * sizeof(float*);
   return info;
 }
 
