@@ -26,11 +26,11 @@ dependencies:
   - gtest
   - gmock
   - benchmark
-  # The report
+  # The report, and chat templates
   - python 3.12.*
   - matplotlib-base
   - pandas
-  - jinja2
+  - jinja2 >=3.1.6  # Earlier versions let a template out of its sandbox.
   # Checks
   - clang-tools 22.*
   - clang-22  # For the compiler headers that clang-tidy reads.

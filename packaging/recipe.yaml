@@ -40,7 +40,7 @@ requirements:
     - python >=3.12
     - matplotlib-base
     - pandas
-    - jinja2
+    - jinja2 >=3.1.6
 
 tests:
   - script:
