@@ -27,8 +27,8 @@ TEST(Tokenizer, TakesAMillionRepeatedLetters) {
 }
 
 TEST(Tokenizer, MergesByRankAndThenFromTheLeft) {
-  const Tokenizer tokenizer(
-      {{{"a", 0}, {"b", 1}, {"ab", 2}, {"aa", 3}}, {{"a", "b"}, {"a", "a"}}, {}});
+  const Tokenizer tokenizer = ParseTokenizer(
+      {{"vocab.json", R"({"a": 0, "b": 1, "ab": 2, "aa": 3})"}, {"merges.txt", "a b\na a"}}, "t");
   EXPECT_THAT(tokenizer.Encode("aaaab"), testing::ElementsAre(3, 0, 2));
   EXPECT_THROW(static_cast<void>(tokenizer.Encode("c")), UserError);
 }

@@ -15,7 +15,13 @@ class Pattern {
  public:
   Pattern(const std::string& source, const std::string& owner);
 
-  // Where the first match at or after byte `from` ends. `text` must be valid UTF-8.
+  struct Match {
+    size_t begin;
+    size_t end;
+  };
+  // The bytes of the first match at or after byte `from`. `text` must be valid UTF-8.
+  [[nodiscard]] std::optional<Match> Find(std::string_view text, size_t from = 0) const;
+  // Where that match ends.
   [[nodiscard]] std::optional<size_t> MatchEnd(std::string_view text, size_t from = 0) const;
   [[nodiscard]] bool FoundIn(std::string_view text) const { return MatchEnd(text).has_value(); }
 

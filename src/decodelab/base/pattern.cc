@@ -45,7 +45,7 @@ Pattern::Pattern(const std::string& source, const std::string& owner) {
   compiled_ = std::make_shared<const Compiled>(std::move(compiled));
 }
 
-std::optional<size_t> Pattern::MatchEnd(std::string_view text, size_t from) const {
+std::optional<Pattern::Match> Pattern::Find(std::string_view text, size_t from) const {
   thread_local const std::shared_ptr<pcre2_match_data> kMatch(pcre2_match_data_create(1, nullptr),
                                                               pcre2_match_data_free);
   // An empty view may hold a null pointer, which older versions of PCRE2 refuse.
@@ -64,7 +64,13 @@ std::optional<size_t> Pattern::MatchEnd(std::string_view text, size_t from) cons
            Describe(status));
   }
   const PCRE2_SIZE* start_and_end = pcre2_get_ovector_pointer(kMatch.get());
-  return start_and_end[1];
+  return Match{start_and_end[0], start_and_end[1]};
+}
+
+std::optional<size_t> Pattern::MatchEnd(std::string_view text, size_t from) const {
+  const std::optional<Match> match = Find(text, from);
+  if (!match) return std::nullopt;
+  return match->end;
 }
 
 }  // namespace decodelab

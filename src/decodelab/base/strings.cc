@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
 #include <boost/algorithm/string/replace.hpp>
 #include <boost/algorithm/string/split.hpp>
 #include <boost/algorithm/string/trim.hpp>
@@ -82,6 +83,28 @@ char32_t PopCodePoint(std::string_view& text) {
   return first.value;
 }
 
+void AppendCodePoint(char32_t code, std::string& text) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const auto length = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes.data());
+  text.append(reinterpret_cast<const char*>(bytes.data()), length);
+}
+
+std::string_view FirstCharacter(std::string_view bytes) {
+  return bytes.substr(0, std::max<size_t>(FirstCodePoint(bytes).length, 1));
+}
+
+std::string_view LastCharacter(std::string_view bytes) {
+  for (size_t length = std::min<size_t>(bytes.size(), 4); length > 1; --length) {
+    const std::string_view end = bytes.substr(bytes.size() - length);
+    if (FirstCodePoint(end).length == length) return end;
+  }
+  return bytes.substr(bytes.empty() ? 0 : bytes.size() - 1);
+}
+
+std::string ReplaceAll(std::string_view text, std::string_view literal, std::string_view content) {
+  return boost::algorithm::replace_all_copy(std::string(text), literal, content);
+}
+
 std::string_view Trim(std::string_view text) {
   return boost::algorithm::trim_copy_if(
       text, [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; });
@@ -139,7 +162,7 @@ std::string ShellQuote(std::string_view text) {
   };
   if (!text.empty() && std::ranges::all_of(text, plain)) return std::string(text);
   std::string quoted = "'";
-  quoted += boost::algorithm::replace_all_copy(std::string(text), "'", "'\\''");
+  quoted += ReplaceAll(text, "'", "'\\''");
   return quoted + "'";
 }
 

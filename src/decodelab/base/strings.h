@@ -15,7 +15,12 @@ inline bool IsUtf8(std::string_view bytes) { return ValidUtf8Length(bytes) == by
 std::string RepairUtf8(std::string_view bytes);
 // Takes one code point off the front of `text`, which must be valid and not empty.
 char32_t PopCodePoint(std::string_view& text);
+void AppendCodePoint(char32_t code, std::string& text);
+// The bytes of the character at either end. An invalid byte counts as one, and no bytes give none.
+std::string_view FirstCharacter(std::string_view bytes);
+std::string_view LastCharacter(std::string_view bytes);
 
+std::string ReplaceAll(std::string_view text, std::string_view literal, std::string_view content);
 std::string_view Trim(std::string_view text);
 std::string Lowercase(std::string_view text);
 std::vector<std::string> Split(std::string_view text, char separator);

@@ -1,4 +1,4 @@
-// GPT-2's byte-level byte-pair encoding.
+// Text to tokens and back, by byte-pair encoding in its byte-level or its byte-fallback form.
 #pragma once
 
 #include <cstdint>
@@ -6,22 +6,12 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
-#include <boost/unordered/unordered_flat_map.hpp>
-
-#include "decodelab/api/pattern.h"
 #include "decodelab/api/sample.h"
+#include "decodelab/tokenizer/definition.h"
 
 namespace decodelab {
-
-// A tokenizer as its files give it. Pieces are in GPT-2's printable alphabet for bytes.
-struct BpeDefinition {
-  std::vector<std::pair<std::string, Token>> pieces;
-  std::vector<std::pair<std::string, std::string>> merges;  // In order of priority.
-  std::vector<std::pair<std::string, Token>> added;         // Plain text that is never split.
-};
 
 // What a text is to the model. That decides what is put before it.
 enum class TextKind : uint8_t {
@@ -30,13 +20,17 @@ enum class TextKind : uint8_t {
   kContinuation,  // Nothing.
 };
 
+// Its const methods are safe to call from several threads.
 class Tokenizer {
  public:
-  explicit Tokenizer(const BpeDefinition& definition);
+  explicit Tokenizer(TokenizerDefinition definition);
 
-  // Takes any bytes, and Decode gives them back.
+  // Takes any bytes that the vocabulary can spell, and refuses the others.
   [[nodiscard]] std::vector<Token> Encode(std::string_view text,
                                           TextKind kind = TextKind::kPrompt) const;
+  // Gives the bytes of every token, start tokens included. That need not be the text that was
+  // encoded, which may have been normalised or given a space. If the tokenizer strips a first
+  // space, it does so for a prompt or a chat, and never for a continuation.
   [[nodiscard]] std::string Decode(std::span<const Token> tokens,
                                    TextKind kind = TextKind::kContinuation) const;
 
@@ -55,23 +49,22 @@ class Tokenizer {
   [[nodiscard]] const std::string& hash() const { return hash_; }
 
  private:
-  struct Merge {
-    uint32_t rank;
-    Token result;
-  };
-  void EncodePlain(std::string_view text, std::vector<Token>& tokens) const;
-  void EncodeWord(std::string_view word, std::vector<Token>& tokens) const;
+  void Add(AddedToken token, const PieceDecoder& decoder);
 
-  Pattern words_;
-  std::vector<std::string> pieces_;
-  std::vector<Token> byte_tokens_;
-  boost::unordered_flat_map<std::pair<Token, Token>, Merge> merges_;
-  std::vector<std::pair<std::string, Token>> added_;
-  std::string hash_;
-  size_t rows_ = 0;
+  // In the order in which they see a text.
+  AddedTokenTrie raw_tokens_;
+  std::vector<NormalizerStep> normalizer_;
+  AddedTokenTrie normalized_tokens_;
+  std::vector<PreTokenizerStep> pre_tokenizer_;
+  Bpe bpe_;
+
   std::vector<Token> start_tokens_;
   std::optional<Token> bos_token_;
   std::optional<Token> eos_token_;
+  bool strips_first_space_;
+  std::vector<std::string> pieces_;
+  size_t rows_ = 0;
+  std::string hash_;
 };
 
 }  // namespace decodelab

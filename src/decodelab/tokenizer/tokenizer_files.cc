@@ -1,90 +1,111 @@
 #include "decodelab/tokenizer/tokenizer_files.h"
 
-#include "decodelab/base/json.h"
-#include "decodelab/base/strings.h"
-#include "decodelab/system/text_file.h"
+#include <fmt/ranges.h>
+
+#include <set>
+#include <utility>
+
+#include "decodelab/system/log.h"
+#include "decodelab/tokenizer/side_files.h"
+#include "decodelab/tokenizer/split_pattern.h"
+#include "decodelab/tokenizer/tokenizer_json.h"
+#include "decodelab/tokenizer/unsupported.h"
+#include "decodelab/tokenizer/vocabulary_files.h"
 
 namespace decodelab {
 namespace {
 
-// Json keeps keys in their order, at the price of a linear search for each one. That is too slow
-// for a vocabulary.
-using BigJson = nlohmann::json;
+constexpr const char* kEndOfTextPiece = "<|endoftext|>";
+constexpr std::string_view kQwenWords =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*)"
+    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
-void ReadVocabulary(const BigJson& vocabulary, BpeDefinition& definition) {
-  if (!vocabulary.is_object() || vocabulary.empty()) Refuse("the vocabulary is missing");
-  for (const auto& [piece, id] : vocabulary.items()) {
-    definition.pieces.emplace_back(piece, id.get<Token>());
+std::optional<Token> FindNamedToken(const TokenizerDefinition& definition,
+                                    const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  for (const AddedToken& token : definition.added) {
+    if (token.text == text) return token.id;
+  }
+  const auto it = definition.bpe.vocabulary.find(text);
+  if (it == definition.bpe.vocabulary.end()) return std::nullopt;
+  return it->second;
+}
+
+// Adds those of `tokens` whose text and id are both new among the added tokens.
+void AddNewTokens(const std::vector<AddedToken>& tokens, TokenizerDefinition& definition) {
+  std::set<std::string> texts;
+  std::set<Token> ids;
+  for (const AddedToken& token : definition.added) {
+    texts.insert(token.text);
+    ids.insert(token.id);
+  }
+  for (const AddedToken& token : tokens) {
+    if (texts.contains(token.text) || ids.contains(token.id)) continue;
+    texts.insert(token.text);
+    ids.insert(token.id);
+    definition.added.push_back(token);
   }
 }
 
-std::pair<std::string, std::string> SplitMerge(const std::string& line) {
-  const size_t space = line.find(' ');
-  if (space == std::string::npos) Refuse("'{}' is not a merge of two pieces", line);
-  return {line.substr(0, space), line.substr(space + 1)};
-}
-
-// Whether `key` is present, with a value other than null, false, "" or 0.
-bool IsSet(const BigJson& object, const char* key) {
-  const auto it = object.find(key);
-  static const BigJson kUnset{nullptr, false, "", 0};
-  return it != object.end() && std::ranges::count(kUnset, *it) == 0;
-}
-
-void RefuseIf(bool unsupported, std::string_view what) {
-  if (!unsupported) return;
-  Refuse(
-      "{} is not implemented; only GPT-2's byte-level BPE is. Name such a tokenizer with "
-      "`tokenizer`",
-      what);
-}
-
-BpeDefinition FromTokenizerJson(const BigJson& json) {
-  const BigJson& model = json.at("model");
-  const BigJson pre_tokenizer =
-      IsSet(json, "pre_tokenizer") ? json["pre_tokenizer"] : BigJson::object();
-  RefuseIf(model.value("type", "BPE") != "BPE", "this type of tokenizer");
-  RefuseIf(IsSet(json, "normalizer"), "a normalizer");
-  RefuseIf(
-      pre_tokenizer.value("type", "") != "ByteLevel" || !pre_tokenizer.value("use_regex", true),
-      "this pre_tokenizer");
-  RefuseIf(IsSet(pre_tokenizer, "add_prefix_space"), "add_prefix_space");
-  for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix",
-                          "byte_fallback", "ignore_merges"}) {
-    RefuseIf(IsSet(model, key), key);
+// Without tokenizer.json, it is the class that says how text is normalised and split.
+void ApplyTokenizerClass(const TokenizerSideFiles& side, TokenizerDefinition& definition) {
+  std::string name = side.tokenizer_class.empty() ? "GPT2Tokenizer" : side.tokenizer_class;
+  if (name.ends_with("Fast")) name.resize(name.size() - 4);
+  const bool qwen = name == "Qwen2Tokenizer";
+  if (qwen || name == "GPTNeoXTokenizer") {
+    definition.normalizer.push_back({NormalizerStep::kNfc});
+  } else if (name != "GPT2Tokenizer" && name != "CodeGenTokenizer") {
+    RefuseTokenizerFeature(
+        fmt::format("the tokenizer_class '{:.100}' without tokenizer.json", side.tokenizer_class));
   }
-
-  BpeDefinition definition;
-  ReadVocabulary(model.at("vocab"), definition);
-  for (const BigJson& merge : model.at("merges")) {
-    definition.merges.push_back(merge.is_string()
-                                    ? SplitMerge(merge.get<std::string>())
-                                    : merge.get<std::pair<std::string, std::string>>());
+  definition.pre_tokenizer = ByteLevelSteps(side.add_prefix_space, !qwen);
+  if (qwen) {
+    definition.pre_tokenizer.emplace(definition.pre_tokenizer.begin(),
+                                     SplitStep(PcreFromOniguruma(kQwenWords)));
   }
-  for (const BigJson& added : json.value("added_tokens", BigJson::array())) {
-    for (const char* key : {"lstrip", "rstrip", "single_word"}) {
-      RefuseIf(IsSet(added, key), fmt::format("{} on an added token", key));
+  definition.decoder.byte_level = true;
+}
+
+// The token that add_bos_token or add_eos_token asks for. Where the files say null, there is none.
+std::vector<Token> RequestedToken(const TokenizerDefinition& definition, std::string_view role,
+                                  const std::optional<std::string>& named) {
+  const std::string text = named.value_or(kEndOfTextPiece);
+  if (text.empty()) return {};
+  const std::optional<Token> token = FindNamedToken(definition, text);
+  if (!token) {
+    Refuse("add_{0} is true, but '{1:.100}' is not in the vocabulary; set {0} to a token that is",
+           role, text);
+  }
+  return {*token};
+}
+
+TokenizerDefinition ReadOlderFiles(const TokenizerFiles& files, const TokenizerSideFiles& side,
+                                   const std::string& origin) {
+  TokenizerDefinition definition;
+  ParseVocabJson(files.at("vocab.json"), origin + "/vocab.json", definition.bpe);
+  ParseMergesTxt(files.at("merges.txt"), origin + "/merges.txt", definition.bpe);
+
+  // A piece of the vocabulary that has a role is cut out whole too.
+  std::vector<AddedToken> added = side.added;
+  std::vector<AddedToken> named = side.named;
+  named.push_back({.text = kEndOfTextPiece});
+  for (AddedToken& token : named) {
+    const auto it = definition.bpe.vocabulary.find(token.text);
+    if (it == definition.bpe.vocabulary.end()) continue;
+    token.id = it->second;
+    added.push_back(token);
+  }
+  AddNewTokens(added, definition);
+
+  At(origin + "/tokenizer_config.json", [&] {
+    ApplyTokenizerClass(side, definition);
+    if (side.add_bos_token) {
+      definition.start_tokens = RequestedToken(definition, "bos_token", side.bos_token);
     }
-    definition.added.emplace_back(added.at("content"), added.at("id"));
-  }
-  return definition;
-}
-
-BpeDefinition FromVocabularyAndMerges(const BigJson& vocabulary, const std::string& merges) {
-  BpeDefinition definition;
-  ReadVocabulary(vocabulary, definition);
-  for (const std::string& line : Split(DecodeTextFile(merges, "merges.txt"), '\n')) {
-    if (Trim(line).empty() || line.starts_with("#version")) continue;
-    definition.merges.push_back(SplitMerge(std::string(Trim(line))));
-  }
-  // The 256 bytes and an end-of-text token need no merges. A larger vocabulary does, or else its
-  // other pieces could never be produced.
-  if (definition.merges.empty() && definition.pieces.size() > 257) {
-    Refuse("merges.txt is empty; download or save the tokenizer again");
-  }
-  if (const auto end = vocabulary.find("<|endoftext|>"); end != vocabulary.end()) {
-    definition.added.emplace_back(end.key(), end->get<Token>());
-  }
+    if (side.add_eos_token) {
+      definition.appended_tokens = RequestedToken(definition, "eos_token", side.eos_token);
+    }
+  });
   return definition;
 }
 
@@ -94,19 +115,31 @@ Tokenizer ParseTokenizer(const TokenizerFiles& files, const std::string& origin)
   const bool single_file = files.contains("tokenizer.json");
   if (!single_file && !(files.contains("vocab.json") && files.contains("merges.txt"))) {
     Refuse(
-        "{} has no tokenizer.json, nor vocab.json with merges.txt; add them, or name a "
-        "tokenizer, such as tokenizer=openai-community/gpt2",
+        "{} has no tokenizer.json, nor vocab.json with merges.txt; add them, or name the model's "
+        "tokenizer with tokenizer=ID_OR_FOLDER. SentencePiece's tokenizer.model is not read: in "
+        "Python, AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER) converts it",
         origin);
   }
-  const std::string name = single_file ? "tokenizer.json" : "vocab.json";
-  const std::string place = origin + "/" + name;
-  const auto json = ParseJson<BigJson>(files.at(name), place);
-  return ReadingJson(place, [&] {
-    return At(place, [&] {
-      if (single_file) return Tokenizer(FromTokenizerJson(json));
-      return Tokenizer(FromVocabularyAndMerges(json, files.at("merges.txt")));
-    });
-  });
+  const TokenizerSideFiles side = ReadTokenizerSideFiles(files, origin);
+  const std::string place = origin + (single_file ? "/tokenizer.json" : "/vocab.json");
+  TokenizerDefinition definition;
+  if (single_file) {
+    definition = ReadTokenizerJson(files.at("tokenizer.json"), place);
+    AddNewTokens(side.added, definition);
+  } else {
+    definition = ReadOlderFiles(files, side, origin);
+  }
+  definition.bos_token = FindNamedToken(definition, side.bos_token.value_or(""));
+  definition.eos_token = FindNamedToken(definition, side.eos_token.value_or(""));
+
+  if (!definition.appended_tokens.empty()) {
+    Warn(
+        fmt::format("{}: the tokenizer's files put the ids [{}] after every text. They are left "
+                    "out, since the model is to continue a prompt; to have them, end the prompt "
+                    "with their text",
+                    origin, fmt::join(definition.appended_tokens, ", ")));
+  }
+  return At(place, [&] { return Tokenizer(std::move(definition)); });
 }
 
 }  // namespace decodelab

@@ -1,0 +1,28 @@
+// A tokenizer as its files describe it, whichever files those were.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "decodelab/api/sample.h"
+#include "decodelab/tokenizer/added_tokens.h"
+#include "decodelab/tokenizer/bpe.h"
+#include "decodelab/tokenizer/normalizer.h"
+#include "decodelab/tokenizer/piece_bytes.h"
+#include "decodelab/tokenizer/pre_tokenizer.h"
+
+namespace decodelab {
+
+struct TokenizerDefinition {
+  std::vector<AddedToken> added;
+  std::vector<NormalizerStep> normalizer;
+  std::vector<PreTokenizerStep> pre_tokenizer;
+  BpeDefinition bpe;
+  PieceDecoder decoder;
+  std::vector<Token> start_tokens;
+  std::vector<Token> appended_tokens;  // What the files would put after a text.
+  std::optional<Token> bos_token;
+  std::optional<Token> eos_token;
+};
+
+}  // namespace decodelab
