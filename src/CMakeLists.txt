@@ -34,7 +34,8 @@ target_compile_definitions(
     "HWY_DISABLED_TARGETS=(HWY_ALL_SVE|HWY_RVV|HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_NEON_BF16)"
 )
 
-file(GLOB sources CONFIGURE_DEPENDS decodelab/*/*.cc decodelab/backends/tuned/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS decodelab/*/*.cc decodelab/backends/tuned/*.cc
+     decodelab/model/families/*.cc)
 add_library(decodelab SHARED ${sources})
 add_library(decodelab::decodelab ALIAS decodelab)
 decodelab_compile_by_folder(decodelab)

@@ -1,6 +1,8 @@
 // Timings of the parts. Products are given as a share of a pure FMA loop timed beside them.
 #include <benchmark/benchmark.h>
 
+#include <cstring>
+
 #include "decodelab/backends/source.h"
 #include "decodelab/engine/softmax.h"
 #include "decodelab/engine/transform_chain.h"
@@ -34,22 +36,40 @@ void Peak(benchmark::State& state) {
 }
 BENCHMARK(Peak)->Threads(1)->Threads(2)->UseRealTime()->Unit(benchmark::kMillisecond);
 
-// All the products of one step of GPT-2 small on one core, with the weights coming from memory.
-void Products(benchmark::State& state) {
-  static const auto kMatrices = [] {
-    std::vector<std::pair<Pages, PackedWeights>> matrices;
+// The matrices of one step of a model, each in memory of its own.
+struct StepMatrices {
+  StepMatrices(NumberType type, size_t layers, const std::vector<std::pair<size_t, size_t>>& shapes,
+               size_t vocabulary) {
     const auto add = [&](size_t inputs, size_t outputs) {
-      const Pages pages(PackedWeights::Floats(inputs, outputs));
-      std::fill_n(pages.data(), PackedWeights::Floats(inputs, outputs), 0.01F);
-      matrices.emplace_back(pages, PackedWeights(pages.data(), inputs, outputs));
+      const size_t floats = PackedWeights::Floats(type, inputs, outputs);
+      const Pages pages(floats);
+      std::memset(pages.data(), 0x3C, floats * sizeof(float));  // A modest number in every type.
+      matrices.emplace_back(pages, PackedWeights(pages.data(), type, inputs, outputs));
     };
-    for (int layer = 0; layer < 12; ++layer) {
-      for (const size_t outputs : {2304, 768, 3072}) add(768, outputs);
-      add(3072, 768);
+    for (size_t layer = 0; layer < layers; ++layer) {
+      for (const auto& [inputs, outputs] : shapes) add(inputs, outputs);
     }
-    add(768, kVocabulary);
-    return matrices;
-  }();
+    add(shapes[0].first, vocabulary);
+  }
+
+  std::vector<std::pair<Pages, PackedWeights>> matrices;
+};
+
+StepMatrices Gpt2Float32() {
+  return {NumberType::kFloat32, 12, {{768, 2304}, {768, 768}, {768, 3072}, {3072, 768}}, 50257};
+}
+
+StepMatrices SmolLm2Bfloat16() {
+  return {NumberType::kBfloat16,
+          30,
+          {{576, 960}, {576, 576}, {576, 1536}, {576, 1536}, {1536, 576}},
+          49152};
+}
+
+// All the products of one step on one core, with the weights coming from memory.
+template <StepMatrices (*kMake)()>
+void Products(benchmark::State& state) {
+  static const auto kMatrices = kMake().matrices;
   const size_t rows = state.range(0);
   std::vector<float> in(rows * 3088, 0.5F);
   std::vector<float> out(rows * (kVocabulary + 16));
@@ -63,7 +83,7 @@ void Products(benchmark::State& state) {
     peak += done / beside.seconds();
     const Stopwatch clock;
     for (const auto& [pages, weights] : kMatrices) {
-      Multiply(thread_pool, rows, {in.data(), weights.inputs() + 16}, weights, Epilogue::kStore,
+      Multiply(thread_pool, rows, {in.data(), weights.inputs() + 16}, weights, {Write::kStore},
                {out.data(), weights.outputs() + 16});
       flops += static_cast<double>(2 * rows * weights.inputs() * weights.outputs());
     }
@@ -74,8 +94,12 @@ void Products(benchmark::State& state) {
   state.counters["share_of_peak"] =
       flops / seconds / (peak / static_cast<double>(state.iterations()));
 }
-BENCHMARK(Products)->RangeMultiplier(2)->Range(1, 512)->Iterations(4)->UseManualTime()->Unit(
-    benchmark::kMillisecond);
+void ByRows(benchmark::Benchmark* cases) {
+  cases->RangeMultiplier(2)->Range(1, 512)->Iterations(4)->UseManualTime();
+  cases->Unit(benchmark::kMillisecond);
+}
+BENCHMARK(Products<Gpt2Float32>)->Apply(ByRows);
+BENCHMARK(Products<SmolLm2Bfloat16>)->Apply(ByRows);
 
 // One head for 16 rows with `shared` positions in common and 8 of their own.
 void TreeAttention(benchmark::State& state) {
@@ -95,7 +119,7 @@ void TreeAttention(benchmark::State& state) {
     rows.push_back({paths[r], vectors.data(), vectors.data() + kHeadSize});
   }
   for (size_t head = 0; [[maybe_unused]] const auto iteration : state) {
-    Attend(rows, head * 2 * kHeadSize, kHeadSize);
+    Attend(rows, head * 2 * kHeadSize, kHeadSize, 0.125F);
     head = (head + 1) % kHeads;
   }
 }

@@ -90,9 +90,9 @@ def damage(folder, fault):
         ("merges", "merges.txt is empty"),
         ("missing", "h.1.ln_2.bias"),
         ("nan", ["model.safetensors", "h.1.mlp.c_fc.weight", "NaN"]),
-        ({"model_type": "llama"}, ["config.json", "llama", ".pt"]),
-        ({"activation_function": "relu"}, "not implemented"),
-        ({"scale_attn_by_inverse_layer_idx": True}, "not implemented"),
+        ({"model_type": "mixtral"}, ["config.json", "mixtral", ".pt"]),
+        ({"activation_function": "mish"}, "not implemented"),
+        ({"add_cross_attention": True}, "not implemented"),
         ({"n_embd": 48}, "shape"),
     ],
 )

@@ -1,4 +1,8 @@
+#include <hwy/base.h>
 #include <hwy/targets.h>
+
+#include <cstring>
+#include <map>
 
 #include "decodelab/kernels/attention.h"
 #include "decodelab/kernels/pages.h"
@@ -26,48 +30,150 @@ class Kernels : public testing::TestWithParam<int64_t> {
 INSTANTIATE_TEST_SUITE_P(Targets, Kernels, testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
                          [](const auto& info) { return std::string(hwy::TargetName(info.param)); });
 
+constexpr size_t kRows = 271;
+constexpr size_t kIn = 401;
+constexpr size_t kOut = 147;
+
+// A matrix of [kIn, kOut] in memory of its own.
+struct TestMatrix {
+  explicit TestMatrix(NumberType type)
+      : pages(PackedWeights::Floats(type, kIn, kOut)), packed(pages.data(), type, kIn, kOut) {}
+
+  // x * weights, written over `y` by `at_once` rows at a time.
+  [[nodiscard]] std::vector<float> Times(std::vector<float> x, Epilogue epilogue,
+                                         std::vector<float> y, size_t at_once, int threads) const {
+    ThreadPool thread_pool(threads);
+    thread_pool.Run(1, [&](int) {
+      for (size_t r = 0; r < kRows; r += at_once) {
+        Multiply(thread_pool, std::min(at_once, kRows - r), {&x[r * kIn], kIn}, packed, epilogue,
+                 {&y[r * kOut], kOut});
+      }
+    });
+    return y;
+  }
+
+  Pages pages;
+  PackedWeights packed;
+};
+
+double Activated(Activation activation, double x) {
+  switch (activation) {
+    case Activation::kNone:
+      break;
+    case Activation::kRelu:
+      return std::max(x, 0.0);
+    case Activation::kSilu:
+      return x / (1 + std::exp(-x));
+    case Activation::kGeluErf:
+      return x * (1 + std::erf(x / std::sqrt(2))) / 2;
+    case Activation::kGeluTanh:
+      return x * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
+  }
+  return x;
+}
+
 TEST_P(Kernels, ProductsAreRightAndDoNotDependOnRowsOrThreads) {
-  constexpr size_t kRows = 271;
-  constexpr size_t kIn = 401;
-  constexpr size_t kOut = 147;
   const std::vector<float> w = Normal(kIn * kOut);
   const std::vector<float> bias = Normal(kOut);
   const std::vector<float> start = Normal(kRows * kOut);
-  std::vector<float> x = Normal(kRows * kIn);
-  const Pages pages(PackedWeights::Floats(kIn, kOut));
-  const PackedWeights packed(pages.data(), kIn, kOut);
-  packed.SetInputs(0, w);
-  std::ranges::copy(bias, packed.bias());
+  const std::vector<float> x = Normal(kRows * kIn);
+  const TestMatrix matrix(NumberType::kFloat32);
+  matrix.packed.SetInputs(0, std::as_bytes(std::span(w)));
+  std::ranges::copy(bias, matrix.packed.bias());
 
-  for (const Epilogue epilogue : {Epilogue::kStore, Epilogue::kAdd, Epilogue::kGelu}) {
-    const auto multiply = [&](size_t at_once, int threads) {
-      std::vector<float> y = start;
-      ThreadPool thread_pool(threads);
-      thread_pool.Run(1, [&](int) {
-        for (size_t r = 0; r < kRows; r += at_once) {
-          Multiply(thread_pool, std::min(at_once, kRows - r), {&x[r * kIn], kIn}, packed, epilogue,
-                   {&y[r * kOut], kOut});
-        }
-      });
-      return y;
-    };
-    const std::vector<float> whole = multiply(kRows, 1);
+  for (const Epilogue epilogue :
+       {Epilogue{Write::kStore, Activation::kGeluTanh}, Epilogue{Write::kAdd},
+        Epilogue{Write::kMultiply, Activation::kSilu}}) {
+    const std::vector<float> whole = matrix.Times(x, epilogue, start, kRows, 1);
     for (const size_t at_once : {1, 2, 3, 4, 5, 7, 100}) {
-      ASSERT_EQ(multiply(at_once, 3), whole) << at_once;
+      ASSERT_EQ(matrix.Times(x, epilogue, start, at_once, 3), whole) << at_once;
     }
     for (size_t i = 0; i < whole.size(); i += 13) {
       double y = bias[i % kOut];
       for (size_t k = 0; k < kIn; ++k) y += double{x[i / kOut * kIn + k]} * w[k * kOut + i % kOut];
-      if (epilogue == Epilogue::kAdd) y += start[i];
-      if (epilogue == Epilogue::kGelu) {
-        y *= 0.5 * (1 + std::tanh(std::sqrt(2 / M_PI) * (y + 0.044715 * y * y * y)));
+      const double factor = epilogue.write == Write::kMultiply ? start[i] : 1;
+      const double term = epilogue.write == Write::kAdd ? start[i] : 0;
+      ASSERT_NEAR(whole[i], factor * Activated(epilogue.activation, y) + term,
+                  1e-4 * std::abs(factor));
+    }
+  }
+}
+
+TEST_P(Kernels, WeightsOf16BitsGiveTheBitsOfTheirFloat32Copies) {
+  const std::vector<float> x = Normal(kRows * kIn);
+  const std::vector<float> zeros(kRows * kOut);
+  for (const NumberType type : {NumberType::kFloat16, NumberType::kBfloat16}) {
+    std::vector<uint16_t> by_input;  // [kIn, kOut]
+    std::vector<uint16_t> by_output(kIn * kOut);
+    std::vector<float> widened;
+    for (const float value : Normal(kIn * kOut)) {
+      // Cubes reach down to the subnormal numbers of float16.
+      const float weight = value * value * value;
+      const size_t i = by_input.size();
+      by_input.push_back(type == NumberType::kFloat16
+                             ? hwy::BitCastScalar<uint16_t>(hwy::F16FromF32(weight))
+                             : hwy::BitCastScalar<uint16_t>(hwy::BF16FromF32(weight)));
+      by_output[i % kOut * kIn + i / kOut] = by_input[i];
+      widened.push_back(Widen(type, reinterpret_cast<const std::byte*>(&by_input[i])));
+      ASSERT_NEAR(widened[i], weight, std::abs(weight) / 256 + 1e-7);
+    }
+    const TestMatrix wide(NumberType::kFloat32);
+    wide.packed.SetInputs(0, std::as_bytes(std::span(widened)));
+    const std::vector<float> expected = wide.Times(x, {}, zeros, kRows, 1);
+
+    const TestMatrix from_inputs(type);
+    from_inputs.packed.SetInputs(0, std::as_bytes(std::span(by_input)));
+    EXPECT_EQ(from_inputs.Times(x, {}, zeros, kRows, 1), expected);
+    const TestMatrix from_outputs(type);
+    from_outputs.packed.SetOutputs(0, std::as_bytes(std::span(by_output)));
+    for (const size_t at_once : {1, 2, 3, 4, 5, 100}) {
+      EXPECT_EQ(from_outputs.Times(x, {}, zeros, at_once, 2), expected) << at_once;
+    }
+    std::vector<float> column(kIn);
+    from_outputs.packed.GetOutput(70, column);
+    for (size_t k = 0; k < kIn; ++k) ASSERT_EQ(column[k], widened[k * kOut + 70]);
+  }
+}
+
+TEST_P(Kernels, ActivationsAreRightToRounding) {
+  // With no weights, the products are the biases.
+  const TestMatrix matrix(NumberType::kFloat32);
+  std::vector<float> x(kIn);
+  std::vector<float> y(kOut);
+  ThreadPool thread_pool(1);
+  for (const float spread : {0.01F, 1.0F, 3.0F, 100.0F, 1e6F}) {
+    std::ranges::transform(Normal(kOut), matrix.packed.bias(), [&](float z) { return z * spread; });
+    for (const Activation activation :
+         {Activation::kRelu, Activation::kSilu, Activation::kGeluErf, Activation::kGeluTanh}) {
+      Multiply(thread_pool, 1, {x.data(), kIn}, matrix.packed, {Write::kStore, activation},
+               {y.data(), kOut});
+      for (size_t i = 0; i < kOut; ++i) {
+        const double input = matrix.packed.bias()[i];
+        ASSERT_NEAR(y[i], Activated(activation, input), 4e-7 * std::abs(input)) << input;
       }
-      ASSERT_NEAR(whole[i], y, 1e-4);
+    }
+  }
+}
+
+TEST_P(Kernels, FindsNanAndInfinityAtEveryPlaceInEachType) {
+  const std::map<NumberType, std::array<uint32_t, 3>> largest_infinity_nan{
+      {NumberType::kFloat32, {0x7F7FFFFF, 0xFF800000, 0x7F800001}},
+      {NumberType::kFloat16, {0x7BFF, 0xFC00, 0x7C01}},
+      {NumberType::kBfloat16, {0x7F7F, 0xFF80, 0x7F81}}};
+  constexpr size_t kCount = 71;
+  for (const auto& [type, numbers] : largest_infinity_nan) {
+    for (size_t place = 0; place < kCount; ++place) {
+      for (const uint32_t bits : numbers) {
+        std::vector<std::byte> stored(kCount * BytesOf(type));
+        std::memcpy(&stored[place * BytesOf(type)], &bits, BytesOf(type));
+        ASSERT_EQ(AllFinite(type, stored), bits == numbers[0]) << place;
+      }
     }
   }
 }
 
 TEST_P(Kernels, AttentionIsRightAndDoesNotDependOnItsGroup) {
+  constexpr float kScale = 0.15F;
   for (const size_t size : {6, 64, 80}) {
     const size_t padded = PaddedHead(size);
     const Pages pages(100 * 2 * padded);
@@ -81,15 +187,15 @@ TEST_P(Kernels, AttentionIsRightAndDoesNotDependOnItsGroup) {
       rows.push_back({std::span(slots).subspan(rows.size(), length), query.data(),
                       together[rows.size()].data()});
     }
-    Attend(rows, 0, size);
+    Attend(rows, 0, size, kScale);
     for (size_t r = 0; r < rows.size(); ++r) {
       std::vector<float> alone(size);
-      Attend(std::vector{AttentionRow{rows[r].path, query.data(), alone.data()}}, 0, size);
+      Attend(std::vector{AttentionRow{rows[r].path, query.data(), alone.data()}}, 0, size, kScale);
       EXPECT_EQ(alone, together[r]);
       std::vector<double> sums(size + 1);  // The last is the total weight.
       for (const float* slot : rows[r].path) {
         const double weight =
-            std::exp(std::inner_product(query.begin(), query.end(), slot, 0.0) / std::sqrt(size));
+            std::exp(std::inner_product(query.begin(), query.end(), slot, 0.0) * kScale);
         for (size_t i = 0; i <= size; ++i) sums[i] += weight * (i < size ? slot[padded + i] : 1);
       }
       for (size_t i = 0; i < size; ++i) ASSERT_NEAR(alone[i], sums[i] / sums[size], 1e-5);

@@ -80,23 +80,29 @@ class CheckpointSource : public ModelSource {
 
   [[nodiscard]] std::shared_ptr<const Model> Load() const override {
     return tuned() ? LoadTuned(checkpoint_, resources_.threads)
-                   : Torch().LoadPortable(checkpoint_, resources_);
+                   : Torch().LoadPortable(Gpt2(), resources_);
   }
 
   void Export(const fs::path& path) const override {
     EmbeddedFiles files = tokenizer_files_;
     files["config.json"] = checkpoint_.config_text;
-    Torch().Export(checkpoint_, files, path);
+    Torch().Export(Gpt2(), files, path);
   }
 
  private:
+  [[nodiscard]] Gpt2Checkpoint Gpt2() const {
+    Repository repository = repository_;
+    Gpt2Checkpoint checkpoint(repository);
+    checkpoint.info.end_tokens = checkpoint_.info.end_tokens;
+    return checkpoint;
+  }
   [[nodiscard]] bool tuned() const {
     return resources_.backend != "portable" && resources_.device == "cpu";
   }
 
   Resources resources_;
   Repository repository_;
-  Gpt2Checkpoint checkpoint_;
+  Checkpoint checkpoint_;
   TokenizerFiles tokenizer_files_;
   Tokenizer tokenizer_;
   ModelInfo info_;

@@ -1,11 +1,8 @@
 #include "decodelab/hub/safetensors.h"
 
-#include <hwy/base.h>
-
 #include <set>
 
 #include "decodelab/base/json.h"
-#include "decodelab/kernels/logit_math.h"
 
 namespace decodelab {
 namespace {
@@ -15,37 +12,43 @@ constexpr uint64_t kLengthBytes = 8;
 constexpr uint64_t kMaxHeaderBytes = 100 << 20;
 constexpr const char* kRemedy = "delete the file, and download or save it again";
 
-// 0 for a type that no weight may have.
-size_t ElementBytes(const std::string& dtype) {
-  if (dtype == "F32") return 4;
-  if (dtype == "F16" || dtype == "BF16") return 2;
-  return 0;
+// Empty for a type that no weight may have.
+std::optional<NumberType> WeightType(const std::string& dtype) {
+  if (dtype == "F32") return NumberType::kFloat32;
+  if (dtype == "F16") return NumberType::kFloat16;
+  if (dtype == "BF16") return NumberType::kBfloat16;
+  return std::nullopt;
 }
 
 }  // namespace
 
-void StoredTensor::Read(size_t first, std::span<float> out) const {
-  Assert(first + out.size() <= size, "a read stays inside its tensor");
-  if (dtype == "F32") {
-    file->Read(offset + 4 * first, std::as_writable_bytes(out));
-  } else if (ElementBytes(dtype) == 2) {
-    std::vector<uint16_t> halves(out.size());
-    file->Read(offset + 2 * first, std::as_writable_bytes(std::span(halves)));
-    const bool bfloat16 = dtype == "BF16";
-    for (size_t i = 0; i < out.size(); ++i) {
-      out[i] = bfloat16 ? hwy::F32FromBF16(hwy::BitCastScalar<hwy::bfloat16_t>(halves[i]))
-                        : hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(halves[i]));
-    }
-  } else {
+NumberType StoredTensor::type() const {
+  const std::optional<NumberType> type = WeightType(dtype);
+  if (!type) {
     Refuse("{}: {} is stored as {}; save the model as float32, float16 or bfloat16",
            file->path().string(), name, dtype);
   }
-  if (!AllFinite(out)) {
+  return *type;
+}
+
+void StoredTensor::ReadStored(size_t first, std::span<std::byte> out) const {
+  const size_t bytes = BytesOf(type());
+  Assert(first * bytes + out.size() <= size * bytes, "a read stays inside its tensor");
+  file->Read(offset + first * bytes, out);
+  if (!AllFinite(type(), out)) {
     Refuse(
         "{}: {} holds NaN or infinity, so training diverged or the file is damaged; use another "
         "checkpoint",
         file->path().string(), name);
   }
+}
+
+void StoredTensor::Read(size_t first, std::span<float> out) const {
+  const NumberType stored_type = type();
+  const size_t bytes = BytesOf(stored_type);
+  std::vector<std::byte> stored(out.size() * bytes);
+  ReadStored(first, stored);
+  for (size_t i = 0; i < out.size(); ++i) out[i] = Widen(stored_type, &stored[i * bytes]);
 }
 
 std::vector<float> StoredTensor::ReadAll() const {
@@ -70,6 +73,7 @@ TensorIndex IndexSafetensors(const fs::path& path) {
   const uint64_t data_size = file->size() - kLengthBytes - header_size;
 
   TensorIndex index;
+  uint64_t last_end = 0;
   for (const auto& [name, entry] : header.items()) {
     if (name == "__metadata__") continue;
     ReadingJson(fmt::format("{}: {}", place, name), [&] {
@@ -85,14 +89,19 @@ TensorIndex IndexSafetensors(const fs::path& path) {
       }
       // An element of any type takes at least a bit. This bound keeps the next product in range.
       const bool too_large = overflow || tensor.size > 8 * data_size;
-      const size_t element_bytes = ElementBytes(tensor.dtype);
-      const bool wrong_length = element_bytes != 0 && tensor.size * element_bytes != end - begin;
+      const std::optional<NumberType> type = WeightType(tensor.dtype);
+      const bool wrong_length = type && tensor.size * BytesOf(*type) != end - begin;
       if (too_large || begin > end || wrong_length) {
         Refuse("{}: the shape of {} does not match its bytes; {}", place, name, kRemedy);
       }
       tensor.offset = kLengthBytes + header_size + begin;
       index.emplace(name, std::move(tensor));
+      last_end = std::max(last_end, end);
     });
+  }
+  // Two downloads that wrote to one file leave it like this.
+  if (last_end < data_size) {
+    Refuse("{} has {} bytes after its last tensor; {}", place, data_size - last_end, kRemedy);
   }
   return index;
 }

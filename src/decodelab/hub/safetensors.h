@@ -1,4 +1,4 @@
-// Reads tensors from safetensors files, as float32.
+// Reads tensors from safetensors files.
 #pragma once
 
 #include <map>
@@ -9,6 +9,7 @@
 
 #include "decodelab/base/files.h"
 #include "decodelab/hub/repository.h"
+#include "decodelab/kernels/number_type.h"
 
 namespace decodelab {
 
@@ -20,7 +21,11 @@ struct StoredTensor {
   size_t size = 1;      // Elements.
   uint64_t offset = 0;  // In the file.
 
-  // The elements from `first` on. A NaN or an infinity among them is a UserError.
+  // A type that weights cannot have is a UserError.
+  [[nodiscard]] NumberType type() const;
+  // The elements from `first` on, as they are stored. A NaN or an infinity is a UserError.
+  void ReadStored(size_t first, std::span<std::byte> out) const;
+  // The same, widened to float32.
   void Read(size_t first, std::span<float> out) const;
   [[nodiscard]] std::vector<float> ReadAll() const;
 };

@@ -124,7 +124,7 @@ HWY_INLINE void ForEachChunk(std::span<const AttentionRow> rows, size_t longest,
 
 }  // namespace
 
-void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size) {
+void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size, float scale) {
   const size_t padded = PaddedHead(head_size);
   size_t longest = 0;
   for (const AttentionRow& row : rows) longest = std::max(longest, row.path.size());
@@ -137,8 +137,7 @@ void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size)
   float* const outs = queries + padded;   // [rows, padded]
   float* const scores = outs + padded;    // [rows, longest + kLanes]
 
-  // scores = query . keys / sqrt(head_size)
-  const float scale = 1 / std::sqrt(static_cast<float>(head_size));
+  // scores = scale * query . keys
   for (size_t r = 0; r < rows.size(); ++r) {
     for (size_t i = 0; i < head_size; ++i) queries[r * stride + i] = rows[r].query[i] * scale;
   }
@@ -174,8 +173,8 @@ namespace decodelab {
 
 HWY_EXPORT(Attend);
 
-void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size) {
-  HWY_DYNAMIC_DISPATCH(Attend)(rows, offset, head_size);
+void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size, float scale) {
+  HWY_DYNAMIC_DISPATCH(Attend)(rows, offset, head_size, scale);
 }
 
 }  // namespace decodelab

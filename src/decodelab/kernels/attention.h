@@ -15,18 +15,18 @@ namespace decodelab {
 constexpr size_t PaddedHead(size_t head_size) { return CeilDiv(head_size, 64) * 64; }
 
 struct AttentionRow {
-  std::span<const float* const> path;  // [positions]: the slots from position 0 to this row's own.
+  std::span<const float* const> path;  // [positions]: the slots that it sees, its own last.
   const float* query;                  // [head_size]
   float* out;                          // [head_size]
 };
 
 constexpr size_t kAttentionGroup = 16;
 
-// out = softmax(query . keys / sqrt(head_size)) * values, for one head and up to kAttentionGroup
-// rows. The head's key lies `offset` floats into each slot.
+// out = softmax(scale * query . keys) * values, for up to kAttentionGroup queries that read the
+// same head of the cache. That head's key lies `offset` floats into each slot.
 //
 // The rows go through the positions together, so that shared ancestors are read from memory once.
 // A row's result does not depend on the other rows.
-void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size);
+void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size, float scale);
 
 }  // namespace decodelab

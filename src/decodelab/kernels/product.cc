@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 
 #include "decodelab/base/arithmetic.h"
 
@@ -9,8 +10,9 @@
 #define HWY_TARGET_INCLUDE "decodelab/kernels/product.cc"
 #include <hwy/foreach_target.h>  // Compiles this file once for each instruction set.
 //
-#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
+
+#include "decodelab/kernels/activation-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace decodelab::HWY_NAMESPACE {
@@ -30,49 +32,81 @@ constexpr size_t kDepth = PackedWeights::kDepth;
 constexpr size_t kTileRows = 6;
 constexpr size_t kTileColumns = kLanes == 16 ? kStrip : kPanel;
 constexpr size_t kTileVectors = kTileColumns / kLanes;
+constexpr size_t kTilePanels = kTileColumns / kPanel;
+constexpr size_t kCacheLine = 64;
 // The most rows that MultiplyStrip takes, since it keeps their sums on the stack.
 constexpr size_t kMaxRows = 43 * kTileRows;
 
+// kLanes weights as float32, from `output` on, for the first or the second input of a pair.
+// `pair` is where that pair of inputs starts in a panel.
+template <NumberType kType, size_t kSecond>
+HWY_INLINE V LoadWeights(const std::byte* pair, size_t output) {
+  if constexpr (kType == NumberType::kFloat32) {
+    return hn::Load(kD, reinterpret_cast<const float*>(pair) + kSecond * kPanel + output);
+  } else if constexpr (kType == NumberType::kFloat16) {
+    const hn::Rebind<hwy::float16_t, decltype(kD)> halves;
+    const auto* weights = reinterpret_cast<const hwy::float16_t*>(pair) + kSecond * kPanel;
+    return hn::PromoteTo(kD, hn::Load(halves, weights + output));
+  } else {
+    // A bfloat16 is the upper half of a float32.
+    const hn::RebindToUnsigned<decltype(kD)> words;
+    const auto both = hn::Load(words, reinterpret_cast<const uint32_t*>(pair) + output);
+    if constexpr (kSecond == 0) return hn::BitCast(kD, hn::ShiftLeft<16>(both));
+    return hn::BitCast(kD, hn::And(both, hn::Set(words, 0xFFFF0000)));
+  }
+}
+
+// One input adds the outer product of a column of `in` and a row of the weights.
+template <NumberType kType, size_t kSecond, size_t kRows>
+HWY_INLINE void AddOuterProduct(const float* in, size_t stride, const std::byte* pair,
+                                size_t panel_bytes, V (&sum)[kRows][kTileVectors]) {
+  V w[kTileVectors];
+  HWY_UNROLL(4)
+  for (size_t v = 0; v < kTileVectors; ++v) {
+    const size_t column = v * kLanes;
+    w[v] = LoadWeights<kType, kSecond>(pair + column / kPanel * panel_bytes, column % kPanel);
+  }
+  // All the rows use these weights while they are in registers.
+  HWY_UNROLL(6)
+  for (size_t r = 0; r < kRows; ++r) {
+    const V x = hn::Set(kD, in[r * stride + kSecond]);
+    HWY_UNROLL(4)
+    for (size_t v = 0; v < kTileVectors; ++v) sum[r][v] = hn::MulAdd(x, w[v], sum[r][v]);
+  }
+}
+
 // sums += in * weights, for one tile.
 //   in       [kRows, depth], with rows `stride` apart
-//   weights  [kTileColumns / kPanel, depth, kPanel]
+//   weights  [kTilePanels, depth, kPanel]
 //   sums     [kRows, kTileColumns], with rows kStrip apart
 // So that memory and arithmetic overlap, it also prefetches its share of the weights that come
-// next. It starts at `prefetch`, and moves on by `prefetch_step` bytes for each input and panel.
-template <size_t kRows>
-HWY_NOINLINE void MultiplyTile(const float* in, size_t stride, const float* weights, size_t depth,
-                               const char* prefetch, size_t prefetch_step, float* sums) {
+// next. It starts at `prefetch`, and moves on by `prefetch_step` for each cache line that it reads.
+template <NumberType kType, size_t kRows>
+HWY_NOINLINE void MultiplyTile(const float* in, size_t stride, const std::byte* weights,
+                               size_t depth, const std::byte* prefetch, size_t prefetch_step,
+                               float* sums) {
+  constexpr size_t kPairBytes = 2 * kPanel * BytesOf(kType);
+  const size_t panel_bytes = CeilDiv(depth, 2) * kPairBytes;
   V sum[kRows][kTileVectors];
   HWY_UNROLL(6)
   for (size_t r = 0; r < kRows; ++r) {
     HWY_UNROLL(4)
     for (size_t v = 0; v < kTileVectors; ++v) sum[r][v] = hn::Zero(kD);
   }
-  // Each input adds the outer product of a column of `in` and a row of the weights.
-  HWY_UNROLL(2)
-  for (size_t k = 0; k < depth; ++k) {
-    HWY_UNROLL(4)
-    for (size_t p = 0; p < kTileColumns / kPanel; ++p) {
+  for (size_t pairs = depth / 2; pairs > 0; --pairs) {
+    HWY_UNROLL(8)
+    for (size_t line = 0; line < kTilePanels * kPairBytes / kCacheLine; ++line) {
       __builtin_prefetch(prefetch, 0, 2);
       prefetch += prefetch_step;
     }
-    V w[kTileVectors];
-    HWY_UNROLL(4)
-    for (size_t v = 0; v < kTileVectors; ++v) {
-      const size_t column = v * kLanes;
-      const size_t panel = column / kPanel;
-      w[v] = hn::Load(kD, weights + (panel * depth + k) * kPanel + column % kPanel);
-    }
-    // All the rows use these weights while they are in registers.
-    HWY_UNROLL(6)
-    for (size_t r = 0; r < kRows; ++r) {
-      const V x = hn::Set(kD, in[r * stride + k]);
-      HWY_UNROLL(4)
-      for (size_t v = 0; v < kTileVectors; ++v) {
-        sum[r][v] = hn::MulAdd(x, w[v], sum[r][v]);
-      }
-    }
+    AddOuterProduct<kType, 0>(in, stride, weights, panel_bytes, sum);
+    // Has the weights loaded again. Holding them for the second input would spill some sums.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    AddOuterProduct<kType, 1>(in, stride, weights, panel_bytes, sum);
+    in += 2;
+    weights += kPairBytes;
   }
+  if (depth % 2 == 1) AddOuterProduct<kType, 0>(in, stride, weights, panel_bytes, sum);
   // Add this block's sums to those of the earlier blocks.
   HWY_UNROLL(6)
   for (size_t r = 0; r < kRows; ++r) {
@@ -84,25 +118,19 @@ HWY_NOINLINE void MultiplyTile(const float* in, size_t stride, const float* weig
   }
 }
 
-// GPT-2's GELU is x (1 + tanh u) / 2, with u = sqrt(2 / pi) (x + 0.044715 x^3). That equals
-// x / (1 + exp(-2u)), which is computed here with -2u = slope * x.
-HWY_INLINE V Gelu(V x) {
-  const V slope = hn::MulAdd(hn::Mul(x, x), hn::Set(kD, -0.0713548163F), hn::Set(kD, -1.59576912F));
-  const V exponent = hn::Clamp(hn::Mul(x, slope), hn::Set(kD, -40.0F), hn::Set(kD, 40.0F));
-  return hn::Div(x, hn::Add(hn::Set(kD, 1.0F), hn::Exp(kD, exponent)));
-}
-
 // `sums` and `out` are [width].
 void ApplyEpilogue(const float* sums, size_t width, Epilogue epilogue, float* out) {
   for (size_t j = 0; j < width; j += kLanes) {
-    V y = hn::Load(kD, sums + j);
-    if (epilogue == Epilogue::kGelu) y = Gelu(y);
-    if (HWY_LIKELY(j + kLanes <= width)) {
-      if (epilogue == Epilogue::kAdd) y = hn::Add(y, hn::LoadU(kD, out + j));
-      hn::StoreU(y, kD, out + j);
+    const bool whole = j + kLanes <= width;
+    V z = Activate(kD, epilogue.activation, hn::Load(kD, sums + j));
+    if (epilogue.write != Write::kStore) {
+      const V old = whole ? hn::LoadU(kD, out + j) : hn::LoadN(kD, out + j, width - j);
+      z = epilogue.write == Write::kAdd ? hn::Add(z, old) : hn::Mul(z, old);
+    }
+    if (HWY_LIKELY(whole)) {
+      hn::StoreU(z, kD, out + j);
     } else {
-      if (epilogue == Epilogue::kAdd) y = hn::Add(y, hn::LoadN(kD, out + j, width - j));
-      hn::StoreN(y, kD, out + j, width - j);
+      hn::StoreN(z, kD, out + j, width - j);
     }
   }
 }
@@ -114,10 +142,12 @@ HWY_INLINE void PrefetchOutputs(const float* outputs) {
 }
 
 // Multiply, for the outputs of one strip and at most kMaxRows rows.
+template <NumberType kType>
 void MultiplyStrip(size_t rows, MatrixView in, const PackedWeights& weights, size_t strip,
                    Epilogue epilogue, MatrixView out) {
-  static constexpr std::array kTileOfHeight{MultiplyTile<1>, MultiplyTile<2>, MultiplyTile<3>,
-                                            MultiplyTile<4>, MultiplyTile<5>, MultiplyTile<6>};
+  static constexpr std::array kTileOfHeight{MultiplyTile<kType, 1>, MultiplyTile<kType, 2>,
+                                            MultiplyTile<kType, 3>, MultiplyTile<kType, 4>,
+                                            MultiplyTile<kType, 5>, MultiplyTile<kType, 6>};
   HWY_ALIGN float sums[kMaxRows * kStrip];  // [rows, kStrip]
   const size_t first_output = strip * kStrip;
   for (size_t r = 0; r < rows; ++r) {
@@ -127,12 +157,12 @@ void MultiplyStrip(size_t rows, MatrixView in, const PackedWeights& weights, siz
   // While they work on one block of weights, the tiles share the prefetching of the next. A lone
   // tile uses each weight once, as fast as memory delivers it, so it looks only a little way ahead.
   const size_t tiles = CeilDiv(rows, kTileRows);
-  const size_t prefetch_step = CeilDiv(kPanel * sizeof(float), tiles);
+  const size_t prefetch_step = CeilDiv(kCacheLine, tiles);
   for (size_t first_input = 0; first_input < weights.inputs(); first_input += kDepth) {
     const size_t depth = std::min(kDepth, weights.inputs() - first_input);
-    const float* block = weights.At(first_input, first_output);
-    const size_t floats_ahead = tiles == 1 ? 512 : depth * kStrip;
-    const char* prefetch = reinterpret_cast<const char*>(block + floats_ahead);
+    const size_t output_bytes = PackedWeights::PaddedInputs(depth) * BytesOf(kType);
+    const std::byte* block = weights.At(first_input, first_output);
+    const std::byte* prefetch = block + (tiles == 1 ? 2048 : kStrip * output_bytes);
     for (size_t t = 0; t < tiles; ++t) {
       // The rows are split evenly. A short last tile would have too few independent sums to hide
       // the latency of a multiply-add.
@@ -142,9 +172,9 @@ void MultiplyStrip(size_t rows, MatrixView in, const PackedWeights& weights, siz
         for (size_t r = row; r < row + height; ++r) PrefetchOutputs(out[r] + first_output);
       }
       for (size_t column = 0; column < kStrip; column += kTileColumns) {
-        kTileOfHeight[height - 1](in[row] + first_input, in.stride, block + column * depth, depth,
-                                  prefetch, prefetch_step, sums + row * kStrip + column);
-        prefetch += prefetch_step * depth * (kTileColumns / kPanel);
+        kTileOfHeight[height - 1](in[row] + first_input, in.stride, block + column * output_bytes,
+                                  depth, prefetch, prefetch_step, sums + row * kStrip + column);
+        prefetch += prefetch_step * kTileColumns * output_bytes / kCacheLine;
       }
     }
   }
@@ -171,6 +201,11 @@ void Multiply(ThreadPool& thread_pool, size_t rows, MatrixView in, const PackedW
       std::min(CeilDiv(parts_wanted, output_parts), rows / (2 * kTileRows));
   const size_t row_parts = std::max(CeilDiv(rows, kMaxRows), row_parts_wanted);
 
+  auto* multiply_strip = MultiplyStrip<NumberType::kFloat32>;
+  if (weights.type() == NumberType::kFloat16) multiply_strip = MultiplyStrip<NumberType::kFloat16>;
+  if (weights.type() == NumberType::kBfloat16)
+    multiply_strip = MultiplyStrip<NumberType::kBfloat16>;
+
   thread_pool.For(output_parts * row_parts, [&](size_t part) {
     const size_t row_part = part % row_parts;
     const size_t first_row = rows * row_part / row_parts;
@@ -179,8 +214,8 @@ void Multiply(ThreadPool& thread_pool, size_t rows, MatrixView in, const PackedW
     const size_t first_strip = strips * output_part / output_parts;
     const size_t end_strip = strips * (output_part + 1) / output_parts;
     for (size_t strip = first_strip; strip < end_strip; ++strip) {
-      MultiplyStrip(end_row - first_row, {in[first_row], in.stride}, weights, strip, epilogue,
-                    {out[first_row], out.stride});
+      multiply_strip(end_row - first_row, {in[first_row], in.stride}, weights, strip, epilogue,
+                     {out[first_row], out.stride});
     }
   });
 }

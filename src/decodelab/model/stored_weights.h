@@ -32,9 +32,8 @@ struct StoredLinear {
   [[nodiscard]] NumberType type() const;
   [[nodiscard]] bool has_bias() const { return parts[0].bias.has_value(); }
 
-  // The weights of n outputs from `first` on, as [n, inputs]. It reads the whole tensor if that is
-  // transposed.
-  void ReadOutputs(size_t first, std::span<float> out) const;
+  // The weights of n outputs from `first` on, as [n, inputs] of type().
+  void ReadStored(size_t first, std::span<std::byte> out) const;
   // [outputs]; zeros if there is none.
   [[nodiscard]] std::vector<float> ReadBias() const;
 };

@@ -1,13 +1,13 @@
-// GPT-2 on our own kernels: the default on a CPU, and repeatable bit for bit.
+// Checkpoints on our own kernels: the default on a CPU, and repeatable bit for bit.
 #pragma once
 
 #include <memory>
 
-#include "decodelab/model/gpt2_checkpoint.h"
+#include "decodelab/model/checkpoint.h"
 
 namespace decodelab {
 
-ModelInfo TunedInfo(const Gpt2Checkpoint& checkpoint);
-std::unique_ptr<Model> LoadTuned(const Gpt2Checkpoint& checkpoint, int threads);
+ModelInfo TunedInfo(const Checkpoint& checkpoint);
+std::unique_ptr<Model> LoadTuned(const Checkpoint& checkpoint, int threads);
 
 }  // namespace decodelab

@@ -5,25 +5,20 @@
 namespace decodelab {
 namespace {
 
-// How a checkpoint stores a matrix. GPT-2's layers have a row for each input, and its embedding
-// and output layer have a row for each token, which is an output.
-enum class StoredRows : uint8_t { kInputs, kOutputs };
-
-size_t PackedFloats(const Gpt2Checkpoint& checkpoint) {
-  const size_t width = checkpoint.width;
-  const size_t embedding = PackedWeights::Floats(width, checkpoint.info.vocabulary);
-  const size_t head = checkpoint.tied() ? 0 : embedding;
-  const size_t attention =
-      PackedWeights::Floats(width, 3 * width) + PackedWeights::Floats(width, width);
-  const size_t mlp = PackedWeights::Floats(width, checkpoint.inner) +
-                     PackedWeights::Floats(checkpoint.inner, width);
-  return embedding + head + checkpoint.layers * (attention + mlp);
+size_t PackedFloats(const StoredLinear& stored) {
+  return PackedWeights::Floats(stored.type(), stored.inputs, stored.outputs());
 }
 
-// The rows [begin, end) of a stored matrix, which one thread reads and packs.
+size_t PackedFloats(const StoredWeights& weights) {
+  size_t floats = 0;
+  for (const StoredLinear* matrix : weights.Matrices()) floats += PackedFloats(*matrix);
+  return floats;
+}
+
+// The rows [begin, end) of a stored matrix, which one thread reads and packs. A row is an output,
+// or an input if the matrix is transposed.
 struct RowRange {
-  const StoredTensor* stored;
-  StoredRows stored_rows;
+  const StoredLinear* stored;
   PackedWeights packed;
   size_t begin;
   size_t end;
@@ -32,72 +27,81 @@ struct RowRange {
 void ReadAndPack(const RowRange& range) {
   // Few enough rows that they are still in the L2 cache when they are packed.
   constexpr size_t kRowsPerRead = PackedWeights::kPanel;
-  const size_t columns = range.stored->shape[1];
-  std::vector<float> values;  // [rows, columns]
+  const StoredLinear& stored = *range.stored;
+  const size_t columns = stored.transposed ? range.packed.outputs() : range.packed.inputs();
+  std::vector<std::byte> values;  // [rows, columns]
   for (size_t row = range.begin; row < range.end; row += kRowsPerRead) {
-    values.resize(std::min(kRowsPerRead, range.end - row) * columns);
-    range.stored->Read(row * columns, values);
-    if (range.stored_rows == StoredRows::kOutputs) {
-      range.packed.SetOutputs(row, values);
-    } else {
+    const size_t rows = std::min(kRowsPerRead, range.end - row);
+    values.resize(rows * columns * BytesOf(range.packed.type()));
+    if (stored.transposed) {
+      stored.parts[0].weight.ReadStored(row * columns, values);
       range.packed.SetInputs(row, values);
+    } else {
+      stored.ReadStored(row, values);
+      range.packed.SetOutputs(row, values);
     }
   }
 }
 
-}  // namespace
+// Gives each matrix its place in the storage, and then fills them all in parallel.
+class Packer {
+ public:
+  explicit Packer(float* storage) : next_free_(storage) {}
 
-TunedWeights::TunedWeights(const Gpt2Checkpoint& checkpoint, int threads)
-    : storage(PackedFloats(checkpoint)), positions(checkpoint.tensor("wpe.weight").ReadAll()) {
-  // First each matrix is given its place in `storage`, and the reads that will fill it are listed.
-  std::vector<RowRange> ranges;
-  float* next_free = storage.data();
-  const auto place_matrix = [&](const StoredTensor& stored, StoredRows stored_rows) {
-    const size_t rows = stored.shape[0];
-    const size_t columns = stored.shape[1];
-    const PackedWeights packed = stored_rows == StoredRows::kInputs
-                                     ? PackedWeights(next_free, rows, columns)
-                                     : PackedWeights(next_free, columns, rows);
-    next_free += PackedWeights::Floats(packed.inputs(), packed.outputs());
+  PackedWeights Place(const StoredLinear& stored) {
     constexpr size_t kRowsPerRange = 3072;
+    const PackedWeights packed(next_free_, stored.type(), stored.inputs, stored.outputs());
+    next_free_ += PackedFloats(stored);
+    const size_t rows = stored.transposed ? packed.inputs() : packed.outputs();
     for (size_t row = 0; row < rows; row += kRowsPerRange) {
-      ranges.push_back({&stored, stored_rows, packed, row, std::min(row + kRowsPerRange, rows)});
+      ranges_.push_back({&stored, packed, row, std::min(row + kRowsPerRange, rows)});
     }
     return packed;
-  };
-  std::vector<std::pair<const StoredTensor*, float*>> biases;
-  const auto place_linear = [&](size_t layer, const std::string& name) {
-    const PackedWeights packed =
-        place_matrix(checkpoint.tensor(layer, name + ".weight"), StoredRows::kInputs);
-    biases.emplace_back(&checkpoint.tensor(layer, name + ".bias"), packed.bias());
-    return packed;
-  };
-  const auto read_norm = [&](const std::string& name) {
-    return Norm{checkpoint.tensor(name + ".weight").ReadAll(),
-                checkpoint.tensor(name + ".bias").ReadAll()};
-  };
-
-  tokens = place_matrix(checkpoint.tensor("wte.weight"), StoredRows::kOutputs);
-  for (size_t i = 0; i < checkpoint.layers; ++i) {
-    const std::string prefix = "h." + std::to_string(i);
-    layers.push_back({.attention_norm = read_norm(prefix + ".ln_1"),
-                      .qkv = place_linear(i, "attn.c_attn"),
-                      .attention_out = place_linear(i, "attn.c_proj"),
-                      .mlp_norm = read_norm(prefix + ".ln_2"),
-                      .mlp_in = place_linear(i, "mlp.c_fc"),
-                      .mlp_out = place_linear(i, "mlp.c_proj")});
-  }
-  final_norm = read_norm("ln_f");
-  if (checkpoint.tied()) {
-    head = tokens;
-  } else {
-    head = place_matrix(checkpoint.tensor("lm_head.weight"), StoredRows::kOutputs);
   }
 
-  ParallelFor(threads, ranges.size(), [&](size_t i) { ReadAndPack(ranges[i]); });
-  // The system zeroes a huge page when it is first touched. The biases are read last, so that this
-  // work falls to the threads above and not to this one alone.
-  for (const auto& [stored, to] : biases) stored->Read(0, {to, stored->size});
+  void Fill(int threads) const {
+    ParallelFor(threads, ranges_.size(), [&](size_t i) {
+      const RowRange& range = ranges_[i];
+      ReadAndPack(range);
+      if (range.begin == 0) std::ranges::copy(range.stored->ReadBias(), range.packed.bias());
+    });
+  }
+
+ private:
+  float* next_free_;
+  std::vector<RowRange> ranges_;
+};
+
+}  // namespace
+
+TunedWeights::TunedWeights(const Checkpoint& checkpoint, int threads)
+    : storage(PackedFloats(checkpoint.weights)),
+      final_norm(checkpoint.weights.final_norm, checkpoint.architecture) {
+  const StoredWeights& stored = checkpoint.weights;
+  const auto read_norm = [&](const std::optional<StoredNorm>& norm) -> std::optional<Norm> {
+    if (!norm) return std::nullopt;
+    return Norm(*norm, checkpoint.architecture);
+  };
+  // Matrices lie in the order of their use, since a product prefetches past its own end.
+  Packer packer(storage.data());
+  for (const StoredLayer& from : stored.layers) {
+    Layer& layer = layers.emplace_back();
+    layer.before_attention = read_norm(from.before_attention);
+    layer.qkv = packer.Place(from.qkv);
+    layer.query_norm = read_norm(from.query_norm);
+    layer.key_norm = read_norm(from.key_norm);
+    layer.attention_out = packer.Place(from.attention_out);
+    layer.after_attention = read_norm(from.after_attention);
+    layer.before_mlp = read_norm(from.before_mlp);
+    layer.up = packer.Place(from.up);
+    if (from.gate) layer.gate = packer.Place(*from.gate);
+    layer.down = packer.Place(from.down);
+    layer.after_mlp = read_norm(from.after_mlp);
+  }
+  head = packer.Place(stored.head ? *stored.head : stored.embedding);
+  tokens = stored.head ? packer.Place(stored.embedding) : head;
+  if (stored.positions) positions = stored.positions->ReadAll();
+  packer.Fill(threads);
 }
 
 }  // namespace decodelab

@@ -1,34 +1,38 @@
-// GPT-2's weights, packed for the tuned backend.
+// A model's weights, packed for the tuned backend. Matrices keep the type that they are stored in.
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include "decodelab/backends/tuned/norm.h"
 #include "decodelab/kernels/pages.h"
 #include "decodelab/kernels/product.h"
-#include "decodelab/model/gpt2_checkpoint.h"
+#include "decodelab/model/checkpoint.h"
 
 namespace decodelab {
 
 // Packed matrices are [inputs, outputs], and each has a bias of [outputs].
 struct TunedWeights {
-  TunedWeights(const Gpt2Checkpoint& checkpoint, int threads);
+  TunedWeights(const Checkpoint& checkpoint, int threads);
 
-  struct Norm {
-    std::vector<float> gain;  // [width]
-    std::vector<float> bias;  // [width]
-  };
   struct Layer {
-    Norm attention_norm;
-    PackedWeights qkv;            // [width, 3 * width]
-    PackedWeights attention_out;  // [width, width]
-    Norm mlp_norm;
-    PackedWeights mlp_in;   // [width, inner]
-    PackedWeights mlp_out;  // [inner, width]
+    std::optional<Norm> before_attention;
+    PackedWeights qkv;  // [width, qkv_width]
+    std::optional<Norm> query_norm;
+    std::optional<Norm> key_norm;
+    PackedWeights attention_out;  // [query_width, width]
+    std::optional<Norm> after_attention;
+
+    std::optional<Norm> before_mlp;
+    std::optional<PackedWeights> gate;  // [width, inner]
+    PackedWeights up;                   // [width, inner]
+    PackedWeights down;                 // [inner, width]
+    std::optional<Norm> after_mlp;
   };
 
   Pages storage;                 // Holds all the packed matrices.
   PackedWeights tokens;          // [width, vocabulary]: a token's embedding is its column.
-  std::vector<float> positions;  // [context, width]
+  std::vector<float> positions;  // [context, width], if they are learned.
   std::vector<Layer> layers;
   Norm final_norm;
   PackedWeights head;  // [width, vocabulary]: the same memory as `tokens`, if they are tied.

@@ -1,0 +1,66 @@
+#include "decodelab/kernels/number_type.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "decodelab/kernels/number_type.cc"
+#include <hwy/foreach_target.h>  // Compiles this file once for each instruction set.
+//
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace decodelab::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// NaN and the infinities are the numbers that have every bit of their exponent set.
+template <class Bits>
+bool NoExponentIsFull(std::span<const std::byte> stored, Bits exponent_bits) {
+  const hn::ScalableTag<Bits> d;
+  const auto* numbers = reinterpret_cast<const Bits*>(stored.data());
+  const size_t count = stored.size() / sizeof(Bits);
+  const auto exponent = hn::Set(d, exponent_bits);
+  auto full = hn::MaskFalse(d);
+  for (size_t i = 0; i < count; i += hn::Lanes(d)) {
+    const auto bits = hn::LoadN(d, numbers + i, count - i);
+    full = hn::Or(full, hn::Eq(hn::And(bits, exponent), exponent));
+  }
+  return hn::AllFalse(d, full);
+}
+
+}  // namespace
+
+bool AllStoredFinite(NumberType type, std::span<const std::byte> stored) {
+  if (type == NumberType::kFloat32) return NoExponentIsFull<uint32_t>(stored, 0x7F800000);
+  return NoExponentIsFull<uint16_t>(stored, type == NumberType::kFloat16 ? 0x7C00 : 0x7F80);
+}
+
+}  // namespace decodelab::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace decodelab {
+namespace {
+
+template <class Number>
+float WidenFrom(const std::byte* stored) {
+  Number number;
+  hwy::CopyBytes<sizeof number>(stored, &number);
+  return hwy::ConvertScalarTo<float>(number);
+}
+
+}  // namespace
+
+float Widen(NumberType type, const std::byte* stored) {
+  if (type == NumberType::kFloat16) return WidenFrom<hwy::float16_t>(stored);
+  if (type == NumberType::kBfloat16) return WidenFrom<hwy::bfloat16_t>(stored);
+  return WidenFrom<float>(stored);
+}
+
+HWY_EXPORT(AllStoredFinite);
+
+bool AllFinite(NumberType type, std::span<const std::byte> stored) {
+  return HWY_DYNAMIC_DISPATCH(AllStoredFinite)(type, stored);
+}
+
+}  // namespace decodelab
+#endif

@@ -1,0 +1,51 @@
+// A family reads the config.json of one model_type. Its defaults are those of transformers.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "decodelab/model/architecture.h"
+#include "decodelab/model/config.h"
+#include "decodelab/model/rotary.h"
+#include "decodelab/model/tensor_layout.h"
+
+namespace decodelab {
+
+struct Family {
+  Architecture architecture;
+  TensorLayout layout;
+};
+
+// Calls the one of these that `model_type` names.
+Family ReadFamily(const ModelConfig& config);
+
+Family ReadGemma3(const ModelConfig& file);
+Family ReadGemma3Text(const ModelConfig& file);
+Family ReadGpt2(const ModelConfig& file);
+Family ReadGptNeoX(const ModelConfig& file);
+Family ReadLlama(const ModelConfig& file);
+Family ReadMistral(const ModelConfig& file);
+Family ReadOlmo2(const ModelConfig& file);
+Family ReadPhi3(const ModelConfig& file);
+Family ReadQwen2(const ModelConfig& file);
+Family ReadQwen3(const ModelConfig& file);
+Family ReadSmolLm3(const ModelConfig& file);
+
+// What follows is for the families themselves.
+
+// Llama's block with no rotation yet, from the keys that most families share: the sizes,
+// `rms_norm_eps`, `hidden_act` and `tie_word_embeddings`.
+Family ReadCommonKeys(const ModelConfig& config);
+
+// `count` layers that attend to all positions, with the usual scale.
+std::vector<LayerAttention> PlainLayers(size_t count, size_t head_size);
+Activation ReadActivation(const ModelConfig& config, const std::string& key);
+// RotateAllLayers, for the families that have no partial rotation.
+void RotateWholeHeads(const ModelConfig& config, Architecture& architecture);
+// Gives `sliding_window` to the layers that `layer_types` calls sliding. Without that key, it
+// gives it to those for which `slides` holds, if there is a window at all.
+void ReadWindows(const ModelConfig& config, const std::function<bool(size_t layer)>& slides,
+                 Architecture& architecture);
+
+}  // namespace decodelab

@@ -1,0 +1,85 @@
+// Gemma 3 has all four norms. Five layers in six have a window, and a rotation of their own.
+#include <cmath>
+
+#include "decodelab/model/families/family.h"
+
+namespace decodelab {
+namespace {
+
+// Older files give the two rotations by keys at the top, and scale only that of the full layers.
+void RotateLayersOfBothKinds(const ModelConfig& config, Architecture& architecture) {
+  const ModelConfig both = config.Section("rope_parameters");
+  const ModelConfig full = both.Section("full_attention")
+                               .With(config.Section("rope_scaling").json())
+                               .WithDefaults({{"rope_theta", config["rope_theta"]}});
+  const ModelConfig sliding = both.Section("sliding_attention")
+                                  .WithDefaults({{"rope_theta", config["rope_local_base_freq"]}});
+  for (const auto& [kind, settings] : both.json().items()) {
+    if (kind != "full_attention" && kind != "sliding_attention") {
+      RefuseUnimplemented("rope_parameters", kind, "full_attention and sliding_attention");
+    }
+  }
+  for (const ModelConfig* rope : {&config, &full, &sliding}) {
+    rope->Require("partial_rotary_factor", 1);
+  }
+  const Rotary full_rotary = ReadRotary(full, architecture);
+  const Rotary sliding_rotary = ReadRotary(sliding, architecture);
+  for (LayerAttention& layer : architecture.layers) {
+    layer.rotary = layer.window == 0 ? full_rotary : sliding_rotary;
+  }
+}
+
+}  // namespace
+
+Family ReadGemma3Text(const ModelConfig& file) {
+  const ModelConfig config = file.WithDefaults({
+      {"vocab_size", 262208},
+      {"max_position_embeddings", 131072},
+      {"hidden_size", 2304},
+      {"intermediate_size", 9216},
+      {"num_hidden_layers", 26},
+      {"num_attention_heads", 8},
+      {"num_key_value_heads", 4},
+      {"head_dim", 256},
+      {"query_pre_attn_scalar", 256},
+      {"hidden_activation", "gelu_pytorch_tanh"},
+      {"sliding_window", 4096},
+      {"sliding_window_pattern", 6},
+      {"rope_theta", 1e6},
+      {"rope_local_base_freq", 1e4},
+      {"tie_word_embeddings", true},
+  });
+  config.Require("attn_logit_softcapping", nullptr);
+  config.Require("final_logit_softcapping", nullptr);
+  config.Require("use_bidirectional_attention", false);
+
+  auto [architecture, layout] = ReadCommonKeys(config);
+  architecture.activation = ReadActivation(config, "hidden_activation");
+  architecture.norm_after = true;
+  architecture.query_key_norm = QueryKeyNorm::kPerHead;
+  architecture.embedding_scale = std::sqrt(static_cast<float>(architecture.width));
+  for (LayerAttention& layer : architecture.layers) {
+    layer.scale = static_cast<float>(1 / std::sqrt(config.Number("query_pre_attn_scalar")));
+  }
+  static_cast<void>(config.Size("sliding_window"));  // It cannot be switched off.
+  const auto slides = [&](size_t layer) {
+    return (layer + 1) % config.Size("sliding_window_pattern") != 0;
+  };
+  ReadWindows(config, slides, architecture);
+  RotateLayersOfBothKinds(config, architecture);
+
+  layout.after_attention = "post_attention_layernorm";
+  layout.before_mlp = "pre_feedforward_layernorm";
+  layout.after_mlp = "post_feedforward_layernorm";
+  layout.qkv_bias = config.Flag("attention_bias");
+  layout.attention_out_bias = config.Flag("attention_bias");
+  layout.gain_offset = 1;
+  return {architecture, layout};
+}
+
+// The text model of a checkpoint that also takes images.
+Family ReadGemma3(const ModelConfig& file) {
+  return At("text_config", [&] { return ReadGemma3Text(file.Section("text_config")); });
+}
+
+}  // namespace decodelab
