@@ -1,8 +1,13 @@
 #include "decodelab/backends/source.h"
 
+#include <optional>
+
+#include "decodelab/backends/end_tokens.h"
+#include "decodelab/backends/model_hash.h"
+#include "decodelab/backends/portable_layout.h"
+#include "decodelab/backends/tokenizer_fit.h"
 #include "decodelab/backends/torch_backend.h"
 #include "decodelab/backends/tuned/tuned.h"
-#include "decodelab/base/arithmetic.h"
 #include "decodelab/base/hash.h"
 #include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
@@ -21,16 +26,26 @@ TokenizerFiles ReadTokenizer(const std::string& name, const Resources& resources
                             : Repository(name, resources).ReadTokenizerFiles();
 }
 
-// Those that the configuration names, or else the tokenizer's end-of-text token.
-std::vector<Token> EndTokens(const Json& config, const Tokenizer& tokenizer) {
-  if (const auto it = config.find("eos_token_id"); it != config.end() && !it->is_null()) {
-    if (it->is_array()) return it->get<std::vector<Token>>();
-    return {it->get<Token>()};
+// The tokenizer of `model` itself. A user often names another because that one is missing or
+// cannot be read, so that is no error here.
+std::optional<Tokenizer> OwnTokenizer(const std::string& model, const Resources& resources) {
+  try {
+    return OpenTokenizer(model, "", resources);
+  } catch (const UserError&) {
+    return std::nullopt;
   }
-  const auto& pieces = tokenizer.pieces();
-  const auto end = std::ranges::find(pieces, "<|endoftext|>");
-  if (end == pieces.end()) return {};
-  return {static_cast<Token>(end - pieces.begin())};
+}
+
+// Warns if `tokenizer` was not made for `model`, and lets it decode all that the model can emit.
+// `name` is empty for the model's own.
+void FitTokenizer(Tokenizer& tokenizer, const std::string& name, const std::string& model,
+                  size_t vocabulary, const Resources& resources) {
+  tokenizer.AllowIdsBelow(vocabulary);
+  WarnOfTokenizerSize({tokenizer, name.empty() ? model : name}, model, vocabulary);
+  if (name.empty() || name == model) return;
+  if (const std::optional<Tokenizer> own = OwnTokenizer(model, resources)) {
+    WarnOfOtherTokens({tokenizer, name}, {*own, model});
+  }
 }
 
 class CheckpointSource : public ModelSource {
@@ -42,16 +57,16 @@ class CheckpointSource : public ModelSource {
         tokenizer_files_(tokenizer.empty() ? repository_.ReadTokenizerFiles()
                                            : ReadTokenizer(tokenizer, resources_)),
         tokenizer_(ParseTokenizer(tokenizer_files_, tokenizer.empty() ? model : tokenizer)) {
-    const std::string place = model + "/config.json";
-    checkpoint_.info.end_tokens = ReadingJson(
-        place, [&] { return EndTokens(ParseJson(checkpoint_.config_text, place), tokenizer_); });
-    info_ = TunedInfo(checkpoint_);
-    if (!tuned()) {
-      Torch().CheckDevice(resources_.device);
-      info_.fixed_bytes += kTorchLibraryBytes + kTorchBatchBytes;
-      info_.position_bytes += 1024;
-      info_.one_runner = true;
+    std::map<std::string, std::string> files{{"config.json", checkpoint_.config_text}};
+    if (const auto path = repository_.FindOptional("generation_config.json")) {
+      files["generation_config.json"] = ReadFile(*path);
     }
+    configs_ = ParseModelConfigs(files, model);
+    const size_t vocabulary = checkpoint_.info.vocabulary;
+    FitTokenizer(tokenizer_, tokenizer, model, vocabulary, resources_);
+    checkpoint_.info.end_tokens = EndTokens(configs_, tokenizer_, vocabulary);
+    if (!tuned()) Torch().CheckDevice(resources_.device);
+    info_ = tuned() ? TunedInfo(checkpoint_) : PortableInfo(checkpoint_);
   }
 
   [[nodiscard]] const ModelInfo& info() const override { return info_; }
@@ -60,42 +75,28 @@ class CheckpointSource : public ModelSource {
   [[nodiscard]] std::string backend() const override { return tuned() ? "tuned" : "portable"; }
   [[nodiscard]] std::string revision() const override { return repository_.commit(); }
 
-  // Each file is cut into chunks that are hashed in parallel, and those hashes are hashed in order.
   [[nodiscard]] std::string HashWeights() const override {
-    constexpr uint64_t kChunkBytes = 1 << 20;
-    Hasher hasher;
-    hasher.Field(checkpoint_.config_text);
-    for (const fs::path& path : checkpoint_.files) {
-      const InputFile file(path);
-      std::vector<Hash128> hashes(CeilDiv(file.size(), kChunkBytes));
-      ParallelFor(resources_.threads, hashes.size(), [&](size_t i) {
-        const uint64_t at = i * kChunkBytes;
-        const std::string chunk = file.Read(at, std::min(kChunkBytes, file.size() - at));
-        hashes[i] = Hasher().Bytes(chunk).Short();
-      });
-      for (const Hash128& hash : hashes) hasher.Number(hash[0]).Number(hash[1]);
-    }
-    return hasher.Hex();
+    const std::string hash = HashCheckpoint(checkpoint_, configs_.config, resources_.threads);
+    return WithEndTokens(hash, info_.end_tokens, configs_.config, tokenizer_);
   }
 
   [[nodiscard]] std::shared_ptr<const Model> Load() const override {
     return tuned() ? LoadTuned(checkpoint_, resources_.threads)
-                   : Torch().LoadPortable(Gpt2(), resources_);
+                   : Torch().LoadPortable(checkpoint_, resources_);
   }
 
+  // The context and the end tokens are written as they were worked out, since whoever opens the
+  // archive knows nothing of its family.
   void Export(const fs::path& path) const override {
+    Json config = configs_.config;
+    config["n_positions"] = info_.context;
     EmbeddedFiles files = tokenizer_files_;
-    files["config.json"] = checkpoint_.config_text;
-    Torch().Export(Gpt2(), files, path);
+    files["config.json"] = DumpJson(config, 2);
+    files["generation_config.json"] = DumpJson({{"eos_token_id", info_.end_tokens}});
+    Torch().Export(checkpoint_, files, path);
   }
 
  private:
-  [[nodiscard]] Gpt2Checkpoint Gpt2() const {
-    Repository repository = repository_;
-    Gpt2Checkpoint checkpoint(repository);
-    checkpoint.info.end_tokens = checkpoint_.info.end_tokens;
-    return checkpoint;
-  }
   [[nodiscard]] bool tuned() const {
     return resources_.backend != "portable" && resources_.device == "cpu";
   }
@@ -105,6 +106,7 @@ class CheckpointSource : public ModelSource {
   Checkpoint checkpoint_;
   TokenizerFiles tokenizer_files_;
   Tokenizer tokenizer_;
+  ModelConfigs configs_;
   ModelInfo info_;
 };
 
@@ -118,25 +120,27 @@ class ScriptSource : public ModelSource {
         tokenizer_files_(OpenTokenizerFiles(path_, tokenizer, resources_)),
         tokenizer_(ParseTokenizer(tokenizer_files_, tokenizer.empty() ? path_ : tokenizer)) {
     if (resources_.backend == "tuned") {
-      Refuse("--backend tuned runs GPT-2 checkpoints only; leave it out for {}", path_);
+      Refuse("--backend tuned runs checkpoints, not TorchScript; leave it out for {}", path_);
     }
     Torch().CheckDevice(resources_.device);
-    EmbeddedFiles files = ReadScriptFiles(path_);
-    files.try_emplace("config.json", "{}");  // An archive need not have one.
-    const std::string place = path_ + "/config.json";
-    const Json config = ParseJson(files.at("config.json"), place);
-    ReadingJson(place, [&] {
-      known_.end_tokens = EndTokens(config, tokenizer_);
-      known_.context = config.value("n_positions", config.value("max_position_embeddings", 0U));
+    configs_ = ParseModelConfigs(ReadScriptFiles(path_), path_);
+    known_.context = ReadingJson(path_ + "/config.json", [&] {
+      const Json& config = configs_.config;
+      return config.value("n_positions", config.value("max_position_embeddings", 0U));
     });
     info_ = Torch().LoadScript(path_, known_, resources_)->info();
+    FitTokenizer(tokenizer_, tokenizer, path_, info_.vocabulary, resources_);
+    known_.end_tokens = EndTokens(configs_, tokenizer_, info_.vocabulary);
+    info_.end_tokens = known_.end_tokens;
   }
 
   [[nodiscard]] const ModelInfo& info() const override { return info_; }
   [[nodiscard]] const Tokenizer& tokenizer() const override { return tokenizer_; }
   [[nodiscard]] const TokenizerFiles& tokenizer_files() const override { return tokenizer_files_; }
   [[nodiscard]] std::string backend() const override { return "portable"; }
-  [[nodiscard]] std::string HashWeights() const override { return Hasher().File(path_).Hex(); }
+  [[nodiscard]] std::string HashWeights() const override {
+    return WithEndTokens(Hasher().File(path_).Hex(), info_.end_tokens, configs_.config, tokenizer_);
+  }
   [[nodiscard]] std::shared_ptr<const Model> Load() const override {
     return Torch().LoadScript(path_, known_, resources_);
   }
@@ -149,7 +153,8 @@ class ScriptSource : public ModelSource {
   Resources resources_;
   TokenizerFiles tokenizer_files_;
   Tokenizer tokenizer_;
-  ModelInfo known_;  // What the archive's files say, before the module has been run.
+  ModelConfigs configs_;
+  ModelInfo known_;  // What the archive's files say, and the module does not.
   ModelInfo info_;
 };
 

@@ -7,25 +7,21 @@
 #include <string>
 
 #include "decodelab/api/resources.h"
-#include "decodelab/model/gpt2_checkpoint.h"
+#include "decodelab/model/checkpoint.h"
 
 namespace decodelab {
 
 // Contents by name, of the files that a TorchScript archive carries beside its module.
 using EmbeddedFiles = std::map<std::string, std::string>;
 
-// The memory to budget for LibTorch's own code and state, and for the tensors of one batch.
-constexpr int64_t kTorchLibraryBytes = 256 << 20;
-constexpr int64_t kTorchBatchBytes = 384 << 20;
-
 class TorchBackend {
  public:
   virtual ~TorchBackend() = default;
 
   virtual void CheckDevice(const std::string& device) const = 0;
-  [[nodiscard]] virtual std::unique_ptr<Model> LoadPortable(const Gpt2Checkpoint& checkpoint,
+  [[nodiscard]] virtual std::unique_ptr<Model> LoadPortable(const Checkpoint& checkpoint,
                                                             const Resources& resources) const = 0;
-  virtual void Export(const Gpt2Checkpoint& checkpoint, const EmbeddedFiles& files,
+  virtual void Export(const Checkpoint& checkpoint, const EmbeddedFiles& files,
                       const fs::path& path) const = 0;
 
   [[nodiscard]] virtual EmbeddedFiles ReadEmbedded(const fs::path& path) const = 0;

@@ -4,8 +4,8 @@
 #include <torch/csrc/jit/serialization/export.h>
 #include <torch/csrc/jit/serialization/import.h>
 
-#include "decodelab/backends/torch/gpt2_module.h"
 #include "decodelab/backends/torch/script_model.h"
+#include "decodelab/backends/torch/transformer_module.h"
 #include "decodelab/backends/torch_backend.h"
 #include "decodelab/base/errors.h"
 
@@ -51,15 +51,16 @@ class Backend : public TorchBackend {
     }
   }
 
-  [[nodiscard]] std::unique_ptr<Model> LoadPortable(const Gpt2Checkpoint& checkpoint,
+  [[nodiscard]] std::unique_ptr<Model> LoadPortable(const Checkpoint& checkpoint,
                                                     const Resources& resources) const override {
-    torch::jit::Module module = BuildGpt2Module(checkpoint);
+    torch::jit::Module module = BuildTransformerModule(checkpoint);
     const at::Device device(resources.device);
     module.to(device);
-    return AdaptScript({module, "GPT-2", device}, checkpoint.info, resources.threads);
+    const std::string name = fmt::format("the {} model", checkpoint.architecture.model_type);
+    return AdaptScript({module, name, device}, checkpoint.info, resources.threads);
   }
 
-  void Export(const Gpt2Checkpoint& checkpoint, const EmbeddedFiles& files,
+  void Export(const Checkpoint& checkpoint, const EmbeddedFiles& files,
               const fs::path& path) const override {
     AtomicFile file(path);
     // LibTorch aborts if a write fails while it closes the archive, so it must never see one fail.
@@ -72,7 +73,8 @@ class Backend : public TorchBackend {
       }
       return size;
     };
-    torch::jit::ExportModule(BuildGpt2Module(checkpoint), write, {files.begin(), files.end()});
+    torch::jit::ExportModule(BuildTransformerModule(checkpoint), write,
+                             {files.begin(), files.end()});
     if (failure) std::rethrow_exception(failure);
     file.Commit();
   }

@@ -4,11 +4,17 @@
 #include <ATen/Parallel.h>
 
 #include <algorithm>
+#include <limits>
 
-#include "decodelab/backends/torch_backend.h"
+#include "decodelab/backends/portable_layout.h"
 
 namespace decodelab {
 namespace {
+
+// Half of a pass's memory is for the tensors that we see, and the rest for the module's own.
+constexpr int64_t kPassFloats = kTorchBatchBytes / 2 / sizeof(float);
+// This bounds the mask of attention, which has a number for each new token and each position.
+constexpr int64_t kLongestChain = 512;
 
 class ScriptRunner : public ModelRunner {
  public:
@@ -21,9 +27,13 @@ class ScriptRunner : public ModelRunner {
   void Compute(std::span<const Slot> slots) override {
     held_.resize(capacity());
     std::map<std::pair<int64_t, int64_t>, std::vector<std::vector<Slot>>> groups;
-    for (std::vector<Slot>& chain : Chains(slots)) {
-      const std::pair<int64_t, int64_t> shape(entry(chain[0]).position, std::ssize(chain));
-      groups[shape].push_back(std::move(chain));
+    const int64_t longest = LongestChain();
+    for (const std::vector<Slot>& chain : Chains(slots)) {
+      for (int64_t at = 0; at < std::ssize(chain); at += longest) {
+        const int64_t length = std::min(longest, std::ssize(chain) - at);
+        const auto first = chain.begin() + at;
+        groups[{entry(*first).position, length}].emplace_back(first, first + length);
+      }
     }
     for (const auto& [shape, chains] : groups) {
       const size_t at_once = BatchSize(shape.first, shape.second);
@@ -61,14 +71,26 @@ class ScriptRunner : public ModelRunner {
     return {vector.data_ptr<float>(), static_cast<size_t>(vector.numel())};
   }
 
-  // A pass holds the past three times: gathered, split by layer, and extended by the module.
+  // The keys and values of one position.
+  [[nodiscard]] int64_t CacheFloats() const {
+    int64_t floats = 0;
+    for (const at::Tensor& part : sample_.cache) floats += part.size(1) * part.size(3);
+    return floats;
+  }
+
+  // The outputs for one token that is fed to the module, and our copy of them.
+  [[nodiscard]] int64_t FedFloats() const { return 2 * (sample_.head.size(2) + CacheFloats()); }
+
+  // A longer chain is run in pieces. That would save nothing for a module with no cache.
+  [[nodiscard]] int64_t LongestChain() const {
+    if (!script_.cached()) return std::numeric_limits<int32_t>::max();
+    return std::clamp<int64_t>(kPassFloats / FedFloats(), 1, kLongestChain);
+  }
+
   [[nodiscard]] size_t BatchSize(int64_t past, int64_t length) const {
-    int64_t cache = 0;  // Floats for one position.
-    for (const at::Tensor& part : sample_.cache) cache += part.size(1) * part.size(3);
     const int64_t fed = script_.cached() ? length : past + length;
-    const int64_t floats =
-        3 * cache * (past + length) + fed * (2 * sample_.head.size(2) + 2 * cache);
-    return std::max<int64_t>(1, kTorchBatchBytes / 2 / (4 * floats));
+    const int64_t floats = kCopiesOfPast * CacheFloats() * (past + length) + fed * FedFloats();
+    return std::max<int64_t>(1, kPassFloats / floats);
   }
 
   [[nodiscard]] std::vector<at::Tensor> GatherPast(
@@ -165,18 +187,17 @@ std::unique_ptr<Model> AdaptScript(const Script& script, ModelInfo info, int thr
   info.hidden_size = script.split() ? sample.head.size(2) : 0;
   for (const auto& [name, unused] : sample.extras) info.extras.push_back(name);
 
-  constexpr int64_t kTensorOverhead = 1024;
-  info.position_bytes = 4 * sample.head.size(2) + kTensorOverhead;
-  for (const at::Tensor& part : sample.cache) {
-    info.position_bytes += part.size(1) * part.size(3) * part.element_size();
-  }
-  info.fixed_bytes = kTorchLibraryBytes + kTorchBatchBytes;
+  info.fixed_bytes = 0;
   for (const c10::IValue& attribute : script.module().attributes()) {
     if (attribute.isTensor() && attribute.toTensor().is_cpu()) {
       info.fixed_bytes += static_cast<int64_t>(attribute.toTensor().nbytes());
     }
   }
-  info.one_runner = true;
+  int64_t cache_bytes = 0;
+  for (const at::Tensor& part : sample.cache) {
+    cache_bytes += part.size(1) * part.size(3) * part.element_size();
+  }
+  AddScriptMemory(cache_bytes, sample.head.size(2), info);
   return std::make_unique<ScriptModel>(std::move(info), script, std::move(sample), threads);
 }
 

@@ -1,4 +1,5 @@
-// The adapter that runs any TorchScript module, the portable GPT-2 included, over the prefix tree.
+// The adapter that runs any TorchScript module, the portable backend's included, over the prefix
+// tree.
 #pragma once
 
 #include <memory>
