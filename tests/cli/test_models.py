@@ -8,6 +8,7 @@ from support import (
     Run,
     call,
     generate,
+    json_lines,
     refused,
     tiny_tensors,
     write,
@@ -23,7 +24,9 @@ def logprobs(model, *arguments):
     return [value for sample in samples for value in sample["token_model_logprobs"]]
 
 
-@pytest.mark.parametrize("form", ["F16", "BF16", "prefixed", "head", "sharded", "tokenizer.json"])
+@pytest.mark.parametrize(
+    "form", ["F16", "BF16", "prefixed", "head", "head alone", "sharded", "tokenizer.json"]
+)
 def test_every_form_of_a_checkpoint_gives_the_same(tiny, form):
     folder, tensors = write_tiny_model("m"), tiny_tensors()
     weights = folder / "model.safetensors"
@@ -33,6 +36,9 @@ def test_every_form_of_a_checkpoint_gives_the_same(tiny, form):
         write_safetensors(weights, {f"transformer.{name}": t for name, t in tensors.items()})
     elif form == "head":
         write_safetensors(weights, tensors | {"lm_head.weight": tensors["wte.weight"]})
+    elif form == "head alone":
+        tensors["lm_head.weight"] = tensors.pop("wte.weight")
+        write_safetensors(weights, tensors)
     elif form == "sharded":
         weights.unlink()
         shards = {name: f"part-{i % 2}.safetensors" for i, name in enumerate(tensors)}
@@ -61,6 +67,48 @@ def test_backends_an_exported_file_and_no_cache_agree():
     assert logprobs("m.pt") == expected
     assert logprobs("m.pt", "--no-kv-cache") == expected
     assert logprobs(write_tiny_model("tied")) != expected
+
+
+def test_an_alias_of_a_size_wins():
+    aliased = logprobs(write_tiny_model("aliased", n_head=2, num_attention_heads=4))
+    assert aliased == logprobs(write_tiny_model("four", n_head=4))
+    assert aliased != logprobs(write_tiny_model("two", n_head=2))
+
+
+@pytest.mark.parametrize(
+    ("vocabulary", "saying"), [(200, "cannot read some text"), (2000, "output has no text")]
+)
+def test_a_tokenizer_of_another_size_is_warned_of(vocabulary, saying):
+    model = write_tiny_model("m", tiny_tensors(vocabulary=vocabulary), eos_token_id=0)
+    message = call("generate", "a", "model=m", "max_new_tokens=2").err
+    assert f"has 260 tokens, but {model} has a vocabulary of {vocabulary}" in message
+    assert saying in message
+    assert "gpt2" not in message
+
+
+def test_a_tokenizer_of_the_same_size_with_other_tokens_is_warned_of(tiny):
+    other = write_tiny_model("other")
+    arguments = "generate", "a", f"model={tiny}", "tokenizer=other", "max_new_tokens=2"
+    assert "warning" not in call(*arguments).err
+    vocabulary = json.loads((other / "vocab.json").read_text())
+    write(other / "vocab.json", {piece: 259 - i for piece, i in vocabulary.items()})
+    assert f"the tokenizer of {other} does not fit {tiny}" in call(*arguments).err
+
+
+def test_a_model_without_a_tokenizer_takes_the_one_that_is_named(tiny):
+    (write_tiny_model("m") / "vocab.json").unlink()
+    message = call("generate", "a", "model=m", status=2).err
+    assert "tokenizer=" in message
+    assert "gpt2" not in message
+    assert logprobs("m", f"tokenizer={tiny}") == logprobs(tiny)
+
+
+def test_padded_rows_are_sampled_and_have_no_text():
+    write_tiny_model("m", tiny_tensors(vocabulary=520))
+    settings = "strategy=ancestral", "samples=200", "temperature=100", "max_new_tokens=1"
+    done = call("generate", "a", "model=m", *settings, "--json")
+    assert "warning" not in done.err
+    assert {s["text"] for s in json_lines(done.out) if s["tokens"][0] >= 260} == {""}
 
 
 def damage(folder, fault):

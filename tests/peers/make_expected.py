@@ -1,7 +1,13 @@
-"""Writes tests/data/transformers.json. Run it from tests/, with `python -m peers.make_expected`."""
+"""Writes transformers.json and families.json in tests/data.
+
+Run it from tests/, with `python -m peers.make_expected`.
+"""
 
 import json
+import tempfile
+from pathlib import Path
 
+import families
 import torch
 from peers import oracle
 from support import ROOT
@@ -51,7 +57,19 @@ def leaves(prompt, tokens, probability):
         yield from leaves(prompt, [*tokens, token], probability * p)
 
 
+def write_families():
+    prompt, expected = list(families.PROMPT.encode()), {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for case, folder in families.write_cases(Path(scratch)).items():
+            [tokens] = oracle.search(prompt, name=folder, max_new_tokens=families.NEW_TOKENS)
+            logprobs = [round(x, 6) for x in oracle.logprobs(prompt, tokens, folder)]
+            expected[case] = {"tokens": tokens, "logprobs": logprobs}
+    lines = [f"{json.dumps(case)}: {json.dumps(values)}" for case, values in expected.items()]
+    (ROOT / "tests/data/families.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
 def main():
+    write_families()
     records = map(json.loads, (ROOT / "configs/prompts/passages.jsonl").read_text().splitlines())
     long = oracle.encode(" ".join(r["prompt"] + r["reference"] for r in records))[:900]
     assert len(long) == 900

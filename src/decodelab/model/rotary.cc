@@ -127,8 +127,9 @@ ModelConfig RopeSettings(const ModelConfig& config) {
   for (const auto& [key, value] : rope.json().items()) {
     if (value.is_object()) RefuseUnimplemented("rope_parameters", key, "one table for all layers");
   }
-  if (config.Has(kOriginalContext))
+  if (config.Has(kOriginalContext)) {
     rope = rope.With({{kOriginalContext, config[kOriginalContext]}});
+  }
   return rope.WithDefaults({{"rope_theta", config.Number("rope_theta", 1e4)},
                             {"partial_rotary_factor", config["partial_rotary_factor"]},
                             {"rope_type", rope.Text("type", "default")}});

@@ -22,8 +22,9 @@ Family ReadSmolLm3(const ModelConfig& file) {
   std::vector<bool> rotated;
   if (config.Has("no_rope_layers")) {
     for (const Json& flag : config.List("no_rope_layers", layers)) {
-      if (flag != 0 && flag != 1)
+      if (flag != 0 && flag != 1) {
         Refuse("no_rope_layers must hold 0 and 1, not {}", DumpJson(flag));
+      }
       rotated.push_back(flag == 1);
     }
   } else {
