@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from mock_hub import MockHub
 from support import tiny_tensors, write, write_tiny_model
 
 
@@ -33,3 +34,18 @@ def experiment(tiny):
         return write("e.yaml", f"{text}\ninclude: base.yaml\n")
 
     return make
+
+
+@pytest.fixture
+def serve(tiny):
+    """Starts a MockHub, by default of the tiny model."""
+    hubs = []
+
+    def start(folder=tiny, **options):
+        hubs.append(MockHub(folder, **options))
+        return hubs[-1]
+
+    yield start
+    for hub in hubs:
+        hub.shutdown()
+        hub.server_close()

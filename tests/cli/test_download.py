@@ -1,124 +1,175 @@
-"""The downloader, against a hub of our own on this machine."""
+"""Transfers, and the files that they leave, against a hub of our own on this machine."""
 
-import hashlib
+import os
+import signal
+import subprocess
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import time
 from pathlib import Path
 
 import pytest
-from support import call, generate, refused
+from mock_hub import CACHE, COMMIT, SNAPSHOT, TOKEN, etag
+from support import PROGRAM, call, generate, refused, write, write_tiny_model
 
-COMMIT = "c0" * 20
-
-
-class Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
-    def answer(self, status, headers, body=b"", sent=None):
-        self.send_response(status)
-        for name, value in ({"Content-Length": len(body)} | headers).items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body[:sent])
-
-    def do_GET(self):
-        hub, name = self.server, self.path.split("/")[-1]
-        hub.requests.append((name, self.headers["Authorization"], self.headers["Range"]))
-        if not (hub.folder / name).exists():
-            return self.answer(404, {})
-        body = (hub.folder / name).read_bytes()
-        large = name.endswith("safetensors")
-        digest = hashlib.sha256(body) if large else hashlib.sha1(b"blob %d\0%s" % (len(body), body))
-        headers = {"X-Repo-Commit": COMMIT, "X-Linked-Etag": f'"{digest.hexdigest()}"'}
-        if hub.storage:  # It knows nothing of the hub's commits and hashes.
-            headers = {"ETag": '"' + "5" * 64 + '"'}
-        if large and hub.redirect:
-            return self.answer(302, headers | {"Location": hub.redirect + self.path})
-        fault = hub.faults.pop(0) if large and self.command == "GET" and hub.faults else None
-        if isinstance(fault, int):
-            return self.answer(fault, {"Retry-After": 0}, b"busy")
-        start = (
-            int(self.headers["Range"][6:-1]) if self.headers["Range"] and fault != "whole" else 0
-        )
-        if start:
-            headers["Content-Range"] = f"bytes {start}-{len(body) - 1}/{len(body)}"
-        body = body[:-1] + b"!" if fault == "corrupt" else body
-        return self.answer(
-            206 if start else 200, headers, body[start:], 1000 if fault == "cut" else None
-        )
-
-    do_HEAD = do_GET
-
-
-@pytest.fixture
-def serve(tiny):
-    servers = []
-
-    def start(faults=(), redirect=None, storage=False):
-        hub = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        hub.folder, hub.faults, hub.redirect, hub.requests = tiny, list(faults), redirect, []
-        hub.storage = storage
-        hub.url = f"http://127.0.0.1:{hub.server_port}"
-        hub.env = {
-            "HF_ENDPOINT": hub.url,
-            "HF_HUB_CACHE": "cache",
-            "HF_TOKEN": "secret",
-            "HF_HUB_OFFLINE": "",
-            "no_proxy": "*",
-        }
-        threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
-        servers.append(hub)
-        return hub
-
-    yield start
-    for hub in servers:
-        hub.shutdown()
+GENERATE = "generate", "a", "model=lab/tiny"
 
 
 def texts(model, **options):
     return [sample["text"] for sample in generate("a", f"model={model}", **options)]
 
 
+def weights(tiny):
+    return (tiny / "model.safetensors").read_bytes()
+
+
+def blob(tiny):
+    return CACHE / "blobs" / etag("model.safetensors", weights(tiny))
+
+
+def partial_files():
+    return list(CACHE.rglob("*.incomplete"))
+
+
 @pytest.mark.parametrize("faults", [[429, 503], ["cut", "cut"], ["cut", "whole"], ["corrupt"]])
 def test_a_download_survives(serve, tiny, faults):
-    hub = serve(faults)
+    hub = serve(faults=faults)
     assert texts("lab/tiny", env=hub.env) == texts(tiny)
     assert not hub.faults
-    assert ("bytes=1000-" in [r[2] for r in hub.requests]) == ("cut" in faults)
+    assert ("bytes=1000-" in [r.range for r in hub.requests]) == ("cut" in faults)
+    assert not partial_files()
 
 
 def test_a_file_that_never_matches_its_hash_is_not_kept(serve):
-    message = call("generate", "a", "model=lab/tiny", env=serve(["corrupt"] * 9).env, status=1).err
-    assert "hash" in message
+    assert "hash" in call(*GENERATE, env=serve(faults=["corrupt"] * 9).env, status=1).err
     assert not list(Path("cache").rglob("model.safetensors"))
+    assert not partial_files()
 
 
 def test_the_token_goes_only_to_the_first_origin(serve, tiny):
     other = serve()
     hub = serve(redirect=other.url)
+    hub.intercept = lambda request: (
+        request.name == "config.json"
+        and (307, {"Location": f"{other.url}/lab/tiny/resolve/main/config.json"})
+    )
     assert texts("lab/tiny", env=hub.env) == texts(tiny)
-    assert {request[1] for request in hub.requests} == {"Bearer secret"}
-    assert {request[1] for request in other.requests} == {None}
+    assert {request.authorization for request in hub.requests} == {f"Bearer {TOKEN}"}
+    assert {(r.method, r.authorization) for r in other.requests} == {("HEAD", None), ("GET", None)}
 
 
-def test_a_file_in_storage_is_named_and_checked_by_the_hash_in_the_redirect(serve, tiny):
-    storage = serve(["corrupt"], storage=True)
+@pytest.mark.parametrize("sized", [True, False])
+def test_a_file_in_storage_that_refuses_head_is_described_by_the_redirect(serve, tiny, sized):
+    storage = serve(
+        faults=["corrupt"], storage=True, intercept=lambda r: r.method == "HEAD" and (403, {})
+    )
     hub = serve(redirect=storage.url)
+    hub.redirect_headers = {"X-Linked-Size": len(weights(tiny))} if sized else {}
     assert texts("lab/tiny", env=hub.env) == texts(tiny)
-    assert not storage.faults
-    weights = (tiny / "model.safetensors").read_bytes()
-    blob = Path("cache/models--lab--tiny/blobs") / hashlib.sha256(weights).hexdigest()
-    assert blob.read_bytes() == weights
+    assert [request.method for request in storage.requests] == ["GET", "GET"]
+    assert blob(tiny).read_bytes() == weights(tiny)
 
 
 def test_a_full_cache_needs_no_request(serve):
     hub = serve()
-    refused("generate", "a", "model=lab/tiny", "--offline", env=hub.env, saying="--offline")
+    refused(*GENERATE, "--offline", env=hub.env, saying="--offline")
     assert not hub.requests
     first = texts("lab/tiny", env=hub.env)
-    assert Path("cache/models--lab--tiny/refs/main").read_text() == COMMIT
+    assert (CACHE / "refs/main").read_text() == COMMIT
     hub.requests.clear()
     assert texts("lab/tiny", env=hub.env) == texts(f"lab/tiny@{COMMIT}", env=hub.env) == first
     assert not hub.requests
+
+
+def test_bytes_after_the_last_tensor_are_refused():
+    path = write_tiny_model("m") / "model.safetensors"
+    write(path, path.read_bytes() + b"again")
+    refused("generate", "a", "model=m", saying=["model.safetensors", "5 bytes after"])
+
+
+@pytest.fixture
+def stalled(serve):
+    """Starts a download that stalls in the weights, until the event that comes with it is set."""
+    go_on, processes = threading.Event(), []
+
+    def start(env=None):
+        hub = serve(faults=[lambda: go_on.wait(60)])
+        environment = os.environ | hub.env | (env or {})
+        process = subprocess.Popen([PROGRAM, *GENERATE], env=environment, stdout=subprocess.PIPE)
+        processes.append(process)
+        while not any(path.stat().st_size == 1000 for path in partial_files() if not hub.faults):
+            assert process.poll() is None
+            time.sleep(0.01)
+        return hub, process, go_on
+
+    yield start
+    go_on.set()
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_download_resumes_and_leaves_nothing(stalled, tiny, stop):
+    hub, process, _ = stalled()
+    process.send_signal(stop)
+    process.wait()
+    assert texts("lab/tiny", env=hub.env) == texts(tiny)
+    assert [request.range for request in hub.requests if request.range] == ["bytes=1000-"]
+    assert not partial_files()
+
+
+@pytest.fixture(scope="module")
+def file_systems(tmp_path_factory):
+    """Environments in which the program's calls act as they do on other file systems."""
+    folder = tmp_path_factory.mktemp("file_systems")
+    sources = {
+        "local locks": "int flock(int file, int kind) { return 0; }",
+        "no locks or links": """
+            int flock(int file, int kind) { errno = ENOSYS; return -1; }
+            int symlink(const char* to, const char* name) { errno = EPERM; return -1; }
+        """,
+    }
+    environments = {}
+    for number, (name, source) in enumerate(sources.items()):
+        library = folder / f"{number}.so"
+        command = ["gcc", "-shared", "-fPIC", "-include", "errno.h", "-xc", "-", "-o", library]
+        subprocess.run(command, input=source, text=True, check=True)
+        environments[name] = {"LD_PRELOAD": str(library)}
+        if "SANITIZED" in os.environ:
+            environments[name]["ASAN_OPTIONS"] = "verify_asan_link_order=0"
+    return environments
+
+
+@pytest.mark.parametrize("kind", ["local locks", "no locks or links"])
+def test_two_downloads_that_share_no_lock_both_succeed(stalled, tiny, file_systems, kind):
+    hub, first, go_on = stalled(file_systems[kind])
+    second = call(*GENERATE, env=hub.env | file_systems[kind])
+    go_on.set()
+    assert first.stdout.read() == second.stdout
+    assert first.wait() == 0
+    assert (SNAPSHOT / "model.safetensors").read_bytes() == weights(tiny)
+    assert not partial_files()
+
+
+@pytest.mark.parametrize("by_choice", [False, True])
+def test_without_symbolic_links_each_file_is_kept_once(serve, tiny, file_systems, by_choice):
+    hub = serve()
+    config = (tiny / "config.json").read_bytes()
+    old_blob = write(CACHE / "blobs" / etag("config.json", config), config)
+    env = {"HF_HUB_DISABLE_SYMLINKS": "1"} if by_choice else file_systems["no locks or links"]
+    assert texts("lab/tiny", env=hub.env | env) == texts(tiny)
+    assert not any(path.is_symlink() for path in CACHE.rglob("*"))
+    assert list((CACHE / "blobs").iterdir()) == [old_blob]
+    assert ("GET", "config.json") not in [(r.method, r.name) for r in hub.requests]
+
+
+def test_a_deleted_blob_is_fetched_again(serve, tiny):
+    hub = serve()
+    first = texts("lab/tiny", env=hub.env)
+    blob(tiny).unlink()
+    assert texts("lab/tiny", env=hub.env) == first
+
+
+def test_a_cache_that_cannot_be_made_is_named(serve):
+    write("cache", "a file")
+    refused(*GENERATE, env=serve().env, saying=["cache/models--lab--tiny", "HF_HOME"])

@@ -17,8 +17,20 @@ namespace {
 struct Transfer {
   CURL* curl;
   const HttpRequest& request;
+  HttpResponse& response;
   std::exception_ptr error{};
+  bool stopped_at_redirect = false;
 };
+
+// Storage often refuses HEAD, since the address that the hub gives is signed for GET.
+size_t OnHeaderOfHead(char* data, size_t /*one*/, size_t size, void* user) {
+  auto& transfer = *static_cast<Transfer*>(user);
+  const std::string_view line(data, size);
+  if (line != "\r\n" && line != "\n") return size;
+  curl_easy_getinfo(transfer.curl, CURLINFO_RESPONSE_CODE, &transfer.response.status);
+  transfer.stopped_at_redirect = IsLinkedRedirect(transfer.response);
+  return transfer.stopped_at_redirect ? 0 : size;
+}
 
 size_t OnBody(char* data, size_t /*one*/, size_t size, void* user) {
   auto& transfer = *static_cast<Transfer*>(user);
@@ -47,6 +59,7 @@ int OnProgress(void* /*user*/, curl_off_t /*to_get*/, curl_off_t /*got*/, curl_o
 
 std::string HttpResponse::Header(const char* name) const {
   constexpr int kLastRequest = -1;
+  if (!handle) return "";
   curl_header* header = nullptr;
   const CURLHcode code =
       curl_easy_header(handle.get(), name, 0, CURLH_HEADER, kLastRequest, &header);
@@ -70,7 +83,7 @@ HttpResponse Http(const HttpRequest& request) {
   HttpResponse response{.handle = {curl_easy_init(), curl_easy_cleanup}};
   CURL* curl = response.handle.get();
   Assert(curl != nullptr, "libcurl starts");
-  Transfer transfer{curl, request};
+  Transfer transfer{curl, request, response};
   curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "decodelab");
@@ -80,11 +93,16 @@ HttpResponse Http(const HttpRequest& request) {
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 20L);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 300L);
-  curl_easy_setopt(curl, CURLOPT_NOBODY, request.receive ? 0L : 1L);
+  curl_easy_setopt(curl, CURLOPT_TIMEOUT, request.timeout_seconds);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, OnBody);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, OnProgress);
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  if (!request.receive) {
+    curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, OnHeaderOfHead);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
+  }
   if (request.from > 0) {
     curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", request.from).c_str());
   }
@@ -102,8 +120,15 @@ HttpResponse Http(const HttpRequest& request) {
   if (transfer.error) std::rethrow_exception(transfer.error);
   ThrowIfInterrupted();
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
-  if (code != CURLE_OK) response.error = curl_easy_strerror(code);
+  curl_off_t retry_after = 0;
+  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &retry_after);
+  response.retry_after_seconds = retry_after;
+  if (code != CURLE_OK && !transfer.stopped_at_redirect) response.error = curl_easy_strerror(code);
   return response;
+}
+
+bool IsLinkedRedirect(const HttpResponse& response) {
+  return response.status / 100 == 3 && !response.Header("x-linked-etag").empty();
 }
 
 std::string EscapeUrlPart(const std::string& text) {

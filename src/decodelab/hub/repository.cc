@@ -1,52 +1,29 @@
 #include "decodelab/hub/repository.h"
 
-#include <algorithm>
+#include <system_error>
+#include <utility>
 
 #include "decodelab/api/pattern.h"
 #include "decodelab/base/errors.h"
 #include "decodelab/base/files.h"
 #include "decodelab/base/hash.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/hub/download.h"
-#include "decodelab/hub/http.h"
-#include "decodelab/system/machine.h"
+#include "decodelab/hub/cache.h"
+#include "decodelab/hub/environment.h"
+#include "decodelab/hub/remote_repository.h"
+#include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {
 
-fs::path HubHome() {
-  if (!Env("HF_HOME").empty()) return Env("HF_HOME");
-  if (!Env("XDG_CACHE_HOME").empty()) return fs::path(Env("XDG_CACHE_HOME")) / "huggingface";
-  return fs::path(Env("HOME")) / ".cache" / "huggingface";
-}
-
-fs::path HubCache() {
-  return Env("HF_HUB_CACHE").empty() ? HubHome() / "hub" : fs::path(Env("HF_HUB_CACHE"));
-}
-
-std::string HubEndpoint() {
-  std::string endpoint = Env("HF_ENDPOINT");
-  if (endpoint.empty()) return "https://huggingface.co";
-  while (endpoint.ends_with('/')) endpoint.pop_back();
-  return endpoint;
-}
-
-std::string HubToken() {
-  if (!Env("HF_TOKEN").empty()) return Env("HF_TOKEN");
-  const fs::path stored = HubHome() / "token";
-  if (!fs::exists(stored)) return "";
-  return std::string(Trim(ReadFile(stored)));
-}
-
-bool HubIsOffline() {
-  const std::string value = Lowercase(Env("HF_HUB_OFFLINE"));
-  return value == "1" || value == "true" || value == "yes" || value == "on";
-}
-
-// A commit or an ETag from a server becomes a file name only if it passes this check, so that it
-// cannot name a path outside the cache.
-bool IsHex(const std::string& text) {
-  return !text.empty() && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+// The name of a file that the hub served into `snapshot`. Empty if there is none.
+std::string AnyFileIn(const fs::path& snapshot) {
+  if (fs::exists(snapshot / "config.json")) return "config.json";
+  std::error_code no_snapshot;
+  for (const fs::path& file : fs::directory_iterator(snapshot, no_snapshot)) {
+    if (fs::is_regular_file(file) && !IsUnfinishedFile(file)) return file.filename().string();
+  }
+  return "";
 }
 
 }  // namespace
@@ -68,10 +45,7 @@ Repository::Repository(std::string name, const Resources& resources)
     : name_(std::move(name)),
       offline_(resources.offline || HubIsOffline()),
       quiet_(resources.quiet) {
-  if (fs::is_directory(name_)) {
-    folder_ = name_;
-    return;
-  }
+  if (fs::is_directory(name_)) return;
   if (fs::exists(name_)) {
     Refuse("{} is a file; name the folder that holds it, or a TorchScript file ending in .pt",
            name_);
@@ -82,19 +56,17 @@ Repository::Repository(std::string name, const Resources& resources)
   const size_t at = name_.find('@');
   id_ = name_.substr(0, at);
   if (at != std::string::npos) revision_ = name_.substr(at + 1);
-  std::string folder_name = "models";
-  for (const std::string& part : Split(id_, '/')) folder_name += "--" + part;
-  folder_ = HubCache() / folder_name;
   if (revision_.size() == 40 && IsHex(revision_)) {
     commit_ = revision_;
-  } else if (const fs::path ref = folder_ / "refs" / revision_; fs::is_regular_file(ref)) {
+  } else if (const fs::path ref = RepositoryCache(id_).Ref(revision_); fs::is_regular_file(ref)) {
     commit_ = Trim(ReadFile(ref));
   }
 }
 
 std::optional<fs::path> Repository::Local(const std::string& file) const {
   if (!is_folder() && commit_.empty()) return std::nullopt;
-  fs::path path = is_folder() ? folder_ / file : folder_ / "snapshots" / commit_ / file;
+  const fs::path folder = is_folder() ? fs::path(name_) : RepositoryCache(id_).Snapshot(commit_);
+  fs::path path = folder / file;
   if (!fs::is_regular_file(path)) return std::nullopt;
   RefuseLfsPointer(path);
   return path;
@@ -103,13 +75,40 @@ std::optional<fs::path> Repository::Local(const std::string& file) const {
 std::optional<fs::path> Repository::Find(const std::string& file) {
   if (auto path = Local(file)) return path;
   if (is_folder()) return std::nullopt;
+  // The hub is asked even about a file that is marked absent, since a mirror may have gained it.
+  if (!offline_) return Keep(file, AskHub(file, /*patient=*/true));
+  if (IsKnownAbsent(file)) return std::nullopt;
+  Refuse(
+      "{} of {} is not in {}, and downloads are off; run once without --offline, HF_HUB_OFFLINE "
+      "and TRANSFORMERS_OFFLINE",
+      file, name_, HubCacheFolder().string());
+}
+
+std::optional<fs::path> Repository::FindOptional(const std::string& file) {
+  if (auto path = Local(file)) return path;
+  if (is_folder() || IsKnownAbsent(file) || stopped_asking_) return std::nullopt;
+  if (commit_.empty()) return Find(file);
   if (offline_) {
-    Refuse(
-        "{} of {} is not in {}, and downloads are off; run once without --offline and "
-        "HF_HUB_OFFLINE",
-        file, name_, HubCache().string());
+    StopAsking(file, "downloads are off");
+    return std::nullopt;
   }
-  return Download(file);
+  // A model that was in the cache must run without the hub. One that is being downloaded must not
+  // run half-fetched.
+  const bool downloading = remote_ && remote_->has_answered();
+  const FileLookup lookup = AskHub(file, /*patient=*/downloading);
+  if (lookup.failure && !downloading) {
+    StopAsking(file, fmt::format("the hub cannot be asked ({})", lookup.failure->cause));
+    return std::nullopt;
+  }
+  if (lookup.file && RepositoryCache(id_).IsReadOnly()) {
+    Warn(fmt::format(
+        "{} has a {}, but it cannot be added to {}, which is read-only. Going on without it, which "
+        "may change the tokens, the end tokens or the chat template. Set HF_HOME to a writable "
+        "folder",
+        name_, file, HubCacheFolder().string()));
+    return std::nullopt;
+  }
+  return Keep(file, lookup);
 }
 
 fs::path Repository::Require(const std::string& file) {
@@ -119,64 +118,65 @@ fs::path Repository::Require(const std::string& file) {
          file);
 }
 
-std::optional<fs::path> Repository::Download(const std::string& file) {
-  const Downloader downloader(HubToken(), quiet_);
-  const auto describe = [&](const std::string& revision) {
-    return downloader.Describe(fmt::format("{}/{}/resolve/{}/{}", HubEndpoint(), id_,
-                                           EscapeUrlPart(revision), EscapeUrlPart(file)));
-  };
-  // Once the commit is known, every file comes from it, even if the branch has moved. A mirror
-  // may serve only branches, so the branch is tried next, unless it says that it has moved.
-  auto remote = describe(commit_.empty() ? revision_ : commit_);
-  if (!remote && !commit_.empty() && commit_ != revision_) {
-    remote = describe(revision_);
-    if (remote && !remote->commit.empty() && remote->commit != commit_) remote.reset();
-  }
-  if (!remote) return std::nullopt;
-  const bool first_file = commit_.empty();
-  if (first_file) {
-    commit_ = IsHex(remote->commit) ? remote->commit : Hasher().Bytes(revision_).Hex();
-  }
-
-  // As in huggingface_hub's cache, the contents are in blobs/, snapshots/COMMIT/ links to them by
-  // name, and refs/REVISION holds the commit.
-  const std::string blob =
-      IsHex(remote->etag) ? remote->etag : Hasher().Field(remote->url).Field(remote->etag).Hex();
-  const fs::path link = folder_ / "snapshots" / commit_ / file;
-  const fs::path ref = folder_ / "refs" / revision_;
-  const fs::path locks = HubCache() / ".locks" / folder_.filename();
-  for (const fs::path& folder : {folder_ / "blobs", link.parent_path(), ref.parent_path(), locks}) {
-    fs::create_directories(folder);
-  }
-  const FileLock lock(locks / (blob + ".lock"));
-  if (!fs::exists(folder_ / "blobs" / blob)) downloader.Fetch(*remote, folder_ / "blobs" / blob);
-  if (!fs::exists(link)) {
-    fs::remove(link);  // A link whose blob was deleted is still in the way.
-    fs::create_symlink(fs::path("../../blobs") / blob, link);
-  }
-  if (first_file) WriteFile(ref, commit_);
-  return Local(file);
-}
-
-std::optional<fs::path> Repository::FindOptional(const std::string& file) {
-  return offline_ ? Local(file) : Find(file);
-}
-
 TokenizerFiles Repository::ReadTokenizerFiles() {
-  // tokenizer.json is preferred, but is not worth a download if the two older files are here.
   const bool pair_is_here = Local("vocab.json") && Local("merges.txt");
+  if (!pair_is_here && !Find("tokenizer.json")) {
+    Find("vocab.json");
+    Find("merges.txt");
+  }
   TokenizerFiles files;
+  // tokenizer.json wins even where the older pair is here, since the two may split text
+  // differently.
+  if (const auto path = FindOptional("tokenizer.json")) {
+    files["tokenizer.json"] = ReadFile(*path);
+  } else {
+    for (const char* file : {"vocab.json", "merges.txt"}) {
+      if (const auto older = Local(file)) files[file] = ReadFile(*older);
+    }
+  }
   for (const char* file : kTokenizerSideFiles) {
     if (const auto path = FindOptional(file)) files[file] = ReadFile(*path);
   }
-  if (const auto path = pair_is_here ? Local("tokenizer.json") : Find("tokenizer.json")) {
-    files["tokenizer.json"] = ReadFile(*path);
-    return files;
-  }
-  for (const char* file : {"vocab.json", "merges.txt"}) {
-    if (const auto path = Find(file)) files[file] = ReadFile(*path);
-  }
   return files;
+}
+
+bool Repository::IsKnownAbsent(const std::string& file) const {
+  return !commit_.empty() && RepositoryCache(id_).IsMarkedAbsent(commit_, file);
+}
+
+FileLookup Repository::AskHub(const std::string& file, bool patient) {
+  if (!remote_) remote_ = std::make_shared<RemoteRepository>(id_, revision_);
+  FileQuery query{.file = file, .commit = commit_, .patient = patient};
+  if (!commit_.empty()) query.known_file = AnyFileIn(RepositoryCache(id_).Snapshot(commit_));
+  return remote_->Look(query);
+}
+
+std::optional<fs::path> Repository::Keep(const std::string& file, const FileLookup& lookup) {
+  if (lookup.failure) lookup.failure->Throw(lookup.url);
+  const RepositoryCache cache(id_);
+  if (!lookup.file) {
+    if (!commit_.empty() && remote_->has_answered()) cache.MarkAbsent(commit_, file);
+    return std::nullopt;
+  }
+  const bool first_file = commit_.empty();
+  if (first_file) {
+    commit_ = lookup.commit.empty() ? Hasher().Bytes(revision_).Hex() : lookup.commit;
+  }
+  cache.Add(remote_->client(), *lookup.file, commit_, file, quiet_);
+  if (first_file) {
+    fs::create_directories(cache.Ref(revision_).parent_path());
+    WriteFile(cache.Ref(revision_), commit_);
+  }
+  return Local(file);
+}
+
+void Repository::StopAsking(const std::string& file, const std::string& cause) {
+  stopped_asking_ = true;
+  Warn(fmt::format(
+      "the cache does not say whether {} has optional files such as {}, and {}. Going on without "
+      "them; any that it has may change the tokens, the end tokens or the chat template. One run "
+      "that can reach the hub settles it",
+      name_, file, cause));
 }
 
 }  // namespace decodelab
