@@ -1,4 +1,4 @@
-"""Times whole processes of decodelab and its peers, interleaved, and prints their ratios."""
+"""Times decodelab and its peers in interleaved rounds, and prints their ratios."""
 
 import argparse
 import json
@@ -8,141 +8,287 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
+
+from questions import questions
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-MODEL = "openai-community/gpt2"
-PROGRAM = Path(os.environ["DECODELAB"])
-SWEEP = ROOT / "experiments/headline.yaml"
+PROGRAM = Path(os.environ["DECODELAB"]).resolve()
+CACHE = Path(os.environ["DECODELAB_CACHE"]).resolve()
 PROMPTS = ROOT / "configs/prompts"
+GPT2 = "openai-community/gpt2"
+
+# By model; then by case and ratio.
+TARGETS = {
+    GPT2: {
+        "headline: CT2 / decodelab": ">= 1.7",
+        "headline: CT2 / coupled": ">= 3",
+        "headline: CT2 int8 / coupled": "> 1",
+        "transformers: transformers / decodelab": ">= 17",
+        "greedy: CT2 / decodelab": ">= 1",
+        "beam: CT2 / decodelab": ">= 1",
+        "beam: stochastic_beam / decodelab": "<= 1.1",
+        "start: decodelab / CT2": "< 1.5",
+        "score: CT2 / decodelab": ">= 1",
+        "threads: 1 threads / 2 threads": ">= 1.8 x the next",
+        "scaling: 20 prompts / 2 prompts": "<= 11",
+        "scaling: width 640 / width 64": "<= 11",
+    },
+    "HuggingFaceTB/SmolLM2-135M": {
+        "task: CT2 / decodelab": ">= 5",
+        "greedy: CT2 / decodelab": ">= 1.4",
+        "headline: CT2 / decodelab": ">= 1.7",
+    },
+}
+
+# What --tune tries on CTranslate2, which takes oneDNN or MKL by the maker of the processor.
+LIBRARIES = [
+    {"CT2_USE_MKL": "0"},
+    {"CT2_USE_MKL": "1", "CT2_PACKED_GEMM": "0"},
+    {"CT2_USE_MKL": "1", "CT2_PACKED_GEMM": "1"},
+]
+BATCH_SIZES = [2, 8]
 
 
-def seconds(command):
+@dataclass
+class Finished:
+    seconds: float
+    peak_bytes: int
+    output: str
+
+
+def run(command):
+    """Runs it in an empty folder, so that no run resumes another."""
     with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-        taken = time.perf_counter() - start
-    if done.returncode:
-        sys.exit(f"{command[:3]} failed:\n{done.stderr}")
-    return taken
+        output, errors = Path(folder, "stdout"), Path(folder, "stderr")
+        with output.open("w") as out, errors.open("w") as err:
+            start = time.perf_counter()
+            process = subprocess.Popen(command, cwd=folder, stdout=out, stderr=err)
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            sys.exit(f"{' '.join(map(str, command[:3]))} failed:\n{errors.read_text()}")
+        return Finished(seconds, usage.ru_maxrss * 1024, output.read_text(errors="replace"))
+
+
+def seconds(work):
+    """A list is a command, which is timed whole. A dict is a job for peer.py, which times itself."""
+    if isinstance(work, list):
+        return run(work).seconds
+    if work["engine"] == "ctranslate2" and not Path(work["folder"], "tokenizer.json").exists():
+        seconds(work | {"engine": "convert"})
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as job:
+        json.dump(work, job)
+        job.flush()
+        return float(run([sys.executable, HERE / "peer.py", job.name]).output.split()[-1])
+
+
+def tuned(job):
+    """The quickest library for CTranslate2's products, and then the quickest batch size."""
+
+    def attempt(changes):
+        taken = seconds(job | changes)
+        print(f"  CT2 {job['type']} with {changes}: {taken:.2f} s", flush=True)
+        return taken, changes
+
+    tried = [attempt({"environment": library}) for library in LIBRARIES]
+    if "batch" in job:
+        _, library = min(tried, key=lambda pair: pair[0])
+        tried += [attempt(library | {"batch": size}) for size in BATCH_SIZES]
+    return job | min(tried, key=lambda pair: pair[0])[1]
+
+
+def read_prompts(path):
+    if path.suffix not in (".txt", ".jsonl"):
+        sys.exit(f"{path}: --prompt-file takes a .txt or a .jsonl file")
+    try:
+        lines = [line for line in path.read_text().split("\n") if line.strip()]
+        texts = lines if path.suffix == ".txt" else [json.loads(line)["prompt"] for line in lines]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        sys.exit(f'{path}: {error!r}; give a prompt, or a record with a "prompt", on each line')
+    return texts or sys.exit(f"{path} has no prompts")
 
 
 class Cases:
-    """Each public method gives its processes by name, and the ratios to print, with targets."""
+    """Each public method gives its runs by name, and the pairs of them to divide."""
 
     def __init__(self, options, scratch):
         self._options, self._scratch = options, scratch
-        self._texts = (PROMPTS / "headline.txt").read_text().splitlines()
+        self._texts = read_prompts(options.prompt_file or PROMPTS / "headline.txt")
 
     def _ours(self, *arguments, threads=None):
-        return [PROGRAM, *arguments, "--quiet", f"--threads={threads or self._options.threads}"]
+        flags = "--quiet", f"--threads={threads or self._options.threads}"
+        return [PROGRAM, *arguments, f"model={self._options.model}", *flags]
 
-    def _sweep(self, prompts, *settings, threads=None):
-        return self._ours(
-            "run", SWEEP, f"limit={prompts}", *settings, "--no-report", threads=threads
-        )
+    def _run(self, experiment, texts, *settings, threads=None):
+        with tempfile.NamedTemporaryFile(
+            "w", suffix=".jsonl", dir=self._scratch, delete=False
+        ) as file:
+            file.writelines(json.dumps({"prompt": text}) + "\n" for text in texts)
+        arguments = experiment, f"prompts={file.name}", *settings, "--no-report"
+        return self._ours("run", *arguments, threads=threads)
+
+    def _sweep(self, count, *settings, threads=None):
+        experiment = ROOT / "experiments/headline.yaml"
+        return self._run(experiment, self._texts[:count], *settings, threads=threads)
 
     def _one(self, strategy, width, tokens):
         sizes = f"beam_width={width}", f"max_new_tokens={tokens}", f"min_new_tokens={tokens}"
         return self._ours("generate", self._texts[0], f"strategy={strategy}", *sizes)
 
     def _peer(self, **job):
-        job |= {"model": MODEL, "threads": self._options.threads}
-        return [sys.executable, HERE / "peer.py", json.dumps(job)]
+        return job | {"model": self._options.model, "threads": self._options.threads}
 
     def _ct2(self, work, texts, kind="float32", **job):
-        folder = Path(os.environ["DECODELAB_CACHE"]) / f"ctranslate2-gpt2-{kind}"
-        if not (folder / "tokenizer.json").exists():
-            seconds(self._peer(engine="convert", folder=str(folder), type=kind))
-        return self._peer(
-            engine="ctranslate2", folder=str(folder), type=kind, work=work, texts=texts, **job
-        )
+        folder = CACHE / f"ctranslate2-{self._options.model.replace('/', '--')}-{kind}"
+        job |= {"folder": str(folder), "type": kind, "environment": {}}
+        return self._peer(engine="ctranslate2", work=work, texts=texts, **job)
 
-    def _search(self, strategy, width, tokens, target):
+    def _search(self, strategy, width, tokens):
         peer = self._ct2("search", self._texts[:1], width=width, tokens=tokens)
-        return {"decodelab": self._one(strategy, width, tokens), "CT2": peer}, [target]
+        return {"decodelab": self._one(strategy, width, tokens), "CT2": peer}
 
     def headline(self):
-        count = self._options.prompts
+        count = self._options.prompts or 6
         return {
-            "sweep": self._sweep(count),
-            "CT2": self._ct2("sample", self._texts[:count], tokens=16),
+            "decodelab": self._sweep(count),
+            "CT2": self._ct2("sample", self._texts[:count], tokens=16, batch=4),
             "coupled": self._sweep(count, "strategy=coupled_ancestral,stochastic_beam"),
-            "CT2 int8": self._ct2("sample", self._texts[:count], "int8", tokens=16),
-        }, [("CT2", "sweep", ">= 1.7"), ("CT2", "coupled", ">= 3"), ("CT2 int8", "coupled", "> 1")]
+            "CT2 int8": self._ct2("sample", self._texts[:count], "int8", tokens=16, batch=4),
+        }, [("CT2", "decodelab"), ("CT2", "coupled"), ("CT2 int8", "coupled")]
+
+    def task(self):
+        texts = self._texts if self._options.prompt_file else questions()
+        texts = texts[: self._options.prompts or 100]
+        return {
+            "decodelab": self._run(HERE / "task.yaml", texts),
+            "CT2": self._ct2("answer", texts, batch=4),
+        }, [("CT2", "decodelab")]
 
     def transformers(self):
         peer = self._peer(engine="transformers", texts=self._texts[:2])
-        return {"sweep": self._sweep(2), "transformers": peer}, [("transformers", "sweep", ">= 17")]
+        return {"decodelab": self._sweep(2), "transformers": peer}, [("transformers", "decodelab")]
 
     def greedy(self):
-        return self._search("greedy", 1, 256, ("CT2", "decodelab", ">= 1"))
+        return self._search("greedy", 1, self._options.tokens), [("CT2", "decodelab")]
 
     def beam(self):
-        runs, ratios = self._search("beam", 8, 64, ("CT2", "decodelab", ">= 1"))
+        runs = self._search("beam", 8, 64)
         runs["stochastic_beam"] = self._one("stochastic_beam", 8, 64)
-        return runs, [*ratios, ("stochastic_beam", "decodelab", "<= 1.1")]
+        return runs, [("CT2", "decodelab"), ("stochastic_beam", "decodelab")]
 
     def start(self):
-        return self._search("greedy", 1, 1, ("decodelab", "CT2", "< 1.5"))
+        return self._search("greedy", 1, 1), [("decodelab", "CT2")]
 
     def score(self):
+        if self._options.model != GPT2:
+            print("score: left out, as its windows of 1,024 are GPT-2's context")
+            return {}, []
         passages = map(json.loads, (PROMPTS / "passages.jsonl").read_text().splitlines())
         text = "\n\n".join(passage["prompt"] + passage["reference"] for passage in passages)
         wanted = 4 * 1024 + 1  # The first token is not scored.
-        ids = subprocess.check_output([PROGRAM, "tokenize", text]).split()[:wanted]
+        ids = run(self._ours("tokenize", text)).output.split()[:wanted]
         if len(ids) < wanted:
             sys.exit(f"passages.jsonl has {len(ids)} tokens, and four windows need {wanted}")
         path = self._scratch / "windows.txt"
-        path.write_bytes(subprocess.check_output([PROGRAM, "tokenize", "--decode", b" ".join(ids)]))
+        path.write_text(run(self._ours("tokenize", "--decode", " ".join(ids))).output)
         return {
             "decodelab": self._ours("perplexity", path, "--stride=1024"),
             "CT2": self._ct2("score", [path.read_text()]),
-        }, [("CT2", "decodelab", ">= 1")]
+        }, [("CT2", "decodelab")]
 
     def threads(self):
         fma = [PROGRAM.with_name("decodelab_benchmarks"), "--benchmark_min_time=50x"]
         runs = {f"{n} threads": self._sweep(4, threads=n) for n in (1, 2)}
         runs |= {f"FMA x{n}": [*fma, f"--benchmark_filter=Peak.*threads:{n}"] for n in (1, 2)}
         # Each thread of the loop does the same work, so its gain is twice this ratio.
-        return runs, [("1 threads", "2 threads", ">= 1.8 x the next"), ("FMA x1", "FMA x2", "")]
+        return runs, [("1 threads", "2 threads"), ("FMA x1", "FMA x2")]
 
     def scaling(self):
         runs = {f"{n} prompts": self._sweep(n, "max_new_tokens=6") for n in (2, 20)}
         runs |= {f"width {n}": self._one("stochastic_beam", n, 8) for n in (64, 640)}
-        return runs, [("20 prompts", "2 prompts", "<= 11"), ("width 640", "width 64", "<= 11")]
+        return runs, [("20 prompts", "2 prompts"), ("width 640", "width 64")]
+
+
+def compare(case, runs, ratios, options):
+    if options.only_ct2:
+        ratios = [pair for pair in ratios if set(pair) == {"decodelab", "CT2"}]
+    if not ratios:
+        return
+    runs = {name: work for name, work in runs.items() if any(name in pair for pair in ratios)}
+    if options.tune:
+        runs |= {name: tuned(job) for name, job in runs.items() if name.startswith("CT2")}
+    rounds = []
+    for number in range(options.rounds):
+        # Every other round goes backwards, so that a machine that drifts favours neither side.
+        order = reversed(runs) if number % 2 else runs
+        rounds.append({name: seconds(runs[name]) for name in order})
+    medians = (f"{name} {statistics.median(r[name] for r in rounds):.2f} s" for name in runs)
+    print(f"{case}: {', '.join(medians)}")
+    for top, bottom in ratios:
+        ratio = f"{top} / {bottom}"
+        values = sorted(r[top] / r[bottom] for r in rounds)
+        spread = f"{statistics.median(values):.2f} ({values[0]:.2f} to {values[-1]:.2f})"
+        target = TARGETS.get(options.model, {}).get(f"{case}: {ratio}")
+        print(f"  {ratio:<30}{spread:<26}{f'target {target}' if target else ''}", flush=True)
+
+
+def billion(options):
+    folder = CACHE / "random-llama-1b"
+    if not (folder / "config.json").exists():
+        # In a process of its own, since a child's peak memory includes that of its parent.
+        run([sys.executable, HERE / "random_llama.py", folder])
+    sweep = ROOT / "experiments/headline.yaml", f"model={folder}", f"limit={options.prompts or 2}"
+    smaller = "temperature=0.5,1", "beam_width=2,4", "max_new_tokens=8"
+    flags = "--memory=4G", f"--threads={options.threads}", "--no-report", "--quiet"
+    done = run([PROGRAM, "run", *sweep, *smaller, *flags])
+    weights = (folder / "model.safetensors").stat().st_size
+    print(f"billion: decodelab {done.seconds:.2f} s, on {weights / 2**30:.2f} GiB of bfloat16")
+    print(f"  {'peak resident memory':<30}{f'{done.peak_bytes / 2**30:.2f} GiB':<26}target <= 4")
+
+
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def parse_options(names):
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    add = parser.add_argument
+    add("cases", nargs="*", choices=[*names, "billion"], help="by default, all but billion")
+    add("--model", default=GPT2, help="an id or a folder, with a tokenizer.json")
+    add("--prompt-file", type=Path, help='.txt, or .jsonl with a "prompt" field; for every case')
+    add("--prompts", type=positive, help="how many: 6 for headline, 100 for task, 2 for billion")
+    add("--tokens", type=positive, default=256, help="of the greedy sequence")
+    add("--rounds", type=positive, default=3)
+    add("--threads", type=positive, default=len(os.sched_getaffinity(0)))
+    add("--only-ct2", action="store_true", help="time only against CTranslate2 in float32")
+    add("--tune", action="store_true", help="first find CTranslate2's quickest settings")
+    options = parser.parse_args()
+    if Path(options.model).exists():
+        options.model = str(Path(options.model).resolve())
+    return options
 
 
 def main():
     names = [name for name in vars(Cases) if not name.startswith("_")]
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("cases", nargs="*", choices=names, help="by default, all")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--prompts", type=int, default=6, help="of the headline sweep")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    options = parser.parse_args()
-    seconds([PROGRAM, "generate", "a", "max_new_tokens=1"])  # Downloads, and warms the disk cache.
-    print(
-        "Ratios of times: the median, and the lowest to highest of the rounds. CT2 is CTranslate2."
-    )
-    with tempfile.TemporaryDirectory() as scratch:
-        for case in options.cases or names:
-            runs, ratios = getattr(Cases(options, Path(scratch)), case)()
-            rounds = [
-                {name: seconds(run) for name, run in runs.items()} for _ in range(options.rounds)
-            ]
-            medians = (
-                f"{name} {statistics.median(r[name] for r in rounds):.2f} s" for name in runs
-            )
-            print(f"{case}: {', '.join(medians)}")
-            for top, bottom, target in ratios:
-                values = sorted(r[top] / r[bottom] for r in rounds)
-                spread = f"{statistics.median(values):.2f} ({values[0]:.2f} to {values[-1]:.2f})"
-                print(
-                    f"  {f'{top} / {bottom}':<30}{spread:<26}{target and 'target'} {target}",
-                    flush=True,
-                )
+    options = parse_options(names)
+    timed = [case for case in options.cases or names if case != "billion"]
+    if timed:
+        with tempfile.TemporaryDirectory() as scratch:
+            cases = Cases(options, Path(scratch))
+            # Downloads, and warms the disk cache.
+            run([PROGRAM, "generate", "a", "max_new_tokens=1", f"model={options.model}"])
+            print(f"{options.model} on {options.threads} threads. CT2 is CTranslate2.")
+            print("Ratios of times: the median, and the lowest to highest of the rounds.")
+            for case in timed:
+                compare(case, *getattr(cases, case)(), options)
+    if "billion" in options.cases:
+        billion(options)
 
 
 if __name__ == "__main__":
