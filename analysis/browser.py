@@ -5,7 +5,7 @@ import json
 import re
 import sys
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from analysis.results import Results
 
@@ -20,6 +20,13 @@ _FIRST_REPEAT = re.compile(r'"prompt_id":("(?:[^"\\]|\\.)*"),"repeat":0,"index":
 Sample = dict[str, Any]  # A line of samples.jsonl.
 
 
+class PromptLine(NamedTuple):
+    """From a line of prompts.jsonl: the settings that it names, and the end of its text."""
+
+    settings: dict[str, Any]
+    text: str
+
+
 def _sizes(cells: list[dict[str, Any]]) -> tuple[int, int, int]:
     """How many prompts, samples of each and tokens of each fit the budget."""
     share = TOKEN_BUDGET // len(cells)
@@ -31,15 +38,32 @@ def _sizes(cells: list[dict[str, Any]]) -> tuple[int, int, int]:
     return prompts, samples, tokens
 
 
-def _first_prompts(results: Results, count: int) -> dict[str, str]:
-    """The end of each one's text, by id."""
-    prompts: dict[str, str] = {}
+def _first_prompts(results: Results, count: int, one_input: bool) -> dict[str, list[PromptLine]]:
+    """By id, each one's lines: a swept template or chat gives it several."""
+    prompts: dict[str, list[PromptLine]] = {}
+    columns = results.manifest["columns"]
     for record in map(json.loads, results.lines("prompts.jsonl")):
-        if len(prompts) == count:
-            break
+        if len(prompts) == count and record["prompt_id"] not in prompts:
+            if one_input:
+                break
+            continue
         text = record["prompt"]
-        prompts.setdefault(record["prompt_id"], text if len(text) <= 600 else "…" + text[-600:])
+        ending = text if len(text) <= 600 else "…" + text[-600:]
+        settings = {name: record[name] for name in columns if name in record}
+        prompts.setdefault(record["prompt_id"], []).append(PromptLine(settings, ending))
     return prompts
+
+
+def _prompt_data(key: str, lines: list[PromptLine], inputs: dict[int, Any]) -> dict[str, Any]:
+    """`inputs` has the settings of one cell for each way in which the prompts are given."""
+    other_texts = {}
+    for number, settings in inputs.items():
+        fitting = [line for line in lines if line.settings.items() <= settings.items()]
+        # A cell reads the last of the lines that name the most of its settings.
+        line = max(reversed(fitting), key=lambda line: len(line.settings), default=lines[0])
+        if number > 0 and line.text != lines[0].text:
+            other_texts[number] = line.text
+    return {"id": key[:100], "text": lines[0].text, "otherTexts": other_texts}
 
 
 def _first_samples(results: Results, cells: set[str], prompts: set[str], most: int) -> list[Sample]:
@@ -124,7 +148,8 @@ def browser_data(results: Results) -> dict[str, Any] | None:
         return None
     cells = results.manifest["cells"][:MOST_CELLS]
     most_prompts, most_samples, most_tokens = _sizes(cells)
-    prompts = _first_prompts(results, most_prompts)
+    inputs = {cell["input"]: cell["settings"] for cell in cells}
+    prompts = _first_prompts(results, most_prompts, one_input=len(inputs) == 1)
     cell_numbers = {cell["cell"]: i for i, cell in enumerate(cells)}
     prompt_numbers = {prompt_id: i for i, prompt_id in enumerate(prompts)}
 
@@ -154,7 +179,8 @@ def browser_data(results: Results) -> dict[str, Any] | None:
 
     return {
         "cells": [label[:200] for label in cell_numbers],
-        "prompts": [{"id": key[:100], "text": text} for key, text in prompts.items()],
+        "inputs": [cell["input"] for cell in cells],
+        "prompts": [_prompt_data(key, lines, inputs) for key, lines in prompts.items()],
         "sets": sets,
         "start": _opening_pair(results, cell_numbers, sets),
         "width": most_samples,

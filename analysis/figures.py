@@ -163,7 +163,7 @@ def spread(table: pd.DataFrame, cells: pd.DataFrame, quantity: str) -> Figure:
     return figure
 
 
-def _spreads(results: Results) -> Iterator[Drawing]:
+def _spreads(results: Results, cells: pd.DataFrame) -> Iterator[Drawing]:
     if all(cell["repeats"] == 1 for cell in results.manifest["cells"]):
         return
     table = results.estimates
@@ -176,12 +176,12 @@ def _spreads(results: Results) -> Iterator[Drawing]:
             str(quantity),
             f"The standard deviation over repeats of each estimate of {quantity}, averaged over "
             "prompts. Lower is better.",
-            partial(spread, part, results.cells, str(quantity)),
+            partial(spread, part, cells, str(quantity)),
         )
 
 
 def drawings(results: Results) -> Iterator[Drawing]:
-    cells, summary = results.cells, results.summary
+    cells, summary = style.with_distinct_labels(results.cells), results.summary
     meanings = results.manifest.get("analysis", {}).get("metrics", {})
     present = list(summary["metric"].unique())
     metrics = [m for m in MAIN_METRICS if m in present] + [
@@ -210,4 +210,4 @@ def drawings(results: Results) -> Iterator[Drawing]:
         table = table.rename(columns={"difference": "value"})
         draw = partial(against_settings, table, cells, f"difference in {metric}", True)
         yield Drawing("differences", f"difference-{metric}", metric, caption, draw)
-    yield from _spreads(results)
+    yield from _spreads(results, cells)

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 _MARKERS = "os^DvPX<>*hp"
 _DASHES = ["-", "--", "-.", ":"]
+_PANEL_LABEL = 22  # The most characters of a value in a panel's title.
 WIDTH = 7.0
 
 
@@ -44,6 +45,17 @@ def label(value: object, most: int = 60) -> str:
     return text if len(text) <= most else text[: most // 3] + "…" + text[1 - 2 * most // 3 :]
 
 
+def with_distinct_labels(cells: pd.DataFrame) -> pd.DataFrame:
+    """Numbers the values of any setting that would look alike once shortened, as templates may."""
+    cells = cells.copy()
+    for name in cells.columns.drop("cell"):
+        texts = [value for value in cells[name].unique() if isinstance(value, str)]
+        if len({label(text, _PANEL_LABEL) for text in texts}) < len(texts):
+            numbered = {text: f"{text} ({number})" for number, text in enumerate(texts, start=1)}
+            cells[name] = cells[name].map(numbered)
+    return cells
+
+
 def looks(values: Iterable[Any]) -> dict[str, dict[str, Any]]:
     """A colour, marker and dash for each distinct value, by its label."""
     names = dict.fromkeys(map(label, values))
@@ -61,7 +73,7 @@ def groups(table: pd.DataFrame, names: list[str]) -> list[tuple[str, pd.DataFram
     parts = []
     for values, part in table.groupby(names, dropna=False):
         lines = [
-            f"{name} = {label(value, 22)}"
+            f"{name} = {label(value, _PANEL_LABEL)}"
             for name, value in zip(names, values, strict=True)
             if pd.notna(value)  # type: ignore[call-overload]
         ]

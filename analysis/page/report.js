@@ -69,10 +69,23 @@ function treeElement(parent) {
   return list;
 }
 
+// Two cells that were given different texts each show their own.
+function showPrompt(prompt, cells) {
+  const texts = cells.map((cell) => prompt.otherTexts[data.inputs[cell]] ?? prompt.text);
+  const shared = texts[0] === texts[1];
+  byId("prompt-text").textContent = texts[0];
+  byId("prompt-text").hidden = !shared;
+  SIDES.forEach((side, i) => {
+    byId(`${side}-prompt`).textContent = texts[i];
+    byId(`${side}-prompt`).hidden = shared;
+  });
+}
+
 function showSamples() {
   const prompt = byId("prompt").selectedIndex;
-  const sets = SIDES.map((side) => data.sets[byId(`${side}-cell`).selectedIndex][prompt]);
-  byId("prompt-text").textContent = data.prompts[prompt].text;
+  const cells = SIDES.map((side) => byId(`${side}-cell`).selectedIndex);
+  const sets = cells.map((cell) => data.sets[cell][prompt]);
+  showPrompt(data.prompts[prompt], cells);
   SIDES.forEach((side, i) => byId(`${side}-samples`).replaceChildren(...sets[i].map(sampleElement)));
   byId("tree").replaceChildren(treeElement(buildTree(sets)));
 }

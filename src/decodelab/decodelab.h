@@ -30,7 +30,11 @@ class LanguageModel {
   explicit LanguageModel(const std::string& name, const Resources& resources = {},
                          Registry registry = BuiltinRegistry(), const std::string& tokenizer = "");
 
-  [[nodiscard]] std::vector<Token> Tokenize(std::string_view text) const;
+  // The tokens of `text` as a prompt, with any start token. Here and in Score, `format` may hold
+  // the settings that shape a prompt, such as kChat and kSystem.
+  [[nodiscard]] std::vector<Token> Tokenize(std::string_view text,
+                                            const Settings& format = {}) const;
+  // The bytes of every token, with nothing stripped.
   [[nodiscard]] std::string Detokenize(std::span<const Token> tokens) const;
 
   // One set of sequences: the same as repeat 0 of an experiment with these settings.
@@ -39,7 +43,8 @@ class LanguageModel {
 
   // The continuations, tokenised apart from the prompt, with the model's log-probabilities.
   [[nodiscard]] std::vector<Sample> Score(std::string_view prompt,
-                                          const std::vector<std::string>& continuations) const;
+                                          const std::vector<std::string>& continuations,
+                                          const Settings& format = {}) const;
 
  private:
   struct State;

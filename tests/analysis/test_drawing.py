@@ -15,7 +15,7 @@ import pytest
 from support import PROGRAM, ROOT, Run, call, write
 
 import analysis
-from analysis import report
+from analysis import figures, report
 from analysis.browser import browser_data
 
 # Python with a savefig that writes its process's id and its parent's to `drawing`, and hangs.
@@ -176,6 +176,19 @@ def test_a_damaged_file_of_tokens_is_named_and_done_without(experiment):
         data = browser_data(analysis.load("out"))
         assert file.name in data["problems"][0]
         assert data["sets"][0][0][0]["tokens"][0][0] == f"⟨{token}⟩"
+
+
+def test_swept_templates_are_told_apart_in_the_browser_and_the_figures(experiment):
+    templates = [f"{'a' * 20}{middle}{'b' * 33}{{prompt}}" for middle in "12"]
+    Run(experiment(f"template: {json.dumps(templates)}\ntemperature: [0.5, 1]"))
+    results = analysis.load("out")
+    data = browser_data(results)
+    last = data["prompts"][-1]
+    shown = [last["otherTexts"].get(number, last["text"]) for number in data["inputs"]]
+    assert shown == [template.format(prompt="the") for template in results.cells["template"]]
+
+    legend = next(figures.drawings(results)).draw().legends[0]
+    assert len({text.get_text() for text in legend.get_texts()}) == 2
 
 
 @pytest.mark.usefixtures("no_figures")

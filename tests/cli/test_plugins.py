@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from chat_model import write_chat_model
 from support import PROGRAM, ROOT, Run, call, refused, table
 
 PLUGINS = Path(PROGRAM).with_name("decodelab_plugins")
@@ -32,6 +33,15 @@ def test_a_users_settings_win_over_later_keys(experiment):
         }
         assert [p["prompt_id"] for p in run.prompts] == ["1", "2", "3"]
     refused("analyze", "out/samples.jsonl", "text_field=1", program=PLUGINS, saying="no effect")
+
+
+def test_a_users_chat_and_template_leave_the_prompts_alone(experiment):
+    model = write_chat_model("model")
+    run = Run(experiment(f"model: {model}\nchat: [0, 99]\ntemplate: 0.5"), program=PLUGINS)
+    assert [p["prompt"] for p in run.prompts] == ["one", "two", "the"]
+    assert {s["finish"] for s in run.samples if s["chat"] == 99} == {"eos"}
+    assert "chat template" not in run.done.err
+    refused("tokenize", "a", f"model={model}", "chat=1", program=PLUGINS, saying="no effect")
 
 
 def test_a_metric_sees_whole_samples_with_and_without_the_store(experiment):

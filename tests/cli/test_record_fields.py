@@ -46,7 +46,7 @@ def test_a_list_of_tokens_wins_and_needs_no_text(experiment):
         ([{"prompt": "A"}, {"prompt_tokens": 4}], "", ["p.jsonl:2", "no 'prompt'"]),
         ([{"q": "A"}, {"text": "B"}], "prompt_field: q", ["p.jsonl:2", "prompt_field"]),
         ([{"q": "A", "prompt_tokens": [1]}], "prompt_field: r", ["'r'", "prompt_field"]),
-        ([{"messages": [{"role": "user", "content": "A"}]}], "", "chats are not implemented"),
+        ([{"messages": [{"role": "user", "content": "A"}]}], "", "has no chat template"),
         ([{"prompt": {"text": "A"}}], "", "prompt.text"),
         ([{"prompt": "A", "answer": "B"}], "reference_field: anser", "did you mean 'answer'"),
         ([{"prompt": "A", "n": 1}, {"prompt": "B"}], "id_field: n", ["p.jsonl:2", "id_field"]),

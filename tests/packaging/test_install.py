@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from chat_model import write_chat_model
 from support import ROOT, call
 
 
@@ -29,6 +30,9 @@ def run_quickstart(program, *settings):
         "run", "experiments/quickstart.yaml", *settings, program=program, cwd="lab", env=bare
     )
     assert "Report:" in done.out, done.err
+    model = write_chat_model("chat-model", "{{ messages[0].content | upper }}")
+    chat = call("tokenize", "a", f"model={model}", "chat=true", program=program, env=bare)
+    assert chat.out == f"{ord('A')}\n"
     assert (
         "logprob"
         in call(

@@ -50,3 +50,14 @@ def test_the_page_works_offline_and_shows_hostile_text_as_text(experiment):
         page.set_viewport_size({"width": 375, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert not problems
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+def test_cells_with_different_templates_show_their_own_prompts(experiment):
+    Run(experiment("template: ['<{prompt}', '>{prompt}']"), report=True)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
+        page.goto(Path("out/report.html").resolve().as_uri())
+        assert page.locator("blockquote:visible").all_inner_texts() == ["<one", ">one"]
+        page.select_option("#left-cell", index=1)
+        assert page.locator("blockquote:visible").all_inner_texts() == [">one"]

@@ -8,9 +8,11 @@ namespace dl = decodelab;
 
 namespace {
 
-// These two have the names of keys that decodelab has had since after its first release.
+// These have the names of keys that decodelab has had since after its first release.
 const dl::Option<double> kIdField{"id_field", 0, "Added to the logit of end-of-text."};
 const dl::Option<int64_t> kTextField{"text_field", 0, "The token that is always chosen."};
+const dl::Option<double> kChat{"chat", 0, "Added to the logit of end-of-text too."};
+const dl::Option<double> kTemplate{"template", 0, "And so is this."};
 
 dl::Task<dl::Prefixes> Constant(dl::Search& search) {
   const auto token = static_cast<dl::Token>(search.settings().Get(kTextField));
@@ -57,6 +59,7 @@ int main(int argc, char** argv) {
 
   dl::Registry registry = dl::BuiltinRegistry();
   registry.Add(constant).Add(eos_bonus);
+  registry.Add(dl::Transform(kChat, EosBonus)).Add(dl::Transform(kTemplate, EosBonus));
   registry.Add(dl::Strategy{
       .name = "choosy", .run = Choosy, .size = dl::Size::kOne, .needs_reference = true});
   registry.Add(

@@ -7,6 +7,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
+from chat_model import write_chat_model
 from project.reference import generated
 from support import ROOT, call
 
@@ -95,6 +96,8 @@ def test_shipped_experiments_fit_the_schema_and_the_program(path):
     if stand_in := STAND_INS.get(Path(experiment["prompts"]).name):
         assert "configs/prompts/README.md" in path.read_text()
         overrides.append(f"prompts={ROOT / 'configs/prompts' / stand_in}")
+    if experiment.get("chat"):  # So that no model but GPT-2 is downloaded.
+        overrides.append(f"model={write_chat_model('chat-model')}")
     assert "warning" not in call("plan", path, *overrides).err
 
 

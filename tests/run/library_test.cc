@@ -38,6 +38,32 @@ TEST(Library, RecordsThePromptsLogprobs) {
             Gpt2().Score("The", {" sea is"}).at(0).token_model_logprobs);
 }
 
+TEST(Library, ShapesThePromptAlikeInEveryMethod) {
+  const TinyCheckpoint checkpoint;
+  WriteFile(fs::path(checkpoint.path()) / "chat_template.jinja",
+            "{% for m in messages %}{{ m.role }}:{{ m.content }};{% endfor %}{{ tail }}");
+  const LanguageModel model(checkpoint.path(), {.threads = 1, .quiet = true});
+  const auto shaped = [](Settings settings) {
+    return settings.Set(option::kTemplate, "<{prompt}>")
+        .Set(option::kChat, true)
+        .Set(option::kSystem, "s")
+        .Set(option::kChatVariables, R"({"tail": "!"})");
+  };
+  const std::string written_out = "system:s;user:<a>;!";
+  EXPECT_EQ(model.Detokenize(model.Tokenize("a", shaped({}))), written_out);
+  EXPECT_EQ(model.Score("a", {"bc"}, shaped({})).at(0).token_model_logprobs,
+            model.Score(written_out, {"bc"}).at(0).token_model_logprobs);
+  const Settings cell = CellSettings("ancestral", 1, 8);
+  EXPECT_EQ(model.Generate("a", shaped(cell)).at(0).token_model_logprobs,
+            model.Generate(written_out, cell).at(0).token_model_logprobs);
+
+  for (const Settings& bad :
+       {Settings().Set(option::kSystem, "no chat"), Settings().Set(option::kTopK, 2),
+        shaped({}).Set(option::kChatVariables, "[]"), shaped({}).Set(option::kChatDate, "today")}) {
+    EXPECT_THROW(static_cast<void>(model.Tokenize("a", bad)), UserError);
+  }
+}
+
 TEST(Library, RefusesBadSettings) {
   for (const Settings& bad : {Settings().Set(option::kTopP, 0), Settings().Set("temprature", 1.0),
                               Settings().Set("top_k", "x")}) {

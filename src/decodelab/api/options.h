@@ -18,7 +18,7 @@ inline const Option<int64_t> kMaxNewTokens{
     "max_new_tokens", 32, "The most tokens in a continuation.", {0, 1e6}};
 inline const Option<int64_t> kSeed{"seed", 0, "Selects the noise.", {.min = 0}};
 inline const Option<bool> kStopAtEos{"stop_at_eos", true,
-                                     "End a sequence at the end-of-text token."};
+                                     "End a sequence at any of the model's end tokens."};
 inline const Option<Strings> kStop{
     .name = "stop",
     .fallback = {},
@@ -30,6 +30,35 @@ inline const Option<Strings> kRecord{
     "Extras to save: entropy, rank, top_logprobs, prompt_logprobs, a model's output."};
 inline const Option<Strings> kTransformOrder{
     "transform_order", {}, "Transforms to apply first, in this order; the others follow."};
+
+// What the model is given, where that is more than the prompt's own text.
+inline const Option<std::string> kTemplate{
+    .name = "template",
+    .fallback = "",
+    .help = "Builds the prompt from a record's fields, as in \"Q: {question}\"; {{ is a brace.",
+    .free_text = true,
+    .yields = true};
+inline const Option<bool> kChat{
+    .name = "chat",
+    .fallback = false,
+    .help = "Makes the prompt a user's message in the model's chat template.",
+    .yields = true};
+inline const Option<std::string> kSystem{.name = "system",
+                                         .fallback = "",
+                                         .help = "The system message that starts a chat.",
+                                         .free_text = true,
+                                         .yields = true};
+// In Settings, its value is the text of a JSON object.
+inline const Option<std::string> kChatVariables{
+    .name = "chat_variables",
+    .fallback = "",
+    .help = "The chat template's own variables, as in {enable_thinking: false}.",
+    .yields = true};
+inline const Option<std::string> kChatDate{
+    .name = "chat_date",
+    .fallback = "2025-01-01",
+    .help = "The day that a chat template takes for today, so that its prompts repeat.",
+    .yields = true};
 
 // The transforms, in their default order. Each is off at its default.
 inline const Option<double> kRepetitionPenalty{

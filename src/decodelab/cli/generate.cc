@@ -55,16 +55,18 @@ void PrintJson(const Design& design, const SavedSet& set, const Sample* scored_p
   }
 }
 
-void PrintText(const Cell& cell, const std::string& prompt, const SavedSet& set,
+void PrintText(const Cell& cell, const Prompt& prompt, const SavedSet& set,
                const Sample* scored_prompt) {
   const std::string repeat = cell.repeats > 1 ? fmt::format(", repeat {}", set.repeat) : "";
   std::string text = fmt::format("{:>8}  {}{}\n", "logprob", Printable(cell.label), repeat);
   if (scored_prompt != nullptr) {
     text += fmt::format("{:8.2f}  {} [the prompt, after its first token]\n",
-                        scored_prompt->model_logprob, Printable(prompt));
+                        scored_prompt->model_logprob, Printable(prompt.text));
   }
+  // A reply to a chat stands by itself. Any other sample is read with the text that it continues.
+  const std::string start = prompt.form == Prompt::kChat ? "" : prompt.text;
   for (const Sample& sample : set.result.samples) {
-    text += fmt::format("{:8.2f}  {}{}\n", sample.model_logprob, Printable(prompt + sample.text),
+    text += fmt::format("{:8.2f}  {}{}\n", sample.model_logprob, Printable(start + sample.text),
                         sample.finish == Finish::kEos ? " [end]" : "");
   }
   Print(text);
@@ -91,8 +93,8 @@ int Generate(const Arguments& arguments) {
       Warn(fmt::format("{}: only {} exist, fewer than the {} asked for", cell.label,
                        Count(result.samples.size(), "sequence"), asked));
     }
-    const std::string& id = plan.set_index.PromptOf({cell.input, 0}).prompt.id;
-    const SavedSet set{c, id, repeat, std::move(result)};
+    const Prompt& built = plan.set_index.PromptOf({cell.input, 0}).prompt;
+    const SavedSet set{c, built.id, repeat, std::move(result)};
     const Sample* scored_prompt = nullptr;
     if (RecordsPromptLogprobs(plan.experiment.cells[c])) {
       scored_prompt = &generated.scored_prompts.at(cell.input);
@@ -100,7 +102,7 @@ int Generate(const Arguments& arguments) {
     if (arguments.Has("json")) {
       PrintJson(design, set, scored_prompt);
     } else {
-      PrintText(cell, prompt, set, scored_prompt);
+      PrintText(cell, built, set, scored_prompt);
     }
   }
   return 0;

@@ -42,7 +42,7 @@ std::vector<Entry> ListStrategies(const Registry& registry) {
 std::string RangeOf(const Key& key) {
   if (key.scope == Key::kStructure || key.setting.name == option::kPrompts.name) return "";
   if (key.setting.name == option::kStrategy.name) return "see list strategies";
-  return DescribeRange(key.setting);
+  return key.mapping ? "a mapping" : DescribeRange(key.setting);
 }
 
 std::vector<Entry> ListSettings(const Keys& keys) {

@@ -12,6 +12,13 @@
 namespace decodelab {
 namespace {
 
+// How much of the text its first token stands for. A start token stands for none of it, and nor
+// does a space that the tokenizer puts first.
+size_t BytesInText(std::string_view first_token, std::string_view text) {
+  if (first_token.starts_with(' ') && !text.starts_with(first_token)) first_token.remove_prefix(1);
+  return text.starts_with(first_token) ? first_token.size() : 0;
+}
+
 int Perplexity(const Arguments& arguments) {
   const std::string& path = arguments.First("the text file");
   const std::string text = DecodeTextFile(ReadFile(path, kMaxRecordFileBytes), path, true);
@@ -21,7 +28,7 @@ int Perplexity(const Arguments& arguments) {
   const size_t stride = arguments.Has("stride")
                             ? arguments.Positive("stride", static_cast<int>(context))
                             : CeilDiv(context, 2);
-  const std::vector<Token> tokens = EncodeFor(*source, text);
+  const std::vector<Token> tokens = EncodeFor(*source, text, TextKind::kPrompt);
   if (tokens.size() < 2) {
     Refuse("{} has {}; two are needed, as the first is not scored", path,
            Count(tokens.size(), "token"));
@@ -39,7 +46,7 @@ int Perplexity(const Arguments& arguments) {
     }
   }
   const double perplexity = std::exp(-logprob / static_cast<double>(scored));
-  const size_t bytes = text.size() - source->tokenizer().pieces()[tokens[0]].size();
+  const size_t bytes = text.size() - BytesInText(source->tokenizer().pieces()[tokens[0]], text);
   const double bits = -logprob / std::numbers::ln2 / static_cast<double>(bytes);
   if (arguments.Has("json")) {
     Print(DumpJson({{"tokens_scored", scored},

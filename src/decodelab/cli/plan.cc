@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <set>
+#include <utility>
+
 #include "decodelab/base/strings.h"
 #include "decodelab/cli/command.h"
 #include "decodelab/run/execute.h"
@@ -6,6 +10,53 @@
 
 namespace decodelab {
 namespace {
+
+// A sweep of templates or models may have any number of first prompts.
+constexpr size_t kMostPromptsShown = 8;
+
+struct FirstPrompt {
+  const Cell& cell;  // The first that is given it.
+  const InputPrompt& prompt;
+  std::string text;  // Of its tokens, so that it shows a start token and what truncation left.
+};
+
+// One for each way in which the cells' first prompts differ.
+std::vector<FirstPrompt> FirstPrompts(const Plan& plan) {
+  std::vector<FirstPrompt> prompts;
+  std::set<std::pair<std::string, std::vector<Token>>> seen;
+  for (size_t i = 0; i < plan.set_index.inputs.size(); ++i) {
+    const Input& input = plan.set_index.inputs[i];
+    const InputPrompt& first = input.prompts.at(0);
+    const std::vector<std::string>& pieces = plan.models[input.model]->tokenizer().pieces();
+    std::string text;
+    for (const Token token : first.tokens) {
+      if (std::cmp_less(token, pieces.size())) text += pieces[token];
+    }
+    if (!seen.emplace(text, first.tokens).second) continue;
+    prompts.push_back(
+        {plan.set_index.design.cells[plan.CellsOf(i).at(0)], first, RepairUtf8(text)});
+  }
+  return prompts;
+}
+
+// The bar before each line shows where a prompt ends in a line break.
+std::string ShowFirstPrompts(const std::vector<FirstPrompt>& prompts) {
+  std::string shown;
+  for (size_t i = 0; i < std::min(prompts.size(), kMostPromptsShown); ++i) {
+    const auto& [cell, first, text] = prompts[i];
+    const std::string where = prompts.size() > 1 ? " in " + Printable(cell.label) : "";
+    shown += fmt::format("Prompt '{}' as the model sees it{} ({}):\n", Printable(first.prompt.id),
+                         where, Count(first.tokens.size(), "token"));
+    for (const std::string& line : Split(text, '\n')) {
+      shown += line.empty() ? "  |\n" : fmt::format("  | {}\n", Printable(line));
+    }
+    shown += '\n';
+  }
+  if (prompts.size() > kMostPromptsShown) {
+    shown += fmt::format("--json shows {} more.\n\n", prompts.size() - kMostPromptsShown);
+  }
+  return shown;
+}
 
 int ShowPlan(const Arguments& arguments) {
   const RunRequest request = arguments.Request();
@@ -33,13 +84,20 @@ int ShowPlan(const Arguments& arguments) {
     for (size_t c = 0; c < design.cells.size(); ++c) {
       json["cells"].push_back(CellFields(design, c));
     }
+    for (const auto& [cell, first, text] : FirstPrompts(plan)) {
+      json["first_prompts"].push_back({{"cell", cell.label},
+                                       {"prompt_id", first.prompt.id},
+                                       {"text", text},
+                                       {"tokens", first.tokens}});
+    }
     Print(DumpJson(json) + '\n');
     return 0;
   }
   std::string text;
   for (const Cell& cell : design.cells) text += Printable(cell.label) + '\n';
-  Print(fmt::format("{}\n{}, {}, {}.\n{} of {} done in {}; {} left, of up to {:.0f} tokens.\n",
-                    text, Count(design.cells.size(), "cell"), Count(plan.PromptCount(), "prompt"),
+  text += '\n' + ShowFirstPrompts(FirstPrompts(plan));
+  Print(fmt::format("{}{}, {}, {}.\n{} of {} done in {}; {} left, of up to {:.0f} tokens.\n", text,
+                    Count(design.cells.size(), "cell"), Count(plan.PromptCount(), "prompt"),
                     Count(comparisons, "comparison"), all.sets - all.wanted, Count(all.sets, "set"),
                     Printable(prepared.folder.path().string()), all.wanted, all.effort));
   return 0;
@@ -50,7 +108,7 @@ int ShowPlan(const Arguments& arguments) {
 Command PlanCommand() {
   return {"plan",
           "FILE [key=value...]",
-          "Checks an experiment, and shows its cells and the work left.",
+          "Checks an experiment, and shows its cells, its first prompt and the work left.",
           {"out", "shard", "json", "no-report"},
           ShowPlan};
 }

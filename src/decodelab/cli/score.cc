@@ -1,6 +1,11 @@
+#include <deque>
+#include <optional>
+
 #include "decodelab/base/strings.h"
 #include "decodelab/cli/command.h"
+#include "decodelab/experiment/prompt_keys.h"
 #include "decodelab/prompts/continuations.h"
+#include "decodelab/prompts/prompt_builder.h"
 #include "decodelab/run/inputs.h"
 #include "decodelab/run/prompt_warnings.h"
 #include "decodelab/run/scoring.h"
@@ -15,13 +20,60 @@ constexpr size_t kTokensAtOnce = 1 << 18;
 // visit(the fields to copy, the prompt, the continuation)
 using Visit = std::function<void(Json, const Prompt&, std::vector<Token>)>;
 
-void ReadPairs(const fs::path& path, const ModelSource& model, const FieldNames& fields,
-               const Visit& visit) {
-  ReadContinuations(path, fields, [&](const Continuation& pair) {
-    At(pair.place,
-       [&] { visit({{"prompt_id", pair.prompt.id}}, pair.prompt, EncodeFor(model, pair.text)); });
-  });
-}
+// A file of prompts and continuations, which may be read more than once.
+class PairFile {
+ public:
+  PairFile(fs::path path, const ModelSource& model, const Yaml& overrides,
+           const Arguments& arguments)
+      : path_(std::move(path)),
+        model_(model),
+        fields_(arguments.keys.ReadFieldNames(overrides)),
+        format_(ReadFormat(overrides, arguments.keys)),
+        chat_source_(ChatSourceOf(model, TokenizerName(ReadOption(option::kModel, overrides),
+                                                       ReadOption(option::kTokenizer, overrides)))),
+        builder_(arguments.resources().memory_bytes) {}
+
+  void Read(const Visit& visit) {
+    bool has_chats = format_.chat;
+    ReadContinuations(path_, fields_, format_.prompt_template, [&](const Continuation& pair) {
+      const bool is_chat = format_.MakesChat(pair.prompt);
+      has_chats = has_chats || is_chat;
+      Prompt& prompt = waiting_.emplace_back(pair).prompt;
+      At(pair.place, [&] { builder_.Add({&prompt, 1}, format_, chat_source_); });
+      waiting_bytes_ +=
+          kBytesOfRecord + pair.text.size() + prompt.text.size() + prompt.other_fields.size();
+      if (!has_chats || waiting_bytes_ >= kBytesAtOnce) Flush(visit);
+    });
+    Flush(visit);
+    if (!has_chats && !format_.ChatSetting().empty()) RefuseWithoutChat(format_.ChatSetting());
+  }
+
+ private:
+  // Chats wait until there are this many bytes of records, and then share one child process.
+  static constexpr size_t kBytesAtOnce = 4 << 20;
+  static constexpr size_t kBytesOfRecord = 256;
+
+  void Flush(const Visit& visit) {
+    builder_.Finish();
+    for (const Continuation& pair : waiting_) {
+      At(pair.place, [&] {
+        visit({{"prompt_id", pair.prompt.id}}, pair.prompt,
+              EncodeFor(model_, pair.text, TextKind::kContinuation));
+      });
+    }
+    waiting_.clear();
+    waiting_bytes_ = 0;
+  }
+
+  fs::path path_;
+  const ModelSource& model_;
+  FieldNames fields_;
+  PromptFormat format_;
+  ChatSource chat_source_;
+  PromptBuilder builder_;
+  std::deque<Continuation> waiting_;
+  size_t waiting_bytes_ = 0;
+};
 
 void ReadResults(const ResultsFolder& folder, const Manifest& manifest, const ModelSource& model,
                  int threads, const Visit& visit) {
@@ -83,12 +135,16 @@ std::unique_ptr<ModelSource> OpenJudge(const ResultsFolder& folder, const Manife
 
 int Score(const Arguments& arguments) {
   const fs::path path = arguments.First("the file or results folder to score");
-  const Yaml overrides =
-      arguments.Overrides(1, {"model", "tokenizer", "truncate", "prompt_field", "id_field"});
+  const bool is_folder = fs::is_directory(path);
+  Strings allowed{"model", "tokenizer", "truncate", "prompt_field", "id_field"};
+  // A folder has the tokens of its prompts already.
+  if (!is_folder) allowed = WithPromptKeys(allowed, arguments.keys);
+  const Yaml overrides = arguments.Overrides(1, allowed);
   const Resources resources = arguments.resources();
   std::unique_ptr<ModelSource> source;
+  std::optional<PairFile> pairs;
   std::function<void(const Visit&)> read;
-  if (fs::is_directory(path)) {
+  if (is_folder) {
     const ResultsFolder folder(path);
     const Manifest manifest = ReadManifest(folder);
     source = OpenJudge(folder, manifest, overrides, resources);
@@ -97,9 +153,8 @@ int Score(const Arguments& arguments) {
     };
   } else {
     source = OpenModel(overrides, resources);
-    read = [&](const Visit& visit) {
-      ReadPairs(path, *source, arguments.keys.ReadFieldNames(overrides), visit);
-    };
+    pairs.emplace(path, *source, overrides, arguments);
+    read = [&](const Visit& visit) { pairs->Read(visit); };
   }
 
   // A first pass refuses bad input before anything is printed.

@@ -3,11 +3,25 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
 #include "decodelab/cli/command.h"
+#include "decodelab/experiment/prompt_keys.h"
+#include "decodelab/prompts/prompt_builder.h"
 #include "decodelab/prompts/records.h"
+#include "decodelab/run/inputs.h"
 #include "decodelab/system/text_file.h"
 
 namespace decodelab {
 namespace {
+
+std::vector<Token> ParseTokenIds(const std::string& input, const Tokenizer& tokenizer) {
+  const Setting id{
+      "a token id", int64_t{0}, "", {0, static_cast<double>(tokenizer.pieces().size() - 1)}};
+  const std::string ids = DecodeTextFile(input, "the ids");
+  std::vector<Token> tokens;
+  for (const std::string_view word : Words(ids)) {
+    tokens.push_back(static_cast<Token>(std::get<int64_t>(ParseValue(id, word))));
+  }
+  return tokens;
+}
 
 int Tokenize(const Arguments& arguments) {
   // Ids to decode may come as one operand or as many.
@@ -23,22 +37,23 @@ int Tokenize(const Arguments& arguments) {
       input += ' ' + arguments.operands[used];
     }
   }
-  const Yaml overrides = arguments.Overrides(used, {"model", "tokenizer"});
-  const Tokenizer tokenizer =
-      OpenTokenizer(ReadOption(option::kModel, overrides),
-                    ReadOption(option::kTokenizer, overrides), arguments.resources());
-  if (!arguments.Has("decode")) {
-    Print(fmt::format("{}\n", fmt::join(tokenizer.Encode(input), " ")));
+  Strings allowed{"model", "tokenizer"};
+  if (!arguments.Has("decode")) allowed = WithPromptKeys(allowed, arguments.keys);
+  const Yaml overrides = arguments.Overrides(used, allowed);
+  const PromptFormat format = ReadFormat(overrides, arguments.keys);
+  const Resources resources = arguments.resources();
+  const std::string name = TokenizerName(ReadOption(option::kModel, overrides),
+                                         ReadOption(option::kTokenizer, overrides));
+  const TokenizerFiles files = OpenTokenizerFiles(name, "", resources);
+  const Tokenizer tokenizer = ParseTokenizer(files, name);
+
+  if (arguments.Has("decode")) {
+    Print(tokenizer.Decode(ParseTokenIds(input, tokenizer), TextKind::kPrompt));
     return 0;
   }
-  const Setting id{
-      "a token id", int64_t{0}, "", {0, static_cast<double>(tokenizer.pieces().size() - 1)}};
-  const std::string ids = DecodeTextFile(input, "the ids");
-  std::vector<Token> tokens;
-  for (const std::string_view word : Words(ids)) {
-    tokens.push_back(static_cast<Token>(std::get<int64_t>(ParseValue(id, word))));
-  }
-  Print(tokenizer.Decode(tokens));
+  const Prompt prompt =
+      BuildPrompt(std::move(input), format, {files, tokenizer, name}, resources.memory_bytes);
+  Print(fmt::format("{}\n", fmt::join(EncodePrompt(tokenizer, prompt), " ")));
   return 0;
 }
 
@@ -47,7 +62,7 @@ int Tokenize(const Arguments& arguments) {
 Command TokenizeCommand() {
   return {"tokenize",
           "TEXT|--file F [--decode] [key=value...]",
-          "Prints token ids, or turns them back into text.",
+          "Prints a prompt's token ids, or turns ids back into text.",
           {"file", "decode"},
           Tokenize};
 }

@@ -4,7 +4,10 @@
 #include <filesystem>
 
 #include "decodelab/base/errors.h"
+#include "decodelab/base/hash.h"
+#include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
+#include "decodelab/experiment/prompt_keys.h"
 
 namespace decodelab {
 namespace {
@@ -21,7 +24,7 @@ void CheckTransformOrder(const Settings& settings, const Registry& registry) {
   }
 }
 
-std::string Label(const Cell& cell, const Strings& varying) {
+std::string Label(const Cell& cell, const Strings& varying, const Keys& keys) {
   const Value* width = cell.columns.Find(option::kBeamWidth.name);
   const bool shows_width =
       width != nullptr && std::ranges::count(varying, option::kBeamWidth.name) > 0;
@@ -35,6 +38,7 @@ std::string Label(const Cell& cell, const Strings& varying) {
     if (name == option::kModel.name || name == option::kTokenizer.name) {
       shown = std::filesystem::path(shown).filename();
     }
+    if (keys.Find(name).shapes_prompt) shown = Abbreviate(shown);
     label += fmt::format(" {}={}", name, shown);
   }
   return label;
@@ -55,13 +59,14 @@ Strings Columns(const std::vector<Settings>& cells, const std::set<std::string>&
 }
 
 // Without its label, which depends on the other cells.
-Cell DescribeCell(const Settings& settings, const Strings& columns, const Keys& keys) {
+Cell DescribeCell(const Settings& settings, const Strings& columns, const Keys& keys,
+                  bool has_chats) {
   const Strategy& strategy = keys.registry().FindStrategy(settings.Get(option::kStrategy));
   Cell cell;
   if (strategy.size == Size::kOne) cell.idle.emplace_back(option::kSamples.name);
   for (const std::string& name : columns) {
     const Key& key = keys.Find(name);
-    if (!Uses(strategy, key)) continue;
+    if (!Uses(strategy, key) || (key.only_for_chats && !has_chats)) continue;
     const Value* value = settings.Find(name);
     cell.columns.Set(name, value != nullptr ? *value : key.setting.fallback);
     // A transform is off at its default, but a temperature of 1 is a temperature like any other.
@@ -134,19 +139,26 @@ Strings Design::Varying() const {
 }
 
 Design DescribeCells(const std::vector<Settings>& cells, const std::set<std::string>& swept,
-                     const Keys& keys) {
+                     const Keys& keys, const std::set<std::string>& conversation_lists) {
   Design design{Columns(cells, swept, keys), {}};
   for (const Settings& cell : cells) {
-    design.cells.push_back(DescribeCell(cell, design.columns, keys));
+    const bool has_chats = HasChats(cell, conversation_lists, keys);
+    design.cells.push_back(DescribeCell(cell, design.columns, keys, has_chats));
   }
   const Strings varying = design.Varying();
   std::map<std::string, int> uses;
   for (Cell& cell : design.cells) {
-    cell.label = Label(cell, varying);
+    cell.label = Label(cell, varying, keys);
     const int use = ++uses[cell.label];
     if (use > 1) cell.label += fmt::format(" ({})", use);
   }
   return design;
+}
+
+std::string Abbreviate(const std::string& text) {
+  std::string whole = Printable(text);
+  if (fmt::format("{:.40}", whole) == whole) return whole;
+  return fmt::format("{:.32}…#{:.6}", whole, Hasher().Bytes(text).Hex());
 }
 
 Strings StandardColumns() {

@@ -26,7 +26,7 @@ Settings NormalizeCell(const Settings& given, const Keys& keys);
 // A cell as results show it.
 struct Cell {
   std::string label{};
-  Settings columns{};  // A value for each column that its strategy has.
+  Settings columns{};  // A value for each column that applies to it.
   // The columns that need not agree for a comparison: transforms that are off, and a fixed size.
   Strings idle{};
 
@@ -52,7 +52,12 @@ struct Design {
 // The settings that are columns in all results.
 Strings StandardColumns();
 
+// `conversation_lists` are the values of `prompts` in which some record is a conversation.
 Design DescribeCells(const std::vector<Settings>& cells, const std::set<std::string>& swept,
-                     const Keys& keys);
+                     const Keys& keys, const std::set<std::string>& conversation_lists = {});
+
+// Text on one line and of a label's length. What is cut short ends in a hash of the whole, since
+// few-shot templates may differ only in the middle.
+std::string Abbreviate(const std::string& text);
 
 }  // namespace decodelab

@@ -145,6 +145,42 @@ Yaml ParseArgument(const Key& key, const std::string& text, const std::string& p
   return values;
 }
 
+// Sets the entry `name` in the one mapping of `mappings`, or in each of its list. Values with
+// commas between them multiply the mappings, which sweeps the entry.
+void SetInEachMapping(Yaml& mappings, const std::string& name, const std::string& text,
+                      const std::string& place) {
+  std::vector<Yaml> values;
+  if (text.starts_with('[') || text.starts_with('{') || text.starts_with('"') || text == "null") {
+    values.push_back(ParseYaml(text, place, false));
+  } else {
+    for (const std::string& part : Split(text, ',')) {
+      values.push_back(Yaml::Scalar(std::string(Trim(part)), place));
+    }
+  }
+  std::vector<Yaml> product;
+  ForEachMapping(&mappings, [&](const Yaml& mapping) {
+    if (mapping.Find(name) != nullptr) {
+      Refuse("{}: '{}' is given twice; to sweep it, write {}=a,b", place, name, name);
+    }
+    if (product.size() + values.size() > kMaxYamlNodes) {
+      Refuse("{}: this makes more than the limit of {} mappings", place, kMaxYamlNodes);
+    }
+    for (const Yaml& value : values) product.emplace_back(mapping).Set(name, value);
+  });
+  mappings.kind = product.size() == 1 ? Yaml::kMap : Yaml::kList;
+  mappings.items = product.size() == 1 ? product[0].items : product;
+}
+
+// Puts the entries of `below` under those of the one mapping of `top`, or of each in its list.
+Yaml MergeOver(const Yaml& below, Yaml top) {
+  ForEachMapping(&top, [&](Yaml& mapping) {
+    Yaml merged = below;
+    for (const Yaml& item : mapping.items) merged.Set(item.key, item);
+    mapping.items = std::move(merged.items);
+  });
+  return top;
+}
+
 }  // namespace
 
 Yaml ReadDocument(const fs::path& file, const Keys& keys) {
@@ -160,6 +196,17 @@ Yaml ParseOverrides(const Strings& arguments, const Keys& keys) {
     if (!IsUtf8(argument)) Refuse("{}: not valid UTF-8", place);
     std::string name = argument.substr(0, equals);
     const std::string text = argument.substr(equals + 1);
+
+    const size_t dot = name.find('.');
+    const Key* holder = keys.Lookup(name.substr(0, dot));
+    if (dot != std::string::npos && holder != nullptr && holder->mapping) {
+      const std::string& outer = holder->setting.name;
+      if (overrides.Find(outer) == nullptr) {
+        overrides.Set(outer, {.kind = Yaml::kMap, .place = place, .merges = true});
+      }
+      SetInEachMapping(*overrides.Find(outer), name.substr(dot + 1), text, place);
+      continue;
+    }
 
     Yaml* parent = &overrides;
     Yaml value = Yaml::Scalar(text, place, true);
@@ -198,7 +245,7 @@ void Overlay(Yaml& document, const Yaml& top) {
   for (const Yaml& entry : top.items) {
     Yaml* below = document.Find(entry.key);
     if (entry.merges && below != nullptr && below->kind == Yaml::kMap) {
-      for (const Yaml& item : entry.items) below->Set(item.key, item);
+      document.Set(entry.key, MergeOver(*below, entry));
     } else {
       document.Set(entry.key, entry);
     }

@@ -9,6 +9,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/document.h"
+#include "decodelab/experiment/prompt_keys.h"
 #include "decodelab/experiment/prompt_sets.h"
 #include "decodelab/experiment/sweep.h"
 #include "decodelab/prompts/records.h"
@@ -134,16 +135,21 @@ Experiment BuildExperiment(Yaml document, const std::string& default_name, const
 
   const size_t limit = ReadOption(option::kLimit, document);
   PromptSets sets(PromptLoader(ReadPromptFields(document, keys), limit, memory_bytes), experiment);
-  const Sweep sweep =
-      ExpandSweep(document, keys, [&](const Yaml& source) { return sets.Label(source); });
-  experiment.cells = At(document.place, [&] { return MergeCells(sweep, keys); });
+  Sweep sweep = ExpandSweep(document, keys, [&](const Yaml& source) { return sets.Label(source); });
+  const std::set<std::string> conversation_lists = sets.Read(sweep.cells, keys);
+  experiment.mentions_chat = std::ranges::any_of(
+      sweep.cells, [](const Settings& cell) { return cell.Has(option::kChat.name); });
+  experiment.cells = At(document.place, [&] {
+    DropChatSettings(sweep.cells, conversation_lists, keys);
+    return MergeCells(sweep, keys);
+  });
   for (const Settings& cell : experiment.cells) {
     if (!cell.Has(option::kPrompts.name)) {
       Refuse("{}: there are no prompts; add `prompts:` with a file or a list", document.place);
     }
   }
   WarnOfUnreadEscapes(experiment.cells);
-  experiment.design = DescribeCells(experiment.cells, sweep.swept, keys);
+  experiment.design = DescribeCells(experiment.cells, sweep.swept, keys, conversation_lists);
 
   // A swept source stays a file, since its name is its label in the results.
   const bool prompts_swept = sweep.swept.contains(std::string(option::kPrompts.name));
@@ -182,7 +188,7 @@ AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys) {
     } else if (entry.key == option::kPrompts.name) {
       options.baseline.Set(entry.key, RecordFileStem(entry.Text(entry.key)));
     } else if (const Key& key = keys.Find(entry); key.scope == Key::kCell) {
-      options.baseline.Set(entry.key, ReadValue(key.setting, entry));
+      options.baseline.Set(entry.key, ReadValue(key, entry));
       options.defaults.Set(entry.key, key.setting.fallback);
     } else {
       Refuse("{}: {} is the same for all cells, so it cannot pick a baseline", entry.place,

@@ -27,6 +27,7 @@ struct Experiment {
   Design design;
   std::map<std::string, std::vector<Prompt>> prompt_sets;
   AnalysisOptions analysis;
+  bool mentions_chat = false;  // Whether any cell sets `chat`, even to its default.
 
   // The same experiment, needing no file but `saved_files`, whose paths are relative to it.
   std::string saved_yaml;

@@ -5,6 +5,7 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/values.h"
+#include "decodelab/experiment/prompt_keys.h"
 
 namespace decodelab {
 
@@ -27,6 +28,25 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
            {kCellField, Key::kExperiment},
            {kLimit, Key::kExperiment},
            {.setting = kTruncate, .in_fingerprint = false},
+           {.setting = kTemplate,
+            .in_fingerprint = false,
+            .column_only_if_swept = true,
+            .shapes_prompt = true},
+           {.setting = kChat, .in_fingerprint = false, .shapes_prompt = true},
+           {.setting = kSystem,
+            .in_fingerprint = false,
+            .column_only_if_swept = true,
+            .shapes_prompt = true,
+            .only_for_chats = true},
+           {.setting = kChatVariables,
+            .in_fingerprint = false,
+            .shapes_prompt = true,
+            .only_for_chats = true,
+            .mapping = true},
+           {.setting = kChatDate,
+            .in_fingerprint = false,
+            .shapes_prompt = true,
+            .only_for_chats = true},
            {kSeed},
            {.setting = kRepeats, .in_fingerprint = false, .column_only_if_swept = true},
            {strategy},
@@ -81,6 +101,11 @@ const Key& Keys::Find(std::string_view name) const {
       {"max_length", "write max_new_tokens, which does not count the prompt"},
       {"min_length", "write min_new_tokens, which does not count the prompt"},
       {"stop_strings", "write stop"},
+      {"system_prompt", "write system, with chat: true"},
+      {"apply_chat_template", "write chat"},
+      {"chat_template_kwargs", "write chat_variables"},
+      {"enable_thinking", "it is a variable of the chat template, so it goes in chat_variables"},
+      {"messages", "it is a field of a record, as in prompts: [{messages: [...]}]"},
       {"threads", "it says how to compute, so it is the flag --threads"},
       {"device", "it says how to compute, so it is the flag --device"},
       {"backend", "it says how to compute, so it is the flag --backend"},
@@ -113,6 +138,10 @@ Value ReadValue(const Setting& setting, const Yaml& node) {
   }
   const std::string& text = node.Text(setting.name);
   return At(node.place, [&] { return ParseValue(setting, text); });
+}
+
+Value ReadValue(const Key& key, const Yaml& node) {
+  return key.shapes_prompt ? ReadPromptKey(key, node) : ReadValue(key.setting, node);
 }
 
 }  // namespace decodelab

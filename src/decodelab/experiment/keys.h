@@ -81,13 +81,19 @@ struct Key {
   // tokenizer, the prompt's tokens, or the number of the repeat.
   bool in_fingerprint = true;
   // Set for `prompts` and `repeats`, so that adding more of either leaves earlier records as they
-  // were.
+  // were; and for `template` and `system`, which may be pages long.
   bool column_only_if_swept = false;
   Strings strategies{};  // Those that declare it, if it is a strategy's own.
+  // Set for `template`, `chat` and their like. They reach a set's key through the prompt's tokens.
+  bool shapes_prompt = false;
+  bool only_for_chats = false;
+  bool mapping = false;  // It is written as a mapping, and its value is that as JSON.
 };
 
 // One value of `setting`; an empty node gives the default.
 Value ReadValue(const Setting& setting, const Yaml& node);
+// The same, with the checks and the form that are the key's own.
+Value ReadValue(const Key& key, const Yaml& node);
 
 // The value of `option` in `mapping`. For an option that yields, use Keys::Read.
 template <class T>

@@ -1,9 +1,11 @@
 #include "decodelab/experiment/prompt_sets.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/hash.h"
+#include "decodelab/experiment/prompt_keys.h"
 #include "decodelab/prompts/records.h"
 
 namespace decodelab {
@@ -17,12 +19,13 @@ std::string EmitPrompts(const Yaml& source) {
 
 // The prompts as a YAML list, if that reads back the same. JSON may nest deeper than our YAML, for
 // one, and may have longer keys.
-std::optional<std::vector<Yaml>> AsYamlList(const std::vector<Prompt>& prompts) {
+std::optional<std::vector<Yaml>> AsYamlList(const std::vector<Prompt>& prompts,
+                                            const RecordNeeds& needs) {
   try {
     Yaml list{.kind = Yaml::kList};
     for (const Prompt& prompt : prompts) list.items.push_back(ParseYaml(prompt.ToJsonLine(), ""));
     const Yaml saved = ParseYaml(EmitPrompts(list), "");
-    if (PromptLoader().Read(saved.items.at(0)) != prompts) return std::nullopt;
+    if (PromptLoader().Read(saved.items.at(0), needs) != prompts) return std::nullopt;
     return std::move(list.items);
   } catch (const UserError&) {
     return std::nullopt;
@@ -36,11 +39,30 @@ std::string PromptSets::Label(const Yaml& source) {
   if (!label.empty()) return label;
   const std::string stem = source.kind == Yaml::kScalar ? RecordFileStem(source.text) : "list";
   label = stem;
-  for (int n = 2; experiment_.prompt_sets.contains(label); ++n) {
+  for (int n = 2; sources_.contains(label); ++n) {
     label = fmt::format("{}-{}", stem, n);
   }
-  experiment_.prompt_sets[label] = loader_.Read(source);
+  sources_[label] = {source};
   return label;
+}
+
+std::set<std::string> PromptSets::Read(const std::vector<Settings>& cells, const Keys& keys) {
+  std::set<std::pair<std::string, std::string>> uses;  // (label, template)
+  for (const Settings& cell : cells) {
+    if (!cell.Has(option::kPrompts.name)) continue;
+    uses.emplace(cell.Get(option::kPrompts), FormatOfCell(cell, keys).prompt_template);
+  }
+  for (const auto& [label, prompt_template] : uses) sources_.at(label).needs.Add(prompt_template);
+
+  std::set<std::string> with_conversations;
+  for (const auto& [label, source] : sources_) {
+    std::vector<Prompt>& prompts = experiment_.prompt_sets[label];
+    prompts = loader_.Read(source.value, source.needs);
+    if (std::ranges::count(prompts, Prompt::kMessages, &Prompt::form) > 0) {
+      with_conversations.insert(label);
+    }
+  }
+  return with_conversations;
 }
 
 void PromptSets::Freeze(Yaml& source, bool may_inline) {
@@ -51,7 +73,7 @@ void PromptSets::Freeze(Yaml& source, bool may_inline) {
 
   // A node takes two bytes at least, so this keeps the saved file well within the limits.
   if (may_inline && lines.size() < kMaxYamlNodes) {
-    if (std::optional<std::vector<Yaml>> items = AsYamlList(prompts)) {
+    if (std::optional<std::vector<Yaml>> items = AsYamlList(prompts, sources_.at(label).needs)) {
       source.kind = Yaml::kList;
       source.items = std::move(*items);
       return;

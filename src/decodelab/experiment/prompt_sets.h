@@ -2,7 +2,9 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "decodelab/experiment/experiment.h"
 #include "decodelab/experiment/prompt_source.h"
@@ -14,8 +16,12 @@ class PromptSets {
   PromptSets(PromptLoader loader, Experiment& experiment)
       : loader_(std::move(loader)), experiment_(experiment) {}
 
-  // The name in Experiment::prompt_sets of this value of `prompts`, which is read on first sight.
+  // The name in Experiment::prompt_sets of this value of `prompts`.
   std::string Label(const Yaml& source);
+
+  // Reads every value that has a label, for the templates of the cells that use it. It returns the
+  // labels of those that hold a conversation.
+  std::set<std::string> Read(const std::vector<Settings>& cells, const Keys& keys);
 
   // Makes `source` independent of the user's files. It becomes the prompts themselves if
   // `may_inline` is set and they are few. Otherwise it becomes the path of a copy in
@@ -23,9 +29,15 @@ class PromptSets {
   void Freeze(Yaml& source, bool may_inline);
 
  private:
+  struct Source {
+    Yaml value;
+    RecordNeeds needs{};
+  };
+
   PromptLoader loader_;
   Experiment& experiment_;
   std::map<std::string, std::string> labels_;  // By the value as YAML.
+  std::map<std::string, Source> sources_;      // By label.
 };
 
 }  // namespace decodelab

@@ -4,32 +4,11 @@
 #include <unordered_map>
 
 #include "decodelab/base/strings.h"
-#include "decodelab/prompts/prompt_reader.h"
+#include "decodelab/experiment/yaml_to_json.h"
 #include "decodelab/prompts/records.h"
 
 namespace decodelab {
 namespace {
-
-// A plain scalar is a number or a boolean only if JSON spells it the same, so 007 and 1e3 are text.
-Json YamlScalarToJson(const Yaml& node) {
-  if (node.quoted) return node.text;
-  const Json parsed = Json::parse(node.text, nullptr, false);
-  const bool typed = (parsed.is_number() || parsed.is_boolean()) && DumpJson(parsed) == node.text;
-  return typed ? parsed : Json(node.text);
-}
-
-Json YamlToJson(const Yaml& node) {
-  if (node.kind == Yaml::kNull) return nullptr;
-  if (node.kind == Yaml::kScalar) return YamlScalarToJson(node);
-  if (node.kind == Yaml::kList) {
-    Json list = Json::array();
-    for (const Yaml& item : node.items) list.push_back(YamlToJson(item));
-    return list;
-  }
-  Json object = Json::object();
-  for (const Yaml& item : node.items) object[item.key] = YamlToJson(item);
-  return object;
-}
 
 Record ListItemToRecord(const Yaml& item) {
   if (item.kind == Yaml::kMap) return {YamlToJson(item), item.place, Record::kYaml};
@@ -82,8 +61,8 @@ void PromptLoader::Charge(const Prompt& prompt, const std::string& place) {
   ++prompts_read_;
 }
 
-std::vector<Prompt> PromptLoader::Read(const Yaml& source) {
-  PromptReader reader(fields_);
+std::vector<Prompt> PromptLoader::Read(const Yaml& source, const RecordNeeds& needs) {
+  PromptReader reader(fields_, needs);
   std::vector<Prompt> prompts;
   std::unordered_map<std::string, std::string> places;  // By id.
   const auto add = [&](const Record& record) {
@@ -100,9 +79,10 @@ std::vector<Prompt> PromptLoader::Read(const Yaml& source) {
   const bool from_file = source.kind == Yaml::kScalar;
   if (from_file) {
     RefuseIfNotYetMade(source.text);
-    RecordOptions options{.expected_fields = {"prompt", "text", "prompt_tokens", "id"},
+    RecordOptions options{.expected_fields = {"prompt", "text", "prompt_tokens", "id", "messages"},
                           .memory_bytes = free_bytes_};
     if (!fields_.prompt.empty()) options.expected_fields = {Lowercase(Trim(fields_.prompt))};
+    needs.AddExpectedFields(options.expected_fields);
     // A copy is JSON with an id in each record, so it can be larger than the file that it copies.
     if (IsSavedCopy(source.text)) {
       options.max_file_bytes *= 1024;

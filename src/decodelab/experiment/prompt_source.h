@@ -7,8 +7,7 @@
 #include <vector>
 
 #include "decodelab/experiment/yaml.h"
-#include "decodelab/prompts/field_names.h"
-#include "decodelab/prompts/prompts.h"
+#include "decodelab/prompts/prompt_reader.h"
 
 namespace decodelab {
 
@@ -23,7 +22,7 @@ class PromptLoader {
                         int64_t memory_bytes = std::numeric_limits<int64_t>::max());
 
   // `source` is a path or a list.
-  std::vector<Prompt> Read(const Yaml& source);
+  std::vector<Prompt> Read(const Yaml& source, const RecordNeeds& needs = {.own_prompt = true});
 
  private:
   void Charge(const Prompt& prompt, const std::string& place);

@@ -51,7 +51,7 @@ std::string ExperimentSchema(const Keys& keys) {
     const std::string& name = key.setting.name;
     top[name] = {{"description", key.setting.help}};
     if (key.scope == Key::kStructure) continue;
-    const Json value = AnyOf({OneValue(key.setting), Type("null")});
+    const Json value = AnyOf({key.mapping ? Type("object") : OneValue(key.setting), Type("null")});
     if (key.scope == Key::kExperiment) {
       top[name].update(value);
       continue;
@@ -61,7 +61,7 @@ std::string ExperimentSchema(const Keys& keys) {
     definitions[name] = top[name];
     definitions[name].update(IsNumber(key.setting) ? AnyOf({value, axis, Ref("range")})
                                                    : AnyOf({value, axis}));
-    definitions[name]["default"] = ToJson(key.setting.fallback);
+    definitions[name]["default"] = key.mapping ? Json::object() : ToJson(key.setting.fallback);
     top[name] = Ref(name);
     axes[name] = Ref(name);
   }

@@ -102,9 +102,10 @@ class Expander {
       const bool takes_list = prompts || std::holds_alternative<Strings>(key.setting.fallback);
       std::vector<Yaml> values{entry};
       if (entry.kind == Yaml::kList && (in_sweep || !takes_list)) values = entry.items;
-      if (entry.kind == Yaml::kMap && !takes_list) values = ExpandRange(entry, entry.key);
+      const bool is_range = entry.kind == Yaml::kMap && !takes_list && !key.shapes_prompt;
+      if (is_range) values = ExpandRange(entry, entry.key);
       for (const Yaml& value : values) {
-        const Value step = prompts ? name_prompts_(value) : ReadValue(key.setting, value);
+        const Value step = prompts ? name_prompts_(value) : ReadValue(key, value);
         axis.push_back(Settings().Set(entry.key, step));
       }
     }

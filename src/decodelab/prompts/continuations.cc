@@ -7,10 +7,14 @@
 namespace decodelab {
 
 void ReadContinuations(const std::filesystem::path& path, const FieldNames& fields,
+                       const std::string& prompt_template,
                        const std::function<void(const Continuation&)>& visit) {
   RecordOptions options{{"prompt", "continuation"}};
   if (!fields.prompt.empty()) options.expected_fields.push_back(Lowercase(Trim(fields.prompt)));
-  PromptReader prompts(fields);
+  RecordNeeds needs;
+  needs.Add(prompt_template);
+  needs.AddExpectedFields(options.expected_fields);
+  PromptReader prompts(fields, needs);
   ReadRecords(path, options, [&](const Record& record) {
     const std::optional<std::string> text = record.Text("continuation");
     if (!text) {

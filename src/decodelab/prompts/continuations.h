@@ -16,7 +16,9 @@ struct Continuation {
   std::string place;  // Such as "pairs.csv:7".
 };
 
+// The prompts are read for `prompt_template`, which may be empty, and are not yet built.
 void ReadContinuations(const std::filesystem::path& path, const FieldNames& fields,
+                       const std::string& prompt_template,
                        const std::function<void(const Continuation&)>& visit);
 
 }  // namespace decodelab

@@ -118,7 +118,8 @@ void RefuseIfTableOfLists(const Record& whole, const RecordOptions& options) {
     return value != nullptr && value->is_array();
   };
   const auto is_column = [&](const std::string& name) {
-    return name != "prompt_tokens" && holds_list(name);
+    const bool is_conversation = whole.Has(name + ".0.role");
+    return name != "prompt_tokens" && holds_list(name) && !is_conversation;
   };
   const bool from_pandas = holds_list("data") && (whole.Has("columns") || whole.Has("schema"));
   if (from_pandas || std::ranges::any_of(options.expected_fields, is_column)) {

@@ -4,8 +4,11 @@
 
 #include <algorithm>
 
+#include "decodelab/api/pattern.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
+#include "decodelab/prompts/messages.h"
+#include "decodelab/prompts/prompt_template.h"
 #include "decodelab/system/log.h"
 
 namespace decodelab {
@@ -47,20 +50,8 @@ Strings CandidateColumns(const Record& record, const FieldNames& fields) {
   return keys;
 }
 
-void RefuseIfChat(const Record& record) {
-  const Json* messages = record.Find("messages");
-  if (messages == nullptr) return;
-  const bool list_as_text = messages->is_string() && messages->get<std::string>().starts_with("[{");
-  if (messages->is_array() || list_as_text) {
-    Refuse(
-        "{}: the record has `messages` and no prompt, and chats are not implemented; give it a "
-        "`prompt`, or name one message, as in prompt_field: messages.0.content",
-        record.place);
-  }
-}
-
 // The record without the fields in `used`, in a form that reads back as the same prompt.
-std::string OtherFields(const Record& record, const Strings& used, const Strings& references) {
+Json OtherFields(const Record& record, const Strings& used, const Strings& references) {
   Json other = record.fields;
   for (const std::string& name : used) {
     if (!name.empty()) other.erase(record.KeyOf(name));
@@ -76,15 +67,53 @@ std::string OtherFields(const Record& record, const Strings& used, const Strings
   }
   if (references.size() == 1) other["reference"] = references[0];
   if (references.size() > 1) other["reference"] = references;
-  return DumpJson(other);
+  return other;
+}
+
+// An empty cell of a table is a missing value.
+bool HasValue(const Record& record, const std::string& name) {
+  const Json* value = record.Find(name);
+  if (value == nullptr || value->is_null()) return false;
+  return record.syntax != Record::kTable || *value != "";
+}
+
+bool IsListAsText(const Json& value) {
+  static const Pattern kStart(R"(^\s*\[\s*\{)", "");
+  return value.is_string() && kStart.FoundIn(value.get_ref<const std::string&>());
+}
+
+// In a template, these three names stand for the parts of the prompt, wherever they were read from.
+// The result is the value of the key that names the part's column, or null for any other name.
+const std::string* ColumnOfPart(const std::string& name, const FieldNames& fields) {
+  const std::string part = Lowercase(name);
+  if (part == "prompt") return &fields.prompt;
+  if (part == "id") return &fields.id;
+  if (part == "reference") return &fields.reference;
+  return nullptr;
 }
 
 }  // namespace
 
+void RecordNeeds::Add(const std::string& prompt_template) {
+  if (prompt_template.empty()) own_prompt = true;
+  const PromptTemplate parsed(prompt_template);
+  template_fields.insert(parsed.fields().begin(), parsed.fields().end());
+}
+
+void RecordNeeds::AddExpectedFields(Strings& expected) const {
+  for (const std::string& field : template_fields) expected.push_back(Lowercase(field));
+}
+
+PromptReader::PromptReader(FieldNames fields, RecordNeeds needs)
+    : fields_(std::move(fields)), needs_(std::move(needs)), column_(fields_.prompt) {
+  const auto is_prompt = [](const std::string& name) { return Lowercase(name) == "prompt"; };
+  needs_prompt_ = needs_.own_prompt || !fields_.prompt.empty() ||
+                  std::ranges::any_of(needs_.template_fields, is_prompt);
+}
+
 std::string PromptReader::ChooseColumn(const Record& record) {
   std::string column = UsualColumn(record);
   if (column.empty()) {
-    RefuseIfChat(record);
     if (HasTokenCount(record)) return "";
     // In YAML, a lone field is more likely a sentence with a colon in it.
     const bool yaml = record.syntax == Record::kYaml;
@@ -93,7 +122,7 @@ std::string PromptReader::ChooseColumn(const Record& record) {
     if (candidates.size() != 1 || yaml) {
       Refuse(
           "{}: cannot tell which of {:.400} holds the prompt; call it `prompt`, or set "
-          "prompt_field{}",
+          "prompt_field or template{}",
           record.place, fmt::format("{}", record.Keys()),
           yaml ? ". Text with a colon needs quotes in YAML" : "");
     }
@@ -132,7 +161,6 @@ std::string PromptReader::TextField(const Record& record) {
   }
   if (has_column) return column_;
   if (named) record.RefuseMissing(column_, "prompt_field");
-  RefuseIfChat(record);
   Refuse("{}: no '{}', where {} has its prompt; add it, or remove the record", record.place,
          column_, column_place_);
 }
@@ -161,34 +189,118 @@ std::optional<std::vector<Token>> PromptReader::Tokens(const Record& record, boo
   return tokens;
 }
 
+std::string PromptReader::MessagesField(const Record& record) {
+  if (record.syntax == Record::kBareText || HasTokenList(record)) return "";
+  const bool named = !fields_.prompt.empty();
+  const bool has_column = !column_.empty() && record.Has(column_);
+  if (named && !has_column) return "";
+  saw_prompt_field_ = saw_prompt_field_ || has_column;
+
+  const std::string column = has_column ? column_ : UsualColumn(record);
+  if (!column.empty() && HasValue(record, column)) {
+    const bool is_conversation = record.Find(column)->is_array() && record.Has(column + ".0.role");
+    return is_conversation ? column : "";
+  }
+  const Json* messages = record.Find("messages");
+  const bool is_list = messages != nullptr && (messages->is_array() || IsListAsText(*messages));
+  return is_list ? "messages" : "";
+}
+
+void PromptReader::KeepMessages(const Record& record, const std::string& field, Json& other) {
+  Json messages = ReadMessages(record, field);
+  if (const std::string role = FindUnusualRole(messages); !role.empty() && !warned_of_role_) {
+    Warn(fmt::format(
+        "{}: the role '{:.40}' is kept, but most models know only system, user and assistant",
+        record.place, role));
+    warned_of_role_ = true;
+  }
+  if (const auto shadow = other.find(record.KeyOf("messages")); shadow != other.end()) {
+    Json value = std::move(*shadow);
+    other.erase(shadow);
+    other.emplace("record_messages", std::move(value));
+  }
+  other["messages"] = std::move(messages);
+}
+
+// A template is filled from the saved record, so that the saved experiment has the same prompts.
+// That record lacks the columns that became its parts, and the spelling of a number such as 1.50.
+// Those that a template names are put back.
+void PromptReader::KeepTemplateFields(const Record& record, Prompt& prompt) const {
+  Json other = Json::parse(prompt.other_fields);
+  Record saved{Json::parse(prompt.ToJsonLine()), record.place};
+  for (const std::string& name : needs_.template_fields) {
+    if (const std::string* column = ColumnOfPart(name, fields_)) {
+      if (!column->empty() && record.Has(name) && record.Find(name) != record.Find(*column)) {
+        Refuse(
+            "{0}: the template's {{{1}}} could be the column '{1}', or '{2}', which {3}_field "
+            "names; "
+            "write {{{2}}}, or rename the other",
+            record.place, name, *column, Lowercase(name));
+      }
+      static_cast<void>(saved.TemplateText(name));
+      continue;
+    }
+    const std::string text = record.TemplateText(name);
+    if (saved.Text(name) == text) continue;
+    const std::string key = saved.KeyOf(name).empty() ? name : saved.KeyOf(name);
+    saved.fields[key] = text;
+    other[key] = text;
+  }
+  prompt.other_fields = DumpJson(other);
+}
+
+std::string PromptReader::ReadText(const Record& record, Prompt& prompt) {
+  if (std::string field = MessagesField(record); !field.empty()) {
+    prompt.form = Prompt::kMessages;
+    return field;
+  }
+  std::string field = TextField(record);
+  const bool has_text = !field.empty() && HasValue(record, field);
+  if (has_text) prompt.text = record.Text(field).value();
+  prompt.tokens = Tokens(record, has_text);
+  if (!prompt.tokens && !has_text) {
+    Refuse(
+        "{}: the prompt is missing; remove the record, or give it \"prompt\": \"\" in JSON to "
+        "start "
+        "from nothing",
+        record.place);
+  }
+  return field;
+}
+
+// Templates make the prompt from other fields. A `prompt` is kept for the results.
+std::string PromptReader::ReadTextIfAny(const Record& record, Prompt& prompt) {
+  prompt.tokens = Tokens(record, /*has_text=*/true);
+  if (HasValue(record, "prompt") && !record.Find("prompt")->is_structured()) {
+    prompt.text = record.Text("prompt").value();
+    return "prompt";
+  }
+  if (!prompt.tokens) prompt.form = Prompt::kFields;
+  return "";
+}
+
+std::string PromptReader::ReadId(const Record& record, Prompt& prompt) const {
+  std::string field = fields_.id;
+  if (field.empty()) field = record.Has("id") ? "id" : "prompt_id";
+  prompt.id = record.Label(field);
+  if (prompt.id.empty() && !fields_.id.empty()) {
+    if (!record.Has(field)) record.RefuseMissing(field, "id_field");
+    Refuse("{}: '{}', which id_field names, is empty; give the record an id", record.place, field);
+  }
+  if (prompt.id.empty()) prompt.id = std::to_string(count_);
+  return field;
+}
+
 Prompt PromptReader::Read(const Record& record) {
   ++count_;
   if (!first_with_fields_ || first_with_fields_->syntax == Record::kBareText) {
     first_with_fields_ = record;
   }
 
-  const std::string text_field = TextField(record);
-  std::optional<std::string> text;
-  if (!text_field.empty()) text = record.Text(text_field);
-  if (record.syntax == Record::kTable && text == "") text.reset();
-  Prompt prompt{.id = "", .text = text.value_or(""), .tokens = Tokens(record, text.has_value())};
-  if (!prompt.tokens && !text) {
-    RefuseIfChat(record);
-    Refuse(
-        "{}: the prompt is missing; remove the record, or write <|endoftext|> to start from "
-        "nothing",
-        record.place);
-  }
-
-  std::string id_field = fields_.id;
-  if (id_field.empty()) id_field = record.Has("id") ? "id" : "prompt_id";
-  prompt.id = record.Label(id_field);
-  if (prompt.id.empty() && !fields_.id.empty()) {
-    if (!record.Has(id_field)) record.RefuseMissing(id_field, "id_field");
-    Refuse("{}: '{}', which id_field names, is empty; give the record an id", record.place,
-           id_field);
-  }
-  if (prompt.id.empty()) prompt.id = std::to_string(count_);
+  Prompt prompt;
+  const std::string text_field =
+      needs_prompt_ ? ReadText(record, prompt) : ReadTextIfAny(record, prompt);
+  const std::string id_field = ReadId(record, prompt);
 
   const std::string reference_field = fields_.reference.empty() ? "reference" : fields_.reference;
   prompt.references = record.References(reference_field);
@@ -197,7 +309,10 @@ Prompt PromptReader::Read(const Record& record) {
   Strings used{id_field, text_field, reference_field};
   const bool keeps_count = !prompt.tokens && HasTokenCount(record);
   if (!keeps_count) used.emplace_back(kTokensField);
-  prompt.other_fields = OtherFields(record, used, prompt.references);
+  Json other = OtherFields(record, used, prompt.references);
+  if (prompt.form == Prompt::kMessages) KeepMessages(record, text_field, other);
+  prompt.other_fields = DumpJson(other);
+  if (!prompt.tokens && !needs_.template_fields.empty()) KeepTemplateFields(record, prompt);
   return prompt;
 }
 

@@ -1,15 +1,28 @@
 // A prompt, with the rest of the record that it came from.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "decodelab/api/sample.h"
+#include "decodelab/api/settings.h"
 
 namespace decodelab {
 
+// The most text that a template or a chat template may make of one prompt.
+constexpr size_t kMaxBuiltPromptBytes = 8 << 20;
+
 struct Prompt {
+  // PromptBuilder leaves only the first two.
+  enum Form : uint8_t {
+    kText,
+    kChat,      // A chat template wrote the text, with any start token.
+    kMessages,  // There is no text yet: `messages` in the other fields is the conversation.
+    kFields,    // There is no text yet: a template will make it from the other fields.
+  };
+
   std::string id;
   std::string text{};
   std::optional<std::vector<Token>> tokens{};  // If the record gave them; they win over the text.
@@ -17,6 +30,7 @@ struct Prompt {
   // A JSON object. It holds the references as `reference`, one string or a list. It holds
   // `prompt_tokens` only if that is a count, and never as a list.
   std::string other_fields = "{}";
+  Form form = kText;
 
   // As a line of a .jsonl prompt file, which is also valid YAML.
   [[nodiscard]] std::string ToJsonLine() const;

@@ -58,7 +58,8 @@ bool LooksLikePythonCollection(std::string_view text) {
   return kCollection.FoundIn(text);
 }
 
-// Rewrites the strings of a Python list with JSON's quotes and escapes.
+}  // namespace
+
 std::string PythonListToJson(std::string_view list) {
   std::string json;
   char quote = 0;  // The one that opened the current string, if any.
@@ -87,8 +88,6 @@ std::string PythonListToJson(std::string_view list) {
   }
   return json;
 }
-
-}  // namespace
 
 Record Record::BareText(std::string_view text, std::string place) {
   return {Json{{"text", text}}, std::move(place), kBareText};
@@ -127,6 +126,24 @@ std::optional<std::string> Record::Text(std::string_view name) const {
     }
   }
   return DumpJson(value);
+}
+
+std::string Record::TemplateText(std::string_view name) const {
+  if (std::optional<std::string> text = Text(name)) return std::move(*text);
+  if (Has(name)) {
+    Refuse("{}: '{}', which the template names, is null; give it a value, or remove the record",
+           place, name);
+  }
+  // Such a name is more likely a piece of JSON or of code.
+  if (name.find_first_of("\"':\n") != std::string_view::npos) {
+    Refuse("{}: no column '{:.40}', which the template names; write a brace as {{{{ or }}}}", place,
+           name);
+  }
+  if (syntax == kBareText) {
+    Refuse("{}: no column '{}', which the template names; plain text has only {{prompt}}", place,
+           name);
+  }
+  RefuseMissing(name, "the template");
 }
 
 std::string Record::Label(std::string_view name) const {

@@ -43,7 +43,9 @@ struct Record {
 
   // A single value as the text that the file has. Empty if the field is missing or null.
   [[nodiscard]] std::optional<std::string> Text(std::string_view name) const;
-  // The same for an id or a label: a table's cell is trimmed, and a missing value is "".
+  // The same for a field that a template names, which must have a value.
+  [[nodiscard]] std::string TemplateText(std::string_view name) const;
+  // As Text, for an id or a label: a table's cell is trimmed, and a missing value is "".
   [[nodiscard]] std::string Label(std::string_view name) const;
   // One text or a list of them; none for an empty cell.
   [[nodiscard]] Strings Texts(std::string_view name) const;
@@ -53,5 +55,8 @@ struct Record {
   // Refuses this record for lacking the field `name`, which the key `setting` asks for.
   [[noreturn]] void RefuseMissing(std::string_view name, std::string_view setting) const;
 };
+
+// Rewrites the strings of a Python list with JSON's quotes and escapes. JSON stays as it is.
+std::string PythonListToJson(std::string_view list);
 
 }  // namespace decodelab

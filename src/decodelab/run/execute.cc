@@ -81,7 +81,8 @@ Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const Mod
     if (!id.cell) {
       request.reference.assign(prompt.tokens.begin() + 1, prompt.tokens.end());
     } else if (config.strategy.needs_reference) {
-      request.reference = model.tokenizer().Encode(prompt.prompt.references[0]);
+      request.reference =
+          model.tokenizer().Encode(prompt.prompt.references[0], TextKind::kContinuation);
     }
   }
   return job;

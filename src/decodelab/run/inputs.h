@@ -4,16 +4,24 @@
 #include <vector>
 
 #include "decodelab/backends/source.h"
+#include "decodelab/prompts/chat_template.h"
 #include "decodelab/prompts/prompts.h"
 
 namespace decodelab {
 
+// `name` is the id or folder of the model's tokenizer.
+ChatSource ChatSourceOf(const ModelSource& model, std::string name);
+
 // Both refuse a token that the model lacks.
 std::vector<Token> CheckTokens(const ModelSource& model, std::vector<Token> tokens);
-std::vector<Token> EncodeFor(const ModelSource& model, std::string_view text);
+std::vector<Token> EncodeFor(const ModelSource& model, std::string_view text, TextKind kind);
 
-// The prompt's tokens, leaving room in the context for `new_tokens`. An empty prompt starts from
-// end-of-text. One that is too long loses its start if `truncate`, and is refused otherwise.
+// The tokens of a prompt that has been built: its own, or those of its text.
+std::vector<Token> EncodePrompt(const Tokenizer& tokenizer, const Prompt& prompt);
+
+// The prompt's tokens, leaving room in the context for `new_tokens`. An empty prompt is the model's
+// start token, or its end token if it has none. One that is too long is refused, unless `truncate`
+// is set: it then loses what follows its start tokens.
 std::vector<Token> FitPrompt(const ModelSource& model, const Prompt& prompt, size_t new_tokens,
                              bool truncate);
 

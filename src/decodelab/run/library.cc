@@ -1,6 +1,10 @@
 // The public functions of decodelab.h that load a model or run an experiment.
+#include <fmt/ranges.h>
+
 #include "decodelab/decodelab.h"
 #include "decodelab/engine/engine.h"
+#include "decodelab/experiment/prompt_keys.h"
+#include "decodelab/prompts/prompt_builder.h"
 #include "decodelab/run/fingerprint.h"
 #include "decodelab/run/inputs.h"
 #include "decodelab/run/run.h"
@@ -12,27 +16,47 @@ struct LanguageModel::State {
   Registry registry;
   Resources resources;
   std::unique_ptr<ModelSource> source;
+  std::string tokenizer_name;
   std::shared_ptr<const Model> model = source->Load();
+
+  [[nodiscard]] Prompt Build(std::string_view text, const Settings& settings,
+                             const Keys& keys) const {
+    return BuildPrompt(std::string(text), CheckedFormat(settings, keys),
+                       ChatSourceOf(*source, tokenizer_name), resources.memory_bytes);
+  }
+
+  // For the methods that take no other settings than those that shape a prompt.
+  [[nodiscard]] Prompt BuildFromFormat(std::string_view text, const Settings& format) const {
+    if (format.values().empty()) return {"1", std::string(text)};
+    const Keys keys(registry);
+    for (const auto& [name, value] : format.values()) {
+      if (keys.Find(name).shapes_prompt) continue;
+      Refuse("{} has no effect on Tokenize or Score, which take {}", name,
+             fmt::join(WithPromptKeys({}, keys), ", "));
+    }
+    return Build(text, format, keys);
+  }
 };
 
 LanguageModel::LanguageModel(const std::string& name, const Resources& resources, Registry registry,
                              const std::string& tokenizer) {
   const Resources resolved = ResolveResources(resources);
   state_ = std::make_shared<const State>(std::move(registry), resolved,
-                                         OpenModel(name, tokenizer, resolved));
+                                         OpenModel(name, tokenizer, resolved),
+                                         TokenizerName(name, tokenizer));
 }
 
-std::vector<Token> LanguageModel::Tokenize(std::string_view text) const {
-  return state_->source->tokenizer().Encode(text);
+std::vector<Token> LanguageModel::Tokenize(std::string_view text, const Settings& format) const {
+  return EncodePrompt(state_->source->tokenizer(), state_->BuildFromFormat(text, format));
 }
 
 std::string LanguageModel::Detokenize(std::span<const Token> tokens) const {
-  return state_->source->tokenizer().Decode(tokens);
+  return state_->source->tokenizer().Decode(tokens, TextKind::kContinuation);
 }
 
 std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Settings& settings,
                                             const StopPredicate& stop) const {
-  const auto& [registry, resources, source, model] = *state_;
+  const auto& [registry, resources, source, tokenizer_name, model] = *state_;
   const Keys keys(registry);
   for (const auto& [name, value] : settings.values()) {
     if (keys.Find(name).scope != Key::kCell || name == option::kModel.name ||
@@ -50,7 +74,7 @@ std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Setti
   config.stop_predicate = stop;
 
   const std::vector<Token> tokens =
-      FitPrompt(*source, {"1", std::string(prompt)}, config.max_new_tokens,
+      FitPrompt(*source, state_->Build(prompt, cell, keys), config.max_new_tokens,
                 cell.Get(option::kTruncate) == "left");
   std::vector<Sample> samples;
   const SetRequest request{.config = &config,
@@ -74,14 +98,14 @@ std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Setti
   return samples;
 }
 
-std::vector<Sample> LanguageModel::Score(std::string_view prompt,
-                                         const Strings& continuations) const {
+std::vector<Sample> LanguageModel::Score(std::string_view prompt, const Strings& continuations,
+                                         const Settings& format) const {
   const ModelSource& source = *state_->source;
+  const Prompt built = state_->BuildFromFormat(prompt, format);
   std::vector<ScoreRequest> requests;
   for (const std::string& continuation : continuations) {
-    std::vector<Token> tokens = EncodeFor(source, continuation);
-    requests.push_back(
-        {FitPrompt(source, {"1", std::string(prompt)}, tokens.size(), false), tokens});
+    std::vector<Token> tokens = EncodeFor(source, continuation, TextKind::kContinuation);
+    requests.push_back({FitPrompt(source, built, tokens.size(), false), tokens});
   }
   return ScoreAll(source, *state_->model, state_->resources, requests);
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/experiment/prompt_keys.h"
+#include "decodelab/prompts/prompt_builder.h"
 #include "decodelab/run/fingerprint.h"
 #include "decodelab/run/inputs.h"
 #include "decodelab/run/memory.h"
@@ -20,15 +22,18 @@ void CheckReferences(const Input& input, const ModelSource& model, const Strateg
              strategy.name);
     }
     At("the reference of prompt " + each.prompt.id,
-       [&] { return EncodeFor(model, each.prompt.references[0]); });
+       [&] { return EncodeFor(model, each.prompt.references[0], TextKind::kContinuation); });
   }
 }
 
-// Those of `names` that are columns of the cell.
-Settings ColumnValues(const Cell& cell, std::initializer_list<std::string_view> names) {
+// Those of the cell's columns that are in `names` or that shape the prompt.
+Settings ColumnValues(const Cell& cell, std::initializer_list<std::string_view> names,
+                      const Keys& keys) {
   Settings values;
-  for (const std::string_view name : names) {
-    if (const Value* value = cell.columns.Find(name)) values.Set(name, *value);
+  for (const auto& [name, value] : cell.columns.values()) {
+    if (std::ranges::count(names, name) > 0 || keys.Find(name).shapes_prompt) {
+      values.Set(name, value);
+    }
   }
   return values;
 }
@@ -43,7 +48,7 @@ std::vector<InputPrompt> TokenizePrompts(const std::vector<Prompt>& prompts,
     InputPrompt each{prompt, FitPrompt(model, prompt, new_tokens, truncate)};
     each.occurrence = occurrences[Hasher().Field(each.tokens).Short()]++;
     if (prompt.tokens && prompt.text.empty()) {
-      const auto decode = [&] { return model.tokenizer().Decode(each.tokens); };
+      const auto decode = [&] { return model.tokenizer().Decode(each.tokens, TextKind::kChat); };
       each.prompt.text = RepairUtf8(At("prompt " + prompt.id, decode));
     }
     tokenized.push_back(std::move(each));
@@ -56,7 +61,12 @@ std::vector<InputPrompt> TokenizePrompts(const std::vector<Prompt>& prompts,
 Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     : experiment(std::move(read)), resources(ResolveResources(asked)), registry_(registry) {
   set_index.design = experiment.design;
+  const Keys keys(registry);
+  std::deque<std::vector<Prompt>> built;
+  const std::vector<const std::vector<Prompt>*> prompts = BuildPrompts(keys, built);
   std::set<size_t> with_references;
+  std::set<std::pair<const std::vector<Prompt>*, size_t>> checked;  // (prompts, model)
+  PromptWarnings warnings;
   for (size_t c = 0; c < experiment.cells.size(); ++c) {
     const Settings& cell = experiment.cells[c];
     const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
@@ -64,7 +74,10 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     const ModelInfo& info = models[model]->info();
     configs.emplace_back(strategy, registry.transforms(), cell, info);
 
-    const size_t input = InputFor(cell, experiment.design.cells[c], model);
+    const size_t input = InputFor(cell, experiment.design.cells[c], model, *prompts[c], keys);
+    if (checked.emplace(prompts[c], model).second) {
+      for (const Prompt& prompt : *prompts[c]) warnings.Check(prompt, *models[model]);
+    }
     cells_of_[input].push_back(c);
     if (RecordsPromptLogprobs(cell)) set_index.inputs[input].scored = true;
     if (strategy.needs_reference && with_references.insert(input).second) {
@@ -78,22 +91,56 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     planned.uses_reference = strategy.needs_reference;
     planned.stops_early = strategy.stops_early && strategy.stops_early(cell);
   }
-  WarnOfOddPrompts();
+  warnings.Report();
+  WarnOfChatModels(keys);
   budgets = PlanMemory(*this);
 }
 
-void Plan::WarnOfOddPrompts() const {
-  PromptWarnings warnings;
-  std::set<std::pair<std::string, size_t>> checked;  // (list of prompts, model)
-  for (size_t i = 0; i < set_index.inputs.size(); ++i) {
-    const std::string list = experiment.cells[cells_of_[i][0]].Get(option::kPrompts);
-    const size_t model = set_index.inputs[i].model;
-    if (!checked.emplace(list, model).second) continue;
-    for (const Prompt& prompt : experiment.prompt_sets.at(list)) {
-      warnings.Check(prompt, *models[model]);
+std::vector<const std::vector<Prompt>*> Plan::BuildPrompts(const Keys& keys,
+                                                           std::deque<std::vector<Prompt>>& built) {
+  PromptBuilder builder(resources.memory_bytes);
+  std::map<std::tuple<std::string, size_t, PromptFormat>, const std::vector<Prompt>*> known;
+  std::vector<const std::vector<Prompt>*> by_cell;
+  for (const Settings& cell : experiment.cells) {
+    const std::string list = cell.Get(option::kPrompts);
+    const size_t model = ModelFor(cell);
+    const PromptFormat format = FormatOfCell(cell, keys);
+    const std::vector<Prompt>*& prompts = known[{list, model, format}];
+    if (prompts == nullptr) {
+      prompts = &experiment.prompt_sets.at(list);
+      if (format.Rewrites() || std::ranges::count(*prompts, Prompt::kMessages, &Prompt::form) > 0) {
+        builder.Add(built.emplace_back(*prompts), format, ChatSourceFor(model));
+        prompts = &built.back();
+      }
+    }
+    by_cell.push_back(prompts);
+  }
+  builder.Finish();
+  return by_cell;
+}
+
+ChatSource Plan::ChatSourceFor(size_t model) const {
+  const auto& [name, tokenizer] = model_names_[model];
+  return ChatSourceOf(*models[model], TokenizerName(name, tokenizer));
+}
+
+void Plan::WarnOfChatModels(const Keys& keys) const {
+  std::set<size_t> with_chats;
+  std::set<size_t> with_texts;
+  for (const Input& input : set_index.inputs) {
+    for (const InputPrompt& each : input.prompts) {
+      if (each.prompt.form == Prompt::kChat) {
+        with_chats.insert(input.model);
+      } else if (!each.prompt.tokens) {
+        with_texts.insert(input.model);
+      }
     }
   }
-  warnings.Report();
+  for (const size_t model : with_chats) {
+    WarnIfTurnsDoNotEnd(ChatSourceFor(model), models[model]->info());
+  }
+  if (!with_chats.empty() || experiment.mentions_chat || keys.Displaced(option::kChat)) return;
+  for (const size_t model : with_texts) WarnIfChatIsUnused(ChatSourceFor(model));
 }
 
 size_t Plan::ModelFor(const Settings& cell) {
@@ -110,13 +157,15 @@ size_t Plan::ModelFor(const Settings& cell) {
 
 // Cells share an input of whole prompts wherever those fit. Otherwise a cell's prompts are
 // truncated for its own max_new_tokens, so that other cells cannot change its samples.
-size_t Plan::InputFor(const Settings& settings, const Cell& cell, size_t model) {
+size_t Plan::InputFor(const Settings& settings, const Cell& cell, size_t model,
+                      const std::vector<Prompt>& prompts, const Keys& keys) {
   using namespace option;  // NOLINT(google-build-using-namespace)
   const size_t new_tokens = settings.Get(kMaxNewTokens);
   const size_t context = models[model]->info().context;
-  const Settings whole = ColumnValues(cell, {kModel.name, kTokenizer.name, kPrompts.name});
+  const Settings whole = ColumnValues(cell, {kModel.name, kTokenizer.name, kPrompts.name}, keys);
   const Settings truncated = ColumnValues(
-      cell, {kModel.name, kTokenizer.name, kPrompts.name, kTruncate.name, kMaxNewTokens.name});
+      cell, {kModel.name, kTokenizer.name, kPrompts.name, kTruncate.name, kMaxNewTokens.name},
+      keys);
   for (const Settings* name : {&whole, &truncated}) {
     const auto found = input_names_.find(name->values());
     if (found != input_names_.end() && longest_prompt_[found->second] + new_tokens <= context) {
@@ -125,7 +174,6 @@ size_t Plan::InputFor(const Settings& settings, const Cell& cell, size_t model) 
   }
 
   const bool truncate = settings.Get(kTruncate) == "left";
-  const std::vector<Prompt>& prompts = experiment.prompt_sets.at(settings.Get(kPrompts));
   Input input{model, whole, false, TokenizePrompts(prompts, *models[model], new_tokens, truncate)};
   size_t longest = 0;
   for (const InputPrompt& each : input.prompts) longest = std::max(longest, each.tokens.size());

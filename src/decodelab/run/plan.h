@@ -10,6 +10,7 @@
 #include "decodelab/engine/budget.h"
 #include "decodelab/engine/generation_config.h"
 #include "decodelab/experiment/experiment.h"
+#include "decodelab/prompts/chat_template.h"
 #include "decodelab/store/set_index.h"
 
 namespace decodelab {
@@ -44,8 +45,14 @@ class Plan {
 
  private:
   size_t ModelFor(const Settings& cell);
-  size_t InputFor(const Settings& settings, const Cell& cell, size_t model);
-  void WarnOfOddPrompts() const;
+  [[nodiscard]] ChatSource ChatSourceFor(size_t model) const;
+  void WarnOfChatModels(const Keys& keys) const;
+  // By cell: the prompts as its model is to see them. `built` holds those that are not just the
+  // experiment's own.
+  std::vector<const std::vector<Prompt>*> BuildPrompts(const Keys& keys,
+                                                       std::deque<std::vector<Prompt>>& built);
+  size_t InputFor(const Settings& settings, const Cell& cell, size_t model,
+                  const std::vector<Prompt>& prompts, const Keys& keys);
 
   const Registry& registry_;
   std::vector<std::pair<std::string, std::string>> model_names_;

@@ -5,6 +5,7 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/prompts/messages.h"
 #include "decodelab/system/log.h"
 
 namespace decodelab {
@@ -13,7 +14,23 @@ namespace {
 bool DecodesTo(const std::vector<Token>& tokens, const std::string& text,
                const Tokenizer& tokenizer) {
   const auto known = [&](Token token) { return std::cmp_less(token, tokenizer.pieces().size()); };
-  return std::ranges::all_of(tokens, known) && RepairUtf8(tokenizer.Decode(tokens)) == text;
+  if (!std::ranges::all_of(tokens, known)) return false;
+  // The text need not show a start token, or a space that the tokenizer puts first.
+  const std::string decoded = RepairUtf8(tokenizer.Decode(tokens, TextKind::kContinuation));
+  if (!decoded.ends_with(text)) return false;
+  std::string_view before(decoded.data(), decoded.size() - text.size());
+  const std::string start = tokenizer.Decode(tokenizer.start_tokens(), TextKind::kContinuation);
+  if (before.starts_with(start)) before.remove_prefix(start.size());
+  return before.empty() ||
+         (before == " " && tokenizer.Decode(tokens, TextKind::kPrompt) != decoded);
+}
+
+// A space that a chat template writes is how the model was trained, and no fault of the prompt.
+bool EndsInOwnSpace(const Prompt& prompt) {
+  if (!prompt.text.ends_with(' ')) return false;
+  if (prompt.form != Prompt::kChat) return true;
+  const Json messages = Json::parse(prompt.other_fields).at("messages");
+  return EndsWithAssistant(messages) && messages.back().at("content") != "";
 }
 
 }  // namespace
@@ -30,7 +47,7 @@ std::string PromptWarnings::Ids::Show() const {
 
 void PromptWarnings::Check(const Prompt& prompt, const ModelSource& model) {
   if (!prompt.tokens) {
-    if (prompt.text.ends_with(' ')) trailing_space_.Add(prompt.id);
+    if (EndsInOwnSpace(prompt)) trailing_space_.Add(prompt.id);
   } else if (!prompt.text.empty() && !DecodesTo(*prompt.tokens, prompt.text, model.tokenizer())) {
     other_tokens_.Add(prompt.id);
   }
@@ -39,7 +56,7 @@ void PromptWarnings::Check(const Prompt& prompt, const ModelSource& model) {
 void PromptWarnings::Report() const {
   if (!trailing_space_.all.empty()) {
     Warn(trailing_space_.Show() +
-         " ends in a space. It is kept, but GPT-2 joins a space to the word after it, so this "
+         " ends in a space. It is kept, but a space is usually part of the token after it, so this "
          "changes the tokens");
   }
   if (!other_tokens_.all.empty()) {
@@ -47,6 +64,24 @@ void PromptWarnings::Report() const {
          " has prompt_tokens that do not decode to its text. The model sees the tokens; remove "
          "them to use the text");
   }
+}
+
+void WarnIfChatIsUnused(const ChatSource& source) {
+  if (!HasChatTemplate(source)) return;
+  Warn(fmt::format(
+      "{} has a chat template, but the prompts are plain text. Set `chat` to true if the model was "
+      "tuned for chat, or to false to go on without this warning",
+      source.name));
+}
+
+void WarnIfTurnsDoNotEnd(const ChatSource& source, const ModelInfo& model) {
+  const std::optional<Token> eos = source.tokenizer.eos_token();
+  if (!eos || std::ranges::count(model.end_tokens, *eos) > 0) return;
+  Warn(fmt::format(
+      "the model does not stop at {}, the end token of the tokenizer of {}, so a reply may run "
+      "past "
+      "its turn; put that text in `stop`, or add {} to eos_token_id in generation_config.json",
+      RepairUtf8(source.tokenizer.pieces().at(*eos)), source.name, *eos));
 }
 
 }  // namespace decodelab

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "decodelab/backends/source.h"
+#include "decodelab/prompts/chat_template.h"
 #include "decodelab/prompts/prompts.h"
 
 namespace decodelab {
@@ -27,5 +28,10 @@ class PromptWarnings {
   Ids trailing_space_;
   Ids other_tokens_;
 };
+
+// For a model that is given only plain text, by a user who has not set `chat` either way.
+void WarnIfChatIsUnused(const ChatSource& source);
+// For a model that is given chats. Its tokenizer's end token is usually the one that ends a turn.
+void WarnIfTurnsDoNotEnd(const ChatSource& source, const ModelInfo& model);
 
 }  // namespace decodelab

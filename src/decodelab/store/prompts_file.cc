@@ -33,9 +33,26 @@ bool HasAll(const Cell& cell, const Settings& settings) {
   });
 }
 
+// Whether the inputs differ in a template, or in how a chat is made.
+bool FormatsDiffer(const SetIndex& index) {
+  const auto format_of = [](const Input& input) {
+    Settings format = input.settings;
+    for (const std::string_view name :
+         {option::kModel.name, option::kTokenizer.name, option::kPrompts.name,
+          option::kTruncate.name, option::kMaxNewTokens.name}) {
+      format.Erase(name);
+    }
+    return format;
+  };
+  const Settings first = format_of(index.inputs[0]);
+  return std::ranges::any_of(index.inputs,
+                             [&](const Input& input) { return format_of(input) != first; });
+}
+
 }  // namespace
 
-// A later input's record is left out where it would say the same as the first input's.
+// A later input's record is left out where it would say the same as the first input's. Where
+// formats differ, nearly all records do, so then each is written and names its settings.
 std::string WritePromptsFile(const fs::path& path, const SetIndex& index,
                              const StoreReader& store) {
   const auto same_as_first = [&](size_t input, size_t p) {
@@ -49,6 +66,7 @@ std::string WritePromptsFile(const fs::path& path, const SetIndex& index,
     }
   }
 
+  const bool formats_differ = FormatsDiffer(index);
   AtomicFile file(path);
   Hasher hasher;
   for (size_t i = 0; i < index.inputs.size(); ++i) {
@@ -57,7 +75,8 @@ std::string WritePromptsFile(const fs::path& path, const SetIndex& index,
     for (size_t p = 0; p < input.prompts.size(); ++p) {
       // A truncated cell also has the settings of the untruncated input, so it would read that
       // input's record unless it had one that names its max_new_tokens.
-      const bool needs_own = truncated && !(p < same_in_all.size() && same_in_all[p]);
+      const bool same_for_all = p < same_in_all.size() && same_in_all[p];
+      const bool needs_own = formats_differ || (truncated && !same_for_all);
       if (i > 0 && !needs_own && same_as_first(i, p)) continue;
       Json record = PromptRecord(index, store, {i, p});
       if (i > 0 || needs_own || input.settings.Has(option::kPrompts.name)) {

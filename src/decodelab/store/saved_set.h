@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -29,7 +30,8 @@ using SetVisitor = std::function<void(std::span<const SavedSet>)>;
 // Decides which prompts of different cells are the same one.
 //
 // The id decides, with one exception. Where `prompts` is swept, an id that is just the record's
-// number, as a default id is, says nothing about another list. There the text decides.
+// number, as a default id is, says nothing about another list. There the text decides: the one
+// that the first cell of that list has, since a template or a chat changes the text of the others.
 class PromptHasher {
  public:
   explicit PromptHasher(const Design& design);
@@ -40,6 +42,9 @@ class PromptHasher {
 
  private:
   bool prompts_swept_;
+  Strings lists_;  // By cell: its value of `prompts`, if that is swept.
+  std::map<std::string, std::unordered_map<std::string, uint64_t>>
+      texts_;  // Hashes, by list and id.
   size_t cell_ = SIZE_MAX;
   std::string prompt_id_;
   size_t count_ = 0;  // Of the cell's prompts so far.

@@ -46,7 +46,9 @@ std::vector<SavedSet> TakeSets(TextFile& file, size_t& next) {
 // Without a tokenizer, words stand in for tokens.
 void AddTokens(std::vector<Sample>& samples, const std::optional<Tokenizer>& tokenizer) {
   if (tokenizer) {
-    for (Sample& sample : samples) sample.tokens = tokenizer->Encode(sample.text);
+    for (Sample& sample : samples) {
+      sample.tokens = tokenizer->Encode(sample.text, TextKind::kContinuation);
+    }
     return;
   }
   std::vector<Units> words = UnitsOf(samples, true);

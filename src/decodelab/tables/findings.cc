@@ -40,7 +40,7 @@ Strings ValuesWithoutClearGap(const std::string& name, const std::vector<Gap>& g
   }
   Strings values;
   for (const auto& [value, clear] : any_clear) {
-    if (!clear) values.push_back(ShowValue(value));
+    if (!clear) values.push_back(Abbreviate(ShowValue(value)));
   }
   if (values.size() > kMostValuesListed) return {values[0], values[1], "...", values.back()};
   return values;

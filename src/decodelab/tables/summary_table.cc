@@ -35,7 +35,7 @@ std::string ShowSetting(const Cell& cell, const std::string& name) {
   const Value* value = cell.columns.Find(name);
   if (value == nullptr) return "-";
   if (name == option::kModel.name) return fs::path(ShowValue(*value)).filename().string();
-  return ShowValue(*value);
+  return Abbreviate(ShowValue(*value));
 }
 
 std::string ShowMean(const Interval& mean) {

@@ -1,0 +1,134 @@
+#include "decodelab/experiment/prompt_keys.h"
+
+#include <algorithm>
+
+#include "decodelab/base/strings.h"
+#include "decodelab/base/values.h"
+#include "decodelab/experiment/yaml_to_json.h"
+#include "decodelab/prompts/prompt_template.h"
+#include "decodelab/system/log.h"
+
+namespace decodelab {
+namespace {
+
+// A template takes any text as true, so False and no must be read as `chat` itself reads them.
+Json VariableToJson(const Yaml& node) {
+  if (node.kind == Yaml::kScalar && !node.quoted) {
+    const std::string word = Lowercase(node.text);
+    if (word == "true" || word == "yes" || word == "on") return true;
+    if (word == "false" || word == "no" || word == "off") return false;
+  }
+  return YamlToJson(node);
+}
+
+std::string ReadChatVariables(const Yaml& node) {
+  node.Expect(Yaml::kMap, option::kChatVariables.name);
+  Json variables = Json::object();
+  for (const Yaml& entry : node.items) variables[entry.key] = VariableToJson(entry);
+  return At(node.place, [&] { return NormalizeChatVariables(variables); });
+}
+
+// The shell and YAML's single quotes both leave \n as a backslash and a letter.
+void WarnOfUnreadLineBreak(const std::string& name, const Yaml& node) {
+  if (node.text.find("\\n") == std::string::npos) return;
+  if (node.text.find('\n') != std::string::npos) return;
+  Warn(fmt::format(
+      "{}: in {}, \\n is a backslash and a letter. For a line break, put the text in double quotes "
+      "in a file, or write {}=$'...' on the command line",
+      node.place, name, name));
+}
+
+template <class T>
+T PromptSetting(const Option<T>& option, const Settings& cell, const Keys& keys) {
+  if (!cell.Has(option.name) || keys.Displaced(option)) return option.fallback;
+  return cell.Get(option);
+}
+
+}  // namespace
+
+Value ReadPromptKey(const Key& key, const Yaml& node) {
+  const Setting& setting = key.setting;
+  if (node.kind == Yaml::kNull) return setting.fallback;
+  if (key.mapping) return ReadChatVariables(node);
+  if (setting.free_text && node.kind == Yaml::kMap) {
+    Refuse("{}: YAML reads this {} as a mapping; put it in quotes", node.place, setting.name);
+  }
+  Value value = ReadValue(setting, node);
+  if (setting.name == option::kTemplate.name) {
+    At(node.place, [&] { return PromptTemplate(node.text); });
+  } else if (setting.name == option::kChatDate.name) {
+    At(node.place, [&] { CheckChatDate(node.text); });
+  }
+  if (setting.free_text) WarnOfUnreadLineBreak(setting.name, node);
+  return value;
+}
+
+PromptFormat FormatOfCell(const Settings& cell, const Keys& keys) {
+  return {.prompt_template = PromptSetting(option::kTemplate, cell, keys),
+          .chat = PromptSetting(option::kChat, cell, keys),
+          .system = PromptSetting(option::kSystem, cell, keys),
+          .variables = PromptSetting(option::kChatVariables, cell, keys),
+          .date = PromptSetting(option::kChatDate, cell, keys)};
+}
+
+PromptFormat CheckedFormat(const Settings& settings, const Keys& keys) {
+  for (const auto& [name, value] : settings.values()) CheckValue(keys.Find(name).setting, value);
+  PromptFormat format = FormatOfCell(settings, keys);
+  if (!IsUtf8(format.prompt_template) || !IsUtf8(format.system)) {
+    Refuse("template and system must be valid UTF-8");
+  }
+  CheckChatDate(format.date);
+  if (!format.variables.empty()) {
+    format.variables =
+        NormalizeChatVariables(ParseJson(format.variables, option::kChatVariables.name));
+  }
+  return format;
+}
+
+PromptFormat ReadFormat(const Yaml& mapping, const Keys& keys) {
+  Settings settings;
+  for (const Yaml& entry : mapping.items) {
+    const Key& key = keys.Find(entry);
+    if (key.shapes_prompt) settings.Set(entry.key, ReadPromptKey(key, entry));
+  }
+  return FormatOfCell(settings, keys);
+}
+
+Strings WithPromptKeys(Strings names, const Keys& keys) {
+  for (const Key& key : keys.all()) {
+    if (key.shapes_prompt) names.push_back(key.setting.name);
+  }
+  return names;
+}
+
+bool HasChats(const Settings& cell, const std::set<std::string>& conversation_lists,
+              const Keys& keys) {
+  if (PromptSetting(option::kChat, cell, keys)) return true;
+  return conversation_lists.contains(cell.Get(option::kPrompts)) &&
+         PromptSetting(option::kTemplate, cell, keys).empty();
+}
+
+void DropChatSettings(std::vector<Settings>& cells, const std::set<std::string>& conversation_lists,
+                      const Keys& keys) {
+  std::set<std::string_view> dropped;
+  std::set<std::string_view> kept;
+  for (Settings& cell : cells) {
+    const bool has_chats = HasChats(cell, conversation_lists, keys);
+    for (const Key& key : keys.all()) {
+      const std::string& name = key.setting.name;
+      const Value* value = key.only_for_chats ? cell.Find(name) : nullptr;
+      if (value == nullptr || *value == key.setting.fallback) continue;
+      if (has_chats) {
+        kept.insert(name);
+      } else {
+        dropped.insert(name);
+        cell.Erase(name);
+      }
+    }
+  }
+  for (const std::string_view name : dropped) {
+    if (!kept.contains(name)) RefuseWithoutChat(name);
+  }
+}
+
+}  // namespace decodelab

@@ -1,0 +1,103 @@
+#include "decodelab/prompts/chat_renderer.h"
+
+#include <cerrno>
+#include <csignal>
+#include <system_error>
+
+#include "decodelab/base/files.h"
+#include "decodelab/base/strings.h"
+#include "decodelab/prompts/messages.h"
+#include "decodelab/prompts/prompts.h"
+#include "decodelab/system/build.h"
+#include "decodelab/system/process.h"
+
+namespace decodelab {
+namespace {
+
+constexpr const char* kNeedsPython =
+    "Chats need a Python with jinja2 3.1.6 or later; name one in DECODELAB_PYTHON";
+
+ProcessResult RunChatScript(const std::string& requests, size_t max_bytes) {
+  const fs::path script = ShareFolder() / "analysis" / "chat_template.py";
+  if (!fs::exists(script)) Refuse("{} is missing; install decodelab again", script.string());
+  // -I keeps the working directory and the user's own packages out of the import path.
+  const Strings command{
+      ReportPython(),           "-I", "-B", script, std::to_string(kMaxBuiltPromptBytes),
+      std::to_string(max_bytes)};
+  std::optional<ProcessResult> result = RunProcess(command, requests);
+  if (!result) {
+    const std::string reason = std::generic_category().message(errno);
+    Refuse("{} could not be started: {}. {}", command[0], reason, kNeedsPython);
+  }
+  return std::move(*result);
+}
+
+// For a child that ended with no reply to the request at `place`.
+[[noreturn]] void RefuseSilentChild(const std::string& place, int status) {
+  if (status == 128 + SIGPROF) {
+    Refuse("{} ran past its time limit; mend the template, which may loop without end", place);
+  }
+  if (status > 128) Refuse("{}: {} was ended by signal {}", place, ReportPython(), status - 128);
+  Refuse("{} ended with status {} and rendered no chat. {}", ReportPython(), status, kNeedsPython);
+}
+
+}  // namespace
+
+void ChatRenderer::Use(const ChatSource& source, const PromptFormat& format) {
+  if (files_ == &source.files && format_ == format) return;
+  files_ = &source.files;
+  format_ = format;
+  const Json templates = ReadChatTemplates(source);
+  if (templates.empty()) {
+    Refuse(
+        "{} has no chat template, in chat_template.jinja or tokenizer_config.json, so it cannot "
+        "take a chat. Use a model that was tuned for chat, or write the prompt out with `template`",
+        source.name);
+  }
+  const Json variables = format.variables.empty() ? Json::object() : Json::parse(format.variables);
+  const Json request{{"templates", templates},
+                     {"special_tokens", ReadSpecialTokenVariables(source)},
+                     {"variables", variables},
+                     {"date", format.date}};
+  requests_ += DumpJson(request) + '\n';
+  model_ = source.name;
+  places_.push_back(fmt::format("the chat template of {}", model_));
+}
+
+void ChatRenderer::Add(const std::string& prompt_id, const Json& messages, const Json& tools) {
+  const Json request{
+      {"messages", messages}, {"tools", tools}, {"continue", EndsWithAssistant(messages)}};
+  requests_ += DumpJson(request) + '\n';
+  places_.push_back(fmt::format("prompt '{}': the chat template of {}", prompt_id, model_));
+}
+
+ChatRenderer::Result ChatRenderer::Render(size_t max_bytes) const {
+  Result result;
+  if (places_.empty()) return result;
+  const ProcessResult child = RunChatScript(requests_, max_bytes);
+  std::string_view replies = child.output;
+  for (const std::string& place : places_) {
+    const size_t end = replies.find('\n');
+    if (end == std::string_view::npos) RefuseSilentChild(place, child.status);
+    const Json reply = Json::parse(replies.substr(0, end), nullptr, /*allow_exceptions=*/false);
+    replies.remove_prefix(end + 1);
+
+    if (reply.contains("text")) {
+      result.texts.push_back(reply["text"]);
+    } else if (reply.contains("unread")) {
+      for (const Json& name : reply["unread"]) {
+        result.warnings.push_back(fmt::format("chat_variables sets {}, which {} never reads",
+                                              name.get<std::string>(), place));
+      }
+    } else if (reply.contains("error")) {
+      Refuse("{} {}", place, reply["error"].get<std::string>());
+    } else if (reply.contains("import_error")) {
+      Refuse("{}: {}. {}", ReportPython(), reply["import_error"].get<std::string>(), kNeedsPython);
+    } else {
+      RefuseSilentChild(place, child.status);
+    }
+  }
+  return result;
+}
+
+}  // namespace decodelab

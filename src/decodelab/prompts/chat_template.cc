@@ -1,0 +1,90 @@
+#include "decodelab/prompts/chat_template.h"
+
+#include "decodelab/system/text_file.h"
+
+namespace decodelab {
+namespace {
+
+constexpr const char* kTokenizerConfig = "tokenizer_config.json";
+constexpr const char* kTemplateFile = "chat_template.jinja";
+
+std::string SideFilePlace(const ChatSource& source, const char* file) {
+  return fmt::format("{}/{}", source.name, file);
+}
+
+// An empty object if there is no such file.
+Json ReadSideFile(const ChatSource& source, const char* file) {
+  const auto found = source.files.find(file);
+  if (found == source.files.end()) return Json::object();
+  return ParseJson(found->second, SideFilePlace(source, file));
+}
+
+// A token is written as its text, or as an object that has the text as its content.
+void AddTokenVariable(const std::string& name, const Json& token, Json& variables) {
+  if (token.is_string()) {
+    variables[name] = token;
+  } else if (token.contains("content")) {
+    variables[name] = token["content"];
+  } else if (token.is_null()) {
+    variables.erase(name);
+  }
+}
+
+void AddTokenVariables(const Json& file, Json& variables) {
+  for (const auto& [name, value] : file.items()) {
+    if (name.ends_with("_token")) AddTokenVariable(name, value, variables);
+    if (name != "extra_special_tokens" || !value.is_object()) continue;
+    for (const auto& [extra, token] : value.items()) AddTokenVariable(extra, token, variables);
+  }
+}
+
+}  // namespace
+
+std::string TokenizerName(const std::string& model, const std::string& tokenizer) {
+  return tokenizer.empty() ? model : tokenizer;
+}
+
+bool HasChatTemplate(const ChatSource& source) {
+  if (source.files.contains(kTemplateFile)) return true;
+  return !ReadSideFile(source, kTokenizerConfig).value("chat_template", Json()).empty();
+}
+
+Json ReadChatTemplates(const ChatSource& source) {
+  Json templates = Json::object();
+  if (const auto file = source.files.find(kTemplateFile); file != source.files.end()) {
+    templates["default"] = DecodeTextFile(file->second, SideFilePlace(source, kTemplateFile));
+    return templates;
+  }
+  const Json config = ReadSideFile(source, kTokenizerConfig);
+  ReadingJson(SideFilePlace(source, kTokenizerConfig) + ": chat_template", [&] {
+    const Json value = config.value("chat_template", Json());
+    if (value.is_array()) {
+      for (const Json& entry : value) {
+        templates[entry.at("name").get<std::string>()] = entry.at("template").get<std::string>();
+      }
+    } else if (value.is_object()) {
+      for (const auto& [name, text] : value.items()) templates[name] = text.get<std::string>();
+    } else if (!value.is_null()) {
+      templates["default"] = value.get<std::string>();
+    }
+  });
+  return templates;
+}
+
+Json ReadSpecialTokenVariables(const ChatSource& source) {
+  Json variables = Json::object();
+  // The tokenizer knows these two even where the files leave them to a default.
+  const Tokenizer& tokenizer = source.tokenizer;
+  if (const auto bos = tokenizer.bos_token()) variables["bos_token"] = tokenizer.pieces().at(*bos);
+  if (const auto eos = tokenizer.eos_token()) variables["eos_token"] = tokenizer.pieces().at(*eos);
+
+  const Json config = ReadSideFile(source, kTokenizerConfig);
+  AddTokenVariables(config, variables);
+  // transformers reads the older file only beside a configuration of the older kind.
+  if (!config.contains("added_tokens_decoder")) {
+    AddTokenVariables(ReadSideFile(source, "special_tokens_map.json"), variables);
+  }
+  return variables;
+}
+
+}  // namespace decodelab
