@@ -70,6 +70,8 @@ class Search {
   [[nodiscard]] virtual Noise noise(std::string_view purpose) const = 0;
   // The tokens of the prompt's first reference. Needs Strategy::needs_reference.
   [[nodiscard]] virtual std::span<const Token> reference() const = 0;
+  // The tokens that finish a prefix. A chat model has several; without stop_at_eos there are none.
+  [[nodiscard]] virtual std::span<const Token> end_tokens() const { return {}; }
 
   [[nodiscard]] virtual Prefix root() const = 0;
   [[nodiscard]] virtual Prefix Extend(const Prefix& prefix, const Candidate& next) const = 0;

@@ -33,6 +33,7 @@ class RunningSet : public Search {
   [[nodiscard]] const Settings& settings() const override { return config().settings; }
   [[nodiscard]] Noise noise(std::string_view purpose) const override;
   [[nodiscard]] std::span<const Token> reference() const override { return request_.reference; }
+  [[nodiscard]] std::span<const Token> end_tokens() const override { return config().end_tokens; }
   [[nodiscard]] Prefix root() const override { return root_; }
   [[nodiscard]] Prefix Extend(const Prefix& prefix, const Candidate& next) const override;
   [[nodiscard]] std::string Text(const Prefix& prefix) const override;

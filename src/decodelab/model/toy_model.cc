@@ -1,6 +1,7 @@
 #include "decodelab/model/toy_model.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/hash.h"
@@ -29,26 +30,33 @@ class ToyRunner : public ModelRunner {
     for (const Slot slot : slots) {
       std::vector<Token> history;
       if (const Slot parent = entry(slot).parent; parent != kNoSlot) {
-        history = cache_[parent].history;
-        Assert(!history.empty(), "a slot's parent is computed and not released");
+        Assert(cache_[parent] != nullptr, "a slot's parent is computed and not released");
+        history = cache_[parent]->history;
       }
       history.push_back(entry(slot).token);
-      cache_[slot] = {history, ToyModel::Hidden(history), static_cast<float>(entry(slot).position)};
+      const auto position = static_cast<float>(entry(slot).position);
+      cache_[slot] = std::make_shared<const Cached>(history, ToyModel::Hidden(history), position);
     }
     CountRows(std::ssize(slots));
+  }
+
+  SharedPosition Share(Slot slot) override { return cache_[slot]; }
+  void Adopt(Slot slot, const SharedPosition& position) override {
+    cache_.resize(capacity());
+    cache_[slot] = std::static_pointer_cast<const Cached>(position);
   }
 
   void Logits(std::span<const Slot> slots, std::span<float> out) override {
     auto to = out.begin();
     for (const Slot slot : slots) {
-      to = std::ranges::copy(model_.Logits(cache_[slot].history), to).out;
+      to = std::ranges::copy(model_.Logits(cache_[slot]->history), to).out;
     }
   }
   [[nodiscard]] std::span<const float> Hidden(Slot slot) const override {
-    return cache_[slot].hidden;
+    return cache_[slot]->hidden;
   }
   [[nodiscard]] std::span<const float> Extras(Slot slot) const override {
-    return {&cache_[slot].position, 1};
+    return {&cache_[slot]->position, 1};
   }
 
  private:
@@ -58,19 +66,25 @@ class ToyRunner : public ModelRunner {
     float position = 0;
   };
   void Free(Slot slot) noexcept override {
-    if (slot < std::ssize(cache_)) cache_[slot] = {};
+    if (slot < std::ssize(cache_)) cache_[slot].reset();
   }
 
   const ToyModel& model_;
-  std::vector<Cached> cache_;
+  std::vector<std::shared_ptr<const Cached>> cache_;  // By slot; null until it is computed.
 };
+
+std::vector<Token> LastTokensOf(size_t vocabulary, size_t count) {
+  std::vector<Token> tokens(count);
+  std::iota(tokens.begin(), tokens.end(), static_cast<Token>(vocabulary - count));
+  return tokens;
+}
 
 }  // namespace
 
-ToyModel::ToyModel(size_t vocabulary, LogitFunction logits)
+ToyModel::ToyModel(size_t vocabulary, LogitFunction logits, size_t end_tokens)
     : Model({.vocabulary = vocabulary,
              .context = 1024,
-             .end_tokens = {static_cast<Token>(vocabulary - 1)},
+             .end_tokens = LastTokensOf(vocabulary, end_tokens),
              .hidden_size = kHiddenSize,
              .extras = {"position"},
              .position_bytes = 256}),
@@ -81,6 +95,8 @@ ToyModel ToyModel::Random(size_t vocabulary, uint64_t seed, float spread) {
             return Arbitrary(seed, history, vocabulary, 0, spread);
           }};
 }
+
+ToyModel ToyModel::WithEndTokens(size_t count) const { return {info().vocabulary, logits_, count}; }
 
 std::vector<float> ToyModel::Hidden(std::span<const Token> history) {
   return Arbitrary(~uint64_t{0}, history, kHiddenSize, -1, 1);

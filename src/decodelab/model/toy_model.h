@@ -7,15 +7,17 @@
 
 namespace decodelab {
 
-// Its last token is end-of-text. Its hidden vectors are arbitrary but fixed by the history, and
-// its one extra output, "position", is the position's index.
+// Its hidden vectors are arbitrary but fixed by the history, and its one extra output, "position",
+// is the position's index.
 class ToyModel : public Model {
  public:
   using LogitFunction = std::function<std::vector<float>(std::span<const Token> history)>;
 
-  ToyModel(size_t vocabulary, LogitFunction logits);
+  // The last `end_tokens` tokens of the vocabulary each end a text.
+  ToyModel(size_t vocabulary, LogitFunction logits, size_t end_tokens = 1);
   // Logits spread evenly over [0, spread], and different after every history.
   static ToyModel Random(size_t vocabulary, uint64_t seed, float spread = 3);
+  [[nodiscard]] ToyModel WithEndTokens(size_t count) const;
 
   [[nodiscard]] std::vector<float> Logits(std::span<const Token> history) const {
     return logits_(history);

@@ -6,7 +6,7 @@ namespace {
 
 Task<Prefixes> Beam(Search& search) {
   BeamState beam(search, search.beam_width());
-  const size_t wanted = 2 * beam.width();  // So that enough go on even if some end.
+  const size_t wanted = beam.candidates();
   const auto children = [&](size_t i, const Distribution& next) {
     std::vector<Scored> scored;
     for (const Candidate& child : next.Top(wanted)) {

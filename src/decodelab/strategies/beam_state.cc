@@ -15,6 +15,10 @@ BeamState::BeamState(const Search& search, size_t width)
   }
 }
 
+size_t BeamState::candidates() const {
+  return width_ * std::max<size_t>(2, 1 + search_.end_tokens().size());
+}
+
 double BeamState::Score(const Prefix& prefix) const {
   return prefix.logprob() / std::pow(std::max<size_t>(prefix.length(), 1), length_penalty_);
 }

@@ -14,7 +14,9 @@ class BeamState {
  public:
   BeamState(const Search& search, size_t width);
 
-  // Takes the best 2 * width extensions of live(), in order. Those among the first `width` that
+  // How many extensions a step needs, so that `width` go on even if the best ones all end.
+  [[nodiscard]] size_t candidates() const;
+  // Takes the best candidates() extensions of live(), in order. Those among the first `width` that
   // finish join the pool, and the best `width` unfinished ones go on.
   void Advance(const std::vector<Extension>& best);
 

@@ -42,7 +42,7 @@ class GroupStep {
     const auto order = [](const Extension& e) {
       return std::tuple(-e.score, e.candidate.token, e.parent);
     };
-    const size_t wanted = 2 * group.width();
+    const size_t wanted = group.candidates();
     if (best_.size() > wanted) {
       std::ranges::nth_element(best_, best_.begin() + wanted, {}, order);
       best_.resize(wanted);
@@ -70,8 +70,8 @@ Task<Prefixes> DiverseBeam(Search& search) {
   const size_t group_width = width / group_count;
   std::vector<BeamState> groups(group_count, BeamState(search, group_width));
 
-  // A group wants twice its width, and the others can penalise at most the rest of the beam.
-  const size_t candidates_each = width + group_width;
+  // The other groups can penalise at most as many tokens as they have beams.
+  const size_t candidates_each = groups[0].candidates() + (width - group_width);
   const auto top = [&](size_t, const Distribution& next) { return next.Top(candidates_each); };
   // The candidates of all beams would grow as the square of the width, so a wide search asks for
   // them a batch of beams at a time.
