@@ -92,8 +92,9 @@ TEST(Engine, DestroysADeepTreeWithoutRecursion) {
   const ToyModel model = ToyModel::Random(4, 9);
   ThreadPool thread_pool(1);
   const std::unique_ptr<ModelRunner> runner = model.NewRunner(thread_pool);
-  Tree tree(*runner);
-  EXPECT_EQ(tree.Descend(nullptr, std::vector<Token>(1 << 17, 1))->depth, 1 << 17);
+  const NodeRef prompt = std::make_shared<Node>(nullptr, 1, kNoSlot, 1);
+  Tree tree(*runner, {std::make_shared<PromptNode>(*runner, nullptr, prompt)});
+  EXPECT_EQ(tree.Descend(prompt, std::vector<Token>(1 << 17, 1))->depth, 1 + (1 << 17));
 }
 
 // The inner model has more tokens, and a transform of its own.

@@ -12,7 +12,13 @@ namespace {
 // of files. The second is for prompts and results, which cost more only once they outgrow it.
 constexpr int64_t kProgramBytes = 64 << 20;
 constexpr int64_t kLeastDataBytes = 64 << 20;
-constexpr int64_t kThreadBytes = 4 << 20;
+constexpr int64_t kLeastThreadBytes = 4 << 20;
+
+// A tokenizer with more tokens than this outgrows kProgramBytes, with its files and its merges.
+constexpr size_t kSmallVocabulary = 1 << 16;
+constexpr int64_t kTokenizerBytesPerToken = 512;
+// A thread holds a few edited copies of one row of logits, and top_p may have to sort all of it.
+constexpr int64_t kThreadBytesPerToken = 40;
 
 constexpr int64_t kTreeBytesPerNode = 256;  // Beside the slot itself.
 // Spare memory goes to the cache and to the sets in the proportion in which they use it.
@@ -49,6 +55,16 @@ constexpr int64_t kLiveSequenceBytes = 512;  // What the engine and a strategy n
 
 int64_t Times(size_t count, int64_t bytes_each) { return static_cast<int64_t>(count) * bytes_each; }
 
+int64_t ProgramBytes(const ModelInfo& model) {
+  const size_t more_tokens = std::max(model.vocabulary, kSmallVocabulary) - kSmallVocabulary;
+  return kProgramBytes + Times(more_tokens, kTokenizerBytesPerToken);
+}
+
+int64_t ThreadBytes(const ModelInfo& model, const Resources& resources) {
+  const int64_t each = std::max(kLeastThreadBytes, Times(model.vocabulary, kThreadBytesPerToken));
+  return resources.threads * each;
+}
+
 size_t SampleCount(const GenerationConfig& config) {
   return config.strategy.size == Size::kOne ? 1 : config.settings.Get(option::kSamples);
 }
@@ -58,12 +74,13 @@ size_t TokenRecordCount(const GenerationConfig& config) {
          (config.record_rank ? 1 : 0);
 }
 
-// A search may ask each of its sequences for twice its width in candidates. The one that holds
-// most, strategies/diverse_beam.cc, holds at most 2^20 candidates at once, or those of 128
-// sequences if that is more.
+// A search may ask each of its sequences for twice its width in candidates, and for its width again
+// for each further end token. The one that holds most, strategies/diverse_beam.cc, holds at most
+// 2^20 candidates at once, or those of 128 sequences if that is more.
 int64_t CandidateBytes(const GenerationConfig& config) {
   if (config.strategy.unrolls) return 0;
-  const size_t each = std::min(2 * config.width, config.branching);
+  const size_t widths = std::max<size_t>(2, 1 + config.end_tokens.size());
+  const size_t each = std::min(widths * config.width, config.branching);
   const size_t most = std::max(size_t{1} << 20, 128 * each);
   return Times(std::min(config.width * each, most), sizeof(Candidate));
 }
@@ -88,14 +105,25 @@ int64_t SavingBytes(const GenerationConfig& config) {
   return bytes;
 }
 
-// The working memory of all the workers' batches.
-int64_t BatchBytes(const ModelInfo& model, const Resources& resources, const Budget& budget) {
-  int64_t bytes = Times(budget.batch_rows, model.row_bytes) +
+// With a large vocabulary and little memory, logits must not take the room that the cache needs to
+// fill a batch.
+size_t MostLogitRows(const ModelInfo& model, int64_t spare_bytes) {
+  const int64_t rows = spare_bytes / 3 / Times(model.vocabulary, sizeof(float));
+  return std::clamp<int64_t>(rows, kFewestBatchRows, kMostLogitRows);
+}
+
+// The working memory of all the workers' batches, for sequences of up to `length` tokens.
+int64_t BatchBytes(const ModelInfo& model, const Resources& resources, const Budget& budget,
+                   size_t length) {
+  const int64_t row_bytes = model.row_bytes + Times(length, model.row_position_bytes);
+  int64_t bytes = Times(budget.batch_rows, row_bytes) +
                   Times(budget.logit_rows * model.vocabulary, sizeof(float));
   if (!resources.kv_cache) {  // A pass then holds whole prefixes for its duration.
-    bytes += Times(budget.batch_rows + model.context, model.position_bytes + kTreeBytesPerNode);
+    bytes += Times(budget.batch_rows + length, model.position_bytes + kTreeBytesPerNode);
   }
-  return budget.workers * bytes;
+  // A start that workers share has its cache once, but its nodes in each of them.
+  const int64_t copies_of_start = Times(length, kTreeBytesPerNode) * (budget.workers - 1);
+  return budget.workers * bytes + copies_of_start;
 }
 
 [[noreturn]] void RefuseNeeds(const ModelInfo& model, const Resources& resources,
@@ -109,7 +137,7 @@ int64_t BatchBytes(const ModelInfo& model, const Resources& resources, const Bud
         FormatBytes(total), FormatBytes(needs.held_bytes), needs.held_name, limit,
         needs.held_remedy);
   }
-  const int64_t threads = resources.threads * kThreadBytes;
+  const int64_t threads = ThreadBytes(model, resources);
   if (threads > std::max(one_set, kProgramBytes)) {
     Refuse(
         "the run needs {} of memory, {} of it for {} threads, but the limit is {}; raise --memory, "
@@ -146,12 +174,13 @@ int64_t SetBytes(const GenerationConfig& config) {
 void MemoryNeeds::Include(const GenerationConfig& config, size_t prompt_length) {
   nodes = std::max(nodes, prompt_length + config.Nodes(config.fewest_live()));
   set_bytes = std::max(set_bytes, SetBytes(config));
+  length = std::max(length, prompt_length + (config.within_prompt ? 0 : config.max_new_tokens));
 }
 
 Budget DivideMemory(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs) {
   const int64_t node_bytes = model.position_bytes + kTreeBytesPerNode;
   const int64_t data_bytes = std::max(kLeastDataBytes, needs.held_bytes + needs.set_bytes);
-  const int64_t needed = model.fixed_bytes + kProgramBytes + resources.threads * kThreadBytes +
+  const int64_t needed = model.fixed_bytes + ProgramBytes(model) + ThreadBytes(model, resources) +
                          data_bytes + Times(needs.nodes, node_bytes);
   const int64_t spare = resources.memory_bytes - needed;
 
@@ -159,8 +188,8 @@ Budget DivideMemory(const ModelInfo& model, const Resources& resources, const Me
   budget.workers = model.one_runner ? 1 : resources.threads;
   budget.batch_rows = resources.batch_rows > 0 ? resources.batch_rows : kDefaultBatchRows;
   while (true) {
-    budget.logit_rows = std::min(budget.batch_rows, kMostLogitRows);
-    const int64_t batches = BatchBytes(model, resources, budget);
+    budget.logit_rows = std::min(budget.batch_rows, MostLogitRows(model, spare));
+    const int64_t batches = BatchBytes(model, resources, budget, needs.length);
     // More workers are worth having only while the cache keeps most of the room.
     const int64_t room_for_batches = budget.workers > 1 ? spare / 3 : spare;
     if (batches <= room_for_batches) {

@@ -28,11 +28,12 @@ int64_t ResultBytes(const GenerationConfig& config);
 int64_t SetBytes(const GenerationConfig& config);
 
 struct MemoryNeeds {
-  // Raises `nodes` and `set_bytes` to what one set of `config` needs after a prompt of this length.
+  // Raises the needs to those of one set of `config` after a prompt of this length.
   void Include(const GenerationConfig& config, size_t prompt_length);
 
   size_t nodes = 0;
   int64_t set_bytes = 0;
+  size_t length = 0;  // Of the longest sequence with its prompt. The context may be far longer.
   // What the caller holds throughout, and the words for it if it is the cause of a refusal.
   int64_t held_bytes = 0;
   std::string held_name{};    // Such as "the prompts".

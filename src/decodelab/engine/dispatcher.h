@@ -1,4 +1,5 @@
-// All that workers share: the queue of jobs, and the budget's room for nodes and sets.
+// All that workers share: the queue of jobs, the positions of their prompts, and the budget's room
+// for nodes and sets.
 #pragma once
 
 #include <atomic>
@@ -6,6 +7,7 @@
 #include <optional>
 
 #include "decodelab/engine/budget.h"
+#include "decodelab/engine/prompt_position.h"
 #include "decodelab/engine/work.h"
 
 namespace decodelab {
@@ -26,25 +28,24 @@ struct Room {
   Room& operator-=(const Room& other);
 };
 
-// What a job takes before any of its sets starts: its prompt, and the requests that wait.
+// What a job takes before any of its sets starts: the requests that wait, and its hold on the
+// prompt. The prompt's nodes are counted apart, since they may be shared.
 Room RoomForJob(const Job& job);
 // The worst case of one set with at most `live` sequences alive.
 Room RoomForSet(const GenerationConfig& config, size_t live);
 
-// A job with the room that it may use. That covers its prompt and its largest set, so a job that
-// has started always finishes.
+// A job with its prompt's positions and the room that it may use beside them. That covers its
+// largest set, so a job that has started always finishes.
 struct Assignment {
   Job job;
   Room room;
+  SharedPrompt prompt{};
 };
 
 class Dispatcher {
  public:
-  Dispatcher(JobSource source, const Budget& budget, ThreadPool& thread_pool)
-      : source_(std::move(source)),
-        thread_pool_(thread_pool),
-        total_{budget.nodes, budget.set_bytes},
-        free_(total_) {}
+  // Without `share_starts`, each job has a whole prompt of its own.
+  Dispatcher(JobSource source, const Budget& budget, bool share_starts, ThreadPool& thread_pool);
 
   // The next job, if its room is free. A job that wants more than the whole budget gets all of it.
   std::optional<Assignment> TryTake();
@@ -54,20 +55,35 @@ class Dispatcher {
   Room Borrow(const Room& wanted);
   void Return(const Room& room);
 
+  // Counts the events that a worker may be waiting for: room is returned, positions are published,
+  // or the last job is taken.
+  [[nodiscard]] uint64_t changes() const { return changes_; }
+  void AnnounceChange();
+  // Helps other workers until changes() is no longer `seen`, or the run is aborted.
+  void HelpUntilChange(uint64_t seen);
+
   // Makes all workers give up, after one has failed.
   void Abort();
   [[nodiscard]] bool aborted() const { return aborted_; }
 
  private:
+  void FetchNext();
+  [[nodiscard]] Room FreeRoom() const;
+
   JobSource source_;
+  bool share_starts_;
   ThreadPool& thread_pool_;
   std::mutex mutex_;
-  std::optional<Assignment> next_;
   Room total_;
-  Room free_;
+  Room lent_;                            // To the jobs.
+  std::atomic<size_t> prompt_nodes_{0};  // How many PromptPositions exist.
+  std::optional<Assignment> next_;
+  // What `next_` has in common with the job before it. It would need this room in any case, so
+  // keeping its start never stands in its way.
+  std::vector<std::shared_ptr<PromptPosition>> next_start_;
   std::atomic<bool> exhausted_{false};
   std::atomic<bool> aborted_{false};
-  std::atomic<uint64_t> returns_{0};  // How often room has been returned.
+  std::atomic<uint64_t> changes_{0};
 };
 
 }  // namespace decodelab

@@ -35,6 +35,12 @@ void InParts(const std::vector<T>& items, size_t most, F body) {
   }
 }
 
+std::unique_ptr<ModelRunner> NewRunner(const Engine& engine, ThreadPool& thread_pool) {
+  std::unique_ptr<ModelRunner> runner = engine.model.NewRunner(thread_pool);
+  if (engine.kv_cache) return runner;
+  return WithoutCache(std::move(runner), engine.budget.batch_rows);
+}
+
 struct SharedByWorkers {
   const Engine& engine;
   ThreadPool& thread_pool;
@@ -49,15 +55,20 @@ class Worker {
   explicit Worker(SharedByWorkers& shared)
       : shared_(shared),
         engine_(shared.engine),
-        runner_(engine_.model.NewRunner(shared.thread_pool)) {
-    if (!engine_.kv_cache) runner_ = WithoutCache(std::move(runner_), engine_.budget.batch_rows);
-  }
+        runner_(NewRunner(engine_, shared.thread_pool)),
+        prompts_(*runner_) {}
 
   void Run() {
-    while (!shared_.dispatcher.aborted()) {
+    Dispatcher& dispatcher = shared_.dispatcher;
+    while (!dispatcher.aborted()) {
+      const uint64_t seen = dispatcher.changes();
       PlanStep();
       if (jobs_.empty()) break;
-      RunStep();
+      if (new_slots_.empty() && waiting_.empty()) {
+        dispatcher.HelpUntilChange(seen);  // Other workers are computing its prompts' starts.
+      } else {
+        RunStep();
+      }
     }
     Report(0);
   }
@@ -76,22 +87,31 @@ class Worker {
     waiting_.clear();
     step_effort_ = 0;
     expected_rows_ = 0;
+    postponed_rows_ = 0;
     for (RunningJob& job : jobs_) AddToStep(job);
     jobs_.remove_if([](const RunningJob& job) { return job.done(); });
 
     while (!HasEnoughWork()) {
-      Dispatcher& dispatcher = shared_.dispatcher;
-      std::optional<Assignment> taken = jobs_.empty() ? dispatcher.Take() : dispatcher.TryTake();
+      std::optional<Assignment> taken = TakeJob();
       if (!taken) return;
-      RunningJob& job = jobs_.emplace_back(std::move(*taken), *runner_, dispatcher, engine_.pieces);
-      step_effort_ += static_cast<double>(job.prompt_length());
+      RunningJob& job = jobs_.emplace_back(std::move(*taken), *runner_, prompts_,
+                                           shared_.dispatcher, engine_.pieces);
       AddToStep(job);
       if (job.done()) jobs_.pop_back();
     }
   }
 
+  // It waits for a job only if it has none. It then holds nothing, so that a job which needs the
+  // whole budget can start.
+  std::optional<Assignment> TakeJob() {
+    std::optional<Assignment> taken = shared_.dispatcher.TryTake();
+    if (taken || !jobs_.empty()) return taken;
+    prompts_.DropKept();
+    return shared_.dispatcher.Take();
+  }
+
   [[nodiscard]] bool HasEnoughWork() const {
-    return new_slots_.size() >= kFullBatch || waiting_.size() >= kFullBatch ||
+    return new_slots_.size() + postponed_rows_ >= kFullBatch || waiting_.size() >= kFullBatch ||
            expected_rows_ >= static_cast<double>(RowTarget(engine_));
   }
 
@@ -104,10 +124,23 @@ class Worker {
       if (job.load().steps < RowForecast::kSettlingSteps) forecast_.Learn(job.load());
       return;
     }
+    if (!job.begun() && !AddPromptToStep(job)) return;
     job.Resolve();
     job.CountStep(AddWaitingNodes(job));
     if (job.load().steps == RowForecast::kSettlingSteps) forecast_.Learn(job.load());
     expected_rows_ += forecast_.Rows(job.load());
+  }
+
+  // Returns false if the job must sit this step out, while another worker computes its start. Its
+  // rows count all the same, or this worker would take every job that has that start.
+  bool AddPromptToStep(RunningJob& job) {
+    if (prompts_.Allocate(job.tree().prompt(), new_slots_)) {
+      step_effort_ += static_cast<double>(job.new_prompt_tokens());
+      return true;
+    }
+    postponed_rows_ += job.new_prompt_tokens();
+    expected_rows_ += forecast_.Rows({.rows = 1, .sequences = job.live()});
+    return false;
   }
 
   // Returns how many were added.
@@ -139,6 +172,7 @@ class Worker {
         step_effort_ / static_cast<double>(new_slots_.size() + waiting_.size());
     InParts(new_slots_, engine_.budget.batch_rows, [&](std::span<const Slot> batch) {
       runner_->Compute(batch);
+      if (prompts_.Publish(batch)) shared_.dispatcher.AnnounceChange();
       Report(effort_per_row * static_cast<double>(batch.size()));
     });
     InParts(waiting_, engine_.budget.logit_rows, [&](std::span<const WaitingNode> batch) {
@@ -175,6 +209,7 @@ class Worker {
   void ResumeSets() {
     std::vector<RunningSet*> sets;
     for (const RunningJob& job : jobs_) {
+      if (!job.begun()) continue;
       for (const auto& set : job.sets()) sets.push_back(set.get());
     }
     shared_.thread_pool.For(sets.size(), [&](size_t i) { sets[i]->Resume(); });
@@ -204,7 +239,9 @@ class Worker {
   SharedByWorkers& shared_;
   const Engine& engine_;
   std::unique_ptr<ModelRunner> runner_;
-  std::list<RunningJob> jobs_;  // After the runner, to which they release their slots.
+  // These two come after the runner, to which they release their slots.
+  PromptCache prompts_;
+  std::list<RunningJob> jobs_;
   RowForecast forecast_;
   // [logit_rows][vocabulary]. Not a vector, which would touch every page.
   std::unique_ptr<float[]> logits_ = std::make_unique_for_overwrite<float[]>(
@@ -213,7 +250,8 @@ class Worker {
   // The step that is being planned or run.
   std::vector<Slot> new_slots_;  // Still to be computed, parents first.
   std::vector<WaitingNode> waiting_;
-  double expected_rows_ = 0;  // Of each step, once the jobs have settled.
+  double expected_rows_ = 0;   // Of each step, once the jobs have settled.
+  size_t postponed_rows_ = 0;  // Of the prompts that wait for another worker.
   double step_effort_ = 0;
 
   WorkDone unreported_;
@@ -224,7 +262,7 @@ class Worker {
 
 WorkDone Engine::Run(JobSource jobs) const {
   ThreadPool thread_pool(threads);
-  Dispatcher dispatcher(std::move(jobs), budget, thread_pool);
+  Dispatcher dispatcher(std::move(jobs), budget, /*share_starts=*/kv_cache, thread_pool);
   SharedByWorkers shared{*this, thread_pool, dispatcher};
   thread_pool.Run(budget.workers, [&](int /*index*/) {
     try {

@@ -54,6 +54,7 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
 }
 
 size_t GenerationConfig::Nodes(size_t live) const {
+  if (within_prompt) return 0;
   // The last token goes through the model only if its hidden vector may be read.
   size_t levels = max_new_tokens;
   if (levels > 0 && !strategy.needs_hidden) --levels;

@@ -36,6 +36,8 @@ struct GenerationConfig {
   size_t width;  // The sequences alive at once, if the set is made whole.
   size_t max_new_tokens;
   size_t branching;  // The most children that a prefix can have.
+  // Whether its sets only score their job's prompt, and so make no nodes of their own.
+  bool within_prompt = false;
 
   std::vector<Token> end_tokens;  // Empty without stop_at_eos.
   Strings stop_strings;

@@ -4,15 +4,15 @@
 
 namespace decodelab {
 
-RunningJob::RunningJob(Assignment assignment, ModelRunner& runner, Dispatcher& dispatcher,
-                       std::span<const std::string> pieces)
+RunningJob::RunningJob(Assignment assignment, ModelRunner& runner, PromptCache& prompts,
+                       Dispatcher& dispatcher, std::span<const std::string> pieces)
     : job_(std::move(assignment.job)),
+      new_prompt_tokens_(job_.tokens.size() - assignment.prompt.common_with_previous),
       held_(assignment.room),
       reserved_(RoomForJob(job_)),
       dispatcher_(dispatcher),
       pieces_(pieces),
-      tree_(std::make_unique<Tree>(runner)),
-      prompt_(tree_->Descend(nullptr, job_.tokens)) {}
+      tree_(std::make_unique<Tree>(runner, prompts.Add(job_.tokens, assignment.prompt))) {}
 
 RunningJob::~RunningJob() {
   // The memory must be free before another job may count on it.
@@ -53,10 +53,7 @@ void RunningJob::Admit() {
 void RunningJob::Start(SetRequest request, size_t max_live) {
   reserved_ += RoomForSet(*request.config, max_live);
   live_ += max_live;
-  NodeRef prompt = prompt_;
-  if (request.prompt_length < job_.tokens.size()) {
-    prompt = tree_->Descend(nullptr, std::span(job_.tokens).first(request.prompt_length));
-  }
+  NodeRef prompt = tree_->prompt()[request.prompt_length - 1]->node;
   sets_.push_back(std::make_unique<RunningSet>(std::move(request), *tree_, std::move(prompt),
                                                max_live, pieces_));
   sets_.back()->Resume();

@@ -12,8 +12,8 @@ namespace decodelab {
 
 class RunningJob {
  public:
-  RunningJob(Assignment assignment, ModelRunner& runner, Dispatcher& dispatcher,
-             std::span<const std::string> pieces);
+  RunningJob(Assignment assignment, ModelRunner& runner, PromptCache& prompts,
+             Dispatcher& dispatcher, std::span<const std::string> pieces);
   RunningJob(const RunningJob&) = delete;
   RunningJob& operator=(const RunningJob&) = delete;
   ~RunningJob();
@@ -30,7 +30,11 @@ class RunningJob {
   [[nodiscard]] bool done() const { return sets_.empty() && started_ == job_.sets.size(); }
   [[nodiscard]] const std::vector<std::unique_ptr<RunningSet>>& sets() const { return sets_; }
   [[nodiscard]] Tree& tree() { return *tree_; }
-  [[nodiscard]] size_t prompt_length() const { return job_.tokens.size(); }
+  // The tokens of its prompt after the start that it has in common with the job before it.
+  [[nodiscard]] size_t new_prompt_tokens() const { return new_prompt_tokens_; }
+  // Whether it has been in a step. Until then it may be waiting for another worker.
+  [[nodiscard]] bool begun() const { return load_.steps > 0; }
+  [[nodiscard]] size_t live() const { return live_; }
   [[nodiscard]] const JobLoad& load() const { return load_; }
 
  private:
@@ -39,6 +43,7 @@ class RunningJob {
   void Start(SetRequest request, size_t max_live);
 
   Job job_;
+  size_t new_prompt_tokens_;
   Room held_;           // Of the budget. Nodes not reserved cache prefixes that may come again.
   Room reserved_;       // The job's own room, and the worst cases of the running sets.
   size_t live_ = 0;     // The most sequences that the running sets may have alive.
@@ -47,7 +52,6 @@ class RunningJob {
   Dispatcher& dispatcher_;
   std::span<const std::string> pieces_;
   std::unique_ptr<Tree> tree_;
-  NodeRef prompt_;
   std::vector<std::unique_ptr<RunningSet>> sets_;
 };
 

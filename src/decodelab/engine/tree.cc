@@ -2,22 +2,16 @@
 
 #include <ranges>
 
-namespace decodelab {
+#include "decodelab/base/errors.h"
 
-std::vector<Token> Node::Tokens() const {
-  std::vector<Token> tokens(depth);
-  for (const Node* node = this; node->depth > 0; node = node->parent) {
-    tokens[node->depth - 1] = node->token;
-  }
-  return tokens;
-}
+namespace decodelab {
 
 // Leaf by leaf, without recursion, as the tree may be deep. It allocates nothing, as it may run
 // because memory has run out.
 Tree::~Tree() {
-  Node* node = empty_.get();
-  while (!empty_->children.empty()) {
-    while (!node->children.empty()) node = node->children.begin()->second.get();
+  Node* node = prompt_.back()->node.get();
+  while (size_ > 0) {
+    while (!ChildrenOf(*node).empty()) node = ChildrenOf(*node).begin()->second.get();
     Node* parent = node->parent;
     Remove(*node);
     node = parent;
@@ -25,12 +19,17 @@ Tree::~Tree() {
 }
 
 NodeRef Tree::Descend(NodeRef from, std::span<const Token> tokens) {
-  if (!from) from = empty_;
   for (const Token token : tokens) {
-    auto child = from->children.find(token);
-    if (child == from->children.end()) {
+    if (from->depth < prompt_.size()) {
+      from = prompt_[from->depth]->node;
+      Assert(from->token == token, "a set that starts within a prompt follows it");
+      continue;
+    }
+    Node::Children& children = ChildrenOf(*from);
+    auto child = children.find(token);
+    if (child == children.end()) {
       NodeRef added = std::make_shared<Node>(from.get(), token, kNoSlot, from->depth + 1);
-      child = from->children.emplace(token, std::move(added)).first;
+      child = children.emplace(token, std::move(added)).first;
       ++size_;
     }
     from = child->second;
@@ -40,9 +39,7 @@ NodeRef Tree::Descend(NodeRef from, std::span<const Token> tokens) {
 
 void Tree::Allocate(Node& node, std::vector<Slot>& slots) {
   std::vector<Node*> lacking;
-  for (Node* at = &node; at->depth > 0 && at->slot == kNoSlot; at = at->parent) {
-    lacking.push_back(at);
-  }
+  for (Node* at = &node; at->slot == kNoSlot; at = at->parent) lacking.push_back(at);
   for (Node* at : lacking | std::views::reverse) {
     at->slot = runner_.Add(at->parent->slot, at->token);
     slots.push_back(at->slot);
@@ -58,20 +55,24 @@ void Tree::Evict(size_t count) {
   }
 }
 
+Node::Children& Tree::ChildrenOf(Node& node) {
+  return node.depth == prompt_.size() ? after_prompt_ : node.children;
+}
+
 std::vector<const NodeRef*> Tree::ByDepth() const {
   std::vector<const NodeRef*> nodes;
-  const auto add_children = [&](const Node& node) {
-    for (const auto& [token, child] : node.children) nodes.push_back(&child);
+  const auto add = [&](const Node::Children& children) {
+    for (const auto& [token, child] : children) nodes.push_back(&child);
   };
-  add_children(*empty_);
-  for (size_t i = 0; i < nodes.size(); ++i) add_children(**nodes[i]);
+  add(after_prompt_);
+  for (size_t i = 0; i < nodes.size(); ++i) add((*nodes[i])->children);
   return nodes;
 }
 
 void Tree::Remove(Node& leaf) {
   if (leaf.slot != kNoSlot) runner_.Release(leaf.slot);
   const Token token = leaf.token;  // A copy, as erasing destroys the leaf.
-  leaf.parent->children.erase(token);
+  ChildrenOf(*leaf.parent).erase(token);
   --size_;
 }
 

@@ -64,7 +64,7 @@ class NodeDistribution : public Distribution {
   [[nodiscard]] std::vector<std::span<const float>> Hidden() const override {
     Assert(context_.config.strategy.needs_hidden, "a strategy that reads them sets needs_hidden");
     std::vector<std::span<const float>> hidden(context_.node.depth);
-    for (const Node* node = &context_.node; node->depth > 0; node = node->parent) {
+    for (const Node* node = &context_.node; node != nullptr; node = node->parent) {
       hidden[node->depth - 1] = context_.runner.Hidden(node->slot);
     }
     return hidden;

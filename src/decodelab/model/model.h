@@ -49,7 +49,9 @@ class ModelRunner {
   // in part, and it neither throws nor allocates.
   void Release(Slot slot) noexcept;
 
-  // Gives a hold on a computed slot, or null if this kind of runner cannot share its cache.
+  // Gives a hold on a computed slot, which may outlive the runner, or null if this kind of runner
+  // cannot share its cache. Each runner then computes a common start of prompts for itself. The
+  // budget counts that start once, so such a model should set `one_runner`.
   virtual SharedPosition Share(Slot /*slot*/) { return nullptr; }
   // Takes the place of Compute for a slot with the same prefix as `position`. It counts no row.
   virtual void Adopt(Slot /*slot*/, const SharedPosition& /*position*/) {}

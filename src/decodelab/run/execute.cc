@@ -14,34 +14,52 @@ namespace {
 // All of a prompt's repeats share one tree, up to this many sets. Their requests take memory.
 constexpr size_t kMostSetsInJob = 1 << 15;
 
+struct PromptId {
+  size_t input;
+  size_t prompt;
+};
+
+// The shard's prompts for one model, from all its inputs, in the order of their tokens. Each then
+// has no longer a start in common with any earlier prompt than with the one just before it.
+std::vector<PromptId> PromptsInTokenOrder(const Execution& execution, size_t model) {
+  const std::vector<Input>& inputs = execution.plan.set_index.inputs;
+  const Shard& shard = execution.shard;
+  std::vector<PromptId> ids;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].model != model) continue;
+    for (size_t p = shard.index; p < inputs[i].prompts.size(); p += shard.count) {
+      ids.push_back({i, p});
+    }
+  }
+  std::ranges::stable_sort(ids, [&](const PromptId& a, const PromptId& b) {
+    return inputs[a.input].prompts[a.prompt].tokens < inputs[b.input].prompts[b.prompt].tokens;
+  });
+  return ids;
+}
+
 // Walks one model's share of the work, a prompt and a block of repeats at a time.
 class Blocks {
  public:
   Blocks(const Execution& execution, size_t model)
-      : execution_(execution), model_(model), prompt_(execution.shard.index) {}
+      : execution_(execution), prompts_(PromptsInTokenOrder(execution, model)) {}
 
   // The wanted sets of the next block that has any; none at the end.
   std::vector<SetId> Next() {
     const Plan& plan = execution_.plan;
     std::vector<SetId> ids;
-    while (ids.empty() && input_ < plan.set_index.inputs.size()) {
-      const Input& input = plan.set_index.inputs[input_];
-      if (input.model != model_ || prompt_ >= input.prompts.size()) {
-        ++input_;
-        prompt_ = execution_.shard.index;
-        continue;
-      }
-      const size_t repeats = plan.MostRepeats(input_);
+    while (ids.empty() && at_ < prompts_.size()) {
+      const auto [input, prompt] = prompts_[at_];
+      const size_t repeats = plan.MostRepeats(input);
       const size_t last =
-          std::min(repeats, repeat_ + CeilDiv(kMostSetsInJob, plan.CellsOf(input_).size()));
-      plan.ForEachSet(input_, prompt_, repeat_, last, [&](const SetId& id) {
+          std::min(repeats, repeat_ + CeilDiv(kMostSetsInJob, plan.CellsOf(input).size()));
+      plan.ForEachSet(input, prompt, repeat_, last, [&](const SetId& id) {
         ++seen_;
         if (execution_.wanted(id)) ids.push_back(id);
       });
       repeat_ = last;
       if (repeat_ == repeats) {
         repeat_ = 0;
-        prompt_ += execution_.shard.count;
+        ++at_;
       }
     }
     return ids;
@@ -50,9 +68,8 @@ class Blocks {
 
  private:
   const Execution& execution_;
-  size_t model_;
-  size_t input_ = 0;
-  size_t prompt_;
+  std::vector<PromptId> prompts_;
+  size_t at_ = 0;  // In `prompts_`.
   size_t repeat_ = 0;
   size_t seen_ = 0;
 };
@@ -62,7 +79,7 @@ const InputPrompt& PromptOf(const Plan& plan, const SetId& id) {
 }
 
 const GenerationConfig& ConfigOf(const Plan& plan, const SetId& id, ScoringConfigs& scoring) {
-  return id.cell ? plan.configs[*id.cell] : scoring.ForLength(PromptOf(plan, id).tokens.size() - 1);
+  return id.cell ? plan.configs[*id.cell] : scoring.ForPrompt(PromptOf(plan, id).tokens.size());
 }
 
 Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const ModelSource& model,
@@ -104,17 +121,20 @@ std::vector<Execution::Count> Execution::CountByModel() const {
   for (size_t m = 0; m < counts.size(); ++m) {
     ScoringConfigs scoring(plan.models[m]->info());
     Blocks blocks(*this, m);
+    std::span<const Token> previous;
     for (std::vector<SetId> ids = blocks.Next(); !ids.empty(); ids = blocks.Next()) {
-      const size_t prompt_length = PromptOf(plan, ids[0]).tokens.size();
+      const std::span<const Token> prompt = PromptOf(plan, ids[0]).tokens;
+      const size_t prompt_rows = prompt.size() - CommonStart(previous, prompt);
+      if (plan.resources.kv_cache) previous = prompt;
       counts[m].wanted += ids.size();
-      counts[m].effort += static_cast<double>(prompt_length);
+      counts[m].effort += static_cast<double>(prompt_rows);
       size_t sequences = 0;
       for (const SetId& id : ids) {
         const GenerationConfig& config = ConfigOf(plan, id, scoring);
         counts[m].effort += Effort(config);
         sequences += config.width;
       }
-      const size_t width = std::max(prompt_length, sequences);
+      const size_t width = std::max(prompt_rows, sequences);
       counts[m].width += width;
       if (width >= kFullBatch) ++counts[m].wide_jobs;
     }

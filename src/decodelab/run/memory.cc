@@ -52,7 +52,7 @@ std::vector<Budget> PlanMemory(const Plan& plan, int64_t kept_result_bytes) {
     }
     if (input.scored) {
       ScoringConfigs scoring(plan.models[input.model]->info());
-      needs[input.model].Include(scoring.ForLength(longest - 1), longest);
+      needs[input.model].Include(scoring.ForPrompt(longest), longest);
     }
   }
   std::vector<Budget> budgets;

@@ -10,15 +10,17 @@ namespace decodelab {
 
 ScoringConfigs::ScoringConfigs(ModelInfo model) : model_(std::move(model)) {}
 
-const GenerationConfig& ScoringConfigs::ForLength(size_t length) {
+const GenerationConfig& ScoringConfigs::Find(size_t length, bool within_prompt) {
   static const Strategy kFollow = ReferenceStrategy();
-  if (const auto it = configs_.find(length); it != configs_.end()) return it->second;
+  const std::pair key(length, within_prompt);
+  if (const auto it = configs_.find(key); it != configs_.end()) return it->second;
   Settings settings;
   settings.Set(option::kMaxNewTokens, static_cast<int64_t>(length))
       .Set(option::kStopAtEos, false)
       .Set(option::kRecord, {"rank"});
-  return configs_.try_emplace(length, kFollow, std::span<const Transform>(), settings, model_)
-      .first->second;
+  GenerationConfig config(kFollow, {}, settings, model_);
+  config.within_prompt = within_prompt;
+  return configs_.emplace(key, std::move(config)).first->second;
 }
 
 std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model,
@@ -31,20 +33,23 @@ std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model,
   double effort = 0;
   for (size_t i = 0; i < requests.size(); ++i) {
     const auto& [prompt, continuation] = requests[i];
-    const GenerationConfig& config = configs.ForLength(continuation.size());
+    const GenerationConfig& config = configs.ForContinuation(continuation.size());
     std::vector<SetRequest>& sets = by_prompt[prompt];
     // The caller holds the tokens of every request, and `by_prompt` a copy of each distinct prompt.
     size_t held_tokens = prompt.size() + 2 * continuation.size();
-    if (sets.empty()) {
-      effort += static_cast<double>(prompt.size());
-      held_tokens += prompt.size();
-    }
+    if (sets.empty()) held_tokens += prompt.size();
     effort += Effort(config);
     needs.Include(config, prompt.size());
     needs.held_bytes += ResultBytes(config);
     needs.held_bytes += static_cast<int64_t>(sizeof(SetRequest) + held_tokens * sizeof(Token));
     const auto keep = [&scored, i](SetResult set) { scored[i] = std::move(set.samples[0]); };
     sets.push_back({&config, prompt.size(), {}, continuation, keep});
+  }
+  // The map holds the prompts in the order of their tokens, so neighbours share all that they can.
+  std::span<const Token> previous;
+  for (const auto& [prompt, sets] : by_prompt) {
+    effort += static_cast<double>(prompt.size() - CommonStart(previous, prompt));
+    if (resources.kv_cache) previous = prompt;
   }
   Progress progress("scoring", "tokens", effort, resources.quiet);
   const Engine engine{model,

@@ -15,11 +15,15 @@ namespace decodelab {
 class ScoringConfigs {
  public:
   explicit ScoringConfigs(ModelInfo model);
-  const GenerationConfig& ForLength(size_t length);
+  const GenerationConfig& ForContinuation(size_t length) { return Find(length, false); }
+  // Scores a job's own prompt, as the continuation of its first token.
+  const GenerationConfig& ForPrompt(size_t length) { return Find(length - 1, true); }
 
  private:
+  const GenerationConfig& Find(size_t length, bool within_prompt);
+
   ModelInfo model_;
-  std::map<size_t, GenerationConfig> configs_;
+  std::map<std::pair<size_t, bool>, GenerationConfig> configs_;
 };
 
 struct ScoreRequest {
@@ -27,7 +31,8 @@ struct ScoreRequest {
   std::vector<Token> continuation;
 };
 
-// One sample for each request, in order. Equal prompts share a tree.
+// One sample for each request, in order. Equal prompts share a tree, and any others their
+// common start.
 std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model,
                              const Resources& resources, std::span<const ScoreRequest> requests);
 
