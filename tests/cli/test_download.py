@@ -96,7 +96,7 @@ def stalled(serve):
         environment = os.environ | hub.env | (env or {})
         process = subprocess.Popen([PROGRAM, *GENERATE], env=environment, stdout=subprocess.PIPE)
         processes.append(process)
-        while not any(path.stat().st_size == 1000 for path in partial_files() if not hub.faults):
+        while hub.faults or not any(path.stat().st_size == 1000 for path in partial_files()):
             assert process.poll() is None
             time.sleep(0.01)
         return hub, process, go_on
@@ -128,6 +128,8 @@ def file_systems(tmp_path_factory):
             int flock(int file, int kind) { errno = ENOSYS; return -1; }
             int symlink(const char* to, const char* name) { errno = EPERM; return -1; }
         """,
+        # The tests may run as root, whom no permission stops.
+        "read-only": "int access(const char* name, int mode) { return mode == 2 ? -1 : 0; }",
     }
     environments = {}
     for number, (name, source) in enumerate(sources.items()):
@@ -161,6 +163,39 @@ def test_without_symbolic_links_each_file_is_kept_once(serve, tiny, file_systems
     assert not any(path.is_symlink() for path in CACHE.rglob("*"))
     assert list((CACHE / "blobs").iterdir()) == [old_blob]
     assert ("GET", "config.json") not in [(r.method, r.name) for r in hub.requests]
+
+
+def test_a_read_only_cache_runs_and_names_the_file_that_it_lacks(serve, file_systems):
+    write_tiny_model(SNAPSHOT)
+    write(CACHE / "refs/main", COMMIT)
+    source = write_tiny_model("source")
+    write(source / "tokenizer_config.json", {})
+    message = call(*GENERATE, env=serve(source).env | file_systems["read-only"]).err
+    assert "has a tokenizer_config.json" in message
+    assert "read-only" in message
+
+
+@pytest.mark.parametrize(
+    ("removed", "added", "in_folder", "on_hub"),
+    [
+        ("model.safetensors", "pytorch_model.bin", ".bin files are not read", "lab/tiny@refs/pr/"),
+        ("model.safetensors", "model.gguf", "GGUF files are not read", "save_pretrained"),
+        ("config.json", "model.gguf", "GGUF files are not read", "GGUF"),
+        ("config.json", "adapter_config.json", "merge_and_unload", "merge_and_unload"),
+    ],
+)
+def test_a_checkpoint_in_another_form_gets_a_remedy(serve, removed, added, in_folder, on_hub):
+    source = write_tiny_model("source")
+    (source / removed).rename(source / added)
+    refused("generate", "a", "model=source", saying=[removed, in_folder])
+    refused(*GENERATE, env=serve(source).env, saying=[removed, on_hub])
+
+
+def test_a_pull_request_is_a_revision(serve, tiny):
+    hub = serve()
+    hub.revisions = {"refs/pr/7": COMMIT, COMMIT: COMMIT}
+    assert texts("lab/tiny@refs/pr/7", env=hub.env) == texts(tiny)
+    assert (CACHE / "refs/refs/pr/7").read_text() == COMMIT
 
 
 def test_a_deleted_blob_is_fetched_again(serve, tiny):

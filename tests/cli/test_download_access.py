@@ -72,6 +72,13 @@ def test_a_stale_token_does_not_stop_a_public_model(serve):
     assert TOKEN not in done.err
 
 
+def test_a_token_that_cannot_be_read_does_not_stop_a_public_model(serve):
+    Path(STORED).mkdir(parents=True)
+    done = call(*TOKENIZE, env=serve().env | {"HF_TOKEN": ""})
+    assert done.out.split() == ["257"]
+    assert STORED in done.err
+
+
 def gate(request):
     headers = {"X-Error-Code": "GatedRepo", "X-Error-Message": "Access to lab/tiny is restricted."}
     if request.authorization == "Bearer stale":

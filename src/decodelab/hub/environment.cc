@@ -5,11 +5,14 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <system_error>
 
 #include "decodelab/api/pattern.h"
+#include "decodelab/base/errors.h"
 #include "decodelab/base/files.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
+#include "decodelab/system/log.h"
 #include "decodelab/system/machine.h"
 
 namespace decodelab {
@@ -90,8 +93,15 @@ HubToken ReadHubToken() {
     if (!secret.empty()) return {.secret = secret, .origin = name};
   }
   const fs::path stored = PathFrom({"HF_TOKEN_PATH"}, HubHome() / "token");
-  if (!fs::exists(stored)) return {};
-  return {.secret = CleanToken(ReadFile(stored, 1 << 16)), .origin = stored.string()};
+  std::error_code unreadable;
+  if (!fs::exists(stored, unreadable)) return {};
+  try {
+    return {.secret = CleanToken(ReadFile(stored, 1 << 16)), .origin = stored.string()};
+  } catch (const UserError& error) {
+    // In a shared HF_HOME the file may be another user's, and a public model needs no token.
+    Warn(fmt::format("{}; going on without a token", error.what()));
+    return {};
+  }
 }
 
 bool HubIsOffline() { return MeansTrue(FirstSet({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})); }

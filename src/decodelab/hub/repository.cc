@@ -10,6 +10,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/hub/cache.h"
 #include "decodelab/hub/environment.h"
+#include "decodelab/hub/missing_files.h"
 #include "decodelab/hub/remote_repository.h"
 #include "decodelab/system/log.h"
 
@@ -113,9 +114,7 @@ std::optional<fs::path> Repository::FindOptional(const std::string& file) {
 
 fs::path Repository::Require(const std::string& file) {
   if (const auto path = Find(file)) return *path;
-  if (is_folder()) Refuse("{} has no {}; save the model there with save_pretrained", name_, file);
-  Refuse("{} is not a folder, and the hub has no {} for it; check the name and revision", name_,
-         file);
+  RefuseMissingFile(*this, file);
 }
 
 TokenizerFiles Repository::ReadTokenizerFiles() {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "decodelab/base/json.h"
+#include "decodelab/hub/missing_files.h"
 
 namespace decodelab {
 namespace {
@@ -113,10 +114,7 @@ std::vector<fs::path> FindWeightFiles(Repository& repository) {
                                               : repository.Find("model.safetensors");
   if (whole) return {*whole};
   const auto index = repository.Find(kIndex);
-  if (!index) {
-    Refuse("{} has no model.safetensors; load the model in transformers and call save_pretrained",
-           repository.name());
-  }
+  if (!index) RefuseMissingFile(repository, "model.safetensors");
   const auto json = ParseJson<nlohmann::json>(ReadFile(*index), index->string());
   std::set<std::string> shards;
   ReadingJson(index->string(), [&] {
