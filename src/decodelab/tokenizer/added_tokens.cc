@@ -66,7 +66,8 @@ AddedTokenTrie::Walk AddedTokenTrie::WalkAlong(std::string_view text) const {
 
 void AddedTokenTrie::Cut(std::string_view text, StretchStart start, std::vector<Token>& tokens,
                          const StretchSink& between) const {
-  size_t done = 0;  // The text before this has been handed on or swallowed.
+  size_t done = 0;       // The text before this has been handed on or swallowed.
+  size_t space_end = 0;  // Remembered, so that no white space is scanned twice.
   for (size_t at = 0; !tokens_.empty() && at < text.size();) {
     const AddedToken* token = WalkAlong(text.substr(at)).longest;
     if (token == nullptr) {
@@ -84,10 +85,9 @@ void AddedTokenTrie::Cut(std::string_view text, StretchStart start, std::vector<
     tokens.push_back(token->id);
     start = StretchStart::kCut;
     if (token->rstrip) {
-      done = text.size() - WithoutLeadingSpace(text.substr(std::max(at, done))).size();
-    } else {
-      done = at;
+      space_end = text.size() - WithoutLeadingSpace(text.substr(std::max(at, space_end))).size();
     }
+    done = token->rstrip ? space_end : at;
   }
   if (done < text.size()) between(text.substr(done), start);
 }

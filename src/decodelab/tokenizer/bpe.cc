@@ -107,8 +107,8 @@ void Bpe::RefuseCharacter(std::string_view character) const {
 }
 
 // Keeps merging the adjacent pair of the lowest rank, the leftmost first, in the tokens from
-// `first` on. The symbols are a linked list and the possible merges a heap, so n of them take n log
-// n time.
+// `first` on. The symbols are a linked list and the possible merges a heap, so the time for n
+// symbols grows as n log n.
 void Bpe::MergeFrom(size_t first, std::vector<Token>& tokens) const {
   constexpr Token kMergedAway = -1;
   struct Symbol {

@@ -99,6 +99,7 @@ TokenizerSideFiles ReadTokenizerSideFiles(const TokenizerFiles& files, const std
   }
   side.bos_token = TextOfRole(roles, "bos_token");
   side.eos_token = TextOfRole(roles, "eos_token");
+  side.pad_token = TextOfRole(roles, "pad_token");
   if (!config_is_complete) {
     read("added_tokens.json", [&](const Json& json) { ReadAddedTokensJson(json, side); });
   }

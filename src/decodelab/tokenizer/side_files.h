@@ -13,9 +13,10 @@ namespace decodelab {
 struct TokenizerSideFiles {
   std::vector<AddedToken> added;  // Those that come with an id.
   std::vector<AddedToken> named;  // Those that have a role, such as pad_token. They have no id yet.
-  // These two are empty where the files say null, and absent where they say nothing.
+  // These three are empty where the files say null, and absent where they say nothing.
   std::optional<std::string> bos_token;
   std::optional<std::string> eos_token;
+  std::optional<std::string> pad_token;
 
   // tokenizer.json overrules the rest.
   std::string tokenizer_class;

@@ -47,29 +47,54 @@ void AddNewTokens(const std::vector<AddedToken>& tokens, TokenizerDefinition& de
   }
 }
 
-// Without tokenizer.json, it is the class that says how text is normalised and split.
-void ApplyTokenizerClass(const TokenizerSideFiles& side, TokenizerDefinition& definition) {
-  std::string name = side.tokenizer_class.empty() ? "GPT2Tokenizer" : side.tokenizer_class;
+// Without tokenizer.json, it is the class in transformers that says how text is normalised and
+// split, and which tokens have the roles that the files leave out.
+struct TokenizerClass {
+  bool nfc = false;
+  std::string_view words;  // The pattern, unless it is GPT-2's.
+  std::string bos_token = kEndOfTextPiece;
+  std::string pad_token;
+};
+
+TokenizerClass FindTokenizerClass(const std::string& full_name) {
+  std::string name = full_name;
   if (name.ends_with("Fast")) name.resize(name.size() - 4);
-  const bool qwen = name == "Qwen2Tokenizer";
-  if (qwen || name == "GPTNeoXTokenizer") {
-    definition.normalizer.push_back({NormalizerStep::kNfc});
-  } else if (name != "GPT2Tokenizer" && name != "CodeGenTokenizer") {
-    RefuseTokenizerFeature(
-        fmt::format("the tokenizer_class '{:.100}' without tokenizer.json", side.tokenizer_class));
-  }
-  definition.pre_tokenizer = ByteLevelSteps(side.add_prefix_space, !qwen);
-  if (qwen) {
+  if (name.empty() || name == "GPT2Tokenizer" || name == "CodeGenTokenizer") return {};
+  if (name == "GPTNeoXTokenizer") return {.nfc = true, .pad_token = "<|padding|>"};
+  if (name == "Qwen2Tokenizer") return {.nfc = true, .words = kQwenWords, .bos_token = ""};
+  RefuseTokenizerFeature(
+      fmt::format("the tokenizer_class '{:.100}' without tokenizer.json", full_name));
+}
+
+void SetSteps(const TokenizerClass& type, bool add_prefix_space, TokenizerDefinition& definition) {
+  if (type.nfc) definition.normalizer.push_back({NormalizerStep::kNfc});
+  definition.pre_tokenizer = ByteLevelSteps(add_prefix_space, type.words.empty());
+  if (!type.words.empty()) {
     definition.pre_tokenizer.emplace(definition.pre_tokenizer.begin(),
-                                     SplitStep(PcreFromOniguruma(kQwenWords)));
+                                     SplitStep(PcreFromOniguruma(type.words)));
   }
   definition.decoder.byte_level = true;
 }
 
+// A piece of the vocabulary that has a role is cut out whole, like an added token.
+void AddTokensWithRoles(const TokenizerSideFiles& side, const TokenizerClass& type,
+                        TokenizerDefinition& definition) {
+  std::vector<AddedToken> named = side.named;
+  named.push_back({.text = kEndOfTextPiece});
+  if (!side.pad_token) named.push_back({.text = type.pad_token});
+  std::vector<AddedToken> found;
+  for (AddedToken& token : named) {
+    const auto it = definition.bpe.vocabulary.find(token.text);
+    if (it == definition.bpe.vocabulary.end()) continue;
+    token.id = it->second;
+    found.push_back(token);
+  }
+  AddNewTokens(found, definition);
+}
+
 // The token that add_bos_token or add_eos_token asks for. Where the files say null, there is none.
 std::vector<Token> RequestedToken(const TokenizerDefinition& definition, std::string_view role,
-                                  const std::optional<std::string>& named) {
-  const std::string text = named.value_or(kEndOfTextPiece);
+                                  const std::string& text) {
   if (text.empty()) return {};
   const std::optional<Token> token = FindNamedToken(definition, text);
   if (!token) {
@@ -84,26 +109,19 @@ TokenizerDefinition ReadOlderFiles(const TokenizerFiles& files, const TokenizerS
   TokenizerDefinition definition;
   ParseVocabJson(files.at("vocab.json"), origin + "/vocab.json", definition.bpe);
   ParseMergesTxt(files.at("merges.txt"), origin + "/merges.txt", definition.bpe);
-
-  // A piece of the vocabulary that has a role is cut out whole too.
-  std::vector<AddedToken> added = side.added;
-  std::vector<AddedToken> named = side.named;
-  named.push_back({.text = kEndOfTextPiece});
-  for (AddedToken& token : named) {
-    const auto it = definition.bpe.vocabulary.find(token.text);
-    if (it == definition.bpe.vocabulary.end()) continue;
-    token.id = it->second;
-    added.push_back(token);
-  }
-  AddNewTokens(added, definition);
+  AddNewTokens(side.added, definition);
 
   At(origin + "/tokenizer_config.json", [&] {
-    ApplyTokenizerClass(side, definition);
+    const TokenizerClass type = FindTokenizerClass(side.tokenizer_class);
+    SetSteps(type, side.add_prefix_space, definition);
+    AddTokensWithRoles(side, type, definition);
     if (side.add_bos_token) {
-      definition.start_tokens = RequestedToken(definition, "bos_token", side.bos_token);
+      definition.start_tokens =
+          RequestedToken(definition, "bos_token", side.bos_token.value_or(type.bos_token));
     }
     if (side.add_eos_token) {
-      definition.appended_tokens = RequestedToken(definition, "eos_token", side.eos_token);
+      definition.appended_tokens =
+          RequestedToken(definition, "eos_token", side.eos_token.value_or(kEndOfTextPiece));
     }
   });
   return definition;

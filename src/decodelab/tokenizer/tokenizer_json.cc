@@ -5,6 +5,7 @@
 #include <map>
 #include <vector>
 
+#include "decodelab/base/arithmetic.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/tokenizer/split_pattern.h"
 #include "decodelab/tokenizer/unsupported.h"
@@ -15,6 +16,8 @@ namespace {
 
 // Each step takes a pass over the text. Published tokenizers have fewer than ten.
 constexpr size_t kMaxSequenceSteps = 32;
+// Steps that each lengthen a text multiply. Those of published tokenizers come to 12 at most.
+constexpr size_t kMaxGrowth = 64;
 
 std::string TypeOf(const Json& component) { return component.at("type").get<std::string>(); }
 
@@ -63,12 +66,38 @@ std::string ReplacedLiteral(const Json& replace) {
   return literal;
 }
 
+// Bounds how many times longer a chain of Prepend and Replace steps can make a text.
+class GrowthLimit {
+ public:
+  void Count(size_t bytes_before, size_t bytes_after) {
+    growth_ *= std::max<size_t>(CeilDiv(bytes_after, bytes_before), 1);
+    if (growth_ > kMaxGrowth) {
+      RefuseTokenizerFeature(fmt::format("making a text over {} times as long", kMaxGrowth));
+    }
+  }
+
+ private:
+  size_t growth_ = 1;
+};
+
 NormalizerStep ReadNormalizerStep(const Json& json) {
   const std::string type = TypeOf(json);
   if (type == "NFC") return {NormalizerStep::kNfc};
   if (type == "Prepend") return {NormalizerStep::kPrepend, json.at("prepend").get<std::string>()};
   if (type != "Replace") RefuseType(json);
   return {NormalizerStep::kReplace, json.at("content").get<std::string>(), ReplacedLiteral(json)};
+}
+
+std::vector<NormalizerStep> ReadNormalizer(const Json& json) {
+  std::vector<NormalizerStep> steps;
+  GrowthLimit limit;
+  ForEachStep(json, "normalizer", "normalizers", [&](const Json& item) {
+    const NormalizerStep& step = steps.emplace_back(ReadNormalizerStep(item));
+    if (step.kind == NormalizerStep::kPrepend) limit.Count(1, 1 + step.content.size());
+    if (step.kind == NormalizerStep::kReplace)
+      limit.Count(step.literal.size(), step.content.size());
+  });
+  return steps;
 }
 
 SplitStep ReadSplit(const Json& json) {
@@ -184,13 +213,15 @@ bool DecoderStepMayFollow(const std::string& type, const std::string& previous) 
 PieceDecoder ReadDecoder(const Json& json, bool byte_level) {
   PieceDecoder decoder;
   std::string previous;
+  GrowthLimit limit;
   ForEachStep(json, "decoder", "decoders", [&](const Json& step) {
     const std::string type = TypeOf(step);
     if (type == "ByteLevel") {
       decoder.byte_level = true;
     } else if (type == "Replace") {
-      decoder.replacements.emplace_back(ReplacedLiteral(step),
-                                        step.at("content").get<std::string>());
+      const auto& [literal, content] = decoder.replacements.emplace_back(
+          ReplacedLiteral(step), step.at("content").get<std::string>());
+      limit.Count(literal.size(), content.size());
     } else if (type == "ByteFallback") {
       decoder.byte_fallback = true;
     } else if (type == "Strip") {
@@ -212,8 +243,7 @@ PieceDecoder ReadDecoder(const Json& json, bool byte_level) {
 void ReadComponents(const Json& json, TokenizerDefinition& definition) {
   const Json& model = json.at("model");
   At("model", [&] { ReadBpeOptions(model, definition.bpe); });
-  ForEachStep(json, "normalizer", "normalizers",
-              [&](const Json& step) { definition.normalizer.push_back(ReadNormalizerStep(step)); });
+  definition.normalizer = ReadNormalizer(json);
   ForEachStep(json, "pre_tokenizer", "pretokenizers",
               [&](const Json& step) { ReadPreTokenizerStep(step, definition.pre_tokenizer); });
   ForEachStep(json, "post_processor", "processors",
