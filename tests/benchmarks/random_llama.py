@@ -63,15 +63,15 @@ def write_weights(path, shapes):
 
 
 def write_tokenizer(folder, size):
-    """It has no merges, so a prompt takes a token for each byte."""
+    """It has one merge, so a prompt takes about a token for each byte."""
     spare = itertools.count(256)
     letters = [
         chr(b if 32 < b < 127 or (b > 160 and b != 173) else next(spare)) for b in range(256)
     ]
-    words = (f"Ġw{number}" for number in range(size - 257))
-    pieces = ["<|endoftext|>", *letters, *words]
+    words = (f"Ġw{number}" for number in range(size - 258))
+    pieces = ["<|endoftext|>", *letters, "th", *words]
     (folder / "vocab.json").write_text(json.dumps({piece: i for i, piece in enumerate(pieces)}))
-    (folder / "merges.txt").write_text("#version: 0.2\n")
+    (folder / "merges.txt").write_text("#version: 0.2\nt h\n")
 
 
 def write_llama(folder, config=CONFIG):
