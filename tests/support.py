@@ -161,3 +161,8 @@ def long_experiment(model):
         "max_new_tokens": 16,
         "sweep": sweep,
     }
+
+
+def count_prefixes(sequences):
+    """How many distinct prefixes the sequences have, not counting the empty one."""
+    return len({tuple(tokens[:n]) for tokens in sequences for n in range(1, len(tokens) + 1)})
