@@ -1,7 +1,6 @@
 """The ten families, against stored values from transformers, and what is refused in them."""
 
 import json
-import zipfile
 
 import families
 import numpy as np
@@ -33,7 +32,7 @@ def test_every_family_and_variant_gives_what_transformers_gave(folders, backend)
         assert_expected(sample, case)
 
 
-def test_an_export_keeps_the_context_the_end_tokens_and_the_tokenizer():
+def test_an_export_keeps_the_context_the_end_tokens_the_tokenizer_and_the_chat_template():
     folder = write_family("m", "phi3-longrope")
     tokens = EXPECTED["phi3-longrope"]["tokens"]
     write(folder / "generation_config.json", {"eos_token_id": [259, tokens[2]]})
@@ -42,7 +41,7 @@ def test_an_export_keeps_the_context_the_end_tokens_and_the_tokenizer():
     call("export", "m.pt", "model=m")
 
     experiment = {"prompts": [PROMPT, "a<sep>"], "sweep": {"model": ["m", "m.pt"]}}
-    run = Run(write("e.yaml", experiment), *GREEDY)
+    run = Run(write("e.yaml", experiment), *GREEDY, "chat=false")
     by_model = [
         [s["tokens"] for s in run.samples if s["model"].endswith(name)] for name in ("m", "m.pt")
     ]
@@ -52,9 +51,7 @@ def test_an_export_keeps_the_context_the_end_tokens_and_the_tokenizer():
     # LongRoPE limits the context to 64, though max_position_embeddings is 128.
     for model in ("m", "m.pt"):
         refused("generate", "a", f"model={model}", "max_new_tokens=64", saying="context of 64")
-    with zipfile.ZipFile("m.pt") as archive:
-        [name] = [n for n in archive.namelist() if n.endswith("/extra/chat_template.jinja")]
-        assert archive.read(name) == (folder / "chat_template.jinja").read_bytes()
+    assert call("tokenize", "a", "model=m.pt", "chat=true").out.split() == ["97", "260"]
 
 
 @pytest.mark.parametrize("backend", ["tuned", "portable"])

@@ -2,6 +2,12 @@
 
 #include <ATen/ATen.h>
 
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "decodelab/backends/portable_layout.h"
 #include "decodelab/backends/torch/transformer_script.h"
 
@@ -74,28 +80,35 @@ void AddArchitecture(torch::jit::Module& module, const Architecture& architectur
   AddAttribute(module, "rotary_amplitudes", amplitudes);
 }
 
-// `matrix` is [outputs, inputs], of the stored type.
+// `matrix` has the stored type, and the shape that ReadMatrices gives it.
 void ReadInto(const StoredLinear& stored, const at::Tensor& matrix) {
-  stored.ReadStored(0, {static_cast<std::byte*>(matrix.data_ptr()), matrix.nbytes()});
+  const std::span bytes(static_cast<std::byte*>(matrix.data_ptr()), matrix.nbytes());
+  if (stored.transposed) {
+    stored.parts[0].weight.ReadStored(0, bytes);
+  } else {
+    stored.ReadStored(0, bytes);
+  }
 }
 
-// [matrices, outputs, inputs]
+// [matrices, outputs, inputs]. GPT-2's are a transposed view of the file's layout: the layout
+// decides the order of a product's sums, and so the bits that the first release gave.
 at::Tensor ReadMatrices(const MatrixStack& stack) {
   const NumberType type = CommonType(stack);
-  const auto outputs = static_cast<int64_t>(stack[0]->outputs());
-  const auto inputs = static_cast<int64_t>(stack[0]->inputs);
-  const at::Tensor stacked = at::empty({std::ssize(stack), outputs, inputs}, ScalarTypeOf(type));
+  const bool transposed = stack[0]->transposed;
+  auto rows = static_cast<int64_t>(stack[0]->outputs());
+  auto columns = static_cast<int64_t>(stack[0]->inputs);
+  if (transposed) std::swap(rows, columns);
+  const at::Tensor stacked = at::empty({std::ssize(stack), rows, columns}, ScalarTypeOf(type));
   for (int64_t i = 0; i < std::ssize(stack); ++i) {
-    const at::Tensor matrix = stacked[i];
     if (stack[i]->type() == type) {
-      ReadInto(*stack[i], matrix);
+      ReadInto(*stack[i], stacked[i]);
     } else {
-      const at::Tensor narrow = at::empty({outputs, inputs}, ScalarTypeOf(stack[i]->type()));
+      const at::Tensor narrow = at::empty({rows, columns}, ScalarTypeOf(stack[i]->type()));
       ReadInto(*stack[i], narrow);
-      matrix.copy_(narrow);
+      stacked[i].copy_(narrow);
     }
   }
-  return stacked;
+  return transposed ? stacked.transpose(1, 2) : stacked;
 }
 
 void AddLayerMatrices(torch::jit::Module& module, const std::string& name,
