@@ -151,6 +151,7 @@ def test_what_is_not_implemented_is_refused_by_name(write_json, what):
 BROKEN = {
     "the id of 'a' is not a whole number": {"model": {"vocab": {"a": -1}}},
     "the id of 'b' is not a whole number": {"model": {"vocab": {"b": 2**32}}},
+    'ignore_merges must be true or false, not "false"': {"model": {"ignore_merges": "false"}},
     "the vocabulary is missing": {"model": {"vocab": {}}},
     "merge 2 is not two pieces": {"model": {"merges": [["t", "h"], ["t", "h", "e"]]}},
     "a merge needs 'ab'": {"model": {"merges": ["a b"]}},
@@ -177,7 +178,8 @@ def test_a_broken_tokenizer_json_is_refused(write_json, what):
         ("tokenizer_config.json", {"tokenizer_class": "BartTokenizer"}, "'BartTokenizer' without"),
         ("tokenizer_config.json", {"split_special_tokens": True}, "split_special_tokens is not"),
         ("tokenizer_config.json", {"add_bos_token": True, "bos_token": "<s>"}, "'<s>' is not in"),
-        ("tokenizer_config.json", {"add_prefix_space": "false"}, "must be boolean"),
+        ("tokenizer_config.json", {"add_prefix_space": "false"}, "add_prefix_space must be true"),
+        ("special_tokens_map.json", {"bos_token": {}}, "bos_token: key 'content' not found"),
         ("special_tokens_map.json", ["<s>"], "is not a JSON object"),
         ("added_tokens.json", {"<s>": "260"}, 'the token id "260" is not a whole number'),
         ("added_tokens.json", '{"<s>": 2', "broken JSON"),

@@ -24,6 +24,7 @@ from tokenizers.trainers import BpeTrainer
 from transformers.convert_slow_tokenizer import TikTokenConverter
 from transformers.integrations.mistral.tokenizer import MistralConverter
 
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROSE = "\n".join(
     path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 )
@@ -138,7 +139,7 @@ def mistral_prepend():
 
 REAL = {
     "gpt2": lambda: from_hub(GPT2),
-    "smollm2": lambda: from_hub("HuggingFaceTB/SmolLM2-135M-Instruct"),
+    "smollm2": lambda: from_hub(SMOLLM2),
     "pythia": lambda: from_hub("EleutherAI/pythia-160m"),
     "llama3": llama3,
     "tekken": tekken,
@@ -161,6 +162,16 @@ def test_a_real_vocabulary(name):
     if path := os.environ.get("DECODELAB_TOKENIZER_TEXT"):
         count = assert_agrees("t", reference, (ROOT / path).read_bytes().decode())
         print(f"\n{name}: all {count} ids of {path} are equal")
+
+
+def test_smollm2_keeps_the_split_of_digits_that_autotokenizer_loses():
+    rebuilt = hf.AutoTokenizer.from_pretrained(SMOLLM2)
+    for text, by_file, by_class in [
+        ("a\n\n1. one", [81, 1116, 33, 30, 582], [81, 198, 198, 33, 30, 582]),
+        ("x =  5", [104, 446, 256, 37], [104, 446, 216, 216, 37]),
+    ]:
+        assert our_ids(SMOLLM2, text) == by_file
+        assert rebuilt(text).input_ids == by_class
 
 
 # Small vocabularies, for each component and option.

@@ -16,11 +16,11 @@ namespace {
 using TokensByRole = std::map<std::string, std::vector<AddedToken>>;
 
 // A token is named by its text, or by an object with its flags too.
-void AppendNamedToken(const Json& json, std::vector<AddedToken>& tokens) {
+void AppendNamedToken(const std::string& role, const Json& json, std::vector<AddedToken>& tokens) {
   if (json.is_string()) {
     tokens.push_back({.text = json.get<std::string>()});
   } else if (!json.is_null()) {
-    tokens.push_back(ReadAddedToken(json, 0, true));
+    tokens.push_back(ReadingJson(role, [&] { return ReadAddedToken(json, 0, true); }));
   }
 }
 
@@ -28,9 +28,9 @@ void ReadRoles(const Json& json, TokensByRole& roles) {
   for (const auto& [key, value] : json.items()) {
     std::vector<AddedToken> tokens;
     if (key == "additional_special_tokens" || key == "extra_special_tokens") {
-      for (const Json& each : value) AppendNamedToken(each, tokens);
+      for (const Json& each : value) AppendNamedToken(key, each, tokens);
     } else if (key.ends_with("_token") && !key.starts_with("add_") && !value.is_boolean()) {
-      AppendNamedToken(value, tokens);
+      AppendNamedToken(key, value, tokens);
     } else {
       continue;
     }
@@ -45,13 +45,10 @@ std::optional<std::string> TextOfRole(const TokensByRole& roles, const std::stri
 }
 
 void ReadTokenizerConfig(const Json& config, TokenizerSideFiles& side) {
-  if (IsSetIn(config, "split_special_tokens")) RefuseTokenizerFeature("split_special_tokens");
-  const auto flag = [&](const char* key) {
-    return IsSetIn(config, key) && config.at(key).get<bool>();
-  };
-  side.add_prefix_space = flag("add_prefix_space");
-  side.add_bos_token = flag("add_bos_token");
-  side.add_eos_token = flag("add_eos_token");
+  if (ReadFlag(config, "split_special_tokens")) RefuseTokenizerFeature("split_special_tokens");
+  side.add_prefix_space = ReadFlag(config, "add_prefix_space");
+  side.add_bos_token = ReadFlag(config, "add_bos_token");
+  side.add_eos_token = ReadFlag(config, "add_eos_token");
   if (IsSetIn(config, "tokenizer_class")) {
     side.tokenizer_class = config.at("tokenizer_class").get<std::string>();
   }

@@ -110,7 +110,7 @@ SplitStep ReadSplit(const Json& json) {
                                       {{"Isolated", SplitStep::kIsolated},
                                        {"Removed", SplitStep::kRemoved},
                                        {"MergedWithPrevious", SplitStep::kMergedWithPrevious}});
-  return SplitStep(source, behavior, json.value("invert", false));
+  return SplitStep(source, behavior, ReadFlag(json, "invert"));
 }
 
 void ReadMetaspace(const Json& json, std::vector<PreTokenizerStep>& steps) {
@@ -123,9 +123,9 @@ void ReadMetaspace(const Json& json, std::vector<PreTokenizerStep>& steps) {
                                                     {{"always", MetaspaceStep::kAlways},
                                                      {"first", MetaspaceStep::kFirst},
                                                      {"never", MetaspaceStep::kNever}});
-  if (!json.value("add_prefix_space", true)) prepend = MetaspaceStep::kNever;  // The older key.
+  if (!ReadFlag(json, "add_prefix_space", true)) prepend = MetaspaceStep::kNever;  // The older key.
   steps.emplace_back(MetaspaceStep{replacement, prepend});
-  if (json.value("split", true)) {
+  if (ReadFlag(json, "split", true)) {
     steps.emplace_back(SplitStep(fmt::format("{0}[^{0}]*", PcreFromLiteral(replacement))));
   }
 }
@@ -135,10 +135,10 @@ void ReadPreTokenizerStep(const Json& json, std::vector<PreTokenizerStep>& steps
   if (type == "ByteLevel") {
     if (IsByteLevel(steps)) RefuseTokenizerFeature("a second ByteLevel");
     const std::vector<PreTokenizerStep> parts =
-        ByteLevelSteps(IsSetIn(json, "add_prefix_space"), json.value("use_regex", true));
+        ByteLevelSteps(ReadFlag(json, "add_prefix_space"), ReadFlag(json, "use_regex", true));
     steps.insert(steps.end(), parts.begin(), parts.end());
   } else if (type == "Digits") {
-    steps.emplace_back(SplitStep(IsSetIn(json, "individual_digits") ? R"(\p{N})" : R"(\p{N}+)"));
+    steps.emplace_back(SplitStep(ReadFlag(json, "individual_digits") ? R"(\p{N})" : R"(\p{N}+)"));
   } else if (type == "Split") {
     steps.emplace_back(ReadSplit(json));
   } else if (type == "Metaspace") {
@@ -157,9 +157,9 @@ void ReadBpeOptions(const Json& model, BpeDefinition& bpe) {
   for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     if (IsSetIn(model, key)) RefuseTokenizerFeature(key);
   }
-  bpe.ignore_merges = IsSetIn(model, "ignore_merges");
-  bpe.byte_fallback = IsSetIn(model, "byte_fallback");
-  bpe.fuse_unk = IsSetIn(model, "fuse_unk");
+  bpe.ignore_merges = ReadFlag(model, "ignore_merges");
+  bpe.byte_fallback = ReadFlag(model, "byte_fallback");
+  bpe.fuse_unk = ReadFlag(model, "fuse_unk");
   if (IsSetIn(model, "unk_token")) bpe.unk_token = model.at("unk_token").get<std::string>();
 }
 
@@ -265,13 +265,20 @@ TokenizerDefinition ReadTokenizerJson(std::string_view text, const std::string& 
 }
 
 AddedToken ReadAddedToken(const Json& json, Token id, bool special_by_default) {
-  const bool special = json.value("special", special_by_default);
+  const bool special = ReadFlag(json, "special", special_by_default);
   return {.text = json.at("content").get<std::string>(),
           .id = id,
-          .normalized = json.value("normalized", !special),
-          .lstrip = IsSetIn(json, "lstrip"),
-          .rstrip = IsSetIn(json, "rstrip"),
-          .single_word = IsSetIn(json, "single_word")};
+          .normalized = ReadFlag(json, "normalized", !special),
+          .lstrip = ReadFlag(json, "lstrip"),
+          .rstrip = ReadFlag(json, "rstrip"),
+          .single_word = ReadFlag(json, "single_word")};
+}
+
+bool ReadFlag(const Json& object, const char* key, bool otherwise) {
+  const auto it = object.find(key);
+  if (it == object.end() || it->is_null()) return otherwise;
+  if (!it->is_boolean()) Refuse("{} must be true or false, not {:.100}", key, DumpJson(*it));
+  return it->get<bool>();
 }
 
 bool IsSetIn(const Json& object, const char* key) {
