@@ -240,6 +240,7 @@ def test_a_chat_model_on_plain_text_is_warned_of_until_chat_is_set(model, tiny):
 def test_a_model_that_would_run_past_its_turn_is_warned_of():
     file = experiment_of(write_chat_model("m", eos_token="<|endoftext|>"), chat=True)
     assert "does not stop at <|endoftext|>" in call("plan", file).err
+    assert not call("plan", file, "stop=<|endoftext|>").err
 
 
 def test_a_model_without_a_template_is_refused_before_anything_is_written(tiny):

@@ -161,8 +161,18 @@ def test_prompt_tokens_are_given_as_they_are(experiment):
     assert "without `template`" in run.done.err
 
 
+def test_a_list_of_prompts_that_no_cell_uses_is_still_saved(experiment):
+    x, y, z = (str(write(f"{name}.txt", name)) for name in "xyz")
+    sweep = {"prompts": [x, y], "exclude": [{"prompts": y}, {"prompts": z}]}
+    run = Run(with_keys(experiment, sweep=sweep, template="<{prompt}>"))
+    assert texts(run) == ["<x>"]
+    assert Run("out/experiment.yaml", out="again").bytes == run.bytes
+
+
 def test_a_template_cannot_multiply_the_prompts_past_the_limits(experiment):
     records = write("p.jsonl", "\n".join([json.dumps({"q": "x" * 10_000})] * 10))
     file = with_keys(experiment, prompts=str(records))
     refused("plan", file, "template=" + "{q}" * 1000, saying="limit of 8")
     refused("plan", file, "template=" + "{q}" * 400, "--memory=256M", saying="--memory 256")
+    file = with_keys(experiment, prompts=str(records), template=[f"{n}{{id}}" for n in range(400)])
+    refused("plan", file, "--memory=256M", saying="with their templates")

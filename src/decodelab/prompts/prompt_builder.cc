@@ -11,6 +11,7 @@ namespace {
 
 // A run holds several copies of each prompt, and its tokens.
 constexpr int64_t kMemoryForEachByte = 8;
+constexpr size_t kBytesOfEmptyPrompt = 128;
 
 Json ChatMessageJson(const char* role, const std::string& content) {
   return {{"role", role}, {"content", content}};
@@ -83,6 +84,9 @@ void PromptBuilder::AddChat(Prompt& prompt, const PromptFormat& format) {
 
 void PromptBuilder::Add(std::span<Prompt> prompts, const PromptFormat& format,
                         const ChatSource& source) {
+  for (const Prompt& prompt : prompts) {
+    Charge(kBytesOfEmptyPrompt + prompt.text.size() + prompt.other_fields.size());
+  }
   if (!format.prompt_template.empty()) FillTemplate(prompts, format.prompt_template);
   for (Prompt& prompt : prompts) {
     if (prompt.tokens && format.Rewrites()) {
@@ -116,7 +120,8 @@ Prompt BuildPrompt(std::string text, const PromptFormat& format, const ChatSourc
                    int64_t memory_bytes) {
   Prompt prompt{.id = "1", .text = std::move(text)};
   if (!format.chat && !format.ChatSetting().empty()) RefuseWithoutChat(format.ChatSetting());
-  if (format.Rewrites() && !IsUtf8(prompt.text)) {
+  if (!format.Rewrites()) return prompt;
+  if (!IsUtf8(prompt.text)) {
     Refuse("the prompt is not valid UTF-8, which `template` and `chat` need");
   }
   PromptBuilder builder(memory_bytes);

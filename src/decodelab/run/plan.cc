@@ -1,6 +1,8 @@
 #include "decodelab/run/plan.h"
 
 #include <algorithm>
+#include <set>
+#include <tuple>
 
 #include "decodelab/base/strings.h"
 #include "decodelab/experiment/prompt_keys.h"
@@ -125,22 +127,26 @@ ChatSource Plan::ChatSourceFor(size_t model) const {
 }
 
 void Plan::WarnOfChatModels(const Keys& keys) const {
-  std::set<size_t> with_chats;
-  std::set<size_t> with_texts;
-  for (const Input& input : set_index.inputs) {
-    for (const InputPrompt& each : input.prompts) {
-      if (each.prompt.form == Prompt::kChat) {
-        with_chats.insert(input.model);
-      } else if (!each.prompt.tokens) {
-        with_texts.insert(input.model);
+  std::map<size_t, std::vector<const Settings*>> cells_with_chats;  // By model.
+  std::set<size_t> models_with_texts;
+  const auto is_chat = [](const InputPrompt& each) { return each.prompt.form == Prompt::kChat; };
+  const auto is_text = [](const InputPrompt& each) { return !each.prompt.tokens; };
+  for (size_t i = 0; i < set_index.inputs.size(); ++i) {
+    const Input& input = set_index.inputs[i];
+    if (std::ranges::any_of(input.prompts, is_chat)) {
+      for (const size_t c : cells_of_[i]) {
+        cells_with_chats[input.model].push_back(&experiment.cells[c]);
       }
+    } else if (std::ranges::any_of(input.prompts, is_text)) {
+      models_with_texts.insert(input.model);
     }
   }
-  for (const size_t model : with_chats) {
-    WarnIfTurnsDoNotEnd(ChatSourceFor(model), models[model]->info());
+  for (const auto& [model, cells] : cells_with_chats) {
+    WarnIfTurnsDoNotEnd(ChatSourceFor(model), models[model]->info(), cells);
   }
-  if (!with_chats.empty() || experiment.mentions_chat || keys.Displaced(option::kChat)) return;
-  for (const size_t model : with_texts) WarnIfChatIsUnused(ChatSourceFor(model));
+  const bool has_chosen = experiment.mentions_chat || !cells_with_chats.empty();
+  if (has_chosen || keys.Displaced(option::kChat)) return;
+  for (const size_t model : models_with_texts) WarnIfChatIsUnused(ChatSourceFor(model));
 }
 
 size_t Plan::ModelFor(const Settings& cell) {

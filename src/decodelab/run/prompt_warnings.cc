@@ -74,14 +74,20 @@ void WarnIfChatIsUnused(const ChatSource& source) {
       source.name));
 }
 
-void WarnIfTurnsDoNotEnd(const ChatSource& source, const ModelInfo& model) {
+void WarnIfTurnsDoNotEnd(const ChatSource& source, const ModelInfo& model,
+                         const std::vector<const Settings*>& cells) {
   const std::optional<Token> eos = source.tokenizer.eos_token();
   if (!eos || std::ranges::count(model.end_tokens, *eos) > 0) return;
+  const std::string text = RepairUtf8(source.tokenizer.pieces().at(*eos));
+  const auto stops_there = [&](const Settings* cell) {
+    return std::ranges::count(cell->Get(option::kStop), text) > 0;
+  };
+  if (std::ranges::all_of(cells, stops_there)) return;
   Warn(fmt::format(
       "the model does not stop at {}, the end token of the tokenizer of {}, so a reply may run "
       "past "
       "its turn; put that text in `stop`, or add {} to eos_token_id in generation_config.json",
-      RepairUtf8(source.tokenizer.pieces().at(*eos)), source.name, *eos));
+      text, source.name, *eos));
 }
 
 }  // namespace decodelab

@@ -3,6 +3,7 @@
 
 #include <set>
 #include <string>
+#include <vector>
 
 #include "decodelab/backends/source.h"
 #include "decodelab/prompts/chat_template.h"
@@ -31,7 +32,9 @@ class PromptWarnings {
 
 // For a model that is given only plain text, by a user who has not set `chat` either way.
 void WarnIfChatIsUnused(const ChatSource& source);
-// For a model that is given chats. Its tokenizer's end token is usually the one that ends a turn.
-void WarnIfTurnsDoNotEnd(const ChatSource& source, const ModelInfo& model);
+// For a model that `cells` give chats. Its tokenizer's end token is usually the one that ends a
+// turn.
+void WarnIfTurnsDoNotEnd(const ChatSource& source, const ModelInfo& model,
+                         const std::vector<const Settings*>& cells);
 
 }  // namespace decodelab
