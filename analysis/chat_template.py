@@ -44,6 +44,7 @@ def reply(**fields: object) -> None:
 
 try:
     import jinja2
+    import jinja2.exceptions
     import jinja2.ext
     import jinja2.parser
     import jinja2.sandbox
@@ -89,7 +90,7 @@ class PublicNamespace(jinja2.utils.Namespace):
 
     def __setitem__(self, name: str, value: Any) -> None:
         if str(name).startswith("_"):
-            raise jinja2.sandbox.SecurityError(f"a namespace cannot have the attribute {name!r}")
+            raise jinja2.exceptions.SecurityError(f"a namespace cannot have the attribute {name!r}")
         super().__setitem__(name, value)
 
 
@@ -219,7 +220,7 @@ def explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, jinja2.TemplateSyntaxError):
         return f"is not valid Jinja, at its line {error.lineno}: {error.message}"
-    if isinstance(error, jinja2.sandbox.SecurityError):
+    if isinstance(error, jinja2.exceptions.SecurityError):
         return f"does what the sandbox forbids: {str(error)[:500]}"
     if isinstance(error, MemoryError):
         return f"needs more than the limit of {MOST_MEMORY >> 30} GiB of memory"

@@ -100,6 +100,7 @@ def test_chat_and_system_are_swept_and_paired_in_one_child(model):
     ]
     paired = [row for row in table("out/comparisons.csv") if row["metric"] == "model_logprob"]
     assert [(row["system"], row["n"]) for row in paired] == [("x", "2"), ("y, z", "2")]
+    assert paired[1]["cell"] == "ancestral chat=true system='y, z'"
 
     call("analyze", "out", "--no-report", "baseline.system=y, z")
     assert {row["baseline"] for row in table("out/comparisons.csv")} == {paired[1]["cell"]}

@@ -38,7 +38,10 @@ std::string Label(const Cell& cell, const Strings& varying, const Keys& keys) {
     if (name == option::kModel.name || name == option::kTokenizer.name) {
       shown = std::filesystem::path(shown).filename();
     }
-    if (keys.Find(name).shapes_prompt) shown = Abbreviate(shown);
+    if (const Key& key = keys.Find(name); key.shapes_prompt) {
+      shown = Abbreviate(shown);
+      if (key.setting.free_text) shown = fmt::format("'{}'", shown);
+    }
     label += fmt::format(" {}={}", name, shown);
   }
   return label;
