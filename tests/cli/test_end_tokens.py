@@ -4,7 +4,7 @@ import json
 
 import pytest
 from families import write_family
-from support import Run, call, generate, refused, write
+from support import Run, call, generate, refused, write, write_tiny_model
 
 GREEDY = "strategy=greedy", "max_new_tokens=8"
 
@@ -86,3 +86,12 @@ def test_stored_sets_are_reused_only_while_the_end_tokens_are_the_same(tokens):
     assert (same.rows, same.bytes) == (0, first.bytes)
     write("m/generation_config.json", {"eos_token_id": [259, tokens[0]]})
     assert [sample["tokens"] for sample in Run(file, *GREEDY).samples] == [tokens[:1]]
+
+
+def test_only_beam_searches_of_the_first_release_are_redone_for_several_end_tokens():
+    released = {"stochastic_beam": "4d49270d", "beam": "dcec76fb", "diverse_beam": "8ec169c1"}
+    write_tiny_model("m", eos_token_id=[259, 10])
+    settings = {"model": "m", "prompts": ["one"], "max_new_tokens": 2, "strategy": list(released)}
+    cells = Run(write("e.yaml", settings)).manifest["cells"]
+    kept = [cell["fingerprint"][:8] in released.values() for cell in cells]
+    assert kept == [True, False, False]

@@ -31,7 +31,8 @@ bool RecordsPromptLogprobs(const Settings& cell) {
   return std::ranges::count(cell.Get(option::kRecord), kPromptLogprobs) > 0;
 }
 
-std::string CellFingerprint(const Settings& cell, const ModelEntry& model, const Keys& keys) {
+std::string CellFingerprint(const Settings& cell, const ModelEntry& model, size_t end_token_count,
+                            const Keys& keys) {
   const Registry& registry = keys.registry();
   const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
   Hasher hasher;
@@ -40,6 +41,10 @@ std::string CellFingerprint(const Settings& cell, const ModelEntry& model, const
        const auto& [name, value] : effective.values()) {
     hasher.Field(name).Field(ShowValue(value));
   }
+  // The first release's beam searches took too few candidates where several tokens end a text.
+  const bool searches =
+      strategy.size == Size::kBeam && strategy.guarantee == Guarantee::kDeterministic;
+  if (searches && end_token_count > 1) hasher.Number(end_token_count);
 
   // Outside code that states no fingerprint is taken to be in the executable.
   bool needs_executable = false;

@@ -15,6 +15,7 @@ bool RecordsPromptLogprobs(const Settings& cell);
 
 // A hash of the model, the settings and the code that determine a set. `cell` is normalised: it has
 // no setting that is at its default, so a later release's new settings change no key.
-std::string CellFingerprint(const Settings& cell, const ModelEntry& model, const Keys& keys);
+std::string CellFingerprint(const Settings& cell, const ModelEntry& model, size_t end_token_count,
+                            const Keys& keys);
 
 }  // namespace decodelab

@@ -206,7 +206,8 @@ void Plan::Fingerprint() {
   for (size_t c = 0; c < experiment.cells.size(); ++c) {
     Cell& cell = set_index.design.cells[c];
     const ModelEntry& model = set_index.models[set_index.inputs[cell.input].model];
-    cell.fingerprint = CellFingerprint(experiment.cells[c], model, keys);
+    cell.fingerprint =
+        CellFingerprint(experiment.cells[c], model, configs[c].end_tokens.size(), keys);
   }
 }
 
