@@ -49,7 +49,7 @@ LIBRARIES = [
     {"CT2_USE_MKL": "1", "CT2_PACKED_GEMM": "0"},
     {"CT2_USE_MKL": "1", "CT2_PACKED_GEMM": "1"},
 ]
-BATCH_SIZES = [2, 8]
+BATCH_SIZES = [2, 4, 8, 16]
 
 
 @dataclass
@@ -97,7 +97,8 @@ def tuned(job):
     tried = [attempt({"environment": library}) for library in LIBRARIES]
     if "batch" in job:
         _, library = min(tried, key=lambda pair: pair[0])
-        tried += [attempt(library | {"batch": size}) for size in BATCH_SIZES]
+        others = [size for size in BATCH_SIZES if size != job["batch"]]
+        tried += [attempt(library | {"batch": size}) for size in others]
     return job | min(tried, key=lambda pair: pair[0])[1]
 
 
@@ -153,11 +154,12 @@ class Cases:
 
     def headline(self):
         count = self._options.prompts or 6
+        sizes = {"tokens": 16, "batch": self._options.batch}
         return {
             "decodelab": self._sweep(count),
-            "CT2": self._ct2("sample", self._texts[:count], tokens=16, batch=4),
+            "CT2": self._ct2("sample", self._texts[:count], **sizes),
             "coupled": self._sweep(count, "strategy=coupled_ancestral,stochastic_beam"),
-            "CT2 int8": self._ct2("sample", self._texts[:count], "int8", tokens=16, batch=4),
+            "CT2 int8": self._ct2("sample", self._texts[:count], "int8", **sizes),
         }, [("CT2", "decodelab"), ("CT2", "coupled"), ("CT2 int8", "coupled")]
 
     def task(self):
@@ -165,7 +167,7 @@ class Cases:
         texts = texts[: self._options.prompts or 100]
         return {
             "decodelab": self._run(HERE / "task.yaml", texts),
-            "CT2": self._ct2("answer", texts, batch=4),
+            "CT2": self._ct2("answer", texts, batch=self._options.batch),
         }, [("CT2", "decodelab")]
 
     def transformers(self):
@@ -264,6 +266,7 @@ def parse_options(names):
     add("--prompt-file", type=Path, help='.txt, or .jsonl with a "prompt" field; for every case')
     add("--prompts", type=positive, help="how many: 6 for headline, 100 for task, 2 for billion")
     add("--tokens", type=positive, default=256, help="of the greedy sequence")
+    add("--batch", type=positive, default=4, help="the prompts in one of CTranslate2's batches")
     add("--rounds", type=positive, default=3)
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     add("--only-ct2", action="store_true", help="time only against CTranslate2 in float32")
