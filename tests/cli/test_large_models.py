@@ -82,3 +82,15 @@ def test_a_long_context_costs_only_what_is_used(flags):
         return least, Run(file, *flags, f"--memory={least}M", out=str(context)).samples
 
     assert run_with(131_072) == run_with(128)
+
+
+def test_the_portable_backend_is_charged_for_its_copies_of_a_long_past():
+    """It holds the cache itself, and three copies of one sequence's past during a pass."""
+    write_family("m", "qwen3-layer_types", max_position_embeddings=131_072)
+    position_bytes = 7 * 2 * 2 * 128 * 4  # Layers, key and value, kv heads, head size, float32.
+    file = write("e.yaml", {"model": "m", "prompts": ["one"], "strategy": "greedy"})
+    short, long = (
+        least_mebibytes(file, "--backend=portable", "--threads=1", f"max_new_tokens={tokens}")
+        for tokens in (5_000, 6_500)
+    )
+    assert 4 <= (long - short) * 2**20 / (1_500 * position_bytes) < 4.5

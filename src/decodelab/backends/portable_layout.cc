@@ -49,10 +49,13 @@ ModelInfo PortableInfo(const Checkpoint& checkpoint) {
 
 void AddScriptMemory(int64_t cache_bytes, int64_t head_floats, ModelInfo& info) {
   constexpr int64_t kLibraryBytes = 256 << 20;  // LibTorch's own code and state.
+  constexpr int64_t kModuleBytes = 192 << 20;   // The tensors that a module makes within a pass.
   constexpr int64_t kTensorOverhead = 1024;
   constexpr int64_t kFloatBytes = sizeof(float);
-  info.fixed_bytes += kLibraryBytes + kTorchBatchBytes + kWidenedAtOnce * kFloatBytes;
+  info.fixed_bytes += kLibraryBytes + kModuleBytes + kWidenedAtOnce * kFloatBytes;
   info.position_bytes = cache_bytes + head_floats * kFloatBytes + kTensorOverhead;
+  info.pass_bytes = kPassBytes;
+  info.pass_position_bytes = kCopiesOfPast * cache_bytes;
   info.one_runner = true;
 }
 

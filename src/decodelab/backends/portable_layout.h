@@ -10,8 +10,9 @@
 
 namespace decodelab {
 
-// The memory for the tensors of one pass. Batches are cut to fit in it.
-constexpr int64_t kTorchBatchBytes = 384 << 20;
+// The memory for what goes into a module and comes out of it in one pass. Batches are cut to fit in
+// it, but a batch of one long sequence may take more.
+constexpr int64_t kPassBytes = 192 << 20;
 // A pass holds the past this many times: gathered, split by layer, and extended by the module.
 constexpr int64_t kCopiesOfPast = 3;
 // The most elements of a 16-bit matrix that are held as float32 at one time.

@@ -118,6 +118,7 @@ int64_t BatchBytes(const ModelInfo& model, const Resources& resources, const Bud
   const int64_t row_bytes = model.row_bytes + Times(length, model.row_position_bytes);
   int64_t bytes = Times(budget.batch_rows, row_bytes) +
                   Times(budget.logit_rows * model.vocabulary, sizeof(float));
+  bytes += std::max(model.pass_bytes, Times(length, model.pass_position_bytes));
   if (!resources.kv_cache) {  // A pass then holds whole prefixes for its duration.
     bytes += Times(budget.batch_rows + length, model.position_bytes + kTreeBytesPerNode);
   }

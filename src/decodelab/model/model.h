@@ -23,6 +23,10 @@ struct ModelInfo {
   int64_t position_bytes = 0;      // One slot of the cache.
   int64_t row_bytes = 0;           // Working memory for each row of a batch.
   int64_t row_position_bytes = 0;  // And more for each position that the row attends to.
+  // A runner that copies the cache for a pass takes `pass_bytes` for that, or `pass_position_bytes`
+  // for each position of the longest sequence if that is more.
+  int64_t pass_bytes = 0;
+  int64_t pass_position_bytes = 0;
   bool one_runner = false;  // It runs threads or a device of its own, so workers would compete.
 };
 

@@ -11,8 +11,7 @@
 namespace decodelab {
 namespace {
 
-// Half of a pass's memory is for the tensors that we see, and the rest for the module's own.
-constexpr int64_t kPassFloats = kTorchBatchBytes / 2 / sizeof(float);
+constexpr int64_t kPassFloats = kPassBytes / sizeof(float);
 // This bounds the mask of attention, which has a number for each new token and each position.
 constexpr int64_t kLongestChain = 512;
 
