@@ -87,6 +87,15 @@ def test_the_text_model_of_a_gemma_that_takes_images():
     assert "warning" not in done.err
 
 
+@pytest.mark.parametrize("newer", [None, {"full_attention": {"rope_type": "default"}}])
+def test_gemmas_scaling_under_the_oldest_key_is_followed_with_a_warning(newer):
+    scaling = {"type": "linear", "factor": 8.0}
+    write_family("m", "gemma3_text", "F16", rope_scaling=scaling, rope_parameters=newer)
+    done = call("generate", PROMPT, "model=m", *GREEDY, "--json")
+    assert_expected(json.loads(done.out), "gemma3_text")
+    assert "rename it to `rope_type`" in done.err
+
+
 def test_tensors_that_the_configuration_leaves_out_are_warned_of():
     write_family("m", "llama", mlp_bias=False)
     message = call("generate", "a", "model=m", *GREEDY).err

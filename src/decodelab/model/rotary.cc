@@ -131,14 +131,17 @@ ModelConfig RopeSettings(const ModelConfig& config) {
     rope = rope.With({{kOriginalContext, config[kOriginalContext]}});
   }
   return rope.WithDefaults({{"rope_theta", config.Number("rope_theta", 1e4)},
-                            {"partial_rotary_factor", config["partial_rotary_factor"]},
-                            {"rope_type", rope.Text("type", "default")}});
+                            {"partial_rotary_factor", config["partial_rotary_factor"]}});
+}
+
+std::string RopeType(const ModelConfig& rope) {
+  return rope.Text("rope_type", rope.Text("type", "default"));
 }
 
 Rotary ReadRotary(const ModelConfig& rope, Architecture& architecture) {
   const size_t rotated = RotatedElements(rope, architecture.head_size);
   const std::vector<float> timescales = Timescales(rope.Number("rope_theta"), rotated);
-  const std::string type = rope.Text("rope_type", rope.Text("type", "default"));
+  const std::string type = RopeType(rope);
   // `dynamic` differs from the default only past the context.
   if (type == "default" || type == "dynamic") return Unscaled(timescales);
   if (type == "linear") return Linear(rope, timescales);

@@ -2,15 +2,27 @@
 #include <cmath>
 
 #include "decodelab/model/families/family.h"
+#include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {
+
+// transformers 5 reads `type` in every other family, but leaves Gemma unscaled. We run the model
+// that the file describes.
+ModelConfig ScalingOfFullLayers(const ModelConfig& config) {
+  ModelConfig scaling = config.Section("rope_scaling");
+  if (scaling.Has("rope_type") || RopeType(scaling) == "default") return scaling;
+  Warn(
+      "config.json has `type` in rope_scaling. It is followed here, but transformers 5 ignores it "
+      "in Gemma 3; rename it to `rope_type` so that both scale the rotation");
+  return scaling.With({{"rope_type", RopeType(scaling)}});
+}
 
 // Older files give the two rotations by keys at the top, and scale only that of the full layers.
 void RotateLayersOfBothKinds(const ModelConfig& config, Architecture& architecture) {
   const ModelConfig both = config.Section("rope_parameters");
   const ModelConfig full = both.Section("full_attention")
-                               .With(config.Section("rope_scaling").json())
+                               .With(ScalingOfFullLayers(config).json())
                                .WithDefaults({{"rope_theta", config["rope_theta"]}});
   const ModelConfig sliding = both.Section("sliding_attention")
                                   .WithDefaults({{"rope_theta", config["rope_local_base_freq"]}});

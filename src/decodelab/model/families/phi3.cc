@@ -17,7 +17,7 @@ Family ReadPhi3(const ModelConfig& file) {
   auto [architecture, layout] = ReadCommonKeys(config);
   ModelConfig rope = RopeSettings(config);
   // Early checkpoints gave LongRoPE these two names.
-  if (rope["rope_type"] == "su" || rope["rope_type"] == "yarn") {
+  if (RopeType(rope) == "su" || RopeType(rope) == "yarn") {
     rope = rope.With({{"rope_type", "longrope"}});
   }
   RotateAllLayers(rope, architecture);
