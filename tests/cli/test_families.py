@@ -121,6 +121,11 @@ NOT_IMPLEMENTED = [
     ("gemma3_text", {"attn_logit_softcapping": 50.0}, "attn_logit_softcapping"),
     ("gemma3_text", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
     ("gemma3_text", {"rope_scaling": {"rope_type": "mrope"}}, 'rope_type: "mrope"'),
+    (
+        "gemma3_text",
+        {"model_type": "gemma3", "text_config": {"is_causal": False}},
+        "text_config: is_causal",
+    ),
     ("gpt_neox", {"num_key_value_heads": 2}, "num_key_value_heads"),
     ("gpt2", {"pruned_heads": {"0": [1]}}, "pruned_heads"),
 ]
@@ -142,6 +147,9 @@ def test_what_is_not_implemented_is_refused_by_name(family, changes, saying):
         ("llama", {"head_dim": 11}, "cannot be rotated"),
         ("llama", {"rope_scaling": {"type": "linear"}}, "factor is missing"),
         ("llama", {"rms_norm_eps": -1}, "rms_norm_eps must be a positive number"),
+        ("gemma3_text", {"query_pre_attn_scalar": 1e-300}, "range of float32"),
+        ("llama", {"rope_scaling": {"type": "linear", "factor": 1e-37}}, "infinite or undefined"),
+        ("phi3-longrope", {families.ORIGINAL: 1}, "infinite or undefined"),
         ("qwen3", {"layer_types": ["full_attention"]}, "a list of 7 items"),
         ("qwen3", {"layer_types": ["sliding_attention"] * 7}, "sliding_window must be"),
         ("smollm3", {"no_rope_layers": [2] * 7}, "no_rope_layers must hold 0 and 1"),

@@ -65,8 +65,8 @@ size_t ModelConfig::Count(const std::string& key) const {
 
 double ModelConfig::Number(const std::string& key) const {
   const Json& value = (*this)[key];
-  if (!value.is_number() || value <= 0 || !std::isfinite(value.get<float>())) {
-    RefuseValue(key, "a positive number");
+  if (!value.is_number() || value <= 0 || !std::isnormal(value.get<float>())) {
+    RefuseValue(key, "a positive number within the range of float32");
   }
   return value;
 }

@@ -119,6 +119,27 @@ size_t RotatedElements(const ModelConfig& rope, size_t head_size) {
   return rotated;
 }
 
+Rotary RotaryOfItsType(const ModelConfig& rope, Architecture& architecture) {
+  const size_t rotated = RotatedElements(rope, architecture.head_size);
+  const std::vector<float> timescales = Timescales(rope.Number("rope_theta"), rotated);
+  const std::string type = RopeType(rope);
+  // `dynamic` differs from the default only past the context.
+  if (type == "default" || type == "dynamic") return Unscaled(timescales);
+  if (type == "linear") return Linear(rope, timescales);
+
+  const size_t original_context = rope.Size(kOriginalContext, architecture.context);
+  const auto original = static_cast<double>(original_context);
+  const double factor = rope.Number("factor", static_cast<double>(architecture.context) / original);
+  if (type == "llama3") return Llama3(rope, timescales, original);
+  if (type == "yarn") return Yarn(rope, timescales, rotated, original, factor);
+  if (type == "longrope") {
+    // A longer sequence would change the keys of its earlier positions, which a tree shares.
+    architecture.context = std::min(architecture.context, original_context);
+    return LongRope(rope, timescales, original, factor);
+  }
+  RefuseUnimplemented("rope_type", type, "default, linear, dynamic, llama3, yarn and longrope");
+}
+
 }  // namespace
 
 ModelConfig RopeSettings(const ModelConfig& config) {
@@ -139,24 +160,18 @@ std::string RopeType(const ModelConfig& rope) {
 }
 
 Rotary ReadRotary(const ModelConfig& rope, Architecture& architecture) {
-  const size_t rotated = RotatedElements(rope, architecture.head_size);
-  const std::vector<float> timescales = Timescales(rope.Number("rope_theta"), rotated);
-  const std::string type = RopeType(rope);
-  // `dynamic` differs from the default only past the context.
-  if (type == "default" || type == "dynamic") return Unscaled(timescales);
-  if (type == "linear") return Linear(rope, timescales);
-
-  const size_t original_context = rope.Size(kOriginalContext, architecture.context);
-  const auto original = static_cast<double>(original_context);
-  const double factor = rope.Number("factor", static_cast<double>(architecture.context) / original);
-  if (type == "llama3") return Llama3(rope, timescales, original);
-  if (type == "yarn") return Yarn(rope, timescales, rotated, original, factor);
-  if (type == "longrope") {
-    // A longer sequence would change the keys of its earlier positions, which a tree shares.
-    architecture.context = std::min(architecture.context, original_context);
-    return LongRope(rope, timescales, original, factor);
+  Rotary rotary = RotaryOfItsType(rope, architecture);
+  bool finite = std::isfinite(rotary.amplitude);
+  for (const float frequency : rotary.frequencies) {
+    finite = finite && std::isfinite(frequency * static_cast<float>(architecture.context));
   }
-  RefuseUnimplemented("rope_type", type, "default, linear, dynamic, llama3, yarn and longrope");
+  if (!finite) {
+    Refuse(
+        "the rotary settings give a rotation that is infinite or undefined; check rope_theta, the "
+        "factors and {}",
+        kOriginalContext);
+  }
+  return rotary;
 }
 
 void RotateAllLayers(const ModelConfig& rope, Architecture& architecture) {

@@ -34,6 +34,13 @@ Family ReadFamily(const ModelConfig& config) {
   };
   const std::string model_type = config.Text("model_type", "gpt2");
   const auto read = Choose(kFamilies, "model_type", model_type);
+  RefuseWhatNoFamilyImplements(config);
+  Family family = read(config);
+  family.architecture.model_type = model_type;
+  return family;
+}
+
+void RefuseWhatNoFamilyImplements(const ModelConfig& config) {
   if (config.Has("quantization_config")) {
     Refuse(
         "quantization_config is not implemented; use the model's float32, float16 or bfloat16 "
@@ -43,9 +50,6 @@ Family ReadFamily(const ModelConfig& config) {
   config.Require("add_cross_attention", false);
   config.Require("pruned_heads", Json::object());
   config.Require("per_layer_config", Json::object());
-  Family family = read(config);
-  family.architecture.model_type = model_type;
-  return family;
 }
 
 Family ReadCommonKeys(const ModelConfig& config) {

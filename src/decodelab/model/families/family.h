@@ -34,6 +34,9 @@ Family ReadSmolLm3(const ModelConfig& file);
 
 // What follows is for the families themselves.
 
+// ReadFamily calls this on the whole file. A family calls it on a configuration nested in that.
+void RefuseWhatNoFamilyImplements(const ModelConfig& config);
+
 // Llama's block with no rotation yet, from the keys that most families share: the sizes,
 // `rms_norm_eps`, `hidden_act` and `tie_word_embeddings`.
 Family ReadCommonKeys(const ModelConfig& config);

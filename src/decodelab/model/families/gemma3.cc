@@ -91,7 +91,11 @@ Family ReadGemma3Text(const ModelConfig& file) {
 
 // The text model of a checkpoint that also takes images.
 Family ReadGemma3(const ModelConfig& file) {
-  return At("text_config", [&] { return ReadGemma3Text(file.Section("text_config")); });
+  const ModelConfig text = file.Section("text_config");
+  return At("text_config", [&] {
+    RefuseWhatNoFamilyImplements(text);
+    return ReadGemma3Text(text);
+  });
 }
 
 }  // namespace decodelab
