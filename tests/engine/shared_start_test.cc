@@ -69,8 +69,9 @@ class MeteredRunner : public ModelRunner {
   }
   void Logits(std::span<const Slot> slots, std::span<float> out) override {
     auto to = out.begin();
-    for (const Slot slot : slots)
+    for (const Slot slot : slots) {
       to = std::ranges::copy(toy_.Logits(cache_[slot]->history), to).out;
+    }
   }
   [[nodiscard]] std::span<const float> Hidden(Slot slot) const override {
     return cache_[slot]->hidden;
