@@ -30,10 +30,8 @@ class LanguageModel {
   explicit LanguageModel(const std::string& name, const Resources& resources = {},
                          Registry registry = BuiltinRegistry(), const std::string& tokenizer = "");
 
-  // The tokens of `text` as a prompt, with any start token. Here and in Score, `format` may hold
-  // the settings that shape a prompt, such as kChat and kSystem.
-  [[nodiscard]] std::vector<Token> Tokenize(std::string_view text,
-                                            const Settings& format = {}) const;
+  // The tokens of `text` as a prompt, with any start token.
+  [[nodiscard]] std::vector<Token> Tokenize(std::string_view text) const;
   // The bytes of every token, with nothing stripped.
   [[nodiscard]] std::string Detokenize(std::span<const Token> tokens) const;
 
@@ -43,8 +41,14 @@ class LanguageModel {
 
   // The continuations, tokenised apart from the prompt, with the model's log-probabilities.
   [[nodiscard]] std::vector<Sample> Score(std::string_view prompt,
-                                          const std::vector<std::string>& continuations,
-                                          const Settings& format = {}) const;
+                                          const std::vector<std::string>& continuations) const;
+
+  // As Tokenize and Score, with the settings that shape a prompt, such as kChat and kSystem.
+  [[nodiscard]] std::vector<Token> TokenizeWithFormat(std::string_view text,
+                                                      const Settings& format) const;
+  [[nodiscard]] std::vector<Sample> ScoreWithFormat(std::string_view prompt,
+                                                    const std::vector<std::string>& continuations,
+                                                    const Settings& format) const;
 
  private:
   struct State;

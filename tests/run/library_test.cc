@@ -38,6 +38,14 @@ TEST(Library, RecordsThePromptsLogprobs) {
             Gpt2().Score("The", {" sea is"}).at(0).token_model_logprobs);
 }
 
+// A binding to another language takes these addresses, so a new parameter or overload breaks it.
+TEST(Library, KeepsTheSignaturesOfTheFirstRelease) {
+  const auto tokenize = &LanguageModel::Tokenize;
+  const auto score = &LanguageModel::Score;
+  const std::vector<Token> tokens = (Gpt2().*tokenize)(" sea is");
+  EXPECT_EQ((Gpt2().*score)("The", {" sea is"}).at(0).tokens, tokens);
+}
+
 TEST(Library, ShapesThePromptAlikeInEveryMethod) {
   const TinyCheckpoint checkpoint;
   WriteFile(fs::path(checkpoint.path()) / "chat_template.jinja",
@@ -50,8 +58,8 @@ TEST(Library, ShapesThePromptAlikeInEveryMethod) {
         .Set(option::kChatVariables, R"({"tail": "!"})");
   };
   const std::string written_out = "system:s;user:<a>;!";
-  EXPECT_EQ(model.Detokenize(model.Tokenize("a", shaped({}))), written_out);
-  EXPECT_EQ(model.Score("a", {"bc"}, shaped({})).at(0).token_model_logprobs,
+  EXPECT_EQ(model.Detokenize(model.TokenizeWithFormat("a", shaped({}))), written_out);
+  EXPECT_EQ(model.ScoreWithFormat("a", {"bc"}, shaped({})).at(0).token_model_logprobs,
             model.Score(written_out, {"bc"}).at(0).token_model_logprobs);
   const Settings cell = CellSettings("ancestral", 1, 8);
   EXPECT_EQ(model.Generate("a", shaped(cell)).at(0).token_model_logprobs,
@@ -60,7 +68,7 @@ TEST(Library, ShapesThePromptAlikeInEveryMethod) {
   for (const Settings& bad :
        {Settings().Set(option::kSystem, "no chat"), Settings().Set(option::kTopK, 2),
         shaped({}).Set(option::kChatVariables, "[]"), shaped({}).Set(option::kChatDate, "today")}) {
-    EXPECT_THROW(static_cast<void>(model.Tokenize("a", bad)), UserError);
+    EXPECT_THROW(static_cast<void>(model.TokenizeWithFormat("a", bad)), UserError);
   }
 }
 

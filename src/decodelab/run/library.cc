@@ -31,7 +31,7 @@ struct LanguageModel::State {
     const Keys keys(registry);
     for (const auto& [name, value] : format.values()) {
       if (keys.Find(name).shapes_prompt) continue;
-      Refuse("{} has no effect on Tokenize or Score, which take {}", name,
+      Refuse("{} does not shape a prompt; a format takes only {}", name,
              fmt::join(WithPromptKeys({}, keys), ", "));
     }
     return Build(text, format, keys);
@@ -46,7 +46,12 @@ LanguageModel::LanguageModel(const std::string& name, const Resources& resources
                                          TokenizerName(name, tokenizer));
 }
 
-std::vector<Token> LanguageModel::Tokenize(std::string_view text, const Settings& format) const {
+std::vector<Token> LanguageModel::Tokenize(std::string_view text) const {
+  return TokenizeWithFormat(text, {});
+}
+
+std::vector<Token> LanguageModel::TokenizeWithFormat(std::string_view text,
+                                                     const Settings& format) const {
   return EncodePrompt(state_->source->tokenizer(), state_->BuildFromFormat(text, format));
 }
 
@@ -98,8 +103,14 @@ std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Setti
   return samples;
 }
 
-std::vector<Sample> LanguageModel::Score(std::string_view prompt, const Strings& continuations,
-                                         const Settings& format) const {
+std::vector<Sample> LanguageModel::Score(std::string_view prompt,
+                                         const Strings& continuations) const {
+  return ScoreWithFormat(prompt, continuations, {});
+}
+
+std::vector<Sample> LanguageModel::ScoreWithFormat(std::string_view prompt,
+                                                   const Strings& continuations,
+                                                   const Settings& format) const {
   const ModelSource& source = *state_->source;
   const Prompt built = state_->BuildFromFormat(prompt, format);
   std::vector<ScoreRequest> requests;
