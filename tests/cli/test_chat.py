@@ -190,6 +190,17 @@ def test_perplexity_scores_all_of_a_text_that_follows_a_start_token(model):
     assert found["bits_per_byte"] == pytest.approx(-score["model_logprob"] / 0.69314718 / 4)
 
 
+def test_each_window_of_perplexity_has_the_start_token():
+    model = f"model={write_chat_model('m', context=8)}"
+    found = json.loads(call("perplexity", write("t.txt", "abcdefghijk"), model, "--json").out)
+    # The windows are <s>abcdefgh and <s>efghijk.
+    first = json.loads(call("perplexity", write("u.txt", "abcdefgh"), model, "--json").out)
+    pairs = write("p.json", [{"prompt": "efgh", "continuation": "ijk"}])
+    [second] = json_lines(call("score", pairs, model).out)
+    assert found["tokens_scored"] == 11
+    assert found["logprob"] == pytest.approx(first["logprob"] + second["model_logprob"])
+
+
 # Variables and the date.
 
 

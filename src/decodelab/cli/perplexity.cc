@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -17,6 +18,14 @@ namespace {
 size_t BytesInText(std::string_view first_token, std::string_view text) {
   if (first_token.starts_with(' ') && !text.starts_with(first_token)) first_token.remove_prefix(1);
   return text.starts_with(first_token) ? first_token.size() : 0;
+}
+
+// A model that expects start tokens predicts badly without them. They take the place of a window's
+// first tokens, which it does not score.
+void PutStartTokens(const std::vector<Token>& start, std::vector<ScoreRequest>& windows) {
+  for (ScoreRequest& window : windows) {
+    std::copy_n(start.begin(), std::min(start.size(), window.prompt.size()), window.prompt.begin());
+  }
 }
 
 int Perplexity(const Arguments& arguments) {
@@ -39,7 +48,8 @@ int Perplexity(const Arguments& arguments) {
   double logprob = 0;
   size_t scored = 0;
   for (size_t first = 0; scored + 1 < tokens.size(); first += kWindowsAtOnce) {
-    const auto windows = SlidingWindows(tokens, context, stride, first, kWindowsAtOnce);
+    auto windows = SlidingWindows(tokens, context, stride, first, kWindowsAtOnce);
+    PutStartTokens(source->tokenizer().start_tokens(), windows);
     for (const Sample& window : ScoreAll(*source, *model, resources, windows)) {
       logprob += window.model_logprob;
       scored += window.tokens.size();
