@@ -217,6 +217,16 @@ def test_a_templates_own_variables_are_set_and_swept():
     assert Run("out/experiment.yaml", out="again").bytes == swept.bytes
 
 
+@pytest.mark.parametrize("in_sweep", [False, True])
+def test_one_variable_does_not_silently_replace_a_sweep_of_others(in_sweep):
+    model = write_chat_model("m", "{{ think }} {{ level }}")
+    keys = {"chat_variables": [{"think": False}, {"think": True}]}
+    file = experiment_of(model, chat=True, **({"sweep": keys} if in_sweep else keys))
+    refused("plan", file, "chat_variables.level=1", saying="would lose think")
+    both = ["chat_variables.level=1,2", "chat_variables.think=true"]
+    assert first_texts(file, *both) == ["True 1", "True 2"]
+
+
 def test_a_template_that_prints_the_date_prints_a_fixed_one():
     file = experiment_of(write_chat_model("m", "{{ strftime_now('%d %b %Y %H') }}"), chat=True)
     assert first_texts(file) == ["01 Jan 2025 00"]

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "decodelab/api/options.h"
 #include "decodelab/base/errors.h"
 #include "decodelab/base/files.h"
 #include "decodelab/base/strings.h"
@@ -181,6 +182,24 @@ Yaml MergeOver(const Yaml& below, Yaml top) {
   return top;
 }
 
+// `entry`, from chat_variables.NAME=VALUE, replaces the value `swept`, and must not silently drop
+// the other variables there.
+void RefuseIfVariablesAreLost(const Yaml* swept, const Yaml& entry) {
+  if (swept == nullptr || !entry.merges || entry.key != option::kChatVariables.name) return;
+  if (swept->kind == Yaml::kList) {
+    for (const Yaml& mapping : swept->items) RefuseIfVariablesAreLost(&mapping, entry);
+    return;
+  }
+  const Yaml& given = entry.kind == Yaml::kList ? entry.items.at(0) : entry;
+  for (const Yaml& variable : swept->items) {
+    if (given.Find(variable.key) != nullptr) continue;
+    Refuse(
+        "{0}: this replaces the file's sweep of {1}, and would lose {2}; set {1}.{2} too, or edit "
+        "the file",
+        entry.place, entry.key, variable.key);
+  }
+}
+
 }  // namespace
 
 Yaml ReadDocument(const fs::path& file, const Keys& keys) {
@@ -233,9 +252,13 @@ Yaml ParseOverrides(const Strings& arguments, const Keys& keys) {
 
 void Overlay(Yaml& document, const Yaml& top) {
   for (const Yaml& entry : top.items) {
+    const auto erase_in = [&](Yaml& mapping) {
+      RefuseIfVariablesAreLost(mapping.Find(entry.key), entry);
+      mapping.Erase(entry.key);
+    };
     const auto erase = [&](Yaml& axes) {
-      axes.Erase(entry.key);
-      ForEachMapping(axes.Find("include"), [&](Yaml& preset) { preset.Erase(entry.key); });
+      erase_in(axes);
+      ForEachMapping(axes.Find("include"), erase_in);
     };
     ForEachMapping(document.Find("sweep"), [&](Yaml& grid) {
       erase(grid);
@@ -247,6 +270,7 @@ void Overlay(Yaml& document, const Yaml& top) {
     if (entry.merges && below != nullptr && below->kind == Yaml::kMap) {
       document.Set(entry.key, MergeOver(*below, entry));
     } else {
+      RefuseIfVariablesAreLost(below, entry);
       document.Set(entry.key, entry);
     }
   }
