@@ -73,10 +73,6 @@ Json ReadChatTemplates(const ChatSource& source) {
 
 Json ReadSpecialTokenVariables(const ChatSource& source) {
   Json variables = Json::object();
-  // The tokenizer knows these two even where the files leave them to a default.
-  const Tokenizer& tokenizer = source.tokenizer;
-  if (const auto bos = tokenizer.bos_token()) variables["bos_token"] = tokenizer.pieces().at(*bos);
-  if (const auto eos = tokenizer.eos_token()) variables["eos_token"] = tokenizer.pieces().at(*eos);
 
   const Json config = ReadSideFile(source, kTokenizerConfig);
   AddTokenVariables(config, variables);

@@ -233,10 +233,10 @@ void PromptReader::KeepTemplateFields(const Record& record, Prompt& prompt) cons
       if (!column->empty() && record.Has(name) && record.Find(name) != record.Find(*column)) {
         Refuse(
             "{0}: the template's {{{1}}} could be the column '{1}', or '{2}', which {3}_field "
-            "names; "
-            "write {{{2}}}, or rename the other",
+            "names; write {{{2}}}, or rename the other",
             record.place, name, *column, Lowercase(name));
       }
+      // A missing part is refused now, while the record's line is known.
       static_cast<void>(saved.TemplateText(name));
       continue;
     }
@@ -261,8 +261,7 @@ std::string PromptReader::ReadText(const Record& record, Prompt& prompt) {
   if (!prompt.tokens && !has_text) {
     Refuse(
         "{}: the prompt is missing; remove the record, or give it \"prompt\": \"\" in JSON to "
-        "start "
-        "from nothing",
+        "start from nothing",
         record.place);
   }
   return field;

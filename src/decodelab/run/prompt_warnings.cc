@@ -85,8 +85,7 @@ void WarnIfTurnsDoNotEnd(const ChatSource& source, const ModelInfo& model,
   if (std::ranges::all_of(cells, stops_there)) return;
   Warn(fmt::format(
       "the model does not stop at {}, the end token of the tokenizer of {}, so a reply may run "
-      "past "
-      "its turn; put that text in `stop`, or add {} to eos_token_id in generation_config.json",
+      "past its turn; put that text in `stop`, or add {} to eos_token_id in generation_config.json",
       text, source.name, *eos));
 }
 

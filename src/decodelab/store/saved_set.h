@@ -43,8 +43,8 @@ class PromptHasher {
  private:
   bool prompts_swept_;
   Strings lists_;  // By cell: its value of `prompts`, if that is swept.
-  std::map<std::string, std::unordered_map<std::string, uint64_t>>
-      texts_;  // Hashes, by list and id.
+  // The hash of each prompt's first text, by list and id.
+  std::map<std::string, std::unordered_map<std::string, uint64_t>> texts_;
   size_t cell_ = SIZE_MAX;
   std::string prompt_id_;
   size_t count_ = 0;  // Of the cell's prompts so far.

@@ -94,8 +94,9 @@ std::vector<NormalizerStep> ReadNormalizer(const Json& json) {
   ForEachStep(json, "normalizer", "normalizers", [&](const Json& item) {
     const NormalizerStep& step = steps.emplace_back(ReadNormalizerStep(item));
     if (step.kind == NormalizerStep::kPrepend) limit.Count(1, 1 + step.content.size());
-    if (step.kind == NormalizerStep::kReplace)
+    if (step.kind == NormalizerStep::kReplace) {
       limit.Count(step.literal.size(), step.content.size());
+    }
   });
   return steps;
 }
