@@ -13,7 +13,7 @@ const Tokenizer& Gpt2() {
 // GPT-2's vocabulary as vocab.json and merges.txt, with the given side files.
 Tokenizer OlderGpt2(TokenizerFiles files) {
   static const TokenizerFiles kPair = [] {
-    const TokenizerFiles hub = OpenTokenizerFiles("openai-community/gpt2", "", {});
+    TokenizerFiles hub = OpenTokenizerFiles("openai-community/gpt2", "", {});
     if (!hub.contains("tokenizer.json")) return hub;
     const auto model = nlohmann::json::parse(hub.at("tokenizer.json")).at("model");
     std::string merges;

@@ -203,8 +203,9 @@ void Multiply(ThreadPool& thread_pool, size_t rows, MatrixView in, const PackedW
 
   auto* multiply_strip = MultiplyStrip<NumberType::kFloat32>;
   if (weights.type() == NumberType::kFloat16) multiply_strip = MultiplyStrip<NumberType::kFloat16>;
-  if (weights.type() == NumberType::kBfloat16)
+  if (weights.type() == NumberType::kBfloat16) {
     multiply_strip = MultiplyStrip<NumberType::kBfloat16>;
+  }
 
   thread_pool.For(output_parts * row_parts, [&](size_t part) {
     const size_t row_part = part % row_parts;

@@ -10,7 +10,7 @@ constexpr int kMaxSize = 1 << 24;
 
 std::string Shortened(const Json& value) {
   constexpr size_t kLongest = 100;
-  const std::string text = DumpJson(value);
+  std::string text = DumpJson(value);
   if (text.size() <= kLongest) return text;
   return value.is_object() ? "{...}" : "...";
 }

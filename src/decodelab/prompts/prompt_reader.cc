@@ -74,7 +74,7 @@ Json OtherFields(const Record& record, const Strings& used, const Strings& refer
 bool HasValue(const Record& record, const std::string& name) {
   const Json* value = record.Find(name);
   if (value == nullptr || value->is_null()) return false;
-  return record.syntax != Record::kTable || *value != "";
+  return record.syntax != Record::kTable || *value != Json("");
 }
 
 bool IsListAsText(const Json& value) {

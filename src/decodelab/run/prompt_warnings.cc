@@ -30,7 +30,7 @@ bool EndsInOwnSpace(const Prompt& prompt) {
   if (!prompt.text.ends_with(' ')) return false;
   if (prompt.form != Prompt::kChat) return true;
   const Json messages = Json::parse(prompt.other_fields).at("messages");
-  return EndsWithAssistant(messages) && messages.back().at("content") != "";
+  return EndsWithAssistant(messages) && messages.back().at("content") != Json("");
 }
 
 }  // namespace

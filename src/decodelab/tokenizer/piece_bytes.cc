@@ -12,10 +12,9 @@ namespace {
 
 std::optional<uint8_t> FallbackByte(std::string_view piece) {
   if (piece.size() != 6 || !piece.starts_with("<0x") || !piece.ends_with('>')) return std::nullopt;
-  const std::string_view digits = piece.substr(3, 2);
-  const char* end = digits.data() + digits.size();
+  const char* digits = &piece[3];
   uint8_t byte = 0;
-  if (std::from_chars(digits.data(), end, byte, 16).ptr != end) return std::nullopt;
+  if (std::from_chars(digits, digits + 2, byte, 16).ptr != digits + 2) return std::nullopt;
   return byte;
 }
 
