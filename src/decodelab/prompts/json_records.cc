@@ -12,9 +12,6 @@
 namespace decodelab {
 namespace {
 
-constexpr const char* kSaveAsJsonLines =
-    "save the table with to_json(FILE, orient=\"records\", lines=True)";
-
 // Builds one record at a time.
 class RecordBuilder : public JsonBuilder<Json> {
  public:
@@ -34,7 +31,8 @@ class RecordBuilder : public JsonBuilder<Json> {
     if (value.is_string()) return Record::BareText(value.get<std::string>(), Place());
     if (value.is_number_float()) return Record::BareText(spellings.at(0).text, Place());
     if (value.is_number() || value.is_boolean()) return Record::BareText(DumpJson(value), Place());
-    Refuse("{}: a record must be an object or a string, not {:.40}", Place(), DumpJson(value));
+    Refuse("{}: a record must be an object or a string, not {:.40}{}", Place(), DumpJson(value),
+           value.is_array() ? R"(; write a conversation as {"messages": [...]})" : "");
   }
 
   bool number_float(double value, const std::string& text) override {
@@ -174,8 +172,10 @@ Record ReadJsonLine(TextReader& text, size_t begin, size_t end, const std::strin
                     size_t line) {
   JsonInput input(text, origin, begin, end, line);
   if (input.SkipSpace() == '[') {
-    Refuse("{}:{}: a line must hold one record, not a list; name a file that is one list .json",
-           origin, line);
+    Refuse(
+        "{}:{}: a line must hold one record, not a list; write a conversation as "
+        R"({{"messages": [...]}}, or name a file that is one list .json)",
+        origin, line);
   }
   RecordBuilder builder(input);
   builder.Parse(true);

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "decodelab/api/pattern.h"
+
 namespace decodelab {
 namespace {
 
@@ -20,14 +22,20 @@ void CheckMessage(Json& message, const std::string& place) {
   }
 }
 
-}  // namespace
+Json ReadList(const Record& record, std::string_view name) {
+  const Json& value = *record.Find(name);
+  if (!value.is_string()) return value;
+  const std::string place = fmt::format("{}: {} is not a list in JSON", record.place, name);
+  try {
+    return ParseJson(PythonListToJson(value.get<std::string>()), place);
+  } catch (const UserError& error) {
+    // A list that came from Parquet is a NumPy array, which is printed without commas.
+    Refuse("{}; {}", error.what(), kSaveAsJsonLines);
+  }
+}
 
 Json ReadMessages(const Record& record, std::string_view name) {
-  Json messages = *record.Find(name);
-  if (messages.is_string()) {
-    const std::string place = fmt::format("{}: {} is not a list in JSON", record.place, name);
-    messages = ParseJson(PythonListToJson(messages.get<std::string>()), place);
-  }
+  Json messages = ReadList(record, name);
   if (messages.empty()) {
     Refuse("{}: {} is empty; give it a message, or remove the record", record.place, name);
   }
@@ -35,6 +43,45 @@ Json ReadMessages(const Record& record, std::string_view name) {
     CheckMessage(messages[i], fmt::format("{}: message {}", record.place, i + 1));
   }
   return messages;
+}
+
+}  // namespace
+
+bool IsListAsText(const Json& value) {
+  static const Pattern kStart(R"(^\s*\[\s*\{)", "");
+  return value.is_string() && kStart.FoundIn(value.get_ref<const std::string&>());
+}
+
+bool IsConversationAsText(const Json& value) {
+  static const Pattern kRole(R"(['"]role['"]\s*:)", "");
+  return IsListAsText(value) && kRole.FoundIn(value.get_ref<const std::string&>());
+}
+
+bool HoldsConversation(const Record& record, const std::string& name) {
+  if (!record.Find(name)->is_array()) return false;
+  if (record.Has(name + ".0.role")) return true;
+  if (record.Has(name + ".0.from") && record.Has(name + ".0.value")) {
+    Refuse(R"({0}: the messages in {1} have "from" and "value"; write each like )"
+           R"({{"role": "user", "content": "Hello"}}, or take the first as the prompt with )"
+           "`prompt_field: {1}.0.value`",
+           record.place, name);
+  }
+  return false;
+}
+
+void SaveConversation(const Record& record, const std::string& name, Json& saved) {
+  Json messages = ReadMessages(record, name);
+  if (const auto shadow = saved.find(record.KeyOf("messages")); shadow != saved.end()) {
+    Json value = std::move(*shadow);
+    saved.erase(shadow);
+    saved.emplace("record_messages", std::move(value));
+  }
+  const Json* tools = record.Find("tools");
+  if (tools != nullptr && (tools->is_array() || IsListAsText(*tools) || *tools == Json("[]"))) {
+    if (const std::string key = record.KeyOf("tools"); key != "tools") saved.erase(key);
+    saved["tools"] = ReadList(record, "tools");
+  }
+  saved["messages"] = std::move(messages);
 }
 
 std::string FindUnusualRole(const Json& messages) {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "decodelab/api/pattern.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
 #include "decodelab/prompts/messages.h"
@@ -75,11 +74,6 @@ bool HasValue(const Record& record, const std::string& name) {
   const Json* value = record.Find(name);
   if (value == nullptr || value->is_null()) return false;
   return record.syntax != Record::kTable || *value != Json("");
-}
-
-bool IsListAsText(const Json& value) {
-  static const Pattern kStart(R"(^\s*\[\s*\{)", "");
-  return value.is_string() && kStart.FoundIn(value.get_ref<const std::string&>());
 }
 
 // In a template, these three names stand for the parts of the prompt, wherever they were read from.
@@ -198,8 +192,7 @@ std::string PromptReader::MessagesField(const Record& record) {
 
   const std::string column = has_column ? column_ : UsualColumn(record);
   if (!column.empty() && HasValue(record, column)) {
-    const bool is_conversation = record.Find(column)->is_array() && record.Has(column + ".0.role");
-    return is_conversation ? column : "";
+    return HoldsConversation(record, column) ? column : "";
   }
   const Json* messages = record.Find("messages");
   const bool is_list = messages != nullptr && (messages->is_array() || IsListAsText(*messages));
@@ -207,19 +200,14 @@ std::string PromptReader::MessagesField(const Record& record) {
 }
 
 void PromptReader::KeepMessages(const Record& record, const std::string& field, Json& other) {
-  Json messages = ReadMessages(record, field);
+  SaveConversation(record, field, other);
+  const Json& messages = other.at("messages");
   if (const std::string role = FindUnusualRole(messages); !role.empty() && !warned_of_role_) {
     Warn(fmt::format(
         "{}: the role '{:.40}' is kept, but most models know only system, user and assistant",
         record.place, role));
     warned_of_role_ = true;
   }
-  if (const auto shadow = other.find(record.KeyOf("messages")); shadow != other.end()) {
-    Json value = std::move(*shadow);
-    other.erase(shadow);
-    other.emplace("record_messages", std::move(value));
-  }
-  other["messages"] = std::move(messages);
 }
 
 // A template is filled from the saved record, so that the saved experiment has the same prompts.
@@ -236,6 +224,12 @@ void PromptReader::KeepTemplateFields(const Record& record, Prompt& prompt) cons
             "names; write {{{2}}}, or rename the other",
             record.place, name, *column, Lowercase(name));
       }
+      if (prompt.form == Prompt::kMessages && column == &fields_.prompt) {
+        Refuse(
+            "{}: this record is a conversation, and has no text for the template's {{prompt}}; "
+            "remove `template`, or give the record a text as its prompt",
+            record.place);
+      }
       // A missing part is refused now, while the record's line is known.
       static_cast<void>(saved.TemplateText(name));
       continue;
@@ -249,6 +243,17 @@ void PromptReader::KeepTemplateFields(const Record& record, Prompt& prompt) cons
   prompt.other_fields = DumpJson(other);
 }
 
+// A prompt may well quote a conversation, so such a cell stays text.
+void PromptReader::WarnIfConversationIsText(const Record& record, const std::string& field) {
+  if (warned_of_conversation_ || record.syntax != Record::kTable) return;
+  if (!IsConversationAsText(*record.Find(field))) return;
+  Warn(fmt::format(
+      "{}: {} looks like a conversation, but is taken as text. To send it as one, call the column "
+      "`messages` and set no prompt_field, or {}",
+      record.place, field, kSaveAsJsonLines));
+  warned_of_conversation_ = true;
+}
+
 std::string PromptReader::ReadText(const Record& record, Prompt& prompt) {
   if (std::string field = MessagesField(record); !field.empty()) {
     prompt.form = Prompt::kMessages;
@@ -256,7 +261,14 @@ std::string PromptReader::ReadText(const Record& record, Prompt& prompt) {
   }
   std::string field = TextField(record);
   const bool has_text = !field.empty() && HasValue(record, field);
-  if (has_text) prompt.text = record.Text(field).value();
+  if (has_text && HoldsConversation(record, field) && !HasTokenList(record)) {
+    prompt.form = Prompt::kMessages;
+    return field;
+  }
+  if (has_text) {
+    prompt.text = record.Text(field).value();
+    WarnIfConversationIsText(record, field);
+  }
   prompt.tokens = Tokens(record, has_text);
   if (!prompt.tokens && !has_text) {
     Refuse(

@@ -44,6 +44,7 @@ class PromptReader {
   // else.
   std::string MessagesField(const Record& record);
   void KeepMessages(const Record& record, const std::string& field, Json& other);
+  void WarnIfConversationIsText(const Record& record, const std::string& field);
   void KeepTemplateFields(const Record& record, Prompt& prompt) const;
   // The name of the record's field that holds its text, or "" if it has only tokens.
   std::string TextField(const Record& record);
@@ -61,6 +62,7 @@ class PromptReader {
   bool saw_reference_field_ = false;
   bool warned_of_bare_text_ = false;
   bool warned_of_lone_token_ = false;
+  bool warned_of_conversation_ = false;
   bool warned_of_role_ = false;
 };
 

@@ -82,6 +82,11 @@ std::string PythonListToJson(std::string_view list) {
     } else if (c == '\\') {
       json += list.substr(i, 2);
       ++i;
+    } else if (quote == 0 && list.substr(i, 4) == "None") {
+      json += "null";
+      i += 3;
+    } else if (quote == 0 && (list.substr(i, 4) == "True" || list.substr(i, 5) == "False")) {
+      json += c == 'T' ? 't' : 'f';
     } else {
       json += c;
     }

@@ -10,6 +10,10 @@
 
 namespace decodelab {
 
+// The remedy for a table that pandas saved in a form that cannot be read.
+constexpr const char* kSaveAsJsonLines =
+    "save the table with to_json(FILE, orient=\"records\", lines=True)";
+
 // How a JSON file wrote a number such as 1e3 or 1.50, which parsing forgets.
 struct NumberSpelling {
   std::string key;
@@ -56,7 +60,7 @@ struct Record {
   [[noreturn]] void RefuseMissing(std::string_view name, std::string_view setting) const;
 };
 
-// Rewrites the strings of a Python list with JSON's quotes and escapes. JSON stays as it is.
+// Rewrites a Python list with JSON's quotes, escapes and constants. JSON stays as it is.
 std::string PythonListToJson(std::string_view list);
 
 }  // namespace decodelab

@@ -1,0 +1,92 @@
+"""Records that hold conversations, in the forms that data sets have."""
+
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from chat_model import TEMPLATE, user, write_chat_model
+from support import Run, call, refused, write
+
+TOOLS = [{"name": "f", "strict": False, "default": None, "note": "None is True"}]
+CHAT = "<s>[user]a<end>[assistant]"
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    template = "{% if tools %}{{ tools | tojson }}{% endif %}" + TEMPLATE
+    return write_chat_model(tmp_path_factory.mktemp("models") / "chatty", template)
+
+
+def experiment_of(model, prompts, **keys):
+    return write("e.yaml", {"model": str(model), "prompts": prompts, "max_new_tokens": 1} | keys)
+
+
+def table_of(*rows):
+    with Path("p.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return "p.csv"
+
+
+def planned(file):
+    """The first prompt's text, and the warnings."""
+    done = call("plan", file, "--json")
+    warnings = [line for line in done.err.splitlines() if line.startswith("warning")]
+    return json.loads(done.out)["first_prompts"][0]["text"], warnings
+
+
+@pytest.mark.parametrize("spell", [json.dumps, repr])
+def test_a_conversation_in_a_tables_prompt_stays_text_with_a_warning(model, spell):
+    cell = spell([user("a")])
+    text, [warning] = planned(
+        experiment_of(model, table_of(["prompt"], [cell], [cell]), chat=False)
+    )
+    assert text == "<s>" + cell
+    assert "p.csv:2: prompt looks like a conversation" in warning
+    assert "call the column `messages`" in warning
+    assert planned(experiment_of(model, table_of(["messages"], [cell]))) == (CHAT, [])
+
+
+def test_other_json_in_a_tables_prompt_earns_no_warning(model):
+    cell = '[{"a": "role"}]'
+    file = experiment_of(model, table_of(["prompt"], [cell]), chat=False)
+    assert planned(file) == ("<s>" + cell, [])
+
+
+@pytest.mark.parametrize(("column", "spell"), [("tools", json.dumps), ("Tools", repr)])
+def test_a_table_holds_tools(model, column, spell):
+    rows = [[spell([user("a")]), tools] for tools in [spell(TOOLS), "", "[]"]]
+    run = Run(experiment_of(model, table_of(["messages", column], *rows)))
+    assert [prompt["prompt"] for prompt in run.prompts] == [json.dumps(TOOLS) + CHAT, CHAT, CHAT]
+    assert "warning" not in run.done.err
+    assert Run("out/experiment.yaml").rows == 0
+
+
+@pytest.mark.parametrize("column", ["messages", "tools"])
+def test_a_list_as_numpy_prints_it_is_refused_with_the_remedy(model, column):
+    row = {"messages": [user("a")], "tools": ""} | {column: f"[{user('a')}\n {user('b')}]"}
+    file = experiment_of(model, table_of(row.keys(), row.values()))
+    refused("plan", file, saying=[f"p.csv:2: {column} is not a list", "lines=True"])
+
+
+def test_the_only_column_may_be_a_conversation(model):
+    write("p.jsonl", {"dialogue": [user("a")]})
+    assert planned(experiment_of(model, "p.jsonl")) == (CHAT, [])
+
+
+def test_sharegpt_is_refused_with_the_remedy(model):
+    write("p.jsonl", {"conversations": [{"from": "human", "value": "a"}]})
+    path = "conversations.0.value"
+    refused("plan", experiment_of(model, "p.jsonl"), saying=["p.jsonl:1", '"role": "user"', path])
+    assert planned(experiment_of(model, "p.jsonl", prompt_field=path, chat=True)) == (CHAT, [])
+
+
+def test_a_conversation_has_no_prompt_for_a_template(model):
+    file = experiment_of(model, [{"messages": [user("a")]}], template="Q: {prompt}")
+    refused("plan", file, saying=["is a conversation", "remove `template`"])
+
+
+@pytest.mark.parametrize(("name", "content"), [("p.jsonl", [user("a")]), ("p.json", [[user("a")]])])
+def test_a_bare_list_of_messages_is_refused_with_the_remedy(model, name, content):
+    write(name, content)
+    refused("plan", experiment_of(model, name), saying=[f"{name}:1", '{"messages": [...]}'])
