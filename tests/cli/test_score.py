@@ -66,3 +66,11 @@ def test_generate_records_the_prompts_logprobs(experiment, tiny):
     arguments = ["one", f"model={tiny}", "record=prompt_logprobs"]
     assert [s["prompt_logprobs"] for s in generate(*arguments)] == [expected] * 4
     assert f"{sum(expected):.2f}  one [the prompt" in call("generate", *arguments).out
+
+
+def test_a_judge_with_added_tokens_is_told_to_name_the_tokenizer(experiment, tiny):
+    Run(experiment())
+    judge = write_tiny_model("m", tiny_tensors(vocabulary=261))
+    write(judge / "added_tokens.json", {"<tool>": 260})
+    refused("score", "out", "model=m", saying="tokenizer=")
+    assert len(json_lines(call("score", "out", "model=m", f"tokenizer={tiny}").out)) == 12

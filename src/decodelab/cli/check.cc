@@ -12,8 +12,10 @@ int Check(const Arguments& arguments) {
   for (const Yaml& entry : overrides.items) {
     const Key& key = arguments.keys.Find(entry);
     if (std::ranges::count(key.strategies, strategy) == 0) {
-      Refuse("`check` takes only the strategy's own settings, and {} is not one of {}", entry.key,
-             strategy);
+      Refuse(
+          "{} is not a setting of {}; `check` runs the strategy on a toy model of its own, and "
+          "takes only the strategy's settings",
+          entry.key, strategy);
     }
     settings.Set(entry.key, ReadValue(key.setting, entry));
   }

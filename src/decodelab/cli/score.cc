@@ -127,7 +127,9 @@ std::unique_ptr<ModelSource> OpenJudge(const ResultsFolder& folder, const Manife
   for (const ModelEntry& original : manifest.models) {
     if (original.tokenizer_hash == judge->tokenizer().hash()) continue;
     Refuse(
-        "the samples of {} have another tokenizer's tokens; score them with a model that shares it",
+        "the samples of {} have another tokenizer's tokens; score them with a model that shares "
+        "it. If their ids mean the same to this model, as to a fine-tune with added tokens, name "
+        "their tokenizer with tokenizer=",
         original.name);
   }
   return judge;
