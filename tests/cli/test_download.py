@@ -208,3 +208,11 @@ def test_a_deleted_blob_is_fetched_again(serve, tiny):
 def test_a_cache_that_cannot_be_made_is_named(serve):
     write("cache", "a file")
     refused(*GENERATE, env=serve().env, saying=["cache/models--lab--tiny", "HF_HOME"])
+
+
+def test_a_mistyped_folder_is_said_not_to_be_there(serve):
+    write_tiny_model("models/tiny")
+    command = "generate", "a", "model=models/tinny"
+    hub = serve(intercept=lambda _: (404, {"X-Error-Code": "RepoNotFound"}))
+    refused(*command, "--offline", env=hub.env, saying="models/tinny is neither a folder")
+    refused(*command, env=hub.env, saying="a folder, there is none named models/tinny")

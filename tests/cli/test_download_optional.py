@@ -92,6 +92,14 @@ class TestACacheOfTheFirstRelease:
         hub = serve(intercept=lambda _: answer)
         assert_goes_on_with_one_warning(hub.env, saying="cannot be asked")
 
+    @pytest.mark.parametrize("first_refused", ["tokenizer.json", "generation_config.json"])
+    def test_it_does_not_wait_long_for_a_busy_hub(self, serve, first_refused):
+        hub = serve(intercept=lambda r: r.name == first_refused and (429, {"Retry-After": 300}))
+        done = call("generate", "a", "model=lab/tiny", env=hub.env, timeout=60)
+        assert done.err.count("warning") == 1
+        assert "cannot be asked (the server answered 429" in done.err
+        assert first_refused not in marks()
+
     def test_a_mirror_of_branches_serves_it(self, serve, source):
         hub = serve(source, mirror=True)
         hub.revisions = {"main": COMMIT}

@@ -6,7 +6,7 @@ import families
 import numpy as np
 import pytest
 from families import CASES, NEW_TOKENS, PROMPT, write_family
-from support import ROOT, Run, call, generate, refused, write, write_safetensors
+from support import ROOT, Run, call, generate, refused, write, write_safetensors, write_tiny_model
 
 EXPECTED = json.loads((ROOT / "tests/data/families.json").read_text())
 GREEDY = "strategy=greedy", f"max_new_tokens={NEW_TOKENS}"
@@ -151,7 +151,7 @@ def test_what_is_not_implemented_is_refused_by_name(family, changes, saying):
         ("llama", {"rope_scaling": {"type": "linear", "factor": 1e-37}}, "infinite or undefined"),
         ("phi3-longrope", {families.ORIGINAL: 1}, "infinite or undefined"),
         ("qwen3", {"layer_types": ["full_attention"]}, "a list of 7 items"),
-        ("qwen3", {"layer_types": ["sliding_attention"] * 7}, "sliding_window must be"),
+        ("qwen3", {"layer_types": ["sliding_attention"] * 7}, "use_sliding_window must be true"),
         ("smollm3", {"no_rope_layers": [2] * 7}, "no_rope_layers must hold 0 and 1"),
         ("phi3", {"rope_scaling": {"type": "su", "short_factor": [1]}}, "short_factor"),
     ],
@@ -166,3 +166,12 @@ def test_quantised_weights_are_refused_even_if_the_configuration_is_silent(dtype
     weights = write_family("m", "llama", "F16") / "model.safetensors"
     write(weights, weights.read_bytes().replace(b'"F16"', dtype, 1))
     refused("generate", "a", "model=m", saying=["embed_tokens", dtype.decode().strip('"')])
+
+
+def test_only_gpt2_may_lack_a_model_type(tiny):
+    for folder in write_family("llama", "llama"), write_tiny_model("gpt2"):
+        config = json.loads((folder / "config.json").read_text())
+        del config["model_type"]
+        write(folder / "config.json", config)
+    refused("generate", "a", "model=llama", saying=["llama/config.json", "model_type is missing"])
+    assert call("generate", "a", "model=gpt2").out == call("generate", "a", f"model={tiny}").out

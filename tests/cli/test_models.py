@@ -123,6 +123,11 @@ def damage(folder, fault):
         write_safetensors(
             weights, {name: t for name, t in tensors.items() if name != "h.1.ln_2.bias"}
         )
+    elif fault == "compiled":
+        write_safetensors(weights, {f"_orig_mod.transformer.{n}": t for n, t in tensors.items()})
+    elif fault == "no index":
+        weights.rename(folder / "model-00001-of-00002.safetensors")
+        write(folder / "training_args.bin", "")
     elif fault == "nan":
         tensors["h.1.mlp.c_fc.weight"][3, 5] = np.nan
         write_safetensors(weights, tensors)
@@ -137,6 +142,8 @@ def damage(folder, fault):
         ("pointer", ["model.safetensors", "git lfs pull"]),
         ("merges", "merges.txt is empty"),
         ("missing", "h.1.ln_2.bias"),
+        ("compiled", ["_orig_mod.transformer.wte.weight", "torch.compile"]),
+        ("no index", "no model.safetensors.index.json"),
         ("nan", ["model.safetensors", "h.1.mlp.c_fc.weight", "NaN"]),
         ({"model_type": "mixtral"}, ["config.json", "mixtral", ".pt"]),
         ({"activation_function": "mish"}, "not implemented"),
@@ -156,3 +163,31 @@ def test_a_damaged_checkpoint_is_refused_before_anything_is_written(
 def test_a_file_that_is_not_torchscript_is_refused():
     refused("generate", "a", f"model={write('m.pt', 'junk')}", saying="torch.jit.script")
     refused("generate", "a", "model=absent.pt", saying="absent.pt")
+
+
+@pytest.mark.parametrize(
+    "name", ["model.safetensors", "tokenizer.json", "generation_config.json", "chat_template.jinja"]
+)
+def test_a_broken_link_is_not_taken_for_an_absent_file(name):
+    link = write_tiny_model("m") / name
+    link.unlink(missing_ok=True)
+    link.symlink_to("../../blobs/ab12")
+    refused("generate", "a", "model=m", saying=[f"m/{name}", "../../blobs/ab12", "cp -rL"])
+
+
+def test_an_adapter_beside_a_whole_model_is_warned_of(tiny):
+    write(write_tiny_model("m") / "adapter_config.json", {"peft_type": "LORA"})
+    done = call("generate", "a", "model=m")
+    assert done.err.count("adapters are not applied") == 1
+    assert done.out == call("generate", "a", f"model={tiny}").out
+
+
+def test_a_tokenizer_json_stands_for_its_folder(tiny):
+    model = {"vocab": json.loads((tiny / "vocab.json").read_text()), "merges": ["t h"]}
+    write("tokenizer.json", {"model": model, "pre_tokenizer": {"type": "ByteLevel"}})
+    write("tokenizer_config.json", {"add_bos_token": True, "bos_token": "<|endoftext|>"})
+    by_file, by_folder = (
+        call("tokenize", "the", f"model={tiny}", f"tokenizer={name}").out
+        for name in ("tokenizer.json", ".")
+    )
+    assert by_file == by_folder != call("tokenize", "the", f"model={tiny}").out

@@ -22,8 +22,11 @@ EmbeddedFiles ReadScriptFiles(const std::string& path) {
 }
 
 TokenizerFiles ReadTokenizer(const std::string& name, const Resources& resources) {
-  return IsScriptFile(name) ? ReadScriptFiles(name)
-                            : Repository(name, resources).ReadTokenizerFiles();
+  if (IsScriptFile(name)) return ReadScriptFiles(name);
+  // The file stands for its folder, since the files beside it are part of the tokenizer.
+  const bool is_file = fs::path(name).filename() == "tokenizer.json" && fs::is_regular_file(name);
+  const std::string folder_or_id = is_file ? fs::absolute(name).parent_path().string() : name;
+  return Repository(folder_or_id, resources).ReadTokenizerFiles();
 }
 
 // The tokenizer of `model` itself. A user often names another because that one is missing or

@@ -17,17 +17,6 @@ constexpr int kAttempts = 6;
 constexpr double kLongestWaitSeconds = 900;
 constexpr const char* kHowToLogIn = "set HF_TOKEN or run `hf auth login`";
 
-// `RateLimit: "resolvers";r=0;t=13` says that no requests remain for 13 seconds. It comes with
-// other answers too, and wins over Retry-After only when the limit is what stopped the request.
-double SecondsAskedToWait(const HttpResponse& response) {
-  static const Pattern kReset(R"(;\s*r\s*=\s*0\s*;\s*t\s*=\s*\K[0-9]+)", "RateLimit");
-  const std::string limit = RepairUtf8(response.Header("ratelimit"));
-  if (const auto match = kReset.Find(limit); match && response.status == 429) {
-    return ParseNumber(limit.substr(match->begin, match->end - match->begin)).value_or(0);
-  }
-  return static_cast<double>(response.retry_after_seconds);
-}
-
 void SleepUnlessInterrupted(double seconds) {
   const Stopwatch clock;
   while (clock.seconds() < seconds) {
@@ -47,6 +36,17 @@ void HubFailure::Throw(const std::string& url) const {
 bool IsTransient(const HttpResponse& response) {
   return !response.error.empty() || response.status == 408 || response.status == 429 ||
          response.status >= 500;
+}
+
+// `RateLimit: "resolvers";r=0;t=13` says that no requests remain for 13 seconds. It comes with
+// other answers too, and wins over Retry-After only when the limit is what stopped the request.
+double SecondsAskedToWait(const HttpResponse& response) {
+  static const Pattern kReset(R"(;\s*r\s*=\s*0\s*;\s*t\s*=\s*\K[0-9]+)", "RateLimit");
+  const std::string limit = RepairUtf8(response.Header("ratelimit"));
+  if (const auto match = kReset.Find(limit); match && response.status == 429) {
+    return ParseNumber(limit.substr(match->begin, match->end - match->begin)).value_or(0);
+  }
+  return static_cast<double>(response.retry_after_seconds);
 }
 
 HttpResponse HubClient::Send(HttpRequest request) {

@@ -19,6 +19,8 @@ struct HubFailure {
 
 // Whether the same request may succeed later.
 bool IsTransient(const HttpResponse& response);
+// 0 if the server does not say.
+double SecondsAskedToWait(const HttpResponse& response);
 
 // The token goes only to the origin of a request's URL, never to one that a redirect names.
 class HubClient {

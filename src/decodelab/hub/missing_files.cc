@@ -34,6 +34,12 @@ std::string HowToConvert(const std::string& name) {
   if (fs::exists(fs::path(folder) / "adapter_config.json")) {
     Refuse("{} has no {}: it holds an adapter; {}", folder, file, kForAdapter);
   }
+  if (file == "model.safetensors" && HoldsExtension(folder, ".safetensors")) {
+    Refuse(
+        "{} has no {}, and no model.safetensors.index.json to list its shards; copy that file "
+        "too, or save the model there with save_pretrained",
+        folder, file);
+  }
   if (HoldsExtension(folder, ".gguf")) {
     Refuse("{} has no {}, and GGUF files are not read; {}", folder, file, kForGguf);
   }

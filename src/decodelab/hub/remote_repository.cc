@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "decodelab/hub/cache.h"
+#include "decodelab/hub/environment.h"
+#include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {
@@ -36,11 +38,16 @@ std::string RemoteRepository::Url(const std::string& revision, const std::string
 }
 
 HttpResponse RemoteRepository::Head(const std::string& url, bool patient) {
+  const Stopwatch clock;
   for (int failures = 1;; ++failures) {
     HttpResponse response =
         client_.Send({.url = url, .timeout_seconds = patient ? 0 : HubPatienceSeconds()});
-    const bool unreachable = !response.error.empty();
-    if (!IsTransient(response) || (unreachable && !patient)) return response;
+    if (!IsTransient(response)) return response;
+    if (!patient) {
+      const bool unreachable = !response.error.empty();
+      const double next_attempt = clock.seconds() + SecondsAskedToWait(response);
+      if (unreachable || next_attempt > static_cast<double>(HubPatienceSeconds())) return response;
+    }
     if (!client_.WaitToRetry(failures, response)) return response;
   }
 }

@@ -21,7 +21,7 @@ struct FileQuery {
   std::string file;
   std::string commit{};      // That of the files in the cache; empty if there are none.
   std::string known_file{};  // One that the commit is known to have, if any is.
-  bool patient = true;       // Whether to keep trying a server that cannot be reached.
+  bool patient = true;       // Whether to wait for a server that is busy or cannot be reached.
 };
 
 class RemoteRepository {

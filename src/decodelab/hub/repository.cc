@@ -27,6 +27,16 @@ std::string AnyFileIn(const fs::path& snapshot) {
   return "";
 }
 
+// A copy of one of the cache's snapshots has such links, unless the copying followed them.
+void RefuseBrokenLink(const fs::path& path) {
+  std::error_code unreachable;
+  if (!fs::is_symlink(path) || fs::exists(path, unreachable)) return;
+  Refuse(
+      "{} is a symbolic link to {}, which is not there; put the file itself in its place, as "
+      "`cp -rL` does when it copies a folder",
+      path.string(), fs::read_symlink(path).string());
+}
+
 }  // namespace
 
 bool LooksLikeHubId(const std::string& name) {
@@ -68,6 +78,8 @@ std::optional<fs::path> Repository::Local(const std::string& file) const {
   if (!is_folder() && commit_.empty()) return std::nullopt;
   const fs::path folder = is_folder() ? fs::path(name_) : RepositoryCache(id_).Snapshot(commit_);
   fs::path path = folder / file;
+  // In the cache, a file whose blob was deleted is downloaded again.
+  if (is_folder()) RefuseBrokenLink(path);
   if (!fs::is_regular_file(path)) return std::nullopt;
   RefuseLfsPointer(path);
   return path;
@@ -79,10 +91,14 @@ std::optional<fs::path> Repository::Find(const std::string& file) {
   // The hub is asked even about a file that is marked absent, since a mirror may have gained it.
   if (!offline_) return Keep(file, AskHub(file, /*patient=*/true));
   if (IsKnownAbsent(file)) return std::nullopt;
-  Refuse(
-      "{} of {} is not in {}, and downloads are off; run once without --offline, HF_HUB_OFFLINE "
-      "and TRANSFORMERS_OFFLINE",
-      file, name_, HubCacheFolder().string());
+  constexpr const char* kRemedy =
+      "run once without --offline, HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE";
+  const std::string cache = HubCacheFolder().string();
+  if (commit_.empty()) {
+    Refuse("{} is neither a folder nor a model in {}, and downloads are off; check the name, or {}",
+           name_, cache, kRemedy);
+  }
+  Refuse("{} of {} is not in {}, and downloads are off; {}", file, name_, cache, kRemedy);
 }
 
 std::optional<fs::path> Repository::FindOptional(const std::string& file) {
@@ -95,9 +111,8 @@ std::optional<fs::path> Repository::FindOptional(const std::string& file) {
   }
   // A model that was in the cache must run without the hub. One that is being downloaded must not
   // run half-fetched.
-  const bool downloading = remote_ && remote_->has_answered();
-  const FileLookup lookup = AskHub(file, /*patient=*/downloading);
-  if (lookup.failure && !downloading) {
+  const FileLookup lookup = AskHub(file, /*patient=*/downloading_);
+  if (lookup.failure && !downloading_) {
     StopAsking(file, fmt::format("the hub cannot be asked ({})", lookup.failure->cause));
     return std::nullopt;
   }
@@ -151,7 +166,14 @@ FileLookup Repository::AskHub(const std::string& file, bool patient) {
 }
 
 std::optional<fs::path> Repository::Keep(const std::string& file, const FileLookup& lookup) {
-  if (lookup.failure) lookup.failure->Throw(lookup.url);
+  if (lookup.failure) {
+    HubFailure failure = *lookup.failure;
+    // A mistyped folder may have the form of an id.
+    if (commit_.empty() && fs::is_directory(fs::path(name_).parent_path())) {
+      failure.remedy += fmt::format(". If you meant a folder, there is none named {}", name_);
+    }
+    failure.Throw(lookup.url);
+  }
   const RepositoryCache cache(id_);
   if (!lookup.file) {
     if (!commit_.empty() && remote_->has_answered()) cache.MarkAbsent(commit_, file);
@@ -162,6 +184,7 @@ std::optional<fs::path> Repository::Keep(const std::string& file, const FileLook
     commit_ = lookup.commit.empty() ? Hasher().Bytes(revision_).Hex() : lookup.commit;
   }
   cache.Add(remote_->client(), *lookup.file, commit_, file, quiet_);
+  downloading_ = true;
   if (first_file) {
     fs::create_directories(cache.Ref(revision_).parent_path());
     WriteFile(cache.Ref(revision_), commit_);

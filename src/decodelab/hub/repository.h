@@ -21,7 +21,7 @@ class Repository {
  public:
   Repository(std::string name, const Resources& resources);
 
-  // The file if it is on this machine. Makes no request.
+  // The file if it is on this machine. Makes no request. A broken link in a folder is a UserError.
   [[nodiscard]] std::optional<std::filesystem::path> Local(const std::string& file) const;
   // The file, downloaded if need be. Empty if the repository has none.
   std::optional<std::filesystem::path> Find(const std::string& file);
@@ -52,6 +52,7 @@ class Repository {
   std::string commit_;
   bool offline_;
   bool quiet_;
+  bool downloading_ = false;                  // Whether a file has been added to the cache.
   bool stopped_asking_ = false;               // For optional files.
   std::shared_ptr<RemoteRepository> remote_;  // Made for the first request.
 };

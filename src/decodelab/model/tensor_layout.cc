@@ -158,12 +158,7 @@ class WeightFinder {
 
   StoredTensor Tensor(const std::string& name, const std::vector<size_t>& shape) {
     const auto found = tensors_.find(name);
-    if (found == tensors_.end()) {
-      Refuse(
-          "the safetensors in {} have no tensor {}, which config.json calls for; save the whole "
-          "model again",
-          origin_, name);
-    }
+    if (found == tensors_.end()) RefuseMissing(name);
     const StoredTensor& tensor = *found->second;
     if (tensor.shape != shape) {
       Refuse(
@@ -174,6 +169,21 @@ class WeightFinder {
     static_cast<void>(tensor.type());  // Refuses a type that weights cannot have.
     used_.insert(name);
     return tensor;
+  }
+
+  [[noreturn]] void RefuseMissing(const std::string& name) const {
+    const std::string ending = "." + name;
+    for (const auto& [stored, tensor] : tensors_) {
+      if (!stored.ends_with(ending) || PlaysNoPartInText(stored)) continue;
+      Refuse(
+          "the safetensors in {} have {} where config.json calls for {}; save the model itself, "
+          "not a wrapper such as torch.compile's or DistributedDataParallel's",
+          origin_, tensor->name, name);
+    }
+    Refuse(
+        "the safetensors in {} have no tensor {}, which config.json calls for; save the whole "
+        "model again",
+        origin_, name);
   }
 
   const Architecture& architecture_;

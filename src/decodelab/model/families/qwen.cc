@@ -1,5 +1,7 @@
 // Qwen2 is Llama's block with biases on the queries, keys and values. Qwen3 normalises each head's
 // query and key instead.
+#include <algorithm>
+
 #include "decodelab/model/families/family.h"
 
 namespace decodelab {
@@ -17,7 +19,13 @@ Family ReadEitherQwen(const ModelConfig& file) {
       {"sliding_window", 4096},
       {"max_window_layers", 28},
   });
-  if (!config.Flag("use_sliding_window")) config = config.With({{"sliding_window", nullptr}});
+  if (!config.Flag("use_sliding_window")) {
+    const Json& types = config["layer_types"];
+    if (std::count(types.begin(), types.end(), "sliding_attention") > 0) {
+      Refuse("use_sliding_window must be true, since layer_types has sliding_attention");
+    }
+    config = config.With({{"sliding_window", nullptr}});
+  }
   auto [architecture, layout] = ReadCommonKeys(config);
   RotateWholeHeads(config, architecture);
   const auto slides = [&](size_t layer) {
