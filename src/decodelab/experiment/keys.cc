@@ -110,6 +110,13 @@ const Key& Keys::Find(std::string_view name) const {
       {"device", "it says how to compute, so it is the flag --device"},
       {"backend", "it says how to compute, so it is the flag --backend"},
       {"out", "it is the flag --out"}};
+  const std::string_view holder = name.substr(0, name.find('.'));
+  if (const Key* key = Lookup(holder); key != nullptr && key->mapping) {
+    const std::string_view entry = name.substr(holder.size() + 1);
+    Refuse(
+        "unknown key '{0}'; write {1}: {{{2}: a}}, or to sweep it, {1}: [{{{2}: a}}, {{{2}: b}}]",
+        name, holder, entry);
+  }
   Strings names;
   for (const Key& key : keys_) names.push_back(key.setting.name);
   const auto advice = kAdvice.find(name);

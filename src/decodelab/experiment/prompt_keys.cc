@@ -21,10 +21,24 @@ Json VariableToJson(const Yaml& node) {
   return YamlToJson(node);
 }
 
+// Elsewhere a list of plain values is a sweep, but a template may really want a list.
+void WarnOfUnsweptList(const Yaml& variable) {
+  if (variable.kind != Yaml::kList || variable.items.size() < 2) return;
+  const auto is_scalar = [](const Yaml& item) { return item.kind == Yaml::kScalar; };
+  if (!std::ranges::all_of(variable.items, is_scalar)) return;
+  Warn(
+      fmt::format("{0}: the chat template gets {1} as one list. To sweep it instead, write "
+                  "chat_variables: [{{{1}: {2:.40}}}, {{{1}: {3:.40}}}]",
+                  variable.place, variable.key, variable.items[0].text, variable.items[1].text));
+}
+
 std::string ReadChatVariables(const Yaml& node) {
   node.Expect(Yaml::kMap, option::kChatVariables.name);
   Json variables = Json::object();
-  for (const Yaml& entry : node.items) variables[entry.key] = VariableToJson(entry);
+  for (const Yaml& entry : node.items) {
+    WarnOfUnsweptList(entry);
+    variables[entry.key] = VariableToJson(entry);
+  }
   return At(node.place, [&] { return NormalizeChatVariables(variables); });
 }
 
@@ -89,7 +103,11 @@ PromptFormat ReadFormat(const Yaml& mapping, const Keys& keys) {
   Settings settings;
   for (const Yaml& entry : mapping.items) {
     const Key& key = keys.Find(entry);
-    if (key.shapes_prompt) settings.Set(entry.key, ReadPromptKey(key, entry));
+    if (!key.shapes_prompt) continue;
+    if (entry.kind == Yaml::kList) {
+      Refuse("{}: this command cannot sweep {}; give one value", entry.place, entry.key);
+    }
+    settings.Set(entry.key, ReadPromptKey(key, entry));
   }
   return FormatOfCell(settings, keys);
 }
