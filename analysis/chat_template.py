@@ -7,14 +7,15 @@ It runs as a script, and imports nothing from its package, so that a chat needs 
 Each line of stdin is a JSON request, and gets one line of JSON on stdout:
 
     {"templates", "special_tokens", "variables", "date"}  ->  {"unread": [names of variables]}
-    {"messages", "tools", "continue"}                     ->  {"text": the prompt}
+    {"messages", "tools", "continue"}                     ->  {"text": the prompt, "doubts": [...]}
 
 The first kind sets up the conversations after it. A reply of {"error": the rest of a sentence
-about the template} or {"import_error": why} is the last.
+about the template} or {"import_error": why} is the last. Each doubt ends such a sentence too.
 
 A template is downloaded code. So it runs in jinja2's sandbox, with limits on time and memory.
 """
 
+import copy
 import json
 import random
 import re
@@ -33,6 +34,7 @@ MOST_MEMORY = 1 << 30
 OLDEST_JINJA = (3, 1, 6)  # Earlier versions let a template out of the sandbox.
 END_MARK = "DECODELAB_END_OF_MESSAGE"
 REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
+PARTS_REMEDY = "write each message's content as one string"
 
 
 def reply(**fields: object) -> None:
@@ -146,12 +148,40 @@ def prepared(message: Message) -> Message:
     return message
 
 
+def text_parts(message: Message) -> list[dict[str, Any]]:
+    """Those of a content that is a list of parts, as OpenAI's API allows."""
+    if not isinstance(message.get("content"), list):
+        return []
+    return [part for part in message["content"] if isinstance(part, dict) and "text" in part]
+
+
+def place_of_last_text(message: Message) -> tuple[dict[str, Any], str]:
+    parts = text_parts(message)
+    return (parts[-1], "text") if parts else (message, "content")
+
+
+def number_texts(messages: list[Message]) -> set[int]:
+    """Puts END_MARK and its index after each text that the model must see. Returns the indices."""
+    numbered = set()
+    for index, message in enumerate(messages):
+        holder, key = place_of_last_text(message)
+        text = holder.get(key)
+        # Some templates count the text beside a tool call as reasoning, and drop it.
+        if isinstance(text, str) and text.strip() and not message.get("tool_calls"):
+            holder[key] = f"{text}{END_MARK}{index}_"
+            numbered.add(index)
+    return numbered
+
+
+def is_rendered_chat(message: Message, ending: str) -> bool:
+    """`ending` is what the template writes after the message, up to the assistant's reply."""
+    text = message.get("content")
+    return bool(ending.strip()) and isinstance(text, str) and text.rstrip().endswith(ending.strip())
+
+
 def mark_end(message: Message) -> str:
     """Puts END_MARK and a space after the message's last text, and returns that text."""
-    holder, key = message, "content"
-    if isinstance(message.get("content"), list):
-        parts = [part for part in message["content"] if isinstance(part, dict) and "text" in part]
-        holder, key = (parts[-1] if parts else {}), "text"
+    holder, key = place_of_last_text(message)
     text = holder.get(key)
     if not isinstance(text, str):
         raise RefusalError("cannot continue the last message, which has no text; remove it")
@@ -195,12 +225,10 @@ class Setup:
             return []
         return sorted(self.own_variables.keys() - names_in(self.source(self.variables["tools"])))
 
-    def render(self, request: dict[str, Any], most_bytes: int) -> str:
-        messages = [prepared(message) for message in request["messages"]]
-        last_text = mark_end(messages[-1]) if request["continue"] else None
+    def fill(self, messages: list[Message], request: dict[str, Any], most_bytes: int) -> str:
         variables = self.variables | {
             "messages": messages,
-            "add_generation_prompt": last_text is None,
+            "add_generation_prompt": not request["continue"],
         }
         if request["tools"] is not None:
             variables["tools"] = request["tools"]
@@ -211,7 +239,60 @@ class Setup:
             text += piece.encode()
             if len(text) > most_bytes:
                 raise RefusalError(f"writes more than the limit of {most_bytes >> 20} MiB")
-        prompt = text.decode()
+        return text.decode()
+
+    def trace(self, request: dict[str, Any], most_bytes: int) -> tuple[list[Message], str]:
+        """The messages that the template leaves out, and what it writes after the last message.
+
+        A template may trim a text, quote it or remove its reasoning, so the prompt cannot be
+        searched for it. A mark at the end of the text survives all of those.
+        """
+        messages = [prepared(message) for message in copy.deepcopy(request["messages"])]
+        numbered = number_texts(messages)
+        try:
+            text = self.fill(messages, request, most_bytes)
+        except Exception:  # The marks are at fault, since the real conversation was rendered.
+            return [], ""
+        found = {int(index) for index in re.findall(END_MARK + r"(\d{1,9})_", text)}
+        lost = [messages[index] for index in sorted(numbered - found)]
+        return lost, text.partition(f"{END_MARK}{len(messages) - 1}_")[2]
+
+    def doubts(self, request: dict[str, Any], prompt: str, most_bytes: int) -> list[str]:
+        lost, ending = self.trace(request, most_bytes)
+        doubts = []
+        in_parts = [message["content"] for message in request["messages"] if text_parts(message)]
+        if any(map(text_parts, lost)) or (in_parts and str(in_parts[0]) in prompt):
+            doubts.append(f"does not read a content that is a list of parts; {PARTS_REMEDY}")
+        elif lost and not prompt.strip():
+            raise RefusalError("writes nothing; mend it, or write the prompt out with `template`")
+        elif lost:
+            doubts.append(
+                f"leaves out a message with the role {lost[0]['role'][:40]!r}, so the model never "
+                "sees it; move its text to another message"
+            )
+        if request["tools"] and "tools" not in names_in(self.source(request["tools"])):
+            doubts.append("never reads the record's `tools`; describe them in a message instead")
+        if not request["continue"] and is_rendered_chat(request["messages"][-1], ending):
+            doubts.append(
+                "is given a message that is already a rendered chat, and wraps it again; set "
+                "`chat` to false for such a text"
+            )
+        return doubts
+
+    def render(self, request: dict[str, Any], most_bytes: int) -> str:
+        messages = [prepared(message) for message in request["messages"]]
+        last_text = None
+        if request["continue"]:
+            messages[-1] = copy.deepcopy(messages[-1])
+            last_text = mark_end(messages[-1])
+        try:
+            prompt = self.fill(messages, request, most_bytes)
+        except (TypeError, jinja2.UndefinedError) as error:
+            if not any(map(text_parts, messages)):
+                raise
+            raise RefusalError(
+                f"{explain(error)}. It may not take a list of parts; {PARTS_REMEDY}"
+            ) from error
         return prompt if last_text is None else cut_at_mark(prompt, last_text)
 
 
@@ -251,7 +332,7 @@ def serve(most_bytes_each: int, bytes_left: int) -> None:
             raise RefusalError(
                 "makes the prompts too large for --memory; raise it, or read fewer with `limit`"
             )
-        reply(text=text)
+        reply(text=text, doubts=setup.doubts(request, text, most_bytes_each))
 
 
 def main() -> None:

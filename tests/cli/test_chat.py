@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from chat_model import END_OF_TURN, START, assistant, user, write_chat_model
+from chat_model import END_OF_TURN, START, TEMPLATE, assistant, user, write_chat_model
 from support import Run, call, generate, json_lines, refused, table, write
 
 NO_PYTHON = {"DECODELAB_PYTHON": "/no/such/python"}
@@ -26,6 +26,12 @@ def first_prompts(file, *arguments):
 
 def first_texts(file, *arguments):
     return [prompt["text"] for prompt in first_prompts(file, *arguments)]
+
+
+def only_warning(file, *arguments):
+    err = call("plan", file, *arguments).err
+    assert err.count("warning:") == 1
+    return err
 
 
 def ids(*arguments):
@@ -245,6 +251,31 @@ def test_the_template_file_wins_and_named_templates_are_chosen_by_tools():
     assert first_texts("e.yaml") == ["file"]
 
 
+@pytest.mark.parametrize("origin", ["folder", "hub", "export"])
+def test_a_template_for_tools_may_have_a_file_of_its_own(origin, serve):
+    model, env = write_chat_model("m"), {}
+    write(model / "chat_template.jinja", "{{ messages[0].content }}")
+    write(
+        model / "additional_chat_templates/tool_use.jinja", "{{ tools }}{{ messages[0].content }}"
+    )
+    if origin == "hub":
+        model, env = "lab/tiny", serve(model).env
+    elif origin == "export":
+        call("export", "m.pt", f"model={model}")
+        model = "m.pt"
+    records = [{"messages": [user("a")]}, {"messages": [user("a")], "tools": ["f"]}]
+    run = Run(experiment_of(model, records), env=env)
+    assert [prompt["prompt"] for prompt in run.prompts] == ["a", "['f']a"]
+    assert "warning" not in run.done.err
+
+
+def test_a_processors_template_is_read_if_the_tokenizer_has_none():
+    for own, expected in [(None, "processor"), ("own", "own")]:
+        model = write_chat_model(expected, own)
+        write(model / "chat_template.json", {"chat_template": "processor"})
+        assert first_texts(experiment_of(model, chat=True)) == [expected]
+
+
 def test_an_exported_model_keeps_its_template(model):
     call("export", "m.pt", f"model={model}")
     assert ids("a", "model=m.pt", "chat=true") == ids("a", f"model={model}", "chat=true")
@@ -263,6 +294,83 @@ def test_a_model_that_would_run_past_its_turn_is_warned_of():
     file = experiment_of(write_chat_model("m", eos_token="<|endoftext|>"), chat=True)
     assert "does not stop at <|endoftext|>" in call("plan", file).err
     assert not call("plan", file, "stop=<|endoftext|>").err
+
+
+def test_a_model_that_would_run_past_the_end_of_a_chatml_turn_is_warned_of():
+    added = {259: "<|endoftext|>", START: "<|im_end|>", END_OF_TURN: "<end>"}
+    config = {
+        "added_tokens_decoder": {i: {"content": text} for i, text in added.items()},
+        "add_bos_token": False,
+        "bos_token": None,
+    }
+    model = write_chat_model("m", "{{ messages[0].content }}<|im_end|>", **config)
+    file = experiment_of(model, chat=True)
+    assert "does not stop at <|im_end|>" in only_warning(file)
+    assert not call("plan", file, "stop=<|im_end|>").err
+    assert not call("plan", file, f"model={write_chat_model('other', **config)}").err
+    write(model / "generation_config.json", {"eos_token_id": [START, END_OF_TURN]})
+    assert not call("plan", file).err
+
+
+def each_message(expression, condition="true"):
+    return f"{{% for m in messages if {condition} %}}{{{{ {expression} }}}}|{{% endfor %}}"
+
+
+PARTS = [{"type": "text", "text": "a"}]
+
+
+@pytest.mark.parametrize(
+    ("template", "record", "saying"),
+    [
+        (each_message("m.content", "m.role != 'system'"), {"prompt": "s t"}, "the role 'system'"),
+        (TEMPLATE, {"messages": [user("a")], "tools": ["f"]}, "never reads the record's `tools`"),
+        (TEMPLATE, {"messages": [user(PARTS)]}, "list of parts"),
+        (each_message("m.content if m.content is string"), {"messages": [user(PARTS)]}, "parts"),
+        (TEMPLATE, {"prompt": "<s>[user]a<end>[assistant]"}, "already a rendered chat"),
+    ],
+)
+def test_a_chat_that_is_not_rendered_as_meant_is_warned_of_once(template, record, saying):
+    model = write_chat_model("m", template)
+    warning = only_warning(
+        experiment_of(model, [record] * 3, chat=True, sweep={"system": ["s", "t"]})
+    )
+    assert "prompt '1' (and 2 more): the chat template of" in warning
+    assert saying in warning
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "m.content | trim",
+        "m.content | tojson",
+        "m.content.split('</think>')[-1]",
+        "m.content.replace('/no_think', '')",
+        "m.content if not m.tool_calls",
+    ],
+)
+def test_a_template_may_edit_a_message(expression):
+    calls = assistant("Let me see.") | {"tool_calls": [{"name": "f"}]}
+    messages = [user(' "a" <end>\n'), calls, assistant("<think>b</think>c"), user("/no_think")]
+    model = write_chat_model("m", each_message(expression))
+    assert not call("plan", experiment_of(model, [{"messages": messages}])).err
+
+
+def test_content_in_parts_is_for_a_template_that_reads_them():
+    model = write_chat_model("m", each_message("m.content[0].text"))
+    file = experiment_of(model, [{"messages": [user(PARTS)]}])
+    assert not call("plan", file).err
+    write(model / "chat_template.jinja", each_message("'>' + m.content"))
+    refused("plan", file, saying=["TypeError", "content as one string"])
+
+
+def test_chats_that_truncation_cuts_are_counted():
+    model = write_chat_model("m", context=32)
+    fits_exactly = "x" * 9
+    file = experiment_of(model, [fits_exactly, "x" * 10, "x" * 40], chat=True, truncate="left")
+    assert len(first_prompts(file)[0]["tokens"]) == 32 - 4
+    assert "prompt '2' (and 1 more) is a chat that `truncate: left` cuts" in only_warning(file)
+    assert "(and 2 more)" in only_warning(file, "max_new_tokens=4,5")
+    assert not call("plan", file, "chat=false").err
 
 
 def test_a_model_without_a_template_is_refused_before_anything_is_written(tiny):
@@ -307,6 +415,7 @@ def test_bad_conversations_are_refused_with_their_line(model, messages, saying):
     ("template", "saying"),
     [
         ("{{ raise_exception('no system role') }}", ["prompt '1'", "no system role"]),
+        ("", "writes nothing"),
         ("\n{% if %}", "not valid Jinja, at its line 2"),
         ("{{ 1 / 0 }}", "ZeroDivisionError"),
         ("{{ messages.append(1) }}", "sandbox forbids"),

@@ -2,6 +2,7 @@
 
 import random
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 import transformers as hf
@@ -129,6 +130,16 @@ def test_each_feature_renders_as_in_transformers(name, monkeypatch):
     ours = our_prompts(model, records, chat_variables=VARIABLES, chat_date="2024-02-29")
     theirs = hf.AutoTokenizer.from_pretrained(model)
     assert [p["prompt"] for p in ours] == [rendered_by(theirs, r, **VARIABLES) for r in records]
+
+
+def test_named_templates_are_read_as_transformers_saves_them():
+    model = write_chat_model("m", TEMPLATES["named"], tokenizer_class="GPT2Tokenizer")
+    theirs = hf.AutoTokenizer.from_pretrained(model)
+    theirs.save_pretrained("saved")
+    assert Path("saved/additional_chat_templates/tool_use.jinja").exists()
+    records = [{"messages": [user("a")]}, {"messages": [user("a")], "tools": TOOLS}]
+    ours = our_prompts(model, records, tokenizer="saved")
+    assert [p["prompt"] for p in ours] == [rendered_by(theirs, record) for record in records]
 
 
 def test_smollm2_gets_the_text_of_transformers_and_the_tokens_of_its_file():

@@ -61,33 +61,38 @@ void ChatRenderer::Use(const ChatSource& source, const PromptFormat& format) {
                      {"date", format.date}};
   requests_ += DumpJson(request) + '\n';
   model_ = source.name;
-  places_.push_back(fmt::format("the chat template of {}", model_));
+  subjects_.push_back({model_, std::nullopt});
 }
 
 void ChatRenderer::Add(const std::string& prompt_id, const Json& messages, const Json& tools) {
   const Json request{
       {"messages", messages}, {"tools", tools}, {"continue", EndsWithAssistant(messages)}};
   requests_ += DumpJson(request) + '\n';
-  places_.push_back(fmt::format("prompt '{}': the chat template of {}", prompt_id, model_));
+  subjects_.push_back({model_, prompt_id});
 }
 
 ChatRenderer::Result ChatRenderer::Render(size_t max_bytes) const {
   Result result;
-  if (places_.empty()) return result;
+  if (subjects_.empty()) return result;
   const ProcessResult child = RunChatScript(requests_, max_bytes);
   std::string_view replies = child.output;
-  for (const std::string& place : places_) {
+  for (const auto& [model, id] : subjects_) {
+    const std::string name = "the chat template of " + model;
+    const std::string place = id ? fmt::format("prompt '{}': {}", *id, name) : name;
     const size_t end = replies.find('\n');
     if (end == std::string_view::npos) RefuseSilentChild(place, child.status);
     const Json reply = Json::parse(replies.substr(0, end), nullptr, /*allow_exceptions=*/false);
     replies.remove_prefix(end + 1);
 
-    if (reply.contains("text")) {
+    if (id && reply.contains("text")) {
       result.texts.push_back(reply["text"]);
+      for (const Json& doubt : reply.at("doubts")) {
+        result.doubts[fmt::format("{} {}", name, doubt.get<std::string>())].Add(*id);
+      }
     } else if (reply.contains("unread")) {
-      for (const Json& name : reply["unread"]) {
+      for (const Json& variable : reply["unread"]) {
         result.warnings.push_back(fmt::format("chat_variables sets {}, which {} never reads",
-                                              name.get<std::string>(), place));
+                                              variable.get<std::string>(), place));
       }
     } else if (reply.contains("error")) {
       Refuse("{} {}", place, reply["error"].get<std::string>());

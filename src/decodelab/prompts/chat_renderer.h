@@ -1,11 +1,14 @@
 // Runs chat templates, which are Jinja, in one child process: analysis/chat_template.py.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "decodelab/prompts/chat_template.h"
 #include "decodelab/prompts/prompt_format.h"
+#include "decodelab/prompts/prompts.h"
 
 namespace decodelab {
 
@@ -14,6 +17,8 @@ class ChatRenderer {
   struct Result {
     Strings texts;     // One for each conversation, in order.
     Strings warnings;  // Of variables that were set and that the template never reads.
+    // By the text of a warning: the prompts that were rendered, but probably not as was meant.
+    std::map<std::string, PromptIds> doubts;
   };
 
   // Chooses the template, variables and date for the conversations that are added next.
@@ -25,8 +30,14 @@ class ChatRenderer {
   [[nodiscard]] Result Render(size_t max_bytes) const;
 
  private:
-  std::string requests_;  // A line of JSON for each call of Use and Add.
-  Strings places_;        // What each line is about, for messages.
+  // What a request is about, for messages.
+  struct Subject {
+    std::string model;
+    std::optional<std::string> prompt_id;
+  };
+
+  std::string requests_;           // A line of JSON for each call of Use and Add.
+  std::vector<Subject> subjects_;  // One for each line.
   // Of the last call of Use.
   std::string model_;
   const TokenizerFiles* files_ = nullptr;

@@ -7,6 +7,8 @@ namespace {
 
 constexpr const char* kTokenizerConfig = "tokenizer_config.json";
 constexpr const char* kTemplateFile = "chat_template.jinja";
+constexpr const char* kToolTemplateFile = "additional_chat_templates/tool_use.jinja";
+constexpr const char* kProcessorTemplateFile = "chat_template.json";
 
 std::string SideFilePlace(const ChatSource& source, const char* file) {
   return fmt::format("{}/{}", source.name, file);
@@ -17,6 +19,24 @@ Json ReadSideFile(const ChatSource& source, const char* file) {
   const auto found = source.files.find(file);
   if (found == source.files.end()) return Json::object();
   return ParseJson(found->second, SideFilePlace(source, file));
+}
+
+Json ReadTemplatesInJson(const ChatSource& source, const char* file) {
+  Json templates = Json::object();
+  const Json config = ReadSideFile(source, file);
+  ReadingJson(SideFilePlace(source, file) + ": chat_template", [&] {
+    const Json value = config.value("chat_template", Json());
+    if (value.is_array()) {
+      for (const Json& entry : value) {
+        templates[entry.at("name").get<std::string>()] = entry.at("template").get<std::string>();
+      }
+    } else if (value.is_object()) {
+      for (const auto& [name, text] : value.items()) templates[name] = text.get<std::string>();
+    } else if (!value.is_null()) {
+      templates["default"] = value.get<std::string>();
+    }
+  });
+  return templates;
 }
 
 // A token is written as its text, or as an object that has the text as its content.
@@ -45,29 +65,22 @@ std::string TokenizerName(const std::string& model, const std::string& tokenizer
 }
 
 bool HasChatTemplate(const ChatSource& source) {
-  if (source.files.contains(kTemplateFile)) return true;
+  for (const char* file : {kTemplateFile, kToolTemplateFile, kProcessorTemplateFile}) {
+    if (source.files.contains(file)) return true;
+  }
   return !ReadSideFile(source, kTokenizerConfig).value("chat_template", Json()).empty();
 }
 
 Json ReadChatTemplates(const ChatSource& source) {
   Json templates = Json::object();
-  if (const auto file = source.files.find(kTemplateFile); file != source.files.end()) {
-    templates["default"] = DecodeTextFile(file->second, SideFilePlace(source, kTemplateFile));
-    return templates;
-  }
-  const Json config = ReadSideFile(source, kTokenizerConfig);
-  ReadingJson(SideFilePlace(source, kTokenizerConfig) + ": chat_template", [&] {
-    const Json value = config.value("chat_template", Json());
-    if (value.is_array()) {
-      for (const Json& entry : value) {
-        templates[entry.at("name").get<std::string>()] = entry.at("template").get<std::string>();
-      }
-    } else if (value.is_object()) {
-      for (const auto& [name, text] : value.items()) templates[name] = text.get<std::string>();
-    } else if (!value.is_null()) {
-      templates["default"] = value.get<std::string>();
-    }
-  });
+  const auto read = [&](const char* name, const char* file) {
+    if (!source.files.contains(file)) return;
+    templates[name] = DecodeTextFile(source.files.at(file), SideFilePlace(source, file));
+  };
+  read("default", kTemplateFile);
+  read("tool_use", kToolTemplateFile);
+  if (templates.empty()) templates = ReadTemplatesInJson(source, kTokenizerConfig);
+  if (templates.empty()) templates = ReadTemplatesInJson(source, kProcessorTemplateFile);
   return templates;
 }
 

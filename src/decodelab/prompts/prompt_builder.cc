@@ -108,6 +108,9 @@ void PromptBuilder::Finish() {
   const size_t free_bytes = static_cast<size_t>(memory_bytes_ / kMemoryForEachByte) - held_bytes_;
   ChatRenderer::Result result = std::exchange(renderer_, {}).Render(free_bytes);
   for (const std::string& warning : result.warnings) WarnOnce(warning, warning);
+  for (const auto& [doubt, ids] : result.doubts) {
+    WarnOnce(doubt, fmt::format("{}: {}", ids.Show(), doubt));
+  }
   for (size_t i = 0; i < chats_.size(); ++i) {
     chats_[i]->text = std::move(result.texts.at(i));
     chats_[i]->form = Prompt::kChat;

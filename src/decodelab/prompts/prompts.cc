@@ -1,5 +1,7 @@
 #include "decodelab/prompts/prompts.h"
 
+#include <fmt/format.h>
+
 #include "decodelab/base/json.h"
 
 namespace decodelab {
@@ -14,6 +16,16 @@ std::string Prompt::ToJsonLine() const {
   if (tokens) json["prompt_tokens"] = *tokens;
   json.update(Json::parse(other_fields));
   return DumpJson(json);
+}
+
+void PromptIds::Add(const std::string& id) {
+  if (all_.empty()) first_ = id;
+  all_.insert(id);
+}
+
+std::string PromptIds::Show() const {
+  if (all_.size() == 1) return fmt::format("prompt '{}'", first_);
+  return fmt::format("prompt '{}' (and {} more)", first_, all_.size() - 1);
 }
 
 }  // namespace decodelab

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,19 @@ struct Prompt {
   // As a line of a .jsonl prompt file, which is also valid YAML.
   [[nodiscard]] std::string ToJsonLine() const;
   bool operator==(const Prompt&) const = default;
+};
+
+// The prompts that have earned a warning. One that several cells share counts once.
+class PromptIds {
+ public:
+  void Add(const std::string& id);
+  [[nodiscard]] bool empty() const { return all_.empty(); }
+  // As in "prompt '3' (and 2 more)".
+  [[nodiscard]] std::string Show() const;
+
+ private:
+  std::string first_;
+  std::set<std::string> all_;
 };
 
 }  // namespace decodelab

@@ -80,6 +80,12 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     if (checked.emplace(prompts[c], model).second) {
       for (const Prompt& prompt : *prompts[c]) warnings.Check(prompt, *models[model]);
     }
+    if (cells_of_[input].empty()) {
+      const size_t new_tokens = cell.Get(option::kMaxNewTokens);
+      for (const InputPrompt& each : set_index.inputs[input].prompts) {
+        warnings.CheckFit(each.prompt, *models[model], each.tokens.size(), new_tokens);
+      }
+    }
     cells_of_[input].push_back(c);
     if (RecordsPromptLogprobs(cell)) set_index.inputs[input].scored = true;
     if (strategy.needs_reference && with_references.insert(input).second) {

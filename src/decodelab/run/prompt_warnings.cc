@@ -6,10 +6,13 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/prompts/messages.h"
+#include "decodelab/run/inputs.h"
 #include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {
+
+constexpr std::string_view kChatMlEndOfTurn = "<|im_end|>";
 
 bool DecodesTo(const std::vector<Token>& tokens, const std::string& text,
                const Tokenizer& tokenizer) {
@@ -35,16 +38,6 @@ bool EndsInOwnSpace(const Prompt& prompt) {
 
 }  // namespace
 
-void PromptWarnings::Ids::Add(const std::string& id) {
-  if (all.empty()) first = id;
-  all.insert(id);
-}
-
-std::string PromptWarnings::Ids::Show() const {
-  if (all.size() == 1) return fmt::format("prompt '{}'", first);
-  return fmt::format("prompt '{}' (and {} more)", first, all.size() - 1);
-}
-
 void PromptWarnings::Check(const Prompt& prompt, const ModelSource& model) {
   if (!prompt.tokens) {
     if (EndsInOwnSpace(prompt)) trailing_space_.Add(prompt.id);
@@ -53,13 +46,24 @@ void PromptWarnings::Check(const Prompt& prompt, const ModelSource& model) {
   }
 }
 
+void PromptWarnings::CheckFit(const Prompt& prompt, const ModelSource& model, size_t kept,
+                              size_t new_tokens) {
+  if (prompt.form != Prompt::kChat || kept + new_tokens < model.info().context) return;
+  if (EncodePrompt(model.tokenizer(), prompt).size() > kept) truncated_chats_.Add(prompt.id);
+}
+
 void PromptWarnings::Report() const {
-  if (!trailing_space_.all.empty()) {
+  if (!truncated_chats_.empty()) {
+    Warn(truncated_chats_.Show() +
+         " is a chat that `truncate: left` cuts. It loses its first header, and some or all of any "
+         "system message; shorten its messages, or ask for fewer new tokens");
+  }
+  if (!trailing_space_.empty()) {
     Warn(trailing_space_.Show() +
          " ends in a space. It is kept, but a space is usually part of the token after it, so this "
          "changes the tokens");
   }
-  if (!other_tokens_.all.empty()) {
+  if (!other_tokens_.empty()) {
     Warn(other_tokens_.Show() +
          " has prompt_tokens that do not decode to its text. The model sees the tokens; remove "
          "them to use the text");
@@ -76,17 +80,28 @@ void WarnIfChatIsUnused(const ChatSource& source) {
 
 void WarnIfTurnsDoNotEnd(const ChatSource& source, const ModelInfo& model,
                          const std::vector<const Settings*>& cells) {
-  const std::optional<Token> eos = source.tokenizer.eos_token();
-  if (!eos || std::ranges::count(model.end_tokens, *eos) > 0) return;
-  const std::string text = RepairUtf8(source.tokenizer.pieces().at(*eos));
-  const auto stops_there = [&](const Settings* cell) {
-    return std::ranges::count(cell->Get(option::kStop), text) > 0;
+  const std::vector<std::string>& pieces = source.tokenizer.pieces();
+  const auto warn_if_passed = [&](Token token, std::string_view role) {
+    const std::string text = RepairUtf8(pieces.at(token));
+    const auto stops_there = [&](const Settings* cell) {
+      return std::ranges::count(cell->Get(option::kStop), text) > 0;
+    };
+    if (std::ranges::count(model.end_tokens, token) > 0) return;
+    if (std::ranges::all_of(cells, stops_there)) return;
+    Warn(fmt::format(
+        "the model does not stop at {}, {} of {}, so a reply may run past its turn; put that text "
+        "in `stop`, or add {} to eos_token_id in generation_config.json",
+        text, role, source.name, token));
   };
-  if (std::ranges::all_of(cells, stops_there)) return;
-  Warn(fmt::format(
-      "the model does not stop at {}, the end token of the tokenizer of {}, so a reply may run "
-      "past its turn; put that text in `stop`, or add {} to eos_token_id in generation_config.json",
-      text, source.name, *eos));
+  const std::optional<Token> eos = source.tokenizer.eos_token();
+  if (eos) warn_if_passed(*eos, "the end token of the tokenizer");
+
+  const auto piece = std::ranges::find(pieces, kChatMlEndOfTurn);
+  const auto token = static_cast<Token>(piece - pieces.begin());
+  if (piece == pieces.end() || token == eos) return;
+  if (DumpJson(ReadChatTemplates(source)).find(kChatMlEndOfTurn) != std::string::npos) {
+    warn_if_passed(token, "which ends a turn in the chat template");
+  }
 }
 
 }  // namespace decodelab

@@ -1,8 +1,6 @@
 // Warnings about prompts that can be run, but are probably not what was meant.
 #pragma once
 
-#include <set>
-#include <string>
 #include <vector>
 
 #include "decodelab/backends/source.h"
@@ -15,25 +13,20 @@ namespace decodelab {
 class PromptWarnings {
  public:
   void Check(const Prompt& prompt, const ModelSource& model);
+  // `kept` is the number of tokens that FitPrompt gave for these `new_tokens`.
+  void CheckFit(const Prompt& prompt, const ModelSource& model, size_t kept, size_t new_tokens);
   void Report() const;
 
  private:
-  struct Ids {
-    void Add(const std::string& id);
-    [[nodiscard]] std::string Show() const;
-
-    std::string first;
-    std::set<std::string> all;
-  };
-
-  Ids trailing_space_;
-  Ids other_tokens_;
+  PromptIds trailing_space_;
+  PromptIds other_tokens_;
+  PromptIds truncated_chats_;
 };
 
 // For a model that is given only plain text, by a user who has not set `chat` either way.
 void WarnIfChatIsUnused(const ChatSource& source);
 // For a model that `cells` give chats. Its tokenizer's end token is usually the one that ends a
-// turn.
+// turn. A model that was tuned from a base may have ChatML's instead.
 void WarnIfTurnsDoNotEnd(const ChatSource& source, const ModelInfo& model,
                          const std::vector<const Settings*>& cells);
 
