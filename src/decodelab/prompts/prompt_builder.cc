@@ -4,6 +4,7 @@
 
 #include "decodelab/base/strings.h"
 #include "decodelab/prompts/prompt_template.h"
+#include "decodelab/prompts/record_warnings.h"
 #include "decodelab/system/log.h"
 
 namespace decodelab {
@@ -56,6 +57,7 @@ void PromptBuilder::FillTemplate(std::span<Prompt> prompts, const std::string& t
 }
 
 void PromptBuilder::AddChat(Prompt& prompt, const PromptFormat& format) {
+  for (const auto& [kind, message] : RecordWarnings(prompt, format)) WarnOnce(kind, message);
   Json other = Json::parse(prompt.other_fields);
   Json messages = Json::array();
   Json tools;
