@@ -90,3 +90,50 @@ def test_a_conversation_has_no_prompt_for_a_template(model):
 def test_a_bare_list_of_messages_is_refused_with_the_remedy(model, name, content):
     write(name, content)
     refused("plan", experiment_of(model, name), saying=[f"{name}:1", '{"messages": [...]}'])
+
+
+@pytest.mark.parametrize(
+    ("record", "field", "remedy"),
+    [
+        ({"prompt": "a", "system": "s"}, "system", "first of the record's `messages`"),
+        ({"messages": [user("a")], "System_Prompt": "s"}, "system_prompt", "setting `system`"),
+        ({"prompt": "a", "chat_template_kwargs": {"x": 1}}, "chat_template_kwargs", "variables"),
+        ({"prompt": "a", "messages": [user("b")]}, "messages", "remove the record's prompt"),
+        ({"prompt": "a", "tools": TOOLS}, "tools", "no prompt"),
+        ({"messages": [user("a")], "tools": "f"}, "tools", "must be a list"),
+    ],
+)
+def test_a_field_that_a_chat_leaves_out_earns_one_warning(model, record, field, remedy):
+    text, [warning] = planned(experiment_of(model, [record, record], chat=True))
+    assert text == CHAT
+    assert f"prompt '1' has a field `{field}`, which does not reach the model" in warning
+    assert remedy in warning
+
+
+@pytest.mark.parametrize(
+    ("record", "keys"),
+    [
+        ({"system": "s"}, {"chat": False}),
+        ({"system": "", "tools": [], "messages": None}, {}),
+        ({"system": "s"}, {"template": "{system} {prompt}"}),
+        ({"system": "s"}, {"system": "s"}),
+        ({"q": "b"}, {"system": 'Answer as {"q": 1} or {other}.'}),
+    ],
+)
+def test_a_field_that_is_not_lost_earns_no_warning(model, record, keys):
+    file = experiment_of(model, [{"prompt": "a"} | record], **{"chat": True} | keys)
+    assert planned(file)[1] == []
+
+
+def test_system_is_not_a_template(model):
+    records = [{"prompt": "a", "q": "b"}] * 2
+    text, [warning] = planned(experiment_of(model, records, chat=True, system="Know {q}"))
+    assert "[system]Know {q}<end>" in text
+    assert "`system` is not a template" in warning
+
+
+def test_an_unusual_role_earns_one_warning(model):
+    records = [{"messages": [{"role": "User", "content": "a"}]}] * 2
+    text, [warning] = planned(experiment_of(model, records))
+    assert text == "<s>[User]a<end>[assistant]"
+    assert warning.startswith("warning: prompt '1': the role 'User' is kept")

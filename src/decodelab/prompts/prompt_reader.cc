@@ -199,17 +199,6 @@ std::string PromptReader::MessagesField(const Record& record) {
   return is_list ? "messages" : "";
 }
 
-void PromptReader::KeepMessages(const Record& record, const std::string& field, Json& other) {
-  SaveConversation(record, field, other);
-  const Json& messages = other.at("messages");
-  if (const std::string role = FindUnusualRole(messages); !role.empty() && !warned_of_role_) {
-    Warn(fmt::format(
-        "{}: the role '{:.40}' is kept, but most models know only system, user and assistant",
-        record.place, role));
-    warned_of_role_ = true;
-  }
-}
-
 // A template is filled from the saved record, so that the saved experiment has the same prompts.
 // That record lacks the columns that became its parts, and the spelling of a number such as 1.50.
 // Those that a template names are put back.
@@ -321,7 +310,7 @@ Prompt PromptReader::Read(const Record& record) {
   const bool keeps_count = !prompt.tokens && HasTokenCount(record);
   if (!keeps_count) used.emplace_back(kTokensField);
   Json other = OtherFields(record, used, prompt.references);
-  if (prompt.form == Prompt::kMessages) KeepMessages(record, text_field, other);
+  if (prompt.form == Prompt::kMessages) SaveConversation(record, text_field, other);
   prompt.other_fields = DumpJson(other);
   if (!prompt.tokens && !needs_.template_fields.empty()) KeepTemplateFields(record, prompt);
   return prompt;

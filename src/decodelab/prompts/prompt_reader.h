@@ -43,7 +43,6 @@ class PromptReader {
   // The name of the record's field that holds a conversation, or "" if its prompt is something
   // else.
   std::string MessagesField(const Record& record);
-  void KeepMessages(const Record& record, const std::string& field, Json& other);
   void WarnIfConversationIsText(const Record& record, const std::string& field);
   void KeepTemplateFields(const Record& record, Prompt& prompt) const;
   // The name of the record's field that holds its text, or "" if it has only tokens.
@@ -63,7 +62,6 @@ class PromptReader {
   bool warned_of_bare_text_ = false;
   bool warned_of_lone_token_ = false;
   bool warned_of_conversation_ = false;
-  bool warned_of_role_ = false;
 };
 
 }  // namespace decodelab
