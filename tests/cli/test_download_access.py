@@ -174,3 +174,11 @@ def test_what_turns_downloads_off(serve, env, offline):
     hub = serve()
     call(*TOKENIZE, env=hub.env | env, status=2 if offline else 0)
     assert bool(hub.requests) != offline
+
+
+def test_a_sign_in_page_does_not_enter_the_cache(serve):
+    hub = serve(intercept=lambda _: (200, {"Content-Type": "text/html; charset=utf-8"}, b"<html>"))
+    refused(*TOKENIZE, env=hub.env, saying=["a web page", "sign in"])
+    assert not [path for path in Path("cache").rglob("*") if path.is_file()]
+    hub.intercept = lambda _: None
+    assert call(*TOKENIZE, env=hub.env).out

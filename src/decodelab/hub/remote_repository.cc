@@ -22,8 +22,14 @@ bool LacksSomething(const HttpResponse& response) {
   return response.status == 404 && response.Header("x-error-code").empty();
 }
 
+// A proxy's sign-in page comes with status 200 too, and must not enter the cache as a file.
+bool IsWebPage(const HttpResponse& response) {
+  return response.status == 200 && response.Header("content-type").starts_with("text/html") &&
+         response.Header("x-repo-commit").empty();
+}
+
 bool DescribesFile(const HttpResponse& response) {
-  if (!response.error.empty()) return false;
+  if (!response.error.empty() || IsWebPage(response)) return false;
   return response.status == 200 || IsLinkedRedirect(response);
 }
 
@@ -85,6 +91,10 @@ FileLookup RemoteRepository::Look(const FileQuery& query) {
   } else if (DescribesFile(response)) {
     has_answered_ = true;
     lookup.file = DescribeRemoteFile(lookup.url, response);
+  } else if (IsWebPage(response)) {
+    lookup.failure = {.cause = "the server sent a web page, not the file",
+                      .remedy = "If it is a proxy's, sign in there; otherwise check HF_ENDPOINT",
+                      .refused = true};
   } else if (LacksOnlyTheFile(response)) {
     has_answered_ = true;
   } else if (!LacksSomething(response)) {
