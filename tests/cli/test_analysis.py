@@ -177,16 +177,16 @@ def tiny_logprobs(weights, tokens):
     return log_softmax(norm(x, "ln_f") @ weights["wte.weight"].T)
 
 
-@pytest.mark.parametrize("stride", [1, 25, 64])
+@pytest.mark.parametrize(("window", "stride"), [(64, 1), (64, 25), (64, 64), (10, 7)])
 @pytest.mark.parametrize("length", [2, 65, 66, 200])
-def test_perplexity_scores_each_token_but_the_first_once(tiny, stride, length):
+def test_perplexity_scores_each_token_but_the_first_once(tiny, window, stride, length):
     pieces = {"the": 257, "a": 97, "b": 98, "x": 120, "y": 121}
     words = ["the", *np.random.default_rng(0).choice(list(pieces), length - 1)]
     tokens = [pieces[word] for word in words]
     weights = tiny_tensors()
-    scores = {}  # A token is scored in the first window of 64 that holds the token before it.
+    scores = {}  # A token is scored in the first window that holds the token before it.
     for begin in range(0, length, stride):
-        for position, logprobs in enumerate(tiny_logprobs(weights, tokens[begin : begin + 64])):
+        for position, logprobs in enumerate(tiny_logprobs(weights, tokens[begin : begin + window])):
             target = begin + position + 1
             if target < length:
                 scores.setdefault(target, logprobs[tokens[target]])
@@ -195,7 +195,8 @@ def test_perplexity_scores_each_token_but_the_first_once(tiny, stride, length):
     logprob = sum(scores.values())
 
     file = write("t.txt", "".join(words))
-    done = call("perplexity", file, f"--stride={stride}", f"model={tiny}", "--json")
+    flags = [f"--stride={stride}"] + ([] if window == 64 else [f"--window={window}"])
+    done = call("perplexity", file, *flags, f"model={tiny}", "--json")
     expected = {
         "tokens_scored": length - 1,
         "logprob": logprob,

@@ -56,6 +56,8 @@ TEST(Engine, RefusesWhatCannotFitWithItsCause) {
   using testing::HasSubstr;
   EXPECT_GE(DivideMemory(info, resources, {.nodes = 800}).nodes, 800);
   EXPECT_THAT(refusal({.nodes = 2048}), AllOf(HasSubstr("needs 2.2G"), HasSubstr("beam_width")));
+  EXPECT_THAT(refusal({.nodes = 2048, .prompt_nodes = 2000}),
+              AllOf(HasSubstr("shorten the prompts"), Not(HasSubstr("beam_width"))));
   EXPECT_THAT(refusal({.set_bytes = 1 << 30}),
               AllOf(HasSubstr("needs 1.1G"), HasSubstr("1.0G for its results")));
   EXPECT_THAT(refusal({.held_bytes = 1 << 30, .held_name = "the prompts"}),

@@ -34,9 +34,11 @@ int Perplexity(const Arguments& arguments) {
   const Resources resources = arguments.resources();
   const auto source = OpenModel(arguments.Overrides(1, {"model", "tokenizer"}), resources);
   const size_t context = source->info().context;
+  const size_t length =
+      arguments.Has("window") ? arguments.Positive("window", static_cast<int>(context)) : context;
   const size_t stride = arguments.Has("stride")
-                            ? arguments.Positive("stride", static_cast<int>(context))
-                            : CeilDiv(context, 2);
+                            ? arguments.Positive("stride", static_cast<int>(length))
+                            : CeilDiv(length, 2);
   const std::vector<Token> tokens = EncodeFor(*source, text, TextKind::kPrompt);
   if (tokens.size() < 2) {
     Refuse("{} has {}; two are needed, as the first is not scored", path,
@@ -48,7 +50,7 @@ int Perplexity(const Arguments& arguments) {
   double logprob = 0;
   size_t scored = 0;
   for (size_t first = 0; scored + 1 < tokens.size(); first += kWindowsAtOnce) {
-    auto windows = SlidingWindows(tokens, context, stride, first, kWindowsAtOnce);
+    auto windows = SlidingWindows(tokens, length, stride, first, kWindowsAtOnce);
     PutStartTokens(source->tokenizer().start_tokens(), windows);
     for (const Sample& window : ScoreAll(*source, *model, resources, windows)) {
       logprob += window.model_logprob;
@@ -66,7 +68,7 @@ int Perplexity(const Arguments& arguments) {
           '\n');
   } else {
     Print(fmt::format("perplexity {:.4f}, {:.4f} bits a byte, over {} (windows of {}, stride {})\n",
-                      perplexity, bits, Count(scored, "token"), context, stride));
+                      perplexity, bits, Count(scored, "token"), length, stride));
   }
   return 0;
 }
@@ -75,9 +77,9 @@ int Perplexity(const Arguments& arguments) {
 
 Command PerplexityCommand() {
   return {"perplexity",
-          "FILE [--stride N] [key=value...]",
+          "FILE [--window N] [--stride N] [key=value...]",
           "Scores a text in sliding windows.",
-          {"stride", "json"},
+          {"window", "stride", "json"},
           Perplexity};
 }
 

@@ -145,9 +145,13 @@ int64_t BatchBytes(const ModelInfo& model, const Resources& resources, const Bud
         "or lower --threads",
         FormatBytes(total), FormatBytes(threads), resources.threads, limit);
   }
-  const char* remedy = needs.set_bytes > std::max(cache, kLeastDataBytes)
-                           ? "lower samples or max_new_tokens, or record less"
-                           : "lower beam_width, samples or max_new_tokens";
+  const char* remedy = "lower beam_width, samples or max_new_tokens";
+  if (needs.set_bytes > std::max(cache, kLeastDataBytes)) {
+    remedy = "lower samples or max_new_tokens, or record less";
+  } else if (2 * needs.prompt_nodes > needs.nodes) {
+    remedy = "shorten the prompts, or the --window of `perplexity`";
+  }
+  if (total - one_set > resources.memory_bytes) remedy = "use a smaller model";
   Refuse(
       "one set needs {} of memory ({} for the model and program, {} for up to {} cached positions, "
       "and {} for its results), but the limit is {}; raise --memory, or {}",
@@ -173,7 +177,11 @@ int64_t SetBytes(const GenerationConfig& config) {
 }
 
 void MemoryNeeds::Include(const GenerationConfig& config, size_t prompt_length) {
-  nodes = std::max(nodes, prompt_length + config.Nodes(config.fewest_live()));
+  const size_t set_nodes = prompt_length + config.Nodes(config.fewest_live());
+  if (set_nodes > nodes) {
+    nodes = set_nodes;
+    prompt_nodes = prompt_length;
+  }
   set_bytes = std::max(set_bytes, SetBytes(config));
   length = std::max(length, prompt_length + (config.within_prompt ? 0 : config.max_new_tokens));
 }

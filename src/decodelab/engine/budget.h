@@ -32,6 +32,7 @@ struct MemoryNeeds {
   void Include(const GenerationConfig& config, size_t prompt_length);
 
   size_t nodes = 0;
+  size_t prompt_nodes = 0;  // How many of `nodes` are the prompt's.
   int64_t set_bytes = 0;
   size_t length = 0;  // Of the longest sequence with its prompt. The context may be far longer.
   // What the caller holds throughout, and the words for it if it is the cause of a refusal.
