@@ -370,7 +370,18 @@ def test_chats_that_truncation_cuts_are_counted():
     assert len(first_prompts(file)[0]["tokens"]) == 32 - 4
     assert "prompt '2' (and 1 more) is a chat that `truncate: left` cuts" in only_warning(file)
     assert "(and 2 more)" in only_warning(file, "max_new_tokens=4,5")
+    pairs = write("p.json", [{"prompt": "x" * 40, "continuation": "b"}])
+    assert (
+        "is a chat that" in call("score", pairs, f"model={model}", "chat=true", "truncate=left").err
+    )
     assert not call("plan", file, "chat=false").err
+
+
+def test_plan_leaves_out_the_middle_of_a_long_prompt():
+    file = experiment_of(write_chat_model("m", context=2048), ["é" * 900], chat=True)
+    gap = "[... 826 more bytes, which --json shows ...]"
+    assert f"| <s>[user]{'é' * 245} {gap} {'é' * 242}<end>[assistant]\n" in call("plan", file).out
+    assert "é" * 900 in first_texts(file)[0]
 
 
 def test_a_model_without_a_template_is_refused_before_anything_is_written(tiny):

@@ -13,6 +13,8 @@ namespace {
 
 // A sweep of templates or models may have any number of first prompts.
 constexpr size_t kMostPromptsShown = 8;
+// Of each end of a long prompt. The ends are where a template usually goes wrong.
+constexpr size_t kBytesShownAtEachEnd = 500;
 
 struct FirstPrompt {
   const Cell& cell;  // The first that is given it.
@@ -39,6 +41,17 @@ std::vector<FirstPrompt> FirstPrompts(const Plan& plan) {
   return prompts;
 }
 
+std::string ShortenInMiddle(const std::string& text) {
+  if (text.size() <= 3 * kBytesShownAtEachEnd) return text;
+  const auto start_of_character = [&](size_t at) {
+    return ValidUtf8Length(std::string_view(text).substr(0, at));
+  };
+  const size_t head = start_of_character(kBytesShownAtEachEnd);
+  const size_t tail = start_of_character(text.size() - kBytesShownAtEachEnd);
+  return fmt::format("{} [... {} more bytes, which --json shows ...] {}", text.substr(0, head),
+                     tail - head, text.substr(tail));
+}
+
 // The bar before each line shows where a prompt ends in a line break.
 std::string ShowFirstPrompts(const std::vector<FirstPrompt>& prompts) {
   std::string shown;
@@ -47,7 +60,7 @@ std::string ShowFirstPrompts(const std::vector<FirstPrompt>& prompts) {
     const std::string where = prompts.size() > 1 ? " in " + Printable(cell.label) : "";
     shown += fmt::format("Prompt '{}' as the model sees it{} ({}):\n", Printable(first.prompt.id),
                          where, Count(first.tokens.size(), "token"));
-    for (const std::string& line : Split(text, '\n')) {
+    for (const std::string& line : Split(ShortenInMiddle(text), '\n')) {
       shown += line.empty() ? "  |\n" : fmt::format("  | {}\n", Printable(line));
     }
     shown += '\n';

@@ -163,7 +163,8 @@ int Score(const Arguments& arguments) {
   const bool truncate = ReadOption(option::kTruncate, overrides) == "left";
   PromptWarnings warnings;
   read([&](const Json&, const Prompt& prompt, const std::vector<Token>& tokens) {
-    FitPrompt(*source, prompt, tokens.size(), truncate);
+    const size_t kept = FitPrompt(*source, prompt, tokens.size(), truncate).size();
+    warnings.CheckFit(prompt, *source, kept, tokens.size());
     warnings.Check(prompt, *source);
   });
   warnings.Report();
