@@ -44,7 +44,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub = self.server
-        revision, name = map(unquote, self.path.split("/")[-2:])
+        revision, _, name = self.path.partition("/resolve/")[2].partition("/")
+        revision, name = unquote(revision), unquote(name.replace("%2F", "(escaped slash)"))
         request = Request(
             self.command, revision, name, self.headers["Authorization"], self.headers["Range"]
         )

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "decodelab/base/strings.h"
 #include "decodelab/hub/cache.h"
 #include "decodelab/hub/environment.h"
 #include "decodelab/system/log.h"
@@ -39,8 +40,10 @@ RemoteRepository::RemoteRepository(std::string id, std::string revision)
     : id_(std::move(id)), revision_(std::move(revision)) {}
 
 std::string RemoteRepository::Url(const std::string& revision, const std::string& file) const {
-  return fmt::format("{}/{}/resolve/{}/{}", HubEndpoint(), id_, EscapeUrlPart(revision),
-                     EscapeUrlPart(file));
+  // The slashes of a revision are escaped, while those of a file's path are not.
+  std::string url = fmt::format("{}/{}/resolve/{}", HubEndpoint(), id_, EscapeUrlPart(revision));
+  for (const std::string& part : Split(file, '/')) url += '/' + EscapeUrlPart(part);
+  return url;
 }
 
 HttpResponse RemoteRepository::Head(const std::string& url, bool patient) {
