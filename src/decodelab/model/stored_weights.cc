@@ -1,25 +1,9 @@
 #include "decodelab/model/stored_weights.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace decodelab {
 namespace {
-
-// As StoredLinear::ReadStored, for a tensor of [inputs, outputs].
-void ReadColumns(const StoredTensor& tensor, size_t first, std::span<std::byte> out) {
-  const size_t inputs = tensor.shape[0];
-  const size_t outputs = tensor.shape[1];
-  const size_t bytes = BytesOf(tensor.type());
-  const size_t count = out.size() / bytes / inputs;
-  std::vector<std::byte> row(count * bytes);
-  for (size_t i = 0; i < inputs; ++i) {
-    tensor.ReadStored(i * outputs + first, row);
-    for (size_t j = 0; j < count; ++j) {
-      std::memcpy(&out[(j * inputs + i) * bytes], &row[j * bytes], bytes);
-    }
-  }
-}
 
 int64_t FloatBytes(size_t floats) { return static_cast<int64_t>(floats * sizeof(float)); }
 
@@ -43,7 +27,7 @@ NumberType StoredLinear::type() const {
 
 void StoredLinear::ReadStored(size_t first, std::span<std::byte> out) const {
   if (transposed) {
-    ReadColumns(parts[0].weight, first, out);
+    parts[0].weight.ReadStored(first * outputs(), out);
     return;
   }
   const NumberType common_type = type();

@@ -32,7 +32,8 @@ struct StoredLinear {
   [[nodiscard]] NumberType type() const;
   [[nodiscard]] bool has_bias() const { return parts[0].bias.has_value(); }
 
-  // The weights of n outputs from `first` on, as [n, inputs] of type().
+  // The weights of n outputs from `first` on, as [n, inputs] of type(). If it is transposed, those
+  // of n inputs instead, as [n, outputs].
   void ReadStored(size_t first, std::span<std::byte> out) const;
   // [outputs]; zeros if there is none.
   [[nodiscard]] std::vector<float> ReadBias() const;

@@ -82,12 +82,7 @@ void AddArchitecture(torch::jit::Module& module, const Architecture& architectur
 
 // `matrix` has the stored type, and the shape that ReadMatrices gives it.
 void ReadInto(const StoredLinear& stored, const at::Tensor& matrix) {
-  const std::span bytes(static_cast<std::byte*>(matrix.data_ptr()), matrix.nbytes());
-  if (stored.transposed) {
-    stored.parts[0].weight.ReadStored(0, bytes);
-  } else {
-    stored.ReadStored(0, bytes);
-  }
+  stored.ReadStored(0, {static_cast<std::byte*>(matrix.data_ptr()), matrix.nbytes()});
 }
 
 // [matrices, outputs, inputs]. GPT-2's are a transposed view of the file's layout: the layout

@@ -33,11 +33,10 @@ void ReadAndPack(const RowRange& range) {
   for (size_t row = range.begin; row < range.end; row += kRowsPerRead) {
     const size_t rows = std::min(kRowsPerRead, range.end - row);
     values.resize(rows * columns * BytesOf(range.packed.type()));
+    stored.ReadStored(row, values);
     if (stored.transposed) {
-      stored.parts[0].weight.ReadStored(row * columns, values);
       range.packed.SetInputs(row, values);
     } else {
-      stored.ReadStored(row, values);
       range.packed.SetOutputs(row, values);
     }
   }
