@@ -44,7 +44,7 @@ std::optional<Tokenizer> OwnTokenizer(const std::string& model, const Resources&
 void FitTokenizer(Tokenizer& tokenizer, const std::string& name, const std::string& model,
                   size_t vocabulary, const Resources& resources) {
   tokenizer.AllowIdsBelow(vocabulary);
-  WarnOfTokenizerSize({tokenizer, name.empty() ? model : name}, model, vocabulary);
+  WarnOfTokenizerSize({tokenizer, TokenizerName(model, name)}, model, vocabulary);
   if (name.empty() || name == model) return;
   if (const std::optional<Tokenizer> own = OwnTokenizer(model, resources)) {
     WarnOfOtherTokens({tokenizer, name}, {*own, model});
@@ -59,7 +59,7 @@ class CheckpointSource : public ModelSource {
         checkpoint_(repository_),
         tokenizer_files_(tokenizer.empty() ? repository_.ReadTokenizerFiles()
                                            : ReadTokenizer(tokenizer, resources_)),
-        tokenizer_(ParseTokenizer(tokenizer_files_, tokenizer.empty() ? model : tokenizer)) {
+        tokenizer_(ParseTokenizer(tokenizer_files_, TokenizerName(model, tokenizer))) {
     std::map<std::string, std::string> files{{"config.json", checkpoint_.config_text}};
     if (const auto path = repository_.FindOptional("generation_config.json")) {
       files["generation_config.json"] = ReadFile(*path);
@@ -121,7 +121,7 @@ class ScriptSource : public ModelSource {
       : path_(std::move(path)),
         resources_(std::move(resources)),
         tokenizer_files_(OpenTokenizerFiles(path_, tokenizer, resources_)),
-        tokenizer_(ParseTokenizer(tokenizer_files_, tokenizer.empty() ? path_ : tokenizer)) {
+        tokenizer_(ParseTokenizer(tokenizer_files_, TokenizerName(path_, tokenizer))) {
     if (resources_.backend == "tuned") {
       Refuse("--backend tuned runs checkpoints, not TorchScript; leave it out for {}", path_);
     }
@@ -167,6 +167,10 @@ bool IsScriptFile(const std::string& model) {
   return model.ends_with(".pt") && !fs::is_directory(model);
 }
 
+std::string TokenizerName(const std::string& model, const std::string& tokenizer) {
+  return tokenizer.empty() ? model : tokenizer;
+}
+
 std::unique_ptr<ModelSource> OpenModel(const std::string& model, const std::string& tokenizer,
                                        const Resources& resources) {
   if (IsScriptFile(model)) return std::make_unique<ScriptSource>(model, tokenizer, resources);
@@ -175,12 +179,12 @@ std::unique_ptr<ModelSource> OpenModel(const std::string& model, const std::stri
 
 TokenizerFiles OpenTokenizerFiles(const std::string& model, const std::string& tokenizer,
                                   const Resources& resources) {
-  return ReadTokenizer(tokenizer.empty() ? model : tokenizer, resources);
+  return ReadTokenizer(TokenizerName(model, tokenizer), resources);
 }
 
 Tokenizer OpenTokenizer(const std::string& model, const std::string& tokenizer,
                         const Resources& resources) {
-  const std::string& name = tokenizer.empty() ? model : tokenizer;
+  const std::string name = TokenizerName(model, tokenizer);
   return ParseTokenizer(ReadTokenizer(name, resources), name);
 }
 

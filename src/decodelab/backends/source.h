@@ -32,6 +32,9 @@ class ModelSource {
 
 bool IsScriptFile(const std::string& model);
 
+// The id or folder that the tokenizer comes from. `tokenizer` is empty for the model's own.
+std::string TokenizerName(const std::string& model, const std::string& tokenizer);
+
 // `tokenizer` is empty for the model's own. `resources` has been through ResolveResources.
 std::unique_ptr<ModelSource> OpenModel(const std::string& model, const std::string& tokenizer,
                                        const Resources& resources);

@@ -49,6 +49,13 @@ std::optional<double> ParseNumber(std::string_view text) {
   return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
+std::optional<bool> ParseBoolean(std::string_view text) {
+  const std::string word = Lowercase(text);
+  if (word == "true" || word == "yes" || word == "on") return true;
+  if (word == "false" || word == "no" || word == "off") return false;
+  return std::nullopt;
+}
+
 Value ParseValue(const Setting& setting, std::string_view text) {
   if (std::holds_alternative<std::string>(setting.fallback)) {
     return CheckValue(setting, std::string(text));
@@ -57,9 +64,7 @@ Value ParseValue(const Setting& setting, std::string_view text) {
     return CheckValue(setting, Strings{std::string(text)});
   }
   if (std::holds_alternative<bool>(setting.fallback)) {
-    const std::string word = Lowercase(text);
-    if (word == "true" || word == "yes" || word == "on") return true;
-    if (word == "false" || word == "no" || word == "off") return false;
+    if (const std::optional<bool> flag = ParseBoolean(text)) return *flag;
     RefuseValue(setting, text);
   }
   if (const auto whole = ParseEntirely<int64_t>(text)) return CheckValue(setting, *whole);

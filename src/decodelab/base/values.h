@@ -11,6 +11,8 @@ namespace decodelab {
 
 // A finite decimal number, whatever the locale. "010" is ten.
 std::optional<double> ParseNumber(std::string_view text);
+// true, yes, on, or their opposites, in any case.
+std::optional<bool> ParseBoolean(std::string_view text);
 
 // `text` as the setting's type, checked. For a list, it is the only item.
 Value ParseValue(const Setting& setting, std::string_view text);

@@ -29,11 +29,8 @@ std::vector<FirstPrompt> FirstPrompts(const Plan& plan) {
   for (size_t i = 0; i < plan.set_index.inputs.size(); ++i) {
     const Input& input = plan.set_index.inputs[i];
     const InputPrompt& first = input.prompts.at(0);
-    const std::vector<std::string>& pieces = plan.models[input.model]->tokenizer().pieces();
-    std::string text;
-    for (const Token token : first.tokens) {
-      if (std::cmp_less(token, pieces.size())) text += pieces[token];
-    }
+    const Tokenizer& tokenizer = plan.models[input.model]->tokenizer();
+    const std::string text = tokenizer.Decode(first.tokens, TextKind::kContinuation);
     if (!seen.emplace(text, first.tokens).second) continue;
     prompts.push_back(
         {plan.set_index.design.cells[plan.CellsOf(i).at(0)], first, RepairUtf8(text)});

@@ -14,9 +14,7 @@ namespace {
 // A template takes any text as true, so False and no must be read as `chat` itself reads them.
 Json VariableToJson(const Yaml& node) {
   if (node.kind == Yaml::kScalar && !node.quoted) {
-    const std::string word = Lowercase(node.text);
-    if (word == "true" || word == "yes" || word == "on") return true;
-    if (word == "false" || word == "no" || word == "off") return false;
+    if (const std::optional<bool> flag = ParseBoolean(node.text)) return *flag;
   }
   return YamlToJson(node);
 }

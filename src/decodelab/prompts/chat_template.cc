@@ -60,10 +60,6 @@ void AddTokenVariables(const Json& file, Json& variables) {
 
 }  // namespace
 
-std::string TokenizerName(const std::string& model, const std::string& tokenizer) {
-  return tokenizer.empty() ? model : tokenizer;
-}
-
 bool HasChatTemplate(const ChatSource& source) {
   for (const char* file : {kTemplateFile, kToolTemplateFile, kProcessorTemplateFile}) {
     if (source.files.contains(file)) return true;

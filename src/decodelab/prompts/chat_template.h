@@ -15,9 +15,6 @@ struct ChatSource {
   std::string name;  // The id or folder, for messages.
 };
 
-// The id or folder that the tokenizer comes from. `tokenizer` is empty for the model's own.
-std::string TokenizerName(const std::string& model, const std::string& tokenizer);
-
 // It refuses nothing, so that a template with a fault does not stop a run that has no chats.
 bool HasChatTemplate(const ChatSource& source);
 
