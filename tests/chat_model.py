@@ -1,7 +1,11 @@
-"""A tiny model with a chat template, a start token, and a token that ends a turn."""
+"""A tiny model with a chat template, a start token, and a token that ends a turn; and ways to see
+the prompts that it is given."""
 
-from support import tiny_tensors, write, write_tiny_model
+import json
 
+from support import call, tiny_tensors, write, write_tiny_model
+
+NO_PYTHON = {"DECODELAB_PYTHON": "/no/such/python"}
 START, END_OF_TURN = 260, 261
 TEMPLATE = """\
 {{ bos_token }}{% for message in messages %}
@@ -31,3 +35,19 @@ def user(content):
 
 def assistant(content):
     return {"role": "assistant", "content": content}
+
+
+def experiment_of(model, prompts=("a", "b"), **keys):
+    return write("e.yaml", {"model": str(model), "prompts": prompts, "max_new_tokens": 4} | keys)
+
+
+def first_prompts(file, *arguments):
+    return json.loads(call("plan", file, *arguments, "--json").out)["first_prompts"]
+
+
+def first_texts(file, *arguments):
+    return [prompt["text"] for prompt in first_prompts(file, *arguments)]
+
+
+def ids(*arguments):
+    return [int(word) for word in call("tokenize", *arguments).out.split()]

@@ -1,10 +1,14 @@
-"""The ways in which people try to sweep a chat template's variable."""
+"""A chat template's own variables, the ways to sweep them, and its date."""
 
 import json
 
 import pytest
-from chat_model import write_chat_model
-from support import call, refused, write
+from chat_model import (
+    experiment_of,
+    first_texts,
+    write_chat_model,
+)
+from support import Run, call, refused, write
 
 REMEDY = "chat_variables: [{think: false}, {think: true}]"
 
@@ -41,3 +45,32 @@ def test_the_command_lines_spelling_in_a_file_is_refused_with_the_remedy(model):
 def test_tokenize_says_that_it_cannot_sweep(model):
     arguments = f"model={model}", "chat=true", "chat_variables.think=false,true"
     refused("tokenize", "a", *arguments, saying=["cannot sweep chat_variables"])
+
+
+def test_a_templates_own_variables_are_set_and_swept():
+    model = write_chat_model("m", "{{ think | default('unset') | tojson }} {{ level }}")
+    file = experiment_of(model, chat=True, chat_variables={"level": 2})
+    assert first_texts(file) == ['"unset" 2']
+    assert first_texts(file, "chat_variables.think=False,true") == ["false 2", "true 2"]
+    assert first_texts(file, "chat_variables={think: 'no'}") == ['"no" ']
+    assert "thnk, which" in call("plan", file, "chat_variables.thnk=1").err
+
+    swept = Run(experiment_of(model, chat=True, chat_variables=[{"think": False}, {}]))
+    assert [p["prompt"] for p in swept.prompts[::2]] == ["false ", '"unset" ']
+    assert Run("out/experiment.yaml", out="again").bytes == swept.bytes
+
+
+@pytest.mark.parametrize("in_sweep", [False, True])
+def test_one_variable_does_not_silently_replace_a_sweep_of_others(in_sweep):
+    model = write_chat_model("m", "{{ think }} {{ level }}")
+    keys = {"chat_variables": [{"think": False}, {"think": True}]}
+    file = experiment_of(model, chat=True, **({"sweep": keys} if in_sweep else keys))
+    refused("plan", file, "chat_variables.level=1", saying="would lose think")
+    both = ["chat_variables.level=1,2", "chat_variables.think=true"]
+    assert first_texts(file, *both) == ["True 1", "True 2"]
+
+
+def test_a_template_that_prints_the_date_prints_a_fixed_one():
+    file = experiment_of(write_chat_model("m", "{{ strftime_now('%d %b %Y %H') }}"), chat=True)
+    assert first_texts(file) == ["01 Jan 2025 00"]
+    assert first_texts(file, "chat_date=2024-02-29") == ["29 Feb 2024 00"]

@@ -1,0 +1,127 @@
+"""What a user is told of a chat that may not reach the model as it was meant."""
+
+import pytest
+from chat_model import (
+    END_OF_TURN,
+    NO_PYTHON,
+    START,
+    TEMPLATE,
+    assistant,
+    experiment_of,
+    first_prompts,
+    first_texts,
+    user,
+    write_chat_model,
+)
+from support import call, refused, write
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return write_chat_model(tmp_path_factory.mktemp("models") / "chatty")
+
+
+def only_warning(file, *arguments):
+    err = call("plan", file, *arguments).err
+    assert err.count("warning:") == 1
+    return err
+
+
+def test_a_chat_model_on_plain_text_is_warned_of_until_chat_is_set(model, tiny):
+    assert "has a chat template" in call("plan", experiment_of(model), env=NO_PYTHON).err
+    assert not call("plan", experiment_of(model, chat=False)).err
+    assert not call("plan", experiment_of(tiny)).err
+
+
+def test_a_model_that_would_run_past_its_turn_is_warned_of():
+    file = experiment_of(write_chat_model("m", eos_token="<|endoftext|>"), chat=True)
+    assert "does not stop at <|endoftext|>" in call("plan", file).err
+    assert not call("plan", file, "stop=<|endoftext|>").err
+
+
+def test_a_model_that_would_run_past_the_end_of_a_chatml_turn_is_warned_of():
+    added = {259: "<|endoftext|>", START: "<|im_end|>", END_OF_TURN: "<end>"}
+    config = {
+        "added_tokens_decoder": {i: {"content": text} for i, text in added.items()},
+        "add_bos_token": False,
+        "bos_token": None,
+    }
+    model = write_chat_model("m", "{{ messages[0].content }}<|im_end|>", **config)
+    file = experiment_of(model, chat=True)
+    assert "does not stop at <|im_end|>" in only_warning(file)
+    assert not call("plan", file, "stop=<|im_end|>").err
+    assert not call("plan", file, f"model={write_chat_model('other', **config)}").err
+    write(model / "generation_config.json", {"eos_token_id": [START, END_OF_TURN]})
+    assert not call("plan", file).err
+
+
+def each_message(expression, condition="true"):
+    return f"{{% for m in messages if {condition} %}}{{{{ {expression} }}}}|{{% endfor %}}"
+
+
+PARTS = [{"type": "text", "text": "a"}]
+
+
+@pytest.mark.parametrize(
+    ("template", "record", "saying"),
+    [
+        (each_message("m.content", "m.role != 'system'"), {"prompt": "s t"}, "the role 'system'"),
+        (TEMPLATE, {"messages": [user("a")], "tools": ["f"]}, "never reads the record's `tools`"),
+        (TEMPLATE, {"messages": [user(PARTS)]}, "list of parts"),
+        (each_message("m.content if m.content is string"), {"messages": [user(PARTS)]}, "parts"),
+        (TEMPLATE, {"prompt": "<s>[user]a<end>[assistant]"}, "already a rendered chat"),
+    ],
+)
+def test_a_chat_that_is_not_rendered_as_meant_is_warned_of_once(template, record, saying):
+    model = write_chat_model("m", template)
+    warning = only_warning(
+        experiment_of(model, [record] * 3, chat=True, sweep={"system": ["s", "t"]})
+    )
+    assert "prompt '1' (and 2 more): the chat template of" in warning
+    assert saying in warning
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "m.content | trim",
+        "m.content | tojson",
+        "m.content.split('</think>')[-1]",
+        "m.content.replace('/no_think', '')",
+        "m.content if not m.tool_calls",
+    ],
+)
+def test_a_template_may_edit_a_message(expression):
+    calls = assistant("Let me see.") | {"tool_calls": [{"name": "f"}]}
+    messages = [user(' "a" <end>\n'), calls, assistant("<think>b</think>c"), user("/no_think")]
+    model = write_chat_model("m", each_message(expression))
+    assert not call("plan", experiment_of(model, [{"messages": messages}])).err
+
+
+def test_content_in_parts_is_for_a_template_that_reads_them():
+    model = write_chat_model("m", each_message("m.content[0].text"))
+    file = experiment_of(model, [{"messages": [user(PARTS)]}])
+    assert not call("plan", file).err
+    write(model / "chat_template.jinja", each_message("'>' + m.content"))
+    refused("plan", file, saying=["TypeError", "content as one string"])
+
+
+def test_chats_that_truncation_cuts_are_counted():
+    model = write_chat_model("m", context=32)
+    fits_exactly = "x" * 9
+    file = experiment_of(model, [fits_exactly, "x" * 10, "x" * 40], chat=True, truncate="left")
+    assert len(first_prompts(file)[0]["tokens"]) == 32 - 4
+    assert "prompt '2' (and 1 more) is a chat that `truncate: left` cuts" in only_warning(file)
+    assert "(and 2 more)" in only_warning(file, "max_new_tokens=4,5")
+    pairs = write("p.json", [{"prompt": "x" * 40, "continuation": "b"}])
+    assert (
+        "is a chat that" in call("score", pairs, f"model={model}", "chat=true", "truncate=left").err
+    )
+    assert not call("plan", file, "chat=false").err
+
+
+def test_plan_leaves_out_the_middle_of_a_long_prompt():
+    file = experiment_of(write_chat_model("m", context=2048), ["é" * 900], chat=True)
+    gap = "[... 826 more bytes, which --json shows ...]"
+    assert f"| <s>[user]{'é' * 245} {gap} {'é' * 242}<end>[assistant]\n" in call("plan", file).out
+    assert "é" * 900 in first_texts(file)[0]
