@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from chat_model import write_chat_model
 from mock_hub import MockHub
 from support import tiny_tensors, write, write_tiny_model
 
@@ -13,6 +14,11 @@ def in_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     return write_tiny_model(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def chatty(tmp_path_factory):
+    return write_chat_model(tmp_path_factory.mktemp("models") / "chatty")
 
 
 @pytest.fixture(scope="session")

@@ -19,17 +19,12 @@ from chat_model import (
 from support import Run, call, generate, json_lines, refused, table, write
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return write_chat_model(tmp_path_factory.mktemp("models") / "chatty")
-
-
 def drawn(samples):
     return [(sample["tokens"], sample["model_logprob"]) for sample in samples]
 
 
-def test_a_chat_is_saved_as_the_model_saw_it_and_resumes(model):
-    run = Run(experiment_of(model, chat=True, system="s", template="{prompt}?"))
+def test_a_chat_is_saved_as_the_model_saw_it_and_resumes(chatty):
+    run = Run(experiment_of(chatty, chat=True, system="s", template="{prompt}?"))
     first = run.prompts[0]
     assert first["prompt"] == "<s>[system]s<end>[user]a?<end>[assistant]"
     assert first["tokens"] == [
@@ -42,18 +37,18 @@ def test_a_chat_is_saved_as_the_model_saw_it_and_resumes(model):
     assert (again.rows, again.bytes) == (0, run.bytes)
     call("analyze", "out", "--no-report", env=NO_PYTHON)
 
-    as_tokens = Run(experiment_of(model, [{"prompt_tokens": p["tokens"]} for p in run.prompts]))
+    as_tokens = Run(experiment_of(chatty, [{"prompt_tokens": p["tokens"]} for p in run.prompts]))
     assert (as_tokens.rows, drawn(as_tokens.samples)) == (0, drawn(run.samples))
 
 
-def test_a_reply_ends_with_its_turn(model):
-    replies = generate("a", f"model={model}", "chat=true", "samples=64", "temperature=20")
+def test_a_reply_ends_with_its_turn(chatty):
+    replies = generate("a", f"model={chatty}", "chat=true", "samples=64", "temperature=20")
     ended = [reply for reply in replies if END_OF_TURN in reply["tokens"]]
     assert ended
     assert all(r["finish"] == "eos" and END_OF_TURN not in r["tokens"][:-1] for r in ended)
 
 
-def test_records_may_be_conversations(model):
+def test_records_may_be_conversations(chatty):
     conversations = [
         [user("a"), assistant("b"), user(7)],
         [{"role": "system", "content": "own"}, user("a")],
@@ -61,7 +56,7 @@ def test_records_may_be_conversations(model):
     ]
     records = [{"messages": messages} for messages in conversations]
     records += [{"prompt": [user("c")]}, {"prompt": "plain", "messages": [user("unused")]}]
-    file = experiment_of(model, str(write("p.json", records)), system="s")
+    file = experiment_of(chatty, str(write("p.json", records)), system="s")
     for run in [Run(file), Run("out/experiment.yaml", out="again")]:
         assert [prompt["prompt"] for prompt in run.prompts] == [
             "<s>[system]s<end>[user]a<end>[assistant]b<end>[user]7<end>[assistant]",
@@ -74,15 +69,15 @@ def test_records_may_be_conversations(model):
         assert "prompt '5' is not a conversation" in run.done.err
 
 
-def test_a_table_holds_a_conversation_as_pandas_writes_it(model):
+def test_a_table_holds_a_conversation_as_pandas_writes_it(chatty):
     prompts = write("p.csv", f'id,messages\nx,"{[user("a")]}"\n')
-    assert first_texts(experiment_of(model, str(prompts))) == ["<s>[user]a<end>[assistant]"]
+    assert first_texts(experiment_of(chatty, str(prompts))) == ["<s>[user]a<end>[assistant]"]
 
 
-def test_chat_and_system_are_swept_and_paired_in_one_child(model):
+def test_chat_and_system_are_swept_and_paired_in_one_child(chatty):
     python = write("python", f'#!/bin/sh\necho >>{Path.cwd()}/calls\nexec {sys.executable} "$@"')
     python.chmod(0o755)
-    file = experiment_of(model, sweep={"chat": [False, True], "system": ["x", "y, z"]})
+    file = experiment_of(chatty, sweep={"chat": [False, True], "system": ["x", "y, z"]})
     run = Run(file, env={"DECODELAB_PYTHON": str(python.resolve())})
     assert Path("calls").read_text() == "\n"
     assert [(p["chat"], p.get("system"), p["prompt"]) for p in run.prompts[::2]] == [
@@ -96,20 +91,20 @@ def test_chat_and_system_are_swept_and_paired_in_one_child(model):
 
     call("analyze", "out", "--no-report", "baseline.system=y, z")
     assert {row["baseline"] for row in table("out/comparisons.csv")} == {paired[1]["cell"]}
-    alone = Run(experiment_of(model, chat=True, system="x"))
+    alone = Run(experiment_of(chatty, chat=True, system="x"))
     assert alone.rows == 0
 
 
-def test_each_model_has_its_own_template(model):
+def test_each_model_has_its_own_template(chatty):
     other = write_chat_model("other", "{{ messages[0].content }}!")
-    file = experiment_of(model, chat=True)
-    assert first_texts(file, f"model={model},{other}") == ["<s>[user]a<end>[assistant]", "a!"]
+    file = experiment_of(chatty, chat=True)
+    assert first_texts(file, f"model={chatty},{other}") == ["<s>[user]a<end>[assistant]", "a!"]
     assert first_texts(file, f"tokenizer={other}") == ["a!"]
 
 
-def test_every_command_takes_a_chat(model):
-    plain = [f"model={model}", "chat=false"]
-    chat = [f"model={model}", "chat=true", "system=s, t"]
+def test_every_command_takes_a_chat(chatty):
+    plain = [f"model={chatty}", "chat=false"]
+    chat = [f"model={chatty}", "chat=true", "system=s, t"]
     written_out = "[system]s, t<end>[user]a<end>[assistant]"
     assert ids("a", *chat) == ids(written_out, *plain)
     assert drawn(generate("a", *chat)) == drawn(generate(written_out, *plain))
@@ -123,14 +118,14 @@ def test_every_command_takes_a_chat(model):
     assert [score["tokens"] for score in scores] == [[ord("b")]] * 2
 
 
-def test_score_keeps_the_order_of_many_chats(model):
+def test_score_keeps_the_order_of_many_chats(chatty):
     padding = "x" * 900_000  # So that they are rendered in two batches.
     records = [
         {"id": i, "messages": [user(i % 2)], "continuation": "b", "padding": padding}
         for i in range(6)
     ]
     pairs = write("p.jsonl", "\n".join(map(json.dumps, records)))
-    scores = json_lines(call("score", pairs, f"model={model}").out)
+    scores = json_lines(call("score", pairs, f"model={chatty}").out)
     assert [score["prompt_id"] for score in scores] == list("012345")
     logprobs = [score["model_logprob"] for score in scores]
     assert logprobs == logprobs[:2] * 3
@@ -154,10 +149,10 @@ def test_a_model_without_a_template_is_refused_before_anything_is_written(tiny):
         (["enable_thinking=false"], "goes in chat_variables"),
     ],
 )
-def test_bad_settings_are_refused_by_every_command(model, arguments, saying):
+def test_bad_settings_are_refused_by_every_command(chatty, arguments, saying):
     pairs = write("p.csv", "prompt,continuation\na,b")
-    for command in [("plan", experiment_of(model)), ("tokenize", "a"), ("score", pairs)]:
-        refused(*command, f"model={model}", *arguments, saying=saying)
+    for command in [("plan", experiment_of(chatty)), ("tokenize", "a"), ("score", pairs)]:
+        refused(*command, f"model={chatty}", *arguments, saying=saying)
 
 
 @pytest.mark.parametrize(
@@ -170,6 +165,6 @@ def test_bad_settings_are_refused_by_every_command(model, arguments, saying):
         ("[{'role': ", "not a list"),
     ],
 )
-def test_bad_conversations_are_refused_with_their_line(model, messages, saying):
+def test_bad_conversations_are_refused_with_their_line(chatty, messages, saying):
     prompts = write("p.jsonl", f'"fine"\n{json.dumps({"messages": messages})}\n')
-    refused("plan", experiment_of(model, str(prompts)), saying=["p.jsonl:2", saying])
+    refused("plan", experiment_of(chatty, str(prompts)), saying=["p.jsonl:2", saying])

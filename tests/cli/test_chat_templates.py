@@ -14,11 +14,6 @@ from chat_model import (
 from support import Run, call, refused, write
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return write_chat_model(tmp_path_factory.mktemp("models") / "chatty")
-
-
 def test_the_template_file_wins_and_named_templates_are_chosen_by_tools():
     named = [{"name": name, "template": name} for name in ("tool_use", "default")]
     model = write_chat_model("m", named)
@@ -56,9 +51,9 @@ def test_a_processors_template_is_read_if_the_tokenizer_has_none():
         assert first_texts(experiment_of(model, chat=True)) == [expected]
 
 
-def test_an_exported_model_keeps_its_template(model):
-    call("export", "m.pt", f"model={model}")
-    assert ids("a", "model=m.pt", "chat=true") == ids("a", f"model={model}", "chat=true")
+def test_an_exported_model_keeps_its_template(chatty):
+    call("export", "m.pt", f"model={chatty}")
+    assert ids("a", "model=m.pt", "chat=true") == ids("a", f"model={chatty}", "chat=true")
 
 
 @pytest.mark.parametrize(
@@ -84,8 +79,8 @@ def test_a_faulty_template_is_refused_only_for_a_chat(template, saying):
     call("plan", experiment_of(model))
 
 
-def test_a_python_that_cannot_render_is_named(model):
-    file = experiment_of(model, chat=True)
+def test_a_python_that_cannot_render_is_named(chatty):
+    file = experiment_of(chatty, chat=True)
     refused("plan", file, env=NO_PYTHON, saying=["/no/such/python", "DECODELAB_PYTHON"])
     bare = write("python", f'#!/bin/sh\nexec {sys.executable} -S "$@"')  # No site-packages.
     bare.chmod(0o755)

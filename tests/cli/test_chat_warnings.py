@@ -16,20 +16,15 @@ from chat_model import (
 from support import call, refused, write
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return write_chat_model(tmp_path_factory.mktemp("models") / "chatty")
-
-
 def only_warning(file, *arguments):
     err = call("plan", file, *arguments).err
     assert err.count("warning:") == 1
     return err
 
 
-def test_a_chat_model_on_plain_text_is_warned_of_until_chat_is_set(model, tiny):
-    assert "has a chat template" in call("plan", experiment_of(model), env=NO_PYTHON).err
-    assert not call("plan", experiment_of(model, chat=False)).err
+def test_a_chat_model_on_plain_text_is_warned_of_until_chat_is_set(chatty, tiny):
+    assert "has a chat template" in call("plan", experiment_of(chatty), env=NO_PYTHON).err
+    assert not call("plan", experiment_of(chatty, chat=False)).err
     assert not call("plan", experiment_of(tiny)).err
 
 

@@ -15,15 +15,10 @@ from chat_model import (
 from support import Run, call, json_lines, write
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return write_chat_model(tmp_path_factory.mktemp("models") / "chatty")
-
-
-def test_a_prompt_gets_the_start_token_once_and_nothing_else_gets_it(model):
+def test_a_prompt_gets_the_start_token_once_and_nothing_else_gets_it(chatty):
     prompts = [{"prompt": text} for text in ["a", "<s>a", ""]] + [{"prompt_tokens": [97]}]
     prompts = [prompt | {"reference": "bc"} for prompt in prompts]
-    run = Run(experiment_of(model, prompts, chat=False, strategy="reference"), env=NO_PYTHON)
+    run = Run(experiment_of(chatty, prompts, chat=False, strategy="reference"), env=NO_PYTHON)
     assert [p["tokens"] for p in run.prompts] == [[START, 97], [START, 97], [START], [97]]
     assert [sample["tokens"] for sample in run.samples] == [list(b"bc")] * 4
     assert "warning" not in run.done.err
@@ -54,10 +49,10 @@ def test_truncation_keeps_the_start_token(chat, adds_start, expected):
     assert first_texts(file) == [expected]
 
 
-def test_perplexity_scores_all_of_a_text_that_follows_a_start_token(model):
-    found = json.loads(call("perplexity", write("t.txt", "abcd"), f"model={model}", "--json").out)
+def test_perplexity_scores_all_of_a_text_that_follows_a_start_token(chatty):
+    found = json.loads(call("perplexity", write("t.txt", "abcd"), f"model={chatty}", "--json").out)
     pairs = write("p.json", [{"prompt": "", "continuation": "abcd"}])
-    [score] = json_lines(call("score", pairs, f"model={model}").out)
+    [score] = json_lines(call("score", pairs, f"model={chatty}").out)
     assert (found["tokens_scored"], found["logprob"]) == (4, score["model_logprob"])
     assert found["bits_per_byte"] == pytest.approx(-score["model_logprob"] / 0.69314718 / 4)
 
