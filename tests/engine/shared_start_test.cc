@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "decodelab/experiment/cell.h"
-#include "decodelab/run/scoring.h"
+#include "decodelab/scoring/scoring.h"
 #include "tiny_checkpoint.h"
 
 namespace decodelab {

@@ -18,12 +18,14 @@ struct Trial {
       truth["entropy"] -= std::exp(logprob) * logprob;
       truth["event:b"] += std::ranges::count(tokens, 1) > 0 ? std::exp(logprob) : 0;
     }
-    const Strings names = EstimatorsFor(registry.FindStrategy(cell.Get(option::kStrategy)), cell);
+    const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
+    const Sampling sampling = SamplingOf(strategy.guarantee, /*stops_early=*/false);
+    const Strings names = EstimatorsFor(strategy, cell);
     const std::vector<Estimator> estimators = ParseEstimators(names);
     const Events events{{"b", Pattern("b", "")}};
     for (const SetResult& set : bench.Run(cell, repeats)) {
-      for (const Estimate& e :
-           EstimateAll({set.samples}, cell.Get(option::kSamples), estimators, events)) {
+      const WeightedSet weighted(set.samples, sampling, cell.Get(option::kSamples));
+      for (const Estimate& e : EstimateAll({set.samples}, weighted, estimators, events)) {
         moments[{e.quantity, std::string(EstimatorName(e.estimator))}].Add(e.value);
         if (!truth.contains(e.quantity)) continue;
         const double error = e.value - truth[e.quantity];

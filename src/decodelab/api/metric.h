@@ -1,12 +1,16 @@
-// A metric is a pure function of one set. The built-in ones are in metrics/.
+// What the analysis can be extended with: a metric gives a number for a set, a scorer gives one for
+// a sample, and a selector picks a sample. Each is a pure function, which may be called from
+// several threads at once. Implemented in metrics/, selectors/ and prompts/prompts.cc.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "decodelab/api/sample.h"
@@ -21,6 +25,18 @@ struct Ngrams {
   size_t total = 0;
 };
 
+// A prompt, and the record that it came from. It lives only during the call that receives it.
+struct PromptInfo {
+  std::string_view id{};
+  std::string_view text{};  // After any template.
+  std::span<const std::string> references{};
+  std::string_view fields = "{}";  // The record's other fields, as a JSON object.
+
+  // One of those, by its name or by a path such as "meta.level". Text is given as it is, and any
+  // other value as JSON. Empty if the field is missing or null.
+  [[nodiscard]] std::optional<std::string> Field(std::string_view name) const;
+};
+
 // The sequences of one cell, prompt and repeat. There is at least one.
 struct SampleSet {
   std::span<const Sample> samples;
@@ -28,17 +44,49 @@ struct SampleSet {
   std::vector<Ngrams> ngrams;  // Orders 1 to 4, in `ngram_unit`, without a final end-of-text.
   int64_t vocabulary = 0;      // The model's; 0 if unknown.
   int64_t model_rows = 0;
+
+  PromptInfo prompt{};
+  Settings settings{};  // The cell's, as its results show them.
+  // Each of the rest has an entry for each sample.
+  // Weights sum to 1. With them, a mean or a vote is right for the strategy that drew the set.
+  std::vector<double> weights{};
+  // Normalised. The list is empty unless there are references, or a key that asks for answers.
+  std::vector<std::optional<std::string>> answers{};
+  // By name: the values from each scorer, the judge or another engine's file. NaN where undefined.
+  std::map<std::string, std::vector<double>> columns{};
+  std::vector<double> select_by{};  // The column that `select_by` names; empty if that is not set.
 };
 
 struct Metric {
   std::string name;
   std::string summary{};
-  // Empty where the metric is undefined. It may be called from several threads at once.
+  // Empty where the metric is undefined.
   std::function<std::optional<double>(const SampleSet&)> compute{};
   Range range{};             // Intervals are clipped to it.
   bool needs_model = false;  // Left out for texts from another engine, which have no tokens.
   bool log_scale = false;    // `compute` gives a logarithm, which is averaged and then raised.
   bool yields = false;       // Whether a metric of the same name may be registered in its place.
+};
+
+// Its values are a column of samples.jsonl, and their weighted mean is a metric.
+struct SampleScorer {
+  std::string name;
+  std::string summary{};
+  // Empty where the score is undefined. It gets the cell's settings, and is called once a sample.
+  std::function<std::optional<double>(const Sample&, const PromptInfo&, const Settings&)> score{};
+  Range range{};             // Intervals are clipped to it.
+  bool needs_model = false;  // As in Metric.
+};
+
+// Used when `select` names it. Its choices go to selected.jsonl, and give the metric NAME_accuracy.
+struct Selector {
+  std::string name;
+  std::string summary{};
+  // The index of a sample, or empty to choose none.
+  std::function<std::optional<size_t>(const SampleSet&)> choose{};
+  bool needs_logprobs = false;   // Reads model_logprob, which another engine's file may lack.
+  bool needs_select_by = false;  // Reads SampleSet::select_by.
+  bool yields = false;           // As in Metric.
 };
 
 }  // namespace decodelab

@@ -60,6 +60,27 @@ inline const Option<std::string> kChatDate{
     .help = "The day that a chat template takes for today, so that its prompts repeat.",
     .yields = true};
 
+// How a text's answer is read. They belong to the analysis, and to a cell only if its strategy
+// needs answers while it decodes.
+inline const Option<std::string> kAnswer{
+    .name = "answer",
+    .fallback = "",
+    .help = "A pattern whose first group, else its match, is a text's answer.",
+    .free_text = true,
+    .yields = true};
+inline const Option<std::string> kAnswerMatch{
+    .name = "answer_match",
+    .fallback = "first",
+    .help = "Which match of `answer`, and which number, is the answer.",
+    .choices = {"first", "last"},
+    .yields = true};
+inline const Option<std::string> kAnswerType{
+    .name = "answer_type",
+    .fallback = "text",
+    .help = "How answers are compared: ignoring case and punctuation, by value, or as they are.",
+    .choices = {"text", "number", "exact"},
+    .yields = true};
+
 // The transforms, in their default order. Each is off at its default.
 inline const Option<double> kRepetitionPenalty{
     "repetition_penalty",

@@ -21,6 +21,12 @@ class Pattern {
   };
   // The bytes of the first match at or after byte `from`. `text` must be valid UTF-8.
   [[nodiscard]] std::optional<Match> Find(std::string_view text, size_t from = 0) const;
+  struct Capture {
+    Match whole;
+    Match group;  // The first group that took part in the match; without one, the whole match.
+  };
+  // That match with its group.
+  [[nodiscard]] std::optional<Capture> FindCapture(std::string_view text, size_t from = 0) const;
   // Where that match ends.
   [[nodiscard]] std::optional<size_t> MatchEnd(std::string_view text, size_t from = 0) const;
   [[nodiscard]] bool FoundIn(std::string_view text) const { return MatchEnd(text).has_value(); }

@@ -1,4 +1,4 @@
-// The strategies, transforms and metrics that a program knows.
+// The strategies, transforms, metrics, scorers and selectors that a program knows.
 // Implemented in experiment/registry.cc.
 #pragma once
 
@@ -46,13 +46,19 @@ class Registry {
   Registry& Add(Strategy strategy);
   Registry& Add(Transform transform);
   Registry& Add(Metric metric);
+  // These are no overloads of Add, which would make Add({...}) ambiguous.
+  Registry& AddScorer(SampleScorer scorer);
+  Registry& AddSelector(Selector selector);
 
   [[nodiscard]] const std::vector<Strategy>& strategies() const { return strategies_; }
   [[nodiscard]] const std::vector<Transform>& transforms() const { return transforms_; }
   [[nodiscard]] const std::vector<Metric>& metrics() const { return metrics_; }
+  [[nodiscard]] const std::vector<SampleScorer>& scorers() const { return scorers_; }
+  [[nodiscard]] const std::vector<Selector>& selectors() const { return selectors_; }
 
-  // Throws a UserError that suggests the nearest name.
+  // Both throw a UserError that suggests the nearest name.
   [[nodiscard]] const Strategy& FindStrategy(std::string_view name) const;
+  [[nodiscard]] const Selector& FindSelector(std::string_view name) const;
   // Whether a strategy or transform ships with decodelab.
   [[nodiscard]] bool IsBuiltin(const std::string& name) const { return builtin_.contains(name); }
 
@@ -65,6 +71,8 @@ class Registry {
   std::vector<Strategy> strategies_;
   std::vector<Transform> transforms_;
   std::vector<Metric> metrics_;
+  std::vector<SampleScorer> scorers_;
+  std::vector<Selector> selectors_;
   std::set<std::string> builtin_;
 };
 

@@ -76,6 +76,10 @@ class Search {
   [[nodiscard]] virtual Prefix root() const = 0;
   [[nodiscard]] virtual Prefix Extend(const Prefix& prefix, const Candidate& next) const = 0;
   [[nodiscard]] virtual std::string Text(const Prefix& prefix) const = 0;
+  // The answer in that text, as the analysis reads it. Needs Strategy::needs_answers.
+  [[nodiscard]] virtual std::optional<std::string> Answer(const Prefix& /*prefix*/) const {
+    return std::nullopt;
+  }
 
   // function(i, distribution after prefixes[i]), for each i.
   template <class F, class R = std::invoke_result_t<F, size_t, const Distribution&>>
@@ -128,6 +132,10 @@ enum class Guarantee : uint8_t {
 // Which settings give the size of a set.
 enum class Size : uint8_t { kSamples, kBeam, kOne };
 
+// Which K sequences of a set are what `samples: K` would give, for no more rows than their own
+// prefixes. Only then is the cost of a part of a set known.
+enum class Subsets : uint8_t { kUnknown, kFirst, kEvenlySpaced };
+
 struct Strategy {
   std::string name;
   std::string summary{};
@@ -155,6 +163,9 @@ struct Strategy {
   // shared library that holds it. If it is empty, the hash of the executable stands for the code.
   std::string fingerprint{};
   bool yields = false;  // Whether a strategy of the same name may be registered in its place.
+  Subsets subsets = Subsets::kUnknown;
+  // Whether, with these settings, it calls Search::Answer. The answer keys are then part of a cell.
+  std::function<bool(const Settings&)> needs_answers{};
 };
 
 }  // namespace decodelab

@@ -21,6 +21,9 @@ std::string Describe(int error) {
 }  // namespace
 
 struct Pattern::Compiled {
+  // Whether there is a match, which is then in `found`.
+  bool Search(std::string_view text, size_t from, pcre2_match_data* found) const;
+
   std::string name;
   std::shared_ptr<pcre2_code> code;
   std::shared_ptr<pcre2_match_context> limits;
@@ -45,26 +48,44 @@ Pattern::Pattern(const std::string& source, const std::string& owner) {
   compiled_ = std::make_shared<const Compiled>(std::move(compiled));
 }
 
-std::optional<Pattern::Match> Pattern::Find(std::string_view text, size_t from) const {
-  thread_local const std::shared_ptr<pcre2_match_data> kMatch(pcre2_match_data_create(1, nullptr),
-                                                              pcre2_match_data_free);
+bool Pattern::Compiled::Search(std::string_view text, size_t from, pcre2_match_data* found) const {
   // An empty view may hold a null pointer, which older versions of PCRE2 refuse.
   const auto subject = reinterpret_cast<PCRE2_SPTR>(text.empty() ? "" : text.data());
   const auto match = [&](uint32_t options) {
     // Checking UTF-8 on every call would make tokenising quadratic.
-    return pcre2_match(compiled_->code.get(), subject, text.size(), from,
-                       PCRE2_NO_UTF_CHECK | options, kMatch.get(), compiled_->limits.get());
+    return pcre2_match(code.get(), subject, text.size(), from, PCRE2_NO_UTF_CHECK | options, found,
+                       limits.get());
   };
   int status = match(0);
   // Compiled code has a small stack. The interpreter uses the heap, and can go deeper.
   if (status == PCRE2_ERROR_JIT_STACKLIMIT) status = match(PCRE2_NO_JIT);
-  if (status == PCRE2_ERROR_NOMATCH) return std::nullopt;
+  if (status == PCRE2_ERROR_NOMATCH) return false;
   if (status < 0) {
-    Refuse("{} was stopped: {}. Rewrite it without nested repeats such as (a+)+", compiled_->name,
+    Refuse("{} was stopped: {}. Rewrite it without nested repeats such as (a+)+", name,
            Describe(status));
   }
+  return true;
+}
+
+std::optional<Pattern::Match> Pattern::Find(std::string_view text, size_t from) const {
+  thread_local const std::shared_ptr<pcre2_match_data> kMatch(pcre2_match_data_create(1, nullptr),
+                                                              pcre2_match_data_free);
+  if (!compiled_->Search(text, from, kMatch.get())) return std::nullopt;
   const PCRE2_SIZE* start_and_end = pcre2_get_ovector_pointer(kMatch.get());
   return Match{start_and_end[0], start_and_end[1]};
+}
+
+std::optional<Pattern::Capture> Pattern::FindCapture(std::string_view text, size_t from) const {
+  const std::shared_ptr<pcre2_match_data> found(
+      pcre2_match_data_create_from_pattern(compiled_->code.get(), nullptr), pcre2_match_data_free);
+  if (!compiled_->Search(text, from, found.get())) return std::nullopt;
+  const PCRE2_SIZE* ends = pcre2_get_ovector_pointer(found.get());  // A pair for each group.
+  const Match whole{ends[0], ends[1]};
+  for (size_t group = 1; group < pcre2_get_ovector_count(found.get()); ++group) {
+    if (ends[2 * group] == PCRE2_UNSET) continue;
+    return Capture{whole, {ends[2 * group], ends[2 * group + 1]}};
+  }
+  return Capture{whole, whole};
 }
 
 std::optional<size_t> Pattern::MatchEnd(std::string_view text, size_t from) const {

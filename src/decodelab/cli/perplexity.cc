@@ -5,9 +5,9 @@
 #include "decodelab/base/arithmetic.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/cli/command.h"
+#include "decodelab/prompts/fitting.h"
 #include "decodelab/prompts/records.h"
-#include "decodelab/run/inputs.h"
-#include "decodelab/run/scoring.h"
+#include "decodelab/scoring/scoring.h"
 #include "decodelab/system/text_file.h"
 
 namespace decodelab {

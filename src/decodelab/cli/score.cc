@@ -5,10 +5,10 @@
 #include "decodelab/cli/command.h"
 #include "decodelab/experiment/prompt_keys.h"
 #include "decodelab/prompts/continuations.h"
+#include "decodelab/prompts/fitting.h"
 #include "decodelab/prompts/prompt_builder.h"
-#include "decodelab/run/inputs.h"
 #include "decodelab/run/prompt_warnings.h"
-#include "decodelab/run/scoring.h"
+#include "decodelab/scoring/scoring.h"
 #include "decodelab/store/samples_reader.h"
 
 namespace decodelab {

@@ -4,9 +4,9 @@
 #include "decodelab/base/values.h"
 #include "decodelab/cli/command.h"
 #include "decodelab/experiment/prompt_keys.h"
+#include "decodelab/prompts/fitting.h"
 #include "decodelab/prompts/prompt_builder.h"
 #include "decodelab/prompts/records.h"
-#include "decodelab/run/inputs.h"
 #include "decodelab/system/text_file.h"
 
 namespace decodelab {

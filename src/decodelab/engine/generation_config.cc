@@ -34,6 +34,9 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
   const size_t top_k = this->settings.Get(option::kTopK);
   if (top_k > 0) branching = std::min(branching, top_k);
   if (this->settings.Get(option::kStopAtEos)) end_tokens = model.end_tokens;
+  if (strategy.needs_answers && strategy.needs_answers(this->settings)) {
+    answer_reader.emplace(this->settings);
+  }
 
   Strings known{"entropy", "rank", "top_logprobs", "prompt_logprobs"};
   for (const std::string& name : this->settings.Get(option::kRecord)) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "decodelab/answers/answer_reader.h"
 #include "decodelab/api/registry.h"
 #include "decodelab/engine/transform_chain.h"
 #include "decodelab/model/model.h"
@@ -42,6 +43,7 @@ struct GenerationConfig {
   std::vector<Token> end_tokens;  // Empty without stop_at_eos.
   Strings stop_strings;
   StopPredicate stop_predicate;
+  std::optional<AnswerReader> answer_reader;  // Only if the strategy needs answers.
 
   bool record_entropy = false;
   bool record_rank = false;

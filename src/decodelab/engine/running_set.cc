@@ -120,6 +120,11 @@ std::string RunningSet::Text(const Prefix& prefix) const {
   return RepairUtf8(Bytes(tokens));
 }
 
+std::optional<std::string> RunningSet::Answer(const Prefix& prefix) const {
+  Assert(config().answer_reader.has_value(), "a strategy that reads answers sets needs_answers");
+  return config().answer_reader->Read(Text(prefix), config().stop_strings);
+}
+
 Sample RunningSet::ToSample(const Prefix& prefix) const {
   std::vector<const Link*> links;
   for (const Link* link = prefix.state().last.get(); link != nullptr; link = link->previous.get()) {

@@ -37,6 +37,7 @@ class RunningSet : public Search {
   [[nodiscard]] Prefix root() const override { return root_; }
   [[nodiscard]] Prefix Extend(const Prefix& prefix, const Candidate& next) const override;
   [[nodiscard]] std::string Text(const Prefix& prefix) const override;
+  [[nodiscard]] std::optional<std::string> Answer(const Prefix& prefix) const override;
 
  private:
   [[nodiscard]] size_t lanes() const override { return max_live_; }

@@ -6,6 +6,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/experiment/keys.h"
 #include "decodelab/metrics/metrics.h"
+#include "decodelab/selectors/selectors.h"
 #include "decodelab/strategies/builtin.h"
 #include "decodelab/transforms/transforms.h"
 
@@ -29,7 +30,7 @@ bool IsReservedKey(const std::string& name) {
   return (key != nullptr && !key->setting.yields) || name == "zip" || name == "exclude";
 }
 
-// Whether one of `entries`, which are strategies or metrics, has `name` and will not give it up.
+// Whether one of `entries`, such as the strategies, has `name` and will not give it up.
 template <class Entry>
 bool Holds(const std::vector<Entry>& entries, const std::string& name) {
   return std::ranges::any_of(
@@ -40,6 +41,21 @@ bool Holds(const std::vector<Transform>& transforms, const std::string& name) {
   return std::ranges::any_of(transforms, [&](const Transform& transform) {
     return transform.setting.name == name && !transform.setting.yields;
   });
+}
+
+bool Holds(const std::vector<SampleScorer>& scorers, const std::string& name) {
+  return std::ranges::count(scorers, name, &SampleScorer::name) > 0;
+}
+
+template <class Entry>
+const Entry& FindEntry(const std::vector<Entry>& entries, std::string_view kind,
+                       std::string_view name) {
+  Strings names;
+  for (const Entry& entry : entries) {
+    if (entry.name == name) return entry;
+    names.push_back(entry.name);
+  }
+  Refuse("unknown {} '{}'; {}", kind, name, Suggest(name, names));
 }
 
 void CheckName(std::string_view kind, const std::string& name, bool taken) {
@@ -67,6 +83,7 @@ Registry BuiltinRegistry() {
       .Add(ReferenceStrategy());
   for (Transform& transform : BuiltinTransforms()) registry.Add(std::move(transform));
   for (Metric& metric : BuiltinMetrics()) registry.Add(std::move(metric));
+  for (Selector& selector : BuiltinSelectors()) registry.AddSelector(std::move(selector));
 
   for (const Strategy& strategy : registry.strategies()) registry.builtin_.insert(strategy.name);
   for (const Transform& t : registry.transforms()) registry.builtin_.insert(t.setting.name);
@@ -76,7 +93,8 @@ Registry BuiltinRegistry() {
 // Strategies may share a setting, if they declare it alike.
 void Registry::CheckSetting(const Setting& setting, bool shareable) const {
   const std::string& name = setting.name;
-  bool taken = IsReservedKey(name) || IsReservedColumn(name) || Holds(transforms_, name);
+  bool taken = IsReservedKey(name) || IsReservedColumn(name) || Holds(transforms_, name) ||
+               Holds(scorers_, name);
   for (const Strategy& strategy : strategies_) {
     for (const Setting& other : strategy.settings) {
       const bool shared = shareable && other == setting;
@@ -129,20 +147,43 @@ Registry& Registry::Add(Transform transform) {
 
 Registry& Registry::Add(Metric metric) {
   const std::string& name = metric.name;
-  CheckName("metric", name, Holds(metrics_, name) || Holds(CellMetrics(), name));
+  CheckName("metric", name,
+            Holds(metrics_, name) || Holds(CellMetrics(), name) || Holds(scorers_, name));
   if (!metric.compute) Refuse("cannot register the metric '{}': it has no `compute`", name);
   std::erase_if(metrics_, [&](const Metric& other) { return other.name == name; });
   metrics_.push_back(std::move(metric));
   return *this;
 }
 
+// Its name is that of a metric, and of a column beside the settings.
+Registry& Registry::AddScorer(SampleScorer scorer) {
+  const std::string& name = scorer.name;
+  const Keys keys(*this);
+  const Key* key = keys.Lookup(name);
+  const bool is_column = IsReservedColumn(name) || (key != nullptr && !key->setting.yields);
+  const bool is_metric = Holds(metrics_, name) || Holds(CellMetrics(), name);
+  CheckName("scorer", name, is_column || is_metric || Holds(scorers_, name));
+  if (!scorer.score) Refuse("cannot register the scorer '{}': it has no `score`", name);
+  std::erase_if(metrics_, [&](const Metric& metric) { return metric.name == name; });
+  scorers_.push_back(std::move(scorer));
+  return *this;
+}
+
+Registry& Registry::AddSelector(Selector selector) {
+  const std::string& name = selector.name;
+  CheckName("selector", name, Holds(selectors_, name));
+  if (!selector.choose) Refuse("cannot register the selector '{}': it has no `choose`", name);
+  std::erase_if(selectors_, [&](const Selector& other) { return other.name == name; });
+  selectors_.push_back(std::move(selector));
+  return *this;
+}
+
 const Strategy& Registry::FindStrategy(std::string_view name) const {
-  Strings names;
-  for (const Strategy& strategy : strategies_) {
-    if (strategy.name == name) return strategy;
-    names.push_back(strategy.name);
-  }
-  Refuse("unknown strategy '{}'; {}", name, Suggest(name, names));
+  return FindEntry(strategies_, "strategy", name);
+}
+
+const Selector& Registry::FindSelector(std::string_view name) const {
+  return FindEntry(selectors_, "selector", name);
 }
 
 }  // namespace decodelab

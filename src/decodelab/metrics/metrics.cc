@@ -203,7 +203,7 @@ std::vector<Metric> BuiltinMetrics() {
         ModelRows,
         {0},
         kNeedsModel},
-       {"hit_rate", "Whether any text starts with a reference (pass@k).", HitRate, kShare},
+       {"hit_rate", "Whether any text starts with a reference.", HitRate, kShare},
        {"bleu_mean", "Mean sentence BLEU against the references.", OverBleu(Average), kShare},
        {"bleu_best", "The highest such BLEU in the set.", OverBleu(std::ranges::max), kShare},
        {"bleu_worst", "The lowest such BLEU in the set.", OverBleu(std::ranges::min), kShare}});

@@ -9,8 +9,6 @@
 namespace decodelab {
 namespace {
 
-constexpr size_t kNgramOrders = 4;
-
 Ngrams NumberUnigrams(const std::vector<Units>& sequences) {
   boost::unordered_flat_map<int32_t, int32_t> numbers;
   Ngrams unigrams;
@@ -118,10 +116,10 @@ std::vector<Units> UnitsOf(std::span<const Sample> samples, bool words) {
   return sequences;
 }
 
-std::vector<Ngrams> CountNgrams(const std::vector<Units>& sequences) {
-  std::vector<Ngrams> orders(kNgramOrders);
+std::vector<Ngrams> CountNgrams(const std::vector<Units>& sequences, size_t longest) {
+  std::vector<Ngrams> orders(longest);
   orders[0] = NumberUnigrams(sequences);
-  for (size_t n = 2; n <= kNgramOrders; ++n) {
+  for (size_t n = 2; n <= longest; ++n) {
     orders[n - 1] = NumberNgrams(n, orders[n - 2], orders[0]);
   }
   return orders;

@@ -18,8 +18,8 @@ std::span<const Token> Body(const Sample& sample);
 std::vector<Units> NumberWords(std::span<const std::string_view> texts);
 // Each sample's words, or else its Body().
 std::vector<Units> UnitsOf(std::span<const Sample> samples, bool words);
-// Orders 1 to 4. The n-grams of each are numbered in the order in which they first occur.
-std::vector<Ngrams> CountNgrams(const std::vector<Units>& sequences);
+// Orders 1 to `longest`. The n-grams of each are numbered in the order in which they first occur.
+std::vector<Ngrams> CountNgrams(const std::vector<Units>& sequences, size_t longest = 4);
 // The first index of each distinct token sequence, in order.
 std::vector<size_t> DistinctSequences(std::span<const Sample> samples);
 

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "decodelab/api/metric.h"
 #include "decodelab/base/json.h"
+#include "decodelab/prompts/record.h"
 
 namespace decodelab {
 
@@ -16,6 +18,14 @@ std::string Prompt::ToJsonLine() const {
   if (tokens) json["prompt_tokens"] = *tokens;
   json.update(Json::parse(other_fields));
   return DumpJson(json);
+}
+
+std::optional<std::string> PromptInfo::Field(std::string_view name) const {
+  const std::string place = fmt::format("prompt '{}'", id);
+  const Record record{ParseJson(fields, place), place};
+  const Json* value = record.Find(name);
+  if (value == nullptr || value->is_null()) return std::nullopt;
+  return value->is_string() ? value->get<std::string>() : DumpJson(*value);
 }
 
 void PromptIds::Add(const std::string& id) {

@@ -5,7 +5,7 @@
 
 #include "decodelab/base/arithmetic.h"
 #include "decodelab/engine/row_forecast.h"
-#include "decodelab/run/scoring.h"
+#include "decodelab/scoring/scoring.h"
 #include "decodelab/system/log.h"
 
 namespace decodelab {

@@ -4,11 +4,11 @@
 #include "decodelab/decodelab.h"
 #include "decodelab/engine/engine.h"
 #include "decodelab/experiment/prompt_keys.h"
+#include "decodelab/prompts/fitting.h"
 #include "decodelab/prompts/prompt_builder.h"
 #include "decodelab/run/fingerprint.h"
-#include "decodelab/run/inputs.h"
 #include "decodelab/run/run.h"
-#include "decodelab/run/scoring.h"
+#include "decodelab/scoring/scoring.h"
 
 namespace decodelab {
 

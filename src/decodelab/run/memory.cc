@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "decodelab/run/scoring.h"
+#include "decodelab/scoring/scoring.h"
 
 namespace decodelab {
 namespace {

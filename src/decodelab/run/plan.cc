@@ -6,9 +6,9 @@
 
 #include "decodelab/base/strings.h"
 #include "decodelab/experiment/prompt_keys.h"
+#include "decodelab/prompts/fitting.h"
 #include "decodelab/prompts/prompt_builder.h"
 #include "decodelab/run/fingerprint.h"
-#include "decodelab/run/inputs.h"
 #include "decodelab/run/memory.h"
 #include "decodelab/run/prompt_warnings.h"
 #include "decodelab/stats/estimators.h"

@@ -5,8 +5,8 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/prompts/fitting.h"
 #include "decodelab/prompts/messages.h"
-#include "decodelab/run/inputs.h"
 #include "decodelab/system/log.h"
 
 namespace decodelab {

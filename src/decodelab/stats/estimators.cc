@@ -17,8 +17,6 @@ namespace {
 constexpr std::array<std::string_view, 6> kEstimatorNames{
     "mean", "unordered_set", "threshold", "threshold_normalized", "lower_bound", "upper_bound"};
 
-// With less probability than this outside the set, the estimators give the plain sum over it.
-constexpr double kNothingLeft = 1e-14;
 // The probabilities of all sequences sum to 1 within this, despite rounding in the softmax.
 constexpr double kMassRounding = 1e-6;
 
@@ -58,25 +56,6 @@ bool Applies(Estimator estimator, const Quantity& quantity) {
   return true;
 }
 
-// How much of the sampler's distribution a set holds.
-struct Coverage {
-  std::vector<double> probabilities;  // [sample]; 0 for one that repeats an earlier one.
-  double rest = 0;                    // The probability outside the set.
-  bool exhaustive = false;            // If it was drawn without replacement, nothing else exists.
-};
-
-Coverage CoverageOf(std::span<const Sample> samples, size_t requested) {
-  Coverage coverage{std::vector<double>(samples.size())};
-  long double outside = 1;
-  for (const size_t i : DistinctSequences(samples)) {
-    coverage.probabilities[i] = std::exp(samples[i].sampler_logprob);
-    outside -= coverage.probabilities[i];
-  }
-  coverage.rest = std::max(0.0, static_cast<double>(outside));
-  coverage.exhaustive = samples.size() < requested || coverage.rest < kNothingLeft;
-  return coverage;
-}
-
 // Priority sampling: the last sample's key is the threshold that the others passed, and each of
 // those weighs its probability over its chance of passing.
 std::vector<double> ThresholdWeights(std::span<const Sample> samples, bool normalize) {
@@ -96,14 +75,10 @@ std::vector<double> ThresholdWeights(std::span<const Sample> samples, bool norma
 
 // Each estimator is a weighted sum of a quantity's values, with the same weights for all.
 std::vector<double> WeightsOf(Estimator estimator, std::span<const Sample> samples,
-                              const Coverage& coverage) {
+                              const WeightedSet& weighted) {
   if (estimator == Estimator::kMean) return std::vector<double>(samples.size(), 1);
-  if (IsBound(estimator) || coverage.exhaustive) return coverage.probabilities;
-  if (estimator == Estimator::kUnorderedSet) {
-    std::vector<double> logprobs;
-    for (const Sample& sample : samples) logprobs.push_back(sample.sampler_logprob);
-    return UnorderedSetWeights(logprobs, coverage.rest);
-  }
+  if (IsBound(estimator) || weighted.exhaustive) return weighted.probabilities;
+  if (estimator == Estimator::kUnorderedSet) return weighted.weights;
   return ThresholdWeights(samples, estimator == Estimator::kThresholdNormalized);
 }
 
@@ -157,13 +132,12 @@ Strings EstimatorsFor(const Strategy& strategy, const Settings& settings) {
   return names;
 }
 
-std::vector<Estimate> EstimateAll(const SampleSet& set, size_t requested,
+std::vector<Estimate> EstimateAll(const SampleSet& set, const WeightedSet& weighted,
                                   std::span<const Estimator> estimators, const Events& events) {
   if (estimators.empty()) return {};
-  const Coverage coverage = CoverageOf(set.samples, requested);
   std::vector<std::vector<double>> weights;  // [estimator][sample]
   for (const Estimator estimator : estimators) {
-    weights.push_back(WeightsOf(estimator, set.samples, coverage));
+    weights.push_back(WeightsOf(estimator, set.samples, weighted));
   }
 
   std::vector<Estimate> estimates;
@@ -171,8 +145,8 @@ std::vector<Estimate> EstimateAll(const SampleSet& set, size_t requested,
     for (size_t e = 0; e < estimators.size(); ++e) {
       const Estimator estimator = estimators[e];
       if (!Applies(estimator, quantity)) continue;
-      const double value = ValueOf(estimator, weights[e], quantity, coverage.rest);
-      const bool exact = estimator == Estimator::kUnorderedSet && coverage.rest < kMassRounding;
+      const double value = ValueOf(estimator, weights[e], quantity, weighted.rest);
+      const bool exact = estimator == Estimator::kUnorderedSet && weighted.rest < kMassRounding;
       estimates.push_back({quantity.name, estimator, value, exact});
     }
   }

@@ -10,6 +10,7 @@
 #include "decodelab/api/metric.h"
 #include "decodelab/api/pattern.h"
 #include "decodelab/api/strategy.h"
+#include "decodelab/stats/weighted_set.h"
 
 namespace decodelab {
 
@@ -45,8 +46,7 @@ struct Estimate {
 
 // An estimate for every pair of a quantity and an estimator that applies to it. The pairs and their
 // order do not depend on the samples. An empty set gives its bounds, and NaN for the others.
-// `requested` is the cell's `samples`.
-std::vector<Estimate> EstimateAll(const SampleSet& set, size_t requested,
+std::vector<Estimate> EstimateAll(const SampleSet& set, const WeightedSet& weighted,
                                   std::span<const Estimator> estimators, const Events& events);
 
 }  // namespace decodelab

@@ -8,7 +8,7 @@
 #include <numbers>
 #include <numeric>
 
-#include "decodelab/base/hash.h"
+#include "decodelab/stats/split_mix.h"
 
 namespace decodelab {
 namespace {
@@ -24,22 +24,6 @@ constexpr size_t kMostFlips = 20000;
 // A flipped sum that equals the observed one must count as extreme, though rounding may leave it
 // smaller by up to this share of the sum of the absolute differences.
 constexpr double kTieTolerance = 1e-12;
-
-// The standard library's distributions differ between implementations, so none is used.
-class SplitMix64 {
- public:
-  explicit SplitMix64(uint64_t seed) : state_(Mix(seed)) {}
-  uint64_t Next() {
-    state_ += 0x9E3779B97F4A7C15;
-    return Mix(state_);
-  }
-
- private:
-  uint64_t state_;
-};
-
-// Scales 32 random bits to an index below n.
-size_t IndexBelow(size_t n, uint64_t bits) { return (bits * n) >> 32; }
 
 // The 2.5% and 97.5% quantiles of at least 39 values, which it reorders.
 std::pair<double, double> Quantiles(std::vector<double>& values) {

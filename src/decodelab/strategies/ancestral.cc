@@ -20,7 +20,8 @@ Strategy AncestralStrategy() {
           .summary = "Independent draws, token by token.",
           .run = Ancestral,
           .guarantee = Guarantee::kIndependent,
-          .unrolls = true};
+          .unrolls = true,
+          .subsets = Subsets::kFirst};
 }
 
 }  // namespace decodelab

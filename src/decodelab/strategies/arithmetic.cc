@@ -35,7 +35,8 @@ Strategy ArithmeticStrategy() {
           .citation = "Vilnis et al. 2023, arXiv 2210.15458",
           .run = Arithmetic,
           .guarantee = Guarantee::kMarginal,
-          .unrolls = true};
+          .unrolls = true,
+          .subsets = Subsets::kEvenlySpaced};
 }
 
 }  // namespace decodelab

@@ -35,7 +35,8 @@ Strategy CoupledAncestralStrategy() {
           .summary = "Independent draws made from the stochastic_beam sample; free beside it.",
           .citation = "builds on Kool, van Hoof and Welling 2019, arXiv 1903.06059",
           .run = CoupledAncestral,
-          .guarantee = Guarantee::kIndependent};
+          .guarantee = Guarantee::kIndependent,
+          .subsets = Subsets::kFirst};
 }
 
 }  // namespace decodelab

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "decodelab/api/pattern.h"
+#include "decodelab/strategies/answer_tally.h"
 #include "decodelab/strategies/builtin.h"
 #include "decodelab/strategies/stochastic_beam.h"
 
@@ -17,6 +18,17 @@ const Option<std::string> kUntil{
     .fallback = "",
     .help = "Stops drawing at the first text that matches this pattern.",
     .free_text = true};
+const Option<bool> kUntilCertified{
+    .name = "until_certified",
+    .fallback = false,
+    .help = "Stops drawing once the likeliest answer is known for certain.",
+    .yields = true};
+
+bool UntilCertified(const Settings& settings) { return settings.Get(kUntilCertified); }
+
+bool StopsEarly(const Settings& settings) {
+  return settings.Get(kUntilMass) < 1 || !settings.Get(kUntil).empty() || UntilCertified(settings);
+}
 
 std::optional<Pattern> Until(const Settings& settings) {
   if (settings.Get(kUntil).empty()) return std::nullopt;
@@ -28,9 +40,11 @@ std::optional<Pattern> Until(const Settings& settings) {
 Task<Prefixes> Incremental(Search& search) {
   const double until_mass = search.settings().Get(kUntilMass);
   const std::optional<Pattern> until = Until(search.settings());
+  const bool until_certified = UntilCertified(search.settings());
   std::multimap<double, Prefix, std::greater<>> frontier{{0, KeyedRoot(search)}};
   Prefixes drawn;
   double mass = 0;
+  AnswerTally tally;
   while (!frontier.empty() && drawn.size() < search.samples()) {
     const Prefix best = frontier.extract(frontier.begin()).mapped();
     if (best.finished()) {
@@ -38,6 +52,10 @@ Task<Prefixes> Incremental(Search& search) {
       mass += std::exp(best.logprob());
       if (until_mass < 1 && mass >= until_mass) break;
       if (until && until->FoundIn(search.Text(best))) break;
+      if (until_certified) {
+        tally.Add(search.Answer(best), std::exp(best.logprob()));
+        if (tally.certified()) break;
+      }
       continue;
     }
     // Every prefix in the frontier yields at least one sequence, so the frontier need hold no more
@@ -64,11 +82,11 @@ Strategy IncrementalStrategy() {
           .citation = "Shi, Bieber and Sutton 2020, arXiv 2002.09067",
           .run = Incremental,
           .guarantee = Guarantee::kWithoutReplacement,
-          .settings = {kUntilMass, kUntil},
+          .settings = {kUntilMass, kUntil, kUntilCertified},
           .validate = Until,
-          .stops_early = [](const Settings& settings) {
-            return settings.Get(kUntilMass) < 1 || !settings.Get(kUntil).empty();
-          }};
+          .stops_early = StopsEarly,
+          .subsets = Subsets::kFirst,
+          .needs_answers = UntilCertified};
 }
 
 }  // namespace decodelab

@@ -41,7 +41,8 @@ Strategy MirostatStrategy() {
           .guarantee = Guarantee::kIndependent,
           .settings = {kTau, kEta},
           .unrolls = true,
-          .own_distribution = true};
+          .own_distribution = true,
+          .subsets = Subsets::kFirst};
 }
 
 }  // namespace decodelab

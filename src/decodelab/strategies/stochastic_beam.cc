@@ -88,7 +88,8 @@ Strategy StochasticBeamStrategy() {
           .run = StochasticBeam,
           .guarantee = Guarantee::kWithoutReplacement,
           .size = Size::kBeam,
-          .threshold_keys = true};
+          .threshold_keys = true,
+          .subsets = Subsets::kFirst};
 }
 
 }  // namespace decodelab

@@ -39,7 +39,12 @@ Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
   SetValues values;
   // The estimates come first, so that their memory is free again before the n-grams take theirs.
   const size_t requested = cell.columns.Get(option::kSamples);
-  values.estimates = EstimateAll(set, requested, estimators_[saved.cell], events_);
+  const bool distinct = std::ranges::count(estimators_[saved.cell], Estimator::kUnorderedSet) > 0;
+  values.estimates = EstimateAll(
+      set,
+      WeightedSet(samples, distinct ? Sampling::kWithoutReplacement : Sampling::kDependent,
+                  requested),
+      estimators_[saved.cell], events_);
 
   set.ngrams = CountNgrams(UnitsOf(samples, words_));
   for (const Metric& metric : measured_.metrics) {

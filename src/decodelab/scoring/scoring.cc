@@ -1,4 +1,4 @@
-#include "decodelab/run/scoring.h"
+#include "decodelab/scoring/scoring.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "decodelab/run/inputs.h"
+#include "decodelab/prompts/fitting.h"
 
 #include <algorithm>
 #include <utility>
