@@ -2,6 +2,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/tables/compare.h"
 #include "decodelab/tables/conclude.h"
+#include "decodelab/tables/marking.h"
 #include "support.h"
 
 namespace decodelab {
@@ -37,11 +38,15 @@ class MadeUpRun {
 
   // Returns the warnings.
   std::string Analyze() {
-    Measurer measurer(folder_.path, design, metrics, options, 2);
+    const std::vector<PromptInfo> prompts{{.references = references_}};
+    TaskPlan plan(design, prompts, nullptr, options, Builtin());
+    plan.set_metrics = metrics;
+    for (SavedSet& set : sets_) MarkAnswers(plan, set);
+    Measurer measurer(folder_.path, design, plan, options, 2);
     measurer.Add(sets_);
     const Measured measured = measurer.Finish();
     testing::internal::CaptureStderr();
-    Conclude(folder_.path, design, measured, options, 2);
+    Conclude(folder_.path, design, measured, plan, options, 2);
     return testing::internal::GetCapturedStderr();
   }
 

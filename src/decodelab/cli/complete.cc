@@ -22,7 +22,8 @@ int Complete(const Arguments& arguments) {
     }
   } else if (words.size() == 2) {  // Where nothing is offered, the shell offers files.
     if (command->name == "list") {
-      std::ranges::for_each(Strings{"strategies", "settings", "metrics", "schema"}, offer);
+      std::ranges::for_each(Strings{"strategies", "settings", "metrics", "selectors", "schema"},
+                            offer);
     }
     if (command->name == "check") {
       std::ranges::for_each(arguments.keys.Find("strategy").setting.choices, offer);

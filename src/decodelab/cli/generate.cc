@@ -7,6 +7,7 @@
 #include "decodelab/run/memory.h"
 #include "decodelab/store/samples_file.h"
 #include "decodelab/system/log.h"
+#include "decodelab/tables/marking.h"
 
 namespace decodelab {
 namespace {
@@ -65,11 +66,25 @@ void PrintText(const Cell& cell, const Prompt& prompt, const SavedSet& set,
   }
   // A reply to a chat stands by itself. Any other sample is read with the text that it continues.
   const std::string start = prompt.form == Prompt::kChat ? "" : prompt.text;
-  for (const Sample& sample : set.result.samples) {
-    text += fmt::format("{:8.2f}  {}{}\n", sample.model_logprob, Printable(start + sample.text),
-                        sample.finish == Finish::kEos ? " [end]" : "");
+  for (size_t i = 0; i < set.result.samples.size(); ++i) {
+    const Sample& sample = set.result.samples[i];
+    text += fmt::format("{:8.2f}  {}", sample.model_logprob, Printable(start + sample.text));
+    if (sample.finish == Finish::kEos) text += " [end]";
+    if (!set.marks.answers.empty()) {
+      const std::optional<std::string>& answer = set.marks.answers[i];
+      text += answer ? fmt::format(" [answer: {}]", Printable(*answer)) : " [no answer]";
+    }
+    text += '\n';
   }
   Print(text);
+}
+
+void RefuseKeysOfTables(const Yaml& overrides, const Keys& keys) {
+  for (const Setting& setting : std::vector<Setting>{
+           option::kAt, option::kSelect, option::kSelectBy, option::kJudge, option::kShow}) {
+    if (overrides.Find(setting.name) == nullptr || keys.Displaced(setting)) continue;
+    Refuse("{} has no effect on this command, which makes no tables; use `run`", setting.name);
+  }
 }
 
 int Generate(const Arguments& arguments) {
@@ -78,10 +93,13 @@ int Generate(const Arguments& arguments) {
   Yaml document = arguments.Overrides(1);
   document.Set("prompts",
                {.kind = Yaml::kList, .items = {Yaml::Scalar(prompt, "the prompt", true)}});
-  Plan plan(ReadExperiment(document, "generate", arguments.keys), arguments.keys.registry(),
-            arguments.resources());
+  RefuseKeysOfTables(document, arguments.keys);
+  const Registry& registry = arguments.keys.registry();
+  Plan plan(ReadExperiment(document, "generate", arguments.keys), registry, arguments.resources());
   plan.budgets = PlanMemory(plan, BytesOfAllSets(plan));
   const Design& design = plan.set_index.design;
+  const TaskPlan task(design, plan.set_index.Prompts(), nullptr, plan.experiment.analysis,
+                      registry);
   Generated generated = Decode(plan);
 
   std::set<size_t> warned;
@@ -94,7 +112,8 @@ int Generate(const Arguments& arguments) {
                        Count(result.samples.size(), "sequence"), asked));
     }
     const Prompt& built = plan.set_index.PromptOf({cell.input, 0}).prompt;
-    const SavedSet set{c, built.id, repeat, std::move(result)};
+    SavedSet set{c, built.id, repeat, std::move(result)};
+    MarkAnswers(task, set);
     const Sample* scored_prompt = nullptr;
     if (RecordsPromptLogprobs(plan.experiment.cells[c])) {
       scored_prompt = &generated.scored_prompts.at(cell.input);

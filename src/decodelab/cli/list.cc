@@ -6,7 +6,9 @@
 #include "decodelab/base/values.h"
 #include "decodelab/cli/command.h"
 #include "decodelab/metrics/metrics.h"
+#include "decodelab/scoring/judge.h"
 #include "decodelab/system/terminal.h"
+#include "decodelab/tables/task_metrics.h"
 
 namespace decodelab {
 namespace {
@@ -59,12 +61,26 @@ std::vector<Entry> ListSettings(const Keys& keys) {
 }
 
 std::vector<Entry> ListMetrics(const Registry& registry) {
+  std::vector<Metric> metrics = registry.metrics();
+  metrics.insert(metrics.end(), CellMetrics().begin(), CellMetrics().end());
+  for (const SampleScorer& scorer : registry.scorers()) metrics.push_back(MeanOfScorer(scorer));
+  std::vector<Metric> of_tasks = KindsOfTaskMetric();
+  of_tasks.push_back(MeanOfScorer(JudgeColumn()));
+  for (const Metric& metric : of_tasks) {
+    if (std::ranges::count(metrics, metric.name, &Metric::name) == 0) metrics.push_back(metric);
+  }
   std::vector<Entry> entries;
-  for (const auto* metrics : {&registry.metrics(), &CellMetrics()}) {
-    for (const Metric& metric : *metrics) {
-      entries.push_back(
-          {metric.name, metric.summary, {{"range", DescribeRange({"", 0.0, "", metric.range})}}});
-    }
+  for (const Metric& metric : metrics) {
+    entries.push_back(
+        {metric.name, metric.summary, {{"range", DescribeRange({"", 0.0, "", metric.range})}}});
+  }
+  return entries;
+}
+
+std::vector<Entry> ListSelectors(const Registry& registry) {
+  std::vector<Entry> entries;
+  for (const Selector& selector : registry.selectors()) {
+    entries.push_back({selector.name, selector.summary});
   }
   return entries;
 }
@@ -72,12 +88,14 @@ std::vector<Entry> ListMetrics(const Registry& registry) {
 std::vector<Entry> ListEntries(const std::string& what, const Keys& keys) {
   if (what == "strategies") return ListStrategies(keys.registry());
   if (what == "settings") return ListSettings(keys);
+  if (what == "selectors") return ListSelectors(keys.registry());
   return ListMetrics(keys.registry());
 }
 
 int List(const Arguments& arguments) {
-  const std::string& what = arguments.First("strategies, settings, metrics or schema");
-  CheckValue({"list", "", "", {}, {"strategies", "settings", "metrics", "schema"}}, what);
+  const std::string& what = arguments.First("strategies, settings, metrics, selectors or schema");
+  CheckValue({"list", "", "", {}, {"strategies", "settings", "metrics", "selectors", "schema"}},
+             what);
   if (arguments.operands.size() > 1) Refuse("unexpected argument '{}'", arguments.operands[1]);
   if (what == "schema") {
     Print(ExperimentSchema(arguments.keys) + '\n');
@@ -103,7 +121,7 @@ int List(const Arguments& arguments) {
 
 Command ListCommand() {
   return {"list",
-          "strategies|settings|metrics|schema",
+          "strategies|settings|metrics|selectors|schema",
           "Shows what can be used, or the JSON Schema of experiments.",
           {"json"},
           List};

@@ -52,6 +52,7 @@ Strings Columns(const std::vector<Settings>& cells, const std::set<std::string>&
                 const Keys& keys) {
   Strings columns = StandardColumns();
   for (const Key& key : keys.all()) {
+    if (key.scope != Key::kCell) continue;
     const std::string& name = key.setting.name;
     const auto has_it = [&](const Settings& cell) { return cell.Has(name); };
     const bool wanted =
@@ -95,6 +96,14 @@ bool Uses(const Strategy& strategy, const Key& key) {
   if (key.setting.name == option::kBeamWidth.name) return strategy.size == Size::kBeam;
   if (key.transform) return !strategy.needs_reference;
   return key.strategies.empty() || std::ranges::count(key.strategies, strategy.name) > 0;
+}
+
+Settings AnswerKeysIn(const Settings& settings) {
+  Settings values;
+  for (const auto* key : {&option::kAnswer, &option::kAnswerMatch, &option::kAnswerType}) {
+    values.Set(*key, settings.Get(*key));
+  }
+  return values;
 }
 
 Settings NormalizeCell(const Settings& given, const Keys& keys) {

@@ -1,6 +1,7 @@
 // A cell: one full choice of settings, in a form in which equal cells are equal.
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -18,6 +19,13 @@ inline bool IsSizeSetting(std::string_view name) {
 void LinkSizes(Settings& settings);
 
 bool Uses(const Strategy& strategy, const Key& key);
+
+// Whether the strategy reads answers while it decodes. The answer keys are then part of the cell.
+inline bool NeedsAnswers(const Strategy& strategy, const Settings& cell) {
+  return strategy.needs_answers && strategy.needs_answers(cell);
+}
+// The values of the three answer keys in `settings`, with their defaults filled in.
+Settings AnswerKeysIn(const Settings& settings);
 
 // Checks `given`, and keeps the strategy, the sizes and what the strategy uses that is not at its
 // default.
@@ -37,7 +45,10 @@ struct Cell {
   int64_t vocabulary = 0;
   bool uses_reference = false;
   bool stops_early = false;
-  std::string fingerprint{};  // Of the model, and of the settings that affect a set.
+  std::string fingerprint{};             // Of the model, and of the settings that affect a set.
+  std::optional<Guarantee> guarantee{};  // Empty, like `subsets`, if the first release planned it.
+  std::optional<Subsets> subsets{};
+  std::optional<Settings> answer_keys{};  // Those that it was decoded with, if it needs answers.
 };
 
 // The cells of an experiment, and the settings that its results have as columns.

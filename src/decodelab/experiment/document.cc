@@ -92,7 +92,8 @@ class DocumentReader {
       value.kind = Yaml::kMap;
     }
     if (value.kind != Yaml::kScalar || value.text.empty()) return;
-    if (NamesModel(key)) {
+    const bool names_judge = key == option::kJudge.name && !keys_.Displaced(option::kJudge);
+    if (NamesModel(key) || names_judge) {
       const bool on_hub = LooksLikeHubId(value.text) && !value.text.ends_with(".pt") &&
                           !fs::exists(base / value.text);
       if (!on_hub) value.text = AbsolutePath(value.text, base);

@@ -12,7 +12,6 @@
 #include "decodelab/experiment/prompt_keys.h"
 #include "decodelab/experiment/prompt_sets.h"
 #include "decodelab/experiment/sweep.h"
-#include "decodelab/prompts/records.h"
 #include "decodelab/system/log.h"
 
 namespace decodelab {
@@ -62,13 +61,18 @@ std::string SavedYaml(Yaml document, const std::string& name, const Keys& keys) 
 }
 
 // Normalises the cells, and merges those that become equal.
-std::vector<Settings> MergeCells(const Sweep& sweep, const Keys& keys) {
+std::vector<Settings> MergeCells(const Sweep& sweep, const Settings& answer_keys,
+                                 const Keys& keys) {
   std::vector<Settings> cells;
   std::set<Settings::Map> seen;
   std::map<std::string, bool> used;
   for (const Settings& given : sweep.cells) {
     Settings cell = NormalizeCell(given, keys);
     const Strategy& strategy = keys.registry().FindStrategy(cell.Get(option::kStrategy));
+    if (NeedsAnswers(strategy, cell)) {
+      for (const auto& [name, value] : answer_keys.values()) cell.Set(name, value);
+      cell = NormalizeCell(cell, keys);
+    }
     for (const auto& [name, value] : given.values()) {
       // Without `samples`, `beam_width` gives the size of any strategy's sets.
       const bool gives_size = name == option::kSamples.name || (name == option::kBeamWidth.name &&
@@ -141,7 +145,7 @@ Experiment BuildExperiment(Yaml document, const std::string& default_name, const
       sweep.cells, [](const Settings& cell) { return cell.Has(option::kChat.name); });
   experiment.cells = At(document.place, [&] {
     DropChatSettings(sweep.cells, conversation_lists, keys);
-    return MergeCells(sweep, keys);
+    return MergeCells(sweep, experiment.analysis.task.answer_keys, keys);
   });
   for (const Settings& cell : experiment.cells) {
     if (!cell.Has(option::kPrompts.name)) {
@@ -159,44 +163,6 @@ Experiment BuildExperiment(Yaml document, const std::string& default_name, const
 }
 
 }  // namespace
-
-AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys) {
-  AnalysisOptions options;
-  options.words = ReadOption(option::kNgramUnit, document) == "word";
-  if (const Yaml* events = document.Find("events");
-      events != nullptr && events->kind != Yaml::kNull) {
-    events->Expect(Yaml::kMap, "events");
-    for (const Yaml& event : events->items) {
-      const std::string& pattern = event.Text("the pattern of the event " + event.key);
-      const Pattern checked(pattern, fmt::format("{}: event {}", event.place, event.key));
-      options.events.emplace_back(event.key, pattern);
-    }
-  }
-  const Yaml* baseline = document.Find("baseline");
-  if (baseline == nullptr || baseline->kind == Yaml::kNull) return options;
-  if (baseline->kind == Yaml::kScalar) {
-    const Strings& strategies = keys.Find(option::kStrategy.name).setting.choices;
-    const bool is_strategy = std::ranges::count(strategies, baseline->text) > 0;
-    options.baseline.Set(std::string(is_strategy ? option::kStrategy.name : "cell"),
-                         baseline->text);
-    return options;
-  }
-  baseline->Expect(Yaml::kMap, "baseline");
-  for (const Yaml& entry : baseline->items) {
-    if (entry.key == "cell") {
-      options.baseline.Set("cell", entry.Text("cell"));
-    } else if (entry.key == option::kPrompts.name) {
-      options.baseline.Set(entry.key, RecordFileStem(entry.Text(entry.key)));
-    } else if (const Key& key = keys.Find(entry); key.scope == Key::kCell) {
-      options.baseline.Set(entry.key, ReadValue(key, entry));
-      options.defaults.Set(entry.key, key.setting.fallback);
-    } else {
-      Refuse("{}: {} is the same for all cells, so it cannot pick a baseline", entry.place,
-             entry.key);
-    }
-  }
-  return options;
-}
 
 Experiment ReadExperiment(const Yaml& document, const std::string& default_name, const Keys& keys) {
   return BuildExperiment(document, default_name, keys, std::numeric_limits<int64_t>::max());

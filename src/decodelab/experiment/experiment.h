@@ -6,20 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "decodelab/experiment/analysis_options.h"
 #include "decodelab/experiment/cell.h"
 #include "decodelab/prompts/prompts.h"
 
 namespace decodelab {
-
-// What can change without decoding again.
-struct AnalysisOptions {
-  std::vector<std::pair<std::string, std::string>> events;  // Name, pattern.
-  bool words = false;
-  Settings baseline;  // Empty for the default. "cell" matches a label.
-  Settings defaults;  // Of the baseline's settings: their values wherever they are not columns.
-};
-
-AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys);
 
 struct Experiment {
   std::string name;

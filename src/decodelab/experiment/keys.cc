@@ -66,7 +66,10 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
   }
   Add({kRecord});
   Add(structure("events", "Name: regular expression. Each one's probability is estimated."));
-  Add({kNgramUnit, Key::kExperiment});
+  for (const Setting& setting : std::vector<Setting>{kNgramUnit, kAnswer, kAnswerMatch, kAnswerType,
+                                                     kAt, kSelect, kSelectBy, kJudge, kShow}) {
+    Add({setting, Key::kExperiment});
+  }
   Add(structure("sweep", "A grid of settings, or a list of grids; with zip and exclude."));
   Add(structure("baseline", "The settings of the cells that others are compared with."));
 }

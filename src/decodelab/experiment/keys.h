@@ -65,6 +65,32 @@ inline const Option<Strings> kCellField{
 inline const Option<int64_t> kLimit{"limit", 0, "Only the first N prompts; 0 is all.", {.min = 0}};
 inline const Option<std::string> kNgramUnit{
     "ngram_unit", "token", "What n-grams are made of.", {}, {"token", "word"}};
+inline const Option<Strings> kAt{
+    .name = "at",
+    .fallback = {},
+    .help = "The K of pass_at_K and its like; by default the powers of two, and each `samples`.",
+    .yields = true};
+inline const Option<Strings> kSelect{
+    .name = "select",
+    .fallback = {},
+    .help = "The selectors that each pick one sample from every set; see `list selectors`.",
+    .yields = true};
+inline const Option<std::string> kSelectBy{
+    .name = "select_by",
+    .fallback = "",
+    .help = "The column whose highest value the selector `best` picks.",
+    .free_text = true,
+    .yields = true};
+inline const Option<std::string> kJudge{
+    .name = "judge",
+    .fallback = "",
+    .help = "A model that scores every text after its prompt, into the column judge_logprob.",
+    .yields = true};
+inline const Option<Strings> kShow{
+    .name = "show",
+    .fallback = {},
+    .help = "The metrics that come first in the terminal, the findings and the report.",
+    .yields = true};
 
 }  // namespace option
 

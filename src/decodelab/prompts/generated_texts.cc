@@ -7,9 +7,11 @@
 #include <set>
 
 #include "decodelab/api/options.h"
+#include "decodelab/api/pattern.h"
 #include "decodelab/base/files.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
+#include "decodelab/prompts/number_columns.h"
 #include "decodelab/prompts/records.h"
 #include "decodelab/system/log.h"
 
@@ -51,33 +53,38 @@ std::string CellLabel(const Record& record, const Strings& cell_fields) {
   return parts.empty() ? kDefaultCell : fmt::format("{}", fmt::join(parts, " "));
 }
 
+// `name` is in lower case.
+bool IsNamedLikeSetting(std::string_view name) {
+  static const std::set<std::string_view> kSettingNames{
+      "model",
+      "method",
+      "decoder",
+      "sampler",
+      "num_beams",
+      "do_sample",
+      option::kStrategy.name,
+      option::kBeamWidth.name,
+      option::kTemperature.name,
+      option::kTopK.name,
+      option::kTopP.name,
+      option::kMinP.name,
+      option::kTypicalP.name,
+      option::kEpsilonCutoff.name,
+      option::kEtaCutoff.name,
+      option::kRepetitionPenalty.name,
+      option::kMaxNewTokens.name,
+  };
+  return kSettingNames.contains(name);
+}
+
 // Notices columns that are named like settings and differ within a cell. Texts that differ in them
 // are pooled, which is seldom what the user wants.
 class PooledSettings {
  public:
   void Add(const Record& record, uint32_t cell) {
-    static const std::set<std::string_view> kSettingNames{
-        "model",
-        "method",
-        "decoder",
-        "sampler",
-        "num_beams",
-        "do_sample",
-        option::kStrategy.name,
-        option::kBeamWidth.name,
-        option::kTemperature.name,
-        option::kTopK.name,
-        option::kTopP.name,
-        option::kMinP.name,
-        option::kTypicalP.name,
-        option::kEpsilonCutoff.name,
-        option::kEtaCutoff.name,
-        option::kRepetitionPenalty.name,
-        option::kMaxNewTokens.name,
-    };
     for (const auto& item : record.fields.items()) {
       const std::string name = Lowercase(Trim(item.key()));
-      if (!kSettingNames.contains(name)) continue;
+      if (!IsNamedLikeSetting(name)) continue;
       const Json& first = first_values_.try_emplace({cell, name}, item.value()).first->second;
       if (first != item.value()) varying_.insert(name);
     }
@@ -136,63 +143,138 @@ uint32_t RepeatOf(const Record& record) {
   return static_cast<uint32_t>(std::get<int64_t>(repeat));
 }
 
-}  // namespace
+// `name` is in lower case. pandas saves its index under no name, and reads that as "Unnamed: 0".
+bool IsNamedLikeId(std::string_view name) {
+  static const Pattern kId(R"(^(?:(?:.*[_ ])?(?:id|idx|index)|repeat|unnamed: \d+|)$)", "id");
+  return kId.FoundIn(name);
+}
 
-TextFile ReadTexts(const fs::path& path, const FieldNames& fields) {
-  const std::string id_field = fields.id.empty() ? "prompt_id" : fields.id;
-  const std::string reference_field = fields.reference.empty() ? "reference" : fields.reference;
-  std::string text_field = fields.text;
-  const RecordOptions options{
-      {Lowercase(Trim(id_field)), text_field.empty() ? "text" : Lowercase(Trim(text_field))}};
+class TextFileBuilder {
+ public:
+  explicit TextFileBuilder(const TextRequest& request)
+      : request_(request), fields_(request.fields) {
+    for (const std::string& field : fields_.cell) unseen_[field] = "cell_field";
+    if (!fields_.reference.empty()) unseen_[fields_.reference] = "reference_field";
+    if (!fields_.prompt.empty()) unseen_[fields_.prompt] = "prompt_field";
+    if (fields_.id.empty()) fields_.id = "prompt_id";
+    if (fields_.reference.empty()) fields_.reference = "reference";
+    if (fields_.prompt.empty()) fields_.prompt = "prompt";
+  }
 
-  // The fields that some record must have, each with the key that names it.
-  std::map<std::string, std::string> unseen;
-  for (const std::string& field : fields.cell) unseen[field] = "cell_field";
-  if (!fields.reference.empty()) unseen[fields.reference] = "reference_field";
+  TextFile Read(const fs::path& path) {
+    const std::string text = fields_.text.empty() ? "text" : Lowercase(Trim(fields_.text));
+    ReadRecords(path, {{Lowercase(Trim(fields_.id)), text}}, [&](const Record& record) {
+      if (!first_) Start(record);
+      Add(record);
+      return true;
+    });
+    if (!first_) Refuse("{} holds no texts", path.string());
+    if (!unseen_.empty()) first_->RefuseMissing(unseen_.begin()->first, unseen_.begin()->second);
 
-  TextFile file;
-  std::optional<Record> first;
-  PooledSettings pooled;
-  ReusedIds reused;
-  ReadRecords(path, options, [&](const Record& record) {
-    if (!first) first = record;
-    std::erase_if(unseen, [&](const auto& entry) { return record.Has(entry.first); });
-    if (text_field.empty()) text_field = ChooseTextColumn(record);
-    if (!fields.text.empty() && !record.Has(text_field)) {
-      record.RefuseMissing(text_field, "text_field");
+    const bool by_cell_column = fields_.cell.empty() && first_->Has("cell");
+    pooled_.WarnIfAny(path, by_cell_column ? Strings{"cell"} : fields_.cell);
+    WarnOfTwinCells(path, file_.cells.list);
+    file_.columns = numbers_.Finish();
+    std::ranges::stable_sort(file_.texts, {}, &Text::set);
+    return std::move(file_);
+  }
+
+ private:
+  void Start(const Record& record) {
+    first_ = record;
+    if (fields_.text.empty()) fields_.text = ChooseTextColumn(record);
+    std::set<std::string> parts{"cell"};
+    for (const std::string& field : {fields_.id, fields_.text, fields_.reference, fields_.prompt}) {
+      parts.insert(Lowercase(Trim(field)));
     }
-    if (!fields.id.empty() && !record.Has(id_field)) record.RefuseMissing(id_field, "id_field");
+    for (const std::string& field : fields_.cell) parts.insert(Lowercase(Trim(field)));
+    Strings candidates = record.Keys();
+    std::erase_if(candidates, [&](const std::string& key) {
+      const std::string name = Lowercase(Trim(key));
+      return parts.contains(name) || IsNamedLikeId(name) || IsNamedLikeSetting(name) ||
+             request_.settings.contains(name);
+    });
+    numbers_ = NumberColumns(candidates);
+  }
 
-    std::optional<std::string> text = record.Text(text_field);
-    const std::string id = record.Label(id_field);
+  void Add(const Record& record) {
+    std::erase_if(unseen_, [&](const auto& entry) { return record.Has(entry.first); });
+    if (!request_.fields.text.empty() && !record.Has(fields_.text)) {
+      record.RefuseMissing(fields_.text, "text_field");
+    }
+    if (!request_.fields.id.empty() && !record.Has(fields_.id)) {
+      record.RefuseMissing(fields_.id, "id_field");
+    }
+    std::optional<std::string> text = record.Text(fields_.text);
+    const std::string id = record.Label(fields_.id);
     if (!text || id.empty()) {
       Refuse(
           "{}: no {}; each record needs prompt_id and text, or the columns that id_field and "
           "text_field name, and may have cell, repeat and reference",
-          record.place, text ? id_field : text_field);
+          record.place, text ? fields_.id : fields_.text);
     }
-    const uint32_t cell = file.cells.Number(CellLabel(record, fields.cell));
-    pooled.Add(record, cell);
-    reused.Add(record, id);
-    file.texts.push_back({cell, file.prompts.Number(id), RepeatOf(record), std::move(*text)});
-    const Strings references = record.References(reference_field);
-    if (!references.empty() &&
-        file.references.try_emplace(id, references).first->second != references) {
+    const uint32_t cell = file_.cells.Number(CellLabel(record, fields_.cell));
+    pooled_.Add(record, cell);
+    reused_.Add(record, id);
+    numbers_.Add(record);
+    file_.texts.push_back({cell, AddPrompt(record, id), RepeatOf(record),
+                           file_.prompt_texts.Number(PromptText(record)), file_.texts.size(),
+                           std::move(*text)});
+  }
+
+  // Returns the prompt's number.
+  uint32_t AddPrompt(const Record& record, const std::string& id) {
+    const uint32_t number = file_.prompt_ids.Number(id);
+    if (number == file_.prompts.size()) file_.prompts.push_back({.fields = FieldsToKeep(record)});
+    const Strings references = record.References(fields_.reference);
+    Strings& known = file_.prompts[number].references;
+    if (known.empty()) known = references;
+    if (!references.empty() && references != known) {
       Refuse(
           "{}: the prompt '{}' had other references before; give every record of a prompt the same "
           "list",
           record.place, id);
     }
-    return true;
-  });
-  if (!first) Refuse("{} holds no texts", path.string());
-  if (!unseen.empty()) first->RefuseMissing(unseen.begin()->first, unseen.begin()->second);
+    return number;
+  }
 
-  const bool by_cell_column = fields.cell.empty() && first->Has("cell");
-  pooled.WarnIfAny(path, by_cell_column ? Strings{"cell"} : fields.cell);
-  WarnOfTwinCells(path, file.cells.list);
-  std::ranges::stable_sort(file.texts, {}, &Text::set);
-  return file;
+  [[nodiscard]] std::string FieldsToKeep(const Record& record) const {
+    if (!request_.keeps_records && !file_.prompts.empty()) return "{}";
+    Json fields = record.fields;
+    fields.erase(record.KeyOf(fields_.text));
+    return DumpJson(fields);
+  }
+
+  [[nodiscard]] std::string PromptText(const Record& record) const {
+    if (!request_.needs_prompts) {
+      const Json* prompt = request_.keeps_records ? record.Find(fields_.prompt) : nullptr;
+      return prompt != nullptr && prompt->is_string() ? prompt->get<std::string>() : "";
+    }
+    std::optional<std::string> prompt = record.Text(fields_.prompt);
+    if (!prompt) {
+      Refuse(
+          "{}: no {}; the judge scores each text after its prompt, so each record needs that "
+          "column, or the one that prompt_field names",
+          record.place, fields_.prompt);
+    }
+    return std::move(*prompt);
+  }
+
+  const TextRequest& request_;
+  FieldNames fields_;  // With their defaults.
+  // The fields that some record must have, each with the key that names it.
+  std::map<std::string, std::string> unseen_;
+  std::optional<Record> first_;
+  PooledSettings pooled_;
+  ReusedIds reused_;
+  NumberColumns numbers_{Strings()};
+  TextFile file_;
+};
+
+}  // namespace
+
+TextFile ReadTexts(const fs::path& path, const TextRequest& request) {
+  return TextFileBuilder(request).Read(path);
 }
 
 }  // namespace decodelab

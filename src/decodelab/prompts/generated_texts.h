@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
+#include <set>
 #include <string>
 #include <tuple>
 #include <unordered_map>
@@ -17,6 +19,8 @@ struct Text {
   uint32_t cell;
   uint32_t prompt;
   uint32_t repeat;
+  uint32_t prompt_text;
+  size_t record;  // Its number in the file, from 0.
   std::string text;
 
   [[nodiscard]] auto set() const { return std::tie(cell, prompt, repeat); }
@@ -33,13 +37,29 @@ struct Names {
   Strings list;
 };
 
+struct TextPrompt {
+  Strings references{};
+  std::string fields = "{}";  // Those of its first record but for the text, as a JSON object.
+};
+
 struct TextFile {
   std::vector<Text> texts;  // By cell, prompt and repeat.
   Names cells;
-  Names prompts;
-  std::unordered_map<std::string, Strings> references;
+  Names prompt_ids;
+  std::vector<TextPrompt> prompts;  // As `prompt_ids`.
+  Names prompt_texts;
+  std::map<std::string, std::vector<double>> columns;  // Each has a number for each record.
 };
 
-TextFile ReadTexts(const std::filesystem::path& path, const FieldNames& fields);
+struct TextRequest {
+  FieldNames fields;
+  std::set<std::string> settings;  // Names, in lower case, of columns that are no metrics.
+  bool needs_prompts = false;      // Whether every record must have the text of its prompt.
+  // Whether to keep the prompts' texts and fields, which may take more memory than all the rest.
+  // The first prompt's fields are always kept.
+  bool keeps_records = false;
+};
+
+TextFile ReadTexts(const std::filesystem::path& path, const TextRequest& request);
 
 }  // namespace decodelab

@@ -63,15 +63,16 @@ std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Setti
                                             const StopPredicate& stop) const {
   const auto& [registry, resources, source, tokenizer_name, model] = *state_;
   const Keys keys(registry);
+  const Settings cell = NormalizeCell(settings, keys);
+  const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
   for (const auto& [name, value] : settings.values()) {
+    if (NeedsAnswers(strategy, cell) && AnswerKeysIn(cell).Has(name)) continue;
     if (keys.Find(name).scope != Key::kCell || name == option::kModel.name ||
         name == option::kTokenizer.name || name == option::kPrompts.name ||
         name == option::kRepeats.name) {
       Refuse("{} is a key of experiments; Generate makes one set with the model at hand", name);
     }
   }
-  const Settings cell = NormalizeCell(settings, keys);
-  const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
   if (strategy.needs_reference) {
     Refuse("the strategy {} needs a reference; use Score", strategy.name);
   }

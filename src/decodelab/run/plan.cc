@@ -98,6 +98,9 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     planned.vocabulary = static_cast<int64_t>(info.vocabulary);
     planned.uses_reference = strategy.needs_reference;
     planned.stops_early = strategy.stops_early && strategy.stops_early(cell);
+    planned.guarantee = strategy.guarantee;
+    planned.subsets = strategy.subsets;
+    if (NeedsAnswers(strategy, cell)) planned.answer_keys = AnswerKeysIn(cell);
   }
   warnings.Report();
   WarnOfChatModels(keys);

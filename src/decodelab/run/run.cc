@@ -6,6 +6,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/kernels/logit_math.h"
 #include "decodelab/run/execute.h"
+#include "decodelab/selectors/selectors.h"
 #include "decodelab/store/claim.h"
 #include "decodelab/store/manifest.h"
 #include "decodelab/store/pieces_file.h"
@@ -98,6 +99,31 @@ void Decode(const Prepared& prepared, const RunRequest& request, WorkDone& done,
   flush();
 }
 
+// So that a judge that cannot be found or read is refused before any decoding.
+void CheckJudge(const Plan& plan) {
+  const std::string& name = plan.experiment.analysis.task.judge;
+  if (name.empty()) return;
+  const auto judge = At("judge", [&] { return OpenModel(name, "", plan.resources); });
+  const auto is_chat = [](const InputPrompt& each) { return each.prompt.form == Prompt::kChat; };
+  const auto has_foreign_chats = [&](const Input& input) {
+    return plan.models[input.model]->tokenizer().hash() != judge->tokenizer().hash() &&
+           std::ranges::any_of(input.prompts, is_chat);
+  };
+  if (std::ranges::none_of(plan.set_index.inputs, has_foreign_chats)) return;
+  Warn(
+      "the judge has another tokenizer, so it reads each chat as the text that the model's "
+      "template wrote, with the markers of turns as ordinary text");
+}
+
+void WarnIfMbrMayRefuse(const TaskPlan& task) {
+  const auto is_ours = [](const Selector& each) { return each.name == "mbr" && each.yields; };
+  const size_t largest = std::ranges::max(task.cells, {}, &CellTask::size).size;
+  if (largest <= kMostTextsForMbr || std::ranges::none_of(task.selectors, is_ours)) return;
+  Warn(fmt::format(
+      "mbr will stop the analysis if a set has more than {} distinct texts, and `samples` is {}",
+      kMostTextsForMbr, largest));
+}
+
 Experiment Load(const RunRequest& request, const Keys& keys) {
   CheckSavedPrompts(request.file);
   const int64_t memory_bytes = ResolveResources(request.resources).memory_bytes;
@@ -111,7 +137,11 @@ Prepared::Prepared(const RunRequest& request, const Keys& keys)
 
 Prepared::Prepared(Experiment experiment, const RunRequest& request, const Keys& keys)
     : folder(request.out.empty() ? fs::path("results") / experiment.name : request.out),
-      plan(std::move(experiment), keys.registry(), request.resources) {
+      plan(std::move(experiment), keys.registry(), request.resources),
+      task(PlanTask(plan.set_index.design, plan.set_index.Prompts(), nullptr,
+                    plan.experiment.analysis, keys.registry())) {
+  CheckJudge(plan);
+  WarnIfMbrMayRefuse(task);
   plan.Fingerprint();
 }
 
@@ -150,7 +180,7 @@ std::string Run(const Prepared& prepared, const RunRequest& request, const Keys&
   }
   prepared.Claim();  // Again, as another process may have been here meanwhile.
   const StoreReader store = SecureSamples(folder, &plan.set_index, plan.resources.threads);
-  return AnalyzeStore(folder, plan.set_index, store, plan.experiment.analysis,
+  return AnalyzeStore(folder, plan.set_index, store, prepared.task, plan.experiment.analysis,
                       {keys, plan.resources, request.report});
 }
 

@@ -6,6 +6,7 @@
 
 #include "decodelab/run/plan.h"
 #include "decodelab/store/folder.h"
+#include "decodelab/tables/task_plan.h"
 
 namespace decodelab {
 
@@ -27,6 +28,7 @@ struct Prepared {
 
   ResultsFolder folder;
   Plan plan;
+  TaskPlan task;
 
  private:
   Prepared(Experiment experiment, const RunRequest& request, const Keys& keys);

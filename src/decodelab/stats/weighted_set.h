@@ -34,8 +34,8 @@ struct WeightedSet {
   [[nodiscard]] bool stands_for_independent_draws() const {
     return sampling == Sampling::kIndependent || sampling == Sampling::kWithoutReplacement;
   }
-  // The expectation of `values` in one draw, where a search draws its first sequence. NaN if the
-  // set is empty or was stopped.
+  // The expectation of `values` in one draw, where a search draws its first sequence. A value that
+  // is NaN is left out. The result is NaN if no value is left, or if the set was stopped.
   [[nodiscard]] double Mean(std::span<const double> values) const;
 
   Sampling sampling;

@@ -76,8 +76,10 @@ void ResultsFolder::RemoveTables() const {
 }
 
 void ResultsFolder::RemoveOptionalResults() const {
-  fs::remove(path_ / "efficiency.csv");
-  fs::remove(path_ / "report.html");
+  for (const char* name :
+       {"efficiency.csv", "answers.csv", "selected.jsonl", "equal_cost.csv", "report.html"}) {
+    fs::remove(path_ / name);
+  }
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(path_ / "figures", ignored)) {
     const fs::path extension = entry.path().extension();

@@ -23,6 +23,7 @@ class ResultsFolder {
   [[nodiscard]] fs::path indexes() const { return store() / "layouts"; }
   [[nodiscard]] fs::path invocations() const { return store() / "invocations"; }
   [[nodiscard]] fs::path tokenizers() const { return store() / "tokenizers"; }
+  [[nodiscard]] fs::path judged() const { return store() / "judged"; }
   // `experiment` is from HashExperiment.
   [[nodiscard]] fs::path IndexPath(const std::string& experiment) const {
     return indexes() / (experiment + ".jsonl");

@@ -28,14 +28,17 @@ Json FilesToJson(const SampleFiles& files) {
                           {"repeat", set.repeat},
                           {"model_rows", set.model_rows}});
   }
-  return {{"samples_sha256", files.samples_hash},
-          {"prompts_sha256", files.prompts_hash},
-          {"empty_sets", empty_sets},
-          {"origins", files.origins}};
+  Json json{{"samples_sha256", files.samples_hash},
+            {"prompts_sha256", files.prompts_hash},
+            {"empty_sets", empty_sets},
+            {"origins", files.origins}};
+  if (!files.next_samples_hash.empty()) json["next_samples_sha256"] = files.next_samples_hash;
+  return json;
 }
 
 SampleFiles FilesFromJson(const Json& json) {
   SampleFiles files{json.at("samples_sha256"), json.at("prompts_sha256"), {}, json.at("origins")};
+  files.next_samples_hash = json.value("next_samples_sha256", "");
   for (const Json& set : json.at("empty_sets")) {
     files.empty_sets.push_back({set.at("position"), set.at("cell"), set.at("prompt_id"),
                                 set.at("repeat"), set.at("model_rows")});
@@ -68,6 +71,12 @@ Json NewManifest(bool complete) {
 
 void SaveManifest(const ResultsFolder& folder, Json manifest) {
   WriteFile(folder.manifest(), DumpJson(WithChecksum(std::move(manifest)), 1) + '\n');
+}
+
+void SetInManifest(const ResultsFolder& folder, const char* key, const Json& value) {
+  Json manifest = ReadWholeJson(folder.manifest()).value();
+  manifest[key] = value;
+  SaveManifest(folder, std::move(manifest));
 }
 
 // Adds the store's invocations to those that `manifest` lists, so that losing either copy of one
@@ -152,10 +161,12 @@ void WriteTextsManifest(const ResultsFolder& folder, const Design& design, const
   SaveManifest(folder, std::move(manifest));
 }
 
+void RecordSampleFiles(const ResultsFolder& folder, const SampleFiles& files) {
+  SetInManifest(folder, "files", FilesToJson(files));
+}
+
 void RecordAnalysis(const ResultsFolder& folder, const Json& analysis) {
-  Json manifest = ReadWholeJson(folder.manifest()).value();
-  manifest["analysis"] = analysis;
-  SaveManifest(folder, std::move(manifest));
+  SetInManifest(folder, "analysis", analysis);
 }
 
 void RecordInvocation(const ResultsFolder& folder, const Json& invocation) {

@@ -24,7 +24,8 @@ struct SampleFiles {
   std::string samples_hash;  // Both are from HashLines.
   std::string prompts_hash;
   std::vector<EmptySet> empty_sets;
-  Strings origins;  // What made the samples, as StoreWriter takes it.
+  Strings origins;                  // What made the samples, as StoreWriter takes it.
+  std::string next_samples_hash{};  // Set only while samples.jsonl is being replaced.
 };
 
 struct Manifest {
@@ -50,6 +51,8 @@ void WriteManifest(const ResultsFolder& folder, const SetIndex& index,
                    const std::optional<SampleFiles>& files, bool complete);
 // For a folder that holds the analysis of another engine's `texts`.
 void WriteTextsManifest(const ResultsFolder& folder, const Design& design, const fs::path& texts);
+// Sets the key "files".
+void RecordSampleFiles(const ResultsFolder& folder, const SampleFiles& files);
 // Sets the key "analysis".
 void RecordAnalysis(const ResultsFolder& folder, const Json& analysis);
 

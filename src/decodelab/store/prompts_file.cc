@@ -9,16 +9,32 @@
 namespace decodelab {
 namespace {
 
+// A field of the user's that has one of the file's own names is written with this before it.
+constexpr std::string_view kRenamed = "record_";
+
+bool IsOwnKey(std::string_view key, const Design& design, bool scored) {
+  return key == "prompt_id" || key == "prompt" || key == "tokens" ||
+         (scored && key == "token_model_logprobs") || std::ranges::count(design.columns, key) > 0;
+}
+
+// The user's fields in a line of the file, under the names that the user gave them.
+std::string OtherFields(const Json& line, const Design& design, bool scored) {
+  Json fields = Json::object();
+  for (const auto& [key, value] : line.items()) {
+    if (IsOwnKey(key, design, scored)) continue;
+    const std::string name = key.starts_with(kRenamed) ? key.substr(kRenamed.size()) : key;
+    fields[IsOwnKey(name, design, scored) ? name : key] = value;
+  }
+  return DumpJson(fields);
+}
+
 Json PromptRecord(const SetIndex& index, const StoreReader& store, const SetId& id) {
   const InputPrompt& each = index.PromptOf(id);
   Json record{{"prompt_id", each.prompt.id}, {"prompt", each.prompt.text}, {"tokens", each.tokens}};
   const bool scored = index.inputs[id.input].scored;
   const Json other = Json::parse(each.prompt.other_fields);
   for (const auto& [key, value] : other.items()) {
-    const bool taken = key == "prompt_id" || key == "prompt" || key == "tokens" ||
-                       (scored && key == "token_model_logprobs") ||
-                       std::ranges::count(index.design.columns, key) > 0;
-    record[taken ? "record_" + key : key] = value;
+    record[IsOwnKey(key, index.design, scored) ? std::string(kRenamed) + key : key] = value;
   }
   if (scored && store.Has(index.Key(id))) {
     record["token_model_logprobs"] = store.Read(index.Key(id)).samples.at(0).token_model_logprobs;
@@ -105,11 +121,22 @@ PromptsFile::PromptsFile(const fs::path& path, const Design& design) : path_(pat
       const bool scored = scores != json.end() && scores->is_array() &&
                           std::ranges::all_of(*scores, [](const Json& x) { return x.is_number(); });
       if (scored) record.logprobs = scores->get<std::vector<double>>();
+      record.other_fields = OtherFields(json, design, scored);
       const std::string id = json.at("prompt_id");
       if (!records_.contains(id)) last_id_ = id;
       records_[id].push_back(std::move(record));
     });
   });
+}
+
+std::vector<PromptInfo> PromptsFile::prompts() const {
+  std::vector<PromptInfo> prompts;
+  for (const auto& [id, records] : records_) {
+    for (const Record& record : records) {
+      prompts.push_back({id, record.text, record.references, record.other_fields});
+    }
+  }
+  return prompts;
 }
 
 const PromptsFile::Record& PromptsFile::Find(const std::string& id, const Cell& cell) const {

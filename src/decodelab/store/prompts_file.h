@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "decodelab/api/metric.h"
 #include "decodelab/store/set_index.h"
 #include "decodelab/store/store.h"
 
@@ -23,11 +24,13 @@ class PromptsFile {
     std::vector<Token> tokens;
     Strings references;
     std::optional<std::vector<double>> logprobs;
+    std::string other_fields{};  // As in Prompt.
   };
 
   PromptsFile(const fs::path& path, const Design& design);
 
   [[nodiscard]] const Record& Find(const std::string& id, const Cell& cell) const;
+  [[nodiscard]] std::vector<PromptInfo> prompts() const;
   // The id that was the last to appear.
   [[nodiscard]] const std::string& last_id() const { return last_id_; }
 

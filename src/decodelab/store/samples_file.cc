@@ -1,10 +1,11 @@
 #include "decodelab/store/samples_file.h"
 
+#include <cmath>
 #include <set>
 
+#include "decodelab/store/checksum.h"
 #include "decodelab/store/prompts_file.h"
 #include "decodelab/store/sample_json.h"
-#include "decodelab/store/stored_sets.h"
 #include "decodelab/system/thread_pool.h"
 
 namespace decodelab {
@@ -36,6 +37,29 @@ void ForEachSampleLine(const Design& design, std::span<const SavedSet> sets, int
   visit_batch();
 }
 
+// Returns the hash of the lines, and the sets that have none.
+SampleFiles WriteSampleLines(AtomicFile& file, const Design& design, const SetSource& source,
+                             int threads) {
+  SampleFiles files;
+  Hasher hasher;
+  size_t position = 0;
+  source([&](std::span<const SavedSet> sets) {
+    for (const SavedSet& set : sets) {
+      if (set.result.samples.empty()) {
+        files.empty_sets.push_back(
+            {position, set.cell, set.prompt_id, set.repeat, set.result.model_rows});
+      }
+      ++position;
+    }
+    ForEachSampleLine(design, sets, threads, [&](const std::string& line) {
+      file.Write(line);
+      hasher.Bytes(line);
+    });
+  });
+  files.samples_hash = hasher.Hex();
+  return files;
+}
+
 Strings Origins(const SetIndex& index, const StoreReader& store) {
   std::set<std::string> origins;
   const auto add = [&](const SetId& id) {
@@ -59,6 +83,12 @@ Json CellFields(const Design& design, size_t cell) {
   return record;
 }
 
+Json AnswerToJson(const std::optional<std::string>& answer) {
+  return answer ? Json(*answer) : Json();
+}
+
+Json CorrectToJson(double correct) { return std::isnan(correct) ? Json() : Json(correct > 0); }
+
 Json SampleRecord(const Design& design, const SavedSet& set, size_t i) {
   Json record = CellFields(design, set.cell);
   record["prompt_id"] = set.prompt_id;
@@ -66,33 +96,35 @@ Json SampleRecord(const Design& design, const SavedSet& set, size_t i) {
   record["index"] = i;
   AddSampleFields(set.result.samples[i], record);
   record["model_rows"] = set.result.model_rows;
+  // A user's own setting or scorer may have one of these names, and keeps it.
+  const Marks& marks = set.marks;
+  for (const auto& [name, values] : marks.columns) record.emplace(name, values[i]);
+  if (!marks.answers.empty()) record.emplace("answer", AnswerToJson(marks.answers[i]));
+  if (!marks.correct.empty()) record.emplace("correct", CorrectToJson(marks.correct[i]));
   return record;
 }
 
 SampleFiles WriteSampleFiles(const ResultsFolder& folder, const SetIndex& index,
-                             const StoreReader& store, int threads) {
-  SampleFiles files;
+                             const StoreReader& store, const SetSource& sets, int threads) {
   AtomicFile file(folder.samples());
-  Hasher hasher;
-  size_t position = 0;
-  ReadStoredSets(index, store, threads, [&](std::span<const SavedSet> sets) {
-    for (const SavedSet& set : sets) {
-      if (set.result.samples.empty()) {
-        files.empty_sets.push_back(
-            {position, set.cell, set.prompt_id, set.repeat, set.result.model_rows});
-      }
-      ++position;
-    }
-    ForEachSampleLine(index.design, sets, threads, [&](const std::string& line) {
-      file.Write(line);
-      hasher.Bytes(line);
-    });
-  });
-  files.samples_hash = hasher.Hex();
+  SampleFiles files = WriteSampleLines(file, index.design, sets, threads);
   files.prompts_hash = WritePromptsFile(folder.prompts(), index, store);
   files.origins = Origins(index, store);
   file.Commit();
   return files;
+}
+
+void ReplaceMarksInSamplesFile(const ResultsFolder& folder, const Manifest& manifest,
+                               const SetSource& sets, int threads) {
+  AtomicFile file(folder.samples());
+  SampleFiles files = manifest.files.value();
+  files.samples_hash = HashLines(folder.samples());
+  files.next_samples_hash = WriteSampleLines(file, manifest.design, sets, threads).samples_hash;
+  if (files.next_samples_hash == files.samples_hash) return;
+  RecordSampleFiles(folder, files);
+  file.Commit();
+  files.samples_hash = std::exchange(files.next_samples_hash, "");
+  RecordSampleFiles(folder, files);
 }
 
 }  // namespace decodelab

@@ -1,4 +1,4 @@
-// Writes samples.jsonl from the store. Its order is fixed, so that runs that were resumed or
+// Writes samples.jsonl. Its order is fixed, so that runs that were resumed or
 // sharded give the same bytes.
 #pragma once
 
@@ -11,11 +11,21 @@ namespace decodelab {
 // The label and the settings of a cell, as results show them.
 Json CellFields(const Design& design, size_t cell);
 
+// One entry of Marks. Both are null where there is none.
+Json AnswerToJson(const std::optional<std::string>& answer);
+Json CorrectToJson(double correct);
+
 // The line for sample number `i` of a set.
 Json SampleRecord(const Design& design, const SavedSet& set, size_t i);
 
-// Writes prompts.jsonl too. Call SecureSamples first.
+// Writes prompts.jsonl too. `sets` are those of the store, with their marks. Call SecureSamples
+// first.
 SampleFiles WriteSampleFiles(const ResultsFolder& folder, const SetIndex& index,
-                             const StoreReader& store, int threads);
+                             const StoreReader& store, const SetSource& sets, int threads);
+
+// Gives new marks to a samples.jsonl that has no store behind it. `sets` are read from that file,
+// which has been checked against `manifest.files`. After a crash at any point, it still fits.
+void ReplaceMarksInSamplesFile(const ResultsFolder& folder, const Manifest& manifest,
+                               const SetSource& sets, int threads);
 
 }  // namespace decodelab

@@ -117,7 +117,8 @@ std::string FindDamageInSampleFiles(const ResultsFolder& folder, const Manifest&
     return path.string() + " is damaged or edited: it is not the file that manifest.json describes";
   };
   if (manifest.files) {
-    if (HashLines(folder.samples()) != manifest.files->samples_hash) {
+    const std::string hash = HashLines(folder.samples());
+    if (hash != manifest.files->samples_hash && hash != manifest.files->next_samples_hash) {
       return changed(folder.samples());
     }
     if (HashLines(folder.prompts()) != manifest.files->prompts_hash) {
@@ -154,6 +155,8 @@ void ReadSampleFiles(const ResultsFolder& folder, const Manifest& manifest, int 
     }
     set.prompt_hash = hasher.Hash(set, prompt.text, number);
     set.prompt_tokens = prompt.tokens;
+    set.prompt_text = prompt.text;
+    set.prompt_fields = prompt.other_fields;
     for (const Sample& sample : set.result.samples) tokens += sample.tokens.size() + 8;
     batch.push_back(std::move(set));
     ++position;

@@ -9,10 +9,20 @@
 #include <string>
 #include <unordered_map>
 
+#include "decodelab/api/metric.h"
 #include "decodelab/engine/work.h"
 #include "decodelab/experiment/cell.h"
 
 namespace decodelab {
+
+// What the analysis adds to the samples of a set. A list has an entry for each sample.
+struct Marks {
+  std::vector<std::optional<std::string>> answers;  // Empty if none are wanted.
+  bool can_be_right = false;  // Whether some reference of the prompt holds an answer.
+  // 1 or 0, or else NaN for all. Empty if no prompt has a reference.
+  std::vector<double> correct;
+  std::map<std::string, std::vector<double>> columns;  // NaN where undefined.
+};
 
 struct SavedSet {
   size_t cell = 0;
@@ -22,10 +32,19 @@ struct SavedSet {
   std::span<const std::string> references{};
   uint64_t prompt_hash = 0;  // Equal across cells only for the same prompt.
   std::span<const Token> prompt_tokens{};
+  std::string_view prompt_text{};
+  std::string_view prompt_fields = "{}";
+  Marks marks{};
+
+  [[nodiscard]] PromptInfo prompt() const {
+    return {prompt_id, prompt_text, references, prompt_fields};
+  }
 };
 
 // Gets sets by cell, prompt and repeat, a few megabytes at a time.
-using SetVisitor = std::function<void(std::span<const SavedSet>)>;
+using SetVisitor = std::function<void(std::span<SavedSet>)>;
+// Hands all the sets to a visitor. Each call gives the same ones again.
+using SetSource = std::function<void(const SetVisitor&)>;
 
 // Decides which prompts of different cells are the same one.
 //

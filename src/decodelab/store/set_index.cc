@@ -1,6 +1,7 @@
 #include "decodelab/store/set_index.h"
 
 #include <algorithm>
+#include <array>
 
 #include "decodelab/base/files.h"
 #include "decodelab/base/strings.h"
@@ -50,6 +51,54 @@ bool IsConsistent(const SetIndex& index) {
          std::ranges::all_of(index.inputs, has_model_and_prompts);
 }
 
+// In the order of their enumerations.
+constexpr std::array<std::string_view, 5> kGuaranteeNames{
+    "deterministic", "independent", "without_replacement", "marginal", "none"};
+constexpr std::array<std::string_view, 3> kSubsetsNames{"unknown", "first", "evenly_spaced"};
+
+// Empty if `cell` has none of the names under `key`.
+template <class Enum>
+std::optional<Enum> EnumFromJson(const Json& cell, const char* key,
+                                 std::span<const std::string_view> names) {
+  const auto found = std::ranges::find(names, cell.value(key, ""));
+  if (found == names.end()) return std::nullopt;
+  return static_cast<Enum>(found - names.begin());
+}
+
+Json CellToJson(const Cell& cell) {
+  Json json{{"cell", cell.label},
+            {"settings", SettingsToJson(cell.columns)},
+            {"idle", cell.idle},
+            {"input", cell.input},
+            {"repeats", cell.repeats},
+            {"estimators", cell.estimators},
+            {"vocabulary", cell.vocabulary},
+            {"uses_reference", cell.uses_reference},
+            {"stops_early", cell.stops_early},
+            {"fingerprint", cell.fingerprint}};
+  if (cell.guarantee) json["guarantee"] = kGuaranteeNames.at(static_cast<size_t>(*cell.guarantee));
+  if (cell.subsets) json["subsets"] = kSubsetsNames.at(static_cast<size_t>(*cell.subsets));
+  if (cell.answer_keys) json["answer_keys"] = SettingsToJson(*cell.answer_keys);
+  return json;
+}
+
+Cell CellFromJson(const Json& json) {
+  Cell cell{.label = json.at("cell"),
+            .columns = SettingsFromJson(json.at("settings")),
+            .idle = json.at("idle"),
+            .input = json.at("input"),
+            .repeats = json.at("repeats"),
+            .estimators = json.at("estimators"),
+            .vocabulary = json.at("vocabulary"),
+            .uses_reference = json.at("uses_reference"),
+            .stops_early = json.at("stops_early"),
+            .fingerprint = json.at("fingerprint"),
+            .guarantee = EnumFromJson<Guarantee>(json, "guarantee", kGuaranteeNames),
+            .subsets = EnumFromJson<Subsets>(json, "subsets", kSubsetsNames)};
+  if (json.contains("answer_keys")) cell.answer_keys = SettingsFromJson(json.at("answer_keys"));
+  return cell;
+}
+
 }  // namespace
 
 Json ModelsToJson(const std::vector<ModelEntry>& models) {
@@ -75,31 +124,26 @@ std::vector<ModelEntry> ModelsFromJson(const Json& json) {
 
 Json DesignToJson(const Design& design) {
   Json json{{"columns", design.columns}, {"cells", Json::array()}};
-  for (const Cell& cell : design.cells) {
-    json["cells"].push_back({{"cell", cell.label},
-                             {"settings", SettingsToJson(cell.columns)},
-                             {"idle", cell.idle},
-                             {"input", cell.input},
-                             {"repeats", cell.repeats},
-                             {"estimators", cell.estimators},
-                             {"vocabulary", cell.vocabulary},
-                             {"uses_reference", cell.uses_reference},
-                             {"stops_early", cell.stops_early},
-                             {"fingerprint", cell.fingerprint}});
-  }
+  for (const Cell& cell : design.cells) json["cells"].push_back(CellToJson(cell));
   return json;
 }
 
 Design DesignFromJson(const Json& json) {
   Design design;
   json.at("columns").get_to(design.columns);
-  for (const Json& cell : json.at("cells")) {
-    design.cells.push_back({cell.at("cell"), SettingsFromJson(cell.at("settings")), cell.at("idle"),
-                            cell.at("input"), cell.at("repeats"), cell.at("estimators"),
-                            cell.at("vocabulary"), cell.at("uses_reference"),
-                            cell.at("stops_early"), cell.at("fingerprint")});
-  }
+  for (const Json& cell : json.at("cells")) design.cells.push_back(CellFromJson(cell));
   return design;
+}
+
+std::vector<PromptInfo> SetIndex::Prompts() const {
+  std::vector<PromptInfo> prompts;
+  for (const Input& input : inputs) {
+    for (const InputPrompt& each : input.prompts) {
+      const Prompt& prompt = each.prompt;
+      prompts.push_back({prompt.id, prompt.text, prompt.references, prompt.other_fields});
+    }
+  }
+  return prompts;
 }
 
 Hash128 SetIndex::Key(const SetId& id) const {

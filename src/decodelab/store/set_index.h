@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "decodelab/api/metric.h"
 #include "decodelab/base/hash.h"
 #include "decodelab/base/json.h"
 #include "decodelab/experiment/cell.h"
@@ -70,6 +71,7 @@ struct SetIndex {
   // The scorings of prompts that the experiment records.
   void ForEachScoring(const std::function<void(const SetId&)>& visit) const;
   [[nodiscard]] std::string HashPrompts() const;
+  [[nodiscard]] std::vector<PromptInfo> Prompts() const;  // Of every input.
 
   void Save(const std::filesystem::path& path) const;
   // Empty if the file is missing or damaged.

@@ -34,6 +34,8 @@ void ReadStoredSets(const SetIndex& index, const StoreReader& store, int threads
     set.references = prompt.prompt.references;
     set.prompt_hash = hasher.Hash(set, prompt.prompt.text, id.prompt + 1);
     set.prompt_tokens = prompt.tokens;
+    set.prompt_text = prompt.prompt.text;
+    set.prompt_fields = prompt.prompt.other_fields;
     keys.push_back(key);
     bytes += store.Bytes(key) + kBytesBesideRecord;
     if (bytes >= kBytesAtOnce) read_batch();

@@ -6,64 +6,25 @@
 
 #include "decodelab/base/strings.h"
 #include "decodelab/experiment/document.h"
-#include "decodelab/metrics/metrics.h"
 #include "decodelab/store/pieces_file.h"
+#include "decodelab/store/prompts_file.h"
 #include "decodelab/store/recovery.h"
-#include "decodelab/store/sample_json.h"
 #include "decodelab/store/samples_file.h"
 #include "decodelab/store/samples_reader.h"
 #include "decodelab/store/stored_sets.h"
 #include "decodelab/system/text_file.h"
-#include "decodelab/tables/conclude.h"
-#include "decodelab/tables/report.h"
 
 namespace decodelab {
 namespace {
 
-std::vector<Metric> AllMetrics(const Registry& registry) {
-  std::vector<Metric> metrics = registry.metrics();
-  metrics.insert(metrics.end(), CellMetrics().begin(), CellMetrics().end());
-  if (std::ranges::count(metrics, FailureRate().name, &Metric::name) == 0) {
-    metrics.push_back(FailureRate());
-  }
-  return metrics;
-}
-
 void WarnOfLostMetrics(const Manifest& earlier, const Registry& registry) {
   Strings lost = earlier.metrics;
-  for (const Metric& metric : AllMetrics(registry)) std::erase(lost, metric.name);
+  for (const Metric& metric : MetricsOfProgram(registry)) std::erase(lost, metric.name);
   if (lost.empty()) return;
   Warn(
       fmt::format("this program lacks {} of the last analysis, so the tables leave out: {}. To get "
                   "them back, analyse with the program that made them",
                   Count(lost.size(), "metric"), fmt::join(lost, ", ")));
-}
-
-void WarnOfShortSets(const Design& design, const Measured& measured) {
-  Strings labels;
-  for (size_t c = 0; c < design.cells.size(); ++c) {
-    if (measured.cells[c].short_sets > 0 && !design.cells[c].stops_early) {
-      labels.push_back(design.cells[c].label);
-    }
-  }
-  if (labels.empty()) return;
-  Warn(
-      fmt::format("in {}, such as '{}', fewer sequences exist than `samples` asks for, so some "
-                  "sets are smaller",
-                  Count(labels.size(), "cell"), labels[0]));
-}
-
-// Measures the sets that `read` hands over, and returns what to print.
-std::string WriteTables(const ResultsFolder& folder, const Design& design,
-                        const std::function<void(const SetVisitor&)>& read,
-                        const AnalysisOptions& options, const AnalyzeRequest& request) {
-  const int threads = request.resources.threads;
-  Measurer measurer(folder.path(), design, request.keys.registry().metrics(), options, threads);
-  read([&](std::span<const SavedSet> sets) { measurer.Add(sets); });
-  folder.RemoveOptionalResults();
-  const Measured measured = measurer.Finish();
-  WarnOfShortSets(design, measured);
-  return Conclude(folder.path(), design, measured, options, threads);
 }
 
 Yaml ReadSavedExperiment(const ResultsFolder& folder) {
@@ -103,27 +64,38 @@ std::string AnalyzeSampleFiles(const ResultsFolder& folder, const AnalysisOption
                     "run the experiment again",
                     no_index));
   }
-  WarnOfLostMetrics(manifest, request.keys.registry());
+  const Registry& registry = request.keys.registry();
+  const Design& design = manifest.design;
+  const TaskPlan plan =
+      PlanTask(design, PromptsFile(folder.prompts(), design).prompts(), nullptr, options, registry);
+  WarnOfLostMetrics(manifest, registry);
   folder.RemoveUnfinishedFiles();
+  const int threads = request.resources.threads;
   const auto read = [&](const SetVisitor& visit) {
-    ReadSampleFiles(folder, manifest, request.resources.threads, visit);
+    ReadSampleFiles(folder, manifest, threads, visit);
   };
-  const std::string text = WriteTables(folder, manifest.design, read, options, request);
-  return text + Report(folder, options, request);
+  Analysis analysis(folder, design, read, plan, options, request);
+  // The first release's file has no hash to show that it is as it was written, so it stays as it
+  // is.
+  if (manifest.files) ReplaceMarksInSamplesFile(folder, manifest, analysis.marked_sets(), threads);
+  analysis.WriteTables();
+  return analysis.Report();
 }
 
 }  // namespace
 
 std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
-                         const StoreReader& store, const AnalysisOptions& options,
-                         const AnalyzeRequest& request) {
+                         const StoreReader& store, const TaskPlan& plan,
+                         const AnalysisOptions& options, const AnalyzeRequest& request) {
   const int threads = request.resources.threads;
   const std::optional<Manifest> earlier = FindManifest(folder);
   if (earlier) WarnOfLostMetrics(*earlier, request.keys.registry());
   folder.RemoveUnfinishedFiles();
   DiscardDamagedPieces(folder, index);
 
-  const SampleFiles files = WriteSampleFiles(folder, index, store, threads);
+  const auto read = [&](const SetVisitor& visit) { ReadStoredSets(index, store, threads, visit); };
+  Analysis analysis(folder, index.design, read, plan, options, request);
+  const SampleFiles files = WriteSampleFiles(folder, index, store, analysis.marked_sets(), threads);
   const bool unchanged = earlier && earlier->files &&
                          earlier->files->samples_hash == files.samples_hash &&
                          earlier->files->prompts_hash == files.prompts_hash;
@@ -142,10 +114,9 @@ std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
     Warn(missing + "; run the experiment, or its unfinished shards, again");
   }
 
-  const auto read = [&](const SetVisitor& visit) { ReadStoredSets(index, store, threads, visit); };
-  const std::string text = WriteTables(folder, index.design, read, options, request);
+  analysis.WriteTables();
   WriteManifest(folder, index, files, /*complete=*/missing.empty());
-  return text + Report(folder, options, request);
+  return analysis.Report();
 }
 
 std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
@@ -160,11 +131,14 @@ std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
   if (!index) return AnalyzeSampleFiles(folder, options, request);
   if (index->name.empty()) index->name = ReadOption(option::kName, document);
   if (index->experiment != HashExperiment(ReadFile(folder.experiment()))) {
-    Warn(fmt::format(
-        "{} has been edited. Its events, baseline and ngram_unit are used; any other change "
-        "needs `run`",
-        folder.experiment().string()));
+    Warn(
+        fmt::format("{} has been edited. Its options of the analysis, such as events and baseline, "
+                    "are used; any other change "
+                    "needs `run`",
+                    folder.experiment().string()));
   }
+  const TaskPlan plan =
+      PlanTask(index->design, index->Prompts(), nullptr, options, request.keys.registry());
   const StoreReader store = SecureSamples(folder, &*index, request.resources.threads);
   store.WarnOfDamage();
   bool has_sets = false;
@@ -173,24 +147,7 @@ std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
     Refuse("{} has no finished set of this experiment, so there is nothing to analyse; run it",
            folder.sets().string());
   }
-  return AnalyzeStore(folder, *index, store, options, request);
-}
-
-std::string Report(const ResultsFolder& folder, const AnalysisOptions& options,
-                   const AnalyzeRequest& request) {
-  Json analysis{{"ngram_unit", options.words ? "word" : "token"},
-                {"baseline", SettingsToJson(options.baseline)},
-                {"events", Json::object()}};
-  for (const auto& [name, pattern] : options.events) analysis["events"][name] = pattern;
-  for (const Metric& metric : AllMetrics(request.keys.registry())) {
-    analysis["metrics"][metric.name] = metric.summary;
-  }
-  RecordAnalysis(folder, analysis);
-
-  if (request.report && DrawReport(folder.path(), request.resources.threads)) {
-    return fmt::format("Report: {}\n", Printable((folder / "report.html").string()));
-  }
-  return fmt::format("Results: {}\n", Printable(folder.path().string()));
+  return AnalyzeStore(folder, *index, store, plan, options, request);
 }
 
 }  // namespace decodelab

@@ -2,14 +2,13 @@
 #include <algorithm>
 
 #include "decodelab/backends/source.h"
+#include "decodelab/metrics/metrics.h"
 #include "decodelab/metrics/ngrams.h"
 #include "decodelab/prompts/generated_texts.h"
 #include "decodelab/store/manifest.h"
 #include "decodelab/system/interrupts.h"
-#include "decodelab/system/log.h"
 #include "decodelab/system/thread_pool.h"
 #include "decodelab/tables/analyze.h"
-#include "decodelab/tables/conclude.h"
 
 namespace decodelab {
 namespace {
@@ -21,26 +20,78 @@ AnalysisOptions ReadTextOptions(const Yaml& overrides, const Keys& keys) {
   if (const Value* name = options.baseline.Find(option::kStrategy.name)) {
     options.baseline = Settings().Set("cell", *name);
   }
-  if (!options.events.empty()) Warn("events are not estimated: these texts have no probabilities");
   return options;
 }
 
-// Moves some thousands of texts into whole sets, from number `next` on, and advances `next`.
-std::vector<SavedSet> TakeSets(TextFile& file, size_t& next) {
-  constexpr size_t kTextsAtOnce = 16384;
-  const size_t first = next;
-  std::vector<SavedSet> sets;
-  for (; next < file.texts.size(); ++next) {
-    Text& text = file.texts[next];
-    const bool starts_set = next == first || text.set() != file.texts[next - 1].set();
-    if (starts_set && next - first >= kTextsAtOnce) break;
-    if (starts_set) {
-      const std::string& id = file.prompts.list[text.prompt];
-      sets.push_back({text.cell, id, text.repeat, {}, file.references[id], text.prompt});
-    }
-    sets.back().result.samples.push_back({.text = std::move(text.text)});
+// Only a user's own metrics, scorers and selectors can read a prompt's record.
+bool HasPlugins(const Registry& registry) {
+  const std::vector<Metric> builtin = BuiltinMetrics();
+  return !std::ranges::equal(registry.metrics(), builtin, {}, &Metric::name, &Metric::name) ||
+         !registry.scorers().empty() ||
+         !std::ranges::all_of(registry.selectors(), &Selector::yields);
+}
+
+TextRequest RequestTexts(const Yaml& overrides, const AnalysisOptions& options, const Keys& keys) {
+  TextRequest request{.fields = keys.ReadFieldNames(overrides),
+                      .settings = {std::string(option::kAnswer.name)},
+                      .needs_prompts = !options.task.judge.empty(),
+                      .keeps_records = HasPlugins(keys.registry())};
+  for (const Key& key : keys.all()) {
+    if (key.scope == Key::kCell) request.settings.insert(key.setting.name);
   }
-  return sets;
+  return request;
+}
+
+// The first set of `texts`.
+std::span<const Text> FirstSet(std::span<const Text> texts) {
+  const auto in_first = [&](const Text& text) { return text.set() == texts[0].set(); };
+  return {texts.begin(), std::ranges::find_if_not(texts, in_first)};
+}
+
+TextFacts FactsOf(const TextFile& file) {
+  std::vector<std::vector<size_t>> sizes(file.cells.list.size());  // [cell][set]
+  for (std::span<const Text> rest = file.texts; !rest.empty();) {
+    const size_t size = FirstSet(rest).size();
+    sizes[rest[0].cell].push_back(size);
+    rest = rest.subspan(size);
+  }
+  TextFacts facts;
+  for (const auto& [name, values] : file.columns) facts.columns.push_back(name);
+  for (std::vector<size_t>& of_cell : sizes) {
+    std::ranges::sort(of_cell);
+    facts.usual_sizes.push_back(of_cell[(of_cell.size() - 1) / 2]);
+    facts.largest_size = std::max(facts.largest_size, of_cell.back());
+  }
+  return facts;
+}
+
+std::vector<PromptInfo> PromptsOf(const TextFile& file) {
+  std::vector<PromptInfo> prompts;
+  for (size_t p = 0; p < file.prompts.size(); ++p) {
+    prompts.push_back({.id = file.prompt_ids.list[p],
+                       .references = file.prompts[p].references,
+                       .fields = file.prompts[p].fields});
+  }
+  return prompts;
+}
+
+SavedSet SetOfTexts(std::span<const Text> texts, const TextFile& file) {
+  const Text& first = texts[0];
+  SavedSet set{.cell = first.cell,
+               .prompt_id = file.prompt_ids.list[first.prompt],
+               .repeat = first.repeat,
+               .references = file.prompts[first.prompt].references,
+               .prompt_hash = first.prompt,
+               .prompt_text = file.prompt_texts.list[first.prompt_text],
+               .prompt_fields = file.prompts[first.prompt].fields};
+  for (const Text& text : texts) {
+    Sample& sample = set.result.samples.emplace_back(text.text);
+    for (const auto& [name, values] : file.columns) {
+      set.marks.columns[name].push_back(values[text.record]);
+      if (name == "model_logprob") sample.model_logprob = values[text.record];
+    }
+  }
+  return set;
 }
 
 // Without a tokenizer, words stand in for tokens.
@@ -53,6 +104,24 @@ void AddTokens(std::vector<Sample>& samples, const std::optional<Tokenizer>& tok
   }
   std::vector<Units> words = UnitsOf(samples, true);
   for (size_t i = 0; i < samples.size(); ++i) samples[i].tokens = std::move(words[i]);
+}
+
+void ReadTextSets(const TextFile& file, const std::optional<Tokenizer>& tokenizer, int threads,
+                  const SetVisitor& visit) {
+  constexpr size_t kTextsAtOnce = 16384;
+  for (std::span<const Text> rest = file.texts; !rest.empty();) {
+    ThrowIfInterrupted();
+    std::vector<SavedSet> sets;
+    for (size_t taken = 0; taken < kTextsAtOnce && !rest.empty();) {
+      const std::span<const Text> texts = FirstSet(rest);
+      sets.push_back(SetOfTexts(texts, file));
+      taken += texts.size();
+      rest = rest.subspan(texts.size());
+    }
+    ParallelFor(threads, sets.size(),
+                [&](size_t i) { AddTokens(sets[i].result.samples, tokenizer); });
+    visit(sets);
+  }
 }
 
 }  // namespace
@@ -70,30 +139,24 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& 
   if (fs::exists(folder.experiment()) || fs::exists(folder.prompts())) {
     Refuse("{} holds the results of an experiment; choose another folder with --out", out.string());
   }
-  TextFile file = ReadTexts(path, request.keys.ReadFieldNames(overrides));
+  const TextFile file = ReadTexts(path, RequestTexts(overrides, options, request.keys));
 
   Design design{StandardColumns(), {}};
   const int64_t vocabulary = tokenizer ? std::ssize(tokenizer->pieces()) : 0;
   for (const std::string& label : file.cells.list) {
     design.cells.push_back({.label = label, .vocabulary = vocabulary});
   }
-  std::vector<Metric> metrics = request.keys.registry().metrics();
-  std::erase_if(metrics, [](const Metric& metric) { return metric.needs_model; });
+  const TextFacts facts = FactsOf(file);
+  const TaskPlan plan = PlanTask(design, PromptsOf(file), &facts, options, request.keys.registry());
 
   const FileLock lock = folder.Lock();
-  folder.RemoveTables();
   folder.RemoveUnfinishedFiles();
-  Measurer measurer(out, design, metrics, options, threads);
-  for (size_t next = 0; next < file.texts.size();) {
-    ThrowIfInterrupted();
-    std::vector<SavedSet> sets = TakeSets(file, next);
-    ParallelFor(threads, sets.size(),
-                [&](size_t i) { AddTokens(sets[i].result.samples, tokenizer); });
-    measurer.Add(sets);
-  }
-  const std::string text = Conclude(out, design, measurer.Finish(), options, threads);
+  const auto read = [&](const SetVisitor& visit) { ReadTextSets(file, tokenizer, threads, visit); };
+  Analysis analysis(folder, design, read, plan, options, request);
+  folder.RemoveTables();
+  analysis.WriteTables();
   WriteTextsManifest(folder, design, path);
-  return text + Report(folder, options, request);
+  return analysis.Report();
 }
 
 }  // namespace decodelab

@@ -5,6 +5,7 @@
 #include "decodelab/prompts/csv.h"
 #include "decodelab/system/interrupts.h"
 #include "decodelab/system/thread_pool.h"
+#include "decodelab/tables/equal_cost.h"
 
 namespace decodelab {
 namespace {
@@ -57,8 +58,16 @@ std::pair<Pairing, IndexPairs> PairUnits(const CellValues& a, const CellValues& 
   return {Pairing::kPaired, prompts};
 }
 
-Difference TestDifferences(const std::vector<double>& differences, const Metric& metric,
-                           size_t comparisons) {
+// `values` and `baseline_values` are by unit.
+Difference TestDifferences(const std::vector<double>& values,
+                           const std::vector<double>& baseline_values, const IndexPairs& units,
+                           const Metric& metric, size_t comparisons) {
+  std::vector<double> differences;
+  differences.reserve(units.size());
+  for (const auto& [i, j] : units) {
+    const double difference = values[i] - baseline_values[j];
+    if (!std::isnan(difference)) differences.push_back(difference);
+  }
   if (differences.empty()) return {};
   Interval interval = MeanInterval(differences, kResamplingSeed);
   if (!metric.log_scale) {
@@ -69,37 +78,53 @@ Difference TestDifferences(const std::vector<double>& differences, const Metric&
   return {interval, PairedPValue(differences, comparisons, kResamplingSeed)};
 }
 
-void TestComparison(Comparison& comparison, size_t comparisons, const Measured& measured,
-                    ThreadPool& thread_pool) {
+// Needs the means of `summary`.
+void TestComparison(Comparison& comparison, const Measured& measured, const Summary& summary,
+                    std::span<const GainAndCost> points, ThreadPool& thread_pool) {
   const CellValues& cell = measured.cells[comparison.cell];
   const CellValues& baseline = measured.cells[comparison.baseline];
   IndexPairs units;
   std::tie(comparison.pairing, units) = PairUnits(cell, baseline);
+  const auto test = [&](size_t m, size_t baseline_m) {
+    return TestDifferences(cell.values[m], baseline.values[baseline_m], units, measured.metrics[m],
+                           summary.comparisons.size());
+  };
   comparison.metrics.resize(measured.metrics.size());
   thread_pool.For(measured.metrics.size(), [&](size_t m) {
     ThrowIfInterrupted();
-    std::vector<double> differences;
-    differences.reserve(units.size());
-    for (const auto& [i, j] : units) {
-      const double difference = cell.values[m][i] - baseline.values[m][j];
-      if (!std::isnan(difference)) differences.push_back(difference);
-    }
-    comparison.metrics[m] = TestDifferences(differences, measured.metrics[m], comparisons);
+    comparison.metrics[m] = test(m, m);
   });
+
+  const auto match = MatchCosts(points, summary, comparison);
+  if (!match) return;
+  const auto& [own, other] = *match;
+  const Difference difference = test(own.hit, other.hit);
+  if (difference.interval.n == 0) return;
+  comparison.equal_cost = {own.k, other.k, summary.means[comparison.cell][own.rows].mean,
+                           summary.means[comparison.baseline][other.rows].mean, difference};
 }
 
-// Holm's adjustment, over the comparisons in which metric `m` has values.
-void AdjustPValues(std::vector<Comparison>& comparisons, size_t m) {
-  std::vector<Difference*> tested;
+// Holm's adjustment, over those of `family` that have values.
+void AdjustFamily(std::vector<Difference*> family) {
+  std::erase_if(family, [](const Difference* each) { return each->interval.n == 0; });
   std::vector<double> p_values;
-  for (Comparison& comparison : comparisons) {
-    Difference& difference = comparison.metrics[m];
-    if (difference.interval.n == 0) continue;
-    tested.push_back(&difference);
-    p_values.push_back(difference.p_value);
-  }
+  for (const Difference* difference : family) p_values.push_back(difference->p_value);
   const std::vector<double> adjusted = Holm(p_values);
-  for (size_t i = 0; i < tested.size(); ++i) tested[i]->p_adjusted = adjusted[i];
+  for (size_t i = 0; i < family.size(); ++i) family[i]->p_adjusted = adjusted[i];
+}
+
+// Each metric's differences are a family, and so are those at equal cost.
+void AdjustPValues(Summary& summary) {
+  for (size_t m = 0; m < summary.metrics.size(); ++m) {
+    std::vector<Difference*> family;
+    for (Comparison& comparison : summary.comparisons) family.push_back(&comparison.metrics[m]);
+    AdjustFamily(family);
+  }
+  std::vector<Difference*> family;
+  for (Comparison& comparison : summary.comparisons) {
+    if (comparison.equal_cost) family.push_back(&comparison.equal_cost->difference);
+  }
+  AdjustFamily(family);
 }
 
 void WriteMeans(const fs::path& path, const Design& design, const Measured& measured,
@@ -107,8 +132,8 @@ void WriteMeans(const fs::path& path, const Design& design, const Measured& meas
   TableWriter table(path, design, {"metric", "mean", "ci_low", "ci_high", "n"});
   for (size_t c = 0; c < design.cells.size(); ++c) {
     const auto write = [&](const Metric& metric, const Interval& mean) {
-      table.Row(c, {metric.name, CsvNumber(mean.mean), CsvNumber(mean.low), CsvNumber(mean.high),
-                    std::to_string(mean.n)});
+      table.Row(c, {CsvField(metric.name), CsvNumber(mean.mean), CsvNumber(mean.low),
+                    CsvNumber(mean.high), std::to_string(mean.n)});
     };
     for (size_t m = 0; m < summary.metrics.size(); ++m) {
       if (summary.means[c][m].n > 0) write(summary.metrics[m], summary.means[c][m]);
@@ -133,7 +158,7 @@ void WriteComparisons(const fs::path& path, const Design& design, const Summary&
       const auto& [interval, p_value, p_adjusted] = comparison.metrics[m];
       if (interval.n == 0) continue;
       table.Row(comparison.cell,
-                {baseline, summary.metrics[m].name, CsvNumber(interval.mean),
+                {baseline, CsvField(summary.metrics[m].name), CsvNumber(interval.mean),
                  CsvNumber(interval.low), CsvNumber(interval.high), CsvNumber(p_value),
                  CsvNumber(p_adjusted), std::to_string(interval.n)});
     }
@@ -143,8 +168,14 @@ void WriteComparisons(const fs::path& path, const Design& design, const Summary&
 
 }  // namespace
 
+std::optional<size_t> Summary::Find(std::string_view name) const {
+  const auto found = std::ranges::find(metrics, name, &Metric::name);
+  if (found == metrics.end()) return std::nullopt;
+  return found - metrics.begin();
+}
+
 Summary Summarize(const fs::path& folder, const Design& design, const Measured& measured,
-                  const AnalysisOptions& options, int threads) {
+                  const TaskPlan& plan, const AnalysisOptions& options, int threads) {
   const size_t metrics = measured.metrics.size();
   Summary summary;
   summary.metrics = measured.metrics;
@@ -155,6 +186,7 @@ Summary Summarize(const fs::path& folder, const Design& design, const Measured& 
     summary.units = std::max(summary.units, cell.units());
   }
 
+  const std::vector<GainAndCost> points = FindGainsAndCosts(summary, plan.ks);
   ThreadPool thread_pool(threads);
   thread_pool.Run(1, [&](int /*worker*/) {
     thread_pool.For(design.cells.size() * metrics, [&](size_t i) {
@@ -164,13 +196,14 @@ Summary Summarize(const fs::path& folder, const Design& design, const Measured& 
       summary.means[c][m] = CellMean(measured.cells[c], measured.metrics[m], m);
     });
     thread_pool.For(summary.comparisons.size(), [&](size_t i) {
-      TestComparison(summary.comparisons[i], summary.comparisons.size(), measured, thread_pool);
+      TestComparison(summary.comparisons[i], measured, summary, points, thread_pool);
     });
   });
-  for (size_t m = 0; m < metrics; ++m) AdjustPValues(summary.comparisons, m);
+  AdjustPValues(summary);
 
   WriteMeans(folder / "summary.csv", design, measured, summary);
   WriteComparisons(folder / "comparisons.csv", design, summary);
+  WriteEqualCosts(folder / "equal_cost.csv", design, summary);
   return summary;
 }
 

@@ -19,11 +19,21 @@ enum class Pairing : uint8_t {
   kUnlikeUnits,     // One's units are the repeats of its only prompt, and the other's are prompts.
 };
 
+// hit_at_K of a cell against its baseline's at another K, where the two cost about the same.
+struct EqualCost {
+  size_t k;
+  size_t baseline_k;
+  double rows;
+  double baseline_rows;
+  Difference difference{};
+};
+
 struct Comparison {
   size_t cell;
   size_t baseline;
   std::vector<Difference> metrics{};
   Pairing pairing = Pairing::kPaired;
+  std::optional<EqualCost> equal_cost{};
 };
 
 struct Summary {
@@ -32,14 +42,17 @@ struct Summary {
   std::vector<Comparison> comparisons;
   bool over_repeats = true;  // Whether no cell has several prompts.
   size_t units = 0;          // The most prompts, or repeats, in any cell.
+
+  // The index of the metric of this name, if there is one.
+  [[nodiscard]] std::optional<size_t> Find(std::string_view name) const;
 };
 
 // Which cells are compared with which, by cell and then by baseline. Warns of those that have no
 // baseline. Implemented in baselines.cc.
 std::vector<Comparison> PairCells(const Design& design, const AnalysisOptions& options);
 
-// Writes summary.csv and comparisons.csv.
+// Writes summary.csv, comparisons.csv and, if some costs are about equal, equal_cost.csv.
 Summary Summarize(const fs::path& folder, const Design& design, const Measured& measured,
-                  const AnalysisOptions& options, int threads);
+                  const TaskPlan& plan, const AnalysisOptions& options, int threads);
 
 }  // namespace decodelab

@@ -7,8 +7,13 @@
 
 namespace decodelab {
 
-// Writes them into `folder`, and returns what to print.
-std::string Conclude(const fs::path& folder, const Design& design, const Measured& measured,
-                     const AnalysisOptions& options, int threads);
+struct Conclusion {
+  std::string text;  // What to print.
+  Strings shown;     // The metrics that come first.
+};
+
+// Writes them into `folder`.
+Conclusion Conclude(const fs::path& folder, const Design& design, const Measured& measured,
+                    const TaskPlan& plan, const AnalysisOptions& options, int threads);
 
 }  // namespace decodelab

@@ -94,20 +94,58 @@ std::string DescribeGaps(const std::string& metric, const std::vector<Gap>& gaps
                      size, largest.difference.p_adjusted, WhereNoGapIsClear(varying, gaps));
 }
 
+// The largest K at which some comparison of the group has both its cells.
+size_t LargestSharedK(const ComparisonGroup& group, const Shown& shown) {
+  size_t largest = 0;
+  for (const Comparison* comparison : group.comparisons) {
+    const size_t k = std::min(shown.ks[comparison->cell], shown.ks[comparison->baseline]);
+    largest = std::max(largest, k);
+  }
+  return largest;
+}
+
+std::optional<Finding> DescribeEqualCosts(const ComparisonGroup& group, const Design& design) {
+  std::vector<Gap> gaps;
+  std::string matched;
+  for (const Comparison* comparison : group.comparisons) {
+    if (!comparison->equal_cost) continue;
+    const auto& [k, baseline_k, rows, baseline_rows, difference] = *comparison->equal_cost;
+    gaps.push_back({&design.cells[comparison->cell], difference});
+    matched = fmt::format("({} in {:.1f} rows, against {} in {:.1f})", Count(k, "sample"), rows,
+                          baseline_k, baseline_rows);
+  }
+  if (gaps.empty()) return std::nullopt;
+  if (gaps.size() > 1) matched = "(see equal_cost.csv)";
+  const std::string subject = fmt::format("At about equal rows {}, hit_at_K", matched);
+  return Finding{"hit_at_K", DescribeGaps(subject, gaps, design.Varying())};
+}
+
 FindingGroup DescribeGroup(const ComparisonGroup& group, const Design& design,
-                           const Summary& summary) {
+                           const Summary& summary, const Shown& shown) {
   const Strings varying = design.Varying();
+  const size_t k = LargestSharedK(group, shown);
   FindingGroup described{fmt::format("{}, in {}", Printable(group.heading),
                                      Count(group.comparisons.size(), "paired comparison"))};
-  for (const MainMetric& metric : MainMetrics(summary)) {
+  for (const ShownMetric& metric : shown.metrics) {
+    // A hit and a vote among one sample would only repeat the accuracy.
+    if (metric.at_k() && k == 1 && metric.name != "rows") continue;
+    const std::string name = metric.NameAt(k);
+    const std::optional<size_t> m = summary.Find(name);
+    if (!m) continue;
     std::vector<Gap> gaps;
     for (const Comparison* comparison : group.comparisons) {
-      const Difference& difference = comparison->metrics[metric.index];
+      const Difference& difference = comparison->metrics[*m];
       if (difference.interval.n > 0) gaps.push_back({&design.cells[comparison->cell], difference});
     }
     if (gaps.empty()) continue;
-    const std::string& name = summary.metrics[metric.index].name;
-    described.findings.push_back({name, DescribeGaps(name, gaps, varying)});
+    described.findings.push_back({name, DescribeGaps(Printable(name), gaps, varying)});
+  }
+  const auto is_hit = [](const ShownMetric& metric) {
+    return metric.NameAt(1).starts_with("hit_at_");
+  };
+  if (std::ranges::none_of(shown.metrics, is_hit)) return described;
+  if (std::optional<Finding> finding = DescribeEqualCosts(group, design)) {
+    described.findings.push_back(std::move(*finding));
   }
   return described;
 }
@@ -204,11 +242,12 @@ void WarnOfPairing(const Design& design, const Summary& summary, Strings& warnin
 
 }  // namespace
 
-Findings DescribeFindings(const Design& design, const Measured& measured, const Summary& summary) {
+Findings DescribeFindings(const Design& design, const Measured& measured, const Summary& summary,
+                          const Shown& shown) {
   const std::vector<ComparisonGroup> groups = GroupComparisons(design, summary.comparisons);
   Findings findings;
   for (size_t g = 0; g < std::min(groups.size(), kMostGroups); ++g) {
-    findings.groups.push_back(DescribeGroup(groups[g], design, summary));
+    findings.groups.push_back(DescribeGroup(groups[g], design, summary, shown));
   }
   findings.notes = NotesOn(groups, summary);
   WarnOfEmptySets(design, measured, findings.warnings);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "decodelab/tables/compare.h"
+#include "decodelab/tables/shown.h"
 
 namespace decodelab {
 
@@ -13,7 +13,7 @@ struct Finding {
   std::string sentence;
 };
 
-// The comparisons between one pair of strategies, with a finding for each main metric.
+// The comparisons between one pair of strategies, with a finding for each metric that is shown.
 struct FindingGroup {
   std::string heading;
   std::vector<Finding> findings{};
@@ -25,7 +25,8 @@ struct Findings {
   Strings warnings;  // What the tables leave out: empty sets, and prompts that could not be paired.
 };
 
-Findings DescribeFindings(const Design& design, const Measured& measured, const Summary& summary);
+Findings DescribeFindings(const Design& design, const Measured& measured, const Summary& summary,
+                          const Shown& shown);
 
 // The contents of findings.txt, for people, and of findings.json, for programs.
 std::string FindingsText(const Findings& findings);

@@ -8,16 +8,20 @@
 
 namespace decodelab {
 
-Measurer::Measurer(const fs::path& folder, const Design& design, std::vector<Metric> metrics,
+Measurer::Measurer(const fs::path& folder, const Design& design, const TaskPlan& plan,
                    const AnalysisOptions& options, int threads)
     : design_(design),
+      plan_(plan),
+      task_metrics_(TaskMetricsOf(plan)),
       words_(options.words),
       threads_(threads),
-      measured_{std::move(metrics), std::vector<CellValues>(design.cells.size())},
+      measured_{plan.set_metrics, std::vector<CellValues>(design.cells.size())},
       per_prompt_(folder / "per_prompt.csv", design, {"prompt_id", "metric", "value"}),
       estimates_(folder / "estimates.csv", design,
                  {"prompt_id", "quantity", "estimator", "mean", "sd", "n"}),
+      task_tables_(folder, design, plan),
       corpus_(words_) {
+  for (const TaskMetric& each : task_metrics_) measured_.metrics.push_back(each.metric);
   for (const auto& [name, pattern] : options.events) {
     events_.emplace_back(name, Pattern(pattern, "event " + name));
   }
@@ -35,24 +39,24 @@ Measurer::Measurer(const fs::path& folder, const Design& design, std::vector<Met
 Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
   const Cell& cell = design_.cells[saved.cell];
   const std::vector<Sample>& samples = saved.result.samples;
-  SampleSet set{samples, saved.references, {}, cell.vocabulary, saved.result.model_rows};
+  const CellTask& task = plan_.cells[saved.cell];
+  const WeightedSet weighted(samples, task.sampling, task.size);
+  SampleSet set = ViewOfSet(saved, cell, weighted, plan_);
   SetValues values;
   // The estimates come first, so that their memory is free again before the n-grams take theirs.
-  const size_t requested = cell.columns.Get(option::kSamples);
-  const bool distinct = std::ranges::count(estimators_[saved.cell], Estimator::kUnorderedSet) > 0;
-  values.estimates = EstimateAll(
-      set,
-      WeightedSet(samples, distinct ? Sampling::kWithoutReplacement : Sampling::kDependent,
-                  requested),
-      estimators_[saved.cell], events_);
+  values.estimates = EstimateAll(set, weighted, estimators_[saved.cell], events_);
 
   set.ngrams = CountNgrams(UnitsOf(samples, words_));
-  for (const Metric& metric : measured_.metrics) {
+  for (const Metric& metric : plan_.set_metrics) {
     const std::optional<double> value =
         samples.empty() ? ValueOnEmptySet(metric, set) : metric.compute(set);
     const bool defined = value && std::isfinite(*value);
     values.metrics.push_back(defined ? *value : NAN);
   }
+  values.task = At(fmt::format("'{}', prompt '{}'", cell.label, saved.prompt_id),
+                   [&] { return MeasureTask(saved, set, weighted, events_, plan_); });
+  for (const TaskMetric& metric : task_metrics_)
+    values.metrics.push_back(metric.value(values.task));
   values.metrics.push_back(samples.empty() ? 1 : 0);
   return values;
 }
@@ -95,6 +99,7 @@ void Measurer::Accumulate(const SavedSet& set, const SetValues& values) {
     }
   }
   AccumulateEstimates(set, values.estimates);
+  task_tables_.Add(set, values.task);
 }
 
 // Every repeat of a prompt has the same estimates in the same order, even if its set is empty.
@@ -136,7 +141,7 @@ void Measurer::EndPrompt() {
     const double mean = prompt_->metrics[m].mean();
     if (std::isnan(mean)) continue;
     const double shown = metric.log_scale ? std::exp(mean) : mean;
-    per_prompt_.Row(cell_, {id, metric.name, CsvNumber(shown)});
+    per_prompt_.Row(cell_, {id, CsvField(metric.name), CsvNumber(shown)});
   }
   for (const RunningEstimate& estimate : prompt_->estimates) {
     const Moments& moments = estimate.total.moments;
@@ -192,6 +197,7 @@ Measured Measurer::Finish() {
 
   per_prompt_.Commit();
   estimates_.Commit();
+  task_tables_.Commit();
   if (per_repeat_) per_repeat_->Commit();
   return std::move(measured_);
 }

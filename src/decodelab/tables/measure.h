@@ -6,13 +6,15 @@
 #include <optional>
 #include <unordered_map>
 
-#include "decodelab/experiment/experiment.h"
+#include "decodelab/experiment/analysis_options.h"
 #include "decodelab/metrics/corpus.h"
 #include "decodelab/metrics/metrics.h"
 #include "decodelab/stats/estimators.h"
 #include "decodelab/stats/inference.h"
 #include "decodelab/store/saved_set.h"
 #include "decodelab/tables/table_writer.h"
+#include "decodelab/tables/task_metrics.h"
+#include "decodelab/tables/task_tables.h"
 
 namespace decodelab {
 
@@ -46,16 +48,17 @@ struct CellValues {
 };
 
 struct Measured {
-  std::vector<Metric> metrics;  // Those given and, if some set is empty, FailureRate().
+  // The plan's set metrics, then the task's and, if some set is empty, FailureRate().
+  std::vector<Metric> metrics;
   std::vector<CellValues> cells;
 };
 
 class Measurer {
  public:
-  Measurer(const fs::path& folder, const Design& design, std::vector<Metric> metrics,
+  Measurer(const fs::path& folder, const Design& design, const TaskPlan& plan,
            const AnalysisOptions& options, int threads);
 
-  // Sets come by cell, then prompt, then repeat.
+  // Sets come with their marks: by cell, then prompt, then repeat.
   void Add(std::span<const SavedSet> sets);
   Measured Finish();
 
@@ -63,6 +66,7 @@ class Measurer {
   struct SetValues {
     std::vector<double> metrics;  // One for each metric, and then the failure rate.
     std::vector<Estimate> estimates;
+    TaskResult task;
   };
   struct RunningEstimate {
     std::string quantity;
@@ -87,6 +91,8 @@ class Measurer {
   void AddFailureRate();
 
   const Design& design_;
+  const TaskPlan& plan_;
+  std::vector<TaskMetric> task_metrics_;
   bool words_;
   int threads_;
   Events events_;
@@ -94,6 +100,7 @@ class Measurer {
   Measured measured_;
   TableWriter per_prompt_;
   TableWriter estimates_;
+  TaskTables task_tables_;
   std::optional<TableWriter> per_repeat_;                 // Only if some cell has several repeats.
   std::unordered_map<uint64_t, std::string> prompt_ids_;  // By hash.
 

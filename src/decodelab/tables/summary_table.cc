@@ -9,7 +9,6 @@
 namespace decodelab {
 namespace {
 
-constexpr size_t kMostMainMetrics = 4;
 constexpr size_t kMostTerminalRows = 64;
 
 // The settings that vary, without `beam_width` if it only repeats `samples`.
@@ -44,45 +43,55 @@ std::string ShowMean(const Interval& mean) {
   return fmt::format("{:.2f}±{:.2f}", mean.mean, (mean.high - mean.low) / 2);
 }
 
-}  // namespace
+// How the table says which K a cell's figures are at.
+struct LabelOfK {
+  std::string in_headings;
+  std::string note{};
+  bool has_column = false;
+};
 
-std::vector<MainMetric> MainMetrics(const Summary& summary) {
-  const std::vector<std::pair<std::string, std::string>> names_and_headings{
-      {"duplicate_rate", "duplicates"}, {"distinct_2", "distinct-2"},
-      {"mass_covered", "mass"},         {"model_logprob_per_token", "logp/token"},
-      {"self_bleu", "self-BLEU"},       {"length", "length"}};
-  std::vector<MainMetric> shown;
-  for (const auto& [name, heading] : names_and_headings) {
-    const auto metric = std::ranges::find(summary.metrics, name, &Metric::name);
-    if (metric == summary.metrics.end()) continue;
-    const size_t m = metric - summary.metrics.begin();
-    const auto has_value = [m](const std::vector<Interval>& means) { return means[m].n > 0; };
-    if (std::ranges::any_of(summary.means, has_value)) shown.push_back({m, heading});
-    if (shown.size() == kMostMainMetrics) break;
+LabelOfK LabelK(const Design& design, const Strings& settings, const Shown& shown) {
+  if (std::ranges::none_of(shown.metrics, &ShownMetric::at_k)) return {};
+  if (std::ranges::min(shown.ks) == std::ranges::max(shown.ks)) {
+    return {std::to_string(shown.ks[0])};
   }
-  return shown;
+  const auto samples = [](const Cell& cell) -> size_t {
+    return cell.columns.Get(option::kSamples);
+  };
+  if (std::ranges::count(settings, option::kSamples.name) > 0 &&
+      std::ranges::equal(design.cells, shown.ks, {}, samples)) {
+    return {.in_headings = "K", .note = "K is the number of samples.\n"};
+  }
+  return {.in_headings = "K", .has_column = true};
 }
+
+}  // namespace
 
 std::string CountUnits(const Summary& summary) {
   return Count(summary.units, summary.over_repeats ? "repeat" : "prompt");
 }
 
-std::string SummaryTable(const Design& design, const Summary& summary) {
+std::string SummaryTable(const Design& design, const Summary& summary, const Shown& shown) {
   const Strings settings = ShownSettings(design);
-  const std::vector<MainMetric> metrics = MainMetrics(summary);
+  const LabelOfK k = LabelK(design, settings, shown);
   Strings headings;
   if (settings.empty()) headings.emplace_back("cell");
   for (const std::string& name : settings) headings.push_back(SettingHeading(name));
   const size_t text_columns = headings.size();
-  for (const MainMetric& metric : metrics) headings.push_back(metric.heading);
+  if (k.has_column) headings.emplace_back("K");
+  for (const ShownMetric& metric : shown.metrics) {
+    headings.push_back(metric.at_k() ? metric.name + "_at_" + k.in_headings : metric.heading);
+  }
 
   std::vector<Strings> rows{headings};
   for (size_t c = 0; c < std::min(design.cells.size(), kMostTerminalRows); ++c) {
     Strings& row = rows.emplace_back();
     if (settings.empty()) row.push_back(design.cells[c].label);
     for (const std::string& name : settings) row.push_back(ShowSetting(design.cells[c], name));
-    for (const MainMetric& metric : metrics) {
-      row.push_back(ShowMean(summary.means[c][metric.index]));
+    if (k.has_column) row.push_back(shown.ks[c] > 0 ? std::to_string(shown.ks[c]) : "-");
+    for (const ShownMetric& metric : shown.metrics) {
+      const std::optional<size_t> m = summary.Find(metric.NameAt(shown.ks[c]));
+      row.push_back(ShowMean(m ? summary.means[c][*m] : Interval()));
     }
   }
 
@@ -93,7 +102,7 @@ std::string SummaryTable(const Design& design, const Summary& summary) {
   }
   out += "Means over " + CountUnits(summary);
   if (summary.units > 1) out += "; ± is half the width of the 95% interval";
-  return out + ".\n";
+  return out + ".\n" + k.note;
 }
 
 }  // namespace decodelab

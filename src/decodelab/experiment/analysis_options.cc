@@ -1,0 +1,144 @@
+#include "decodelab/experiment/analysis_options.h"
+
+#include <algorithm>
+#include <set>
+
+#include "decodelab/api/pattern.h"
+#include "decodelab/base/errors.h"
+#include "decodelab/base/values.h"
+#include "decodelab/prompts/records.h"
+
+namespace decodelab {
+namespace {
+
+// Each K adds five metrics, and a pass over each set.
+constexpr size_t kMostValuesOfK = 64;
+
+// Null if the key is absent or empty, or if a user's own setting has taken its name.
+const Yaml* FindGiven(const Setting& setting, const Yaml& document, const Keys& keys) {
+  const Yaml* node = document.Find(setting.name);
+  const bool given = node != nullptr && node->kind != Yaml::kNull && !keys.Displaced(setting);
+  return given ? node : nullptr;
+}
+
+void ReadEvents(const Yaml* events, AnalysisOptions& options) {
+  if (events == nullptr || events->kind == Yaml::kNull) return;
+  events->Expect(Yaml::kMap, "events");
+  for (const Yaml& event : events->items) {
+    const std::string& pattern = event.Text("the pattern of the event " + event.key);
+    const Pattern checked(pattern, fmt::format("{}: event {}", event.place, event.key));
+    options.events.emplace_back(event.key, pattern);
+  }
+}
+
+void ReadBaseline(const Yaml* baseline, const Keys& keys, AnalysisOptions& options) {
+  if (baseline == nullptr || baseline->kind == Yaml::kNull) return;
+  if (baseline->kind == Yaml::kScalar) {
+    const Strings& strategies = keys.Find(option::kStrategy.name).setting.choices;
+    const bool is_strategy = std::ranges::count(strategies, baseline->text) > 0;
+    options.baseline.Set(std::string(is_strategy ? option::kStrategy.name : "cell"),
+                         baseline->text);
+    return;
+  }
+  baseline->Expect(Yaml::kMap, "baseline");
+  for (const Yaml& entry : baseline->items) {
+    if (entry.key == "cell") {
+      options.baseline.Set("cell", entry.Text("cell"));
+    } else if (entry.key == option::kPrompts.name) {
+      options.baseline.Set(entry.key, RecordFileStem(entry.Text(entry.key)));
+    } else if (const Key& key = keys.Find(entry); key.scope == Key::kCell) {
+      options.baseline.Set(entry.key, ReadValue(key, entry));
+      options.defaults.Set(entry.key, key.setting.fallback);
+    } else {
+      Refuse("{}: {} is the same for all cells, so it cannot pick a baseline", entry.place,
+             entry.key);
+    }
+  }
+}
+
+Value ReadOneValue(const Setting& setting, const Yaml& node) {
+  if (node.kind == Yaml::kList) {
+    const bool is_pattern = setting.name == option::kAnswer.name;
+    Refuse("{}: {} takes one value, and cannot be swept; {}", node.place, setting.name,
+           is_pattern ? "put a pattern that starts with [ in single quotes"
+                      : "to try another, use `analyze` with --out");
+  }
+  return ReadValue(setting, node);
+}
+
+std::string ReadText(const Setting& setting, const Yaml& document, const Keys& keys) {
+  const Yaml* node = FindGiven(setting, document, keys);
+  return node != nullptr ? std::get<std::string>(ReadOneValue(setting, *node)) : "";
+}
+
+// In their order, and each once.
+Strings ReadNames(const Option<Strings>& option, const Yaml& document, const Keys& keys) {
+  Strings names;
+  std::set<std::string> seen;
+  for (const std::string& name : keys.Read(option, document)) {
+    if (seen.insert(name).second) names.push_back(name);
+  }
+  return names;
+}
+
+Settings ReadAnswerKeys(const Yaml& document, const Keys& keys) {
+  Settings given;
+  for (const Setting& setting :
+       std::vector<Setting>{option::kAnswer, option::kAnswerMatch, option::kAnswerType}) {
+    const Yaml* node = FindGiven(setting, document, keys);
+    if (node != nullptr) given.Set(setting.name, ReadOneValue(setting, *node));
+  }
+  if (const Yaml* node = FindGiven(option::kAnswer, document, keys)) {
+    const Pattern checked(given.Get(option::kAnswer), node->place + ": answer");
+  }
+  return given;
+}
+
+std::vector<size_t> ReadValuesOfK(const Yaml& document, const Keys& keys) {
+  const Yaml* node = FindGiven(option::kAt, document, keys);
+  if (node == nullptr) return {};
+  const Setting one{std::string(option::kAt.name), int64_t{1}, "", {1, 1e9}};
+  std::set<size_t> ks;
+  for (const std::string& text : keys.Read(option::kAt, document)) {
+    if (text.find(',') != std::string::npos) {
+      Refuse("{}: a list goes in brackets; write at: [{}]", node->place, text);
+    }
+    ks.insert(std::get<int64_t>(At(node->place, [&] { return ParseValue(one, text); })));
+  }
+  if (ks.size() > kMostValuesOfK) {
+    Refuse("{}: `at` has {} values, above the limit of {}", node->place, ks.size(), kMostValuesOfK);
+  }
+  return {ks.begin(), ks.end()};
+}
+
+TaskOptions ReadTaskOptions(const Yaml& document, const Keys& keys) {
+  TaskOptions task{.answer_keys = ReadAnswerKeys(document, keys),
+                   .at = ReadValuesOfK(document, keys),
+                   .select = ReadNames(option::kSelect, document, keys),
+                   .select_by = ReadText(option::kSelectBy, document, keys),
+                   .judge = ReadText(option::kJudge, document, keys),
+                   .show = ReadNames(option::kShow, document, keys)};
+  for (const std::string& name : task.select) {
+    At(document.Find(option::kSelect.name)->place,
+       [&] { static_cast<void>(keys.registry().FindSelector(name)); });
+  }
+  return task;
+}
+
+}  // namespace
+
+AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys) {
+  AnalysisOptions options;
+  options.words = ReadOption(option::kNgramUnit, document) == "word";
+  ReadEvents(document.Find("events"), options);
+  ReadBaseline(document.Find("baseline"), keys, options);
+  options.task = ReadTaskOptions(document, keys);
+  return options;
+}
+
+Strings AnalysisKeys() {
+  return {"events", "baseline", "ngram_unit", "answer", "answer_match", "answer_type",
+          "at",     "select",   "select_by",  "judge",  "show"};
+}
+
+}  // namespace decodelab

@@ -1,0 +1,40 @@
+// The keys of an experiment that can change without decoding again.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "decodelab/experiment/keys.h"
+
+namespace decodelab {
+
+// How samples are marked as answers to a task, and chosen among.
+struct TaskOptions {
+  Settings answer_keys;    // Those of answer, answer_match and answer_type that are given.
+  std::vector<size_t> at;  // In increasing order; empty for the default.
+  Strings select;
+  std::string select_by;
+  std::string judge;
+  Strings show;
+
+  // Whether answers are wanted even where there are no references.
+  [[nodiscard]] bool asks_for_answers() const {
+    return !answer_keys.values().empty() || !at.empty() || !select.empty();
+  }
+};
+
+struct AnalysisOptions {
+  std::vector<std::pair<std::string, std::string>> events;  // Name, pattern.
+  bool words = false;
+  Settings baseline;  // Empty for the default. "cell" matches a label.
+  Settings defaults;  // Of the baseline's settings: their values wherever they are not columns.
+  TaskOptions task;
+};
+
+AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys);
+
+// The names of the keys that it reads.
+Strings AnalysisKeys();
+
+}  // namespace decodelab

@@ -1,0 +1,104 @@
+#include "decodelab/tables/analysis.h"
+
+#include <algorithm>
+
+#include "decodelab/base/strings.h"
+#include "decodelab/scoring/judge.h"
+#include "decodelab/store/manifest.h"
+#include "decodelab/store/sample_json.h"
+#include "decodelab/system/log.h"
+#include "decodelab/tables/marking.h"
+#include "decodelab/tables/report.h"
+#include "decodelab/tables/shown.h"
+
+namespace decodelab {
+namespace {
+
+void WarnOfShortSets(const Design& design, const Measured& measured) {
+  Strings labels;
+  for (size_t c = 0; c < design.cells.size(); ++c) {
+    if (measured.cells[c].short_sets > 0 && !design.cells[c].stops_early) {
+      labels.push_back(design.cells[c].label);
+    }
+  }
+  if (labels.empty()) return;
+  Warn(
+      fmt::format("in {}, such as '{}', fewer sequences exist than `samples` asks for, so some "
+                  "sets are smaller",
+                  Count(labels.size(), "cell"), labels[0]));
+}
+
+Json OptionsToJson(const AnalysisOptions& options, const TaskPlan& plan) {
+  Json json{{"ngram_unit", options.words ? "word" : "token"},
+            {"baseline", SettingsToJson(options.baseline)},
+            {"events", Json::object()}};
+  for (const auto& [name, pattern] : options.events) json["events"][name] = pattern;
+  if (plan.reader) json.update(SettingsToJson(AnswerKeysIn(options.task.answer_keys)));
+  json["at"] = plan.ks;
+  json["select"] = options.task.select;
+  json["select_by"] = options.task.select_by;
+  json["judge"] = options.task.judge;
+  return json;
+}
+
+}  // namespace
+
+TaskPlan PlanTask(const Design& design, std::span<const PromptInfo> prompts, const TextFacts* texts,
+                  const AnalysisOptions& options, const Registry& registry) {
+  TaskPlan plan(design, prompts, texts, options, registry);
+  CheckShow(options.task.show, plan);
+  return plan;
+}
+
+std::vector<Metric> MetricsOfProgram(const Registry& registry) {
+  std::vector<Metric> metrics = registry.metrics();
+  for (const SampleScorer& scorer : registry.scorers()) metrics.push_back(MeanOfScorer(scorer));
+  metrics.insert(metrics.end(), CellMetrics().begin(), CellMetrics().end());
+  if (std::ranges::count(metrics, FailureRate().name, &Metric::name) == 0) {
+    metrics.push_back(FailureRate());
+  }
+  return metrics;
+}
+
+Analysis::Analysis(const ResultsFolder& folder, const Design& design, const SetSource& sets,
+                   const TaskPlan& plan, const AnalysisOptions& options,
+                   const AnalyzeRequest& request)
+    : folder_(folder), design_(design), plan_(plan), options_(options), request_(request) {
+  std::vector<SampleScorer> scorers = plan.scorers;
+  if (const std::string& judge = options.task.judge; !judge.empty()) {
+    scorers.push_back(JudgeSets(folder, sets, {judge, request.resources, request.check_judge}));
+  }
+  marked_sets_ = MarkSets(sets, design, plan, scorers, request.resources.threads);
+}
+
+void Analysis::WriteTables() {
+  const int threads = request_.resources.threads;
+  Measurer measurer(folder_.path(), design_, plan_, options_, threads);
+  marked_sets_([&](std::span<const SavedSet> sets) { measurer.Add(sets); });
+  folder_.RemoveOptionalResults();
+  const Measured measured = measurer.Finish();
+  WarnOfShortSets(design_, measured);
+  conclusion_ = Conclude(folder_.path(), design_, measured, plan_, options_, threads);
+}
+
+std::string Analysis::Report() const {
+  Json analysis = OptionsToJson(options_, plan_);
+  analysis["show"] = conclusion_.shown;
+  for (const Metric& metric : MetricsOfProgram(request_.keys.registry())) {
+    analysis["metrics"][metric.name] = metric.summary;
+  }
+  // These come and go with the options, so they are kept apart from the program's.
+  analysis["task_metrics"] = Json::object();
+  for (const TaskMetric& each : TaskMetricsOf(plan_)) {
+    analysis["task_metrics"][each.metric.name] = each.metric.summary;
+  }
+  RecordAnalysis(folder_, analysis);
+
+  if (request_.report && DrawReport(folder_.path(), request_.resources.threads)) {
+    return fmt::format("{}Report: {}\n", conclusion_.text,
+                       Printable((folder_ / "report.html").string()));
+  }
+  return fmt::format("{}Results: {}\n", conclusion_.text, Printable(folder_.path().string()));
+}
+
+}  // namespace decodelab

@@ -1,0 +1,50 @@
+// The steps of an analysis, which are the same wherever its sets come from.
+#pragma once
+
+#include <string>
+
+#include "decodelab/api/resources.h"
+#include "decodelab/store/folder.h"
+#include "decodelab/store/saved_set.h"
+#include "decodelab/tables/conclude.h"
+
+namespace decodelab {
+
+struct AnalyzeRequest {
+  const Keys& keys;
+  Resources resources;  // Resolved.
+  bool report = true;
+  bool check_judge = true;  // As JudgeRequest::check_files.
+};
+
+// A TaskPlan, once `show` has been checked against it.
+TaskPlan PlanTask(const Design& design, std::span<const PromptInfo> prompts, const TextFacts* texts,
+                  const AnalysisOptions& options, const Registry& registry);
+
+// The names of this program's metrics and scorers, with their meanings.
+std::vector<Metric> MetricsOfProgram(const Registry& registry);
+
+// Its arguments must outlive it, and the folder must be locked.
+class Analysis {
+ public:
+  // Runs the judge and the scorers.
+  Analysis(const ResultsFolder& folder, const Design& design, const SetSource& sets,
+           const TaskPlan& plan, const AnalysisOptions& options, const AnalyzeRequest& request);
+
+  [[nodiscard]] const SetSource& marked_sets() const { return marked_sets_; }
+  void WriteTables();
+  // Records the options in the manifest, which must be written by now, and draws the report.
+  // Returns what to print: the table, the findings and the report's path.
+  [[nodiscard]] std::string Report() const;
+
+ private:
+  const ResultsFolder& folder_;
+  const Design& design_;
+  const TaskPlan& plan_;
+  const AnalysisOptions& options_;
+  const AnalyzeRequest& request_;
+  SetSource marked_sets_;
+  Conclusion conclusion_;
+};
+
+}  // namespace decodelab

@@ -1,0 +1,119 @@
+#include "decodelab/tables/shown.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "decodelab/api/pattern.h"
+#include "decodelab/base/strings.h"
+#include "decodelab/system/log.h"
+
+namespace decodelab {
+namespace {
+
+constexpr size_t kMostDiversityMetrics = 4;
+
+bool HasValue(const Summary& summary, size_t cell, const std::string& name) {
+  const std::optional<size_t> m = summary.Find(name);
+  return m && summary.means[cell][*m].n > 0;
+}
+
+bool AnyCellHas(const Summary& summary, const ShownMetric& metric, const std::vector<size_t>& ks) {
+  for (size_t c = 0; c < ks.size(); ++c) {
+    if (HasValue(summary, c, metric.NameAt(ks[c]))) return true;
+  }
+  return false;
+}
+
+size_t LargestK(const Summary& summary, const TaskPlan& plan, size_t cell) {
+  for (const size_t k : plan.ks | std::views::reverse) {
+    if (k <= plan.cells[cell].size && HasValue(summary, cell, NameAtK("hit", k))) return k;
+  }
+  return 0;
+}
+
+std::vector<ShownMetric> ByName(const Strings& names) {
+  std::vector<ShownMetric> metrics;
+  for (const std::string& name : names) metrics.push_back({name, Printable(name)});
+  return metrics;
+}
+
+std::vector<ShownMetric> TaskDefaults(const TaskPlan& plan) {
+  std::vector<ShownMetric> metrics{{"accuracy", "accuracy"}, {"hit"}, {"vote"}, {"rows"}};
+  for (const Selector& selector : plan.selectors) {
+    metrics.push_back({NameOfAccuracy(selector), NameOfAccuracy(selector)});
+  }
+  if (std::ranges::any_of(plan.cells, &CellTask::needs_answers)) {
+    metrics.push_back({"certified", "certified"});
+  }
+  return metrics;
+}
+
+std::vector<ShownMetric> DiversityDefaults() {
+  return {{"duplicate_rate", "duplicates"}, {"distinct_2", "distinct-2"},
+          {"mass_covered", "mass"},         {"model_logprob_per_token", "logp/token"},
+          {"self_bleu", "self-BLEU"},       {"length", "length"}};
+}
+
+std::string WhyNotAMetric(const std::string& name, const Strings& known, const TaskPlan& plan) {
+  static const Pattern kOfTask(R"(^(?:(?:\w+_)?accuracy|(?:pass|vote|hit)_at_\d+)$)", "show");
+  static const Pattern kAtK(R"(^(?:pass|vote|hit|rows|tokens)_at_\d+$)", "show");
+  if (std::ranges::count(CellMetrics(), name, &Metric::name) > 0) {
+    return "it has one value for a whole cell, which is in summary.csv";
+  }
+  if (kOfTask.FoundIn(name) && !plan.has_references) return "it needs references";
+  if (kAtK.FoundIn(name)) {
+    const bool is_cost = !kOfTask.FoundIn(name);
+    return is_cost && !plan.has_model ? "these texts have no costs" : "add its K to `at`";
+  }
+  if (name.ends_with("_accuracy")) return "add its selector to `select`";
+  return Suggest(name, known);
+}
+
+}  // namespace
+
+void CheckShow(const Strings& show, const TaskPlan& plan) {
+  Strings known{FailureRate().name};
+  for (const Metric& metric : plan.set_metrics) known.push_back(metric.name);
+  for (const TaskMetric& each : TaskMetricsOf(plan)) known.push_back(each.metric.name);
+  for (const std::string& name : show) {
+    if (std::ranges::count(known, name) > 0) continue;
+    Refuse("show: '{}' cannot be shown; {}", name, WhyNotAMetric(name, known, plan));
+  }
+}
+
+Shown ChooseShown(const Summary& summary, const TaskPlan& plan, const Strings& show) {
+  Shown shown;
+  for (size_t c = 0; c < plan.cells.size(); ++c) shown.ks.push_back(LargestK(summary, plan, c));
+  const auto lacks_values = [&](const ShownMetric& metric) {
+    return !AnyCellHas(summary, metric, shown.ks);
+  };
+  const auto with_values = [&](std::vector<ShownMetric> metrics) {
+    std::erase_if(metrics, lacks_values);
+    return metrics;
+  };
+
+  for (const ShownMetric& metric : ByName(show)) {
+    if (lacks_values(metric)) Warn(fmt::format("show: no cell has a value of {}", metric.name));
+  }
+  shown.metrics = with_values(ByName(show));
+  if (shown.metrics.empty() && plan.has_references) shown.metrics = with_values(TaskDefaults(plan));
+  if (shown.metrics.empty()) {
+    shown.metrics = with_values(DiversityDefaults());
+    shown.metrics.resize(std::min(shown.metrics.size(), kMostDiversityMetrics));
+  }
+  return shown;
+}
+
+Strings Shown::Names(const Summary& summary) const {
+  Strings names;
+  for (const ShownMetric& metric : metrics) {
+    size_t largest = 0;
+    for (size_t c = 0; c < ks.size(); ++c) {
+      if (HasValue(summary, c, metric.NameAt(ks[c]))) largest = std::max(largest, ks[c]);
+    }
+    names.push_back(metric.NameAt(largest));
+  }
+  return names;
+}
+
+}  // namespace decodelab

@@ -1,0 +1,34 @@
+// Which metrics come first: in the terminal, the findings and the report.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "decodelab/tables/compare.h"
+
+namespace decodelab {
+
+// One metric, or one kind of metric at whichever K suits a cell or a comparison.
+struct ShownMetric {
+  std::string name;     // The metric's, or the kind's, such as "hit".
+  std::string heading;  // In the terminal; empty for a kind.
+
+  [[nodiscard]] bool at_k() const { return heading.empty(); }
+  [[nodiscard]] std::string NameAt(size_t k) const { return at_k() ? NameAtK(name, k) : name; }
+};
+
+struct Shown {
+  std::vector<ShownMetric> metrics;  // Each has a value in some cell.
+  std::vector<size_t> ks;            // [cell]: its largest K, or 0 if it has none.
+
+  // The names of the metrics, with each kind at the largest K at which it has a value.
+  [[nodiscard]] Strings Names(const Summary& summary) const;
+};
+
+// Refuses a name in `show` that the analysis will have no such metric for.
+void CheckShow(const Strings& show, const TaskPlan& plan);
+
+Shown ChooseShown(const Summary& summary, const TaskPlan& plan, const Strings& show);
+
+}  // namespace decodelab

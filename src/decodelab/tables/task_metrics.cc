@@ -1,0 +1,119 @@
+#include "decodelab/tables/task_metrics.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <set>
+
+#include "decodelab/metrics/metrics.h"
+
+namespace decodelab {
+namespace {
+
+constexpr Range kProbability{0, 1};
+
+struct KindAtK {
+  std::string_view name;
+  std::string_view summary;  // With {} for K.
+  double ResultAtK::* value;
+  bool is_cost;
+};
+
+constexpr std::array<KindAtK, 5> kKindsAtK{{
+    {"pass", "The chance that {} independent draws hold a right answer.", &ResultAtK::pass, false},
+    {"vote", "The chance that the commonest answer of {} independent draws is right.",
+     &ResultAtK::vote, false},
+    {"hit", "Whether {} sequences from this strategy hold a right answer.", &ResultAtK::hit, false},
+    {"rows", "The model rows that {} sequences from this strategy cost.", &ResultAtK::rows, true},
+    {"tokens", "The tokens that {} sequences cost an engine that shares no prefix.",
+     &ResultAtK::tokens, true},
+}};
+
+Metric MetricAtK(const KindAtK& kind, const std::string& k) {
+  return {.name = fmt::format("{}_at_{}", kind.name, k),
+          .summary = fmt::format(fmt::runtime(kind.summary), k),
+          .range = kind.is_cost ? Range{0} : kProbability};
+}
+
+Metric AccuracyMetric() {
+  return {
+      .name = "accuracy", .summary = "The chance that one draw is right.", .range = kProbability};
+}
+
+Metric CertifiedMetric() {
+  return {.name = "certified",
+          .summary = "Whether the likeliest answer is known for certain.",
+          .range = kProbability};
+}
+
+Metric SelectorMetric(const Selector& selector) {
+  return {.name = NameOfAccuracy(selector),
+          .summary = fmt::format("Whether the choice of the selector {} is right.", selector.name),
+          .range = kProbability};
+}
+
+Metric EventMetric(const std::string& event) {
+  return {.name = "event_" + event,
+          .summary = fmt::format("The chance that one draw matches the event {}.", event),
+          .range = kProbability};
+}
+
+double Certified(const TaskResult& result) {
+  const std::optional<bool> certified = result.distribution.certified;
+  if (!certified) return NAN;
+  return *certified ? 1 : 0;
+}
+
+// With those that yield to a user's name.
+std::vector<TaskMetric> AllTaskMetrics(const TaskPlan& plan) {
+  std::vector<TaskMetric> metrics;
+  for (size_t i = 0; i < plan.columns.size(); ++i) {
+    metrics.push_back({plan.columns[i], [i](const TaskResult& r) { return r.columns[i]; }});
+  }
+  if (plan.has_references) metrics.push_back({AccuracyMetric(), &TaskResult::accuracy});
+  for (const KindAtK& kind : kKindsAtK) {
+    if (kind.is_cost ? !plan.has_model : !plan.has_references) continue;
+    for (size_t i = 0; i < plan.ks.size(); ++i) {
+      metrics.push_back({MetricAtK(kind, std::to_string(plan.ks[i])),
+                         [i, &kind](const TaskResult& r) { return r.at[i].*kind.value; }});
+    }
+  }
+  if (plan.reader && plan.has_model) metrics.push_back({CertifiedMetric(), Certified});
+  for (size_t i = 0; plan.has_references && i < plan.selectors.size(); ++i) {
+    metrics.push_back({SelectorMetric(plan.selectors[i]),
+                       [i](const TaskResult& r) { return r.selections[i].correct; }});
+  }
+  for (size_t i = 0; i < plan.events.size(); ++i) {
+    metrics.push_back(
+        {EventMetric(plan.events[i]), [i](const TaskResult& r) { return r.events[i]; }});
+  }
+  return metrics;
+}
+
+}  // namespace
+
+std::vector<TaskMetric> TaskMetricsOf(const TaskPlan& plan) {
+  std::set<std::string> taken;
+  for (const auto* metrics : {&plan.set_metrics, &CellMetrics()}) {
+    for (const Metric& metric : *metrics) taken.insert(metric.name);
+  }
+  std::vector<TaskMetric> metrics;
+  for (TaskMetric& each : AllTaskMetrics(plan)) {
+    if (taken.insert(each.metric.name).second) metrics.push_back(std::move(each));
+  }
+  return metrics;
+}
+
+std::vector<Metric> KindsOfTaskMetric() {
+  std::vector<Metric> metrics{AccuracyMetric()};
+  for (const KindAtK& kind : kKindsAtK) metrics.push_back(MetricAtK(kind, "K"));
+  metrics.insert(metrics.end(),
+                 {CertifiedMetric(), SelectorMetric({.name = "NAME"}), EventMetric("NAME")});
+  return metrics;
+}
+
+std::string NameAtK(std::string_view kind, size_t k) { return fmt::format("{}_at_{}", kind, k); }
+
+std::string NameOfAccuracy(const Selector& selector) { return selector.name + "_accuracy"; }
+
+}  // namespace decodelab

@@ -1,0 +1,31 @@
+// The metrics of a task, by name. docs/answers.md defines each.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "decodelab/tables/task_result.h"
+
+namespace decodelab {
+
+// Its Metric has no `compute`: the value is a part of the set's TaskResult.
+struct TaskMetric {
+  Metric metric;
+  std::function<double(const TaskResult&)> value;
+};
+
+// Those that the plan gives. One that has the name of a metric or a column of the user's is left
+// out.
+std::vector<TaskMetric> TaskMetricsOf(const TaskPlan& plan);
+
+// One of each kind, with K or NAME for the part of a name that varies.
+std::vector<Metric> KindsOfTaskMetric();
+
+// Such as "hit_at_16", from "hit".
+std::string NameAtK(std::string_view kind, size_t k);
+// Such as "vote_accuracy".
+std::string NameOfAccuracy(const Selector& selector);
+
+}  // namespace decodelab

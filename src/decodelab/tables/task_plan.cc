@@ -1,0 +1,177 @@
+#include "decodelab/tables/task_plan.h"
+
+#include <algorithm>
+#include <set>
+
+#include "decodelab/base/strings.h"
+#include "decodelab/metrics/references.h"
+#include "decodelab/prompts/prompts.h"
+#include "decodelab/scoring/judge.h"
+#include "decodelab/system/log.h"
+
+namespace decodelab {
+namespace {
+
+// With more different sizes than this, the default values of K are just the powers of two.
+constexpr size_t kMostSizesAsK = 32;
+
+// The first release did not record a cell's guarantee. Its estimators tell part of it, and the
+// strategy of that name tells the rest, if this program has one.
+CellTask TaskOfCell(const Cell& cell, const Registry& registry) {
+  const auto strategy = std::ranges::find(registry.strategies(),
+                                          cell.columns.Get(option::kStrategy), &Strategy::name);
+  const bool known = strategy != registry.strategies().end();
+  Guarantee guarantee = cell.guarantee.value_or(known ? strategy->guarantee : Guarantee::kNone);
+  if (std::ranges::count(cell.estimators, "unordered_set") > 0) {
+    guarantee = Guarantee::kWithoutReplacement;
+  }
+  return {.sampling = SamplingOf(guarantee, cell.stops_early),
+          .subsets = cell.subsets.value_or(known ? strategy->subsets : Subsets::kUnknown),
+          .size = static_cast<size_t>(cell.columns.Get(option::kSamples)),
+          .stops = cell.columns.Get(option::kStop),
+          .has_probabilities = !cell.uses_reference,
+          .needs_answers = cell.answer_keys.has_value()};
+}
+
+std::vector<size_t> DefaultValuesOfK(const std::vector<CellTask>& cells, size_t largest) {
+  std::set<size_t> ks;
+  for (const CellTask& cell : cells) ks.insert(cell.size);
+  if (ks.size() > kMostSizesAsK) ks.clear();
+  for (size_t k = 1; k <= largest; k *= 2) ks.insert(k);
+  return {ks.begin(), ks.end()};
+}
+
+bool HasReference(const PromptInfo& prompt) {
+  return !std::ranges::all_of(prompt.references, IsBlankReference);
+}
+
+void WarnOfUnusableReferences(std::span<const PromptInfo> prompts, const AnswerReader& reader,
+                              const TaskOptions& options) {
+  PromptIds unusable;
+  for (const PromptInfo& prompt : prompts) {
+    if (HasReference(prompt) && AcceptedAnswers(reader, prompt.references).empty()) {
+      unusable.Add(std::string(prompt.id));
+    }
+  }
+  if (unusable.empty()) return;
+  Warn(fmt::format(
+      "no reference of {} holds an answer under answer_type: {}, so its samples are not marked",
+      unusable.Show(), options.answer_keys.Get(option::kAnswerType)));
+}
+
+void WarnOfOtherAnswerKeys(const Design& design, const TaskOptions& options) {
+  const Settings now = AnswerKeysIn(options.answer_keys);
+  const auto stale = std::ranges::find_if(
+      design.cells, [&](const Cell& cell) { return cell.answer_keys.value_or(now) != now; });
+  if (stale == design.cells.end()) return;
+  Warn(fmt::format(
+      "'{}' read its answers with other keys while it decoded, so its sets may have stopped too "
+      "early for these; use `run` to decode them again",
+      stale->label));
+}
+
+std::vector<Metric> ColumnsOf(const TaskPlan& plan, const TextFacts* texts, bool has_judge) {
+  std::vector<SampleScorer> scorers = plan.scorers;
+  if (has_judge) {
+    const std::string name = JudgeColumn().name;
+    if (std::ranges::count(scorers, name, &SampleScorer::name) > 0 ||
+        std::ranges::count(plan.set_metrics, name, &Metric::name) > 0) {
+      Refuse("this program has a {} of its own, so it cannot use `judge`; rename that", name);
+    }
+    scorers.push_back(JudgeColumn());
+  }
+  std::vector<Metric> columns;
+  for (const SampleScorer& scorer : scorers) columns.push_back(MeanOfScorer(scorer));
+  if (texts == nullptr) return columns;
+  for (const std::string& name : texts->columns) {
+    // A score that is computed now takes the place of the file's.
+    if (std::ranges::count(scorers, name, &SampleScorer::name) > 0) continue;
+    columns.push_back({.name = name, .summary = "The mean of this column of the file."});
+  }
+  return columns;
+}
+
+void CheckSelectors(const TaskPlan& plan) {
+  Strings numbers;  // What a selector can read of each sample.
+  for (const Metric& column : plan.columns) numbers.push_back(column.name);
+  if (plan.has_model) numbers.insert(numbers.end(), {"model_logprob", "sampler_logprob"});
+  const auto has = [&](const std::string& name) { return std::ranges::count(numbers, name) > 0; };
+  const std::string choices = numbers.empty()
+                                  ? "there is no column that is a number in every record"
+                                  : Suggest(plan.select_by, numbers);
+
+  for (const Selector& selector : plan.selectors) {
+    if (selector.needs_logprobs && !has("model_logprob")) {
+      Refuse("the selector {} needs a column model_logprob that is a number in every record",
+             selector.name);
+    }
+    if (selector.needs_select_by && plan.select_by.empty()) {
+      Refuse("the selector {} needs select_by, to name a column; {}", selector.name, choices);
+    }
+  }
+  if (plan.select_by.empty()) return;
+  if (!has(plan.select_by)) {
+    const bool lacks_judge = plan.select_by == JudgeColumn().name;
+    Refuse("select_by: there is no column '{}'; {}", plan.select_by,
+           lacks_judge ? "name a model with `judge`" : choices);
+  }
+  if (std::ranges::none_of(plan.selectors, &Selector::needs_select_by)) {
+    Warn("select_by is set, but no selector uses it; add best to `select`");
+  }
+}
+
+}  // namespace
+
+TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
+                   const TextFacts* texts, const AnalysisOptions& options, const Registry& registry)
+    : has_model(texts == nullptr),
+      has_references(std::ranges::any_of(prompts, HasReference)),
+      set_metrics(registry.metrics()),
+      scorers(registry.scorers()),
+      select_by(options.task.select_by) {
+  const TaskOptions& task = options.task;
+  for (size_t c = 0; c < design.cells.size(); ++c) {
+    cells.push_back(has_model ? TaskOfCell(design.cells[c], registry)
+                              : CellTask{.size = texts->usual_sizes[c]});
+  }
+  if (!has_model) {
+    std::erase_if(set_metrics, [](const Metric& metric) { return metric.needs_model; });
+    std::erase_if(scorers, [](const SampleScorer& scorer) { return scorer.needs_model; });
+  }
+  for (const auto& [name, pattern] : options.events) events.push_back(name);
+  columns = ColumnsOf(*this, texts, !task.judge.empty());
+  for (const std::string& name : task.select) selectors.push_back(registry.FindSelector(name));
+  CheckSelectors(*this);
+
+  const bool wants_answers = has_references || task.asks_for_answers() ||
+                             std::ranges::any_of(cells, &CellTask::needs_answers);
+  if (!wants_answers) return;
+  reader.emplace(task.answer_keys);
+  const size_t largest =
+      has_model ? std::ranges::max(cells, {}, &CellTask::size).size : texts->largest_size;
+  ks = task.at.empty() ? DefaultValuesOfK(cells, largest) : task.at;
+  if (ks.back() > largest) {
+    Warn(fmt::format("no set has more than {}, so each larger K of `at` is left out",
+                     Count(largest, "sample")));
+  }
+  WarnOfUnusableReferences(prompts, *reader, task);
+  WarnOfOtherAnswerKeys(design, task);
+  if (!has_references && !prompts.empty() && prompts[0].Field("answer")) {
+    Warn(
+        "there are no references, so no answer is marked right or wrong; if the field `answer` "
+        "holds them, write reference_field: answer");
+  }
+}
+
+Strings AcceptedAnswers(const AnswerReader& reader, std::span<const std::string> references) {
+  std::set<std::string> accepted;
+  for (const std::string& reference : references) {
+    if (IsBlankReference(reference)) continue;
+    if (std::optional<std::string> answer = reader.ReadReference(reference)) {
+      accepted.insert(std::move(*answer));
+    }
+  }
+  return {accepted.begin(), accepted.end()};
+}
+
+}  // namespace decodelab

@@ -1,0 +1,47 @@
+// Everything that one set says about the task. NaN stands for what is undefined, or not valid for
+// the set's strategy; docs/answers.md has the table.
+#pragma once
+
+#include <cmath>
+#include <optional>
+#include <vector>
+
+#include "decodelab/stats/answer_distribution.h"
+#include "decodelab/stats/estimators.h"
+#include "decodelab/store/saved_set.h"
+#include "decodelab/tables/task_plan.h"
+
+namespace decodelab {
+
+struct ResultAtK {
+  double pass = NAN;
+  double vote = NAN;
+  double hit = NAN;
+  double rows = NAN;
+  double tokens = NAN;
+};
+
+struct Selection {
+  std::optional<size_t> sample;
+  double correct = NAN;
+};
+
+// Each list follows the plan's list of that kind.
+struct TaskResult {
+  double accuracy = NAN;
+  std::vector<ResultAtK> at;
+  AnswerDistribution distribution;
+  std::vector<Selection> selections;
+  std::vector<double> events;
+  std::vector<double> columns;
+};
+
+// A marked set as metrics and selectors see it, but for its n-grams.
+SampleSet ViewOfSet(const SavedSet& saved, const Cell& cell, const WeightedSet& weighted,
+                    const TaskPlan& plan);
+
+// `set` is the view of `saved`, with its n-grams.
+TaskResult MeasureTask(const SavedSet& saved, const SampleSet& set, const WeightedSet& weighted,
+                       const Events& events, const TaskPlan& plan);
+
+}  // namespace decodelab
