@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -92,9 +93,24 @@ def outputs(folder):
     return [(Path(folder) / name).read_bytes() for name in ("samples.jsonl", "summary.csv")]
 
 
+def without_marks(path):
+    """The bytes of a samples.jsonl, as they would be if no answer had been read."""
+    marks = rb',"answer":(null|"([^"\\]|\\.)*"),"correct":\w+}$'
+    return re.sub(marks, b"}", Path(path).read_bytes(), flags=re.MULTILINE)
+
+
 def table(path):
     with Path(path).open(newline="") as file:
         return list(csv.DictReader(file))
+
+
+def means(folder="out"):
+    """The means of summary.csv, by cell and then by metric."""
+    cells = {}
+    for row in table(f"{folder}/summary.csv"):
+        if row["mean"]:
+            cells.setdefault(row["cell"], {})[row["metric"]] = float(row["mean"])
+    return cells
 
 
 def tiny_tensors(seed=0, width=24, layers=2, vocabulary=260, context=64):

@@ -1,4 +1,4 @@
-// decodelab with one more strategy, transform and metric.
+// decodelab with one more strategy, transform, metric, scorer and selector.
 #include <algorithm>
 
 #include "decodelab/decodelab.h"
@@ -29,6 +29,15 @@ std::optional<double> Commas(const dl::SampleSet& set) {
   return commas / set.samples.size();
 }
 
+std::optional<double> Brevity(const dl::Sample& sample, const dl::PromptInfo&,
+                              const dl::Settings&) {
+  return -static_cast<double>(sample.text.size());
+}
+
+std::optional<size_t> Heaviest(const dl::SampleSet& set) {
+  return std::ranges::max_element(set.weights) - set.weights.begin();
+}
+
 int main(int argc, char** argv) {
   dl::Registry registry = dl::BuiltinRegistry();
   registry.Add(dl::Strategy{.name = "best_of",
@@ -38,5 +47,7 @@ int main(int argc, char** argv) {
                             .unrolls = true});
   registry.Add(dl::Transform(kEosBonus, EosBonus));
   registry.Add(dl::Metric{"commas", "Commas in a sequence.", Commas});
+  registry.AddScorer({"brevity", "Minus the bytes of the text.", Brevity});
+  registry.AddSelector({"heaviest", "The sample with the most weight.", Heaviest});
   return dl::main(argc, argv, registry);
 }

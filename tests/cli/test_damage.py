@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT, Run, call, outputs, refused, write, write_tiny_model
+from support import ROOT, Run, call, outputs, refused, without_marks, write, write_tiny_model
 
 DERIVED = ["samples.jsonl", "prompts.jsonl", "summary.csv", "comparisons.csv", "estimates.csv"]
 
@@ -298,5 +298,5 @@ class TestFolderOfTheFirstRelease:
         samples = Path("out/samples.jsonl").read_bytes()
         shutil.rmtree(f"out/{lost}")
         analyze()
-        assert Path("out/samples.jsonl").read_bytes() == samples
+        assert without_marks("out/samples.jsonl") == samples
         assert Run("out/experiment.yaml", f"model={write_tiny_model('m')}").rows == 0

@@ -1,11 +1,13 @@
 """Real GPT-2, against the values that tests/peers/make_expected.py got from transformers."""
 
+import itertools
 import json
+import math
 import os
 from collections import Counter
 
 import pytest
-from support import GPT2, ROOT, Run, call, generate, json_lines, write
+from support import GPT2, ROOT, Run, call, generate, json_lines, table, write
 
 pytestmark = pytest.mark.skipif("SANITIZED" in os.environ, reason="too slow with sanitizers")
 EXPECTED = json.loads((ROOT / "tests/data/transformers.json").read_text())
@@ -81,6 +83,62 @@ def test_samplers_fit_the_enumerated_distribution_on_one_small_tree():
             < 4.75
         )
     assert misfit("ancestral", 0, dict.fromkeys(first, 1 / 80.5)) > 4.75
+
+
+def chance_of_winning_a_vote(answer, chances, k):
+    total = 0
+    for draws in itertools.product(chances, repeat=k):
+        votes = Counter(draws)
+        if votes[answer] == max(votes.values()):
+            ties = list(votes.values()).count(votes[answer])
+            total += math.prod(chances[drawn] for drawn in draws) / ties
+    return total
+
+
+def test_accuracy_pass_and_vote_have_the_enumerated_means():
+    """An answer is a text's second word. Each of the 20 means has a false-alarm rate of 6e-7."""
+    leaves = EXPECTED["enumerated"]["leaves"]
+    ids = " 50256 ".join(" ".join(map(str, tokens)) for tokens, _ in leaves)
+    texts = call("tokenize", "--decode", ids).out.split("<|endoftext|>")
+    chances = Counter()
+    for text, (_, p) in zip(texts, leaves, strict=True):
+        chances[text.split()[1]] += p
+    right, accuracy = chances.most_common(1)[0]
+    truth = {"accuracy": accuracy}
+    for k in (3, 4):
+        truth[f"pass_at_{k}"] = 1 - (1 - accuracy) ** k
+        truth[f"vote_at_{k}"] = chance_of_winning_a_vote(right, chances, k)
+
+    def biases(folder):
+        """In standard errors, by cell and metric."""
+        return {
+            (row["cell"], row["metric"]): abs(float(row["mean"]) - truth[row["metric"]])
+            / ((float(row["ci_high"]) - float(row["ci_low"])) / (2 * 1.96))
+            for row in table(f"{folder}/summary.csv")
+            if row["metric"] in truth
+        }
+
+    keys = r"answer=\S+ (\S+)", "answer_type=exact", "at=3,4"
+    experiment = {
+        "prompts": [{"prompt": EXPECTED["enumerated"]["prompt"], "reference": right}],
+        "strategy": ["ancestral", "coupled_ancestral", "stochastic_beam", "incremental"],
+        "top_k": 3,
+        "max_new_tokens": 4,
+        "samples": 16,
+        "repeats": 700,
+    }
+    run = Run(write("e.yaml", experiment), *keys)
+    assert len(biases("out")) == 20
+    assert max(biases("out").values()) < 5
+
+    # Another engine's texts are taken as independent, so they get the usual formula and vote.
+    distinct = [
+        {"prompt_id": 1, "repeat": s["repeat"], "text": s["text"], "reference": right}
+        for s in run.samples
+        if s["strategy"] == "stochastic_beam"
+    ]
+    call("analyze", write("distinct.json", distinct), *keys, "--out=plain", "--no-report")
+    assert min(biases("plain").values()) > 5
 
 
 def test_one_token_kept_has_sampler_log_probability_zero():

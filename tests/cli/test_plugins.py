@@ -1,11 +1,11 @@
-"""A user's own strategies, transforms and metrics, through the program in tests/plugins."""
+"""A user's own code, of every kind, through the program in tests/plugins."""
 
 import shutil
 from pathlib import Path
 
 import pytest
 from chat_model import write_chat_model
-from support import PROGRAM, ROOT, Run, call, refused, table
+from support import PROGRAM, ROOT, Run, call, json_lines, refused, table, write
 
 PLUGINS = Path(PROGRAM).with_name("decodelab_plugins")
 RELEASED = ROOT / "tests/data/release-1/example"
@@ -53,6 +53,40 @@ def test_a_metric_sees_whole_samples_with_and_without_the_store(experiment):
         assert float(summary["token_sum"]["mean"]) == pytest.approx(expected)
         shutil.rmtree("out/store")
         call("analyze", "out", "--no-report", program=PLUGINS)
+
+
+def test_a_metric_sees_the_record_and_the_settings_with_and_without_the_store(experiment):
+    prompts = [{"prompt": "a", "meta": {"level": 3}}, {"prompt": "b"}]
+    Run(experiment(f"prompts: {prompts}\ntemperature: [0.5, 2]"), program=PLUGINS)
+    for _ in range(2):
+        rows = [row for row in table("out/per_prompt.csv") if row["metric"] == "warm_level"]
+        assert [(row["prompt_id"], float(row["value"])) for row in rows] == [("1", 1.5), ("1", 6)]
+        shutil.rmtree("out/store")
+        call("analyze", "out", "--no-report", program=PLUGINS)
+
+
+def test_a_scorer_gives_a_column_and_a_metric(experiment):
+    prompts = [{"prompt": "p", "reference": "abc", "letter": letter} for letter in "cbz"]
+    run = Run(experiment(f"prompts: {prompts}\nstrategy: reference"), program=PLUGINS)
+    assert [s["place_of_letter"] for s in run.samples] == [2, 1, None]
+    mean = means("out")["place_of_letter"]
+    assert (mean["mean"], mean["n"]) == ("1.5", "2")
+    assert "place_of_letter" in call("analyze", "out", "--no-report").err
+
+
+def test_a_scorer_and_a_selector_work_on_another_engines_file():
+    def analyze(pick):
+        record = {"prompt_id": "q", "reference": "ab", "letter": "b", "pick": pick}
+        write("t.json", [record | {"text": text} for text in ["xyzb", "ab", "none"]])
+        return "analyze", "t.json", "select=as_told", "--out=out", "--no-report"
+
+    call(*analyze(1), program=PLUGINS)
+    assert means("out")["place_of_letter"]["mean"] == "2"
+    assert means("out")["as_told_accuracy"]["mean"] == "1"
+    call(*analyze(None), program=PLUGINS)
+    assert means("out")["as_told_accuracy"]["mean"] == "0"
+    assert json_lines(Path("out/selected.jsonl").read_text())[0]["text"] is None
+    refused(*analyze(3), program=PLUGINS, saying="as_told chose index 3 in a set of 3")
 
 
 @pytest.mark.parametrize("with_store", [True, False])

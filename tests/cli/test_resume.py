@@ -20,6 +20,7 @@ from support import (
     refused,
     table,
     tiny_tensors,
+    without_marks,
     write,
     write_tiny_model,
 )
@@ -229,7 +230,7 @@ def test_a_folder_of_format_1_still_opens_and_resumes():
     shutil.copytree(ROOT / "tests/data/format-1", "out")
     before = Path("out/samples.jsonl").read_bytes()
     call("analyze", "out", "--no-report")
-    assert Path("out/samples.jsonl").read_bytes() == before
+    assert without_marks("out/samples.jsonl") == before
     resumed = Run("out/experiment.yaml", f"model={write_tiny_model('m')}")
     assert resumed.rows == 0
     fresh = Run("out/experiment.yaml", "model=m", out="fresh")

@@ -116,6 +116,30 @@ TEST(Names, AUsersSettingDoesNotSwitchOnTheBuiltInOneOfItsName) {
   EXPECT_EQ(cell.Get(kLaterGain), kLaterGain.fallback);
 }
 
+TEST(Names, AScorerNeedsANameThatNoColumnOrMetricHas) {
+  const auto score = [](const Sample&, const PromptInfo&, const Settings&) { return 1.0; };
+  Registry registry = Builtin();
+  for (const char* name : {"length", "text", "temperature", "zipf", "Reward"}) {
+    EXPECT_THROW(registry.AddScorer({.name = name, .score = score}), UserError) << name;
+  }
+  EXPECT_THROW(registry.AddScorer({.name = "reward"}), UserError);
+  registry.AddScorer({.name = "reward", .score = score});
+  EXPECT_THROW(registry.AddScorer({.name = "reward", .score = score}), UserError);
+  EXPECT_THROW(registry.Add(Metric{"reward", "Mine.", AlwaysOne}), UserError);
+  EXPECT_THROW(registry.Add(Transform(Option<double>{"reward", 0, "Mine."}, LeaveLogits)),
+               UserError);
+}
+
+TEST(Names, AUsersSelectorReplacesABuiltInOne) {
+  const auto first = [](const SampleSet&) { return size_t{0}; };
+  for (const Selector& builtin : Builtin().selectors()) {
+    Registry registry = Builtin();
+    const Selector mine{builtin.name, "Mine.", first};
+    EXPECT_EQ(registry.AddSelector(mine).FindSelector(builtin.name).summary, "Mine.");
+    EXPECT_THROW(registry.AddSelector(mine), UserError);
+  }
+}
+
 TEST(Names, ARefusedEntryDisplacesNothing) {
   Registry registry = Builtin();
   registry.Add(Transform(kLaterGain, LeaveLogits));

@@ -1,7 +1,8 @@
-"""Live comparisons with transformers and NLTK."""
+"""Live comparisons with transformers, NLTK and sacreBLEU."""
 
 import json
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import torch
 import transformers as hf
 from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 from peers import oracle
+from sacrebleu import sentence_chrf
 from support import ROOT, Run, call, generate, json_lines, table, write
 
 RECORDS = json_lines((ROOT / "configs/prompts/passages.jsonl").read_text())
@@ -150,6 +152,21 @@ def test_bleu_equals_nltk_on_short_and_empty_texts_too():
         assert got[i, "bleu_mean"] == pytest.approx(
             np.mean([bleu(references, t) for t in texts]), abs=1e-9
         )
+
+
+def test_mbr_chooses_as_sacrebleu_would():
+    chance = random.Random(2)
+    words = ["the", "cat", "sat", "on", "a", "mat", "猫", "é", "\n", "."]
+    sets = [
+        [" ".join(chance.choices(words, k=chance.randint(0, 6))) for _ in range(8)]
+        for _ in range(200)
+    ]
+    rows = [{"prompt_id": i, "text": text} for i, texts in enumerate(sets) for text in texts]
+    call("analyze", write("t.json", rows), "select=mbr", "--no-report")
+    chosen = json_lines(Path("results/t/selected.jsonl").read_text())
+    for texts, line in zip(sets, chosen, strict=True):
+        utilities = [sum(sentence_chrf(h, [y]).score for y in texts) for h in texts]
+        assert utilities[texts.index(line["text"])] == pytest.approx(max(utilities), abs=1e-9)
 
 
 def test_records_match():

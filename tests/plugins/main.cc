@@ -43,6 +43,28 @@ std::optional<double> MeanOfTokenSums(const dl::SampleSet& set) {
   return sum / static_cast<double>(set.samples.size());
 }
 
+// A number from the prompt's record, times the cell's temperature.
+std::optional<double> WarmLevel(const dl::SampleSet& set) {
+  const std::optional<std::string> level = set.prompt.Field("meta.level");
+  if (!level) return std::nullopt;
+  return std::stod(*level) * set.settings.Get(dl::option::kTemperature);
+}
+
+// Undefined for a text that lacks the record's letter.
+std::optional<double> PlaceOfLetter(const dl::Sample& sample, const dl::PromptInfo& prompt,
+                                    const dl::Settings& /*settings*/) {
+  const std::optional<std::string> letter = prompt.Field("letter");
+  if (!letter || sample.text.find(*letter) == std::string::npos) return std::nullopt;
+  return sample.text.find(*letter);
+}
+
+// Chooses the index that the record names, even if there is no such sample.
+std::optional<size_t> AsTold(const dl::SampleSet& set) {
+  const std::optional<std::string> index = set.prompt.Field("pick");
+  if (!index) return std::nullopt;
+  return std::stoul(*index);
+}
+
 std::string Environment(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
@@ -64,5 +86,8 @@ int main(int argc, char** argv) {
       .name = "choosy", .run = Choosy, .size = dl::Size::kOne, .needs_reference = true});
   registry.Add(
       dl::Metric{"token_sum", "The mean sum of the tokens' log-probabilities.", MeanOfTokenSums});
+  registry.Add(dl::Metric{.name = "warm_level", .compute = WarmLevel});
+  registry.AddScorer({.name = "place_of_letter", .score = PlaceOfLetter});
+  registry.AddSelector({.name = "as_told", .choose = AsTold});
   return dl::main(argc, argv, registry);
 }

@@ -44,7 +44,7 @@ def generated():
     page = "# Reference\n\n`./dev docs` writes this page from `decodelab --help` and `decodelab list`.\n"
     page += "Exit status is 0, 2 for input that you can fix, 130 after SIGINT or SIGTERM, and 1 otherwise.\n"
     page += f"\n## Commands\n\n{markdown(usages)}\n## Flags\n\n{markdown(flags)}"
-    for what in ("strategies", "settings", "metrics"):
+    for what in ("strategies", "settings", "metrics", "selectors"):
         page += f"\n## {what.capitalize()}\n\n{markdown(json.loads(ask('list', what, '--json')))}"
     return {
         ROOT / "docs/reference.md": page,

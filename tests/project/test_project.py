@@ -20,14 +20,17 @@ FOLDERS = [
     "hub",
     "model",
     "backends",
+    "answers",
     "engine",
     "strategies",
     "transforms",
     "metrics",
+    "selectors",
     "stats",
     "prompts",
     "experiment",
     "store",
+    "scoring",
     "tables",
     "check",
     "run",
@@ -97,7 +100,7 @@ def test_shipped_experiments_fit_the_schema_and_the_program(path):
         assert "configs/prompts/README.md" in path.read_text()
         overrides.append(f"prompts={ROOT / 'configs/prompts' / stand_in}")
     if experiment.get("chat"):  # So that no model but GPT-2 is downloaded.
-        overrides.append(f"model={write_chat_model('chat-model')}")
+        overrides.append(f"model={write_chat_model('chat-model', context=512)}")
     assert "warning" not in call("plan", path, *overrides).err
 
 

@@ -68,16 +68,10 @@ void ResultsFolder::RemoveSamples() const {
 }
 
 void ResultsFolder::RemoveTables() const {
-  RemoveOptionalResults();
-  for (const char* name : {"per_prompt.csv", "summary.csv", "comparisons.csv", "estimates.csv",
-                           "estimates_per_repeat.csv", "findings.txt", "findings.json"}) {
-    fs::remove(path_ / name);
-  }
-}
-
-void ResultsFolder::RemoveOptionalResults() const {
   for (const char* name :
-       {"efficiency.csv", "answers.csv", "selected.jsonl", "equal_cost.csv", "report.html"}) {
+       {"per_prompt.csv", "summary.csv", "comparisons.csv", "estimates.csv",
+        "estimates_per_repeat.csv", "efficiency.csv", "answers.csv", "selected.jsonl",
+        "equal_cost.csv", "findings.txt", "findings.json", "report.html"}) {
     fs::remove(path_ / name);
   }
   std::error_code ignored;

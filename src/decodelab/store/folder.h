@@ -36,8 +36,6 @@ class ResultsFolder {
   void RemoveSamples() const;
   // The tables and the report.
   void RemoveTables() const;
-  // The report, and the tables that not every analysis writes.
-  void RemoveOptionalResults() const;
 
   // Removes what processes were writing when they were killed.
   void RemoveUnfinishedFiles() const;

@@ -1,5 +1,5 @@
-// Writes samples.jsonl. Its order is fixed, so that runs that were resumed or
-// sharded give the same bytes.
+// Writes samples.jsonl. Its order is fixed, so that runs that were resumed or sharded give the same
+// bytes.
 #pragma once
 
 #include "decodelab/store/manifest.h"

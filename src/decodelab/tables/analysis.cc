@@ -75,7 +75,8 @@ void Analysis::WriteTables() {
   const int threads = request_.resources.threads;
   Measurer measurer(folder_.path(), design_, plan_, options_, threads);
   marked_sets_([&](std::span<const SavedSet> sets) { measurer.Add(sets); });
-  folder_.RemoveOptionalResults();
+  // Only now, so that a refusal above leaves the last analysis as it was.
+  folder_.RemoveTables();
   const Measured measured = measurer.Finish();
   WarnOfShortSets(design_, measured);
   conclusion_ = Conclude(folder_.path(), design_, measured, plan_, options_, threads);

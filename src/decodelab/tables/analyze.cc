@@ -75,8 +75,7 @@ std::string AnalyzeSampleFiles(const ResultsFolder& folder, const AnalysisOption
     ReadSampleFiles(folder, manifest, threads, visit);
   };
   Analysis analysis(folder, design, read, plan, options, request);
-  // The first release's file has no hash to show that it is as it was written, so it stays as it
-  // is.
+  // The first release's file has no hash to show that it is intact, so it is left alone.
   if (manifest.files) ReplaceMarksInSamplesFile(folder, manifest, analysis.marked_sets(), threads);
   analysis.WriteTables();
   return analysis.Report();
@@ -133,8 +132,7 @@ std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
   if (index->experiment != HashExperiment(ReadFile(folder.experiment()))) {
     Warn(
         fmt::format("{} has been edited. Its options of the analysis, such as events and baseline, "
-                    "are used; any other change "
-                    "needs `run`",
+                    "are used; any other change needs `run`",
                     folder.experiment().string()));
   }
   const TaskPlan plan =

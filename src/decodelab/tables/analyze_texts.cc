@@ -153,7 +153,6 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& 
   folder.RemoveUnfinishedFiles();
   const auto read = [&](const SetVisitor& visit) { ReadTextSets(file, tokenizer, threads, visit); };
   Analysis analysis(folder, design, read, plan, options, request);
-  folder.RemoveTables();
   analysis.WriteTables();
   WriteTextsManifest(folder, design, path);
   return analysis.Report();

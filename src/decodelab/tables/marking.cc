@@ -66,8 +66,9 @@ SetSource MarkSets(const SetSource& source, const Design& design, const TaskPlan
         }
         position += size;
       }
-      if (plan.reader)
+      if (plan.reader) {
         ParallelFor(threads, sets.size(), [&](size_t i) { MarkAnswers(plan, sets[i]); });
+      }
       visit(sets);
     });
   };

@@ -55,8 +55,9 @@ Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
   }
   values.task = At(fmt::format("'{}', prompt '{}'", cell.label, saved.prompt_id),
                    [&] { return MeasureTask(saved, set, weighted, events_, plan_); });
-  for (const TaskMetric& metric : task_metrics_)
+  for (const TaskMetric& metric : task_metrics_) {
     values.metrics.push_back(metric.value(values.task));
+  }
   values.metrics.push_back(samples.empty() ? 1 : 0);
   return values;
 }

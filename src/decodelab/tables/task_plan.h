@@ -24,9 +24,9 @@ struct CellTask {
   Subsets subsets = Subsets::kUnknown;
   size_t size = 0;  // Its `samples`.
   Strings stops{};
-  bool has_probabilities =
-      false;                   // Whether its samples say how likely the strategy was to draw them.
-  bool needs_answers = false;  // Whether its strategy read them while it decoded.
+  // Whether its samples say how likely the strategy was to draw them.
+  bool has_probabilities = false;
+  bool needs_answers = false;  // Whether its strategy read the answers while it decoded.
 };
 
 struct TaskPlan {
