@@ -8,12 +8,19 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from analysis import layout, style
+from analysis import curves, layout, style
 from analysis.results import Results
 
 MAIN_METRICS = ["duplicate_rate", "distinct_2", "mass_covered", "model_logprob_per_token"]
+# The kind of metric on y, the kind of cost on x, and the words for x.
+_CURVES = [
+    ("hit", "rows", "model rows"),
+    ("hit", "tokens", "tokens"),
+    ("hit", None, "K"),
+    ("pass", None, "K"),
+    ("vote", None, "K"),
+]
 _MOST_VECTOR_POINTS = 150  # Beyond this the marks are pixels, which keeps the report small.
 
 
@@ -151,11 +158,7 @@ def spread(table: pd.DataFrame, cells: pd.DataFrame, quantity: str) -> Figure:
         for name, line in part.sort_values("samples").groupby("series"):
             axes.plot(line["samples"], line["sd"], **styles[style.label(name)])
         axes.set(title=heading, yscale="log")
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{y:g}"))
-        narrow = table["sd"].max() < 10 * table["sd"].min()
-        axes.yaxis.set_minor_formatter(
-            axes.yaxis.get_major_formatter() if narrow else NullFormatter()
-        )
+        style.label_log_axis(axes.yaxis, table["sd"])
         _set_x(axes, table["samples"])
     figure.supxlabel("samples", fontsize=9)
     figure.supylabel(f"spread of {style.label(quantity, 30)}", fontsize=9)
@@ -180,14 +183,35 @@ def _spreads(results: Results, cells: pd.DataFrame) -> Iterator[Drawing]:
         )
 
 
+def _curves(summary: pd.DataFrame, cells: pd.DataFrame) -> Iterator[Drawing]:
+    for gain, cost, x_label in _CURVES:
+        table = curves.points(summary, cells, gain, cost)
+        if table.empty:
+            continue
+        yield Drawing(
+            "curves",
+            f"{gain}-against-{cost or 'k'}",
+            f"{gain}_at_K against {x_label}",
+            f"{gain}_at_K against {x_label}. Each mark is one K, from the largest set that has it. "
+            "Bands are 95% intervals.",
+            partial(curves.draw, table, x_label, f"{gain}_at_K"),
+        )
+
+
 def drawings(results: Results) -> Iterator[Drawing]:
     cells, summary = style.with_distinct_labels(results.cells), results.summary
-    meanings = results.manifest.get("analysis", {}).get("metrics", {})
+    options = results.manifest.get("analysis", {})
+    of_task = options.get("task_metrics", {})
+    meanings = options.get("metrics", {}) | of_task
     present = list(summary["metric"].unique())
-    metrics = [m for m in MAIN_METRICS if m in present] + [
-        m for m in present if m not in MAIN_METRICS
+    shown = [m for m in options.get("show", []) if m in present]
+    of_sets = [
+        m for m in dict.fromkeys(MAIN_METRICS + present) if m in present and m not in of_task
     ]
-    for metric in metrics:
+    # The metrics at each K are drawn together, as curves.
+    others = [m for m in present if m in of_task and not curves.AT_K.match(m)]
+    yield from _curves(summary[summary["metric"].isin(of_task)], cells)
+    for metric in dict.fromkeys(shown + of_sets + others):
         table = summary[summary["metric"] == metric].rename(columns={"mean": "value"})
         caption = f"{meanings.get(metric, metric)} Bars are 95% intervals, where there are any."
         draw = partial(against_settings, table, cells, metric, False)
@@ -202,7 +226,8 @@ def drawings(results: Results) -> Iterator[Drawing]:
         draw = partial(tradeoff, summary, cells, diversity, quality)
         yield Drawing("tradeoff", "quality-diversity", "quality against diversity", caption, draw)
 
-    for metric in [*metrics[:4], *(m for m in ("self_bleu", "loop_rate") if m in metrics[4:])]:
+    of_repetition = [m for m in ("self_bleu", "loop_rate") if m in present]
+    for metric in dict.fromkeys(shown + of_sets[:4] + of_repetition):
         table = results.comparisons[results.comparisons["metric"] == metric]
         if table.empty:
             continue

@@ -68,10 +68,9 @@ def _file_names(wanted: list[Drawing]) -> list[str]:
 
 def _fit_page(figures: list[_PageFigure]) -> None:
     """Drops the images that do not fit. Metrics that are shown only on request are first to go."""
-    later = figures[_ALWAYS_SHOWN:]
-    by_priority = figures[:_ALWAYS_SHOWN]
-    by_priority += [figure for figure in later if figure.drawing.section != "metrics"]
-    by_priority += [figure for figure in later if figure.drawing.section == "metrics"]
+    metrics = [figure for figure in figures if figure.drawing.section == "metrics"]
+    others = [figure for figure in figures if figure.drawing.section != "metrics"]
+    by_priority = metrics[:_ALWAYS_SHOWN] + others + metrics[_ALWAYS_SHOWN:]
     room = _FIGURE_BYTES
     for figure in by_priority:
         room -= len(figure.image)

@@ -62,6 +62,18 @@ class Results:
         return self._table("efficiency.csv")
 
     @cached_property
+    def answers(self) -> pd.DataFrame:
+        return self._table("answers.csv", "answer")
+
+    @cached_property
+    def equal_cost(self) -> pd.DataFrame:
+        return self._table("equal_cost.csv")
+
+    @cached_property
+    def selected(self) -> pd.DataFrame:
+        return pd.DataFrame(map(json.loads, self.lines("selected.jsonl")))
+
+    @cached_property
     def samples(self) -> pd.DataFrame:
         return pd.DataFrame(map(json.loads, self.lines("samples.jsonl")))
 
@@ -77,9 +89,9 @@ class Results:
         """A file of the folder; empty if there is none."""
         return "".join(self.lines(name)) if (self.folder / name).is_file() else ""
 
-    def _table(self, name: str) -> pd.DataFrame:
+    def _table(self, name: str, *text_columns: str) -> pd.DataFrame:
         path = self.folder / name
-        text = _TEXT_COLUMNS | {
+        text = {*_TEXT_COLUMNS, *text_columns} | {
             key
             for cell in self.manifest["cells"]
             for key, value in cell["settings"].items()

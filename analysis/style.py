@@ -8,7 +8,9 @@ from typing import Any
 import matplotlib as mpl
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
 
 # Okabe and Ito's palette without its yellow. Markers and dashes repeat what the colours say.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
@@ -16,6 +18,8 @@ _MARKERS = "os^DvPX<>*hp"
 _DASHES = ["-", "--", "-.", ":"]
 _PANEL_LABEL = 22  # The most characters of a value in a panel's title.
 WIDTH = 7.0
+
+Look = dict[str, Any]  # The arguments of `plot` that give a line its appearance.
 
 
 def apply() -> None:
@@ -56,7 +60,7 @@ def with_distinct_labels(cells: pd.DataFrame) -> pd.DataFrame:
     return cells
 
 
-def looks(values: Iterable[Any]) -> dict[str, dict[str, Any]]:
+def looks(values: Iterable[Any]) -> dict[str, Look]:
     """A colour, marker and dash for each distinct value, by its label."""
     names = dict.fromkeys(map(label, values))
     styles = zip(cycle(_COLOURS), cycle(_MARKERS), cycle(_DASHES))
@@ -91,7 +95,14 @@ def panels(count: int, height: float = 2.9) -> tuple[Figure, list[Axes]]:
     return figure, axes[:count]
 
 
-def legend(figure: Figure, styles: dict[str, dict[str, Any]], title: str | None) -> None:
+def label_log_axis(axis: Axis, values: "pd.Series[Any]") -> None:
+    """In plain numbers. An axis of less than a decade has its minor ticks labelled too."""
+    plain = FuncFormatter(lambda value, _: f"{value:g}")
+    axis.set_major_formatter(plain)
+    axis.set_minor_formatter(plain if values.max() < 10 * values.min() else NullFormatter())
+
+
+def legend(figure: Figure, styles: dict[str, Look], title: str | None) -> None:
     if len(styles) < 2:
         return
     handles = [figure.axes[0].plot([], [], **style)[0] for style in styles.values()]

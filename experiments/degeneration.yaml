@@ -10,3 +10,5 @@ sweep:
   - {strategy: beam, beam_width: 16}
   - include: [../configs/presets/top-k.yaml, ../configs/presets/nucleus.yaml]
 baseline: {strategy: reference}
+# The references are passages, and no answers to be marked.
+show: [duplicate_rate, distinct_2, mass_covered, model_logprob_per_token]

@@ -12,3 +12,5 @@ sweep:
   - {strategy: mirostat, mirostat_tau: [2, 4]}
   - strategy: [beam, greedy, contrastive, reference]
 baseline: {strategy: ancestral, temperature: 0.5}
+# The references are passages, and no answers to be marked.
+show: [duplicate_rate, distinct_2, mass_covered, model_logprob_per_token]

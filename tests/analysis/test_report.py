@@ -42,6 +42,16 @@ def test_any_sweep_gets_a_small_report_with_figures(experiment, text):
         assert Path(f"out/figures/duplicate_rate.{kind}").stat().st_size > 1000
 
 
+def test_answers_stay_text_in_data_frames():
+    texts = ["007", "NA", "=1+1", "1e3"]
+    rows = [{"prompt_id": 1, "text": text, "reference": "007"} for text in texts]
+    call("analyze", write("t.json", rows), "answer_type=exact", "select=vote", "--no-report")
+    results = analysis.load("results/t")
+    assert list(results.answers["answer"]) == texts
+    assert list(results.answers["correct"]) == [True, False, False, False]
+    assert list(results.selected["answer"]) == ["007"]
+
+
 def test_texts_from_another_engine_get_a_report():
     call("analyze", write("t.csv", "prompt_id,cell,text\n1,a,x y\n1,a,x\n1,b,z\n"))
     assert "another engine" in Path("results/t/report.html").read_text()

@@ -1,0 +1,13 @@
+# yaml-language-server: $schema=../configs/experiment.schema.json
+# Does a vote over a chat model's final numbers beat one draw?
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+chat: true
+prompts: ../configs/tasks/arithmetic.jsonl
+max_new_tokens: 96
+temperature: 0.7
+samples: 8
+answer_type: number
+answer_match: last
+select: [vote, likeliest]
+sweep:
+  strategy: [ancestral, stochastic_beam, greedy]
