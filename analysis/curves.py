@@ -28,7 +28,9 @@ def _line_names(cells: pd.DataFrame) -> "pd.Series[str]":
         if name in left_out or cells[name].nunique() < 2:
             continue
         names = names + cells[name].map(f" {name}={{}}".format).where(cells[name].notna(), "")
-    return names
+    width = cells["beam_width"].dropna()
+    width = width[width != cells["samples"][width.index]]
+    return names + width.map(" beam_width={:g}".format).reindex(names.index, fill_value="")
 
 
 def points(summary: pd.DataFrame, cells: pd.DataFrame, gain: str, cost: str | None) -> pd.DataFrame:

@@ -52,3 +52,9 @@ def test_another_engines_texts_have_curves_against_k_alone():
     figure = curves()["pass-against-k"]()
     figure.savefig("figure.svg")
     assert len(figure.legends[0].texts) == 2
+
+
+def test_beams_of_one_size_and_several_widths_are_all_drawn(experiment):
+    Run(experiment(f"{TASK}strategy: [ancestral, beam]\nsamples: 2\nbeam_width: [2, 8]"))
+    legend = curves()["hit-against-rows"]().legends[0]
+    assert [text.get_text() for text in legend.texts] == ["ancestral", "beam", "beam beam_width=8"]

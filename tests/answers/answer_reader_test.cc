@@ -56,6 +56,12 @@ TEST(Answers, ANumberHasItsSignThousandsAndDecimals) {
                                    {"So\n\nit costs $1,234,567.50", "1234567.5"},
                                    {"−3 or -$3", "-3"},
                                    {"a loss of -$3", "-3"},
+                                   {R"(-\$5)", "-5"},
+                                   {"答案是-5", "-5"},
+                                   {R"(\boxed{1{,}000})", "1000"},
+                                   {R"(10,\!000)", "10000"},
+                                   {R"(1\,000\,000)", "1000000"},
+                                   {"1\u202f000", "1000"},
                                    {"007.0", "7"},
                                    {"-0.0", "0"},
                                    {"about .5", "0.5"},
@@ -84,6 +90,11 @@ TEST(Answers, APatternGivesItsGroupOrElseItsMatch) {
   ExpectAnswers(OfType("exact", "last").Set(option::kAnswer, "(.*)"), {{"é\nñ\n", "ñ"}});
   ExpectAnswers(OfType("number").Set(option::kAnswer, "#### (.*)"),
                 {{"2 + 3\n#### 5,000 pens", "5000"}, {"2\n#### none", kNone}});
+}
+
+TEST(Answers, AGroupThatTookNoPartIsNoAnswer) {
+  ExpectAnswers(Settings().Set(option::kAnswer, R"(is (\d+)?)"), {{"It is unknown", kNone}});
+  ExpectAnswers(Settings().Set(option::kAnswer, R"(is (\d+)|#(\d+))"), {{"#4", "4"}});
 }
 
 TEST(Answers, AReferenceIsNormalizedButNeverSearched) {

@@ -1,11 +1,23 @@
 """Marking the answers of a run, and what the tables and the terminal say about them."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
 
 import pytest
-from support import HOSTILE, Run, call, json_lines, means, refused, table, write, write_tiny_model
+from support import (
+    HOSTILE,
+    ROOT,
+    Run,
+    call,
+    json_lines,
+    means,
+    refused,
+    table,
+    write,
+    write_tiny_model,
+)
 
 # The tiny model's texts are noise, so an answer is a text's first letter, and half of them are right.
 LETTERS = list("abcdefghijklm")
@@ -86,6 +98,69 @@ def test_changing_the_options_loads_no_model_and_equals_a_fresh_run(task, with_s
         assert Path("out", name).read_bytes() == Path("fresh", name).read_bytes(), name
     analyze()
     assert not Path("out/selected.jsonl").exists()
+
+
+@pytest.mark.parametrize("with_store", [True, False])
+def test_a_refused_analysis_leaves_the_folder_as_it_was(experiment, with_store):
+    Run(experiment("strategy: stochastic_beam\nsamples: 1500\nlimit: 1\ntemperature: 5"))
+    if not with_store:
+        shutil.rmtree("out/store")
+
+    def files():
+        return {path: path.read_bytes() for path in Path("out").iterdir() if path.is_file()}
+
+    before = files()
+    refused("analyze", "out", "select=mbr", saying="limit of 1024")
+    assert files() == before
+
+
+def test_a_kill_while_the_only_copy_is_replaced_loses_nothing(task):
+    """The manifest then has the hashes of both the old file and the new."""
+    first = Run(task)
+    shutil.rmtree("out/store")
+    analyze("answer_match=last")
+    manifest = first.manifest
+    del manifest["checksum"]
+    new = Path("out/samples.jsonl").read_bytes()
+    manifest["files"]["next_samples_sha256"] = hashlib.sha256(new).hexdigest()
+    shutil.copytree("out", "copy")
+    for folder in ["out", "copy"]:
+        write(f"{folder}/manifest.json", manifest)
+    analyze()
+    assert lines("samples.jsonl") == first.samples
+    resumed = Run(task, out="copy")
+    assert (resumed.rows, resumed.samples) == (0, first.samples)
+    assert not Path("copy/store/changed").exists()
+
+
+def test_a_users_own_files_with_the_names_of_the_new_tables_are_kept():
+    shutil.copytree(ROOT / "tests/data/format-1", "out")
+    for name in ["answers.csv", "selected.jsonl"]:
+        write(f"out/{name}", "mine\n")
+    assert "is kept as" in analyze().err
+    assert Path("out/selected.jsonl").read_text() == "mine\n"
+    assert "estimate" in table("out/answers.csv")[0]
+    assert "is kept as" not in analyze().err
+    assert [path.read_text() for path in Path("out/store/changed").iterdir()] == ["mine\n"]
+
+
+def test_a_warning_says_if_most_texts_have_no_answer(task):
+    assert "have no answer" not in Run(task, "answer=(?s).", "answer_type=exact").done.err
+    assert "96 of 96 texts have no answer" in analyze("answer=NOWHERE").err
+
+
+def test_the_findings_cover_every_comparison_at_its_own_k(task):
+    Run(task, "samples=2,8", "strategy=ancestral,stochastic_beam", "show=pass_at_K")
+    [group] = json.loads(Path("out/findings.json").read_text())["groups"]
+    [finding] = group["findings"]
+    assert finding["metric"] == "pass_at_K"
+    gaps = [
+        float(row["difference"])
+        for row in table("out/comparisons.csv")
+        if row["metric"] == f"pass_at_{row['samples']}"
+    ]
+    assert f"the largest gap is {max(gaps, key=abs):+.3g}" in finding["sentence"]
+    assert "the only gap is" in analyze("show=pass_at_8").out
 
 
 def test_results_do_not_depend_on_the_threads_or_the_other_cells(task):
@@ -179,7 +254,9 @@ def test_a_reference_with_no_number_marks_nothing(experiment):
     run = Run(experiment(f"prompts: {prompts}\nanswer_type: number\nsamples: 1"))
     assert "no reference of prompt '1' holds an answer" in run.done.err
     assert [s["correct"] is None for s in run.samples] == [True, False]
-    assert {row["n"] for row in table("out/summary.csv") if row["metric"] == "accuracy"} == {"1"}
+    counts = {row["metric"]: row["n"] for row in table("out/summary.csv")}
+    assert (counts["accuracy"], counts["rows_at_1"], counts["length"]) == ("1", "1", "2")
+    assert "Some are over only 1" in run.done.out
 
 
 def test_an_answer_stays_text():
@@ -205,6 +282,7 @@ def test_an_answer_stays_text():
         ("select: best\nselect_by: judge_logprob", "`judge`"),
         ("show: accuracy", "needs references"),
         ("show: distinct2", "distinct_2"),
+        ("show: pass@4", "pass_at_4"),
         ("judge: ./missing", "judge"),
     ],
 )

@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import call, json_lines, means, refused, table, write
+from support import ROOT, call, json_lines, means, refused, table, write
 
 
 def command(rows, *arguments):
@@ -84,3 +84,43 @@ def test_mbr_is_refused_above_its_limit_of_distinct_texts():
     rows = question([f"text {i}" for i in range(1025)], "a")
     refused(*command(rows, "select=mbr"), saying=["prompt 'q'", "1025 distinct", "limit of 1024"])
     assert "mbr_accuracy" in only_cell()
+
+
+@pytest.mark.parametrize(("name", "mean"), [("length", 1), ("accuracy", 7)])
+def test_a_column_with_the_name_of_a_metric_is_named(name, mean):
+    assert f"{name}, and not" in call(*command(question("ab", "a", **{name: 7}))).err
+    assert only_cell()[name] == mean
+
+
+def test_texts_that_are_known_not_to_be_independent_get_a_warning():
+    assert "biased" in call(*command(question("ab", "a", strategy="stochastic_beam"))).err
+    assert "biased" not in call(*command(question("ab", "a", strategy="ancestral"))).err
+
+
+@pytest.mark.parametrize(
+    ("reference", "warns"), [("3/4", True), (r"$\frac{1}{2}$", True), ("8/2 = 4", False)]
+)
+def test_a_reference_that_is_a_fraction_gets_a_warning(reference, warns):
+    done = call(*command(question("4", reference), "answer_type=number"))
+    assert ("is a fraction" in done.err) == warns
+
+
+def test_one_large_set_adds_no_values_of_k():
+    rows = [*question("a" * 64, "a"), *(question("a", "a", prompt_id=i)[0] for i in range(2))]
+    call(*command(rows))
+    assert [name for name in only_cell() if name.startswith("pass_at_")] == ["pass_at_1"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "kind", "text", "answer"),
+    [
+        (r"answer is (\S+)", "number", "The answer is 42 (6 × 7)", "42"),
+        (r"\\boxed\{((?:[^{}]|\{(?1)\})*)\}", "exact", r"\boxed{\frac{1}{2}}.", r"\frac{1}{2}"),
+        (r"\b([A-D])\b", "text", "**(B)** Paris", "b"),
+        (r"(?m)^Answer: (.*)$", "text", "So\nAnswer: Paris\nDone", "paris"),
+    ],
+)
+def test_the_patterns_of_the_manual(pattern, kind, text, answer):
+    assert pattern.replace("|", r"\|") in (ROOT / "docs/answers.md").read_text()
+    call(*command(question([text], answer), f"answer={pattern}", f"answer_type={kind}"))
+    assert only_cell()["accuracy"] == 1

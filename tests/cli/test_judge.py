@@ -5,7 +5,17 @@ from pathlib import Path
 
 import pytest
 from chat_model import write_chat_model
-from support import Run, call, json_lines, means, refused, tiny_tensors, write, write_tiny_model
+from support import (
+    Run,
+    call,
+    json_lines,
+    means,
+    outputs,
+    refused,
+    tiny_tensors,
+    write,
+    write_tiny_model,
+)
 
 
 @pytest.fixture
@@ -47,6 +57,21 @@ def test_scores_are_computed_once_and_then_need_no_judge(experiment, judge):
     call("analyze", "out", "--no-report")
     assert json_lines(Path("out/samples.jsonl").read_text()) == first.samples
     assert stored_scores() == stored
+
+
+def test_without_the_store_the_scores_in_the_samples_are_used_and_kept(experiment, judge):
+    first = Run(experiment(f"judge: {judge}"))
+    assert "judge_logprob" in first.done.out
+    other = Run("e.yaml", f"judge={write_tiny_model('other', tiny_tensors(seed=2))}", out="b")
+    shutil.rmtree("out/store")
+    shutil.rmtree(judge)
+    for options in [[], ["judge="], []]:
+        call("analyze", "out", "--no-report", *options)
+        assert json_lines(Path("out/samples.jsonl").read_text()) == first.samples
+    assert outputs("out") == first.bytes
+    call("analyze", "out", "--no-report", "judge=./other")
+    assert outputs("out") == other.bytes
+    refused("analyze", "out", saying="judge")
 
 
 def test_a_judge_whose_weights_changed_scores_again(experiment, judge):

@@ -44,6 +44,18 @@ def test_a_users_chat_and_template_leave_the_prompts_alone(experiment):
     refused("tokenize", "a", f"model={model}", "chat=1", program=PLUGINS, saying="no effect")
 
 
+def test_any_program_opens_a_folder_in_which_a_later_key_was_a_users_setting(experiment):
+    run = Run(experiment("at: 0.5"), program=PLUGINS)
+    for _ in range(2):
+        call("analyze", "out", "--no-report")
+        assert {(row["at"], row["metric"]) for row in table("out/summary.csv")} >= {
+            ("0.5", "length")
+        }
+        assert not Path("out/answers.csv").exists()
+        shutil.rmtree("out/store")
+    assert {s["at"] for s in run.samples} == {0.5}
+
+
 def test_a_metric_sees_whole_samples_with_and_without_the_store(experiment):
     Run(experiment(), program=PLUGINS)
     for _ in range(2):

@@ -13,6 +13,7 @@ const dl::Option<double> kIdField{"id_field", 0, "Added to the logit of end-of-t
 const dl::Option<int64_t> kTextField{"text_field", 0, "The token that is always chosen."};
 const dl::Option<double> kChat{"chat", 0, "Added to the logit of end-of-text too."};
 const dl::Option<double> kTemplate{"template", 0, "And so is this."};
+const dl::Option<double> kAt{"at", 0, "And this."};
 
 dl::Task<dl::Prefixes> Constant(dl::Search& search) {
   const auto token = static_cast<dl::Token>(search.settings().Get(kTextField));
@@ -82,6 +83,7 @@ int main(int argc, char** argv) {
   dl::Registry registry = dl::BuiltinRegistry();
   registry.Add(constant).Add(eos_bonus);
   registry.Add(dl::Transform(kChat, EosBonus)).Add(dl::Transform(kTemplate, EosBonus));
+  registry.Add(dl::Transform(kAt, EosBonus));
   registry.Add(dl::Strategy{
       .name = "choosy", .run = Choosy, .size = dl::Size::kOne, .needs_reference = true});
   registry.Add(

@@ -8,9 +8,12 @@ namespace decodelab {
 namespace {
 
 // A dash is a sign only where it cannot be a hyphen or a subtraction, as in "B-12" and "10-5".
+// Thousands are set apart by a comma, by LaTeX's forms of it, or by a thin space.
 constexpr const char* kNumberPattern = R"((?x)
-    (?: (?<! [\p{L}\p{N})\]%-] ) [-−–] \p{Sc}? )?
-    (?: (?: [1-9][0-9]{0,2} (?: ,[0-9]{3} (?![0-9]) )++ | [0-9]++ ) (?: \.[0-9]++ )?
+    (?: (?<! [\p{L&}\p{N})\]%-] ) [-−–] (?: \\?\p{Sc} )? )?
+    (?: (?: [1-9][0-9]{0,2} (?: (?: ,\\! | \{,\} | \\, | [,\x{2009}\x{202f}] ) [0-9]{3} (?![0-9]) )++
+          | [0-9]++ )
+        (?: \.[0-9]++ )?
       | (?<! [\p{L}\p{N}.] ) \.[0-9]++ )
     (?: [eE] [-+]? [0-9]{1,3} (?! [\p{L}\p{N}] ) )?
 )";
@@ -34,7 +37,7 @@ std::string Respell(std::string_view number) {
   const size_t start = number.find_first_of("0123456789.");
   const size_t end = std::min(number.find_first_of("eE"), number.size());
   std::string digits(number.substr(start, end - start));
-  std::erase(digits, ',');
+  std::erase_if(digits, [](char c) { return c != '.' && (c < '0' || c > '9'); });
   auto point = static_cast<int64_t>(std::min(digits.find('.'), digits.size()));
   std::erase(digits, '.');
   if (end < number.size()) point += std::stoi(std::string(number.substr(end + 1)));

@@ -23,7 +23,8 @@ class Pattern {
   [[nodiscard]] std::optional<Match> Find(std::string_view text, size_t from = 0) const;
   struct Capture {
     Match whole;
-    Match group;  // The first group that took part in the match; without one, the whole match.
+    // The first group that took part, or empty if none did. With no groups, the whole match.
+    Match group;
   };
   // That match with its group.
   [[nodiscard]] std::optional<Capture> FindCapture(std::string_view text, size_t from = 0) const;

@@ -85,7 +85,8 @@ std::optional<Pattern::Capture> Pattern::FindCapture(std::string_view text, size
     if (ends[2 * group] == PCRE2_UNSET) continue;
     return Capture{whole, {ends[2 * group], ends[2 * group + 1]}};
   }
-  return Capture{whole, whole};
+  const bool has_groups = pcre2_get_ovector_count(found.get()) > 1;
+  return Capture{whole, has_groups ? Match{whole.end, whole.end} : whole};
 }
 
 std::optional<size_t> Pattern::MatchEnd(std::string_view text, size_t from) const {

@@ -9,7 +9,7 @@ namespace {
 int Analyze(const Arguments& arguments) {
   const fs::path path = arguments.First("the results folder or file of texts");
   AnalyzeRequest request{arguments.keys, arguments.resources(), !arguments.Has("no-report")};
-  Strings allowed = AnalysisKeys();
+  Strings allowed = AnalysisKeys(arguments.keys);
   if (!fs::exists(path)) {
     Refuse("{} does not exist; give a results folder or a file of texts", path.string());
   }

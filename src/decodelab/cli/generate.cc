@@ -80,8 +80,8 @@ void PrintText(const Cell& cell, const Prompt& prompt, const SavedSet& set,
 }
 
 void RefuseKeysOfTables(const Yaml& overrides, const Keys& keys) {
-  for (const Setting& setting : std::vector<Setting>{
-           option::kAt, option::kSelect, option::kSelectBy, option::kJudge, option::kShow}) {
+  for (const Setting& setting : TaskKeys()) {
+    if (std::ranges::count(AnswerKeys(), setting) > 0) continue;
     if (overrides.Find(setting.name) == nullptr || keys.Displaced(setting)) continue;
     Refuse("{} has no effect on this command, which makes no tables; use `run`", setting.name);
   }

@@ -121,7 +121,7 @@ std::string RunningSet::Text(const Prefix& prefix) const {
 }
 
 std::optional<std::string> RunningSet::Answer(const Prefix& prefix) const {
-  Assert(config().answer_reader.has_value(), "a strategy that reads answers sets needs_answers");
+  if (!config().answer_reader) Refuse("a strategy that calls Answer must set needs_answers");
   return config().answer_reader->Read(Text(prefix), config().stop_strings);
 }
 

@@ -83,8 +83,7 @@ Strings ReadNames(const Option<Strings>& option, const Yaml& document, const Key
 
 Settings ReadAnswerKeys(const Yaml& document, const Keys& keys) {
   Settings given;
-  for (const Setting& setting :
-       std::vector<Setting>{option::kAnswer, option::kAnswerMatch, option::kAnswerType}) {
+  for (const Setting& setting : AnswerKeys()) {
     const Yaml* node = FindGiven(setting, document, keys);
     if (node != nullptr) given.Set(setting.name, ReadOneValue(setting, *node));
   }
@@ -136,9 +135,12 @@ AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys) {
   return options;
 }
 
-Strings AnalysisKeys() {
-  return {"events", "baseline", "ngram_unit", "answer", "answer_match", "answer_type",
-          "at",     "select",   "select_by",  "judge",  "show"};
+Strings AnalysisKeys(const Keys& keys) {
+  Strings names{"events", "baseline", "ngram_unit"};
+  for (const Setting& setting : TaskKeys()) {
+    if (!keys.Displaced(setting)) names.push_back(setting.name);
+  }
+  return names;
 }
 
 }  // namespace decodelab

@@ -35,6 +35,6 @@ struct AnalysisOptions {
 AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys);
 
 // The names of the keys that it reads.
-Strings AnalysisKeys();
+Strings AnalysisKeys(const Keys& keys);
 
 }  // namespace decodelab

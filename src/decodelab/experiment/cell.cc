@@ -100,8 +100,9 @@ bool Uses(const Strategy& strategy, const Key& key) {
 
 Settings AnswerKeysIn(const Settings& settings) {
   Settings values;
-  for (const auto* key : {&option::kAnswer, &option::kAnswerMatch, &option::kAnswerType}) {
-    values.Set(*key, settings.Get(*key));
+  for (const Setting& key : AnswerKeys()) {
+    const Value* given = settings.Find(key.name);
+    values.Set(key.name, given != nullptr ? *given : key.fallback);
   }
   return values;
 }

@@ -9,6 +9,17 @@
 
 namespace decodelab {
 
+std::vector<Setting> AnswerKeys() {
+  return {option::kAnswer, option::kAnswerMatch, option::kAnswerType};
+}
+
+std::vector<Setting> TaskKeys() {
+  std::vector<Setting> keys = AnswerKeys();
+  keys.insert(keys.end(),
+              {option::kAt, option::kSelect, option::kSelectBy, option::kJudge, option::kShow});
+  return keys;
+}
+
 Keys::Keys(const Registry& registry) : registry_(registry) {
   using namespace option;  // NOLINT(google-build-using-namespace)
   const auto structure = [](const char* name, const char* help) {
@@ -66,10 +77,8 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
   }
   Add({kRecord});
   Add(structure("events", "Name: regular expression. Each one's probability is estimated."));
-  for (const Setting& setting : std::vector<Setting>{kNgramUnit, kAnswer, kAnswerMatch, kAnswerType,
-                                                     kAt, kSelect, kSelectBy, kJudge, kShow}) {
-    Add({setting, Key::kExperiment});
-  }
+  Add({kNgramUnit, Key::kExperiment});
+  for (const Setting& setting : TaskKeys()) Add({setting, Key::kExperiment});
   Add(structure("sweep", "A grid of settings, or a list of grids; with zip and exclude."));
   Add(structure("baseline", "The settings of the cells that others are compared with."));
 }

@@ -94,6 +94,11 @@ inline const Option<Strings> kShow{
 
 }  // namespace option
 
+// The keys that say how an answer is read.
+std::vector<Setting> AnswerKeys();
+// Those, and the others that are about a task. All are options of the analysis.
+std::vector<Setting> TaskKeys();
+
 struct Key {
   enum Scope : uint8_t {
     kCell,        // Can be swept.

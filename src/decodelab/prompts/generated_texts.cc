@@ -217,6 +217,8 @@ class TextFileBuilder {
     pooled_.Add(record, cell);
     reused_.Add(record, id);
     numbers_.Add(record);
+    const Json* strategy = record.Find(option::kStrategy.name);
+    if (strategy != nullptr && strategy->is_string()) file_.strategies.insert(*strategy);
     file_.texts.push_back({cell, AddPrompt(record, id), RepeatOf(record),
                            file_.prompt_texts.Number(PromptText(record)), file_.texts.size(),
                            std::move(*text)});

@@ -49,6 +49,7 @@ struct TextFile {
   std::vector<TextPrompt> prompts;  // As `prompt_ids`.
   Names prompt_texts;
   std::map<std::string, std::vector<double>> columns;  // Each has a number for each record.
+  std::set<std::string> strategies;  // The values of the column `strategy`, if there is one.
 };
 
 struct TextRequest {

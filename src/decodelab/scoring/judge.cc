@@ -155,7 +155,7 @@ std::string ScoreNewTexts(const fs::path& store, const SetSource& sets,
 }  // namespace
 
 SampleScorer JudgeColumn() {
-  return {.name = "judge_logprob",
+  return {.name = kJudgeColumn,
           .summary = "The judge's log-probability of the text, after its prompt.",
           .range = {.max = 0}};
 }

@@ -1,11 +1,13 @@
 #include "decodelab/store/folder.h"
 
 #include <algorithm>
+#include <fstream>
 #include <vector>
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/json.h"
 #include "decodelab/store/store.h"
+#include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {
@@ -23,6 +25,12 @@ bool IsOurManifest(const fs::path& path) {
         path.string(), DumpJson(version));
   }
   return true;
+}
+
+bool FirstLineHolds(const fs::path& path, std::string_view text) {
+  std::ifstream file(path);
+  std::string line;
+  return std::getline(file, line) && line.find(text) != std::string::npos;
 }
 
 }  // namespace
@@ -68,11 +76,17 @@ void ResultsFolder::RemoveSamples() const {
 }
 
 void ResultsFolder::RemoveTables() const {
-  for (const char* name :
-       {"per_prompt.csv", "summary.csv", "comparisons.csv", "estimates.csv",
-        "estimates_per_repeat.csv", "efficiency.csv", "answers.csv", "selected.jsonl",
-        "equal_cost.csv", "findings.txt", "findings.json", "report.html"}) {
+  for (const char* name : {"per_prompt.csv", "summary.csv", "comparisons.csv", "estimates.csv",
+                           "estimates_per_repeat.csv", "efficiency.csv", "findings.txt",
+                           "findings.json", "report.html"}) {
     fs::remove(path_ / name);
+  }
+  // The first release wrote none of these, so a user may have a file of their own by that name.
+  for (const auto& [name, columns] :
+       {std::pair{"answers.csv", ",estimate,lower_bound,upper_bound,"},
+        {"equal_cost.csv", ",baseline_k,rows,baseline_rows,"},
+        {"selected.jsonl", R"(,"selector":")"}}) {
+    if (FirstLineHolds(path_ / name, columns)) fs::remove(path_ / name);
   }
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(path_ / "figures", ignored)) {
@@ -80,6 +94,15 @@ void ResultsFolder::RemoveTables() const {
     if (extension == ".svg" || extension == ".pdf") fs::remove(entry.path());
   }
   fs::remove(path_ / "figures", ignored);  // Unless the user keeps something else there.
+}
+
+void ResultsFolder::SetAside(const std::string& name) const {
+  if (!fs::exists(path_ / name)) return;
+  const fs::path kept = changed() / (UniqueName() + '-' + name);
+  fs::create_directories(changed());
+  fs::rename(path_ / name, kept);
+  Warn(fmt::format("decodelab now writes {}, so the file that was there is kept as {}",
+                   (path_ / name).string(), kept.string()));
 }
 
 void ResultsFolder::RemoveUnfinishedFiles() const {

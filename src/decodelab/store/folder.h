@@ -23,6 +23,7 @@ class ResultsFolder {
   [[nodiscard]] fs::path indexes() const { return store() / "layouts"; }
   [[nodiscard]] fs::path invocations() const { return store() / "invocations"; }
   [[nodiscard]] fs::path tokenizers() const { return store() / "tokenizers"; }
+  [[nodiscard]] fs::path changed() const { return store() / "changed"; }
   [[nodiscard]] fs::path judged() const { return store() / "judged"; }
   // `experiment` is from HashExperiment.
   [[nodiscard]] fs::path IndexPath(const std::string& experiment) const {
@@ -36,6 +37,8 @@ class ResultsFolder {
   void RemoveSamples() const;
   // The tables and the report.
   void RemoveTables() const;
+  // Moves a file that RemoveTables left, since it is the user's, out of the way of a new one.
+  void SetAside(const std::string& name) const;
 
   // Removes what processes were writing when they were killed.
   void RemoveUnfinishedFiles() const;

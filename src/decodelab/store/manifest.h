@@ -26,6 +26,11 @@ struct SampleFiles {
   std::vector<EmptySet> empty_sets;
   Strings origins;                  // What made the samples, as StoreWriter takes it.
   std::string next_samples_hash{};  // Set only while samples.jsonl is being replaced.
+  std::string judge{};              // The model whose scores samples.jsonl has, if any.
+
+  [[nodiscard]] bool Describes(const std::string& hash_of_samples) const {
+    return hash_of_samples == samples_hash || hash_of_samples == next_samples_hash;
+  }
 };
 
 struct Manifest {

@@ -145,10 +145,10 @@ StoreReader RestoreLostSets(const ResultsFolder& folder, const std::optional<Man
 }
 
 // The store has its samples, but not what a user may have added to them.
-void KeepIfChanged(const ResultsFolder& folder, const std::string& recorded_hash) {
+void KeepIfChanged(const ResultsFolder& folder, const SampleFiles& recorded) {
   const std::string hash = HashLines(folder.samples());
-  const fs::path copy = folder.store() / "changed" / fmt::format("samples-{:.12}.jsonl", hash);
-  if (hash == recorded_hash || fs::exists(copy)) return;
+  const fs::path copy = folder.changed() / fmt::format("samples-{:.12}.jsonl", hash);
+  if (recorded.Describes(hash) || fs::exists(copy)) return;
   fs::create_directories(copy.parent_path());
   CopyFile(folder.samples(), copy);
   Warn(fmt::format("{} is damaged or edited. It is written anew, and kept as {}",
@@ -196,7 +196,7 @@ StoreReader SecureSamples(const ResultsFolder& folder, const SetIndex* known, in
     index = &*found;
   }
   StoreReader store = RestoreLostSets(folder, manifest, *index, threads);
-  if (manifest && manifest->files) KeepIfChanged(folder, manifest->files->samples_hash);
+  if (manifest && manifest->files) KeepIfChanged(folder, *manifest->files);
   return store;
 }
 

@@ -115,14 +115,17 @@ SampleFiles WriteSampleFiles(const ResultsFolder& folder, const SetIndex& index,
 }
 
 void ReplaceMarksInSamplesFile(const ResultsFolder& folder, const Manifest& manifest,
-                               const SetSource& sets, int threads) {
+                               const SetSource& sets, const std::string& judge, int threads) {
   AtomicFile file(folder.samples());
   SampleFiles files = manifest.files.value();
   files.samples_hash = HashLines(folder.samples());
   files.next_samples_hash = WriteSampleLines(file, manifest.design, sets, threads).samples_hash;
   if (files.next_samples_hash == files.samples_hash) return;
+  // Until the new file is in place, it is not known whose scores the file has.
+  if (!judge.empty() && judge != files.judge) files.judge.clear();
   RecordSampleFiles(folder, files);
   file.Commit();
+  if (!judge.empty()) files.judge = judge;
   files.samples_hash = std::exchange(files.next_samples_hash, "");
   RecordSampleFiles(folder, files);
 }

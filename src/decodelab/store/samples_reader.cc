@@ -15,11 +15,13 @@
 namespace decodelab {
 namespace {
 
+bool IsJudged(const Manifest& manifest) { return manifest.files && !manifest.files->judge.empty(); }
+
 // Each line of the file as a set of one sample, in order. The lines are parsed in parallel.
-void ForEachSampleInFile(const fs::path& path, const Design& design, int threads,
+void ForEachSampleInFile(const fs::path& path, const Manifest& manifest, int threads,
                          const std::function<void(SavedSet)>& visit) {
   std::unordered_map<std::string, size_t> cells;
-  for (const Cell& cell : design.cells) cells.emplace(cell.label, cells.size());
+  for (const Cell& cell : manifest.design.cells) cells.emplace(cell.label, cells.size());
   const auto parse = [&](const std::string& line, size_t number) {
     const std::string place = fmt::format("{}:{} is damaged", path.string(), number);
     const Json json = ParseJson(line, place);
@@ -29,6 +31,10 @@ void ForEachSampleInFile(const fs::path& path, const Design& design, int threads
       SavedSet set{cell->second, json.at("prompt_id"), json.at("repeat")};
       set.result.samples.push_back(At(place, [&] { return SampleFromJson(json); }));
       set.result.model_rows = json.value("model_rows", int64_t{0});
+      if (IsJudged(manifest)) {
+        const Json& score = json.at(kJudgeColumn);
+        set.marks.columns[kJudgeColumn] = {score.is_null() ? NAN : score.get<double>()};
+      }
       return set;
     });
   };
@@ -54,15 +60,18 @@ void ForEachSampleInFile(const fs::path& path, const Design& design, int threads
 }
 
 // Joins the neighbouring lines of each set.
-void ForEachSetInFile(const fs::path& path, const Design& design, int threads,
+void ForEachSetInFile(const fs::path& path, const Manifest& manifest, int threads,
                       const std::function<void(SavedSet)>& visit) {
   const auto identity = [](const SavedSet& set) {
     return std::tie(set.cell, set.prompt_id, set.repeat);
   };
   std::optional<SavedSet> current;
-  ForEachSampleInFile(path, design, threads, [&](SavedSet one) {
+  ForEachSampleInFile(path, manifest, threads, [&](SavedSet one) {
     if (current && identity(*current) == identity(one)) {
       current->result.samples.push_back(std::move(one.result.samples[0]));
+      for (const auto& [name, value] : one.marks.columns) {
+        current->marks.columns[name].push_back(value[0]);
+      }
       return;
     }
     if (current && one.cell < current->cell) {
@@ -93,7 +102,7 @@ bool EndsAsItShould(const ResultsFolder& folder, const Manifest& manifest) {
   const Design& design = manifest.design;
   std::optional<SavedSet> last;
   try {
-    ForEachSetInFile(folder.samples(), design, 1, [&](SavedSet set) { last = std::move(set); });
+    ForEachSetInFile(folder.samples(), manifest, 1, [&](SavedSet set) { last = std::move(set); });
   } catch (const UserError&) {
     return false;
   }
@@ -117,10 +126,7 @@ std::string FindDamageInSampleFiles(const ResultsFolder& folder, const Manifest&
     return path.string() + " is damaged or edited: it is not the file that manifest.json describes";
   };
   if (manifest.files) {
-    const std::string hash = HashLines(folder.samples());
-    if (hash != manifest.files->samples_hash && hash != manifest.files->next_samples_hash) {
-      return changed(folder.samples());
-    }
+    if (!manifest.files->Describes(HashLines(folder.samples()))) return changed(folder.samples());
     if (HashLines(folder.prompts()) != manifest.files->prompts_hash) {
       return changed(folder.prompts());
     }
@@ -157,6 +163,7 @@ void ReadSampleFiles(const ResultsFolder& folder, const Manifest& manifest, int 
     set.prompt_tokens = prompt.tokens;
     set.prompt_text = prompt.text;
     set.prompt_fields = prompt.other_fields;
+    if (IsJudged(manifest)) set.marks.columns.try_emplace(kJudgeColumn);  // For an empty set.
     for (const Sample& sample : set.result.samples) tokens += sample.tokens.size() + 8;
     batch.push_back(std::move(set));
     ++position;
@@ -176,7 +183,7 @@ void ReadSampleFiles(const ResultsFolder& folder, const Manifest& manifest, int 
     }
   };
   add_empty_sets();
-  ForEachSetInFile(folder.samples(), manifest.design, threads, [&](SavedSet set) {
+  ForEachSetInFile(folder.samples(), manifest, threads, [&](SavedSet set) {
     add(std::move(set));
     add_empty_sets();
   });

@@ -15,6 +15,9 @@
 
 namespace decodelab {
 
+// The name of the column that holds the judge's scores.
+constexpr const char* kJudgeColumn = "judge_logprob";
+
 // What the analysis adds to the samples of a set. A list has an entry for each sample.
 struct Marks {
   std::vector<std::optional<std::string>> answers;  // Empty if none are wanted.

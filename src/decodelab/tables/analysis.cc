@@ -28,6 +28,19 @@ void WarnOfShortSets(const Design& design, const Measured& measured) {
                   Count(labels.size(), "cell"), labels[0]));
 }
 
+void WarnOfMissingAnswers(const Design& design, const Measured& measured) {
+  const auto mostly_lacks_them = [](const CellValues& cell) {
+    return 2 * cell.texts_without_answer > cell.texts_read;
+  };
+  const auto first = std::ranges::find_if(measured.cells, mostly_lacks_them);
+  if (first == measured.cells.end()) return;
+  Warn(fmt::format(
+      "in '{}', {} of {} have no answer; check `answer` and `answer_type`, and that the texts are "
+      "not cut short",
+      design.cells[first - measured.cells.begin()].label, first->texts_without_answer,
+      Count(first->texts_read, "text")));
+}
+
 Json OptionsToJson(const AnalysisOptions& options, const TaskPlan& plan) {
   Json json{{"ngram_unit", options.words ? "word" : "token"},
             {"baseline", SettingsToJson(options.baseline)},
@@ -65,21 +78,30 @@ Analysis::Analysis(const ResultsFolder& folder, const Design& design, const SetS
                    const AnalyzeRequest& request)
     : folder_(folder), design_(design), plan_(plan), options_(options), request_(request) {
   std::vector<SampleScorer> scorers = plan.scorers;
-  if (const std::string& judge = options.task.judge; !judge.empty()) {
+  const std::string& judge = options.task.judge;
+  if (!judge.empty() && !request.sets_are_judged) {
     scorers.push_back(JudgeSets(folder, sets, {judge, request.resources, request.check_judge}));
   }
   marked_sets_ = MarkSets(sets, design, plan, scorers, request.resources.threads);
 }
 
+void Analysis::Measure() {
+  measurer_.emplace(folder_.path(), design_, plan_, options_, request_.resources.threads);
+  marked_sets_([&](std::span<const SavedSet> sets) { measurer_->Add(sets); });
+}
+
 void Analysis::WriteTables() {
-  const int threads = request_.resources.threads;
-  Measurer measurer(folder_.path(), design_, plan_, options_, threads);
-  marked_sets_([&](std::span<const SavedSet> sets) { measurer.Add(sets); });
-  // Only now, so that a refusal above leaves the last analysis as it was.
+  if (!measurer_) Measure();
   folder_.RemoveTables();
-  const Measured measured = measurer.Finish();
+  if (plan_.reader) folder_.SetAside("answers.csv");
+  if (!plan_.selectors.empty()) folder_.SetAside("selected.jsonl");
+  if (plan_.has_references && plan_.has_model) folder_.SetAside("equal_cost.csv");
+  const Measured measured = measurer_.value().Finish();
+  measurer_.reset();
   WarnOfShortSets(design_, measured);
-  conclusion_ = Conclude(folder_.path(), design_, measured, plan_, options_, threads);
+  WarnOfMissingAnswers(design_, measured);
+  conclusion_ =
+      Conclude(folder_.path(), design_, measured, plan_, options_, request_.resources.threads);
 }
 
 std::string Analysis::Report() const {

@@ -1,6 +1,7 @@
 // The steps of an analysis, which are the same wherever its sets come from.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "decodelab/api/resources.h"
@@ -14,7 +15,8 @@ struct AnalyzeRequest {
   const Keys& keys;
   Resources resources;  // Resolved.
   bool report = true;
-  bool check_judge = true;  // As JudgeRequest::check_files.
+  bool check_judge = true;       // As JudgeRequest::check_files.
+  bool sets_are_judged = false;  // Whether they already have this judge's scores.
 };
 
 // A TaskPlan, once `show` has been checked against it.
@@ -32,6 +34,9 @@ class Analysis {
            const TaskPlan& plan, const AnalysisOptions& options, const AnalyzeRequest& request);
 
   [[nodiscard]] const SetSource& marked_sets() const { return marked_sets_; }
+  // Measures the sets, which is the last step that can be refused. It replaces no file.
+  void Measure();
+  // Measures them first, if that has not been done.
   void WriteTables();
   // Records the options in the manifest, which must be written by now, and draws the report.
   // Returns what to print: the table, the findings and the report's path.
@@ -44,6 +49,7 @@ class Analysis {
   const AnalysisOptions& options_;
   const AnalyzeRequest& request_;
   SetSource marked_sets_;
+  std::optional<Measurer> measurer_;
   Conclusion conclusion_;
 };
 

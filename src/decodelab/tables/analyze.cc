@@ -21,10 +21,10 @@ void WarnOfLostMetrics(const Manifest& earlier, const Registry& registry) {
   Strings lost = earlier.metrics;
   for (const Metric& metric : MetricsOfProgram(registry)) std::erase(lost, metric.name);
   if (lost.empty()) return;
-  Warn(
-      fmt::format("this program lacks {} of the last analysis, so the tables leave out: {}. To get "
-                  "them back, analyse with the program that made them",
-                  Count(lost.size(), "metric"), fmt::join(lost, ", ")));
+  Warn(fmt::format(
+      "this program lacks {} of the last analysis, so the results leave out: {}. To get "
+      "them back, analyse with the program that made them",
+      Count(lost.size(), "metric"), fmt::join(lost, ", ")));
 }
 
 Yaml ReadSavedExperiment(const ResultsFolder& folder) {
@@ -39,8 +39,20 @@ Yaml ReadSavedExperiment(const ResultsFolder& folder) {
   return document;
 }
 
-std::string AnalyzeSampleFiles(const ResultsFolder& folder, const AnalysisOptions& options,
-                               const AnalyzeRequest& request) {
+// A key of the folder's experiment is no option of the analysis if it was a setting of the program
+// that made the folder. It then is a column, unless it was at its default.
+AnalysisOptions ReadOptionsOfFolder(Yaml document, const Yaml& overrides, const Design& design,
+                                    bool from_first_release, const Keys& keys) {
+  for (const Setting& setting : TaskKeys()) {
+    const bool is_column = std::ranges::count(design.columns, setting.name) > 0;
+    if (is_column || from_first_release) document.Erase(setting.name);
+  }
+  Overlay(document, overrides);
+  return ReadAnalysisOptions(document, keys);
+}
+
+std::string AnalyzeSampleFiles(const ResultsFolder& folder, const Yaml& document,
+                               const Yaml& overrides, AnalyzeRequest request) {
   const std::string no_index =
       fmt::format("the index of this experiment is missing from {}, or experiment.yaml was edited",
                   folder.indexes().string());
@@ -66,6 +78,11 @@ std::string AnalyzeSampleFiles(const ResultsFolder& folder, const AnalysisOption
   }
   const Registry& registry = request.keys.registry();
   const Design& design = manifest.design;
+  const AnalysisOptions options =
+      ReadOptionsOfFolder(document, overrides, design, /*from_first_release=*/false, request.keys);
+  const std::string& judge = options.task.judge;
+  request.sets_are_judged =
+      !request.check_judge && manifest.files && manifest.files->judge == judge;
   const TaskPlan plan =
       PlanTask(design, PromptsFile(folder.prompts(), design).prompts(), nullptr, options, registry);
   WarnOfLostMetrics(manifest, registry);
@@ -75,8 +92,11 @@ std::string AnalyzeSampleFiles(const ResultsFolder& folder, const AnalysisOption
     ReadSampleFiles(folder, manifest, threads, visit);
   };
   Analysis analysis(folder, design, read, plan, options, request);
+  analysis.Measure();
   // The first release's file has no hash to show that it is intact, so it is left alone.
-  if (manifest.files) ReplaceMarksInSamplesFile(folder, manifest, analysis.marked_sets(), threads);
+  if (manifest.files) {
+    ReplaceMarksInSamplesFile(folder, manifest, analysis.marked_sets(), judge, threads);
+  }
   analysis.WriteTables();
   return analysis.Report();
 }
@@ -94,7 +114,10 @@ std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
 
   const auto read = [&](const SetVisitor& visit) { ReadStoredSets(index, store, threads, visit); };
   Analysis analysis(folder, index.design, read, plan, options, request);
-  const SampleFiles files = WriteSampleFiles(folder, index, store, analysis.marked_sets(), threads);
+  // A refusal should leave finished results as they are, and a new run with its samples.jsonl.
+  if (earlier && earlier->complete) analysis.Measure();
+  SampleFiles files = WriteSampleFiles(folder, index, store, analysis.marked_sets(), threads);
+  files.judge = options.task.judge;
   const bool unchanged = earlier && earlier->files &&
                          earlier->files->samples_hash == files.samples_hash &&
                          earlier->files->prompts_hash == files.prompts_hash;
@@ -121,15 +144,17 @@ std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
 std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
                           const AnalyzeRequest& request) {
   const ResultsFolder folder(path);
-  Yaml document = ReadSavedExperiment(folder);
+  const Yaml document = ReadSavedExperiment(folder);
   const FileLock lock = folder.Lock();
-  Overlay(document, overrides);
-  const AnalysisOptions options = ReadAnalysisOptions(document, request.keys);
-
   std::optional<SetIndex> index = LoadCurrentIndex(folder);
-  if (!index) return AnalyzeSampleFiles(folder, options, request);
+  if (!index) return AnalyzeSampleFiles(folder, document, overrides, request);
+
+  const bool edited = index->experiment != HashExperiment(ReadFile(folder.experiment()));
+  const bool from_first_release = index->name.empty() && !edited;
+  const AnalysisOptions options =
+      ReadOptionsOfFolder(document, overrides, index->design, from_first_release, request.keys);
   if (index->name.empty()) index->name = ReadOption(option::kName, document);
-  if (index->experiment != HashExperiment(ReadFile(folder.experiment()))) {
+  if (edited) {
     Warn(
         fmt::format("{} has been edited. Its options of the analysis, such as events and baseline, "
                     "are used; any other change needs `run`",

@@ -5,8 +5,10 @@
 #include "decodelab/metrics/metrics.h"
 #include "decodelab/metrics/ngrams.h"
 #include "decodelab/prompts/generated_texts.h"
+#include "decodelab/selectors/selectors.h"
 #include "decodelab/store/manifest.h"
 #include "decodelab/system/interrupts.h"
+#include "decodelab/system/log.h"
 #include "decodelab/system/thread_pool.h"
 #include "decodelab/tables/analyze.h"
 
@@ -25,10 +27,12 @@ AnalysisOptions ReadTextOptions(const Yaml& overrides, const Keys& keys) {
 
 // Only a user's own metrics, scorers and selectors can read a prompt's record.
 bool HasPlugins(const Registry& registry) {
-  const std::vector<Metric> builtin = BuiltinMetrics();
-  return !std::ranges::equal(registry.metrics(), builtin, {}, &Metric::name, &Metric::name) ||
-         !registry.scorers().empty() ||
-         !std::ranges::all_of(registry.selectors(), &Selector::yields);
+  const auto same = [](const auto& a, const auto& b) {
+    return a.name == b.name && a.summary == b.summary;
+  };
+  return !registry.scorers().empty() ||
+         !std::ranges::equal(registry.metrics(), BuiltinMetrics(), same) ||
+         !std::ranges::equal(registry.selectors(), BuiltinSelectors(), same);
 }
 
 TextRequest RequestTexts(const Yaml& overrides, const AnalysisOptions& options, const Keys& keys) {
@@ -73,6 +77,38 @@ std::vector<PromptInfo> PromptsOf(const TextFile& file) {
                        .fields = file.prompts[p].fields});
   }
   return prompts;
+}
+
+void WarnOfDependentDraws(const TextFile& file, const TaskPlan& plan, const Registry& registry) {
+  if (!plan.reader && plan.events.empty()) return;
+  for (const Strategy& strategy : registry.strategies()) {
+    const bool independent =
+        strategy.guarantee == Guarantee::kIndependent || strategy.size == Size::kOne;
+    if (independent || !file.strategies.contains(strategy.name)) continue;
+    Warn(fmt::format(
+        "a file's texts are taken as independent draws, which those of {} are not, so their "
+        "accuracy, pass@k, votes and events are biased; if `run` made them, analyse its folder",
+        strategy.name));
+    return;
+  }
+}
+
+// A metric of the program's wins over a column of its name, which wins over a metric of the task.
+void WarnOfColumnsNamedLikeMetrics(const TextFacts& facts, const TaskPlan& plan) {
+  TaskPlan without_columns = plan;
+  without_columns.columns.clear();
+  const std::vector<TaskMetric> of_task = TaskMetricsOf(without_columns);
+  for (const std::string& name : facts.columns) {
+    const auto has_name = [&](const TaskMetric& each) { return each.metric.name == name; };
+    if (std::ranges::count(plan.set_metrics, name, &Metric::name) > 0 ||
+        std::ranges::count(CellMetrics(), name, &Metric::name) > 0) {
+      Warn(fmt::format("the tables have decodelab's {0}, and not the file's; rename that column",
+                       name));
+    } else if (std::ranges::any_of(of_task, has_name)) {
+      Warn(fmt::format("the tables have the file's {0}, and not decodelab's; rename that column",
+                       name));
+    }
+  }
 }
 
 SavedSet SetOfTexts(std::span<const Text> texts, const TextFile& file) {
@@ -148,6 +184,8 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& 
   }
   const TextFacts facts = FactsOf(file);
   const TaskPlan plan = PlanTask(design, PromptsOf(file), &facts, options, request.keys.registry());
+  WarnOfDependentDraws(file, plan, request.keys.registry());
+  WarnOfColumnsNamedLikeMetrics(facts, plan);
 
   const FileLock lock = folder.Lock();
   folder.RemoveUnfinishedFiles();

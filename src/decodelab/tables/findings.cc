@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
@@ -72,36 +73,52 @@ std::string DescribeDirections(const std::vector<Gap>& gaps) {
   return fmt::format("{}", fmt::join(parts, " and "));
 }
 
-std::string DescribeSize(const Gap& gap, bool one_of_several) {
+std::string DescribeSize(const Gap& gap, size_t gaps, size_t comparisons) {
   const Interval& interval = gap.difference.interval;
-  std::string size = fmt::format("{:+.3g}", interval.mean);
+  // Differences that cancel leave only the rounding of their sum.
+  const bool cancels = std::abs(interval.mean) < 1e-12 * (interval.high - interval.low);
+  std::string size = fmt::format("{:+.3g}", cancels ? 0 : interval.mean);
   if (!std::isnan(interval.low)) {
     size += fmt::format(" [{:.3g}, {:.3g}]", interval.low, interval.high);
   }
-  if (one_of_several) return fmt::format("the largest gap is {}, in {}", size, gap.cell->label);
+  if (gaps > 1) return fmt::format("the largest gap is {}, in {}", size, gap.cell->label);
+  if (comparisons > 1) return fmt::format("the only gap is {}, in {}", size, gap.cell->label);
   return "the gap is " + size;
 }
 
 std::string DescribeGaps(const std::string& metric, const std::vector<Gap>& gaps,
-                         const Strings& varying) {
+                         const ComparisonGroup& group, const Strings& varying) {
   // The largest of the clear gaps, or of all if none is clear.
   const Gap& largest = *std::ranges::max_element(
       gaps, {}, [](const Gap& gap) { return std::pair(gap.clear(), std::abs(gap.mean())); });
   if (largest.mean() == 0) return metric + " is the same.";
-  const std::string size = DescribeSize(largest, gaps.size() > 1);
+  const std::string size = DescribeSize(largest, gaps.size(), group.comparisons.size());
   if (!largest.clear()) return fmt::format("{} shows no clear difference; {}.", metric, size);
   return fmt::format("{} is {}; {} (adjusted p = {:.2g}).{}", metric, DescribeDirections(gaps),
                      size, largest.difference.p_adjusted, WhereNoGapIsClear(varying, gaps));
 }
 
-// The largest K at which some comparison of the group has both its cells.
-size_t LargestSharedK(const ComparisonGroup& group, const Shown& shown) {
-  size_t largest = 0;
+// A kind of metric is compared at the largest K that both cells of a comparison have.
+std::optional<Finding> DescribeMetric(const ShownMetric& metric, const ComparisonGroup& group,
+                                      const Design& design, const Summary& summary,
+                                      const Shown& shown) {
+  std::vector<Gap> gaps;
+  std::set<std::string> names;
   for (const Comparison* comparison : group.comparisons) {
     const size_t k = std::min(shown.ks[comparison->cell], shown.ks[comparison->baseline]);
-    largest = std::max(largest, k);
+    if (metric.is_kind && metric.name == "vote" && k == 1) continue;  // It is the accuracy.
+    const std::optional<size_t> m = summary.Find(metric.NameAt(k));
+    if (!m || comparison->metrics[*m].interval.n == 0) continue;
+    gaps.push_back({&design.cells[comparison->cell], comparison->metrics[*m]});
+    names.insert(metric.NameAt(k));
   }
-  return largest;
+  if (gaps.empty()) return std::nullopt;
+  const std::string name = names.size() == 1 ? *names.begin() : metric.NameAt("K");
+  return Finding{name, DescribeGaps(Printable(name), gaps, group, design.Varying())};
+}
+
+std::string CountSamples(size_t k, const Cell& cell) {
+  return (cell.stops_early ? "up to " : "") + Count(k, "sample");
 }
 
 std::optional<Finding> DescribeEqualCosts(const ComparisonGroup& group, const Design& design) {
@@ -110,43 +127,31 @@ std::optional<Finding> DescribeEqualCosts(const ComparisonGroup& group, const De
   for (const Comparison* comparison : group.comparisons) {
     if (!comparison->equal_cost) continue;
     const auto& [k, baseline_k, rows, baseline_rows, difference] = *comparison->equal_cost;
-    gaps.push_back({&design.cells[comparison->cell], difference});
-    matched = fmt::format("({} in {:.1f} rows, against {} in {:.1f})", Count(k, "sample"), rows,
-                          baseline_k, baseline_rows);
+    const Cell& cell = design.cells[comparison->cell];
+    gaps.push_back({&cell, difference});
+    matched =
+        fmt::format("({} in {:.1f} rows, against {} in {:.1f})", CountSamples(k, cell), rows,
+                    CountSamples(baseline_k, design.cells[comparison->baseline]), baseline_rows);
   }
   if (gaps.empty()) return std::nullopt;
   if (gaps.size() > 1) matched = "(see equal_cost.csv)";
   const std::string subject = fmt::format("At about equal rows {}, hit_at_K", matched);
-  return Finding{"hit_at_K", DescribeGaps(subject, gaps, design.Varying())};
+  return Finding{"hit_at_K", DescribeGaps(subject, gaps, group, design.Varying())};
 }
 
 FindingGroup DescribeGroup(const ComparisonGroup& group, const Design& design,
                            const Summary& summary, const Shown& shown) {
-  const Strings varying = design.Varying();
-  const size_t k = LargestSharedK(group, shown);
   FindingGroup described{fmt::format("{}, in {}", Printable(group.heading),
                                      Count(group.comparisons.size(), "paired comparison"))};
-  for (const ShownMetric& metric : shown.metrics) {
-    // A hit and a vote among one sample would only repeat the accuracy.
-    if (metric.at_k() && k == 1 && metric.name != "rows") continue;
-    const std::string name = metric.NameAt(k);
-    const std::optional<size_t> m = summary.Find(name);
-    if (!m) continue;
-    std::vector<Gap> gaps;
-    for (const Comparison* comparison : group.comparisons) {
-      const Difference& difference = comparison->metrics[*m];
-      if (difference.interval.n > 0) gaps.push_back({&design.cells[comparison->cell], difference});
-    }
-    if (gaps.empty()) continue;
-    described.findings.push_back({name, DescribeGaps(Printable(name), gaps, varying)});
-  }
-  const auto is_hit = [](const ShownMetric& metric) {
-    return metric.NameAt(1).starts_with("hit_at_");
+  const auto add = [&](std::optional<Finding> finding) {
+    if (finding) described.findings.push_back(std::move(*finding));
   };
-  if (std::ranges::none_of(shown.metrics, is_hit)) return described;
-  if (std::optional<Finding> finding = DescribeEqualCosts(group, design)) {
-    described.findings.push_back(std::move(*finding));
+  bool shows_hits = false;
+  for (const ShownMetric& metric : shown.metrics) {
+    add(DescribeMetric(metric, group, design, summary, shown));
+    shows_hits = shows_hits || KindOfMetric(metric.NameAt("K")) == "hit";
   }
+  if (shows_hits) add(DescribeEqualCosts(group, design));
   return described;
 }
 
@@ -247,7 +252,8 @@ Findings DescribeFindings(const Design& design, const Measured& measured, const 
   const std::vector<ComparisonGroup> groups = GroupComparisons(design, summary.comparisons);
   Findings findings;
   for (size_t g = 0; g < std::min(groups.size(), kMostGroups); ++g) {
-    findings.groups.push_back(DescribeGroup(groups[g], design, summary, shown));
+    FindingGroup group = DescribeGroup(groups[g], design, summary, shown);
+    if (!group.findings.empty()) findings.groups.push_back(std::move(group));
   }
   findings.notes = NotesOn(groups, summary);
   WarnOfEmptySets(design, measured, findings.warnings);

@@ -79,6 +79,8 @@ void Measurer::Accumulate(const SavedSet& set, const SetValues& values) {
   CellValues& cell = measured_.cells[cell_];
   const std::vector<Sample>& samples = set.result.samples;
   ++cell.sets;
+  cell.texts_read += set.marks.answers.size();
+  cell.texts_without_answer += std::ranges::count(set.marks.answers, std::optional<std::string>());
   if (samples.empty()) {
     ++cell.empty_sets;
   } else {

@@ -39,6 +39,8 @@ struct CellValues {
   size_t sets = 0;
   size_t short_sets = 0;  // With some sequences, but fewer than were asked for.
   size_t empty_sets = 0;
+  size_t texts_read = 0;  // For an answer.
+  size_t texts_without_answer = 0;
 
   [[nodiscard]] size_t prompts() const { return prompt_hashes.size(); }
   [[nodiscard]] bool over_repeats() const { return prompts() == 1; }

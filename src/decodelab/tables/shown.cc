@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "decodelab/api/pattern.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/system/log.h"
 
@@ -33,19 +32,19 @@ size_t LargestK(const Summary& summary, const TaskPlan& plan, size_t cell) {
 
 std::vector<ShownMetric> ByName(const Strings& names) {
   std::vector<ShownMetric> metrics;
-  for (const std::string& name : names) metrics.push_back({name, Printable(name)});
+  for (const std::string& name : names) {
+    const std::string kind(KindOfMetric(name));
+    const bool is_kind = !kind.empty() && name == NameAtK(kind, "K");
+    metrics.push_back({.name = is_kind ? kind : name, .is_kind = is_kind});
+  }
   return metrics;
 }
 
 std::vector<ShownMetric> TaskDefaults(const TaskPlan& plan) {
-  std::vector<ShownMetric> metrics{{"accuracy", "accuracy"}, {"hit"}, {"vote"}, {"rows"}};
-  for (const Selector& selector : plan.selectors) {
-    metrics.push_back({NameOfAccuracy(selector), NameOfAccuracy(selector)});
-  }
-  if (std::ranges::any_of(plan.cells, &CellTask::needs_answers)) {
-    metrics.push_back({"certified", "certified"});
-  }
-  return metrics;
+  Strings names{"accuracy", "hit_at_K", "vote_at_K", "rows_at_K"};
+  for (const Selector& selector : plan.selectors) names.push_back(NameOfAccuracy(selector));
+  if (std::ranges::any_of(plan.cells, &CellTask::needs_answers)) names.emplace_back("certified");
+  return ByName(names);
 }
 
 std::vector<ShownMetric> DiversityDefaults() {
@@ -55,16 +54,17 @@ std::vector<ShownMetric> DiversityDefaults() {
 }
 
 std::string WhyNotAMetric(const std::string& name, const Strings& known, const TaskPlan& plan) {
-  static const Pattern kOfTask(R"(^(?:(?:\w+_)?accuracy|(?:pass|vote|hit)_at_\d+)$)", "show");
-  static const Pattern kAtK(R"(^(?:pass|vote|hit|rows|tokens)_at_\d+$)", "show");
   if (std::ranges::count(CellMetrics(), name, &Metric::name) > 0) {
     return "it has one value for a whole cell, which is in summary.csv";
   }
-  if (kOfTask.FoundIn(name) && !plan.has_references) return "it needs references";
-  if (kAtK.FoundIn(name)) {
-    const bool is_cost = !kOfTask.FoundIn(name);
-    return is_cost && !plan.has_model ? "these texts have no costs" : "add its K to `at`";
+  const std::string_view kind = KindOfMetric(name);
+  if (kind == "rows" || kind == "tokens") {
+    if (!plan.has_model) return "these texts have no costs";
+  } else if (!kind.empty() || name.ends_with("accuracy")) {
+    if (!plan.has_references) return "it needs references";
   }
+  if (!kind.empty()) return "add its K to `at`";
+  if (name.find('@') != std::string::npos) return "write _at_ for @, as in pass_at_4";
   if (name.ends_with("_accuracy")) return "add its selector to `select`";
   return Suggest(name, known);
 }
@@ -74,7 +74,11 @@ std::string WhyNotAMetric(const std::string& name, const Strings& known, const T
 void CheckShow(const Strings& show, const TaskPlan& plan) {
   Strings known{FailureRate().name};
   for (const Metric& metric : plan.set_metrics) known.push_back(metric.name);
-  for (const TaskMetric& each : TaskMetricsOf(plan)) known.push_back(each.metric.name);
+  for (const TaskMetric& each : TaskMetricsOf(plan)) {
+    known.push_back(each.metric.name);
+    const std::string_view kind = KindOfMetric(each.metric.name);
+    if (!kind.empty()) known.push_back(NameAtK(kind, "K"));
+  }
   for (const std::string& name : show) {
     if (std::ranges::count(known, name) > 0) continue;
     Refuse("show: '{}' cannot be shown; {}", name, WhyNotAMetric(name, known, plan));
@@ -93,14 +97,20 @@ Shown ChooseShown(const Summary& summary, const TaskPlan& plan, const Strings& s
   };
 
   for (const ShownMetric& metric : ByName(show)) {
-    if (lacks_values(metric)) Warn(fmt::format("show: no cell has a value of {}", metric.name));
+    if (lacks_values(metric)) {
+      Warn(fmt::format("show: no cell has a value of {}", metric.NameAt("K")));
+    }
   }
   shown.metrics = with_values(ByName(show));
-  if (shown.metrics.empty() && plan.has_references) shown.metrics = with_values(TaskDefaults(plan));
+  if (!shown.metrics.empty()) return shown;
+
+  if (plan.has_references) shown.metrics = with_values(TaskDefaults(plan));
   if (shown.metrics.empty()) {
     shown.metrics = with_values(DiversityDefaults());
     shown.metrics.resize(std::min(shown.metrics.size(), kMostDiversityMetrics));
   }
+  const ShownMetric judged{kJudgeColumn};
+  if (!lacks_values(judged)) shown.metrics.push_back(judged);
   return shown;
 }
 

@@ -11,11 +11,14 @@ namespace decodelab {
 
 // One metric, or one kind of metric at whichever K suits a cell or a comparison.
 struct ShownMetric {
-  std::string name;     // The metric's, or the kind's, such as "hit".
-  std::string heading;  // In the terminal; empty for a kind.
+  std::string name;       // The metric's, or the kind's, such as "hit".
+  std::string heading{};  // In the terminal, if it is not the name.
+  bool is_kind = false;
 
-  [[nodiscard]] bool at_k() const { return heading.empty(); }
-  [[nodiscard]] std::string NameAt(size_t k) const { return at_k() ? NameAtK(name, k) : name; }
+  // `k` is a number, or "K" for the whole kind.
+  [[nodiscard]] std::string NameAt(const auto& k) const {
+    return is_kind ? NameAtK(name, k) : name;
+  }
 };
 
 struct Shown {

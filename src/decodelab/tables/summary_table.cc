@@ -51,7 +51,7 @@ struct LabelOfK {
 };
 
 LabelOfK LabelK(const Design& design, const Strings& settings, const Shown& shown) {
-  if (std::ranges::none_of(shown.metrics, &ShownMetric::at_k)) return {};
+  if (std::ranges::none_of(shown.metrics, &ShownMetric::is_kind)) return {};
   if (std::ranges::min(shown.ks) == std::ranges::max(shown.ks)) {
     return {std::to_string(shown.ks[0])};
   }
@@ -80,10 +80,12 @@ std::string SummaryTable(const Design& design, const Summary& summary, const Sho
   const size_t text_columns = headings.size();
   if (k.has_column) headings.emplace_back("K");
   for (const ShownMetric& metric : shown.metrics) {
-    headings.push_back(metric.at_k() ? metric.name + "_at_" + k.in_headings : metric.heading);
+    const std::string name = Printable(metric.NameAt(k.in_headings));
+    headings.push_back(metric.heading.empty() ? name : metric.heading);
   }
 
   std::vector<Strings> rows{headings};
+  size_t fewest_units = summary.units;
   for (size_t c = 0; c < std::min(design.cells.size(), kMostTerminalRows); ++c) {
     Strings& row = rows.emplace_back();
     if (settings.empty()) row.push_back(design.cells[c].label);
@@ -91,7 +93,9 @@ std::string SummaryTable(const Design& design, const Summary& summary, const Sho
     if (k.has_column) row.push_back(shown.ks[c] > 0 ? std::to_string(shown.ks[c]) : "-");
     for (const ShownMetric& metric : shown.metrics) {
       const std::optional<size_t> m = summary.Find(metric.NameAt(shown.ks[c]));
-      row.push_back(ShowMean(m ? summary.means[c][*m] : Interval()));
+      const Interval mean = m ? summary.means[c][*m] : Interval();
+      row.push_back(ShowMean(mean));
+      if (mean.n > 0) fewest_units = std::min(fewest_units, mean.n);
     }
   }
 
@@ -102,7 +106,11 @@ std::string SummaryTable(const Design& design, const Summary& summary, const Sho
   }
   out += "Means over " + CountUnits(summary);
   if (summary.units > 1) out += "; ± is half the width of the 95% interval";
-  return out + ".\n" + k.note;
+  out += ".\n";
+  if (fewest_units < summary.units) {
+    out += fmt::format("Some are over only {}; summary.csv has the n of each.\n", fewest_units);
+  }
+  return out + k.note;
 }
 
 }  // namespace decodelab

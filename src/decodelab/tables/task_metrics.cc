@@ -1,10 +1,9 @@
 #include "decodelab/tables/task_metrics.h"
 
-#include <fmt/format.h>
-
 #include <array>
 #include <set>
 
+#include "decodelab/base/values.h"
 #include "decodelab/metrics/metrics.h"
 
 namespace decodelab {
@@ -14,24 +13,24 @@ constexpr Range kProbability{0, 1};
 
 struct KindAtK {
   std::string_view name;
-  std::string_view summary;  // With {} for K.
+  std::string_view summary;
   double ResultAtK::* value;
   bool is_cost;
 };
 
 constexpr std::array<KindAtK, 5> kKindsAtK{{
-    {"pass", "The chance that {} independent draws hold a right answer.", &ResultAtK::pass, false},
-    {"vote", "The chance that the commonest answer of {} independent draws is right.",
+    {"pass", "The chance that K independent draws hold a right answer.", &ResultAtK::pass, false},
+    {"vote", "The chance that the commonest answer of K independent draws is right.",
      &ResultAtK::vote, false},
-    {"hit", "Whether {} sequences from this strategy hold a right answer.", &ResultAtK::hit, false},
-    {"rows", "The model rows that {} sequences from this strategy cost.", &ResultAtK::rows, true},
-    {"tokens", "The tokens that {} sequences cost an engine that shares no prefix.",
+    {"hit", "Whether K sequences from this strategy hold a right answer.", &ResultAtK::hit, false},
+    {"rows", "The model rows that K sequences from this strategy cost.", &ResultAtK::rows, true},
+    {"tokens", "The tokens that K sequences cost an engine that shares no prefix.",
      &ResultAtK::tokens, true},
 }};
 
 Metric MetricAtK(const KindAtK& kind, const std::string& k) {
-  return {.name = fmt::format("{}_at_{}", kind.name, k),
-          .summary = fmt::format(fmt::runtime(kind.summary), k),
+  return {.name = NameAtK(kind.name, k),
+          .summary = std::string(kind.summary) + (k == "K" ? "" : " Here K is " + k + "."),
           .range = kind.is_cost ? Range{0} : kProbability};
 }
 
@@ -112,7 +111,15 @@ std::vector<Metric> KindsOfTaskMetric() {
   return metrics;
 }
 
-std::string NameAtK(std::string_view kind, size_t k) { return fmt::format("{}_at_{}", kind, k); }
+std::string_view KindOfMetric(std::string_view name) {
+  for (const KindAtK& kind : kKindsAtK) {
+    const std::string start = NameAtK(kind.name, "");
+    if (!name.starts_with(start)) continue;
+    const std::string_view k = name.substr(start.size());
+    if (k == "K" || ParseNumber(k)) return kind.name;
+  }
+  return {};
+}
 
 std::string NameOfAccuracy(const Selector& selector) { return selector.name + "_accuracy"; }
 

@@ -1,6 +1,8 @@
 // The metrics of a task, by name. docs/answers.md defines each.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <functional>
 #include <string>
 #include <string_view>
@@ -23,8 +25,12 @@ std::vector<TaskMetric> TaskMetricsOf(const TaskPlan& plan);
 // One of each kind, with K or NAME for the part of a name that varies.
 std::vector<Metric> KindsOfTaskMetric();
 
-// Such as "hit_at_16", from "hit".
-std::string NameAtK(std::string_view kind, size_t k);
+// Such as "hit_at_16", from "hit". `k` is a number, or "K" for the whole kind.
+std::string NameAtK(std::string_view kind, const auto& k) {
+  return fmt::format("{}_at_{}", kind, k);
+}
+// "hit", from "hit_at_16" or "hit_at_K". Empty for a name of any other form.
+std::string_view KindOfMetric(std::string_view name);
 // Such as "vote_accuracy".
 std::string NameOfAccuracy(const Selector& selector);
 

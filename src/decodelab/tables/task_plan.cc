@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "decodelab/api/pattern.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/metrics/references.h"
 #include "decodelab/prompts/prompts.h"
@@ -33,9 +34,10 @@ CellTask TaskOfCell(const Cell& cell, const Registry& registry) {
           .needs_answers = cell.answer_keys.has_value()};
 }
 
-std::vector<size_t> DefaultValuesOfK(const std::vector<CellTask>& cells, size_t largest) {
+std::vector<size_t> DefaultValuesOfK(const std::vector<CellTask>& cells) {
   std::set<size_t> ks;
   for (const CellTask& cell : cells) ks.insert(cell.size);
+  const size_t largest = *ks.rbegin();
   if (ks.size() > kMostSizesAsK) ks.clear();
   for (size_t k = 1; k <= largest; k *= 2) ks.insert(k);
   return {ks.begin(), ks.end()};
@@ -45,18 +47,34 @@ bool HasReference(const PromptInfo& prompt) {
   return !std::ranges::all_of(prompt.references, IsBlankReference);
 }
 
+bool EndsInFraction(const std::string& reference) {
+  static const Pattern kFraction(
+      R"((?:\d\s*+/\s*+\d++|\\[dt]?frac(?:\d\d|(?:\{[^{}]*+\}){2}))\W*+$)", "reference");
+  return kFraction.FoundIn(reference);
+}
+
 void WarnOfUnusableReferences(std::span<const PromptInfo> prompts, const AnswerReader& reader,
                               const TaskOptions& options) {
+  const std::string type = options.answer_keys.Get(option::kAnswerType);
   PromptIds unusable;
+  PromptIds fractions;
   for (const PromptInfo& prompt : prompts) {
-    if (HasReference(prompt) && AcceptedAnswers(reader, prompt.references).empty()) {
-      unusable.Add(std::string(prompt.id));
+    if (AcceptedAnswers(reader, prompt.references).empty()) unusable.Add(std::string(prompt.id));
+    if (type == "number" && std::ranges::any_of(prompt.references, EndsInFraction)) {
+      fractions.Add(std::string(prompt.id));
     }
   }
-  if (unusable.empty()) return;
-  Warn(fmt::format(
-      "no reference of {} holds an answer under answer_type: {}, so its samples are not marked",
-      unusable.Show(), options.answer_keys.Get(option::kAnswerType)));
+  if (!unusable.empty()) {
+    Warn(fmt::format(
+        "no reference of {} holds an answer under answer_type: {}, so its samples are not marked",
+        unusable.Show(), type));
+  }
+  if (!fractions.empty()) {
+    Warn(
+        fmt::format("a reference of {} is a fraction, of which answer_type: number reads only the "
+                    "denominator; compare fractions as text",
+                    fractions.Show()));
+  }
 }
 
 void WarnOfOtherAnswerKeys(const Design& design, const TaskOptions& options) {
@@ -112,8 +130,9 @@ void CheckSelectors(const TaskPlan& plan) {
   if (plan.select_by.empty()) return;
   if (!has(plan.select_by)) {
     const bool lacks_judge = plan.select_by == JudgeColumn().name;
-    Refuse("select_by: there is no column '{}'; {}", plan.select_by,
-           lacks_judge ? "name a model with `judge`" : choices);
+    Refuse(
+        "select_by: there is no column '{}'; {}", plan.select_by,
+        lacks_judge ? "name a model with `judge`, in this command or in the experiment" : choices);
   }
   if (std::ranges::none_of(plan.selectors, &Selector::needs_select_by)) {
     Warn("select_by is set, but no selector uses it; add best to `select`");
@@ -149,17 +168,18 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
   reader.emplace(task.answer_keys);
   const size_t largest =
       has_model ? std::ranges::max(cells, {}, &CellTask::size).size : texts->largest_size;
-  ks = task.at.empty() ? DefaultValuesOfK(cells, largest) : task.at;
+  ks = task.at.empty() ? DefaultValuesOfK(cells) : task.at;
   if (ks.back() > largest) {
     Warn(fmt::format("no set has more than {}, so each larger K of `at` is left out",
                      Count(largest, "sample")));
   }
-  WarnOfUnusableReferences(prompts, *reader, task);
+  if (has_references) WarnOfUnusableReferences(prompts, *reader, task);
   WarnOfOtherAnswerKeys(design, task);
   if (!has_references && !prompts.empty() && prompts[0].Field("answer")) {
-    Warn(
+    Warn(fmt::format(
         "there are no references, so no answer is marked right or wrong; if the field `answer` "
-        "holds them, write reference_field: answer");
+        "holds them, {}",
+        has_model ? "`run` with reference_field: answer" : "add reference_field=answer"));
   }
 }
 

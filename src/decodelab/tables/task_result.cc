@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "decodelab/base/errors.h"
 #include "decodelab/base/hash.h"
 #include "decodelab/stats/cost.h"
 #include "decodelab/stats/pass_at_k.h"
@@ -50,10 +51,12 @@ uint64_t ReplaySeed(const SavedSet& saved, const Settings& settings) {
 std::vector<ResultAtK> MeasureAtEachK(const SavedSet& saved, const Settings& settings,
                                       const WeightedSet& weighted, const TaskPlan& plan) {
   std::vector<ResultAtK> results(plan.ks.size());
+  const Marks& marks = saved.marks;
+  // So that a gain and its cost are means over the same prompts.
+  if (plan.has_references && !marks.can_be_right) return results;
   const std::span<const size_t> ks = ValidValuesOfK(saved, plan);
   for (size_t i = 0; i < ks.size(); ++i) MeasureSubset(saved, ks[i], plan, results[i]);
 
-  const Marks& marks = saved.marks;
   if (!marks.can_be_right || !weighted.stands_for_independent_draws()) return results;
   const std::vector<double> votes =
       VotesAtK(weighted, marks.answers, marks.correct, ks, ReplaySeed(saved, settings));
@@ -95,6 +98,7 @@ std::vector<double> ValuesOfColumn(const SavedSet& set, const std::string& name)
   if (const auto column = set.marks.columns.find(name); column != set.marks.columns.end()) {
     return column->second;
   }
+  Assert(name == "model_logprob" || name == "sampler_logprob", "the plan has checked select_by");
   const auto field = name == "model_logprob" ? &Sample::model_logprob : &Sample::sampler_logprob;
   std::vector<double> values;
   for (const Sample& sample : set.result.samples) values.push_back(sample.*field);
