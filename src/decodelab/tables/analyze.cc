@@ -22,8 +22,8 @@ void WarnOfLostMetrics(const Manifest& earlier, const Registry& registry) {
   for (const Metric& metric : MetricsOfProgram(registry)) std::erase(lost, metric.name);
   if (lost.empty()) return;
   Warn(fmt::format(
-      "this program lacks {} of the last analysis, so the results leave out: {}. To get "
-      "them back, analyse with the program that made them",
+      "this program lacks {} of the last analysis, so the results leave out: {}. To get them "
+      "back, analyse with the program that made them",
       Count(lost.size(), "metric"), fmt::join(lost, ", ")));
 }
 
@@ -40,7 +40,8 @@ Yaml ReadSavedExperiment(const ResultsFolder& folder) {
 }
 
 // A key of the folder's experiment is no option of the analysis if it was a setting of the program
-// that made the folder. It then is a column, unless it was at its default.
+// that made the folder. Such a setting is a column, unless it was at its default. The first release
+// had none of these keys, so in a file that it wrote they are all a user's.
 AnalysisOptions ReadOptionsOfFolder(Yaml document, const Yaml& overrides, const Design& design,
                                     bool from_first_release, const Keys& keys) {
   for (const Setting& setting : TaskKeys()) {
