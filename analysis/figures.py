@@ -71,7 +71,7 @@ def _by_cell(table: pd.DataFrame, cells: pd.DataFrame, colour: str | None, title
     else:
         axes.set_ylabel("cell, in the order of the table")
     axes.set_ylim(len(table) - 0.4, -0.6)
-    figure.supxlabel(title, fontsize=9)
+    figure.supxlabel(style.label(title), fontsize=9)
     return figure
 
 
@@ -109,7 +109,7 @@ def against_settings(table: pd.DataFrame, cells: pd.DataFrame, title: str, zero:
         axes.set_title(heading)
         _set_x(axes, table[plan.x])
     figure.supxlabel(plan.x, fontsize=9)
-    figure.supylabel(title, fontsize=9)
+    figure.supylabel(style.label(title), fontsize=9)
     shown = set(_colours(table, plan.colour))
     style.legend(figure, {k: v for k, v in styles.items() if k in shown}, plan.colour)
     return figure

@@ -1,6 +1,7 @@
 """The Python package, and the report on sweeps of every shape."""
 
 import json
+import xml.etree.ElementTree as ET
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,8 @@ def test_any_sweep_gets_a_small_report_with_figures(experiment, text):
     page = Path("out/report.html").read_text()
     assert len(page.encode()) < 10_000_000
     assert "<script>window.hacked" not in page
+    for path in Path("out/figures").glob("*.svg"):
+        assert ET.parse(path).getroot().tag.endswith("svg")
     for kind in ("svg", "pdf"):
         assert Path(f"out/figures/duplicate_rate.{kind}").stat().st_size > 1000
 
