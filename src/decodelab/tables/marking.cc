@@ -33,6 +33,8 @@ void AppendScores(std::span<const SavedSet> sets, const Design& design, const Sa
 void MarkAnswers(const TaskPlan& plan, SavedSet& set) {
   if (!plan.reader) return;
   Marks& marks = set.marks;
+  marks.answers.clear();
+  marks.correct.clear();
   for (const Sample& sample : set.result.samples) {
     marks.answers.push_back(plan.reader->Read(sample.text, plan.cells[set.cell].stops));
   }
