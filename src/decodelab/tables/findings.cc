@@ -19,6 +19,7 @@ constexpr size_t kMostValuesListed = 6;
 
 struct ComparisonGroup {
   std::string heading;
+  std::span<const std::string> varying;  // The settings in which the run's cells differ.
   std::vector<const Comparison*> comparisons{};
 };
 
@@ -48,7 +49,7 @@ Strings ValuesWithoutClearGap(const std::string& name, const std::vector<Gap>& g
 }
 
 // A sentence that starts with a space, or nothing.
-std::string WhereNoGapIsClear(const Strings& varying, const std::vector<Gap>& gaps) {
+std::string WhereNoGapIsClear(std::span<const std::string> varying, const std::vector<Gap>& gaps) {
   Strings places;
   for (const std::string& name : varying) {
     const Strings values = ValuesWithoutClearGap(name, gaps);
@@ -87,7 +88,7 @@ std::string DescribeSize(const Gap& gap, size_t gaps, size_t comparisons) {
 }
 
 std::string DescribeGaps(const std::string& metric, const std::vector<Gap>& gaps,
-                         const ComparisonGroup& group, const Strings& varying) {
+                         const ComparisonGroup& group) {
   // The largest of the clear gaps, or of all if none is clear.
   const Gap& largest = *std::ranges::max_element(
       gaps, {}, [](const Gap& gap) { return std::pair(gap.clear(), std::abs(gap.mean())); });
@@ -95,7 +96,7 @@ std::string DescribeGaps(const std::string& metric, const std::vector<Gap>& gaps
   const std::string size = DescribeSize(largest, gaps.size(), group.comparisons.size());
   if (!largest.clear()) return fmt::format("{} shows no clear difference; {}.", metric, size);
   return fmt::format("{} is {}; {} (adjusted p = {:.2g}).{}", metric, DescribeDirections(gaps),
-                     size, largest.difference.p_adjusted, WhereNoGapIsClear(varying, gaps));
+                     size, largest.difference.p_adjusted, WhereNoGapIsClear(group.varying, gaps));
 }
 
 // A kind of metric is compared at the largest K that both cells of a comparison have.
@@ -114,7 +115,7 @@ std::optional<Finding> DescribeMetric(const ShownMetric& metric, const Compariso
   }
   if (gaps.empty()) return std::nullopt;
   const std::string name = names.size() == 1 ? *names.begin() : metric.NameAt("K");
-  return Finding{name, DescribeGaps(Printable(name), gaps, group, design.Varying())};
+  return Finding{name, DescribeGaps(Printable(name), gaps, group)};
 }
 
 std::string CountSamples(size_t k, const Cell& cell) {
@@ -136,7 +137,7 @@ std::optional<Finding> DescribeEqualCosts(const ComparisonGroup& group, const De
   if (gaps.empty()) return std::nullopt;
   if (gaps.size() > 1) matched = "(see equal_cost.csv)";
   const std::string subject = fmt::format("At about equal rows {}, hit_at_K", matched);
-  return Finding{"hit_at_K", DescribeGaps(subject, gaps, group, design.Varying())};
+  return Finding{"hit_at_K", DescribeGaps(subject, gaps, group)};
 }
 
 FindingGroup DescribeGroup(const ComparisonGroup& group, const Design& design,
@@ -172,7 +173,7 @@ std::string GroupHeading(const Cell& cell, const Cell& baseline, bool only_basel
 }
 
 // The comparisons that have pairs, grouped by heading in the order in which each first occurs.
-std::vector<ComparisonGroup> GroupComparisons(const Design& design,
+std::vector<ComparisonGroup> GroupComparisons(const Design& design, const Strings& varying,
                                               const std::vector<Comparison>& comparisons) {
   const bool only_baseline = std::ranges::all_of(comparisons, [&](const Comparison& comparison) {
     return comparison.baseline == comparisons[0].baseline;
@@ -184,7 +185,7 @@ std::vector<ComparisonGroup> GroupComparisons(const Design& design,
     const std::string heading = GroupHeading(design.cells[comparison.cell],
                                              design.cells[comparison.baseline], only_baseline);
     const auto [entry, is_new] = by_heading.try_emplace(heading, groups.size());
-    if (is_new) groups.push_back({heading});
+    if (is_new) groups.push_back({heading, varying});
     groups[entry->second].comparisons.push_back(&comparison);
   }
   return groups;
@@ -249,7 +250,9 @@ void WarnOfPairing(const Design& design, const Summary& summary, Strings& warnin
 
 Findings DescribeFindings(const Design& design, const Measured& measured, const Summary& summary,
                           const Shown& shown) {
-  const std::vector<ComparisonGroup> groups = GroupComparisons(design, summary.comparisons);
+  const Strings varying = design.Varying();
+  const std::vector<ComparisonGroup> groups =
+      GroupComparisons(design, varying, summary.comparisons);
   Findings findings;
   for (size_t g = 0; g < std::min(groups.size(), kMostGroups); ++g) {
     FindingGroup group = DescribeGroup(groups[g], design, summary, shown);

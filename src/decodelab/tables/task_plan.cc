@@ -91,7 +91,7 @@ void WarnOfOtherAnswerKeys(const Design& design, const TaskOptions& options) {
 std::vector<Metric> ColumnsOf(const TaskPlan& plan, const TextFacts* texts, bool has_judge) {
   std::vector<SampleScorer> scorers = plan.scorers;
   if (has_judge) {
-    const std::string name = JudgeColumn().name;
+    const std::string name = kJudgeColumn;
     if (std::ranges::count(scorers, name, &SampleScorer::name) > 0 ||
         std::ranges::count(plan.set_metrics, name, &Metric::name) > 0) {
       Refuse("this program has a {} of its own, so it cannot use `judge`; rename that", name);
@@ -129,7 +129,7 @@ void CheckSelectors(const TaskPlan& plan) {
   }
   if (plan.select_by.empty()) return;
   if (!has(plan.select_by)) {
-    const bool lacks_judge = plan.select_by == JudgeColumn().name;
+    const bool lacks_judge = plan.select_by == kJudgeColumn;
     Refuse(
         "select_by: there is no column '{}'; {}", plan.select_by,
         lacks_judge ? "name a model with `judge`, in this command or in the experiment" : choices);
