@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _TEXT_COLUMNS = {"cell", "prompt_id", "baseline", "metric", "quantity", "estimator", "strategy"}
 # The apostrophe that keeps a spreadsheet from running a field, which numbers never get.
 _GUARD = re.compile(r"^'(?='*[=+\-@\t\r])(?!'*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$)")

@@ -182,3 +182,22 @@ def long_experiment(model):
 def count_prefixes(sequences):
     """How many distinct prefixes the sequences have, not counting the empty one."""
     return len({tuple(tokens[:n]) for tokens in sequences for n in range(1, len(tokens) + 1)})
+
+
+def normal_deviate(pearson, degrees):
+    """Of a chi-squared statistic, after Wilson and Hilferty. 4.75 is passed with a chance of 1e-6."""
+    variance = 2 / 9 / degrees
+    return ((pearson / degrees) ** (1 / 3) - (1 - variance)) / variance**0.5
+
+
+def misfit(counts, exact):
+    """Pearson's statistic of counts against their exact probabilities, as a normal deviate."""
+    assert counts.keys() <= exact.keys()
+    draws = counts.total()
+    bins = [(counts[y], draws * p) for y, p in exact.items() if draws * p > 10]
+    rare = draws - sum(b[0] for b in bins), draws - sum(b[1] for b in bins)
+    if rare[1] < 10:
+        rare = tuple(map(sum, zip(rare, bins.pop(), strict=True)))
+    bins.append(rare)
+    pearson = sum((observed - expected) ** 2 / expected for observed, expected in bins)
+    return normal_deviate(pearson, len(bins) - 1)

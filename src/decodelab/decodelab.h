@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "decodelab/api/constraint.h"
 #include "decodelab/api/error.h"
 #include "decodelab/api/options.h"
 #include "decodelab/api/pattern.h"

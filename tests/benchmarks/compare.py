@@ -32,6 +32,10 @@ TARGETS = {
         "beam: stochastic_beam / decodelab": "<= 1.1",
         "start: decodelab / CT2": "< 1.5",
         "score: CT2 / decodelab": ">= 1",
+        "incremental: incremental / stochastic_beam": "<= 1.1",
+        "mask: masked / plain": "< 1.1",
+        "smc: smc / ancestral": "<= 1.15",
+        "smc: genlm-control / smc": ">= 3",
         "threads: 1 threads / 2 threads": ">= 1.8 x the next",
         "scaling: 20 prompts / 2 prompts": "<= 11",
         "scaling: width 640 / width 64": "<= 11",
@@ -202,6 +206,34 @@ class Cases:
             "CT2": self._ct2("score", [path.read_text()]),
         }, [("CT2", "decodelab")]
 
+    def incremental(self):
+        count = self._options.prompts or 6
+        names = "incremental", "stochastic_beam"
+        return {name: self._sweep(count, f"strategy={name}") for name in names}, [names]
+
+    def _draws(self, strategy, *settings):
+        """64 sequences of up to 16 tokens for each prompt."""
+        empty = self._scratch / "draws.yaml"
+        empty.write_text("{samples: 64, max_new_tokens: 16}")
+        texts = self._texts[: self._options.prompts or 4]
+        return self._run(empty, texts, f"strategy={strategy}", *settings)
+
+    def mask(self):
+        """The pattern is so rare that both runs make the same sequences, and so the same rows."""
+        runs = {"masked": self._draws("ancestral", "forbid=zqx"), "plain": self._draws("ancestral")}
+        return runs, [("masked", "plain")]
+
+    def smc(self):
+        pattern = r"( [a-z]+){6,12}\."
+        runs = {
+            name: self._draws(name, f"constraint={pattern}", "stop=.")
+            for name in ("smc", "ancestral")
+        }
+        texts = self._texts[: self._options.prompts or 4]
+        job = {"texts": texts, "pattern": pattern, "stop": ".", "particles": 64, "tokens": 16}
+        runs["genlm-control"] = self._peer(engine="genlm", **job)
+        return runs, [("smc", "ancestral"), ("genlm-control", "smc")]
+
     def threads(self):
         fma = [PROGRAM.with_name("decodelab_benchmarks"), "--benchmark_min_time=50x"]
         runs = {f"{n} threads": self._sweep(4, threads=n) for n in (1, 2)}
@@ -264,7 +296,7 @@ def parse_options(names):
     add("cases", nargs="*", choices=[*names, "billion"], help="by default, all but billion")
     add("--model", default=GPT2, help="an id or a folder, with a tokenizer.json")
     add("--prompt-file", type=Path, help='.txt, or .jsonl with a "prompt" field; for every case')
-    add("--prompts", type=positive, help="how many: 6 for headline, 100 for task, 2 for billion")
+    add("--prompts", type=positive, help="how many; by default 6 for headline and 100 for task")
     add("--tokens", type=positive, default=256, help="of the greedy sequence")
     add("--batch", type=positive, default=4, help="the prompts in one of CTranslate2's batches")
     add("--rounds", type=positive, default=3)

@@ -127,8 +127,9 @@ BENCHMARK(TreeAttention)->Arg(16)->Arg(900)->Unit(benchmark::kMicrosecond);
 
 void Transforms(benchmark::State& state) {
   const std::vector<Transform> transforms = BuiltinTransforms();
-  const std::vector<Value> values{1.2,  int64_t{3}, int64_t{9}, 0.7,  0.4,  int64_t{40},
-                                  0.95, 0.05,       0.9,        3e-4, 3e-4, 1.0};
+  const std::vector<Value> values{1.2,  0.5,  0.5,         0.8,  int64_t{3}, int64_t{9},
+                                  0.7,  0.4,  int64_t{40}, 0.95, 0.05,       0.9,
+                                  3e-4, 3e-4, 1.0,         true, 0.5};
   const std::string& name = transforms[state.range(0)].setting.name;
   const TransformChain chain(transforms, Settings().Set(name, values[state.range(0)]));
   const std::vector<float> logits = TypicalLogits();
@@ -141,7 +142,7 @@ void Transforms(benchmark::State& state) {
   }
   state.SetLabel(name + ", with renormalising");
 }
-BENCHMARK(Transforms)->DenseRange(0, 11)->Unit(benchmark::kMicrosecond);
+BENCHMARK(Transforms)->DenseRange(0, 16)->Unit(benchmark::kMicrosecond);
 
 void GumbelTopK(benchmark::State& state) {
   const std::vector<float> logits = TypicalLogits();

@@ -4,6 +4,7 @@ Prints the seconds from loading the model to the last token. Starting Python and
 left out.
 """
 
+import asyncio
 import itertools
 import json
 import os
@@ -124,6 +125,38 @@ def run_transformers(job):
     return time.perf_counter() - start
 
 
+def run_genlm(job):
+    """By default a sequence must end in end-of-text. Ending it at a stop string gives our target."""
+    import torch
+    from genlm.control import AWRS, BoolFSA, PromptedLLM
+
+    start = time.perf_counter()
+    torch.set_num_threads(job["threads"])
+    model = PromptedLLM.from_name(job["model"], backend="hf", batch_size=job["particles"])
+    pattern = BoolFSA.from_regex(job["pattern"])
+    sampler = AWRS(model, pattern.coerce(model, f=b"".join))
+    stop = job["stop"].encode()
+
+    async def decode():
+        for text in job["texts"]:
+            model.model.clear_cache()
+            model.set_prompt_from_str(text)
+            with torch.no_grad():
+                model.model.cache_kv(model.prompt_ids)
+            particles = await sampler.smc(
+                job["particles"],
+                ess_threshold=0.5,
+                max_tokens=job["tokens"] + 1,  # It counts the end-of-text that it appends.
+                resampling_method="stratified",
+                terminate_when=lambda tokens: stop in b"".join(tokens),
+            )
+            print("log normalizer", particles.log_ml)
+        await sampler.cleanup()
+
+    asyncio.run(decode())
+    return time.perf_counter() - start
+
+
 def convert(job):
     from ctranslate2.converters import TransformersConverter
 
@@ -135,5 +168,10 @@ def convert(job):
 
 if __name__ == "__main__":
     request = json.loads(Path(sys.argv[1]).read_text())
-    engines = {"ctranslate2": run_ctranslate2, "transformers": run_transformers, "convert": convert}
+    engines = {
+        "ctranslate2": run_ctranslate2,
+        "transformers": run_transformers,
+        "genlm": run_genlm,
+        "convert": convert,
+    }
     print(engines[request["engine"]](request))

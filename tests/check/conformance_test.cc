@@ -100,6 +100,34 @@ TEST(PlantedBugs, AFalseGuaranteeIsCaught) {
   }
 }
 
+TEST(PlantedBugs, MaskingThatClaimsTheTargetIsCaught) {
+  for (const char* name : {"ancestral", "stochastic_beam"}) {
+    Strategy strategy = Builtin().FindStrategy(name);
+    strategy.name = "boastful";
+    strategy.aim = Aim::kExact;
+    EXPECT_THAT(Failures(strategy), testing::ElementsAre("target")) << name;
+  }
+}
+
+TEST(PlantedBugs, WrongWeightsBoundsAndTimesAreCaught) {
+  const auto failures = [](const char* name, void (*spoil)(Search&, Prefix&)) {
+    Strategy strategy = Builtin().FindStrategy(name);
+    strategy.name = "spoiled";
+    strategy.run = [run = strategy.run, spoil](Search& search) -> Task<Prefixes> {
+      Prefixes sequences = co_await run(search);
+      for (Prefix& sequence : sequences) spoil(search, sequence);
+      co_return sequences;
+    };
+    return Failures(strategy);
+  };
+  EXPECT_THAT(failures("smc", [](Search&, Prefix& p) { p.log_weight = 0; }),
+              testing::ElementsAre("target"));
+  EXPECT_THAT(failures("astar", [](Search&, Prefix& p) { p.gumbel = p.gumbel.value_or(0) + 0.2; }),
+              testing::ElementsAre("target"));
+  EXPECT_THAT(failures("best_first", [](Search& s, Prefix&) { s.ReportOutcome({false, -9, -8}); }),
+              testing::ElementsAre("target"));
+}
+
 // With probabilities this small, no outcome is expected often enough to be tested.
 TEST(PlantedBugs, RecordedProbabilitiesThatAreFarTooSmallAreCaught) {
   const auto run = [](Search& search) {

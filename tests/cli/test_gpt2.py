@@ -7,7 +7,7 @@ import os
 from collections import Counter
 
 import pytest
-from support import GPT2, ROOT, Run, call, generate, json_lines, table, write
+from support import GPT2, ROOT, Run, call, generate, misfit, json_lines, table, write
 
 pytestmark = pytest.mark.skipif("SANITIZED" in os.environ, reason="too slow with sanitizers")
 EXPECTED = json.loads((ROOT / "tests/data/transformers.json").read_text())
@@ -61,28 +61,15 @@ def test_samplers_fit_the_enumerated_distribution_on_one_small_tree():
     first = {tuple(tokens): p for tokens, p in EXPECTED["enumerated"]["leaves"]}
     second = {y: sum(p * first[y] / (1 - p) for x, p in first.items() if x != y) for y in first}
 
-    def misfit(strategy, index, exact):
-        """Pearson's statistic as a normal deviate, after Wilson and Hilferty."""
-        counts = Counter(
-            tuple(s["tokens"])
-            for s in run.samples
-            if (s["strategy"], s["index"]) == (strategy, index)
-        )
-        assert counts.keys() <= exact.keys()
-        bins = [(counts[y], 2000 * p) for y, p in exact.items() if p > 0.005]
-        bins.append((2000 - sum(b[0] for b in bins), 2000 - sum(b[1] for b in bins)))
-        pearson = sum((observed - expected) ** 2 / expected for observed, expected in bins)
-        degrees = len(bins) - 1
-        variance = 2 / 9 / degrees
-        return ((pearson / degrees) ** (1 / 3) - (1 - variance)) / variance**0.5
+    def drawn(strategy, index):
+        own = [s for s in run.samples if (s["strategy"], s["index"]) == (strategy, index)]
+        return Counter(tuple(s["tokens"]) for s in own)
 
     for strategy in samplers:
-        assert misfit(strategy, 0, first) < 4.75
-        assert (
-            misfit(strategy, 1, second if strategy in ("stochastic_beam", "incremental") else first)
-            < 4.75
-        )
-    assert misfit("ancestral", 0, dict.fromkeys(first, 1 / 80.5)) > 4.75
+        distinct = strategy in ("stochastic_beam", "incremental")
+        assert misfit(drawn(strategy, 0), first) < 4.75
+        assert misfit(drawn(strategy, 1), second if distinct else first) < 4.75
+    assert misfit(drawn("ancestral", 0), dict.fromkeys(first, 1 / 81)) > 4.75
 
 
 def chance_of_winning_a_vote(answer, chances, k):

@@ -37,7 +37,11 @@ def test_every_strategy_draws_padded_ids_and_gives_them_no_text(padded):
     settings = {
         "model": str(padded),
         "prompts": [{"prompt": "one", "reference": " two"}],
-        "strategy": STRATEGIES,
+        "sweep": [
+            {"strategy": [name for name in STRATEGIES if name != "best_first"]},
+            # Among so many tokens that are about equally likely, it would run out of rows.
+            {"strategy": "best_first", "max_new_tokens": 1},
+        ],
         "samples": 3,
         "max_new_tokens": 3,
         "stop": ["ab"],

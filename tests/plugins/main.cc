@@ -66,6 +66,29 @@ std::optional<size_t> AsTold(const dl::SampleSet& set) {
   return std::stoul(*index);
 }
 
+const dl::Option<std::string> kLettersOf{"letters_of", "",
+                                         "A field with the bytes that may occur."};
+
+class OnlyLetters : public dl::ConstraintState, public std::enable_shared_from_this<OnlyLetters> {
+ public:
+  explicit OnlyLetters(const dl::ConstraintContext& context) : mask_(context.vocabulary->size()) {
+    const std::string& letters = context.fields.at(context.settings.Get(kLettersOf));
+    for (dl::Token token = 0; std::cmp_less(token, mask_.size()); ++token) {
+      if (context.vocabulary->Bytes(token).find_first_not_of(letters) == std::string_view::npos) {
+        mask_.Add(token);
+      }
+    }
+  }
+  [[nodiscard]] bool accepts() const override { return true; }
+  [[nodiscard]] dl::TokenMask Allowed() const override { return mask_; }
+  [[nodiscard]] Pointer After(dl::Token token) const override {
+    return mask_.Has(token) ? shared_from_this() : nullptr;
+  }
+
+ private:
+  dl::TokenMask mask_;
+};
+
 std::string Environment(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
@@ -91,5 +114,10 @@ int main(int argc, char** argv) {
   registry.Add(dl::Metric{.name = "warm_level", .compute = WarmLevel});
   registry.AddScorer({.name = "place_of_letter", .score = PlaceOfLetter});
   registry.AddSelector({.name = "as_told", .choose = AsTold});
+  registry.AddConstraint(
+      {.settings = {kLettersOf},
+       .start = [](const auto& context) { return std::make_shared<OnlyLetters>(context); },
+       .fields = [](const dl::Settings& own) { return dl::Strings{own.Get(kLettersOf)}; },
+       .fingerprint = Environment("CONSTRAINT_FINGERPRINT")});
   return dl::main(argc, argv, registry);
 }

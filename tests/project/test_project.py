@@ -21,6 +21,7 @@ FOLDERS = [
     "model",
     "backends",
     "answers",
+    "constraints",
     "engine",
     "strategies",
     "transforms",

@@ -4,7 +4,7 @@
 #include "decodelab/stats/inference.h"
 #include "decodelab/tables/marking.h"
 #include "decodelab/tables/task_metrics.h"
-#include "support.h"
+#include "targets.h"
 
 namespace decodelab {
 namespace {
@@ -24,6 +24,10 @@ class ToyTask {
                             .stops_early = strategy.stops_early && strategy.stops_early(cell),
                             .guarantee = strategy.guarantee,
                             .subsets = strategy.subsets});
+    if (HasTarget(strategy, cell, IsConstrained(Builtin().constraints(), cell))) {
+      design.cells[0].target = {strategy.aim};
+      design.cells[0].estimators = EstimatorsFor(strategy, cell, true);
+    }
     options.task.answer_keys.Set(option::kAnswer, kLastLetter);
   }
 
@@ -37,9 +41,10 @@ class ToyTask {
     for (SetResult& decoded : bench_.Run(cell_, repeats)) {
       SavedSet set{0, "toy", repeat++, std::move(decoded), references_};
       MarkAnswers(plan, set);
-      const WeightedSet weighted(set.result.samples, plan.cells[0].sampling, plan.cells[0].size);
+      const WeightedSet weighted(set.result.samples, plan.cells[0].sampling, plan.cells[0].size,
+                                 set.result.outcome.out_of_rows);
       const TaskResult result =
-          MeasureTask(set, ViewOfSet(set, design.cells[0], weighted, plan), weighted, {}, plan);
+          MeasureTask(set, SetView(set, design.cells[0], weighted, plan), weighted, {}, plan);
       Metrics metrics;
       for (const auto& [metric, value] : task_metrics) {
         if (!std::isnan(value(result))) metrics[metric.name] = value(result);
@@ -66,10 +71,11 @@ class ToyTask {
   [[nodiscard]] AnswerChances TrueAnswers() const {
     const Strings letters = bench_.model().Pieces();
     AnswerChances chances;
-    for (const auto& [tokens, logprob] : Enumerate(bench_, cell_)) {
+    const Masses masses = EnumerateTarget(bench_, cell_);
+    for (const auto& [tokens, mass] : masses) {
       std::vector<Token> text = tokens;
       std::erase(text, bench_.model().info().end_tokens[0]);
-      chances[text.empty() ? "" : letters[text.back()]] += std::exp(logprob);
+      chances[text.empty() ? "" : letters[text.back()]] += mass / TotalOf(masses);
     }
     return chances;
   }
@@ -135,6 +141,55 @@ TEST(Task, AccuracyPassAndVoteAreUnbiased) {
         EXPECT_LT(BiasOf(estimates.at(name), truth), 5) << strategy << " " << name;
       }
     }
+  }
+}
+
+Settings TargetTask(const std::string& strategy, int64_t samples) {
+  return CellSettings(strategy, samples, 3).Set(option::kForbid, "ca|aa").Set(option::kPower, 1.5);
+}
+
+TEST(Task, ExactSamplersOfATargetAreUnbiasedForIt) {
+  // The last set holds every allowed sequence.
+  for (const Settings& cell : {TargetTask("astar", 6), TargetTask("astar_distinct", 6),
+                               TargetTask("astar_distinct", 50)}) {
+    ToyTask task(ToyModel::Random(4, 3), cell);
+    task.options.task.at = kValuesOfK;
+    const bool exhaustive = cell.Get(option::kSamples) == 50;
+    const std::map<std::string, Moments> estimates = task.Repeat(exhaustive ? 200 : 4000);
+    for (const auto& [name, truth] : TrueMetrics(task.TrueAnswers(), kValuesOfK)) {
+      if (exhaustive && !name.starts_with("vote")) {
+        EXPECT_NEAR(estimates.at(name).mean(), truth, 1e-6) << name;
+      } else {
+        EXPECT_LT(BiasOf(estimates.at(name), truth), 5) << cell.Get(option::kStrategy) << name;
+      }
+    }
+    EXPECT_FALSE(estimates.contains("certified"));
+  }
+}
+
+TEST(Task, SmcHasAWeightedAccuracyAndHitsOnlyForItsWholeSet) {
+  ToyTask task(ToyModel::Random(4, 3), TargetTask("smc", 512).Set("ess_threshold", 0.0));
+  task.options.task.at = {4, 512};
+  const std::map<std::string, Moments> estimates = task.Repeat(200);
+  using testing::Key;
+  EXPECT_THAT(estimates, testing::ElementsAre(Key("accuracy"), Key("hit_at_512"),
+                                              Key("rows_at_512"), Key("tokens_at_512")));
+  const double truth = task.TrueAnswers().at("b");
+  EXPECT_LT(BiasOf(estimates.at("accuracy"), truth), 5);
+  // The same sequences without their weights.
+  const ToyTask masked(ToyModel::Random(4, 3), TargetTask("ancestral", 512));
+  EXPECT_GT(BiasOf(masked.Repeat(200).at("accuracy"), truth), 5);
+}
+
+TEST(Task, AFailedSequenceIsAWrongDrawThatCostItsLastStep) {
+  for (const char* strategy : {"ancestral", "smc"}) {
+    const Settings cell =
+        CellSettings(strategy, 2, 3).Set(option::kTopK, 1).Set(option::kConstraint, "bbc");
+    const Metrics metrics = ToyTask(Fixed({0.2, 0.5, 0.2, 0.1}), cell).RunOnce();
+    EXPECT_EQ(metrics.at("accuracy"), 0);
+    EXPECT_EQ(metrics.at("hit_at_2"), 0);
+    EXPECT_EQ(metrics.at("rows_at_2"), 3);
+    EXPECT_EQ(metrics.at("tokens_at_2"), 6);
   }
 }
 

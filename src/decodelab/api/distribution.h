@@ -52,8 +52,9 @@ struct Located {
   double high = 1;
 };
 
-// The distribution after the transforms. It lives only during the call that receives it. Ties go
-// to the lowest token id, and a removed token is never offered.
+// The distribution after the transforms, and then after any constraint's mask and any power. It
+// lives only during the call that receives it. Ties go to the lowest token id, and a removed token
+// is never offered.
 class Distribution {
  public:
   virtual ~Distribution() = default;
@@ -79,6 +80,10 @@ class Distribution {
   // The model's final hidden vector at each position, from the prompt's first token to the
   // prefix's last. Needs Strategy::needs_hidden.
   [[nodiscard]] virtual std::vector<std::span<const float>> Hidden() const = 0;
+
+  // The logarithm of the mass that the mask and the power left, before it was renormalised. It is 0
+  // without a target, and -infinity if the only candidate is kNoToken.
+  [[nodiscard]] virtual double LogKept() const { return 0; }
 };
 
 }  // namespace decodelab

@@ -81,7 +81,26 @@ inline const Option<std::string> kAnswerType{
     .choices = {"text", "number", "exact"},
     .yields = true};
 
-// The transforms, in their default order. Each is off at its default.
+// A cell's target: its distribution of whole sequences, raised to a power, on the allowed texts.
+inline const Option<std::string> kConstraint{
+    .name = "constraint",
+    .fallback = "",
+    .help = "A pattern that the whole text must match; {name} is a field of the record.",
+    .free_text = true,
+    .yields = true};
+inline const Option<std::string> kForbid{.name = "forbid",
+                                         .fallback = "",
+                                         .help = "A pattern that the text must not contain.",
+                                         .free_text = true,
+                                         .yields = true};
+inline const Option<double> kPower{.name = "power",
+                                   .fallback = 1,
+                                   .help = "Raises each sequence's probability to this power.",
+                                   .range = {1, 1e6},
+                                   .yields = true};
+
+// The transforms, in their default order. Each is off at its default. Those that yield are declared
+// in transforms/.
 inline const Option<double> kRepetitionPenalty{
     "repetition_penalty",
     1,

@@ -1,4 +1,4 @@
-// The strategies, transforms, metrics, scorers and selectors that a program knows.
+// The strategies, transforms, constraints, metrics, scorers and selectors that a program knows.
 // Implemented in experiment/registry.cc.
 #pragma once
 
@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "decodelab/api/constraint.h"
 #include "decodelab/api/metric.h"
 #include "decodelab/api/settings.h"
 #include "decodelab/api/strategy.h"
@@ -22,6 +23,8 @@ struct History {
   std::span<const Token> tokens;  // The prompt, then the continuation.
   size_t prompt_length = 0;
   std::span<const Token> end_tokens;
+  const Settings* parameters = nullptr;   // The values of Transform::parameters.
+  std::span<const std::string> pieces{};  // The bytes of each token that the tokenizer has.
 };
 
 // Edits the logits in place; -infinity removes a token. It is off while its setting has the
@@ -36,7 +39,8 @@ struct Transform {
 
   Setting setting;
   std::function<void(std::span<float>, const Value&, const History&)> apply;
-  std::string fingerprint{};  // As Strategy::fingerprint.
+  std::string fingerprint{};          // As Strategy::fingerprint.
+  std::vector<Setting> parameters{};  // Further settings, which do not switch it on.
 };
 
 class Registry {
@@ -49,12 +53,14 @@ class Registry {
   // These are no overloads of Add, which would make Add({...}) ambiguous.
   Registry& AddScorer(SampleScorer scorer);
   Registry& AddSelector(Selector selector);
+  Registry& AddConstraint(Constraint constraint);
 
   [[nodiscard]] const std::vector<Strategy>& strategies() const { return strategies_; }
   [[nodiscard]] const std::vector<Transform>& transforms() const { return transforms_; }
   [[nodiscard]] const std::vector<Metric>& metrics() const { return metrics_; }
   [[nodiscard]] const std::vector<SampleScorer>& scorers() const { return scorers_; }
   [[nodiscard]] const std::vector<Selector>& selectors() const { return selectors_; }
+  [[nodiscard]] const std::vector<Constraint>& constraints() const { return constraints_; }
 
   // Both throw a UserError that suggests the nearest name.
   [[nodiscard]] const Strategy& FindStrategy(std::string_view name) const;
@@ -74,6 +80,7 @@ class Registry {
   std::vector<SampleScorer> scorers_;
   std::vector<Selector> selectors_;
   std::set<std::string> builtin_;
+  std::vector<Constraint> constraints_;
 };
 
 Registry BuiltinRegistry();

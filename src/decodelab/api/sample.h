@@ -16,7 +16,11 @@ namespace decodelab {
 using Token = int32_t;
 using TopLogprobs = std::vector<std::pair<Token, double>>;
 
-enum class Finish : uint8_t { kLength, kEos, kStop };
+// The only candidate where a constraint allows no token. To extend a prefix by it is to fail.
+constexpr Token kNoToken = -1;
+
+// A failed sequence has a text that a constraint does not allow, and cannot go on.
+enum class Finish : uint8_t { kLength, kEos, kStop, kFailed };
 
 struct Sample {
   std::string text;           // Valid UTF-8, without a final end-of-text token.
@@ -29,6 +33,10 @@ struct Sample {
   std::optional<double> gumbel;
   std::map<std::string, std::vector<double>> token_records;  // By the names in `record`.
   std::optional<std::vector<TopLogprobs>> token_top_logprobs;
+  // Where there is a target: the sequence's mass in it, and its weight if it has one. Both are
+  // -infinity if it failed.
+  std::optional<double> log_target{};
+  std::optional<double> log_weight{};
 
   bool operator==(const Sample&) const = default;
 };

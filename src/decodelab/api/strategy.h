@@ -37,7 +37,14 @@ class Prefix {
   [[nodiscard]] std::vector<Token> tokens() const;
   [[nodiscard]] const State& state() const { return *state_; }
 
-  std::optional<double> gumbel;  // If a strategy sets it, it is saved with the sample.
+  [[nodiscard]] bool failed() const;  // Finished, with a text that a constraint does not allow.
+  // `power` times the log-probability before any mask, or -infinity if it failed. Less logprob(),
+  // it is the logarithm of the importance weight.
+  [[nodiscard]] double log_target() const;
+
+  // If a strategy sets these, they are saved with the sample.
+  std::optional<double> gumbel;
+  std::optional<double> log_weight;
 
  private:
   std::shared_ptr<const State> state_;
@@ -50,6 +57,16 @@ struct Extension {
   size_t parent = 0;  // An index into those prefixes.
   Candidate candidate;
   double score = 0;
+};
+
+// How the search for a target ended. It is saved with the set.
+struct SearchOutcome {
+  bool out_of_rows = false;  // It gave up, so the set is not what was asked for.
+  // Certain bounds on the target's total mass.
+  std::optional<double> log_lower_bound{};
+  std::optional<double> log_upper_bound{};
+
+  bool operator==(const SearchOutcome&) const = default;
 };
 
 // The making of one set: one cell, prompt and repeat. While it awaits, the engine batches its
@@ -80,6 +97,11 @@ class Search {
   [[nodiscard]] virtual std::optional<std::string> Answer(const Prefix& /*prefix*/) const {
     return std::nullopt;
   }
+  // A strategy that visits prefixes ahead of need, to fill a batch, says how many it has needed.
+  // That is then the set's model_rows.
+  virtual void ReportRows(size_t /*rows*/) {}
+  // Needs a Strategy::aim other than kStepByStep.
+  virtual void ReportOutcome(const SearchOutcome& /*outcome*/) {}
 
   // function(i, distribution after prefixes[i]), for each i.
   template <class F, class R = std::invoke_result_t<F, size_t, const Distribution&>>
@@ -127,6 +149,14 @@ enum class Guarantee : uint8_t {
   kWithoutReplacement,  // Successive draws without replacement, in order.
   kMarginal,            // Each sequence alone is an exact draw.
   kNone,
+  kWeighted,  // Each has a Prefix::log_weight, and the mean weight estimates the target's mass.
+};
+
+// Which distribution a guarantee is about, where a constraint or a power makes a target.
+enum class Aim : uint8_t {
+  kStepByStep,   // That of drawing each token from its Distribution.
+  kExact,        // The target itself. Masks may then also remove what cannot be finished in time.
+  kApproximate,  // The target, in the limit of many particles or steps.
 };
 
 // Which settings give the size of a set.
@@ -166,6 +196,15 @@ struct Strategy {
   Subsets subsets = Subsets::kUnknown;
   // Whether, with these settings, it calls Search::Answer. The answer keys are then part of a cell.
   std::function<bool(const Settings&)> needs_answers{};
+
+  // Unless it is kStepByStep, samples record their log-probability before the mask and the power.
+  Aim aim = Aim::kStepByStep;
+  // Sets Prefix::gumbel to -log of the time at which the sequence arrives, if each does so at the
+  // rate of its mass in the target.
+  bool arrival_keys = false;
+  // For a search that holds far more prefixes than `width`: the most that it visits. They reserve
+  // no cache, and are computed again if theirs was needed for something else.
+  std::function<size_t(const Settings&)> most_visits{};
 };
 
 }  // namespace decodelab

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "decodelab/base/errors.h"
+#include "decodelab/base/strings.h"
 
 namespace decodelab {
 namespace {
@@ -41,7 +42,8 @@ Pattern::Pattern(const std::string& source, const std::string& owner) {
   compiled.limits.reset(pcre2_match_context_create(nullptr), pcre2_match_context_free);
   compiled.name = fmt::format("{}: the pattern '{}'", owner, source);
   if (!compiled.code) {
-    Refuse("{} is wrong at character {}: {}", compiled.name, offset, Describe(error));
+    const size_t character = CountCharacters(std::string_view(source).substr(0, offset));
+    Refuse("{} is wrong at character {}: {}", compiled.name, character, Describe(error));
   }
   pcre2_jit_compile(compiled.code.get(), PCRE2_JIT_COMPLETE);  // If this fails, PCRE2 interprets.
   pcre2_set_match_limit(compiled.limits.get(), kMatchLimit);

@@ -89,6 +89,12 @@ void AppendCodePoint(char32_t code, std::string& text) {
   text.append(reinterpret_cast<const char*>(bytes.data()), length);
 }
 
+size_t CountCharacters(std::string_view text) {
+  size_t count = 0;
+  for (; !text.empty(); ++count) PopCodePoint(text);
+  return count;
+}
+
 std::string_view FirstCharacter(std::string_view bytes) {
   return bytes.substr(0, std::max<size_t>(FirstCodePoint(bytes).length, 1));
 }

@@ -16,6 +16,7 @@ std::string RepairUtf8(std::string_view bytes);
 // Takes one code point off the front of `text`, which must be valid and not empty.
 char32_t PopCodePoint(std::string_view& text);
 void AppendCodePoint(char32_t code, std::string& text);
+size_t CountCharacters(std::string_view text);
 // The bytes of the character at either end. An invalid byte counts as one, and no bytes give none.
 std::string_view FirstCharacter(std::string_view bytes);
 std::string_view LastCharacter(std::string_view bytes);

@@ -6,8 +6,11 @@
 #include <numeric>
 
 #include "decodelab/base/errors.h"
+#include "decodelab/check/exact_target.h"
+#include "decodelab/check/expect.h"
 #include "decodelab/check/toy_bench.h"
 #include "decodelab/decodelab.h"
+#include "decodelab/experiment/cell.h"
 #include "decodelab/metrics/ngrams.h"
 
 namespace decodelab {
@@ -18,12 +21,12 @@ using option::kMaxNewTokens;
 using option::kSamples;
 
 constexpr size_t kRepeats = 12000;
-constexpr double kFalseAlarm = 1e-7;  // For each of at most a dozen tests.
+constexpr double kFalseAlarm = 1e-7;  // For each of at most twenty tests.
 
-template <class... Args>
-void Expect(bool holds, fmt::format_string<Args...> format, Args&&... args) {
-  if (!holds) throw std::runtime_error(fmt::format(format, std::forward<Args>(args)...));
-}
+// Ends a check that the given settings leave nothing to test in.
+struct Untestable {
+  std::string why;
+};
 
 double Sum(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0);
@@ -51,6 +54,16 @@ Settings WithAcceptedSize(const Strategy& strategy, Settings settings, int64_t s
   return settings;  // The size is not the cause, and each check will report what is.
 }
 
+// Those of `settings` that make a target, or else the others.
+Settings PartOf(const Settings& settings, const Keys& keys, bool target) {
+  Settings part;
+  for (const auto& [name, value] : settings.values()) {
+    const Key* key = keys.Lookup(name);
+    if ((key != nullptr && key->target) == target) part.Set(name, value);
+  }
+  return part;
+}
+
 // Indices of samples in a set, whose joint distribution is tested.
 using Picks = std::vector<size_t>;
 
@@ -59,9 +72,16 @@ class Suite {
  public:
   Suite(const Registry& registry, const std::string& name, const Settings& given)
       : strategy_(registry.FindStrategy(name)),
-        four_(WithAcceptedSize(strategy_, Settings(given).Set(option::kStrategy, name), 4)),
-        eight_(WithAcceptedSize(strategy_, four_, 8)),
-        bench_(registry, ToyModel::Random(4, 1)) {}
+        bench_(registry, ToyModel::Random(4, 1)),
+        target_(PartOf(given, bench_.keys(), true)),
+        four_(WithAcceptedSize(
+            strategy_, PartOf(given, bench_.keys(), false).Set(option::kStrategy, name), 4)),
+        eight_(WithAcceptedSize(strategy_, four_, 8)) {}
+
+  [[nodiscard]] bool has_target() const {
+    return !strategy_.needs_reference &&
+           (strategy_.aim != Aim::kStepByStep || !target_.values().empty());
+  }
 
   [[nodiscard]] std::string Rescoring() const {
     const Settings cell = WithLength(four_, 6)
@@ -69,7 +89,7 @@ class Suite {
                               .Set(option::kTopK, 3)
                               .Set(option::kRepetitionPenalty, 1.2)
                               .Set(option::kRecord, {"position"});
-    for (const SetResult& set : bench_.Run(cell, 30)) {
+    for (const SetResult& set : Run(cell, 30)) {
       Expect(!set.samples.empty(), "a set is empty");
       for (const Sample& sample : set.samples) {
         const auto compare = [&](const std::vector<double>& got, double total,
@@ -89,7 +109,7 @@ class Suite {
 
   [[nodiscard]] std::string Batching() const {
     const Settings cell = WithLength(four_, 5);
-    const std::vector<SetResult> alone = bench_.Run(cell, 20);
+    const std::vector<SetResult> alone = Run(cell, 20);
     const Settings neighbour = Settings().Set(option::kTemperature, 0.5).Set(kMaxNewTokens, 7);
     for (const ToyBench::How& how : {ToyBench::How{.threads = 3},
                                      {.batch_rows = 1},
@@ -106,11 +126,11 @@ class Suite {
     for (const bool at_eos : {true, false}) {
       const Settings cell =
           WithLength(four_, 6).Set(option::kStop, {"ab"}).Set(option::kStopAtEos, at_eos);
-      for (const SetResult& set : bench_.Run(cell, 30)) {
+      for (const SetResult& set : Run(cell, 30)) {
         for (const Sample& sample : set.samples) ExpectRightEnding(sample, at_eos);
       }
     }
-    const SetResult none = bench_.Run(WithLength(four_, 0))[0];
+    const SetResult none = Run(WithLength(four_, 0), 1)[0];
     Expect(!none.samples.empty() &&
                std::ranges::all_of(none.samples, [](auto& s) { return s.tokens.empty(); }),
            "max_new_tokens 0 should give empty continuations");
@@ -120,7 +140,7 @@ class Suite {
   [[nodiscard]] std::string SmallSupport() const {
     const Settings cell =
         WithLength(eight_, 2).Set(option::kTopK, 2).Set(option::kStopAtEos, false);
-    for (const SetResult& set : bench_.Run(cell, 30)) {
+    for (const SetResult& set : Run(cell, 30)) {
       const size_t size = set.samples.size();
       const size_t asked = cell.Get(kSamples);
       Expect(size >= 1 && size <= asked, "{} sequences came back, for {} asked", size, asked);
@@ -142,34 +162,102 @@ class Suite {
     std::set<Picks> untested;
     for (const Settings& cell : {whole, cut}) {
       if (strategy_.guarantee == Guarantee::kDeterministic) {
-        const std::vector<SetResult> sets = bench_.Run(Settings(cell).Set(option::kSeed, 7), 20);
-        Expect(std::ranges::count(sets, bench_.Run(cell)[0]) == 20,
+        const std::vector<SetResult> sets = Run(Settings(cell).Set(option::kSeed, 7), 20);
+        Expect(std::ranges::count(sets, Run(cell, 1)[0]) == 20,
                "results depend on the seed or the repeat");
-        continue;
-      }
-      const std::vector<SetResult> sets = bench_.Run(cell, kRepeats);
-      for (const Picks& picks : PicksToTest()) {
-        const double p = TestFrequencies(cell, sets, picks);
-        // One sample has at most 40 outcomes, so with true probabilities some are common. Several
-        // samples together may rightly have only rare ones.
-        if (std::isnan(p) && picks.size() > 1) {
-          untested.insert(picks);
-          continue;
-        }
-        Expect(!std::isnan(p), "the probabilities of the samples at {} add up to far less than 1",
-               picks);
-        Expect(p >= kFalseAlarm,
-               "over {} repeats, the samples at {} do not have their exact probabilities (p = "
-               "{:.2g})",
-               sets.size(), picks, p);
+      } else if (strategy_.guarantee == Guarantee::kWeighted) {
+        ExactTarget(bench_, cell).CheckWeights(Run(cell, kRepeats));
+      } else if (strategy_.aim == Aim::kApproximate) {
+        return "it holds only in the limit";
+      } else {
+        const auto probability = [&](const Sample& sample) {
+          return std::exp(strategy_.own_distribution ? sample.sampler_logprob
+                                                     : Sum(bench_.Rescore(sample.tokens, cell)));
+        };
+        CheckFrequencies(Run(cell, kRepeats), PicksToTest(), probability, untested);
       }
     }
+    return DescribeUntested(untested);
+  }
+
+  [[nodiscard]] std::string Target() const {
+    const Settings cell = TargetCell();
+    const ExactTarget target(bench_, cell);
+    if (target.normalizer() == 0) return "the toy model's texts, of a, b and c, are all forbidden";
+    const bool random = strategy_.guarantee != Guarantee::kDeterministic;
+    const std::vector<SetResult> sets = Run(cell, random ? kRepeats : 1);
+    for (const SetResult& set : sets) target.CheckRecords(strategy_, set);
+    if (!random || strategy_.guarantee == Guarantee::kNone) return "";
+    if (strategy_.guarantee == Guarantee::kWeighted) {
+      target.CheckWeights(sets);
+      return "";
+    }
+    if (strategy_.aim == Aim::kApproximate) return "its frequencies hold only in the limit";
+
+    const auto probability = [&](const Sample& sample) {
+      if (strategy_.aim == Aim::kStepByStep) return std::exp(sample.sampler_logprob);
+      return std::exp(sample.log_target.value_or(NAN)) / target.normalizer();
+    };
+    // A constraint may allow fewer sequences than a set without replacement asks for.
+    std::vector<Picks> picks = PicksToTest();
+    const size_t size = std::max<size_t>(1, sets[0].samples.size());
+    if (strategy_.guarantee == Guarantee::kWithoutReplacement) {
+      std::erase_if(picks, [&](const Picks& each) { return each.back() >= size; });
+    }
+    std::set<Picks> untested;
+    CheckFrequencies(sets, picks, probability, untested);
+    if (strategy_.arrival_keys) target.CheckArrivals(sets);
+    return DescribeUntested(untested);
+  }
+
+ private:
+  using Probability = std::function<double(const Sample&)>;
+
+  [[nodiscard]] std::vector<SetResult> Run(const Settings& cell, size_t repeats) const {
+    std::vector<SetResult> sets = bench_.Run(cell, repeats);
+    if (std::ranges::any_of(sets, [](const SetResult& set) { return set.outcome.out_of_rows; })) {
+      throw Untestable{"not tested, since a set ran out of rows"};
+    }
+    return sets;
+  }
+
+  // With the given target, or with one in which sequences end early, and fail late.
+  [[nodiscard]] Settings TargetCell() const {
+    Settings cell = WithLength(four_, 3);
+    for (const auto& [name, value] : target_.values()) cell.Set(name, value);
+    if (target_.values().empty()) {
+      const Keys& keys = bench_.keys();
+      if (!keys.Displaced(option::kConstraint)) cell.Set(option::kConstraint, "[bc]*a[ab]|c*");
+      if (!keys.Displaced(option::kPower)) cell.Set(option::kPower, 1.5);
+    }
+    return NormalizeCell(cell, bench_.keys());
+  }
+
+  static std::string DescribeUntested(const std::set<Picks>& untested) {
     if (untested.empty()) return "";
     return fmt::format("the samples at {} have too many outcomes to be fully tested together",
                        fmt::join(untested, " and "));
   }
 
- private:
+  void CheckFrequencies(const std::vector<SetResult>& sets, const std::vector<Picks>& all_picks,
+                        const Probability& probability, std::set<Picks>& untested) const {
+    for (const Picks& picks : all_picks) {
+      const double p = TestFrequencies(sets, picks, probability);
+      // One sample has at most 40 outcomes, so with true probabilities some are common. Several
+      // samples together may rightly have only rare ones.
+      if (std::isnan(p) && picks.size() > 1) {
+        untested.insert(picks);
+        continue;
+      }
+      Expect(!std::isnan(p), "the probabilities of the samples at {} add up to far less than 1",
+             picks);
+      Expect(
+          p >= kFalseAlarm,
+          "over {} repeats, the samples at {} do not have their exact probabilities (p = {:.2g})",
+          sets.size(), picks, p);
+    }
+  }
+
   static Settings WithLength(const Settings& settings, int64_t length) {
     return Settings(settings).Set(kMaxNewTokens, length);
   }
@@ -211,17 +299,15 @@ class Suite {
   }
 
   // The exact probability that a set has these sequences at `picks`.
-  [[nodiscard]] double JointProbability(const Settings& cell, const SetResult& set,
-                                        const Picks& picks) const {
+  [[nodiscard]] double JointProbability(const SetResult& set, const Picks& picks,
+                                        const Probability& probability_of) const {
     const bool without_replacement = strategy_.guarantee == Guarantee::kWithoutReplacement;
     std::set<std::vector<Token>> drawn;
     double joint = 1;
     double mass_left = 1;
     for (const size_t i : picks) {
       const Sample& sample = set.samples[i];
-      const double logprob = strategy_.own_distribution ? sample.sampler_logprob
-                                                        : Sum(bench_.Rescore(sample.tokens, cell));
-      const double probability = std::exp(logprob);
+      const double probability = probability_of(sample);
       joint *= probability / mass_left;
       if (!without_replacement) continue;
       if (drawn.contains(sample.tokens)) return 0;
@@ -233,17 +319,17 @@ class Suite {
 
   // The joint frequencies of the samples at `picks` against their exact probabilities, as
   // GoodnessOfFit judges them.
-  [[nodiscard]] double TestFrequencies(const Settings& cell, const std::vector<SetResult>& sets,
-                                       const Picks& picks) const {
+  [[nodiscard]] double TestFrequencies(const std::vector<SetResult>& sets, const Picks& picks,
+                                       const Probability& probability_of) const {
     std::map<std::vector<std::vector<Token>>, std::pair<size_t, double>> seen;
     for (const SetResult& set : sets) {
       Expect(set.samples.size() > picks.back(), "a set has only {} of {} sequences",
-             set.samples.size(), cell.Get(kSamples));
+             set.samples.size(), four_.Get(kSamples));
       std::vector<std::vector<Token>> outcome;
       outcome.reserve(picks.size());
       for (const size_t i : picks) outcome.push_back(set.samples[i].tokens);
       auto& [count, probability] = seen[outcome];
-      if (count == 0) probability = JointProbability(cell, set, picks);
+      if (count == 0) probability = JointProbability(set, picks, probability_of);
       ++count;
     }
     std::vector<std::pair<size_t, double>> outcomes;
@@ -253,10 +339,11 @@ class Suite {
   }
 
   const Strategy& strategy_;
-  // The given settings, for sets of four and of eight sequences, or the next size accepted.
+  ToyBench bench_;
+  Settings target_;  // Those of the given settings that make a target.
+  // The others, for sets of four and of eight sequences, or the next size accepted.
   Settings four_;
   Settings eight_;
-  ToyBench bench_;
 };
 
 }  // namespace
@@ -264,18 +351,21 @@ class Suite {
 std::vector<CheckResult> CheckStrategy(const Registry& registry, const std::string& strategy,
                                        const Settings& settings) {
   using Check = std::string (Suite::*)() const;
-  const std::vector<std::pair<const char*, Check>> checks{{"rescoring", &Suite::Rescoring},
-                                                          {"batching", &Suite::Batching},
-                                                          {"stopping", &Suite::Stopping},
-                                                          {"small support", &Suite::SmallSupport},
-                                                          {"guarantee", &Suite::KeepsGuarantee}};
+  std::vector<std::pair<const char*, Check>> checks{{"rescoring", &Suite::Rescoring},
+                                                    {"batching", &Suite::Batching},
+                                                    {"stopping", &Suite::Stopping},
+                                                    {"small support", &Suite::SmallSupport},
+                                                    {"guarantee", &Suite::KeepsGuarantee}};
   const Suite suite(registry, strategy, settings);
+  if (suite.has_target()) checks.emplace_back("target", &Suite::Target);
   std::vector<CheckResult> results;
   for (const auto& [name, check] : checks) {
     try {
       results.push_back({name, true, (suite.*check)()});
     } catch (const Interrupted&) {
       throw;
+    } catch (const Untestable& untestable) {
+      results.push_back({name, true, untestable.why});
     } catch (const std::exception& error) {
       results.push_back({name, false, error.what()});
     }

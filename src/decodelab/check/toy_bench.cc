@@ -6,6 +6,7 @@
 #include <cmath>
 #include <deque>
 
+#include "decodelab/base/errors.h"
 #include "decodelab/experiment/cell.h"
 
 namespace decodelab {
@@ -42,11 +43,13 @@ double BinomialTest(const Bin& bin, double draws) {
 ToyBench::Outcome ToyBench::Run(const std::vector<Settings>& cells, size_t repeats, How how) const {
   const Registry& registry = keys_.registry();
   std::deque<GenerationConfig> configs;
+  std::vector<SetConstraint> constraints;
   for (const Settings& given : cells) {
     const Settings cell = NormalizeCell(given, keys_);
     const GenerationConfig& config =
         configs.emplace_back(registry.FindStrategy(cell.Get(option::kStrategy)),
                              registry.transforms(), cell, model_.info());
+    constraints.push_back(StartConstraints(cell));
     how.nodes = std::max(how.nodes, prompt.size() + config.Nodes(config.fewest_live()));
   }
   Outcome outcome{{cells.size(), std::vector<SetResult>(repeats)}, {}};
@@ -56,14 +59,21 @@ ToyBench::Outcome ToyBench::Run(const std::vector<Settings>& cells, size_t repea
       SetResult* into = &outcome.sets[c][repeat];
       job->sets.push_back({&configs[c], prompt.size(),
                            SetNoise(cells[c].Get(option::kSeed), prompt, 0, repeat), reference,
-                           [into](SetResult set) { *into = std::move(set); }});
+                           [into](SetResult set) { *into = std::move(set); }, constraints[c]});
     }
   }
-  const Strings pieces = model_.Pieces();
   const Budget budget{how.threads, how.batch_rows, how.batch_rows, how.nodes};
-  const Engine engine{model_, pieces, budget, how.threads, how.kv_cache};
+  const Engine engine{model_, pieces_, budget, how.threads, how.kv_cache};
   outcome.work = engine.Run([&] { return std::exchange(job, std::nullopt); });
   return outcome;
+}
+
+SetConstraint ToyBench::StartConstraints(const Settings& cell) const {
+  const std::vector<Constraint>& constraints = keys_.registry().constraints();
+  const Strings fields = ConstraintFields(constraints, cell);
+  if (!fields.empty())
+    Refuse("the toy model's prompt has no field '{}' for a constraint", fields[0]);
+  return ModelConstraints(constraints, pieces_, model_.info().vocabulary).Start(cell, {});
 }
 
 std::vector<double> ToyBench::Rescore(std::span<const Token> tokens,
@@ -73,7 +83,7 @@ std::vector<double> ToyBench::Rescore(std::span<const Token> tokens,
   std::vector<double> logprobs;
   for (const Token token : tokens) {
     std::vector<float> logits = model_.Logits(history);
-    chain.Apply(logits, {history, prompt.size(), model_.info().end_tokens});
+    chain.Apply(logits, {history, prompt.size(), model_.info().end_tokens, nullptr, pieces_});
     const double top = std::ranges::max(logits);
     double total = 0;
     for (const float logit : logits) total += std::exp(logit - top);

@@ -24,6 +24,9 @@ class ToyBench {
   };
 
   ToyBench(const Registry& registry, ToyModel model) : keys_(registry), model_(std::move(model)) {}
+  // With these bytes for its tokens, in place of single letters.
+  ToyBench(const Registry& registry, ToyModel model, Strings pieces)
+      : keys_(registry), model_(std::move(model)), pieces_(std::move(pieces)) {}
 
   // Runs the cells together on one prompt.
   [[nodiscard]] Outcome Run(const std::vector<Settings>& cells, size_t repeats, How how) const;
@@ -34,7 +37,10 @@ class ToyBench {
   // The log-probability of each token, after the transforms that `settings` has on.
   [[nodiscard]] std::vector<double> Rescore(std::span<const Token> tokens,
                                             const Settings& settings = {}) const;
+  [[nodiscard]] SetConstraint StartConstraints(const Settings& cell) const;
+  [[nodiscard]] const Keys& keys() const { return keys_; }
   [[nodiscard]] const ToyModel& model() const { return model_; }
+  [[nodiscard]] const Strings& pieces() const { return pieces_; }
 
   std::vector<Token> prompt{1, 0};
   std::vector<Token> reference{0, 0, 1, 2, 0, 1, 1, 0};
@@ -42,6 +48,7 @@ class ToyBench {
  private:
   Keys keys_;
   ToyModel model_;
+  Strings pieces_ = model_.Pieces();
 };
 
 // The p-value of the hypothesis that outcomes have the given probabilities. Each pair is one

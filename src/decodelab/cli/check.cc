@@ -11,10 +11,10 @@ int Check(const Arguments& arguments) {
   const Yaml overrides = arguments.Overrides(1);
   for (const Yaml& entry : overrides.items) {
     const Key& key = arguments.keys.Find(entry);
-    if (std::ranges::count(key.strategies, strategy) == 0) {
+    if (std::ranges::count(key.strategies, strategy) == 0 && !key.target) {
       Refuse(
           "{} is not a setting of {}; `check` runs the strategy on a toy model of its own, and "
-          "takes only the strategy's settings",
+          "takes only the strategy's settings, constraints and `power`",
           entry.key, strategy);
     }
     settings.Set(entry.key, ReadValue(key.setting, entry));

@@ -75,7 +75,7 @@ Yaml Arguments::Overrides(size_t first, const Strings& allowed) const {
     if (allowed.empty()) continue;
     // A user's own setting may have taken one of the names, and only decoding reads those.
     const Key& key = keys.Find(entry);
-    const bool for_decoding = key.transform || !key.strategies.empty();
+    const bool for_decoding = key.transform || key.target || !key.strategies.empty();
     if (!for_decoding && std::ranges::count(allowed, entry.key) > 0) continue;
     Refuse("{} has no effect on this command, which takes {}", entry.key, fmt::join(allowed, ", "));
   }

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <mutex>
 
 #include "decodelab/base/strings.h"
@@ -8,6 +10,7 @@
 #include "decodelab/store/samples_file.h"
 #include "decodelab/system/log.h"
 #include "decodelab/tables/marking.h"
+#include "decodelab/tables/normalizer.h"
 
 namespace decodelab {
 namespace {
@@ -56,8 +59,24 @@ void PrintJson(const Design& design, const SavedSet& set, const Sample* scored_p
   }
 }
 
-void PrintText(const Cell& cell, const Prompt& prompt, const SavedSet& set,
+// A line, or nothing.
+std::string DescribeNormalizer(const Cell& cell, const SetResult& set,
+                               const WeightedSet& weighted) {
+  const double estimate =
+      UnbiasedNormalizer(EstimateNormalizer(set, weighted, cell, ParseEstimators(cell.estimators)));
+  Strings parts;
+  if (!std::isnan(estimate)) parts.push_back(fmt::format("estimated at {:.3g}", estimate));
+  if (const std::string bounds = DescribeBounds(set.outcome); !bounds.empty()) {
+    parts.push_back("certainly " + bounds);
+  }
+  if (parts.empty()) return "";
+  return fmt::format("{:>8}  The normalizer is {}.\n", "", fmt::join(parts, ", and "));
+}
+
+void PrintText(const Cell& cell, const CellTask& task, const Prompt& prompt, const SavedSet& set,
                const Sample* scored_prompt) {
+  const WeightedSet weighted(set.result.samples, task.sampling, task.size,
+                             set.result.outcome.out_of_rows);
   const std::string repeat = cell.repeats > 1 ? fmt::format(", repeat {}", set.repeat) : "";
   std::string text = fmt::format("{:>8}  {}{}\n", "logprob", Printable(cell.label), repeat);
   if (scored_prompt != nullptr) {
@@ -70,13 +89,17 @@ void PrintText(const Cell& cell, const Prompt& prompt, const SavedSet& set,
     const Sample& sample = set.result.samples[i];
     text += fmt::format("{:8.2f}  {}", sample.model_logprob, Printable(start + sample.text));
     if (sample.finish == Finish::kEos) text += " [end]";
+    if (sample.finish == Finish::kFailed) text += " [failed]";
+    if (weighted.sampling == Sampling::kWeighted) {
+      text += fmt::format(" [weight: {:.2g}]", weighted.weights[i]);
+    }
     if (!set.marks.answers.empty()) {
       const std::optional<std::string>& answer = set.marks.answers[i];
       text += answer ? fmt::format(" [answer: {}]", Printable(*answer)) : " [no answer]";
     }
     text += '\n';
   }
-  Print(text);
+  Print(text + DescribeNormalizer(cell, set.result, weighted));
 }
 
 void RefuseKeysOfTables(const Yaml& overrides, const Keys& keys) {
@@ -107,7 +130,11 @@ int Generate(const Arguments& arguments) {
     const auto [c, repeat] = place;
     const Cell& cell = design.cells[c];
     const int64_t asked = cell.columns.Get(option::kSamples);
-    if (std::ssize(result.samples) < asked && !cell.stops_early && warned.insert(c).second) {
+    if (result.outcome.out_of_rows) {
+      if (warned.insert(c).second) {
+        Warn(fmt::format("{}: {}", cell.label, DescribeSetOutOfRows(result)));
+      }
+    } else if (std::ssize(result.samples) < asked && !cell.stops_early && warned.insert(c).second) {
       Warn(fmt::format("{}: only {} exist, fewer than the {} asked for", cell.label,
                        Count(result.samples.size(), "sequence"), asked));
     }
@@ -121,7 +148,7 @@ int Generate(const Arguments& arguments) {
     if (arguments.Has("json")) {
       PrintJson(design, set, scored_prompt);
     } else {
-      PrintText(cell, built, set, scored_prompt);
+      PrintText(cell, task.cells[c], built, set, scored_prompt);
     }
   }
   return 0;

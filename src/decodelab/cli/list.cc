@@ -21,8 +21,9 @@ struct Entry {
 };
 
 std::vector<Entry> ListStrategies(const Registry& registry) {
-  constexpr std::array kGuarantees{"deterministic", "independent", "without replacement",
-                                   "marginally exact", "none"};
+  constexpr std::array kGuarantees{"deterministic",    "independent", "without replacement",
+                                   "marginally exact", "none",        "weighted"};
+  constexpr std::array kAims{"", ", from the target", ", towards the target"};
   std::vector<Entry> entries;
   for (const Strategy& strategy : registry.strategies()) {
     Strings settings;
@@ -32,11 +33,13 @@ std::vector<Entry> ListStrategies(const Registry& registry) {
       const std::string fallback = ShowValue(setting.fallback);
       settings.push_back(setting.name + (fallback.empty() ? "" : "=" + fallback));
     }
-    entries.push_back({strategy.name,
-                       strategy.summary,
-                       {{"guarantee", kGuarantees[static_cast<size_t>(strategy.guarantee)]},
-                        {"settings", fmt::format("{}", fmt::join(settings, ", "))},
-                        {"source", strategy.citation}}});
+    entries.push_back(
+        {strategy.name,
+         strategy.summary,
+         {{"guarantee", std::string(kGuarantees[static_cast<size_t>(strategy.guarantee)]) +
+                            kAims[static_cast<size_t>(strategy.aim)]},
+          {"settings", fmt::format("{}", fmt::join(settings, ", "))},
+          {"source", strategy.citation}}});
   }
   return entries;
 }

@@ -47,11 +47,12 @@ constexpr Footprint kSaved{2 * 150, 2 * 21};
 constexpr Footprint kSavedRecord{2 * 24, 2 * 9};
 constexpr Footprint kSavedTop{2 * 24, 2 * 65};
 constexpr Footprint kNgrams{0, 100};
-constexpr Footprint kPrefix{144, 96};  // Its state; a Link and a visited id for each token.
+constexpr Footprint kPrefix{240, 96};  // Its state; a Link and a visited id for each token.
 constexpr Footprint kPositionRecords{0, 128};
 constexpr Footprint kExtraOutputs{0, 32};
 constexpr int64_t kRunningSetBytes = 2048;   // With its coroutines.
 constexpr int64_t kLiveSequenceBytes = 512;  // What the engine and a strategy need for one step.
+constexpr int64_t kVisitBytes = 1536;        // A prefix in a frontier, with its next few children.
 
 int64_t Times(size_t count, int64_t bytes_each) { return static_cast<int64_t>(count) * bytes_each; }
 
@@ -147,7 +148,8 @@ int64_t BatchBytes(const ModelInfo& model, const Resources& resources, const Bud
   }
   const char* remedy = "lower beam_width, samples or max_new_tokens";
   if (needs.set_bytes > std::max(cache, kLeastDataBytes)) {
-    remedy = "lower samples or max_new_tokens, or record less";
+    const bool searches = 2 * Times(needs.visits, kVisitBytes) > needs.set_bytes;
+    remedy = searches ? "lower max_rows" : "lower samples or max_new_tokens, or record less";
   } else if (2 * needs.prompt_nodes > needs.nodes) {
     remedy = "shorten the prompts, or the --window of `perplexity`";
   }
@@ -171,9 +173,10 @@ int64_t ResultBytes(const GenerationConfig& config) {
 }
 
 // The Samples are there in each of the three phases, and the rest is freed between them.
-int64_t SetBytes(const GenerationConfig& config) {
+int64_t SetBytes(const GenerationConfig& config, size_t visits) {
   const int64_t measuring = kNgrams.Of(SampleCount(config), config.max_new_tokens);
-  return ResultBytes(config) + std::max({DecodingBytes(config), SavingBytes(config), measuring});
+  const int64_t decoding = DecodingBytes(config) + Times(visits, kVisitBytes);
+  return ResultBytes(config) + std::max({decoding, SavingBytes(config), measuring});
 }
 
 void MemoryNeeds::Include(const GenerationConfig& config, size_t prompt_length) {
@@ -183,6 +186,7 @@ void MemoryNeeds::Include(const GenerationConfig& config, size_t prompt_length) 
     prompt_nodes = prompt_length;
   }
   set_bytes = std::max(set_bytes, SetBytes(config));
+  visits = std::max(visits, config.most_visits());
   length = std::max(length, prompt_length + (config.within_prompt ? 0 : config.max_new_tokens));
 }
 
@@ -193,6 +197,9 @@ Budget DivideMemory(const ModelInfo& model, const Resources& resources, const Me
                          data_bytes + Times(needs.nodes, node_bytes);
   const int64_t spare = resources.memory_bytes - needed;
 
+  const int64_t set_bytes_per_node =
+      kSetBytesPerNode + Times(needs.visits, kVisitBytes) / std::max<int64_t>(1, needs.nodes);
+
   Budget budget;
   budget.workers = model.one_runner ? 1 : resources.threads;
   budget.batch_rows = resources.batch_rows > 0 ? resources.batch_rows : kDefaultBatchRows;
@@ -202,9 +209,9 @@ Budget DivideMemory(const ModelInfo& model, const Resources& resources, const Me
     // More workers are worth having only while the cache keeps most of the room.
     const int64_t room_for_batches = budget.workers > 1 ? spare / 3 : spare;
     if (batches <= room_for_batches) {
-      const int64_t more_nodes = (spare - batches) / (node_bytes + kSetBytesPerNode);
+      const int64_t more_nodes = (spare - batches) / (node_bytes + set_bytes_per_node);
       budget.nodes = needs.nodes + more_nodes;
-      budget.set_bytes = data_bytes - needs.held_bytes + more_nodes * kSetBytesPerNode;
+      budget.set_bytes = data_bytes - needs.held_bytes + more_nodes * set_bytes_per_node;
       return budget;
     }
     if (budget.workers > 1) {

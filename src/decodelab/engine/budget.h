@@ -25,7 +25,11 @@ struct Budget {
 // The Samples of one set, if every sequence runs to max_new_tokens.
 int64_t ResultBytes(const GenerationConfig& config);
 // The most that one set holds beside its nodes, while it is decoded, saved or measured.
-int64_t SetBytes(const GenerationConfig& config);
+// `visits` is for a strategy that has most_visits.
+int64_t SetBytes(const GenerationConfig& config, size_t visits);
+inline int64_t SetBytes(const GenerationConfig& config) {
+  return SetBytes(config, config.most_visits());
+}
 
 struct MemoryNeeds {
   // Raises the needs to those of one set of `config` after a prompt of this length.
@@ -34,6 +38,7 @@ struct MemoryNeeds {
   size_t nodes = 0;
   size_t prompt_nodes = 0;  // How many of `nodes` are the prompt's.
   int64_t set_bytes = 0;
+  size_t visits = 0;  // The largest most_visits.
   size_t length = 0;  // Of the longest sequence with its prompt. The context may be far longer.
   // What the caller holds throughout, and the words for it if it is the cause of a refusal.
   int64_t held_bytes = 0;

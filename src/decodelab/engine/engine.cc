@@ -157,10 +157,12 @@ class Worker {
         job.tree().Allocate(node, new_slots_);
       }
     }
-    // Prefixes with equal transforms become neighbours, and so share one distribution.
+    // Prefixes with equal transforms become neighbours, and so share one distribution. So do those
+    // of one cell, for its mask.
     for (WaitingNode& each : std::span(waiting_).subspan(first)) {
       std::ranges::sort(each.prefixes, {}, [](const WaitingPrefix& prefix) {
-        return prefix.set->config().chain.id();
+        const GenerationConfig& config = prefix.set->config();
+        return std::pair(config.chain.id(), reinterpret_cast<uintptr_t>(&config));
       });
     }
     return waiting_.size() - first;

@@ -24,6 +24,7 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
       width(Width(strategy, this->settings)),
       max_new_tokens(this->settings.Get(option::kMaxNewTokens)),
       branching(model.vocabulary),
+      power(this->settings.Get(option::kPower)),
       stop_strings(this->settings.Get(option::kStop)) {
   if (strategy.needs_hidden && model.hidden_size == 0) {
     Refuse(
@@ -68,6 +69,10 @@ size_t GenerationConfig::Nodes(size_t live) const {
     --levels;
   }
   return nodes + levels * live;
+}
+
+bool HasTarget(const Strategy& strategy, const Settings& cell, bool constrained) {
+  return constrained || cell.Get(option::kPower) != 1 || strategy.aim != Aim::kStepByStep;
 }
 
 Noise SetNoise(int64_t seed, std::span<const Token> prompt, size_t occurrence, size_t repeat) {

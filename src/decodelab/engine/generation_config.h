@@ -26,6 +26,9 @@ struct GenerationConfig {
     constexpr size_t kLargestPart = 256;
     return strategy.unrolls ? std::min(width, kLargestPart) : width;
   }
+  [[nodiscard]] size_t most_visits() const {
+    return strategy.most_visits ? strategy.most_visits(settings) : 0;
+  }
   // Whether `record` asks for anything that a PositionRecord holds.
   [[nodiscard]] bool records_positions() const {
     return record_entropy || record_top || !record_extras.empty();
@@ -39,6 +42,7 @@ struct GenerationConfig {
   size_t branching;  // The most children that a prefix can have.
   // Whether its sets only score their job's prompt, and so make no nodes of their own.
   bool within_prompt = false;
+  double power;
 
   std::vector<Token> end_tokens;  // Empty without stop_at_eos.
   Strings stop_strings;
@@ -51,6 +55,9 @@ struct GenerationConfig {
   // Each name with its index in ModelRunner::Extras.
   std::vector<std::pair<std::string, size_t>> record_extras;
 };
+
+// Whether the samples of such a cell have a log_target.
+bool HasTarget(const Strategy& strategy, const Settings& cell, bool constrained);
 
 // The noise for one repeat of a prompt. It depends on nothing else, so cells share it.
 Noise SetNoise(int64_t seed, std::span<const Token> prompt, size_t occurrence, size_t repeat);

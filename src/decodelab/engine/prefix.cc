@@ -1,5 +1,7 @@
 #include "decodelab/engine/prefix.h"
 
+#include <cmath>
+
 namespace decodelab {
 
 TopLogprobs PositionRecord::Top() const {
@@ -18,6 +20,23 @@ Link::~Link() {
   }
 }
 
+void OfferedTargets::Add(Token token, double log_target) {
+  const std::scoped_lock lock(mutex_);
+  log_targets_[token] = log_target;
+}
+
+std::optional<double> OfferedTargets::Find(Token token) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = log_targets_.find(token);
+  if (found == log_targets_.end()) return std::nullopt;
+  return found->second;
+}
+
+double VisitNotes::LogTarget(const Candidate& next) const {
+  const std::optional<double> known = offered ? offered->Find(next.token) : std::nullopt;
+  return known.value_or(next.logprob + log_kept);
+}
+
 std::vector<Token> Prefix::State::LastTokens(size_t count) const {
   std::vector<Token> tokens(count);
   const Link* link = last.get();
@@ -31,6 +50,8 @@ std::vector<Token> Prefix::State::LastTokens(size_t count) const {
 size_t Prefix::length() const { return state_->length; }
 double Prefix::logprob() const { return state_->logprob; }
 bool Prefix::finished() const { return state_->finish.has_value(); }
+bool Prefix::failed() const { return state_->finish == Finish::kFailed; }
+double Prefix::log_target() const { return failed() ? -INFINITY : state_->log_target; }
 uint64_t Prefix::id() const { return state_->id; }
 std::vector<Token> Prefix::tokens() const { return state_->LastTokens(length()); }
 

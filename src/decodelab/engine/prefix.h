@@ -2,10 +2,12 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
 
+#include "decodelab/api/constraint.h"
 #include "decodelab/api/strategy.h"
 #include "decodelab/engine/tree.h"
 
@@ -40,19 +42,43 @@ struct Link {
   std::shared_ptr<const PositionRecord> record;
 };
 
+// The log_target that each token adds which was offered at one prefix. A strategy that reshapes its
+// distribution needs these, since its candidates no longer tell.
+class OfferedTargets {
+ public:
+  void Add(Token token, double log_target);
+  [[nodiscard]] std::optional<double> Find(Token token) const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<Token, double> log_targets_;
+};
+
+// What the first visit of a prefix leaves for its children.
+struct VisitNotes {
+  std::shared_ptr<const PositionRecord> record;
+  double log_kept = 0;
+  std::shared_ptr<OfferedTargets> offered;
+
+  // What `next` adds to log_target.
+  [[nodiscard]] double LogTarget(const Candidate& next) const;
+};
+
 struct Prefix::State {
   std::shared_ptr<const Link> last;
   size_t length = 0;
   double logprob = 0;
+  double log_target = 0;  // Of its tokens, even if it failed.
   uint64_t id = 0;
   std::optional<Finish> finish;
+  ConstraintState::Pointer constraint;  // Null if there is none, or if the prefix is finished.
 
   // The prefix's own node once it has been visited, and an ancestor's before. A finished prefix
   // has none, so that it keeps no cache alive.
   mutable NodeRef node;
-  // Set by the first visit, for the links of its children. Several threads may visit one prefix.
-  mutable std::shared_ptr<const PositionRecord> record;
-  mutable std::once_flag recorded;
+  // Several threads may visit one prefix.
+  mutable VisitNotes notes;
+  mutable std::once_flag noted;
 
   [[nodiscard]] std::vector<Token> LastTokens(size_t count) const;
 };

@@ -9,6 +9,26 @@
 #include "decodelab/system/machine.h"
 
 namespace decodelab {
+namespace {
+
+// `constraint` is the state of the prefix's text, or null if the constraint has refused it.
+void Constrain(Prefix::State& state, ConstraintState::Pointer constraint) {
+  if (!constraint || (state.finish && !constraint->accepts())) state.finish = Finish::kFailed;
+  if (!state.finish) state.constraint = std::move(constraint);
+}
+
+Prefix Failed(const Prefix::State& dead_end) {
+  const auto state = std::make_shared<Prefix::State>();
+  state->last = dead_end.last;
+  state->length = dead_end.length;
+  state->logprob = dead_end.logprob;
+  state->log_target = dead_end.log_target;
+  state->id = dead_end.id;
+  state->finish = Finish::kFailed;
+  return Prefix(state);
+}
+
+}  // namespace
 
 RunningSet::RunningSet(SetRequest request, Tree& tree, NodeRef prompt, size_t max_live,
                        std::span<const std::string> pieces)
@@ -16,9 +36,11 @@ RunningSet::RunningSet(SetRequest request, Tree& tree, NodeRef prompt, size_t ma
       tree_(tree),
       prompt_(std::move(prompt)),
       max_live_(max_live),
-      pieces_(pieces) {
+      pieces_(pieces),
+      has_target_(HasTarget(config().strategy, settings(), constraint().start != nullptr)) {
   const auto state = std::make_shared<Prefix::State>();
   if (config().max_new_tokens == 0) state->finish = Finish::kLength;
+  if (constraint().start) Constrain(*state, constraint().start);
   root_ = Prefix(state);
 }
 
@@ -26,6 +48,9 @@ void RunningSet::Resume() {
   if (!task_) {
     task_ = config().strategy.run(*this);
     resume_ = task_->await_suspend(std::noop_coroutine());
+  }
+  if (waiting_ != nullptr && config().strategy.most_visits) {
+    for (const Prefix& prefix : waiting()) prefix.state().node.reset();
   }
   waiting_ = nullptr;
   resume_.resume();
@@ -74,14 +99,56 @@ Noise RunningSet::noise(std::string_view purpose) const {
 
 Prefix RunningSet::Extend(const Prefix& prefix, const Candidate& next) const {
   const Prefix::State& parent = prefix.state();
+  if (next.token == kNoToken) return Failed(parent);
+  const double log_target = parent.notes.LogTarget(next);
+  Candidate recorded = next;
+  if (config().strategy.aim != Aim::kStepByStep) recorded.logprob = log_target / config().power;
+
   const auto state = std::make_shared<Prefix::State>();
-  state->last = std::make_shared<const Link>(parent.last, next, parent.record);
+  state->last = std::make_shared<const Link>(parent.last, recorded, parent.notes.record);
   state->length = parent.length + 1;
   state->logprob = parent.logprob + next.logprob;
+  state->log_target = parent.log_target + log_target;
   state->id = Chain(parent.id, next.token);
   state->finish = Ending(*state);
+  if (constraint().start) {
+    const bool adds_text = parent.constraint && state->finish != Finish::kEos;
+    Constrain(*state, adds_text ? parent.constraint->After(next.token) : parent.constraint);
+  }
   if (!state->finish) state->node = parent.node;
   return Prefix(state);
+}
+
+TokenMask RunningSet::AllowedAfter(const Prefix::State& state) const {
+  const ConstraintState& text = *state.constraint;
+  const StopTokens& stop_tokens = *constraint().stop_tokens;
+  const size_t room = config().max_new_tokens - state.length;
+  TokenMask allowed =
+      config().strategy.aim == Aim::kExact ? text.AllowedWithin(room) : text.Allowed();
+  if (allowed.size() != stop_tokens.vocabulary()) {
+    Refuse("a constraint gave a mask of {} tokens, but the model has {}", allowed.size(),
+           stop_tokens.vocabulary());
+  }
+
+  if (room == 1 || !config().stop_strings.empty()) {
+    TokenMask ending = allowed;
+    if (room > 1) ending &= stop_tokens.After(Tail(state, stop_tokens.tail_bytes()));
+    ending -= text.Completing(ending);
+    allowed -= ending;
+  }
+  for (const Token token : config().end_tokens) {
+    if (token < 0 || std::cmp_greater_equal(token, allowed.size())) continue;
+    allowed.Remove(token);
+    if (text.accepts()) allowed.Add(token);
+  }
+  return allowed;
+}
+
+void RunningSet::ReportOutcome(const SearchOutcome& outcome) {
+  if (config().strategy.aim == Aim::kStepByStep) {
+    Refuse("a strategy that calls ReportOutcome must set its aim");
+  }
+  outcome_ = outcome;
 }
 
 std::string RunningSet::Bytes(std::span<const Token> tokens) const {
@@ -93,18 +160,21 @@ std::string RunningSet::Bytes(std::span<const Token> tokens) const {
   return bytes;
 }
 
+std::string RunningSet::Tail(const Prefix::State& state, size_t bytes) const {
+  std::string tail;
+  for (const Link* link = state.last.get(); link != nullptr && tail.size() < bytes;
+       link = link->previous.get()) {
+    tail.insert(0, Bytes({&link->candidate.token, 1}));
+  }
+  return tail;
+}
+
 std::optional<Finish> RunningSet::Ending(const Prefix::State& state) const {
   if (std::ranges::count(config().end_tokens, state.last->candidate.token) > 0) return Finish::kEos;
   for (const std::string& stop : config().stop_strings) {
     // An earlier match would have ended the sequence, so only the tail can hold one.
-    std::string tail;
-    size_t wanted = 0;
-    for (const Link* link = state.last.get(); link != nullptr; link = link->previous.get()) {
-      tail.insert(0, Bytes({&link->candidate.token, 1}));
-      if (link == state.last.get()) wanted = tail.size() + stop.size() - 1;
-      if (tail.size() >= wanted) break;
-    }
-    if (tail.find(stop) != std::string::npos) return Finish::kStop;
+    const size_t wanted = Bytes({&state.last->candidate.token, 1}).size() + stop.size() - 1;
+    if (Tail(state, wanted).find(stop) != std::string::npos) return Finish::kStop;
   }
   if (config().stop_predicate) {
     const std::vector<Token> tokens = state.LastTokens(state.length);
@@ -122,6 +192,7 @@ std::string RunningSet::Text(const Prefix& prefix) const {
 
 std::optional<std::string> RunningSet::Answer(const Prefix& prefix) const {
   if (!config().answer_reader) Refuse("a strategy that calls Answer must set needs_answers");
+  if (prefix.failed()) return std::nullopt;
   return config().answer_reader->Read(Text(prefix), config().stop_strings);
 }
 
@@ -137,6 +208,15 @@ Sample RunningSet::ToSample(const Prefix& prefix) const {
   sample.finish = prefix.state().finish.value_or(Finish::kLength);
   sample.sampler_logprob = prefix.logprob();
   sample.gumbel = prefix.gumbel;
+  if (has_target_) {
+    sample.log_target = prefix.log_target();
+    if (config().strategy.aim == Aim::kStepByStep) {
+      sample.log_weight = prefix.log_target() - prefix.logprob();
+    } else {
+      sample.log_weight = prefix.log_weight;
+      sample.sampler_logprob = prefix.state().log_target / config().power;
+    }
+  }
   sample.tokens.reserve(links.size());
   sample.token_model_logprobs.reserve(links.size());
   sample.token_sampler_logprobs.reserve(links.size());
@@ -166,10 +246,14 @@ Sample RunningSet::ToSample(const Prefix& prefix) const {
 void RunningSet::Deliver(Prefixes sequences) {
   SetResult result;
   std::ranges::sort(visited_);
-  result.model_rows = std::ranges::unique(visited_).begin() - visited_.begin();
+  const size_t distinct = std::ranges::unique(visited_).begin() - visited_.begin();
+  result.model_rows = static_cast<int64_t>(reported_rows_.value_or(distinct));
+  result.outcome = outcome_;
   result.samples.reserve(sequences.size());
   for (Prefix& prefix : sequences) {
-    result.samples.push_back(ToSample(prefix));
+    const ConstraintState::Pointer& cut_short = prefix.state().constraint;
+    const bool allowed = !cut_short || cut_short->accepts();
+    result.samples.push_back(ToSample(allowed ? prefix : Failed(prefix.state())));
     generated_tokens_ += static_cast<int64_t>(prefix.length());
     prefix = {};  // The next sample can use its memory.
   }
@@ -178,7 +262,8 @@ void RunningSet::Deliver(Prefixes sequences) {
 
   // Memory that one thread has freed is of no use to the others until it goes back to the system.
   constexpr int64_t kLargeSetBytes = 8 << 20;
-  const bool large = SetBytes(config()) >= kLargeSetBytes;
+  const bool large =
+      SetBytes(config(), std::min(distinct, config().most_visits())) >= kLargeSetBytes;
   if (large) ReturnFreedMemory();
   request_.done(std::move(result));
   if (large) ReturnFreedMemory();

@@ -29,6 +29,11 @@ class RunningSet : public Search {
   // The effort spent since the last call; over all calls it adds up to Effort(config).
   double TakeEffort();
   [[nodiscard]] int64_t generated_tokens() const { return generated_tokens_; }
+  [[nodiscard]] std::span<const std::string> pieces() const { return pieces_; }
+  [[nodiscard]] const SetConstraint& constraint() const { return request_.constraint; }
+  [[nodiscard]] bool has_target() const { return has_target_; }
+  // The tokens that the constraint allows after a prefix that has a state of it.
+  [[nodiscard]] TokenMask AllowedAfter(const Prefix::State& state) const;
 
   [[nodiscard]] const Settings& settings() const override { return config().settings; }
   [[nodiscard]] Noise noise(std::string_view purpose) const override;
@@ -38,12 +43,16 @@ class RunningSet : public Search {
   [[nodiscard]] Prefix Extend(const Prefix& prefix, const Candidate& next) const override;
   [[nodiscard]] std::string Text(const Prefix& prefix) const override;
   [[nodiscard]] std::optional<std::string> Answer(const Prefix& prefix) const override;
+  void ReportRows(size_t rows) override { reported_rows_ = rows; }
+  void ReportOutcome(const SearchOutcome& outcome) override;
 
  private:
   [[nodiscard]] size_t lanes() const override { return max_live_; }
   void Request(const Prefixes& prefixes, const Visitor& visitor,
                std::coroutine_handle<> resume) override;
   [[nodiscard]] std::string Bytes(std::span<const Token> tokens) const;
+  // The bytes of the last tokens: at least `bytes` of them, if there are that many.
+  [[nodiscard]] std::string Tail(const Prefix::State& state, size_t bytes) const;
   [[nodiscard]] std::optional<Finish> Ending(const Prefix::State& state) const;
   [[nodiscard]] Sample ToSample(const Prefix& prefix) const;
   void Deliver(Prefixes sequences);
@@ -53,12 +62,15 @@ class RunningSet : public Search {
   NodeRef prompt_;
   size_t max_live_;
   std::span<const std::string> pieces_;
+  bool has_target_;
   Prefix root_;
 
   const Prefixes* waiting_ = nullptr;
   const Visitor* visitor_ = nullptr;
   std::coroutine_handle<> resume_;
   std::vector<uint64_t> visited_;  // The id of each generated prefix, once for each visit.
+  std::optional<size_t> reported_rows_;
+  SearchOutcome outcome_;
   double effort_taken_ = 0;
   int64_t generated_tokens_ = 0;
   std::optional<Task<Prefixes>> task_;

@@ -70,7 +70,7 @@ Task<Prefix> Search::Follow(std::span<const Token> tokens) {
 
   Prefix prefix = root();
   for (size_t i = 0; i < chosen.size(); ++i) {
-    prefix.state().record = stand_ins[i].state().record;
+    prefix.state().notes = stand_ins[i].state().notes;
     prefix = Extend(prefix, chosen[i]);
   }
   co_return prefix;

@@ -12,23 +12,31 @@ namespace decodelab {
 TransformChain::TransformChain(std::span<const Transform> transforms, const Settings& settings) {
   for (const Transform& transform : transforms) {
     const Value* value = settings.Find(transform.setting.name);
-    if (value != nullptr && *value != transform.setting.fallback) {
-      steps_.emplace_back(&transform, *value);
+    if (value == nullptr || *value == transform.setting.fallback) continue;
+    Step& step = steps_.emplace_back(&transform, *value);
+    for (const Setting& parameter : transform.parameters) {
+      if (const Value* given = settings.Find(parameter.name)) {
+        step.parameters.Set(parameter.name, *given);
+      }
     }
   }
   const Strings order = settings.Get(option::kTransformOrder);
   std::ranges::stable_sort(steps_, {}, [&](const auto& step) {
-    return std::ranges::find(order, step.first->setting.name) - order.begin();
+    return std::ranges::find(order, step.transform->setting.name) - order.begin();
   });
   Hasher hasher;
-  for (const auto& [transform, value] : steps_) {
+  for (const auto& [transform, value, parameters] : steps_) {
     hasher.Field(transform->setting.name).Field(ShowValue(value));
+    for (const auto& [name, given] : parameters.values()) {
+      hasher.Field(name).Field(ShowValue(given));
+    }
   }
   if (!empty()) id_ = hasher.Short()[0];
 }
 
-void TransformChain::Apply(std::span<float> logits, const History& history) const {
-  for (const auto& [transform, value] : steps_) {
+void TransformChain::Apply(std::span<float> logits, History history) const {
+  for (const auto& [transform, value, parameters] : steps_) {
+    history.parameters = &parameters;
     const std::vector<Ranked> before = Likeliest(logits, 1);
     transform->apply(logits, value, history);
     if (logits[before.at(0).token] == kRemoved && CountAbove(logits, kRemoved) == 0) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "decodelab/api/registry.h"
@@ -16,14 +15,19 @@ class TransformChain {
   TransformChain(std::span<const Transform> transforms, const Settings& settings);
 
   // If a transform would remove every token, the one that was likeliest before it stays.
-  void Apply(std::span<float> logits, const History& history) const;
+  void Apply(std::span<float> logits, History history) const;
 
   [[nodiscard]] bool empty() const { return steps_.empty(); }
   // Equal for chains that do the same.
   [[nodiscard]] uint64_t id() const { return id_; }
 
  private:
-  std::vector<std::pair<const Transform*, Value>> steps_;
+  struct Step {
+    const Transform* transform;
+    Value value;
+    Settings parameters{};
+  };
+  std::vector<Step> steps_;
   uint64_t id_ = 0;
 };
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "decodelab/constraints/model_constraints.h"
 #include "decodelab/engine/generation_config.h"
 
 namespace decodelab {
@@ -14,6 +15,7 @@ namespace decodelab {
 struct SetResult {
   std::vector<Sample> samples;
   int64_t model_rows = 0;  // The generated prefixes that this set alone would have expanded.
+  SearchOutcome outcome{};
 
   bool operator==(const SetResult&) const = default;
 };
@@ -26,6 +28,7 @@ struct SetRequest {
   Noise noise{};
   std::vector<Token> reference{};
   std::function<void(SetResult)> done{};  // Called on a worker's thread.
+  SetConstraint constraint{};
 };
 
 // Sets that share one tree. Those that should advance together are neighbours.

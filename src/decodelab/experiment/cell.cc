@@ -38,7 +38,7 @@ std::string Label(const Cell& cell, const Strings& varying, const Keys& keys) {
     if (name == option::kModel.name || name == option::kTokenizer.name) {
       shown = std::filesystem::path(shown).filename();
     }
-    if (const Key& key = keys.Find(name); key.shapes_prompt) {
+    if (const Key& key = keys.Find(name); key.shapes_prompt || key.target) {
       shown = Abbreviate(shown);
       if (key.setting.free_text) shown = fmt::format("'{}'", shown);
     }
@@ -71,10 +71,12 @@ Cell DescribeCell(const Settings& settings, const Strings& columns, const Keys& 
   for (const std::string& name : columns) {
     const Key& key = keys.Find(name);
     if (!Uses(strategy, key) || (key.only_for_chats && !has_chats)) continue;
+    if (!key.parameter_of.empty() && !settings.Has(key.parameter_of)) continue;
     const Value* value = settings.Find(name);
     cell.columns.Set(name, value != nullptr ? *value : key.setting.fallback);
     // A transform is off at its default, but a temperature of 1 is a temperature like any other.
-    if (key.transform && value == nullptr && name != option::kTemperature.name) {
+    const bool can_be_off = (key.transform && key.parameter_of.empty()) || key.target;
+    if (can_be_off && value == nullptr && name != option::kTemperature.name) {
       cell.idle.push_back(name);
     }
   }
@@ -94,8 +96,14 @@ void LinkSizes(Settings& settings) {
 
 bool Uses(const Strategy& strategy, const Key& key) {
   if (key.setting.name == option::kBeamWidth.name) return strategy.size == Size::kBeam;
-  if (key.transform) return !strategy.needs_reference;
+  if (key.transform || key.target) return !strategy.needs_reference;
   return key.strategies.empty() || std::ranges::count(key.strategies, strategy.name) > 0;
+}
+
+bool IsIdleParameter(const Key& key, const Settings& settings, const Keys& keys) {
+  if (key.parameter_of.empty()) return false;
+  const Value* value = settings.Find(key.parameter_of);
+  return value == nullptr || *value == keys.Find(key.parameter_of).setting.fallback;
 }
 
 Settings AnswerKeysIn(const Settings& settings) {
@@ -120,7 +128,7 @@ Settings NormalizeCell(const Settings& given, const Keys& keys) {
   cell.Set(option::kStrategy, strategy.name);
   for (const auto& [name, value] : checked.values()) {
     const Key& key = keys.Find(name);
-    if (!Uses(strategy, key)) continue;
+    if (!Uses(strategy, key) || IsIdleParameter(key, checked, keys)) continue;
     if (!IsSizeSetting(name) && value == key.setting.fallback) continue;
     cell.Set(name, value);
     if (!key.setting.yields) cell.MarkAsOwn(name);
@@ -149,6 +157,10 @@ Strings Design::Varying() const {
     if (std::ranges::any_of(cells, differs)) varying.push_back(name);
   }
   return varying;
+}
+
+bool Design::HasTarget() const {
+  return std::ranges::any_of(cells, [](const Cell& cell) { return cell.target.has_value(); });
 }
 
 Design DescribeCells(const std::vector<Settings>& cells, const std::set<std::string>& swept,

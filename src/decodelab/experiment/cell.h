@@ -19,6 +19,8 @@ inline bool IsSizeSetting(std::string_view name) {
 void LinkSizes(Settings& settings);
 
 bool Uses(const Strategy& strategy, const Key& key);
+// Whether `key` is a parameter of a transform that `settings` have off.
+bool IsIdleParameter(const Key& key, const Settings& settings, const Keys& keys);
 
 // Whether the strategy reads answers while it decodes. The answer keys are then part of the cell.
 inline bool NeedsAnswers(const Strategy& strategy, const Settings& cell) {
@@ -30,6 +32,13 @@ Settings AnswerKeysIn(const Settings& settings);
 // Checks `given`, and keeps the strategy, the sizes and what the strategy uses that is not at its
 // default.
 Settings NormalizeCell(const Settings& given, const Keys& keys);
+
+// What the tables need to know about a cell whose samples have a log_target.
+struct CellTarget {
+  Aim aim = Aim::kStepByStep;
+  bool own_distribution = false;  // As in Strategy.
+  Strings fields{};               // Those of a prompt's record that its constraints read.
+};
 
 // A cell as results show it.
 struct Cell {
@@ -49,6 +58,10 @@ struct Cell {
   std::optional<Guarantee> guarantee{};  // Empty, like `subsets`, if the first release planned it.
   std::optional<Subsets> subsets{};
   std::optional<Settings> answer_keys{};  // Those that it was decoded with, if it needs answers.
+  std::optional<CellTarget> target{};
+
+  // Whether its strategy aims at the target itself. Its samples' probabilities are then unknown.
+  [[nodiscard]] bool aims_at_target() const { return target && target->aim != Aim::kStepByStep; }
 };
 
 // The cells of an experiment, and the settings that its results have as columns.
@@ -58,6 +71,7 @@ struct Design {
 
   // The columns in which cells differ.
   [[nodiscard]] Strings Varying() const;
+  [[nodiscard]] bool HasTarget() const;
 };
 
 // The settings that are columns in all results.

@@ -77,13 +77,20 @@ std::vector<Settings> MergeCells(const Sweep& sweep, const Settings& answer_keys
       // Without `samples`, `beam_width` gives the size of any strategy's sets.
       const bool gives_size = name == option::kSamples.name || (name == option::kBeamWidth.name &&
                                                                 !given.Has(option::kSamples.name));
-      const bool uses = gives_size ? strategy.size != Size::kOne : Uses(strategy, keys.Find(name));
-      used[name] = used[name] || uses;
+      const Key& key = keys.Find(name);
+      const bool uses = gives_size ? strategy.size != Size::kOne : Uses(strategy, key);
+      used[name] = used[name] || (uses && !IsIdleParameter(key, given, keys));
     }
     if (seen.insert(cell.values()).second) cells.push_back(std::move(cell));
   }
   for (const auto& [name, is_used] : used) {
-    if (!is_used) Warn(fmt::format("{} is set, but no cell's strategy uses it", name));
+    if (is_used) continue;
+    const std::string& transform = keys.Find(name).parameter_of;
+    if (transform.empty()) {
+      Warn(fmt::format("{} is set, but no cell's strategy uses it", name));
+    } else {
+      Warn(fmt::format("{} is set, but has no effect unless {} is too", name, transform));
+    }
   }
   return cells;
 }

@@ -66,8 +66,15 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
            {kMaxNewTokens},
            {kStopAtEos},
            {kStop}};
+  for (const Constraint& constraint : registry.constraints()) {
+    for (const Setting& setting : constraint.settings) Add({.setting = setting, .target = true});
+  }
+  Add({.setting = kPower, .target = true});
   for (const Transform& transform : registry.transforms()) {
     Add({.setting = transform.setting, .transform = true});
+    for (const Setting& parameter : transform.parameters) {
+      Add({.setting = parameter, .transform = true, .parameter_of = transform.setting.name});
+    }
   }
   Add({.setting = kTransformOrder, .transform = true});
   for (const Strategy& each : registry.strategies()) {
@@ -113,6 +120,8 @@ const Key& Keys::Find(std::string_view name) const {
       {"max_length", "write max_new_tokens, which does not count the prompt"},
       {"min_length", "write min_new_tokens, which does not count the prompt"},
       {"stop_strings", "write stop"},
+      {"regex", "write constraint"},
+      {"guided_regex", "write constraint"},
       {"system_prompt", "write system, with chat: true"},
       {"apply_chat_template", "write chat"},
       {"chat_template_kwargs", "write chat_variables"},

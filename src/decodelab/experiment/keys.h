@@ -118,7 +118,9 @@ struct Key {
   // Set for `template`, `chat` and their like. They reach a set's key through the prompt's tokens.
   bool shapes_prompt = false;
   bool only_for_chats = false;
-  bool mapping = false;  // It is written as a mapping, and its value is that as JSON.
+  bool mapping = false;        // It is written as a mapping, and its value is that as JSON.
+  bool target = false;         // Set for `power`, and for the settings of constraints.
+  std::string parameter_of{};  // The transform that it is a parameter of, if any.
 };
 
 // One value of `setting`; an empty node gives the default.

@@ -5,6 +5,7 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/hash.h"
+#include "decodelab/constraints/model_constraints.h"
 #include "decodelab/experiment/prompt_keys.h"
 #include "decodelab/prompts/records.h"
 
@@ -51,6 +52,9 @@ std::set<std::string> PromptSets::Read(const std::vector<Settings>& cells, const
   for (const Settings& cell : cells) {
     if (!cell.Has(option::kPrompts.name)) continue;
     uses.emplace(cell.Get(option::kPrompts), FormatOfCell(cell, keys).prompt_template);
+    const Strings fields = ConstraintFields(keys.registry().constraints(), cell);
+    RecordNeeds& needs = sources_.at(cell.Get(option::kPrompts)).needs;
+    needs.constraint_fields.insert(fields.begin(), fields.end());
   }
   for (const auto& [label, prompt_template] : uses) sources_.at(label).needs.Add(prompt_template);
 

@@ -4,6 +4,7 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/constraints/pattern_constraint.h"
 #include "decodelab/experiment/keys.h"
 #include "decodelab/metrics/metrics.h"
 #include "decodelab/selectors/selectors.h"
@@ -80,7 +81,13 @@ Registry BuiltinRegistry() {
       .Add(DiverseBeamStrategy())
       .Add(MirostatStrategy())
       .Add(ContrastiveStrategy())
-      .Add(ReferenceStrategy());
+      .Add(ReferenceStrategy())
+      .Add(AStarStrategy())
+      .Add(AStarDistinctStrategy())
+      .Add(BestFirstStrategy())
+      .Add(SmcStrategy())
+      .Add(McmcStrategy())
+      .AddConstraint(PatternConstraint());
   for (Transform& transform : BuiltinTransforms()) registry.Add(std::move(transform));
   for (Metric& metric : BuiltinMetrics()) registry.Add(std::move(metric));
   for (Selector& selector : BuiltinSelectors()) registry.AddSelector(std::move(selector));
@@ -101,6 +108,8 @@ void Registry::CheckSetting(const Setting& setting, bool shareable) const {
       if (other.name == name && !other.yields && !shared) taken = true;
     }
   }
+  for (const Transform& transform : transforms_) taken |= Holds(transform.parameters, name);
+  for (const Constraint& constraint : constraints_) taken |= Holds(constraint.settings, name);
   CheckName("setting", name, taken);
 }
 
@@ -112,7 +121,7 @@ void Registry::RemoveYieldingEntry(const std::string& name) {
   builtin_.erase(name);
 }
 
-// A strategy that loses a setting here stays, and reads that setting's default.
+// Whatever else loses a setting here stays, and reads that setting's default.
 void Registry::RemoveYieldingSetting(const Setting& replacement) {
   const auto displaced = [&](const Setting& setting) {
     return setting.name == replacement.name && setting.yields && setting != replacement;
@@ -120,6 +129,8 @@ void Registry::RemoveYieldingSetting(const Setting& replacement) {
   const auto transform = [&](const Transform& t) { return displaced(t.setting); };
   if (std::erase_if(transforms_, transform) > 0) builtin_.erase(replacement.name);
   for (Strategy& strategy : strategies_) std::erase_if(strategy.settings, displaced);
+  for (Transform& each : transforms_) std::erase_if(each.parameters, displaced);
+  for (Constraint& constraint : constraints_) std::erase_if(constraint.settings, displaced);
 }
 
 Registry& Registry::Add(Strategy strategy) {
@@ -139,9 +150,22 @@ Registry& Registry::Add(Transform transform) {
   CheckName("transform", name,
             IsBuiltin(name) && (Holds(strategies_, name) || Holds(transforms_, name)));
   CheckSetting(transform.setting, false);
+  for (const Setting& parameter : transform.parameters) CheckSetting(parameter, false);
   RemoveYieldingEntry(name);
   RemoveYieldingSetting(transform.setting);
+  for (const Setting& parameter : transform.parameters) RemoveYieldingSetting(parameter);
   transforms_.push_back(std::move(transform));
+  return *this;
+}
+
+Registry& Registry::AddConstraint(Constraint constraint) {
+  if (constraint.settings.empty()) Refuse("cannot register a constraint that has no settings");
+  if (!constraint.start) {
+    Refuse("cannot register the constraint '{}': it has no `start`", constraint.settings[0].name);
+  }
+  for (const Setting& setting : constraint.settings) CheckSetting(setting, false);
+  for (const Setting& setting : constraint.settings) RemoveYieldingSetting(setting);
+  constraints_.push_back(std::move(constraint));
   return *this;
 }
 

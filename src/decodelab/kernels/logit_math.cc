@@ -136,6 +136,24 @@ void RemoveBelow(std::span<float> logits, float floor) {
   }
 }
 
+void RemoveUnless(std::span<float> logits, std::span<const uint64_t> allowed) {
+  static_assert(kLanes <= 32 && 64 % kLanes == 0, "a vector's bits fit in a lane, and in one word");
+  constexpr hn::RebindToUnsigned<decltype(kD)> kBits;
+  const auto bit_of_lane = hn::Shl(hn::Set(kBits, 1), hn::Iota(kBits, 0));
+  for (size_t i = 0; i < logits.size(); i += kLanes) {
+    const auto bits = static_cast<uint32_t>(allowed[i / 64] >> (i % 64));
+    const auto keep = hn::RebindMask(kD, hn::TestBit(hn::Set(kBits, bits), bit_of_lane));
+    StoreClipped(hn::IfThenElse(keep, LoadPadded(logits, i), hn::Set(kD, kRemoved)), logits, i);
+  }
+}
+
+void Sharpen(std::span<float> logits, float top, float power) {
+  for (size_t i = 0; i < logits.size(); i += kLanes) {
+    const V shifted = hn::Sub(LoadPadded(logits, i), hn::Set(kD, top));
+    StoreClipped(hn::Mul(shifted, hn::Set(kD, power)), logits, i);
+  }
+}
+
 size_t CountAbove(std::span<const float> logits, float value) {
   size_t count = 0;
   for (size_t i = 0; i < logits.size(); i += kLanes) {
@@ -165,6 +183,8 @@ HWY_EXPORT(Exponentials);
 HWY_EXPORT(WeightedLogitSum);
 HWY_EXPORT(Divide);
 HWY_EXPORT(RemoveBelow);
+HWY_EXPORT(RemoveUnless);
+HWY_EXPORT(Sharpen);
 HWY_EXPORT(CountAbove);
 HWY_EXPORT(AllFinite);
 HWY_EXPORT(Target);
@@ -187,6 +207,12 @@ void Divide(std::span<float> logits, float divisor) {
 }
 void RemoveBelow(std::span<float> logits, float floor) {
   HWY_DYNAMIC_DISPATCH(RemoveBelow)(logits, floor);
+}
+void RemoveUnless(std::span<float> logits, std::span<const uint64_t> allowed) {
+  HWY_DYNAMIC_DISPATCH(RemoveUnless)(logits, allowed);
+}
+void Sharpen(std::span<float> logits, float top, float power) {
+  HWY_DYNAMIC_DISPATCH(Sharpen)(logits, top, power);
 }
 size_t CountAbove(std::span<const float> logits, float value) {
   return HWY_DYNAMIC_DISPATCH(CountAbove)(logits, value);

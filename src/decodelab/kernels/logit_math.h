@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <span>
 #include <string>
@@ -31,6 +32,10 @@ void Exponentials(std::span<const float> logits, float top, std::span<float> out
 double WeightedLogitSum(std::span<const float> logits, float top);
 void Divide(std::span<float> logits, float divisor);
 void RemoveBelow(std::span<float> logits, float floor);
+// Removes each token t for which bit t % 64 of allowed[t / 64] is clear.
+void RemoveUnless(std::span<float> logits, std::span<const uint64_t> allowed);
+// logits = (logits - top) * power.
+void Sharpen(std::span<float> logits, float top, float power);
 size_t CountAbove(std::span<const float> logits, float value);
 bool AllFinite(std::span<const float> values);
 

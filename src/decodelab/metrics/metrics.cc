@@ -219,11 +219,14 @@ std::optional<double> ValueOnEmptySet(const Metric& metric, const SampleSet& emp
   return std::nullopt;
 }
 
+bool NeedsProbabilities(const Metric& metric) { return metric.name == "mass_covered"; }
+
 Metric FailureRate() {
-  return {.name = "failure_rate",
-          .summary = "The share of sets for which the strategy returned nothing.",
-          .range = {0, 1},
-          .yields = true};
+  return {
+      .name = "failure_rate",
+      .summary = "The share of sequences that failed; 1 for a set that is empty or out of rows.",
+      .range = {0, 1},
+      .yields = true};
 }
 
 }  // namespace decodelab

@@ -17,7 +17,10 @@ const std::vector<Metric>& CellMetrics();
 // the built-in metrics that have one: those that count what a set holds, or what it cost.
 std::optional<double> ValueOnEmptySet(const Metric& metric, const SampleSet& empty);
 
-// The share of sets that are empty. It has no `compute` either: the tables count such sets.
+// Whether a built-in metric needs to know how likely the strategy was to draw each sample.
+bool NeedsProbabilities(const Metric& metric);
+
+// It has no `compute` either: the tables count what failed.
 Metric FailureRate();
 
 }  // namespace decodelab

@@ -96,6 +96,7 @@ void RecordNeeds::Add(const std::string& prompt_template) {
 
 void RecordNeeds::AddExpectedFields(Strings& expected) const {
   for (const std::string& field : template_fields) expected.push_back(Lowercase(field));
+  for (const std::string& field : constraint_fields) expected.push_back(Lowercase(field));
 }
 
 PromptReader::PromptReader(FieldNames fields, RecordNeeds needs)
@@ -199,31 +200,33 @@ std::string PromptReader::MessagesField(const Record& record) {
   return is_list ? "messages" : "";
 }
 
-// A template is filled from the saved record, so that the saved experiment has the same prompts.
-// That record lacks the columns that became its parts, and the spelling of a number such as 1.50.
-// Those that a template names are put back.
-void PromptReader::KeepTemplateFields(const Record& record, Prompt& prompt) const {
+// A template or a constraint is filled from the saved record, so that the saved experiment does the
+// same. That record lacks the columns that became its parts, and the spelling of a number such as
+// 1.50. Those that `reader` names are put back.
+void PromptReader::KeepFields(const Record& record, const std::set<std::string>& names,
+                              std::string_view reader, Prompt& prompt) const {
+  if (names.empty()) return;
   Json other = Json::parse(prompt.other_fields);
   Record saved{Json::parse(prompt.ToJsonLine()), record.place};
-  for (const std::string& name : needs_.template_fields) {
+  for (const std::string& name : names) {
     if (const std::string* column = ColumnOfPart(name, fields_)) {
       if (!column->empty() && record.Has(name) && record.Find(name) != record.Find(*column)) {
         Refuse(
-            "{0}: the template's {{{1}}} could be the column '{1}', or '{2}', which {3}_field "
+            "{0}: the {4}'s {{{1}}} could be the column '{1}', or '{2}', which {3}_field "
             "names; write {{{2}}}, or rename the other",
-            record.place, name, *column, Lowercase(name));
+            record.place, name, *column, Lowercase(name), reader);
       }
       if (prompt.form == Prompt::kMessages && column == &fields_.prompt) {
         Refuse(
-            "{}: this record is a conversation, and has no text for the template's {{prompt}}; "
-            "remove `template`, or give the record a text as its prompt",
-            record.place);
+            "{0}: this record is a conversation, and has no text for the {1}'s {{prompt}}; "
+            "remove `{1}`, or give the record a text as its prompt",
+            record.place, reader);
       }
       // A missing part is refused now, while the record's line is known.
-      static_cast<void>(saved.TemplateText(name));
+      static_cast<void>(saved.RequiredText(name, reader));
       continue;
     }
-    const std::string text = record.TemplateText(name);
+    const std::string text = record.RequiredText(name, reader);
     if (saved.Text(name) == text) continue;
     const std::string key = saved.KeyOf(name).empty() ? name : saved.KeyOf(name);
     saved.fields[key] = text;
@@ -312,7 +315,8 @@ Prompt PromptReader::Read(const Record& record) {
   Json other = OtherFields(record, used, prompt.references);
   if (prompt.form == Prompt::kMessages) SaveConversation(record, text_field, other);
   prompt.other_fields = DumpJson(other);
-  if (!prompt.tokens && !needs_.template_fields.empty()) KeepTemplateFields(record, prompt);
+  if (!prompt.tokens) KeepFields(record, needs_.template_fields, "template", prompt);
+  KeepFields(record, needs_.constraint_fields, "constraint", prompt);
   return prompt;
 }
 

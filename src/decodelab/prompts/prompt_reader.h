@@ -15,6 +15,7 @@ namespace decodelab {
 struct RecordNeeds {
   bool own_prompt = false;  // Whether a cell has no template.
   std::set<std::string> template_fields{};
+  std::set<std::string> constraint_fields{};
 
   // `prompt_template` is a cell's, or empty.
   void Add(const std::string& prompt_template);
@@ -44,7 +45,8 @@ class PromptReader {
   // else.
   std::string MessagesField(const Record& record);
   void WarnIfConversationIsText(const Record& record, const std::string& field);
-  void KeepTemplateFields(const Record& record, Prompt& prompt) const;
+  void KeepFields(const Record& record, const std::set<std::string>& names, std::string_view reader,
+                  Prompt& prompt) const;
   // The name of the record's field that holds its text, or "" if it has only tokens.
   std::string TextField(const Record& record);
   std::string ChooseColumn(const Record& record);

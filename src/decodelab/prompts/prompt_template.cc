@@ -36,7 +36,7 @@ std::string PromptTemplate::Fill(const Prompt& prompt) const {
   const Record record{Json::parse(prompt.ToJsonLine()), fmt::format("prompt '{}'", prompt.id)};
   std::string text = literals_[0];
   for (size_t i = 0; i < fields_.size(); ++i) {
-    text += record.TemplateText(fields_[i]);
+    text += record.RequiredText(fields_[i], "template");
     text += literals_[i + 1];
     if (text.size() > kMaxBuiltPromptBytes) {
       Refuse("{}: the template makes more than the limit of {} of it", record.place,

@@ -20,6 +20,14 @@ std::string Prompt::ToJsonLine() const {
   return DumpJson(json);
 }
 
+std::map<std::string, std::string> Prompt::FieldValues(const Strings& names) const {
+  std::map<std::string, std::string> values;
+  if (names.empty()) return values;
+  const Record record{Json::parse(ToJsonLine()), fmt::format("prompt '{}'", id)};
+  for (const std::string& name : names) values[name] = record.RequiredText(name, "constraint");
+  return values;
+}
+
 std::optional<std::string> PromptInfo::Field(std::string_view name) const {
   const std::string place = fmt::format("prompt '{}'", id);
   const Record record{ParseJson(fields, place), place};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -35,6 +36,8 @@ struct Prompt {
 
   // As a line of a .jsonl prompt file, which is also valid YAML.
   [[nodiscard]] std::string ToJsonLine() const;
+  // The values of the fields that a constraint names. One that is missing is refused.
+  [[nodiscard]] std::map<std::string, std::string> FieldValues(const Strings& names) const;
   bool operator==(const Prompt&) const = default;
 };
 

@@ -133,11 +133,11 @@ std::optional<std::string> Record::Text(std::string_view name) const {
   return DumpJson(value);
 }
 
-std::string Record::TemplateText(std::string_view name) const {
+std::string Record::RequiredText(std::string_view name, std::string_view reader) const {
   if (std::optional<std::string> text = Text(name)) return std::move(*text);
   if (Has(name)) {
-    Refuse("{}: '{}', which the template names, is null; give it a value, or remove the record",
-           place, name);
+    Refuse("{}: '{}', which the {} names, is null; give it a value, or remove the record", place,
+           name, reader);
   }
   // Such a name is more likely a piece of JSON or of code.
   if (name.find_first_of("\"':\n") != std::string_view::npos) {
@@ -145,10 +145,10 @@ std::string Record::TemplateText(std::string_view name) const {
            name);
   }
   if (syntax == kBareText) {
-    Refuse("{}: no column '{}', which the template names; plain text has only {{prompt}}", place,
-           name);
+    Refuse("{}: no column '{}', which the {} names; plain text has only {{prompt}}", place, name,
+           reader);
   }
-  RefuseMissing(name, "the template");
+  RefuseMissing(name, fmt::format("the {}", reader));
 }
 
 std::string Record::Label(std::string_view name) const {

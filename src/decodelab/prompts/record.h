@@ -47,8 +47,8 @@ struct Record {
 
   // A single value as the text that the file has. Empty if the field is missing or null.
   [[nodiscard]] std::optional<std::string> Text(std::string_view name) const;
-  // The same for a field that a template names, which must have a value.
-  [[nodiscard]] std::string TemplateText(std::string_view name) const;
+  // The same for a field that must have a value. `reader` names it: "template" or "constraint".
+  [[nodiscard]] std::string RequiredText(std::string_view name, std::string_view reader) const;
   // As Text, for an id or a label: a table's cell is trimmed, and a missing value is "".
   [[nodiscard]] std::string Label(std::string_view name) const;
   // One text or a list of them; none for an empty cell.

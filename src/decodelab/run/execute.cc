@@ -87,6 +87,8 @@ Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const Mod
   const InputPrompt& prompt = PromptOf(execution.plan, ids[0]);
   Job job{prompt.tokens};
   job.sets.reserve(ids.size());
+  const Plan& plan = execution.plan;
+  const ModelConstraints& constraints = plan.constraints[plan.set_index.inputs[ids[0].input].model];
   for (const SetId& id : ids) {
     const GenerationConfig& config = ConfigOf(execution.plan, id, scoring);
     // The prompt itself is scored as the continuation of its first token.
@@ -95,6 +97,7 @@ Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const Mod
     request.noise =
         SetNoise(config.settings.Get(option::kSeed), prompt.tokens, prompt.occurrence, id.repeat);
     request.done = [&execution, id](SetResult set) { execution.on_set(id, std::move(set)); };
+    if (id.cell) request.constraint = constraints.Start(config.settings, prompt.fields);
     if (!id.cell) {
       request.reference.assign(prompt.tokens.begin() + 1, prompt.tokens.end());
     } else if (config.strategy.needs_reference) {

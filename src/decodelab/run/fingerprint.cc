@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "decodelab/base/values.h"
+#include "decodelab/constraints/model_constraints.h"
 
 namespace decodelab {
 namespace {
@@ -58,6 +59,10 @@ std::string CellFingerprint(const Settings& cell, const ModelEntry& model, size_
   add_code(strategy.name, strategy.fingerprint);
   for (const Transform& transform : registry.transforms()) {
     if (cell.Has(transform.setting.name)) add_code(transform.setting.name, transform.fingerprint);
+  }
+  for (const Constraint& constraint : registry.constraints()) {
+    const Settings own = OwnSettings(constraint, cell);
+    if (!own.values().empty()) add_code(own.values().begin()->first, constraint.fingerprint);
   }
   return hasher.Field(needs_executable ? ExecutableHash() : "").Hex();
 }

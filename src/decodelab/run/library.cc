@@ -9,6 +9,8 @@
 #include "decodelab/run/fingerprint.h"
 #include "decodelab/run/run.h"
 #include "decodelab/scoring/scoring.h"
+#include "decodelab/system/log.h"
+#include "decodelab/tables/normalizer.h"
 
 namespace decodelab {
 
@@ -18,6 +20,18 @@ struct LanguageModel::State {
   std::unique_ptr<ModelSource> source;
   std::string tokenizer_name;
   std::shared_ptr<const Model> model = source->Load();
+  ModelConstraints constraints{registry.constraints(), source->tokenizer().pieces(),
+                               model->info().vocabulary};
+
+  [[nodiscard]] SetConstraint StartConstraints(std::string_view prompt,
+                                               const Settings& cell) const {
+    const Strings names = ConstraintFields(registry.constraints(), cell);
+    SetConstraint started =
+        constraints.Start(cell, Prompt{"1", std::string(prompt)}.FieldValues(names));
+    if (!started.start) return started;
+    for (const std::string& warning : started.start->Check(cell)) Warn(warning);
+    return started;
+  }
 
   [[nodiscard]] Prompt Build(std::string_view text, const Settings& settings,
                              const Keys& keys) const {
@@ -61,7 +75,7 @@ std::string LanguageModel::Detokenize(std::span<const Token> tokens) const {
 
 std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Settings& settings,
                                             const StopPredicate& stop) const {
-  const auto& [registry, resources, source, tokenizer_name, model] = *state_;
+  const auto& [registry, resources, source, tokenizer_name, model, constraints] = *state_;
   const Keys keys(registry);
   const Settings cell = NormalizeCell(settings, keys);
   const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
@@ -78,15 +92,19 @@ std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Setti
   }
   GenerationConfig config(strategy, registry.transforms(), cell, model->info());
   config.stop_predicate = stop;
+  if (stop && IsConstrained(registry.constraints(), cell)) {
+    Refuse("a mask cannot know where a StopPredicate ends a text; with a constraint, use `stop`");
+  }
 
   const std::vector<Token> tokens =
       FitPrompt(*source, state_->Build(prompt, cell, keys), config.max_new_tokens,
                 cell.Get(option::kTruncate) == "left");
-  std::vector<Sample> samples;
+  SetResult result;
   const SetRequest request{.config = &config,
                            .prompt_length = tokens.size(),
                            .noise = SetNoise(cell.Get(option::kSeed), tokens, 0, 0),
-                           .done = [&](SetResult set) { samples = std::move(set.samples); }};
+                           .done = [&](SetResult set) { result = std::move(set); },
+                           .constraint = state_->StartConstraints(prompt, cell)};
   std::optional job = Job{tokens, {request}};
   MemoryNeeds needs;
   needs.Include(config, tokens.size());
@@ -94,6 +112,8 @@ std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Setti
   const Engine engine{*model, source->tokenizer().pieces(), budget, resources.threads,
                       resources.kv_cache};
   engine.Run([&] { return std::exchange(job, std::nullopt); });
+  if (result.outcome.out_of_rows) Warn(DescribeSetOutOfRows(result));
+  std::vector<Sample> samples = std::move(result.samples);
   if (RecordsPromptLogprobs(cell)) {
     const std::vector<ScoreRequest> whole{{{tokens[0]}, {tokens.begin() + 1, tokens.end()}}};
     const Sample scored = ScoreAll(*source, *model, resources, whole)[0];

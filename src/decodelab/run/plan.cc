@@ -11,6 +11,7 @@
 #include "decodelab/run/fingerprint.h"
 #include "decodelab/run/memory.h"
 #include "decodelab/run/prompt_warnings.h"
+#include "decodelab/run/targets.h"
 #include "decodelab/stats/estimators.h"
 #include "decodelab/store/pieces_file.h"
 
@@ -94,7 +95,11 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     Cell& planned = set_index.design.cells[c];
     planned.input = input;
     planned.repeats = cell.Get(option::kRepeats);
-    planned.estimators = EstimatorsFor(strategy, cell);
+    if (HasTarget(strategy, cell, IsConstrained(registry.constraints(), cell))) {
+      planned.target = {strategy.aim, strategy.own_distribution,
+                        ConstraintFields(registry.constraints(), cell)};
+    }
+    planned.estimators = EstimatorsFor(strategy, cell, planned.target.has_value());
     planned.vocabulary = static_cast<int64_t>(info.vocabulary);
     planned.uses_reference = strategy.needs_reference;
     planned.stops_early = strategy.stops_early && strategy.stops_early(cell);
@@ -102,6 +107,7 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     planned.subsets = strategy.subsets;
     if (NeedsAnswers(strategy, cell)) planned.answer_keys = AnswerKeysIn(cell);
   }
+  PlanTargets(*this, registry);
   warnings.Report();
   WarnOfChatModels(keys);
   budgets = PlanMemory(*this);
@@ -164,6 +170,8 @@ size_t Plan::ModelFor(const Settings& cell) {
   if (index == models.size()) {
     models.push_back(OpenModel(name.first, name.second, resources));
     model_names_.push_back(name);
+    constraints.emplace_back(registry_.constraints(), models[index]->tokenizer().pieces(),
+                             models[index]->info().vocabulary);
     set_index.models.push_back(
         {name.first, models[index]->revision(), "", models[index]->tokenizer().hash()});
   }

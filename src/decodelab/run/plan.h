@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "decodelab/backends/source.h"
+#include "decodelab/constraints/model_constraints.h"
 #include "decodelab/engine/budget.h"
 #include "decodelab/engine/generation_config.h"
 #include "decodelab/experiment/experiment.h"
@@ -40,8 +41,9 @@ class Plan {
   Resources resources;
   SetIndex set_index;
   std::vector<std::unique_ptr<ModelSource>> models;
-  std::vector<Budget> budgets;           // By model.
-  std::deque<GenerationConfig> configs;  // By cell.
+  std::deque<ModelConstraints> constraints;  // By model.
+  std::vector<Budget> budgets;               // By model.
+  std::deque<GenerationConfig> configs;      // By cell.
 
  private:
   size_t ModelFor(const Settings& cell);

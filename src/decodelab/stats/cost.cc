@@ -19,8 +19,10 @@ Cost CostOfSubset(std::span<const Sample> samples, std::span<const size_t> subse
   std::vector<std::span<const Token>> inputs;  // A sequence's last token is never put in.
   for (const size_t i : subset) {
     const std::span<const Token> tokens = samples[i].tokens;
-    cost.tokens += static_cast<double>(tokens.size());
-    if (!tokens.empty()) inputs.push_back(tokens.first(tokens.size() - 1));
+    // That a sequence fails shows only in one more step.
+    const size_t steps = tokens.size() + (samples[i].finish == Finish::kFailed ? 1 : 0);
+    cost.tokens += static_cast<double>(steps);
+    if (steps > 0) inputs.push_back(tokens.first(steps - 1));
   }
   if (inputs.empty()) return cost;
 

@@ -14,8 +14,10 @@ namespace decodelab {
 namespace {
 
 // In the order of Estimator.
-constexpr std::array<std::string_view, 6> kEstimatorNames{
-    "mean", "unordered_set", "threshold", "threshold_normalized", "lower_bound", "upper_bound"};
+constexpr std::array<std::string_view, 9> kEstimatorNames{
+    "mean",        "unordered_set", "threshold",  "threshold_normalized",
+    "lower_bound", "upper_bound",   "importance", "arrival",
+    "smc"};
 
 // The probabilities of all sequences sum to 1 within this, despite rounding in the softmax.
 constexpr double kMassRounding = 1e-6;
@@ -43,14 +45,22 @@ std::vector<Quantity> Quantities(const SampleSet& set, const Events& events) {
        .non_negative = false},
       {.name = "length", .values = each([](const Sample& s) { return s.tokens.size(); })}};
   for (const auto& event : events) {
-    const auto found = [&](const Sample& s) { return event.second.FoundIn(s.text); };
+    const auto found = [&](const Sample& s) { return HasEvent(s, event.second); };
     quantities.push_back({.name = "event:" + event.first, .values = each(found), .event = true});
   }
-  if (HasReferences(set)) quantities.push_back({.name = "bleu", .values = ReferenceBleu(set)});
+  if (HasReferences(set)) {
+    std::vector<double> bleu = ReferenceBleu(set);
+    for (size_t i = 0; i < bleu.size(); ++i) {
+      if (set.samples[i].finish == Finish::kFailed) bleu[i] = 0;
+    }
+    quantities.push_back({.name = "bleu", .values = std::move(bleu)});
+  }
   return quantities;
 }
 
-bool Applies(Estimator estimator, const Quantity& quantity) {
+bool Applies(Estimator estimator, const Quantity& quantity, bool has_probabilities) {
+  if (estimator == Estimator::kImportance) return false;
+  if (!has_probabilities && (IsBound(estimator) || quantity.name == "entropy")) return false;
   if (estimator == Estimator::kLowerBound) return quantity.non_negative;
   if (estimator == Estimator::kUpperBound) return quantity.event;
   return true;
@@ -77,6 +87,8 @@ std::vector<double> ThresholdWeights(std::span<const Sample> samples, bool norma
 std::vector<double> WeightsOf(Estimator estimator, std::span<const Sample> samples,
                               const WeightedSet& weighted) {
   if (estimator == Estimator::kMean) return std::vector<double>(samples.size(), 1);
+  if (estimator == Estimator::kImportance) return {};
+  if (estimator == Estimator::kArrival || estimator == Estimator::kSmc) return weighted.weights;
   if (IsBound(estimator) || weighted.exhaustive) return weighted.probabilities;
   if (estimator == Estimator::kUnorderedSet) return weighted.weights;
   return ThresholdWeights(samples, estimator == Estimator::kThresholdNormalized);
@@ -85,6 +97,7 @@ std::vector<double> WeightsOf(Estimator estimator, std::span<const Sample> sampl
 double ValueOf(Estimator estimator, const std::vector<double>& weights, const Quantity& quantity,
                double rest) {
   if (weights.empty() && !IsBound(estimator)) return NAN;
+  if (estimator == Estimator::kSmc && std::ranges::max(weights) == 0) return NAN;
   const double sum =
       std::inner_product(weights.begin(), weights.end(), quantity.values.begin(), 0.0);
   if (estimator == Estimator::kMean) return sum / static_cast<double>(weights.size());
@@ -113,16 +126,21 @@ std::vector<Estimator> ParseEstimators(const Strings& names) {
   return estimators;
 }
 
-Strings EstimatorsFor(const Strategy& strategy, const Settings& settings) {
+Strings EstimatorsFor(const Strategy& strategy, const Settings& settings, bool has_target) {
   if (strategy.needs_reference) return {};
   Strings names;
   const auto offer = [&](Estimator estimator) { names.emplace_back(EstimatorName(estimator)); };
   const bool stops_early = strategy.stops_early && strategy.stops_early(settings);
   if (!strategy.own_distribution && !stops_early) {
     const Guarantee kind = strategy.guarantee;
-    if (kind == Guarantee::kIndependent || kind == Guarantee::kMarginal) offer(Estimator::kMean);
-    if (kind == Guarantee::kWithoutReplacement) offer(Estimator::kUnorderedSet);
-    if (strategy.threshold_keys && settings.Get(option::kSamples) >= 2) {
+    const bool step_by_step = strategy.aim == Aim::kStepByStep;
+    const bool each_is_a_draw = kind == Guarantee::kIndependent || kind == Guarantee::kMarginal;
+    if (each_is_a_draw) offer(Estimator::kMean);
+    if (each_is_a_draw && step_by_step && has_target) offer(Estimator::kImportance);
+    if (kind == Guarantee::kWithoutReplacement && step_by_step) offer(Estimator::kUnorderedSet);
+    if (strategy.arrival_keys && strategy.aim == Aim::kExact) offer(Estimator::kArrival);
+    if (kind == Guarantee::kWeighted) offer(Estimator::kSmc);
+    if (strategy.threshold_keys && step_by_step && settings.Get(option::kSamples) >= 2) {
       offer(Estimator::kThreshold);
       offer(Estimator::kThresholdNormalized);
     }
@@ -133,7 +151,8 @@ Strings EstimatorsFor(const Strategy& strategy, const Settings& settings) {
 }
 
 std::vector<Estimate> EstimateAll(const SampleSet& set, const WeightedSet& weighted,
-                                  std::span<const Estimator> estimators, const Events& events) {
+                                  std::span<const Estimator> estimators, const Events& events,
+                                  bool has_probabilities) {
   if (estimators.empty()) return {};
   std::vector<std::vector<double>> weights;  // [estimator][sample]
   for (const Estimator estimator : estimators) {
@@ -144,7 +163,9 @@ std::vector<Estimate> EstimateAll(const SampleSet& set, const WeightedSet& weigh
   for (const Quantity& quantity : Quantities(set, events)) {
     for (size_t e = 0; e < estimators.size(); ++e) {
       const Estimator estimator = estimators[e];
-      if (!Applies(estimator, quantity)) continue;
+      if (!Applies(estimator, quantity, has_probabilities)) continue;
+      // Arrivals with their repeats are independent draws, whose estimator is the mean.
+      if (estimator == Estimator::kArrival && weighted.sampling == Sampling::kIndependent) continue;
       const double value = ValueOf(estimator, weights[e], quantity, weighted.rest);
       const bool exact = estimator == Estimator::kUnorderedSet && weighted.rest < kMassRounding;
       estimates.push_back({quantity.name, estimator, value, exact});

@@ -1,4 +1,4 @@
-// Estimates of expectations under the sampler's distribution, from one set.
+// Estimates, from one set, of expectations under the distribution that it stands for.
 #pragma once
 
 #include <span>
@@ -22,6 +22,9 @@ enum class Estimator : uint8_t {
   kThresholdNormalized,
   kLowerBound,
   kUpperBound,
+  kImportance,
+  kArrival,
+  kSmc,
 };
 
 inline bool IsBound(Estimator estimator) {
@@ -33,9 +36,13 @@ std::string_view EstimatorName(Estimator estimator);
 // Refuses a name that no estimator has.
 std::vector<Estimator> ParseEstimators(const Strings& names);
 // The names of the estimators that are valid for a cell.
-Strings EstimatorsFor(const Strategy& strategy, const Settings& settings);
+Strings EstimatorsFor(const Strategy& strategy, const Settings& settings, bool has_target = false);
 
 using Events = std::vector<std::pair<std::string, Pattern>>;
+
+inline bool HasEvent(const Sample& sample, const Pattern& event) {
+  return sample.finish != Finish::kFailed && event.FoundIn(sample.text);
+}
 
 struct Estimate {
   std::string quantity;
@@ -45,8 +52,10 @@ struct Estimate {
 };
 
 // An estimate for every pair of a quantity and an estimator that applies to it. The pairs and their
-// order do not depend on the samples. An empty set gives its bounds, and NaN for the others.
+// order do not depend on the samples. An empty set gives its bounds, and NaN for the others. The
+// entropy and the bounds need the samples' probabilities, which the samplers of a target lack.
 std::vector<Estimate> EstimateAll(const SampleSet& set, const WeightedSet& weighted,
-                                  std::span<const Estimator> estimators, const Events& events);
+                                  std::span<const Estimator> estimators, const Events& events,
+                                  bool has_probabilities = true);
 
 }  // namespace decodelab

@@ -4,7 +4,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "decodelab/base/errors.h"
 #include "decodelab/metrics/ngrams.h"
+#include "decodelab/stats/arrivals.h"
 #include "decodelab/stats/unordered_set.h"
 
 namespace decodelab {
@@ -13,16 +15,41 @@ namespace {
 // With less probability than this outside the set, the estimators give the plain sum over it.
 constexpr double kNothingLeft = 1e-14;
 
-// The probabilities of the distinct sequences, scaled to sum to 1 however small they are.
-std::vector<double> ScaledProbabilities(std::span<const Sample> samples) {
-  const double top = std::ranges::max(samples, {}, &Sample::sampler_logprob).sampler_logprob;
-  std::vector<double> weights(samples.size());
-  for (const size_t i : DistinctSequences(samples)) {
-    weights[i] = std::exp(samples[i].sampler_logprob - top);
-  }
+// Weights in proportion to these masses, however small they are. They are all 0 if the masses are.
+std::vector<double> Normalized(std::vector<double> log_masses) {
+  const double top = std::ranges::max(log_masses);
+  if (top == -INFINITY) return std::vector<double>(log_masses.size());
+  std::vector<double> weights = std::move(log_masses);
+  for (double& weight : weights) weight = std::exp(weight - top);
   const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
   for (double& weight : weights) weight /= total;
   return weights;
+}
+
+// The probabilities of the distinct sequences, scaled to sum to 1.
+std::vector<double> ScaledProbabilities(std::span<const Sample> samples) {
+  std::vector<double> logprobs(samples.size(), -INFINITY);
+  for (const size_t i : DistinctSequences(samples)) logprobs[i] = samples[i].sampler_logprob;
+  return Normalized(std::move(logprobs));
+}
+
+std::vector<double> WeightsFrom(std::span<const Sample> samples,
+                                std::optional<double> Sample::* log_mass) {
+  std::vector<double> log_masses;
+  for (const Sample& sample : samples) {
+    if (!(sample.*log_mass)) Refuse("a weighted sample lacks its `log_weight` or `log_target`");
+    log_masses.push_back(*(sample.*log_mass));
+  }
+  return Normalized(std::move(log_masses));
+}
+
+std::vector<double> SharesOfReplays(const std::vector<std::vector<size_t>>& replays) {
+  std::vector<double> shares(replays[0].size());
+  for (const std::vector<size_t>& replay : replays) {
+    for (const size_t i : replay) ++shares[i];
+  }
+  for (double& share : shares) share /= static_cast<double>(replays.size() * shares.size());
+  return shares;
 }
 
 }  // namespace
@@ -32,10 +59,19 @@ Sampling SamplingOf(Guarantee guarantee, bool stops_early) {
   if (stops_early) return Sampling::kStopped;
   if (guarantee == Guarantee::kIndependent) return Sampling::kIndependent;
   if (guarantee == Guarantee::kWithoutReplacement) return Sampling::kWithoutReplacement;
+  if (guarantee == Guarantee::kWeighted) return Sampling::kWeighted;
   return Sampling::kDependent;
 }
 
-WeightedSet::WeightedSet(std::span<const Sample> samples, Sampling sampling, size_t requested)
+WeightedSet::WeightedSet(size_t count)
+    : sampling(Sampling::kIndependent),
+      weights(count, 1 / static_cast<double>(count)),
+      probabilities(count),
+      rest(1),
+      draws(count) {}
+
+WeightedSet::WeightedSet(std::span<const Sample> samples, Sampling sampling, size_t requested,
+                         bool out_of_rows)
     : sampling(sampling), probabilities(samples.size()), draws(samples.size()) {
   long double outside = 1;
   for (const size_t i : DistinctSequences(samples)) {
@@ -43,11 +79,23 @@ WeightedSet::WeightedSet(std::span<const Sample> samples, Sampling sampling, siz
     outside -= probabilities[i];
   }
   rest = std::max(0.0, static_cast<double>(outside));
-  exhaustive = samples.size() < requested || rest < kNothingLeft;
+  const bool nothing_left = rest < kNothingLeft && sampling != Sampling::kArrivals;
+  exhaustive = !out_of_rows && (samples.size() < requested || nothing_left);
   if (samples.empty()) return;
 
   if (sampling == Sampling::kStopped) {
     weights = ScaledProbabilities(samples);
+  } else if (sampling == Sampling::kWeighted) {
+    weights = WeightsFrom(samples, &Sample::log_weight);
+  } else if (sampling == Sampling::kArrivals && exhaustive) {
+    this->sampling = Sampling::kWithoutReplacement;
+    weights = WeightsFrom(samples, &Sample::log_target);
+    probabilities = weights;
+    rest = 0;
+    draws = requested;
+  } else if (sampling == Sampling::kArrivals) {
+    replays = ReplayArrivals(samples);
+    weights = SharesOfReplays(replays);
   } else if (sampling != Sampling::kWithoutReplacement) {
     weights.assign(samples.size(), 1 / static_cast<double>(samples.size()));
   } else if (exhaustive) {
@@ -65,7 +113,8 @@ double WeightedSet::Mean(std::span<const double> values) const {
   if (sampling == Sampling::kRanked) return values[0];
   // Dividing by the sum keeps rounding from taking a mean of ones past 1. Equal weights count as
   // ones, so that a plain mean is as exact as it can be.
-  const double unit = sampling == Sampling::kWithoutReplacement ? 1 : weights[0];
+  const bool equal = sampling == Sampling::kIndependent || sampling == Sampling::kDependent;
+  const double unit = equal ? weights[0] : 1;
   double sum = 0;
   double total = 0;
   for (size_t i = 0; i < weights.size(); ++i) {

@@ -18,13 +18,18 @@ enum class Sampling : uint8_t {
   kDependent,  // Random, but with no promise about two samples together.
   kRanked,     // A deterministic search, with its best sequence first.
   kStopped,    // What was drawn decided when to stop.
+  kArrivals,   // Without replacement from a target, with the time of each arrival.
+  kWeighted,   // Each sample has its log_weight.
 };
 
 Sampling SamplingOf(Guarantee guarantee, bool stops_early);
 
 struct WeightedSet {
-  // `requested` is the cell's `samples`.
-  WeightedSet(std::span<const Sample> samples, Sampling sampling, size_t requested);
+  // `requested` is the cell's `samples`. A set that ran out of rows is short although more exists.
+  WeightedSet(std::span<const Sample> samples, Sampling sampling, size_t requested,
+              bool out_of_rows = false);
+  // Of `count` independent draws about which nothing else is known.
+  explicit WeightedSet(size_t count);
 
   // Whether the weights estimate the distribution that the strategy draws from.
   [[nodiscard]] bool has_estimates() const {
@@ -32,15 +37,18 @@ struct WeightedSet {
   }
   // Whether the set tells what independent draws would give, and so has pass@k and votes.
   [[nodiscard]] bool stands_for_independent_draws() const {
-    return sampling == Sampling::kIndependent || sampling == Sampling::kWithoutReplacement;
+    return sampling == Sampling::kIndependent || sampling == Sampling::kWithoutReplacement ||
+           sampling == Sampling::kArrivals;
   }
   // The expectation of `values` in one draw, where a search draws its first sequence. A value that
   // is NaN is left out. The result is NaN if no value is left, or if the set was stopped.
   [[nodiscard]] double Mean(std::span<const double> values) const;
 
+  // Arrivals that hold every allowed sequence count as drawn without replacement, since their
+  // probabilities are then known.
   Sampling sampling;
-  // [sample]. They sum to 1. They are equal in a search, and in a set that was stopped they are in
-  // proportion to the probabilities.
+  // [sample]. They sum to 1, or all are 0 if all weighted samples failed. They are equal in a
+  // search, and in a set that was stopped they are in proportion to the probabilities.
   std::vector<double> weights;
 
   std::vector<double> probabilities;  // [sample]; 0 for one that repeats an earlier one.
@@ -48,6 +56,8 @@ struct WeightedSet {
   bool exhaustive = false;            // If it was drawn without replacement, nothing else exists.
   // How many draws it stands for: more than its size if it holds every sequence that there is.
   size_t draws = 0;
+  // For arrivals: lists of samples, each of which stands for independent draws.
+  std::vector<std::vector<size_t>> replays;
 };
 
 }  // namespace decodelab

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "decodelab/store/checksum.h"
+#include "decodelab/store/sample_json.h"
 #include "decodelab/store/store.h"
 #include "decodelab/system/build.h"
 #include "decodelab/system/log.h"
@@ -27,6 +28,7 @@ Json FilesToJson(const SampleFiles& files) {
                           {"prompt_id", set.prompt_id},
                           {"repeat", set.repeat},
                           {"model_rows", set.model_rows}});
+    AddOutcomeFields(set.outcome, empty_sets.back());
   }
   Json json{{"samples_sha256", files.samples_hash},
             {"prompts_sha256", files.prompts_hash},
@@ -43,7 +45,7 @@ SampleFiles FilesFromJson(const Json& json) {
   files.judge = json.value("judge", "");
   for (const Json& set : json.at("empty_sets")) {
     files.empty_sets.push_back({set.at("position"), set.at("cell"), set.at("prompt_id"),
-                                set.at("repeat"), set.at("model_rows")});
+                                set.at("repeat"), set.at("model_rows"), OutcomeFromJson(set)});
   }
   return files;
 }
@@ -63,9 +65,9 @@ Manifest ManifestFromJson(const Json& json) {
   return manifest;
 }
 
-Json NewManifest(bool complete) {
+Json NewManifest(const Design& design, bool complete) {
   return {{"program", "decodelab"},
-          {"format_version", kFormatVersion},
+          {"format_version", FormatVersionFor(design.HasTarget())},
           {"complete", complete},
           {"version", Version()},
           {"commit", Commit()}};
@@ -141,7 +143,7 @@ void WriteManifest(const ResultsFolder& folder, const SetIndex& index,
   if (!earlier && fs::exists(folder.manifest())) {
     Warn(fmt::format("{} is damaged, and is written anew", folder.manifest().string()));
   }
-  Json manifest = NewManifest(complete);
+  Json manifest = NewManifest(index.design, complete);
   manifest["name"] = index.name;
   manifest["experiment"] = index.experiment;
   manifest["libraries"] = LibraryVersions();
@@ -157,7 +159,7 @@ void WriteManifest(const ResultsFolder& folder, const SetIndex& index,
 }
 
 void WriteTextsManifest(const ResultsFolder& folder, const Design& design, const fs::path& texts) {
-  Json manifest = NewManifest(/*complete=*/true);
+  Json manifest = NewManifest(design, /*complete=*/true);
   manifest["texts"] = fs::absolute(texts).string();
   manifest.update(DesignToJson(design));
   SaveManifest(folder, std::move(manifest));

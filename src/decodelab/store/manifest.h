@@ -17,6 +17,7 @@ struct EmptySet {
   std::string prompt_id;
   size_t repeat = 0;
   int64_t model_rows = 0;
+  SearchOutcome outcome{};
 };
 
 // What it takes to read samples.jsonl and prompts.jsonl back whole.

@@ -7,10 +7,15 @@
 namespace decodelab {
 namespace {
 
-constexpr std::array<std::string_view, 3> kFinishNames{"length", "eos", "stop"};
+constexpr std::array<std::string_view, 4> kFinishNames{"length", "eos", "stop", "failed"};
 
 // JSON has no infinity, so a token of probability zero is written as null.
 double Logprob(const Json& json) { return json.is_null() ? -INFINITY : json.get<double>(); }
+
+std::optional<double> FindLogprob(const Json& record, const char* key) {
+  if (!record.contains(key)) return std::nullopt;
+  return Logprob(record[key]);
+}
 
 std::vector<double> Logprobs(const Json& list) {
   std::vector<double> logprobs;
@@ -30,6 +35,8 @@ void AddSampleFields(const Sample& sample, Json& record) {
   record["token_model_logprobs"] = sample.token_model_logprobs;
   record["token_sampler_logprobs"] = sample.token_sampler_logprobs;
   if (sample.gumbel) record["gumbel"] = *sample.gumbel;
+  if (sample.log_target) record["log_target"] = *sample.log_target;
+  if (sample.log_weight) record["log_weight"] = *sample.log_weight;
   for (const auto& [name, values] : sample.token_records) {
     record["token_" + name] =
         name == "rank" ? Json(std::vector<int>(values.begin(), values.end())) : Json(values);
@@ -37,7 +44,7 @@ void AddSampleFields(const Sample& sample, Json& record) {
   if (sample.token_top_logprobs) record["token_top_logprobs"] = *sample.token_top_logprobs;
 }
 
-Sample SampleFromJson(const Json& record) {
+Sample SampleFromJson(const Json& record, bool has_target) {
   Sample sample;
   sample.text = record.at("text");
   record.at("tokens").get_to(sample.tokens);
@@ -45,11 +52,15 @@ Sample SampleFromJson(const Json& record) {
     Refuse("a token id is out of range");
   }
   const auto* finish = std::ranges::find(kFinishNames, record.at("finish").get<std::string>());
-  if (finish == kFinishNames.end()) Refuse("finish must be length, eos or stop");
+  if (finish == kFinishNames.end()) Refuse("finish must be length, eos, stop or failed");
   sample.finish = static_cast<Finish>(finish - kFinishNames.begin());
   sample.model_logprob = Logprob(record.at("model_logprob"));
   sample.sampler_logprob = Logprob(record.at("sampler_logprob"));
   if (record.contains("gumbel")) sample.gumbel = record["gumbel"].get<double>();
+  if (has_target) {
+    sample.log_target = FindLogprob(record, "log_target");
+    sample.log_weight = FindLogprob(record, "log_weight");
+  }
   constexpr std::string_view kPrefix = "token_";
   for (const auto& [key, values] : record.items()) {
     if (key == "token_model_logprobs") {
@@ -63,6 +74,22 @@ Sample SampleFromJson(const Json& record) {
     }
   }
   return sample;
+}
+
+void AddOutcomeFields(const SearchOutcome& outcome, Json& record) {
+  if (outcome == SearchOutcome()) return;
+  record["out_of_rows"] = outcome.out_of_rows;
+  if (outcome.log_lower_bound) record["log_lower_bound"] = *outcome.log_lower_bound;
+  if (outcome.log_upper_bound) record["log_upper_bound"] = *outcome.log_upper_bound;
+}
+
+SearchOutcome OutcomeFromJson(const Json& record) {
+  return {record.value("out_of_rows", false), FindLogprob(record, "log_lower_bound"),
+          FindLogprob(record, "log_upper_bound")};
+}
+
+Strings TargetFields() {
+  return {"log_target", "log_weight", "out_of_rows", "log_lower_bound", "log_upper_bound"};
 }
 
 Json SettingsToJson(const Settings& settings) {

@@ -2,12 +2,21 @@
 #pragma once
 
 #include "decodelab/api/sample.h"
+#include "decodelab/api/strategy.h"
 #include "decodelab/base/json.h"
 
 namespace decodelab {
 
 void AddSampleFields(const Sample& sample, Json& record);
-Sample SampleFromJson(const Json& record);
+// Without a target, a field such as log_weight may be a setting or a score of the user's.
+Sample SampleFromJson(const Json& record, bool has_target);
+
+// It adds nothing for a search that has reported nothing.
+void AddOutcomeFields(const SearchOutcome& outcome, Json& record);
+SearchOutcome OutcomeFromJson(const Json& record);
+
+// The fields that only a cell with a target has.
+Strings TargetFields();
 
 Json SettingsToJson(const Settings& settings);
 Settings SettingsFromJson(const Json& json);

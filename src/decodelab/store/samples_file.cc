@@ -46,8 +46,8 @@ SampleFiles WriteSampleLines(AtomicFile& file, const Design& design, const SetSo
   source([&](std::span<const SavedSet> sets) {
     for (const SavedSet& set : sets) {
       if (set.result.samples.empty()) {
-        files.empty_sets.push_back(
-            {position, set.cell, set.prompt_id, set.repeat, set.result.model_rows});
+        files.empty_sets.push_back({position, set.cell, set.prompt_id, set.repeat,
+                                    set.result.model_rows, set.result.outcome});
       }
       ++position;
     }
@@ -96,6 +96,7 @@ Json SampleRecord(const Design& design, const SavedSet& set, size_t i) {
   record["index"] = i;
   AddSampleFields(set.result.samples[i], record);
   record["model_rows"] = set.result.model_rows;
+  AddOutcomeFields(set.result.outcome, record);
   // A user's own setting or scorer may have one of these names, and keeps it.
   const Marks& marks = set.marks;
   for (const auto& [name, values] : marks.columns) record.emplace(name, values[i]);

@@ -29,7 +29,9 @@ void ForEachSampleInFile(const fs::path& path, const Manifest& manifest, int thr
       const auto cell = cells.find(json.at("cell"));
       if (cell == cells.end()) Refuse("{}: manifest.json has no such cell", place);
       SavedSet set{cell->second, json.at("prompt_id"), json.at("repeat")};
-      set.result.samples.push_back(At(place, [&] { return SampleFromJson(json); }));
+      const bool has_target = manifest.design.cells[set.cell].target.has_value();
+      set.result.samples.push_back(At(place, [&] { return SampleFromJson(json, has_target); }));
+      if (has_target) set.result.outcome = OutcomeFromJson(json);
       set.result.model_rows = json.value("model_rows", int64_t{0});
       if (IsJudged(manifest)) {
         const Json& score = json.at(kJudgeColumn);
@@ -178,7 +180,7 @@ void ReadSampleFiles(const ResultsFolder& folder, const Manifest& manifest, int 
   const auto add_empty_sets = [&] {
     while (!empty_sets.empty() && empty_sets[0].position == position) {
       const EmptySet& set = empty_sets[0];
-      add({set.cell, set.prompt_id, set.repeat, {.model_rows = set.model_rows}});
+      add({set.cell, set.prompt_id, set.repeat, {{}, set.model_rows, set.outcome}});
       empty_sets = empty_sets.subspan(1);
     }
   };

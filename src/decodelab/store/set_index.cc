@@ -16,8 +16,9 @@ void ForEachPromptLine(const SetIndex& index,
                        const std::function<void(const std::string&)>& visit) {
   for (size_t i = 0; i < index.inputs.size(); ++i) {
     for (const InputPrompt& each : index.inputs[i].prompts) {
-      visit(fmt::format(R"({{"input":{},"record":{},"tokens":{},"occurrence":{}}})", i,
-                        each.prompt.ToJsonLine(), DumpJson(each.tokens), each.occurrence));
+      const std::string fields = each.fields.empty() ? "" : ",\"fields\":" + DumpJson(each.fields);
+      visit(fmt::format(R"({{"input":{},"record":{},"tokens":{},"occurrence":{}{}}})", i,
+                        each.prompt.ToJsonLine(), DumpJson(each.tokens), each.occurrence, fields));
     }
   }
 }
@@ -36,8 +37,9 @@ void ReadHead(const Json& head, SetIndex& index) {
 bool ReadPromptLine(const Json& line, SetIndex& index) {
   const size_t input = line.at("input");
   if (input >= index.inputs.size()) return false;
-  index.inputs[input].prompts.push_back(
-      {PromptFromJson(line.at("record")), line.at("tokens"), line.at("occurrence")});
+  index.inputs[input].prompts.push_back({PromptFromJson(line.at("record")), line.at("tokens"),
+                                         line.at("occurrence"),
+                                         line.value("fields", Json::object())});
   return true;
 }
 
@@ -52,8 +54,9 @@ bool IsConsistent(const SetIndex& index) {
 }
 
 // In the order of their enumerations.
-constexpr std::array<std::string_view, 5> kGuaranteeNames{
-    "deterministic", "independent", "without_replacement", "marginal", "none"};
+constexpr std::array<std::string_view, 6> kGuaranteeNames{
+    "deterministic", "independent", "without_replacement", "marginal", "none", "weighted"};
+constexpr std::array<std::string_view, 3> kAimNames{"step_by_step", "exact", "approximate"};
 constexpr std::array<std::string_view, 3> kSubsetsNames{"unknown", "first", "evenly_spaced"};
 
 // Empty if `cell` has none of the names under `key`.
@@ -79,6 +82,11 @@ Json CellToJson(const Cell& cell) {
   if (cell.guarantee) json["guarantee"] = kGuaranteeNames.at(static_cast<size_t>(*cell.guarantee));
   if (cell.subsets) json["subsets"] = kSubsetsNames.at(static_cast<size_t>(*cell.subsets));
   if (cell.answer_keys) json["answer_keys"] = SettingsToJson(*cell.answer_keys);
+  if (cell.target) {
+    json["target"] = {{"aim", kAimNames.at(static_cast<size_t>(cell.target->aim))},
+                      {"own_distribution", cell.target->own_distribution},
+                      {"fields", cell.target->fields}};
+  }
   return json;
 }
 
@@ -96,6 +104,11 @@ Cell CellFromJson(const Json& json) {
             .guarantee = EnumFromJson<Guarantee>(json, "guarantee", kGuaranteeNames),
             .subsets = EnumFromJson<Subsets>(json, "subsets", kSubsetsNames)};
   if (json.contains("answer_keys")) cell.answer_keys = SettingsFromJson(json.at("answer_keys"));
+  if (json.contains("target")) {
+    const Json& target = json.at("target");
+    cell.target = {EnumFromJson<Aim>(target, "aim", kAimNames).value_or(Aim::kStepByStep),
+                   target.at("own_distribution"), target.at("fields")};
+  }
   return cell;
 }
 
@@ -156,6 +169,9 @@ Hash128 SetIndex::Key(const SetId& id) const {
   const Cell& cell = design.cells[*id.cell];
   hasher.Field(cell.fingerprint).Number(prompt.occurrence).Number(id.repeat);
   if (cell.uses_reference) hasher.Field(prompt.prompt.references.at(0));
+  if (cell.target) {
+    for (const std::string& name : cell.target->fields) hasher.Field(prompt.fields.at(name));
+  }
   return hasher.Short();
 }
 

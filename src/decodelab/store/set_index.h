@@ -35,6 +35,8 @@ struct InputPrompt {
   Prompt prompt;
   std::vector<Token> tokens;
   size_t occurrence = 0;  // How many earlier prompts have the same tokens.
+  // The fields that constraints read, as the record had them before any template.
+  std::map<std::string, std::string> fields{};
 };
 
 // A list of prompts as one model reads it. There are several if a sweep changes the list or its

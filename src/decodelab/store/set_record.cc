@@ -12,6 +12,9 @@ namespace decodelab {
 namespace {
 
 constexpr std::string_view kSamplesKey = "\xA7samples";
+constexpr std::string_view kOutcomeKey = "\xA7outcome";
+constexpr int kMapOfTwo = 0x82;
+constexpr int kMapOfThree = 0x83;
 // MessagePack's markers for an array whose size follows in 2 or 4 bytes, the highest first.
 constexpr int kArray16 = 0xDC;
 constexpr int kArray32 = 0xDD;
@@ -38,7 +41,9 @@ size_t ReadArraySize(std::istream& in) {
 // take several times the memory of the set itself.
 std::string EncodeRecord(const Hash128& key, const SetResult& set) {
   std::string record(sizeof(RecordHeader), '\0');
-  record += kBodyStart;
+  const bool has_outcome = set.outcome != SearchOutcome();
+  record += static_cast<char>(has_outcome ? kMapOfThree : kMapOfTwo);
+  record += kFirstKey;
   Json::to_msgpack(set.model_rows, record);
   record += kSamplesKey;
   record += static_cast<char>(kArray32);
@@ -46,6 +51,12 @@ std::string EncodeRecord(const Hash128& key, const SetResult& set) {
   for (const Sample& sample : set.samples) {
     Json fields;
     AddSampleFields(sample, fields);
+    Json::to_msgpack(fields, record);
+  }
+  if (has_outcome) {
+    Json fields;
+    AddOutcomeFields(set.outcome, fields);
+    record += kOutcomeKey;
     Json::to_msgpack(fields, record);
   }
 
@@ -74,11 +85,16 @@ bool FitsChecksum(const RecordHeader& header, std::istream& in) {
 SetResult DecodeBody(std::istream& in) {
   const auto next_value = [&] { return Json::from_msgpack(in, /*strict=*/false); };
   SetResult set;
-  in.ignore(kBodyStart.size());
+  const bool has_outcome = in.get() == kMapOfThree;
+  in.ignore(kFirstKey.size());
   set.model_rows = next_value();
   in.ignore(kSamplesKey.size());
   set.samples.resize(ReadArraySize(in));
-  for (Sample& sample : set.samples) sample = SampleFromJson(next_value());
+  for (Sample& sample : set.samples) sample = SampleFromJson(next_value(), /*has_target=*/true);
+  if (has_outcome) {
+    in.ignore(kOutcomeKey.size());
+    set.outcome = OutcomeFromJson(next_value());
+  }
   return set;
 }
 

@@ -18,8 +18,9 @@ struct RecordHeader {
 };
 static_assert(sizeof(RecordHeader) == 24);
 
-// A body is the map {"model_rows": N, "samples": [...]}, so it always starts with these bytes.
-constexpr std::string_view kBodyStart = "\x82\xAAmodel_rows";
+// A body is the map {"model_rows": N, "samples": [...]}, and after those may have "outcome". So
+// these bytes follow its first, which gives the size of the map.
+constexpr std::string_view kFirstKey = "\xAAmodel_rows";
 
 // The header and the body.
 std::string EncodeRecord(const Hash128& key, const SetResult& set);

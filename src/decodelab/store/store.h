@@ -17,8 +17,11 @@
 
 namespace decodelab {
 
-// Of results folders. A later release reads every earlier one.
-constexpr int kFormatVersion = 1;
+// Of results folders. A later release reads every earlier one. Version 2 adds what cells with a
+// target have, such as weights. Results without one keep version 1, which earlier releases can
+// read.
+constexpr int kFormatVersion = 2;
+constexpr int FormatVersionFor(bool has_target) { return has_target ? 2 : 1; }
 
 // The sets that were there when it was made. A damaged record counts as missing.
 class StoreReader {
@@ -60,8 +63,10 @@ class StoreReader {
 class StoreWriter {
  public:
   // `origin` names the build, backend and CPU.
-  StoreWriter(fs::path folder, std::string origin)
-      : folder_(std::move(folder)), origin_(std::move(origin)) {}
+  StoreWriter(fs::path folder, std::string origin, bool has_target = false)
+      : folder_(std::move(folder)),
+        origin_(std::move(origin)),
+        format_version_(FormatVersionFor(has_target)) {}
 
   // All three may be called from several threads.
   void Add(const Hash128& key, const SetResult& set);
@@ -74,6 +79,7 @@ class StoreWriter {
 
   fs::path folder_;
   std::string origin_;
+  int format_version_;
   Stopwatch clock_;
 
   std::mutex pending_mutex_;

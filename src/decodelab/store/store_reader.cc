@@ -27,14 +27,15 @@ std::optional<FirstLine> ReadFirstLine(const InputFile& file) {
   return FirstLine{line["origin"], end + 1};
 }
 
-// The offset of the next record after `at`, found by the fixed first bytes of its body; or the end
+// The offset of the next record after `at`, found by the first key of its body; or the end
 // of the file.
 uint64_t NextPossibleRecord(const InputFile& file, uint64_t at) {
   constexpr uint64_t kWindow = 1 << 16;
-  for (uint64_t from = at + sizeof(RecordHeader) + 1; from < file.size(); from += kWindow) {
-    const uint64_t length = std::min<uint64_t>(kWindow + kBodyStart.size(), file.size() - from);
-    const size_t found = file.Read(from, length).find(kBodyStart);
-    if (found != std::string::npos) return from + found - sizeof(RecordHeader);
+  constexpr uint64_t kBeforeKey = sizeof(RecordHeader) + 1;
+  for (uint64_t from = at + kBeforeKey + 1; from < file.size(); from += kWindow) {
+    const uint64_t length = std::min<uint64_t>(kWindow + kFirstKey.size(), file.size() - from);
+    const size_t found = file.Read(from, length).find(kFirstKey);
+    if (found != std::string::npos) return from + found - kBeforeKey;
   }
   return file.size();
 }
@@ -77,7 +78,7 @@ void StoreReader::Index(const fs::path& path) {
     const uint64_t body = at + sizeof header;
     in.read(reinterpret_cast<char*>(&header), sizeof header);
     const bool fits_file =
-        in && header.size >= kBodyStart.size() && body + header.size <= input.size();
+        in && header.size > kFirstKey.size() && body + header.size <= input.size();
     if (fits_file && FitsChecksum(header, in)) {
       entries_.push_back({header.key, number, header.size, body});
       at = body + header.size;

@@ -20,6 +20,7 @@ size_t BeamState::candidates() const {
 }
 
 double BeamState::Score(const Prefix& prefix) const {
+  if (prefix.failed()) return -INFINITY;
   return prefix.logprob() / std::pow(std::max<size_t>(prefix.length(), 1), length_penalty_);
 }
 

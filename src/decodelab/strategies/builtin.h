@@ -16,5 +16,10 @@ Strategy DiverseBeamStrategy();
 Strategy MirostatStrategy();
 Strategy ContrastiveStrategy();
 Strategy ReferenceStrategy();
+Strategy AStarStrategy();
+Strategy AStarDistinctStrategy();
+Strategy BestFirstStrategy();
+Strategy SmcStrategy();
+Strategy McmcStrategy();
 
 }  // namespace decodelab

@@ -1,9 +1,10 @@
+#include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "decodelab/api/pattern.h"
 #include "decodelab/strategies/answer_tally.h"
 #include "decodelab/strategies/builtin.h"
+#include "decodelab/strategies/frontier.h"
 #include "decodelab/strategies/stochastic_beam.h"
 
 namespace decodelab {
@@ -36,41 +37,31 @@ std::optional<Pattern> Until(const Settings& settings) {
 }
 
 // Expands the keyed tree best first. Sequences come out in the order of their keys, so they are
-// those of stochastic_beam, and nothing is computed for draws that turn out not to be needed.
+// those of stochastic_beam, and no row is counted for draws that turn out not to be needed.
 Task<Prefixes> Incremental(Search& search) {
   const double until_mass = search.settings().Get(kUntilMass);
   const std::optional<Pattern> until = Until(search.settings());
   const bool until_certified = UntilCertified(search.settings());
-  std::multimap<double, Prefix, std::greater<>> frontier{{0, KeyedRoot(search)}};
+  Frontier frontier(search, Aim::kStepByStep, KeyedRoot(search), KeyedChildren);
   Prefixes drawn;
   double mass = 0;
   AnswerTally tally;
-  while (!frontier.empty() && drawn.size() < search.samples()) {
-    const Prefix best = frontier.extract(frontier.begin()).mapped();
-    if (best.finished()) {
-      drawn.push_back(best);
-      mass += std::exp(best.logprob());
-      if (until_mass < 1 && mass >= until_mass) break;
-      if (until && until->FoundIn(search.Text(best))) break;
-      if (until_certified) {
-        tally.Add(search.Answer(best), std::exp(best.logprob()));
-        if (tally.certified()) break;
-      }
-      continue;
-    }
-    // Every prefix in the frontier yields at least one sequence, so the frontier need hold no more
-    // prefixes than there are sequences still to draw.
-    const size_t room = search.samples() - drawn.size();
-    const auto expand = [&](size_t, const Distribution& next) {
-      return KeyedChildren(search, best, next, room);
-    };
-    const auto children = co_await search.Map(Prefixes(1, best), expand);
-    for (const Scored& child : children[0]) {
-      if (frontier.size() >= room && child.score <= frontier.rbegin()->first) break;
-      frontier.emplace(child.score, KeyedExtend(search, best, child));
-      if (frontier.size() > room) frontier.erase(std::prev(frontier.end()));
+  while (drawn.size() < search.samples()) {
+    // If any draw may be the last, no more are worked on than have been needed so far.
+    size_t expected = search.samples() - drawn.size();
+    if (StopsEarly(search.settings())) expected = std::min(expected, 1 + drawn.size());
+    const std::optional<Prefix> next = co_await frontier.Next({expected});
+    if (!next) break;
+    drawn.push_back(*next);
+    mass += std::exp(next->logprob());
+    if (until_mass < 1 && mass >= until_mass) break;
+    if (until && !next->failed() && until->FoundIn(search.Text(*next))) break;
+    if (until_certified) {
+      tally.Add(search.Answer(*next), std::exp(next->logprob()));
+      if (tally.certified()) break;
     }
   }
+  frontier.Report();
   co_return drawn;
 }
 

@@ -2,20 +2,31 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "decodelab/strategies/builtin.h"
+#include "decodelab/strategies/log_space.h"
 
 namespace decodelab {
 namespace {
 
-double Log1MinusExp(double x) {
-  return x > -std::numbers::ln2 ? std::log(-std::expm1(x)) : std::log1p(-std::exp(x));
-}
-
 double Softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
 double Key(const Prefix& prefix) { return prefix.gumbel.value_or(0); }
+
+std::vector<Scored> PerturbedChildren(const Search& search, const Prefix& parent,
+                                      const Distribution& next, size_t k) {
+  return next.GumbelTop(search.noise("child key").Fork(parent.id()), k);
+}
+
+// Shifts each g ~ Gumbel(logprob) so that their maximum Z becomes the parent's key G:
+// -log(exp(-G) - exp(-Z) + exp(-g)), in the stable form of the paper's appendix B.3. The scores and
+// `top`, which is their maximum, lack the term `log_mass` that all of them share.
+void ShiftToKey(std::vector<Scored>& children, double key, double log_mass, double top) {
+  for (Scored& child : children) {
+    const double v = key - (log_mass + child.score) + Log1MinusExp(child.score - top);
+    child.score = key - Softplus(v);
+  }
+}
 
 Task<Prefixes> StochasticBeam(Search& search) {
   Prefixes beam = co_await SampleWithoutReplacement(search, search.beam_width());
@@ -32,17 +43,21 @@ Prefix KeyedRoot(const Search& search) {
   return root;
 }
 
-// Shifts each g ~ Gumbel(logprob) so that their maximum Z becomes the parent's key G:
-// -log(exp(-G) - exp(-Z) + exp(-g)), in the stable form of the paper's appendix B.3.
 std::vector<Scored> KeyedChildren(const Search& search, const Prefix& parent,
                                   const Distribution& next, size_t k) {
-  std::vector<Scored> children = next.GumbelTop(search.noise("child key").Fork(parent.id()), k);
-  const double top = children.front().score;
-  for (Scored& child : children) {
-    const double v =
-        Key(parent) - (parent.logprob() + child.score) + Log1MinusExp(child.score - top);
-    child.score = Key(parent) - Softplus(v);
-  }
+  std::vector<Scored> children = PerturbedChildren(search, parent, next, k);
+  ShiftToKey(children, Key(parent), parent.logprob(), children.front().score);
+  return children;
+}
+
+std::vector<Scored> KeyedTargetChildren(const Search& search, const Prefix& parent,
+                                        const Distribution& next, size_t k) {
+  const double kept = next.LogKept();
+  if (kept == kLogZero) return {};
+  std::vector<Scored> children = PerturbedChildren(search, parent, next, k);
+  for (Scored& child : children) child.score += kept;
+  const double lost = Log1MinusExp(kept) + search.noise("lost key").Fork(parent.id()).Gumbel();
+  ShiftToKey(children, Key(parent), parent.log_target(), std::max(children.front().score, lost));
   return children;
 }
 

@@ -76,6 +76,7 @@ std::map<std::vector<Value>, Family> FindFamilies(const Design& design, const Me
   for (const size_t c : cells) {
     std::vector<Value> values;
     for (const std::string& name : names) values.push_back(*design.cells[c].columns.Find(name));
+    values.emplace_back(design.cells[c].aims_at_target());
     AddToFamily(c, design, measured, families[values]);
   }
   return families;

@@ -8,6 +8,7 @@
 #include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
+#include "decodelab/tables/normalizer.h"
 #include "decodelab/tables/summary_table.h"
 
 namespace decodelab {
@@ -228,6 +229,37 @@ void WarnOfEmptySets(const Design& design, const Measured& measured, Strings& wa
       empty_sets, Count(sets, "set"), Printable(example->label)));
 }
 
+void WarnOfSetsOutOfRows(const Design& design, const Measured& measured, Strings& warnings) {
+  size_t sets = 0;
+  size_t out_of_rows = 0;
+  std::optional<size_t> example;
+  for (size_t c = 0; c < measured.cells.size(); ++c) {
+    sets += measured.cells[c].sets;
+    out_of_rows += measured.cells[c].sets_out_of_rows;
+    if (!example && out_of_rows > 0) example = c;
+  }
+  if (!example) return;
+  warnings.push_back(fmt::format(
+      "{} of {} ran out of rows at max_rows. They lack samples and count in failure_rate, so their "
+      "cells' figures are not exact. One is in '{}'. {}",
+      out_of_rows, Count(sets, "set"), Printable(design.cells[*example].label),
+      AdviceOnRows(measured.cells[*example].first_out_of_rows)));
+}
+
+void WarnOfFailedSequences(const Design& design, const Measured& measured, Strings& warnings) {
+  const auto often_fails = [](const CellValues& cell) {
+    return 10 * cell.failed_sequences > cell.sequences;
+  };
+  const auto first = std::ranges::find_if(measured.cells, often_fails);
+  if (first == measured.cells.end()) return;
+  warnings.push_back(fmt::format(
+      "in '{}', {} of {} failed, as no allowed token was left. They count as wrong, and metrics "
+      "leave them out. Raise max_new_tokens, truncate less, or use strategy: astar, which never "
+      "fails",
+      Printable(design.cells[first - measured.cells.begin()].label), first->failed_sequences,
+      Count(first->sequences, "sequence")));
+}
+
 void WarnOfPairing(const Design& design, const Summary& summary, Strings& warnings) {
   const auto warn = [&](Pairing pairing, std::string_view what) {
     const auto first = std::ranges::find(summary.comparisons, pairing, &Comparison::pairing);
@@ -260,6 +292,8 @@ Findings DescribeFindings(const Design& design, const Measured& measured, const 
   }
   findings.notes = NotesOn(groups, summary);
   WarnOfEmptySets(design, measured, findings.warnings);
+  WarnOfSetsOutOfRows(design, measured, findings.warnings);
+  WarnOfFailedSequences(design, measured, findings.warnings);
   WarnOfPairing(design, summary, findings.warnings);
   return findings;
 }

@@ -22,8 +22,10 @@ void AppendScores(std::span<const SavedSet> sets, const Design& design, const Sa
   values.resize(first + samples.size());
   ParallelFor(threads, samples.size(), [&](size_t i) {
     const auto [set, sample] = samples[i];
-    const std::optional<double> value =
-        scorer.score(*sample, set->prompt(), design.cells[set->cell].columns);
+    std::optional<double> value;
+    if (sample->finish != Finish::kFailed) {
+      value = scorer.score(*sample, set->prompt(), design.cells[set->cell].columns);
+    }
     values[first + i] = value && std::isfinite(*value) ? *value : NAN;
   });
 }
@@ -36,7 +38,9 @@ void MarkAnswers(const TaskPlan& plan, SavedSet& set) {
   marks.answers.clear();
   marks.correct.clear();
   for (const Sample& sample : set.result.samples) {
-    marks.answers.push_back(plan.reader->Read(sample.text, plan.cells[set.cell].stops));
+    std::optional<std::string>& answer = marks.answers.emplace_back();
+    if (sample.finish == Finish::kFailed) continue;
+    answer = plan.reader->Read(sample.text, plan.cells[set.cell].stops);
   }
   if (!plan.has_references) return;
   const Strings accepted = AcceptedAnswers(*plan.reader, set.references);

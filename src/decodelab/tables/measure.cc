@@ -1,12 +1,26 @@
 #include "decodelab/tables/measure.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "decodelab/metrics/ngrams.h"
 #include "decodelab/prompts/csv.h"
 #include "decodelab/system/thread_pool.h"
+#include "decodelab/tables/normalizer.h"
 
 namespace decodelab {
+namespace {
+
+size_t CountFailed(const SetResult& set) {
+  return std::ranges::count(set.samples, Finish::kFailed, &Sample::finish);
+}
+
+double FailureRateOf(const SetResult& set) {
+  if (set.samples.empty() || set.outcome.out_of_rows) return 1;
+  return static_cast<double>(CountFailed(set)) / static_cast<double>(set.samples.size());
+}
+
+}  // namespace
 
 Measurer::Measurer(const fs::path& folder, const Design& design, const TaskPlan& plan,
                    const AnalysisOptions& options, int threads)
@@ -40,25 +54,34 @@ Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
   const Cell& cell = design_.cells[saved.cell];
   const std::vector<Sample>& samples = saved.result.samples;
   const CellTask& task = plan_.cells[saved.cell];
-  const WeightedSet weighted(samples, task.sampling, task.size);
-  SampleSet set = ViewOfSet(saved, cell, weighted, plan_);
+  const WeightedSet weighted(samples, task.sampling, task.size, saved.result.outcome.out_of_rows);
   SetValues values;
   // The estimates come first, so that their memory is free again before the n-grams take theirs.
-  values.estimates = EstimateAll(set, weighted, estimators_[saved.cell], events_);
+  const std::vector<Estimator>& estimators = estimators_[saved.cell];
+  values.estimates = EstimateAll({.samples = samples, .references = saved.references, .ngrams = {}},
+                                 weighted, estimators, events_, !cell.aims_at_target());
+  const std::vector<Estimate> normalizers =
+      EstimateNormalizer(saved.result, weighted, cell, estimators);
+  values.estimates.insert(values.estimates.end(), normalizers.begin(), normalizers.end());
 
-  set.ngrams = CountNgrams(UnitsOf(samples, words_));
+  SetView view(saved, cell, weighted, plan_);
+  SampleSet& set = view.set;
+  set.ngrams = CountNgrams(UnitsOf(set.samples, words_));
   for (const Metric& metric : plan_.set_metrics) {
-    const std::optional<double> value =
-        samples.empty() ? ValueOnEmptySet(metric, set) : metric.compute(set);
+    std::optional<double> value;
+    if (!cell.aims_at_target() || !NeedsProbabilities(metric)) {
+      value = set.samples.empty() ? ValueOnEmptySet(metric, set) : metric.compute(set);
+    }
     const bool defined = value && std::isfinite(*value);
     values.metrics.push_back(defined ? *value : NAN);
   }
   values.task = At(fmt::format("'{}', prompt '{}'", cell.label, saved.prompt_id),
-                   [&] { return MeasureTask(saved, set, weighted, events_, plan_); });
+                   [&] { return MeasureTask(saved, view, weighted, events_, plan_); });
+  values.task.normalizer = UnbiasedNormalizer(normalizers);
   for (const TaskMetric& metric : task_metrics_) {
     values.metrics.push_back(metric.value(values.task));
   }
-  values.metrics.push_back(samples.empty() ? 1 : 0);
+  values.metrics.push_back(FailureRateOf(saved.result));
   return values;
 }
 
@@ -77,20 +100,7 @@ void Measurer::Accumulate(const SavedSet& set, const SetValues& values) {
   if (!prompt_) StartPrompt(set, values);
 
   CellValues& cell = measured_.cells[cell_];
-  const std::vector<Sample>& samples = set.result.samples;
-  ++cell.sets;
-  cell.texts_read += set.marks.answers.size();
-  cell.texts_without_answer += std::ranges::count(set.marks.answers, std::optional<std::string>());
-  if (samples.empty()) {
-    ++cell.empty_sets;
-  } else {
-    const Settings& settings = design_.cells[cell_].columns;
-    const bool has_size = settings.Has(option::kSamples.name);  // Another engine's texts have none.
-    if (has_size && std::ssize(samples) < settings.Get(option::kSamples)) ++cell.short_sets;
-    corpus_.Add(samples, !prompt_->has_samples);
-    prompt_->has_samples = true;
-  }
-
+  AccumulateSamples(set);
   for (size_t m = 0; m < values.metrics.size(); ++m) {
     if (!std::isnan(values.metrics[m])) prompt_->metrics[m].Add(values.metrics[m]);
   }
@@ -105,12 +115,43 @@ void Measurer::Accumulate(const SavedSet& set, const SetValues& values) {
   task_tables_.Add(set, values.task);
 }
 
+void Measurer::AccumulateSamples(const SavedSet& set) {
+  CellValues& cell = measured_.cells[cell_];
+  const std::vector<Sample>& samples = set.result.samples;
+  const Settings& settings = design_.cells[cell_].columns;
+  const bool has_size = settings.Has(option::kSamples.name);  // Another engine's texts have none.
+  ++cell.sets;
+  if (set.result.outcome.out_of_rows) {
+    if (cell.sets_out_of_rows == 0) cell.first_out_of_rows = set.result.outcome;
+    ++cell.sets_out_of_rows;
+  } else if (samples.empty()) {
+    ++cell.empty_sets;
+  } else if (has_size && std::ssize(samples) < settings.Get(option::kSamples)) {
+    ++cell.short_sets;
+  }
+  const size_t failed = CountFailed(set.result);
+  cell.sequences += samples.size();
+  cell.failed_sequences += failed;
+  if (!set.marks.answers.empty()) {
+    cell.texts_read += samples.size() - failed;
+    cell.texts_without_answer +=
+        std::ranges::count(set.marks.answers, std::optional<std::string>()) - failed;
+  }
+  if (failed == samples.size()) return;
+  std::vector<Sample> storage;
+  corpus_.Add(WithoutFailed(samples, storage), !prompt_->has_samples);
+  prompt_->has_samples = true;
+}
+
 // Every repeat of a prompt has the same estimates in the same order, even if its set is empty.
 void Measurer::AccumulateEstimates(const SavedSet& set, const std::vector<Estimate>& estimates) {
   for (size_t e = 0; e < estimates.size(); ++e) {
     const Estimate& estimate = estimates[e];
     PromptEstimate& total = prompt_->estimates.at(e).total;
-    if (!set.result.samples.empty() || IsBound(estimate.estimator)) {
+    // A set with nothing to average is left out. The normaliser's mean would be biased without it.
+    const bool has_weight = !set.result.samples.empty() &&
+                            !(estimate.estimator == Estimator::kSmc && std::isnan(estimate.value));
+    if (has_weight || IsBound(estimate.estimator) || estimate.quantity == kNormalizer) {
       total.moments.Add(estimate.value);
     }
     total.exact = total.exact && estimate.exact;
@@ -179,7 +220,8 @@ void Measurer::AddFailureRate() {
       per_prompt_.Row(c, {CsvField(id), metric.name, CsvNumber(rate)});
     };
     if (cell.over_repeats()) {
-      write(0, static_cast<double>(cell.empty_sets) / static_cast<double>(cell.sets));
+      const std::vector<double>& rates = cell.values.back();
+      write(0, std::accumulate(rates.begin(), rates.end(), 0.0) / static_cast<double>(cell.sets));
     } else {
       for (size_t p = 0; p < cell.prompts(); ++p) write(p, cell.values.back()[p]);
     }
@@ -192,7 +234,7 @@ Measured Measurer::Finish() {
       measured_.cells, [](const CellValues& cell) { return cell.empty_sets > 0; });
   const bool name_is_taken =
       std::ranges::count(measured_.metrics, FailureRate().name, &Metric::name) > 0;
-  if (any_empty && !name_is_taken) {
+  if ((any_empty || plan_.has_target) && !name_is_taken) {
     AddFailureRate();
   } else {
     for (CellValues& cell : measured_.cells) cell.values.pop_back();

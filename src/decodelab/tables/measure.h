@@ -37,8 +37,12 @@ struct CellValues {
   // By quantity and estimator, but for the bounds. Kept only if some cell has several repeats.
   std::map<std::pair<std::string, Estimator>, std::vector<PromptEstimate>> estimates;
   size_t sets = 0;
-  size_t short_sets = 0;  // With some sequences, but fewer than were asked for.
-  size_t empty_sets = 0;
+  size_t short_sets = 0;  // With some sequences, but fewer than were asked for, as no more exist.
+  size_t empty_sets = 0;  // Like those, this leaves out the next.
+  size_t sets_out_of_rows = 0;
+  SearchOutcome first_out_of_rows{};
+  size_t sequences = 0;
+  size_t failed_sequences = 0;
   size_t texts_read = 0;  // For an answer.
   size_t texts_without_answer = 0;
 
@@ -50,7 +54,7 @@ struct CellValues {
 };
 
 struct Measured {
-  // The plan's set metrics, then the task's and, if some set is empty, FailureRate().
+  // The plan's set metrics, then the task's and, if anything can fail, FailureRate().
   std::vector<Metric> metrics;
   std::vector<CellValues> cells;
 };
@@ -86,6 +90,7 @@ class Measurer {
 
   [[nodiscard]] SetValues Measure(const SavedSet& set) const;
   void Accumulate(const SavedSet& set, const SetValues& values);
+  void AccumulateSamples(const SavedSet& set);
   void AccumulateEstimates(const SavedSet& set, const std::vector<Estimate>& estimates);
   void StartPrompt(const SavedSet& set, const SetValues& values);
   void EndPrompt();

@@ -5,6 +5,7 @@
 
 #include "decodelab/base/strings.h"
 #include "decodelab/system/log.h"
+#include "decodelab/tables/normalizer.h"
 
 namespace decodelab {
 namespace {
@@ -21,6 +22,12 @@ bool AnyCellHas(const Summary& summary, const ShownMetric& metric, const std::ve
     if (HasValue(summary, c, metric.NameAt(ks[c]))) return true;
   }
   return false;
+}
+
+bool AnythingFailed(const Summary& summary) {
+  const std::optional<size_t> m = summary.Find(FailureRate().name);
+  return m &&
+         std::ranges::any_of(summary.means, [&](const auto& means) { return means[*m].mean > 0; });
 }
 
 size_t LargestK(const Summary& summary, const TaskPlan& plan, size_t cell) {
@@ -111,6 +118,11 @@ Shown ChooseShown(const Summary& summary, const TaskPlan& plan, const Strings& s
   }
   const ShownMetric judged{kJudgeColumn};
   if (!lacks_values(judged)) shown.metrics.push_back(judged);
+  if (plan.has_target) {
+    const ShownMetric normalizer{kNormalizer};
+    if (!lacks_values(normalizer)) shown.metrics.push_back(normalizer);
+    if (AnythingFailed(summary)) shown.metrics.push_back({FailureRate().name, "failed"});
+  }
   return shown;
 }
 

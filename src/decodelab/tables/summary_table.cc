@@ -5,6 +5,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
 #include "decodelab/system/terminal.h"
+#include "decodelab/tables/normalizer.h"
 
 namespace decodelab {
 namespace {
@@ -37,8 +38,13 @@ std::string ShowSetting(const Cell& cell, const std::string& name) {
   return Abbreviate(ShowValue(*value));
 }
 
-std::string ShowMean(const Interval& mean) {
+// A normaliser may be of any size, so it has significant digits and not decimal places.
+std::string ShowMean(const Interval& mean, bool is_normalizer) {
   if (mean.n == 0) return "-";
+  if (is_normalizer) {
+    if (std::isnan(mean.low)) return fmt::format("{:.2g}", mean.mean);
+    return fmt::format("{:.2g}±{:.1g}", mean.mean, (mean.high - mean.low) / 2);
+  }
   if (std::isnan(mean.low)) return fmt::format("{:.2f}", mean.mean);
   return fmt::format("{:.2f}±{:.2f}", mean.mean, (mean.high - mean.low) / 2);
 }
@@ -94,7 +100,7 @@ std::string SummaryTable(const Design& design, const Summary& summary, const Sho
     for (const ShownMetric& metric : shown.metrics) {
       const std::optional<size_t> m = summary.Find(metric.NameAt(shown.ks[c]));
       const Interval mean = m ? summary.means[c][*m] : Interval();
-      row.push_back(ShowMean(mean));
+      row.push_back(ShowMean(mean, design.HasTarget() && metric.name == kNormalizer));
       if (mean.n > 0) fewest_units = std::min(fewest_units, mean.n);
     }
   }

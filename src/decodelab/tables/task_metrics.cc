@@ -5,6 +5,7 @@
 
 #include "decodelab/base/values.h"
 #include "decodelab/metrics/metrics.h"
+#include "decodelab/tables/normalizer.h"
 
 namespace decodelab {
 namespace {
@@ -43,6 +44,12 @@ Metric CertifiedMetric() {
   return {.name = "certified",
           .summary = "Whether the likeliest answer is known for certain.",
           .range = kProbability};
+}
+
+Metric NormalizerMetric() {
+  return {.name = kNormalizer,
+          .summary = "The target's total mass; with a constraint alone, its probability.",
+          .range = {0}};
 }
 
 Metric SelectorMetric(const Selector& selector) {
@@ -86,6 +93,7 @@ std::vector<TaskMetric> AllTaskMetrics(const TaskPlan& plan) {
     metrics.push_back(
         {EventMetric(plan.events[i]), [i](const TaskResult& r) { return r.events[i]; }});
   }
+  if (plan.has_target) metrics.push_back({NormalizerMetric(), &TaskResult::normalizer});
   return metrics;
 }
 
@@ -106,8 +114,8 @@ std::vector<TaskMetric> TaskMetricsOf(const TaskPlan& plan) {
 std::vector<Metric> KindsOfTaskMetric() {
   std::vector<Metric> metrics{AccuracyMetric()};
   for (const KindAtK& kind : kKindsAtK) metrics.push_back(MetricAtK(kind, "K"));
-  metrics.insert(metrics.end(),
-                 {CertifiedMetric(), SelectorMetric({.name = "NAME"}), EventMetric("NAME")});
+  metrics.insert(metrics.end(), {CertifiedMetric(), SelectorMetric({.name = "NAME"}),
+                                 EventMetric("NAME"), NormalizerMetric()});
   return metrics;
 }
 

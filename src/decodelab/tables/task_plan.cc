@@ -26,11 +26,16 @@ CellTask TaskOfCell(const Cell& cell, const Registry& registry) {
   if (std::ranges::count(cell.estimators, "unordered_set") > 0) {
     guarantee = Guarantee::kWithoutReplacement;
   }
-  return {.sampling = SamplingOf(guarantee, cell.stops_early),
+  Sampling sampling = SamplingOf(guarantee, cell.stops_early);
+  if (sampling == Sampling::kWithoutReplacement && cell.aims_at_target()) {
+    const bool has_times = std::ranges::count(cell.estimators, "arrival") > 0;
+    sampling = has_times ? Sampling::kArrivals : Sampling::kDependent;
+  }
+  return {.sampling = sampling,
           .subsets = cell.subsets.value_or(known ? strategy->subsets : Subsets::kUnknown),
           .size = static_cast<size_t>(cell.columns.Get(option::kSamples)),
           .stops = cell.columns.Get(option::kStop),
-          .has_probabilities = !cell.uses_reference,
+          .has_probabilities = !cell.uses_reference && !cell.aims_at_target(),
           .needs_answers = cell.answer_keys.has_value()};
 }
 
@@ -144,6 +149,7 @@ void CheckSelectors(const TaskPlan& plan) {
 TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
                    const TextFacts* texts, const AnalysisOptions& options, const Registry& registry)
     : has_model(texts == nullptr),
+      has_target(design.HasTarget()),
       has_references(std::ranges::any_of(prompts, HasReference)),
       set_metrics(registry.metrics()),
       scorers(registry.scorers()),

@@ -34,7 +34,8 @@ struct TaskPlan {
   TaskPlan(const Design& design, std::span<const PromptInfo> prompts, const TextFacts* texts,
            const AnalysisOptions& options, const Registry& registry);
 
-  bool has_model;  // Whether samples have their own tokens, log-probabilities and costs.
+  bool has_model;   // Whether samples have their own tokens, log-probabilities and costs.
+  bool has_target;  // In some cell.
   bool has_references = false;
   std::optional<AnswerReader> reader;  // Empty if no answers are wanted.
   std::vector<CellTask> cells;

@@ -16,7 +16,8 @@ namespace {
 std::span<const size_t> ValidValuesOfK(const SavedSet& set, const TaskPlan& plan) {
   const CellTask& cell = plan.cells[set.cell];
   const size_t size = set.result.samples.size();
-  const bool by_count = cell.sampling == Sampling::kIndependent && size > 0;
+  const bool by_count =
+      cell.sampling == Sampling::kIndependent && size > 0 && !set.result.outcome.out_of_rows;
   const size_t largest = by_count ? size : std::max(size, cell.size);
   return {plan.ks.begin(), std::ranges::upper_bound(plan.ks, largest)};
 }
@@ -25,7 +26,9 @@ std::span<const size_t> ValidValuesOfK(const SavedSet& set, const TaskPlan& plan
 void MeasureSubset(const SavedSet& set, size_t k, const TaskPlan& plan, ResultAtK& result) {
   const CellTask& cell = plan.cells[set.cell];
   const std::vector<Sample>& samples = set.result.samples;
-  if (cell.sampling == Sampling::kStopped && k != cell.size) return;
+  const bool only_whole =
+      cell.sampling == Sampling::kStopped || cell.sampling == Sampling::kWeighted;
+  if (only_whole && k != cell.size) return;
   const std::optional<std::vector<size_t>> subset = SubsetOfSize(k, samples.size(), cell.subsets);
   if (!subset) return;
 
@@ -48,6 +51,19 @@ uint64_t ReplaySeed(const SavedSet& saved, const Settings& settings) {
   return Chain(Chain(prompt, saved.repeat), settings.Get(option::kSeed));
 }
 
+// Adds `share` of the set's pass@k and votes. A set that ran out of rows has only the draws that it
+// has, however many k asks for.
+void AddPassAndVotes(const WeightedSet& weighted, const Marks& marks, std::span<const size_t> ks,
+                     uint64_t seed, double share, std::span<ResultAtK> results) {
+  std::vector<size_t> draws(ks.begin(), ks.end());
+  for (size_t& k : draws) k = std::min(k, weighted.draws);
+  const std::vector<double> votes = VotesAtK(weighted, marks.answers, marks.correct, draws, seed);
+  for (size_t i = 0; i < ks.size(); ++i) {
+    results[i].vote += share * votes[i];
+    results[i].pass += share * PassAtK(weighted, marks.correct, draws[i]);
+  }
+}
+
 std::vector<ResultAtK> MeasureAtEachK(const SavedSet& saved, const Settings& settings,
                                       const WeightedSet& weighted, const TaskPlan& plan) {
   std::vector<ResultAtK> results(plan.ks.size());
@@ -58,29 +74,45 @@ std::vector<ResultAtK> MeasureAtEachK(const SavedSet& saved, const Settings& set
   for (size_t i = 0; i < ks.size(); ++i) MeasureSubset(saved, ks[i], plan, results[i]);
 
   if (!marks.can_be_right || !weighted.stands_for_independent_draws()) return results;
-  const std::vector<double> votes =
-      VotesAtK(weighted, marks.answers, marks.correct, ks, ReplaySeed(saved, settings));
-  for (size_t i = 0; i < ks.size(); ++i) {
-    results[i].vote = votes[i];
-    results[i].pass = marks.correct.empty() ? 0 : PassAtK(weighted, marks.correct, ks[i]);
+  const std::span<ResultAtK> valid = std::span(results).first(ks.size());
+  for (ResultAtK& result : valid) {
+    result.pass = 0;
+    result.vote = 0;
+  }
+  if (marks.correct.empty()) return results;
+  const uint64_t seed = ReplaySeed(saved, settings);
+  if (weighted.replays.empty()) AddPassAndVotes(weighted, marks, ks, seed, 1, valid);
+  for (const std::vector<size_t>& replay : weighted.replays) {
+    const Marks replayed{.answers = ValuesAt(marks.answers, replay),
+                         .can_be_right = true,
+                         .correct = ValuesAt(marks.correct, replay),
+                         .columns = {}};
+    const double share = 1 / static_cast<double>(weighted.replays.size());
+    AddPassAndVotes(WeightedSet(replay.size()), replayed, ks, seed, share, valid);
+  }
+  for (ResultAtK& result : valid) {
+    result.pass = std::min(1.0, result.pass);
+    result.vote = std::min(1.0, result.vote);
     // It estimates the same thing, from all the subsets.
-    if (weighted.sampling == Sampling::kIndependent) results[i].hit = results[i].pass;
+    if (weighted.sampling == Sampling::kIndependent) result.hit = result.pass;
   }
   return results;
 }
 
 double Accuracy(const Marks& marks, const WeightedSet& weighted) {
   if (!marks.can_be_right || weighted.sampling == Sampling::kStopped) return NAN;
-  return marks.correct.empty() ? 0 : weighted.Mean(marks.correct);
+  return std::ranges::count(marks.correct, 1.0) == 0 ? 0 : weighted.Mean(marks.correct);
 }
 
-Selection Select(const Selector& selector, const SampleSet& set, const Marks& marks) {
+Selection Select(const Selector& selector, const SetView& view, const Marks& marks) {
+  const SampleSet& set = view.set;
   Selection selection;
   if (!set.samples.empty()) selection.sample = selector.choose(set);
   if (selection.sample && *selection.sample >= set.samples.size()) {
     Refuse("the selector {} chose index {} in a set of {}", selector.name, *selection.sample,
            set.samples.size());
   }
+  if (selection.sample) selection.sample = view.indices[*selection.sample];
   if (marks.can_be_right) {
     selection.correct = selection.sample ? marks.correct[*selection.sample] : 0;
   }
@@ -90,52 +122,26 @@ Selection Select(const Selector& selector, const SampleSet& set, const Marks& ma
 double ChanceOfEvent(const Pattern& event, std::span<const Sample> samples,
                      const WeightedSet& weighted) {
   std::vector<double> found;
-  for (const Sample& sample : samples) found.push_back(event.FoundIn(sample.text) ? 1 : 0);
+  for (const Sample& sample : samples) found.push_back(HasEvent(sample, event) ? 1 : 0);
   return weighted.Mean(found);
-}
-
-std::vector<double> ValuesOfColumn(const SavedSet& set, const std::string& name) {
-  if (const auto column = set.marks.columns.find(name); column != set.marks.columns.end()) {
-    return column->second;
-  }
-  Assert(name == "model_logprob" || name == "sampler_logprob", "the plan has checked select_by");
-  const auto field = name == "model_logprob" ? &Sample::model_logprob : &Sample::sampler_logprob;
-  std::vector<double> values;
-  for (const Sample& sample : set.result.samples) values.push_back(sample.*field);
-  return values;
 }
 
 }  // namespace
 
-SampleSet ViewOfSet(const SavedSet& saved, const Cell& cell, const WeightedSet& weighted,
-                    const TaskPlan& plan) {
-  SampleSet set{.samples = saved.result.samples,
-                .references = saved.references,
-                .vocabulary = cell.vocabulary,
-                .model_rows = saved.result.model_rows,
-                .prompt = saved.prompt(),
-                .settings = cell.columns,
-                .weights = weighted.weights,
-                .answers = saved.marks.answers,
-                .columns = saved.marks.columns};
-  if (!plan.select_by.empty()) set.select_by = ValuesOfColumn(saved, plan.select_by);
-  return set;
-}
-
-TaskResult MeasureTask(const SavedSet& saved, const SampleSet& set, const WeightedSet& weighted,
+TaskResult MeasureTask(const SavedSet& saved, const SetView& view, const WeightedSet& weighted,
                        const Events& events, const TaskPlan& plan) {
   const Marks& marks = saved.marks;
   TaskResult result{.accuracy = Accuracy(marks, weighted),
-                    .at = MeasureAtEachK(saved, set.settings, weighted, plan)};
+                    .at = MeasureAtEachK(saved, view.set.settings, weighted, plan)};
   if (plan.reader) {
     const bool has_probabilities = plan.cells[saved.cell].has_probabilities;
     result.distribution = DistributionOfAnswers(weighted, marks.answers, has_probabilities);
   }
   for (const Selector& selector : plan.selectors) {
-    result.selections.push_back(Select(selector, set, marks));
+    result.selections.push_back(Select(selector, view, marks));
   }
   for (const auto& [name, event] : events) {
-    result.events.push_back(ChanceOfEvent(event, set.samples, weighted));
+    result.events.push_back(ChanceOfEvent(event, saved.result.samples, weighted));
   }
   for (const Metric& column : plan.columns) {
     result.columns.push_back(weighted.Mean(marks.columns.at(column.name)));

@@ -9,6 +9,7 @@
 #include "decodelab/stats/answer_distribution.h"
 #include "decodelab/stats/estimators.h"
 #include "decodelab/store/saved_set.h"
+#include "decodelab/tables/set_view.h"
 #include "decodelab/tables/task_plan.h"
 
 namespace decodelab {
@@ -34,14 +35,11 @@ struct TaskResult {
   std::vector<Selection> selections;
   std::vector<double> events;
   std::vector<double> columns;
+  double normalizer = NAN;
 };
 
-// A marked set as metrics and selectors see it, but for its n-grams.
-SampleSet ViewOfSet(const SavedSet& saved, const Cell& cell, const WeightedSet& weighted,
-                    const TaskPlan& plan);
-
-// `set` is the view of `saved`, with its n-grams.
-TaskResult MeasureTask(const SavedSet& saved, const SampleSet& set, const WeightedSet& weighted,
+// `view` is that of `saved`, with its n-grams.
+TaskResult MeasureTask(const SavedSet& saved, const SetView& view, const WeightedSet& weighted,
                        const Events& events, const TaskPlan& plan);
 
 }  // namespace decodelab

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "decodelab/api/options.h"
+#include "decodelab/transforms/repeats.h"
 #include "decodelab/transforms/vectorized.h"
 
 namespace decodelab {
@@ -138,6 +139,9 @@ void ApplyTopNSigma(std::span<float> logits, double n, const History& /*history*
 
 std::vector<Transform> BuiltinTransforms() {
   return {{option::kRepetitionPenalty, ApplyRepetitionPenalty},
+          PresencePenalty(),
+          FrequencyPenalty(),
+          DryPenalty(),
           {option::kNoRepeatNgramSize, ApplyNoRepeatNgram},
           {option::kMinNewTokens, ApplyMinNewTokens},
           {option::kTemperature, ApplyTemperature},
@@ -148,7 +152,9 @@ std::vector<Transform> BuiltinTransforms() {
           {option::kTypicalP, ApplyTypicalP},
           {option::kEpsilonCutoff, ApplyEpsilonCutoff},
           {option::kEtaCutoff, ApplyEtaCutoff},
-          {option::kTopNSigma, ApplyTopNSigma}};
+          {option::kTopNSigma, ApplyTopNSigma},
+          PLess(),
+          ExcludeTopChoices()};
 }
 
 }  // namespace decodelab

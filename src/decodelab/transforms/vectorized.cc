@@ -57,7 +57,62 @@ void RemoveLessLikelyThan(std::span<float> logits, const Softmax& softmax, doubl
   RemoveBelow(logits, std::min(softmax.LogitAt(probability), softmax.top()));
 }
 
+const Option<bool> kPLess{
+    .name = "p_less",
+    .fallback = false,
+    .help = "Keeps tokens whose probability is at least the sum of all squared probabilities.",
+    .yields = true};
+const Option<double> kXtcProbability{
+    .name = "xtc_probability",
+    .fallback = 0,
+    .help =
+        "The chance of dropping all but the least likely of the tokens that reach xtc_threshold.",
+    .range = {0, 1},
+    .yields = true};
+const Option<double> kXtcThreshold{
+    .name = "xtc_threshold",
+    .fallback = 0.1,
+    .help = "The probability from which xtc_probability may drop a token.",
+    .range = {.min = 0, .max = 1, .open_min = true},
+    .yields = true};
+
+// Tan, Wu and Howard 2025, arXiv 2509.23234.
+void ApplyPLess(std::span<float> logits, bool /*on*/, const History& /*history*/) {
+  const Softmax softmax(logits);
+  std::vector<float> weights(logits.size());  // Probabilities times softmax.total().
+  Exponentials(logits, softmax.top(), weights);
+  double squares = 0;
+  for (const double weight : weights) squares += weight * weight;
+  RemoveLessLikelyThan(logits, softmax, squares / (softmax.total() * softmax.total()));
+}
+
+// Other engines toss a coin at each step. This is the mixture of its two outcomes, which draws the
+// same tokens with the same chances, and is a pure function.
+void ApplyXtc(std::span<float> logits, double chance, const History& history) {
+  const Settings parameters = history.parameters != nullptr ? *history.parameters : Settings();
+  const Softmax softmax(logits);
+  const float floor = softmax.LogitAt(parameters.Get(kXtcThreshold));
+  std::vector<Ranked> dropped = softmax.Top(CountAbove(logits, std::nextafter(floor, kRemoved)));
+  if (dropped.size() < 2) return;
+  dropped.pop_back();
+  for (const Ranked& each : dropped) logits[each.token] = kRemoved;
+
+  const Softmax without(logits);
+  const double kept = std::exp(without.top() - softmax.top()) * without.total() / softmax.total();
+  // The mixture scales a dropped token by 1 - chance, and the others by 1 - chance + chance / kept.
+  const double shift = std::log1p(-chance) - std::log(1 - chance + chance / kept);
+  for (const Ranked& each : dropped) logits[each.token] = static_cast<float>(each.score + shift);
+}
+
 }  // namespace
+
+Transform PLess() { return {kPLess, ApplyPLess}; }
+
+Transform ExcludeTopChoices() {
+  Transform transform(kXtcProbability, ApplyXtc);
+  transform.parameters = {kXtcThreshold};
+  return transform;
+}
 
 void ApplyTemperature(std::span<float> logits, double temperature, const History& /*history*/) {
   // Dividing by so little could overflow. In the limit, the likeliest token has all the mass.

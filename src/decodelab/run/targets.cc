@@ -1,0 +1,75 @@
+#include "decodelab/run/targets.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "decodelab/store/sample_json.h"
+#include "decodelab/system/interrupts.h"
+#include "decodelab/system/log.h"
+
+namespace decodelab {
+namespace {
+
+// Such a name cannot yield as others do, since samples.jsonl must be read back whole.
+void CheckNamesAreFree(const Design& design, const Registry& registry) {
+  for (const std::string& name : TargetFields()) {
+    if (std::ranges::count(design.columns, name) > 0 ||
+        std::ranges::count(registry.scorers(), name, &SampleScorer::name) > 0) {
+      Refuse("this program has a {} of its own, which a cell with a target needs; rename that",
+             name);
+    }
+  }
+}
+
+// The settings that decide whether a cell's constraints can be met.
+Settings::Map ConstraintSettings(const Settings& cell, const Keys& keys) {
+  Settings::Map settings = cell.values();
+  std::erase_if(settings, [&](const auto& setting) {
+    const std::string& name = setting.first;
+    return !keys.Find(name).target && name != option::kMaxNewTokens.name &&
+           name != option::kStop.name;
+  });
+  return settings;
+}
+
+}  // namespace
+
+void PlanTargets(Plan& plan, const Registry& registry) {
+  const Design& design = plan.set_index.design;
+  if (design.HasTarget()) CheckNamesAreFree(design, registry);
+  const Keys keys(registry);
+  std::set<std::pair<size_t, Settings::Map>> checked;  // By input.
+  std::set<std::string> warnings;
+  for (size_t c = 0; c < design.cells.size(); ++c) {
+    const Settings& settings = plan.experiment.cells[c];
+    const Cell& cell = design.cells[c];
+    if (!cell.target || !IsConstrained(registry.constraints(), settings)) continue;
+    if (!checked.emplace(cell.input, ConstraintSettings(settings, keys)).second) continue;
+
+    Input& input = plan.set_index.inputs[cell.input];
+    const auto check = [&](const ModelConstraints::Fields& fields) {
+      return plan.constraints[input.model].Start(settings, fields).start->Check(settings);
+    };
+    if (cell.target->fields.empty()) {
+      for (const std::string& warning : check({})) warnings.insert(warning);
+      continue;
+    }
+    const std::vector<Prompt>& records =
+        plan.experiment.prompt_sets.at(settings.Get(option::kPrompts));
+    std::set<ModelConstraints::Fields> seen;
+    for (size_t p = 0; p < records.size(); ++p) {
+      ThrowIfInterrupted();
+      const ModelConstraints::Fields fields = records[p].FieldValues(cell.target->fields);
+      input.prompts[p].fields.insert(fields.begin(), fields.end());
+      if (!seen.insert(fields).second) continue;
+      const std::string place = fmt::format("prompt '{}'", records[p].id);
+      for (const std::string& warning : At(place, [&] { return check(fields); })) {
+        warnings.insert(warning);
+      }
+    }
+  }
+  for (const std::string& warning : warnings) Warn(warning);
+}
+
+}  // namespace decodelab

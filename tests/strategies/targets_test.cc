@@ -1,0 +1,285 @@
+// The samplers of a target, against enumeration. Each fit has a false-alarm rate of 1e-6.
+#include "targets.h"
+#include "decodelab/stats/inference.h"
+#include "decodelab/strategies/frontier.h"
+#include "decodelab/strategies/mcmc.h"
+#include "decodelab/strategies/stochastic_beam.h"
+#include "decodelab/tables/normalizer.h"
+
+namespace decodelab {
+namespace {
+
+constexpr double kTargetFalseAlarm = 1e-6;
+constexpr size_t kTargetRepeats = 8000;
+
+class Target : public testing::TestWithParam<TargetCase> {
+ protected:
+  [[nodiscard]] Settings Cell(const std::string& strategy, int64_t samples) const {
+    return WithStrategy(GetParam().settings, strategy, samples);
+  }
+
+  const ToyBench bench_ = TargetBench();
+  const Masses masses_ = EnumerateTarget(bench_, GetParam().settings);
+  const double normalizer_ = TotalOf(masses_);
+};
+INSTANTIATE_TEST_SUITE_P(Toy, Target, testing::ValuesIn(TargetCases()),
+                         [](const auto& info) { return info.param.name; });
+
+TEST_P(Target, AStarDrawsIndependentlyFromIt) {
+  const std::vector<SetResult> sets = bench_.Run(Cell("astar", 2), kTargetRepeats);
+  EXPECT_GT(FitToTarget(sets, masses_, 1, false), kTargetFalseAlarm);
+  EXPECT_GT(FitToTarget(sets, masses_, 2, false), kTargetFalseAlarm);
+  // So does a late draw, which is more often a repeat.
+  const std::vector<SetResult> large = bench_.Run(Cell("astar", kTargetRepeats));
+  std::vector<SetResult> each;
+  for (const Sample& sample : large[0].samples) each.push_back({{sample}});
+  EXPECT_GT(FitToTarget(each, masses_, 1, false), kTargetFalseAlarm);
+}
+
+TEST_P(Target, AStarDistinctDrawsFromItWithoutReplacement) {
+  const std::vector<SetResult> sets = bench_.Run(Cell("astar_distinct", 2), kTargetRepeats);
+  EXPECT_GT(FitToTarget(sets, masses_, 1, true), kTargetFalseAlarm);
+  EXPECT_GT(FitToTarget(sets, masses_, 2, true), kTargetFalseAlarm);
+}
+
+// Failed sequences are left out, which is the most that can be done for these.
+TEST_P(Target, MaskingAndAPrunedStochasticBeamDoNotDrawFromIt) {
+  Registry registry = BuiltinRegistry();
+  // It keeps the best keys of the target's own tree at each level, as if none could be lost.
+  const auto pruned = [](Search& search) -> Task<Prefixes> {
+    Prefixes beam(1, KeyedRoot(search));
+    while (!beam.empty() && !beam[0].finished()) {
+      const auto children = [&](size_t, const Distribution& next) {
+        return KeyedTargetChildren(search, beam[0], next, 1);
+      };
+      const std::vector<Extension> best = co_await search.Best(beam, 1, children);
+      if (best.empty()) co_return Prefixes();
+      beam[0] = KeyedExtend(search, beam[0], {best[0].candidate, best[0].score});
+    }
+    co_return beam;
+  };
+  registry.Add(Strategy{.name = "pruned", .run = pruned});
+  const ToyBench bench = TargetBench(registry);
+  for (const char* strategy : {"ancestral", "stochastic_beam", "pruned"}) {
+    std::vector<SetResult> sets = bench.Run(Cell(strategy, 2), kTargetRepeats);
+    std::erase_if(sets, [](const SetResult& set) {
+      return set.samples.empty() || set.samples[0].finish == Finish::kFailed;
+    });
+    EXPECT_LT(FitToTarget(sets, masses_, 1, true), kTargetFalseAlarm) << strategy;
+  }
+}
+
+TEST_P(Target, EveryStrategyRecordsItsMassOrFails) {
+  const double power = GetParam().settings.Get(option::kPower);
+  for (const Strategy& strategy : Builtin().strategies()) {
+    if (strategy.needs_reference) continue;
+    SCOPED_TRACE(strategy.name);
+    for (const SetResult& set : bench_.Run(Cell(strategy.name, 4), 40)) {
+      ASSERT_FALSE(set.samples.empty());
+      for (const Sample& sample : set.samples) {
+        const double log_target = sample.log_target.value();
+        if (sample.finish == Finish::kFailed) {
+          EXPECT_NE(strategy.aim, Aim::kExact);
+          EXPECT_EQ(log_target, -INFINITY);
+          EXPECT_EQ(sample.log_weight.value_or(-INFINITY), -INFINITY);
+          continue;
+        }
+        ASSERT_TRUE(masses_.contains(sample.tokens)) << sample.text;
+        EXPECT_NEAR(log_target, std::log(masses_.at(sample.tokens)), 1e-5);
+        if (strategy.aim == Aim::kStepByStep) {
+          EXPECT_EQ(sample.log_weight, log_target - sample.sampler_logprob);
+        } else {
+          EXPECT_NEAR(sample.sampler_logprob, log_target / power, 1e-12);
+          EXPECT_EQ(sample.log_weight.has_value(), strategy.name == "smc");
+        }
+      }
+    }
+  }
+}
+
+// Five standard errors are a false-alarm rate of 6e-7.
+TEST_P(Target, EstimatorsOfTheNormalizerAreUnbiased) {
+  const Settings always = Cell("smc", 4).Set("ess_threshold", 1.0);
+  for (const Settings& settings : {Cell("ancestral", 4), Cell("arithmetic", 4), Cell("astar", 6),
+                                   Cell("astar_distinct", 6), Cell("smc", 4), always}) {
+    const Strategy& strategy = Builtin().FindStrategy(settings.Get(option::kStrategy));
+    SCOPED_TRACE(strategy.name);
+    const std::vector<Estimator> estimators =
+        ParseEstimators(EstimatorsFor(strategy, settings, true));
+    const Sampling sampling = strategy.name == "astar_distinct"
+                                  ? Sampling::kArrivals
+                                  : SamplingOf(strategy.guarantee, false);
+    Moments moments;
+    for (const SetResult& set : bench_.Run(settings, kTargetRepeats)) {
+      const WeightedSet weighted(set.samples, sampling, settings.Get(option::kSamples));
+      const std::vector<Estimate> estimates =
+          EstimateNormalizer(set, weighted, {.target = CellTarget{strategy.aim}}, estimators);
+      moments.Add(UnbiasedNormalizer(estimates));
+      ASSERT_EQ(estimates.size(), 3);
+      ASSERT_LE(estimates[1].value, normalizer_ * (1 + 1e-5));
+      ASSERT_GE(estimates[2].value, normalizer_ * (1 - 1e-5));
+    }
+    const double error = moments.sd() / std::sqrt(kTargetRepeats);
+    EXPECT_NEAR(moments.mean(), normalizer_, 5 * error);
+    EXPECT_LT(error, 0.02 * normalizer_) << "too noisy to show a bias";
+  }
+}
+
+TEST_P(Target, BestFirstBoundsHoldAtEveryBudgetAndMeet) {
+  std::vector<double> ordered;
+  for (const auto& [tokens, mass] : masses_) ordered.push_back(mass);
+  std::ranges::sort(ordered, std::greater());
+
+  double lower = 0;
+  double upper = 1;
+  SetResult set;
+  for (int64_t rows = 0; rows == 0 || set.outcome.out_of_rows; ++rows) {
+    set = bench_.Run(Cell("best_first", 2000).Set(kMaxRows, rows))[0];
+    ASSERT_EQ(set.model_rows, rows);
+    const double next_lower = std::exp(set.outcome.log_lower_bound.value());
+    const double next_upper = std::exp(set.outcome.log_upper_bound.value());
+    ASSERT_GE(next_lower, lower);
+    ASSERT_LE(next_upper, upper * (1 + 1e-12));
+    lower = next_lower;
+    upper = next_upper;
+    ASSERT_LE(lower, normalizer_ * (1 + 1e-5));
+    ASSERT_GE(upper, normalizer_ * (1 - 1e-5));
+    for (size_t i = 0; i < set.samples.size(); ++i) {
+      ASSERT_NEAR(set.samples[i].log_target.value(), std::log(ordered[i]), 1e-5);
+    }
+  }
+  EXPECT_EQ(lower, upper);
+  EXPECT_EQ(set.samples.size(), masses_.size());
+}
+
+TEST_P(Target, UntilGapStopsAtTheFirstRowThatClosesIt) {
+  const auto gap = [](const SetResult& set) {
+    return -std::expm1(set.outcome.log_lower_bound.value() - set.outcome.log_upper_bound.value());
+  };
+  const Settings cell = Cell("best_first", 2).Set("until_gap", 0.2);
+  const SetResult set = bench_.Run(cell)[0];
+  EXPECT_FALSE(set.outcome.out_of_rows);
+  EXPECT_LE(gap(set), 0.2);
+  EXPECT_LE(set.samples.size(), 2);
+  const SetResult before = bench_.Run(Settings(cell).Set(kMaxRows, set.model_rows - 1))[0];
+  EXPECT_TRUE(before.outcome.out_of_rows);
+  EXPECT_GT(gap(before), 0.2);
+}
+
+// An exact draw from the target, and then one Metropolis-Hastings step.
+Task<Prefixes> StepFromTarget(Search& search, bool length_factor) {
+  Frontier frontier(search, Aim::kExact, KeyedRoot(search), KeyedTargetChildren);
+  const std::optional<Prefix> exact = co_await frontier.Next({});
+  const std::vector<Token> tokens = exact.value().tokens();
+  Trajectory chain(1, search.root());
+  for (const Token token : tokens) {
+    const auto choose = [&](size_t, const Distribution& next) { return next.Choose(token); };
+    const std::vector<Candidate> chosen = co_await search.Map(Prefixes(1, chain.back()), choose);
+    chain.push_back(search.Extend(chain.back(), chosen[0]));
+  }
+  const auto acceptance = [&](const Trajectory& current, const Trajectory& proposed) {
+    const double lengths = std::log(current.size() - 1) - std::log(proposed.size() - 1);
+    return LogAcceptance(current, proposed) - (length_factor ? 0 : lengths);
+  };
+  const std::vector<Trajectory> chains =
+      co_await MetropolisStep(search, std::vector<Trajectory>(1, chain),
+                              std::vector<Noise>(1, search.noise("step")), acceptance);
+  co_return Prefixes(1, chains[0].back());
+}
+
+double FitAfterOneStep(const Settings& settings, bool length_factor) {
+  Registry registry = BuiltinRegistry();
+  registry.Add(
+      Strategy{.name = "step",
+               .run = [=](Search& search) { return StepFromTarget(search, length_factor); },
+               .aim = Aim::kApproximate});
+  const ToyBench bench = TargetBench(registry);
+  const std::vector<SetResult> sets = bench.Run(WithStrategy(settings, "step", 1), kTargetRepeats);
+  return FitToTarget(sets, EnumerateTarget(bench, settings), 1, false);
+}
+
+TEST_P(Target, OneMcmcStepStaysOnIt) {
+  EXPECT_GT(FitAfterOneStep(GetParam().settings, true), kTargetFalseAlarm);
+}
+
+TEST(Mcmc, LeavesTheTargetWithoutItsLengthFactor) {
+  for (const auto& [name, settings] : TargetCases()) {
+    if (name != "constraint" && name != "stops") continue;  // Their lengths vary most.
+    EXPECT_LT(FitAfterOneStep(settings, false), kTargetFalseAlarm) << name;
+  }
+}
+
+TEST(Mcmc, StartsAsAncestralAndReachesTheTarget) {
+  const ToyBench bench = TargetBench();
+  const Settings target = TargetCases()[2].settings;
+  const Settings cell = WithStrategy(target, "mcmc", 3000);
+  const SetResult start = bench.Run(Settings(cell).Set("mcmc_steps", int64_t{0}))[0];
+  EXPECT_EQ(TextsOf(start), TextsOf(bench.Run(WithStrategy(target, "ancestral", 3000))[0]));
+
+  const SetResult end = bench.Run(Settings(cell).Set("mcmc_steps", int64_t{100}))[0];
+  std::vector<SetResult> each;
+  for (const Sample& sample : end.samples) each.push_back({{sample}});
+  EXPECT_GT(FitToTarget(each, EnumerateTarget(bench, target), 1, false), kTargetFalseAlarm);
+}
+
+TEST(Smc, WithoutResamplingIsImportanceSampling) {
+  const ToyBench bench = TargetBench();
+  const Settings target = TargetCases()[7].settings;
+  const SetResult plain = bench.Run(WithStrategy(target, "ancestral", 64))[0];
+  const SetResult never = bench.Run(WithStrategy(target, "smc", 64).Set("ess_threshold", 0.0))[0];
+  ASSERT_EQ(TextsOf(never), TextsOf(plain));
+  for (size_t i = 0; i < plain.samples.size(); ++i) {
+    EXPECT_NEAR(std::exp(never.samples[i].log_weight.value()),
+                std::exp(plain.samples[i].log_weight.value()), 1e-12);
+  }
+  const SetResult always = bench.Run(WithStrategy(target, "smc", 64).Set("ess_threshold", 1.0))[0];
+  EXPECT_NE(TextsOf(always), TextsOf(plain));
+}
+
+TEST(AStar, ATargetThatTruncationEmptiesGivesAnEmptySetAndANormalizerOfZero) {
+  const ToyBench bench(Builtin(), Fixed({0.5, 0.3, 0.15, 0.05}));
+  const Settings target =
+      Settings().Set(option::kMaxNewTokens, 3).Set(option::kTopK, 2).Set(option::kConstraint, ".c");
+  for (const char* strategy : {"astar", "astar_distinct", "best_first"}) {
+    const SetResult set = bench.Run(WithStrategy(target, strategy, 4))[0];
+    EXPECT_TRUE(set.samples.empty());
+    EXPECT_EQ(set.outcome, SearchOutcome(false, -INFINITY, -INFINITY));
+    EXPECT_EQ(set.model_rows, 2);
+  }
+}
+
+// Its probability is 1e-400, which no double holds.
+TEST(AStar, RarityCostsNothing) {
+  const ToyBench bench(Builtin(), Fixed({1, 1e-20F, 1e-20F, 1e-20F}));
+  const Settings cell = CellSettings("astar", 400, 20).Set(option::kConstraint, "b{19}[bc]");
+  const SetResult set = bench.Run(cell)[0];
+  EXPECT_EQ(set.model_rows, 19);
+  EXPECT_NEAR(set.outcome.log_lower_bound.value(), std::log(2) + 20 * std::log(1e-20), 1e-3);
+  const Strings texts = TextsOf(set);
+  EXPECT_NEAR(std::ranges::count(texts, std::string(20, 'b')), 200, 50);  // Five sigma.
+  EXPECT_EQ(DescribeBounds(set.outcome), "between 2e-400 and 2e-400");
+}
+
+// The one child that leads anywhere is among hundreds, so children must be fetched several times.
+TEST(AStar, FindsAChildFarDownTheList) {
+  constexpr size_t kTokens = 400;
+  Strings pieces;
+  for (size_t i = 0; i < kTokens; ++i) pieces.push_back(fmt::format("{:03}", i));
+  const auto logits = [](std::span<const Token> history) {
+    std::vector<float> row(kTokens);
+    if (history.size() == 3) row[0] = history.back() < 2 ? 6 + history.back() : -30;
+    return row;
+  };
+  const ToyBench bench(Builtin(), ToyModel(kTokens, logits), pieces);
+  const Settings cell = CellSettings("astar", 1, 2).Set(option::kConstraint, "...000");
+  const auto mass = [](double logit) { return std::exp(logit) / (std::exp(logit) + kTokens - 1); };
+  const Masses masses{{{0, 0}, mass(6)}, {{1, 0}, mass(7)}};
+  EXPECT_GT(FitToTarget(bench.Run(cell, 400), masses, 1, false), kTargetFalseAlarm);
+
+  const SetResult cut = bench.Run(WithStrategy(cell, "best_first", 1).Set(kMaxRows, 1))[0];
+  EXPECT_NEAR(std::exp(cut.outcome.log_upper_bound.value()), (kTokens - 2 + mass(6)) / kTokens,
+              1e-6);
+}
+
+}  // namespace
+}  // namespace decodelab
