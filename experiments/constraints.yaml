@@ -3,7 +3,6 @@
 prompts: ../configs/tasks/facts.jsonl
 limit: 16
 max_new_tokens: 3
-top_k: 50
 stop: ["."]
 constraint: ' [A-Z][a-z]+\..*'
 samples: 16

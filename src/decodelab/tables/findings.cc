@@ -225,8 +225,10 @@ void WarnOfEmptySets(const Design& design, const Measured& measured, Strings& wa
   if (example == nullptr) return;
   warnings.push_back(fmt::format(
       "the strategy returned nothing for {} of {}, as in '{}'; an empty set counts in the sizes, "
-      "mass_covered, hit_rate and model_rows, and is left out of the metrics that need a sequence",
-      empty_sets, Count(sets, "set"), Printable(example->label)));
+      "mass_covered, hit_rate and model_rows, and is left out of the metrics that need a "
+      "sequence{}",
+      empty_sets, Count(sets, "set"), Printable(example->label),
+      example->aims_at_target() ? ". There, no allowed text is possible: truncate less" : ""));
 }
 
 void WarnOfSetsOutOfRows(const Design& design, const Measured& measured, Strings& warnings) {
