@@ -7,7 +7,7 @@ import os
 from collections import Counter
 
 import pytest
-from support import GPT2, ROOT, Run, call, generate, misfit, json_lines, table, write
+from support import GPT2, ROOT, Run, call, generate, json_lines, misfit, table, write
 
 pytestmark = pytest.mark.skipif("SANITIZED" in os.environ, reason="too slow with sanitizers")
 EXPECTED = json.loads((ROOT / "tests/data/transformers.json").read_text())

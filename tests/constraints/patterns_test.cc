@@ -90,21 +90,8 @@ class RandomPatterns {
 
 // Characters whole, cut in pieces, and joined to parts of their neighbours. The Kelvin sign is a
 // capital of k.
-const Strings kAwkwardPieces{"a",
-                             "k",
-                             " ",
-                             "\n",
-                             "\u212A",
-                             "\xC3",
-                             "\xA9",
-                             "\xF0\x9F",
-                             "\xA6",
-                             "\x89",
-                             "\x89"
-                             "a",
-                             "a\xC3",
-                             "É",
-                             "a\n"};
+const Strings kAwkwardPieces{"a",        "k",    " ",    "\n",    "\u212A", "\xC3", "\xA9",
+                             "\xF0\x9F", "\xA6", "\x89", "\x89k", "a\xC3",  "É",    "a\n"};
 
 // Walks every sequence of up to three tokens, and counts those that PCRE2 allows.
 struct Oracle {

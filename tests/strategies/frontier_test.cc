@@ -29,8 +29,9 @@ Task<Prefixes> OneAtATime(Search& search, bool on_target) {
       return (on_target ? KeyedTargetChildren : KeyedChildren)(search, best, next, 1000);
     };
     const auto children = co_await search.Map(Prefixes(1, best), expand);
-    for (const Scored& child : children[0])
+    for (const Scored& child : children[0]) {
       heap.emplace(child.score, KeyedExtend(search, best, child));
+    }
   }
   double lower = kLogZero;
   for (const Prefix& prefix : drawn) lower = LogAdd(lower, prefix.log_target());
@@ -105,7 +106,8 @@ TEST(Frontier, FillsBatches) {
     const GenerationConfig config(Builtin().FindStrategy(cell.Get(option::kStrategy)), {}, cell,
                                   bench.model().info());
     std::set<int64_t> totals;
-    std::optional job = Job{bench.prompt, {{&config, bench.prompt.size(), {}, {}, [](auto) {}}}};
+    std::optional job =
+        Job{bench.prompt, {{&config, bench.prompt.size(), {}, {}, [](const SetResult&) {}}}};
     Engine engine{bench.model(), bench.pieces(), {1, 256, 256, 1 << 20}};
     engine.on_progress = [&](const WorkDone& done) { totals.insert(done.model_rows); };
     const int64_t rows = engine.Run([&] { return std::exchange(job, std::nullopt); }).model_rows;

@@ -18,28 +18,28 @@ class Target : public testing::TestWithParam<TargetCase> {
     return WithStrategy(GetParam().settings, strategy, samples);
   }
 
-  const ToyBench bench_ = TargetBench();
-  const Masses masses_ = EnumerateTarget(bench_, GetParam().settings);
-  const double normalizer_ = TotalOf(masses_);
+  const ToyBench toy = TargetBench();
+  const Masses true_masses = EnumerateTarget(toy, GetParam().settings);
+  const double normalizer = TotalOf(true_masses);
 };
 INSTANTIATE_TEST_SUITE_P(Toy, Target, testing::ValuesIn(TargetCases()),
                          [](const auto& info) { return info.param.name; });
 
 TEST_P(Target, AStarDrawsIndependentlyFromIt) {
-  const std::vector<SetResult> sets = bench_.Run(Cell("astar", 2), kTargetRepeats);
-  EXPECT_GT(FitToTarget(sets, masses_, 1, false), kTargetFalseAlarm);
-  EXPECT_GT(FitToTarget(sets, masses_, 2, false), kTargetFalseAlarm);
+  const std::vector<SetResult> sets = toy.Run(Cell("astar", 2), kTargetRepeats);
+  EXPECT_GT(FitToTarget(sets, true_masses, 1, false), kTargetFalseAlarm);
+  EXPECT_GT(FitToTarget(sets, true_masses, 2, false), kTargetFalseAlarm);
   // So does a late draw, which is more often a repeat.
-  const std::vector<SetResult> large = bench_.Run(Cell("astar", kTargetRepeats));
+  const std::vector<SetResult> large = toy.Run(Cell("astar", kTargetRepeats));
   std::vector<SetResult> each;
   for (const Sample& sample : large[0].samples) each.push_back({{sample}});
-  EXPECT_GT(FitToTarget(each, masses_, 1, false), kTargetFalseAlarm);
+  EXPECT_GT(FitToTarget(each, true_masses, 1, false), kTargetFalseAlarm);
 }
 
 TEST_P(Target, AStarDistinctDrawsFromItWithoutReplacement) {
-  const std::vector<SetResult> sets = bench_.Run(Cell("astar_distinct", 2), kTargetRepeats);
-  EXPECT_GT(FitToTarget(sets, masses_, 1, true), kTargetFalseAlarm);
-  EXPECT_GT(FitToTarget(sets, masses_, 2, true), kTargetFalseAlarm);
+  const std::vector<SetResult> sets = toy.Run(Cell("astar_distinct", 2), kTargetRepeats);
+  EXPECT_GT(FitToTarget(sets, true_masses, 1, true), kTargetFalseAlarm);
+  EXPECT_GT(FitToTarget(sets, true_masses, 2, true), kTargetFalseAlarm);
 }
 
 // Failed sequences are left out, which is the most that can be done for these.
@@ -65,7 +65,7 @@ TEST_P(Target, MaskingAndAPrunedStochasticBeamDoNotDrawFromIt) {
     std::erase_if(sets, [](const SetResult& set) {
       return set.samples.empty() || set.samples[0].finish == Finish::kFailed;
     });
-    EXPECT_LT(FitToTarget(sets, masses_, 1, true), kTargetFalseAlarm) << strategy;
+    EXPECT_LT(FitToTarget(sets, true_masses, 1, true), kTargetFalseAlarm) << strategy;
   }
 }
 
@@ -74,7 +74,7 @@ TEST_P(Target, EveryStrategyRecordsItsMassOrFails) {
   for (const Strategy& strategy : Builtin().strategies()) {
     if (strategy.needs_reference) continue;
     SCOPED_TRACE(strategy.name);
-    for (const SetResult& set : bench_.Run(Cell(strategy.name, 4), 40)) {
+    for (const SetResult& set : toy.Run(Cell(strategy.name, 4), 40)) {
       ASSERT_FALSE(set.samples.empty());
       for (const Sample& sample : set.samples) {
         const double log_target = sample.log_target.value();
@@ -84,8 +84,8 @@ TEST_P(Target, EveryStrategyRecordsItsMassOrFails) {
           EXPECT_EQ(sample.log_weight.value_or(-INFINITY), -INFINITY);
           continue;
         }
-        ASSERT_TRUE(masses_.contains(sample.tokens)) << sample.text;
-        EXPECT_NEAR(log_target, std::log(masses_.at(sample.tokens)), 1e-5);
+        ASSERT_TRUE(true_masses.contains(sample.tokens)) << sample.text;
+        EXPECT_NEAR(log_target, std::log(true_masses.at(sample.tokens)), 1e-5);
         if (strategy.aim == Aim::kStepByStep) {
           EXPECT_EQ(sample.log_weight, log_target - sample.sampler_logprob);
         } else {
@@ -110,31 +110,31 @@ TEST_P(Target, EstimatorsOfTheNormalizerAreUnbiased) {
                                   ? Sampling::kArrivals
                                   : SamplingOf(strategy.guarantee, false);
     Moments moments;
-    for (const SetResult& set : bench_.Run(settings, kTargetRepeats)) {
+    for (const SetResult& set : toy.Run(settings, kTargetRepeats)) {
       const WeightedSet weighted(set.samples, sampling, settings.Get(option::kSamples));
       const std::vector<Estimate> estimates =
           EstimateNormalizer(set, weighted, {.target = CellTarget{strategy.aim}}, estimators);
       moments.Add(UnbiasedNormalizer(estimates));
       ASSERT_EQ(estimates.size(), 3);
-      ASSERT_LE(estimates[1].value, normalizer_ * (1 + 1e-5));
-      ASSERT_GE(estimates[2].value, normalizer_ * (1 - 1e-5));
+      ASSERT_LE(estimates[1].value, normalizer * (1 + 1e-5));
+      ASSERT_GE(estimates[2].value, normalizer * (1 - 1e-5));
     }
     const double error = moments.sd() / std::sqrt(kTargetRepeats);
-    EXPECT_NEAR(moments.mean(), normalizer_, 5 * error);
-    EXPECT_LT(error, 0.02 * normalizer_) << "too noisy to show a bias";
+    EXPECT_NEAR(moments.mean(), normalizer, 5 * error);
+    EXPECT_LT(error, 0.02 * normalizer) << "too noisy to show a bias";
   }
 }
 
 TEST_P(Target, BestFirstBoundsHoldAtEveryBudgetAndMeet) {
   std::vector<double> ordered;
-  for (const auto& [tokens, mass] : masses_) ordered.push_back(mass);
+  for (const auto& [tokens, mass] : true_masses) ordered.push_back(mass);
   std::ranges::sort(ordered, std::greater());
 
   double lower = 0;
   double upper = 1;
   SetResult set;
   for (int64_t rows = 0; rows == 0 || set.outcome.out_of_rows; ++rows) {
-    set = bench_.Run(Cell("best_first", 2000).Set(kMaxRows, rows))[0];
+    set = toy.Run(Cell("best_first", 2000).Set(kMaxRows, rows))[0];
     ASSERT_EQ(set.model_rows, rows);
     const double next_lower = std::exp(set.outcome.log_lower_bound.value());
     const double next_upper = std::exp(set.outcome.log_upper_bound.value());
@@ -142,14 +142,14 @@ TEST_P(Target, BestFirstBoundsHoldAtEveryBudgetAndMeet) {
     ASSERT_LE(next_upper, upper * (1 + 1e-12));
     lower = next_lower;
     upper = next_upper;
-    ASSERT_LE(lower, normalizer_ * (1 + 1e-5));
-    ASSERT_GE(upper, normalizer_ * (1 - 1e-5));
+    ASSERT_LE(lower, normalizer * (1 + 1e-5));
+    ASSERT_GE(upper, normalizer * (1 - 1e-5));
     for (size_t i = 0; i < set.samples.size(); ++i) {
       ASSERT_NEAR(set.samples[i].log_target.value(), std::log(ordered[i]), 1e-5);
     }
   }
   EXPECT_EQ(lower, upper);
-  EXPECT_EQ(set.samples.size(), masses_.size());
+  EXPECT_EQ(set.samples.size(), true_masses.size());
 }
 
 TEST_P(Target, UntilGapStopsAtTheFirstRowThatClosesIt) {
@@ -157,11 +157,11 @@ TEST_P(Target, UntilGapStopsAtTheFirstRowThatClosesIt) {
     return -std::expm1(set.outcome.log_lower_bound.value() - set.outcome.log_upper_bound.value());
   };
   const Settings cell = Cell("best_first", 2).Set("until_gap", 0.2);
-  const SetResult set = bench_.Run(cell)[0];
+  const SetResult set = toy.Run(cell)[0];
   EXPECT_FALSE(set.outcome.out_of_rows);
   EXPECT_LE(gap(set), 0.2);
   EXPECT_LE(set.samples.size(), 2);
-  const SetResult before = bench_.Run(Settings(cell).Set(kMaxRows, set.model_rows - 1))[0];
+  const SetResult before = toy.Run(Settings(cell).Set(kMaxRows, set.model_rows - 1))[0];
   EXPECT_TRUE(before.outcome.out_of_rows);
   EXPECT_GT(gap(before), 0.2);
 }

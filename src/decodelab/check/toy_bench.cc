@@ -71,8 +71,9 @@ ToyBench::Outcome ToyBench::Run(const std::vector<Settings>& cells, size_t repea
 SetConstraint ToyBench::StartConstraints(const Settings& cell) const {
   const std::vector<Constraint>& constraints = keys_.registry().constraints();
   const Strings fields = ConstraintFields(constraints, cell);
-  if (!fields.empty())
+  if (!fields.empty()) {
     Refuse("the toy model's prompt has no field '{}' for a constraint", fields[0]);
+  }
   return ModelConstraints(constraints, pieces_, model_.info().vocabulary).Start(cell, {});
 }
 

@@ -50,7 +50,7 @@ inline size_t CommonStart(std::span<const Token> a, std::span<const Token> b) {
 
 // A rough cost in tokens, for progress.
 inline double Effort(const GenerationConfig& config) {
-  return static_cast<double>(1 + config.Nodes(config.width));
+  return static_cast<double>(1 + std::max(config.Nodes(config.width), config.most_visits()));
 }
 
 }  // namespace decodelab

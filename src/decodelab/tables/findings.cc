@@ -228,7 +228,9 @@ void WarnOfEmptySets(const Design& design, const Measured& measured, Strings& wa
       "mass_covered, hit_rate and model_rows, and is left out of the metrics that need a "
       "sequence{}",
       empty_sets, Count(sets, "set"), Printable(example->label),
-      example->aims_at_target() ? ". There, no allowed text is possible: truncate less" : ""));
+      example->aims_at_target()
+          ? ". There, truncation or a stop string rules out every allowed text"
+          : ""));
 }
 
 void WarnOfSetsOutOfRows(const Design& design, const Measured& measured, Strings& warnings) {
@@ -256,8 +258,8 @@ void WarnOfFailedSequences(const Design& design, const Measured& measured, Strin
   if (first == measured.cells.end()) return;
   warnings.push_back(fmt::format(
       "in '{}', {} of {} failed, as no allowed token was left. They count as wrong, and metrics "
-      "leave them out. Raise max_new_tokens, truncate less, or use strategy: astar, which never "
-      "fails",
+      "leave them out. Raise max_new_tokens, truncate less, or use strategy: astar, which draws "
+      "only allowed texts",
       Printable(design.cells[first - measured.cells.begin()].label), first->failed_sequences,
       Count(first->sequences, "sequence")));
 }
