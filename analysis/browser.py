@@ -131,6 +131,17 @@ def _tokens(sample: Sample, pieces: list[bytes], most: int) -> list[list[Any]]:
     return shown
 
 
+def _note(sample: Sample, cell: dict[str, Any]) -> str | None:
+    """What must be known of a sample before it is read as a draw like any other."""
+    if sample["finish"] == "failed":
+        return "failed"
+    if cell.get("guarantee") == "weighted" and sample.get("log_weight") is not None:
+        return f"log weight {sample['log_weight']:.2f}"
+    if "target" in cell and sample.get("out_of_rows"):
+        return "out of rows"
+    return None
+
+
 def _opening_pair(results: Results, numbers: dict[str, int], sets: list[Any]) -> list[int]:
     """The comparison whose baseline has the most duplicates, since there the two differ most."""
     labels = results.comparisons[["baseline", "cell"]].drop_duplicates().to_numpy().tolist()
@@ -166,13 +177,15 @@ def browser_data(results: Results) -> dict[str, Any] | None:
             cell, prompt = cell_numbers[sample["cell"]], prompt_numbers[sample["prompt_id"]]
             sequence = (cell, prompt, tuple(sample["tokens"]))
             first = first_indices.setdefault(sequence, sample["index"])
+            note = _note(sample, cells[cell])
             sets[cell][prompt].append(
                 {
                     "tokens": _tokens(sample, pieces, most_tokens),
                     "logprob": round(sample["model_logprob"] or 0, 2),
-                    "copies": first if first != sample["index"] else None,
+                    "copies": first if first != sample["index"] and note != "failed" else None,
                     "cut": len(sample["tokens"]) > most_tokens,
                 }
+                | ({"note": note} if note else {})
             )
     for problem in problems:
         print(f"warning: {problem}", file=sys.stderr)

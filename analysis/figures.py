@@ -75,6 +75,12 @@ def _by_cell(table: pd.DataFrame, cells: pd.DataFrame, colour: str | None, title
     return figure
 
 
+def _spans_decades(table: pd.DataFrame, title: str) -> bool:
+    """A normalizer may be of any size, and on a linear axis all but the largest would be 0."""
+    values = table["value"]
+    return title.startswith("normalizer") and bool(0 < 1000 * values.min() < values.max())
+
+
 def against_settings(table: pd.DataFrame, cells: pd.DataFrame, title: str, zero: bool) -> Figure:
     """`table` has `cell`, `value`, `ci_low` and `ci_high`."""
     plan = layout.choose(cells)
@@ -83,6 +89,8 @@ def against_settings(table: pd.DataFrame, cells: pd.DataFrame, title: str, zero:
         figure = _by_cell(table, cells, plan.colour, title)
         if zero:
             figure.axes[0].axvline(0, color="#555555", linewidth=0.8)
+        if _spans_decades(table, title):
+            figure.axes[0].set_xscale("log")
         return figure
     parts = style.groups(table, plan.panel)
     figure, panels = style.panels(len(parts))
@@ -106,6 +114,8 @@ def against_settings(table: pd.DataFrame, cells: pd.DataFrame, title: str, zero:
             axes.axhline(0, color="#555555", linewidth=0.8)
         if not table["value"].any():
             axes.set_ylim(-1, 1)
+        if _spans_decades(table, title):
+            axes.set_yscale("log")
         axes.set_title(heading)
         _set_x(axes, table[plan.x])
     figure.supxlabel(plan.x, fontsize=9)

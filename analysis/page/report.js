@@ -29,6 +29,7 @@ function sampleElement(sample) {
   item.append(...sample.tokens.map(tokenElement), sample.cut ? "…" : "");
   item.append(element("span", "score", sample.logprob.toFixed(2)));
   if (sample.copies !== null) item.append(element("span", "badge", `same as ${sample.copies + 1}`));
+  if (sample.note) item.append(element("span", "badge", sample.note));
   return item;
 }
 
@@ -36,6 +37,7 @@ function buildTree(sets) {
   const root = { children: new Map() };
   sets.forEach((samples, side) => {
     for (const sample of samples) {
+      if (sample.note === "failed") continue;
       let node = root;
       for (const token of sample.tokens) {
         if (!node.children.has(token[2])) {

@@ -71,7 +71,9 @@ std::filesystem::path RunExperiment(const std::filesystem::path& file,
 struct CheckResult {
   std::string name;
   bool passed = false;
-  std::string detail;  // What went wrong, or why the check does not apply.
+  // What went wrong, or why the check does not apply. It starts with "not tested" if the given
+  // settings left nothing to test.
+  std::string detail;
 };
 
 // The conformance suite: tests a strategy, and the guarantee that it declares, on models small

@@ -17,4 +17,7 @@ def test_a_target_is_checked_for_its_samplers_and_where_one_is_given():
     assert "ok      target\n" in call("check", "smc", "ess_threshold=1").out
     assert "target" not in call("check", "arithmetic").out
     assert "ok      target\n" in call("check", "arithmetic", "forbid=ab", "power=2").out
-    assert "target: not tested, since a set ran out" in call("check", "astar", "max_rows=1").out
+    assert (
+        "skip    target: not tested, since a set ran out of rows"
+        in call("check", "astar", "max_rows=1").out
+    )

@@ -62,20 +62,25 @@ def test_exact_samplers_fit_the_enumerated_target_and_masking_does_not(constrain
     ]:
         row = normalizers()[pair]
         assert abs(float(row["mean"]) - z) < 5 * float(row["sd"]) / math.sqrt(1500), pair
-    [best, *_] = generate(
-        ENUMERATED["prompt"],
-        "top_k=3",
-        "max_new_tokens=4",
-        f"power={power}",
-        f"constraint={constraint}",
-        "strategy=best_first",
-        "samples=100",
+
+
+def test_the_bounds_of_best_first_hold_at_every_budget_and_tighten():
+    z = sum(p**2 for _, text, p in leaves() if text[-1] in "st")
+    keys = {"prompts": [ENUMERATED["prompt"]], "top_k": 3, "max_new_tokens": 4, "samples": 100}
+    keys |= {"constraint": "(?s).*[st]", "power": 2, "strategy": "best_first"}
+    Run(write("e.yaml", keys | {"max_rows": list(range(40))}))
+    rows = table("out/estimates.csv")
+    lower, upper = (
+        [float(r["mean"]) for r in rows if r["estimator"] == name]
+        for name in ("lower_bound", "upper_bound")
     )
-    assert math.exp(best["log_lower_bound"]) == pytest.approx(z, rel=1e-3)
-    assert best["log_upper_bound"] == best["log_lower_bound"]
+    assert len(lower) == 40
+    assert lower == sorted(lower)
+    assert upper == sorted(upper, reverse=True)
+    assert (lower[0], lower[-1]) == (0, upper[-1])
+    assert lower[-1] == pytest.approx(z, rel=1e-3)
 
 
-@pytest.mark.long
 def test_with_the_whole_vocabulary_astar_agrees_with_rejection_sampling():
     """Compares the first tokens of two samples, and the acceptance rate with the normalizer."""
     pattern = r" [a-z]+[.,]"
@@ -133,7 +138,12 @@ def test_an_event_of_probability_1e_minus_16_is_sampled_and_bounded_in_few_rows(
 def test_any_date_ends_at_max_rows_and_says_so():
     keys = r"constraint= \d{4}-\d\d-\d\d\.", "max_new_tokens=8", "strategy=astar", "max_rows=200"
     done = call("generate", UNRELATED, *keys)
-    for words in ("ran out of rows at max_rows (200)", "normalizer is between", "strategy: smc"):
+    for words in (
+        "ran out of rows at max_rows",
+        "after 200 rows",
+        "certainly between",
+        "strategy: smc",
+    ):
         assert words in done.err
 
 

@@ -25,7 +25,7 @@ PLUGINS = Path(PROGRAM).with_name("decodelab_plugins")
 
 # Masking fails wherever it starts on the second choice, for which six tokens are too few.
 MIXED = """
-constraint: '[1-3]{2}|[4-6]{9}'
+constraint: '[1-3]{2}|[a-h]{9}'
 repeats: 2
 strategy: [ancestral, stochastic_beam, astar, astar_distinct, best_first, smc, mcmc]
 """
@@ -40,7 +40,7 @@ def estimators(folder, quantity):
 
 
 def test_each_strategy_saves_its_fields_and_has_its_estimators(experiment):
-    run = Run(experiment(MIXED), "constraint=[0-3]{2}[.!]|t[a-z]+", report=True)
+    run = Run(experiment(MIXED), "constraint=[0-3]{2}[.!]|t[a-z]+")
     assert run.manifest["format_version"] == 2
     fields = {"log_target", "log_weight", "gumbel", "out_of_rows", "log_upper_bound"}
     search = {"log_target", "out_of_rows", "log_upper_bound"}
@@ -74,15 +74,18 @@ def test_each_strategy_saves_its_fields_and_has_its_estimators(experiment):
     assert "normalizer" in run.done.out
 
 
+def test_the_report_marks_failed_and_weighted_samples(experiment):
+    run = Run(experiment(MIXED), "strategy=ancestral,smc", "repeats=1", "samples=8", report=True)
+    page = Path("out/report.html").read_text()
+    failed = sum(s["finish"] == "failed" for s in run.samples)
+    particles = sum(s["strategy"] == "smc" and s["finish"] != "failed" for s in run.samples)
+    assert len(re.findall('"note": ?"failed"', page)) == failed > 0
+    assert len(re.findall('"note": ?"log weight', page)) == particles > 0
+
+
 def test_a_failed_sequence_is_wrong_and_no_metric_or_selector_sees_it(experiment):
     prompts = "prompts: [{prompt: one, reference: '1'}]\nanswer: '[0-9]'\nselect: likeliest"
-    run = Run(
-        experiment(MIXED + prompts),
-        "strategy=ancestral",
-        "samples=40",
-        "repeats=1",
-        "constraint=[1-3]{2}|[a-h]{9}",
-    )
+    run = Run(experiment(MIXED + prompts), "strategy=ancestral", "samples=40", "repeats=1")
     failed = [s for s in run.samples if s["finish"] == "failed"]
     allowed = [s for s in run.samples if s["finish"] != "failed"]
     assert len(failed) > 4
@@ -101,6 +104,8 @@ def test_a_failed_sequence_is_wrong_and_no_metric_or_selector_sees_it(experiment
     assert chosen["text"] == max(allowed, key=lambda s: s["model_logprob"])["text"]
     assert f"{len(failed)} of 40 sequences failed" in run.done.err
     assert "have no answer" not in run.done.err
+    as_file = call("analyze", "out/samples.jsonl", "--out=texts", "--no-report")
+    assert f"{len(failed)} texts with `finish: failed`" in as_file.err
 
 
 def test_a_search_that_runs_out_of_rows_says_so_everywhere(experiment):
@@ -125,6 +130,46 @@ def test_a_search_that_runs_out_of_rows_says_so_everywhere(experiment):
     assert "fewer sequences exist" not in run.done.err
     assert "\x1b" not in run.done.out + run.done.err
     assert "<script>window" not in Path("out/report.html").read_text()
+
+
+def test_a_cell_with_some_sets_out_of_rows_has_bounds_and_no_estimate(experiment):
+    """The sets that finish are those whose draws came early, and their mean is too high."""
+    run = Run(experiment(MIXED), "strategy=astar", "max_rows=8,100", "repeats=20", "limit=1")
+    cut, whole = means().values()
+    assert 0 < cut["failure_rate"] < 1
+    assert "normalizer" not in cut
+    assert cut["normalizer_lower_bound"] < whole["normalizer"] < 2 * cut["normalizer_upper_bound"]
+    assert [r["cell"] for r in table("out/per_prompt.csv") if r["metric"] == "normalizer"] == [
+        "astar max_rows=100"
+    ]
+    assert "Z at most" in run.done.out
+
+
+def test_an_event_counts_as_accuracy_does_where_every_particle_failed(experiment):
+    keys = "prompts: [{prompt: one, reference: ['1', '2', '3']}]\nanswer: '^.'\nevents: {one: '^[1-3]'}"
+    overrides = "strategy=smc", "repeats=60", "samples=4"
+    Run(experiment(MIXED + keys), *overrides)
+    assert 0 < means()["smc"]["event_one"] == means()["smc"]["accuracy"] < 1
+
+
+def test_a_cell_is_compared_only_with_a_baseline_that_has_its_target(experiment):
+    Run(experiment("strategy: [ancestral, smc]\npower: [1, 2]\nforbid: [~, a]"))
+    pairs = {(row["cell"], row["baseline"]) for row in table("out/comparisons.csv")}
+    assert len(pairs) == 4
+    assert all(cell.replace("smc", "ancestral") == baseline for cell, baseline in pairs)
+
+
+def test_an_empty_field_and_an_impossible_stop_are_pointed_out(experiment, tiny):
+    file = experiment("prompts: [{prompt: a, taboo: ''}]\nforbid: '\\b{taboo}\\b'")
+    assert "the field 'taboo' of prompt '1' is empty" in Run(file).done.err
+    keys = "generate", "a", f"model={tiny}", r"constraint=1\.5", "stop=."
+    for strategy, words in (
+        ("astar", "no allowed text is possible"),
+        ("smc", "every sequence failed"),
+    ):
+        warning = call(*keys, f"strategy={strategy}").err
+        assert words in warning
+        assert "the stop strings" in warning
 
 
 def test_everything_survives_the_store_and_the_samples_file(experiment):
@@ -241,8 +286,10 @@ def test_generate_shows_weights_failures_and_the_normalizer(tiny):
     assert "[weight: " in call("generate", "one", *keys, "strategy=smc").out
     exact = sum(math.exp(s["log_target"]) for s in generate("one", *keys, "strategy=best_first"))
     done = call("generate", "one", *keys, "strategy=astar_distinct")
-    assert f"The normalizer is estimated at {exact:.3g}, and certainly between" in done.out
+    assert f"The normalizer is estimated at {exact:.4g}, and certainly between" in done.out
     assert "only 4 sequences exist" in done.err
+    tiny_mass = call("generate", "one", *keys, "strategy=astar", "power=1000").out
+    assert re.search(r"estimated at [\d.]+e-\d{4}", tiny_mass)
 
 
 def test_a_parameter_without_its_transform_is_pointed_out(experiment):

@@ -61,6 +61,13 @@ TEST(Masks, DoNotTakeAnEndTokenForItsSpelling) {
   const ToyBench bench(Builtin(), Fixed({0.5, 0.5}), {"<end>", "<end>"});
   ExpectOutcomes(StepByStep(bench, Constrained("<end>", 1)), {{"<end>", 1}});
   ExpectOutcomes(StepByStep(bench, Settings().Set(option::kForbid, "end")), {{" eos", 1}});
+  // One that ends nothing is saved as its spelling, and a pattern sees the text as it is saved.
+  EXPECT_EQ(bench
+                .Run(CellSettings("best_first", 4, 1)
+                         .Set(option::kConstraint, "<end>")
+                         .Set(option::kStopAtEos, false))[0]
+                .samples.size(),
+            2);
 }
 
 TEST(Masks, BeamSearchRanksAFailedSequenceLast) {

@@ -1,4 +1,6 @@
 // The automaton behind `constraint` and `forbid`, against PCRE2.
+#include <fmt/ranges.h>
+
 #include "decodelab/constraints/model_constraints.h"
 #include "targets.h"
 
@@ -215,6 +217,11 @@ TEST(Patterns, TheRestOfTheSyntaxMeansWhatItDoesInPcre2) {
                               "(?n)(a)|",
                               "\\01",
                               "(?i)[^b]",
+                              "[^]a]",
+                              "[\\E^\\Q\\E]]",
+                              "[[:a]",
+                              "[\\c]1]",
+                              "[\\]a]",
                               "(?J)(?<n>a)|(?<n>b)"}) {
     const State start = StartOn(EveryByte(), Matching(pattern));
     const Pattern whole(fmt::format("\\A(?:{}\\E{})\\z", pattern,
@@ -241,7 +248,7 @@ TEST(Patterns, AFieldIsLiteralText) {
   const auto fields = [](const std::string& pattern) {
     return ConstraintFields(Builtin().constraints(), Matching(pattern));
   };
-  EXPECT_EQ(fields(R"(\d{2,3}\p{L}\P{N}\x{e9}\N{U+41}\{a}\Q{b}\E)"), Strings());
+  EXPECT_EQ(fields(R"(\d{2,3}\p{L}\P{N}\x{e9}\N{U+41}\{a}\Q{b}\E(?#{c}))"), Strings());
   EXPECT_EQ(fields(R"(\d{_a}\\{meta.last name}{é})"), Strings({"_a", "meta.last name", "é"}));
 }
 
@@ -292,6 +299,26 @@ TEST(Patterns, WarnWithAPatternThatHoldsTheStopStrings) {
   const State start = StartOn(EveryByte(), Matching(advised));
   EXPECT_TRUE(start->Check(stops).empty());
   for (const char* text : {"yes", "no\n\n", "no.\""}) EXPECT_TRUE(AcceptsBytes(start, text));
+
+  const auto advice = [&](const Settings& cell) {
+    return StartOn(EveryByte(), cell)->Check(stops).at(0);
+  };
+  EXPECT_THAT(advice(Matching("^a$")), HasSubstr("as (?:^a)(?s:"));
+  EXPECT_THAT(advice(Matching("(?x) a # one letter")), HasSubstr("make the patterns allow"));
+  EXPECT_THAT(advice(Matching("a").Set(option::kForbid, "\\W")),
+              HasSubstr("make the patterns allow"));
+}
+
+TEST(Patterns, ALongListOfWordsCanBeForbidden) {
+  auto random = Seeded(6);
+  Strings words(2000);
+  for (std::string& word : words) {
+    while (word.size() < 7) word += static_cast<char>('a' + random() % 26);
+  }
+  const std::string pattern = fmt::format("(?i)\\b({})\\b", fmt::join(words, "|"));
+  const State start = StartOn(EveryByte(), Settings().Set(option::kForbid, pattern));
+  EXPECT_FALSE(AcceptsBytes(start, "a " + words[1234] + "."));
+  EXPECT_TRUE(AcceptsBytes(start, "a " + words[1234] + "s."));
 }
 
 }  // namespace

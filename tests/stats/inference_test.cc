@@ -156,5 +156,13 @@ TEST(RatioInterval, TheFormulaForManyPromptsContinuesTheBootstrap) {
   EXPECT_NEAR(formula.high, bootstrap.high, 0.06 * width);
 }
 
+TEST(Moments, HaveASpreadAtAnyScale) {
+  for (const double scale : {1e-300, 1e-170, 1e-90, 1.0, 1e100}) {
+    Moments moments;
+    for (const double x : {1, 2, 3}) moments.Add(x * scale);
+    EXPECT_NEAR(moments.sd() / scale, 1, 1e-12);
+  }
+}
+
 }  // namespace
 }  // namespace decodelab

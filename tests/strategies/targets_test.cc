@@ -5,6 +5,7 @@
 #include "decodelab/strategies/mcmc.h"
 #include "decodelab/strategies/stochastic_beam.h"
 #include "decodelab/tables/normalizer.h"
+#include "decodelab/tables/target_messages.h"
 
 namespace decodelab {
 namespace {
@@ -114,7 +115,7 @@ TEST_P(Target, EstimatorsOfTheNormalizerAreUnbiased) {
       const WeightedSet weighted(set.samples, sampling, settings.Get(option::kSamples));
       const std::vector<Estimate> estimates =
           EstimateNormalizer(set, weighted, {.target = CellTarget{strategy.aim}}, estimators);
-      moments.Add(UnbiasedNormalizer(estimates));
+      moments.Add(estimates.at(0).value);
       ASSERT_EQ(estimates.size(), 3);
       ASSERT_LE(estimates[1].value, normalizer * (1 + 1e-5));
       ASSERT_GE(estimates[2].value, normalizer * (1 - 1e-5));
@@ -166,47 +167,86 @@ TEST_P(Target, UntilGapStopsAtTheFirstRowThatClosesIt) {
   EXPECT_GT(gap(before), 0.2);
 }
 
-// An exact draw from the target, and then one Metropolis-Hastings step.
+// Exact draws from the target, and then one Metropolis-Hastings step from each.
 Task<Prefixes> StepFromTarget(Search& search, bool length_factor) {
-  Frontier frontier(search, Aim::kExact, KeyedRoot(search), KeyedTargetChildren);
-  const std::optional<Prefix> exact = co_await frontier.Next({});
-  const std::vector<Token> tokens = exact.value().tokens();
-  Trajectory chain(1, search.root());
-  for (const Token token : tokens) {
-    const auto choose = [&](size_t, const Distribution& next) { return next.Choose(token); };
-    const std::vector<Candidate> chosen = co_await search.Map(Prefixes(1, chain.back()), choose);
-    chain.push_back(search.Extend(chain.back(), chosen[0]));
+  const Prefixes exact = co_await Builtin().FindStrategy("astar").run(search);
+  std::map<uint64_t, Trajectory> trajectories;  // By the id of the sequence.
+  std::vector<Trajectory> chains;
+  std::vector<Noise> noises;
+  for (const Prefix& sequence : exact) {
+    const std::vector<Token> tokens = sequence.tokens();
+    Trajectory& chain = trajectories[sequence.id()];
+    while (chain.size() <= tokens.size()) {
+      chain.push_back(co_await search.Follow(std::span(tokens).first(chain.size())));
+    }
+    chains.push_back(chain);
+    noises.push_back(search.noise("step").Fork(noises.size()));
   }
   const auto acceptance = [&](const Trajectory& current, const Trajectory& proposed) {
     const double lengths = std::log(current.size() - 1) - std::log(proposed.size() - 1);
     return LogAcceptance(current, proposed) - (length_factor ? 0 : lengths);
   };
-  const std::vector<Trajectory> chains =
-      co_await MetropolisStep(search, std::vector<Trajectory>(1, chain),
-                              std::vector<Noise>(1, search.noise("step")), acceptance);
-  co_return Prefixes(1, chains[0].back());
+  chains = co_await MetropolisStep(search, chains, noises, acceptance);
+  Prefixes states;
+  for (const Trajectory& chain : chains) states.push_back(chain.back());
+  co_return states;
 }
 
-double FitAfterOneStep(const Settings& settings, bool length_factor) {
+Registry WithOneStep() {
   Registry registry = BuiltinRegistry();
-  registry.Add(
-      Strategy{.name = "step",
-               .run = [=](Search& search) { return StepFromTarget(search, length_factor); },
-               .aim = Aim::kApproximate});
-  const ToyBench bench = TargetBench(registry);
-  const std::vector<SetResult> sets = bench.Run(WithStrategy(settings, "step", 1), kTargetRepeats);
-  return FitToTarget(sets, EnumerateTarget(bench, settings), 1, false);
+  for (const bool length_factor : {true, false}) {
+    registry.Add(Strategy{.name = length_factor ? "step" : "careless_step",
+                          .run = [=](Search& s) { return StepFromTarget(s, length_factor); },
+                          .width = [](const Settings&) { return 64; },
+                          .aim = Aim::kApproximate});
+  }
+  return registry;
+}
+
+double FitOfEach(const std::vector<Sample>& samples, const Masses& masses) {
+  std::vector<SetResult> each;
+  for (const Sample& sample : samples) each.push_back({{sample}});
+  return FitToTarget(each, masses, 1, false);
+}
+
+double FitAfterOneStep(const ToyBench& bench, const Settings& target, const std::string& step) {
+  const SetResult set = bench.Run(WithStrategy(target, step, kTargetRepeats))[0];
+  return FitOfEach(set.samples, EnumerateTarget(bench, target));
+}
+
+// tests/cli/test_real_targets.py holds best_first's masses to those of transformers.
+TEST(Library, OneMcmcStepStaysOnATargetOfGpt2AndNeedsItsLengthFactor) {
+  const LanguageModel model("openai-community/gpt2", {.quiet = true}, WithOneStep());
+  const Settings target = Settings()
+                              .Set(option::kTopK, 3)
+                              .Set(option::kMaxNewTokens, 4)
+                              .Set(option::kStop, {".", ","})
+                              .Set(option::kForbid, "(?i)the")
+                              .Set(option::kPower, 1.2);
+  const auto generate = [&](const std::string& strategy, int64_t samples) {
+    return model.Generate("My favourite colour is", WithStrategy(target, strategy, samples));
+  };
+  Masses masses;
+  for (const Sample& sample : generate("best_first", 100)) {
+    masses[sample.tokens] = std::exp(sample.log_target.value());
+  }
+  EXPECT_GT(FitOfEach(generate("step", kTargetRepeats), masses), kTargetFalseAlarm);
+  EXPECT_LT(FitOfEach(generate("careless_step", kTargetRepeats), masses), kTargetFalseAlarm);
 }
 
 TEST_P(Target, OneMcmcStepStaysOnIt) {
-  EXPECT_GT(FitAfterOneStep(GetParam().settings, true), kTargetFalseAlarm);
+  const Registry registry = WithOneStep();
+  EXPECT_GT(FitAfterOneStep(TargetBench(registry), GetParam().settings, "step"), kTargetFalseAlarm);
 }
 
+// The factor matters as much as lengths vary, so this model ends often.
 TEST(Mcmc, LeavesTheTargetWithoutItsLengthFactor) {
-  for (const auto& [name, settings] : TargetCases()) {
-    if (name != "constraint" && name != "stops") continue;  // Their lengths vary most.
-    EXPECT_LT(FitAfterOneStep(settings, false), kTargetFalseAlarm) << name;
-  }
+  const Registry registry = WithOneStep();
+  const ToyBench bench(registry, Fixed({0.4, 0.3, 0.3}));
+  const Settings target =
+      Settings().Set(option::kMaxNewTokens, 5).Set(option::kForbid, "bb").Set(option::kPower, 1.2);
+  EXPECT_GT(FitAfterOneStep(bench, target, "step"), kTargetFalseAlarm);
+  EXPECT_LT(FitAfterOneStep(bench, target, "careless_step"), kTargetFalseAlarm);
 }
 
 TEST(Mcmc, StartsAsAncestralAndReachesTheTarget) {
@@ -217,9 +257,22 @@ TEST(Mcmc, StartsAsAncestralAndReachesTheTarget) {
   EXPECT_EQ(TextsOf(start), TextsOf(bench.Run(WithStrategy(target, "ancestral", 3000))[0]));
 
   const SetResult end = bench.Run(Settings(cell).Set("mcmc_steps", int64_t{100}))[0];
-  std::vector<SetResult> each;
-  for (const Sample& sample : end.samples) each.push_back({{sample}});
-  EXPECT_GT(FitToTarget(each, EnumerateTarget(bench, target), 1, false), kTargetFalseAlarm);
+  EXPECT_GT(FitOfEach(end.samples, EnumerateTarget(bench, target)), kTargetFalseAlarm);
+}
+
+TEST(Mcmc, CountsTheTokensOfEveryProposal) {
+  const ToyBench bench(Builtin(), Fixed({0.5, 0.3, 0.2}));
+  const Settings cell = CellSettings("mcmc", 3, 1).Set("mcmc_steps", int64_t{7});
+  EXPECT_EQ(bench.Run(cell)[0].outcome.drawn_tokens, 3 * (1 + 7));
+}
+
+TEST(BestFirst, SaysSoIfItGivesUpOnTheGapAmongTooManySequences) {
+  const ToyBench bench(Builtin(), Fixed(std::vector<float>(400, 1 / 400.F)), Strings(400, "a"));
+  const Settings cell = CellSettings("best_first", 1, 2).Set("until_gap", 0.01);
+  const SetResult cut = bench.Run(Settings(cell).Set(kMaxRows, 500))[0];
+  EXPECT_TRUE(cut.outcome.out_of_rows);
+  EXPECT_LT(cut.model_rows, 500);
+  EXPECT_FALSE(bench.Run(cell)[0].outcome.out_of_rows);
 }
 
 TEST(Smc, WithoutResamplingIsImportanceSampling) {
@@ -257,7 +310,7 @@ TEST(AStar, RarityCostsNothing) {
   EXPECT_NEAR(set.outcome.log_lower_bound.value(), std::log(2) + 20 * std::log(1e-20), 1e-3);
   const Strings texts = TextsOf(set);
   EXPECT_NEAR(std::ranges::count(texts, std::string(20, 'b')), 200, 50);  // Five sigma.
-  EXPECT_EQ(DescribeBounds(set.outcome), "between 2e-400 and 2e-400");
+  EXPECT_EQ(DescribeNormalizer(NAN, set.outcome), "certainly between 2e-400 and 2e-400");
 }
 
 // The one child that leads anywhere is among hundreds, so children must be fetched several times.

@@ -46,7 +46,7 @@ class ToyTask {
       const TaskResult result =
           MeasureTask(set, SetView(set, design.cells[0], weighted, plan), weighted, {}, plan);
       Metrics metrics;
-      for (const auto& [metric, value] : task_metrics) {
+      for (const auto& [metric, value, needs_every_set] : task_metrics) {
         if (!std::isnan(value(result))) metrics[metric.name] = value(result);
       }
       visit(set, result, metrics);

@@ -65,6 +65,8 @@ struct SearchOutcome {
   // Certain bounds on the target's total mass.
   std::optional<double> log_lower_bound{};
   std::optional<double> log_upper_bound{};
+  // The tokens that it drew, kept or not. The engine counts them if the aim is kApproximate.
+  std::optional<int64_t> drawn_tokens{};
 
   bool operator==(const SearchOutcome&) const = default;
 };

@@ -40,7 +40,7 @@ Pattern::Pattern(const std::string& source, const std::string& owner) {
   Compiled compiled;
   compiled.code.reset(code, pcre2_code_free);
   compiled.limits.reset(pcre2_match_context_create(nullptr), pcre2_match_context_free);
-  compiled.name = fmt::format("{}: the pattern '{}'", owner, source);
+  compiled.name = fmt::format("{}: the pattern '{}'", owner, Shortened(source));
   if (!compiled.code) {
     const size_t character = CountCharacters(std::string_view(source).substr(0, offset));
     Refuse("{} is wrong at character {}: {}", compiled.name, character, Describe(error));

@@ -161,6 +161,12 @@ std::string Printable(std::string_view text, bool keep_newlines) {
   return shown;
 }
 
+std::string Shortened(std::string_view text) {
+  std::string_view rest = text;
+  for (int i = 0; i < 200 && !rest.empty(); ++i) PopCodePoint(rest);
+  return std::string(text.substr(0, text.size() - rest.size())) + (rest.empty() ? "" : "…");
+}
+
 std::string ShellQuote(std::string_view text) {
   const auto plain = [](unsigned char c) {
     return std::isalnum(c) != 0 ||

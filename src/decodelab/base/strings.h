@@ -30,6 +30,8 @@ std::vector<std::string_view> Words(std::string_view text);
 
 // Spells out control characters, so that text cannot act on a terminal.
 std::string Printable(std::string_view text, bool keep_newlines = false);
+// No more than the first 200 characters, for a message.
+std::string Shortened(std::string_view text);
 std::string ShellQuote(std::string_view text);
 std::string FormatBytes(int64_t bytes);
 std::string FormatDuration(double seconds);

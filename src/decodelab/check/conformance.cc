@@ -183,7 +183,9 @@ class Suite {
   [[nodiscard]] std::string Target() const {
     const Settings cell = TargetCell();
     const ExactTarget target(bench_, cell);
-    if (target.normalizer() == 0) return "the toy model's texts, of a, b and c, are all forbidden";
+    if (target.normalizer() == 0) {
+      throw Untestable{"the toy model's texts, of a, b and c, are all forbidden"};
+    }
     const bool random = strategy_.guarantee != Guarantee::kDeterministic;
     const std::vector<SetResult> sets = Run(cell, random ? kRepeats : 1);
     for (const SetResult& set : sets) target.CheckRecords(strategy_, set);
@@ -216,7 +218,7 @@ class Suite {
   [[nodiscard]] std::vector<SetResult> Run(const Settings& cell, size_t repeats) const {
     std::vector<SetResult> sets = bench_.Run(cell, repeats);
     if (std::ranges::any_of(sets, [](const SetResult& set) { return set.outcome.out_of_rows; })) {
-      throw Untestable{"not tested, since a set ran out of rows"};
+      throw Untestable{"a set ran out of rows"};
     }
     return sets;
   }
@@ -365,7 +367,7 @@ std::vector<CheckResult> CheckStrategy(const Registry& registry, const std::stri
     } catch (const Interrupted&) {
       throw;
     } catch (const Untestable& untestable) {
-      results.push_back({name, true, untestable.why});
+      results.push_back({name, true, "not tested, since " + untestable.why});
     } catch (const std::exception& error) {
       results.push_back({name, false, error.what()});
     }

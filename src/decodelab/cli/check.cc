@@ -21,7 +21,9 @@ int Check(const Arguments& arguments) {
   }
   bool passed = true;
   for (const CheckResult& result : CheckStrategy(arguments.keys.registry(), strategy, settings)) {
-    std::string line = fmt::format("{:<6}  {}", result.passed ? "ok" : "FAILED", result.name);
+    const char* status = result.passed ? "ok" : "FAILED";
+    if (result.passed && result.detail.starts_with("not tested")) status = "skip";
+    std::string line = fmt::format("{:<6}  {}", status, result.name);
     if (!result.detail.empty()) line += ": " + Printable(result.detail);
     Print(line + '\n');
     if (!result.passed) passed = false;

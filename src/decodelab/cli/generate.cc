@@ -1,5 +1,3 @@
-#include <fmt/ranges.h>
-
 #include <mutex>
 
 #include "decodelab/base/strings.h"
@@ -11,6 +9,7 @@
 #include "decodelab/system/log.h"
 #include "decodelab/tables/marking.h"
 #include "decodelab/tables/normalizer.h"
+#include "decodelab/tables/target_messages.h"
 
 namespace decodelab {
 namespace {
@@ -59,20 +58,6 @@ void PrintJson(const Design& design, const SavedSet& set, const Sample* scored_p
   }
 }
 
-// A line, or nothing.
-std::string DescribeNormalizer(const Cell& cell, const SetResult& set,
-                               const WeightedSet& weighted) {
-  const double estimate =
-      UnbiasedNormalizer(EstimateNormalizer(set, weighted, cell, ParseEstimators(cell.estimators)));
-  Strings parts;
-  if (!std::isnan(estimate)) parts.push_back(fmt::format("estimated at {:.3g}", estimate));
-  if (const std::string bounds = DescribeBounds(set.outcome); !bounds.empty()) {
-    parts.push_back("certainly " + bounds);
-  }
-  if (parts.empty()) return "";
-  return fmt::format("{:>8}  The normalizer is {}.\n", "", fmt::join(parts, ", and "));
-}
-
 void PrintText(const Cell& cell, const CellTask& task, const Prompt& prompt, const SavedSet& set,
                const Sample* scored_prompt) {
   const WeightedSet weighted(set.result.samples, task.sampling, task.size,
@@ -99,7 +84,21 @@ void PrintText(const Cell& cell, const CellTask& task, const Prompt& prompt, con
     }
     text += '\n';
   }
-  Print(text + DescribeNormalizer(cell, set.result, weighted));
+  const double log_normalizer =
+      LogNormalizer(set.result, weighted, ParseEstimators(cell.estimators));
+  const std::string normalizer = DescribeNormalizer(log_normalizer, set.result.outcome);
+  if (!normalizer.empty()) text += fmt::format("{:>8}  The normalizer is {}.\n", "", normalizer);
+  Print(text);
+}
+
+// The warning about a set, or nothing.
+std::string DescribeTrouble(const Cell& cell, const SetResult& set) {
+  std::string trouble = DescribeTargetTrouble(set);
+  const int64_t asked = cell.columns.Get(option::kSamples);
+  const size_t size = set.samples.size();
+  if (!trouble.empty() || std::cmp_greater_equal(size, asked) || cell.stops_early) return trouble;
+  return fmt::format("only {} {}, fewer than the {} asked for", Count(size, "sequence"),
+                     size == 1 ? "exists" : "exist", asked);
 }
 
 void RefuseKeysOfTables(const Yaml& overrides, const Keys& keys) {
@@ -129,15 +128,8 @@ int Generate(const Arguments& arguments) {
   for (auto& [place, result] : generated.sets) {
     const auto [c, repeat] = place;
     const Cell& cell = design.cells[c];
-    const int64_t asked = cell.columns.Get(option::kSamples);
-    if (result.outcome.out_of_rows) {
-      if (warned.insert(c).second) {
-        Warn(fmt::format("{}: {}", cell.label, DescribeSetOutOfRows(result)));
-      }
-    } else if (std::ssize(result.samples) < asked && !cell.stops_early && warned.insert(c).second) {
-      Warn(fmt::format("{}: only {} exist, fewer than the {} asked for", cell.label,
-                       Count(result.samples.size(), "sequence"), asked));
-    }
+    const std::string trouble = DescribeTrouble(cell, result);
+    if (!trouble.empty() && warned.insert(c).second) Warn(cell.label + ": " + trouble);
     const Prompt& built = plan.set_index.PromptOf({cell.input, 0}).prompt;
     SavedSet set{c, built.id, repeat, std::move(result)};
     MarkAnswers(task, set);

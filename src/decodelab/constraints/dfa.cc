@@ -14,18 +14,18 @@ namespace decodelab {
 namespace {
 
 constexpr size_t kMostDfaStates = 50'000;
-constexpr size_t kMostDfaWork = 30'000'000;  // In paths followed and moves stored.
+constexpr size_t kMostDfaWork = 120'000'000;  // In paths followed, and bytes of them stored.
 
 // What is on one side of a place in the text.
 enum class Side : uint8_t { kNothing, kNewline, kWord, kOther };
 
 // One way through the NFA.
 struct NfaPath {
-  // A path that has passed $ before a newline holds only if that newline is the last character.
-  enum Debt : uint8_t { kNone, kOneMore, kNoMore };
+  // How many characters may still follow. After $ has matched before a newline, that is the last.
+  enum Room : uint8_t { kAny, kOne, kZero };
 
   uint32_t node;
-  Debt debt = kNone;
+  Room room = kAny;
 
   auto operator<=>(const NfaPath&) const = default;
 };
@@ -107,7 +107,10 @@ class SubsetBuilder {
  private:
   Dfa::State Number(Subset subset) {
     const auto [entry, is_new] = numbers_.try_emplace(std::move(subset), subsets_.size());
-    if (is_new) subsets_.push_back(&entry->first);
+    if (is_new) {
+      subsets_.push_back(&entry->first);
+      work_ += entry->first.paths.size() * sizeof(NfaPath);
+    }
     return entry->second;
   }
 
@@ -117,21 +120,22 @@ class SubsetBuilder {
     std::vector<NfaPath> closed;
     std::vector<NfaPath> pending = subset.paths;
     while (!pending.empty()) {
-      const auto [number, debt] = pending.back();
+      const auto [number, room] = pending.back();
       pending.pop_back();
-      if (debt == NfaPath::kNoMore && after != Side::kNothing) continue;
-      if (std::exchange(seen_[3 * number + debt], closure_number_) == closure_number_) continue;
+      if (room == NfaPath::kZero && after != Side::kNothing) continue;
+      if (std::exchange(seen_[3 * number + room], closure_number_) == closure_number_) continue;
       ++work_;
       const Nfa::Node& node = nfa_.nodes[number];
       if (node.source == reached_.source && node.place > reached_.place) reached_ = node;
       if (node.kind == Nfa::Node::kSplit) {
-        pending.push_back({node.next, debt});
-        pending.push_back({node.other, debt});
+        pending.push_back({node.next, room});
+        pending.push_back({node.other, room});
       } else if (node.kind != Nfa::Node::kAnchor) {
-        closed.push_back({number, debt});
+        closed.push_back({number, room});
       } else if (AnchorHolds(node.anchor, subset.before, after)) {
-        const bool owes = node.anchor == Anchor::kTextEndOrLastNewline && after == Side::kNewline;
-        pending.push_back({node.next, owes ? NfaPath::kOneMore : debt});
+        const bool is_last =
+            node.anchor == Anchor::kTextEndOrLastNewline && after == Side::kNewline;
+        pending.push_back({node.next, is_last ? NfaPath::kOne : room});
       }
     }
     return closed;
@@ -156,15 +160,15 @@ class SubsetBuilder {
     for (const Side side : sides_) {
       const std::vector<NfaPath> closed = Closure(subset, side);
       const auto is_forbidden = [&](const NfaPath& path) {
-        return Is(path, Nfa::Node::kForbidden) && path.debt == NfaPath::kNone;
+        return Is(path, Nfa::Node::kForbidden) && path.room == NfaPath::kAny;
       };
       if (std::ranges::any_of(closed, is_forbidden)) continue;
       for (const NfaPath& path : closed) {
         if (Is(path, Nfa::Node::kMatched)) continue;
         const Nfa::Node& node = nfa_.nodes[path.node];
-        const auto debt = path.debt == NfaPath::kOneMore ? NfaPath::kNoMore : NfaPath::kNone;
+        const auto room = path.room == NfaPath::kOne ? NfaPath::kZero : NfaPath::kAny;
         for (const uint32_t each : classes_of_set_[node.characters]) {
-          if (side_of_class_[each] == side) advanced[each].push_back({node.next, debt});
+          if (side_of_class_[each] == side) advanced[each].push_back({node.next, room});
         }
         CountWork(classes_of_set_[node.characters].size());
       }
@@ -183,7 +187,7 @@ class SubsetBuilder {
       dfa_.moves.push_back(can_match ? Number({std::move(paths), side_of_class_[each]})
                                      : Dfa::kDead);
     }
-    CountWork(advanced.size());
+    CountWork(advanced.size() * sizeof(Dfa::State));
   }
 
   void CountWork(size_t work) {
@@ -206,7 +210,7 @@ class SubsetBuilder {
 
   std::map<Subset, Dfa::State> numbers_;
   std::vector<const Subset*> subsets_;  // By state.
-  std::vector<uint32_t> seen_;          // By node and debt, the last closure that had the path.
+  std::vector<uint32_t> seen_;          // By node and room, the last closure that had the path.
   uint32_t closure_number_ = 0;
   size_t work_ = 0;
 };

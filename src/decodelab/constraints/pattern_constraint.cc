@@ -38,17 +38,43 @@ Dfa DfaOf(const ConstraintContext& context) {
   return BuildDfa(constraint.get(), forbid.get());
 }
 
+bool CanHoldAny(const ByteAutomaton& automaton, const Strings& stops) {
+  return std::ranges::any_of(stops,
+                             [&](const std::string& stop) { return automaton.CanHold(stop); });
+}
+
+// Shows the constraint with a stop string after it, once it has made sure that this works.
+std::string AdviceOnStops(ConstraintContext context, const Strings& stops) {
+  static const Pattern kFinalAnchor(R"((?<!\\)(?:\$|\\[zZ])\z)", "");
+  std::string pattern = context.settings.Get(option::kConstraint);
+  if (const auto anchor = kFinalAnchor.Find(pattern)) pattern.resize(anchor->begin);
+  Strings endings;
+  for (const std::string& stop : stops) endings.push_back(EscapeForPattern(stop) + ".*");
+  pattern = fmt::format("(?:{})(?s:{})?", pattern, fmt::join(endings, "|"));
+
+  context.settings.Set(option::kConstraint, pattern);
+  const std::string in_words =
+      "make the patterns allow a stop string, and then any text, at the end";
+  try {
+    const bool works = CanHoldAny(ByteAutomaton(DfaOf(context)), stops);
+    return works ? "write the constraint as " + pattern : in_words;
+  } catch (const UserError&) {
+    return in_words;
+  }
+}
+
 // What all the states of one pair of patterns share: the automaton, and the masks found so far.
 class TokenAutomaton {
  public:
   using Position = ByteAutomaton::Position;
 
   explicit TokenAutomaton(const ConstraintContext& context)
-      : bytes(DfaOf(context)), settings(context.settings), vocabulary(context.vocabulary) {}
+      : bytes(DfaOf(context)), context(context) {}
 
   [[nodiscard]] const TokenDistances& distances() const {
-    std::call_once(measured_,
-                   [&] { distances_ = std::make_unique<TokenDistances>(bytes, *vocabulary); });
+    std::call_once(measured_, [&] {
+      distances_ = std::make_unique<TokenDistances>(bytes, *context.vocabulary);
+    });
     return *distances_;
   }
 
@@ -59,9 +85,9 @@ class TokenAutomaton {
       const auto found = masks_.find({from, more});
       if (found != masks_.end()) return found->second;
     }
-    TokenMask mask(vocabulary->size());
+    TokenMask mask(context.vocabulary->size());
     const auto step = [&](const Position& at, uint8_t byte) { return bytes.Step(at, byte); };
-    vocabulary->Walk(from, step, [&](Token token, const Position& end) {
+    context.vocabulary->Walk(from, step, [&](Token token, const Position& end) {
       if (IsWithin(end, more)) mask.Add(token);
     });
 
@@ -73,8 +99,7 @@ class TokenAutomaton {
   }
 
   const ByteAutomaton bytes;
-  const Settings settings;
-  const std::shared_ptr<const Vocabulary> vocabulary;
+  const ConstraintContext context;
 
  private:
   [[nodiscard]] bool IsWithin(const Position& position, size_t more) const {
@@ -101,7 +126,8 @@ class PatternState : public ConstraintState {
   }
 
   [[nodiscard]] Pointer After(Token token) const override {
-    const auto next = automaton_->bytes.Read(position_, automaton_->vocabulary->Bytes(token));
+    const auto next =
+        automaton_->bytes.Read(position_, automaton_->context.vocabulary->Bytes(token));
     return next ? std::make_shared<PatternState>(automaton_, *next) : nullptr;
   }
 
@@ -118,17 +144,13 @@ class PatternState : public ConstraintState {
   [[nodiscard]] Strings Check(const Settings& cell) const override {
     CheckFit(cell.Get(option::kMaxNewTokens));
     const Strings stops = cell.Get(option::kStop);
-    const std::string pattern = automaton_->settings.Get(option::kConstraint);
-    const auto can_hold = [&](const std::string& stop) { return automaton_->bytes.CanHold(stop); };
-    if (pattern.empty() || stops.empty() || std::ranges::any_of(stops, can_hold)) return {};
-
-    Strings endings;
-    for (const std::string& stop : stops) endings.push_back(EscapeForPattern(stop) + ".*");
-    return {fmt::format(
-        "a text keeps its stop string and the rest of that token, and no allowed text holds one, "
-        "so "
-        "`stop` will end no sequence. To let it, write the constraint as (?:{})(?s:{})?",
-        pattern, fmt::join(endings, "|"))};
+    const bool has_pattern = automaton_->context.settings.Has(option::kConstraint.name);
+    if (!has_pattern || stops.empty() || CanHoldAny(automaton_->bytes, stops)) return {};
+    return {
+        "a text keeps its stop string and the rest of that token, and no allowed text holds one. "
+        "So "
+        "`stop` will end no sequence. To let it, " +
+        AdviceOnStops(automaton_->context, stops)};
   }
 
  private:
@@ -136,7 +158,7 @@ class PatternState : public ConstraintState {
     if (automaton_->bytes.BytesToGo(position_) <= max_new_tokens) return;
     const size_t needed = automaton_->distances().AtLeast(position_);
     if (needed <= max_new_tokens) return;
-    const Settings& settings = automaton_->settings;
+    const Settings& settings = automaton_->context.settings;
     const auto& key =
         settings.Has(option::kConstraint.name) ? option::kConstraint : option::kForbid;
     const std::string name = PatternSource(std::string(key.name), settings.Get(key)).Name();

@@ -26,6 +26,7 @@ const std::vector<Unsupported>& UnsupportedSyntax() {
       {Here(R"(\(\?[=!*])"), "a look-ahead"},
       {Here(R"(\(\?<[=!*])"), "a look-behind"},
       {Here(R"(\(\?(?:R|[-+]?\d|&|P>)|\\g[<'])"), "recursion"},
+      {Here(R"(\\[1-7][0-7]{2})"), "an octal code that is not written as \\o{...}"},
       {Here(R"(\\[1-9gk]|\(\?P=)"), "a back-reference"},
       {Here(R"(\(\?>)"), "an atomic group"},
       {Here(R"(\(\?\()"), "a conditional group"},
@@ -39,15 +40,6 @@ const std::vector<Unsupported>& UnsupportedSyntax() {
       {Here(R"(\\K)"), "\\K"},
       {Here(R"(\\G)"), "\\G"}};
   return kAll;
-}
-
-bool Compiles(const std::string& source) {
-  try {
-    const Pattern compiled(source, "");
-    return true;
-  } catch (const UserError&) {
-    return false;
-  }
 }
 
 // The options that change which texts match.
@@ -100,8 +92,8 @@ class PatternParser {
   }
 
   [[noreturn]] void RefuseSyntax(std::string_view name, size_t place) const {
-    Refuse("{} has {} at character {}, which cannot be followed token by token; write it without",
-           source_.Name(), name, source_.CharacterAt(place));
+    Refuse("{} has {} at character {}, which is not supported; write it without", source_.Name(),
+           name, source_.CharacterAt(place));
   }
 
   [[noreturn]] void RefuseSize(std::string_view excess) const {
@@ -230,16 +222,15 @@ class PatternParser {
     return sequence;
   }
 
-  // A class ends at the first bracket that makes a whole pattern of it.
   std::string BracketedClass() {
-    size_t close = at_;
-    do {
-      close = text_.find(']', close + 1);
-      Assert(close != std::string_view::npos, "a class that PCRE2 has accepted is closed");
-    } while (!Compiles(std::string(text_.substr(at_, close + 1 - at_))));
+    // A closing bracket is a member if it comes first, is escaped or quoted, or ends [:alpha:].
+    static const Pattern kClass = Here(R"((?s)\[(?:\\E|\\Q\\E)*+\^?+(?:\\E|\\Q\\E)*+\]?+)"
+                                       R"((?:\\Q.*?\\E|\\c?.|\[:\^?[a-z]+:\]|[^\]])*+\])");
+    const size_t end = kClass.MatchEnd(text_, at_).value_or(0);
+    Assert(end > at_, "a class that PCRE2 has accepted is closed");
 
     std::string filled;
-    while (at_ <= close) {
+    while (at_ < end) {
       const auto field = source_.fields().find(at_);
       if (field == source_.fields().end()) {
         filled += text_[at_++];

@@ -11,9 +11,11 @@ namespace decodelab {
 PatternSource::PatternSource(std::string key, std::string text)
     : key_(std::move(key)), text_(std::move(text)), plain_(text_) {
   if (!IsUtf8(text_)) Refuse("{}: the pattern is not valid UTF-8", key_);
-  // Escapes are matched too, and passed over, so that their braces are not taken for fields.
+  // Escapes and comments are matched too, and passed over, so that their braces are not taken for
+  // fields.
   static const Pattern kEscapeOrField(
-      R"((?s)\\Q.*?(?:\\E|\z)|\\[pPxogk]\{[^}]*\}|\\N\{\s*U\+|\\c?.|\{[\p{L}_][\w. -]*\})", "");
+      R"((?s)\\Q.*?(?:\\E|\z)|\\[pPxogk]\{[^}]*\}|\\N\{\s*U\+|\\c?.|\(\?#[^)]*\)|\{[\p{L}_][\w. -]*\})",
+      "");
   for (auto match = kEscapeOrField.Find(text_); match;
        match = kEscapeOrField.Find(text_, match->end)) {
     if (text_[match->begin] != '{') continue;
@@ -24,13 +26,14 @@ PatternSource::PatternSource(std::string key, std::string text)
   try {
     const Pattern checked(plain_, key_);
   } catch (const UserError& error) {
-    throw UserError(fields_.empty() ? error.what() : ReplaceAll(error.what(), plain_, text_));
+    throw UserError(fields_.empty()
+                        ? error.what()
+                        : ReplaceAll(error.what(), Shortened(plain_), Shortened(text_)));
   }
 }
 
 std::string PatternSource::Name() const {
-  const std::string start = fmt::format("{:.200}", text_);
-  return fmt::format("{}: the pattern '{}{}'", key_, start, start == text_ ? "" : "…");
+  return fmt::format("{}: the pattern '{}'", key_, Shortened(text_));
 }
 
 size_t PatternSource::CharacterAt(size_t byte) const {

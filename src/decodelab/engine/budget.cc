@@ -47,7 +47,8 @@ constexpr Footprint kSaved{2 * 150, 2 * 21};
 constexpr Footprint kSavedRecord{2 * 24, 2 * 9};
 constexpr Footprint kSavedTop{2 * 24, 2 * 65};
 constexpr Footprint kNgrams{0, 100};
-constexpr Footprint kPrefix{240, 96};  // Its state; a Link and a visited id for each token.
+constexpr Footprint kPrefix{240, 96};     // Its state; a Link and a visited id for each token.
+constexpr Footprint kTrajectory{0, 288};  // A chain holds a whole Prefix for each token.
 constexpr Footprint kPositionRecords{0, 128};
 constexpr Footprint kExtraOutputs{0, 32};
 constexpr int64_t kRunningSetBytes = 2048;   // With its coroutines.
@@ -90,6 +91,7 @@ int64_t DecodingBytes(const GenerationConfig& config) {
   const size_t length = config.max_new_tokens;
   const size_t sequences = std::max(config.width, SampleCount(config));
   int64_t bytes = kRunningSetBytes + kPrefix.Of(sequences, length) + CandidateBytes(config);
+  if (config.strategy.aim == Aim::kApproximate) bytes += kTrajectory.Of(config.width, length);
   if (config.records_positions()) bytes += kPositionRecords.Of(sequences, length);
   if (!config.record_extras.empty()) bytes += kExtraOutputs.Of(sequences, length);
   // All the positions of a reference are visited in one step.

@@ -81,11 +81,19 @@ void RunningSet::Resolve() {
     if (state.length > 0) visited_.push_back(state.id);
     previous = &state;
   }
+  visits_ += waiting().size();
+  if (visited_.size() > 2 * distinct_visited_) RemoveRepeatedVisits();
+}
+
+void RunningSet::RemoveRepeatedVisits() {
+  std::ranges::sort(visited_);
+  visited_.erase(std::ranges::unique(visited_).begin(), visited_.end());
+  distinct_visited_ = visited_.size();
 }
 
 double RunningSet::TakeEffort() {
   const double all = Effort(config());
-  const double spent = done() ? all : std::min(all, static_cast<double>(visited_.size()));
+  const double spent = done() ? all : std::min(all, static_cast<double>(visits_));
   const double untaken = spent - effort_taken_;
   effort_taken_ = spent;
   return untaken;
@@ -245,10 +253,10 @@ Sample RunningSet::ToSample(const Prefix& prefix) const {
 
 void RunningSet::Deliver(Prefixes sequences) {
   SetResult result;
-  std::ranges::sort(visited_);
-  const size_t distinct = std::ranges::unique(visited_).begin() - visited_.begin();
-  result.model_rows = static_cast<int64_t>(reported_rows_.value_or(distinct));
+  RemoveRepeatedVisits();
+  result.model_rows = static_cast<int64_t>(reported_rows_.value_or(distinct_visited_));
   result.outcome = outcome_;
+  if (config().strategy.aim == Aim::kApproximate) result.outcome.drawn_tokens = visits_;
   result.samples.reserve(sequences.size());
   for (Prefix& prefix : sequences) {
     const ConstraintState::Pointer& cut_short = prefix.state().constraint;
@@ -263,7 +271,7 @@ void RunningSet::Deliver(Prefixes sequences) {
   // Memory that one thread has freed is of no use to the others until it goes back to the system.
   constexpr int64_t kLargeSetBytes = 8 << 20;
   const bool large =
-      SetBytes(config(), std::min(distinct, config().most_visits())) >= kLargeSetBytes;
+      SetBytes(config(), std::min(distinct_visited_, config().most_visits())) >= kLargeSetBytes;
   if (large) ReturnFreedMemory();
   request_.done(std::move(result));
   if (large) ReturnFreedMemory();

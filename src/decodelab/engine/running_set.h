@@ -55,6 +55,7 @@ class RunningSet : public Search {
   [[nodiscard]] std::string Tail(const Prefix::State& state, size_t bytes) const;
   [[nodiscard]] std::optional<Finish> Ending(const Prefix::State& state) const;
   [[nodiscard]] Sample ToSample(const Prefix& prefix) const;
+  void RemoveRepeatedVisits();
   void Deliver(Prefixes sequences);
 
   SetRequest request_;
@@ -68,7 +69,9 @@ class RunningSet : public Search {
   const Prefixes* waiting_ = nullptr;
   const Visitor* visitor_ = nullptr;
   std::coroutine_handle<> resume_;
-  std::vector<uint64_t> visited_;  // The id of each generated prefix, once for each visit.
+  size_t visits_ = 0;
+  std::vector<uint64_t> visited_;  // The id of each generated prefix, perhaps several times.
+  size_t distinct_visited_ = 0;    // When its repeats were last removed.
   std::optional<size_t> reported_rows_;
   SearchOutcome outcome_;
   double effort_taken_ = 0;

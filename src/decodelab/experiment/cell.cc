@@ -35,6 +35,7 @@ std::string Label(const Cell& cell, const Strings& varying, const Keys& keys) {
     if (std::ranges::count(cell.idle, name) > 0) continue;
     if (name == option::kSamples.name && shows_width && *value == *width) continue;
     std::string shown = ShowValue(*value);
+    if (shown.empty() && keys.Find(name).target) continue;
     if (name == option::kModel.name || name == option::kTokenizer.name) {
       shown = std::filesystem::path(shown).filename();
     }
@@ -75,7 +76,7 @@ Cell DescribeCell(const Settings& settings, const Strings& columns, const Keys& 
     const Value* value = settings.Find(name);
     cell.columns.Set(name, value != nullptr ? *value : key.setting.fallback);
     // A transform is off at its default, but a temperature of 1 is a temperature like any other.
-    const bool can_be_off = (key.transform && key.parameter_of.empty()) || key.target;
+    const bool can_be_off = key.transform && key.parameter_of.empty();
     if (can_be_off && value == nullptr && name != option::kTemperature.name) {
       cell.idle.push_back(name);
     }

@@ -219,6 +219,7 @@ class TextFileBuilder {
     numbers_.Add(record);
     const Json* strategy = record.Find(option::kStrategy.name);
     if (strategy != nullptr && strategy->is_string()) file_.strategies.insert(*strategy);
+    if (record.fields.value("finish", Json()) == "failed") ++file_.failed;
     file_.texts.push_back({cell, AddPrompt(record, id), RepeatOf(record),
                            file_.prompt_texts.Number(PromptText(record)), file_.texts.size(),
                            std::move(*text)});

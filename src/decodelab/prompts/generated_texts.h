@@ -50,6 +50,7 @@ struct TextFile {
   Names prompt_texts;
   std::map<std::string, std::vector<double>> columns;  // Each has a number for each record.
   std::set<std::string> strategies;  // The values of the column `strategy`, if there is one.
+  size_t failed = 0;                 // How many records have `finish: failed`.
 };
 
 struct TextRequest {

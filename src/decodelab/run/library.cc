@@ -10,7 +10,7 @@
 #include "decodelab/run/run.h"
 #include "decodelab/scoring/scoring.h"
 #include "decodelab/system/log.h"
-#include "decodelab/tables/normalizer.h"
+#include "decodelab/tables/target_messages.h"
 
 namespace decodelab {
 
@@ -112,7 +112,7 @@ std::vector<Sample> LanguageModel::Generate(std::string_view prompt, const Setti
   const Engine engine{*model, source->tokenizer().pieces(), budget, resources.threads,
                       resources.kv_cache};
   engine.Run([&] { return std::exchange(job, std::nullopt); });
-  if (result.outcome.out_of_rows) Warn(DescribeSetOutOfRows(result));
+  if (const std::string trouble = DescribeTargetTrouble(result); !trouble.empty()) Warn(trouble);
   std::vector<Sample> samples = std::move(result.samples);
   if (RecordsPromptLogprobs(cell)) {
     const std::vector<ScoreRequest> whole{{{tokens[0]}, {tokens.begin() + 1, tokens.end()}}};

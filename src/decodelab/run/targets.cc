@@ -41,6 +41,7 @@ void PlanTargets(Plan& plan, const Registry& registry) {
   const Keys keys(registry);
   std::set<std::pair<size_t, Settings::Map>> checked;  // By input.
   std::set<std::string> warnings;
+  std::set<std::string> empty_fields;
   for (size_t c = 0; c < design.cells.size(); ++c) {
     const Settings& settings = plan.experiment.cells[c];
     const Cell& cell = design.cells[c];
@@ -63,6 +64,12 @@ void PlanTargets(Plan& plan, const Registry& registry) {
       const ModelConstraints::Fields fields = records[p].FieldValues(cell.target->fields);
       input.prompts[p].fields.insert(fields.begin(), fields.end());
       if (!seen.insert(fields).second) continue;
+      for (const auto& [name, value] : fields) {
+        if (!value.empty() || !empty_fields.insert(name).second) continue;
+        Warn(fmt::format(
+            "the field '{}' of prompt '{}' is empty, so a pattern has nothing in its place", name,
+            records[p].id));
+      }
       const std::string place = fmt::format("prompt '{}'", records[p].id);
       for (const std::string& warning : At(place, [&] { return check(fields); })) {
         warnings.insert(warning);

@@ -41,21 +41,21 @@ std::vector<size_t> ReplayOnce(std::span<const Sample> samples, SplitMix64& rand
 }  // namespace
 
 // The normaliser times the j-th time is a Gamma(j, 1) variable.
-double NormalizerFromArrivals(std::span<const Sample> samples) {
+double LogNormalizerFromArrivals(std::span<const Sample> samples) {
   if (samples.size() < 2) return NAN;
-  return static_cast<double>(samples.size() - 1) * std::exp(-LogTime(samples.back()));
+  return std::log(samples.size() - 1) - LogTime(samples.back());
 }
 
 // Each mass over its chance of having arrived before the last sample did.
-double NormalizerFromFirstArrivals(std::span<const Sample> samples) {
+double LogNormalizerFromFirstArrivals(std::span<const Sample> samples) {
   if (samples.size() < 2) return NAN;
   const double log_time = LogTime(samples.back());
-  double sum = 0;
+  double log_sum = kLogZero;
   for (const Sample& sample : samples.first(samples.size() - 1)) {
     const double log_mass = sample.log_target.value_or(kLogZero);
-    sum += std::exp(log_mass - LogGumbelSurvival(log_mass + log_time));
+    log_sum = LogAdd(log_sum, log_mass - LogGumbelSurvival(log_mass + log_time));
   }
-  return sum;
+  return log_sum;
 }
 
 // The first time says nothing about which sequence arrived, and its low bits nothing about the

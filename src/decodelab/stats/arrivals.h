@@ -9,10 +9,10 @@
 
 namespace decodelab {
 
-// Both are unbiased for the normaliser, and NaN for fewer than two samples. The first is for all
-// arrivals, and the second for the first arrival of each sequence.
-double NormalizerFromArrivals(std::span<const Sample> samples);
-double NormalizerFromFirstArrivals(std::span<const Sample> samples);
+// The logarithms of two unbiased estimates of the normaliser, or NaN for fewer than two samples.
+// The first is for all arrivals, and the second for the first arrival of each sequence.
+double LogNormalizerFromArrivals(std::span<const Sample> samples);
+double LogNormalizerFromFirstArrivals(std::span<const Sample> samples);
 
 // Lets each of the distinct samples arrive again at its rate, and gives the indices of as many
 // arrivals as there are samples. Those are independent draws from the target. There are several

@@ -59,7 +59,7 @@ std::vector<Quantity> Quantities(const SampleSet& set, const Events& events) {
 }
 
 bool Applies(Estimator estimator, const Quantity& quantity, bool has_probabilities) {
-  if (estimator == Estimator::kImportance) return false;
+  if (estimator == Estimator::kImportance) return false;  // It is for the normaliser alone.
   if (!has_probabilities && (IsBound(estimator) || quantity.name == "entropy")) return false;
   if (estimator == Estimator::kLowerBound) return quantity.non_negative;
   if (estimator == Estimator::kUpperBound) return quantity.event;
@@ -87,11 +87,10 @@ std::vector<double> ThresholdWeights(std::span<const Sample> samples, bool norma
 std::vector<double> WeightsOf(Estimator estimator, std::span<const Sample> samples,
                               const WeightedSet& weighted) {
   if (estimator == Estimator::kMean) return std::vector<double>(samples.size(), 1);
-  if (estimator == Estimator::kImportance) return {};
-  if (estimator == Estimator::kArrival || estimator == Estimator::kSmc) return weighted.weights;
-  if (IsBound(estimator) || weighted.exhaustive) return weighted.probabilities;
-  if (estimator == Estimator::kUnorderedSet) return weighted.weights;
-  return ThresholdWeights(samples, estimator == Estimator::kThresholdNormalized);
+  if (IsBound(estimator)) return weighted.probabilities;
+  const bool normalize = estimator == Estimator::kThresholdNormalized;
+  if (estimator != Estimator::kThreshold && !normalize) return weighted.weights;
+  return weighted.exhaustive ? weighted.probabilities : ThresholdWeights(samples, normalize);
 }
 
 double ValueOf(Estimator estimator, const std::vector<double>& weights, const Quantity& quantity,

@@ -49,17 +49,25 @@ class Moments {
     const double gap = x - mean_;
     mean_ += gap / static_cast<double>(n_);
     squares_ += gap * (x - mean_);
+    scaled_squares_ += (gap * kScale) * ((x - mean_) * kScale);
   }
   [[nodiscard]] size_t n() const { return n_; }
   [[nodiscard]] double mean() const { return n_ > 0 ? mean_ : NAN; }
   [[nodiscard]] double sd() const {
-    return n_ > 1 ? std::sqrt(squares_ / static_cast<double>(n_ - 1)) : NAN;
+    if (n_ < 2) return NAN;
+    const auto degrees = static_cast<double>(n_ - 1);
+    if (squares_ > 1 / kScale) return std::sqrt(squares_ / degrees);
+    return std::sqrt(scaled_squares_ / degrees) / kScale;
   }
 
  private:
+  // The square of a rare event's probability may be too small for a double, unless it is scaled.
+  static constexpr double kScale = 0x1p600;
+
   size_t n_ = 0;
   double mean_ = 0;
   double squares_ = 0;  // The sum of squared distances from the mean.
+  double scaled_squares_ = 0;
 };
 
 }  // namespace decodelab

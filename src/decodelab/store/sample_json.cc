@@ -77,19 +77,22 @@ Sample SampleFromJson(const Json& record, bool has_target) {
 }
 
 void AddOutcomeFields(const SearchOutcome& outcome, Json& record) {
-  if (outcome == SearchOutcome()) return;
-  record["out_of_rows"] = outcome.out_of_rows;
+  if (outcome.out_of_rows || outcome.log_upper_bound) record["out_of_rows"] = outcome.out_of_rows;
   if (outcome.log_lower_bound) record["log_lower_bound"] = *outcome.log_lower_bound;
   if (outcome.log_upper_bound) record["log_upper_bound"] = *outcome.log_upper_bound;
+  if (outcome.drawn_tokens) record["drawn_tokens"] = *outcome.drawn_tokens;
 }
 
 SearchOutcome OutcomeFromJson(const Json& record) {
-  return {record.value("out_of_rows", false), FindLogprob(record, "log_lower_bound"),
-          FindLogprob(record, "log_upper_bound")};
+  SearchOutcome outcome{record.value("out_of_rows", false), FindLogprob(record, "log_lower_bound"),
+                        FindLogprob(record, "log_upper_bound")};
+  if (record.contains("drawn_tokens")) outcome.drawn_tokens = record["drawn_tokens"].get<int64_t>();
+  return outcome;
 }
 
 Strings TargetFields() {
-  return {"log_target", "log_weight", "out_of_rows", "log_lower_bound", "log_upper_bound"};
+  return {"log_target",      "log_weight",      "out_of_rows",
+          "log_lower_bound", "log_upper_bound", "drawn_tokens"};
 }
 
 Json SettingsToJson(const Settings& settings) {

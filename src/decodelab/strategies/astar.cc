@@ -13,7 +13,7 @@ namespace {
 // astar_distinct gives each sequence's first arrival, and the later ones need no model.
 Task<Prefixes> AStar(Search& search) {
   const Noise waits = search.noise("next arrival");
-  Frontier frontier(search, Aim::kExact, KeyedRoot(search), KeyedTargetChildren);
+  Frontier frontier(search, Frontier::Tree::kTarget, KeyedRoot(search), KeyedTargetChildren);
   std::multimap<double, Prefix, std::greater<>> repeats;  // By the key of the next arrival.
   Prefixes drawn;
   while (drawn.size() < search.samples()) {

@@ -10,7 +10,7 @@ namespace {
 // In the order of their keys they are a sample without replacement, and the normaliser is never
 // needed.
 Task<Prefixes> AStarDistinct(Search& search) {
-  Frontier frontier(search, Aim::kExact, KeyedRoot(search), KeyedTargetChildren);
+  Frontier frontier(search, Frontier::Tree::kTarget, KeyedRoot(search), KeyedTargetChildren);
   Prefixes drawn;
   while (drawn.size() < search.samples()) {
     const std::optional<Prefix> next = co_await frontier.Next({search.samples() - drawn.size()});

@@ -11,8 +11,11 @@ const Option<double> kUntilGap{
     .range = {.min = 0, .max = 1, .open_max = true},
     .yields = true};
 
-// A row can finish as many sequences as there are tokens, so max_rows does not bound their count.
-constexpr size_t kMostSequencesForBounds = 1 << 16;
+// One row can finish as many sequences as there are tokens. So that max_rows bounds the time and
+// memory of a search for bounds, it also limits how many of those the search may find.
+size_t MostSequencesForBounds(const Settings& settings) {
+  return (1 << 16) + 16 * settings.Get(kMaxRows);
+}
 
 std::vector<Scored> LikeliestChildren(const Search& /*search*/, const Prefix& parent,
                                       const Distribution& next, size_t k) {
@@ -28,14 +31,16 @@ std::vector<Scored> LikeliestChildren(const Search& /*search*/, const Prefix& pa
 // a lower bound on the normaliser, and with the mass of the frontier it is an upper bound.
 Task<Prefixes> BestFirst(Search& search) {
   const double until_gap = search.settings().Get(kUntilGap);
-  const size_t wanted = until_gap > 0 ? kMostSequencesForBounds : search.samples();
-  Frontier frontier(search, Aim::kExact, search.root(), LikeliestChildren, until_gap);
+  const size_t wanted =
+      until_gap > 0 ? MostSequencesForBounds(search.settings()) : search.samples();
+  Frontier frontier(search, Frontier::Tree::kTarget, search.root(), LikeliestChildren, until_gap);
   Prefixes likeliest;
   for (size_t found = 0; found < wanted; ++found) {
     std::optional<Prefix> next = co_await frontier.Next({wanted - found});
     if (!next) break;
     next->gumbel.reset();
     if (found < search.samples()) likeliest.push_back(*next);
+    if (until_gap > 0 && found + 1 == wanted) frontier.GiveUp();
   }
   frontier.Report();
   co_return likeliest;

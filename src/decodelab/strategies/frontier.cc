@@ -11,6 +11,9 @@ constexpr size_t kWidestTargetBatch = 32;
 constexpr size_t kFewestSiblings = 16;
 constexpr size_t kMostSiblingsInBatch = 4096;
 
+// a - b, but no less than 0.
+size_t Excess(size_t a, size_t b) { return a > b ? a - b : 0; }
+
 // The share of `next` that is left without `taken`. One less their sum would lose a small share.
 double LogShareWithout(const Distribution& next, std::span<const Scored> taken) {
   const std::unique_ptr<Distribution> rest = next.Reshape([&](std::span<float> logprobs) {
@@ -31,9 +34,10 @@ Strategy AsTargetSearch(Strategy strategy) {
   return strategy;
 }
 
-Frontier::Frontier(Search& search, Aim aim, const Prefix& root, Children children, double until_gap)
+Frontier::Frontier(Search& search, Tree tree, const Prefix& root, Children children,
+                   double until_gap)
     : search_(search),
-      on_target_(aim != Aim::kStepByStep),
+      on_target_(tree == Tree::kTarget),
       children_(std::move(children)),
       max_rows_(on_target_ ? search.settings().Get(kMaxRows) : SIZE_MAX),
       until_gap_(until_gap) {
@@ -44,26 +48,27 @@ Frontier::Frontier(Search& search, Aim aim, const Prefix& root, Children childre
 }
 
 Task<std::optional<Prefix>> Frontier::Next(Outlook outlook, double floor) {
-  while (!(open_.empty() && ahead_.empty()) && !GapIsClosed()) {
-    const auto first = open_.begin();
-    const bool is_expanded =
-        !ahead_.empty() && (open_.empty() || ahead_.begin()->first < first->first);
-    if ((is_expanded ? ahead_.begin()->first : first->first).key < floor) break;
-    if (!is_expanded) Open(first);
+  while (!exhausted() && !GapIsClosed()) {
+    if (NextIsExpanded()) {
+      if (ahead_.begin()->first.key < floor) break;
+      out_of_rows_ = rows_ == max_rows_;
+      if (out_of_rows_) break;
+      CountRow();
+      continue;
+    }
 
-    if (!is_expanded && first->second.finished()) {
+    const auto first = open_.begin();
+    if (first->first.key < floor) break;
+    Open(first);
+    if (first->second.finished()) {
       const Prefix sequence = open_.extract(first).mapped().to_visit();
       if (on_target_ && sequence.failed()) continue;
       ++found_;
       log_found_ = LogAdd(log_found_, sequence.log_target());
       co_return sequence;
     }
-    out_of_rows_ = rows_ == max_rows_ && (is_expanded || !first->second.fetches());
+    out_of_rows_ = rows_ == max_rows_ && !first->second.is_placeholder();
     if (out_of_rows_) break;
-    if (is_expanded) {
-      CountRow();
-      continue;
-    }
 
     const std::vector<Entries::iterator> batch = ChooseBatch(outlook);
     Prefixes prefixes;
@@ -96,11 +101,15 @@ void Frontier::Add(std::shared_ptr<const Siblings> siblings, size_t index, doubl
 
 void Frontier::Open(Entries::iterator item) {
   auto& [place, entry] = *item;
-  if (entry.opened || entry.fetches()) return;
+  if (entry.opened || entry.is_placeholder()) return;
   const Scored& child = entry.siblings->known[entry.index];
   entry.opened = search_.Extend(entry.siblings->parent, child.candidate);
   entry.opened->gumbel = child.score;
   Add(entry.siblings, entry.index + 1, place.key);
+}
+
+bool Frontier::NextIsExpanded() const {
+  return !ahead_.empty() && (open_.empty() || ahead_.begin()->first < open_.begin()->first);
 }
 
 void Frontier::CountRow() {
@@ -121,13 +130,13 @@ bool Frontier::GapIsClosed() {
   return seems_closed();
 }
 
-// Each of the first prefixes may lead to one of the sequences that are expected. Where mass is lost
-// many more will be needed, so a long search goes further, while a quarter of its rows are ahead.
+// It takes one prefix for each sequence that is expected. Where mass is lost many more will be
+// needed, so it takes further ones until the rows done ahead are a quarter of those counted.
 std::vector<Frontier::Entries::iterator> Frontier::ChooseBatch(const Outlook& outlook) {
   size_t width = std::max<size_t>(1, outlook.sequences);
   if (on_target_) {
-    const size_t further = rows_ / 4 - std::min(rows_ / 4, ahead_.size());
-    const size_t rows_left = max_rows_ - std::min(max_rows_, rows_ + ahead_.size());
+    const size_t further = Excess(rows_ / 4, ahead_.size());
+    const size_t rows_left = Excess(max_rows_, rows_ + ahead_.size());
     width = std::min({width + further, kWidestTargetBatch, std::max<size_t>(1, rows_left)});
   }
   const double lowest_key = open_.begin()->first.key - outlook.key_range;
@@ -143,10 +152,10 @@ std::vector<Frontier::Entries::iterator> Frontier::ChooseBatch(const Outlook& ou
 
 size_t Frontier::CountToFetch(const std::vector<Entries::iterator>& batch, size_t i) const {
   const auto& [place, entry] = *batch[i];
-  const size_t count = std::max(kFewestSiblings, entry.fetches() ? 3 * place.rank : 0);
+  const size_t count = std::max(kFewestSiblings, entry.is_placeholder() ? 3 * place.rank : 0);
   if (on_target_) return count;
   // Each prefix before this one in the batch leads to a sequence that beats all of this one's.
-  const size_t room = search_.samples() - std::min(search_.samples() - 1, found_ + i);
+  const size_t room = std::max<size_t>(1, Excess(search_.samples(), found_ + i));
   return std::min(room, std::max(count, kMostSiblingsInBatch / batch.size()));
 }
 
@@ -154,7 +163,7 @@ Frontier::Siblings Frontier::Fetch(const Entries::value_type& item, const Distri
                                    size_t count) const {
   const auto& [place, entry] = item;
   Siblings siblings{.parent = entry.to_visit(), .parent_place = place};
-  if (entry.fetches()) {
+  if (entry.is_placeholder()) {
     siblings.parent_place = entry.siblings->parent_place;
     siblings.first_rank = place.rank;
   }
@@ -175,7 +184,7 @@ Frontier::Siblings Frontier::Fetch(const Entries::value_type& item, const Distri
 void Frontier::Replace(Entries::iterator item, Siblings children) {
   const auto& [place, entry] = *item;
   const double key = place.key;
-  if (!entry.fetches()) {
+  if (!entry.is_placeholder()) {
     const double log_mass = children.parent.log_target();
     const double log_lost = log_mass + Log1MinusExp(children.log_mass - log_mass);
     ahead_.emplace(place, Expanded{entry.siblings->parent_place, log_mass, log_lost});

@@ -34,14 +34,17 @@ class Frontier {
   using Children =
       std::function<std::vector<Scored>(const Search&, const Prefix&, const Distribution&, size_t)>;
 
-  // A prefix's key is its `gumbel`, starting with that of `root`. The strategy's aim says which
-  // tree this is.
-  //  - That of the target loses mass. The search ends at max_rows, or once its bounds on the total
-  //    mass are within `until_gap`, if that is above 0.
-  //  - In that of the step-by-step distribution, every prefix passes its key on to a sequence. So
-  //  no
-  //    more prefixes are kept than there are samples still to find.
-  Frontier(Search& search, Aim aim, const Prefix& root, Children children, double until_gap = 0);
+  enum class Tree : uint8_t {
+    // Every prefix passes its key on to a sequence. So no more prefixes are kept than there are
+    // samples still to find.
+    kStepByStep,
+    // It loses mass. The search ends at max_rows, or once its bounds on the total mass are within
+    // `until_gap`, if that is above 0.
+    kTarget,
+  };
+
+  // A prefix's key is its `gumbel`, starting with that of `root`.
+  Frontier(Search& search, Tree tree, const Prefix& root, Children children, double until_gap = 0);
 
   // What the caller expects to ask for, which decides only what is expanded ahead.
   struct Outlook {
@@ -52,6 +55,8 @@ class Frontier {
   Task<std::optional<Prefix>> Next(Outlook outlook, double floor = kLogZero);
 
   [[nodiscard]] bool out_of_rows() const { return out_of_rows_; }
+  // For a caller that stops asking before the gap is closed. It counts as running out of rows.
+  void GiveUp() { out_of_rows_ = !exhausted() && !GapIsClosed(); }
   // Tells the engine the rows, and for a target how the search ended.
   void Report() const;
 
@@ -68,7 +73,7 @@ class Frontier {
              std::tie(key, other.length, other.parent_id, other.rank);
     }
   };
-  // A run of siblings. The whole vocabulary would be too many, so more are fetched when needed.
+  // A run of siblings. The whole vocabulary would be too many, so more are fetched later.
   struct Siblings {
     Prefix parent;
     std::optional<Place> parent_place;  // Empty for the root, which is no row.
@@ -78,14 +83,16 @@ class Frontier {
     double log_mass = 0;               // The target's mass in all the parent's children.
     double log_rest = kLogZero;        // The share of that in those after `known`.
   };
-  // One sibling. Until it is opened, it stands for its younger siblings too. With the index after
-  // the last known one, it stands for those still to be fetched.
+  // It is one of three things:
+  //  - a known sibling, together with all that come after it;
+  //  - once it is opened, that sibling alone;
+  //  - with the index after the last known one, a placeholder for those still to be fetched.
   struct Entry {
     std::shared_ptr<const Siblings> siblings;
     size_t index = 0;
     std::optional<Prefix> opened{};
 
-    [[nodiscard]] bool fetches() const { return index == siblings->known.size(); }
+    [[nodiscard]] bool is_placeholder() const { return index == siblings->known.size(); }
     [[nodiscard]] bool finished() const { return opened && opened->finished(); }
     [[nodiscard]] const Prefix& to_visit() const { return opened ? *opened : siblings->parent; }
     [[nodiscard]] double LogMass() const;
@@ -100,6 +107,8 @@ class Frontier {
 
   void Add(std::shared_ptr<const Siblings> siblings, size_t index, double highest_key);
   void Open(Entries::iterator item);
+  [[nodiscard]] bool exhausted() const { return open_.empty() && ahead_.empty(); }
+  [[nodiscard]] bool NextIsExpanded() const;
   void CountRow();
   [[nodiscard]] bool GapIsClosed();
   [[nodiscard]] std::vector<Entries::iterator> ChooseBatch(const Outlook& outlook);

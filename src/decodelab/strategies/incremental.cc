@@ -42,7 +42,7 @@ Task<Prefixes> Incremental(Search& search) {
   const double until_mass = search.settings().Get(kUntilMass);
   const std::optional<Pattern> until = Until(search.settings());
   const bool until_certified = UntilCertified(search.settings());
-  Frontier frontier(search, Aim::kStepByStep, KeyedRoot(search), KeyedChildren);
+  Frontier frontier(search, Frontier::Tree::kStepByStep, KeyedRoot(search), KeyedChildren);
   Prefixes drawn;
   double mass = 0;
   AnswerTally tally;

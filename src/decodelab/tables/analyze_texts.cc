@@ -1,7 +1,10 @@
 // `analyze` on texts from another engine, which come with no tokens or log-probabilities.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "decodelab/backends/source.h"
+#include "decodelab/base/strings.h"
 #include "decodelab/metrics/metrics.h"
 #include "decodelab/metrics/ngrams.h"
 #include "decodelab/prompts/generated_texts.h"
@@ -80,17 +83,24 @@ std::vector<PromptInfo> PromptsOf(const TextFile& file) {
 }
 
 void WarnOfDependentDraws(const TextFile& file, const TaskPlan& plan, const Registry& registry) {
+  if (file.failed > 0) {
+    Warn(fmt::format(
+        "the file has {} with `finish: failed`, which count as any other; if `run` made them, "
+        "analyse its folder",
+        Count(file.failed, "text")));
+  }
   if (!plan.reader && plan.events.empty()) return;
+  Strings names;
   for (const Strategy& strategy : registry.strategies()) {
     const bool independent =
         strategy.guarantee == Guarantee::kIndependent || strategy.size == Size::kOne;
-    if (independent || !file.strategies.contains(strategy.name)) continue;
-    Warn(fmt::format(
-        "a file's texts are taken as independent draws, which those of {} are not, so their "
-        "accuracy, pass@k, votes and events are biased; if `run` made them, analyse its folder",
-        strategy.name));
-    return;
+    if (!independent && file.strategies.contains(strategy.name)) names.push_back(strategy.name);
   }
+  if (names.empty()) return;
+  Warn(fmt::format(
+      "a file's texts are taken as independent draws, which those of {} are not, so their "
+      "accuracy, pass@k, votes and events are biased; if `run` made them, analyse its folder",
+      fmt::join(names, ", ")));
 }
 
 // A metric of the program's wins over a column of its name, which wins over a metric of the task.

@@ -8,8 +8,8 @@
 #include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
-#include "decodelab/tables/normalizer.h"
 #include "decodelab/tables/summary_table.h"
+#include "decodelab/tables/target_messages.h"
 
 namespace decodelab {
 namespace {
@@ -228,9 +228,7 @@ void WarnOfEmptySets(const Design& design, const Measured& measured, Strings& wa
       "mass_covered, hit_rate and model_rows, and is left out of the metrics that need a "
       "sequence{}",
       empty_sets, Count(sets, "set"), Printable(example->label),
-      example->aims_at_target()
-          ? ". There, truncation or a stop string rules out every allowed text"
-          : ""));
+      example->aims_at_target() ? fmt::format(". {}", kCausesOfFailure) : ""));
 }
 
 void WarnOfSetsOutOfRows(const Design& design, const Measured& measured, Strings& warnings) {
@@ -258,10 +256,9 @@ void WarnOfFailedSequences(const Design& design, const Measured& measured, Strin
   if (first == measured.cells.end()) return;
   warnings.push_back(fmt::format(
       "in '{}', {} of {} failed, as no allowed token was left. They count as wrong, and metrics "
-      "leave them out. Raise max_new_tokens, truncate less, or use strategy: astar, which draws "
-      "only allowed texts",
+      "leave them out. {}, or look ahead with strategy: astar",
       Printable(design.cells[first - measured.cells.begin()].label), first->failed_sequences,
-      Count(first->sequences, "sequence")));
+      Count(first->sequences, "sequence"), kCausesOfFailure));
 }
 
 void WarnOfPairing(const Design& design, const Summary& summary, Strings& warnings) {

@@ -35,7 +35,10 @@ Measurer::Measurer(const fs::path& folder, const Design& design, const TaskPlan&
                  {"prompt_id", "quantity", "estimator", "mean", "sd", "n"}),
       task_tables_(folder, design, plan),
       corpus_(words_) {
-  for (const TaskMetric& each : task_metrics_) measured_.metrics.push_back(each.metric);
+  for (const TaskMetric& each : task_metrics_) {
+    if (each.needs_every_set) need_every_set_.push_back(measured_.metrics.size());
+    measured_.metrics.push_back(each.metric);
+  }
   for (const auto& [name, pattern] : options.events) {
     events_.emplace_back(name, Pattern(pattern, "event " + name));
   }
@@ -77,7 +80,10 @@ Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
   }
   values.task = At(fmt::format("'{}', prompt '{}'", cell.label, saved.prompt_id),
                    [&] { return MeasureTask(saved, view, weighted, events_, plan_); });
-  values.task.normalizer = UnbiasedNormalizer(normalizers);
+  const SearchOutcome& outcome = saved.result.outcome;
+  values.task.normalizer = std::exp(LogNormalizer(saved.result, weighted, estimators));
+  values.task.normalizer_lower_bound = std::exp(outcome.log_lower_bound.value_or(NAN));
+  values.task.normalizer_upper_bound = std::exp(outcome.log_upper_bound.value_or(NAN));
   for (const TaskMetric& metric : task_metrics_) {
     values.metrics.push_back(metric.value(values.task));
   }
@@ -124,6 +130,7 @@ void Measurer::AccumulateSamples(const SavedSet& set) {
   if (set.result.outcome.out_of_rows) {
     if (cell.sets_out_of_rows == 0) cell.first_out_of_rows = set.result.outcome;
     ++cell.sets_out_of_rows;
+    prompt_->ran_out_of_rows = true;
   } else if (samples.empty()) {
     ++cell.empty_sets;
   } else if (has_size && std::ssize(samples) < settings.Get(option::kSamples)) {
@@ -175,6 +182,9 @@ void Measurer::StartPrompt(const SavedSet& set, const SetValues& values) {
 void Measurer::EndPrompt() {
   CellValues& cell = measured_.cells[cell_];
   cell.prompt_hashes.push_back(prompt_->hash);
+  if (prompt_->ran_out_of_rows) {
+    for (const size_t m : need_every_set_) prompt_->metrics[m] = Moments();
+  }
   for (size_t m = 0; m < cell.values.size(); ++m) {
     cell.values[m].push_back(prompt_->metrics[m].mean());
   }
@@ -204,6 +214,9 @@ void Measurer::EndCell() {
   EndPrompt();
   CellValues& cell = measured_.cells[cell_];
   if (cell.over_repeats()) cell.values = first_prompt_values_;
+  if (cell.sets_out_of_rows > 0) {
+    for (const size_t m : need_every_set_) std::ranges::fill(cell.values[m], NAN);
+  }
   cell.corpus_values = corpus_.Values();
   corpus_ = Corpus(words_);
   for (std::vector<double>& values : first_prompt_values_) values.clear();

@@ -38,7 +38,7 @@ struct CellValues {
   std::map<std::pair<std::string, Estimator>, std::vector<PromptEstimate>> estimates;
   size_t sets = 0;
   size_t short_sets = 0;  // With some sequences, but fewer than were asked for, as no more exist.
-  size_t empty_sets = 0;  // Like those, this leaves out the next.
+  size_t empty_sets = 0;  // Neither this nor short_sets counts those that ran out of rows.
   size_t sets_out_of_rows = 0;
   SearchOutcome first_out_of_rows{};
   size_t sequences = 0;
@@ -86,6 +86,7 @@ class Measurer {
     std::vector<Moments> metrics{};  // As SetValues::metrics.
     std::vector<RunningEstimate> estimates{};
     bool has_samples = false;
+    bool ran_out_of_rows = false;
   };
 
   [[nodiscard]] SetValues Measure(const SavedSet& set) const;
@@ -100,6 +101,7 @@ class Measurer {
   const Design& design_;
   const TaskPlan& plan_;
   std::vector<TaskMetric> task_metrics_;
+  std::vector<size_t> need_every_set_;  // Indices of metrics.
   bool words_;
   int threads_;
   Events events_;

@@ -24,6 +24,13 @@ bool AnyCellHas(const Summary& summary, const ShownMetric& metric, const std::ve
   return false;
 }
 
+bool SomeCellHasOnly(const Summary& summary, const std::string& has, const std::string& lacks) {
+  for (size_t c = 0; c < summary.means.size(); ++c) {
+    if (HasValue(summary, c, has) && !HasValue(summary, c, lacks)) return true;
+  }
+  return false;
+}
+
 bool AnythingFailed(const Summary& summary) {
   const std::optional<size_t> m = summary.Find(FailureRate().name);
   return m &&
@@ -121,6 +128,11 @@ Shown ChooseShown(const Summary& summary, const TaskPlan& plan, const Strings& s
   if (plan.has_target) {
     const ShownMetric normalizer{kNormalizer};
     if (!lacks_values(normalizer)) shown.metrics.push_back(normalizer);
+    const ShownMetric lower{"normalizer_lower_bound", "Z at least"};
+    const ShownMetric upper{"normalizer_upper_bound", "Z at most"};
+    if (SomeCellHasOnly(summary, upper.name, normalizer.name)) {
+      shown.metrics.insert(shown.metrics.end(), {lower, upper});
+    }
     if (AnythingFailed(summary)) shown.metrics.push_back({FailureRate().name, "failed"});
   }
   return shown;

@@ -42,8 +42,8 @@ std::string ShowSetting(const Cell& cell, const std::string& name) {
 std::string ShowMean(const Interval& mean, bool is_normalizer) {
   if (mean.n == 0) return "-";
   if (is_normalizer) {
-    if (std::isnan(mean.low)) return fmt::format("{:.2g}", mean.mean);
-    return fmt::format("{:.2g}±{:.1g}", mean.mean, (mean.high - mean.low) / 2);
+    if (std::isnan(mean.low)) return fmt::format("{:.3g}", mean.mean);
+    return fmt::format("{:.3g}±{:.1g}", mean.mean, (mean.high - mean.low) / 2);
   }
   if (std::isnan(mean.low)) return fmt::format("{:.2f}", mean.mean);
   return fmt::format("{:.2f}±{:.2f}", mean.mean, (mean.high - mean.low) / 2);
@@ -100,7 +100,7 @@ std::string SummaryTable(const Design& design, const Summary& summary, const Sho
     for (const ShownMetric& metric : shown.metrics) {
       const std::optional<size_t> m = summary.Find(metric.NameAt(shown.ks[c]));
       const Interval mean = m ? summary.means[c][*m] : Interval();
-      row.push_back(ShowMean(mean, design.HasTarget() && metric.name == kNormalizer));
+      row.push_back(ShowMean(mean, design.HasTarget() && metric.name.starts_with(kNormalizer)));
       if (mean.n > 0) fewest_units = std::min(fewest_units, mean.n);
     }
   }

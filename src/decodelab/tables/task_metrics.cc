@@ -52,6 +52,12 @@ Metric NormalizerMetric() {
           .range = {0}};
 }
 
+Metric BoundMetric(std::string_view side) {
+  return {.name = fmt::format("{}_{}_bound", kNormalizer, side),
+          .summary = fmt::format("A search's certain {} bound on the normalizer.", side),
+          .range = kProbability};
+}
+
 Metric SelectorMetric(const Selector& selector) {
   return {.name = NameOfAccuracy(selector),
           .summary = fmt::format("Whether the choice of the selector {} is right.", selector.name),
@@ -93,7 +99,11 @@ std::vector<TaskMetric> AllTaskMetrics(const TaskPlan& plan) {
     metrics.push_back(
         {EventMetric(plan.events[i]), [i](const TaskResult& r) { return r.events[i]; }});
   }
-  if (plan.has_target) metrics.push_back({NormalizerMetric(), &TaskResult::normalizer});
+  if (plan.has_target) {
+    metrics.push_back({NormalizerMetric(), &TaskResult::normalizer, /*needs_every_set=*/true});
+    metrics.push_back({BoundMetric("lower"), &TaskResult::normalizer_lower_bound});
+    metrics.push_back({BoundMetric("upper"), &TaskResult::normalizer_upper_bound});
+  }
   return metrics;
 }
 
@@ -114,8 +124,9 @@ std::vector<TaskMetric> TaskMetricsOf(const TaskPlan& plan) {
 std::vector<Metric> KindsOfTaskMetric() {
   std::vector<Metric> metrics{AccuracyMetric()};
   for (const KindAtK& kind : kKindsAtK) metrics.push_back(MetricAtK(kind, "K"));
-  metrics.insert(metrics.end(), {CertifiedMetric(), SelectorMetric({.name = "NAME"}),
-                                 EventMetric("NAME"), NormalizerMetric()});
+  metrics.insert(metrics.end(),
+                 {CertifiedMetric(), SelectorMetric({.name = "NAME"}), EventMetric("NAME"),
+                  NormalizerMetric(), BoundMetric("lower"), BoundMetric("upper")});
   return metrics;
 }
 

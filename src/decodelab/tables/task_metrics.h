@@ -16,6 +16,8 @@ namespace decodelab {
 struct TaskMetric {
   Metric metric;
   std::function<double(const TaskResult&)> value;
+  // Whether a mean of it is biased if it leaves out the sets that ran out of rows.
+  bool needs_every_set = false;
 };
 
 // Those that the plan gives. One that has the name of a metric or a column of the user's is left

@@ -43,6 +43,8 @@ void MeasureSubset(const SavedSet& set, size_t k, const TaskPlan& plan, ResultAt
       parts_have_costs ? CostOfSubset(samples, *subset) : CostOfSet(samples, set.result.model_rows);
   result.rows = cost.rows;
   result.tokens = cost.tokens;
+  const std::optional<int64_t> drawn = set.result.outcome.drawn_tokens;
+  if (drawn && !parts_have_costs) result.tokens = static_cast<double>(*drawn);
 }
 
 // The noise of a vote's replays depends on which set it is, and not on what the set holds.
@@ -99,9 +101,10 @@ std::vector<ResultAtK> MeasureAtEachK(const SavedSet& saved, const Settings& set
   return results;
 }
 
-double Accuracy(const Marks& marks, const WeightedSet& weighted) {
-  if (!marks.can_be_right || weighted.sampling == Sampling::kStopped) return NAN;
-  return std::ranges::count(marks.correct, 1.0) == 0 ? 0 : weighted.Mean(marks.correct);
+// `outcomes` are 1 or 0. A set that is empty, or whose samples all failed, has no 1.
+double ChanceOf(std::span<const double> outcomes, const WeightedSet& weighted) {
+  if (weighted.sampling == Sampling::kStopped) return NAN;
+  return std::ranges::count(outcomes, 1.0) == 0 ? 0 : weighted.Mean(outcomes);
 }
 
 Selection Select(const Selector& selector, const SetView& view, const Marks& marks) {
@@ -123,7 +126,7 @@ double ChanceOfEvent(const Pattern& event, std::span<const Sample> samples,
                      const WeightedSet& weighted) {
   std::vector<double> found;
   for (const Sample& sample : samples) found.push_back(HasEvent(sample, event) ? 1 : 0);
-  return weighted.Mean(found);
+  return ChanceOf(found, weighted);
 }
 
 }  // namespace
@@ -131,7 +134,7 @@ double ChanceOfEvent(const Pattern& event, std::span<const Sample> samples,
 TaskResult MeasureTask(const SavedSet& saved, const SetView& view, const WeightedSet& weighted,
                        const Events& events, const TaskPlan& plan) {
   const Marks& marks = saved.marks;
-  TaskResult result{.accuracy = Accuracy(marks, weighted),
+  TaskResult result{.accuracy = marks.can_be_right ? ChanceOf(marks.correct, weighted) : NAN,
                     .at = MeasureAtEachK(saved, view.set.settings, weighted, plan)};
   if (plan.reader) {
     const bool has_probabilities = plan.cells[saved.cell].has_probabilities;

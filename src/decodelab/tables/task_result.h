@@ -36,6 +36,8 @@ struct TaskResult {
   std::vector<double> events;
   std::vector<double> columns;
   double normalizer = NAN;
+  double normalizer_lower_bound = NAN;  // These two are those of a search.
+  double normalizer_upper_bound = NAN;
 };
 
 // `view` is that of `saved`, with its n-grams.
