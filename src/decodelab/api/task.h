@@ -40,9 +40,12 @@ class [[nodiscard]] Task {
   }
 
   [[nodiscard]] bool await_ready() const { return handle_.done(); }
-  std::coroutine_handle<> await_suspend(std::coroutine_handle<> caller) {
+  // A task that ends without waiting returns as a function does. Handing control to it and back
+  // would grow the stack with every such task, in a build that makes no tail calls.
+  bool await_suspend(std::coroutine_handle<> caller) {
+    handle_.resume();
     handle_.promise().caller = caller;
-    return handle_;
+    return !handle_.done();
   }
   T await_resume() {
     promise_type& promise = handle_.promise();

@@ -1,6 +1,5 @@
 // A Dfa that is fed bytes, since a token may hold part of a character. It reads them as the saved
-// text does: bytes that are not UTF-8 are U+FFFD, and so is a character that is unfinished at the
-// end.
+// text does: bytes that are not UTF-8 are U+FFFD, and so is an unfinished last character.
 #pragma once
 
 #include <compare>

@@ -148,8 +148,7 @@ class PatternState : public ConstraintState {
     if (!has_pattern || stops.empty() || CanHoldAny(automaton_->bytes, stops)) return {};
     return {
         "a text keeps its stop string and the rest of that token, and no allowed text holds one. "
-        "So "
-        "`stop` will end no sequence. To let it, " +
+        "So `stop` will end no sequence. To let it, " +
         AdviceOnStops(automaton_->context, stops)};
   }
 

@@ -1,5 +1,4 @@
-// Reads the part of PCRE2's syntax that a finite automaton can follow, and refuses the rest by
-// name.
+// Reads the part of PCRE2's syntax that a finite automaton can follow, and refuses the rest.
 #pragma once
 
 #include <cstdint>

@@ -11,8 +11,7 @@ namespace decodelab {
 PatternSource::PatternSource(std::string key, std::string text)
     : key_(std::move(key)), text_(std::move(text)), plain_(text_) {
   if (!IsUtf8(text_)) Refuse("{}: the pattern is not valid UTF-8", key_);
-  // Escapes and comments are matched too, and passed over, so that their braces are not taken for
-  // fields.
+  // Escapes and comments are matched too, so that their braces are not taken for fields.
   static const Pattern kEscapeOrField(
       R"((?s)\\Q.*?(?:\\E|\z)|\\[pPxogk]\{[^}]*\}|\\N\{\s*U\+|\\c?.|\(\?#[^)]*\)|\{[\p{L}_][\w. -]*\})",
       "");

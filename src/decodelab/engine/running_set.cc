@@ -45,15 +45,16 @@ RunningSet::RunningSet(SetRequest request, Tree& tree, NodeRef prompt, size_t ma
 }
 
 void RunningSet::Resume() {
-  if (!task_) {
-    task_ = config().strategy.run(*this);
-    resume_ = task_->await_suspend(std::noop_coroutine());
-  }
   if (waiting_ != nullptr && config().strategy.most_visits) {
     for (const Prefix& prefix : waiting()) prefix.state().node.reset();
   }
   waiting_ = nullptr;
-  resume_.resume();
+  if (task_) {
+    resume_.resume();
+  } else {
+    task_ = config().strategy.run(*this);
+    task_->await_suspend(std::noop_coroutine());
+  }
   if (task_->await_ready()) Deliver(task_->await_resume());
 }
 

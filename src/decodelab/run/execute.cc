@@ -1,6 +1,7 @@
 #include "decodelab/run/execute.h"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 
 #include "decodelab/base/arithmetic.h"
@@ -89,6 +90,7 @@ Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const Mod
   job.sets.reserve(ids.size());
   const Plan& plan = execution.plan;
   const ModelConstraints& constraints = plan.constraints[plan.set_index.inputs[ids[0].input].model];
+  std::map<size_t, SetConstraint> started;  // By cell.
   for (const SetId& id : ids) {
     const GenerationConfig& config = ConfigOf(execution.plan, id, scoring);
     // The prompt itself is scored as the continuation of its first token.
@@ -97,7 +99,11 @@ Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const Mod
     request.noise =
         SetNoise(config.settings.Get(option::kSeed), prompt.tokens, prompt.occurrence, id.repeat);
     request.done = [&execution, id](SetResult set) { execution.on_set(id, std::move(set)); };
-    if (id.cell) request.constraint = constraints.Start(config.settings, prompt.fields);
+    if (id.cell) {
+      const auto [entry, is_new] = started.try_emplace(*id.cell);
+      if (is_new) entry->second = constraints.Start(config.settings, prompt.fields);
+      request.constraint = entry->second;
+    }
     if (!id.cell) {
       request.reference.assign(prompt.tokens.begin() + 1, prompt.tokens.end());
     } else if (config.strategy.needs_reference) {

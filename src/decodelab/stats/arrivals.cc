@@ -40,7 +40,7 @@ std::vector<size_t> ReplayOnce(std::span<const Sample> samples, SplitMix64& rand
 
 }  // namespace
 
-// The normaliser times the j-th time is a Gamma(j, 1) variable.
+// The normalizer times the j-th time is a Gamma(j, 1) variable.
 double LogNormalizerFromArrivals(std::span<const Sample> samples) {
   if (samples.size() < 2) return NAN;
   return std::log(samples.size() - 1) - LogTime(samples.back());

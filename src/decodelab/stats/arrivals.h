@@ -9,7 +9,7 @@
 
 namespace decodelab {
 
-// The logarithms of two unbiased estimates of the normaliser, or NaN for fewer than two samples.
+// The logarithms of two unbiased estimates of the normalizer, or NaN for fewer than two samples.
 // The first is for all arrivals, and the second for the first arrival of each sequence.
 double LogNormalizerFromArrivals(std::span<const Sample> samples);
 double LogNormalizerFromFirstArrivals(std::span<const Sample> samples);

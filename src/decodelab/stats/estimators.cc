@@ -59,7 +59,7 @@ std::vector<Quantity> Quantities(const SampleSet& set, const Events& events) {
 }
 
 bool Applies(Estimator estimator, const Quantity& quantity, bool has_probabilities) {
-  if (estimator == Estimator::kImportance) return false;  // It is for the normaliser alone.
+  if (estimator == Estimator::kImportance) return false;  // It is for the normalizer alone.
   if (!has_probabilities && (IsBound(estimator) || quantity.name == "entropy")) return false;
   if (estimator == Estimator::kLowerBound) return quantity.non_negative;
   if (estimator == Estimator::kUpperBound) return quantity.event;

@@ -88,7 +88,7 @@ WeightedSet::WeightedSet(std::span<const Sample> samples, Sampling sampling, siz
   } else if (sampling == Sampling::kWeighted) {
     weights = WeightsFrom(samples, &Sample::log_weight);
   } else if (sampling == Sampling::kArrivals && exhaustive) {
-    // Their masses sum to the normaliser, so their probabilities are known after all.
+    // Their masses sum to the normalizer, so their probabilities are known after all.
     this->sampling = Sampling::kWithoutReplacement;
     weights = WeightsFrom(samples, &Sample::log_target);
     probabilities = weights;

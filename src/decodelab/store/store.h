@@ -18,8 +18,7 @@
 namespace decodelab {
 
 // Of results folders. A later release reads every earlier one. Version 2 adds what cells with a
-// target have, such as weights. Results without one keep version 1, which earlier releases can
-// read.
+// target have, such as weights. Other results keep version 1, for earlier releases to read.
 constexpr int kFormatVersion = 2;
 constexpr int FormatVersionFor(bool has_target) { return has_target ? 2 : 1; }
 

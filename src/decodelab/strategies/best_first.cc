@@ -7,7 +7,7 @@ namespace {
 const Option<double> kUntilGap{
     .name = "until_gap",
     .fallback = 0,
-    .help = "Searches until the bounds on the normaliser are within this share; 0 is off.",
+    .help = "Searches until the bounds on the normalizer are within this share; 0 is off.",
     .range = {.min = 0, .max = 1, .open_max = true},
     .yields = true};
 
@@ -28,7 +28,7 @@ std::vector<Scored> LikeliestChildren(const Search& /*search*/, const Prefix& pa
 }
 
 // No sequence has more mass than its prefix, so they come out from the likeliest down. Their sum is
-// a lower bound on the normaliser, and with the mass of the frontier it is an upper bound.
+// a lower bound on the normalizer, and with the mass of the frontier it is an upper bound.
 Task<Prefixes> BestFirst(Search& search) {
   const double until_gap = search.settings().Get(kUntilGap);
   const size_t wanted =
@@ -51,7 +51,7 @@ Task<Prefixes> BestFirst(Search& search) {
 Strategy BestFirstStrategy() {
   return AsTargetSearch(
       {.name = "best_first",
-       .summary = "The target's likeliest sequences in order, with bounds on its normaliser.",
+       .summary = "The target's likeliest sequences in order, with bounds on its normalizer.",
        .run = BestFirst,
        .guarantee = Guarantee::kDeterministic,
        .settings = {kUntilGap},

@@ -17,7 +17,7 @@ const Option<double> kEssThreshold{
 double LogWeight(const Prefix& particle) { return particle.log_weight.value_or(0); }
 
 // Stratified resampling, if the effective sample size is too small. Each copy gets the mean weight,
-// so that the mean stays an unbiased estimate of the normaliser.
+// so that the mean stays an unbiased estimate of the normalizer.
 void ResampleIfUneven(Prefixes& particles, double threshold, const Noise& noise) {
   const auto count = static_cast<double>(particles.size());
   const double top = LogWeight(std::ranges::max(particles, {}, LogWeight));

@@ -155,7 +155,7 @@ void Measurer::AccumulateEstimates(const SavedSet& set, const std::vector<Estima
   for (size_t e = 0; e < estimates.size(); ++e) {
     const Estimate& estimate = estimates[e];
     PromptEstimate& total = prompt_->estimates.at(e).total;
-    // A set with nothing to average is left out. The normaliser's mean would be biased without it.
+    // A set with nothing to average is left out. The normalizer's mean would be biased without it.
     const bool has_weight = !set.result.samples.empty() &&
                             !(estimate.estimator == Estimator::kSmc && std::isnan(estimate.value));
     if (has_weight || IsBound(estimate.estimator) || estimate.quantity == kNormalizer) {

@@ -1,4 +1,4 @@
-// Estimates of the normaliser: the total mass of a target. docs/targets.md defines each.
+// Estimates of the normalizer: the total mass of a target. docs/targets.md defines each.
 #pragma once
 
 #include <optional>

@@ -38,7 +38,7 @@ std::string ShowSetting(const Cell& cell, const std::string& name) {
   return Abbreviate(ShowValue(*value));
 }
 
-// A normaliser may be of any size, so it has significant digits and not decimal places.
+// A normalizer may be of any size, so it has significant digits and not decimal places.
 std::string ShowMean(const Interval& mean, bool is_normalizer) {
   if (mean.n == 0) return "-";
   if (is_normalizer) {
