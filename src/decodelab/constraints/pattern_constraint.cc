@@ -53,7 +53,7 @@ std::string AdviceOnStops(ConstraintContext context, const Strings& stops) {
   pattern = fmt::format("(?:{})(?s:{})?", pattern, fmt::join(endings, "|"));
 
   context.settings.Set(option::kConstraint, pattern);
-  const std::string in_words =
+  const char* const in_words =
       "make the patterns allow a stop string, and then any text, at the end";
   try {
     const bool works = CanHoldAny(ByteAutomaton(DfaOf(context)), stops);

@@ -18,8 +18,9 @@ bool IsOfNormalizer(Estimator estimator) {
 double LogMeanWeight(std::span<const Sample> samples) {
   if (samples.empty()) return NAN;
   double log_sum = kLogZero;
-  for (const Sample& sample : samples)
+  for (const Sample& sample : samples) {
     log_sum = LogAdd(log_sum, sample.log_weight.value_or(kLogZero));
+  }
   return log_sum - std::log(samples.size());
 }
 
@@ -60,8 +61,9 @@ std::vector<Estimate> EstimateNormalizer(const SetResult& set, const WeightedSet
     const auto add = [&](double value) { estimates.push_back({kNormalizer, estimator, value}); };
     if (IsOfNormalizer(estimator)) add(std::exp(LogNormalizer(set, weighted, estimators)));
     if (estimator == Estimator::kLowerBound) add(std::min(1.0, std::exp(LogMassFound(set))));
-    if (estimator == Estimator::kUpperBound)
+    if (estimator == Estimator::kUpperBound) {
       add(std::min(1.0, MostMass(set, weighted, *cell.target)));
+    }
   }
   return estimates;
 }
