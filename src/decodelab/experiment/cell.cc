@@ -35,11 +35,12 @@ std::string Label(const Cell& cell, const Strings& varying, const Keys& keys) {
     if (std::ranges::count(cell.idle, name) > 0) continue;
     if (name == option::kSamples.name && shows_width && *value == *width) continue;
     std::string shown = ShowValue(*value);
-    if (shown.empty() && keys.Find(name).target) continue;
+    const Key& key = keys.Find(name);
+    if (shown.empty() && key.target) continue;
     if (name == option::kModel.name || name == option::kTokenizer.name) {
       shown = std::filesystem::path(shown).filename();
     }
-    if (const Key& key = keys.Find(name); key.shapes_prompt || key.target) {
+    if (key.shapes_prompt || key.target) {
       shown = Abbreviate(shown);
       if (key.setting.free_text) shown = fmt::format("'{}'", shown);
     }
@@ -72,7 +73,7 @@ Cell DescribeCell(const Settings& settings, const Strings& columns, const Keys& 
   for (const std::string& name : columns) {
     const Key& key = keys.Find(name);
     if (!Uses(strategy, key) || (key.only_for_chats && !has_chats)) continue;
-    if (!key.parameter_of.empty() && !settings.Has(key.parameter_of)) continue;
+    if (IsIdleParameter(key, settings, keys)) continue;
     const Value* value = settings.Find(name);
     cell.columns.Set(name, value != nullptr ? *value : key.setting.fallback);
     // A transform is off at its default, but a temperature of 1 is a temperature like any other.

@@ -1,15 +1,12 @@
 #include "decodelab/strategies/stochastic_beam.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "decodelab/strategies/builtin.h"
 #include "decodelab/strategies/log_space.h"
 
 namespace decodelab {
 namespace {
-
-double Softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
 double Key(const Prefix& prefix) { return prefix.gumbel.value_or(0); }
 
@@ -24,7 +21,7 @@ std::vector<Scored> PerturbedChildren(const Search& search, const Prefix& parent
 void ShiftToKey(std::vector<Scored>& children, double key, double log_mass, double top) {
   for (Scored& child : children) {
     const double v = key - (log_mass + child.score) + Log1MinusExp(child.score - top);
-    child.score = key - Softplus(v);
+    child.score = key - LogAdd(0, v);
   }
 }
 

@@ -213,39 +213,43 @@ Strings NotesOn(const std::vector<ComparisonGroup>& groups, const Summary& summa
   return notes;
 }
 
-void WarnOfEmptySets(const Design& design, const Measured& measured, Strings& warnings) {
-  size_t sets = 0;
-  size_t empty_sets = 0;
-  const Cell* example = nullptr;
+// How many of a run's sets are of one kind, and the first cell that has one.
+struct SetTally {
+  size_t count = 0;
+  size_t all_sets = 0;
+  size_t first_cell = 0;
+};
+
+SetTally TallySets(const Measured& measured, size_t CellValues::* kind) {
+  SetTally tally;
   for (size_t c = 0; c < measured.cells.size(); ++c) {
-    sets += measured.cells[c].sets;
-    empty_sets += measured.cells[c].empty_sets;
-    if (example == nullptr && empty_sets > 0) example = &design.cells[c];
+    if (tally.count == 0) tally.first_cell = c;
+    tally.count += measured.cells[c].*kind;
+    tally.all_sets += measured.cells[c].sets;
   }
-  if (example == nullptr) return;
+  return tally;
+}
+
+void WarnOfEmptySets(const Design& design, const Measured& measured, Strings& warnings) {
+  const SetTally empty = TallySets(measured, &CellValues::empty_sets);
+  if (empty.count == 0) return;
+  const Cell& example = design.cells[empty.first_cell];
   warnings.push_back(fmt::format(
       "the strategy returned nothing for {} of {}, as in '{}'; an empty set counts in the sizes, "
       "mass_covered, hit_rate and model_rows, and is left out of the metrics that need a "
       "sequence{}",
-      empty_sets, Count(sets, "set"), Printable(example->label),
-      example->aims_at_target() ? fmt::format(". {}", kCausesOfFailure) : ""));
+      empty.count, Count(empty.all_sets, "set"), Printable(example.label),
+      example.aims_at_target() ? fmt::format(". {}", kCausesOfFailure) : ""));
 }
 
 void WarnOfSetsOutOfRows(const Design& design, const Measured& measured, Strings& warnings) {
-  size_t sets = 0;
-  size_t out_of_rows = 0;
-  std::optional<size_t> example;
-  for (size_t c = 0; c < measured.cells.size(); ++c) {
-    sets += measured.cells[c].sets;
-    out_of_rows += measured.cells[c].sets_out_of_rows;
-    if (!example && out_of_rows > 0) example = c;
-  }
-  if (!example) return;
+  const SetTally cut = TallySets(measured, &CellValues::sets_out_of_rows);
+  if (cut.count == 0) return;
   warnings.push_back(fmt::format(
       "{} of {} ran out of rows at max_rows. They lack samples and count in failure_rate, so their "
       "cells' figures are not exact. One is in '{}'. {}",
-      out_of_rows, Count(sets, "set"), Printable(design.cells[*example].label),
-      AdviceOnRows(measured.cells[*example].first_out_of_rows)));
+      cut.count, Count(cut.all_sets, "set"), Printable(design.cells[cut.first_cell].label),
+      AdviceOnRows(measured.cells[cut.first_cell].first_out_of_rows)));
 }
 
 void WarnOfFailedSequences(const Design& design, const Measured& measured, Strings& warnings) {
