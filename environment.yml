@@ -1,44 +1,51 @@
 # Everything that builds, runs and checks decodelab, the compiler included.
+#
+# ./decodelab and ./dev install it in parts, each when it is first needed. A line in brackets names
+# the parts that the packages after it belong to.
 name: decodelab
 channels:
   - conda-forge
 dependencies:
-  # Toolchain
+  # [run]
   - gxx 14.*
+  - sysroot_linux-64 2.28.*  # The oldest glibc that the programs run on.
   - cmake >=3.28
   - ninja
   - ccache
-  - pkg-config
-  # Libraries
-  - libtorch 2.13.* cpu_mkl*
   - libhwy
   - yaml-cpp
   - libboost-devel
   - eigen
   - pcre2
   - nlohmann_json
-  - fmt 12.1.*
   - libcurl
   - openssl 3.*
   - zlib
   - libiconv
   - libutf8proc
-  - gtest
-  - gmock
-  - benchmark
-  # The report, and chat templates
+  - nanobind >=2.12
+  # [run, torch]
+  - fmt 12.1.*
+  # [torch]
+  - libtorch 2.13.* cpu_mkl*
+  # [run, tests, lint]
   - python 3.12.*
   - matplotlib-base
   - pandas
   - jinja2 >=3.1.6  # Earlier versions let a template out of its sandbox.
-  # Checks
+  - certifi
+  # [tests]
+  - gtest
+  - gmock
+  - benchmark
+  - pytest
+  - pytest-xdist
+  - jsonschema
+  - pyyaml
+  # [lint]
   - clang-tools 22.*
   - clang-22  # For the compiler headers that clang-tidy reads.
   - ruff
   - mypy
   - pandas-stubs
-  - pytest
-  - pytest-xdist
-  - jsonschema
-  - pyyaml
   - shellcheck

@@ -1,5 +1,5 @@
 """Loads decodelab's results into data frames, and draws them."""
 
-from analysis.results import Results, load
+from .results import Results, load
 
 __all__ = ["Results", "load"]

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 from typing import TextIO
 
-from analysis.errors import describe
-from analysis.processes import end_with_parent
-from analysis.report import write_report
-from analysis.results import load
+from .errors import describe
+from .processes import end_with_parent
+from .report import write_report
+from .results import load
 
 
 def _draw(folder: Path, jobs: int, complaints: TextIO) -> None:

@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from analysis.results import Results
+from .results import Results
 
 TOKEN_BUDGET = 150_000
 MOST_CELLS = 2000

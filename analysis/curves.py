@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from analysis import layout, style
+from . import layout, style
 
 AT_K = re.compile(r"^(pass|vote|hit|rows|tokens)_at_(\d+)$")
 _PANEL_SETTINGS = ["model", "prompts", "temperature"]

@@ -16,9 +16,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from analysis.errors import AnalysisError
-from analysis.layout import varying
-from analysis.results import Results, load
+from .errors import AnalysisError
+from .layout import varying
+from .results import Results, load
 
 
 def _program() -> str:

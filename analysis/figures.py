@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from analysis import curves, layout, style
-from analysis.results import Results
+from . import curves, layout, style
+from .results import Results
 
 MAIN_METRICS = ["duplicate_rate", "distinct_2", "mass_covered", "model_logprob_per_token"]
 # The kind of metric on y, the kind of cost on x, and the words for x.
@@ -208,7 +208,8 @@ def _curves(summary: pd.DataFrame, cells: pd.DataFrame) -> Iterator[Drawing]:
         )
 
 
-def drawings(results: Results) -> Iterator[Drawing]:
+def drawings(results: Results, every_metric: bool = False) -> Iterator[Drawing]:
+    """Those of the report. With `every_metric`, each metric has a figure and one of differences."""
     cells, summary = style.with_distinct_labels(results.cells), results.summary
     options = results.manifest.get("analysis", {})
     of_task = options.get("task_metrics", {})
@@ -220,8 +221,9 @@ def drawings(results: Results) -> Iterator[Drawing]:
     ]
     # The metrics at each K are drawn together, as curves.
     others = [m for m in present if m in of_task and not curves.AT_K.match(m)]
+    rest = present if every_metric else []
     yield from _curves(summary[summary["metric"].isin(of_task)], cells)
-    for metric in dict.fromkeys(shown + of_sets + others):
+    for metric in dict.fromkeys(shown + of_sets + others + rest):
         table = summary[summary["metric"] == metric].rename(columns={"mean": "value"})
         caption = f"{meanings.get(metric, metric)} Bars are 95% intervals, where there are any."
         draw = partial(against_settings, table, cells, metric, False)
@@ -237,7 +239,7 @@ def drawings(results: Results) -> Iterator[Drawing]:
         yield Drawing("tradeoff", "quality-diversity", "quality against diversity", caption, draw)
 
     of_repetition = [m for m in ("self_bleu", "loop_rate") if m in present]
-    for metric in dict.fromkeys(shown + of_sets[:4] + of_repetition):
+    for metric in dict.fromkeys(shown + of_sets[:4] + of_repetition + rest):
         table = results.comparisons[results.comparisons["metric"] == metric]
         if table.empty:
             continue

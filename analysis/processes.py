@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
-from analysis.errors import AnalysisError, describe
+from .errors import AnalysisError, describe
 
 T = TypeVar("T")
 _PR_SET_PDEATHSIG = 1

@@ -12,12 +12,12 @@ from typing import Any
 
 import jinja2
 
-from analysis import style
-from analysis.browser import browser_data
-from analysis.errors import AnalysisError
-from analysis.figures import Drawing, drawings
-from analysis.processes import run_in_processes
-from analysis.results import Results
+from . import style
+from .browser import browser_data
+from .errors import AnalysisError
+from .figures import Drawing, drawings
+from .processes import run_in_processes
+from .results import Results
 
 _FIGURE_BYTES = 5_000_000  # Of the page's 10 MB. Figures beyond it are only in figures/.
 _MOST_JOBS = 8

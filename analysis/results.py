@@ -1,11 +1,12 @@
 """A results folder as data frames. Ids and other text stay exactly as they were written."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 
@@ -81,8 +82,12 @@ class Results:
     def prompts(self) -> pd.DataFrame:
         return pd.DataFrame(map(json.loads, self.lines("prompts.jsonl")))
 
+    def open(self, name: str) -> BinaryIO:
+        """A file of the folder."""
+        return (self.folder / name).open("rb")
+
     def lines(self, name: str) -> Iterator[str]:
-        with (self.folder / name).open(encoding="utf-8", newline="\n") as file:
+        with io.TextIOWrapper(self.open(name), encoding="utf-8", newline="\n") as file:
             yield from file
 
     def text(self, name: str) -> str:
@@ -90,21 +95,22 @@ class Results:
         return "".join(self.lines(name)) if (self.folder / name).is_file() else ""
 
     def _table(self, name: str, *text_columns: str) -> pd.DataFrame:
-        path = self.folder / name
         text = {*_TEXT_COLUMNS, *text_columns} | {
             key
             for cell in self.manifest["cells"]
             for key, value in cell["settings"].items()
             if isinstance(value, str | list)
         }
-        columns = list(pd.read_csv(path, nrows=0).columns)
-        table = pd.read_csv(
-            path,
-            dtype={column: str for column in columns if column in text},
-            keep_default_na=False,
-            na_values={column: [""] for column in columns if column not in text},
-            float_precision="round_trip",
-        )
+        with self.open(name) as file:
+            columns = list(pd.read_csv(file, nrows=0).columns)
+            file.seek(0)
+            table = pd.read_csv(
+                file,
+                dtype={column: str for column in columns if column in text},
+                keep_default_na=False,
+                na_values={column: [""] for column in columns if column not in text},
+                float_precision="round_trip",
+            )
         for column in text.intersection(columns):
             table[column] = table[column].str.replace(_GUARD, "", regex=True)
         return table

@@ -7,11 +7,13 @@ import asyncio
 import os
 import sys
 
-from rattler import VirtualPackage, install, solve
+from rattler import VirtualPackage, VirtualPackageOverrides, install, solve
 
 
 async def create(prefix: str, specs: list[str]) -> None:
-    records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
+    # CONDA_OVERRIDE_CUDA lets a login node with no GPU install for the nodes that have one.
+    machine = VirtualPackage.detect(VirtualPackageOverrides.from_env())
+    records = await solve(["conda-forge"], specs, virtual_packages=machine)
     await install(records, target_prefix=prefix, show_progress=sys.stderr.isatty())
 
 

@@ -1,3 +1,6 @@
+if(DECODELAB_WHEEL)
+  set(Boost_USE_STATIC_LIBS ON)
+endif()
 find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
 find_package(CURL REQUIRED)
 find_package(Eigen3 REQUIRED CONFIG)
@@ -11,15 +14,17 @@ find_package(yaml-cpp REQUIRED CONFIG)
 find_package(ZLIB REQUIRED)
 find_library(DECODELAB_PCRE2 pcre2-8 REQUIRED)
 find_library(DECODELAB_UTF8PROC utf8proc REQUIRED)
-# Not find_package(Torch): with a CUDA build that demands the CUDA compiler, which nothing here uses.
-find_path(DECODELAB_TORCH_INCLUDE torch/script.h REQUIRED)
-foreach(name torch torch_cpu c10)
-  find_library(DECODELAB_LIB_${name} ${name} REQUIRED)
-  list(APPEND torch_libraries ${DECODELAB_LIB_${name}})
-endforeach()
-file(STRINGS ${DECODELAB_TORCH_INCLUDE}/../share/cmake/Torch/TorchConfigVersion.cmake torch_version
-     LIMIT_COUNT 1 REGEX "PACKAGE_VERSION \"")
-string(REGEX MATCH "[0-9.]+" torch_version "${torch_version}")
+if(DECODELAB_TORCH)
+  # Not find_package(Torch): with a CUDA build that demands the CUDA compiler, which nothing here uses.
+  find_path(DECODELAB_TORCH_INCLUDE torch/script.h REQUIRED)
+  foreach(name torch torch_cpu c10)
+    find_library(DECODELAB_LIB_${name} ${name} REQUIRED)
+    list(APPEND torch_libraries ${DECODELAB_LIB_${name}})
+  endforeach()
+  file(STRINGS ${DECODELAB_TORCH_INCLUDE}/../share/cmake/Torch/TorchConfigVersion.cmake torch_version
+       LIMIT_COUNT 1 REGEX "PACKAGE_VERSION \"")
+  string(REGEX MATCH "[0-9.]+" torch_version "${torch_version}")
+endif()
 find_program(DECODELAB_PYTHON python3 REQUIRED DOC "A Python with matplotlib, pandas and jinja2")
 
 # Also for the tests, which see the private headers.
@@ -34,21 +39,44 @@ target_compile_definitions(
     "HWY_DISABLED_TARGETS=(HWY_ALL_SVE|HWY_RVV|HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_NEON_BF16)"
 )
 
-file(GLOB sources CONFIGURE_DEPENDS decodelab/*/*.cc decodelab/backends/tuned/*.cc
-     decodelab/model/families/*.cc)
-add_library(decodelab SHARED ${sources})
-add_library(decodelab::decodelab ALIAS decodelab)
-decodelab_compile_by_folder(decodelab)
+# decodelab_add_objects(TARGET FOLDER...)
+function(decodelab_add_objects target)
+  list(TRANSFORM ARGN REPLACE "(.+)" "decodelab/\\1/*.cc" OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${target} OBJECT ${sources})
+  decodelab_compile_by_folder(${target})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+  target_link_libraries(${target} PRIVATE ${dependencies})
+endfunction()
+
+set(dependencies
+    decodelab_private Boost::program_options CURL::libcurl Eigen3::Eigen
+    $<$<BOOL:${DECODELAB_ICONV}>:${DECODELAB_ICONV}> OpenSSL::Crypto yaml-cpp::yaml-cpp ZLIB::ZLIB
+    ${DECODELAB_PCRE2} ${DECODELAB_UTF8PROC} ${CMAKE_DL_LIBS})
+# A run spends its time in the first of these. The second is most of the code, and compiles a third
+# sooner for being optimised less.
+decodelab_add_objects(decodelab_loops base system kernels tokenizer backends/tuned answers constraints
+                      engine strategies transforms metrics selectors stats)
+decodelab_add_objects(decodelab_rest hub model model/families backends prompts experiment store scoring
+                      tables check run cli)
+target_compile_options(decodelab_rest PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 # Highway includes each of these in itself, once for every instruction set.
 file(GLOB kernel_sources decodelab/kernels/*.cc)
 set_property(SOURCE ${kernel_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+
+if(DECODELAB_WHEEL)
+  add_library(decodelab STATIC)
+else()
+  add_library(decodelab SHARED)
+endif()
+add_library(decodelab::decodelab ALIAS decodelab)
+# Of the templates that both instantiate, the linker keeps the first.
+target_sources(decodelab PRIVATE $<TARGET_OBJECTS:decodelab_loops> $<TARGET_OBJECTS:decodelab_rest>)
 target_include_directories(decodelab PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
 target_compile_features(decodelab PUBLIC cxx_std_20)
-target_compile_options(decodelab PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
-target_link_libraries(
-  decodelab PRIVATE $<BUILD_LOCAL_INTERFACE:decodelab_private> Boost::program_options CURL::libcurl
-                    Eigen3::Eigen $<$<BOOL:${DECODELAB_ICONV}>:${DECODELAB_ICONV}> OpenSSL::Crypto
-                    yaml-cpp::yaml-cpp ZLIB::ZLIB ${DECODELAB_PCRE2} ${DECODELAB_UTF8PROC} ${CMAKE_DL_LIBS})
+target_link_libraries(decodelab PRIVATE "$<BUILD_LOCAL_INTERFACE:${dependencies}>")
 
 set(commit unknown)
 if(EXISTS ${PROJECT_SOURCE_DIR}/.git)
@@ -61,7 +89,10 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/.git)
     endif()
   endif()
 endif()
-set(libraries "LibTorch=${torch_version},Boost=${Boost_VERSION},Highway=${hwy_VERSION}")
+set(libraries "Boost=${Boost_VERSION},Highway=${hwy_VERSION}")
+if(DECODELAB_TORCH)
+  string(APPEND libraries ",LibTorch=${torch_version}")
+endif()
 string(APPEND libraries ",yaml-cpp=${yaml-cpp_VERSION},Eigen=${Eigen3_VERSION}")
 string(APPEND libraries ",${CMAKE_CXX_COMPILER_ID}=${CMAKE_CXX_COMPILER_VERSION}")
 set_property(
@@ -69,8 +100,15 @@ set_property(
   PROPERTY COMPILE_DEFINITIONS
            DECODELAB_VERSION="${PROJECT_VERSION}" DECODELAB_COMMIT="${commit}"
            DECODELAB_LIBRARIES="${libraries}" DECODELAB_SOURCE="${PROJECT_SOURCE_DIR}"
-           DECODELAB_PYTHON="${DECODELAB_PYTHON}")
+           DECODELAB_PYTHON="${DECODELAB_PYTHON}" DECODELAB_PYTHON_FOLDER="${DECODELAB_PYTHON_FOLDER}")
 
+add_executable(decodelab_cli main.cc)
+target_link_libraries(decodelab_cli PRIVATE decodelab)
+set_target_properties(decodelab_cli PROPERTIES OUTPUT_NAME decodelab)
+
+if(NOT DECODELAB_TORCH)
+  return()
+endif()
 # Opened at run time. LibTorch's headers take long to compile, so its files are compiled as one.
 file(GLOB torch_sources CONFIGURE_DEPENDS decodelab/backends/torch/*.cc)
 add_library(decodelab_torch MODULE ${torch_sources})
@@ -79,8 +117,3 @@ target_include_directories(decodelab_torch SYSTEM PRIVATE ${DECODELAB_TORCH_INCL
 # No symbol of libtorch is used, but loading it is what brings in the CUDA operators.
 target_link_options(decodelab_torch PRIVATE LINKER:--no-as-needed)
 set_target_properties(decodelab_torch PROPERTIES UNITY_BUILD ON)
-
-add_executable(decodelab_cli main.cc)
-target_link_libraries(decodelab_cli PRIVATE decodelab)
-set_target_properties(decodelab_cli PROPERTIES OUTPUT_NAME decodelab)
-add_dependencies(decodelab_cli decodelab_torch)

@@ -30,4 +30,4 @@ add_executable(decodelab_benchmarks benchmarks/micro.cc)
 target_link_libraries(decodelab_benchmarks PRIVATE decodelab decodelab_private benchmark::benchmark_main)
 
 add_custom_target(tests DEPENDS decodelab_tests decodelab_example decodelab_released_example
-                                decodelab_plugins decodelab_cli)
+                                decodelab_plugins decodelab_cli decodelab_torch)

@@ -3,8 +3,8 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "decodelab/base/strings.h"
-#include "decodelab/experiment/experiment.h"
 #include "decodelab/experiment/prompt_source.h"
+#include "decodelab/run/request.h"
 #include "support.h"
 
 namespace decodelab {
@@ -39,10 +39,8 @@ TEST(PromptFiles, GiveBackAnyTextFromCsvJsonlAndTheSavedExperiment) {
     ASSERT_EQ(PromptLoader().Read(Yaml::Scalar(folder.Write("p.csv", csv))), prompts) << csv;
     ASSERT_EQ(PromptLoader().Read(Yaml::Scalar(folder.Write("p.jsonl", jsonl))), prompts);
     const std::string saved =
-        LoadExperiment(folder.Write("e.yaml", "prompts: p.csv"), {}, keys, INT64_MAX).saved_yaml;
-    ASSERT_EQ(
-        LoadExperiment(folder.Write("s.yaml", saved), {}, keys, INT64_MAX).prompt_sets.at("list"),
-        prompts)
+        LoadExperiment({folder.Write("e.yaml", "prompts: p.csv")}, keys).saved_yaml;
+    ASSERT_EQ(LoadExperiment({folder.Write("s.yaml", saved)}, keys).prompt_sets.at("list"), prompts)
         << saved;
   }
 }
@@ -87,13 +85,12 @@ TEST(ExperimentFiles, AreRefusedOrReadAndSavedAlike) {
     const std::string damaged = Mutate(text, random);
     std::optional<Experiment> experiment;
     try {
-      experiment = LoadExperiment(folder.Write("e.yaml", damaged), {}, keys, INT64_MAX);
+      experiment = LoadExperiment({folder.Write("e.yaml", damaged)}, keys);
     } catch (const UserError&) {
       continue;
     }
     ++read;
-    const Experiment again =
-        LoadExperiment(folder.Write("s.yaml", experiment->saved_yaml), {}, keys, INT64_MAX);
+    const Experiment again = LoadExperiment({folder.Write("s.yaml", experiment->saved_yaml)}, keys);
     EXPECT_EQ(again.cells, experiment->cells) << damaged;
     EXPECT_EQ(again.prompt_sets, experiment->prompt_sets) << damaged;
   }

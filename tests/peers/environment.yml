@@ -7,4 +7,3 @@ dependencies:
   - pytorch 2.13.* cpu_mkl*
   - pip
   - pytest
-  - rattler-build

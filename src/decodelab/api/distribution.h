@@ -1,5 +1,5 @@
 // What a strategy sees at one prefix: the next token's distribution, and noise to draw from it.
-// Implemented in engine/visit.cc and engine/noise.cc.
+// Implemented in engine/node_distribution.cc and engine/noise.cc.
 #pragma once
 
 #include <array>
@@ -84,6 +84,13 @@ class Distribution {
   // The logarithm of the mass that the mask and the power left, before it was renormalised. It is 0
   // without a target, and -infinity if the only candidate is kNoToken.
   [[nodiscard]] virtual double LogKept() const { return 0; }
+
+  [[nodiscard]] virtual size_t vocabulary() const { return Logprobs().size(); }
+  // The log-probability of every token, which is -infinity for one that is removed.
+  [[nodiscard]] virtual std::vector<float> Logprobs() const;
+  // A copy that outlives the call, and has everything but Hidden. Its memory is reserved only if
+  // the strategy sets Strategy::copies_distributions.
+  [[nodiscard]] virtual std::unique_ptr<Distribution> Copy() const;
 };
 
 }  // namespace decodelab

@@ -207,6 +207,8 @@ struct Strategy {
   // For a search that holds far more prefixes than `width`: the most that it visits. They reserve
   // no cache, and are computed again if theirs was needed for something else.
   std::function<size_t(const Settings&)> most_visits{};
+  // Keeps a Distribution::Copy for each live sequence, of this step and of the one before.
+  bool copies_distributions = false;
 };
 
 }  // namespace decodelab

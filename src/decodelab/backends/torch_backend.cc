@@ -9,7 +9,14 @@ namespace decodelab {
 
 const TorchBackend& Torch() {
   static const TorchBackend* const kBackend = [] {
+    BuildPart("torch");
     const fs::path path = LibraryFolder() / "libdecodelab_torch.so";
+    if (!fs::exists(path)) {
+      Refuse(
+          ".pt files, `export`, --backend portable and --device cuda need LibTorch, which this "
+          "installation lacks, as the one from pip does. Run the same experiment from a checkout, "
+          "with `./decodelab run FILE`, which sets LibTorch up");
+    }
     void* library = dlopen(path.c_str(), RTLD_LAZY);
     void* entry = library != nullptr ? dlsym(library, "DecodelabTorchBackend") : nullptr;
     if (entry == nullptr) {

@@ -18,7 +18,18 @@ namespace decodelab {
 class Interrupted : public std::runtime_error {
  public:
   Interrupted() : std::runtime_error("interrupted") {}
+
+ protected:
+  explicit Interrupted(const std::string& message) : std::runtime_error(message) {}
 };
+
+// A Python plug-in raised an exception, and the message has its traceback. It ends the work as an
+// interruption does, so what is finished is kept.
+class PluginFailed : public Interrupted {
+ public:
+  explicit PluginFailed(const std::string& message) : Interrupted(message) {}
+};
+
 template <class... Args>
 [[noreturn]] void Refuse(fmt::format_string<Args...> format, Args&&... args) {
   throw UserError(fmt::format(format, std::forward<Args>(args)...));

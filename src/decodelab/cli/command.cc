@@ -1,7 +1,5 @@
 #include "decodelab/cli/command.h"
 
-#include <fmt/ranges.h>
-
 #include <cstdio>
 
 #include "decodelab/base/strings.h"
@@ -71,14 +69,7 @@ const std::string& Arguments::First(std::string_view what) const {
 Yaml Arguments::Overrides(size_t first, const Strings& allowed) const {
   const auto skipped = static_cast<ptrdiff_t>(std::min(first, operands.size()));
   Yaml overrides = ParseOverrides({operands.begin() + skipped, operands.end()}, keys);
-  for (const Yaml& entry : overrides.items) {
-    if (allowed.empty()) continue;
-    // A user's own setting may have taken one of the names, and only decoding reads those.
-    const Key& key = keys.Find(entry);
-    const bool for_decoding = key.transform || key.target || !key.strategies.empty();
-    if (!for_decoding && std::ranges::count(allowed, entry.key) > 0) continue;
-    Refuse("{} has no effect on this command, which takes {}", entry.key, fmt::join(allowed, ", "));
-  }
+  if (!allowed.empty()) RefuseOtherKeys(overrides, allowed, keys);
   return overrides;
 }
 
@@ -89,15 +80,7 @@ RunRequest Arguments::Request() const {
                      {},
                      resources(),
                      !Has("no-report")};
-  if (!Has("shard")) return request;
-  const Strings parts = Split(Text("shard"), '/');
-  const double index = ParseNumber(parts.front()).value_or(-1);
-  const double count = ParseNumber(parts.back()).value_or(0);
-  if (parts.size() != 2 || index < 0 || index >= count || count > 1e9 ||
-      index != std::trunc(index) || count != std::trunc(count)) {
-    Refuse("--shard must be I/N with I from 0 to N-1, such as 0/4, not '{}'", Text("shard"));
-  }
-  request.shard = {static_cast<size_t>(index), static_cast<size_t>(count)};
+  if (Has("shard")) request.shard = ParseShard(Text("shard"));
   return request;
 }
 

@@ -14,6 +14,7 @@ struct Arguments {
   Strings operands{};
   Strings passed_on{};  // After "--", for a command that takes them.
   std::map<std::string, std::string> flags{};
+  bool has_plugins = false;  // Whether `keys` has those of Python files.
 
   [[nodiscard]] bool Has(const std::string& flag) const { return flags.contains(flag); }
   [[nodiscard]] std::string Text(const std::string& flag) const {
@@ -31,12 +32,17 @@ struct Arguments {
 };
 
 struct Command {
+  // Where it learns of Python plug-ins. A command never sees the argument plugins=FILES, unless
+  // that is one of an experiment's keys.
+  enum Plugins : uint8_t { kNone, kFromArgument, kFromExperiment };
+
   std::string name;
   std::string usage;
   std::string summary;
-  Strings flags;  // Beside those that every command takes.
+  Strings flags{};  // Beside those that every command takes.
   int (*run)(const Arguments&);
   bool passes_on = false;
+  Plugins plugins = kNone;
 };
 
 struct Flag {

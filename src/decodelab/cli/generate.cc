@@ -116,6 +116,9 @@ int Generate(const Arguments& arguments) {
   document.Set("prompts",
                {.kind = Yaml::kList, .items = {Yaml::Scalar(prompt, "the prompt", true)}});
   RefuseKeysOfTables(document, arguments.keys);
+  if (!arguments.keys.Read(option::kPlugins, document).empty()) {
+    Refuse("`generate` loads no plug-ins from an `include`; write plugins=FILE");
+  }
   const Registry& registry = arguments.keys.registry();
   Plan plan(ReadExperiment(document, "generate", arguments.keys), registry, arguments.resources());
   plan.budgets = PlanMemory(plan, BytesOfAllSets(plan));
@@ -149,8 +152,12 @@ int Generate(const Arguments& arguments) {
 }  // namespace
 
 Command GenerateCommand() {
-  return {
-      "generate", "PROMPT [key=value...]", "Decodes one prompt and prints it.", {"json"}, Generate};
+  return {.name = "generate",
+          .usage = "PROMPT [key=value...]",
+          .summary = "Decodes one prompt and prints it.",
+          .flags = {"json"},
+          .run = Generate,
+          .plugins = Command::kFromArgument};
 }
 
 }  // namespace decodelab

@@ -123,11 +123,12 @@ int List(const Arguments& arguments) {
 }  // namespace
 
 Command ListCommand() {
-  return {"list",
-          "strategies|settings|metrics|selectors|schema",
-          "Shows what can be used, or the JSON Schema of experiments.",
-          {"json"},
-          List};
+  return {.name = "list",
+          .usage = "strategies|settings|metrics|selectors|schema [plugins=FILE]",
+          .summary = "Shows what can be used, or the JSON Schema of experiments.",
+          .flags = {"json"},
+          .run = List,
+          .plugins = Command::kFromArgument};
 }
 
 }  // namespace decodelab

@@ -86,6 +86,28 @@ Arguments Parse(Strings words, const Keys& keys) {
   return arguments;
 }
 
+Strings PluginFilesOf(const Command& command, Arguments& arguments) {
+  Strings& operands = arguments.operands;
+  if (command.plugins == Command::kNone || operands.empty()) return {};
+  if (command.plugins == Command::kFromExperiment) {
+    return FindPluginFiles(arguments.Request(), arguments.keys);
+  }
+  Strings overrides(operands.begin() + 1, operands.end());
+  Strings files = TakePluginFiles(overrides, arguments.keys).value_or(Strings());
+  operands.resize(1);
+  operands.insert(operands.end(), overrides.begin(), overrides.end());
+  return files;
+}
+
+int RunWithPlugins(const Command& command, Arguments arguments) {
+  const Strings files = PluginFilesOf(command, arguments);
+  if (files.empty()) return command.run(arguments);
+  const Registry registry = LoadPlugins(files);
+  const Keys keys(registry);
+  return command.run(
+      {keys, arguments.operands, arguments.passed_on, arguments.flags, /*has_plugins=*/true});
+}
+
 int Dispatch(const Strings& words, const Registry& registry) {
   const Keys keys(registry);
   Arguments arguments = Parse(words, keys);
@@ -119,7 +141,7 @@ int Dispatch(const Strings& words, const Registry& registry) {
     arguments.operands.insert(arguments.operands.end(), arguments.passed_on.begin(),
                               arguments.passed_on.end());
   }
-  return command->run(arguments);
+  return RunWithPlugins(*command, std::move(arguments));
 }
 
 int Fail(int status, std::string_view message) {
@@ -135,6 +157,8 @@ int main(int argc, char** argv, const Registry& registry) {
     return Dispatch({argv + 1, argv + argc}, registry);
   } catch (const UserError& error) {
     return Fail(2, error.what());
+  } catch (const PluginFailed& error) {
+    return Fail(1, error.what());
   } catch (const Interrupted&) {
     std::fputs("Interrupted. A run keeps its finished work: repeat the command to resume.\n",
                stderr);

@@ -1,126 +1,22 @@
-#include <algorithm>
-#include <set>
-#include <utility>
-
-#include "decodelab/base/strings.h"
 #include "decodelab/cli/command.h"
-#include "decodelab/run/execute.h"
-#include "decodelab/store/samples_file.h"
-#include "decodelab/tables/compare.h"
+#include "decodelab/run/preview.h"
 
 namespace decodelab {
-namespace {
-
-// A sweep of templates or models may have any number of first prompts.
-constexpr size_t kMostPromptsShown = 8;
-// Of each end of a long prompt. The ends are where a template usually goes wrong.
-constexpr size_t kBytesShownAtEachEnd = 500;
-
-struct FirstPrompt {
-  const Cell& cell;  // The first that is given it.
-  const InputPrompt& prompt;
-  std::string text;  // Of its tokens, so that it shows a start token and what truncation left.
-};
-
-// One for each way in which the cells' first prompts differ.
-std::vector<FirstPrompt> FirstPrompts(const Plan& plan) {
-  std::vector<FirstPrompt> prompts;
-  std::set<std::pair<std::string, std::vector<Token>>> seen;
-  for (size_t i = 0; i < plan.set_index.inputs.size(); ++i) {
-    const Input& input = plan.set_index.inputs[i];
-    const InputPrompt& first = input.prompts.at(0);
-    const Tokenizer& tokenizer = plan.models[input.model]->tokenizer();
-    const std::string text = tokenizer.Decode(first.tokens, TextKind::kContinuation);
-    if (!seen.emplace(text, first.tokens).second) continue;
-    prompts.push_back(
-        {plan.set_index.design.cells[plan.CellsOf(i).at(0)], first, RepairUtf8(text)});
-  }
-  return prompts;
-}
-
-std::string ShortenInMiddle(const std::string& text) {
-  if (text.size() <= 3 * kBytesShownAtEachEnd) return text;
-  const auto start_of_character = [&](size_t at) {
-    return ValidUtf8Length(std::string_view(text).substr(0, at));
-  };
-  const size_t head = start_of_character(kBytesShownAtEachEnd);
-  const size_t tail = start_of_character(text.size() - kBytesShownAtEachEnd);
-  return fmt::format("{} [... {} more bytes, which --json shows ...] {}", text.substr(0, head),
-                     tail - head, text.substr(tail));
-}
-
-// The bar before each line shows where a prompt ends in a line break.
-std::string ShowFirstPrompts(const std::vector<FirstPrompt>& prompts) {
-  std::string shown;
-  for (size_t i = 0; i < std::min(prompts.size(), kMostPromptsShown); ++i) {
-    const auto& [cell, first, text] = prompts[i];
-    const std::string where = prompts.size() > 1 ? " in " + Printable(cell.label) : "";
-    shown += fmt::format("Prompt '{}' as the model sees it{} ({}):\n", Printable(first.prompt.id),
-                         where, Count(first.tokens.size(), "token"));
-    for (const std::string& line : Split(ShortenInMiddle(text), '\n')) {
-      shown += line.empty() ? "  |\n" : fmt::format("  | {}\n", Printable(line));
-    }
-    shown += '\n';
-  }
-  if (prompts.size() > kMostPromptsShown) {
-    shown += fmt::format("--json shows {} more.\n\n", prompts.size() - kMostPromptsShown);
-  }
-  return shown;
-}
-
-int ShowPlan(const Arguments& arguments) {
-  const RunRequest request = arguments.Request();
-  const Prepared prepared(request, arguments.keys);
-  const Plan& plan = prepared.plan;
-  const Design& design = plan.set_index.design;
-  const size_t comparisons = PairCells(design, plan.experiment.analysis).size();
-
-  const StoreReader stored(prepared.folder.sets());
-  stored.WarnOfDamage();
-  Execution execution{plan, request.shard.value_or(Shard())};
-  execution.wanted = [&](const SetId& id) { return !stored.Has(plan.set_index.Key(id)); };
-  Execution::Count all;
-  for (const Execution::Count& count : execution.CountByModel()) {
-    all.sets += count.sets;
-    all.wanted += count.wanted;
-    all.effort += count.effort;
-  }
-
-  if (arguments.Has("json")) {
-    Json json{{"cells", Json::array()},
-              {"prompts", plan.PromptCount()},
-              {"sets_done", all.sets - all.wanted},
-              {"sets_left", all.wanted}};
-    for (size_t c = 0; c < design.cells.size(); ++c) {
-      json["cells"].push_back(CellFields(design, c));
-    }
-    for (const auto& [cell, first, text] : FirstPrompts(plan)) {
-      json["first_prompts"].push_back({{"cell", cell.label},
-                                       {"prompt_id", first.prompt.id},
-                                       {"text", text},
-                                       {"tokens", first.tokens}});
-    }
-    Print(DumpJson(json) + '\n');
-    return 0;
-  }
-  std::string text;
-  for (const Cell& cell : design.cells) text += Printable(cell.label) + '\n';
-  text += '\n' + ShowFirstPrompts(FirstPrompts(plan));
-  Print(fmt::format("{}{}, {}, {}.\n{} of {} done in {}; {} left, of up to {:.0f} tokens.\n", text,
-                    Count(design.cells.size(), "cell"), Count(plan.PromptCount(), "prompt"),
-                    Count(comparisons, "comparison"), all.sets - all.wanted, Count(all.sets, "set"),
-                    Printable(prepared.folder.path().string()), all.wanted, all.effort));
-  return 0;
-}
-
-}  // namespace
 
 Command PlanCommand() {
-  return {"plan",
-          "FILE [key=value...]",
-          "Checks an experiment, and shows its cells, its first prompt and the work left.",
-          {"out", "shard", "json", "no-report"},
-          ShowPlan};
+  return {
+      .name = "plan",
+      .usage = "FILE [key=value...]",
+      .summary = "Checks an experiment, and shows its cells, its first prompt and the work left.",
+      .flags = {"out", "shard", "json", "no-report"},
+      .run =
+          [](const Arguments& arguments) {
+            const RunRequest request = arguments.Request();
+            const Preview preview = PreviewRun(Prepared(request, arguments.keys), request);
+            Print(arguments.Has("json") ? DumpJson(preview.json) + '\n' : preview.text);
+            return 0;
+          },
+      .plugins = Command::kFromExperiment};
 }
 
 }  // namespace decodelab

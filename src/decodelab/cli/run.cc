@@ -3,15 +3,17 @@
 namespace decodelab {
 
 Command RunCommand() {
-  return {"run",
-          "FILE [key=value...]",
-          "Runs an experiment, or what is left of it.",
-          {"out", "shard", "no-report"},
-          [](const Arguments& arguments) {
-            const RunRequest request = arguments.Request();
-            Print(Run(Prepared(request, arguments.keys), request, arguments.keys));
-            return 0;
-          }};
+  return {.name = "run",
+          .usage = "FILE [key=value...]",
+          .summary = "Runs an experiment, or what is left of it.",
+          .flags = {"out", "shard", "no-report"},
+          .run =
+              [](const Arguments& arguments) {
+                const RunRequest request = arguments.Request();
+                Print(Run(Prepared(request, arguments.keys), request, arguments.keys));
+                return 0;
+              },
+          .plugins = Command::kFromExperiment};
 }
 
 }  // namespace decodelab

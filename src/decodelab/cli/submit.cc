@@ -1,9 +1,14 @@
 #include <fmt/ranges.h>
 
+#include "decodelab/base/arithmetic.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/base/values.h"
 #include "decodelab/cli/command.h"
+#include "decodelab/cli/sbatch.h"
 #include "decodelab/store/manifest.h"
 #include "decodelab/system/build.h"
+#include "decodelab/system/interrupts.h"
+#include "decodelab/system/log.h"
 #include "decodelab/system/process.h"
 #include "decodelab/system/terminal.h"
 
@@ -21,40 +26,161 @@ std::string ShellLine(const Strings& words) {
   return fmt::format("{}", fmt::join(quoted, " "));
 }
 
-// Options go to sbatch as arguments: #SBATCH lines cannot quote every path.
-SlurmJob MakeJob(const Arguments& arguments, const fs::path& folder, const std::string& name,
-                 const std::string& log, const Strings& own_options, Strings command,
-                 const std::string& unquoted_tail) {
-  std::string logs;
-  for (const char c : (folder / "logs").string()) logs.append(c == '%' ? 2 : 1, c);
-  SlurmJob job{{"sbatch", "--parsable", "--job-name=" + name, "--requeue", "--open-mode=append",
-                fmt::format("--output={}/{}.log", logs, log)},
-               ""};
-  if (arguments.Has("threads")) {
-    job.sbatch.push_back("--cpus-per-task=" + arguments.Text("threads"));
-  }
-  job.sbatch.insert(job.sbatch.end(), arguments.passed_on.begin(), arguments.passed_on.end());
-  job.sbatch.insert(job.sbatch.end(), own_options.begin(), own_options.end());
-
-  command.insert(command.begin(), ExecutablePath());
-  for (const Flag& flag : Flags()) {
-    if (!arguments.Has(flag.name) || !(flag.common || flag.name == "no-report")) continue;
-    command.push_back("--" + flag.name +
-                      (flag.value.empty() ? "" : "=" + arguments.Text(flag.name)));
-  }
-  job.script = fmt::format("#!/bin/sh\nexec {}{}\n", ShellLine(command), unquoted_tail);
-  return job;
+void AppendWords(Strings& words, const Strings& more) {
+  words.insert(words.end(), more.begin(), more.end());
 }
 
-// The job's id, and whether sbatch succeeded.
-std::pair<std::string, bool> Sbatch(const SlurmJob& job) {
-  const std::optional<ProcessResult> result = RunProcess(job.sbatch, job.script);
+// The two jobs of one experiment. Options go to sbatch as arguments, since #SBATCH lines cannot
+// quote every path.
+class SlurmJobs {
+ public:
+  SlurmJobs(const Arguments& arguments, const Experiment& experiment, fs::path folder, int shards)
+      : arguments_(arguments),
+        experiment_(experiment),
+        folder_(std::move(folder)),
+        shards_(shards),
+        passed_on_(arguments.passed_on),
+        array_(fmt::format("0-{}", shards - 1)) {
+    passed_on_.RemoveSwitch("quiet", 'Q');  // It would hide the ids of the jobs.
+    const std::optional<std::string> array = passed_on_.Take("array", 'a');
+    if (!array) return;
+    const size_t throttle = std::min(array->find('%'), array->size());
+    if (throttle > 0 && array->substr(0, throttle) != array_) {
+      Warn(fmt::format(
+          "--shards {} makes the array {}, so of --array={} only a limit after % is used", shards,
+          array_, *array));
+    }
+    array_ += array->substr(throttle);
+  }
+
+  [[nodiscard]] SlurmJob Shards(const fs::path& file) const {
+    Strings sbatch = Sbatch(experiment_.name, "shard-%a", passed_on_);
+    sbatch.push_back("--array=" + array_);
+    const Resources resources = arguments_.resources();
+    if (arguments_.Has("memory") && !passed_on_.AsksForMemory()) {
+      sbatch.push_back("--mem=" + SlurmSize(resources.memory_bytes));
+    }
+    if (resources.device != "cpu" && !passed_on_.AsksForGpus()) {
+      const Strings device = Split(resources.device, ':');
+      const int last_gpu = device.size() > 1 ? std::stoi(device[1]) : 0;
+      sbatch.push_back(fmt::format("--gres=gpu:{}", last_gpu + 1));
+    }
+    const std::string shard = fmt::format(" --shard \"$SLURM_ARRAY_TASK_ID/{}\"", shards_);
+    return {sbatch, Script({"run", file, "--out", folder_}, {}, shard)};
+  }
+
+  [[nodiscard]] SlurmJob Analysis(const SubmittedJob& shards) const {
+    SbatchOptions options = passed_on_;
+    // A job can depend only on those of its own cluster.
+    if (!shards.cluster.empty()) options.Take("clusters", 'M');
+    Strings sbatch = Sbatch(experiment_.name + "-analyze", "analyze", options);
+    if (!shards.cluster.empty()) sbatch.push_back("--clusters=" + shards.cluster);
+    // After a failure too, to say what is missing.
+    sbatch.push_back("--dependency=afterany:" + shards.id);
+    if (arguments_.Has("wait")) sbatch.emplace_back("--wait");
+
+    Strings command{"analyze", folder_};
+    if (!experiment_.plugins.empty())
+      command.push_back("plugins=" + ShowValue(experiment_.plugins));
+    // It must not count on what only the shards were given.
+    Strings left_out;
+    if (!options.AsksForMemory()) left_out.emplace_back("memory");
+    if (!options.AsksForGpus()) left_out.emplace_back("device");
+    return {sbatch, Script(command, left_out, "")};
+  }
+
+ private:
+  static std::string SlurmSize(int64_t bytes) {
+    const size_t mebibytes = CeilDiv(static_cast<size_t>(bytes), size_t{1} << 20);
+    return mebibytes % 1024 == 0 ? fmt::format("{}G", mebibytes / 1024)
+                                 : fmt::format("{}M", mebibytes);
+  }
+
+  [[nodiscard]] Strings Sbatch(const std::string& name, const std::string& log,
+                               const SbatchOptions& options) const {
+    std::string logs;
+    for (const char c : (folder_ / "logs").string()) logs.append(c == '%' ? 2 : 1, c);
+    Strings sbatch{"sbatch",    "--parsable",         "--job-name=" + name,
+                   "--requeue", "--open-mode=append", fmt::format("--output={}/{}.log", logs, log)};
+    if (arguments_.Has("threads"))
+      sbatch.push_back("--cpus-per-task=" + arguments_.Text("threads"));
+    AppendWords(sbatch, options.words());
+    return sbatch;
+  }
+
+  [[nodiscard]] std::string Script(const Strings& command, const Strings& flags_left_out,
+                                   const std::string& unquoted_tail) const {
+    Strings words = ProgramCommand();
+    AppendWords(words, command);
+    for (const Flag& flag : Flags()) {
+      if (!arguments_.Has(flag.name) || !(flag.common || flag.name == "no-report")) continue;
+      if (std::ranges::count(flags_left_out, flag.name) > 0) continue;
+      words.push_back("--" + flag.name +
+                      (flag.value.empty() ? "" : "=" + arguments_.Text(flag.name)));
+    }
+    // The nodes build nothing: what they need was built here.
+    return fmt::format("#!/bin/sh\nunset {}\nexec {}{}\n", kBuildPartVariable, ShellLine(words),
+                       unquoted_tail);
+  }
+
+  const Arguments& arguments_;
+  const Experiment& experiment_;
+  fs::path folder_;
+  int shards_;
+  SbatchOptions passed_on_;
+  std::string array_;
+};
+
+// Adds the job to `submitted`, even if its wait is interrupted. Returns whether sbatch succeeded.
+bool SubmitJob(const SlurmJob& job, std::vector<SubmittedJob>& submitted) {
+  const std::optional<ProcessResult> result = RunProcessUntilInterrupted(job.sbatch, job.script);
   if (!result) {
     Refuse("cannot run sbatch; submit from a Slurm login node, or see the scripts with --dry-run");
   }
-  const std::string id = Split(Trim(result->output), ';')[0];
-  if (id.empty()) Refuse("sbatch refused the job, for the reason above; its arguments follow --");
-  return {id, result->status == 0};
+  const SubmittedJob queued(result->output);
+  if (!queued.id.empty()) submitted.push_back(queued);
+  ThrowIfInterrupted();
+  if (queued.id.empty()) {
+    Refuse("sbatch refused the job, for the reason above; its arguments follow --");
+  }
+  return result->status == 0;
+}
+
+std::string DescribeQueuedJobs(const std::vector<SubmittedJob>& jobs) {
+  Strings scancel{"scancel"};
+  if (!jobs[0].cluster.empty()) scancel.push_back("--clusters=" + jobs[0].cluster);
+  for (const SubmittedJob& job : jobs) scancel.push_back(job.id);
+  return fmt::format("The jobs go on in Slurm. To stop them: {}", Printable(ShellLine(scancel)));
+}
+
+int SubmitAndWait(const SlurmJobs& jobs, const fs::path& file, const fs::path& folder, int shards,
+                  bool wait) {
+  std::vector<SubmittedJob> submitted;
+  bool succeeded = false;
+  try {
+    SubmitJob(jobs.Shards(file), submitted);
+    Print(fmt::format("Submitted {} as job {}; logs go to {}\n", Count(shards, "shard"),
+                      submitted[0].id, Printable((folder / "logs").string())));
+    succeeded = SubmitJob(jobs.Analysis(submitted[0]), submitted);
+  } catch (const Interrupted&) {
+    if (submitted.empty()) throw;
+    std::fputs(fmt::format("Interrupted. {}\n", DescribeQueuedJobs(submitted)).c_str(), stderr);
+    return 130;
+  } catch (const UserError& error) {
+    if (submitted.empty()) throw;
+    Refuse("the analysis: {}. {}", error.what(), DescribeQueuedJobs(submitted));
+  }
+  if (!wait) {
+    Print(fmt::format("Job {} will analyse them.\n", submitted[1].id));
+    return 0;
+  }
+  if (!succeeded || !ReadManifest(ResultsFolder(folder)).complete) {
+    throw std::runtime_error(fmt::format("some jobs failed; see {}, then submit again to resume",
+                                         (folder / "logs").string()));
+  }
+  Print(fmt::format("{}\nResults: {}\n", Wrap(ReadFile(folder / "findings.txt")),
+                    Printable(folder.string())));
+  return 0;
 }
 
 int Submit(const Arguments& arguments) {
@@ -62,6 +188,7 @@ int Submit(const Arguments& arguments) {
   if (shards == 0) Refuse("--shards N is missing; it says how many jobs to split the prompts over");
   RunRequest request = arguments.Request();
   // The nodes may have a GPU, and more memory, than the machine that submits.
+  if (request.resources.device != "cpu") request.resources.backend = "portable";
   request.resources.device = "cpu";
   if (!arguments.Has("memory")) request.resources.memory_bytes = int64_t{1} << 50;
   const Prepared prepared(request, arguments.keys);
@@ -71,57 +198,33 @@ int Submit(const Arguments& arguments) {
   const fs::path frozen =
       folder / fmt::format(".submitted-{:.12}.yaml", prepared.plan.set_index.experiment);
 
-  const SlurmJob array =
-      MakeJob(arguments, folder, experiment.name, "shard-%a",
-              {fmt::format("--array=0-{}", shards - 1)}, {"run", frozen, "--out", folder},
-              fmt::format(" --shard \"$SLURM_ARRAY_TASK_ID/{}\"", shards));
-  const auto analysis = [&](const std::string& array_id) {
-    // After a failure too, to say what is missing.
-    Strings options{"--dependency=afterany:" + array_id};
-    if (arguments.Has("wait")) options.emplace_back("--wait");
-    return MakeJob(arguments, folder, experiment.name + "-analyze", "analyze", options,
-                   {"analyze", folder}, "");
-  };
+  const SlurmJobs jobs(arguments, experiment, folder, shards);
   if (arguments.Has("dry-run")) {
-    for (const SlurmJob& job : {array, analysis("ARRAY_JOB_ID")}) {
+    for (const SlurmJob& job : {jobs.Shards(frozen), jobs.Analysis(SubmittedJob("ARRAY_JOB_ID"))}) {
       Print(
           fmt::format("# {}\n{}\n", Printable(ShellLine(job.sbatch)), Printable(job.script, true)));
     }
     return 0;
   }
-
   {
     const FileLock lock = prepared.folder.Lock();
     prepared.Claim();
     fs::create_directories(folder / "logs");
     WriteFile(frozen, experiment.saved_yaml);
   }
-  const std::string array_id = Sbatch(array).first;
-  Print(fmt::format("Submitted {} as job {}; logs go to {}\n", Count(shards, "shard"), array_id,
-                    Printable((folder / "logs").string())));
-  const auto [analysis_id, succeeded] = Sbatch(analysis(array_id));
-  if (!arguments.Has("wait")) {
-    Print(fmt::format("Job {} will analyse them.\n", analysis_id));
-    return 0;
-  }
-  if (!succeeded || !ReadManifest(prepared.folder).complete) {
-    throw std::runtime_error(fmt::format("some jobs failed; see {}, then submit again to resume",
-                                         (folder / "logs").string()));
-  }
-  Print(fmt::format("{}\nResults: {}\n", Wrap(ReadFile(folder / "findings.txt")),
-                    Printable(folder.string())));
-  return 0;
+  return SubmitAndWait(jobs, frozen, folder, shards, arguments.Has("wait"));
 }
 
 }  // namespace
 
 Command SubmitCommand() {
-  return {"submit",
-          "FILE --shards N [key=value...] [-- sbatch arguments]",
-          "Runs an experiment as a Slurm job array, then analyses it.",
-          {"shards", "out", "wait", "dry-run", "no-report"},
-          Submit,
-          true};
+  return {.name = "submit",
+          .usage = "FILE --shards N [key=value...] [-- sbatch arguments]",
+          .summary = "Runs an experiment as a Slurm job array, then analyses it.",
+          .flags = {"shards", "out", "wait", "dry-run", "no-report"},
+          .run = Submit,
+          .passes_on = true,
+          .plugins = Command::kFromExperiment};
 }
 
 }  // namespace decodelab

@@ -87,10 +87,20 @@ int64_t CandidateBytes(const GenerationConfig& config) {
   return Times(std::min(config.width * each, most), sizeof(Candidate));
 }
 
+// Each copy has the model's row of logits, and one more for the transforms and for a target.
+int64_t CopiedRowBytes(const GenerationConfig& config) {
+  if (!config.strategy.copies_distributions) return 0;
+  constexpr size_t kSteps = 2;
+  constexpr size_t kRows = 3;
+  constexpr int64_t kBytesPerLogit = sizeof(float) + 1;  // With its share of the row's summary.
+  return Times(kSteps * kRows * config.width * config.vocabulary, kBytesPerLogit);
+}
+
 int64_t DecodingBytes(const GenerationConfig& config) {
   const size_t length = config.max_new_tokens;
   const size_t sequences = std::max(config.width, SampleCount(config));
   int64_t bytes = kRunningSetBytes + kPrefix.Of(sequences, length) + CandidateBytes(config);
+  bytes += CopiedRowBytes(config);
   if (config.strategy.aim == Aim::kApproximate) bytes += kTrajectory.Of(config.width, length);
   if (config.records_positions()) bytes += kPositionRecords.Of(sequences, length);
   if (!config.record_extras.empty()) bytes += kExtraOutputs.Of(sequences, length);

@@ -23,6 +23,7 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
       chain(transforms, this->settings),
       width(Width(strategy, this->settings)),
       max_new_tokens(this->settings.Get(option::kMaxNewTokens)),
+      vocabulary(model.vocabulary),
       branching(model.vocabulary),
       power(this->settings.Get(option::kPower)),
       stop_strings(this->settings.Get(option::kStop)) {

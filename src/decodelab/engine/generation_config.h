@@ -39,6 +39,7 @@ struct GenerationConfig {
   TransformChain chain;
   size_t width;  // The sequences alive at once, if the set is made whole.
   size_t max_new_tokens;
+  size_t vocabulary;
   size_t branching;  // The most children that a prefix can have.
   // Whether its sets only score their job's prompt, and so make no nodes of their own.
   bool within_prompt = false;

@@ -1,7 +1,6 @@
 // The Distributions that a strategy is given.
 #pragma once
 
-#include "decodelab/engine/generation_config.h"
 #include "decodelab/engine/prefix.h"
 #include "decodelab/engine/softmax.h"
 
@@ -9,18 +8,22 @@ namespace decodelab {
 
 // What all the distributions at one node have in common, as one set sees it.
 struct NodeContext {
-  const Node& node;
-  const ModelRunner& runner;
-  const Softmax& model;
-  const Softmax& transformed;  // Before any mask and power.
-  const GenerationConfig& config;
-  const VisitNotes& notes;
+  const Softmax* model;
+  const Softmax* transformed;  // Before any mask and power.
+  const VisitNotes* notes;
+  bool record_rank;
+  double power;
+  // Null unless the strategy needs hidden vectors, and in a copy.
+  const Node* node = nullptr;
+  const ModelRunner* runner = nullptr;
 };
 
 class NodeDistribution : public Distribution {
  public:
-  NodeDistribution(const NodeContext& context, const Softmax& sampler)
-      : context_(context), sampler_(sampler) {}
+  // `owned` keeps alive what the others point to, unless the visit does.
+  using Owned = std::vector<std::shared_ptr<const void>>;
+  NodeDistribution(const NodeContext& context, const Softmax& sampler, Owned owned = {})
+      : context_(context), sampler_(sampler), owned_(std::move(owned)) {}
 
   [[nodiscard]] Candidate Choose(Token token) const override;
   [[nodiscard]] Candidate Best() const override { return Choose(sampler_.Top(1)[0].token); }
@@ -31,21 +34,29 @@ class NodeDistribution : public Distribution {
   [[nodiscard]] std::unique_ptr<Distribution> Reshape(
       const std::function<void(std::span<float>)>& edit) const override;
   [[nodiscard]] std::vector<std::span<const float>> Hidden() const override;
-  [[nodiscard]] double LogKept() const override { return context_.notes.log_kept; }
+  [[nodiscard]] double LogKept() const override { return context_.notes->log_kept; }
+  [[nodiscard]] size_t vocabulary() const override { return sampler_.logits().size(); }
+  [[nodiscard]] std::vector<float> Logprobs() const override;
+  [[nodiscard]] std::unique_ptr<Distribution> Copy() const override;
 
  protected:
   [[nodiscard]] const NodeContext& context() const { return context_; }
+  [[nodiscard]] const Owned& owned() const { return owned_; }
+  // A context that needs nothing of the visit. What it points to is added to `owned`.
+  [[nodiscard]] NodeContext CopyContext(Owned& owned) const;
 
  private:
   NodeContext context_;
   const Softmax& sampler_;
+  Owned owned_;
 };
 
 // Where a constraint allows no token, the sequence is sure to fail. That is offered as one
 // candidate like any other, so that no strategy needs a case for it.
 class DeadEnd : public NodeDistribution {
  public:
-  explicit DeadEnd(const NodeContext& context) : NodeDistribution(context, context.transformed) {}
+  explicit DeadEnd(const NodeContext& context, Owned owned = {})
+      : NodeDistribution(context, *context.transformed, std::move(owned)) {}
 
   [[nodiscard]] Candidate Choose(Token token) const override;
   [[nodiscard]] Candidate Best() const override { return {.token = kNoToken}; }
@@ -55,8 +66,10 @@ class DeadEnd : public NodeDistribution {
   [[nodiscard]] double Entropy() const override { return 0; }
   [[nodiscard]] std::unique_ptr<Distribution> Reshape(
       const std::function<void(std::span<float>)>& /*edit*/) const override {
-    return std::make_unique<DeadEnd>(context());
+    return std::make_unique<DeadEnd>(context(), owned());
   }
+  [[nodiscard]] std::vector<float> Logprobs() const override;
+  [[nodiscard]] std::unique_ptr<Distribution> Copy() const override;
 };
 
 }  // namespace decodelab

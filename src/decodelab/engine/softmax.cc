@@ -21,6 +21,24 @@ Softmax::Softmax(std::span<const float> logits)
   }
 }
 
+std::shared_ptr<const Softmax> Softmax::Owning(std::vector<float> logits) {
+  const auto owned = std::make_shared<const std::vector<float>>(std::move(logits));
+  const auto softmax = std::make_shared<Softmax>(*owned);
+  softmax->owned_logits_ = owned;
+  return softmax;
+}
+
+std::shared_ptr<const Softmax> Softmax::Shared() const {
+  if (owned_logits_) return std::make_shared<const Softmax>(*this);
+  if (!shared_copy_) {
+    const auto copy = std::make_shared<Softmax>(*this);
+    copy->owned_logits_ = std::make_shared<std::vector<float>>(logits_.begin(), logits_.end());
+    copy->logits_ = *copy->owned_logits_;
+    shared_copy_ = copy;
+  }
+  return shared_copy_;
+}
+
 float Softmax::LogitAt(double probability) const {
   return static_cast<float>(top_ + log_total_ + std::log(probability));
 }

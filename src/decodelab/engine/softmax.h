@@ -1,6 +1,7 @@
 // A row of logits, summarised once so that every later question skips most of the vocabulary.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -8,10 +9,15 @@
 
 namespace decodelab {
 
-// It does not own the logits. At least one must be finite.
+// At least one logit must be finite.
 class Softmax {
  public:
+  // It does not own the logits.
   explicit Softmax(std::span<const float> logits);
+  // One that does.
+  static std::shared_ptr<const Softmax> Owning(std::vector<float> logits);
+  // A copy that owns its logits. It is made once, and shared by all who ask on this thread.
+  [[nodiscard]] std::shared_ptr<const Softmax> Shared() const;
 
   [[nodiscard]] double Logprob(Token token) const {
     return (static_cast<double>(logits_[token]) - top_) - log_total_;
@@ -36,6 +42,8 @@ class Softmax {
   float top_;
   double total_;
   double log_total_;
+  std::shared_ptr<const std::vector<float>> owned_logits_;
+  mutable std::shared_ptr<const Softmax> shared_copy_;
 };
 
 // The k largest, in order, without summing anything.

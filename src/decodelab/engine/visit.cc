@@ -101,7 +101,11 @@ void VisitNode(const Node& node, std::span<const float> logits,
       });
     }
 
-    const NodeContext context{node, runner, untouched, transformed, config, state.notes};
+    NodeContext context{&untouched, &transformed, &state.notes, config.record_rank, config.power};
+    if (config.strategy.needs_hidden) {
+      context.node = &node;
+      context.runner = &runner;
+    }
     if (!reweighs) {
       set->visitor()(index, NodeDistribution(context, transformed));
     } else if (step->sampler) {

@@ -1,5 +1,7 @@
 #include "decodelab/experiment/document.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "decodelab/api/options.h"
@@ -25,7 +27,9 @@ std::string AbsolutePath(const std::string& path, const fs::path& base) {
 
 class DocumentReader {
  public:
-  explicit DocumentReader(const Keys& keys) : keys_(keys) {}
+  // If `only_plugins` is set, it reads no other key.
+  explicit DocumentReader(const Keys& keys, bool only_plugins = false)
+      : keys_(keys), only_plugins_(only_plugins) {}
 
   Yaml Read(const fs::path& file) {
     const fs::path identity = fs::weakly_canonical(file);
@@ -48,6 +52,11 @@ class DocumentReader {
 
   // Checks the keys of `own`, makes its paths absolute, and lays it over what it includes.
   Yaml Resolve(Yaml own, const fs::path& base) {
+    if (only_plugins_) {
+      std::erase_if(own.items, [](const Yaml& entry) {
+        return entry.key != "include" && entry.key != option::kPlugins.name;
+      });
+    }
     for (const Yaml& entry : own.items) static_cast<void>(keys_.Find(entry));
     Yaml document = Included(own.Find("include"), base);
     own.Erase("include");
@@ -85,6 +94,10 @@ class DocumentReader {
     return key == option::kModel.name || key == option::kTokenizer.name;
   }
 
+  [[nodiscard]] bool NamesPlugins(const std::string& key) const {
+    return key == option::kPlugins.name && !keys_.Displaced(option::kPlugins);
+  }
+
   // Resolves one value of `key`. A swept include is replaced by the mapping that it names.
   void ResolveValue(const std::string& key, Yaml& value, const fs::path& base, bool in_sweep) {
     if (key == "include" && in_sweep && value.kind != Yaml::kMap) {
@@ -97,7 +110,7 @@ class DocumentReader {
       const bool on_hub = LooksLikeHubId(value.text) && !value.text.ends_with(".pt") &&
                           !fs::exists(base / value.text);
       if (!on_hub) value.text = AbsolutePath(value.text, base);
-    } else if (key == option::kPrompts.name) {
+    } else if (key == option::kPrompts.name || NamesPlugins(key)) {
       value.text = AbsolutePath(value.text, base);
     }
   }
@@ -106,8 +119,8 @@ class DocumentReader {
   // of models is an axis anywhere.
   void ResolvePaths(Yaml& mapping, const fs::path& base, bool in_sweep) {
     for (Yaml& entry : mapping.items) {
-      const bool axis = entry.kind == Yaml::kList && (in_sweep || NamesModel(entry.key));
-      if (axis) {
+      const bool lists_paths = in_sweep || NamesModel(entry.key) || NamesPlugins(entry.key);
+      if (entry.kind == Yaml::kList && lists_paths) {
         for (Yaml& value : entry.items) ResolveValue(entry.key, value, base, in_sweep);
       } else {
         ResolveValue(entry.key, entry, base, in_sweep);
@@ -116,6 +129,7 @@ class DocumentReader {
   }
 
   const Keys& keys_;
+  bool only_plugins_;
   std::vector<fs::path> open_;  // The files being read, the outermost first.
   int includes_ = 0;
 };
@@ -207,6 +221,29 @@ Yaml ReadDocument(const fs::path& file, const Keys& keys) {
   return DocumentReader(keys).Read(file);
 }
 
+Yaml ResolveMapping(Yaml mapping, const Keys& keys) {
+  return DocumentReader(keys).Resolve(std::move(mapping), fs::current_path());
+}
+
+Strings ReadPluginFiles(const fs::path& file, const Keys& keys) {
+  return keys.Read(option::kPlugins, DocumentReader(keys, /*only_plugins=*/true).Read(file));
+}
+
+Strings ReadPluginFiles(const Yaml& mapping, const Keys& keys) {
+  DocumentReader reader(keys, /*only_plugins=*/true);
+  return keys.Read(option::kPlugins, reader.Resolve(mapping, fs::current_path()));
+}
+
+void RefuseOtherKeys(const Yaml& overrides, const Strings& allowed, const Keys& keys) {
+  for (const Yaml& entry : overrides.items) {
+    // A user's own setting may have taken one of the names, and only decoding reads those.
+    const Key& key = keys.Find(entry);
+    const bool for_decoding = key.transform || key.target || !key.strategies.empty();
+    if (!for_decoding && std::ranges::count(allowed, entry.key) > 0) continue;
+    Refuse("{} has no effect on this command, which takes {}", entry.key, fmt::join(allowed, ", "));
+  }
+}
+
 Yaml ParseOverrides(const Strings& arguments, const Keys& keys) {
   Yaml overrides{.kind = Yaml::kMap, .place = "the command line"};
   for (const std::string& argument : arguments) {
@@ -248,7 +285,7 @@ Yaml ParseOverrides(const Strings& arguments, const Keys& keys) {
     }
     parent->Set(name, std::move(value));
   }
-  return DocumentReader(keys).Resolve(std::move(overrides), fs::current_path());
+  return ResolveMapping(std::move(overrides), keys);
 }
 
 void Overlay(Yaml& document, const Yaml& top) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
-#include <limits>
 
 #include "decodelab/api/pattern.h"
 #include "decodelab/base/errors.h"
@@ -138,10 +137,13 @@ FieldNames ReadPromptFields(const Yaml& document, const Keys& keys) {
   return fields;
 }
 
-Experiment BuildExperiment(Yaml document, const std::string& default_name, const Keys& keys,
-                           int64_t memory_bytes) {
+}  // namespace
+
+Experiment ReadExperiment(Yaml document, const std::string& default_name, const Keys& keys,
+                          int64_t memory_bytes) {
   Experiment experiment;
   experiment.name = ReadExperimentName(document, default_name);
+  experiment.plugins = keys.Read(option::kPlugins, document);
   experiment.analysis = ReadAnalysisOptions(document, keys);
 
   const size_t limit = ReadOption(option::kLimit, document);
@@ -167,19 +169,6 @@ Experiment BuildExperiment(Yaml document, const std::string& default_name, const
   FreezePrompts(document, sets, !prompts_swept);
   experiment.saved_yaml = SavedYaml(std::move(document), experiment.name, keys);
   return experiment;
-}
-
-}  // namespace
-
-Experiment ReadExperiment(const Yaml& document, const std::string& default_name, const Keys& keys) {
-  return BuildExperiment(document, default_name, keys, std::numeric_limits<int64_t>::max());
-}
-
-Experiment LoadExperiment(const std::filesystem::path& file, const Strings& overrides,
-                          const Keys& keys, int64_t memory_bytes) {
-  Yaml document = ReadDocument(file, keys);
-  Overlay(document, ParseOverrides(overrides, keys));
-  return BuildExperiment(std::move(document), file.stem().string(), keys, memory_bytes);
 }
 
 }  // namespace decodelab

@@ -1,7 +1,7 @@
 // An experiment, read and checked: its cells, its prompts, and how to analyse its samples.
 #pragma once
 
-#include <filesystem>
+#include <limits>
 #include <map>
 #include <string>
 #include <vector>
@@ -18,6 +18,7 @@ struct Experiment {
   Design design;
   std::map<std::string, std::vector<Prompt>> prompt_sets;
   AnalysisOptions analysis;
+  Strings plugins;             // Their files.
   bool mentions_chat = false;  // Whether any cell sets `chat`, even to its default.
 
   // The same experiment, needing no file but `saved_files`, whose paths are relative to it.
@@ -25,9 +26,8 @@ struct Experiment {
   std::map<std::string, std::string> saved_files;
 };
 
-Experiment ReadExperiment(const Yaml& document, const std::string& default_name, const Keys& keys);
 // Prompts that would not fit in `memory_bytes` are refused while they are read.
-Experiment LoadExperiment(const std::filesystem::path& file, const Strings& overrides,
-                          const Keys& keys, int64_t memory_bytes);
+Experiment ReadExperiment(Yaml document, const std::string& default_name, const Keys& keys,
+                          int64_t memory_bytes = std::numeric_limits<int64_t>::max());
 
 }  // namespace decodelab

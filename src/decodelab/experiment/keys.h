@@ -31,6 +31,11 @@ inline const Option<std::string> kName{
     .fallback = "",
     .help = "Names the results folder; by default the file's name.",
     .free_text = true};
+inline const Option<Strings> kPlugins{
+    .name = "plugins",
+    .fallback = {},
+    .help = "Python files to run, which define strategies, scorers and other plug-ins.",
+    .yields = true};
 inline const Option<std::string> kPromptField{
     .name = "prompt_field",
     .fallback = "",

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "decodelab/base/errors.h"
+#include "decodelab/system/host.h"
 #include "decodelab/system/interrupts.h"
 #include "decodelab/system/machine.h"
 
@@ -112,6 +113,8 @@ HttpResponse Http(const HttpRequest& request) {
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.token.c_str());
   }
   // conda's libcurl trusts only its own bundle unless told otherwise. The last one set wins.
+  const std::string& of_host = ThisHost().certificates;
+  if (!of_host.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, of_host.c_str());
   for (const char* name : {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
     if (!Env(name).empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, Env(name).c_str());
   }

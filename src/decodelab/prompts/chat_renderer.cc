@@ -20,10 +20,9 @@ constexpr const char* kNeedsPython =
 ProcessResult RunChatScript(const std::string& requests, size_t max_bytes) {
   const fs::path script = ShareFolder() / "analysis" / "chat_template.py";
   if (!fs::exists(script)) Refuse("{} is missing; install decodelab again", script.string());
-  // -I keeps the working directory and the user's own packages out of the import path.
-  const Strings command{
-      ReportPython(),           "-I", "-B", script, std::to_string(kMaxBuiltPromptBytes),
-      std::to_string(max_bytes)};
+  Strings command = ReportPython();
+  command.insert(command.end(),
+                 {script, std::to_string(kMaxBuiltPromptBytes), std::to_string(max_bytes)});
   std::optional<ProcessResult> result = RunProcess(command, requests);
   if (!result) {
     const std::string reason = std::generic_category().message(errno);
@@ -37,8 +36,9 @@ ProcessResult RunChatScript(const std::string& requests, size_t max_bytes) {
   if (status == 128 + SIGPROF) {
     Refuse("{} ran past its time limit; mend the template, which may loop without end", place);
   }
-  if (status > 128) Refuse("{}: {} was ended by signal {}", place, ReportPython(), status - 128);
-  Refuse("{} ended with status {} and rendered no chat. {}", ReportPython(), status, kNeedsPython);
+  const std::string python = ReportPython()[0];
+  if (status > 128) Refuse("{}: {} was ended by signal {}", place, python, status - 128);
+  Refuse("{} ended with status {} and rendered no chat. {}", python, status, kNeedsPython);
 }
 
 }  // namespace
@@ -97,7 +97,8 @@ ChatRenderer::Result ChatRenderer::Render(size_t max_bytes) const {
     } else if (reply.contains("error")) {
       Refuse("{} {}", place, reply["error"].get<std::string>());
     } else if (reply.contains("import_error")) {
-      Refuse("{}: {}. {}", ReportPython(), reply["import_error"].get<std::string>(), kNeedsPython);
+      Refuse("{}: {}. {}", ReportPython()[0], reply["import_error"].get<std::string>(),
+             kNeedsPython);
     } else {
       RefuseSilentChild(place, child.status);
     }

@@ -4,6 +4,7 @@
 
 #include "decodelab/base/values.h"
 #include "decodelab/constraints/model_constraints.h"
+#include "decodelab/system/caller.h"
 
 namespace decodelab {
 namespace {
@@ -47,12 +48,16 @@ std::string CellFingerprint(const Settings& cell, const ModelEntry& model, size_
       strategy.size == Size::kBeam && strategy.guarantee == Guarantee::kDeterministic;
   if (searches && end_token_count > 1) hasher.Number(end_token_count);
 
-  // Outside code that states no fingerprint is taken to be in the executable.
+  // Outside code that states no fingerprint is taken to be the caller's, or in the executable.
   bool needs_executable = false;
   const auto add_code = [&](const std::string& name, const std::string& fingerprint) {
     if (!fingerprint.empty()) {
       hasher.Field(name).Field(fingerprint);
-    } else if (!registry.IsBuiltin(name)) {
+    } else if (registry.IsBuiltin(name)) {
+      return;
+    } else if (CurrentCaller() != nullptr) {
+      hasher.Field(name).Field(CurrentCaller()->FingerprintOf(name));
+    } else {
       needs_executable = true;
     }
   };

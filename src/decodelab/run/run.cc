@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/experiment/yaml_to_json.h"
 #include "decodelab/kernels/logit_math.h"
 #include "decodelab/run/execute.h"
 #include "decodelab/selectors/selectors.h"
@@ -31,9 +32,13 @@ Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& don
   const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
   Json shard;
   if (request.shard) shard = fmt::format("{}/{}", request.shard->index, request.shard->count);
+  Strings overrides = request.overrides;
+  for (const Yaml& keyword : request.keywords.items) {
+    overrides.push_back(keyword.key + '=' + Abbreviate(DumpJson(YamlToJson(keyword))));
+  }
   return {{"ended", fmt::format("{:%FT%TZ}", now)},
           {"file", request.file.string()},
-          {"overrides", request.overrides},
+          {"overrides", overrides},
           {"experiment", plan.set_index.experiment},
           {"shard", shard},
           {"version", Version()},
@@ -124,16 +129,10 @@ void WarnIfMbrMayRefuse(const TaskPlan& task) {
       kMostTextsForMbr, largest));
 }
 
-Experiment Load(const RunRequest& request, const Keys& keys) {
-  CheckSavedPrompts(request.file);
-  const int64_t memory_bytes = ResolveResources(request.resources).memory_bytes;
-  return LoadExperiment(request.file, request.overrides, keys, memory_bytes);
-}
-
 }  // namespace
 
 Prepared::Prepared(const RunRequest& request, const Keys& keys)
-    : Prepared(Load(request, keys), request, keys) {}
+    : Prepared(LoadExperiment(request, keys), request, keys) {}
 
 Prepared::Prepared(Experiment experiment, const RunRequest& request, const Keys& keys)
     : folder(request.out.empty() ? fs::path("results") / experiment.name : request.out),

@@ -1,23 +1,13 @@
 // Runs what is left of an experiment into its folder.
 #pragma once
 
-#include <optional>
 #include <string>
 
-#include "decodelab/run/plan.h"
+#include "decodelab/run/request.h"
 #include "decodelab/store/folder.h"
 #include "decodelab/tables/task_plan.h"
 
 namespace decodelab {
-
-struct RunRequest {
-  fs::path file;
-  Strings overrides{};
-  fs::path out{};  // Empty for results/<name>.
-  std::optional<Shard> shard{};
-  Resources resources{};
-  bool report = true;
-};
 
 // What `run`, `plan` and `submit` have in common: all the checks, which write nothing.
 struct Prepared {

@@ -1,9 +1,12 @@
 #include "decodelab/system/build.h"
 
 #include <dlfcn.h>
+#include <fmt/format.h>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/system/host.h"
 #include "decodelab/system/machine.h"
+#include "decodelab/system/process.h"
 
 namespace decodelab {
 
@@ -19,7 +22,10 @@ std::map<std::string, std::string> LibraryVersions() {
   return versions;
 }
 
-std::filesystem::path ExecutablePath() { return std::filesystem::read_symlink("/proc/self/exe"); }
+Strings ProgramCommand() {
+  if (!ThisHost().program.empty()) return ThisHost().program;
+  return {std::filesystem::read_symlink("/proc/self/exe")};
+}
 
 std::filesystem::path LibraryFolder() {
   // dladdr names the file that an address was loaded from.
@@ -30,17 +36,38 @@ std::filesystem::path LibraryFolder() {
 }
 
 std::filesystem::path ShareFolder() {
+  const std::filesystem::path in_wheel = LibraryFolder();
+  if (std::filesystem::is_directory(in_wheel / "experiments")) return in_wheel;
   const auto installed = LibraryFolder().parent_path() / "share" / "decodelab";
   return std::filesystem::is_directory(installed) ? installed : DECODELAB_SOURCE;
 }
 
-std::string ReportPython() {
-  if (!Env("DECODELAB_PYTHON").empty()) return Env("DECODELAB_PYTHON");
+std::filesystem::path PythonPackage() {
+  return LibraryFolder().parent_path() / DECODELAB_PYTHON_FOLDER / "decodelab";
+}
+
+std::string OwnPython() {
   for (const auto& python : {std::filesystem::path(DECODELAB_PYTHON),
                              LibraryFolder().parent_path() / "bin" / "python3"}) {
     if (python.is_absolute() && std::filesystem::exists(python)) return python;
   }
   return "python3";
+}
+
+Strings ReportPython() {
+  const std::string named = Env("DECODELAB_PYTHON");
+  if (named.empty() && !ThisHost().python.empty()) return ThisHost().python;
+  // -I keeps the working directory and the user's own packages out of the import path.
+  return {named.empty() ? OwnPython() : named, "-I", "-B"};
+}
+
+void BuildPart(const std::string& part) {
+  const std::string script = Env(kBuildPartVariable);
+  if (script.empty()) return;
+  const std::optional<ProcessResult> result = RunProcess({script, part});
+  if (!result || result->status != 0) {
+    throw std::runtime_error(fmt::format("{} could not build the part '{}'", script, part));
+  }
 }
 
 }  // namespace decodelab

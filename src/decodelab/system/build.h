@@ -5,21 +5,32 @@
 #include <map>
 #include <string>
 
+#include "decodelab/api/settings.h"
+
 namespace decodelab {
 
 std::string Version();
 std::string Commit();
 std::map<std::string, std::string> LibraryVersions();
 
-std::filesystem::path ExecutablePath();
+// The command that starts this program again, such as on another machine.
+Strings ProgramCommand();
 // The folder of the decodelab library. Its other parts are found from there.
 std::filesystem::path LibraryFolder();
 
-// The folder with analysis/, configs/ and experiments/: installed beside the library, or the
-// source.
+// The folder with analysis/, configs/ and experiments/: installed with the library, or the source.
 std::filesystem::path ShareFolder();
-// The Python that draws reports: $DECODELAB_PYTHON, else the one that the build found, else that
-// of the environment that decodelab is installed in.
-std::string ReportPython();
+// The folder of the Python package that was built with this library.
+std::filesystem::path PythonPackage();
+// The Python that the build found, else that of the environment that decodelab is installed in.
+std::string OwnPython();
+// The command of the Python that draws reports and renders chats: $DECODELAB_PYTHON, else the
+// host's, else OwnPython.
+Strings ReportPython();
+
+// A checkout builds "torch" and "python" when they are first used, with the script that this
+// variable names. Where it is not set, BuildPart does nothing.
+constexpr const char* kBuildPartVariable = "DECODELAB_BUILD_PART";
+void BuildPart(const std::string& part);
 
 }  // namespace decodelab

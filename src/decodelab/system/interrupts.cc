@@ -3,6 +3,8 @@
 #include <atomic>
 #include <csignal>
 
+#include "decodelab/system/caller.h"
+
 namespace decodelab {
 namespace {
 
@@ -20,9 +22,12 @@ void CatchInterrupts() {
 }
 
 void ThrowIfInterrupted() {
-  if (pending_signal != 0) throw Interrupted();
+  if (PendingSignal() != 0) throw Interrupted();
 }
 
-int PendingSignal() { return pending_signal; }
+int PendingSignal() {
+  const Caller* caller = CurrentCaller();
+  return caller != nullptr && caller->wants_to_stop() ? SIGTERM : pending_signal.load();
+}
 
 }  // namespace decodelab

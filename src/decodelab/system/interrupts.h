@@ -1,4 +1,4 @@
-// SIGINT and SIGTERM, as an exception at the next safe point.
+// SIGINT, SIGTERM and a Caller's wish to stop, as an exception at the next safe point.
 #pragma once
 
 #include "decodelab/base/errors.h"
@@ -9,7 +9,7 @@ namespace decodelab {
 void CatchInterrupts();
 void ThrowIfInterrupted();
 
-// The signal that was caught, or 0.
+// The signal that was caught, or 0. A wish to stop counts as SIGTERM.
 int PendingSignal();
 
 }  // namespace decodelab

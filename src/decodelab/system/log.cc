@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/system/caller.h"
 
 namespace decodelab {
 namespace {
@@ -20,8 +21,10 @@ void Write(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
 void Warn(std::string_view message) {
   // On a terminal, a progress bar may be on the current line.
-  const char* clear = isatty(STDERR_FILENO) != 0 ? kClearLine : "";
-  Write(fmt::format("{}warning: {}\n", clear, Printable(message, /*keep_newlines=*/true)));
+  if (isatty(STDERR_FILENO) != 0) Write(kClearLine);
+  const std::string text = Printable(message, /*keep_newlines=*/true);
+  if (CurrentCaller() != nullptr && CurrentCaller()->TakeWarning(text)) return;
+  Write(fmt::format("warning: {}\n", text));
 }
 
 Progress::Progress(std::string label, std::string unit, double total, bool quiet)
@@ -30,10 +33,12 @@ Progress::Progress(std::string label, std::string unit, double total, bool quiet
       total_(total),
       quiet_(quiet),
       terminal_(isatty(STDERR_FILENO) != 0),
-      next_print_(terminal_ ? 0.5 : 2) {}
+      taken_by_caller_(CurrentCaller() != nullptr && CurrentCaller()->TakeProgress("", 0)),
+      next_print_(terminal_ || taken_by_caller_ ? 0.5 : 2) {}
 
 Progress::~Progress() {
   if (drawn_) Write(kClearLine);
+  if (taken_by_caller_) CurrentCaller()->TakeProgress("", 1);
 }
 
 void Progress::Update(double done) {
@@ -42,7 +47,7 @@ void Progress::Update(double done) {
   if (quiet_ || now < next_print_ || total_ <= 0) return;
   if (done <= history_.front().second) return;  // Without progress there is no rate.
   // A log of a week's run should stay short, so plain lines grow rarer.
-  next_print_ = now + (terminal_ ? 0.25 : std::clamp(now / 10, 2.0, 600.0));
+  next_print_ = now + (terminal_ || taken_by_caller_ ? 0.25 : std::clamp(now / 10, 2.0, 600.0));
 
   // The rate is that of the later half of the run, which forgets a slow start or cheap early work.
   while (history_.size() > 1) {
@@ -61,7 +66,9 @@ void Progress::Update(double done) {
   const int decimals = rate < 100 ? 1 : 0;
   const std::string figures = fmt::format("{:3.0f}%, {:.{}f} {}/s, {} left", 100 * share, rate,
                                           decimals, unit_, FormatDuration(seconds_left));
-  if (terminal_) {
+  if (taken_by_caller_) {
+    CurrentCaller()->TakeProgress(fmt::format("{}: {}", Printable(label_), figures), share);
+  } else if (terminal_) {
     const std::string bar(static_cast<size_t>(share * 20), '#');
     Write(fmt::format("{}{} [{:<20}] {}", kClearLine, Printable(label_), bar, figures));
     drawn_ = true;

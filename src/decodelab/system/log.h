@@ -1,4 +1,4 @@
-// Warnings and progress, on stderr.
+// Warnings and progress, on stderr unless the Caller takes them.
 #pragma once
 
 #include <chrono>
@@ -38,6 +38,7 @@ class Progress {
   double total_;
   bool quiet_;
   bool terminal_;
+  bool taken_by_caller_;
   bool drawn_ = false;
   double next_print_;
   Stopwatch clock_;

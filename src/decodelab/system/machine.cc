@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,9 +11,11 @@
 #include <filesystem>
 #include <fstream>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/base/values.h"
 
 namespace decodelab {
 namespace {
@@ -43,6 +46,20 @@ std::string ProcField(const char* file, std::string_view key) {
   return "";
 }
 
+// Infinite if the variable is not set, or is 0, which to Slurm means all that there is.
+double SlurmLimit(const char* variable) {
+  const double limit = ParseNumber(Env(variable)).value_or(0);
+  return limit > 0 ? limit : INFINITY;
+}
+
+// A cluster need not confine its jobs with cgroups.
+double SlurmMemory() {
+  const double cpus = std::min(SlurmLimit("SLURM_CPUS_PER_TASK"), SlurmLimit("SLURM_CPUS_ON_NODE"));
+  const double mebibytes =
+      std::min(SlurmLimit("SLURM_MEM_PER_NODE"), SlurmLimit("SLURM_MEM_PER_CPU") * cpus);
+  return mebibytes * (1 << 20);
+}
+
 }  // namespace
 
 std::string Env(const char* name) {
@@ -63,6 +80,7 @@ int UsableCpus() {
     }
     if (quota > 0 && period > 0) cpus = std::min(cpus, std::ceil(quota / period));
   }
+  cpus = std::min({cpus, SlurmLimit("SLURM_CPUS_PER_TASK"), SlurmLimit("SLURM_CPUS_ON_NODE")});
   return std::max(1, static_cast<int>(cpus));
 }
 
@@ -74,7 +92,11 @@ int64_t UsableMemory() {
       if (std::ifstream(folder / name) >> limit && limit > 0) bytes = std::min(bytes, limit);
     }
   }
-  return bytes;
+  rlimit address_space{};
+  if (getrlimit(RLIMIT_AS, &address_space) == 0 && std::cmp_less(address_space.rlim_cur, bytes)) {
+    bytes = static_cast<int64_t>(address_space.rlim_cur);
+  }
+  return static_cast<int64_t>(std::min(static_cast<double>(bytes), SlurmMemory()));
 }
 
 // Not getrusage, whose figure includes the peak of the program that started this one.

@@ -9,7 +9,8 @@ namespace decodelab {
 // Empty if the variable is not set.
 std::string Env(const char* name);
 
-// These two respect the CPU affinity and the limits of the process's cgroups.
+// The least of what the machine, the CPU affinity, the process's cgroups, its Slurm allocation and
+// `ulimit -v` allow.
 int UsableCpus();
 int64_t UsableMemory();
 

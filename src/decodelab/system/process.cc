@@ -1,6 +1,7 @@
 #include "decodelab/system/process.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -83,8 +84,16 @@ int ReadStartError(int descriptor) {
 std::string ReadChildOutput(int descriptor, pid_t child) {
   std::string output;
   std::array<char, 4096> chunk{};
+  bool passed_on = false;
   while (true) {
-    if (const int signal = PendingSignal(); signal != 0) kill(child, signal);
+    if (const int signal = PendingSignal(); signal != 0 && !passed_on) {
+      kill(child, signal);
+      passed_on = true;
+    }
+    // A Caller's wish to stop comes with no signal that would end the wait.
+    constexpr int kMillisecondsBetweenLooks = 100;
+    pollfd readable{.fd = descriptor, .events = POLLIN};
+    if (poll(&readable, 1, kMillisecondsBetweenLooks) <= 0) continue;
     const ssize_t got = read(descriptor, chunk.data(), chunk.size());
     if (got < 0 && errno == EINTR) continue;
     if (got <= 0) return output;
@@ -103,6 +112,13 @@ int WaitForChild(pid_t child) {
 
 std::optional<ProcessResult> RunProcess(const std::vector<std::string>& arguments,
                                         const std::string& input) {
+  std::optional<ProcessResult> result = RunProcessUntilInterrupted(arguments, input);
+  if (result) ThrowIfInterrupted();
+  return result;
+}
+
+std::optional<ProcessResult> RunProcessUntilInterrupted(const std::vector<std::string>& arguments,
+                                                        const std::string& input) {
   // The input waits in a file in memory, so that neither side can block the other.
   const ChildFile input_file(memfd_create("input", MFD_CLOEXEC));
   if (input_file.number() < 0) return std::nullopt;
@@ -136,7 +152,6 @@ std::optional<ProcessResult> RunProcess(const std::vector<std::string>& argument
   ProcessResult result;
   result.output = ReadChildOutput(output.reader.number(), child);
   result.status = WaitForChild(child);
-  ThrowIfInterrupted();
   return result;
 }
 

@@ -16,5 +16,8 @@ struct ProcessResult {
 // The result is empty if it cannot be started, and errno then says why.
 std::optional<ProcessResult> RunProcess(const std::vector<std::string>& arguments,
                                         const std::string& input = "");
+// The same, but an interruption only ends the program. The result has what it wrote until then.
+std::optional<ProcessResult> RunProcessUntilInterrupted(const std::vector<std::string>& arguments,
+                                                        const std::string& input = "");
 
 }  // namespace decodelab

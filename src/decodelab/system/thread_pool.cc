@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "decodelab/base/errors.h"
+#include "decodelab/system/caller.h"
 #include "decodelab/system/log.h"
 
 namespace decodelab {
@@ -59,7 +60,9 @@ void ThreadPool::Run(int workers, const std::function<void(int)>& work) {
   // Threads wait for every worker to return, so none may begin until all are known to exist.
   std::mutex starting;
   bool all_started = false;
+  Caller* const caller = CurrentCaller();
   const auto run_thread = [&](int i) {
+    const CallerScope scope(caller);
     {
       const std::scoped_lock lock(starting);
       if (!all_started) return;

@@ -17,6 +17,7 @@ struct AnalyzeRequest {
   bool report = true;
   bool check_judge = true;       // As JudgeRequest::check_files.
   bool sets_are_judged = false;  // Whether they already have this judge's scores.
+  bool has_plugins = false;      // Whether any Python plug-ins are loaded.
 };
 
 // A TaskPlan, once `show` has been checked against it.

@@ -6,6 +6,7 @@
 
 #include "decodelab/base/strings.h"
 #include "decodelab/experiment/document.h"
+#include "decodelab/store/claim.h"
 #include "decodelab/store/pieces_file.h"
 #include "decodelab/store/prompts_file.h"
 #include "decodelab/store/recovery.h"
@@ -23,7 +24,7 @@ void WarnOfLostMetrics(const Manifest& earlier, const Registry& registry) {
   if (lost.empty()) return;
   Warn(fmt::format(
       "this program lacks {} of the last analysis, so the results leave out: {}. To get them "
-      "back, analyse with the program that made them",
+      "back, analyse with the program or the plug-ins that made them",
       Count(lost.size(), "metric"), fmt::join(lost, ", ")));
 }
 
@@ -102,6 +103,53 @@ std::string AnalyzeSampleFiles(const ResultsFolder& folder, const Yaml& document
   return analysis.Report();
 }
 
+// A folder may come from anyone, so the code that it names is never run unasked.
+void WarnOfUnloadedPlugins(const Yaml& document, const AnalyzeRequest& request) {
+  const Yaml* plugins = document.Find(option::kPlugins.name);
+  if (plugins == nullptr || request.has_plugins || request.keys.Displaced(option::kPlugins)) return;
+  Strings files;
+  for (const Yaml& file : plugins->kind == Yaml::kList ? plugins->items : std::vector{*plugins}) {
+    if (file.text.ends_with(".py")) files.push_back(file.text);
+  }
+  if (files.empty()) return;
+  Warn(fmt::format("`analyze` runs no code unasked; to use this experiment's plug-ins, add {}",
+                   ShellQuote(fmt::format("plugins={}", fmt::join(files, ",")))));
+}
+
+// Analyses the store, and so merges shards; or samples.jsonl, if the store has no index of it.
+std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
+                          const AnalyzeRequest& request) {
+  const ResultsFolder folder(path);
+  const Yaml document = ReadSavedExperiment(folder);
+  WarnOfUnloadedPlugins(document, request);
+  const FileLock lock = folder.Lock();
+  std::optional<SetIndex> index = LoadCurrentIndex(folder);
+  if (!index) return AnalyzeSampleFiles(folder, document, overrides, request);
+
+  const bool edited = index->experiment != HashExperiment(ReadFile(folder.experiment()));
+  const bool from_first_release = index->name.empty() && !edited;
+  const AnalysisOptions options =
+      ReadOptionsOfFolder(document, overrides, index->design, from_first_release, request.keys);
+  if (index->name.empty()) index->name = ReadOption(option::kName, document);
+  if (edited) {
+    Warn(
+        fmt::format("{} has been edited. Its options of the analysis, such as events and baseline, "
+                    "are used; any other change needs `run`",
+                    folder.experiment().string()));
+  }
+  const TaskPlan plan =
+      PlanTask(index->design, index->Prompts(), nullptr, options, request.keys.registry());
+  const StoreReader store = SecureSamples(folder, &*index, request.resources.threads);
+  store.WarnOfDamage();
+  bool has_sets = false;
+  index->ForEachSet([&](const SetId& id) { has_sets = has_sets || store.Has(index->Key(id)); });
+  if (!has_sets) {
+    Refuse("{} has no finished set of this experiment, so there is nothing to analyse; run it",
+           folder.sets().string());
+  }
+  return AnalyzeStore(folder, *index, store, plan, options, request);
+}
+
 }  // namespace
 
 std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
@@ -142,36 +190,28 @@ std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
   return analysis.Report();
 }
 
-std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
-                          const AnalyzeRequest& request) {
-  const ResultsFolder folder(path);
-  const Yaml document = ReadSavedExperiment(folder);
-  const FileLock lock = folder.Lock();
-  std::optional<SetIndex> index = LoadCurrentIndex(folder);
-  if (!index) return AnalyzeSampleFiles(folder, document, overrides, request);
-
-  const bool edited = index->experiment != HashExperiment(ReadFile(folder.experiment()));
-  const bool from_first_release = index->name.empty() && !edited;
-  const AnalysisOptions options =
-      ReadOptionsOfFolder(document, overrides, index->design, from_first_release, request.keys);
-  if (index->name.empty()) index->name = ReadOption(option::kName, document);
-  if (edited) {
-    Warn(
-        fmt::format("{} has been edited. Its options of the analysis, such as events and baseline, "
-                    "are used; any other change needs `run`",
-                    folder.experiment().string()));
+Analyzed AnalyzePath(const fs::path& path, const fs::path& out, const Yaml& overrides,
+                     AnalyzeRequest request) {
+  Strings allowed = AnalysisKeys(request.keys);
+  if (!fs::exists(path)) {
+    Refuse("{} does not exist; give a results folder or a file of texts", path.string());
   }
-  const TaskPlan plan =
-      PlanTask(index->design, index->Prompts(), nullptr, options, request.keys.registry());
-  const StoreReader store = SecureSamples(folder, &*index, request.resources.threads);
-  store.WarnOfDamage();
-  bool has_sets = false;
-  index->ForEachSet([&](const SetId& id) { has_sets = has_sets || store.Has(index->Key(id)); });
-  if (!has_sets) {
-    Refuse("{} has no finished set of this experiment, so there is nothing to analyse; run it",
-           folder.sets().string());
+  if (!fs::is_directory(path)) {
+    allowed.insert(allowed.end(), {"model", "tokenizer", "text_field", "id_field", "cell_field",
+                                   "reference_field", "prompt_field"});
+    RefuseOtherKeys(overrides, allowed, request.keys);
+    const fs::path folder = out.empty() ? "results" / path.stem() : out;
+    return {folder, AnalyzeTexts(path, folder, overrides, request)};
   }
-  return AnalyzeStore(folder, *index, store, plan, options, request);
+  RefuseOtherKeys(overrides, allowed, request.keys);
+  // A folder can be analysed on a machine that lacks the judge that it was made with.
+  request.check_judge = overrides.Find(option::kJudge.name) != nullptr;
+  fs::path folder = path;
+  if (!out.empty() && fs::weakly_canonical(out) != fs::weakly_canonical(path)) {
+    folder = out;  // Another analysis of the same samples, beside the first.
+    CopyResults(ResultsFolder(path), ResultsFolder(folder), request.resources.threads);
+  }
+  return {folder, AnalyzeFolder(folder, overrides, request)};
 }
 
 }  // namespace decodelab

@@ -17,11 +17,17 @@ namespace decodelab {
 std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
                          const StoreReader& store, const TaskPlan& plan,
                          const AnalysisOptions& options, const AnalyzeRequest& request);
-// Analyses the store, and so merges shards; or samples.jsonl, if the store has no index of it.
-std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
-                          const AnalyzeRequest& request);
 // A file of texts from any engine.
 std::string AnalyzeTexts(const fs::path& file, const fs::path& out, const Yaml& overrides,
                          const AnalyzeRequest& request);
+
+struct Analyzed {
+  fs::path folder;
+  std::string text;
+};
+// A results folder or a file of texts. If `out` is empty, a folder is analysed where it is, and a
+// file goes to results/<name>.
+Analyzed AnalyzePath(const fs::path& path, const fs::path& out, const Yaml& overrides,
+                     AnalyzeRequest request);
 
 }  // namespace decodelab

@@ -17,7 +17,7 @@ namespace {
 constexpr int kImportFailed = 3;
 constexpr const char* kDrawingScript = R"(
 import sys
-sys.path.insert(0, sys.argv[1])
+sys.path[:] = [sys.argv[1], *filter(None, sys.path)]  # Without the working directory.
 try:
     from analysis.__main__ import draw_for_program
     draw_for_program(sys.argv[2], int(sys.argv[3]))
@@ -32,16 +32,10 @@ std::optional<std::string> TryToDraw(const fs::path& folder, int threads) {
   if (!fs::is_directory(package)) {
     return fmt::format("{} is missing. Install decodelab again", package.string());
   }
-  // -I keeps the working directory and the user's own packages out of the import path.
-  const std::string python = ReportPython();
-  const std::vector<std::string> command{python,
-                                         "-I",
-                                         "-B",
-                                         "-c",
-                                         kDrawingScript,
-                                         ShareFolder(),
-                                         fs::absolute(folder),
-                                         std::to_string(threads)};
+  Strings command = ReportPython();
+  const std::string python = command[0];
+  command.insert(command.end(), {"-c", kDrawingScript, ShareFolder(), fs::absolute(folder),
+                                 std::to_string(threads)});
   const std::optional<ProcessResult> result = RunProcess(command);
   if (!result) {
     const std::string reason = std::generic_category().message(errno);

@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# Sets up and builds a checkout, a part at a time. Sourced by the scripts that set `root`.
+
+# shellcheck source=packaging/environment.sh
+source "${root:?}/packaging/environment.sh"
+
+declare -A purposes=([run]="the compiler and the libraries" [torch]=LibTorch
+  [tests]="the test tools" [lint]="the linters")
+
+# DECODELAB_CUDA=1 swaps in a CUDA build of LibTorch, with a build folder of its own.
+build=$root/build
+[[ ${DECODELAB_CUDA:-0} == 0 ]] || build=$root/build-cuda
+
+specs_of_part() {
+  local variant='cpu_mkl*'
+  [[ ${DECODELAB_CUDA:-0} == 0 ]] || variant='cuda*'
+  specs_of "$root/environment.yml" "$1" | sed "s/cpu_mkl\*/$variant/"
+}
+
+# use_parts [PART...] installs `run` and these parts of environment.yml. It also takes up those that
+# are installed already, so that one build folder serves every command.
+use_parts() {
+  local part prefix
+  for part in run "$@"; do
+    ensure_environment "${purposes[$part]}" "$(specs_of_part "$part")" >/dev/null || exit
+  done
+  env=$(prefix_of "$(specs_of_part run)")
+  tools_path='' libraries_path='' part_options=()
+  for part in torch lint tests; do
+    prefix=$(prefix_of "$(specs_of_part "$part")")
+    local is_there=OFF
+    if [[ -e $prefix/.ready ]]; then
+      is_there=ON
+      [[ $part == torch ]] || tools_path=$prefix/bin:$tools_path
+      [[ $part == lint ]] || libraries_path+=:$prefix
+    fi
+    [[ $part == lint ]] || part_options+=("-DDECODELAB_${part^^}=$is_there")
+  done
+}
+
+# build_target 'TARGET...' [CMAKE_OPTION...] configures $build if needed, and is silent with nothing
+# to do.
+build_target() {
+  local targets options
+  read -ra targets <<<"$1"
+  options=("${part_options[@]}" -DDECODELAB_PYTHON_PACKAGE=ON "-DDECODELAB_PYTHON=$env/bin/python3" "${@:2}")
+  local configuration="$root $env$libraries_path ${options[*]}"
+  mkdir -p "$build"
+  (
+    flock 9
+    if [[ $(cat "$build/.configured" 2>/dev/null) != "$configuration" ]]; then
+      [[ -e $build/.configured ]] || echo "Building decodelab in $build (once, a few minutes)"
+      in_environment cmake --fresh -S "$root" -B "$build" "${options[@]}" >"$build/configure.log" 2>&1 ||
+        die "CMake failed: $(cat "$build/configure.log")"
+      echo "$configuration" >"$build/.configured"
+    fi
+    in_environment ninja -C "$build" -j "$(nproc)" "${targets[@]}" |
+      sed -uE '/^ninja: (Entering directory|no work to do)|Re-checking globbed|^-- /d'
+  ) 9>"$build/.lock" >&2 </dev/null
+}

@@ -1,0 +1,57 @@
+#include "decodelab/cli/sbatch.h"
+
+#include <algorithm>
+
+#include "decodelab/base/errors.h"
+#include "decodelab/base/strings.h"
+
+namespace decodelab {
+
+bool SbatchOptions::AsksForMemory() const {
+  return std::ranges::any_of(words_, [](const std::string& word) {
+    return word == "--mem" || word.starts_with("--mem=") || word.starts_with("--mem-per-");
+  });
+}
+
+bool SbatchOptions::AsksForGpus() const {
+  const std::string resources = SbatchOptions(*this).Take("gres", '\0').value_or("");
+  return resources.find("gpu") != std::string::npos ||
+         std::ranges::any_of(words_, [](const std::string& word) {
+           return word.starts_with("--gpus") || word.starts_with("-G");
+         });
+}
+
+std::optional<std::string> SbatchOptions::Take(std::string_view name, char letter) {
+  const std::string long_form = fmt::format("--{}", name);
+  const std::string short_form{'-', letter};
+  std::optional<std::string> value;
+  Strings kept;
+  for (size_t i = 0; i < words_.size(); ++i) {
+    const std::string& word = words_[i];
+    if (word == long_form || word == short_form) {
+      if (i + 1 == words_.size()) Refuse("sbatch's option {} needs a value", word);
+      value = words_[++i];
+    } else if (word.starts_with(long_form + '=')) {
+      value = word.substr(long_form.size() + 1);
+    } else if (word.starts_with(short_form)) {
+      value = word.substr(short_form.size());
+    } else {
+      kept.push_back(word);
+    }
+  }
+  words_ = std::move(kept);
+  return value;
+}
+
+void SbatchOptions::RemoveSwitch(std::string_view name, char letter) {
+  std::erase(words_, fmt::format("--{}", name));
+  std::erase(words_, std::string{'-', letter});
+}
+
+SubmittedJob::SubmittedJob(std::string_view output) {
+  const Strings fields = Split(Split(Trim(output), '\n')[0], ';');
+  id = fields[0];
+  if (fields.size() > 1) cluster = fields[1];
+}
+
+}  // namespace decodelab

@@ -1,0 +1,126 @@
+#include "decodelab/run/generator.h"
+
+#include <fmt/ranges.h>
+
+#include "decodelab/engine/engine.h"
+#include "decodelab/experiment/cell.h"
+#include "decodelab/experiment/prompt_keys.h"
+#include "decodelab/prompts/fitting.h"
+#include "decodelab/prompts/prompt_builder.h"
+#include "decodelab/run/fingerprint.h"
+#include "decodelab/scoring/scoring.h"
+#include "decodelab/system/log.h"
+#include "decodelab/tables/target_messages.h"
+
+namespace decodelab {
+
+LoadedModel::LoadedModel(const std::string& name, const std::string& tokenizer,
+                         const Resources& asked)
+    : resources(ResolveResources(asked)),
+      source(OpenModel(name, tokenizer, resources)),
+      tokenizer_name(TokenizerName(name, tokenizer)),
+      model(source->Load()) {}
+
+Generator::Generator(std::shared_ptr<const LoadedModel> loaded, Registry registry)
+    : loaded_(std::move(loaded)),
+      registry_(std::move(registry)),
+      constraints_(registry_.constraints(), loaded_->source->tokenizer().pieces(),
+                   loaded_->model->info().vocabulary) {}
+
+SetConstraint Generator::StartConstraints(std::string_view prompt, const Settings& cell) const {
+  const Strings names = ConstraintFields(registry_.constraints(), cell);
+  SetConstraint started =
+      constraints_.Start(cell, Prompt{"1", std::string(prompt)}.FieldValues(names));
+  if (!started.start) return started;
+  for (const std::string& warning : started.start->Check(cell)) Warn(warning);
+  return started;
+}
+
+Prompt Generator::Build(std::string_view text, const Settings& settings, const Keys& keys) const {
+  return BuildPrompt(std::string(text), CheckedFormat(settings, keys),
+                     ChatSourceOf(*loaded_->source, loaded_->tokenizer_name),
+                     loaded_->resources.memory_bytes);
+}
+
+Prompt Generator::BuildFromFormat(std::string_view text, const Settings& format) const {
+  if (format.values().empty()) return {"1", std::string(text)};
+  const Keys keys(registry_);
+  for (const auto& [name, value] : format.values()) {
+    if (keys.Find(name).shapes_prompt) continue;
+    Refuse("{} does not shape a prompt; a format takes only {}", name,
+           fmt::join(WithPromptKeys({}, keys), ", "));
+  }
+  return Build(text, format, keys);
+}
+
+std::vector<Token> Generator::Tokenize(std::string_view text, const Settings& format) const {
+  return EncodePrompt(loaded_->source->tokenizer(), BuildFromFormat(text, format));
+}
+
+std::string Generator::Detokenize(std::span<const Token> tokens) const {
+  return loaded_->source->tokenizer().Decode(tokens, TextKind::kContinuation);
+}
+
+GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settings,
+                                 const StopPredicate& stop) const {
+  const auto& [resources, source, tokenizer_name, model] = *loaded_;
+  const Keys keys(registry_);
+  const Settings cell = NormalizeCell(settings, keys);
+  const Strategy& strategy = registry_.FindStrategy(cell.Get(option::kStrategy));
+  for (const auto& [name, value] : settings.values()) {
+    if (NeedsAnswers(strategy, cell) && AnswerKeysIn(cell).Has(name)) continue;
+    if (keys.Find(name).scope != Key::kCell || name == option::kModel.name ||
+        name == option::kTokenizer.name || name == option::kPrompts.name ||
+        name == option::kRepeats.name) {
+      Refuse("{} is a key of experiments; Generate makes one set with the model at hand", name);
+    }
+  }
+  if (strategy.needs_reference) {
+    Refuse("the strategy {} needs a reference; use Score", strategy.name);
+  }
+  GenerationConfig config(strategy, registry_.transforms(), cell, model->info());
+  config.stop_predicate = stop;
+  if (stop && IsConstrained(registry_.constraints(), cell)) {
+    Refuse("a mask cannot know where a StopPredicate ends a text; with a constraint, use `stop`");
+  }
+
+  const std::vector<Token> tokens =
+      FitPrompt(*source, Build(prompt, cell, keys), config.max_new_tokens,
+                cell.Get(option::kTruncate) == "left");
+  SetResult result;
+  const SetRequest request{.config = &config,
+                           .prompt_length = tokens.size(),
+                           .noise = SetNoise(cell.Get(option::kSeed), tokens, 0, 0),
+                           .done = [&](SetResult set) { result = std::move(set); },
+                           .constraint = StartConstraints(prompt, cell)};
+  std::optional job = Job{tokens, {request}};
+  MemoryNeeds needs;
+  needs.Include(config, tokens.size());
+  const Budget budget = DivideMemory(model->info(), resources, needs);
+  const Engine engine{*model, source->tokenizer().pieces(), budget, resources.threads,
+                      resources.kv_cache};
+  engine.Run([&] { return std::exchange(job, std::nullopt); });
+  if (const std::string trouble = DescribeTargetTrouble(result); !trouble.empty()) Warn(trouble);
+  if (RecordsPromptLogprobs(cell)) {
+    const std::vector<ScoreRequest> whole{{{tokens[0]}, {tokens.begin() + 1, tokens.end()}}};
+    const Sample scored = ScoreAll(*source, *model, resources, whole)[0];
+    for (Sample& sample : result.samples) {
+      sample.token_records[kPromptLogprobs] = scored.token_model_logprobs;
+    }
+  }
+  return {cell, std::move(result)};
+}
+
+std::vector<Sample> Generator::Score(std::string_view prompt, const Strings& continuations,
+                                     const Settings& format) const {
+  const ModelSource& source = *loaded_->source;
+  const Prompt built = BuildFromFormat(prompt, format);
+  std::vector<ScoreRequest> requests;
+  for (const std::string& continuation : continuations) {
+    std::vector<Token> tokens = EncodeFor(source, continuation, TextKind::kContinuation);
+    requests.push_back({FitPrompt(source, built, tokens.size(), false), tokens});
+  }
+  return ScoreAll(source, *loaded_->model, loaded_->resources, requests);
+}
+
+}  // namespace decodelab

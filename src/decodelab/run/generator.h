@@ -1,0 +1,55 @@
+// One prompt at a time on a model that stays loaded: what is behind LanguageModel.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "decodelab/backends/source.h"
+#include "decodelab/engine/work.h"
+#include "decodelab/experiment/keys.h"
+#include "decodelab/prompts/prompts.h"
+
+namespace decodelab {
+
+struct LoadedModel {
+  LoadedModel(const std::string& name, const std::string& tokenizer, const Resources& asked);
+
+  Resources resources;
+  std::unique_ptr<ModelSource> source;
+  std::string tokenizer_name;
+  std::shared_ptr<const Model> model;
+};
+
+struct GeneratedSet {
+  Settings cell;  // Normalised.
+  SetResult result;
+};
+
+// Its methods are those of LanguageModel. Several, with different registries, may share a model.
+class Generator {
+ public:
+  Generator(std::shared_ptr<const LoadedModel> loaded, Registry registry);
+
+  [[nodiscard]] const std::shared_ptr<const LoadedModel>& loaded() const { return loaded_; }
+  [[nodiscard]] const Registry& registry() const { return registry_; }
+
+  [[nodiscard]] std::vector<Token> Tokenize(std::string_view text, const Settings& format) const;
+  [[nodiscard]] std::string Detokenize(std::span<const Token> tokens) const;
+  [[nodiscard]] GeneratedSet Generate(std::string_view prompt, const Settings& settings,
+                                      const StopPredicate& stop) const;
+  [[nodiscard]] std::vector<Sample> Score(std::string_view prompt, const Strings& continuations,
+                                          const Settings& format) const;
+
+ private:
+  [[nodiscard]] SetConstraint StartConstraints(std::string_view prompt, const Settings& cell) const;
+  [[nodiscard]] Prompt Build(std::string_view text, const Settings& settings,
+                             const Keys& keys) const;
+  // For the methods that take no other settings than those that shape a prompt.
+  [[nodiscard]] Prompt BuildFromFormat(std::string_view text, const Settings& format) const;
+
+  std::shared_ptr<const LoadedModel> loaded_;
+  Registry registry_;
+  ModelConstraints constraints_;
+};
+
+}  // namespace decodelab

@@ -1,0 +1,42 @@
+// Whoever called the library, if that is not a plain command line. Python is such a caller.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace decodelab {
+
+// It stands for one call, so calls on different threads can be stopped and heard apart. Its methods
+// are called from any of that call's threads.
+class Caller {
+ public:
+  virtual ~Caller() = default;
+
+  // Once this holds, the work ends at the next safe point, as it does after SIGINT.
+  [[nodiscard]] virtual bool wants_to_stop() const = 0;
+
+  // These return whether the caller takes the message. If it does not, stderr does.
+  virtual bool TakeWarning(std::string_view message) = 0;
+  // An empty text says that there is nothing to show: not yet, or no longer.
+  virtual bool TakeProgress(std::string_view text, double share) = 0;
+
+  // Text that changes whenever the code behind one of the caller's own names does. It is asked for
+  // only where a run uses the name, since it can be costly.
+  [[nodiscard]] virtual std::string FingerprintOf(const std::string& name) = 0;
+};
+
+// The caller that this thread works for, or null. A ThreadPool hands it on to its threads.
+Caller* CurrentCaller();
+
+class CallerScope {
+ public:
+  explicit CallerScope(Caller* caller);
+  CallerScope(const CallerScope&) = delete;
+  CallerScope& operator=(const CallerScope&) = delete;
+  ~CallerScope();
+
+ private:
+  Caller* outer_;
+};
+
+}  // namespace decodelab

@@ -1,0 +1,23 @@
+// What depends on the program that holds the library: our executable, a user's, or Python.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "decodelab/api/registry.h"
+
+namespace decodelab {
+
+// An empty member leaves the choice to the library.
+struct Host {
+  Strings program;           // The command that starts this program again.
+  Strings python;            // The command of a Python that can draw reports and render chats.
+  std::string certificates;  // A file of those that downloads trust.
+  // The registry with the plug-ins of these Python files added.
+  std::function<Registry(const Strings& files)> load_plugins;
+};
+
+// A program fills it in before it first uses the library.
+Host& ThisHost();
+
+}  // namespace decodelab

@@ -1,0 +1,40 @@
+"""The decodelab command inside Python, where it can load plug-ins. It may be run as a file."""
+
+import os
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+
+def main() -> None:
+    from decodelab import _call, _core, _errors, _registry
+
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # As in any other command, for `| head`.
+    _call.set_host()
+    fingerprints = _call.Fingerprints(lambda: _registry.known().values())
+
+    def fingerprint_of(name: str) -> str:
+        fingerprint = fingerprints.of(name)
+        while fingerprints.warnings:
+            print(f"warning: {fingerprints.warnings.pop(0)}", file=sys.stderr)
+        return fingerprint
+
+    def load(files: list[Path]) -> None:
+        for file in files:
+            _registry.run_file(file)
+        for plugin in _registry.known().values():
+            plugin.add_to(call)
+
+    call = _core.Call(fingerprint_of, takes_warnings=False, takes_progress=False)
+    status = call.main([os.fsencode(argument) for argument in sys.argv[1:]], load)
+    failure = call.take_failure()
+    if failure is not None and not isinstance(failure, _errors.UserError):
+        traceback.print_exception(failure)
+    sys.exit(status)
+
+
+if __name__ == "__main__":
+    if not __package__:
+        sys.path[0] = str(Path(__file__).absolute().parents[1])
+    main()

@@ -1,0 +1,128 @@
+"""Runs the library on a thread of its own, so that this one can hear Ctrl-C and show progress."""
+
+import contextvars
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, wait
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+from . import _core
+from ._errors import DecodelabWarning
+from ._fingerprint import Fingerprint
+from ._progress import NotebookBar, in_notebook
+from ._registry import Plugin, known
+
+T = TypeVar("T")
+
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+# A plug-in may change what it has captured, such as a cache or a count of calls, and that is no
+# edit. So the fingerprint that a run leaves behind stands for the one that it began with.
+_before_run: dict[str, str] = {}
+
+
+class Fingerprints:
+    """Of the plug-ins that one call uses."""
+
+    def __init__(self, plugins: Callable[[], Iterable[Plugin]]) -> None:
+        self._plugins = plugins
+        self._taken: dict[str, str] = {}
+        self.warnings: list[str] = []
+
+    def of(self, name: str) -> str:
+        """`name` is that of a plug-in, or of one of a constraint's settings."""
+        if name not in self._taken:
+            fingerprint = self._take(name)
+            self._taken[name] = _before_run.get(fingerprint.text, fingerprint.text)
+            if fingerprint.unseen:
+                self.warnings.append(
+                    f"'{name}' uses values of a type that cannot be looked into: "
+                    f"{', '.join(sorted(fingerprint.unseen))}. If they change, its stored sets are "
+                    "still reused; give it a revision=, and change that with them"
+                )
+        return self._taken[name]
+
+    def note_changes(self) -> None:
+        for name, before in self._taken.items():
+            _before_run[self._take(name).text] = before
+
+    def _take(self, name: str) -> Fingerprint:
+        plugins = [
+            each
+            for each in self._plugins()
+            if each.identity is not None and name in (each.name, *each.settings)
+        ]
+        home = getattr(plugins[0].function, "__module__", None) or "__main__"
+        return Fingerprint([each.identity for each in plugins], home)
+
+
+@cache
+def set_host() -> None:
+    """Tells the library to use this Python for reports, chats and Slurm jobs."""
+    import certifi
+
+    program = [sys.executable, Path(__file__).absolute().with_name("__main__.py")]
+    _core.set_host(program, [sys.executable, "-B"], certifi.where())
+
+
+def _warn(messages: list[str]) -> None:
+    """Each warning points at the first line outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    while messages:
+        warnings.warn(messages.pop(0), DecodelabWarning, stacklevel=level)
+
+
+def perform(work: Callable[[_core.Call], T], plugins: Iterable[Plugin] | None = None) -> T:
+    """Returns work(call), where the call has `plugins`: by default all that are known."""
+    set_host()
+    used = list(known().values() if plugins is None else plugins)
+    fingerprints = Fingerprints(lambda: used)
+    call = _core.Call(fingerprints.of, takes_warnings=True, takes_progress=in_notebook())
+    for plugin in used:
+        plugin.add_to(call)
+
+    outcome: Future[T] = Future()
+
+    def work_on_thread() -> None:
+        try:
+            try:
+                result = work(call)
+            finally:
+                fingerprints.note_changes()
+            outcome.set_result(result)
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    # A daemon, since a second Ctrl-C leaves it behind.
+    thread = threading.Thread(
+        target=contextvars.copy_context().run, args=[work_on_thread], daemon=True
+    )
+    bar = NotebookBar()
+    thread.start()
+    try:
+        finished = False
+        while not finished:
+            finished = bool(wait([outcome], _SECONDS_BETWEEN_LOOKS).done)
+            _warn(call.take_warnings())
+            _warn(fingerprints.warnings)
+            if in_notebook():
+                bar.show(*call.progress())
+    except BaseException:  # Ctrl-C, or a warning that is turned into an error.
+        call.stop()
+        wait([outcome])  # Finished work is saved meanwhile.
+        call.take_failure()
+        raise
+    finally:
+        bar.show("", 0)
+
+    if (failure := call.take_failure()) is not None:
+        raise failure
+    if (error := outcome.exception()) is not None:
+        raise error.with_traceback(None)  # The frames of the other thread would tell nothing.
+    return outcome.result()

@@ -1,0 +1,347 @@
+"""The six ways to turn a function into a plug-in. Each returns the function unchanged."""
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeVar, overload
+
+from . import _adapters, _core
+from ._errors import UserError
+from ._registry import Plugin, register
+
+F = TypeVar("F", bound=Callable[..., Any])
+Default = bool | int | float | str | Sequence[str]
+Range = tuple[float, float]
+Guarantee = Literal[
+    "deterministic", "independent", "without_replacement", "marginal", "none", "weighted"
+]
+Size = Literal["samples", "beam", "one"]
+Aim = Literal["step_by_step", "exact", "approximate"]
+Subsets = Literal["unknown", "first", "evenly_spaced"]
+
+_UNBOUNDED = (-math.inf, math.inf)
+
+
+def _as_setting(default: object, annotation: object = None) -> Any:
+    """The default as the library takes it, or None if no setting can have its type."""
+    if type(default) is int and annotation in (float, "float"):
+        return float(default)
+    if isinstance(default, list | tuple) and all(isinstance(item, str) for item in default):
+        return list(default)
+    return default if isinstance(default, bool | int | float | str) else None
+
+
+def _index_in(choices: Any, option: str, value: str) -> int:
+    """The Literal types above list their values in the order of the library's enums."""
+    names: tuple[str, ...] = choices.__args__
+    if value not in names:
+        raise UserError(f"{option} must be one of {', '.join(names)}, not {value!r}")
+    return names.index(value)
+
+
+class _Declaration:
+    """What a function says about itself. `receives` names the arguments that it will be given."""
+
+    def __init__(self, kind: str, function: Any, name: str | None, receives: list[str]) -> None:
+        if not callable(function):
+            raise UserError(
+                f"dl.{kind} takes a function, and its options by name, not {function!r}"
+            )
+        self.kind = kind
+        self.function = function
+        self.name = name or getattr(function, "__name__", "<lambda>")
+        if self.name == "<lambda>":
+            raise UserError(f"this {kind} has no name of its own; give it one with name=")
+        self.summary = " ".join((function.__doc__ or "").strip().split("\n\n")[0].split())
+        self.summary = self.summary or f"A {kind} in Python."
+        is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+            type(function).__call__
+        )
+        if is_async != (kind == "strategy"):
+            keyword = "def" if is_async else "async def"
+            raise UserError(f"the {kind} '{self.name}' must be written with `{keyword}`")
+        signature = inspect.signature(function)
+        try:
+            signature.bind(*receives)
+        except TypeError as error:
+            raise UserError(
+                f"the {kind} '{self.name}' must take ({', '.join(receives)}), and have a default "
+                f"for any other argument: {error}"
+            ) from None
+        self._parameters = list(signature.parameters.values())[len(receives) :]
+
+    def defaults(self) -> dict[str, Any]:
+        """Of the further parameters, each of which is a setting if its type allows."""
+        defaults = {
+            each.name: _as_setting(each.default, each.annotation)
+            for each in self._parameters
+            if each.kind is not each.POSITIONAL_ONLY
+        }
+        return {name: default for name, default in defaults.items() if default is not None}
+
+    def own_settings(self, free_text: bool = False) -> list[_core.Setting]:
+        # The same words for all, since strategies share a setting only if they declare it alike.
+        about = f"A setting of a {self.kind} in Python."
+        return [
+            _core.Setting(name, default, about, _UNBOUNDED, free_text and isinstance(default, str))
+            for name, default in self.defaults().items()
+        ]
+
+    def switch(self, default: object, range: Range, free_text: bool = False) -> _core.Setting:
+        """The setting that has the function's name."""
+        value = _as_setting(default)
+        if value is None:
+            raise UserError(
+                f"the {self.kind} '{self.name}' needs default=, the value at which it is off: "
+                f"a number, a Boolean, a text or a list of texts, not {default!r}"
+            )
+        free_text = free_text and isinstance(value, str)
+        return _core.Setting(self.name, value, self.summary, range, free_text)
+
+    def register(
+        self, add_to: Callable[[_core.Call], None], revision: object = None, traits: object = None
+    ) -> None:
+        """A kind that decodes gives `traits`: what else its sets depend on."""
+        if traits is None:
+            register(Plugin(self.kind, self.name, self.function, add_to))
+            return
+        code = self.function if revision is None else str(revision)
+        defaults = self.defaults()
+        identity = (code, traits, defaults)
+        register(Plugin(self.kind, self.name, self.function, add_to, tuple(defaults), identity))
+
+
+def _apply(function: F | None, declare: Callable[[F], None]) -> Any:
+    """Serves both @decorator and @decorator(...)."""
+
+    def decorate(function: F) -> F:
+        declare(function)
+        return function
+
+    return decorate if function is None else decorate(function)
+
+
+@overload
+def strategy(function: F, /, **options: Any) -> F: ...
+@overload
+def strategy(
+    *,
+    guarantee: Guarantee = "none",
+    size: Size = "samples",
+    aim: Aim = "step_by_step",
+    subsets: Subsets = "unknown",
+    width: Callable[[dict[str, Any]], int] | None = None,
+    threshold_keys: bool = False,
+    own_distribution: bool = False,
+    stops_early: bool = False,
+    needs_answers: bool = False,
+    name: str | None = None,
+    revision: str | int | None = None,
+) -> Callable[[F], F]: ...
+def strategy(
+    function: Any = None,
+    /,
+    *,
+    guarantee: Guarantee = "none",
+    size: Size = "samples",
+    aim: Aim = "step_by_step",
+    subsets: Subsets = "unknown",
+    width: Callable[[dict[str, Any]], int] | None = None,
+    threshold_keys: bool = False,
+    own_distribution: bool = False,
+    stops_early: bool = False,
+    needs_answers: bool = False,
+    name: str | None = None,
+    revision: str | int | None = None,
+) -> Any:
+    """Registers `async def NAME(search)`, which returns the finished prefixes of one set.
+
+    Each further parameter with a default is a setting, which can be swept.
+
+    Args:
+        guarantee: What it promises of a set. `check` tests it, and it decides the estimators.
+        size: Which settings give the size of a set: `samples`, also `beam_width`, or neither.
+        aim: Whether, under a constraint or a power, it draws step by step or from the target.
+        subsets: Which K sequences of a set are what `samples: K` would give.
+        width: From the cell's settings, the most prefixes that it asks for at once, if that is
+            more than its size. Memory is reserved for them.
+        threshold_keys: It sets `prefix.gumbel` as stochastic beam search does.
+        own_distribution: It draws from a reshaped distribution.
+        stops_early: What it has drawn decides how many sequences it returns.
+        needs_answers: It calls `search.answer`.
+        name: By default the function's.
+        revision: Stored sets are then reused until this changes, whatever happens to the function.
+    """
+
+    def declare(function: Any) -> None:
+        declared = _Declaration("strategy", function, name, ["search"])
+        defaults, settings = declared.defaults(), declared.own_settings()
+        start = _adapters.for_strategy(function, defaults)
+        traits = {
+            "guarantee": _index_in(Guarantee, "guarantee", guarantee),
+            "size": _index_in(Size, "size", size),
+            "aim": _index_in(Aim, "aim", aim),
+            "subsets": _index_in(Subsets, "subsets", subsets),
+            "threshold_keys": bool(threshold_keys),
+            "own_distribution": bool(own_distribution),
+            "stops_early": bool(stops_early),
+            "needs_answers": bool(needs_answers),
+        }
+        if width is not None and not callable(width):
+            raise UserError(f"width must be a function of the cell's settings, not {width!r}")
+        with_width = traits | {"width": _adapters.for_width(width, defaults) if width else None}
+
+        def add_to(call: _core.Call) -> None:
+            call.add_strategy(declared.name, declared.summary, settings, start, with_width)
+
+        declared.register(add_to, revision, traits)
+
+    return _apply(function, declare)
+
+
+@overload
+def transform(function: F, /, *, default: Default, **options: Any) -> F: ...
+@overload
+def transform(
+    *,
+    default: Default,
+    range: Range = ...,
+    name: str | None = None,
+    revision: str | int | None = None,
+) -> Callable[[F], F]: ...
+def transform(
+    function: Any = None,
+    /,
+    *,
+    default: Default | None = None,
+    range: Range = _UNBOUNDED,
+    name: str | None = None,
+    revision: str | int | None = None,
+) -> Any:
+    """Registers `def NAME(logits, value, history)`, and a setting NAME that switches it on.
+
+    The function edits `logits`, a NumPy row, in place, or returns a new row. -inf removes a token.
+    Each further parameter with a default is a setting too. It runs after the built-in transforms,
+    unless `transform_order` says otherwise.
+
+    Args:
+        default: The value at which it is off. Its type is that of the setting.
+        range: The least and the greatest value, for a number.
+        name: By default the function's.
+        revision: Stored sets are then reused until this changes, whatever happens to the function.
+    """
+
+    def declare(function: Any) -> None:
+        declared = _Declaration("transform", function, name, ["logits", "value", "history"])
+        settings = [declared.switch(default, range), *declared.own_settings()]
+        apply = _adapters.for_transform(function, declared.defaults())
+        declared.register(lambda call: call.add_transform(settings, apply), revision, ())
+
+    return _apply(function, declare)
+
+
+@overload
+def constraint(function: F, /, *, default: Default, **options: Any) -> F: ...
+@overload
+def constraint(
+    *,
+    default: Default,
+    fields: Sequence[str] = (),
+    range: Range = ...,
+    name: str | None = None,
+    revision: str | int | None = None,
+) -> Callable[[F], F]: ...
+def constraint(
+    function: Any = None,
+    /,
+    *,
+    default: Default | None = None,
+    fields: Sequence[str] = (),
+    range: Range = _UNBOUNDED,
+    name: str | None = None,
+    revision: str | int | None = None,
+) -> Any:
+    """Registers `def NAME(value, vocabulary)`, and a setting NAME that switches it on.
+
+    The function, or class, gives the `ConstraintState` of the empty text. `vocabulary` holds the
+    bytes of each token. Each further parameter with a default is a setting too.
+
+    Args:
+        default: The value at which it is off. Its type is that of the setting.
+        fields: Fields of the prompt's record. The function gets a third argument, with their texts.
+        range: The least and the greatest value, for a number.
+        name: By default the function's.
+        revision: Stored sets are then reused until this changes, whatever happens to the function.
+    """
+
+    def declare(function: Any) -> None:
+        names = [fields] if isinstance(fields, str) else list(fields)
+        receives = ["value", "vocabulary", *(["fields"] if names else [])]
+        declared = _Declaration("constraint", function, name, receives)
+        # A grammar or a schema has commas, so on the command line they sweep nothing.
+        settings = [declared.switch(default, range, True), *declared.own_settings(True)]
+        start = _adapters.for_constraint(function, declared.name, default, declared.defaults())
+        declared.register(
+            lambda call: call.add_constraint(settings, names, start), revision, (default, names)
+        )
+
+    return _apply(function, declare)
+
+
+@overload
+def scorer(function: F, /, *, range: Range = ..., name: str | None = None) -> F: ...
+@overload
+def scorer(*, range: Range = ..., name: str | None = None) -> Callable[[F], F]: ...
+def scorer(function: Any = None, /, *, range: Range = _UNBOUNDED, name: str | None = None) -> Any:
+    """Registers `def NAME(sample)`, which returns a number or None.
+
+    Its values are a column of the samples, which `select_by` can name, and their mean is a metric.
+    Intervals are clipped to `range`.
+    """
+
+    def declare(function: Any) -> None:
+        declared = _Declaration("scorer", function, name, ["sample"])
+        score = _adapters.for_scorer(function)
+        declared.register(
+            lambda call: call.add_scorer(declared.name, declared.summary, range, score)
+        )
+
+    return _apply(function, declare)
+
+
+@overload
+def metric(function: F, /, *, range: Range = ..., name: str | None = None) -> F: ...
+@overload
+def metric(*, range: Range = ..., name: str | None = None) -> Callable[[F], F]: ...
+def metric(function: Any = None, /, *, range: Range = _UNBOUNDED, name: str | None = None) -> Any:
+    """Registers `def NAME(samples)`, which returns a number for a `SampleSet`, or None.
+
+    Intervals are clipped to `range`.
+    """
+
+    def declare(function: Any) -> None:
+        declared = _Declaration("metric", function, name, ["samples"])
+        compute = _adapters.for_metric(function)
+        declared.register(
+            lambda call: call.add_metric(declared.name, declared.summary, range, compute)
+        )
+
+    return _apply(function, declare)
+
+
+@overload
+def selector(function: F, /, *, name: str | None = None) -> F: ...
+@overload
+def selector(*, name: str | None = None) -> Callable[[F], F]: ...
+def selector(function: Any = None, /, *, name: str | None = None) -> Any:
+    """Registers `def NAME(samples)`, which returns one sample of a `SampleSet`, its index, or None.
+
+    It is used when `select` names it.
+    """
+
+    def declare(function: Any) -> None:
+        declared = _Declaration("selector", function, name, ["samples"])
+        choose = _adapters.for_selector(function)
+        declared.register(lambda call: call.add_selector(declared.name, declared.summary, choose))
+
+    return _apply(function, declare)

@@ -1,0 +1,177 @@
+"""A hash of a function, and of all that it can be seen to depend on.
+
+It is taken from the code that will run, and not from a file, which may have been edited since.
+Installed libraries count by their name and version.
+"""
+
+import dis
+import functools
+import hashlib
+import importlib
+import importlib.util
+import io
+import sys
+import sysconfig
+import types
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+_PLAIN = (type(None), bool, int, float, complex, str)
+
+
+def is_library(module: str) -> bool:
+    """Whether a module is part of Python or is installed, and so is not being edited."""
+    package = module.partition(".")[0]
+    if package == "decodelab":
+        return True
+    try:
+        spec = sys.modules[package].__spec__ if package in sys.modules else None
+        spec = spec or (None if package == "__main__" else importlib.util.find_spec(package))
+    except (ImportError, ValueError):
+        return False
+    if spec is None or package == "__main__":
+        return False
+    if spec.origin in ("built-in", "frozen"):
+        return True
+    place = Path(spec.origin or next(iter(spec.submodule_search_locations or []), ""))
+    is_installed = bool({"site-packages", "dist-packages"} & set(place.parts))
+    return is_installed or place.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    """With those of the functions and classes inside it."""
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _instructions(constant)
+
+
+def _captured(function: types.FunctionType) -> list[object]:
+    values = []
+    for cell in function.__closure__ or ():
+        try:
+            values.append(cell.cell_contents)
+        except ValueError:  # The variable has no value yet.
+            values.append(None)
+    return values
+
+
+class Fingerprint:
+    """`home` is the plug-in's own module, whose package is read even if it is installed."""
+
+    def __init__(self, value: object, home: str) -> None:
+        self.unseen: set[str] = set()
+        """The types of the values that could not be looked into."""
+        self._home = home.partition(".")[0]
+        # By id. Each value is kept, so that no other can take its id.
+        self._digests: dict[int, tuple[object, bytes]] = {}
+        self._is_library = functools.cache(is_library)
+        self.text = self._digest((sys.implementation.cache_tag, value)).hex()
+        self._digests.clear()
+
+    def _digest(self, value: Any) -> bytes:
+        if type(value) in _PLAIN:
+            return ascii(value).encode()
+        if type(value) in (bytes, bytearray, memoryview):
+            return hashlib.sha256(value).digest()
+        if id(value) not in self._digests:
+            self._digests[id(value)] = (value, b"a cycle")
+            hasher = hashlib.sha256()
+            for part in self._parts_if_seen(value):
+                hasher.update(b"%d:%s" % (len(part), part))
+            self._digests[id(value)] = (value, hasher.digest())
+        return self._digests[id(value)][1]
+
+    def _parts_if_seen(self, value: Any) -> list[bytes]:
+        try:
+            if isinstance(value, set | frozenset):  # Their order differs between processes.
+                return [b"set", *sorted(map(self._digest, value))]
+            return [self._digest(part) for part in self._parts(value)]
+        except Exception:  # Any object may refuse to be pickled, in any way.
+            kind = type(value)
+            if kind.__module__ != "_thread" and not isinstance(value, io.IOBase):
+                self.unseen.add(f"{kind.__module__}.{kind.__qualname__}")
+            return [kind.__qualname__.encode()]
+
+    def _parts(self, value: Any) -> list[object]:
+        if type(value) in (list, tuple):
+            return [type(value).__name__, *value]
+        if type(value) in (dict, types.MappingProxyType):
+            return ["dict", *value.keys(), *value.values()]
+        if isinstance(value, types.CodeType):
+            signature = value.co_argcount, value.co_kwonlyargcount, value.co_varnames
+            handlers = getattr(value, "co_exceptiontable", b"")
+            return [value.co_code, value.co_consts, value.co_names, signature, handlers]
+        if isinstance(value, types.FunctionType):
+            return self._parts_of_function(value)
+        if isinstance(value, type):
+            return self._parts_of_class(value)
+        if isinstance(value, types.ModuleType):
+            if self._is_foreign(value.__name__):
+                return self._release(value.__name__)
+            return [{name: each for name, each in vars(value).items() if not name.startswith("__")}]
+        return self._parts_of_object(value)
+
+    def _parts_of_function(self, function: types.FunctionType) -> list[object]:
+        module = function.__globals__.get("__name__", "__main__")
+        if self._is_foreign(module):  # It may wrap one of the user's.
+            return [*self._release(module), function.__qualname__, _captured(function)]
+        used: dict[str, object] = {}
+        for instruction in _instructions(function.__code__):
+            name = instruction.argval
+            if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") and not name.startswith("__"):
+                used[name] = function.__globals__.get(name)
+            elif instruction.opname == "IMPORT_NAME":
+                used[f"import {name}"] = self._imported(name)
+        defaults = function.__defaults__, function.__kwdefaults__
+        return [function.__code__, defaults, vars(function), _captured(function), used]
+
+    def _imported(self, module: str) -> object:
+        if not module or self._is_foreign(module):
+            return None
+        try:
+            return importlib.import_module(module)
+        except ImportError:  # The function may expect that.
+            return None
+
+    def _parts_of_class(self, kind: type) -> list[object]:
+        if self._is_foreign(kind.__module__):
+            return [*self._release(kind.__module__), kind.__qualname__]
+        # Python keeps notes of its own in a class, such as its line, under special names.
+        members = {
+            name: member
+            for name, member in vars(kind).items()
+            if name not in ("_abc_impl", "__annotate_func__")
+            and (not name.startswith("__") or isinstance(member, types.FunctionType | staticmethod))
+        }
+        return [kind.__name__, kind.__bases__, members]
+
+    def _parts_of_object(self, value: Any) -> list[object]:
+        if isinstance(value, property):
+            return [value.fget]
+        if isinstance(value, functools.cached_property):
+            return [value.func]
+        if isinstance(value, staticmethod | classmethod):
+            return [value.__func__]
+        if isinstance(value, types.MethodType):
+            return [value.__func__, value.__self__]
+        if hasattr(type(value), "cache_info"):  # From functools.cache.
+            return [value.__wrapped__]
+        torch = sys.modules.get("torch")
+        if torch is not None and isinstance(value, torch.Tensor):  # Its pickle holds an address.
+            flat = value.detach().cpu().contiguous().reshape(-1)
+            return [str(value.dtype), list(value.shape), flat.view(torch.uint8).numpy().data]
+        # What pickle would store: a name, or the means to make the object again.
+        reduced = value.__reduce_ex__(4)
+        if isinstance(reduced, str):
+            return [getattr(value, "__module__", None), reduced]
+        return [list(part) if isinstance(part, Iterator) else part for part in reduced]
+
+    def _is_foreign(self, module: str) -> bool:
+        return module.partition(".")[0] != self._home and self._is_library(module)
+
+    @staticmethod
+    def _release(module: str) -> list[object]:
+        package = sys.modules.get(module.partition(".")[0])
+        return [module, str(getattr(package, "__dict__", {}).get("__version__"))]

@@ -1,0 +1,44 @@
+"""The command line's flags as keywords. They say how to compute, and change no result."""
+
+import numbers
+from typing import Any
+
+from ._errors import UserError
+from ._values import checked_text
+
+# The defaults are the library's, in which 0 and "" leave the choice to it.
+_DEFAULTS: dict[str, Any] = {
+    "threads": 0,
+    "memory": "",
+    "batch_rows": 0,
+    "device": "cpu",
+    "backend": "",
+    "kv_cache": True,
+    "offline": False,
+    "quiet": False,
+}
+
+
+def checked_switch(value: object, name: str) -> bool:
+    if value not in (True, False):
+        raise UserError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def _checked(name: str, value: Any) -> Any:
+    default = _DEFAULTS[name]
+    if isinstance(default, bool):
+        return checked_switch(value, name)
+    if name == "memory" and isinstance(value, numbers.Real):
+        return f"{value:.0f}"
+    if isinstance(default, str):
+        return checked_text(value, name)
+    if not isinstance(value, numbers.Integral) or not 0 < int(value) < 2**31:
+        raise UserError(f"{name} must be a whole number from 1, not {value!r}")
+    return int(value)
+
+
+def take_flags(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Removes the flags from `keywords`, and returns them all, with their defaults."""
+    given = {name: keywords.pop(name, None) for name in _DEFAULTS}
+    return _DEFAULTS | {name: _checked(name, v) for name, v in given.items() if v is not None}

@@ -1,0 +1,92 @@
+"""A model that stays loaded, for one prompt at a time."""
+
+import json
+import operator
+import os
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from ._call import perform
+from ._errors import UserError
+from ._flags import take_flags
+from ._inputs import Sample
+from ._registry import known
+from ._values import checked_text, to_json
+
+
+def _name(name: object, what: str) -> str:
+    text = checked_text(os.fspath(name) if isinstance(name, os.PathLike) else name, what)
+    return os.path.expanduser(text)  # noqa: PTH111, since a Path would drop the ./ of a folder.
+
+
+def _samples(records: str) -> list[Sample]:
+    return [Sample(**record) for record in json.loads(records)]
+
+
+class LanguageModel:
+    """A model with its tokenizer. Several threads may use it at once.
+
+    Args:
+        name: A Hugging Face id, or a folder in that layout.
+        tokenizer: An id or a folder, if not the model's own tokenizer.
+        flags: As in `run`, such as `threads` and `memory`.
+    """
+
+    def __init__(
+        self,
+        name: str | os.PathLike[str] = "openai-community/gpt2",
+        *,
+        tokenizer: str | os.PathLike[str] | None = None,
+        **flags: Any,
+    ) -> None:
+        self.name = _name(name, "the model")
+        self._tokenizer = "" if tokenizer is None else _name(tokenizer, "the tokenizer")
+        self._flags = dict(flags)
+        resources = take_flags(flags)
+        if flags:
+            raise UserError(
+                f"LanguageModel takes no {next(iter(flags))}; it takes tokenizer and the flags "
+                f"{', '.join(resources)}, and settings go to generate"
+            )
+        self._model = perform(
+            lambda call: call.load_model(self.name, self._tokenizer, resources), plugins=[]
+        )
+
+    def generate(self, prompt: str, /, **settings: Any) -> list[Sample]:
+        """One set of samples: the same as repeat 0 of an experiment with these settings.
+
+        Each setting takes one value. Your own strategies, transforms and constraints can be used.
+        """
+        text, keywords = checked_text(prompt, "the prompt"), to_json(settings)
+        decoding = [plugin for plugin in known().values() if plugin.identity is not None]
+        return _samples(perform(lambda call: call.generate(self._model, text, keywords), decoding))
+
+    def score(self, prompt: str, continuations: Iterable[str], /, **format: Any) -> list[Sample]:
+        """The continuations, tokenized apart from the prompt, with the model's log-probabilities.
+
+        `format` takes the settings that shape a prompt, such as `chat` and `system`.
+        """
+        if isinstance(continuations, str):
+            raise UserError(f"the continuations are a list; write [{continuations!r:.200}]")
+        texts = [checked_text(each, "a continuation") for each in continuations]
+        text, keywords = checked_text(prompt, "the prompt"), to_json(format)
+        return _samples(perform(lambda call: call.score(self._model, text, texts, keywords), []))
+
+    def tokenize(self, text: str, /, **format: Any) -> list[int]:
+        """The tokens of `text` as a prompt, with any start token. `format` is as in `score`."""
+        prompt, keywords = checked_text(text, "the text"), to_json(format)
+        return perform(lambda call: call.tokenize(self._model, prompt, keywords), [])
+
+    def detokenize(self, tokens: Iterable[int], /) -> str:
+        """The text of every token. Bytes that make no character become U+FFFD."""
+        return self._model.detokenize([operator.index(token) for token in tokens])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy loads the model again. This is also what a plug-in's fingerprint sees of it."""
+        return partial(LanguageModel, tokenizer=self._tokenizer or None, **self._flags), (
+            self.name,
+        )
+
+    def __repr__(self) -> str:
+        return f"LanguageModel({self.name!r})"

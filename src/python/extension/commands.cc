@@ -1,0 +1,212 @@
+// What Python can ask the library to do.
+#include "decodelab/base/json.h"
+#include "decodelab/base/strings.h"
+#include "decodelab/check/report.h"
+#include "decodelab/experiment/document.h"
+#include "decodelab/run/generator.h"
+#include "decodelab/run/preview.h"
+#include "decodelab/store/sample_json.h"
+#include "decodelab/store/samples_file.h"
+#include "decodelab/system/host.h"
+#include "decodelab/tables/analyze.h"
+#include "python/extension/convert.h"
+
+namespace decodelab {
+namespace {
+
+constexpr const char* kKeywords = "the keywords";
+
+// `flags` has been checked by decodelab/_flags.py.
+Resources ReadResources(const nb::dict& flags) {
+  const auto memory = nb::cast<std::string>(flags["memory"]);
+  return {.threads = nb::cast<int>(flags["threads"]),
+          .device = nb::cast<std::string>(flags["device"]),
+          .backend = nb::cast<std::string>(flags["backend"]),
+          .memory_bytes = memory.empty() ? 0 : At("memory", [&] { return ParseBytes(memory); }),
+          .batch_rows = nb::cast<int>(flags["batch_rows"]),
+          .kv_cache = nb::cast<bool>(flags["kv_cache"]),
+          .offline = nb::cast<bool>(flags["offline"]),
+          .quiet = nb::cast<bool>(flags["quiet"])};
+}
+
+void MakeRequest(RunRequest* request, const fs::path& file,
+                 const std::optional<std::string>& mapping, const std::string& keywords,
+                 const fs::path& out, const std::optional<std::string>& shard, bool report,
+                 const nb::dict& flags) {
+  RunRequest made{.file = file,
+                  .out = out,
+                  .resources = ReadResources(flags),
+                  .report = report,
+                  .keywords = MappingFromJson(keywords, kKeywords)};
+  if (shard) made.shard = ParseShard(*shard);
+  if (mapping) made.mapping = MappingFromJson(*mapping, "the experiment");
+  new (request) RunRequest(std::move(made));
+}
+
+std::vector<fs::path> PluginFilesOfRequest(const RunRequest& request) {
+  const Registry registry = BuiltinRegistry();
+  const Strings files = FindPluginFiles(request, Keys(registry));
+  return {files.begin(), files.end()};
+}
+
+fs::path RunForPython(Call& call, const RunRequest& request) {
+  return call.Work([&] {
+    const Keys keys(call.registry());
+    const Prepared prepared(request, keys);
+    Run(prepared, request, keys);
+    return prepared.folder.path();
+  });
+}
+
+std::pair<std::string, std::string> PlanForPython(Call& call, const RunRequest& request) {
+  return call.Work([&] {
+    const Preview preview = PreviewRun(Prepared(request, Keys(call.registry())), request);
+    return std::pair(preview.text, DumpJson(preview.json));
+  });
+}
+
+fs::path AnalyzeForPython(Call& call, const fs::path& path, const std::string& keywords,
+                          const fs::path& out, bool report, const nb::dict& flags) {
+  const Resources resources = ReadResources(flags);
+  return call.Work([&] {
+    const Keys keys(call.registry());
+    const Yaml overrides = ResolveMapping(MappingFromJson(keywords, kKeywords), keys);
+    const AnalyzeRequest request{.keys = keys,
+                                 .resources = ResolveResources(resources),
+                                 .report = report,
+                                 .has_plugins = call.has_plugins()};
+    return AnalyzePath(path, out, overrides, request).folder;
+  });
+}
+
+using CheckRow = std::tuple<std::string, bool, std::string>;
+
+std::pair<std::string, std::vector<CheckRow>> CheckForPython(Call& call,
+                                                             const std::string& strategy,
+                                                             const std::string& keywords) {
+  const std::vector<CheckResult> results = call.Work([&] {
+    return CheckWithKeys(strategy, MappingFromJson(keywords, kKeywords), Keys(call.registry()));
+  });
+  std::vector<CheckRow> rows;
+  for (const auto& [name, passed, detail] : results) rows.emplace_back(name, passed, detail);
+  return {DescribeChecks(results), rows};
+}
+
+// load(files) adds the plug-ins of those files to the call.
+int MainForPython(Call& call, const std::vector<nb::bytes>& arguments, const nb::object& load) {
+  Strings words{"decodelab"};
+  for (const nb::bytes& argument : arguments) words.emplace_back(argument.c_str(), argument.size());
+  std::vector<char*> argv;
+  for (std::string& word : words) argv.push_back(word.data());
+  ThisHost().load_plugins = [&](const Strings& files) {
+    call.Invoke("a file of plug-ins",
+                [&] { load(std::vector<fs::path>(files.begin(), files.end())); });
+    return call.registry();
+  };
+  const int status = call.Work([&] { return main(static_cast<int>(argv.size()), argv.data()); });
+  ThisHost().load_plugins = nullptr;
+  return status;
+}
+
+// What decodelab.LanguageModel is written on.
+class PythonModel {
+ public:
+  explicit PythonModel(std::shared_ptr<const LoadedModel> loaded)
+      : builtin_(std::make_shared<Generator>(std::move(loaded), BuiltinRegistry())) {}
+
+  // use(generator, settings), with the call's plug-ins. Without any, masks stay cached.
+  template <class F>
+  auto With(Call& call, const std::string& keywords, F use) const {
+    return call.Work([&] {
+      const std::shared_ptr<const Generator> generator =
+          call.has_plugins() ? std::make_shared<Generator>(builtin_->loaded(), call.registry())
+                             : builtin_;
+      const Keys keys(generator->registry());
+      Settings settings;
+      for (const Yaml& entry : MappingFromJson(keywords, kKeywords).items) {
+        const Key& key = keys.Find(entry);
+        if (entry.kind != Yaml::kNull) settings.Set(entry.key, ReadValue(key, entry));
+      }
+      return use(*generator, settings);
+    });
+  }
+  [[nodiscard]] const Generator& builtin() const { return *builtin_; }
+
+ private:
+  std::shared_ptr<const Generator> builtin_;
+};
+
+PythonModel LoadForPython(Call& call, const std::string& name, const std::string& tokenizer,
+                          const nb::dict& flags) {
+  const Resources resources = ReadResources(flags);
+  return call.Work(
+      [&] { return PythonModel(std::make_shared<LoadedModel>(name, tokenizer, resources)); });
+}
+
+// The lines that samples.jsonl would have, as a JSON list.
+std::string GenerateForPython(Call& call, const PythonModel& model, const std::string& prompt,
+                              const std::string& keywords) {
+  return model.With(call, keywords, [&](const Generator& generator, const Settings& settings) {
+    GeneratedSet generated = generator.Generate(prompt, settings, {});
+    const Design design = DescribeCells({generated.cell}, {}, Keys(generator.registry()));
+    const SavedSet set{.prompt_id = "1", .result = std::move(generated.result)};
+    Json records = Json::array();
+    for (size_t i = 0; i < set.result.samples.size(); ++i) {
+      records.push_back(SampleRecord(design, set, i));
+    }
+    return DumpJson(records);
+  });
+}
+
+std::string ScoreForPython(Call& call, const PythonModel& model, const std::string& prompt,
+                           const Strings& continuations, const std::string& keywords) {
+  return model.With(call, keywords, [&](const Generator& generator, const Settings& format) {
+    Json records = Json::array();
+    for (const Sample& sample : generator.Score(prompt, continuations, format)) {
+      AddSampleFields(sample, records.emplace_back());
+    }
+    return DumpJson(records);
+  });
+}
+
+std::vector<Token> TokenizeForPython(Call& call, const PythonModel& model, const std::string& text,
+                                     const std::string& keywords) {
+  return model.With(call, keywords, [&](const Generator& generator, const Settings& format) {
+    return generator.Tokenize(text, format);
+  });
+}
+
+nb::dict DefaultsOfCell() {
+  const Registry registry = BuiltinRegistry();
+  const Keys keys(registry);
+  Settings defaults;
+  for (const Key& key : keys.all()) {
+    if (key.scope == Key::kCell) defaults.Set(key.setting.name, key.setting.fallback);
+  }
+  return ToDict(defaults);
+}
+
+}  // namespace
+
+void BindCommands(nb::module_& module, nb::class_<Call>& call) {
+  nb::class_<RunRequest>(module, "Request")
+      .def("__init__", MakeRequest, nb::arg("file"), nb::arg("mapping").none(), nb::arg("keywords"),
+           nb::arg("out"), nb::arg("shard").none(), nb::arg("report"), nb::arg("flags"))
+      .def("plugin_files", PluginFilesOfRequest);
+  nb::class_<PythonModel>(module, "Model")
+      .def("detokenize", [](const PythonModel& model, const std::vector<Token>& tokens) {
+        return RepairUtf8(model.builtin().Detokenize(tokens));
+      });
+  module.def("defaults", DefaultsOfCell);
+  call.def("run", RunForPython)
+      .def("plan", PlanForPython)
+      .def("analyze", AnalyzeForPython)
+      .def("check", CheckForPython)
+      .def("main", MainForPython)
+      .def("load_model", LoadForPython)
+      .def("generate", GenerateForPython)
+      .def("score", ScoreForPython)
+      .def("tokenize", TokenizeForPython);
+}
+
+}  // namespace decodelab
