@@ -1,11 +1,12 @@
 """Installs conda-forge packages on a machine with no conda tool.
 
-Usage: create_environment.py PREFIX SPEC...
+Usage: CONDA_PKGS_DIRS=FOLDER create_environment.py PREFIX SPEC...
 """
 
 import asyncio
 import os
 import sys
+from pathlib import Path
 
 from rattler import VirtualPackage, VirtualPackageOverrides, install, solve
 
@@ -14,7 +15,8 @@ async def create(prefix: str, specs: list[str]) -> None:
     # CONDA_OVERRIDE_CUDA lets a login node with no GPU install for the nodes that have one.
     machine = VirtualPackage.detect(VirtualPackageOverrides.from_env())
     records = await solve(["conda-forge"], specs, virtual_packages=machine)
-    await install(records, target_prefix=prefix, show_progress=sys.stderr.isatty())
+    cache = Path(os.environ["CONDA_PKGS_DIRS"])
+    await install(records, prefix, cache_dir=cache, show_progress=sys.stderr.isatty())
 
 
 if __name__ == "__main__":

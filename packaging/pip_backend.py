@@ -2,6 +2,7 @@
 user needs no compiler and no library."""
 
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -17,8 +18,12 @@ def build_wheel(
     config_settings: dict[str, Any] | None = None,
     metadata_directory: str | None = None,
 ) -> str:
-    if sys.platform != "linux":
-        raise SystemExit("error: decodelab runs on Linux only")
+    library, version = platform.libc_ver()
+    if library != "glibc" or tuple(map(int, version.split(".")[:2])) < (2, 35):
+        raise SystemExit(
+            "error: decodelab's wheel needs Linux with glibc 2.35 or later. From glibc 2.28, "
+            "use a checkout or the conda package"
+        )
     if config_settings:
         raise SystemExit("error: decodelab's build takes no --config-settings")
     done = subprocess.run(

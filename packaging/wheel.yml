@@ -9,13 +9,13 @@ dependencies:
   - ccache
   - patchelf
   - libhwy
-  - yaml-cpp-static
-  - boost-cpp 1.82.*  # The last with static libraries.
+  - yaml-cpp 0.8.*
+  - libboost-devel 1.82.*  # Later builds need a newer libstdc++.
   - eigen
   - pcre2
   - nlohmann_json
   - fmt 12.1.*
-  - libcurl 8.20.*  # Later builds need ICU, and with it a newer libstdc++.
+  - libcurl 8.20.*  # Later builds would bring 30 MB of ICU.
   - openssl 3.*
   - zlib
   - libiconv
@@ -23,4 +23,4 @@ dependencies:
   - python 3.12.*
   - pip
   # [runtime]
-  - libstdcxx-ng 7.5.*
+  - libstdcxx-ng 12.*  # That of manylinux_2_35. libhwy needs GCC 12's runtime in any case.

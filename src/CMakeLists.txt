@@ -1,6 +1,3 @@
-if(DECODELAB_WHEEL)
-  set(Boost_USE_STATIC_LIBS ON)
-endif()
 find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
 find_package(CURL REQUIRED)
 find_package(Eigen3 REQUIRED CONFIG)

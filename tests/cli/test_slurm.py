@@ -2,6 +2,9 @@
 
 import os
 import re
+import resource
+import shlex
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -31,10 +34,98 @@ def test_without_slurm_the_error_says_so(experiment):
     refused("submit", experiment(), "--shards=2", env={"PATH": "/nowhere"}, saying="--dry-run")
 
 
+def dry_run(*arguments):
+    """The words of the sbatch command and of the script, for the shards and for the analysis."""
+    jobs = call("submit", *arguments[:1], "--shards=100", "--dry-run", *arguments[1:]).out
+    lines = [job.splitlines() for job in jobs.strip().split("\n\n")]
+    return [(shlex.split(job[0]), shlex.split(job[-1])) for job in lines]
+
+
+def test_memory_and_a_gpu_are_asked_for_the_shards_only(experiment):
+    (shards, run), (analysis, analyze) = dry_run(experiment(), "--memory=16G", "--device=cuda")
+    assert {"--mem=16G", "--gres=gpu:1"} <= set(shards)
+    assert {"--memory=16G", "--device=cuda"} <= set(run)
+    assert not [w for w in analysis + analyze if w.startswith(("--mem", "--gres", "--device"))]
+
+
+def test_the_users_own_requests_stand(experiment):
+    own = ["--mem-per-cpu=9G", "--gres", "gpu:a100:1"]
+    for sbatch, script in dry_run(experiment(), "--memory=1500M", "--device=cuda", "--", *own):
+        assert [w for w in sbatch if w.startswith(("--mem", "--gres", "gpu"))] == own
+        assert {"--memory=1500M", "--device=cuda"} <= set(script)
+    assert "--mem=1500M" in dry_run(experiment(), "--memory=1500M")[0][0]
+
+
+@pytest.mark.parametrize("words", [["--array=0-99%10"], ["--array", "0-99%10"], ["-a0-99%10"]])
+def test_an_array_throttles_the_shards_and_leaves_one_analysis(experiment, words):
+    (shards, _), (analysis, _) = dry_run(experiment(), "--", *words)
+    assert [word for word in shards if "%10" in word or "array" in word] == ["--array=0-99%10"]
+    assert not [word for word in analysis if "0-99" in word]
+
+
+def test_another_range_is_not_dropped_in_silence(experiment):
+    done = call("submit", experiment(), "--shards=3", "--dry-run", "--", "--array=0-99%2")
+    assert "--array=0-2%2" in done.out
+    assert "only a limit after % is used" in done.err
+
+
+def test_both_jobs_go_to_the_cluster_that_slurm_chose(experiment):
+    """A Slurm of one machine has no second cluster, so a script stands in for sbatch."""
+    write("bin/sbatch", '#!/bin/sh\necho "$@" >>calls\necho "7;b"\n').chmod(0o755)
+    path = {"PATH": f"{Path('bin').resolve()}:{os.environ['PATH']}"}
+    call("submit", experiment(), "--shards=2", "--", "--clusters=a,b", env=path)
+    shards, analysis = (line.split() for line in Path("calls").read_text().splitlines())
+    assert "--clusters=a,b" in shards
+    assert [word for word in analysis if "clusters" in word] == ["--clusters=b"]
+    assert "--dependency=afterany:7" in analysis
+
+
+@pytest.mark.parametrize(
+    ("variables", "address_space", "threads", "mebibytes"),
+    [
+        ({"SLURM_CPUS_PER_TASK": "1", "SLURM_MEM_PER_NODE": "1000"}, None, 1, 1000),
+        ({"SLURM_CPUS_PER_TASK": "1", "SLURM_MEM_PER_CPU": "900"}, None, 1, 900),
+        ({"SLURM_CPUS_ON_NODE": "1", "SLURM_MEM_PER_NODE": "3000"}, 2000, 1, 2000),
+        ({"SLURM_CPUS_PER_TASK": "9999", "SLURM_MEM_PER_NODE": "0"}, 2000, None, 2000),
+    ],
+)
+@pytest.mark.skipif("SANITIZED" in os.environ, reason="the sanitizers reserve terabytes")
+def test_the_least_limit_is_the_default(experiment, variables, address_space, threads, mebibytes):
+    def limit():
+        if address_space:
+            resource.setrlimit(resource.RLIMIT_AS, (address_space << 20, address_space << 20))
+
+    unlimited = Run(experiment()).manifest["threads"]
+    last = Run(experiment(), out="limited", env=variables, preexec_fn=limit).manifest
+    assert last["threads"] == (threads or unlimited)
+    assert last["invocations"][-1]["memory_bytes"] == (mebibytes << 20) // 2
+
+
+@needs_slurm
+def test_ctrl_c_during_the_wait_says_how_to_stop_the_jobs(experiment):
+    def queued():
+        return subprocess.check_output(["squeue", "-h", "-o%F", "-nheld,held-analyze"], text=True)
+
+    command = [PROGRAM, "submit", experiment("name: held"), "--shards=2", "--wait", "--", "--hold"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as submit:
+        while len(set(queued().split())) < 2 and submit.poll() is None:
+            time.sleep(0.05)
+        time.sleep(0.5)  # For sbatch to print the id that Slurm already shows.
+        submit.send_signal(signal.SIGINT)
+        message = submit.communicate(timeout=60)[1]
+    assert submit.returncode == 130
+    assert "The jobs go on" in message
+    scancel = re.search("scancel.*", message)[0].split()
+    assert set(scancel[1:]) == set(queued().split())
+    subprocess.run(scancel, check=True)
+    assert queued() == ""
+
+
 @needs_slurm
 def test_shards_on_slurm_give_the_bytes_of_one_run(slow):
     file = write("e.yaml", long_experiment(slow) | {"events": {"odd": re.escape(HOSTILE)}})
-    done = call("submit", file, "--shards=3", "--wait", "--no-report", "--out=a b%j", timeout=300)
+    flags = "--shards=3", "--wait", "--no-report", "--out=a b%j"
+    done = call("submit", file, *flags, "--", "--quiet", "--array=0-2%2", timeout=300)
     assert "stochastic_beam against ancestral" in done.out
     assert outputs("a b%j") == Run(file).bytes
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from . import _core
-from ._errors import DecodelabWarning
+from ._errors import DecodelabWarning, UserError
 from ._fingerprint import Fingerprint
+from ._flags import with_hint_on_flags
 from ._progress import NotebookBar, in_notebook
 from ._registry import Plugin, known
 
@@ -123,6 +124,9 @@ def perform(work: Callable[[_core.Call], T], plugins: Iterable[Plugin] | None = 
 
     if (failure := call.take_failure()) is not None:
         raise failure
-    if (error := outcome.exception()) is not None:
+    error = outcome.exception()
+    if isinstance(error, UserError):
+        raise UserError(with_hint_on_flags(str(error)))
+    if error is not None:
         raise error.with_traceback(None)  # The frames of the other thread would tell nothing.
     return outcome.result()

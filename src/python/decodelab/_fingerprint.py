@@ -4,6 +4,7 @@ It is taken from the code that will run, and not from a file, which may have bee
 Installed libraries count by their name and version.
 """
 
+import copyreg
 import dis
 import functools
 import hashlib
@@ -163,7 +164,8 @@ class Fingerprint:
             flat = value.detach().cpu().contiguous().reshape(-1)
             return [str(value.dtype), list(value.shape), flat.view(torch.uint8).numpy().data]
         # What pickle would store: a name, or the means to make the object again.
-        reduced = value.__reduce_ex__(4)
+        reducer = copyreg.dispatch_table.get(type(value))
+        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(reduced, str):
             return [getattr(value, "__module__", None), reduced]
         return [list(part) if isinstance(part, Iterator) else part for part in reduced]

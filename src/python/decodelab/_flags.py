@@ -42,3 +42,12 @@ def take_flags(keywords: dict[str, Any]) -> dict[str, Any]:
     """Removes the flags from `keywords`, and returns them all, with their defaults."""
     given = {name: keywords.pop(name, None) for name in _DEFAULTS}
     return _DEFAULTS | {name: _checked(name, v) for name, v in given.items() if v is not None}
+
+
+def with_hint_on_flags(message: str) -> str:
+    """The library's messages name flags as the command line has them."""
+    for name in [*_DEFAULTS, "out", "shard", "report"]:
+        flag = "--" + name.replace("_", "-")
+        if flag in message:
+            return f"{message}. In Python, {flag} is the keyword {name}="
+    return message

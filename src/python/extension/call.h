@@ -61,7 +61,14 @@ class Call : public Caller {
     const nb::gil_scoped_acquire gil;
     const Running running(*this);
     try {
-      return function();
+      if constexpr (std::is_void_v<decltype(function())>) {
+        function();
+      } else {
+        auto result = function();
+        // A strategy may have caught the exception of a constraint.
+        if (failure_in_library_) std::rethrow_exception(failure_in_library_);
+        return result;
+      }
     } catch (const nb::python_error& error) {
       Fail(who, error);
     }

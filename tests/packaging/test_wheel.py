@@ -1,0 +1,186 @@
+"""The wheel and `pip install git+...`, in Pythons that are not conda's."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from chat_model import write_chat_model
+from support import ROOT, Run, call, outputs, refused
+
+CACHE = Path(sys.prefix).parent
+# Neither this environment's packages nor its tools may help.
+PLAIN = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("PYTHON", "CMAKE", "CXX"))
+}
+PLAIN["PATH"] = ":".join(f for f in os.environ["PATH"].split(":") if not f.startswith(str(CACHE)))
+
+
+def shell(*command, **variables):
+    done = subprocess.run(
+        command, capture_output=True, text=True, check=False, env=PLAIN | variables
+    )
+    assert done.returncode == 0, (done.stdout + done.stderr)[-4000:]
+    return done.stdout
+
+
+def find_pythons():
+    """The oldest and the newest that the package supports, of those on the PATH and pyenv's."""
+    folders = [*map(Path, PLAIN["PATH"].split(":")), *Path.home().glob(".pyenv/versions/*/bin")]
+    found = {}
+    for minor in range(10, 20):
+        for python in (folder / f"python3.{minor}" for folder in folders):
+            if python.is_file() and not (python.parents[1] / "conda-meta").exists():
+                works = subprocess.run(
+                    [python, "-c", "import ensurepip"], capture_output=True, check=False
+                )
+                if works.returncode == 0:
+                    found.setdefault(minor, python)
+    assert found, "these tests need a Python from 3.10, with venv, that is not conda's"
+    return list(dict.fromkeys([found[min(found)], found[max(found)]]))
+
+
+PYTHONS = find_pythons()
+
+
+def new_venv(python, folder, *packages):
+    shell(python, "-m", "venv", folder)
+    shell(folder / "bin/python", "-m", "pip", "install", "--no-compile", *packages)
+    return folder / "bin"
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """A repository of the working tree as it is, which the test may remove."""
+
+    def make():
+        folder = tmp_path_factory.mktemp("checkout")
+        files = shell("git", "-C", ROOT, "ls-files", "-zco", "--exclude-standard").split("\0")[:-1]
+        for name in filter(lambda name: os.path.lexists(ROOT / name), files):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name, follow_symlinks=False)
+        git = "git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.com"
+        for command in (["init"], ["add", "."], ["commit", "-m", "Test"]):
+            shell(*git, *command)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def wheel(checkout, tmp_path_factory):
+    source, folder = checkout(), tmp_path_factory.mktemp("wheel")
+    shell(source / "dev", "package", folder, "--wheel")
+    shutil.rmtree(source)
+    [built] = folder.iterdir()
+    return built
+
+
+@contextmanager
+def build_environments_moved_away():
+    tools = [path.parents[1] for path in CACHE.glob("env-*/bin/auditwheel")]
+    assert tools
+    for folder in tools:
+        folder.rename(folder.with_suffix(".away"))
+    try:
+        yield
+    finally:
+        for folder in tools:
+            folder.with_suffix(".away").rename(folder)
+
+
+@pytest.fixture(scope="module")
+def quickstart_bytes(tmp_path_factory):
+    """From the checkout's own program."""
+    shell(ROOT / "decodelab", "--version")
+    return Run(
+        ROOT / "experiments/quickstart.yaml", out=tmp_path_factory.mktemp("quickstart")
+    ).bytes
+
+
+def check_installation(bin_folder, quickstart_bytes):
+    """There is no compiler on this PATH, nor anything else."""
+    options = {"program": bin_folder / "decodelab", "env": {"PATH": "/nowhere", "PYTHONPATH": ""}}
+    with build_environments_moved_away():
+        call("init", "lab", **options)
+        done = call("run", "experiments/quickstart.yaml", cwd="lab", **options)
+        assert "Report:" in done.out, done.err
+        assert outputs("lab/results/quickstart") == quickstart_bytes
+        model = write_chat_model("chat-model", "{{ messages[0].content | upper }}")
+        assert call("tokenize", "a", f"model={model}", "chat=true", **options).out == "65\n"
+        refused("generate", "a", "--device=cuda", saying="./decodelab run", **options)
+        script = "import decodelab; print(open('/proc/self/maps').read())"
+        assert str(CACHE) not in shell(bin_folder / "python", "-c", script)
+
+
+def test_the_wheel_is_small_and_holds_one_package(wheel):
+    assert wheel.stat().st_size < 60e6
+    names = zipfile.ZipFile(wheel).namelist()
+    tops = {name.split("/")[0] for name in names}
+    assert tops == {"decodelab", "decodelab.libs", "decodelab-0.1.0.dist-info"}
+    assert {"decodelab/py.typed", "decodelab/_core.pyi"} <= set(names)
+    assert not [name for name in names if "libstdc++" in name]
+
+
+@pytest.mark.parametrize("python", PYTHONS, ids=lambda python: python.name)
+def test_the_wheel_runs_the_quickstart_and_the_tests(wheel, python, tmp_path, quickstart_bytes):
+    bin_folder = new_venv(python, tmp_path / "venv", "--only-binary=:all:", wheel, "pytest")
+    check_installation(bin_folder, quickstart_bytes)
+    command = (
+        "-m",
+        "pytest",
+        ROOT / "tests/python",
+        "-m",
+        "not long",
+        "-o",
+        f"pythonpath={ROOT}/tests",
+    )
+    shell(bin_folder / "python", *command, DECODELAB=str(bin_folder / "decodelab"))
+
+
+@pytest.mark.parametrize("python", PYTHONS, ids=lambda python: python.name)
+def test_pip_builds_from_git(checkout, python, tmp_path, quickstart_bytes):
+    source = checkout()
+    bin_folder = new_venv(python, tmp_path / "venv", f"git+{source.as_uri()}")
+    shutil.rmtree(source)
+    check_installation(bin_folder, quickstart_bytes)
+
+
+@pytest.fixture(scope="module")
+def with_torch(wheel, tmp_path_factory):
+    """The Python of a venv with what the examples need. pip's torch makes it 6 GB."""
+    folder = tmp_path_factory.mktemp("with-torch")
+    requirements = Path(__file__).with_name("requirements.txt")
+    yield new_venv(PYTHONS[-1], folder, wheel, "-r", requirements) / "python"
+    shutil.rmtree(folder)
+
+
+@pytest.mark.parametrize(
+    "order", ["ssl, numpy, pandas, torch, decodelab", "decodelab, ssl, numpy, pandas, torch"]
+)
+def test_the_order_of_imports_does_not_matter(with_torch, order, quickstart_bytes):
+    script = f"""
+import {order}
+decodelab.run("{ROOT}/experiments/quickstart.yaml", out="out", report=False)
+assert torch.ones(3, 3).matmul(torch.ones(3)).sum() == 9 and ssl.create_default_context()
+"""
+    shell(with_torch, "-c", script, HF_HUB_CACHE="empty")  # It downloads, through its own OpenSSL.
+    shutil.rmtree("empty")
+    assert outputs("out") == quickstart_bytes
+
+
+def test_the_examples(with_torch):
+    shell(
+        with_torch,
+        "-m",
+        "pytest",
+        ROOT / "tests/packaging/examples.py",
+        "-o",
+        f"pythonpath={ROOT}/tests",
+    )

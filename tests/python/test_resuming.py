@@ -1,0 +1,218 @@
+"""Which stored sets a Python function may reuse, and what an exception or Ctrl-C keeps."""
+
+import signal
+import subprocess
+import sys
+import time
+import traceback
+from pathlib import Path
+
+import pytest
+from support import Run, long_experiment, outputs, write
+
+import decodelab as dl
+
+CELL = """
+import dataclasses, functools, math, re
+import numpy as np
+import decodelab as dl
+import helpers
+
+SCALE, UNUSED = 1.0, 1
+WORDS = {"a", "b", "c"}
+ROW = np.arange(260.0)
+PATTERN = re.compile("a+")
+calls = []
+
+@dataclasses.dataclass
+class Shift:
+    amount: float
+    @property
+    def doubled(self): return 2 * self.amount
+SHIFT = Shift(1.5)
+
+@functools.cache
+def cached(value): return value + 0.25
+
+def make(captured):
+    def inner(): return captured
+    return inner
+INNER = make(3)
+
+@dl.transform(default=0.0)
+def tilt(logits, value, history, steep=1):
+    import inner_import
+    calls.append(1)  # A comment.
+    logits[0] += value * steep * SCALE * len(WORDS) * ROW[1] * SHIFT.doubled * cached(1) * INNER()
+    logits[1] += sum(helpers.bias() * n for n in range(2)) + bool(PATTERN.match("a")) + inner_import.X
+"""
+FILES = {"helpers.py": "def bias(): return 0.5", "inner_import.py": "X = 7"}
+
+
+@pytest.fixture
+def run_cell(monkeypatch, tmp_path):
+    """Runs CELL as a notebook would, with `old` replaced in it and in the files that it imports."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def execute(old="", new=""):
+        assert old in "".join([CELL, *FILES.values()])
+        for name, text in FILES.items():
+            write(name, text.replace(old, new))
+            sys.modules.pop(Path(name).stem, None)
+        namespace = {"__name__": "__main__"}
+        exec(CELL.replace(old, new), namespace)
+        return namespace
+
+    return execute
+
+
+EDITS = [
+    ("logits[0] +=", "logits[0] -="),
+    ("range(2)", "range(3)"),
+    ("steep=1", "steep=2"),
+    ("= 1.0, 1", "= 1.25, 1"),
+    ('"c"}', '"d"}'),
+    ("(260.0)", "(261.0)"),
+    ("a+", "b+"),
+    ("Shift(1.5)", "Shift(2.5)"),
+    ("2 * self", "3 * self"),
+    ("+ 0.25", "+ 0.75"),
+    ("make(3)", "make(4)"),
+    ("return 0.5", "return 0.6"),
+    ("X = 7", "X = 8"),
+]
+
+
+@pytest.mark.filterwarnings("error")
+def test_each_edit_decodes_anew_and_nothing_else_does(run_cell, rows):
+    run_cell()
+    assert rows(tilt=[0, 0.001]) > 0
+    assert rows(tilt=0.001) == 0  # Though `calls` has grown.
+    for old, new in [("", ""), ("# A comment.", "# Another.\n\n"), ("1.0, 1", "1.0, 2")]:
+        run_cell(old, new)
+        assert rows(tilt=0.001) == 0, new
+    for old, new in EDITS:
+        run_cell(old, new)
+        assert rows(tilt=0) == 0
+        assert rows(tilt=0.001) > 0, new
+    run_cell()["SCALE"] = 9
+    assert rows(tilt=0.001) > 0
+
+
+def test_another_process_resumes(experiment):
+    for name, text in (FILES | {"mine.py": CELL}).items():
+        write(name, text)
+    file = experiment("plugins: mine.py\ntilt: 0.5")
+    assert Run(file, env={"PYTHONHASHSEED": "1"}).rows > 0
+    assert Run(file, env={"PYTHONHASHSEED": "2"}).rows == 0
+    write("mine.py", CELL.replace("range(2)", "range(3)"))
+    assert Run(file).rows > 0
+
+
+def test_a_revision_stands_for_what_cannot_be_seen(rows):
+    numbers = iter(range(3))
+    hidden = (number for number in numbers)
+
+    def uses_hidden(logits, value, history):
+        assert hidden
+
+    dl.transform(uses_hidden, default=False)
+    with pytest.warns(dl.DecodelabWarning, match=r"builtins\.generator.*revision="):
+        rows(uses_hidden=True)
+    for revision, decodes in [(1, True), (1, False), (2, True)]:
+        dl.transform(uses_hidden, default=False, revision=revision)
+        assert (rows(uses_hidden=True) > 0) == decodes
+
+
+def test_an_exception_has_its_traceback_and_keeps_finished_sets(tiny):
+    broken = True
+
+    @dl.transform(default=False, revision=1)
+    def fragile(logits, value, history):
+        if broken and history.tokens[: history.prompt_length] == list(b"prompt 9"):
+            return 1 / 0
+        return None
+
+    experiment = long_experiment(tiny) | {"fragile": True, "repeats": 1, "max_new_tokens": 2}
+    with pytest.raises(ZeroDivisionError) as caught:
+        dl.run(experiment, out="out", threads=1)
+    shown = "".join(traceback.format_exception(caught.value))
+    assert "return 1 / 0" in shown
+    assert "the transform 'fragile'" in shown or sys.version_info < (3, 11)
+    left = dl.plan(experiment, out="out").sets_left
+    assert 0 < left < 120  # That prompt is the last of the 60 in the order of tokens.
+    broken = False
+    whole = outputs(dl.run(experiment, out="whole", report=False))
+    assert outputs(dl.run(experiment, out="out", report=False)) == whole
+
+
+@pytest.mark.parametrize("kind", [dl.scorer, dl.metric])
+def test_an_exception_in_the_analysis_costs_no_decoding(rows, kind):
+    kind(lambda given: {}["missing"], name="fragile")
+    with pytest.raises(KeyError):
+        rows()
+    kind(lambda given: 1, name="fragile")
+    assert rows() == 0
+
+
+def test_a_strategy_cannot_swallow_its_constraints_exception(run):
+    @dl.constraint(default=False)
+    class fragile:
+        def __init__(self, value, vocabulary): ...
+        def accepts(self):
+            return True
+
+        def allowed(self):
+            return [97]
+
+        def after(self, token):
+            raise KeyError(token)
+
+    @dl.strategy(size="one")
+    async def stubborn(search):
+        [following] = await search.next([search.root])
+        try:
+            return [search.extend(search.root, following.choose(97))]
+        except Exception:
+            return [search.root]
+
+    with pytest.raises(KeyError):
+        run(strategy=stubborn, fragile=True, prompts=["a"])
+    assert dl.plan("out/experiment.yaml", out="out").sets_done == 0
+
+
+INTERRUPTED = """
+import pathlib, sys, decodelab as dl
+
+@dl.transform(default=False, revision=1)
+def stuck(logits, value, history):
+    while sys.argv[1] == "stuck" and history.tokens[:8] == list(b"prompt 9"):
+        pathlib.Path("ready").touch()
+
+try:
+    dl.run("e.yaml", out="out", threads=1, stuck=sys.argv[1] == "stuck", batch_rows=1)
+except KeyboardInterrupt:
+    sys.argv[1], stuck = "", sys.argv[1] == "stuck"
+    plan = dl.plan("e.yaml", out="out", stuck=stuck)
+    print(plan.sets_done, plan.sets_left)
+    dl.run("e.yaml", out="out", report=False, stuck=stuck)
+    dl.run("e.yaml", out="whole", report=False, stuck=stuck)
+"""
+
+
+@pytest.mark.parametrize("where", ["engine", "stuck"])
+def test_ctrl_c_keeps_finished_sets_and_python_goes_on(where, slow, tiny):
+    small = long_experiment(tiny) | {"repeats": 1, "max_new_tokens": 2}
+    write("e.yaml", long_experiment(slow) if where == "engine" else small)
+    command = [sys.executable, "-c", INTERRUPTED, where]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as python:
+        sign = "out/store/sets/*.sets" if where == "engine" else "ready"
+        while not list(Path().glob(sign)) and python.poll() is None:
+            time.sleep(0.01)
+        python.send_signal(signal.SIGINT)
+        done, left = map(int, python.communicate(timeout=120)[0].split())
+    assert python.returncode == 0
+    assert done > 0
+    assert left > 0
+    assert outputs("out") == outputs("whole")
