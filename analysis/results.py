@@ -14,6 +14,9 @@ FORMAT_VERSION = 2
 _TEXT_COLUMNS = {"cell", "prompt_id", "baseline", "metric", "quantity", "estimator", "strategy"}
 # The apostrophe that keeps a spreadsheet from running a field, which numbers never get.
 _GUARD = re.compile(r"^'(?='*[=+\-@\t\r])(?!'*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$)")
+# From 3.1 pandas reads every float exactly, and warns of this option.
+_PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
+_EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
 
 class Results:
@@ -109,7 +112,7 @@ class Results:
                 dtype={column: str for column in columns if column in text},
                 keep_default_na=False,
                 na_values={column: [""] for column in columns if column not in text},
-                float_precision="round_trip",
+                **_EXACT_FLOATS,
             )
         for column in text.intersection(columns):
             table[column] = table[column].str.replace(_GUARD, "", regex=True)

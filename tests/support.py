@@ -201,3 +201,9 @@ def misfit(counts, exact):
     bins.append(rare)
     pearson = sum((observed - expected) ** 2 / expected for observed, expected in bins)
     return normal_deviate(pearson, len(bins) - 1)
+
+
+def newest_glibc(binary):
+    """The latest version of glibc that a program or library asks for."""
+    versions = re.findall(rb"GLIBC_(\d+)\.(\d+)", Path(binary).read_bytes())
+    return max((int(major), int(minor)) for major, minor in versions)

@@ -30,15 +30,16 @@ def best_reward(samples):
 
 
 if __name__ == "__main__":
+    things = "film book hotel meal concert lecture train phone game party exam weather"
     results = dl.run(
         name="best-of-n",
-        prompts=["The film was", "My new job is", "The hotel room was", "I found the book"],
+        prompts=[f"The {thing} was" for thing in things.split()],
         max_new_tokens=10,
         temperature=0.5,
-        sweep={"strategy": ["ancestral", "stochastic_beam"], "samples": [1, 4, 16]},
+        sweep={"strategy": ["ancestral", "stochastic_beam"], "samples": [2, 8]},
         select=["best"],
         select_by="reward",
         show=["reward", "best_reward", "duplicate_rate"],
     )
     print(results)
-    print(results.selected.query("samples == 16")[["strategy", "prompt_id", "text"]])
+    print(*results.selected["text"].tail(12).map(repr), sep="\n")

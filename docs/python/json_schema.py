@@ -61,7 +61,7 @@ if __name__ == "__main__":
         name="json-schema",
         prompts=['{"city": "Oslo", "capital": true}\n{"city": "Milan", "capital": false}\n'],
         json_schema=json.dumps(SCHEMA),
-        max_new_tokens=16,
+        max_new_tokens=24,
         samples=200,
         strategy=["ancestral", "astar"],
     )

@@ -234,6 +234,15 @@ class Cases:
         runs["genlm-control"] = self._peer(engine="genlm", **job)
         return runs, [("smc", "ancestral"), ("genlm-control", "smc")]
 
+    def python(self):
+        """Both make the same sequences. The time of the first includes starting Python."""
+        plugins = f"plugins={ROOT / 'docs/python/stochastic_beam.py'}"
+        runs = {
+            "in Python": [*self._one("gumbel_beam", 16, 128), plugins],
+            "built in": self._one("stochastic_beam", 16, 128),
+        }
+        return runs, [("in Python", "built in")]
+
     def threads(self):
         fma = [PROGRAM.with_name("decodelab_benchmarks"), "--benchmark_min_time=50x"]
         runs = {f"{n} threads": self._sweep(4, threads=n) for n in (1, 2)}

@@ -51,7 +51,7 @@ def test_best_of_n_keeps_the_highest_reward():
     logits = example["classifier"](**encoded).logits[0].tolist()
     assert best["reward"].iloc[0] == pytest.approx(logits[1] - logits[0], abs=1e-4)
     means = results.summary.query("metric == 'best_reward'").groupby("samples")["mean"].mean()
-    assert means[1] < means[4] < means[16]
+    assert means[2] < means[8]
 
 
 def test_json_schema_by_masking_and_exactly():
@@ -65,7 +65,7 @@ def test_json_schema_by_masking_and_exactly():
     pattern = rf'\{{"city": "({cities})", "capital": (true|false)\}}'
     prompt = example["results"].prompts["prompt"][0]
     likeliest = dl.LanguageModel().generate(
-        prompt, strategy="best_first", constraint=pattern, max_new_tokens=16, samples=200
+        prompt, strategy="best_first", constraint=pattern, max_new_tokens=24, samples=200
     )
     exact = Counter()
     for sample in likeliest:

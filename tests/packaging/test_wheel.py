@@ -98,7 +98,6 @@ def build_environments_moved_away():
 @pytest.fixture(scope="module")
 def quickstart_bytes(tmp_path_factory):
     """From the checkout's own program."""
-    shell(ROOT / "decodelab", "--version")
     return Run(
         ROOT / "experiments/quickstart.yaml", out=tmp_path_factory.mktemp("quickstart")
     ).bytes

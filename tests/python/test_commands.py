@@ -1,10 +1,13 @@
 """run, plan, load and analyze, against the command line."""
 
 import json
+import re
 import subprocess
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -185,3 +188,13 @@ assert caught() == before
 signal.raise_signal(signal.SIGTERM)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -15
+
+
+@pytest.mark.parametrize("page", ["python.md", "plugins.md"])
+def test_the_code_in_the_manual_runs(page, tiny):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    code = "".join(blocks).replace("openai-community/gpt2", str(tiny))
+    namespace = {"__name__": "__main__"}
+    with mock.patch.object(dl, "run", partial(dl.run, model=tiny, report=False)):
+        exec(code, namespace)
+    assert len(namespace["results"].cells) == 4

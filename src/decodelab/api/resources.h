@@ -7,10 +7,10 @@
 namespace decodelab {
 
 struct Resources {
-  int threads = 0;             // 0: the CPU affinity and quota.
+  int threads = 0;             // 0: as many as the process may use.
   std::string device = "cpu";  // Or "cuda", "cuda:N".
   std::string backend{};       // "tuned" or "portable"; empty chooses by device and model.
-  int64_t memory_bytes = 0;    // 0: half of what the machine or its cgroup allows.
+  int64_t memory_bytes = 0;    // 0: half of what the process may use.
   int batch_rows = 0;          // The most positions in one pass through the model; 0: 256.
   bool kv_cache = true;
   bool offline = false;

@@ -21,7 +21,7 @@ const std::vector<Flag>& Flags() {
       {"shards", "N", "The size of the job array."},
       {"wait", "", "Block until the jobs end, then print the findings."},
       {"dry-run", "", "Print the scripts, and submit nothing."},
-      {"threads", "N", "By default the CPU affinity and quota.", true},
+      {"threads", "N", "By default as many as the process may use.", true},
       {"device", "D", "cpu, cuda or cuda:N.", true},
       {"backend", "B", "tuned (the default on a CPU) or portable (TorchScript).", true},
       {"memory", "SIZE", "Such as 4G; by default half of what is allowed.", true},
