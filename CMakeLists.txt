@@ -8,6 +8,7 @@ project(
 option(DECODELAB_TESTS "Build the tests, the benchmarks and the example" ${PROJECT_IS_TOP_LEVEL})
 option(DECODELAB_TORCH "Build the module that needs LibTorch" ON)
 option(DECODELAB_PYTHON_PACKAGE "Build the Python package, which also loads plug-ins" OFF)
+option(DECODELAB_ON_DEMAND "Build the program without the LibTorch module, until that is asked for" OFF)
 option(DECODELAB_WHEEL "Put the whole library into the Python package; see packaging/build_wheel" OFF)
 set(DECODELAB_PYTHON_FOLDER lib/python CACHE STRING "Where the Python package goes, in the prefix")
 option(DECODELAB_SANITIZE "Build with AddressSanitizer and UBSan" OFF)

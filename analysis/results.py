@@ -107,7 +107,7 @@ class Results:
         with self.open(name) as file:
             columns = list(pd.read_csv(file, nrows=0).columns)
             file.seek(0)
-            table = pd.read_csv(
+            table: pd.DataFrame = pd.read_csv(
                 file,
                 dtype={column: str for column in columns if column in text},
                 keep_default_na=False,

@@ -43,7 +43,8 @@ use_parts() {
 build_target() {
   local targets options
   read -ra targets <<<"$1"
-  options=("${part_options[@]}" -DDECODELAB_PYTHON_PACKAGE=ON "-DDECODELAB_PYTHON=$env/bin/python3" "${@:2}")
+  options=("${part_options[@]}" -DDECODELAB_ON_DEMAND=ON -DDECODELAB_PYTHON_PACKAGE=ON
+    "-DDECODELAB_PYTHON=$env/bin/python3" "${@:2}")
   local configuration="$root $env$libraries_path ${options[*]}"
   mkdir -p "$build"
   (

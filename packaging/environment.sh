@@ -26,7 +26,9 @@ create_environment() {
   local -x CONDA_PKGS_DIRS=$cache/packages
   for tool in micromamba mamba conda; do
     if command -v "$tool" >/dev/null; then
-      "$tool" create --yes --quiet --override-channels -c conda-forge --prefix "$prefix" "$@"
+      # Inside pip's build, PYTHONPATH would hide conda's own modules from it.
+      env -u PYTHONPATH "$tool" create --yes --quiet --override-channels -c conda-forge \
+        --prefix "$prefix" "$@"
       return
     fi
   done

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from scikit_build_core.build import build_sdist, prepare_metadata_for_build_wheel
+from scikit_build_core.build import build_sdist
 
-__all__ = ["build_sdist", "build_wheel", "prepare_metadata_for_build_wheel"]
+__all__ = ["build_sdist", "build_wheel"]
 
 
 def build_wheel(

@@ -114,3 +114,6 @@ target_include_directories(decodelab_torch SYSTEM PRIVATE ${DECODELAB_TORCH_INCL
 # No symbol of libtorch is used, but loading it is what brings in the CUDA operators.
 target_link_options(decodelab_torch PRIVATE LINKER:--no-as-needed)
 set_target_properties(decodelab_torch PROPERTIES UNITY_BUILD ON)
+if(NOT DECODELAB_ON_DEMAND)
+  add_dependencies(decodelab_cli decodelab_torch)
+endif()

@@ -30,6 +30,7 @@ TARGETS = {
         "greedy: CT2 / decodelab": ">= 1",
         "beam: CT2 / decodelab": ">= 1",
         "beam: stochastic_beam / decodelab": "<= 1.1",
+        "python: in Python / built in": "<= 1.3",
         "start: decodelab / CT2": "< 1.5",
         "score: CT2 / decodelab": ">= 1",
         "incremental: incremental / stochastic_beam": "<= 1.1",

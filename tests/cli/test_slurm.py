@@ -53,13 +53,14 @@ def test_the_users_own_requests_stand(experiment):
     for sbatch, script in dry_run(experiment(), "--memory=1500M", "--device=cuda", "--", *own):
         assert [w for w in sbatch if w.startswith(("--mem", "--gres", "gpu"))] == own
         assert {"--memory=1500M", "--device=cuda"} <= set(script)
-    assert "--mem=1500M" in dry_run(experiment(), "--memory=1500M")[0][0]
+    shards = dry_run(experiment(), "--memory=1500M", "--device=cuda:1", "--", "--gres=tmp:1G")[0][0]
+    assert shards[-2:] == ["--mem=1500M", "--gres=tmp:1G,gpu:2"]
 
 
 @pytest.mark.parametrize("words", [["--array=0-99%10"], ["--array", "0-99%10"], ["-a0-99%10"]])
 def test_an_array_throttles_the_shards_and_leaves_one_analysis(experiment, words):
     (shards, _), (analysis, _) = dry_run(experiment(), "--", *words)
-    assert [word for word in shards if "%10" in word or "array" in word] == ["--array=0-99%10"]
+    assert [word for word in shards if "0-99" in word] == ["--array=0-99%10"]
     assert not [word for word in analysis if "0-99" in word]
 
 

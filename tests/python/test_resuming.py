@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 
 import pytest
-from support import Run, long_experiment, outputs, write
+from support import Run, long_experiment, outputs, tiny_tensors, write, write_tiny_model
 
 import decodelab as dl
 
@@ -31,6 +31,11 @@ class Shift:
     def doubled(self): return 2 * self.amount
 SHIFT = Shift(1.5)
 
+class Memo:
+    @functools.cache
+    def __call__(self): return 11
+__PRIVATE = Memo()
+
 @functools.cache
 def cached(value): return value + 0.25
 
@@ -42,11 +47,19 @@ INNER = make(3)
 @dl.transform(default=0.0)
 def tilt(logits, value, history, steep=1):
     import inner_import
+    from package import part
     calls.append(1)  # A comment.
     logits[0] += value * steep * SCALE * len(WORDS) * ROW[1] * SHIFT.doubled * cached(1) * INNER()
     logits[1] += sum(helpers.bias() * n for n in range(2)) + bool(PATTERN.match("a")) + inner_import.X
+    logits[2] += __PRIVATE() + part.value()
 """
-FILES = {"helpers.py": "def bias(): return 0.5", "inner_import.py": "X = 7"}
+FILES = {
+    "helpers.py": "def bias(): return 0.5",
+    "inner_import.py": "X = 7",
+    "package/__init__.py": "",
+    "package/deep.py": "Y = 12",
+    "package/part.py": "def value():\n from .deep import Y\n return Y",
+}
 
 
 @pytest.fixture
@@ -59,7 +72,7 @@ def run_cell(monkeypatch, tmp_path):
         assert old in "".join([CELL, *FILES.values()])
         for name, text in FILES.items():
             write(name, text.replace(old, new))
-            sys.modules.pop(Path(name).stem, None)
+            sys.modules.pop(name[:-3].replace("/", ".").removesuffix(".__init__"), None)
         namespace = {"__name__": "__main__"}
         exec(CELL.replace(old, new), namespace)
         return namespace
@@ -81,6 +94,8 @@ EDITS = [
     ("make(3)", "make(4)"),
     ("return 0.5", "return 0.6"),
     ("X = 7", "X = 8"),
+    ("return 11", "return 13"),
+    ("Y = 12", "Y = 14"),
 ]
 
 
@@ -108,6 +123,39 @@ def test_another_process_resumes(experiment):
     assert Run(file, env={"PYTHONHASHSEED": "2"}).rows == 0
     write("mine.py", CELL.replace("range(2)", "range(3)"))
     assert Run(file).rows > 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_model_inside_a_plugin_counts_by_its_weights(rows):
+    def with_model(seed, threads):
+        model = dl.LanguageModel(write_tiny_model("small", tiny_tensors(seed)), threads=threads)
+        dl.transform(lambda logits, value, history: model and None, name="contrast", default=False)
+        return rows(contrast=True)
+
+    assert with_model(1, threads=1) > 0
+    assert with_model(1, threads=2) == 0
+    assert with_model(2, threads=2) > 0
+
+
+def test_a_constraint_with_the_name_of_a_built_in_strategy_has_a_key_of_its_own(run):
+    def texts(token):
+        @dl.constraint(default=False)
+        class greedy:
+            def __init__(self, value, vocabulary, beam=1): ...
+            def accepts(self):
+                return True
+
+            def allowed(self):
+                return [token]
+
+            def after(self, token):
+                return self
+
+        samples = run(greedy=[False, True], beam=2, stop_at_eos=False, max_new_tokens=1).samples
+        return {is_on: set(group["text"]) for is_on, group in samples.groupby("greedy")}
+
+    assert texts(97)[True] == {"a"}
+    assert texts(98)[True] == {"b"} != texts(98)[False]  # A parameter does not switch it on.
 
 
 def test_a_revision_stands_for_what_cannot_be_seen(rows):

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import math
 import runpy
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -134,6 +135,12 @@ async def sleeps(search):
     await asyncio.sleep(0)
 
 
+async def extends_elsewhere(search):
+    [first] = await search.next([search.root])
+    with ThreadPoolExecutor() as pool:
+        return [pool.submit(search.extend, search.root, first.best()).result()]
+
+
 async def borrows_a_prefix(search, roots=(None, [])):
     roots[1].append(search.root)
     return roots[1][:1]
@@ -148,6 +155,7 @@ async def borrows_a_prefix(search, roots=(None, [])):
         (takes_no_token, dl.UserError, "260 is not a token"),
         (returns_one, TypeError, "must return a list of prefixes"),
         (sleeps, TypeError, "nothing but search.next"),
+        (extends_elsewhere, dl.UserError, "the strategy's own thread"),
         (borrows_a_prefix, dl.UserError, "belongs to another search"),
     ],
 )

@@ -139,6 +139,8 @@ struct Constraint {
   // The names of the fields of a prompt's record that it reads with these settings.
   std::function<Strings(const Settings&)> fields{};
   std::string fingerprint{};  // As Strategy::fingerprint.
+  // Whether only the first setting switches it on. The others are then its parameters.
+  bool first_is_switch = false;
 };
 
 }  // namespace decodelab

@@ -14,8 +14,8 @@ const TorchBackend& Torch() {
     if (!fs::exists(path)) {
       Refuse(
           ".pt files, `export`, --backend portable and --device cuda need LibTorch, which this "
-          "installation lacks, as the one from pip does. Run the same experiment from a checkout, "
-          "with `./decodelab run FILE`, which sets LibTorch up");
+          "installation lacks, as the one from pip does. Use ./decodelab in a checkout, as in "
+          "`./decodelab run FILE`, which sets LibTorch up");
     }
     void* library = dlopen(path.c_str(), RTLD_LAZY);
     void* entry = library != nullptr ? dlsym(library, "DecodelabTorchBackend") : nullptr;

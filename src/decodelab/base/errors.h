@@ -23,7 +23,7 @@ class Interrupted : public std::runtime_error {
   explicit Interrupted(const std::string& message) : std::runtime_error(message) {}
 };
 
-// A Python plug-in raised an exception, and the message has its traceback. It ends the work as an
+// A Python plug-in raised an exception, which Python has kept. It ends the work as an
 // interruption does, so what is finished is kept.
 class PluginFailed : public Interrupted {
  public:

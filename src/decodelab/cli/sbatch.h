@@ -1,4 +1,4 @@
-// The options that a user passes on to sbatch, and what each of our two jobs gets of them.
+// The options that a user passes on to sbatch, and what sbatch answers.
 #pragma once
 
 #include <optional>

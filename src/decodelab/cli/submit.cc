@@ -54,17 +54,21 @@ class SlurmJobs {
   }
 
   [[nodiscard]] SlurmJob Shards(const fs::path& file) const {
-    Strings sbatch = Sbatch(experiment_.name, "shard-%a", passed_on_);
-    sbatch.push_back("--array=" + array_);
+    SbatchOptions options = passed_on_;
+    Strings own{"--array=" + array_};
     const Resources resources = arguments_.resources();
-    if (arguments_.Has("memory") && !passed_on_.AsksForMemory()) {
-      sbatch.push_back("--mem=" + SlurmSize(resources.memory_bytes));
+    if (arguments_.Has("memory") && !options.AsksForMemory()) {
+      own.push_back("--mem=" + SlurmSize(resources.memory_bytes));
     }
-    if (resources.device != "cpu" && !passed_on_.AsksForGpus()) {
+    if (resources.device != "cpu" && !options.AsksForGpus()) {
       const Strings device = Split(resources.device, ':');
       const int last_gpu = device.size() > 1 ? std::stoi(device[1]) : 0;
-      sbatch.push_back(fmt::format("--gres=gpu:{}", last_gpu + 1));
+      // sbatch reads only the last --gres.
+      const std::optional<std::string> others = options.Take("gres", '\0');
+      own.push_back(fmt::format("--gres={}gpu:{}", others ? *others + ',' : "", last_gpu + 1));
     }
+    Strings sbatch = Sbatch(experiment_.name, "shard-%a", options);
+    AppendWords(sbatch, own);
     const std::string shard = fmt::format(" --shard \"$SLURM_ARRAY_TASK_ID/{}\"", shards_);
     return {sbatch, Script({"run", file, "--out", folder_}, {}, shard)};
   }
@@ -80,8 +84,9 @@ class SlurmJobs {
     if (arguments_.Has("wait")) sbatch.emplace_back("--wait");
 
     Strings command{"analyze", folder_};
-    if (!experiment_.plugins.empty())
+    if (!experiment_.plugins.empty()) {
       command.push_back("plugins=" + ShowValue(experiment_.plugins));
+    }
     // It must not count on what only the shards were given.
     Strings left_out;
     if (!options.AsksForMemory()) left_out.emplace_back("memory");
@@ -102,8 +107,9 @@ class SlurmJobs {
     for (const char c : (folder_ / "logs").string()) logs.append(c == '%' ? 2 : 1, c);
     Strings sbatch{"sbatch",    "--parsable",         "--job-name=" + name,
                    "--requeue", "--open-mode=append", fmt::format("--output={}/{}.log", logs, log)};
-    if (arguments_.Has("threads"))
+    if (arguments_.Has("threads")) {
       sbatch.push_back("--cpus-per-task=" + arguments_.Text("threads"));
+    }
     AppendWords(sbatch, options.words());
     return sbatch;
   }

@@ -16,7 +16,7 @@ const T* Own(std::shared_ptr<const T> value, NodeDistribution::Owned& owned) {
 
 }  // namespace
 
-// These two serve a Distribution of a user's own, which was written before they existed.
+// The defaults, for a class that a user has derived from Distribution.
 std::vector<float> Distribution::Logprobs() const {
   std::vector<float> logprobs;
   static_cast<void>(
@@ -103,7 +103,7 @@ std::unique_ptr<Distribution> NodeDistribution::Copy() const {
 
 std::vector<std::span<const float>> NodeDistribution::Hidden() const {
   Assert(context_.node != nullptr,
-         "a strategy that reads them sets needs_hidden, and asks no copy");
+         "a strategy that reads hidden vectors sets needs_hidden, and does not use a Copy");
   std::vector<std::span<const float>> hidden(context_.node->depth);
   for (const Node* node = context_.node; node != nullptr; node = node->parent) {
     hidden[node->depth - 1] = context_.runner->Hidden(node->slot);

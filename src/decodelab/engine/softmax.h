@@ -16,7 +16,7 @@ class Softmax {
   explicit Softmax(std::span<const float> logits);
   // One that does.
   static std::shared_ptr<const Softmax> Owning(std::vector<float> logits);
-  // A copy that owns its logits. It is made once, and shared by all who ask on this thread.
+  // A copy that owns its logits. It is made only once. This method is not thread-safe.
   [[nodiscard]] std::shared_ptr<const Softmax> Shared() const;
 
   [[nodiscard]] double Logprob(Token token) const {

@@ -19,7 +19,7 @@ inline bool IsSizeSetting(std::string_view name) {
 void LinkSizes(Settings& settings);
 
 bool Uses(const Strategy& strategy, const Key& key);
-// Whether `key` is a parameter of a transform that `settings` have off.
+// Whether `key` is a parameter of a transform or constraint that `settings` have off.
 bool IsIdleParameter(const Key& key, const Settings& settings, const Keys& keys);
 
 // Whether the strategy reads answers while it decodes. The answer keys are then part of the cell.

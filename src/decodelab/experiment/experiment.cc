@@ -84,11 +84,11 @@ std::vector<Settings> MergeCells(const Sweep& sweep, const Settings& answer_keys
   }
   for (const auto& [name, is_used] : used) {
     if (is_used) continue;
-    const std::string& transform = keys.Find(name).parameter_of;
-    if (transform.empty()) {
+    const std::string& owner = keys.Find(name).parameter_of;
+    if (owner.empty()) {
       Warn(fmt::format("{} is set, but no cell's strategy uses it", name));
     } else {
-      Warn(fmt::format("{} is set, but has no effect unless {} is too", name, transform));
+      Warn(fmt::format("{} is set, but has no effect unless {} is too", name, owner));
     }
   }
   return cells;

@@ -68,7 +68,11 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
            {kStopAtEos},
            {kStop}};
   for (const Constraint& constraint : registry.constraints()) {
-    for (const Setting& setting : constraint.settings) Add({.setting = setting, .target = true});
+    for (const Setting& setting : constraint.settings) {
+      const std::string& first = constraint.settings[0].name;
+      const bool is_parameter = constraint.first_is_switch && setting.name != first;
+      Add({.setting = setting, .target = true, .parameter_of = is_parameter ? first : ""});
+    }
   }
   Add({.setting = kPower, .target = true});
   for (const Transform& transform : registry.transforms()) {

@@ -125,7 +125,7 @@ struct Key {
   bool only_for_chats = false;
   bool mapping = false;        // It is written as a mapping, and its value is that as JSON.
   bool target = false;         // Set for `power`, and for the settings of constraints.
-  std::string parameter_of{};  // The transform that it is a parameter of, if any.
+  std::string parameter_of{};  // The transform or constraint that it is a parameter of, if any.
 };
 
 // One value of `setting`; an empty node gives the default.

@@ -48,26 +48,28 @@ std::string CellFingerprint(const Settings& cell, const ModelEntry& model, size_
       strategy.size == Size::kBeam && strategy.guarantee == Guarantee::kDeterministic;
   if (searches && end_token_count > 1) hasher.Number(end_token_count);
 
-  // Outside code that states no fingerprint is taken to be the caller's, or in the executable.
+  // For outside code with no fingerprint, the Caller is asked, or else the executable is hashed.
   bool needs_executable = false;
-  const auto add_code = [&](const std::string& name, const std::string& fingerprint) {
+  const auto add_code = [&](const std::string& name, const std::string& fingerprint, bool is_ours) {
     if (!fingerprint.empty()) {
       hasher.Field(name).Field(fingerprint);
-    } else if (registry.IsBuiltin(name)) {
-      return;
-    } else if (CurrentCaller() != nullptr) {
+    } else if (!is_ours && CurrentCaller() != nullptr) {
       hasher.Field(name).Field(CurrentCaller()->FingerprintOf(name));
-    } else {
+    } else if (!is_ours) {
       needs_executable = true;
     }
   };
-  add_code(strategy.name, strategy.fingerprint);
+  add_code(strategy.name, strategy.fingerprint, registry.IsBuiltin(strategy.name));
   for (const Transform& transform : registry.transforms()) {
-    if (cell.Has(transform.setting.name)) add_code(transform.setting.name, transform.fingerprint);
+    const std::string& name = transform.setting.name;
+    if (cell.Has(name)) add_code(name, transform.fingerprint, registry.IsBuiltin(name));
   }
   for (const Constraint& constraint : registry.constraints()) {
     const Settings own = OwnSettings(constraint, cell);
-    if (!own.values().empty()) add_code(own.values().begin()->first, constraint.fingerprint);
+    if (own.values().empty()) continue;
+    const std::string& name =
+        constraint.first_is_switch ? constraint.settings[0].name : own.values().begin()->first;
+    add_code(name, constraint.fingerprint, /*is_ours=*/false);  // Ours has a fingerprint.
   }
   return hasher.Field(needs_executable ? ExecutableHash() : "").Hex();
 }

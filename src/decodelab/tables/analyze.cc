@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/base/values.h"
 #include "decodelab/experiment/document.h"
 #include "decodelab/store/claim.h"
 #include "decodelab/store/pieces_file.h"
@@ -113,7 +114,7 @@ void WarnOfUnloadedPlugins(const Yaml& document, const AnalyzeRequest& request) 
   }
   if (files.empty()) return;
   Warn(fmt::format("`analyze` runs no code unasked; to use this experiment's plug-ins, add {}",
-                   ShellQuote(fmt::format("plugins={}", fmt::join(files, ",")))));
+                   ShellQuote("plugins=" + ShowValue(files))));
 }
 
 // Analyses the store, and so merges shards; or samples.jsonl, if the store has no index of it.

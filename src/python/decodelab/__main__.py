@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def main() -> None:
-    from decodelab import _call, _core, _errors, _registry
+    from decodelab import _call, _core, _errors, _files, _registry
 
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # As in any other command, for `| head`.
     _call.set_host()
@@ -22,7 +22,7 @@ def main() -> None:
 
     def load(files: list[Path]) -> None:
         for file in files:
-            _registry.run_file(file)
+            _files.run_file(file)
         for plugin in _registry.known().values():
             plugin.add_to(call)
 

@@ -1,5 +1,6 @@
 """Runs the library on a thread of its own, so that this one can hear Ctrl-C and show progress."""
 
+import atexit
 import contextvars
 import sys
 import threading
@@ -20,10 +21,7 @@ from ._registry import Plugin, known
 T = TypeVar("T")
 
 _SECONDS_BETWEEN_LOOKS = 0.1
-
-# A plug-in may change what it has captured, such as a cache or a count of calls, and that is no
-# edit. So the fingerprint that a run leaves behind stands for the one that it began with.
-_before_run: dict[str, str] = {}
+_SECONDS_TO_WAIT_AT_EXIT = 10
 
 
 class Fingerprints:
@@ -31,34 +29,30 @@ class Fingerprints:
 
     def __init__(self, plugins: Callable[[], Iterable[Plugin]]) -> None:
         self._plugins = plugins
-        self._taken: dict[str, str] = {}
+        self._taken: dict[str, list[tuple[Plugin, str]]] = {}
         self.warnings: list[str] = []
 
     def of(self, name: str) -> str:
-        """`name` is that of a plug-in, or of one of a constraint's settings."""
+        """A strategy may share its name with a transform or a constraint, and then both count."""
         if name not in self._taken:
-            fingerprint = self._take(name)
-            self._taken[name] = _before_run.get(fingerprint.text, fingerprint.text)
-            if fingerprint.unseen:
-                self.warnings.append(
-                    f"'{name}' uses values of a type that cannot be looked into: "
-                    f"{', '.join(sorted(fingerprint.unseen))}. If they change, its stored sets are "
-                    "still reused; give it a revision=, and change that with them"
-                )
-        return self._taken[name]
+            named = [each for each in self._plugins() if each.name == name]
+            self._taken[name] = [(each, self._take(each)) for each in named if each.identity]
+        return " ".join(text for _, text in self._taken[name])
 
     def note_changes(self) -> None:
-        for name, before in self._taken.items():
-            _before_run[self._take(name).text] = before
+        for taken in self._taken.values():
+            for plugin, before in taken:
+                plugin.before_run[Fingerprint(plugin.identity, plugin.module).text] = before
 
-    def _take(self, name: str) -> Fingerprint:
-        plugins = [
-            each
-            for each in self._plugins()
-            if each.identity is not None and name in (each.name, *each.settings)
-        ]
-        home = getattr(plugins[0].function, "__module__", None) or "__main__"
-        return Fingerprint([each.identity for each in plugins], home)
+    def _take(self, plugin: Plugin) -> str:
+        fingerprint = Fingerprint(plugin.identity, plugin.module)
+        if fingerprint.unseen:
+            self.warnings.append(
+                f"the {plugin.kind} '{plugin.name}' uses what cannot be looked into: "
+                f"{', '.join(sorted(fingerprint.unseen))}. If that changes, its stored sets are "
+                "still reused; give it a revision=, and change that too"
+            )
+        return plugin.before_run.get(fingerprint.text, fingerprint.text)
 
 
 @cache
@@ -66,8 +60,9 @@ def set_host() -> None:
     """Tells the library to use this Python for reports, chats and Slurm jobs."""
     import certifi
 
-    program = [sys.executable, Path(__file__).absolute().with_name("__main__.py")]
-    _core.set_host(program, [sys.executable, "-B"], certifi.where())
+    python = [sys.executable, *(["-s"] if sys.flags.no_user_site else [])]
+    script = str(Path(__file__).absolute().with_name("__main__.py"))
+    _core.set_host([*python, script], [*python, "-B"], certifi.where())
 
 
 def _warn(messages: list[str]) -> None:
@@ -92,11 +87,7 @@ def perform(work: Callable[[_core.Call], T], plugins: Iterable[Plugin] | None = 
 
     def work_on_thread() -> None:
         try:
-            try:
-                result = work(call)
-            finally:
-                fingerprints.note_changes()
-            outcome.set_result(result)
+            outcome.set_result(work(call))
         except BaseException as error:
             outcome.set_exception(error)
 
@@ -116,11 +107,18 @@ def perform(work: Callable[[_core.Call], T], plugins: Iterable[Plugin] | None = 
                 bar.show(*call.progress())
     except BaseException:  # Ctrl-C, or a warning that is turned into an error.
         call.stop()
-        wait([outcome])  # Finished work is saved meanwhile.
+        try:
+            wait([outcome])  # Finished work is saved meanwhile.
+        except KeyboardInterrupt:
+            # The thread is left behind, and must not wake in an interpreter that is shutting down.
+            atexit.register(wait, [outcome], _SECONDS_TO_WAIT_AT_EXIT)
+            raise
         call.take_failure()
         raise
     finally:
         bar.show("", 0)
+        if outcome.done():
+            fingerprints.note_changes()
 
     if (failure := call.take_failure()) is not None:
         raise failure

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 from . import _core
 from ._call import perform
 from ._errors import UserError
+from ._files import run_file, with_files
 from ._flags import checked_switch, take_flags
-from ._registry import run_file, with_files
 from ._values import checked_text, to_json
 
 if TYPE_CHECKING:

@@ -99,6 +99,7 @@ class Request:
 
 @final
 class Model:
+    def hash(self) -> str: ...
     def detokenize(self, tokens: Sequence[int], /) -> str: ...
 
 _Function = Callable[..., Any]

@@ -49,7 +49,7 @@ class _Declaration:
             )
         self.kind = kind
         self.function = function
-        self.name = name or getattr(function, "__name__", "<lambda>")
+        self.name = str(name or getattr(function, "__name__", "<lambda>"))
         if self.name == "<lambda>":
             raise UserError(f"this {kind} has no name of its own; give it one with name=")
         self.summary = " ".join((function.__doc__ or "").strip().split("\n\n")[0].split())
@@ -106,9 +106,8 @@ class _Declaration:
             register(Plugin(self.kind, self.name, self.function, add_to))
             return
         code = self.function if revision is None else str(revision)
-        defaults = self.defaults()
-        identity = (code, traits, defaults)
-        register(Plugin(self.kind, self.name, self.function, add_to, tuple(defaults), identity))
+        identity = (code, traits, self.defaults())
+        register(Plugin(self.kind, self.name, self.function, add_to, identity))
 
 
 def _apply(function: F | None, declare: Callable[[F], None]) -> Any:
@@ -122,7 +121,15 @@ def _apply(function: F | None, declare: Callable[[F], None]) -> Any:
 
 
 @overload
-def strategy(function: F, /, **options: Any) -> F: ...
+def strategy(
+    function: F,
+    /,
+    *,
+    guarantee: Guarantee = ...,
+    size: Size = ...,
+    name: str | None = None,
+    revision: str | int | None = None,
+) -> F: ...
 @overload
 def strategy(
     *,
@@ -200,7 +207,9 @@ def strategy(
 
 
 @overload
-def transform(function: F, /, *, default: Default, **options: Any) -> F: ...
+def transform(
+    function: F, /, *, default: Default, name: str | None = None, revision: str | int | None = None
+) -> F: ...
 @overload
 def transform(
     *,
@@ -241,7 +250,9 @@ def transform(
 
 
 @overload
-def constraint(function: F, /, *, default: Default, **options: Any) -> F: ...
+def constraint(
+    function: F, /, *, default: Default, name: str | None = None, revision: str | int | None = None
+) -> F: ...
 @overload
 def constraint(
     *,

@@ -8,7 +8,6 @@ import copyreg
 import dis
 import functools
 import hashlib
-import importlib
 import importlib.util
 import io
 import sys
@@ -40,9 +39,30 @@ def is_library(module: str) -> bool:
     return is_installed or place.is_relative_to(sysconfig.get_path("stdlib"))
 
 
+@functools.cache
+def _version(package: str) -> str:
+    if package in sys.stdlib_module_names or package == "decodelab":
+        return ""
+    from importlib import metadata
+
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:  # It is installed under another name.
+        names = metadata.packages_distributions().get(package, [])
+        return " ".join(sorted(map(metadata.version, names)))
+
+
+def _release(module: str) -> list[object]:
+    return [module, _version(module.partition(".")[0])]
+
+
+def _is_special(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
 def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
     """With those of the functions and classes inside it."""
-    yield from dis.get_instructions(code)
+    yield from (each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             yield from _instructions(constant)
@@ -63,7 +83,7 @@ class Fingerprint:
 
     def __init__(self, value: object, home: str) -> None:
         self.unseen: set[str] = set()
-        """The types of the values that could not be looked into."""
+        """What could not be looked into, in words."""
         self._home = home.partition(".")[0]
         # By id. Each value is kept, so that no other can take its id.
         self._digests: dict[int, tuple[object, bytes]] = {}
@@ -92,7 +112,7 @@ class Fingerprint:
         except Exception:  # Any object may refuse to be pickled, in any way.
             kind = type(value)
             if kind.__module__ != "_thread" and not isinstance(value, io.IOBase):
-                self.unseen.add(f"{kind.__module__}.{kind.__qualname__}")
+                self.unseen.add(f"a {kind.__module__}.{kind.__qualname__}")
             return [kind.__qualname__.encode()]
 
     def _parts(self, value: Any) -> list[object]:
@@ -110,41 +130,50 @@ class Fingerprint:
             return self._parts_of_class(value)
         if isinstance(value, types.ModuleType):
             if self._is_foreign(value.__name__):
-                return self._release(value.__name__)
-            return [{name: each for name, each in vars(value).items() if not name.startswith("__")}]
+                return _release(value.__name__)
+            return [{name: each for name, each in vars(value).items() if not _is_special(name)}]
         return self._parts_of_object(value)
 
     def _parts_of_function(self, function: types.FunctionType) -> list[object]:
         module = function.__globals__.get("__name__", "__main__")
         if self._is_foreign(module):  # It may wrap one of the user's.
-            return [*self._release(module), function.__qualname__, _captured(function)]
-        used: dict[str, object] = {}
-        for instruction in _instructions(function.__code__):
+            return [*_release(module), function.__qualname__, _captured(function)]
+        used: list[object] = []
+        instructions = list(_instructions(function.__code__))
+        for at, instruction in enumerate(instructions):
             name = instruction.argval
-            if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") and not name.startswith("__"):
-                used[name] = function.__globals__.get(name)
+            if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") and not _is_special(name):
+                used.append(function.__globals__.get(name))
+                if name in ("globals", "eval", "exec"):
+                    self.unseen.add(f"{name}()")
             elif instruction.opname == "IMPORT_NAME":
-                used[f"import {name}"] = self._imported(name)
+                level, names = (each.argval for each in instructions[at - 2 : at])
+                used.append(self._imported(function, name, names or (), level))
         defaults = function.__defaults__, function.__kwdefaults__
         return [function.__code__, defaults, vars(function), _captured(function), used]
 
-    def _imported(self, module: str) -> object:
-        if not module or self._is_foreign(module):
-            return None
+    def _imported(
+        self, function: types.FunctionType, module: str, names: tuple[str, ...], level: int
+    ) -> object:
+        """What an import statement inside the function would give."""
+        if level == 0 and self._is_foreign(module):
+            return _release(module)
         try:
-            return importlib.import_module(module)
-        except ImportError:  # The function may expect that.
+            imported = __import__(module, function.__globals__, None, names, level)
+        except ImportError:  # The function may expect that, or may first change sys.path.
+            self.unseen.add(f"the module {module}")
             return None
+        return [getattr(imported, name, None) for name in names] if names else imported
 
     def _parts_of_class(self, kind: type) -> list[object]:
         if self._is_foreign(kind.__module__):
-            return [*self._release(kind.__module__), kind.__qualname__]
+            return [*_release(kind.__module__), kind.__qualname__]
         # Python keeps notes of its own in a class, such as its line, under special names.
         members = {
             name: member
             for name, member in vars(kind).items()
-            if name not in ("_abc_impl", "__annotate_func__")
-            and (not name.startswith("__") or isinstance(member, types.FunctionType | staticmethod))
+            if name not in ("_abc_impl", "__annotate_func__", "__dict__", "__weakref__")
+            and (not _is_special(name) or callable(member) or hasattr(member, "__get__"))
         }
         return [kind.__name__, kind.__bases__, members]
 
@@ -159,6 +188,8 @@ class Fingerprint:
             return [value.__func__, value.__self__]
         if hasattr(type(value), "cache_info"):  # From functools.cache.
             return [value.__wrapped__]
+        if hasattr(type(value), "_decodelab_hash"):
+            return [value._decodelab_hash()]
         torch = sys.modules.get("torch")
         if torch is not None and isinstance(value, torch.Tensor):  # Its pickle holds an address.
             flat = value.detach().cpu().contiguous().reshape(-1)
@@ -172,8 +203,3 @@ class Fingerprint:
 
     def _is_foreign(self, module: str) -> bool:
         return module.partition(".")[0] != self._home and self._is_library(module)
-
-    @staticmethod
-    def _release(module: str) -> list[object]:
-        package = sys.modules.get(module.partition(".")[0])
-        return [module, str(getattr(package, "__dict__", {}).get("__version__"))]

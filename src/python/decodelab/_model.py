@@ -83,10 +83,14 @@ class LanguageModel:
         return self._model.detokenize([operator.index(token) for token in tokens])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy loads the model again. This is also what a plug-in's fingerprint sees of it."""
+        """A copy loads the model again."""
         return partial(LanguageModel, tokenizer=self._tokenizer or None, **self._flags), (
             self.name,
         )
+
+    def _decodelab_hash(self) -> str:
+        """What the fingerprint of a plug-in that uses this model sees of it."""
+        return self._model.hash()
 
     def __repr__(self) -> str:
         return f"LanguageModel({self.name!r})"

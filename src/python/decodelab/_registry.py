@@ -1,17 +1,13 @@
-"""The plug-ins that this process knows, and those of an experiment's files."""
+"""The plug-ins that this process knows."""
 
-import sys
-import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 from . import _core
 from ._errors import UserError
-from ._fingerprint import is_library
 
 
 @dataclass(frozen=True)
@@ -20,9 +16,15 @@ class Plugin:
     name: str
     function: Callable[..., Any]
     add_to: Callable[[_core.Call], None]
-    settings: tuple[str, ...] = ()
     identity: object = None
     """All that its sets depend on. It is None for the kinds that decode nothing."""
+    before_run: dict[str, str] = field(default_factory=dict)
+    """A plug-in may change what it has captured, such as a cache or a count of calls, and that is
+    no edit. So this maps the fingerprint that a run left behind to the one it began with."""
+
+    @property
+    def module(self) -> str:
+        return getattr(self.function, "__module__", None) or "__main__"
 
     @property
     def key(self) -> tuple[str, str]:
@@ -32,14 +34,23 @@ class Plugin:
 
 Plugins = dict[tuple[str, str], Plugin]
 
-# While an experiment's files run, this is a copy, so that their plug-ins serve that call alone.
 _known: ContextVar[Plugins | None] = ContextVar("plugins", default=None)
 _of_process: Plugins = {}
 
 
 def known() -> Plugins:
-    of_files = _known.get()
-    return _of_process if of_files is None else of_files
+    temporary = _known.get()
+    return _of_process if temporary is None else temporary
+
+
+@contextmanager
+def temporarily() -> Iterator[None]:
+    """What is registered inside is forgotten afterwards."""
+    token = _known.set(dict(known()))
+    try:
+        yield
+    finally:
+        _known.reset(token)
 
 
 def register(plugin: Plugin) -> None:
@@ -71,43 +82,3 @@ def forget(*plugins: str | Callable[..., Any]) -> None:
             raise UserError(f"{given!r} is not a plug-in; there are {names}")
         for key in keys:
             del known()[key]
-
-
-def run_file(path: Path) -> None:
-    """Runs the file as it is now, as a module that can import its neighbours."""
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise UserError(f"plugins: cannot read {path}: {error.strerror}") from None
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    module = types.ModuleType(f"decodelab_plugins_{path.stem}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module  # dataclasses and pickle look for it there.
-    exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-
-
-@contextmanager
-def with_files(paths: Iterable[Path]) -> Iterator[None]:
-    """Adds the plug-ins of these files for a while. They win over those of the process."""
-    paths = list(paths)
-    if not paths:
-        yield
-        return
-    folders = {str(path.parent) for path in paths} - set(sys.path)
-    imported = set(sys.modules)
-    token = _known.set(dict(known()))
-    try:
-        for path in paths:
-            run_file(path)
-        yield
-    finally:
-        # The next call must run the user's modules again, for their plug-ins and their edits.
-        with_plugins = {getattr(each.function, "__module__", "") for each in known().values()}
-        for name in set(sys.modules) - imported:
-            file = getattr(sys.modules[name], "__dict__", {}).get("__file__") or ""
-            is_neighbour = any(Path(file).is_relative_to(path.parent) for path in paths)
-            if name in with_plugins or (is_neighbour and not is_library(name)):
-                del sys.modules[name]
-        sys.path[:] = [folder for folder in sys.path if folder not in folders]
-        _known.reset(token)

@@ -56,9 +56,9 @@ class Call : public Caller {
   template <class F>
   auto Invoke(const std::string& who, F function) {
     const std::scoped_lock one_at_a_time(plugin_mutex_);
-    ThrowIfInterrupted();
     if (failure_in_library_) std::rethrow_exception(failure_in_library_);
     const nb::gil_scoped_acquire gil;
+    ThrowIfInterrupted();  // With the GIL, so that Stop comes either before this or during Running.
     const Running running(*this);
     try {
       if constexpr (std::is_void_v<decltype(function())>) {
@@ -76,6 +76,10 @@ class Call : public Caller {
 
   // The rest are for Python, which holds the GIL.
 
+  // Whether this thread is the one that is inside Invoke.
+  [[nodiscard]] bool RunsOnThisThread() const {
+    return running_thread_ == PyThread_get_thread_ident();
+  }
   // Asks the work to end, and raises KeyboardInterrupt in any plug-in that is running.
   void Stop();
   Strings TakeWarnings();

@@ -112,7 +112,8 @@ int MainForPython(Call& call, const std::vector<nb::bytes>& arguments, const nb:
 class PythonModel {
  public:
   explicit PythonModel(std::shared_ptr<const LoadedModel> loaded)
-      : builtin_(std::make_shared<Generator>(std::move(loaded), BuiltinRegistry())) {}
+      : hash_(loaded->source->HashWeights() + loaded->source->tokenizer().hash()),
+        builtin_(std::make_shared<Generator>(std::move(loaded), BuiltinRegistry())) {}
 
   // use(generator, settings), with the call's plug-ins. Without any, masks stay cached.
   template <class F>
@@ -131,8 +132,11 @@ class PythonModel {
     });
   }
   [[nodiscard]] const Generator& builtin() const { return *builtin_; }
+  // Of the files as they were when they were loaded.
+  [[nodiscard]] const std::string& hash() const { return hash_; }
 
  private:
+  std::string hash_;
   std::shared_ptr<const Generator> builtin_;
 };
 
@@ -194,6 +198,7 @@ void BindCommands(nb::module_& module, nb::class_<Call>& call) {
            nb::arg("out"), nb::arg("shard").none(), nb::arg("report"), nb::arg("flags"))
       .def("plugin_files", PluginFilesOfRequest);
   nb::class_<PythonModel>(module, "Model")
+      .def("hash", &PythonModel::hash)
       .def("detokenize", [](const PythonModel& model, const std::vector<Token>& tokens) {
         return RepairUtf8(model.builtin().Detokenize(tokens));
       });

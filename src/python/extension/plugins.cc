@@ -114,7 +114,10 @@ void AddConstraint(Call& call, const std::vector<Setting>& settings, const Strin
       return std::make_shared<PythonConstraintState>(call, who, vocabulary.size(), state);
     });
   };
-  call.AddPlugin().AddConstraint({settings, start, [fields](const Settings&) { return fields; }});
+  call.AddPlugin().AddConstraint({.settings = settings,
+                                  .start = start,
+                                  .fields = [fields](const Settings&) { return fields; },
+                                  .first_is_switch = true});
 }
 
 Json PromptToJson(const PromptInfo& prompt) {

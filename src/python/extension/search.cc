@@ -43,7 +43,7 @@ struct PythonDistribution {
 // What decodelab.Search is written on.
 class SetInMaking {
  public:
-  explicit SetInMaking(Search& search) : search_(&search) {}
+  SetInMaking(Search& search, const Call& call) : search_(&search), call_(call) {}
 
   [[nodiscard]] const Search& search() const {
     if (search_ == nullptr) Refuse("this search is over; use it only inside its strategy");
@@ -69,7 +69,10 @@ class SetInMaking {
     if (next.owner != parent.owner) {
       Refuse("this candidate comes from the distribution after another prefix");
     }
-    return Wrap(search().Extend(prefix, next.candidate));
+    const Search& running = search();
+    // On another thread, a constraint would wait for ever for the strategy to let go of the lock.
+    if (!call_.RunsOnThisThread()) Refuse("only the strategy's own thread may call search.extend");
+    return Wrap(running.Extend(prefix, next.candidate));
   }
 
   // Those that the strategy waits for, or has returned.
@@ -86,6 +89,7 @@ class SetInMaking {
   static inline std::atomic<uint64_t> sets_made = 0;
 
   std::atomic<Search*> search_;
+  const Call& call_;  // It lasts as long as the search.
   uint64_t number_ = ++sets_made;
   Prefixes prefixes_;
 };
@@ -107,7 +111,7 @@ struct Unpinning {
 // start(set) gives a function that takes the distributions that the strategy waits for, and returns
 // whether it waits again.
 Task<Prefixes> DriveStrategy(Search& search, Call* call, Held start, std::string who) {
-  const auto set = std::make_shared<SetInMaking>(search);
+  const auto set = std::make_shared<SetInMaking>(search, *call);
   const EndOfSet end{*set};
   const Held step = call->Invoke(who, [&] { return Hold((*start)(set)); });
   std::vector<PythonDistribution> distributions;
