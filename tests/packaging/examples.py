@@ -5,14 +5,16 @@ import json
 import math
 import re
 import runpy
+import sys
 from collections import Counter
+from pathlib import Path
 
 import jsonschema
 import nbclient
 import nbformat
 import pytest
 import torch
-from support import ROOT, misfit
+from support import ROOT, Run, misfit, write
 
 import decodelab as dl
 
@@ -98,3 +100,32 @@ def test_a_captured_torch_model_is_part_of_the_key(tiny):
     assert rows() == 0
     layer.bias.data[0] += 1
     assert rows() > 0
+
+
+CAPTURING = """
+import pydantic, transformers, decodelab as dl
+amateur = transformers.AutoModelForCausalLM.from_pretrained("openai-community/gpt2")
+
+class Options(pydantic.BaseModel):
+    token: int = 97
+
+@dl.transform(default=False)
+def contrast(logits, value, history):
+    logits[Options().token] += amateur.config.n_layer
+"""
+
+
+def test_a_transformers_model_and_a_pydantic_class_have_one_key_in_every_process(experiment):
+    file, program = (
+        experiment("plugins: mine.py\ncontrast: true"),
+        Path(sys.executable).with_name("decodelab"),
+    )
+    for code, decodes in [
+        (CAPTURING, True),
+        (CAPTURING, False),
+        (CAPTURING.replace("97", "98"), True),
+    ]:
+        write("mine.py", code)
+        run = Run(file, program=program)
+        assert "warning" not in run.done.err
+        assert (run.rows > 0) == decodes

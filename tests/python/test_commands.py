@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import warnings
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -70,6 +71,25 @@ def test_a_data_frame_is_read_as_its_file_is(tiny):
         assert [json.loads(line) for line in results.lines("prompts.jsonl")] == expected.prompts
     texts = dl.run(model=tiny, prompts=frame["question"], max_new_tokens=1, report=False)
     assert list(texts.prompts["prompt"]) == list(frame["question"])
+
+
+def test_numbers_and_other_values_read_as_they_look(tiny):
+    frame = pd.DataFrame(
+        {
+            "whole": [1, None],
+            "single": np.array([0.1, 2], dtype="float32"),
+            "large": [2**70, 1],
+            "other": [Decimal("1.50"), pd.Interval(0, 1)],
+            "unused": [-np.inf, 0.5],
+        }
+    )
+    template = "{whole} {single} {large} {other}"
+    plan = dl.plan(model=tiny, prompts=frame.head(1), template=template, max_new_tokens=1)
+    assert plan.first_prompts["text"][0] == f"1 0.1 {2**70} 1.50"
+    assert dl.plan(model=tiny, prompts=frame, template="{other}").prompts == 2
+    assert dl.plan(model=tiny, prompts=pd.DataFrame(["a", "b"])).prompts == 2
+    named = pd.Series(["a"], index=pd.Index(["x"], name="id"))
+    assert dl.plan(model=tiny, prompts=named).first_prompts["prompt_id"][0] == "x"
 
 
 @pytest.mark.parametrize(

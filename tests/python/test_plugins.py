@@ -36,7 +36,8 @@ def test_a_transform_equals_the_built_in_one(run, in_place):
 
 
 @pytest.mark.parametrize(
-    ("returned", "words"), [(3, "a row of 260"), (np.full(260, np.nan), "NaN")]
+    ("returned", "words"),
+    [(3, "a row of 260"), (np.full(260, np.nan), "NaN"), (np.full(260, -np.inf), "every token")],
 )
 def test_a_bad_row_is_refused(run, returned, words):
     dl.transform(lambda logits, value, history: returned, name="bad", default=False)
@@ -154,6 +155,7 @@ def test_scorers_metrics_and_selectors_reach_the_tables_and_the_report(run):
     [
         (dl.scorer, "1", TypeError),
         (dl.metric, [1], TypeError),
+        (dl.scorer, -np.inf, ValueError),
         (dl.selector, 9, IndexError),
         (dl.selector, "a", TypeError),
     ],
@@ -196,6 +198,11 @@ async def waits(search):
         (lambda: dl.strategy(waits, guarantee="exact"), "one of deterministic"),
         (lambda: dl.transform(lambda a, b, c: None, name="a"), "needs default="),
         (lambda: dl.transform(lambda a, b, c, top_p=1: None, name="a", default=0), "'top_p'"),
+        (
+            lambda: dl.transform(lambda a, b, c: None, name="threads", default=0),
+            "keyword of dl.run",
+        ),
+        (lambda: dl.metric(lambda samples: 1, name="a", range=5), "range must be"),
         (lambda: dl.forget("a"), "not a plug-in"),
     ],
 )
@@ -230,6 +237,9 @@ def test_the_plugins_of_a_file_serve_its_run_alone_and_are_read_afresh(run):
     assert not Path("ran").exists()
     dl.load("out", plugins=["lab/mine.py"])
     assert Path("ran").exists()
+    write("lab/mine.py", "import decodelab as dl\ndl.plan(prompts=['a'], plugins=__file__)")
+    with pytest.raises(dl.UserError, match="names itself"):
+        run(plugins="lab/mine.py")
 
 
 def test_the_stub_names_what_the_module_has_and_public_names_have_docstrings():

@@ -13,7 +13,7 @@ from support import Run, long_experiment, outputs, tiny_tensors, write, write_ti
 import decodelab as dl
 
 CELL = """
-import dataclasses, functools, math, re
+import dataclasses, functools, math, re, typing
 import numpy as np
 import decodelab as dl
 import helpers
@@ -30,6 +30,9 @@ class Shift:
     @property
     def doubled(self): return 2 * self.amount
 SHIFT = Shift(1.5)
+
+class Schema(typing.TypedDict):
+    kind: typing.Literal["first"]
 
 class Memo:
     @functools.cache
@@ -51,7 +54,7 @@ def tilt(logits, value, history, steep=1):
     calls.append(1)  # A comment.
     logits[0] += value * steep * SCALE * len(WORDS) * ROW[1] * SHIFT.doubled * cached(1) * INNER()
     logits[1] += sum(helpers.bias() * n for n in range(2)) + bool(PATTERN.match("a")) + inner_import.X
-    logits[2] += __PRIVATE() + part.value()
+    logits[2] += __PRIVATE() + part.value() + len(Schema.__annotations__)
 """
 FILES = {
     "helpers.py": "def bias(): return 0.5",
@@ -95,6 +98,7 @@ EDITS = [
     ("return 0.5", "return 0.6"),
     ("X = 7", "X = 8"),
     ("return 11", "return 13"),
+    ('"first"', '"second"'),
     ("Y = 12", "Y = 14"),
 ]
 
@@ -156,6 +160,26 @@ def test_a_constraint_with_the_name_of_a_built_in_strategy_has_a_key_of_its_own(
 
     assert texts(97)[True] == {"a"}
     assert texts(98)[True] == {"b"} != texts(98)[False]  # A parameter does not switch it on.
+
+
+def test_what_a_scorer_changes_is_an_edit(rows):
+    seen = set()
+    dl.transform(lambda logits, value, history: logits + len(seen), name="novel", default=False)
+    dl.scorer(lambda sample: seen.add(sample.text), name="remember")
+    assert rows(novel=True) > 0
+    assert rows(novel=True) > 0
+
+
+def test_python_exits_cleanly_while_a_plugin_runs(tiny):
+    script = f"""
+import threading, decodelab as dl
+running = threading.Event()
+dl.transform(lambda logits, value, history: running.set(), name="busy", default=False, revision=1)
+keys = dict(model={str(tiny)!r}, prompts=["a"], repeats=100000, busy=True)
+threading.Thread(target=dl.run, kwargs=keys, daemon=True).start()
+running.wait()
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=120, check=False).returncode == 0
 
 
 def test_a_revision_stands_for_what_cannot_be_seen(rows):

@@ -131,6 +131,10 @@ async def returns_one(search):
     return search.root
 
 
+async def returns_too_many(search):
+    return [search.root] * 2
+
+
 async def sleeps(search):
     await asyncio.sleep(0)
 
@@ -154,6 +158,7 @@ async def borrows_a_prefix(search, roots=(None, [])):
         (takes_an_id, TypeError, r"choose\(token\)"),
         (takes_no_token, dl.UserError, "260 is not a token"),
         (returns_one, TypeError, "must return a list of prefixes"),
+        (returns_too_many, ValueError, "2 prefixes, but samples is 1"),
         (sleeps, TypeError, "nothing but search.next"),
         (extends_elsewhere, dl.UserError, "the strategy's own thread"),
         (borrows_a_prefix, dl.UserError, "belongs to another search"),

@@ -102,7 +102,8 @@ class Expander {
       const bool takes_list = prompts || std::holds_alternative<Strings>(key.setting.fallback);
       std::vector<Yaml> values{entry};
       if (entry.kind == Yaml::kList && (in_sweep || !takes_list)) values = entry.items;
-      const bool is_range = entry.kind == Yaml::kMap && !takes_list && !key.shapes_prompt;
+      const bool is_text = key.shapes_prompt || key.setting.free_text;
+      const bool is_range = entry.kind == Yaml::kMap && !takes_list && !is_text;
       if (is_range) values = ExpandRange(entry, entry.key);
       for (const Yaml& value : values) {
         const Value step = prompts ? name_prompts_(value) : ReadValue(key, value);

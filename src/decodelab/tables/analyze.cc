@@ -183,7 +183,10 @@ std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
   if (missing.empty()) {
     store.MarkDamageRepaired();
   } else {
-    Warn(missing + "; run the experiment, or its unfinished shards, again");
+    const char* or_else = request.has_plugins ? ". If all have run, a plug-in or a value that it "
+                                                "uses differed between them; give it a revision"
+                                              : "";
+    Warn(missing + "; run the experiment, or its unfinished shards, again" + or_else);
   }
 
   analysis.WriteTables();

@@ -12,13 +12,10 @@ def main() -> None:
 
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # As in any other command, for `| head`.
     _call.set_host()
-    fingerprints = _call.Fingerprints(lambda: _registry.known().values())
-
-    def fingerprint_of(name: str) -> str:
-        fingerprint = fingerprints.of(name)
-        while fingerprints.warnings:
-            print(f"warning: {fingerprints.warnings.pop(0)}", file=sys.stderr)
-        return fingerprint
+    fingerprints = _call.Fingerprints(
+        lambda: _registry.known().values(),
+        lambda message: print(f"warning: {message}", file=sys.stderr),
+    )
 
     def load(files: list[Path]) -> None:
         for file in files:
@@ -26,7 +23,7 @@ def main() -> None:
         for plugin in _registry.known().values():
             plugin.add_to(call)
 
-    call = _core.Call(fingerprint_of, takes_warnings=False, takes_progress=False)
+    call = _core.Call(fingerprints, takes_warnings=False, takes_progress=False)
     status = call.main([os.fsencode(argument) for argument in sys.argv[1:]], load)
     failure = call.take_failure()
     if failure is not None and not isinstance(failure, _errors.UserError):

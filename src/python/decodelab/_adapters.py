@@ -1,6 +1,7 @@
 """Stands between the library and a plug-in: builds what it receives, and checks what it returns."""
 
 import json
+import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -46,6 +47,11 @@ def for_transform(function: Function, defaults: Defaults) -> Function:
             )
         if not row.max() < np.inf:
             raise ValueError("a transform made a logit NaN or +inf; to remove a token, use -inf")
+        if row.max() == -np.inf:
+            raise ValueError(
+                "a transform removed every token that was left; "
+                "to run it before a truncation, name it in transform_order"
+            )
         return row
 
     return apply
@@ -83,8 +89,11 @@ class _CheckedState:
 
         is_iterable = isinstance(tokens, Iterable) and not hasattr(tokens, "__array__")
         given = np.asarray(list(tokens) if is_iterable else tokens)
-        if given.dtype == bool and given.shape == (self._vocabulary,):
-            return given.tobytes()
+        # As many ids as there are tokens cannot all be 0 or 1.
+        if given.shape == (self._vocabulary,) and (
+            given.dtype == bool or np.isin(given, [0, 1]).all()
+        ):
+            return given.astype(bool).tobytes()
         mask = np.zeros(self._vocabulary, dtype=bool)
         if given.shape == (0,):
             return mask.tobytes()
@@ -123,6 +132,8 @@ def _number(value: Any, kind: str) -> float | None:
         return None
     if not hasattr(value, "__float__"):
         raise TypeError(f"a {kind} must return a number or None, not {value!r:.200}")
+    if math.isinf(float(value)):
+        raise ValueError(f"a {kind} returned {value}, which has no mean; return a number or None")
     return float(value)
 
 

@@ -21,16 +21,30 @@ from ._registry import Plugin, known
 T = TypeVar("T")
 
 _SECONDS_BETWEEN_LOOKS = 0.1
-_SECONDS_TO_WAIT_AT_EXIT = 10
+
+_under_way: dict[threading.Thread, _core.Call] = {}
+
+
+@atexit.register
+def _stop_all() -> None:
+    """A thread that comes back to Python while it shuts down would abort the process."""
+    calls = list(_under_way.items())
+    for _, call in calls:
+        call.stop()
+    for thread, _ in calls:
+        if thread.is_alive():
+            thread.join()
 
 
 class Fingerprints:
     """Of the plug-ins that one call uses."""
 
-    def __init__(self, plugins: Callable[[], Iterable[Plugin]]) -> None:
+    def __init__(
+        self, plugins: Callable[[], Iterable[Plugin]], warn: Callable[[str], None]
+    ) -> None:
         self._plugins = plugins
+        self._warn = warn
         self._taken: dict[str, list[tuple[Plugin, str]]] = {}
-        self.warnings: list[str] = []
 
     def of(self, name: str) -> str:
         """A strategy may share its name with a transform or a constraint, and then both count."""
@@ -39,15 +53,16 @@ class Fingerprints:
             self._taken[name] = [(each, self._take(each)) for each in named if each.identity]
         return " ".join(text for _, text in self._taken[name])
 
-    def note_changes(self) -> None:
-        for taken in self._taken.values():
-            for plugin, before in taken:
+    def end_decoding(self) -> None:
+        """Notes what the plug-ins have changed themselves. A scorer's changes count as edits."""
+        while self._taken:
+            for plugin, before in self._taken.popitem()[1]:
                 plugin.before_run[Fingerprint(plugin.identity, plugin.module).text] = before
 
     def _take(self, plugin: Plugin) -> str:
         fingerprint = Fingerprint(plugin.identity, plugin.module)
         if fingerprint.unseen:
-            self.warnings.append(
+            self._warn(
                 f"the {plugin.kind} '{plugin.name}' uses what cannot be looked into: "
                 f"{', '.join(sorted(fingerprint.unseen))}. If that changes, its stored sets are "
                 "still reused; give it a revision=, and change that too"
@@ -78,8 +93,9 @@ def perform(work: Callable[[_core.Call], T], plugins: Iterable[Plugin] | None = 
     """Returns work(call), where the call has `plugins`: by default all that are known."""
     set_host()
     used = list(known().values() if plugins is None else plugins)
-    fingerprints = Fingerprints(lambda: used)
-    call = _core.Call(fingerprints.of, takes_warnings=True, takes_progress=in_notebook())
+    own_warnings: list[str] = []
+    fingerprints = Fingerprints(lambda: used, own_warnings.append)
+    call = _core.Call(fingerprints, takes_warnings=True, takes_progress=in_notebook())
     for plugin in used:
         plugin.add_to(call)
 
@@ -90,35 +106,33 @@ def perform(work: Callable[[_core.Call], T], plugins: Iterable[Plugin] | None = 
             outcome.set_result(work(call))
         except BaseException as error:
             outcome.set_exception(error)
+        finally:
+            del _under_way[thread]
 
     # A daemon, since a second Ctrl-C leaves it behind.
     thread = threading.Thread(
         target=contextvars.copy_context().run, args=[work_on_thread], daemon=True
     )
     bar = NotebookBar()
+    _under_way[thread] = call
     thread.start()
     try:
         finished = False
         while not finished:
             finished = bool(wait([outcome], _SECONDS_BETWEEN_LOOKS).done)
             _warn(call.take_warnings())
-            _warn(fingerprints.warnings)
+            _warn(own_warnings)
             if in_notebook():
                 bar.show(*call.progress())
     except BaseException:  # Ctrl-C, or a warning that is turned into an error.
         call.stop()
-        try:
-            wait([outcome])  # Finished work is saved meanwhile.
-        except KeyboardInterrupt:
-            # The thread is left behind, and must not wake in an interpreter that is shutting down.
-            atexit.register(wait, [outcome], _SECONDS_TO_WAIT_AT_EXIT)
-            raise
+        wait([outcome])  # Finished work is saved meanwhile.
         call.take_failure()
         raise
     finally:
         bar.show("", 0)
         if outcome.done():
-            fingerprints.note_changes()
+            fingerprints.end_decoding()
 
     if (failure := call.take_failure()) is not None:
         raise failure

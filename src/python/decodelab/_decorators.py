@@ -2,10 +2,11 @@
 
 import inspect
 import math
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar, overload
 
-from . import _adapters, _core
+from . import _adapters, _core, _flags
 from ._errors import UserError
 from ._registry import Plugin, register
 
@@ -28,7 +29,19 @@ def _as_setting(default: object, annotation: object = None) -> Any:
         return float(default)
     if isinstance(default, list | tuple) and all(isinstance(item, str) for item in default):
         return list(default)
-    return default if isinstance(default, bool | int | float | str) else None
+    if isinstance(default, bool | str):
+        return default
+    if isinstance(default, numbers.Integral):
+        return int(default)
+    return float(str(default)) if isinstance(default, numbers.Real) else None
+
+
+def _checked_range(range: Any) -> Range:
+    try:
+        low, high = map(float, range)
+    except (TypeError, ValueError):
+        raise UserError(f"range must be (least, greatest), not {range!r}") from None
+    return low, high
 
 
 def _index_in(choices: Any, option: str, value: str) -> int:
@@ -96,7 +109,7 @@ class _Declaration:
                 f"a number, a Boolean, a text or a list of texts, not {default!r}"
             )
         free_text = free_text and isinstance(value, str)
-        return _core.Setting(self.name, value, self.summary, range, free_text)
+        return _core.Setting(self.name, value, self.summary, _checked_range(range), free_text)
 
     def register(
         self, add_to: Callable[[_core.Call], None], revision: object = None, traits: object = None
@@ -105,6 +118,11 @@ class _Declaration:
         if traits is None:
             register(Plugin(self.kind, self.name, self.function, add_to))
             return
+        settings = [*self.defaults(), *([] if self.kind == "strategy" else [self.name])]
+        if taken := set(settings) & set(_flags.NAMES):
+            raise UserError(
+                f"a setting cannot be named {taken.pop()}, which is a keyword of dl.run"
+            )
         code = self.function if revision is None else str(revision)
         identity = (code, traits, self.defaults())
         register(Plugin(self.kind, self.name, self.function, add_to, identity))
@@ -229,7 +247,8 @@ def transform(
 ) -> Any:
     """Registers `def NAME(logits, value, history)`, and a setting NAME that switches it on.
 
-    The function edits `logits`, a NumPy row, in place, or returns a new row. -inf removes a token.
+    The function edits `logits`, a NumPy row, in place, or returns a new row. -inf removes a token,
+    and one must be left.
     Each further parameter with a default is a setting too. It runs after the built-in transforms,
     unless `transform_order` says otherwise.
 
@@ -312,9 +331,11 @@ def scorer(function: Any = None, /, *, range: Range = _UNBOUNDED, name: str | No
 
     def declare(function: Any) -> None:
         declared = _Declaration("scorer", function, name, ["sample"])
-        score = _adapters.for_scorer(function)
+        if declared.name in ("prompt", "settings"):
+            raise UserError(f"a scorer cannot be named {declared.name}, which every Sample has")
+        score, bounds = _adapters.for_scorer(function), _checked_range(range)
         declared.register(
-            lambda call: call.add_scorer(declared.name, declared.summary, range, score)
+            lambda call: call.add_scorer(declared.name, declared.summary, bounds, score)
         )
 
     return _apply(function, declare)
@@ -332,9 +353,9 @@ def metric(function: Any = None, /, *, range: Range = _UNBOUNDED, name: str | No
 
     def declare(function: Any) -> None:
         declared = _Declaration("metric", function, name, ["samples"])
-        compute = _adapters.for_metric(function)
+        compute, bounds = _adapters.for_metric(function), _checked_range(range)
         declared.register(
-            lambda call: call.add_metric(declared.name, declared.summary, range, compute)
+            lambda call: call.add_metric(declared.name, declared.summary, bounds, compute)
         )
 
     return _apply(function, declare)

@@ -1,6 +1,7 @@
 """Runs the files that `plugins` names."""
 
 import sys
+import traceback
 import types
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,13 +14,19 @@ from ._registry import known, temporarily
 
 def run_file(path: Path) -> None:
     """Runs the file as it is now, as a module that can import its neighbours."""
+    name = f"decodelab_plugins_{path.stem}"
+    callers = [frame.f_globals for frame, _ in traceback.walk_stack(None)]
+    if any((each.get("__name__"), each.get("__file__")) == (name, str(path)) for each in callers):
+        raise UserError(
+            f'{path} names itself in plugins; put that call under if __name__ == "__main__"'
+        )
     try:
         source = path.read_bytes()
     except OSError as error:
         raise UserError(f"cannot read the plug-ins in {path}: {error.strerror}") from None
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
-    module = types.ModuleType(f"decodelab_plugins_{path.stem}")
+    module = types.ModuleType(name)
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses and pickle look for it there.
     exec(compile(source, path, "exec", dont_inherit=True), vars(module))

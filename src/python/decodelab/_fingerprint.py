@@ -9,6 +9,7 @@ import dis
 import functools
 import hashlib
 import importlib.util
+import inspect
 import io
 import sys
 import sysconfig
@@ -18,6 +19,9 @@ from pathlib import Path
 from typing import Any
 
 _PLAIN = (type(None), bool, int, float, complex, str)
+_NOTES_OF_CLASS = ("_abc_impl", "__annotate_func__", "__dict__", "__signature__", "__weakref__")
+# transformers keeps this in a model's generation_config, and it differs in every process.
+_NOTE_OF_OBJECT = "_original_object_hash"
 
 
 def is_library(module: str) -> bool:
@@ -54,6 +58,10 @@ def _version(package: str) -> str:
 
 def _release(module: str) -> list[object]:
     return [module, _version(module.partition(".")[0])]
+
+
+def _is_note(key: object) -> bool:
+    return isinstance(key, str) and key == _NOTE_OF_OBJECT
 
 
 def _is_special(name: str) -> bool:
@@ -119,7 +127,8 @@ class Fingerprint:
         if type(value) in (list, tuple):
             return [type(value).__name__, *value]
         if type(value) in (dict, types.MappingProxyType):
-            return ["dict", *value.keys(), *value.values()]
+            keys = [key for key in value if not _is_note(key)]
+            return ["dict", *keys, *(value[key] for key in keys)]
         if isinstance(value, types.CodeType):
             signature = value.co_argcount, value.co_kwonlyargcount, value.co_varnames
             handlers = getattr(value, "co_exceptiontable", b"")
@@ -172,10 +181,12 @@ class Fingerprint:
         members = {
             name: member
             for name, member in vars(kind).items()
-            if name not in ("_abc_impl", "__annotate_func__", "__dict__", "__weakref__")
+            if name not in _NOTES_OF_CLASS
             and (not _is_special(name) or callable(member) or hasattr(member, "__get__"))
         }
-        return [kind.__name__, kind.__bases__, members]
+        # These say what a schema, such as a TypedDict or a pydantic model, allows.
+        fields = inspect.get_annotations(kind), vars(kind).get("__pydantic_fields__")
+        return [kind.__name__, kind.__bases__, type(kind), members, fields]
 
     def _parts_of_object(self, value: Any) -> list[object]:
         if isinstance(value, property):

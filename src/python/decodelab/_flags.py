@@ -19,6 +19,9 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
+NAMES = (*_DEFAULTS, "out", "shard", "report")
+
+
 def checked_switch(value: object, name: str) -> bool:
     if value not in (True, False):
         raise UserError(f"{name} must be True or False, not {value!r}")
@@ -46,7 +49,7 @@ def take_flags(keywords: dict[str, Any]) -> dict[str, Any]:
 
 def with_hint_on_flags(message: str) -> str:
     """The library's messages name flags as the command line has them."""
-    for name in [*_DEFAULTS, "out", "shard", "report"]:
+    for name in NAMES:
         flag = "--" + name.replace("_", "-")
         if flag in message:
             return f"{message}. In Python, {flag} is the keyword {name}="

@@ -55,7 +55,7 @@ def temporarily() -> Iterator[None]:
 
 def register(plugin: Plugin) -> None:
     """A plug-in replaces one of its name. If the library refuses it, nothing changes."""
-    trial = _core.Call(str, takes_warnings=False, takes_progress=False)
+    trial = _core.Call(object(), takes_warnings=False, takes_progress=False)
     for other in known().values():
         if other.key != plugin.key:
             other.add_to(trial)

@@ -100,7 +100,12 @@ def stepper(
             if awaited is not _WAITING_FOR_MODEL:
                 raise TypeError("a strategy can await nothing but search.next")
             return True
-        making.set_prefixes(_prefixes(returned, "a strategy must return"), waiting=False)
+        prefixes = _prefixes(returned, "a strategy must return")
+        if len(prefixes) > making.samples():
+            raise ValueError(
+                f"a strategy returned {len(prefixes)} prefixes, but samples is {making.samples()}"
+            )
+        making.set_prefixes(prefixes, waiting=False)
         return False
 
     return step

@@ -24,15 +24,31 @@ def checked_text(text: object, place: str) -> str:
     return text
 
 
-def _records(frame: Any, place: str) -> list[dict[Any, Any]]:
+def _column(values: Any) -> list[Any]:
+    """pandas turns whole numbers into floats beside an empty cell, and 1.0 is not the text 1."""
+    if values.dtype.kind != "f":
+        return list(values)
+    numbers = [float(str(number)) for number in values.to_numpy(na_value=math.nan)]
+    if all(
+        math.isnan(number) or (number.is_integer() and abs(number) < 2**53) for number in numbers
+    ):
+        return [None if math.isnan(number) else int(number) for number in numbers]
+    return numbers
+
+
+def _records(frame: Any, place: str) -> list[Any]:
     """An index counts as a column if it has a name."""
+    if frame.ndim == 1:
+        frame = frame.to_frame(0)
+    if list(frame.columns) == [0]:  # One column with no name.
+        frame = frame.set_axis(["prompt"], axis="columns")
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()][0]
         raise UserError(f"{place}: the data frame has two columns named {repeated!r}")
-    records: list[dict[Any, Any]] = frame.to_dict("records")
-    return records
+    columns = [_column(values) for _, values in frame.items()]
+    return [dict(zip(frame.columns, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _plain(value: Any, place: str, in_prompts: bool, depth: int) -> Any:
@@ -40,20 +56,26 @@ def _plain(value: Any, place: str, in_prompts: bool, depth: int) -> Any:
         raise UserError(f"{place:.60}: nested more than {_MOST_DEPTH} deep")
     if isinstance(value, str | os.PathLike):
         return checked_text(os.fspath(value), place)
+    if isinstance(value, int) and abs(value) >= 2**63:
+        return str(value)  # As a number it would be rounded.
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, float):
         if math.isfinite(value):
             return value
-        if in_prompts and math.isnan(value):  # An empty cell of a data frame.
-            return None
+        if in_prompts:  # NaN is an empty cell.
+            return None if math.isnan(value) else str(value)
         raise UserError(f"{place} is {value}, but must be a finite number")
 
     pandas, numpy = sys.modules.get("pandas"), sys.modules.get("numpy")
     if pandas is not None and (value is pandas.NA or value is pandas.NaT):
         return None
-    if pandas is not None and isinstance(value, pandas.DataFrame):
+    is_frame = pandas is not None and isinstance(value, pandas.DataFrame)
+    is_series = pandas is not None and isinstance(value, pandas.Series)
+    if is_frame or (is_series and in_prompts and value.index.name is not None):
         return _plain(_records(value, place), place, in_prompts, depth)
+    if numpy is not None and isinstance(value, numpy.ndarray) and value.ndim == 0:
+        return _plain(value[()], place, in_prompts, depth)
     if numpy is not None and isinstance(value, numpy.floating):
         return _plain(float(str(value)), place, in_prompts, depth)  # A float32 0.1 stays 0.1.
     if numpy is not None and isinstance(value, numpy.integer | numpy.bool_):
@@ -81,6 +103,10 @@ def _plain(value: Any, place: str, in_prompts: bool, depth: int) -> Any:
             f"{place}: {value!r} is not a registered plug-in; "
             "decorate it with dl.strategy or dl.selector, or give the name of its newer version"
         )
+    # Such as a Decimal, a UUID or an interval, in a field of a record.
+    has_own_text = any("__str__" in vars(kind) for kind in type(value).__mro__[:-1])
+    if in_prompts and has_own_text and not isinstance(value, bytes | bytearray):
+        return str(value)
     raise UserError(f"{place}: {value!r:.100} is no text, number, Boolean, list or mapping")
 
 

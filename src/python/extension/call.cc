@@ -25,8 +25,8 @@ Held Hold(nb::object object) {
           }};
 }
 
-Call::Call(nb::object fingerprint_of, bool takes_warnings, bool takes_progress)
-    : fingerprint_of_(std::move(fingerprint_of)),
+Call::Call(nb::object fingerprints, bool takes_warnings, bool takes_progress)
+    : fingerprints_(std::move(fingerprints)),
       takes_warnings_(takes_warnings),
       takes_progress_(takes_progress) {}
 
@@ -82,7 +82,7 @@ std::pair<std::string, double> Call::progress() {
 
 std::string Call::FingerprintOf(const std::string& name) {
   return Invoke(fmt::format("the search for what '{}' depends on", name),
-                [&] { return nb::cast<std::string>(fingerprint_of_(name)); });
+                [&] { return nb::cast<std::string>(fingerprints_.attr("of")(name)); });
 }
 
 void TranslateErrors() {

@@ -32,8 +32,8 @@ Held Hold(nb::object object);
 
 class Call : public Caller {
  public:
-  // fingerprint_of(name) is as FingerprintOf. What the call does not take goes to stderr.
-  Call(nb::object fingerprint_of, bool takes_warnings, bool takes_progress);
+  // `fingerprints` is a decodelab._call.Fingerprints. What the call does not take goes to stderr.
+  Call(nb::object fingerprints, bool takes_warnings, bool takes_progress);
 
   // The built-in entries, and the plug-ins that have been added.
   Registry& registry() { return registry_; }
@@ -74,8 +74,10 @@ class Call : public Caller {
     }
   }
 
-  // The rest are for Python, which holds the GIL.
+  // The next ones need the GIL.
 
+  // To be called before any plug-in of the analysis.
+  void EndDecoding() { fingerprints_.attr("end_decoding")(); }
   // Whether this thread is the one that is inside Invoke.
   [[nodiscard]] bool RunsOnThisThread() const {
     return running_thread_ == PyThread_get_thread_ident();
@@ -111,7 +113,7 @@ class Call : public Caller {
 
   Registry registry_ = BuiltinRegistry();
   bool has_plugins_ = false;
-  nb::object fingerprint_of_;
+  nb::object fingerprints_;
   bool takes_warnings_;
   bool takes_progress_;
   std::atomic<bool> stop_ = false;

@@ -19,7 +19,7 @@ void BindModule(nb::module_& module) {
   TranslateErrors();
   module.def("version", Version).def("set_host", SetHost);
   nb::class_<Call> call(module, "Call");
-  call.def(nb::init<nb::object, bool, bool>(), nb::arg("fingerprint_of"), nb::arg("takes_warnings"),
+  call.def(nb::init<nb::object, bool, bool>(), nb::arg("fingerprints"), nb::arg("takes_warnings"),
            nb::arg("takes_progress"))
       .def("stop", &Call::Stop)
       .def("take_warnings", &Call::TakeWarnings)

@@ -169,8 +169,10 @@ class AnalysisFunction {
  private:
   [[nodiscard]] std::optional<Number> Ask(const Json& json, const PromptInfo& prompt) const {
     const std::string text = DumpJson(json);
-    return call_->Invoke(fmt::format("{}, on prompt '{}'", who_, prompt.id),
-                         [&] { return nb::cast<std::optional<Number>>((*function_)(text)); });
+    return call_->Invoke(fmt::format("{}, on prompt '{}'", who_, prompt.id), [&] {
+      call_->EndDecoding();
+      return nb::cast<std::optional<Number>>((*function_)(text));
+    });
   }
 
   Call* call_;
