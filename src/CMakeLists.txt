@@ -36,12 +36,18 @@ target_compile_definitions(
     "HWY_DISABLED_TARGETS=(HWY_ALL_SVE|HWY_RVV|HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_NEON_BF16)"
 )
 
-# decodelab_add_objects(TARGET FOLDER...)
+# decodelab_add_objects(TARGET "FOLDER..."...), with the folders of each unit in one pair of quotes.
 function(decodelab_add_objects target)
-  list(TRANSFORM ARGN REPLACE "(.+)" "decodelab/\\1/*.cc" OUTPUT_VARIABLE patterns)
-  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-  add_library(${target} OBJECT ${sources})
-  decodelab_compile_by_folder(${target})
+  add_library(${target} OBJECT)
+  foreach(unit IN LISTS ARGN)
+    separate_arguments(folders UNIX_COMMAND ${unit})
+    list(TRANSFORM folders REPLACE "(.+)" "decodelab/\\1/*.cc" OUTPUT_VARIABLE patterns)
+    file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+    list(GET folders 0 name)
+    set_property(SOURCE ${sources} PROPERTY UNITY_GROUP ${name})
+    target_sources(${target} PRIVATE ${sources})
+  endforeach()
+  decodelab_compile_in_units(${target})
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
@@ -54,14 +60,16 @@ set(dependencies
     ${DECODELAB_PCRE2} ${DECODELAB_UTF8PROC} ${CMAKE_DL_LIBS})
 # A run spends its time in the first of these. The second is most of the code, and compiles a third
 # sooner for being optimised less.
-decodelab_add_objects(decodelab_loops base system kernels tokenizer backends/tuned answers constraints
-                      engine strategies transforms metrics selectors stats)
-decodelab_add_objects(decodelab_rest hub model model/families backends prompts experiment store scoring
-                      tables check run cli)
-target_compile_options(decodelab_rest PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
-# Highway includes each of these in itself, once for every instruction set.
-file(GLOB kernel_sources decodelab/kernels/*.cc)
-set_property(SOURCE ${kernel_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+decodelab_add_objects(decodelab_hot "base system tokenizer"
+                      "engine backends/tuned answers constraints strategies transforms"
+                      "metrics selectors stats")
+decodelab_add_objects(decodelab_cold "hub model model/families backends" "prompts experiment"
+                      "store scoring tables" "check run cli")
+target_compile_options(decodelab_cold PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+# Highway includes each of these files in itself, once for every instruction set, so they stay apart.
+# They are short, and come last to keep every core busy to the end.
+decodelab_add_objects(decodelab_kernels kernels)
+set_target_properties(decodelab_kernels PROPERTIES UNITY_BUILD OFF)
 
 if(DECODELAB_WHEEL)
   add_library(decodelab STATIC)
@@ -70,7 +78,8 @@ else()
 endif()
 add_library(decodelab::decodelab ALIAS decodelab)
 # Of the templates that both instantiate, the linker keeps the first.
-target_sources(decodelab PRIVATE $<TARGET_OBJECTS:decodelab_loops> $<TARGET_OBJECTS:decodelab_rest>)
+target_sources(decodelab PRIVATE $<TARGET_OBJECTS:decodelab_kernels> $<TARGET_OBJECTS:decodelab_hot>
+                                 $<TARGET_OBJECTS:decodelab_cold>)
 target_include_directories(decodelab PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
 target_compile_features(decodelab PUBLIC cxx_std_20)
 target_link_libraries(decodelab PRIVATE "$<BUILD_LOCAL_INTERFACE:${dependencies}>")

@@ -12,7 +12,7 @@ endif()
 add_executable(decodelab_tests ${test_sources})
 target_include_directories(decodelab_tests PRIVATE .)
 target_compile_options(decodelab_tests PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)  # Quicker to compile.
-decodelab_compile_by_folder(decodelab_tests)
+decodelab_compile_in_units(decodelab_tests)
 target_link_libraries(decodelab_tests PRIVATE decodelab decodelab_private GTest::gmock_main)
 add_test(NAME unit COMMAND decodelab_tests)
 

@@ -23,7 +23,7 @@ else()
   set_target_properties(decodelab_python PROPERTIES INSTALL_RPATH $ORIGIN/${to_library})
 endif()
 target_link_libraries(decodelab_python PRIVATE decodelab decodelab_private)
-decodelab_compile_by_folder(decodelab_python)
+decodelab_compile_in_units(decodelab_python)
 set_target_properties(decodelab_python PROPERTIES OUTPUT_NAME _core
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${package})
 

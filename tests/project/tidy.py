@@ -44,7 +44,7 @@ def flags(build):
 
 
 def units(build):
-    """What the build compiles, mostly a folder at a time. No file may be left out of it."""
+    """What the build compiles, mostly in units of many files. No file may be left out of it."""
     found = [Path(e["file"]) for e in json.loads((build / "compile_commands.json").read_text())]
     found = [path for path in found if path.is_relative_to(ROOT)]  # Not nanobind's own.
     included = "".join(path.read_text() for path in found if path.is_relative_to(build))

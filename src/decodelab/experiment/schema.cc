@@ -16,7 +16,7 @@ Json Object(const Json& properties) {
   return {{"type", "object"}, {"properties", properties}, {"additionalProperties", false}};
 }
 // Any scalar is read as text where text is wanted.
-Json Text() { return {{"type", Json::array({"string", "number", "boolean"})}}; }
+Json TextSchema() { return {{"type", Json::array({"string", "number", "boolean"})}}; }
 
 bool IsNumber(const Setting& setting) {
   return std::holds_alternative<int64_t>(setting.fallback) ||
@@ -25,12 +25,12 @@ bool IsNumber(const Setting& setting) {
 
 Json OneValue(const Setting& setting) {
   if (setting.name == option::kPrompts.name) {
-    return AnyOf({Type("string"), ListOf(AnyOf({Text(), Type("object")}))});
+    return AnyOf({Type("string"), ListOf(AnyOf({TextSchema(), Type("object")}))});
   }
   if (!setting.choices.empty()) return {{"enum", setting.choices}};
   if (std::holds_alternative<bool>(setting.fallback)) return Type("boolean");
-  if (std::holds_alternative<Strings>(setting.fallback)) return OneOrList(Text());
-  if (!IsNumber(setting)) return Text();
+  if (std::holds_alternative<Strings>(setting.fallback)) return OneOrList(TextSchema());
+  if (!IsNumber(setting)) return TextSchema();
   Json schema = Type(std::holds_alternative<double>(setting.fallback) ? "number" : "integer");
   const Range& range = setting.range;
   if (std::isfinite(range.min)) schema[range.open_min ? "exclusiveMinimum" : "minimum"] = range.min;
@@ -73,7 +73,7 @@ std::string ExperimentSchema(const Keys& keys) {
   definitions["grid"] = Object(grid);
 
   top["include"].update(OneOrList(Type("string")));
-  top["events"].update({{"type", "object"}, {"additionalProperties", Text()}});
+  top["events"].update({{"type", "object"}, {"additionalProperties", TextSchema()}});
   top["sweep"].update(OneOrList(Ref("grid")));
   top["baseline"].update(AnyOf({Ref("cell"), Type("string")}));
   Json schema{{"$schema", "http://json-schema.org/draft-07/schema#"},
