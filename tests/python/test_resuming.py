@@ -255,7 +255,10 @@ def test_a_strategy_cannot_swallow_its_constraints_exception(run):
 
 
 INTERRUPTED = """
-import pathlib, sys, decodelab as dl
+import pathlib, signal, sys, decodelab as dl
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
+signal.alarm(120)  # Ends a process that has not heard Ctrl-C.
 
 @dl.transform(default=False, revision=1)
 def stuck(logits, value, history):
@@ -283,7 +286,7 @@ def test_ctrl_c_keeps_finished_sets_and_python_goes_on(where, slow, tiny):
         while not list(Path().glob(sign)) and python.poll() is None:
             time.sleep(0.01)
         python.send_signal(signal.SIGINT)
-        done, left = map(int, python.communicate(timeout=120)[0].split())
+        done, left = map(int, python.communicate()[0].split())
     assert python.returncode == 0
     assert done > 0
     assert left > 0

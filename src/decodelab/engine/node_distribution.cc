@@ -9,7 +9,7 @@ namespace decodelab {
 namespace {
 
 template <class T>
-const T* Own(std::shared_ptr<const T> value, NodeDistribution::Owned& owned) {
+const T* Own(const std::shared_ptr<const T>& value, NodeDistribution::Owned& owned) {
   owned.push_back(value);
   return value.get();
 }

@@ -36,8 +36,8 @@ std::filesystem::path LibraryFolder() {
 }
 
 std::filesystem::path ShareFolder() {
-  const std::filesystem::path in_wheel = LibraryFolder();
-  if (std::filesystem::is_directory(in_wheel / "experiments")) return in_wheel;
+  const bool is_in_wheel = std::filesystem::is_directory(LibraryFolder() / "experiments");
+  if (is_in_wheel) return LibraryFolder();
   const auto installed = LibraryFolder().parent_path() / "share" / "decodelab";
   return std::filesystem::is_directory(installed) ? installed : DECODELAB_SOURCE;
 }
