@@ -201,10 +201,16 @@ def test_the_package_leaves_signals_alone_and_the_command_starts_without_pandas(
 import signal, sys
 import decodelab as dl
 assert not {{"pandas", "numpy"}} & set(sys.modules)
-caught = lambda: [line for line in open("/proc/self/status") if line.startswith("SigIgn")] + [signal.getsignal(n) for n in (2, 15)]
-before = caught()
+
+def dispositions():
+    status = dict(line.split(":", 1) for line in open("/proc/self/status"))
+    # Not glibc's own two signals, which it sets up with the first thread.
+    usable = sum(1 << (number - 1) for number in signal.valid_signals())
+    return [int(status[kind], 16) & usable for kind in ("SigIgn", "SigCgt")]
+
+before = dispositions(), signal.getsignal(signal.SIGINT)
 dl.run({str(experiment())!r}, report=False)
-assert caught() == before
+assert (dispositions(), signal.getsignal(signal.SIGINT)) == before
 signal.raise_signal(signal.SIGTERM)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -15
