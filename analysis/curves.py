@@ -30,7 +30,8 @@ def _line_names(cells: pd.DataFrame) -> "pd.Series[str]":
         names = names + cells[name].map(f" {name}={{}}".format).where(cells[name].notna(), "")
     width = cells["beam_width"].dropna()
     width = width[width != cells["samples"][width.index]]
-    return names + width.map(" beam_width={:g}".format).reindex(names.index, fill_value="")
+    suffixes = width.map(" beam_width={:g}".format).astype(str)  # With none, they would be floats.
+    return names + suffixes.reindex(names.index, fill_value="")
 
 
 def points(summary: pd.DataFrame, cells: pd.DataFrame, gain: str, cost: str | None) -> pd.DataFrame:

@@ -181,6 +181,14 @@ def test_results_show_and_plot_themselves(run):
         _ = results.answers
 
 
+@pytest.mark.filterwarnings("error:::.*analysis")
+def test_the_curves_of_a_task_are_drawn_with_nothing_deprecated(run):
+    prompts = [{"prompt": text, "reference": "a"} for text in ("one", "two")]
+    results = run(prompts=prompts, sweep={"strategy": ["ancestral", "stochastic_beam"]})
+    [legend] = results.plot("hit-against-k").legends
+    assert [text.get_text() for text in legend.texts] == ["ancestral", "stochastic_beam"]
+
+
 @pytest.mark.parametrize("name", ["format-1", "format-2"])
 @pytest.mark.filterwarnings("ignore::decodelab.DecodelabWarning")
 def test_stored_folders_open(name):
