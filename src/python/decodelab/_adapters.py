@@ -45,9 +45,10 @@ def for_transform(function: Function, defaults: Defaults) -> Function:
                 f"a transform must return None or a row of {len(logits)} logits, "
                 f"not {returned!r:.200}"
             )
-        if not row.max() < np.inf:
+        highest = row.max()
+        if not highest < np.inf:
             raise ValueError("a transform made a logit NaN or +inf; to remove a token, use -inf")
-        if row.max() == -np.inf:
+        if highest == -np.inf:
             raise ValueError(
                 "a transform removed every token that was left; "
                 "to run it before a truncation, name it in transform_order"
