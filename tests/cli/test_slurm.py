@@ -60,7 +60,8 @@ def test_the_users_own_requests_stand(experiment):
 @pytest.mark.parametrize("words", [["--array=0-99%10"], ["--array", "0-99%10"], ["-a0-99%10"]])
 def test_an_array_throttles_the_shards_and_leaves_one_analysis(experiment, words):
     (shards, _), (analysis, _) = dry_run(experiment(), "--", *words)
-    assert [word for word in shards if "0-99" in word] == ["--array=0-99%10"]
+    of_array = [word for word in shards if "%10" in word or word.startswith(("-a", "--array"))]
+    assert of_array == ["--array=0-99%10"]
     assert not [word for word in analysis if "0-99" in word]
 
 
