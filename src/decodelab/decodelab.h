@@ -30,6 +30,9 @@ class LanguageModel {
   // another id or folder, for a file that carries none.
   explicit LanguageModel(const std::string& name, const Resources& resources = {},
                          Registry registry = BuiltinRegistry(), const std::string& tokenizer = "");
+  // With a value of option::kPrecision other than "float32".
+  LanguageModel(const std::string& name, const Resources& resources, Registry registry,
+                const std::string& tokenizer, const std::string& precision);
 
   // The tokens of `text` as a prompt, with any start token.
   [[nodiscard]] std::vector<Token> Tokenize(std::string_view text) const;

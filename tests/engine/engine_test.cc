@@ -42,7 +42,7 @@ TEST(Engine, WithoutACacheRecomputesEachPrefix) {
 }
 
 TEST(Engine, RefusesWhatCannotFitWithItsCause) {
-  const ModelInfo info{.vocabulary = 10, .position_bytes = 1 << 20};
+  const ModelInfo info{.vocabulary = 10, .cost = {.position_bytes = 1 << 20}};
   const Resources resources{.threads = 2, .memory_bytes = 1 << 30};
   const auto refusal = [&](const MemoryNeeds& needs) -> std::string {
     try {

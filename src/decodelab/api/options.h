@@ -31,6 +31,15 @@ inline const Option<Strings> kRecord{
 inline const Option<Strings> kTransformOrder{
     "transform_order", {}, "Transforms to apply first, in this order; the others follow."};
 
+// It belongs to the model: a LanguageModel takes it when it is loaded.
+inline const Option<std::string> kPrecision{
+    .name = "precision",
+    .fallback = "float32",
+    .help =
+        "The numbers in the model's products; int16 is quicker on a CPU, and bfloat16 on a GPU.",
+    .choices = {"float32", "int16", "bfloat16"},
+    .yields = true};
+
 // What the model is given, where that is more than the prompt's own text.
 inline const Option<std::string> kTemplate{
     .name = "template",

@@ -11,10 +11,12 @@ struct Resources {
   std::string device = "cpu";  // Or "cuda", "cuda:N".
   std::string backend{};       // "tuned" or "portable"; empty chooses by device and model.
   int64_t memory_bytes = 0;    // 0: half of what the process may use.
-  int batch_rows = 0;          // The most positions in one pass through the model; 0: 256.
+  int batch_rows =
+      0;  // The most positions in one pass through the model; 0: 256, or 1,024 on a GPU.
   bool kv_cache = true;
   bool offline = false;
-  bool quiet = false;  // No progress on stderr. Warnings still appear.
+  bool quiet = false;               // No progress on stderr. Warnings still appear.
+  int64_t device_memory_bytes = 0;  // Of a GPU; 0: nine tenths of what is free there.
 };
 
 }  // namespace decodelab

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "decodelab/api/options.h"
 #include "decodelab/backends/end_tokens.h"
 #include "decodelab/backends/model_hash.h"
 #include "decodelab/backends/portable_layout.h"
@@ -11,6 +12,7 @@
 #include "decodelab/base/hash.h"
 #include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/base/values.h"
 #include "decodelab/system/machine.h"
 
 namespace decodelab {
@@ -51,10 +53,37 @@ void FitTokenizer(Tokenizer& tokenizer, const std::string& name, const std::stri
   }
 }
 
+Precision PrecisionOn(const Resources& resources, const std::string& name) {
+  CheckValue(option::kPrecision, name);
+  if (name == "int16" && (resources.backend == "portable" || resources.device != "cpu")) {
+    Refuse(
+        "precision=int16 runs only on the tuned backend, on the CPU; leave out --backend portable "
+        "and --device, or use precision=bfloat16");
+  }
+  if (name == "bfloat16" && resources.backend == "tuned") {
+    Refuse(
+        "precision=bfloat16 runs only on the portable backend; leave out --backend tuned, or use "
+        "precision=int16");
+  }
+  if (name == "int16") return Precision::kInt16;
+  return name == "bfloat16" ? Precision::kBfloat16 : Precision::kFloat32;
+}
+
+// Opens LibTorch in any case, so that its lack is refused while planning.
+std::optional<GpuInfo> GpuOf(const Resources& resources) {
+  const TorchBackend& torch = Torch();
+  if (resources.device == "cpu") return std::nullopt;
+  GpuInfo gpu = torch.FindGpu(resources.device);
+  if (resources.device_memory_bytes > 0) gpu.limit_bytes = resources.device_memory_bytes;
+  return gpu;
+}
+
 class CheckpointSource : public ModelSource {
  public:
-  CheckpointSource(const std::string& model, const std::string& tokenizer, Resources resources)
+  CheckpointSource(const std::string& model, const std::string& tokenizer, Resources resources,
+                   Precision precision)
       : resources_(std::move(resources)),
+        precision_(precision),
         repository_(model, resources_),
         checkpoint_(repository_),
         tokenizer_files_(tokenizer.empty() ? repository_.ReadTokenizerFiles()
@@ -68,8 +97,13 @@ class CheckpointSource : public ModelSource {
     const size_t vocabulary = checkpoint_.info.vocabulary;
     FitTokenizer(tokenizer_, tokenizer, model, vocabulary, resources_);
     checkpoint_.info.end_tokens = EndTokens(configs_, tokenizer_, vocabulary);
-    if (!tuned()) Torch().CheckDevice(resources_.device);
-    info_ = tuned() ? TunedInfo(checkpoint_) : PortableInfo(checkpoint_);
+    if (tuned()) {
+      info_ = TunedInfo(checkpoint_, precision_);
+    } else {
+      info_ = checkpoint_.info;
+      info_.gpu = GpuOf(resources_);
+      SetPortableMemory(checkpoint_.architecture, checkpoint_.weights, precision_, info_);
+    }
   }
 
   [[nodiscard]] const ModelInfo& info() const override { return info_; }
@@ -84,8 +118,8 @@ class CheckpointSource : public ModelSource {
   }
 
   [[nodiscard]] std::shared_ptr<const Model> Load() const override {
-    return tuned() ? LoadTuned(checkpoint_, resources_.threads)
-                   : Torch().LoadPortable(checkpoint_, resources_);
+    return tuned() ? LoadTuned(checkpoint_, precision_, resources_.threads)
+                   : Torch().LoadPortable(portable(), resources_);
   }
 
   // The context and the end tokens are written as they were worked out, since whoever opens the
@@ -96,15 +130,20 @@ class CheckpointSource : public ModelSource {
     EmbeddedFiles files = tokenizer_files_;
     files["config.json"] = DumpJson(config, 2);
     files["generation_config.json"] = DumpJson({{"eos_token_id", info_.end_tokens}});
-    Torch().Export(checkpoint_, files, path);
+    Torch().Export(portable(), files, path);
   }
 
  private:
   [[nodiscard]] bool tuned() const {
-    return resources_.backend != "portable" && resources_.device == "cpu";
+    return resources_.backend != "portable" && resources_.device == "cpu" &&
+           precision_ != Precision::kBfloat16;
+  }
+  [[nodiscard]] PortableModel portable() const {
+    return {checkpoint_.architecture, checkpoint_.weights, info_, precision_};
   }
 
   Resources resources_;
+  Precision precision_;
   Repository repository_;
   Checkpoint checkpoint_;
   TokenizerFiles tokenizer_files_;
@@ -125,7 +164,7 @@ class ScriptSource : public ModelSource {
     if (resources_.backend == "tuned") {
       Refuse("--backend tuned runs checkpoints, not TorchScript; leave it out for {}", path_);
     }
-    Torch().CheckDevice(resources_.device);
+    known_.gpu = GpuOf(resources_);
     configs_ = ParseModelConfigs(ReadScriptFiles(path_), path_);
     known_.context = ReadingJson(path_ + "/config.json", [&] {
       const Json& config = configs_.config;
@@ -172,9 +211,15 @@ std::string TokenizerName(const std::string& model, const std::string& tokenizer
 }
 
 std::unique_ptr<ModelSource> OpenModel(const std::string& model, const std::string& tokenizer,
-                                       const Resources& resources) {
-  if (IsScriptFile(model)) return std::make_unique<ScriptSource>(model, tokenizer, resources);
-  return std::make_unique<CheckpointSource>(model, tokenizer, resources);
+                                       const Resources& resources, const std::string& precision) {
+  if (!IsScriptFile(model)) {
+    return std::make_unique<CheckpointSource>(model, tokenizer, resources,
+                                              PrecisionOn(resources, precision));
+  }
+  if (precision != option::kPrecision.fallback) {
+    Refuse("precision={} needs a checkpoint; {} computes as its own code says", precision, model);
+  }
+  return std::make_unique<ScriptSource>(model, tokenizer, resources);
 }
 
 TokenizerFiles OpenTokenizerFiles(const std::string& model, const std::string& tokenizer,
@@ -199,6 +244,9 @@ Resources ResolveResources(Resources resources) {
   }
   if (resources.backend == "tuned" && resources.device != "cpu") {
     Refuse("--backend tuned runs on the CPU only; leave it out with --device {}", resources.device);
+  }
+  if (resources.device_memory_bytes > 0 && resources.device == "cpu") {
+    Refuse("--device-memory is that of a GPU; add --device cuda, or use --memory");
   }
   if (resources.threads < 0 || resources.threads > 1024) {
     Refuse("--threads must be from 1 to 1024, not {}", resources.threads);

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "decodelab/base/errors.h"
+#include "decodelab/base/values.h"
 #include "decodelab/check/exact_target.h"
 #include "decodelab/check/expect.h"
 #include "decodelab/check/toy_bench.h"
@@ -64,6 +65,17 @@ Settings PartOf(const Settings& settings, const Keys& keys, bool target) {
   return part;
 }
 
+ToyModel ToyModelFor(const Settings& given, const Keys& keys) {
+  ToyModel model = ToyModel::Random(4, 1);
+  const Value* precision = given.Find(option::kPrecision.name);
+  if (precision == nullptr || keys.Displaced(option::kPrecision)) return model;
+  if (CheckValue(option::kPrecision, *precision) == Value("bfloat16")) {
+    Refuse(
+        "`check` compares bits, which precision=bfloat16 does not promise; use float32 or int16");
+  }
+  return *precision == Value("int16") ? model.InInt16() : model;
+}
+
 // Indices of samples in a set, whose joint distribution is tested.
 using Picks = std::vector<size_t>;
 
@@ -72,7 +84,7 @@ class Suite {
  public:
   Suite(const Registry& registry, const std::string& name, const Settings& given)
       : strategy_(registry.FindStrategy(name)),
-        bench_(registry, ToyModel::Random(4, 1)),
+        bench_(registry, ToyModelFor(given, Keys(registry))),
         target_(PartOf(given, bench_.keys(), true)),
         four_(WithAcceptedSize(
             strategy_, PartOf(given, bench_.keys(), false).Set(option::kStrategy, name), 4)),

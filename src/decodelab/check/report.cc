@@ -12,10 +12,11 @@ std::vector<CheckResult> CheckWithKeys(const std::string& strategy, const Yaml& 
   Settings settings;
   for (const Yaml& entry : mapping.items) {
     const Key& key = keys.Find(entry);
-    if (std::ranges::count(key.strategies, strategy) == 0 && !key.target) {
+    const bool is_precision = key.setting == option::kPrecision;
+    if (std::ranges::count(key.strategies, strategy) == 0 && !key.target && !is_precision) {
       Refuse(
           "{} is not a setting of {}; `check` runs the strategy on a toy model of its own, and "
-          "takes only the strategy's settings, constraints and `power`",
+          "takes only the strategy's settings, constraints, `power` and `precision`",
           entry.key, strategy);
     }
     settings.Set(entry.key, ReadValue(key.setting, entry));

@@ -25,7 +25,8 @@ const std::vector<Flag>& Flags() {
       {"device", "D", "cpu, cuda or cuda:N.", true},
       {"backend", "B", "tuned (the default on a CPU) or portable (TorchScript).", true},
       {"memory", "SIZE", "Such as 4G; by default half of what is allowed.", true},
-      {"batch-rows", "N", "The most positions in a pass; by default 256.", true},
+      {"device-memory", "SIZE", "Of the GPU; by default nine tenths of what is free.", true},
+      {"batch-rows", "N", "The most positions in a pass; by default 256, or 1024 on a GPU.", true},
       {"no-kv-cache", "", "Recompute each prefix in full, as a check.", true},
       {"offline", "", "Download nothing.", true},
       {"quiet", "", "Show no progress.", true},
@@ -49,16 +50,18 @@ int Arguments::Positive(const std::string& flag, int most) const {
 }
 
 Resources Arguments::resources() const {
-  return ResolveResources(
-      {.threads = Positive("threads", 1024),
-       .device = Has("device") ? Text("device") : "cpu",
-       .backend = Text("backend"),
-       .memory_bytes =
-           Has("memory") ? At("--memory", [&] { return ParseBytes(Text("memory")); }) : 0,
-       .batch_rows = Positive("batch-rows", 65536),
-       .kv_cache = !Has("no-kv-cache"),
-       .offline = Has("offline"),
-       .quiet = Has("quiet")});
+  const auto bytes = [&](const std::string& flag) {
+    return Has(flag) ? At("--" + flag, [&] { return ParseBytes(Text(flag)); }) : 0;
+  };
+  return ResolveResources({.threads = Positive("threads", 1024),
+                           .device = Has("device") ? Text("device") : "cpu",
+                           .backend = Text("backend"),
+                           .memory_bytes = bytes("memory"),
+                           .batch_rows = Positive("batch-rows", 65536),
+                           .kv_cache = !Has("no-kv-cache"),
+                           .offline = Has("offline"),
+                           .quiet = Has("quiet"),
+                           .device_memory_bytes = bytes("device-memory")});
 }
 
 const std::string& Arguments::First(std::string_view what) const {
@@ -90,9 +93,16 @@ void Print(std::string_view text) {
   }
 }
 
-std::unique_ptr<ModelSource> OpenModel(const Yaml& overrides, const Resources& resources) {
+Strings ModelKeys(const Keys& keys) {
+  Strings names{std::string(option::kModel.name), std::string(option::kTokenizer.name)};
+  if (!keys.Displaced(option::kPrecision)) names.emplace_back(option::kPrecision.name);
+  return names;
+}
+
+std::unique_ptr<ModelSource> OpenModel(const Yaml& overrides, const Keys& keys,
+                                       const Resources& resources) {
   return OpenModel(ReadOption(option::kModel, overrides), ReadOption(option::kTokenizer, overrides),
-                   resources);
+                   resources, keys.Read(option::kPrecision, overrides));
 }
 
 }  // namespace decodelab

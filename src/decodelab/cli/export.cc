@@ -9,7 +9,8 @@ int Export(const Arguments& arguments) {
   if (!IsScriptFile(path)) {
     Refuse("'{}' must be a file that ends in .pt, so that `model` can name it", path);
   }
-  OpenModel(arguments.Overrides(1, {"model", "tokenizer"}), arguments.resources())->Export(path);
+  const Yaml overrides = arguments.Overrides(1, {"model", "tokenizer"});
+  OpenModel(overrides, arguments.keys, arguments.resources())->Export(path);
   Print(fmt::format("Wrote {}\n", Printable(path)));
   return 0;
 }

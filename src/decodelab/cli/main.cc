@@ -35,7 +35,7 @@ std::string Help(const Command* command) {
   text += "\nFlags:\n";
   for (const Flag& flag : Flags()) {
     if (command != nullptr && !Takes(command, flag)) continue;
-    text += fmt::format("  --{:<15}{}\n", fmt::format("{} {}", flag.name, flag.value), flag.help);
+    text += fmt::format("  --{:<20}{}\n", fmt::format("{} {}", flag.name, flag.value), flag.help);
   }
   return text;
 }

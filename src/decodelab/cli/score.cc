@@ -93,11 +93,28 @@ void ReadResults(const ResultsFolder& folder, const Manifest& manifest, const Mo
   });
 }
 
+// The precision that is named, or else the one in which a folder's samples were made.
+std::string PrecisionFor(const ResultsFolder& folder, const Manifest& manifest,
+                         const Yaml& overrides, const Keys& keys) {
+  if (overrides.Find(option::kPrecision.name) != nullptr)
+    return keys.Read(option::kPrecision, overrides);
+  for (const ModelEntry& model : manifest.models) {
+    if (model.precision == manifest.models[0].precision) continue;
+    Refuse("{} was made in several precisions; name one to score in, such as precision=float32",
+           folder.path().string());
+  }
+  return manifest.models[0].precision;
+}
+
 // The model that made a folder's samples, at the same revision and with the same tokenizer.
 std::unique_ptr<ModelSource> OpenOriginalModel(const ResultsFolder& folder,
                                                const Manifest& manifest, const Yaml& overrides,
-                                               const Resources& resources) {
-  if (manifest.models.size() != 1) {
+                                               const Keys& keys, const Resources& resources) {
+  const auto is_another = [&](const ModelEntry& model) {
+    const ModelEntry& first = manifest.models[0];
+    return model.name != first.name || model.tokenizer_hash != first.tokenizer_hash;
+  };
+  if (manifest.models.empty() || std::ranges::any_of(manifest.models, is_another)) {
     Refuse("{} was not made by one model; name the judge with model=", folder.path().string());
   }
   const ModelEntry& original = manifest.models[0];
@@ -106,7 +123,8 @@ std::unique_ptr<ModelSource> OpenOriginalModel(const ResultsFolder& folder,
   std::string tokenizer = ReadOption(option::kTokenizer, overrides);
   if (tokenizer.empty()) tokenizer = manifest.design.cells.at(0).columns.Get(option::kTokenizer);
 
-  std::unique_ptr<ModelSource> model = OpenModel(name, tokenizer, resources);
+  std::unique_ptr<ModelSource> model =
+      OpenModel(name, tokenizer, resources, PrecisionFor(folder, manifest, overrides, keys));
   if (model->HashWeights() != original.weights_hash) {
     Refuse(
         "the weights of {} have changed since they made the samples of {}; name the original model "
@@ -117,13 +135,14 @@ std::unique_ptr<ModelSource> OpenOriginalModel(const ResultsFolder& folder,
 }
 
 std::unique_ptr<ModelSource> OpenJudge(const ResultsFolder& folder, const Manifest& manifest,
-                                       const Yaml& overrides, const Resources& resources) {
+                                       const Yaml& overrides, const Keys& keys,
+                                       const Resources& resources) {
   const std::string damage = FindDamageInSampleFiles(folder, manifest);
   if (!damage.empty()) Refuse("{}; `analyze` writes it anew from the store", damage);
   const bool named = overrides.Find(option::kModel.name) != nullptr;
   std::unique_ptr<ModelSource> judge =
-      named ? OpenModel(overrides, resources)
-            : OpenOriginalModel(folder, manifest, overrides, resources);
+      named ? OpenModel(overrides, keys, resources)
+            : OpenOriginalModel(folder, manifest, overrides, keys, resources);
   for (const ModelEntry& original : manifest.models) {
     if (original.tokenizer_hash == judge->tokenizer().hash()) continue;
     Refuse(
@@ -138,7 +157,8 @@ std::unique_ptr<ModelSource> OpenJudge(const ResultsFolder& folder, const Manife
 int Score(const Arguments& arguments) {
   const fs::path path = arguments.First("the file or results folder to score");
   const bool is_folder = fs::is_directory(path);
-  Strings allowed{"model", "tokenizer", "truncate", "prompt_field", "id_field"};
+  Strings allowed = ModelKeys(arguments.keys);
+  allowed.insert(allowed.end(), {"truncate", "prompt_field", "id_field"});
   // A folder has the tokens of its prompts already.
   if (!is_folder) allowed = WithPromptKeys(allowed, arguments.keys);
   const Yaml overrides = arguments.Overrides(1, allowed);
@@ -149,12 +169,12 @@ int Score(const Arguments& arguments) {
   if (is_folder) {
     const ResultsFolder folder(path);
     const Manifest manifest = ReadManifest(folder);
-    source = OpenJudge(folder, manifest, overrides, resources);
+    source = OpenJudge(folder, manifest, overrides, arguments.keys, resources);
     read = [&, folder, manifest](const Visit& visit) {
       ReadResults(folder, manifest, *source, resources.threads, visit);
     };
   } else {
-    source = OpenModel(overrides, resources);
+    source = OpenModel(overrides, arguments.keys, resources);
     pairs.emplace(path, *source, overrides, arguments);
     read = [&](const Visit& visit) { pairs->Read(visit); };
   }

@@ -90,7 +90,7 @@ class SlurmJobs {
     // It must not count on what only the shards were given.
     Strings left_out;
     if (!options.AsksForMemory()) left_out.emplace_back("memory");
-    if (!options.AsksForGpus()) left_out.emplace_back("device");
+    if (!options.AsksForGpus()) left_out.insert(left_out.end(), {"device", "device-memory"});
     return {sbatch, Script(command, left_out, "")};
   }
 
@@ -196,6 +196,7 @@ int Submit(const Arguments& arguments) {
   // The nodes may have a GPU, and more memory, than the machine that submits.
   if (request.resources.device != "cpu") request.resources.backend = "portable";
   request.resources.device = "cpu";
+  request.resources.device_memory_bytes = 0;
   if (!arguments.Has("memory")) request.resources.memory_bytes = int64_t{1} << 50;
   const Prepared prepared(request, arguments.keys);
   const Experiment& experiment = prepared.plan.experiment;

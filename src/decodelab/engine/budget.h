@@ -20,6 +20,7 @@ struct Budget {
   // as the cache is not given back to the system while the model is loaded.
   size_t nodes = 0;
   int64_t set_bytes = std::numeric_limits<int64_t>::max();
+  int64_t pass_bytes = 0;  // For each runner, if it copies the cache for a pass.
 };
 
 // The Samples of one set, if every sequence runs to max_new_tokens.
@@ -46,6 +47,7 @@ struct MemoryNeeds {
   std::string held_remedy{};  // Such as "use fewer prompts".
 };
 
+// It fits both the host's memory and that of the model's GPU, if it has one.
 // Workers and batches shrink to make room for `needs`. If those cannot be met even so, that is a
 // UserError with the cause and the size needed.
 Budget DivideMemory(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs);

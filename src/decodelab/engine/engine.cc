@@ -21,7 +21,8 @@ constexpr size_t kPrefixesPerTask = 128;
 size_t RowTarget(const Engine& engine) {
   constexpr size_t kPartsOfShare = 16;
   const size_t share = engine.total_width.value_or(0) / engine.budget.workers;
-  return std::clamp(share / kPartsOfShare, kFullBatch, 4 * kFullBatch);
+  const size_t full_batch = engine.model.info().full_batch;
+  return std::clamp(share / kPartsOfShare, full_batch, 4 * full_batch);
 }
 
 // Calls body(part) on even parts of at most `most` items, as a small last one would be slow.
@@ -37,6 +38,7 @@ void InParts(const std::vector<T>& items, size_t most, F body) {
 
 std::unique_ptr<ModelRunner> NewRunner(const Engine& engine, ThreadPool& thread_pool) {
   std::unique_ptr<ModelRunner> runner = engine.model.NewRunner(thread_pool);
+  runner->set_limits({engine.budget.nodes, engine.budget.pass_bytes});
   if (engine.kv_cache) return runner;
   return WithoutCache(std::move(runner), engine.budget.batch_rows);
 }
@@ -111,7 +113,8 @@ class Worker {
   }
 
   [[nodiscard]] bool HasEnoughWork() const {
-    return new_slots_.size() + postponed_rows_ >= kFullBatch || waiting_.size() >= kFullBatch ||
+    const size_t full_batch = engine_.model.info().full_batch;
+    return new_slots_.size() + postponed_rows_ >= full_batch || waiting_.size() >= full_batch ||
            expected_rows_ >= static_cast<double>(RowTarget(engine_));
   }
 
@@ -135,6 +138,7 @@ class Worker {
   // rows count all the same, or this worker would take every job that has that start.
   bool AddPromptToStep(RunningJob& job) {
     if (prompts_.Allocate(job.tree().prompt(), new_slots_)) {
+      for (const auto& each : job.UnreadPromptNodes()) runner_->SkipOutputs(each->node->slot);
       step_effort_ += static_cast<double>(job.new_prompt_tokens());
       return true;
     }
@@ -245,9 +249,8 @@ class Worker {
   PromptCache prompts_;
   std::list<RunningJob> jobs_;
   RowForecast forecast_;
-  // [logit_rows][vocabulary]. Not a vector, which would touch every page.
-  std::unique_ptr<float[]> logits_ = std::make_unique_for_overwrite<float[]>(
-      engine_.budget.logit_rows * engine_.model.info().vocabulary);
+  std::shared_ptr<float[]> logits_ =  // [logit_rows][vocabulary]
+      runner_->NewLogitBuffer(engine_.budget.logit_rows * engine_.model.info().vocabulary);
 
   // The step that is being planned or run.
   std::vector<Slot> new_slots_;  // Still to be computed, parents first.

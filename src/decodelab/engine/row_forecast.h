@@ -10,9 +10,6 @@
 
 namespace decodelab {
 
-// From about this many rows on, the products run near the processor's peak.
-constexpr size_t kFullBatch = 128;
-
 // A job's latest step.
 struct JobLoad {
   size_t steps = 0;      // So far, this one included.

@@ -3,11 +3,27 @@
 #include <algorithm>
 
 namespace decodelab {
+namespace {
+
+// The first position of the prompt whose outputs one of the job's sets may read.
+size_t FirstReadPosition(const Job& job) {
+  size_t first = job.tokens.size();
+  for (const SetRequest& request : job.sets) {
+    if (request.config->strategy.needs_hidden) return 0;
+    first = std::min(first, request.prompt_length - 1);
+  }
+  return first;
+}
+
+}  // namespace
 
 RunningJob::RunningJob(Assignment assignment, ModelRunner& runner, PromptCache& prompts,
                        Dispatcher& dispatcher, std::span<const std::string> pieces)
     : job_(std::move(assignment.job)),
       new_prompt_tokens_(job_.tokens.size() - assignment.prompt.common_with_previous),
+      shared_positions_(
+          std::max(assignment.prompt.common_with_previous, assignment.prompt.common_with_next)),
+      first_read_position_(FirstReadPosition(job_)),
       held_(assignment.room),
       reserved_(RoomForJob(job_)),
       dispatcher_(dispatcher),
@@ -19,6 +35,11 @@ RunningJob::~RunningJob() {
   sets_.clear();
   tree_.reset();
   dispatcher_.Return(held_);
+}
+
+std::span<const std::shared_ptr<PromptNode>> RunningJob::UnreadPromptNodes() const {
+  const size_t first = std::min(shared_positions_, first_read_position_);
+  return std::span(tree_->prompt()).subspan(first, first_read_position_ - first);
 }
 
 bool RunningJob::TryToHold(const Room& wanted) {

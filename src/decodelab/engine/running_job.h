@@ -32,6 +32,8 @@ class RunningJob {
   [[nodiscard]] Tree& tree() { return *tree_; }
   // The tokens of its prompt after the start that it has in common with the job before it.
   [[nodiscard]] size_t new_prompt_tokens() const { return new_prompt_tokens_; }
+  // Those of the prompt that no other job has, and whose outputs none of its sets reads.
+  [[nodiscard]] std::span<const std::shared_ptr<PromptNode>> UnreadPromptNodes() const;
   // Whether it has been in a step. Until then it may be waiting for another worker.
   [[nodiscard]] bool begun() const { return load_.steps > 0; }
   [[nodiscard]] size_t live() const { return live_; }
@@ -44,6 +46,8 @@ class RunningJob {
 
   Job job_;
   size_t new_prompt_tokens_;
+  size_t shared_positions_;  // Of its prompt, with any other job.
+  size_t first_read_position_;
   Room held_;           // Of the budget. Nodes not reserved cache prefixes that may come again.
   Room reserved_;       // The job's own room, and the worst cases of the running sets.
   size_t live_ = 0;     // The most sequences that the running sets may have alive.

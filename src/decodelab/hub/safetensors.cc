@@ -4,6 +4,7 @@
 
 #include "decodelab/base/json.h"
 #include "decodelab/hub/missing_files.h"
+#include "decodelab/hub/repository.h"
 
 namespace decodelab {
 namespace {
@@ -45,11 +46,9 @@ void StoredTensor::ReadStored(size_t first, std::span<std::byte> out) const {
 }
 
 void StoredTensor::Read(size_t first, std::span<float> out) const {
-  const NumberType stored_type = type();
-  const size_t bytes = BytesOf(stored_type);
-  std::vector<std::byte> stored(out.size() * bytes);
+  std::vector<std::byte> stored(out.size() * BytesOf(type()));
   ReadStored(first, stored);
-  for (size_t i = 0; i < out.size(); ++i) out[i] = Widen(stored_type, &stored[i * bytes]);
+  Widen(type(), stored, out);
 }
 
 std::vector<float> StoredTensor::ReadAll() const {

@@ -8,10 +8,11 @@
 #include <vector>
 
 #include "decodelab/base/files.h"
-#include "decodelab/hub/repository.h"
 #include "decodelab/kernels/number_type.h"
 
 namespace decodelab {
+
+class Repository;
 
 struct StoredTensor {
   std::shared_ptr<const InputFile> file;

@@ -1,5 +1,7 @@
 #include "decodelab/kernels/number_type.h"
 
+#include <algorithm>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "decodelab/kernels/number_type.cc"
 #include <hwy/foreach_target.h>  // Compiles this file once for each instruction set.
@@ -27,7 +29,26 @@ bool NoExponentIsFull(std::span<const std::byte> stored, Bits exponent_bits) {
   return hn::AllFalse(d, full);
 }
 
+template <class Number>
+void WidenNumbers(std::span<const std::byte> stored, std::span<float> values) {
+  const hn::ScalableTag<float> floats;
+  const hn::Rebind<uint16_t, decltype(floats)> halves;
+  const hn::Rebind<Number, decltype(floats)> numbers;
+  const auto* from = reinterpret_cast<const uint16_t*>(stored.data());
+  for (size_t i = 0; i < values.size(); i += hn::Lanes(floats)) {
+    const auto narrow = hn::BitCast(numbers, hn::LoadN(halves, from + i, values.size() - i));
+    hn::StoreN(hn::PromoteTo(floats, narrow), floats, &values[i], values.size() - i);
+  }
+}
+
 }  // namespace
+
+void WidenStored(NumberType type, std::span<const std::byte> stored, std::span<float> values) {
+  if (type == NumberType::kFloat16) WidenNumbers<hwy::float16_t>(stored, values);
+  if (type == NumberType::kBfloat16) WidenNumbers<hwy::bfloat16_t>(stored, values);
+  if (type == NumberType::kFloat32)
+    std::ranges::copy(stored, std::as_writable_bytes(values).begin());
+}
 
 bool AllStoredFinite(NumberType type, std::span<const std::byte> stored) {
   if (type == NumberType::kFloat32) return NoExponentIsFull<uint32_t>(stored, 0x7F800000);
@@ -56,7 +77,12 @@ float Widen(NumberType type, const std::byte* stored) {
   return WidenFrom<float>(stored);
 }
 
+HWY_EXPORT(WidenStored);
 HWY_EXPORT(AllStoredFinite);
+
+void Widen(NumberType type, std::span<const std::byte> stored, std::span<float> values) {
+  HWY_DYNAMIC_DISPATCH(WidenStored)(type, stored, values);
+}
 
 bool AllFinite(NumberType type, std::span<const std::byte> stored) {
   return HWY_DYNAMIC_DISPATCH(AllStoredFinite)(type, stored);

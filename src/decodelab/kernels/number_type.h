@@ -1,4 +1,4 @@
-// The types in which weights are stored. Arithmetic is always in float32, which holds them all.
+// The types in which weights are stored. float32 holds them all.
 #pragma once
 
 #include <cstddef>
@@ -13,6 +13,8 @@ constexpr size_t BytesOf(NumberType type) { return type == NumberType::kFloat32 
 
 // The number at `stored`, exactly.
 float Widen(NumberType type, const std::byte* stored);
+// `values` is as long as `stored` has numbers.
+void Widen(NumberType type, std::span<const std::byte> stored, std::span<float> values);
 bool AllFinite(NumberType type, std::span<const std::byte> stored);
 
 }  // namespace decodelab

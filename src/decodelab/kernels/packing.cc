@@ -7,8 +7,6 @@
 namespace decodelab {
 namespace {
 
-constexpr size_t kPanel = PackedWeights::kPanel;
-
 // Copies one output's weights into its column of a panel, whose rows are kPanel cells wide. A cell
 // is one weight, or a pair of bfloat16.
 template <size_t kCellBytes>

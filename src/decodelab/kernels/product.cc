@@ -4,15 +4,13 @@
 #include <array>
 #include <atomic>
 
-#include "decodelab/base/arithmetic.h"
+#include "decodelab/kernels/product_parts.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "decodelab/kernels/product.cc"
 #include <hwy/foreach_target.h>  // Compiles this file once for each instruction set.
 //
 #include <hwy/highway.h>
-
-#include "decodelab/kernels/activation-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace decodelab::HWY_NAMESPACE {
@@ -24,18 +22,13 @@ constexpr hn::ScalableTag<float> kD;
 constexpr size_t kLanes = hn::MaxLanes(kD);
 using V = hn::Vec<decltype(kD)>;
 
-constexpr size_t kPanel = PackedWeights::kPanel;
-constexpr size_t kStrip = PackedWeights::kStrip;
 constexpr size_t kDepth = PackedWeights::kDepth;
 
 // A tile's sums fill the registers: 6 x 2 vectors with AVX2, 6 x 4 with AVX-512 or NEON.
-constexpr size_t kTileRows = 6;
 constexpr size_t kTileColumns = kLanes == 16 ? kStrip : kPanel;
 constexpr size_t kTileVectors = kTileColumns / kLanes;
 constexpr size_t kTilePanels = kTileColumns / kPanel;
 constexpr size_t kCacheLine = 64;
-// The most rows that MultiplyStrip takes, since it keeps their sums on the stack.
-constexpr size_t kMaxRows = 43 * kTileRows;
 
 // kLanes weights as float32, from `output` on, for the first or the second input of a pair.
 // `pair` is where that pair of inputs starts in a panel.
@@ -118,41 +111,16 @@ HWY_NOINLINE void MultiplyTile(const float* in, size_t stride, const std::byte* 
   }
 }
 
-// `sums` and `out` are [width].
-void ApplyEpilogue(const float* sums, size_t width, Epilogue epilogue, float* out) {
-  for (size_t j = 0; j < width; j += kLanes) {
-    const bool whole = j + kLanes <= width;
-    V z = Activate(kD, epilogue.activation, hn::Load(kD, sums + j));
-    if (epilogue.write != Write::kStore) {
-      const V old = whole ? hn::LoadU(kD, out + j) : hn::LoadN(kD, out + j, width - j);
-      z = epilogue.write == Write::kAdd ? hn::Add(z, old) : hn::Mul(z, old);
-    }
-    if (HWY_LIKELY(whole)) {
-      hn::StoreU(z, kD, out + j);
-    } else {
-      hn::StoreN(z, kD, out + j, width - j);
-    }
-  }
-}
-
-// Asks for the cache lines of one strip of an output row, to be written. The row need not be
-// aligned, so the strip may reach into one line more.
-HWY_INLINE void PrefetchOutputs(const float* outputs) {
-  for (size_t j = 0; j <= kStrip; j += kPanel) __builtin_prefetch(outputs + j, 1, 2);
-}
-
-// Multiply, for the outputs of one strip and at most kMaxRows rows.
+// Multiply, for the outputs of one strip and at most kMostRowsInPart rows.
 template <NumberType kType>
 void MultiplyStrip(size_t rows, MatrixView in, const PackedWeights& weights, size_t strip,
                    Epilogue epilogue, MatrixView out) {
   static constexpr std::array kTileOfHeight{MultiplyTile<kType, 1>, MultiplyTile<kType, 2>,
                                             MultiplyTile<kType, 3>, MultiplyTile<kType, 4>,
                                             MultiplyTile<kType, 5>, MultiplyTile<kType, 6>};
-  HWY_ALIGN float sums[kMaxRows * kStrip];  // [rows, kStrip]
+  HWY_ALIGN float sums[kMostRowsInPart * kStrip];  // [rows, kStrip]
   const size_t first_output = strip * kStrip;
-  for (size_t r = 0; r < rows; ++r) {
-    std::copy_n(weights.bias() + first_output, kStrip, sums + r * kStrip);
-  }
+  FillWithBias(weights.bias() + first_output, rows, sums);
 
   // While they work on one block of weights, the tiles share the prefetching of the next. A lone
   // tile uses each weight once, as fast as memory delivers it, so it looks only a little way ahead.
@@ -179,45 +147,22 @@ void MultiplyStrip(size_t rows, MatrixView in, const PackedWeights& weights, siz
     }
   }
   const size_t width = std::min(kStrip, weights.outputs() - first_output);
-  for (size_t r = 0; r < rows; ++r) {
-    ApplyEpilogue(sums + r * kStrip, width, epilogue, out[r] + first_output);
-  }
+  decodelab::ApplyEpilogue(epilogue, sums, rows, width, {out.data + first_output, out.stride});
 }
 
 }  // namespace
 
 void Multiply(ThreadPool& thread_pool, size_t rows, MatrixView in, const PackedWeights& weights,
               Epilogue epilogue, MatrixView out) {
-  // A larger product gets more parts than there are threads, so that a slow thread takes fewer.
-  const size_t threads = thread_pool.helpers() + 1;
-  const bool one_part_each = threads == 1 || rows <= kTileRows;
-  const size_t parts_wanted = one_part_each ? threads : 6 * threads;
-
-  // The outputs are split first, since then each weight is read by one thread only. The rows are
-  // split too if that gives too few parts, or if there are more than kMaxRows.
-  const size_t strips = weights.strips();
-  const size_t output_parts = std::min(strips, parts_wanted);
-  const size_t row_parts_wanted =
-      std::min(CeilDiv(parts_wanted, output_parts), rows / (2 * kTileRows));
-  const size_t row_parts = std::max(CeilDiv(rows, kMaxRows), row_parts_wanted);
-
   auto* multiply_strip = MultiplyStrip<NumberType::kFloat32>;
   if (weights.type() == NumberType::kFloat16) multiply_strip = MultiplyStrip<NumberType::kFloat16>;
   if (weights.type() == NumberType::kBfloat16) {
     multiply_strip = MultiplyStrip<NumberType::kBfloat16>;
   }
 
-  thread_pool.For(output_parts * row_parts, [&](size_t part) {
-    const size_t row_part = part % row_parts;
-    const size_t first_row = rows * row_part / row_parts;
-    const size_t end_row = rows * (row_part + 1) / row_parts;
-    const size_t output_part = part / row_parts;
-    const size_t first_strip = strips * output_part / output_parts;
-    const size_t end_strip = strips * (output_part + 1) / output_parts;
-    for (size_t strip = first_strip; strip < end_strip; ++strip) {
-      multiply_strip(end_row - first_row, {in[first_row], in.stride}, weights, strip, epilogue,
-                     {out[first_row], out.stride});
-    }
+  ForEachStrip(thread_pool, rows, weights.strips(), [&](size_t first, size_t count, size_t strip) {
+    multiply_strip(count, {in[first], in.stride}, weights, strip, epilogue,
+                   {out[first], out.stride});
   });
 }
 

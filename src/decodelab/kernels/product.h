@@ -11,19 +11,11 @@
 #include <span>
 
 #include "decodelab/base/arithmetic.h"
-#include "decodelab/kernels/activation.h"
+#include "decodelab/kernels/epilogue.h"
 #include "decodelab/kernels/number_type.h"
 #include "decodelab/system/thread_pool.h"
 
 namespace decodelab {
-
-// Row-major, and not owned.
-struct MatrixView {
-  float* data = nullptr;
-  size_t stride = 0;
-
-  [[nodiscard]] float* operator[](size_t row) const { return data + row * stride; }
-};
 
 // [inputs, outputs] weights and a bias, laid out in the order that the product reads them:
 // [strip of kStrip outputs][block of kDepth inputs][panel of kPanel outputs][input][output].
@@ -34,8 +26,6 @@ struct MatrixView {
 // the first input's weights, and one mask the second's.
 class PackedWeights {
  public:
-  static constexpr size_t kPanel = 16;
-  static constexpr size_t kStrip = 64;
   static constexpr size_t kDepth = 384;
 
   static constexpr size_t PaddedInputs(size_t inputs) { return inputs + inputs % 2; }
@@ -66,18 +56,6 @@ class PackedWeights {
   NumberType type_ = NumberType::kFloat32;
   size_t inputs_ = 0;
   size_t outputs_ = 0;
-};
-
-enum class Write : uint8_t {
-  kStore,     // out = z
-  kAdd,       // out += z
-  kMultiply,  // out *= z
-};
-
-// What is done with a product y: z = activation(y) is written to the output.
-struct Epilogue {
-  Write write = Write::kStore;
-  Activation activation = Activation::kNone;
 };
 
 // Computes y = in * weights + bias, and writes it to `out` as `epilogue` says.

@@ -45,7 +45,7 @@ Checkpoint::Checkpoint(Repository& repository) {
   info.vocabulary = architecture.vocabulary;
   info.context = architecture.context;
   info.hidden_size = architecture.width;
-  info.fixed_bytes = weights.Bytes();
+  info.cost.fixed_bytes = weights.Bytes();
 }
 
 }  // namespace decodelab

@@ -19,7 +19,7 @@ struct Checkpoint {
   Architecture architecture;
   std::vector<fs::path> files;
   StoredWeights weights;
-  // What all backends agree on. `fixed_bytes` counts the weights alone. The end tokens are left to
+  // What all backends agree on. `cost` counts the weights alone. The end tokens are left to
   // the caller, since they may come from the tokenizer.
   ModelInfo info;
 };

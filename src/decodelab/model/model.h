@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,6 +14,21 @@
 
 namespace decodelab {
 
+// From about this many rows on, the products run near a CPU's peak.
+constexpr size_t kFullBatch = 128;
+
+struct MemoryCost {
+  int64_t fixed_bytes = 0;     // The weights and the libraries behind them.
+  int64_t position_bytes = 0;  // One slot of the cache.
+  int64_t row_bytes = 0;       // Working memory for each row of a batch.
+};
+
+struct GpuInfo {
+  std::string name;
+  int64_t limit_bytes = 0;  // How much of its memory may be used.
+  MemoryCost cost{};
+};
+
 struct ModelInfo {
   size_t vocabulary = 0;
   size_t context = 0;
@@ -19,15 +36,16 @@ struct ModelInfo {
   size_t hidden_size = 0;             // 0 if the model gives no hidden vectors.
   std::vector<std::string> extras{};  // The names of its other outputs, one number a position.
 
-  int64_t fixed_bytes = 0;         // The weights and the libraries behind them.
-  int64_t position_bytes = 0;      // One slot of the cache.
-  int64_t row_bytes = 0;           // Working memory for each row of a batch.
-  int64_t row_position_bytes = 0;  // And more for each position that the row attends to.
-  // A runner that copies the cache for a pass takes `pass_bytes` for that, or `pass_position_bytes`
-  // for each position of the longest sequence if that is more.
+  MemoryCost cost{};               // In the host's memory.
+  int64_t row_position_bytes = 0;  // More there, for each position that a row attends to.
+  // A runner that copies the cache for a pass takes at least `pass_bytes` for that, and at least
+  // `pass_position_bytes` for each position of the longest sequence. That is on the GPU, if any.
   int64_t pass_bytes = 0;
   int64_t pass_position_bytes = 0;
-  bool one_runner = false;  // It runs threads or a device of its own, so workers would compete.
+  std::optional<GpuInfo> gpu{};
+
+  int most_runners = std::numeric_limits<int>::max();
+  size_t full_batch = kFullBatch;
 };
 
 // One position of one sequence in a runner's cache.
@@ -38,14 +56,24 @@ constexpr Slot kNoSlot = -1;
 // memory is freed with its last holder.
 using SharedPosition = std::shared_ptr<const void>;
 
+// A runner's part of the budget.
+struct RunnerLimits {
+  size_t slots = 0;  // That all the runners hold together.
+  int64_t pass_bytes = 0;
+};
+
 // Owns a cache, which is a tree: each slot knows its parent, so a cache cannot be mismatched with
 // its sequence. One thread drives it; its const methods may be called from several.
 class ModelRunner {
  public:
   virtual ~ModelRunner() = default;
 
+  void set_limits(const RunnerLimits& limits) { limits_ = limits; }
+
   // A slot for `token` after `parent`, not yet computed.
   Slot Add(Slot parent, Token token);
+  // Promises, before it is computed, that a slot is only extended: its outputs are never read.
+  void SkipOutputs(Slot slot) { entries_[slot].has_outputs = false; }
   // Runs the model. Each slot's parent is computed already or comes earlier in `slots`.
   virtual void Compute(std::span<const Slot> slots) = 0;
   // A slot's outputs stay readable after its ancestors are released, but it cannot be extended.
@@ -55,11 +83,15 @@ class ModelRunner {
 
   // Gives a hold on a computed slot, which may outlive the runner, or null if this kind of runner
   // cannot share its cache. Each runner then computes a common start of prompts for itself. The
-  // budget counts that start once, so such a model should set `one_runner`.
+  // budget counts that start once, so such a model should have `most_runners` at 1.
   virtual SharedPosition Share(Slot /*slot*/) { return nullptr; }
   // Takes the place of Compute for a slot with the same prefix as `position`. It counts no row.
   virtual void Adopt(Slot /*slot*/, const SharedPosition& /*position*/) {}
 
+  // Memory of the kind that Logits fills quickest. It is not touched until then.
+  [[nodiscard]] virtual std::shared_ptr<float[]> NewLogitBuffer(size_t floats) const {
+    return std::make_unique_for_overwrite<float[]>(floats);
+  }
   // Fills out[slots][vocabulary].
   virtual void Logits(std::span<const Slot> slots, std::span<float> out) = 0;
   [[nodiscard]] virtual std::span<const float> Hidden(Slot slot) const = 0;
@@ -73,11 +105,13 @@ class ModelRunner {
     Slot parent;
     Token token;
     int32_t position;
+    bool has_outputs = true;
   };
 
   // Drops whatever Compute has stored for the slot, which may be nothing.
   virtual void Free(Slot slot) noexcept = 0;
   [[nodiscard]] const Entry& entry(Slot slot) const { return entries_[slot]; }
+  [[nodiscard]] const RunnerLimits& limits() const { return limits_; }
   // One more than the largest slot so far.
   [[nodiscard]] size_t capacity() const { return entries_.size(); }
   // The slots from position 0 to `slot`.
@@ -87,6 +121,7 @@ class ModelRunner {
   void CountRows(int64_t rows) { rows_ += rows; }
 
  private:
+  RunnerLimits limits_;
   std::vector<Entry> entries_;
   std::vector<Slot> released_;
   int64_t rows_ = 0;

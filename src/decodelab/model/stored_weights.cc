@@ -46,6 +46,16 @@ void StoredLinear::ReadStored(size_t first, std::span<std::byte> out) const {
   }
 }
 
+void StoredLinear::Read(size_t first, std::span<float> out) const {
+  if (type() == NumberType::kFloat32) {
+    ReadStored(first, std::as_writable_bytes(out));
+    return;
+  }
+  std::vector<std::byte> stored(out.size() * BytesOf(type()));
+  ReadStored(first, stored);
+  Widen(type(), stored, out);
+}
+
 std::vector<float> StoredLinear::ReadBias() const {
   std::vector<float> bias(outputs());
   std::span<float> rest = bias;
@@ -76,13 +86,18 @@ std::vector<const StoredLinear*> StoredWeights::Matrices() const {
   return matrices;
 }
 
-int64_t StoredWeights::Bytes() const {
-  int64_t bytes = NormBytes(final_norm);
-  if (positions) bytes += FloatBytes(positions->size);
+int64_t StoredWeights::MatrixBytes() const {
+  int64_t bytes = 0;
   for (const StoredLinear* matrix : Matrices()) {
     bytes += static_cast<int64_t>(matrix->inputs * matrix->outputs() * BytesOf(matrix->type()));
     if (matrix->has_bias()) bytes += FloatBytes(matrix->outputs());
   }
+  return bytes;
+}
+
+int64_t StoredWeights::Bytes() const {
+  int64_t bytes = MatrixBytes() + NormBytes(final_norm);
+  if (positions) bytes += FloatBytes(positions->size);
   for (const StoredLayer& layer : layers) {
     bytes += NormBytes(layer.before_attention) + NormBytes(layer.after_attention);
     bytes += NormBytes(layer.query_norm) + NormBytes(layer.key_norm);

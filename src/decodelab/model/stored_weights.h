@@ -28,13 +28,17 @@ struct StoredLinear {
   bool transposed = false;
 
   [[nodiscard]] size_t outputs() const;
+  // The shape in the file.
+  [[nodiscard]] size_t rows() const { return transposed ? inputs : outputs(); }
+  [[nodiscard]] size_t columns() const { return transposed ? outputs() : inputs; }
   // The type of all the parts, or float32 if they differ.
   [[nodiscard]] NumberType type() const;
   [[nodiscard]] bool has_bias() const { return parts[0].bias.has_value(); }
 
-  // The weights of n outputs from `first` on, as [n, inputs] of type(). If it is transposed, those
-  // of n inputs instead, as [n, outputs].
+  // n rows from `first` on, as [n, columns] of type().
   void ReadStored(size_t first, std::span<std::byte> out) const;
+  // The same, widened to float32.
+  void Read(size_t first, std::span<float> out) const;
   // [outputs]; zeros if there is none.
   [[nodiscard]] std::vector<float> ReadBias() const;
 };
@@ -76,6 +80,8 @@ struct StoredWeights {
   [[nodiscard]] std::vector<const StoredLinear*> Matrices() const;
   // The memory that they take: matrices in their own type, and the rest as float32.
   [[nodiscard]] int64_t Bytes() const;
+  // The part of that which the matrices take, with their biases.
+  [[nodiscard]] int64_t MatrixBytes() const;
 };
 
 }  // namespace decodelab

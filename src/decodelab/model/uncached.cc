@@ -32,6 +32,9 @@ class UncachedRunner : public ModelRunner {
     Flush();
   }
 
+  [[nodiscard]] std::shared_ptr<float[]> NewLogitBuffer(size_t floats) const override {
+    return inner_->NewLogitBuffer(floats);
+  }
   void Logits(std::span<const Slot> slots, std::span<float> out) override {
     std::vector<Slot> copies;
     for (const Slot slot : slots) copies.push_back(outputs_[slot]);

@@ -5,7 +5,6 @@
 #include <ranges>
 
 #include "decodelab/base/arithmetic.h"
-#include "decodelab/engine/row_forecast.h"
 #include "decodelab/scoring/scoring.h"
 #include "decodelab/system/log.h"
 
@@ -116,9 +115,10 @@ Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const Mod
 
 // Each worker holds a batch's worth of jobs, all of which a kill loses. So a short run of narrow
 // jobs has fewer workers, which the other threads help, and each does several batches in turn.
-Budget WithWorkersFor(const Execution::Count& count, Budget budget) {
+Budget WithWorkersFor(const Execution::Count& count, const ModelInfo& model, Budget budget) {
   constexpr size_t kFewestBatchesEach = 6;
-  const size_t useful = std::max(count.wide_jobs, count.width / (kFewestBatchesEach * kFullBatch));
+  const size_t useful =
+      std::max(count.wide_jobs, count.width / (kFewestBatchesEach * model.full_batch));
   budget.workers = static_cast<int>(std::clamp<size_t>(useful, 1, budget.workers));
   return budget;
 }
@@ -185,7 +185,7 @@ void Execution::Run(WorkDone& done) const {
     on_model(source);
     const Engine engine{.model = *model,
                         .pieces = source.tokenizer().pieces(),
-                        .budget = WithWorkersFor(counts[m], plan.budgets[m]),
+                        .budget = WithWorkersFor(counts[m], source.info(), plan.budgets[m]),
                         .threads = plan.resources.threads,
                         .kv_cache = plan.resources.kv_cache,
                         .on_progress = report,

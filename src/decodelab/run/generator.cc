@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "decodelab/base/values.h"
 #include "decodelab/engine/engine.h"
 #include "decodelab/experiment/cell.h"
 #include "decodelab/experiment/prompt_keys.h"
@@ -13,11 +14,25 @@
 #include "decodelab/tables/target_messages.h"
 
 namespace decodelab {
+namespace {
+
+Settings WithPrecision(Settings settings, const std::string& loaded, const Keys& keys) {
+  if (keys.Displaced(option::kPrecision)) return settings;
+  const Value* given = settings.Find(option::kPrecision.name);
+  if (given != nullptr && *given != Value(loaded)) {
+    Refuse("this model was loaded in {}; for precision={}, give that to a new LanguageModel",
+           loaded, ShowValue(*given));
+  }
+  return settings.Set(option::kPrecision, loaded);
+}
+
+}  // namespace
 
 LoadedModel::LoadedModel(const std::string& name, const std::string& tokenizer,
-                         const Resources& asked)
+                         const Resources& asked, std::string precision)
     : resources(ResolveResources(asked)),
-      source(OpenModel(name, tokenizer, resources)),
+      precision(std::move(precision)),
+      source(OpenModel(name, tokenizer, resources, this->precision)),
       tokenizer_name(TokenizerName(name, tokenizer)),
       model(source->Load()) {}
 
@@ -63,9 +78,9 @@ std::string Generator::Detokenize(std::span<const Token> tokens) const {
 
 GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settings,
                                  const StopPredicate& stop) const {
-  const auto& [resources, source, tokenizer_name, model] = *loaded_;
+  const auto& [resources, precision, source, tokenizer_name, model] = *loaded_;
   const Keys keys(registry_);
-  const Settings cell = NormalizeCell(settings, keys);
+  const Settings cell = NormalizeCell(WithPrecision(settings, precision, keys), keys);
   const Strategy& strategy = registry_.FindStrategy(cell.Get(option::kStrategy));
   for (const auto& [name, value] : settings.values()) {
     if (NeedsAnswers(strategy, cell) && AnswerKeysIn(cell).Has(name)) continue;

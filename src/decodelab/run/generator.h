@@ -12,9 +12,11 @@
 namespace decodelab {
 
 struct LoadedModel {
-  LoadedModel(const std::string& name, const std::string& tokenizer, const Resources& asked);
+  LoadedModel(const std::string& name, const std::string& tokenizer, const Resources& asked,
+              std::string precision);
 
   Resources resources;
+  std::string precision;
   std::unique_ptr<ModelSource> source;
   std::string tokenizer_name;
   std::shared_ptr<const Model> model;

@@ -137,8 +137,8 @@ std::vector<const std::vector<Prompt>*> Plan::BuildPrompts(const Keys& keys,
 }
 
 ChatSource Plan::ChatSourceFor(size_t model) const {
-  const auto& [name, tokenizer] = model_names_[model];
-  return ChatSourceOf(*models[model], TokenizerName(name, tokenizer));
+  const ModelName& name = model_names_[model];
+  return ChatSourceOf(*models[model], TokenizerName(name.model, name.tokenizer));
 }
 
 void Plan::WarnOfChatModels(const Keys& keys) const {
@@ -165,15 +165,16 @@ void Plan::WarnOfChatModels(const Keys& keys) const {
 }
 
 size_t Plan::ModelFor(const Settings& cell) {
-  const std::pair name(cell.Get(option::kModel), cell.Get(option::kTokenizer));
+  const ModelName name{cell.Get(option::kModel), cell.Get(option::kTokenizer),
+                       cell.Get(option::kPrecision)};
   const size_t index = std::ranges::find(model_names_, name) - model_names_.begin();
   if (index == models.size()) {
-    models.push_back(OpenModel(name.first, name.second, resources));
+    models.push_back(OpenModel(name.model, name.tokenizer, resources, name.precision));
     model_names_.push_back(name);
     constraints.emplace_back(registry_.constraints(), models[index]->tokenizer().pieces(),
                              models[index]->info().vocabulary);
-    set_index.models.push_back(
-        {name.first, models[index]->revision(), "", models[index]->tokenizer().hash()});
+    set_index.models.push_back({name.model, models[index]->revision(), "",
+                                models[index]->tokenizer().hash(), "", name.precision});
   }
   return index;
 }
@@ -185,10 +186,14 @@ size_t Plan::InputFor(const Settings& settings, const Cell& cell, size_t model,
   using namespace option;  // NOLINT(google-build-using-namespace)
   const size_t new_tokens = settings.Get(kMaxNewTokens);
   const size_t context = models[model]->info().context;
-  const Settings whole = ColumnValues(cell, {kModel.name, kTokenizer.name, kPrompts.name}, keys);
-  const Settings truncated = ColumnValues(
+  Settings whole = ColumnValues(cell, {kModel.name, kTokenizer.name, kPrompts.name}, keys);
+  Settings truncated = ColumnValues(
       cell, {kModel.name, kTokenizer.name, kPrompts.name, kTruncate.name, kMaxNewTokens.name},
       keys);
+  if (cell.columns.Has(kPrecision.name) && !keys.Displaced(kPrecision)) {
+    whole.Set(kPrecision, settings.Get(kPrecision));
+    truncated.Set(kPrecision, settings.Get(kPrecision));
+  }
   for (const Settings* name : {&whole, &truncated}) {
     const auto found = input_names_.find(name->values());
     if (found != input_names_.end() && longest_prompt_[found->second] + new_tokens <= context) {
@@ -216,7 +221,13 @@ void Plan::Fingerprint() {
   set_index.prompts_hash = set_index.HashPrompts();
   for (size_t m = 0; m < models.size(); ++m) {
     ModelEntry& entry = set_index.models[m];
-    entry.weights_hash = models[m]->HashWeights();
+    // Models that differ only in their precision have the same files.
+    const auto has_same_files = [&](const ModelName& other) {
+      return other.model == model_names_[m].model && other.tokenizer == model_names_[m].tokenizer;
+    };
+    const size_t first = std::ranges::find_if(model_names_, has_same_files) - model_names_.begin();
+    entry.weights_hash =
+        first < m ? set_index.models[first].weights_hash : models[m]->HashWeights();
     entry.pieces_hash = Hasher().Bytes(PiecesText(models[m]->tokenizer().pieces())).Hex();
   }
   const Keys keys(registry_);

@@ -46,6 +46,14 @@ class Plan {
   std::deque<GenerationConfig> configs;      // By cell.
 
  private:
+  struct ModelName {
+    std::string model;
+    std::string tokenizer;
+    std::string precision;
+
+    bool operator==(const ModelName&) const = default;
+  };
+
   size_t ModelFor(const Settings& cell);
   [[nodiscard]] ChatSource ChatSourceFor(size_t model) const;
   void WarnOfChatModels(const Keys& keys) const;
@@ -57,7 +65,7 @@ class Plan {
                   const std::vector<Prompt>& prompts, const Keys& keys);
 
   const Registry& registry_;
-  std::vector<std::pair<std::string, std::string>> model_names_;
+  std::vector<ModelName> model_names_;
   std::map<Settings::Map, size_t> input_names_;
   std::vector<std::vector<size_t>> cells_of_;  // By input.
   std::vector<size_t> longest_prompt_;         // By input, in tokens.

@@ -22,9 +22,10 @@ namespace {
 
 // Sets of different origins agree only to rounding.
 std::string Origin(const ModelSource& model, const Resources& resources) {
+  const std::optional<GpuInfo>& gpu = model.info().gpu;
   return fmt::format("decodelab {} ({:.10}), {}{} on {}, {}, {}", Version(), Commit(),
                      model.backend(), resources.kv_cache ? "" : " without a cache",
-                     resources.device, CpuName(), VectorTarget());
+                     gpu ? gpu->name : resources.device, CpuName(), VectorTarget());
 }
 
 Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& done, double seconds) {
@@ -36,25 +37,30 @@ Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& don
   for (const Yaml& keyword : request.keywords.items) {
     overrides.push_back(keyword.key + '=' + Abbreviate(DumpJson(YamlToJson(keyword))));
   }
-  return {{"ended", fmt::format("{:%FT%TZ}", now)},
-          {"file", request.file.string()},
-          {"overrides", overrides},
-          {"experiment", plan.set_index.experiment},
-          {"shard", shard},
-          {"version", Version()},
-          {"commit", Commit()},
-          {"device", resources.device},
-          {"backend", plan.models[0]->backend()},
-          {"cpu", fmt::format("{} ({})", CpuName(), VectorTarget())},
-          {"threads", resources.threads},
-          {"memory_bytes", resources.memory_bytes},
-          {"batch_rows", plan.budgets[0].batch_rows},
-          {"kv_cache", resources.kv_cache},
-          {"work",
-           {{"model_rows", done.model_rows},
-            {"generated_tokens", done.generated_tokens},
-            {"seconds", seconds},
-            {"peak_memory_bytes", PeakMemory()}}}};
+  Json invocation{{"ended", fmt::format("{:%FT%TZ}", now)},
+                  {"file", request.file.string()},
+                  {"overrides", overrides},
+                  {"experiment", plan.set_index.experiment},
+                  {"shard", shard},
+                  {"version", Version()},
+                  {"commit", Commit()},
+                  {"device", resources.device},
+                  {"backend", plan.models[0]->backend()},
+                  {"cpu", fmt::format("{} ({})", CpuName(), VectorTarget())},
+                  {"threads", resources.threads},
+                  {"memory_bytes", resources.memory_bytes},
+                  {"batch_rows", plan.budgets[0].batch_rows},
+                  {"kv_cache", resources.kv_cache},
+                  {"work",
+                   {{"model_rows", done.model_rows},
+                    {"generated_tokens", done.generated_tokens},
+                    {"seconds", seconds},
+                    {"peak_memory_bytes", PeakMemory()}}}};
+  if (const std::optional<GpuInfo>& gpu = plan.models[0]->info().gpu) {
+    invocation["gpu"] = gpu->name;
+    invocation["device_memory_bytes"] = gpu->limit_bytes;
+  }
+  return invocation;
 }
 
 // Copies back what the store has lost, so that it is not decoded again. A shard leaves that to the

@@ -28,6 +28,7 @@ struct SampleFiles {
   Strings origins;                  // What made the samples, as StoreWriter takes it.
   std::string next_samples_hash{};  // Set only while samples.jsonl is being replaced.
   std::string judge{};              // The model whose scores samples.jsonl has, if any.
+  bool mixes_origins = false;  // Whether the sets of one precision have several. It is not saved.
 
   [[nodiscard]] bool Describes(const std::string& hash_of_samples) const {
     return hash_of_samples == samples_hash || hash_of_samples == next_samples_hash;

@@ -54,8 +54,8 @@ bool FormatsDiffer(const SetIndex& index) {
   const auto format_of = [](const Input& input) {
     Settings format = input.settings;
     for (const std::string_view name :
-         {option::kModel.name, option::kTokenizer.name, option::kPrompts.name,
-          option::kTruncate.name, option::kMaxNewTokens.name}) {
+         {option::kModel.name, option::kTokenizer.name, option::kPrecision.name,
+          option::kPrompts.name, option::kTruncate.name, option::kMaxNewTokens.name}) {
       format.Erase(name);
     }
     return format;

@@ -60,16 +60,18 @@ SampleFiles WriteSampleLines(AtomicFile& file, const Design& design, const SetSo
   return files;
 }
 
-Strings Origins(const SetIndex& index, const StoreReader& store) {
-  std::set<std::string> origins;
+// The origins of the stored sets, by their precision.
+std::map<std::string, std::set<std::string>> OriginsByPrecision(const SetIndex& index,
+                                                                const StoreReader& store) {
+  std::map<std::string, std::set<std::string>> origins;
   const auto add = [&](const SetId& id) {
     const Hash128 key = index.Key(id);
-    if (store.Has(key)) origins.insert(store.Origin(key));
+    if (!store.Has(key) || store.Origin(key).empty()) return;
+    origins[index.models[index.inputs[id.input].model].precision].insert(store.Origin(key));
   };
   index.ForEachScoring(add);
   index.ForEachSet(add);
-  origins.erase("");
-  return {origins.begin(), origins.end()};
+  return origins;
 }
 
 }  // namespace
@@ -110,7 +112,12 @@ SampleFiles WriteSampleFiles(const ResultsFolder& folder, const SetIndex& index,
   AtomicFile file(folder.samples());
   SampleFiles files = WriteSampleLines(file, index.design, sets, threads);
   files.prompts_hash = WritePromptsFile(folder.prompts(), index, store);
-  files.origins = Origins(index, store);
+  std::set<std::string> origins;
+  for (const auto& [precision, of_precision] : OriginsByPrecision(index, store)) {
+    origins.insert(of_precision.begin(), of_precision.end());
+    files.mixes_origins = files.mixes_origins || of_precision.size() > 1;
+  }
+  files.origins.assign(origins.begin(), origins.end());
   file.Commit();
   return files;
 }

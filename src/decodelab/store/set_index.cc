@@ -122,6 +122,7 @@ Json ModelsToJson(const std::vector<ModelEntry>& models) {
                     {"weights_hash", model.weights_hash},
                     {"tokenizer_hash", model.tokenizer_hash},
                     {"pieces_hash", model.pieces_hash}});
+    if (model.precision != option::kPrecision.fallback) json.back()["precision"] = model.precision;
   }
   return json;
 }
@@ -130,7 +131,8 @@ std::vector<ModelEntry> ModelsFromJson(const Json& json) {
   std::vector<ModelEntry> models;
   for (const Json& model : json) {
     models.push_back({model.at("model"), model.at("revision"), model.at("weights_hash"),
-                      model.at("tokenizer_hash"), model.value("pieces_hash", "")});
+                      model.at("tokenizer_hash"), model.value("pieces_hash", ""),
+                      model.value("precision", option::kPrecision.fallback)});
   }
   return models;
 }
@@ -164,7 +166,10 @@ Hash128 SetIndex::Key(const SetId& id) const {
   Hasher hasher;
   hasher.Field(prompt.tokens);
   if (!id.cell) {
-    return hasher.Field(models[inputs[id.input].model].weights_hash).Field("prompt").Short();
+    const ModelEntry& model = models[inputs[id.input].model];
+    hasher.Field(model.weights_hash).Field("prompt");
+    if (model.precision != option::kPrecision.fallback) hasher.Field(model.precision);
+    return hasher.Short();
   }
   const Cell& cell = design.cells[*id.cell];
   hasher.Field(cell.fingerprint).Number(prompt.occurrence).Number(id.repeat);

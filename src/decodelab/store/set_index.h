@@ -22,6 +22,7 @@ struct ModelEntry {
   std::string weights_hash;
   std::string tokenizer_hash;
   std::string pieces_hash{};  // Of its file in store/tokenizers; empty if that is not known.
+  std::string precision = option::kPrecision.fallback;
 };
 
 Json ModelsToJson(const std::vector<ModelEntry>& models);

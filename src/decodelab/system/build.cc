@@ -3,12 +3,20 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <mutex>
+
 #include "decodelab/base/strings.h"
 #include "decodelab/system/host.h"
 #include "decodelab/system/machine.h"
 #include "decodelab/system/process.h"
 
 namespace decodelab {
+namespace {
+
+std::mutex noted_versions_mutex;
+std::map<std::string, std::string> noted_versions;
+
+}  // namespace
 
 std::string Version() { return DECODELAB_VERSION; }
 std::string Commit() { return DECODELAB_COMMIT; }
@@ -19,7 +27,14 @@ std::map<std::string, std::string> LibraryVersions() {
     const std::vector<std::string> name_and_version = Split(entry, '=');
     versions[name_and_version.at(0)] = name_and_version.at(1);
   }
+  const std::scoped_lock lock(noted_versions_mutex);
+  for (const auto& [name, version] : noted_versions) versions[name] = version;
   return versions;
+}
+
+void NoteLibraryVersion(const std::string& name, const std::string& version) {
+  const std::scoped_lock lock(noted_versions_mutex);
+  noted_versions[name] = version;
 }
 
 Strings ProgramCommand() {

@@ -12,6 +12,8 @@ namespace decodelab {
 std::string Version();
 std::string Commit();
 std::map<std::string, std::string> LibraryVersions();
+// For a library that is chosen at run time.
+void NoteLibraryVersion(const std::string& name, const std::string& version);
 
 // The command that starts this program again, such as on another machine.
 Strings ProgramCommand();

@@ -1,6 +1,7 @@
 // What depends on the program that holds the library: our executable, a user's, or Python.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <string>
 
@@ -15,6 +16,8 @@ struct Host {
   std::string certificates;  // A file of those that downloads trust.
   // The registry with the plug-ins of these Python files added.
   std::function<Registry(const Strings& files)> load_plugins;
+  // Loads a LibTorch of the host's, and gives the file of our module for it.
+  std::function<std::filesystem::path()> torch_module;
 };
 
 // A program fills it in before it first uses the library.

@@ -175,7 +175,7 @@ std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
     WriteManifest(folder, index, files, /*complete=*/false);
     folder.RemoveTables();
   }
-  if (files.origins.size() > 1) {
+  if (files.mixes_origins) {
     Warn(fmt::format("these results mix builds, backends or CPUs, which agree only to rounding: {}",
                      fmt::join(files.origins, "; ")));
   }

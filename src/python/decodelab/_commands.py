@@ -108,8 +108,8 @@ def run(
         report: Whether to draw report.html.
         shard: Such as "0/4", for a share of the prompts. Then nothing is returned.
         settings: Keys that replace the experiment's; a list of values sweeps one. Also the flags
-            `threads`, `memory`, `batch_rows`, `device`, `backend`, `kv_cache`, `offline` and
-            `quiet`.
+            `threads`, `memory`, `batch_rows`, `device`, `device_memory`, `backend`, `kv_cache`,
+            `offline` and `quiet`.
     """
     request = _request(experiment, out, shard, report, settings)
     with with_files(request.plugin_files()):
@@ -222,7 +222,8 @@ def check(
     Args:
         strategy: Its name, or its function.
         plugins: Python files to run first.
-        settings: The strategy's own, constraints and `power`. The toy model writes a, b and c.
+        settings: The strategy's own, constraints, `power` and `precision`. The toy model writes
+            a, b and c.
     """
     with with_files(_files(plugins)):
         name = checked_text(json.loads(to_json({"strategy": strategy}))["strategy"], "the strategy")

@@ -12,6 +12,7 @@ _DEFAULTS: dict[str, Any] = {
     "memory": "",
     "batch_rows": 0,
     "device": "cpu",
+    "device_memory": "",
     "backend": "",
     "kv_cache": True,
     "offline": False,
@@ -32,7 +33,7 @@ def _checked(name: str, value: Any) -> Any:
     default = _DEFAULTS[name]
     if isinstance(default, bool):
         return checked_switch(value, name)
-    if name == "memory" and isinstance(value, numbers.Real):
+    if name in ("memory", "device_memory") and isinstance(value, numbers.Real):
         return f"{value:.0f}"
     if isinstance(default, str):
         return checked_text(value, name)
@@ -49,7 +50,7 @@ def take_flags(keywords: dict[str, Any]) -> dict[str, Any]:
 
 def with_hint_on_flags(message: str) -> str:
     """The library's messages name flags as the command line has them."""
-    for name in NAMES:
+    for name in sorted(NAMES, key=lambda name: name != "device_memory"):  # It holds "device".
         flag = "--" + name.replace("_", "-")
         if flag in message:
             return f"{message}. In Python, {flag} is the keyword {name}="

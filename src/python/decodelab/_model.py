@@ -30,6 +30,7 @@ class LanguageModel:
     Args:
         name: A Hugging Face id, or a folder in that layout.
         tokenizer: An id or a folder, if not the model's own tokenizer.
+        precision: "float32", "int16" or "bfloat16", for all that this model computes.
         flags: As in `run`, such as `threads` and `memory`.
     """
 
@@ -38,19 +39,22 @@ class LanguageModel:
         name: str | os.PathLike[str] = "openai-community/gpt2",
         *,
         tokenizer: str | os.PathLike[str] | None = None,
+        precision: str = "float32",
         **flags: Any,
     ) -> None:
         self.name = _name(name, "the model")
         self._tokenizer = "" if tokenizer is None else _name(tokenizer, "the tokenizer")
+        self.precision = checked_text(precision, "precision")
         self._flags = dict(flags)
         resources = take_flags(flags)
         if flags:
             raise UserError(
-                f"LanguageModel takes no {next(iter(flags))}; it takes tokenizer and the flags "
-                f"{', '.join(resources)}, and settings go to generate"
+                f"LanguageModel takes no {next(iter(flags))}; it takes tokenizer, precision and "
+                f"the flags {', '.join(resources)}, and settings go to generate"
             )
         self._model = perform(
-            lambda call: call.load_model(self.name, self._tokenizer, resources), plugins=[]
+            lambda call: call.load_model(self.name, self._tokenizer, self.precision, resources),
+            plugins=[],
         )
 
     def generate(self, prompt: str, /, **settings: Any) -> list[Sample]:
@@ -84,13 +88,13 @@ class LanguageModel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy loads the model again."""
-        return partial(LanguageModel, tokenizer=self._tokenizer or None, **self._flags), (
-            self.name,
-        )
+        keywords = {"tokenizer": self._tokenizer or None, "precision": self.precision}
+        return partial(LanguageModel, **keywords | self._flags), (self.name,)
 
     def _decodelab_hash(self) -> str:
         """What the fingerprint of a plug-in that uses this model sees of it."""
         return self._model.hash()
 
     def __repr__(self) -> str:
-        return f"LanguageModel({self.name!r})"
+        precision = "" if self.precision == "float32" else f", precision={self.precision!r}"
+        return f"LanguageModel({self.name!r}{precision})"

@@ -18,15 +18,19 @@ constexpr const char* kKeywords = "the keywords";
 
 // `flags` has been checked by decodelab/_flags.py.
 Resources ReadResources(const nb::dict& flags) {
-  const auto memory = nb::cast<std::string>(flags["memory"]);
+  const auto bytes = [&](const char* name) {
+    const auto size = nb::cast<std::string>(flags[name]);
+    return size.empty() ? 0 : At(name, [&] { return ParseBytes(size); });
+  };
   return {.threads = nb::cast<int>(flags["threads"]),
           .device = nb::cast<std::string>(flags["device"]),
           .backend = nb::cast<std::string>(flags["backend"]),
-          .memory_bytes = memory.empty() ? 0 : At("memory", [&] { return ParseBytes(memory); }),
+          .memory_bytes = bytes("memory"),
           .batch_rows = nb::cast<int>(flags["batch_rows"]),
           .kv_cache = nb::cast<bool>(flags["kv_cache"]),
           .offline = nb::cast<bool>(flags["offline"]),
-          .quiet = nb::cast<bool>(flags["quiet"])};
+          .quiet = nb::cast<bool>(flags["quiet"]),
+          .device_memory_bytes = bytes("device_memory")};
 }
 
 void MakeRequest(RunRequest* request, const fs::path& file,
@@ -112,7 +116,8 @@ int MainForPython(Call& call, const std::vector<nb::bytes>& arguments, const nb:
 class PythonModel {
  public:
   explicit PythonModel(std::shared_ptr<const LoadedModel> loaded)
-      : hash_(loaded->source->HashWeights() + loaded->source->tokenizer().hash()),
+      : hash_(loaded->source->HashWeights() + loaded->source->tokenizer().hash() +
+              (loaded->precision == option::kPrecision.fallback ? "" : loaded->precision)),
         builtin_(std::make_shared<Generator>(std::move(loaded), BuiltinRegistry())) {}
 
   // use(generator, settings), with the call's plug-ins. Without any, masks stay cached.
@@ -141,10 +146,11 @@ class PythonModel {
 };
 
 PythonModel LoadForPython(Call& call, const std::string& name, const std::string& tokenizer,
-                          const nb::dict& flags) {
+                          const std::string& precision, const nb::dict& flags) {
   const Resources resources = ReadResources(flags);
-  return call.Work(
-      [&] { return PythonModel(std::make_shared<LoadedModel>(name, tokenizer, resources)); });
+  return call.Work([&] {
+    return PythonModel(std::make_shared<LoadedModel>(name, tokenizer, resources, precision));
+  });
 }
 
 // The lines that samples.jsonl would have, as a JSON list.

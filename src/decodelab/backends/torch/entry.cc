@@ -1,11 +1,13 @@
 // The entry point of libdecodelab_torch.so.
-#include <ATen/Context.h>
+#include <caffe2/core/common.h>
 #include <caffe2/serialize/inline_container.h>
 #include <torch/csrc/jit/serialization/export.h>
 #include <torch/csrc/jit/serialization/import.h>
 
+#include "decodelab/backends/torch/device.h"
 #include "decodelab/backends/torch/script_model.h"
 #include "decodelab/backends/torch/transformer_module.h"
+#include "decodelab/backends/torch/tree_model.h"
 #include "decodelab/backends/torch_backend.h"
 #include "decodelab/base/errors.h"
 
@@ -18,6 +20,7 @@ auto OpeningArchive(const fs::path& path, F open) {
   try {
     return open();
   } catch (const std::exception& error) {
+    ThrowIfOutOfMemory(error);
     Refuse(
         "{} is not a whole TorchScript file ({}); save it with torch.jit.script(model).save(...),"
         " not torch.save",
@@ -37,30 +40,24 @@ size_t ContextOf(const torch::jit::Module& module) {
 
 class Backend : public TorchBackend {
  public:
-  void CheckDevice(const std::string& device) const override {
-    if (device == "cpu") return;
-    if (!at::hasCUDA()) {
-      Refuse(
-          "--device {}: this LibTorch has no CUDA, or the machine has no GPU; on one that has, "
-          "set up with DECODELAB_CUDA=1, or else use --device cpu",
-          device);
-    }
-    const size_t count = at::getNumGPUs();
-    if (std::cmp_greater_equal(at::Device(device).index(), count)) {
-      Refuse("--device {}: there are {} CUDA GPUs, numbered from 0", device, count);
-    }
+  [[nodiscard]] std::string BuiltForVersion() const override {
+    const std::map<std::string, std::string> options = CAFFE2_BUILD_STRINGS;
+    return options.at("TORCH_VERSION");
+  }
+  [[nodiscard]] std::string LoadedVersion() const override {
+    return caffe2::GetBuildOptions().at("TORCH_VERSION");
   }
 
-  [[nodiscard]] std::unique_ptr<Model> LoadPortable(const Checkpoint& checkpoint,
+  [[nodiscard]] GpuInfo FindGpu(const std::string& device) const override {
+    return CallingTorch([&] { return DescribeGpu(device); });
+  }
+
+  [[nodiscard]] std::unique_ptr<Model> LoadPortable(const PortableModel& model,
                                                     const Resources& resources) const override {
-    torch::jit::Module module = BuildTransformerModule(checkpoint);
-    const at::Device device(resources.device);
-    module.to(device);
-    const std::string name = fmt::format("the {} model", checkpoint.architecture.model_type);
-    return AdaptScript({module, name, device}, checkpoint.info, resources.threads);
+    return LoadTreeModel(model, resources);
   }
 
-  void Export(const Checkpoint& checkpoint, const EmbeddedFiles& files,
+  void Export(const PortableModel& model, const EmbeddedFiles& files,
               const fs::path& path) const override {
     AtomicFile file(path);
     // LibTorch aborts if a write fails while it closes the archive, so it must never see one fail.
@@ -73,8 +70,7 @@ class Backend : public TorchBackend {
       }
       return size;
     };
-    torch::jit::ExportModule(BuildTransformerModule(checkpoint), write,
-                             {files.begin(), files.end()});
+    torch::jit::ExportModule(BuildSequenceModule(model), write, {files.begin(), files.end()});
     if (failure) std::rethrow_exception(failure);
     file.Commit();
   }

@@ -5,8 +5,8 @@
 #include <torch/csrc/jit/runtime/graph_executor.h>
 
 #include "decodelab/api/settings.h"
+#include "decodelab/backends/torch/device.h"
 #include "decodelab/base/errors.h"
-#include "decodelab/base/strings.h"
 
 namespace decodelab {
 namespace {
@@ -19,16 +19,6 @@ constexpr const char* kContract =
 std::string ShapeOf(const at::Tensor& tensor) { return fmt::format("{}", tensor.sizes().vec()); }
 
 }  // namespace
-
-std::string Reason(const std::exception& error) {
-  const auto* native = dynamic_cast<const c10::Error*>(&error);
-  const std::string_view text =
-      Trim(native != nullptr ? native->what_without_backtrace() : error.what());
-  // The interpreter ends its traceback with the cause; the compiler begins with it.
-  const bool traceback = text.find("Traceback of TorchScript") != std::string_view::npos;
-  if (traceback) return std::string(text.substr(text.rfind('\n') + 1));
-  return std::string(text.substr(0, text.find('\n')));
-}
 
 Script::Script(const torch::jit::Module& module, std::string name, at::Device device)
     : module_(module),
@@ -66,9 +56,11 @@ c10::IValue Script::Call(const char* method, std::vector<c10::IValue> arguments)
   // Shapes change on every call, and each change would set the optimiser off again.
   const torch::jit::GraphOptimizerEnabledGuard no_optimizer(false);
   const at::NoGradGuard no_gradients;
+  const at::NoTF32Guard whole_float32;
   try {
     return module_.get_method(method)(std::move(arguments));
   } catch (const std::exception& error) {
+    ThrowIfOutOfMemory(error);
     RefuseModule(fmt::format("{} failed with \"{}\"", method, Reason(error)));
   }
 }

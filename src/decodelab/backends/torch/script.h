@@ -51,7 +51,4 @@ class Script {
   c10::TypePtr past_type_;  // The type of forward's cache argument; null if it has none.
 };
 
-// One line from a LibTorch error, without its stack traces.
-std::string Reason(const std::exception& error);
-
 }  // namespace decodelab

@@ -7,11 +7,11 @@
 #include <limits>
 
 #include "decodelab/backends/portable_layout.h"
+#include "decodelab/backends/torch/device.h"
 
 namespace decodelab {
 namespace {
 
-constexpr int64_t kPassFloats = kPassBytes / sizeof(float);
 // This bounds the mask of attention, which has a number for each new token and each position.
 constexpr int64_t kLongestChain = 512;
 
@@ -37,7 +37,8 @@ class ScriptRunner : public ModelRunner {
     for (const auto& [shape, chains] : groups) {
       const size_t at_once = BatchSize(shape.first, shape.second);
       for (size_t at = 0; at < chains.size(); at += at_once) {
-        RunChains(std::span(chains).subspan(at, std::min(at_once, chains.size() - at)));
+        const auto batch = std::span(chains).subspan(at, std::min(at_once, chains.size() - at));
+        CallingTorch([&] { RunChains(batch); });
       }
     }
   }
@@ -70,6 +71,8 @@ class ScriptRunner : public ModelRunner {
     return {vector.data_ptr<float>(), static_cast<size_t>(vector.numel())};
   }
 
+  [[nodiscard]] int64_t PassFloats() const { return limits().pass_bytes / int64_t{sizeof(float)}; }
+
   // The keys and values of one position.
   [[nodiscard]] int64_t CacheFloats() const {
     int64_t floats = 0;
@@ -83,13 +86,13 @@ class ScriptRunner : public ModelRunner {
   // A longer chain is run in pieces. That would save nothing for a module with no cache.
   [[nodiscard]] int64_t LongestChain() const {
     if (!script_.cached()) return std::numeric_limits<int32_t>::max();
-    return std::clamp<int64_t>(kPassFloats / FedFloats(), 1, kLongestChain);
+    return std::clamp<int64_t>(PassFloats() / FedFloats(), 1, kLongestChain);
   }
 
   [[nodiscard]] size_t BatchSize(int64_t past, int64_t length) const {
     const int64_t fed = script_.cached() ? length : past + length;
     const int64_t floats = kCopiesOfPast * CacheFloats() * (past + length) + fed * FedFloats();
-    return std::max<int64_t>(1, kPassFloats / floats);
+    return std::max<int64_t>(1, PassFloats() / floats);
   }
 
   [[nodiscard]] std::vector<at::Tensor> GatherPast(
@@ -186,17 +189,15 @@ std::unique_ptr<Model> AdaptScript(const Script& script, ModelInfo info, int thr
   info.hidden_size = script.split() ? sample.head.size(2) : 0;
   for (const auto& [name, unused] : sample.extras) info.extras.push_back(name);
 
-  info.fixed_bytes = 0;
+  int64_t weight_bytes = 0;
   for (const c10::IValue& attribute : script.module().attributes()) {
-    if (attribute.isTensor() && attribute.toTensor().is_cpu()) {
-      info.fixed_bytes += static_cast<int64_t>(attribute.toTensor().nbytes());
-    }
+    if (attribute.isTensor()) weight_bytes += static_cast<int64_t>(attribute.toTensor().nbytes());
   }
   int64_t cache_bytes = 0;
   for (const at::Tensor& part : sample.cache) {
     cache_bytes += part.size(1) * part.size(3) * part.element_size();
   }
-  AddScriptMemory(cache_bytes, sample.head.size(2), info);
+  SetScriptMemory(weight_bytes, cache_bytes, sample.head.size(2), info);
   return std::make_unique<ScriptModel>(std::move(info), script, std::move(sample), threads);
 }
 

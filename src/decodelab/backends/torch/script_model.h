@@ -1,5 +1,4 @@
-// The adapter that runs any TorchScript module, the portable backend's included, over the prefix
-// tree.
+// The adapter that runs a TorchScript file over the prefix tree.
 #pragma once
 
 #include <memory>
@@ -9,7 +8,7 @@
 
 namespace decodelab {
 
-// `info` has the context and the end tokens; the rest is found by running the module.
+// `info` has the context, the end tokens and any GPU; the rest is found by running the module.
 std::unique_ptr<Model> AdaptScript(const Script& script, ModelInfo info, int threads);
 
 }  // namespace decodelab

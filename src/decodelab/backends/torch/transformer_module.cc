@@ -1,7 +1,9 @@
 #include "decodelab/backends/torch/transformer_module.h"
 
 #include <ATen/ATen.h>
+#include <ATen/Parallel.h>
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,7 +11,10 @@
 #include <vector>
 
 #include "decodelab/backends/portable_layout.h"
-#include "decodelab/backends/torch/transformer_script.h"
+#include "decodelab/backends/torch/layer_script.h"
+#include "decodelab/backends/torch/sequence_script.h"
+#include "decodelab/backends/torch/tree_script.h"
+#include "decodelab/base/arithmetic.h"
 
 namespace decodelab {
 namespace {
@@ -80,37 +85,45 @@ void AddArchitecture(torch::jit::Module& module, const Architecture& architectur
   AddAttribute(module, "rotary_amplitudes", amplitudes);
 }
 
-// `matrix` has the stored type, and the shape that ReadMatrices gives it.
-void ReadInto(const StoredLinear& stored, const at::Tensor& matrix) {
-  stored.ReadStored(0, {static_cast<std::byte*>(matrix.data_ptr()), matrix.nbytes()});
-}
+// Reads the weights into tensors on one device.
+struct WeightReader {
+  Precision precision;
+  at::Device device;
+
+  [[nodiscard]] at::Tensor Floats(const std::vector<float>& values) const {
+    return at::tensor(values, at::kFloat).to(device);
+  }
+  [[nodiscard]] at::Tensor Matrices(const MatrixStack& stack) const;
+};
 
 // [matrices, outputs, inputs]. GPT-2's are a transposed view of the file's layout: the layout
-// decides the order of a product's sums, and so the bits that the first release gave.
-at::Tensor ReadMatrices(const MatrixStack& stack) {
-  const NumberType type = CommonType(stack);
-  const bool transposed = stack[0]->transposed;
-  auto rows = static_cast<int64_t>(stack[0]->outputs());
-  auto columns = static_cast<int64_t>(stack[0]->inputs);
-  if (transposed) std::swap(rows, columns);
-  const at::Tensor stacked = at::empty({std::ssize(stack), rows, columns}, ScalarTypeOf(type));
-  for (int64_t i = 0; i < std::ssize(stack); ++i) {
-    if (stack[i]->type() == type) {
-      ReadInto(*stack[i], stacked[i]);
-    } else {
-      const at::Tensor narrow = at::empty({rows, columns}, ScalarTypeOf(stack[i]->type()));
-      ReadInto(*stack[i], narrow);
-      stacked[i].copy_(narrow);
+// decides the order of a product's sums, and so the bits that the first release's export gave.
+at::Tensor WeightReader::Matrices(const MatrixStack& stack) const {
+  const auto rows = static_cast<int64_t>(stack[0]->rows());
+  const auto columns = static_cast<int64_t>(stack[0]->columns());
+  const auto options = at::dtype(ScalarTypeOf(HeldType(stack, precision))).device(device);
+  const at::Tensor stacked = at::empty({std::ssize(stack), rows, columns}, options);
+
+  const auto rows_at_once = static_cast<int64_t>(CeilDiv(kLoadedAtOnce, columns));
+  const auto parts = static_cast<int64_t>(CeilDiv(rows, rows_at_once));
+  at::parallel_for(0, std::ssize(stack) * parts, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const StoredLinear& stored = *stack[i / parts];
+      const int64_t first = i % parts * rows_at_once;
+      const int64_t count = std::min(rows_at_once, rows - first);
+      const at::Tensor part = at::empty({count, columns}, ScalarTypeOf(stored.type()));
+      stored.ReadStored(first, {static_cast<std::byte*>(part.data_ptr()), part.nbytes()});
+      stacked[i / parts].narrow(0, first, count).copy_(part);
     }
-  }
-  return transposed ? stacked.transpose(1, 2) : stacked;
+  });
+  return stack[0]->transposed ? stacked.transpose(1, 2) : stacked;
 }
 
-void AddLayerMatrices(torch::jit::Module& module, const std::string& name,
-                      const MatrixStack& stack) {
+void AddLayerMatrices(torch::jit::Module& module, const std::string& name, const MatrixStack& stack,
+                      const WeightReader& reader) {
   std::vector<at::Tensor> biases;
-  for (const StoredLinear* matrix : stack) biases.push_back(at::tensor(matrix->ReadBias()));
-  AddParameter(module, name + "_weight", stack.empty() ? at::Tensor() : ReadMatrices(stack));
+  for (const StoredLinear* matrix : stack) biases.push_back(reader.Floats(matrix->ReadBias()));
+  AddParameter(module, name + "_weight", stack.empty() ? at::Tensor() : reader.Matrices(stack));
   AddParameter(module, name + "_bias", stack.empty() ? at::Tensor() : at::stack(biases));
 }
 
@@ -119,19 +132,19 @@ struct NormTensors {
   at::Tensor bias;
 };
 
-NormTensors ReadNorm(const StoredNorm& norm) {
-  const at::Tensor gain = at::tensor(norm.ReadGain());
-  return {gain, norm.bias ? at::tensor(norm.ReadBias()) : at::zeros_like(gain)};
+NormTensors ReadNorm(const StoredNorm& norm, const WeightReader& reader) {
+  const at::Tensor gain = reader.Floats(norm.ReadGain());
+  return {gain, norm.bias ? reader.Floats(norm.ReadBias()) : at::zeros_like(gain)};
 }
 
 void AddLayerNorms(torch::jit::Module& module, const std::string& name,
                    const std::vector<StoredLayer>& layers,
-                   std::optional<StoredNorm> StoredLayer::* norm) {
+                   std::optional<StoredNorm> StoredLayer::* norm, const WeightReader& reader) {
   std::vector<at::Tensor> gains;
   std::vector<at::Tensor> biases;
   for (const StoredLayer& layer : layers) {
     if (!(layer.*norm)) continue;
-    const NormTensors tensors = ReadNorm(*(layer.*norm));
+    const NormTensors tensors = ReadNorm(*(layer.*norm), reader);
     gains.push_back(tensors.gain);
     biases.push_back(tensors.bias);
   }
@@ -139,42 +152,66 @@ void AddLayerNorms(torch::jit::Module& module, const std::string& name,
   AddParameter(module, name + "_bias", gains.empty() ? at::Tensor() : at::stack(biases));
 }
 
-at::Tensor ReadPositions(const StoredTensor& stored) {
-  const at::Tensor positions =
-      at::empty({static_cast<int64_t>(stored.shape[0]), static_cast<int64_t>(stored.shape[1])});
-  stored.Read(0, {positions.data_ptr<float>(), stored.size});
-  return positions;
+at::Tensor ReadPositions(const StoredTensor& stored, const WeightReader& reader) {
+  return reader.Floats(stored.ReadAll()).view({static_cast<int64_t>(stored.shape[0]), -1});
 }
 
-void AddWeights(torch::jit::Module& module, const StoredWeights& weights) {
-  AddParameter(module, "embedding_weight", ReadMatrices({&weights.embedding})[0]);
+void AddWeights(torch::jit::Module& module, const StoredWeights& weights,
+                const WeightReader& reader) {
+  AddParameter(module, "embedding_weight", reader.Matrices({&weights.embedding})[0]);
   AddParameter(module, "position_weight",
-               weights.positions ? ReadPositions(*weights.positions) : at::Tensor());
+               weights.positions ? ReadPositions(*weights.positions, reader) : at::Tensor());
 
-  for (const auto& [name, stack] : LayerMatrices(weights)) AddLayerMatrices(module, name, stack);
-  AddLayerNorms(module, "before_attention", weights.layers, &StoredLayer::before_attention);
-  AddLayerNorms(module, "query", weights.layers, &StoredLayer::query_norm);
-  AddLayerNorms(module, "key", weights.layers, &StoredLayer::key_norm);
-  AddLayerNorms(module, "after_attention", weights.layers, &StoredLayer::after_attention);
-  AddLayerNorms(module, "before_mlp", weights.layers, &StoredLayer::before_mlp);
-  AddLayerNorms(module, "after_mlp", weights.layers, &StoredLayer::after_mlp);
+  for (const auto& [name, stack] : LayerMatrices(weights)) {
+    AddLayerMatrices(module, name, stack, reader);
+  }
+  const std::vector<StoredLayer>& layers = weights.layers;
+  AddLayerNorms(module, "before_attention", layers, &StoredLayer::before_attention, reader);
+  AddLayerNorms(module, "query", layers, &StoredLayer::query_norm, reader);
+  AddLayerNorms(module, "key", layers, &StoredLayer::key_norm, reader);
+  AddLayerNorms(module, "after_attention", layers, &StoredLayer::after_attention, reader);
+  AddLayerNorms(module, "before_mlp", layers, &StoredLayer::before_mlp, reader);
+  AddLayerNorms(module, "after_mlp", layers, &StoredLayer::after_mlp, reader);
 
-  const NormTensors final_norm = ReadNorm(weights.final_norm);
+  const NormTensors final_norm = ReadNorm(weights.final_norm, reader);
   AddParameter(module, "final_gain", final_norm.gain);
   AddParameter(module, "final_bias", final_norm.bias);
   AddParameter(module, "head_weight",
-               weights.head ? ReadMatrices({&*weights.head})[0] : at::Tensor());
+               weights.head ? reader.Matrices({&*weights.head})[0] : at::Tensor());
+}
+
+// All that kLayerScript reads.
+torch::jit::Module ModuleWithoutMethods(const PortableModel& model, at::Device device) {
+  torch::jit::Module module("__torch__.decodelab.Transformer");
+  AddAttribute(module, "training", false);
+  AddAttribute(module, "widened_at_once", WidenedAtOnce(!device.is_cpu()));
+  AddArchitecture(module, model.architecture);
+  AddWeights(module, model.weights, {model.precision, device});
+  return module;
 }
 
 }  // namespace
 
-torch::jit::Module BuildTransformerModule(const Checkpoint& checkpoint) {
-  torch::jit::Module module("__torch__.decodelab.Transformer");
-  AddAttribute(module, "training", false);
-  AddAttribute(module, "widened_at_once", kWidenedAtOnce);
-  AddArchitecture(module, checkpoint.architecture);
-  AddWeights(module, checkpoint.weights);
-  module.define(kTransformerScript);
+torch::jit::Module BuildSequenceModule(const PortableModel& model) {
+  torch::jit::Module module = ModuleWithoutMethods(model, at::kCPU);
+  module.define(std::string(kSequenceScript) + kLayerScript);
+  return module;
+}
+
+torch::jit::Module BuildTreeModule(const PortableModel& model, at::Device device) {
+  torch::jit::Module module = ModuleWithoutMethods(model, device);
+  const std::vector<LayerAttention>& layers = model.architecture.layers;
+  c10::List<at::Tensor> frequencies;
+  c10::List<int64_t> first_alike;
+  for (const LayerAttention& layer : layers) {
+    frequencies.push_back(at::tensor(layer.rotary.frequencies, at::kFloat).to(device));
+    first_alike.push_back(std::ranges::find(layers, layer.rotary, &LayerAttention::rotary) -
+                          layers.begin());
+  }
+  AddAttribute(module, "frequency_tensors", frequencies);
+  AddAttribute(module, "first_layer_with_same_rotary", first_alike);
+  AddAttribute(module, "rounded_type", OperandType(model.precision));
+  module.define(std::string(kTreeScript) + kLayerScript);
   return module;
 }
 

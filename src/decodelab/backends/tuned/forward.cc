@@ -48,11 +48,13 @@ ForwardPass::ForwardPass(const Architecture& architecture, const TunedWeights& w
   }
 }
 
-size_t ForwardPass::RowBytes(const Architecture& architecture) {
+size_t ForwardPass::RowBytes(const Architecture& architecture, Precision precision) {
   const Architecture& a = architecture;
   const size_t matrices = 3 * a.width + a.query_width() + WideColumns(a) + 5 * kRowPadding;
   const size_t rotations = 2 * a.head_size;
-  return (matrices + rotations) * sizeof(float);
+  const size_t bytes = (matrices + rotations) * sizeof(float);
+  if (precision != Precision::kInt16) return bytes;
+  return bytes + Int16Rows::RowBytes(std::max(a.width, WideColumns(a)));
 }
 
 // The shapes are:
@@ -61,7 +63,7 @@ size_t ForwardPass::RowBytes(const Architecture& architecture) {
 //   qkv       [rows][qkv_width]    queries, keys and values
 //   attended  [rows][query_width]  the heads' outputs, side by side
 //   expanded  [rows][inner]        the middle layer of the MLP
-void ForwardPass::Run(std::span<const ForwardRow> rows) {
+void ForwardPass::Run(std::span<const ForwardRow> rows, size_t with_hidden) {
   const Architecture& a = architecture_;
   const size_t count = rows.size();
   rows_ = rows;
@@ -77,23 +79,24 @@ void ForwardPass::Run(std::span<const ForwardRow> rows) {
     const TunedWeights::Layer& layer = weights_.layers[i];
 
     Normalize(layer.before_attention, residual, normed);
-    Multiply(thread_pool_, count, normed, layer.qkv, {Write::kStore}, qkv);
+    Product(rows_.size(), normed, layer.qkv, {Write::kStore}, qkv);
     StoreKeysAndValues(i, qkv);
+    if (i + 1 == weights_.layers.size()) rows_ = rows.first(with_hidden);
+    if (rows_.empty()) return;
     AttendAllHeads(i, qkv, attended);
     if (a.parallel) Normalize(layer.before_mlp, residual, normed);
     AddBranch(attended, layer.attention_out, layer.after_attention, residual);
     if (!a.parallel) Normalize(layer.before_mlp, residual, normed);
 
     if (layer.gate) {
-      Multiply(thread_pool_, count, normed, layer.up, {Write::kStore}, expanded);
-      Multiply(thread_pool_, count, normed, *layer.gate, {Write::kMultiply, a.activation},
-               expanded);
+      Product(rows_.size(), normed, layer.up, {Write::kStore}, expanded);
+      Product(rows_.size(), normed, *layer.gate, {Write::kMultiply, a.activation}, expanded);
     } else {
-      Multiply(thread_pool_, count, normed, layer.up, {Write::kStore, a.activation}, expanded);
+      Product(rows_.size(), normed, layer.up, {Write::kStore, a.activation}, expanded);
     }
     AddBranch(expanded, layer.down, layer.after_mlp, residual);
   }
-  ForRows(thread_pool_, count, [&](size_t r) {
+  ForRows(thread_pool_, with_hidden, [&](size_t r) {
     weights_.final_norm.Apply(residual[r], rows[r].block + layout_.hidden_offset());
   });
 }
@@ -103,21 +106,32 @@ void ForwardPass::Logits(std::span<const float* const> blocks, std::span<float> 
   const MatrixView hidden = Scratch(normed_, blocks.size(), width);
   ForRows(thread_pool_, blocks.size(),
           [&](size_t r) { std::copy_n(blocks[r] + layout_.hidden_offset(), width, hidden[r]); });
-  Multiply(thread_pool_, blocks.size(), hidden, weights_.head, {Write::kStore},
-           {logits.data(), architecture_.vocabulary});
+  Product(blocks.size(), hidden, weights_.head, {Write::kStore},
+          {logits.data(), architecture_.vocabulary});
 }
 
 // Fills x[width] with a row's embedding, and sets the rotations of its position.
 void ForwardPass::Embed(size_t row, float* x) {
   const size_t width = architecture_.width;
   const size_t position = rows_[row].path.size() - 1;
-  weights_.tokens.GetOutput(rows_[row].token, {x, width});
+  std::visit([&](const auto& tokens) { tokens.GetOutput(rows_[row].token, {x, width}); },
+             weights_.tokens);
   for (size_t i = 0; i < width; ++i) x[i] *= architecture_.embedding_scale;
   if (architecture_.learned_positions) {
     for (size_t i = 0; i < width; ++i) x[i] += weights_.positions[position * width + i];
   }
   for (size_t i = 0; i < rotaries_.size(); ++i) {
     rotations_[row * rotaries_.size() + i].Set(rotaries_[i], position);
+  }
+}
+
+void ForwardPass::Product(size_t rows, MatrixView in, const TunedMatrix& weights, Epilogue epilogue,
+                          MatrixView out) {
+  if (const auto* integers = std::get_if<Int16Weights>(&weights)) {
+    rounded_.Set(thread_pool_, rows, integers->inputs(), in);
+    Multiply(thread_pool_, rounded_, *integers, epilogue, out);
+  } else {
+    Multiply(thread_pool_, rows, in, std::get<PackedWeights>(weights), epilogue, out);
   }
 }
 
@@ -180,15 +194,15 @@ void ForwardPass::AttendAllHeads(size_t layer, MatrixView qkv, MatrixView out) {
 }
 
 // residual += norm(in * weights)
-void ForwardPass::AddBranch(MatrixView in, const PackedWeights& weights,
+void ForwardPass::AddBranch(MatrixView in, const TunedMatrix& weights,
                             const std::optional<Norm>& norm, MatrixView residual) {
   if (!norm) {
-    Multiply(thread_pool_, rows_.size(), in, weights, {Write::kAdd}, residual);
+    Product(rows_.size(), in, weights, {Write::kAdd}, residual);
     return;
   }
   const size_t width = architecture_.width;
   const MatrixView branch = Scratch(branch_, rows_.size(), width);
-  Multiply(thread_pool_, rows_.size(), in, weights, {Write::kStore}, branch);
+  Product(rows_.size(), in, weights, {Write::kStore}, branch);
   ForRows(thread_pool_, rows_.size(), [&](size_t r) {
     norm->Apply(branch[r], branch[r]);
     for (size_t i = 0; i < width; ++i) residual[r][i] += branch[r][i];

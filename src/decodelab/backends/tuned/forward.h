@@ -49,19 +49,22 @@ class ForwardPass {
               ThreadPool& thread_pool);
 
   // The working memory for one row, without its path.
-  static size_t RowBytes(const Architecture& architecture);
+  static size_t RowBytes(const Architecture& architecture, Precision precision);
 
   // Fills each row's block. A row's path may hold the blocks of other rows of the same pass.
-  void Run(std::span<const ForwardRow> rows);
+  // Only the first `with_hidden` rows get a hidden vector; the others get their keys and values.
+  void Run(std::span<const ForwardRow> rows, size_t with_hidden);
   // The output layer: the hidden vectors of [rows] blocks to logits [rows][vocabulary].
   void Logits(std::span<const float* const> blocks, std::span<float> logits);
 
  private:
   void Embed(size_t row, float* x);
+  void Product(size_t rows, MatrixView in, const TunedMatrix& weights, Epilogue epilogue,
+               MatrixView out);
   void Normalize(const std::optional<Norm>& norm, MatrixView in, MatrixView out);
   void StoreKeysAndValues(size_t layer, MatrixView qkv);
   void AttendAllHeads(size_t layer, MatrixView qkv, MatrixView out);
-  void AddBranch(MatrixView in, const PackedWeights& weights, const std::optional<Norm>& norm,
+  void AddBranch(MatrixView in, const TunedMatrix& weights, const std::optional<Norm>& norm,
                  MatrixView residual);
 
   const Architecture& architecture_;
@@ -78,6 +81,7 @@ class ForwardPass {
   std::vector<float> attended_;
   std::vector<float> wide_;
   std::vector<float> branch_;
+  Int16Rows rounded_;
 };
 
 }  // namespace decodelab

@@ -18,15 +18,17 @@ class TunedRunner : public ModelRunner {
   void Compute(std::span<const Slot> slots) override {
     blocks_.resize(capacity());
     rows_.resize(slots.size());
-    for (size_t r = 0; r < slots.size(); ++r) {
-      ForwardRow& row = rows_[r];
-      row.token = entry(slots[r]).token;
+    size_t with_outputs = 0;  // These come first, and the others fill the rows from the end.
+    size_t first_without = slots.size();
+    for (const Slot slot : slots) {
+      ForwardRow& row = entry(slot).has_outputs ? rows_[with_outputs++] : rows_[--first_without];
+      row.token = entry(slot).token;
       row.block = pool_.Take();
-      blocks_[slots[r]].reset(row.block, [&pool = pool_](float* block) { pool.Give(block); });
+      blocks_[slot].reset(row.block, [&pool = pool_](float* block) { pool.Give(block); });
       row.path.clear();
-      for (const Slot ancestor : Path(slots[r])) row.path.push_back(block(ancestor));
+      for (const Slot ancestor : Path(slot)) row.path.push_back(block(ancestor));
     }
-    forward_.Run(rows_);
+    forward_.Run(rows_, with_outputs);
     CountRows(std::ssize(slots));
   }
 
@@ -64,10 +66,10 @@ class TunedRunner : public ModelRunner {
 
 class TunedModel : public Model {
  public:
-  TunedModel(const Checkpoint& checkpoint, int threads)
-      : Model(TunedInfo(checkpoint)),
+  TunedModel(const Checkpoint& checkpoint, Precision precision, int threads)
+      : Model(TunedInfo(checkpoint, precision)),
         architecture_(checkpoint.architecture),
-        weights_(checkpoint, threads),
+        weights_(checkpoint, precision, threads),
         pool_(BlockLayout(architecture_).floats()) {}
 
   [[nodiscard]] std::unique_ptr<ModelRunner> NewRunner(ThreadPool& thread_pool) const override {
@@ -82,18 +84,21 @@ class TunedModel : public Model {
 
 }  // namespace
 
-ModelInfo TunedInfo(const Checkpoint& checkpoint) {
+ModelInfo TunedInfo(const Checkpoint& checkpoint, Precision precision) {
   const Architecture& architecture = checkpoint.architecture;
   ModelInfo info = checkpoint.info;
-  info.position_bytes = static_cast<int64_t>(BlockLayout(architecture).floats() * sizeof(float));
-  info.row_bytes = static_cast<int64_t>(ForwardPass::RowBytes(architecture));
+  const size_t packed_bytes = PackedFloats(checkpoint.weights, precision) * sizeof(float);
+  info.cost.fixed_bytes += static_cast<int64_t>(packed_bytes) - checkpoint.weights.MatrixBytes();
+  info.cost.position_bytes =
+      static_cast<int64_t>(BlockLayout(architecture).floats() * sizeof(float));
+  info.cost.row_bytes = static_cast<int64_t>(ForwardPass::RowBytes(architecture, precision));
   // A row's path has a pointer for each position, and as much room again to grow.
   info.row_position_bytes = 2 * sizeof(float*);
   return info;
 }
 
-std::unique_ptr<Model> LoadTuned(const Checkpoint& checkpoint, int threads) {
-  return std::make_unique<TunedModel>(checkpoint, threads);
+std::unique_ptr<Model> LoadTuned(const Checkpoint& checkpoint, Precision precision, int threads) {
+  return std::make_unique<TunedModel>(checkpoint, precision, threads);
 }
 
 }  // namespace decodelab

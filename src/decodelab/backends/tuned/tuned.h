@@ -4,10 +4,11 @@
 #include <memory>
 
 #include "decodelab/model/checkpoint.h"
+#include "decodelab/model/precision.h"
 
 namespace decodelab {
 
-ModelInfo TunedInfo(const Checkpoint& checkpoint);
-std::unique_ptr<Model> LoadTuned(const Checkpoint& checkpoint, int threads);
+ModelInfo TunedInfo(const Checkpoint& checkpoint, Precision precision);
+std::unique_ptr<Model> LoadTuned(const Checkpoint& checkpoint, Precision precision, int threads);
 
 }  // namespace decodelab

@@ -1,0 +1,43 @@
+// Lays a batch of tree nodes out as rectangles, for attention in standard operators.
+//
+// The rows are put in depth-first order and cut into groups. A group gathers the union of its rows'
+// paths once, as its keys. The rows that descend from a key are neighbours in that order, so "this
+// key is an ancestor of this row" is a comparison of three numbers, which the device can make.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "decodelab/model/model.h"
+
+namespace decodelab {
+
+constexpr size_t kMostRowsInGroup = 32;
+// A group's keys are at most its longest path, a quarter of that, and this many more.
+constexpr size_t kSpareKeysInGroup = 128;
+
+// B rows in G groups, each padded to R members and S keys. A member that pads repeats a row. A key
+// that pads repeats a slot and has no descendant, so no unwritten memory is ever gathered.
+struct TreePass {
+  int64_t groups = 0;
+  std::vector<Slot> rows;          // [B], parents first.
+  std::vector<int64_t> members;    // [G, R]: indices in `rows`.
+  std::vector<int64_t> member_of;  // [B]: an index in `members`.
+  std::vector<Slot> keys;          // [G, S]
+  // [G, S]: the key's descendants, itself included, are the members from the first to the last.
+  std::vector<int64_t> first_descendant;
+  std::vector<int64_t> last_descendant;
+};
+
+// The working memory of attention, beside that of the rows.
+struct AttentionCost {
+  int64_t key_bytes = 0;   // For each of the G S keys.
+  int64_t pair_bytes = 0;  // For each of the G R S pairs of a member and a key.
+};
+
+// `paths` has the slots from position 0 to each row. There is one pass, unless its attention would
+// take more than `most_bytes`. A pass has at least one group, and needs only the passes before it.
+std::vector<TreePass> PlanTreePasses(std::vector<std::vector<Slot>> paths, AttentionCost cost,
+                                     int64_t most_bytes);
+
+}  // namespace decodelab
