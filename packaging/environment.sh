@@ -74,6 +74,16 @@ ensure_environment() {
   echo "$prefix"
 }
 
+# Sets `env` to the tools that build the wheel, and `old_libstdcxx` to the library that it links to.
+use_wheel_tools() {
+  local file=$root/packaging/wheel.yml runtime
+  env=$(ensure_environment "the tools that build the wheel" "$(specs_of "$file" tools)" \
+    "$root/packaging/wheel-requirements.txt")
+  runtime=$(ensure_environment "an old libstdc++" "$(specs_of "$file" runtime)")
+  # shellcheck disable=SC2034 # It is for the caller.
+  old_libstdcxx=$runtime/lib/libstdc++.so.6
+}
+
 # Runs a command with the tools of `env` first, and none of the caller's compiler flags.
 in_environment() {
   env -u CFLAGS -u CXXFLAGS -u CPPFLAGS -u LDFLAGS -u LIBRARY_PATH -u CPATH -u LD_LIBRARY_PATH \

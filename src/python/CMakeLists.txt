@@ -13,7 +13,7 @@ if(DECODELAB_WHEEL)
   # The process has one libstdc++, which is the system's and may be old. What that lacks comes from
   # the compiler's archive, and like all else stays hidden from other modules.
   set(CMAKE_CXX_STANDARD_LIBRARIES "\"$ENV{DECODELAB_OLD_LIBSTDCXX}\" -l:libstdc++.a -lm")
-  target_link_options(decodelab_python PRIVATE -nostdlib++
+  target_link_options(decodelab_python PRIVATE -nostdlib++ LINKER:-Bsymbolic LINKER:-soname,libdecodelab_core.so
                       LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/extension/exports.txt)
   set(package decodelab)
 else()
@@ -39,6 +39,9 @@ set(folders ${PROJECT_SOURCE_DIR}/analysis)
 if(DECODELAB_WHEEL)
   list(APPEND folders ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/experiments
        $ENV{DECODELAB_LICENSES})
+  # What decodelab/_torch_module.py compiles.
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/src/decodelab DESTINATION ${package}/torch_source COMPONENT python
+          FILES_MATCHING PATTERN *.h REGEX "/backends/torch/[^/]+$")
 endif()
 install(TARGETS decodelab_python LIBRARY DESTINATION ${package} COMPONENT python)
 install(FILES ${modules} DESTINATION ${package} COMPONENT python)

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from . import _core
+from . import _core, _torch_module
 from ._errors import DecodelabWarning, UserError
 from ._fingerprint import Fingerprint
 from ._flags import with_hint_on_flags
@@ -72,12 +72,13 @@ class Fingerprints:
 
 @cache
 def set_host() -> None:
-    """Tells the library to use this Python for reports, chats and Slurm jobs."""
+    """Tells the library to use this Python for reports, chats and Slurm jobs, and the wheel to use
+    its torch."""
     import certifi
 
     python = [sys.executable, *(["-s"] if sys.flags.no_user_site else [])]
     script = str(Path(__file__).absolute().with_name("__main__.py"))
-    _core.set_host([*python, script], [*python, "-B"], certifi.where())
+    _core.set_host([*python, script], [*python, "-B"], certifi.where(), _torch_module.SOURCE.is_dir())
 
 
 def _warn(messages: list[str]) -> None:

@@ -6,12 +6,24 @@
 namespace decodelab {
 namespace {
 
+std::filesystem::path ModuleForPipsTorch() {
+  const nb::gil_scoped_acquire gil;
+  const nb::module_ finder = nb::module_::import_("decodelab._torch_module");
+  try {
+    return nb::cast<std::filesystem::path>(finder.attr("find_module")());
+  } catch (const nb::python_error& error) {
+    if (error.matches(finder.attr("NoModuleError"))) throw UserError(nb::str(error.value()).c_str());
+    throw std::runtime_error(error.what());
+  }
+}
+
 void SetHost(const std::vector<std::filesystem::path>& program,
              const std::vector<std::filesystem::path>& python,
-             const std::filesystem::path& certificates) {
+             const std::filesystem::path& certificates, bool has_torch_source) {
   ThisHost().program.assign(program.begin(), program.end());
   ThisHost().python.assign(python.begin(), python.end());
   ThisHost().certificates = certificates;
+  if (has_torch_source) ThisHost().torch_module = ModuleForPipsTorch;
 }
 
 void BindModule(nb::module_& module) {

@@ -1,0 +1,92 @@
+"""The LibTorch module of the wheel, which is compiled for whichever torch is installed beside it.
+
+No two versions of LibTorch are compatible. So the wheel carries the module's source, and a wheel
+from `./dev pack` also carries it compiled for one version.
+"""
+
+import hashlib
+import importlib
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+PACKAGE = Path(__file__).absolute().parent
+SOURCE = PACKAGE / "torch_source"
+_OLDEST_TORCH = (2, 11)
+
+
+class NoModuleError(Exception):
+    """Its message is for the user."""
+
+
+def file_name(torch_version: str) -> str:
+    """The builds of one version, such as 2.11.0+cpu and 2.11.0+cu130, take the same module."""
+    return f"libdecodelab_torch-{torch_version.partition('+')[0]}.so"
+
+
+def _core_file() -> Path:
+    return next(PACKAGE.glob("_core*.so"))
+
+
+def compile_module(torch_folder: Path, output: Path, link_flags: Sequence[str] = ()) -> None:
+    """The module names its libraries without a path: they are loaded before it is."""
+    files = sorted(SOURCE.glob("decodelab/backends/torch/*.cc"))
+    unit = "".join(f'#include "{file.relative_to(SOURCE)}"\n' for file in files)
+    compiler = shlex.split(os.environ.get("CXX") or "c++")
+    flags = ["-std=c++20", "-O1", "-w", "-DNDEBUG", "-DFMT_HEADER_ONLY", "-fPIC", "-shared", "-s"]
+    flags += [f"-I{SOURCE}", f"-I{torch_folder / 'include'}", "-Wl,-z,defs,-Bsymbolic"]
+    libraries = [_core_file(), f"-L{torch_folder / 'lib'}", "-ltorch_cpu", "-lc10", "-ldl"]
+    command = [*compiler, *flags, "-xc++", "-", "-xnone", *libraries, *link_flags, "-o", output]
+    remedy = "name GCC 11 or later in CXX, or make a wheel for this torch with `./dev pack`"
+    try:
+        done = subprocess.run(
+            list(map(str, command)), input=unit, capture_output=True, text=True, check=False
+        )
+    except OSError as error:
+        raise NoModuleError(
+            f"the first use of a torch compiles a module for it, but {compiler[0]} cannot be run "
+            f"({error.strerror}); {remedy}"
+        ) from None
+    if done.returncode != 0:
+        raise NoModuleError(
+            f"{compiler[0]} could not compile the module for {torch_folder}; {remedy}\n"
+            f"{done.stderr[:2000]}"
+        )
+
+
+def find_module() -> Path:
+    """Imports torch, and returns the module for it."""
+    try:
+        torch = importlib.import_module("torch")
+    except (ImportError, OSError) as error:
+        raise NoModuleError(
+            ".pt files, `export`, the portable backend, bfloat16 and GPUs need PyTorch, which "
+            f"cannot be imported ({error}); run `pip install torch`"
+        ) from None
+    version = str(torch.__version__)
+    if tuple(map(int, version.split(".")[:2])) < _OLDEST_TORCH:
+        raise NoModuleError(f"torch {version} is too old; run `pip install 'torch>=2.11'`")
+    if (packed := PACKAGE / file_name(version)).exists():
+        return packed
+
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    cache = Path(os.environ.get("DECODELAB_CACHE") or caches / "decodelab").absolute()
+    folder = cache / f"torch-modules-{hashlib.sha256(_core_file().read_bytes()).hexdigest()[:12]}"
+    module = folder / file_name(version)
+    if module.exists():
+        return module
+    print(f"Compiling {module} for torch {version} (once, about a minute)", file=sys.stderr)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            compile_module(Path(torch.__path__[0]), Path(scratch, module.name))
+            Path(scratch, module.name).replace(module)
+    except OSError as error:
+        raise NoModuleError(
+            f"cannot write {module} ({error.strerror}); name another folder in DECODELAB_CACHE"
+        ) from None
+    return module

@@ -1,0 +1,40 @@
+"""Checks the portable backend on a device against the tuned one and transformers, and times it.
+
+It needs decodelab, torch, transformers and pytest, and no network: its checkpoints are random.
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).resolve().parent
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--device", default="cuda", help="cuda, cuda:N, or cpu for a rehearsal")
+    add("--only", choices=["tests", "timing"])
+    add("--models", nargs="+", default=["gpt2", "llama"], choices=["gpt2", "llama", "tiny"])
+    add("--prompts", type=int, default=50, help="of the timed sweep")
+    add("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    os.environ["DECODELAB_DEVICE"] = options.device
+    os.environ["DECODELAB"] = str(Path(sys.executable).with_name("decodelab"))
+
+    if options.only != "timing":
+        status = pytest.main(["-q", "-p", "no:cacheprovider", str(HERE / "test_device.py")])
+        if status != 0:
+            sys.exit(status)
+    if options.only != "tests":
+        import timing
+
+        for model in options.models:
+            timing.compare(model, options.device, options.prompts, options.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+"""The portable backend on $DECODELAB_DEVICE, with pip's torch. check.py runs these."""
+
+import json
+import os
+from pathlib import Path
+
+import families
+import numpy as np
+import pytest
+import timing
+import torch
+from support import call, json_lines
+
+import decodelab as dl
+
+DEVICE = os.environ["DECODELAB_DEVICE"]
+FLAGS = {"device": DEVICE, "backend": "portable", "report": False, "quiet": True}
+needs_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="it is about a GPU")
+
+# Trees that branch, from prompts that start alike and are longer than the families' windows.
+SWEEP = {
+    "prompts": [families.PROMPT[:length] + end for length in (3, 20, 40) for end in "abcd"],
+    "samples": 12,
+    "max_new_tokens": 8,
+    "sweep": {"strategy": ["ancestral", "stochastic_beam"], "temperature": [0.7, 1]},
+}
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    return families.write_cases(tmp_path_factory.mktemp("families"))
+
+
+@pytest.fixture(scope="module")
+def gpt2(tmp_path_factory):
+    return timing.write_random_model("gpt2", tmp_path_factory.mktemp("gpt2"), DEVICE)
+
+
+def run(experiment, model, out="out", **settings):
+    dl.run(experiment, model=str(model), out=out, **FLAGS | settings)
+    return json_lines(Path(out, "samples.jsonl").read_text())
+
+
+def logprobs(samples):
+    return np.concatenate([sample["token_model_logprobs"] for sample in samples])
+
+
+def errors_against_tuned(samples, model, out="out"):
+    scored = json_lines(call("score", out, f"model={model}", "--backend=tuned").out)
+    return np.abs(logprobs(samples) - logprobs(scored))
+
+
+def error_against_transformers(sample, model):
+    prompts = json_lines(Path("out/prompts.jsonl").read_text())
+    [prompt] = [each["tokens"] for each in prompts if each["prompt_id"] == sample["prompt_id"]]
+    tokens = torch.tensor([prompt + sample["tokens"]], device=DEVICE)
+    with torch.inference_mode():
+        logits = timing.load_peer(model, "float32", DEVICE)(tokens).logits[0, len(prompt) - 1 : -1]
+    expected = logits.log_softmax(-1).gather(1, tokens[0, len(prompt) :, None])[:, 0]
+    return np.abs(expected.cpu().numpy() - sample["token_model_logprobs"]).max()
+
+
+@pytest.mark.parametrize("family", families.FAMILIES)
+def test_a_family_agrees_with_the_tuned_backend_and_transformers(folders, family):
+    samples = run(SWEEP, folders[family])
+    assert errors_against_tuned(samples, folders[family]).max() < 1e-3
+    assert error_against_transformers(samples[-1], folders[family]) < 1e-3
+
+
+@pytest.mark.parametrize("family", ["gpt2", "gemma3_text", "olmo2"])
+def test_bfloat16_is_near_float32_and_not_the_same(folders, family):
+    samples = run(SWEEP, folders[family], precision="bfloat16")
+    assert 1e-4 < errors_against_tuned(samples, folders[family]).mean() < 0.1
+
+
+@pytest.mark.parametrize("flags", [{"batch_rows": 5}, {"kv_cache": False}, {"threads": 1}], ids=str)
+def test_flags_change_nothing_beyond_rounding(folders, flags):
+    samples = run(SWEEP, folders["mistral"], limit=4, **flags)
+    assert errors_against_tuned(samples, folders["mistral"]).max() < 1e-3
+
+
+def test_a_real_size_at_a_thousand_positions_even_with_tf32_on(gpt2):
+    prompt = np.random.default_rng(0).integers(1, 50_000, 1000).tolist()
+    torch.backends.cuda.matmul.allow_tf32 = True
+    try:
+        samples = run({"prompts": [{"prompt_tokens": prompt}], "samples": 64, "max_new_tokens": 4}, gpt2)
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = False
+    assert errors_against_tuned(samples, gpt2).max() < 1e-3
+    assert error_against_transformers(samples[0], gpt2) < 1e-3
+
+
+def test_hidden_vectors_and_a_python_plugin(folders):
+    @dl.transform(default=False)
+    def only_letters(logits, value, history):
+        logits[: ord("a")] = logits[ord("z") + 1 :] = -np.inf
+
+    experiment = {"prompts": SWEEP["prompts"], "strategy": "contrastive", "only_letters": True}
+    try:
+        ours = run(experiment, folders["llama"])
+        tuned = run(experiment, folders["llama"], out="tuned", device="cpu", backend="tuned")
+    finally:
+        dl.forget(only_letters)
+    assert [sample["text"] for sample in ours] == [sample["text"] for sample in tuned]
+    assert all(sample["text"].isalpha() for sample in ours)
+
+
+def test_an_exported_file(folders):
+    call("export", "m.pt", f"model={folders['qwen3']}")
+    samples = run(SWEEP, "m.pt", limit=3)
+    assert errors_against_tuned(samples, folders["qwen3"]).max() < 1e-3
+
+
+@needs_gpu
+def test_the_origin_names_the_gpu(folders):
+    run(SWEEP, folders["llama"], limit=1)
+    [origin] = json.loads(Path("out/manifest.json").read_text())["files"]["origins"]
+    assert torch.cuda.get_device_name(DEVICE) in origin
+
+
+@needs_gpu
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_run_stays_within_its_budget_on_the_gpu(gpt2, precision):
+    """With all its sets at once, it would take 4 GB for their cache alone."""
+    prompts = np.random.default_rng(0).integers(1, 50_000, (16, 300)).tolist()
+    experiment = {"prompts": [{"prompt_tokens": p} for p in prompts], "samples": 64, "max_new_tokens": 50}
+    before = torch.cuda.memory_allocated(DEVICE)
+    torch.cuda.reset_peak_memory_stats(DEVICE)
+    run(experiment, gpt2, precision=precision, device_memory="2G")
+    assert 2**29 < torch.cuda.max_memory_allocated(DEVICE) - before <= 2**31
+
+
+@needs_gpu
+def test_too_little_memory_on_the_gpu_says_so(gpt2):
+    experiment = {"prompts": ["a"], "samples": 2}
+    with pytest.raises(dl.UserError, match=r"of the GPU's memory.*use a smaller model"):
+        run(experiment, gpt2, device_memory="400M")
+
+    torch.cuda.empty_cache()
+    share = 2**28 / torch.cuda.get_device_properties(DEVICE).total_memory
+    torch.cuda.set_per_process_memory_fraction(share, torch.device(DEVICE).index)
+    try:
+        with pytest.raises(dl.UserError, match="the GPU has run out of memory"):
+            run(experiment, gpt2)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0, torch.device(DEVICE).index)
+    assert len(run(experiment, gpt2)) == 2
