@@ -19,15 +19,20 @@ PROGRAM = Path(os.environ["DECODELAB"]).resolve()
 CACHE = Path(os.environ["DECODELAB_CACHE"]).resolve()
 PROMPTS = ROOT / "configs/prompts"
 GPT2 = "openai-community/gpt2"
+INT16 = "precision=int16"
 
 # By model; then by case and ratio.
 TARGETS = {
     GPT2: {
-        "headline: CT2 / decodelab": ">= 1.7",
+        "headline: CT2 / decodelab": ">= 2",
         "headline: CT2 / coupled": ">= 3",
-        "headline: CT2 int8 / coupled": "> 1",
+        "headline: CT2 / int16": ">= 2.8",
+        "headline: CT2 / int16 coupled": ">= 4.8",
+        "headline: CT2 int8 / int16 coupled": ">= 2",
+        "headline: CT2 / portable": ">= 1",
         "transformers: transformers / decodelab": ">= 17",
         "greedy: CT2 / decodelab": ">= 1",
+        "greedy: CT2 / int16": ">= 1.8",
         "beam: CT2 / decodelab": ">= 1",
         "beam: stochastic_beam / decodelab": "<= 1.1",
         "python: in Python / built in": "<= 1.3",
@@ -42,7 +47,8 @@ TARGETS = {
         "scaling: width 640 / width 64": "<= 11",
     },
     "HuggingFaceTB/SmolLM2-135M": {
-        "task: CT2 / decodelab": ">= 5",
+        "task: CT2 / decodelab": ">= 6",
+        "task: CT2 / int16": ">= 9",
         "greedy: CT2 / decodelab": ">= 1.4",
         "headline: CT2 / decodelab": ">= 1.7",
     },
@@ -160,27 +166,37 @@ class Cases:
     def headline(self):
         count = self._options.prompts or 6
         sizes = {"tokens": 16, "batch": self._options.batch}
-        return {
+        coupled = "strategy=coupled_ancestral,stochastic_beam"
+        ours = {
             "decodelab": self._sweep(count),
+            "coupled": self._sweep(count, coupled),
+            "int16": self._sweep(count, INT16),
+            "int16 coupled": self._sweep(count, INT16, coupled),
+            "portable": self._sweep(count, "--backend=portable"),
+        }
+        peers = {
             "CT2": self._ct2("sample", self._texts[:count], **sizes),
-            "coupled": self._sweep(count, "strategy=coupled_ancestral,stochastic_beam"),
             "CT2 int8": self._ct2("sample", self._texts[:count], "int8", **sizes),
-        }, [("CT2", "decodelab"), ("CT2", "coupled"), ("CT2 int8", "coupled")]
+        }
+        return ours | peers, [*(("CT2", name) for name in ours), ("CT2 int8", "int16 coupled")]
 
     def task(self):
         texts = self._texts if self._options.prompt_file else questions()
         texts = texts[: self._options.prompts or 100]
         return {
             "decodelab": self._run(HERE / "task.yaml", texts),
+            "int16": self._run(HERE / "task.yaml", texts, INT16),
             "CT2": self._ct2("answer", texts, batch=self._options.batch),
-        }, [("CT2", "decodelab")]
+        }, [("CT2", "decodelab"), ("CT2", "int16")]
 
     def transformers(self):
         peer = self._peer(engine="transformers", texts=self._texts[:2])
         return {"decodelab": self._sweep(2), "transformers": peer}, [("transformers", "decodelab")]
 
     def greedy(self):
-        return self._search("greedy", 1, self._options.tokens), [("CT2", "decodelab")]
+        runs = self._search("greedy", 1, self._options.tokens)
+        runs["int16"] = [*runs["decodelab"], INT16]
+        return runs, [("CT2", "decodelab"), ("CT2", "int16")]
 
     def beam(self):
         runs = self._search("beam", 8, 64)
@@ -277,7 +293,7 @@ def compare(case, runs, ratios, options):
         values = sorted(r[top] / r[bottom] for r in rounds)
         spread = f"{statistics.median(values):.2f} ({values[0]:.2f} to {values[-1]:.2f})"
         target = TARGETS.get(options.model, {}).get(f"{case}: {ratio}")
-        print(f"  {ratio:<30}{spread:<26}{f'target {target}' if target else ''}", flush=True)
+        print(f"  {ratio:<32}{spread:<26}{f'target {target}' if target else ''}", flush=True)
 
 
 def billion(options):
