@@ -16,6 +16,13 @@ decodelab_compile_in_units(decodelab_tests)
 target_link_libraries(decodelab_tests PRIVATE decodelab decodelab_private GTest::gmock_main)
 add_test(NAME unit COMMAND decodelab_tests)
 
+# Apart from the others, since it is linked to LibTorch.
+add_executable(decodelab_torch_tests backends/torch/portable_test.cc)
+target_include_directories(decodelab_torch_tests PRIVATE .)
+target_link_libraries(decodelab_torch_tests PRIVATE decodelab decodelab_private decodelab_libtorch
+                                                    GTest::gmock_main)
+add_test(NAME torch COMMAND decodelab_torch_tests)
+
 add_executable(decodelab_example ../docs/example/main.cc)
 target_link_libraries(decodelab_example PRIVATE decodelab::decodelab)
 
@@ -29,5 +36,5 @@ target_link_libraries(decodelab_plugins PRIVATE decodelab::decodelab)
 add_executable(decodelab_benchmarks benchmarks/micro.cc)
 target_link_libraries(decodelab_benchmarks PRIVATE decodelab decodelab_private benchmark::benchmark_main)
 
-add_custom_target(tests DEPENDS decodelab_tests decodelab_example decodelab_released_example
-                                decodelab_plugins decodelab_cli decodelab_torch)
+add_custom_target(tests DEPENDS decodelab_tests decodelab_torch_tests decodelab_example
+                                decodelab_released_example decodelab_plugins decodelab_cli decodelab_torch)

@@ -11,14 +11,14 @@ namespace decodelab {
 // Its tokens 0 to 255 are the bytes; then come "th" and end-of-text.
 class TinyCheckpoint {
  public:
-  TinyCheckpoint() {
+  explicit TinyCheckpoint(size_t context = 64) : context_(context) {
     WriteWeights();
     WriteTokenizer();
     const Json config{{"model_type", "gpt2"},
                       {"n_layer", 1},
                       {"n_head", 2},
                       {"n_embd", kWidth},
-                      {"n_positions", kContext},
+                      {"n_positions", context_},
                       {"vocab_size", kVocabulary}};
     Write("config.json", config.dump());
   }
@@ -27,7 +27,6 @@ class TinyCheckpoint {
 
  private:
   static constexpr size_t kWidth = 8;
-  static constexpr size_t kContext = 64;
   static constexpr size_t kVocabulary = 258;
 
   void Write(const std::string& name, const std::string& bytes) const {
@@ -52,7 +51,7 @@ class TinyCheckpoint {
       add(name + ".bias", {shape.back()});
     };
     add("wte.weight", {kVocabulary, kWidth});
-    add("wpe.weight", {kContext, kWidth});
+    add("wpe.weight", {context_, kWidth});
     add_with_bias("h.0.ln_1", {kWidth});
     add_with_bias("h.0.attn.c_attn", {kWidth, 3 * kWidth});
     add_with_bias("h.0.attn.c_proj", {kWidth, kWidth});
@@ -80,6 +79,7 @@ class TinyCheckpoint {
     Write("merges.txt", "#version: 0.2\nt h\n");
   }
 
+  size_t context_;
   TempFolder folder_;
 };
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "decodelab/backends/source.h"
+#include "decodelab/backends/tuned/packer.h"
 #include "decodelab/engine/softmax.h"
 #include "decodelab/engine/transform_chain.h"
 #include "decodelab/kernels/attention.h"
@@ -38,13 +39,19 @@ BENCHMARK(Peak)->Threads(1)->Threads(2)->UseRealTime()->Unit(benchmark::kMillise
 
 // The matrices of one step of a model, each in memory of its own.
 struct StepMatrices {
-  StepMatrices(NumberType type, size_t layers, const std::vector<std::pair<size_t, size_t>>& shapes,
-               size_t vocabulary) {
+  // Without a type, they are in int16.
+  StepMatrices(std::optional<NumberType> type, size_t layers,
+               const std::vector<std::pair<size_t, size_t>>& shapes, size_t vocabulary) {
     const auto add = [&](size_t inputs, size_t outputs) {
-      const size_t floats = PackedWeights::Floats(type, inputs, outputs);
+      const size_t floats = type ? PackedWeights::Floats(*type, inputs, outputs)
+                                 : Int16Weights::Floats(inputs, outputs);
       const Pages pages(floats);
       std::memset(pages.data(), 0x3C, floats * sizeof(float));  // A modest number in every type.
-      matrices.emplace_back(pages, PackedWeights(pages.data(), type, inputs, outputs));
+      if (type) {
+        matrices.emplace_back(pages, PackedWeights(pages.data(), *type, inputs, outputs));
+      } else {
+        matrices.emplace_back(pages, Int16Weights(pages.data(), inputs, outputs));
+      }
     };
     for (size_t layer = 0; layer < layers; ++layer) {
       for (const auto& [inputs, outputs] : shapes) add(inputs, outputs);
@@ -52,12 +59,14 @@ struct StepMatrices {
     add(shapes[0].first, vocabulary);
   }
 
-  std::vector<std::pair<Pages, PackedWeights>> matrices;
+  std::vector<std::pair<Pages, TunedMatrix>> matrices;
 };
 
-StepMatrices Gpt2Float32() {
-  return {NumberType::kFloat32, 12, {{768, 2304}, {768, 768}, {768, 3072}, {3072, 768}}, 50257};
+StepMatrices Gpt2(std::optional<NumberType> type) {
+  return {type, 12, {{768, 2304}, {768, 768}, {768, 3072}, {3072, 768}}, 50257};
 }
+StepMatrices Gpt2Float32() { return Gpt2(NumberType::kFloat32); }
+StepMatrices Gpt2Int16() { return Gpt2(std::nullopt); }
 
 StepMatrices SmolLm2Bfloat16() {
   return {NumberType::kBfloat16,
@@ -73,6 +82,7 @@ void Products(benchmark::State& state) {
   const size_t rows = state.range(0);
   std::vector<float> in(rows * 3088, 0.5F);
   std::vector<float> out(rows * (kVocabulary + 16));
+  Int16Rows rounded;
   ThreadPool thread_pool(1);
   double flops = 0;
   double seconds = 0;
@@ -82,11 +92,18 @@ void Products(benchmark::State& state) {
     const double done = FmaLoop(10'000'000);
     peak += done / beside.seconds();
     const Stopwatch clock;
-    for (const auto& [pages, weights] : kMatrices) {
-      Multiply(thread_pool, rows, {in.data(), weights.inputs() + 16}, weights, {Write::kStore},
-               {out.data(), weights.outputs() + 16});
+    const auto multiply = [&]<class Weights>(const Weights& weights) {
+      const MatrixView from{in.data(), weights.inputs() + 16};
+      const MatrixView to{out.data(), weights.outputs() + 16};
+      if constexpr (std::is_same_v<Weights, Int16Weights>) {
+        rounded.Set(thread_pool, rows, weights.inputs(), from);
+        Multiply(thread_pool, rounded, weights, {}, to);
+      } else {
+        Multiply(thread_pool, rows, from, weights, {}, to);
+      }
       flops += static_cast<double>(2 * rows * weights.inputs() * weights.outputs());
-    }
+    };
+    for (const auto& [pages, weights] : kMatrices) std::visit(multiply, weights);
     state.SetIterationTime(clock.seconds());
     seconds += clock.seconds();
   }
@@ -99,6 +116,7 @@ void ByRows(benchmark::Benchmark* cases) {
   cases->Unit(benchmark::kMillisecond);
 }
 BENCHMARK(Products<Gpt2Float32>)->Apply(ByRows);
+BENCHMARK(Products<Gpt2Int16>)->Apply(ByRows);
 BENCHMARK(Products<SmolLm2Bfloat16>)->Apply(ByRows);
 
 // One head for 16 rows with `shared` positions in common and 8 of their own.

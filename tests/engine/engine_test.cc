@@ -64,6 +64,42 @@ TEST(Engine, RefusesWhatCannotFitWithItsCause) {
               AllOf(HasSubstr("1.0G of it for the prompts"), Not(HasSubstr("beam_width"))));
 }
 
+TEST(Engine, AGpuHasABudgetOfItsOwn) {
+  constexpr int64_t kMebibyte = 1 << 20;
+  const MemoryCost on_gpu{500 * kMebibyte, kMebibyte, kMebibyte / 8};
+  ModelInfo info{.vocabulary = 1 << 14,
+                 .cost = {.position_bytes = 64},
+                 .pass_bytes = 100 * kMebibyte,
+                 .gpu = GpuInfo{"Example", 0, on_gpu},
+                 .most_runners = 4,
+                 .full_batch = 512};
+  // The host could hold neither the weights nor the cache.
+  const Resources resources{.threads = 8, .memory_bytes = 600 * kMebibyte};
+  const auto divide = [&](int64_t mebibytes, size_t nodes) {
+    info.gpu->limit_bytes = mebibytes * kMebibyte;
+    return DivideMemory(info, resources, {.nodes = nodes});
+  };
+  const Budget roomy = divide(8000, 1000);
+  EXPECT_EQ(roomy.workers, 4);
+  EXPECT_EQ(roomy.batch_rows, 1024);
+  EXPECT_GT(roomy.nodes, 5000);
+  EXPECT_GT(roomy.pass_bytes, 5 * info.pass_bytes);
+  for (const int64_t limit : {1620, 1700, 1780, 3000, 8000}) {
+    const Budget budget = divide(limit, 1000);
+    EXPECT_GE(budget.nodes, 1000);
+    const size_t logits = budget.workers * budget.logit_rows * info.vocabulary * sizeof(float);
+    EXPECT_LE(on_gpu.fixed_bytes + budget.nodes * on_gpu.position_bytes +
+                  budget.batch_rows * on_gpu.row_bytes + budget.pass_bytes + logits,
+              limit * kMebibyte);
+  }
+  using testing::HasSubstr;
+  using testing::ThrowsMessage;
+  EXPECT_THAT([&] { divide(1500, 1000); }, ThrowsMessage<UserError>(testing::AllOf(
+                                               HasSubstr("needs 1.6G of the GPU's memory"),
+                                               HasSubstr("Example"), HasSubstr("beam_width"))));
+  EXPECT_THAT([&] { divide(550, 1); }, ThrowsMessage<UserError>(HasSubstr("a smaller model")));
+}
+
 ToyBench::Outcome RunOnce(const std::function<Task<Prefixes>(Search&)>& run, int64_t length) {
   Registry registry = Builtin();
   registry.Add(Strategy{.name = "mine", .run = run, .size = Size::kOne});

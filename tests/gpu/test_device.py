@@ -88,7 +88,9 @@ def test_a_real_size_at_a_thousand_positions_even_with_tf32_on(gpt2):
     prompt = np.random.default_rng(0).integers(1, 50_000, 1000).tolist()
     torch.backends.cuda.matmul.allow_tf32 = True
     try:
-        samples = run({"prompts": [{"prompt_tokens": prompt}], "samples": 64, "max_new_tokens": 4}, gpt2)
+        samples = run(
+            {"prompts": [{"prompt_tokens": prompt}], "samples": 64, "max_new_tokens": 4}, gpt2
+        )
     finally:
         torch.backends.cuda.matmul.allow_tf32 = False
     assert errors_against_tuned(samples, gpt2).max() < 1e-3
@@ -128,7 +130,11 @@ def test_the_origin_names_the_gpu(folders):
 def test_a_run_stays_within_its_budget_on_the_gpu(gpt2, precision):
     """With all its sets at once, it would take 4 GB for their cache alone."""
     prompts = np.random.default_rng(0).integers(1, 50_000, (16, 300)).tolist()
-    experiment = {"prompts": [{"prompt_tokens": p} for p in prompts], "samples": 64, "max_new_tokens": 50}
+    experiment = {
+        "prompts": [{"prompt_tokens": p} for p in prompts],
+        "samples": 64,
+        "max_new_tokens": 50,
+    }
     before = torch.cuda.memory_allocated(DEVICE)
     torch.cuda.reset_peak_memory_stats(DEVICE)
     run(experiment, gpt2, precision=precision, device_memory="2G")

@@ -5,6 +5,8 @@
 #include <map>
 
 #include "decodelab/kernels/attention.h"
+#include "decodelab/kernels/int16_product.h"
+#include "decodelab/kernels/norms.h"
 #include "decodelab/kernels/pages.h"
 #include "decodelab/kernels/product.h"
 #include "support.h"
@@ -16,7 +18,10 @@ namespace {
 class Kernels : public testing::TestWithParam<int64_t> {
  protected:
   void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+  void TearDown() override {
+    hwy::SetSupportedTargetsForTest(0);
+    AllowVnniForTest(true);
+  }
 
   std::vector<float> Normal(size_t size) {
     std::vector<float> values(size);
@@ -117,6 +122,10 @@ TEST_P(Kernels, WeightsOf16BitsGiveTheBitsOfTheirFloat32Copies) {
       widened.push_back(Widen(type, reinterpret_cast<const std::byte*>(&by_input[i])));
       ASSERT_NEAR(widened[i], weight, std::abs(weight) / 256 + 1e-7);
     }
+    std::vector<float> widened_together(widened.size());
+    Widen(type, std::as_bytes(std::span(by_input)), widened_together);
+    ASSERT_EQ(widened_together, widened);
+
     const TestMatrix wide(NumberType::kFloat32);
     wide.packed.SetInputs(0, std::as_bytes(std::span(widened)));
     const std::vector<float> expected = wide.Times(x, {}, zeros, kRows, 1);
@@ -132,6 +141,127 @@ TEST_P(Kernels, WeightsOf16BitsGiveTheBitsOfTheirFloat32Copies) {
     std::vector<float> column(kIn);
     from_outputs.packed.GetOutput(70, column);
     for (size_t k = 0; k < kIn; ++k) ASSERT_EQ(column[k], widened[k * kOut + 70]);
+  }
+}
+
+// As TestMatrix, in int16. It takes any number of rows.
+struct Int16Matrix {
+  [[nodiscard]] std::vector<float> Times(std::vector<float> x, size_t at_once, int threads) const {
+    const size_t rows = x.size() / kIn;
+    std::vector<float> y(rows * kOut);
+    Int16Rows rounded;
+    ThreadPool thread_pool(threads);
+    thread_pool.Run(1, [&](int) {
+      for (size_t r = 0; r < rows; r += at_once) {
+        rounded.Set(thread_pool, std::min(at_once, rows - r), kIn, {&x[r * kIn], kIn});
+        Multiply(thread_pool, rounded, packed, {}, {&y[r * kOut], kOut});
+      }
+    });
+    return y;
+  }
+
+  Pages pages{Int16Weights::Floats(kIn, kOut)};
+  Int16Weights packed{pages.data(), kIn, kOut};
+};
+
+double Dot(const float* a, const float* b) {
+  double sum = 0;
+  for (size_t k = 0; k < kIn; ++k) sum += double{a[k]} * b[k];
+  return sum;
+}
+
+// Rounding moves a run by at most sqrt(kRun) / 2 steps, and a step is at most its norm / 32767.
+constexpr double kWorstRounding = 2 * 8.0 / 32767;
+
+TEST_P(Kernels, Int16ProductsAreRightAndDoNotDependOnRowsThreadsOrVnni) {
+  const std::vector<float> w = Normal(kOut * kIn);
+  const std::vector<float> bias = Normal(kOut);
+  const std::vector<float> x = Normal(kRows * kIn);
+  const Int16Matrix matrix;
+  matrix.packed.SetOutputs(0, w);
+  std::ranges::copy(bias, matrix.packed.bias());
+
+  const std::vector<float> whole = matrix.Times(x, kRows, 1);
+  for (size_t i = 0; i < whole.size(); i += 13) {
+    // Each of the 2 kIn roundings has a standard deviation of 1e-4, so this is seven of the sum's.
+    ASSERT_NEAR(whole[i], bias[i % kOut] + Dot(&x[i / kOut * kIn], &w[i % kOut * kIn]), 0.02);
+  }
+  for (const size_t at_once : {1, 2, 3, 4, 5, 7, 100}) {
+    AllowVnniForTest(true);
+    ASSERT_EQ(matrix.Times(x, at_once, 3), whole) << at_once;
+    AllowVnniForTest(false);
+    ASSERT_EQ(matrix.Times(x, at_once, 1), whole) << at_once;
+  }
+}
+
+TEST_P(Kernels, Int16WeightsAreTheSameFromEitherLayout) {
+  const std::vector<float> by_output = Normal(kOut * kIn);
+  std::vector<float> by_input(kIn * kOut);
+  for (size_t i = 0; i < by_input.size(); ++i) by_input[i] = by_output[i % kOut * kIn + i / kOut];
+  const Int16Matrix from_outputs;
+  from_outputs.packed.SetOutputs(0, std::span(by_output).first(20 * kIn));
+  from_outputs.packed.SetOutputs(20, std::span(by_output).subspan(20 * kIn));
+  const Int16Matrix from_inputs;
+  from_inputs.packed.SetRun(0, std::span(by_input).first(kRun * kOut));
+  from_inputs.packed.SetRun(1, std::span(by_input).subspan(kRun * kOut));
+  const size_t bytes = Int16Weights::Floats(kIn, kOut) * sizeof(float);
+  EXPECT_EQ(std::memcmp(from_inputs.pages.data(), from_outputs.pages.data(), bytes), 0);
+
+  std::vector<float> column(kIn);
+  from_inputs.packed.GetOutput(kOut - 1, column);
+  for (size_t k = 0; k < kIn; ++k) ASSERT_NEAR(column[k], by_output[(kOut - 1) * kIn + k], 3e-4);
+}
+
+// A vector times itself, or its opposite, reaches the bound of Cauchy and Schwarz.
+TEST_P(Kernels, Int16SumsNeverOverflow) {
+  std::vector<float> vectors;  // [kOut, kIn]
+  for (size_t j = 0; j < kOut; ++j) {
+    const float size =
+        std::pow(10.0F, static_cast<float>(j % 7 * 5) - 15) * (j % 2 == 0 ? 1.0F : -1.0F);
+    for (size_t k = 0; k < kIn; ++k) vectors.push_back(k % kRun < 1 + j * j / 60 ? size : 0);
+  }
+  const Int16Matrix matrix;
+  matrix.packed.SetOutputs(0, vectors);
+  const std::vector<float> y = matrix.Times(vectors, kOut, 1);
+  for (size_t i = 0; i < y.size(); ++i) {
+    const float* a = &vectors[i / kOut * kIn];
+    const float* b = &vectors[i % kOut * kIn];
+    // Below 1e-36, the product of two steps is no longer a normal float32.
+    const double tolerance = kWorstRounding * std::sqrt(Dot(a, a) * Dot(b, b)) + 1e-36;
+    ASSERT_NEAR(y[i], Dot(a, b), tolerance) << i;
+  }
+}
+
+TEST_P(Kernels, Int16PassesOnNanAndInfinityAndKeepsZeros) {
+  const Int16Matrix matrix;
+  matrix.packed.SetOutputs(0, Normal(kOut * kIn));
+  EXPECT_THAT(matrix.Times(std::vector<float>(kIn), 1, 1), testing::Each(0));
+  for (const size_t place : {size_t{0}, size_t{37}, kRun - 1, kIn - 1}) {
+    for (const float bad : {NAN, INFINITY, -INFINITY}) {
+      std::vector<float> x = Normal(kIn);
+      x[place] = bad;
+      ASSERT_THAT(matrix.Times(x, 1, 1), testing::Each(testing::IsNan())) << place << ' ' << bad;
+    }
+  }
+}
+
+TEST_P(Kernels, NormsAreRightAtEverySize) {
+  for (const size_t size : {2, 7, 8, 16, 45}) {
+    const std::vector<float> x = Normal(size);
+    const std::vector<float> gain = Normal(size);
+    const std::vector<float> bias = Normal(size);
+    const auto count = static_cast<double>(size);
+    const double mean = std::accumulate(x.begin(), x.end(), 0.0) / count;
+    const double mean_square = std::inner_product(x.begin(), x.end(), x.begin(), 0.0) / count;
+    std::vector<float> rms(size);
+    RmsNorm(x.data(), gain, 0.1, rms.data());
+    std::vector<float> layer = x;
+    LayerNorm(layer.data(), gain, bias.data(), 0.1, layer.data());
+    for (size_t i = 0; i < size; ++i) {
+      ASSERT_NEAR(rms[i], x[i] / std::sqrt(mean_square + 0.1) * gain[i], 1e-5);
+      const double deviation = std::sqrt(mean_square - mean * mean + 0.1);
+      ASSERT_NEAR(layer[i], (x[i] - mean) / deviation * gain[i] + bias[i], 1e-5);
+    }
   }
 }
 

@@ -66,12 +66,16 @@ template <class Bound, class Search>
 std::vector<Ranked> SearchBlocks(std::span<const float> maxima, size_t k, Bound bound,
                                  Search search) {
   if (k == 0) return {};
-  std::vector<std::pair<double, size_t>> blocks;
-  blocks.reserve(maxima.size());
-  for (size_t b = 0; b < maxima.size(); ++b) {
-    if (maxima[b] != kRemoved) blocks.emplace_back(bound(b), b);
-  }
+  // The block with the largest logit goes first. That rules out most others before they are sorted.
   Shortlist best(k);
+  const size_t first = std::ranges::max_element(maxima) - maxima.begin();
+  search(first, best);
+  const double floor = best.floor();
+  std::vector<std::pair<double, size_t>> blocks;
+  for (size_t b = 0; b < maxima.size(); ++b) {
+    if (b == first || maxima[b] == kRemoved) continue;
+    if (const double most = bound(b); most >= floor) blocks.emplace_back(most, b);
+  }
   std::ranges::make_heap(blocks);
   while (!blocks.empty() && blocks[0].first >= best.floor()) {
     search(blocks[0].second, best);

@@ -117,6 +117,11 @@ HWY_INLINE void ForEachChunk(std::span<const AttentionRow> rows, size_t longest,
         last_prefetched = next.back();
       }
       const Path slots = Chunk(rows[r].path, from);
+      // No chunk comes before a row's first, so the row before it prefetches where the two differ.
+      if (from == 0 && r + 1 < rows.size()) {
+        const Path following = Chunk(rows[r + 1].path, 0);
+        PrefetchSlices({std::ranges::mismatch(following, slots).in1, following.end()}, offset);
+      }
       if (!slots.empty()) visit(r, from, slots);
     }
   }

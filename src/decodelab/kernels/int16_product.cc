@@ -85,6 +85,8 @@ HWY_NOINLINE void MultiplyTile(const Tile& tile) {
   const size_t panel_size = tile.pairs * 2 * kPanel;
   const std::byte* prefetch = tile.prefetch;
   const int16_t* weights = tile.weights;
+  HWY_UNROLL(1
+  )  // Unrolled, it spills.
   for (const int16_t* in = tile.in; in != tile.in + 2 * tile.pairs; in += 2) {
     HWY_UNROLL(4)
     for (size_t line = 0; line < kTilePanels; ++line) {
@@ -130,18 +132,22 @@ void MultiplyStrip(const Int16Rows& in, size_t first_row, size_t rows, const Int
   const MatrixView outputs{out[first_row] + first_output, out.stride};
   FillWithBias(weights.bias() + first_output, rows, sums);
 
-  // The tiles share the prefetching, and divide the rows, as in product.cc.
+  // The tiles share the prefetching of the next run. A lone tile is bound by memory, and looks only
+  // a little way ahead: least with one row, where more would fill the queue of loads.
+  const size_t lone_distance = 512 * std::min<size_t>(4, rows * kTilePanels);
   const size_t tiles = CeilDiv(rows, kTileRows);
   for (size_t run = 0; run < weights.runs(); ++run) {
     const int16_t* block = weights.At(run, first_output);
     const float* steps = weights.Step(run, first_output);
     Tile tile{.pairs = weights.PairsIn(run), .prefetch_step = CeilDiv(kCacheLine, tiles)};
     const size_t block_bytes = tile.pairs * kStrip * 2 * sizeof(int16_t);
-    tile.prefetch = reinterpret_cast<const std::byte*>(block) + (tiles == 1 ? 2048 : block_bytes);
+    tile.prefetch =
+        reinterpret_cast<const std::byte*>(block) + (tiles == 1 ? lone_distance : block_bytes);
     for (size_t column = 0; column < kStrip; column += kTileColumns) {
       tile.weights = block + column * 2 * tile.pairs;
       tile.weight_steps = steps + column;
       for (size_t t = 0, row = 0; t < tiles; ++t) {
+        // The rows are split evenly, since a short tile does less for each weight that it loads.
         const size_t height = rows / tiles + (t < rows % tiles ? 1 : 0);
         if (run == 0 && column == 0) {
           for (size_t r = row; r < row + height; ++r) PrefetchOutputs(outputs[r]);

@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "decodelab/kernels/pages.h"
+
 namespace decodelab {
 
 Slot ModelRunner::Add(Slot parent, Token token) {
@@ -21,6 +23,13 @@ Slot ModelRunner::Add(Slot parent, Token token) {
 void ModelRunner::Release(Slot slot) noexcept {
   Free(slot);
   released_.push_back(slot);
+}
+
+// A product writes a little to each of many rows at a time, so on small pages it would miss the
+// TLB.
+std::shared_ptr<float[]> ModelRunner::NewLogitBuffer(size_t floats) const {
+  const auto pages = std::make_shared<Pages>(floats);
+  return {pages, pages->data()};
 }
 
 std::vector<Slot> ModelRunner::Path(Slot slot) const {

@@ -89,9 +89,7 @@ class ModelRunner {
   virtual void Adopt(Slot /*slot*/, const SharedPosition& /*position*/) {}
 
   // Memory of the kind that Logits fills quickest. It is not touched until then.
-  [[nodiscard]] virtual std::shared_ptr<float[]> NewLogitBuffer(size_t floats) const {
-    return std::make_unique_for_overwrite<float[]>(floats);
-  }
+  [[nodiscard]] virtual std::shared_ptr<float[]> NewLogitBuffer(size_t floats) const;
   // Fills out[slots][vocabulary].
   virtual void Logits(std::span<const Slot> slots, std::span<float> out) = 0;
   [[nodiscard]] virtual std::span<const float> Hidden(Slot slot) const = 0;

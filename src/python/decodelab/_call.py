@@ -78,7 +78,9 @@ def set_host() -> None:
 
     python = [sys.executable, *(["-s"] if sys.flags.no_user_site else [])]
     script = str(Path(__file__).absolute().with_name("__main__.py"))
-    _core.set_host([*python, script], [*python, "-B"], certifi.where(), _torch_module.SOURCE.is_dir())
+    _core.set_host(
+        [*python, script], [*python, "-B"], certifi.where(), _torch_module.SOURCE.is_dir()
+    )
 
 
 def _warn(messages: list[str]) -> None:
