@@ -7,6 +7,7 @@ import re
 import struct
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,21 @@ def json_lines(text):
 
 def generate(prompt, *arguments, **options):
     return json_lines(call("generate", prompt, *arguments, "--json", **options).out)
+
+
+def precision_errors(model, precisions, passages=None):
+    """By precision, how far each token of the shipped passages moves from its float32 score."""
+    lines = json_lines((ROOT / "configs/prompts/passages.jsonl").read_text())[:passages]
+    pairs = ({"prompt": line["prompt"], "continuation": line["reference"]} for line in lines)
+    with tempfile.TemporaryDirectory() as folder:
+        file = write(f"{folder}/pairs.jsonl", "\n".join(map(json.dumps, pairs)))
+
+        def scores(precision):
+            done = call("score", file, f"model={model}", f"precision={precision}")
+            return np.concatenate([line["token_model_logprobs"] for line in json_lines(done.out)])
+
+        exact = scores("float32")
+        return {precision: np.abs(scores(precision) - exact) for precision in precisions}
 
 
 def write(name, content):

@@ -51,7 +51,7 @@ TEST(TreePasses, EachRowSeesItsPathAndNothingUnwritten) {
     std::map<Slot, std::vector<Slot>> unwritten;
     for (const std::vector<Slot>& path : paths) unwritten[path.back()] = path;
 
-    const auto most_bytes = static_cast<int64_t>(random() % 100'000);
+    const auto most_bytes = static_cast<int64_t>(random() % 10'000);
     const std::vector<TreePass> passes = PlanTreePasses(paths, {8, 1}, most_bytes);
     split += passes.size() > 1 ? 1 : 0;
     for (const TreePass& pass : passes) {

@@ -7,7 +7,18 @@ import os
 from collections import Counter
 
 import pytest
-from support import GPT2, ROOT, Run, call, generate, json_lines, misfit, table, write
+from support import (
+    GPT2,
+    ROOT,
+    Run,
+    call,
+    generate,
+    json_lines,
+    misfit,
+    precision_errors,
+    table,
+    write,
+)
 
 pytestmark = pytest.mark.skipif("SANITIZED" in os.environ, reason="too slow with sanitizers")
 EXPECTED = json.loads((ROOT / "tests/data/transformers.json").read_text())
@@ -50,6 +61,10 @@ def test_every_stochastic_beam_has_the_log_probabilities_of_an_uncached_pass():
         assert sample["token_model_logprobs"] == pytest.approx(
             fresh["token_model_logprobs"], abs=1e-3
         )
+
+
+def test_int16_is_within_its_stated_error():
+    assert 0 < precision_errors(GPT2, ["int16"], passages=2)["int16"].mean() < 0.005
 
 
 def test_samplers_fit_the_enumerated_distribution_on_one_small_tree():

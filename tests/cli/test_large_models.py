@@ -88,13 +88,29 @@ def test_a_long_context_costs_only_what_is_used(flags):
     assert run_with(131_072) == run_with(128)
 
 
-def test_the_portable_backend_is_charged_for_its_copies_of_a_long_past():
-    """It holds the cache itself, and three copies of one sequence's past during a pass."""
+@pytest.mark.parametrize(("model", "copies"), [("m", 1), ("m.pt", 4)])
+def test_the_portable_backend_is_charged_for_its_copies_of_a_long_past(model, copies):
+    """A TorchScript file needs three copies of one sequence's past, beside the cache itself."""
     write_family("m", "qwen3-layer_types", max_position_embeddings=131_072)
+    call("export", "m.pt", "model=m")
     position_bytes = 7 * 2 * 2 * 128 * 4  # Layers, key and value, kv heads, head size, float32.
-    file = write("e.yaml", {"model": "m", "prompts": ["one"], "strategy": "greedy"})
+    file = write("e.yaml", {"model": model, "prompts": ["one"], "strategy": "greedy"})
     short, long = (
         least_mebibytes(file, "--backend=portable", "--threads=1", f"max_new_tokens={tokens}")
         for tokens in (5_000, 6_500)
     )
-    assert 4 <= (long - short) * 2**20 / (1_500 * position_bytes) < 4.5
+    assert copies <= (long - short) * 2**20 / (1_500 * position_bytes) < copies + 0.5
+
+
+@pytest.mark.long
+@measures_memory
+def test_the_portable_backend_stays_within_memory_as_its_cache_grows():
+    """All the sets at once would take 1.4 GB of cache."""
+    write_family("m", "qwen3-layer_types", eos_token_id=269)
+    settings = {"samples": 256, "repeats": 8, "max_new_tokens": 50, "stop_at_eos": False}
+    file = write("e.yaml", {"model": "m", "prompts": ["one"]} | settings)
+    flags = "--backend=portable", "--threads=1"
+    limit = least_mebibytes(file, *flags) + 400
+    status, peak, messages = measured("run", file, "--no-report", *flags, f"--memory={limit}M")
+    assert status == 0, messages
+    assert peak <= limit

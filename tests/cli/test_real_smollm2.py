@@ -8,7 +8,7 @@ import re
 from collections import Counter
 
 import pytest
-from support import Run, call, count_prefixes, json_lines, write
+from support import Run, call, count_prefixes, json_lines, precision_errors, write
 
 pytestmark = [
     pytest.mark.long,
@@ -88,6 +88,10 @@ def test_log_probabilities_are_those_of_a_pass_that_shares_nothing():
     assert scored("--no-kv-cache") == sampled
     for ours, portable in zip(sampled, scored("--backend=portable"), strict=True):
         assert ours == pytest.approx(portable, abs=1e-3)
+
+
+def test_int16_is_within_its_stated_error():
+    assert 0 < precision_errors(MODEL, ["int16"], passages=2)["int16"].mean() < 0.005
 
 
 def test_samplers_fit_the_distribution_that_a_prompt_has_alone():

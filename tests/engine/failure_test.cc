@@ -178,7 +178,7 @@ class FaultyRun {
       return job;
     };
     // There are nodes for two jobs at a time, so a third worker is waiting when the fault comes.
-    const Budget budget{.workers = threads_,
+    const Budget budget{.workers = std::min(threads_, model_.info().most_runners),
                         .batch_rows = 4,
                         .logit_rows = 2,
                         .nodes = 2 * (5 + configs_[0].Nodes(2) + configs_[1].Nodes(128))};

@@ -113,7 +113,7 @@ def check_installation(bin_folder, quickstart_bytes):
         assert outputs("lab/results/quickstart") == quickstart_bytes
         model = write_chat_model("chat-model", "{{ messages[0].content | upper }}")
         assert call("tokenize", "a", f"model={model}", "chat=true", **options).out == "65\n"
-        refused("generate", "a", "--device=cuda", saying="./decodelab run", **options)
+        refused("generate", "a", "--device=cuda", saying="pip install torch", **options)
         script = "import decodelab; print(open('/proc/self/maps').read())"
         assert str(CACHE) not in shell(bin_folder / "python", "-c", script)
 
@@ -174,6 +174,26 @@ assert torch.ones(3, 3).matmul(torch.ones(3)).sum() == 9 and ssl.create_default_
     assert outputs("out") == quickstart_bytes
 
 
+PORTABLE = "generate", "a", "--backend=portable"
+
+
+def test_the_module_for_pips_torch_is_compiled_once(with_torch, tiny):
+    def portable(compiler, **options):
+        variables = {
+            "PATH": PLAIN["PATH"],
+            "CXX": compiler,
+            "DECODELAB_CACHE": "cache",
+            "PYTHONPATH": "",
+        }
+        program = with_torch.with_name("decodelab")
+        return call(*PORTABLE, f"model={tiny}", program=program, env=variables, **options)
+
+    assert "no-compiler cannot be run" in portable("no-compiler", status=2).err
+    first, second = portable(""), portable("no-compiler")
+    assert "Compiling" in first.err and "Compiling" not in second.err
+    assert first.out == second.out == call(*PORTABLE, f"model={tiny}").out
+
+
 def test_the_examples(with_torch):
     shell(
         with_torch,
@@ -183,3 +203,20 @@ def test_the_examples(with_torch):
         "-o",
         f"pythonpath={ROOT}/tests",
     )
+
+
+def test_a_pack_passes_its_check_with_no_compiler(with_torch, checkout, tmp_path):
+    """It replaces the wheel in the venv, so it comes last."""
+    ask = "import sys, torch; print(torch.__version__, '%d.%d' % sys.version_info[:2])"
+    torch, python = shell(with_torch, "-c", ask).split()
+    source, pack = checkout(), tmp_path / "pack"
+    shell(source / "dev", "pack", pack, f"--torch={torch}", f"--python={python}")
+    shutil.rmtree(source)
+    pip = with_torch, "-m", "pip"
+    shell(*pip, "uninstall", "--yes", "decodelab", "nanobind-backend", "pytest")
+    shell(*pip, "install", "--no-index", "--find-links", pack / "wheels", "decodelab", "pytest")
+    check = pack / "check.py", "--device=cpu", "--models=tiny", "--prompts=2", "--rounds=1"
+    printed = shell(
+        with_torch, *check, PATH="/nowhere", DECODELAB_CACHE="cache", HF_HUB_OFFLINE="1"
+    )
+    assert "19 passed" in printed and "times as long" in printed

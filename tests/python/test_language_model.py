@@ -67,6 +67,20 @@ def test_threads_share_a_model_and_a_later_plugin(model):
     assert model.generate("x", favour_a=99, max_new_tokens=2)[0].text == "aa"
 
 
+def test_a_precision_is_chosen_at_loading_and_survives_a_copy(model, tiny):
+    narrow = dl.LanguageModel(tiny, precision="int16")
+    [exact], [rounded] = model.score("a", ["bcd"]), narrow.score("a", ["bcd"])
+    assert 0 < abs(exact.model_logprob - rounded.model_logprob) < 0.01
+    assert pickle.loads(pickle.dumps(narrow)).score("a", ["bcd"]) == [rounded]
+    assert narrow.generate("a")[0].precision == "int16"
+    with pytest.raises(dl.UserError, match="loaded in int16"):
+        narrow.generate("a", precision="float32")
+    with pytest.raises(dl.UserError, match="bfloat16"):
+        dl.LanguageModel(tiny, precision="half")
+    with pytest.raises(dl.UserError, match="keyword device_memory="):
+        dl.LanguageModel(tiny, device_memory="1G")
+
+
 def resident_mebibytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 2**20
 

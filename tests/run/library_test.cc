@@ -32,6 +32,39 @@ TEST(Library, ScoringCountsItsResultsAgainstTheLimitOnMemory) {
               testing::ThrowsMessage<UserError>(testing::HasSubstr("for the texts being scored")));
 }
 
+TEST(Library, AModelKeepsThePrecisionThatItWasLoadedIn) {
+  const TinyCheckpoint checkpoint;
+  const LanguageModel exact(checkpoint.path());
+  const LanguageModel narrow(checkpoint.path(), {}, BuiltinRegistry(), "", "int16");
+  const double error =
+      narrow.Score("a", {"bcd"})[0].model_logprob - exact.Score("a", {"bcd"})[0].model_logprob;
+  EXPECT_THAT(std::abs(error), testing::AllOf(testing::Gt(0), testing::Lt(0.01)));
+  const Settings in_int16 = Settings().Set(option::kPrecision, "int16");
+  EXPECT_EQ(narrow.Generate("a", in_int16), narrow.Generate("a"));
+  EXPECT_THAT([&] { return exact.Generate("a", in_int16); },
+              testing::ThrowsMessage<UserError>(testing::HasSubstr("loaded in float32")));
+}
+
+TEST(Library, AUsersOwnPrecisionDoesNotChangeTheModels) {
+  const TinyCheckpoint checkpoint;
+  Registry registry = BuiltinRegistry();
+  registry.Add(Transform(Option<double>{"precision", 0, "Mine."},
+                         [](std::span<float>, double, const History&) {}));
+  const LanguageModel model(checkpoint.path(), {}, registry);
+  EXPECT_EQ(model.Generate("a", Settings().Set("precision", 2.0)), model.Generate("a"));
+
+  const TempFolder folder;
+  const auto file = folder.Write(
+      "e.yaml",
+      fmt::format("{{model: {}, prompts: [a], sweep: {{precision: [1, 2]}}}}", checkpoint.path()));
+  const RunOptions options{
+      .out = folder.path / "out", .report = false, .resources = {.quiet = true}};
+  const Json manifest =
+      Json::parse(ReadFile(RunExperiment(file, options, registry) / "manifest.json"));
+  EXPECT_EQ(manifest.at("cells").size(), 2);
+  EXPECT_EQ(manifest.at("models").size(), 1);
+}
+
 TEST(Library, RecordsThePromptsLogprobs) {
   const Settings settings = CellSettings("greedy", 1, 1).Set(option::kRecord, {"prompt_logprobs"});
   EXPECT_EQ(Gpt2().Generate("The sea is", settings).at(0).token_records.at("prompt_logprobs"),

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "decodelab/backends/source.h"
+#include "decodelab/scoring/scoring.h"
 #include "tiny_checkpoint.h"
 
 namespace decodelab {
@@ -134,6 +135,43 @@ TEST_F(Portable, FollowsATreeThatBranchesAndReusesItsSlots) {
     });
   }
   EXPECT_LT(parents.rbegin()->first, added / 4);
+}
+
+// As on a GPU, where several workers take turns.
+class WithManyRunners : public Model {
+ public:
+  explicit WithManyRunners(const Model& real) : Model(InfoOf(real)), real_(real) {}
+  [[nodiscard]] std::unique_ptr<ModelRunner> NewRunner(ThreadPool& thread_pool) const override {
+    return real_.NewRunner(thread_pool);
+  }
+
+ private:
+  static ModelInfo InfoOf(const Model& real) {
+    ModelInfo info = real.info();
+    info.most_runners = 4;
+    info.full_batch = 8;
+    return info;
+  }
+
+  const Model& real_;
+};
+
+TEST_F(Portable, WorkersShareTheCacheAndTheStartsOfPrompts) {
+  std::vector<ScoreRequest> requests(300);
+  for (ScoreRequest& request : requests) {
+    request.prompt.assign(1 + random_() % 20, 7);
+    for (int i = 0; i < 6; ++i) request.prompt.push_back(static_cast<Token>(random_() % 3));
+    for (int i = 0; i < 6; ++i)
+      request.continuation.push_back(static_cast<Token>(random_() % kVocabulary));
+  }
+  const Resources resources = ResolveResources({.threads = 4, .quiet = true});
+  const auto source = OpenModel(checkpoint_.path(), "", resources);
+  const auto expected = ScoreAll(*source, *tuned_model_, resources, requests);
+  const auto scored = ScoreAll(*source, WithManyRunners(*portable_model_), resources, requests);
+  for (size_t i = 0; i < requests.size(); ++i) {
+    ASSERT_THAT(scored[i].token_model_logprobs,
+                testing::Pointwise(testing::DoubleNear(1e-3), expected[i].token_model_logprobs));
+  }
 }
 
 }  // namespace
