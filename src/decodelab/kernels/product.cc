@@ -49,6 +49,17 @@ HWY_INLINE V LoadWeights(const std::byte* pair, size_t output) {
   }
 }
 
+// sum += x * w. With AVX2 the compiler would move the sums between registers, and spill some.
+HWY_INLINE void AddProduct(V x, V w, V& sum) {
+#if HWY_TARGET == HWY_AVX2
+  auto total = sum.raw;  // A member as an operand would keep all the sums in memory.
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(total) : "x"(x.raw), "x"(w.raw));
+  sum.raw = total;
+#else
+  sum = hn::MulAdd(x, w, sum);
+#endif
+}
+
 // One input adds the outer product of a column of `in` and a row of the weights.
 template <NumberType kType, size_t kSecond, size_t kRows>
 HWY_INLINE void AddOuterProduct(const float* in, size_t stride, const std::byte* pair,
@@ -64,7 +75,7 @@ HWY_INLINE void AddOuterProduct(const float* in, size_t stride, const std::byte*
   for (size_t r = 0; r < kRows; ++r) {
     const V x = hn::Set(kD, in[r * stride + kSecond]);
     HWY_UNROLL(4)
-    for (size_t v = 0; v < kTileVectors; ++v) sum[r][v] = hn::MulAdd(x, w[v], sum[r][v]);
+    for (size_t v = 0; v < kTileVectors; ++v) AddProduct(x, w[v], sum[r][v]);
   }
 }
 
