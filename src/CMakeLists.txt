@@ -51,6 +51,7 @@ function(decodelab_add_objects target)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+  target_compile_options(${target} PRIVATE -fopenmp-simd)  # For `#pragma omp simd`; it links nothing.
   target_link_libraries(${target} PRIVATE ${dependencies})
 endfunction()
 

@@ -144,6 +144,7 @@ void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size,
 
   // scores = scale * query . keys
   for (size_t r = 0; r < rows.size(); ++r) {
+#pragma omp simd
     for (size_t i = 0; i < head_size; ++i) queries[r * stride + i] = rows[r].query[i] * scale;
   }
   for (size_t slice = 0; slice < padded; slice += kSlice) {
@@ -166,6 +167,7 @@ void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size,
   }
   for (size_t r = 0; r < rows.size(); ++r) {
     const float inverse = 1 / totals[r];
+#pragma omp simd
     for (size_t i = 0; i < head_size; ++i) rows[r].out[i] = outs[r * stride + i] * inverse;
   }
 }

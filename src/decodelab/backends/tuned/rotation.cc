@@ -18,6 +18,7 @@ void Rotation::Set(const Rotary& rotary, size_t position) {
 
 void Rotation::Apply(float* head) const {
   const size_t pairs = cosines_.size();
+#pragma omp simd
   for (size_t i = 0; i < pairs; ++i) {
     const float first = head[i];
     const float second = head[i + pairs];
