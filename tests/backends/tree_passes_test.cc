@@ -36,8 +36,9 @@ std::vector<Slot> SeenBy(const TreePass& pass, size_t index) {
   std::vector<Slot> seen;
   for (size_t k = group * keys; k < (group + 1) * keys; ++k) {
     const int64_t row = pass.members[index];
-    if (pass.first_descendant[k] <= row && row <= pass.last_descendant[k])
+    if (pass.first_descendant[k] <= row && row <= pass.last_descendant[k]) {
       seen.push_back(pass.keys[k]);
+    }
   }
   return seen;
 }

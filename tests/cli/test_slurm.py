@@ -65,6 +65,13 @@ def test_an_array_throttles_the_shards_and_leaves_one_analysis(experiment, words
     assert not [word for word in analysis if "0-99" in word]
 
 
+def test_what_a_gpu_will_hold_is_not_charged_to_the_hosts_memory(experiment):
+    wide = experiment(), "strategy=beam", "beam_width=65536", "max_new_tokens=40", "--memory=1G"
+    refused("submit", *wide, "--shards=2", "--dry-run", saying="raise --memory")
+    (_, run), (_, analyze) = dry_run(*wide, "--device=cuda", "--device-memory=40G")
+    assert "--device-memory=40G" in run and "--device-memory=40G" not in analyze
+
+
 def test_another_range_is_not_dropped_in_silence(experiment):
     done = call("submit", experiment(), "--shards=3", "--dry-run", "--", "--array=0-99%2")
     assert "--array=0-2%2" in done.out

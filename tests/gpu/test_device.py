@@ -84,6 +84,13 @@ def test_flags_change_nothing_beyond_rounding(folders, flags):
     assert errors_against_tuned(samples, folders["mistral"]).max() < 1e-3
 
 
+@pytest.mark.parametrize("family", ["gpt2", "gemma3_text"])
+def test_sweeps_wide_enough_for_several_workers(folders, family):
+    """On a GPU they share the cache, whose places the later prompts reuse."""
+    samples = run(SWEEP, folders[family], samples=128, threads=4)
+    assert errors_against_tuned(samples, folders[family]).max() < 1e-3
+
+
 def test_a_real_size_at_a_thousand_positions_even_with_tf32_on(gpt2):
     prompt = np.random.default_rng(0).integers(1, 50_000, 1000).tolist()
     torch.backends.cuda.matmul.allow_tf32 = True
@@ -128,17 +135,17 @@ def test_the_origin_names_the_gpu(folders):
 @needs_gpu
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_a_run_stays_within_its_budget_on_the_gpu(gpt2, precision):
-    """With all its sets at once, it would take 4 GB for their cache alone."""
+    """With all its sets at once, it would take 3 GB for their cache alone in float32."""
     prompts = np.random.default_rng(0).integers(1, 50_000, (16, 300)).tolist()
-    experiment = {
-        "prompts": [{"prompt_tokens": p} for p in prompts],
-        "samples": 64,
-        "max_new_tokens": 50,
-    }
-    before = torch.cuda.memory_allocated(DEVICE)
+    experiment = {"samples": 128, "max_new_tokens": 20}
+    experiment["prompts"] = [{"prompt_tokens": prompt} for prompt in prompts]
+    torch.cuda.empty_cache()
+    before = torch.cuda.memory_reserved(DEVICE)
     torch.cuda.reset_peak_memory_stats(DEVICE)
-    run(experiment, gpt2, precision=precision, device_memory="2G")
-    assert 2**29 < torch.cuda.max_memory_allocated(DEVICE) - before <= 2**31
+    samples = run(experiment, gpt2, precision=precision, device_memory="2500M")
+    assert 2**29 < torch.cuda.max_memory_reserved(DEVICE) - before <= 2500 * 2**20
+    if precision == "float32":
+        assert errors_against_tuned(samples, gpt2).max() < 1e-3
 
 
 @needs_gpu

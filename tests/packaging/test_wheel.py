@@ -219,4 +219,4 @@ def test_a_pack_passes_its_check_with_no_compiler(with_torch, checkout, tmp_path
     printed = shell(
         with_torch, *check, PATH="/nowhere", DECODELAB_CACHE="cache", HF_HUB_OFFLINE="1"
     )
-    assert "19 passed" in printed and "times as long" in printed
+    assert "21 passed" in printed and "times as long" in printed

@@ -11,8 +11,7 @@ struct Resources {
   std::string device = "cpu";  // Or "cuda", "cuda:N".
   std::string backend{};       // "tuned" or "portable"; empty chooses by device and model.
   int64_t memory_bytes = 0;    // 0: half of what the process may use.
-  int batch_rows =
-      0;  // The most positions in one pass through the model; 0: 256, or 1,024 on a GPU.
+  int batch_rows = 0;          // The most positions in one pass; 0: 256, or 1,024 on a GPU.
   bool kv_cache = true;
   bool offline = false;
   bool quiet = false;               // No progress on stderr. Warnings still appear.

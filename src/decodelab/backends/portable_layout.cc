@@ -6,6 +6,8 @@ namespace decodelab {
 namespace {
 
 constexpr int64_t kFloatBytes = sizeof(float);
+// While one worker's batch is on the GPU, the others choose tokens and plan their next ones.
+constexpr int kGpuWorkers = 4;
 
 // The weights as they are held: in the types of their stacks, and with zeros for missing biases.
 int64_t HeldBytes(const StoredWeights& weights, Precision precision) {
@@ -26,11 +28,13 @@ int64_t HeldBytes(const StoredWeights& weights, Precision precision) {
 void ChargeModel(const MemoryCost& needs, ModelInfo& info) {
   constexpr int64_t kLibraryBytes = 256 << 20;
   constexpr int64_t kGpuLibraryBytes = 1536 << 20;
+  constexpr int64_t kGpuWorkspaceBytes = 33 << 20;  // cuBLAS has one for each thread.
   constexpr size_t kGpuFullBatch = 512;
   info.pass_bytes = 192 << 20;
   info.most_runners = 1;  // LibTorch has threads of its own, so workers would compete.
   if (info.gpu) {
     info.gpu->cost = needs;
+    info.gpu->cost.fixed_bytes += kGpuWorkers * kGpuWorkspaceBytes;
     info.cost = {.fixed_bytes = kGpuLibraryBytes};
     info.full_batch = kGpuFullBatch;
   } else {
@@ -93,8 +97,7 @@ void SetPortableMemory(const Architecture& architecture, const StoredWeights& we
   const int64_t group_key_bytes =
       attention.key_bytes + static_cast<int64_t>(kMostRowsInGroup) * attention.pair_bytes;
   info.pass_position_bytes = 2 * group_key_bytes;
-  // While one worker's batch is on the GPU, the others choose tokens and plan their next ones.
-  if (info.gpu) info.most_runners = 4;
+  if (info.gpu) info.most_runners = kGpuWorkers;
 }
 
 void SetScriptMemory(int64_t weight_bytes, int64_t cache_bytes, int64_t head_floats,
@@ -103,6 +106,8 @@ void SetScriptMemory(int64_t weight_bytes, int64_t cache_bytes, int64_t head_flo
   constexpr int64_t kTensorOverhead = 1024;
   ChargeModel({.fixed_bytes = weight_bytes + kModuleBytes, .position_bytes = cache_bytes}, info);
   info.cost.position_bytes += head_floats * kFloatBytes + kTensorOverhead;
+  if (info.gpu)
+    info.cost.row_bytes = head_floats * kFloatBytes;  // A pass's outputs come back whole.
   info.pass_position_bytes = kCopiesOfPast * cache_bytes;
 }
 

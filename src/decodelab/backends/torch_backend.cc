@@ -15,8 +15,7 @@ fs::path FindTorchModule() {
   fs::path path = LibraryFolder() / "libdecodelab_torch.so";
   if (!fs::exists(path)) {
     Refuse(
-        ".pt files, `export`, --backend portable, precision=bfloat16 and --device cuda need "
-        "LibTorch, which this "
+        ".pt files, `export`, the portable backend, bfloat16 and GPUs need LibTorch, which this "
         "installation lacks. Use ./decodelab in a checkout, as in `./decodelab run FILE`, which "
         "sets LibTorch up");
   }

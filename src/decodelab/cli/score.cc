@@ -96,8 +96,9 @@ void ReadResults(const ResultsFolder& folder, const Manifest& manifest, const Mo
 // The precision that is named, or else the one in which a folder's samples were made.
 std::string PrecisionFor(const ResultsFolder& folder, const Manifest& manifest,
                          const Yaml& overrides, const Keys& keys) {
-  if (overrides.Find(option::kPrecision.name) != nullptr)
+  if (overrides.Find(option::kPrecision.name) != nullptr) {
     return keys.Read(option::kPrecision, overrides);
+  }
   for (const ModelEntry& model : manifest.models) {
     if (model.precision == manifest.models[0].precision) continue;
     Refuse("{} was made in several precisions; name one to score in, such as precision=float32",

@@ -193,11 +193,13 @@ int Submit(const Arguments& arguments) {
   const int shards = arguments.Positive("shards", 100000);
   if (shards == 0) Refuse("--shards N is missing; it says how many jobs to split the prompts over");
   RunRequest request = arguments.Request();
-  // The nodes may have a GPU, and more memory, than the machine that submits.
-  if (request.resources.device != "cpu") request.resources.backend = "portable";
+  // The nodes may have a GPU, and more memory, than the machine that submits. What a GPU leaves for
+  // --memory to hold is known only there.
+  const bool on_gpu = request.resources.device != "cpu";
+  if (on_gpu) request.resources.backend = "portable";
   request.resources.device = "cpu";
   request.resources.device_memory_bytes = 0;
-  if (!arguments.Has("memory")) request.resources.memory_bytes = int64_t{1} << 50;
+  if (on_gpu || !arguments.Has("memory")) request.resources.memory_bytes = int64_t{1} << 50;
   const Prepared prepared(request, arguments.keys);
   const Experiment& experiment = prepared.plan.experiment;
   const fs::path folder = fs::absolute(prepared.folder.path());

@@ -177,7 +177,9 @@ int64_t BatchBytes(const ModelInfo& model, const Resources& resources, const Bud
   } else if (2 * needs.prompt_nodes > needs.nodes) {
     remedy = "shorten the prompts, or the --window of `perplexity`";
   }
-  if (total - one_set > resources.memory_bytes) remedy = "use a smaller model";
+  if (total - one_set > resources.memory_bytes) {
+    remedy = model.gpu ? "run on the CPU, without CUDA's libraries" : "use a smaller model";
+  }
   Refuse(
       "one set needs {} of memory ({} for the model and program, {} for up to {} cached positions, "
       "and {} for its results), but the limit is {}; raise --memory, or {}",

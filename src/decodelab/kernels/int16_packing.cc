@@ -142,7 +142,8 @@ void Int16Weights::GetOutput(size_t output, std::span<float> values) const {
     const int16_t* column = At(run, output);
     const float step = *Step(run, output);
     for (size_t i = 0; i < RunOf(values, run).size(); ++i) {
-      values[run * kRun + i] = step * static_cast<float>(column[i / 2 * 2 * kPanel + i % 2]);
+      const int16_t rounded = column[i / 2 * 2 * kPanel + i % 2];
+      values[run * kRun + i] = step * static_cast<float>(rounded);
     }
   }
 }

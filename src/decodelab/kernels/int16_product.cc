@@ -85,8 +85,8 @@ HWY_NOINLINE void MultiplyTile(const Tile& tile) {
   const size_t panel_size = tile.pairs * 2 * kPanel;
   const std::byte* prefetch = tile.prefetch;
   const int16_t* weights = tile.weights;
-  HWY_UNROLL(1
-  )  // Unrolled, it spills.
+  // Unrolled, this loop spills its sums.
+  HWY_UNROLL(1)
   for (const int16_t* in = tile.in; in != tile.in + 2 * tile.pairs; in += 2) {
     HWY_UNROLL(4)
     for (size_t line = 0; line < kTilePanels; ++line) {
@@ -98,7 +98,9 @@ HWY_NOINLINE void MultiplyTile(const Tile& tile) {
     for (size_t v = 0; v < kTileVectors; ++v) {
       const size_t column = v * kLanes;
       w[v] = hn::Load(kShorts, weights + column / kPanel * panel_size + column % kPanel * 2);
-    } HWY_UNROLL(6)
+    }
+    // All the rows use these weights while they are in registers.
+    HWY_UNROLL(6)
     for (size_t r = 0; r < kRows; ++r) {
       int32_t pair = 0;
       std::memcpy(&pair, in + r * kRun, sizeof pair);
@@ -107,7 +109,9 @@ HWY_NOINLINE void MultiplyTile(const Tile& tile) {
       for (size_t v = 0; v < kTileVectors; v += 2) AddPairProducts<kVnni>(x, &w[v], &sum[r][v]);
     }
     weights += 2 * kPanel;
-  } HWY_UNROLL(6)
+  }
+  // Scale this run's sums, and add them to those of the earlier runs.
+  HWY_UNROLL(6)
   for (size_t r = 0; r < kRows; ++r) {
     const auto in_step = hn::Set(kFloats, tile.in_steps[r]);
     HWY_UNROLL(4)

@@ -46,8 +46,9 @@ void WidenNumbers(std::span<const std::byte> stored, std::span<float> values) {
 void WidenStored(NumberType type, std::span<const std::byte> stored, std::span<float> values) {
   if (type == NumberType::kFloat16) WidenNumbers<hwy::float16_t>(stored, values);
   if (type == NumberType::kBfloat16) WidenNumbers<hwy::bfloat16_t>(stored, values);
-  if (type == NumberType::kFloat32)
+  if (type == NumberType::kFloat32) {
     std::ranges::copy(stored, std::as_writable_bytes(values).begin());
+  }
 }
 
 bool AllStoredFinite(NumberType type, std::span<const std::byte> stored) {

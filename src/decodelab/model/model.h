@@ -88,7 +88,7 @@ class ModelRunner {
   // Takes the place of Compute for a slot with the same prefix as `position`. It counts no row.
   virtual void Adopt(Slot /*slot*/, const SharedPosition& /*position*/) {}
 
-  // Memory of the kind that Logits fills quickest. It is not touched until then.
+  // Memory of the kind that Logits fills quickest.
   [[nodiscard]] virtual std::shared_ptr<float[]> NewLogitBuffer(size_t floats) const;
   // Fills out[slots][vocabulary].
   virtual void Logits(std::span<const Slot> slots, std::span<float> out) = 0;

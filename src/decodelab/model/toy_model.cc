@@ -140,8 +140,9 @@ std::vector<float> ToyModel::Logits(std::span<const Token> history) const {
 void ToyModel::Logits(ThreadPool& thread_pool, std::span<const std::span<const Token>> histories,
                       std::span<float> out) const {
   auto to = out.begin();
-  for (const std::span<const Token> history : histories)
+  for (const std::span<const Token> history : histories) {
     to = std::ranges::copy(logits_(history), to).out;
+  }
   if (!output_layer_) return;
   const MatrixView logits{out.data(), info().vocabulary};
   Int16Rows rounded;

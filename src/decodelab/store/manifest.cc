@@ -65,9 +65,9 @@ Manifest ManifestFromJson(const Json& json) {
   return manifest;
 }
 
-Json NewManifest(const Design& design, bool complete) {
+Json NewManifest(int format_version, bool complete) {
   return {{"program", "decodelab"},
-          {"format_version", FormatVersionFor(design.HasTarget())},
+          {"format_version", format_version},
           {"complete", complete},
           {"version", Version()},
           {"commit", Commit()}};
@@ -143,7 +143,7 @@ void WriteManifest(const ResultsFolder& folder, const SetIndex& index,
   if (!earlier && fs::exists(folder.manifest())) {
     Warn(fmt::format("{} is damaged, and is written anew", folder.manifest().string()));
   }
-  Json manifest = NewManifest(index.design, complete);
+  Json manifest = NewManifest(index.FormatVersion(), complete);
   manifest["name"] = index.name;
   manifest["experiment"] = index.experiment;
   manifest["libraries"] = LibraryVersions();
@@ -159,7 +159,7 @@ void WriteManifest(const ResultsFolder& folder, const SetIndex& index,
 }
 
 void WriteTextsManifest(const ResultsFolder& folder, const Design& design, const fs::path& texts) {
-  Json manifest = NewManifest(design, /*complete=*/true);
+  Json manifest = NewManifest(/*format_version=*/1, /*complete=*/true);
   manifest["texts"] = fs::absolute(texts).string();
   manifest.update(DesignToJson(design));
   SaveManifest(folder, std::move(manifest));

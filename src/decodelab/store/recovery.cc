@@ -73,7 +73,7 @@ size_t RestoreSets(const ResultsFolder& folder, const Manifest& manifest, const 
                    const StoreReader& store, int threads) {
   const bool one_origin = manifest.files && manifest.files->origins.size() == 1;
   StoreWriter writer(folder.sets(), one_origin ? manifest.files->origins[0] : "",
-                     index.design.HasTarget());
+                     index.FormatVersion());
   size_t restored = 0;
   const auto restore = [&](const Hash128& key, const SetResult& set) {
     if (store.Has(key)) return;

@@ -161,6 +161,13 @@ std::vector<PromptInfo> SetIndex::Prompts() const {
   return prompts;
 }
 
+int SetIndex::FormatVersion() const {
+  const auto is_narrow = [](const ModelEntry& model) {
+    return model.precision != option::kPrecision.fallback;
+  };
+  return design.HasTarget() || std::ranges::any_of(models, is_narrow) ? 2 : 1;
+}
+
 Hash128 SetIndex::Key(const SetId& id) const {
   const InputPrompt& prompt = PromptOf(id);
   Hasher hasher;

@@ -18,9 +18,9 @@
 namespace decodelab {
 
 // Of results folders. A later release reads every earlier one. Version 2 adds what cells with a
-// target have, such as weights. Other results keep version 1, for earlier releases to read.
+// target have, such as weights, and models in other precisions than float32. Other results keep
+// version 1, for earlier releases to read.
 constexpr int kFormatVersion = 2;
-constexpr int FormatVersionFor(bool has_target) { return has_target ? 2 : 1; }
 
 // The sets that were there when it was made. A damaged record counts as missing.
 class StoreReader {
@@ -62,10 +62,8 @@ class StoreReader {
 class StoreWriter {
  public:
   // `origin` names the build, backend and CPU.
-  StoreWriter(fs::path folder, std::string origin, bool has_target = false)
-      : folder_(std::move(folder)),
-        origin_(std::move(origin)),
-        format_version_(FormatVersionFor(has_target)) {}
+  StoreWriter(fs::path folder, std::string origin, int format_version = 1)
+      : folder_(std::move(folder)), origin_(std::move(origin)), format_version_(format_version) {}
 
   // All three may be called from several threads.
   void Add(const Hash128& key, const SetResult& set);

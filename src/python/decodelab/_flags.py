@@ -1,6 +1,7 @@
 """The command line's flags as keywords. They say how to compute, and change no result."""
 
 import numbers
+import re
 from typing import Any
 
 from ._errors import UserError
@@ -11,8 +12,8 @@ _DEFAULTS: dict[str, Any] = {
     "threads": 0,
     "memory": "",
     "batch_rows": 0,
-    "device": "cpu",
     "device_memory": "",
+    "device": "cpu",
     "backend": "",
     "kv_cache": True,
     "offline": False,
@@ -50,8 +51,9 @@ def take_flags(keywords: dict[str, Any]) -> dict[str, Any]:
 
 def with_hint_on_flags(message: str) -> str:
     """The library's messages name flags as the command line has them."""
-    for name in sorted(NAMES, key=lambda name: name != "device_memory"):  # It holds "device".
+    words = re.findall(r"--[a-z-]+", message)
+    for name in NAMES:
         flag = "--" + name.replace("_", "-")
-        if flag in message:
+        if flag in words:
             return f"{message}. In Python, {flag} is the keyword {name}="
     return message

@@ -88,7 +88,10 @@ class LanguageModel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy loads the model again."""
-        keywords = {"tokenizer": self._tokenizer or None, "precision": self.precision}
+        keywords: dict[str, Any] = {
+            "tokenizer": self._tokenizer or None,
+            "precision": self.precision,
+        }
         return partial(LanguageModel, **keywords | self._flags), (self.name,)
 
     def _decodelab_hash(self) -> str:

@@ -12,8 +12,9 @@ std::filesystem::path ModuleForPipsTorch() {
   try {
     return nb::cast<std::filesystem::path>(finder.attr("find_module")());
   } catch (const nb::python_error& error) {
-    if (error.matches(finder.attr("NoModuleError")))
+    if (error.matches(finder.attr("NoModuleError"))) {
       throw UserError(nb::str(error.value()).c_str());
+    }
     throw std::runtime_error(error.what());
   }
 }

@@ -161,8 +161,9 @@ TEST_F(Portable, WorkersShareTheCacheAndTheStartsOfPrompts) {
   for (ScoreRequest& request : requests) {
     request.prompt.assign(1 + random_() % 20, 7);
     for (int i = 0; i < 6; ++i) request.prompt.push_back(static_cast<Token>(random_() % 3));
-    for (int i = 0; i < 6; ++i)
+    for (int i = 0; i < 6; ++i) {
       request.continuation.push_back(static_cast<Token>(random_() % kVocabulary));
+    }
   }
   const Resources resources = ResolveResources({.threads = 4, .quiet = true});
   const auto source = OpenModel(checkpoint_.path(), "", resources);

@@ -15,16 +15,27 @@
 namespace decodelab {
 namespace {
 
-// From the driver, since LibTorch gives it only through CUDA's headers.
-std::string GpuName(int index) {
-  void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
-  if (driver == nullptr) return "GPU";
-  const auto get = reinterpret_cast<int (*)(int*, int)>(dlsym(driver, "cuDeviceGet"));
-  const auto get_name =
-      reinterpret_cast<int (*)(char*, int, int)>(dlsym(driver, "cuDeviceGetName"));
+// Calls a function of CUDA's driver, for what LibTorch gives only through CUDA's headers.
+template <class... Arguments>
+void CallDriver(const char* name, Arguments... arguments) {
+  static void* const kDriver = dlopen("libcuda.so.1", RTLD_LAZY);
+  void* function = kDriver != nullptr ? dlsym(kDriver, name) : nullptr;
+  if (function == nullptr || reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) != 0) {
+    Refuse("{} failed; only NVIDIA's GPUs are supported, with their driver", name);
+  }
+}
+
+c10::DeviceIndex IndexOf(at::Device gpu) { return std::max<c10::DeviceIndex>(0, gpu.index()); }
+
+int DriverHandle(at::Device gpu) {
   int handle = 0;
+  CallDriver("cuDeviceGet", &handle, int{IndexOf(gpu)});
+  return handle;
+}
+
+std::string GpuName(at::Device gpu) {
   std::array<char, 256> name{};
-  if (get(&handle, index) != 0 || get_name(name.data(), name.size(), handle) != 0) return "GPU";
+  CallDriver("cuDeviceGetName", name.data(), static_cast<int>(name.size()), DriverHandle(gpu));
   return name.data();
 }
 
@@ -43,7 +54,7 @@ GpuInfo DescribeGpu(const std::string& device) {
         device);
   }
   const size_t count = at::getNumGPUs();
-  const auto index = std::max<c10::DeviceIndex>(0, at::Device(device).index());
+  const auto index = IndexOf(at::Device(device));
   if (std::cmp_greater_equal(index, count)) {
     Refuse("--device {}: there are {} CUDA GPUs, numbered from 0", device, count);
   }
@@ -53,7 +64,15 @@ GpuInfo DescribeGpu(const std::string& device) {
   const int64_t kept = held.reserved_bytes[0].current - held.allocated_bytes[0].current;
   const auto free = static_cast<int64_t>(at::accelerator::getMemoryInfo(index).first);
   // The rest is for the allocator's gaps, and for the code and workspaces of CUDA's libraries.
-  return {GpuName(index), (free + kept) / 10 * 9};
+  return {GpuName(at::Device(device)), (free + kept) / 10 * 9};
+}
+
+bool MultipliesBfloat16(at::Device device) {
+  if (device.is_cpu()) return false;
+  constexpr int kMajorComputeCapability = 75;
+  int major = 0;
+  CallDriver("cuDeviceGetAttribute", &major, kMajorComputeCapability, DriverHandle(device));
+  return major >= 8;
 }
 
 at::Tensor Upload(std::span<const int64_t> values, at::Device device) {

@@ -15,6 +15,9 @@ namespace decodelab {
 // Refuses a GPU that is not there. The limit is most of its free memory.
 GpuInfo DescribeGpu(const std::string& device);
 
+// Whether it has a product of bfloat16 with float32 results, as GPUs do from the A100 on.
+bool MultipliesBfloat16(at::Device device);
+
 // These numbers on `device`. It does not wait for the work that is queued there.
 at::Tensor Upload(std::span<const int64_t> values, at::Device device);
 

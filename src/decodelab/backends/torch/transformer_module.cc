@@ -1,7 +1,6 @@
 #include "decodelab/backends/torch/transformer_module.h"
 
 #include <ATen/ATen.h>
-#include <ATen/Parallel.h>
 
 #include <algorithm>
 #include <optional>
@@ -11,6 +10,7 @@
 #include <vector>
 
 #include "decodelab/backends/portable_layout.h"
+#include "decodelab/backends/torch/device.h"
 #include "decodelab/backends/torch/layer_script.h"
 #include "decodelab/backends/torch/sequence_script.h"
 #include "decodelab/backends/torch/tree_script.h"
@@ -89,6 +89,7 @@ void AddArchitecture(torch::jit::Module& module, const Architecture& architectur
 struct WeightReader {
   Precision precision;
   at::Device device;
+  int threads;
 
   [[nodiscard]] at::Tensor Floats(const std::vector<float>& values) const {
     return at::tensor(values, at::kFloat).to(device);
@@ -106,15 +107,14 @@ at::Tensor WeightReader::Matrices(const MatrixStack& stack) const {
 
   const auto rows_at_once = static_cast<int64_t>(CeilDiv(kLoadedAtOnce, columns));
   const auto parts = static_cast<int64_t>(CeilDiv(rows, rows_at_once));
-  at::parallel_for(0, std::ssize(stack) * parts, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const StoredLinear& stored = *stack[i / parts];
-      const int64_t first = i % parts * rows_at_once;
-      const int64_t count = std::min(rows_at_once, rows - first);
-      const at::Tensor part = at::empty({count, columns}, ScalarTypeOf(stored.type()));
-      stored.ReadStored(first, {static_cast<std::byte*>(part.data_ptr()), part.nbytes()});
-      stacked[i / parts].narrow(0, first, count).copy_(part);
-    }
+  ParallelFor(threads, stack.size() * parts, [&](size_t i) {
+    const auto matrix = static_cast<int64_t>(i) / parts;
+    const int64_t first = static_cast<int64_t>(i) % parts * rows_at_once;
+    const int64_t count = std::min(rows_at_once, rows - first);
+    const StoredLinear& stored = *stack[matrix];
+    const at::Tensor part = at::empty({count, columns}, ScalarTypeOf(stored.type()));
+    stored.ReadStored(first, {static_cast<std::byte*>(part.data_ptr()), part.nbytes()});
+    stacked[matrix].narrow(0, first, count).copy_(part.to(device));
   });
   return stack[0]->transposed ? stacked.transpose(1, 2) : stacked;
 }
@@ -181,25 +181,27 @@ void AddWeights(torch::jit::Module& module, const StoredWeights& weights,
 }
 
 // All that kLayerScript reads.
-torch::jit::Module ModuleWithoutMethods(const PortableModel& model, at::Device device) {
+torch::jit::Module ModuleWithoutMethods(const PortableModel& model, at::Device device,
+                                        int threads) {
   torch::jit::Module module("__torch__.decodelab.Transformer");
   AddAttribute(module, "training", false);
   AddAttribute(module, "widened_at_once", WidenedAtOnce(!device.is_cpu()));
   AddArchitecture(module, model.architecture);
-  AddWeights(module, model.weights, {model.precision, device});
+  // On the CPU, each copy starts LibTorch's own threads.
+  AddWeights(module, model.weights, {model.precision, device, device.is_cpu() ? 1 : threads});
   return module;
 }
 
 }  // namespace
 
 torch::jit::Module BuildSequenceModule(const PortableModel& model) {
-  torch::jit::Module module = ModuleWithoutMethods(model, at::kCPU);
+  torch::jit::Module module = ModuleWithoutMethods(model, at::kCPU, 1);
   module.define(std::string(kSequenceScript) + kLayerScript);
   return module;
 }
 
-torch::jit::Module BuildTreeModule(const PortableModel& model, at::Device device) {
-  torch::jit::Module module = ModuleWithoutMethods(model, device);
+torch::jit::Module BuildTreeModule(const PortableModel& model, at::Device device, int threads) {
+  torch::jit::Module module = ModuleWithoutMethods(model, device, threads);
   const std::vector<LayerAttention>& layers = model.architecture.layers;
   c10::List<at::Tensor> frequencies;
   c10::List<int64_t> first_alike;
@@ -210,6 +212,7 @@ torch::jit::Module BuildTreeModule(const PortableModel& model, at::Device device
   }
   AddAttribute(module, "frequency_tensors", frequencies);
   AddAttribute(module, "first_layer_with_same_rotary", first_alike);
+  AddAttribute(module, "multiplies_bfloat16", MultipliesBfloat16(device));
   AddAttribute(module, "rounded_type", OperandType(model.precision));
   module.define(std::string(kTreeScript) + kLayerScript);
   return module;

@@ -15,6 +15,6 @@ inline at::ScalarType OperandType(Precision precision) {
 // With the methods of sequence_script.h, on the CPU.
 torch::jit::Module BuildSequenceModule(const PortableModel& model);
 // With those of tree_script.h.
-torch::jit::Module BuildTreeModule(const PortableModel& model, at::Device device);
+torch::jit::Module BuildTreeModule(const PortableModel& model, at::Device device, int threads);
 
 }  // namespace decodelab

@@ -1,6 +1,7 @@
 #include "decodelab/backends/torch/tree_cache.h"
 
 #include <ATen/ATen.h>
+#include <ATen/DeviceAccelerator.h>
 #include <torch/csrc/jit/runtime/graph_executor.h>
 
 #include <algorithm>
@@ -57,6 +58,9 @@ void TreeCache::Grow(int64_t needed, int64_t most) {
     const at::Tensor larger = pool.new_empty(shape);
     larger.narrow(0, 0, pool.size(0)).copy_(pool);
     pool = larger;
+    // LibTorch would keep the old pools, though no later one fits in them. Giving them back waits
+    // for the GPU, so it is left until the budget needs their room.
+    if (!device_.is_cpu() && wanted > most / 4) at::accelerator::emptyCache();
   };
   std::ranges::for_each(pools_, grow);
   grow(hidden_pool_);
@@ -91,6 +95,7 @@ void TreeCache::Forward(const TreeInputs& inputs, size_t most_places) {
 
 void TreeCache::Logits(std::span<const int64_t> places, std::span<float> out) {
   const c10::InferenceMode inference;
+  const c10::DeviceGuard on_device(device_);  // Or events would open a context on the first GPU.
   const int64_t rows = std::ssize(places);
   const at::Tensor host = at::from_blob(out.data(), {rows, std::ssize(out) / rows}, at::kFloat);
   const at::Tensor indices = Upload(places, device_);
@@ -106,8 +111,10 @@ void TreeCache::Logits(std::span<const int64_t> places, std::span<float> out) {
 
 at::Tensor TreeCache::Hidden(std::span<const int64_t> places) {
   const c10::InferenceMode inference;
-  const std::scoped_lock lock(device_mutex_);
-  return hidden_pool_.index_select(0, Upload(places, device_)).cpu();
+  std::unique_lock lock(device_mutex_);
+  const at::Tensor vectors = hidden_pool_.index_select(0, Upload(places, device_));
+  lock.unlock();
+  return vectors.cpu();
 }
 
 }  // namespace decodelab

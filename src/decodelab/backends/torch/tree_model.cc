@@ -113,8 +113,8 @@ class TreeModel : public Model {
       : Model(model.info),
         threads_(threads),
         attention_cost_(AttentionCostOf(model.architecture)),
-        cache_(BuildTreeModule(model, device), model.architecture, OperandType(model.precision),
-               device) {}
+        cache_(BuildTreeModule(model, device, threads), model.architecture,
+               OperandType(model.precision), device) {}
 
   [[nodiscard]] std::unique_ptr<ModelRunner> NewRunner(ThreadPool& /*thread_pool*/) const override {
     if (cache_.device().is_cpu()) at::set_num_threads(threads_);
@@ -130,7 +130,7 @@ class TreeModel : public Model {
 }  // namespace
 
 std::unique_ptr<Model> LoadTreeModel(const PortableModel& model, const Resources& resources) {
-  at::set_num_threads(resources.threads);
+  if (resources.device == "cpu") at::set_num_threads(resources.threads);
   return CallingTorch([&] {
     return std::make_unique<TreeModel>(model, at::Device(resources.device), resources.threads);
   });

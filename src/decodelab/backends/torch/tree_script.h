@@ -69,11 +69,11 @@ def attend_in_groups(self, q: Tensor, pool: Tensor, members: Tensor, key_places:
     return h.unflatten(2, [size, -1]).transpose(1, 2).reshape(groups * size, -1)
 
 def product(self, x: Tensor, weight: Tensor) -> Tensor:
-    # In bfloat16 the result is still float32: logits near 100 would be half a nat apart. A CPU has
-    # no such operator, so it widens the rounded operands, which gives the same products.
+    # In bfloat16 the result is still float32: logits near 100 would be half a nat apart. A device
+    # with no such operator widens the rounded operands, which gives the same products.
     if self.rounded_type != x.dtype:
         rounded = x.to(self.rounded_type)
-        if x.is_cuda:
+        if self.multiplies_bfloat16:
             return torch.mm(rounded, weight.t(), x.dtype)
         x = rounded.type_as(x)
     return self.widened_product(x, weight)
