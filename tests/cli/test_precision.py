@@ -6,7 +6,7 @@ import families
 import numpy as np
 import pytest
 from families import CASES, PROMPT
-from support import Run, call, generate, json_lines, refused, write
+from support import Run, call, generate, json_lines, means, refused, write
 
 # Trees that branch, from prompts that start alike and are longer than the families' windows.
 TREES = {
@@ -72,6 +72,7 @@ def test_a_sweep_gives_each_cell_its_backend_and_its_own_sets(experiment):
     assert Run(file, "precision=float32").rows == 0
     swept = Run(file, "precision=float32,int16,bfloat16")
     assert "warning" not in swept.done.err
+    assert swept.manifest["backend"] == "tuned and portable"
     assert (plain.manifest["format_version"], swept.manifest["format_version"]) == (1, 2)
     assert [model.get("precision") for model in swept.manifest["models"]] == [
         None,
@@ -152,3 +153,20 @@ def test_what_a_backend_lacks_is_refused(experiment, arguments, saying):
 def test_commands_that_cannot_follow_a_precision_refuse_it(tiny):
     refused("check", "beam", "precision=bfloat16", saying="does not promise")
     refused("export", "m.pt", f"model={tiny}", "precision=bfloat16", saying="precision")
+
+
+def test_a_score_called_precision_in_another_engines_texts_is_still_a_metric():
+    lines = [{"prompt_id": 1, "text": "a b", "precision": value} for value in (0.25, 0.75)]
+    write("texts.jsonl", "\n".join(map(json.dumps, lines)))
+    call("analyze", "texts.jsonl", "--out=out", "--no-report")
+    assert [cell["precision"] for cell in means().values()] == [0.5]
+
+
+def test_a_scorer_called_precision_is_refused_only_beside_the_setting(experiment):
+    write("mine.py", "import decodelab as dl\n@dl.scorer\ndef precision(sample): return 0.5\n")
+    assert Run(experiment(), "plugins=mine.py").samples[0]["precision"] == 0.5
+    refused("run", experiment(), "plugins=mine.py", "precision=int16", saying="rename the scorer")
+
+
+def test_check_says_that_it_tests_no_device():
+    assert "tests no --device" in call("check", "greedy", "--device=cuda").err

@@ -2,6 +2,7 @@
 
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import families
@@ -117,6 +118,16 @@ def test_hidden_vectors_and_a_python_plugin(folders):
         dl.forget(only_letters)
     assert [sample["text"] for sample in ours] == [sample["text"] for sample in tuned]
     assert all(sample["text"].isalpha() for sample in ours)
+
+
+def test_torch_keeps_its_own_number_of_threads(folders):
+    def in_a_new_thread():
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(torch.get_num_threads).result()
+
+    before = in_a_new_thread()
+    run(SWEEP, folders["llama"], limit=1, threads=before + 1)
+    assert in_a_new_thread() == before
 
 
 def test_an_exported_file(folders):

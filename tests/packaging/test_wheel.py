@@ -189,6 +189,10 @@ def test_the_module_for_pips_torch_is_compiled_once(with_torch, tiny):
         return call(*PORTABLE, f"model={tiny}", program=program, env=variables, **options)
 
     assert "no-compiler cannot be run" in portable("no-compiler", status=2).err
+    assert "GCC 11 or later" in portable("false", status=2).err
+    interrupting = "sh -c 'kill -INT $PPID; sleep 600'"
+    assert "Interrupted" in portable(interrupting, status=130, timeout=60).err
+    assert not list(Path("cache").glob("*/*"))
     first, second = portable(""), portable("no-compiler")
     assert "Compiling" in first.err and "Compiling" not in second.err
     assert first.out == second.out == call(*PORTABLE, f"model={tiny}").out
@@ -219,4 +223,4 @@ def test_a_pack_passes_its_check_with_no_compiler(with_torch, checkout, tmp_path
     printed = shell(
         with_torch, *check, PATH="/nowhere", DECODELAB_CACHE="cache", HF_HUB_OFFLINE="1"
     )
-    assert "21 passed" in printed and "times as long" in printed
+    assert "22 passed" in printed and "times as long" in printed

@@ -27,7 +27,10 @@ const TorchBackend* OpenTorchModule() {
   void* library = dlopen(path.c_str(), RTLD_LAZY);
   void* entry = library != nullptr ? dlsym(library, "DecodelabTorchBackend") : nullptr;
   if (entry == nullptr) {
-    throw std::runtime_error(fmt::format("cannot load the LibTorch backend: {}", dlerror()));
+    throw std::runtime_error(
+        fmt::format("cannot load the LibTorch backend: {}; if its file is damaged, remove that to "
+                    "have it built again",
+                    dlerror()));
   }
   const TorchBackend* backend = reinterpret_cast<const TorchBackend* (*)()>(entry)();
   // A process has one LibTorch, whoever loads it first, and no two versions are compatible.

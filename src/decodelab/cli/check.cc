@@ -1,11 +1,15 @@
 #include "decodelab/check/report.h"
 #include "decodelab/cli/command.h"
+#include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {
 
 int Check(const Arguments& arguments) {
   const std::string& strategy = arguments.First("the strategy");
+  if (arguments.Has("device") || arguments.Has("backend")) {
+    Warn("`check` runs a toy model on the CPU, so it tests no --device or --backend");
+  }
   const std::vector<CheckResult> results =
       CheckWithKeys(strategy, arguments.Overrides(1), arguments.keys);
   Print(DescribeChecks(results));

@@ -29,6 +29,15 @@ void CheckReferences(const Input& input, const ModelSource& model, const Strateg
   }
 }
 
+// A scorer may take the name of a setting that yields, but a sample has only one field of that
+// name.
+void CheckScorersAreNoColumns(const Design& design, const Registry& registry) {
+  for (const SampleScorer& scorer : registry.scorers()) {
+    if (std::ranges::count(design.columns, scorer.name) == 0) continue;
+    Refuse("{} is both a setting of this run and a scorer; rename the scorer", scorer.name);
+  }
+}
+
 // Those of the cell's columns that are in `names` or that shape the prompt.
 Settings ColumnValues(const Cell& cell, std::initializer_list<std::string_view> names,
                       const Keys& keys) {
@@ -64,6 +73,7 @@ std::vector<InputPrompt> TokenizePrompts(const std::vector<Prompt>& prompts,
 Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     : experiment(std::move(read)), resources(ResolveResources(asked)), registry_(registry) {
   set_index.design = experiment.design;
+  CheckScorersAreNoColumns(experiment.design, registry);
   const Keys keys(registry);
   std::deque<std::vector<Prompt>> built;
   const std::vector<const std::vector<Prompt>*> prompts = BuildPrompts(keys, built);

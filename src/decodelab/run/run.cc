@@ -28,6 +28,15 @@ std::string Origin(const ModelSource& model, const Resources& resources) {
                      gpu ? gpu->name : resources.device, CpuName(), VectorTarget());
 }
 
+// Such as "tuned", or "tuned and portable".
+std::string Backends(const Plan& plan) {
+  std::string names = plan.models[0]->backend();
+  for (const auto& model : plan.models) {
+    if (names.find(model->backend()) == std::string::npos) names += " and " + model->backend();
+  }
+  return names;
+}
+
 Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& done, double seconds) {
   const Resources& resources = plan.resources;
   const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
@@ -45,7 +54,7 @@ Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& don
                   {"version", Version()},
                   {"commit", Commit()},
                   {"device", resources.device},
-                  {"backend", plan.models[0]->backend()},
+                  {"backend", Backends(plan)},
                   {"cpu", fmt::format("{} ({})", CpuName(), VectorTarget())},
                   {"threads", resources.threads},
                   {"memory_bytes", resources.memory_bytes},

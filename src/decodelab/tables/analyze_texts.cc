@@ -44,6 +44,8 @@ TextRequest RequestTexts(const Yaml& overrides, const AnalysisOptions& options, 
                       .needs_prompts = !options.task.judge.empty(),
                       .keeps_records = HasPlugins(keys.registry())};
   for (const Key& key : keys.all()) {
+    // A number under this name is a score, since the setting's values are words.
+    if (key.setting == option::kPrecision) continue;
     if (key.scope == Key::kCell) request.settings.insert(key.setting.name);
   }
   return request;

@@ -52,8 +52,6 @@ def take_flags(keywords: dict[str, Any]) -> dict[str, Any]:
 def with_hint_on_flags(message: str) -> str:
     """The library's messages name flags as the command line has them."""
     words = re.findall(r"--[a-z-]+", message)
-    for name in NAMES:
-        flag = "--" + name.replace("_", "-")
-        if flag in words:
-            return f"{message}. In Python, {flag} is the keyword {name}="
-    return message
+    flags = {name: "--" + name.replace("_", "-") for name in NAMES}
+    hints = [f"{flag} is the keyword {name}=" for name, flag in flags.items() if flag in words]
+    return f"{message}. In Python, {', and '.join(hints)}" if hints else message

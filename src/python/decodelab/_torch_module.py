@@ -8,11 +8,14 @@ import hashlib
 import importlib
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import IO
 
 PACKAGE = Path(__file__).absolute().parent
 SOURCE = PACKAGE / "torch_source"
@@ -32,33 +35,59 @@ def _core_file() -> Path:
     return next(PACKAGE.glob("_core*.so"))
 
 
-def compile_module(torch_folder: Path, output: Path, link_flags: Sequence[str] = ()) -> None:
+def _compiler() -> list[str]:
+    try:
+        return shlex.split(os.environ.get("CXX", "")) or ["c++"]
+    except ValueError as error:
+        raise NoModuleError(f"CXX is not a command: {error}") from None
+
+
+def _run(command: Sequence[str | Path], log: IO[bytes], wants_to_stop: Callable[[], bool]) -> int:
+    """In a session of its own, so that the compiler's children can be stopped with it."""
+    with subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True) as compiler:
+        try:
+            while compiler.poll() is None and not wants_to_stop():
+                time.sleep(0.1)
+        finally:
+            if compiler.poll() is None:
+                os.killpg(compiler.pid, signal.SIGTERM)
+    return compiler.returncode
+
+
+def compile_module(
+    torch_folder: Path,
+    output: Path,
+    link_flags: Sequence[str] = (),
+    wants_to_stop: Callable[[], bool] = lambda: False,
+) -> None:
     """The module names its libraries without a path: they are loaded before it is."""
-    files = sorted(SOURCE.glob("decodelab/backends/torch/*.cc"))
-    unit = "".join(f'#include "{file.relative_to(SOURCE)}"\n' for file in files)
-    compiler = shlex.split(os.environ.get("CXX") or "c++")
+    compiler = _compiler()
     flags = ["-std=c++20", "-O1", "-w", "-DNDEBUG", "-DFMT_HEADER_ONLY", "-fPIC", "-shared", "-s"]
     flags += [f"-I{SOURCE}", f"-I{torch_folder / 'include'}", "-Wl,-z,defs,-Bsymbolic"]
-    libraries = [_core_file(), f"-L{torch_folder / 'lib'}", "-ltorch_cpu", "-lc10", "-ldl"]
-    command = [*compiler, *flags, "-xc++", "-", "-xnone", *libraries, *link_flags, "-o", output]
+    libraries = [str(_core_file()), f"-L{torch_folder / 'lib'}", "-ltorch_cpu", "-lc10", "-ldl"]
     remedy = "name GCC 11 or later in CXX, or make a wheel for this torch with `./dev pack`"
-    try:
-        done = subprocess.run(
-            list(map(str, command)), input=unit, capture_output=True, text=True, check=False
-        )
-    except OSError as error:
-        raise NoModuleError(
-            f"the first use of a torch compiles a module for it, but {compiler[0]} cannot be run "
-            f"({error.strerror}); {remedy}"
-        ) from None
-    if done.returncode != 0:
-        raise NoModuleError(
-            f"{compiler[0]} could not compile the module for {torch_folder}; {remedy}\n"
-            f"{done.stderr[:2000]}"
-        )
+    with tempfile.TemporaryDirectory(dir=output.parent) as scratch, tempfile.TemporaryFile() as log:
+        unit, built = Path(scratch, "module.cc"), Path(scratch, output.name)
+        files = sorted(SOURCE.glob("decodelab/backends/torch/*.cc"))
+        unit.write_text("".join(f'#include "{file.relative_to(SOURCE)}"\n' for file in files))
+        command = (*compiler, *flags, unit, *libraries, *link_flags, "-o", built)
+        try:
+            status = _run(command, log, wants_to_stop)
+        except OSError as error:
+            raise NoModuleError(
+                f"the first use of a torch compiles a module for it, but {compiler[0]} cannot be "
+                f"run ({error.strerror}); {remedy}"
+            ) from None
+        if status != 0:
+            log.seek(0)
+            raise NoModuleError(
+                f"{compiler[0]} could not compile the module for {torch_folder}; {remedy}\n"
+                + log.read(2000).decode(errors="replace")
+            )
+        built.replace(output)
 
 
-def find_module() -> Path:
+def find_module(wants_to_stop: Callable[[], bool]) -> Path:
     """Imports torch, and returns the module for it."""
     try:
         torch = importlib.import_module("torch")
@@ -82,9 +111,7 @@ def find_module() -> Path:
     print(f"Compiling {module} for torch {version} (once, about a minute)", file=sys.stderr)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            compile_module(Path(torch.__path__[0]), Path(scratch, module.name))
-            Path(scratch, module.name).replace(module)
+        compile_module(Path(torch.__path__[0]), module, wants_to_stop=wants_to_stop)
     except OSError as error:
         raise NoModuleError(
             f"cannot write {module} ({error.strerror}); name another folder in DECODELAB_CACHE"

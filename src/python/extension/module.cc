@@ -9,9 +9,11 @@ namespace {
 std::filesystem::path ModuleForPipsTorch() {
   const nb::gil_scoped_acquire gil;
   const nb::module_ finder = nb::module_::import_("decodelab._torch_module");
+  const nb::object wants_to_stop = nb::cpp_function([] { return PendingSignal() != 0; });
   try {
-    return nb::cast<std::filesystem::path>(finder.attr("find_module")());
+    return nb::cast<std::filesystem::path>(finder.attr("find_module")(wants_to_stop));
   } catch (const nb::python_error& error) {
+    ThrowIfInterrupted();
     if (error.matches(finder.attr("NoModuleError"))) {
       throw UserError(nb::str(error.value()).c_str());
     }

@@ -2,12 +2,14 @@
 
 #include <ATen/ATen.h>
 #include <ATen/DeviceAccelerator.h>
+#include <ATen/Parallel.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <dlfcn.h>
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
@@ -42,6 +44,12 @@ std::string GpuName(at::Device gpu) {
 bool Mentions(const std::exception& error, std::string_view words) {
   return std::string_view(error.what()).find(words) != std::string_view::npos;
 }
+
+struct {
+  std::mutex mutex;
+  int holders = 0;
+  int original = 0;
+} thread_setting;
 
 }  // namespace
 
@@ -99,6 +107,18 @@ void Download::Into(const at::Tensor& host) const {
   const c10::StreamGuard guard(stream);
   ready_.block(stream);
   host.copy_(source_);
+}
+
+TorchThreads::TorchThreads(int threads) {
+  const std::scoped_lock lock(thread_setting.mutex);
+  const int current = at::get_num_threads();  // A thread's first use would undo the setting.
+  at::set_num_threads(threads);
+  if (thread_setting.holders++ == 0) thread_setting.original = current;
+}
+
+TorchThreads::~TorchThreads() {
+  const std::scoped_lock lock(thread_setting.mutex);
+  if (--thread_setting.holders == 0) at::set_num_threads(thread_setting.original);
 }
 
 std::string Reason(const std::exception& error) {

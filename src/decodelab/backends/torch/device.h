@@ -36,6 +36,16 @@ class Download {
   c10::Event ready_;
 };
 
+// While it exists, LibTorch runs this thread's operators on so many threads. The last one to go
+// gives the process its own setting back, since Python's torch shares that.
+class TorchThreads {
+ public:
+  explicit TorchThreads(int threads);
+  TorchThreads(const TorchThreads&) = delete;
+  TorchThreads& operator=(const TorchThreads&) = delete;
+  ~TorchThreads();
+};
+
 // One line from a LibTorch error, without its stack traces.
 std::string Reason(const std::exception& error);
 // If LibTorch ran out of memory, throws an error that says so.

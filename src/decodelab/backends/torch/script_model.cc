@@ -1,7 +1,6 @@
 #include "decodelab/backends/torch/script_model.h"
 
 #include <ATen/ATen.h>
-#include <ATen/Parallel.h>
 
 #include <algorithm>
 #include <limits>
@@ -18,9 +17,7 @@ constexpr int64_t kLongestChain = 512;
 class ScriptRunner : public ModelRunner {
  public:
   ScriptRunner(const Script& script, const ScriptOutput& sample, int threads)
-      : script_(script), sample_(sample) {
-    at::set_num_threads(threads);
-  }
+      : script_(script), sample_(sample), threads_(threads) {}
 
   // A module takes a rectangle, so chains of equal past and length run together, earliest first.
   void Compute(std::span<const Slot> slots) override {
@@ -160,7 +157,8 @@ class ScriptRunner : public ModelRunner {
 
   const Script& script_;
   const ScriptOutput& sample_;  // For the shapes and types.
-  std::vector<Held> held_;      // By slot.
+  TorchThreads threads_;
+  std::vector<Held> held_;  // By slot.
 };
 
 class ScriptModel : public Model {
@@ -184,7 +182,7 @@ class ScriptModel : public Model {
 }  // namespace
 
 std::unique_ptr<Model> AdaptScript(const Script& script, ModelInfo info, int threads) {
-  at::set_num_threads(threads);
+  const TorchThreads for_probing(threads);
   ScriptOutput sample = script.Probe();
   info.vocabulary = script.Logits(sample.head).size(2);
   info.hidden_size = script.split() ? sample.head.size(2) : 0;

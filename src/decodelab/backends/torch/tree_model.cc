@@ -1,7 +1,5 @@
 #include "decodelab/backends/torch/tree_model.h"
 
-#include <ATen/Parallel.h>
-
 #include "decodelab/backends/portable_layout.h"
 #include "decodelab/backends/torch/device.h"
 #include "decodelab/backends/torch/transformer_module.h"
@@ -13,8 +11,8 @@ namespace {
 // Keeps a place in the cache for each slot, and turns slots into the module's arguments.
 class TreeRunner : public ModelRunner {
  public:
-  TreeRunner(TreeCache& cache, AttentionCost attention_cost)
-      : cache_(cache), attention_cost_(attention_cost) {}
+  TreeRunner(TreeCache& cache, AttentionCost attention_cost, int threads)
+      : cache_(cache), attention_cost_(attention_cost), threads_(threads) {}
 
   void Compute(std::span<const Slot> slots) override {
     held_.resize(capacity());
@@ -103,6 +101,7 @@ class TreeRunner : public ModelRunner {
 
   TreeCache& cache_;
   AttentionCost attention_cost_;
+  TorchThreads threads_;
   std::vector<Held> held_;  // By slot.
   mutable std::mutex hidden_mutex_;
 };
@@ -117,8 +116,7 @@ class TreeModel : public Model {
                OperandType(model.precision), device) {}
 
   [[nodiscard]] std::unique_ptr<ModelRunner> NewRunner(ThreadPool& /*thread_pool*/) const override {
-    if (cache_.device().is_cpu()) at::set_num_threads(threads_);
-    return std::make_unique<TreeRunner>(cache_, attention_cost_);
+    return std::make_unique<TreeRunner>(cache_, attention_cost_, threads_);
   }
 
  private:
@@ -130,7 +128,7 @@ class TreeModel : public Model {
 }  // namespace
 
 std::unique_ptr<Model> LoadTreeModel(const PortableModel& model, const Resources& resources) {
-  if (resources.device == "cpu") at::set_num_threads(resources.threads);
+  const TorchThreads threads(resources.threads);
   return CallingTorch([&] {
     return std::make_unique<TreeModel>(model, at::Device(resources.device), resources.threads);
   });
