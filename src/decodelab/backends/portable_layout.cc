@@ -106,8 +106,8 @@ void SetScriptMemory(int64_t weight_bytes, int64_t cache_bytes, int64_t head_flo
   constexpr int64_t kTensorOverhead = 1024;
   ChargeModel({.fixed_bytes = weight_bytes + kModuleBytes, .position_bytes = cache_bytes}, info);
   info.cost.position_bytes += head_floats * kFloatBytes + kTensorOverhead;
-  if (info.gpu)
-    info.cost.row_bytes = head_floats * kFloatBytes;  // A pass's outputs come back whole.
+  // A pass's outputs come back from a GPU whole.
+  if (info.gpu) info.cost.row_bytes = head_floats * kFloatBytes;
   info.pass_position_bytes = kCopiesOfPast * cache_bytes;
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "decodelab/api/resources.h"
-#include "decodelab/engine/generation_config.h"
+#include "decodelab/engine/set_memory.h"
 #include "decodelab/model/model.h"
 
 namespace decodelab {
@@ -22,15 +22,6 @@ struct Budget {
   int64_t set_bytes = std::numeric_limits<int64_t>::max();
   int64_t pass_bytes = 0;  // For each runner, if it copies the cache for a pass.
 };
-
-// The Samples of one set, if every sequence runs to max_new_tokens.
-int64_t ResultBytes(const GenerationConfig& config);
-// The most that one set holds beside its nodes, while it is decoded, saved or measured.
-// `visits` is for a strategy that has most_visits.
-int64_t SetBytes(const GenerationConfig& config, size_t visits);
-inline int64_t SetBytes(const GenerationConfig& config) {
-  return SetBytes(config, config.most_visits());
-}
 
 struct MemoryNeeds {
   // Raises the needs to those of one set of `config` after a prompt of this length.

@@ -5,7 +5,7 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/hash.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/engine/budget.h"
+#include "decodelab/engine/set_memory.h"
 #include "decodelab/system/machine.h"
 
 namespace decodelab {
