@@ -42,7 +42,7 @@ def _compiler() -> list[str]:
         raise NoModuleError(f"CXX is not a command: {error}") from None
 
 
-def _run(command: Sequence[str | Path], log: IO[bytes], wants_to_stop: Callable[[], bool]) -> int:
+def _run(command: list[str], log: IO[bytes], wants_to_stop: Callable[[], bool]) -> int:
     """In a session of its own, so that the compiler's children can be stopped with it."""
     with subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True) as compiler:
         try:
@@ -70,7 +70,7 @@ def compile_module(
         unit, built = Path(scratch, "module.cc"), Path(scratch, output.name)
         files = sorted(SOURCE.glob("decodelab/backends/torch/*.cc"))
         unit.write_text("".join(f'#include "{file.relative_to(SOURCE)}"\n' for file in files))
-        command = (*compiler, *flags, unit, *libraries, *link_flags, "-o", built)
+        command = [*compiler, *flags, str(unit), *libraries, *link_flags, "-o", str(built)]
         try:
             status = _run(command, log, wants_to_stop)
         except OSError as error:
