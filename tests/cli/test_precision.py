@@ -162,11 +162,5 @@ def test_a_score_called_precision_in_another_engines_texts_is_still_a_metric():
     assert [cell["precision"] for cell in means().values()] == [0.5]
 
 
-def test_a_scorer_called_precision_is_refused_only_beside_the_setting(experiment):
-    write("mine.py", "import decodelab as dl\n@dl.scorer\ndef precision(sample): return 0.5\n")
-    assert Run(experiment(), "plugins=mine.py").samples[0]["precision"] == 0.5
-    refused("run", experiment(), "plugins=mine.py", "precision=int16", saying="rename the scorer")
-
-
 def test_check_says_that_it_tests_no_device():
     assert "tests no --device" in call("check", "greedy", "--device=cuda").err

@@ -260,3 +260,13 @@ def test_the_stub_names_what_the_module_has_and_public_names_have_docstrings():
         if isinstance(node, ast.ClassDef):
             assert declared(node) == public(getattr(dl._core, node.name))
     assert [name for name in dl.__all__ if not getattr(dl, name).__doc__] == []
+
+
+def test_a_scorer_called_precision_is_refused_only_beside_the_setting(experiment):
+    @dl.scorer
+    def precision(sample):
+        return 0.5
+
+    assert set(dl.run(experiment(), report=False).samples["precision"]) == {0.5}
+    with pytest.raises(dl.UserError, match="rename the scorer"):
+        dl.run(experiment(), precision="int16", report=False)
