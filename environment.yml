@@ -31,6 +31,7 @@ dependencies:
   # [run, tests, lint]
   - python 3.12.*
   - matplotlib-base
+  - plotly  # For its JavaScript, which goes into the report.
   - pandas
   - jinja2 >=3.1.6  # Earlier versions let a template out of its sandbox.
   - certifi

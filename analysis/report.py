@@ -1,109 +1,69 @@
-"""Puts the findings, the figures and the sample browser into one page that opens offline."""
+"""Writes the report: one page that opens offline, its main figures, and its table for a paper."""
 
 import base64
-import io
-import json
+import gzip
+import importlib.util
 import re
-import warnings
-from dataclasses import dataclass
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from . import style
-from .browser import browser_data
-from .errors import AnalysisError
-from .figures import Drawing, drawings
+from . import paper, style, views
+from .display import Display, shortened
+from .figures import file_name, main_drawings
+from .files import render, write_whole
+from .findings import answer_metric, read_findings
+from .page_chart import chart_data
+from .page_efficiency import efficiency_tables
+from .page_samples import sample_data
 from .processes import run_in_processes
 from .results import Results
+from .table import make_table
 
-_FIGURE_BYTES = 5_000_000  # Of the page's 10 MB. Figures beyond it are only in figures/.
+_PAGE_BYTES = 9_700_000
+_LEAST_ROOM_FOR_SAMPLES = 500_000
+_MOST_CELLS = 2000
 _MOST_JOBS = 8
-_ALWAYS_SHOWN = 4  # The page shows this many metrics at once, and the others on request.
+_MOST_CHARACTERS_OF_EXPERIMENT = 200_000
 
 
-@dataclass
-class _PageFigure:
-    drawing: Drawing
-    file: str  # Its name in figures/, without an extension.
-    image: str  # The SVG in base 64; empty if the page has no room for it.
-
-
-def _write_whole(folder: Path, name: str, content: bytes) -> None:
-    """Whatever goes wrong, no half-written file is left under `name`."""
-    unfinished = folder / ".report.unfinished"
-    path = folder / name
-    try:
-        path.parent.mkdir(exist_ok=True)
-        unfinished.write_bytes(content)
-        unfinished.replace(path)
-    except OSError as error:
-        raise AnalysisError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        unfinished.unlink(missing_ok=True)
-
-
-def _render(drawing: Drawing) -> tuple[bytes, bytes]:
-    """The figure as SVG and as PDF."""
-    style.apply()
-    svg, pdf = io.BytesIO(), io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = drawing.draw()
-        figure.savefig(svg, format="svg", dpi=130, metadata={"Date": None})
-        figure.set_layout_engine("none")  # Laying out is the slow part, and is needed only once.
-        figure.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})
-    return svg.getvalue(), pdf.getvalue()
-
-
-def _file_names(wanted: list[Drawing]) -> list[str]:
-    names: list[str] = []
-    for drawing in wanted:
-        name = re.sub(r"[^A-Za-z0-9_-]+", "-", drawing.name)[:80]
-        names.append(f"{name}-{len(names)}" if name in names else name)
-    return names
-
-
-def _fit_page(figures: list[_PageFigure]) -> None:
-    """Drops the images that do not fit. Metrics that are shown only on request are first to go."""
-    metrics = [figure for figure in figures if figure.drawing.section == "metrics"]
-    others = [figure for figure in figures if figure.drawing.section != "metrics"]
-    by_priority = metrics[:_ALWAYS_SHOWN] + others + metrics[_ALWAYS_SHOWN:]
-    room = _FIGURE_BYTES
-    for figure in by_priority:
-        room -= len(figure.image)
-        if room < 0:
-            figure.image = ""
-
-
-def _draw_all(results: Results, jobs: int) -> list[_PageFigure]:
-    wanted = list(drawings(results))
-    tasks = [partial(_render, drawing) for drawing in wanted]
+def _write_figures(display: Display, jobs: int, all_figures: bool) -> list[bytes]:
+    """Returns the SVG of each."""
+    drawings = main_drawings(display, all_figures)
+    tasks = [partial(render, drawing.draw, ["svg", "pdf"]) for drawing in drawings]
     images = run_in_processes(tasks, max(1, min(jobs, _MOST_JOBS)))
-    figures = []
-    for drawing, name, (svg, pdf) in zip(wanted, _file_names(wanted), images, strict=True):
-        _write_whole(results.folder, f"figures/{name}.svg", svg)
-        _write_whole(results.folder, f"figures/{name}.pdf", pdf)
-        figures.append(_PageFigure(drawing, name, base64.b64encode(svg).decode()))
-    _fit_page(figures)
-    return figures
+    names: list[str] = []
+    for drawing, (svg, pdf) in zip(drawings, images, strict=True):
+        name = file_name(drawing.name)
+        names.append(f"{name}-{len(names)}" if name in names else name)
+        write_whole(display.results.folder, f"figures/{names[-1]}.svg", svg)
+        write_whole(display.results.folder, f"figures/{names[-1]}.pdf", pdf)
+    return [svg for svg, _ in images]
 
 
-def _findings(results: Results) -> dict[str, Any]:
-    """A folder from the first release has only findings.txt, which the page shows as it is."""
-    path = results.folder / "findings.json"
-    if not path.is_file():
-        return {"text": results.text("findings.txt")}
-    try:
-        findings = json.loads(path.read_bytes())
-        return {key: findings[key] for key in ("groups", "notes", "warnings")}
-    except (ValueError, KeyError, TypeError) as error:
-        raise AnalysisError(f"{path} is damaged; `decodelab analyze` writes it again") from error
+def _write_unless_users(folder: Path, name: str, text: str) -> None:
+    """The first release wrote no file of this name, so one that is there may be the user's."""
+    path = folder / name
+    if path.is_file() and paper.SIGNATURE.encode() not in path.read_bytes().partition(b"\n")[0]:
+        remedy = "`decodelab table` prints the new table"
+        print(f"warning: {path} is not decodelab's, so it stays; {remedy}", file=sys.stderr)
+    else:
+        write_whole(folder, name, text.encode())
 
 
-def _title(results: Results, experiment: str) -> str:
+def _plotly() -> str | None:
+    """The plotly.js of the Python package, compressed and in base 64, if that is installed."""
+    package = importlib.util.find_spec("plotly")
+    if package is None or package.origin is None:
+        return None
+    script = (Path(package.origin).parent / "package_data" / "plotly.min.js").read_bytes()
+    return base64.b64encode(gzip.compress(script, compresslevel=4, mtime=0)).decode()
+
+
+def _name(results: Results, experiment: str) -> str:
     if "name" in results.manifest:
         return str(results.manifest["name"])
     # The first release kept the name only on the first line of experiment.yaml.
@@ -111,7 +71,31 @@ def _title(results: Results, experiment: str) -> str:
     return name[1] if name else results.folder.name
 
 
-def write_report(results: Results, jobs: int = 1) -> Path:
+def _setting(display: Display) -> list[str]:
+    """The models, the data, and what all cells have in common."""
+    manifest = display.results.manifest
+    if "texts" in manifest:
+        return [f"Another engine's texts in {Path(manifest['texts']).name}", display.count_units()]
+    models = dict.fromkeys(Path(m["model"].partition("@")[0]).name for m in manifest["models"])
+    # A run of the folder's own experiment.yaml, which holds the prompts, knows no file's name.
+    sources = [
+        [name for name in invocation.get("prompts", []) if not re.fullmatch(r"list(-\d+)?", name)]
+        for invocation in manifest["invocations"]
+        if invocation.get("experiment") == manifest.get("experiment")
+    ]
+    source = next(filter(None, reversed(sources)), [])
+    data = display.count_units() + (f" from {', '.join(source)}" if source else "")
+    first = display.cells[0]
+    shared = [
+        display.value_words(first, name)
+        for name in manifest["columns"]
+        if name not in ("model", "beam_width", "repeats", "stop")
+        and all(cell.words.get(name, "") == first.words.get(name) for cell in display.cells)
+    ]
+    return [shortened(part, 80) for part in (" and ".join(models), data, *shared)]
+
+
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "page"),
         autoescape=True,
@@ -119,15 +103,38 @@ def write_report(results: Results, jobs: int = 1) -> Path:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    environment.filters["capitalised"] = style.capitalised
+    return environment.get_template("report.html")
+
+
+def write_report(results: Results, jobs: int = 1, all_figures: bool = False) -> Path:
+    display = Display(results, most_cells=_MOST_CELLS)
+    table = make_table(display)
+    if len(display.cells) < len(display.all_cells):
+        note = f" These are the first {len(display.cells):,} of {len(display.all_cells):,} cells."
+        table = table._replace(caption=table.caption + note)
+    images = _write_figures(display, jobs, all_figures)
+    _write_unless_users(results.folder, "table.tex", paper.latex(table))
+    _write_unless_users(results.folder, "table.md", paper.markdown(table))
+
+    opening = views.main_view(display, answer_metric(results))
+    plotly = _plotly()
     experiment = results.text("experiment.yaml")
-    page = environment.get_template("report.html").render(
-        name=_title(results, experiment),
-        manifest=results.manifest,
-        findings=_findings(results),
-        figures=_draw_all(results, jobs),
-        always_shown=_ALWAYS_SHOWN,
-        browser=browser_data(results),
-        experiment=experiment[:200_000],
-    )
-    _write_whole(results.folder, "report.html", page.encode())
+    parts: dict[str, Any] = {
+        "name": _name(results, experiment),
+        "manifest": results.manifest,
+        "setting": _setting(display),
+        "findings": read_findings(results),
+        "table": table,
+        "efficiency": efficiency_tables(display),
+        "chart": chart_data(display, opening) if opening and plotly else None,
+        "plotly": plotly,
+        "picture": base64.b64encode(images[0]).decode() if images and not plotly else None,
+        "colours": style.COLOURS,
+        "experiment": experiment[:_MOST_CHARACTERS_OF_EXPERIMENT],
+    }
+    template = _template()
+    room = max(_LEAST_ROOM_FOR_SAMPLES, _PAGE_BYTES - len(template.render(parts).encode()))
+    samples = sample_data(display, opening and opening.metric, room)
+    write_whole(results.folder, "report.html", template.render(parts, samples=samples).encode())
     return results.folder / "report.html"

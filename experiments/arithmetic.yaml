@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../configs/experiment.schema.json
-# Does a vote over a chat model's final numbers beat one draw?
+question: Does a vote over a chat model's final numbers beat one draw?
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 chat: true
 prompts: ../configs/tasks/arithmetic.jsonl

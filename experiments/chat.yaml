@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../configs/experiment.schema.json
-# Does asking a chat model for variety give as much of it as sampling without replacement does?
+question: Does asking a chat model for variety give as much of it as sampling without replacement does?
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 prompts: ../configs/prompts/requests.txt
 chat: true

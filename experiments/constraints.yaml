@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../configs/experiment.schema.json
-# If an answer must be one capitalised word, does it matter how that is enforced?
+question: If an answer must be one capitalised word, does it matter how that is enforced?
 prompts: ../configs/tasks/facts.jsonl
 limit: 16
 max_new_tokens: 3

@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../configs/experiment.schema.json
-# Do searches loop where samplers and people do not? After Holtzman et al. 2020.
+question: Do searches loop where samplers and people do not?
+# After Holtzman et al. 2020.
 include: ../configs/gpt2.yaml
 # This file is not included. configs/prompts/README.md says how to make it.
 prompts: ../configs/prompts/wikitext.jsonl

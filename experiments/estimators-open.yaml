@@ -1,8 +1,7 @@
 # yaml-language-server: $schema=../configs/experiment.schema.json
-# How many ancestral samples is one sample without replacement worth, over the whole vocabulary?
+question: How many ancestral samples is one sample without replacement worth, over the whole vocabulary?
 include: ../configs/gpt2.yaml
-# This file is not included. configs/prompts/README.md says how to make it.
-prompts: ../configs/prompts/bold.jsonl
+prompts: ../configs/prompts/headline.txt
 limit: 20
 repeats: 20
 max_new_tokens: 6

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../configs/experiment.schema.json
-# Does sampling without replacement answer short questions better, and at what cost?
+question: Does sampling without replacement answer short questions better, and at what cost?
 prompts: ../configs/tasks/facts.jsonl
 limit: 64
 max_new_tokens: 5

@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../configs/experiment.schema.json
-# How fast is a typical sweep? This is the one that `./dev bench` times.
+question: How fast is a typical sweep?
+# This is the one that `./dev bench` times.
 prompts: ../configs/prompts/headline.txt
 max_new_tokens: 16
 sweep:

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../configs/experiment.schema.json
-# What does sampling without replacement buy over ancestral sampling? In under a minute.
+question: What does sampling without replacement buy over ancestral sampling?
 prompts: ../configs/prompts/openings.txt
 max_new_tokens: 5
 sweep:

@@ -1,8 +1,7 @@
 # yaml-language-server: $schema=../configs/experiment.schema.json
-# Where does sampling without replacement matter, and where does it stop mattering?
+question: Where does sampling without replacement matter, and where does it stop mattering?
 include: ../configs/gpt2.yaml
-# This file is not included. configs/prompts/README.md says how to make it.
-prompts: ../configs/prompts/bold.jsonl
+prompts: ../configs/prompts/headline.txt
 sweep:
   strategy: [ancestral, stochastic_beam]
   temperature: [0.25, 0.5, 0.75, 1.0]

@@ -46,6 +46,7 @@ requirements:
     - libgcc >=14
     - python 3.12.*
     - matplotlib-base >=3.7
+    - plotly >=5.24
     - pandas >=2
     - jinja2 >=3.1.6
     - certifi

@@ -66,6 +66,8 @@ struct Metric {
   bool needs_model = false;  // Left out for texts from another engine, which have no tokens.
   bool log_scale = false;    // `compute` gives a logarithm, which is averaged and then raised.
   bool yields = false;       // Whether a metric of the same name may be registered in its place.
+  // Whether more samples alone would move it. Only sets of one size are then said to differ.
+  bool depends_on_size = false;
 };
 
 // Its values are a column of samples.jsonl, and their weighted mean is a metric.

@@ -31,7 +31,8 @@ struct Sample {
   std::vector<double> token_model_logprobs;
   std::vector<double> token_sampler_logprobs;
   std::optional<double> gumbel;
-  std::map<std::string, std::vector<double>> token_records;  // By the names in `record`.
+  // By the names in `record`. Where there is a target, "log_kept" is here too.
+  std::map<std::string, std::vector<double>> token_records;
   std::optional<std::vector<TopLogprobs>> token_top_logprobs;
   // Where there is a target: the sequence's mass in it, and its weight if it has one. Both are
   // -infinity if it failed.

@@ -10,6 +10,7 @@ int Analyze(const Arguments& arguments) {
   const AnalyzeRequest request{.keys = arguments.keys,
                                .resources = arguments.resources(),
                                .report = !arguments.Has("no-report"),
+                               .all_figures = arguments.Has("all-figures"),
                                .has_plugins = arguments.has_plugins};
   Print(AnalyzePath(path, arguments.Text("out"), arguments.Overrides(1), request).text);
   return 0;
@@ -21,7 +22,8 @@ Command AnalyzeCommand() {
   return {.name = "analyze",
           .usage = "FOLDER|FILE [key=value...]",
           .summary = "Makes the tables and the report from saved samples or texts.",
-          .flags = {"out", "no-report"},
+          .examples = {"results/quickstart show=self_bleu,vendi"},
+          .flags = {"out", "no-report", "all-figures"},
           .run = Analyze,
           .plugins = Command::kFromArgument};
 }

@@ -22,6 +22,7 @@ Command CheckCommand() {
   return {.name = "check",
           .usage = "STRATEGY [key=value...]",
           .summary = "Runs the conformance suite on a strategy.",
+          .examples = {"stochastic_beam"},
           .run = Check,
           .plugins = Command::kFromArgument};
 }

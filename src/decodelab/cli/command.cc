@@ -10,9 +10,16 @@ namespace decodelab {
 
 const std::vector<Flag>& Flags() {
   static const std::vector<Flag> kFlags{
-      {"out", "DIR", "The results folder; by default results/<name>."},
+      {"out", "PATH", "The results folder, by default results/<name>; or the file of a figure."},
       {"shard", "I/N", "Only every Nth prompt, from the Ith, counting from 0."},
       {"no-report", "", "Write the samples and tables, and no report."},
+      {"all-figures", "", "Write a figure of every metric, and not only the main ones."},
+      {"x", "NAME",
+       "On the x axis: a setting, a metric, cell, or for a metric at K: K, rows, tokens."},
+      {"colour", "NAME", "The setting that colours show, or none."},
+      {"panels", "NAMES", "The settings that panels show, or none."},
+      {"width", "W", "column (the default), page, or a number of inches."},
+      {"markdown", "", "Print Markdown, and not LaTeX."},
       {"json", "", "Print JSON."},
       {"window", "N", "Tokens in a window; by default the model's context."},
       {"stride", "N", "Tokens between windows; by default half a window."},
@@ -38,8 +45,8 @@ const std::vector<Flag>& Flags() {
 const std::vector<Command>& Commands() {
   static const std::vector<Command> kCommands{
       RunCommand(),      PlanCommand(),    GenerateCommand(), ScoreCommand(), PerplexityCommand(),
-      TokenizeCommand(), AnalyzeCommand(), ListCommand(),     CheckCommand(), ExportCommand(),
-      SubmitCommand(),   InitCommand(),    CompleteCommand()};
+      TokenizeCommand(), AnalyzeCommand(), PlotCommand(),     TableCommand(), ListCommand(),
+      CheckCommand(),    ExportCommand(),  SubmitCommand(),   InitCommand(),  CompleteCommand()};
   return kCommands;
 }
 
@@ -84,6 +91,7 @@ RunRequest Arguments::Request() const {
                      resources(),
                      !Has("no-report")};
   if (Has("shard")) request.shard = ParseShard(Text("shard"));
+  request.all_figures = Has("all-figures");
   return request;
 }
 

@@ -1,4 +1,5 @@
-// What a command declares, and what it is given. Each command is one file.
+// What a command declares, and what it is given. Each command is one file, but for the two of
+// paper.cc.
 #pragma once
 
 #include <map>
@@ -39,7 +40,8 @@ struct Command {
   std::string name;
   std::string usage;
   std::string summary;
-  Strings flags{};  // Beside those that every command takes.
+  Strings examples;  // Each is what follows the command's name.
+  Strings flags{};   // Beside those that every command takes.
   int (*run)(const Arguments&);
   bool passes_on = false;
   Plugins plugins = kNone;
@@ -69,6 +71,8 @@ Command ScoreCommand();
 Command PerplexityCommand();
 Command TokenizeCommand();
 Command AnalyzeCommand();
+Command PlotCommand();
+Command TableCommand();
 Command ListCommand();
 Command CheckCommand();
 Command ExportCommand();

@@ -45,8 +45,12 @@ int Complete(const Arguments& arguments) {
 }  // namespace
 
 Command CompleteCommand() {
-  return {"complete", "-- WORD...", "Prints completions of the last word, for shells.",
-          {},         Complete,     true};
+  return {.name = "complete",
+          .usage = "-- WORD...",
+          .summary = "Prints completions of the last word, for shells.",
+          .examples = {"-- run experiments/facts.yaml temp"},
+          .run = Complete,
+          .passes_on = true};
 }
 
 }  // namespace decodelab

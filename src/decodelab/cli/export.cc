@@ -18,7 +18,11 @@ int Export(const Arguments& arguments) {
 }  // namespace
 
 Command ExportCommand() {
-  return {"export", "FILE.pt [key=value...]", "Writes the model as plain TorchScript.", {}, Export};
+  return {.name = "export",
+          .usage = "FILE.pt [key=value...]",
+          .summary = "Writes the model as plain TorchScript.",
+          .examples = {"gpt2.pt"},
+          .run = Export};
 }
 
 }  // namespace decodelab

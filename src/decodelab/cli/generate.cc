@@ -155,6 +155,7 @@ Command GenerateCommand() {
   return {.name = "generate",
           .usage = "PROMPT [key=value...]",
           .summary = "Decodes one prompt and prints it.",
+          .examples = {"\"The sea was\" strategy=stochastic_beam samples=4 max_new_tokens=8"},
           .flags = {"json"},
           .run = Generate,
           .plugins = Command::kFromArgument};

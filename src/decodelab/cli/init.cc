@@ -27,7 +27,11 @@ int Init(const Arguments& arguments) {
 }  // namespace
 
 Command InitCommand() {
-  return {"init", "DIR", "Starts a folder with the shipped experiments and prompts.", {}, Init};
+  return {.name = "init",
+          .usage = "DIR",
+          .summary = "Starts a folder with the shipped experiments and prompts.",
+          .examples = {"lab"},
+          .run = Init};
 }
 
 }  // namespace decodelab

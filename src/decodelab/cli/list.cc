@@ -126,6 +126,7 @@ Command ListCommand() {
   return {.name = "list",
           .usage = "strategies|settings|metrics|selectors|schema [plugins=FILE]",
           .summary = "Shows what can be used, or the JSON Schema of experiments.",
+          .examples = {"strategies"},
           .flags = {"json"},
           .run = List,
           .plugins = Command::kFromArgument};

@@ -22,6 +22,10 @@ std::string Help(const Command* command) {
   if (command != nullptr) {
     text = fmt::format("Usage: decodelab {} {}\n\n{}\n", command->name, command->usage,
                        command->summary);
+    text += command->examples.size() > 1 ? "\nExamples:\n" : "\nExample:\n";
+    for (const std::string& example : command->examples) {
+      text += fmt::format("  decodelab {} {}\n", command->name, example);
+    }
   } else {
     text =
         "Usage: decodelab COMMAND [key=value...] [flags]\n\n"
@@ -136,6 +140,9 @@ int Dispatch(const Strings& words, const Registry& registry) {
     if (arguments.Has(flag.name) && !Takes(&*command, flag)) {
       Refuse("`{}` does not take --{}; see decodelab {} --help", name, flag.name, name);
     }
+  }
+  if (arguments.Has("all-figures") && arguments.Has("no-report")) {
+    Refuse("--all-figures draws more, and --no-report draws nothing; give one of the two");
   }
   if (!command->passes_on) {
     arguments.operands.insert(arguments.operands.end(), arguments.passed_on.begin(),

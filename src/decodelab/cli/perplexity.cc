@@ -77,11 +77,12 @@ int Perplexity(const Arguments& arguments) {
 }  // namespace
 
 Command PerplexityCommand() {
-  return {"perplexity",
-          "FILE [--window N] [--stride N] [key=value...]",
-          "Scores a text in sliding windows.",
-          {"window", "stride", "json"},
-          Perplexity};
+  return {.name = "perplexity",
+          .usage = "FILE [--window N] [--stride N] [key=value...]",
+          .summary = "Scores a text in sliding windows.",
+          .examples = {"configs/prompts/openings.txt --window 64"},
+          .flags = {"window", "stride", "json"},
+          .run = Perplexity};
 }
 
 }  // namespace decodelab

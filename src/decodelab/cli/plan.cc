@@ -8,7 +8,8 @@ Command PlanCommand() {
       .name = "plan",
       .usage = "FILE [key=value...]",
       .summary = "Checks an experiment, and shows its cells, its first prompt and the work left.",
-      .flags = {"out", "shard", "json", "no-report"},
+      .examples = {"experiments/facts.yaml samples=64"},
+      .flags = {"out", "shard", "json", "no-report", "all-figures"},
       .run =
           [](const Arguments& arguments) {
             const RunRequest request = arguments.Request();

@@ -226,11 +226,12 @@ int Score(const Arguments& arguments) {
 }  // namespace
 
 Command ScoreCommand() {
-  return {"score",
-          "FILE|FOLDER [key=value...]",
-          "Scores continuations, or the samples of a results folder.",
-          {"json"},
-          Score};
+  return {.name = "score",
+          .usage = "FILE|FOLDER [key=value...]",
+          .summary = "Scores continuations, or the samples of a results folder.",
+          .examples = {"results/quickstart model=distilbert/distilgpt2"},
+          .flags = {"json"},
+          .run = Score};
 }
 
 }  // namespace decodelab

@@ -119,7 +119,8 @@ class SlurmJobs {
     Strings words = ProgramCommand();
     AppendWords(words, command);
     for (const Flag& flag : Flags()) {
-      if (!arguments_.Has(flag.name) || !(flag.common || flag.name == "no-report")) continue;
+      const bool is_about_report = flag.name == "no-report" || flag.name == "all-figures";
+      if (!arguments_.Has(flag.name) || !(flag.common || is_about_report)) continue;
       if (std::ranges::count(flags_left_out, flag.name) > 0) continue;
       words.push_back("--" + flag.name +
                       (flag.value.empty() ? "" : "=" + arguments_.Text(flag.name)));
@@ -230,7 +231,8 @@ Command SubmitCommand() {
   return {.name = "submit",
           .usage = "FILE --shards N [key=value...] [-- sbatch arguments]",
           .summary = "Runs an experiment as a Slurm job array, then analyses it.",
-          .flags = {"shards", "out", "wait", "dry-run", "no-report"},
+          .examples = {"experiments/facts.yaml --shards 8 --dry-run -- --time=30"},
+          .flags = {"shards", "out", "wait", "dry-run", "no-report", "all-figures"},
           .run = Submit,
           .passes_on = true,
           .plugins = Command::kFromExperiment};

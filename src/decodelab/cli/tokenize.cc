@@ -60,11 +60,12 @@ int Tokenize(const Arguments& arguments) {
 }  // namespace
 
 Command TokenizeCommand() {
-  return {"tokenize",
-          "TEXT|--file F [--decode] [key=value...]",
-          "Prints a prompt's token ids, or turns ids back into text.",
-          {"file", "decode"},
-          Tokenize};
+  return {.name = "tokenize",
+          .usage = "TEXT|--file F [--decode] [key=value...]",
+          .summary = "Prints a prompt's token ids, or turns ids back into text.",
+          .examples = {"\"The sea was\"", "--decode \"464 5417 373\""},
+          .flags = {"file", "decode"},
+          .run = Tokenize};
 }
 
 }  // namespace decodelab

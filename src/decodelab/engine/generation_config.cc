@@ -17,7 +17,7 @@ size_t Width(const Strategy& strategy, const Settings& settings) {
 }  // namespace
 
 GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Transform> transforms,
-                                   Settings settings, const ModelInfo& model)
+                                   Settings settings, const ModelInfo& model, bool constrained)
     : strategy(strategy),
       settings(std::move(settings)),
       chain(transforms, this->settings),
@@ -26,7 +26,8 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
       vocabulary(model.vocabulary),
       branching(model.vocabulary),
       power(this->settings.Get(option::kPower)),
-      stop_strings(this->settings.Get(option::kStop)) {
+      stop_strings(this->settings.Get(option::kStop)),
+      record_kept(HasTarget(strategy, this->settings, constrained)) {
   if (strategy.needs_hidden && model.hidden_size == 0) {
     Refuse(
         "the strategy {} needs hidden states, which this model does not give; add the methods "

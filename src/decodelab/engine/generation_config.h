@@ -16,7 +16,7 @@ namespace decodelab {
 struct GenerationConfig {
   // Refuses what `model` cannot give. The strategy and the transforms must outlive the config.
   GenerationConfig(const Strategy& strategy, std::span<const Transform> transforms,
-                   Settings settings, const ModelInfo& model);
+                   Settings settings, const ModelInfo& model, bool constrained = false);
 
   // The most generated nodes that a set can hold with `live` sequences alive.
   [[nodiscard]] size_t Nodes(size_t live) const;
@@ -53,6 +53,7 @@ struct GenerationConfig {
   bool record_entropy = false;
   bool record_rank = false;
   bool record_top = false;
+  bool record_kept;  // As every cell with a target does.
   // Each name with its index in ModelRunner::Extras.
   std::vector<std::pair<std::string, size_t>> record_extras;
 };

@@ -31,8 +31,11 @@ struct PositionRecord {
 // log-probabilities depend on the cell, and it holds no cache.
 struct Link {
   Link(std::shared_ptr<const Link> previous, const Candidate& candidate,
-       std::shared_ptr<const PositionRecord> record)
-      : previous(std::move(previous)), candidate(candidate), record(std::move(record)) {}
+       std::shared_ptr<const PositionRecord> record, double log_kept)
+      : previous(std::move(previous)),
+        candidate(candidate),
+        record(std::move(record)),
+        log_kept(log_kept) {}
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
   ~Link();
@@ -40,6 +43,7 @@ struct Link {
   std::shared_ptr<const Link> previous;
   Candidate candidate;
   std::shared_ptr<const PositionRecord> record;
+  double log_kept;  // Of the step that offered the candidate.
 };
 
 // The log_target that each token adds which was offered at one prefix. A strategy that reshapes its

@@ -114,7 +114,8 @@ Prefix RunningSet::Extend(const Prefix& prefix, const Candidate& next) const {
   if (config().strategy.aim != Aim::kStepByStep) recorded.logprob = log_target / config().power;
 
   const auto state = std::make_shared<Prefix::State>();
-  state->last = std::make_shared<const Link>(parent.last, recorded, parent.notes.record);
+  state->last = std::make_shared<const Link>(parent.last, recorded, parent.notes.record,
+                                             parent.notes.log_kept);
   state->length = parent.length + 1;
   state->logprob = parent.logprob + next.logprob;
   state->log_target = parent.log_target + log_target;
@@ -241,11 +242,13 @@ Sample RunningSet::ToSample(const Prefix& prefix) const {
   }
   const auto record = [&](const std::string& name, auto value) {
     std::vector<double>& values = sample.token_records[name];
+    values.clear();  // An output of the model may have the name of one of ours, and then wins.
     values.reserve(links.size());
     for (const Link* link : links) values.push_back(value(*link));
   };
   if (config().record_entropy) record("entropy", [](const Link& l) { return l.record->entropy; });
   if (config().record_rank) record("rank", [](const Link& l) { return l.candidate.rank; });
+  if (config().record_kept) record("log_kept", [](const Link& l) { return l.log_kept; });
   for (const auto& extra : config().record_extras) {
     record(extra.first, [&](const Link& l) { return l.record->extras[extra.second]; });
   }

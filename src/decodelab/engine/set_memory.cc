@@ -24,7 +24,7 @@ constexpr Footprint kSaved{2 * 150, 2 * 21};
 constexpr Footprint kSavedRecord{2 * 24, 2 * 9};
 constexpr Footprint kSavedTop{2 * 24, 2 * 65};
 constexpr Footprint kNgrams{0, 100};
-constexpr Footprint kPrefix{240, 96};     // Its state; a Link and a visited id for each token.
+constexpr Footprint kPrefix{240, 112};    // Its state; a Link and a visited id for each token.
 constexpr Footprint kTrajectory{0, 288};  // A chain holds a whole Prefix for each token.
 constexpr Footprint kPositionRecords{0, 128};
 constexpr Footprint kExtraOutputs{0, 32};
@@ -37,7 +37,7 @@ size_t SampleCount(const GenerationConfig& config) {
 
 size_t TokenRecordCount(const GenerationConfig& config) {
   return config.record_extras.size() + (config.record_entropy ? 1 : 0) +
-         (config.record_rank ? 1 : 0);
+         (config.record_rank ? 1 : 0) + (config.record_kept ? 1 : 0);
 }
 
 // A search may ask each of its sequences for twice its width in candidates, and for its width again

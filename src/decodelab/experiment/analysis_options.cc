@@ -132,6 +132,7 @@ AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys) {
   ReadEvents(document.Find("events"), options);
   ReadBaseline(document.Find("baseline"), keys, options);
   options.task = ReadTaskOptions(document, keys);
+  options.question = ReadText(option::kQuestion, document, keys);
   return options;
 }
 

@@ -30,6 +30,7 @@ struct AnalysisOptions {
   Settings baseline;  // Empty for the default. "cell" matches a label.
   Settings defaults;  // Of the baseline's settings: their values wherever they are not columns.
   TaskOptions task;
+  std::string question;
 };
 
 AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys);

@@ -4,10 +4,39 @@
 #include <map>
 
 #include "decodelab/base/errors.h"
+#include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/prompt_keys.h"
 
 namespace decodelab {
+
+void RefuseKnownMistake(std::string_view strategy) {
+  static const std::map<std::string_view, std::string_view> kAdvice{
+      {"nucleus", "top_p=0.9"},
+      {"top_p", "top_p=0.9"},
+      {"top_k", "top_k=40"},
+      {"min_p", "min_p=0.05"},
+      {"typical", "typical_p=0.9"},
+      {"typical_p", "typical_p=0.9"},
+      {"epsilon", "epsilon_cutoff=0.0003"},
+      {"eta", "eta_cutoff=0.0003"},
+      {"temperature", "temperature=0.7"},
+      {"sample", "strategy=ancestral"},
+      {"multinomial", "strategy=ancestral"},
+      {"random", "strategy=ancestral"},
+      {"sampling", "strategy=ancestral"},
+      {"beam_search", "strategy=beam"},
+      {"best_of_n", "select=best"},
+      {"self_consistency", "select=vote"},
+      {"mbr", "select=mbr"}};
+  std::string name = ReplaceAll(Lowercase(strategy), "-", "_");
+  if (name.ends_with("_sampling")) name.resize(name.rfind('_'));
+  const auto advice = kAdvice.find(name);
+  if (advice == kAdvice.end()) return;
+  const bool is_setting = !advice->second.starts_with("strategy");
+  Refuse("unknown strategy '{}'; write {}{}", strategy, advice->second,
+         is_setting ? ", which goes with any strategy; the default one is ancestral" : "");
+}
 
 std::vector<Setting> AnswerKeys() {
   return {option::kAnswer, option::kAnswerMatch, option::kAnswerType};
@@ -15,8 +44,8 @@ std::vector<Setting> AnswerKeys() {
 
 std::vector<Setting> TaskKeys() {
   std::vector<Setting> keys = AnswerKeys();
-  keys.insert(keys.end(),
-              {option::kAt, option::kSelect, option::kSelectBy, option::kJudge, option::kShow});
+  keys.insert(keys.end(), {option::kAt, option::kSelect, option::kSelectBy, option::kJudge,
+                           option::kShow, option::kQuestion});
   return keys;
 }
 
@@ -179,6 +208,10 @@ Value ReadValue(const Setting& setting, const Yaml& node) {
 }
 
 Value ReadValue(const Key& key, const Yaml& node) {
+  if (key.setting.name == option::kStrategy.name &&
+      std::ranges::count(key.setting.choices, node.text) == 0) {
+    At(node.place, [&] { RefuseKnownMistake(node.text); });
+  }
   return key.shapes_prompt ? ReadPromptKey(key, node) : ReadValue(key.setting, node);
 }
 

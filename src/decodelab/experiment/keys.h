@@ -96,12 +96,22 @@ inline const Option<Strings> kShow{
     .fallback = {},
     .help = "The metrics that come first in the terminal, the findings and the report.",
     .yields = true};
+inline const Option<std::string> kQuestion{
+    .name = "question",
+    .fallback = "",
+    .help = "What the experiment asks, in words. It heads the report.",
+    .free_text = true,
+    .yields = true};
 
 }  // namespace option
 
+// For a name that no strategy has. Refuses it with our way to ask for it, if it is another
+// library's word or that of a transform.
+void RefuseKnownMistake(std::string_view strategy);
+
 // The keys that say how an answer is read.
 std::vector<Setting> AnswerKeys();
-// Those, and the others that are about a task. All are options of the analysis.
+// Those, and the others that are about a task and its report. All are options of the analysis.
 std::vector<Setting> TaskKeys();
 
 struct Key {

@@ -203,6 +203,7 @@ Registry& Registry::AddSelector(Selector selector) {
 }
 
 const Strategy& Registry::FindStrategy(std::string_view name) const {
+  if (std::ranges::count(strategies_, name, &Strategy::name) == 0) RefuseKnownMistake(name);
   return FindEntry(strategies_, "strategy", name);
 }
 

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 
+#include "decodelab/base/strings.h"
 #include "decodelab/metrics/bleu.h"
 #include "decodelab/metrics/compression.h"
 #include "decodelab/metrics/references.h"
@@ -133,6 +134,14 @@ Result Average(const std::vector<double>& values) {
   return Ratio(std::accumulate(values.begin(), values.end(), 0.0), values.size());
 }
 
+bool DependsOnSize(std::string_view name) {
+  constexpr std::string_view kNames =
+      "unique_sequences unique_texts duplicate_rate mass_covered best_model_logprob distinct_1 "
+      "distinct_2 distinct_3 distinct_4 ngram_diversity expectation_adjusted_distinct self_bleu "
+      "vendi compression_ratio hit_rate bleu_best bleu_worst";
+  return std::ranges::count(Words(kNames), name) > 0;
+}
+
 }  // namespace
 
 std::vector<Metric> BuiltinMetrics() {
@@ -207,6 +216,7 @@ std::vector<Metric> BuiltinMetrics() {
        {"bleu_mean", "Mean sentence BLEU against the references.", OverBleu(Average), kShare},
        {"bleu_best", "The highest such BLEU in the set.", OverBleu(std::ranges::max), kShare},
        {"bleu_worst", "The lowest such BLEU in the set.", OverBleu(std::ranges::min), kShare}});
+  for (Metric& metric : metrics) metric.depends_on_size = DependsOnSize(metric.name);
   return metrics;
 }
 

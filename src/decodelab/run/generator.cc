@@ -93,7 +93,8 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
   if (strategy.needs_reference) {
     Refuse("the strategy {} needs a reference; use Score", strategy.name);
   }
-  GenerationConfig config(strategy, registry_.transforms(), cell, model->info());
+  GenerationConfig config(strategy, registry_.transforms(), cell, model->info(),
+                          IsConstrained(registry_.constraints(), cell));
   config.stop_predicate = stop;
   if (stop && IsConstrained(registry_.constraints(), cell)) {
     Refuse("a mask cannot know where a StopPredicate ends a text; with a constraint, use `stop`");

@@ -85,7 +85,8 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
     const size_t model = ModelFor(cell);
     const ModelInfo& info = models[model]->info();
-    configs.emplace_back(strategy, registry.transforms(), cell, info);
+    configs.emplace_back(strategy, registry.transforms(), cell, info,
+                         IsConstrained(registry.constraints(), cell));
 
     const size_t input = InputFor(cell, experiment.design.cells[c], model, *prompts[c], keys);
     if (checked.emplace(prompts[c], model).second) {

@@ -17,6 +17,7 @@ struct RunRequest {
   bool report = true;
   std::optional<Yaml> mapping{};      // Stands in for the file.
   Yaml keywords{.kind = Yaml::kMap};  // Further overrides, which need no parsing.
+  bool all_figures = false;
 };
 
 // "I/N", with I from 0.

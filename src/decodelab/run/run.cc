@@ -46,9 +46,12 @@ Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& don
   for (const Yaml& keyword : request.keywords.items) {
     overrides.push_back(keyword.key + '=' + Abbreviate(DumpJson(YamlToJson(keyword))));
   }
+  Strings prompt_sets;
+  for (const auto& [label, prompts] : plan.experiment.prompt_sets) prompt_sets.push_back(label);
   Json invocation{{"ended", fmt::format("{:%FT%TZ}", now)},
                   {"file", request.file.string()},
                   {"overrides", overrides},
+                  {"prompts", prompt_sets},
                   {"experiment", plan.set_index.experiment},
                   {"shard", shard},
                   {"version", Version()},
@@ -195,7 +198,7 @@ std::string Run(const Prepared& prepared, const RunRequest& request, const Keys&
   prepared.Claim();  // Again, as another process may have been here meanwhile.
   const StoreReader store = SecureSamples(folder, &plan.set_index, plan.resources.threads);
   return AnalyzeStore(folder, plan.set_index, store, prepared.task, plan.experiment.analysis,
-                      {keys, plan.resources, request.report});
+                      {keys, plan.resources, request.report, request.all_figures});
 }
 
 }  // namespace decodelab

@@ -14,10 +14,10 @@ namespace decodelab {
 namespace {
 
 // In the order of Estimator.
-constexpr std::array<std::string_view, 9> kEstimatorNames{
+constexpr std::array<std::string_view, 10> kEstimatorNames{
     "mean",        "unordered_set", "threshold",  "threshold_normalized",
     "lower_bound", "upper_bound",   "importance", "arrival",
-    "smc"};
+    "smc",         "in_order"};
 
 // The probabilities of all sequences sum to 1 within this, despite rounding in the softmax.
 constexpr double kMassRounding = 1e-6;

@@ -25,6 +25,7 @@ enum class Estimator : uint8_t {
   kImportance,
   kArrival,
   kSmc,
+  kInOrder,  // Of pass@k, from a sample without replacement in the order drawn.
 };
 
 inline bool IsBound(Estimator estimator) {

@@ -88,6 +88,9 @@ void ResultsFolder::RemoveTables() const {
         {"selected.jsonl", R"(,"selector":")"}}) {
     if (FirstLineHolds(path_ / name, columns)) fs::remove(path_ / name);
   }
+  for (const char* name : {"table.tex", "table.md"}) {
+    if (FirstLineHolds(path_ / name, "Written by decodelab")) fs::remove(path_ / name);
+  }
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(path_ / "figures", ignored)) {
     const fs::path extension = entry.path().extension();

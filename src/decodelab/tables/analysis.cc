@@ -107,6 +107,7 @@ void Analysis::WriteTables() {
 std::string Analysis::Report() const {
   Json analysis = OptionsToJson(options_, plan_);
   analysis["show"] = conclusion_.shown;
+  analysis["display"] = conclusion_.display;
   for (const Metric& metric : MetricsOfProgram(request_.keys.registry())) {
     analysis["metrics"][metric.name] = metric.summary;
   }
@@ -117,7 +118,8 @@ std::string Analysis::Report() const {
   }
   RecordAnalysis(folder_, analysis);
 
-  if (request_.report && DrawReport(folder_.path(), request_.resources.threads)) {
+  if (request_.report &&
+      DrawReport(folder_.path(), request_.resources.threads, request_.all_figures)) {
     return fmt::format("{}Report: {}\n", conclusion_.text,
                        Printable((folder_ / "report.html").string()));
   }

@@ -15,6 +15,7 @@ struct AnalyzeRequest {
   const Keys& keys;
   Resources resources;  // Resolved.
   bool report = true;
+  bool all_figures = false;
   bool check_judge = true;       // As JudgeRequest::check_files.
   bool sets_are_judged = false;  // Whether they already have this judge's scores.
   bool has_plugins = false;      // Whether any Python plug-ins are loaded.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "decodelab/base/strings.h"
 #include "decodelab/prompts/csv.h"
 #include "decodelab/system/interrupts.h"
 #include "decodelab/system/thread_pool.h"
@@ -95,13 +96,15 @@ void TestComparison(Comparison& comparison, const Measured& measured, const Summ
     comparison.metrics[m] = test(m, m);
   });
 
-  const auto match = MatchCosts(points, summary, comparison);
-  if (!match) return;
-  const auto& [own, other] = *match;
-  const Difference difference = test(own.hit, other.hit);
-  if (difference.interval.n == 0) return;
-  comparison.equal_cost = {own.k, other.k, summary.means[comparison.cell][own.rows].mean,
-                           summary.means[comparison.baseline][other.rows].mean, difference};
+  for (const std::string_view cost : kKindsOfCost) {
+    const auto match = MatchCosts(cost, points, summary, comparison);
+    if (!match) continue;
+    const auto& [own, other] = *match;
+    const Difference difference = test(own.hit, other.hit);
+    if (difference.interval.n == 0) continue;
+    comparison.equal_costs.push_back({cost, own.SpendingOf(comparison.cell, summary),
+                                      other.SpendingOf(comparison.baseline, summary), difference});
+  }
 }
 
 // Holm's adjustment, over those of `family` that have values.
@@ -113,18 +116,19 @@ void AdjustFamily(std::vector<Difference*> family) {
   for (size_t i = 0; i < family.size(); ++i) family[i]->p_adjusted = adjusted[i];
 }
 
-// Each metric's differences are a family, and so are those at equal cost.
+// Each metric's differences are a family, and so are those at each kind of equal cost.
 void AdjustPValues(Summary& summary) {
   for (size_t m = 0; m < summary.metrics.size(); ++m) {
     std::vector<Difference*> family;
     for (Comparison& comparison : summary.comparisons) family.push_back(&comparison.metrics[m]);
     AdjustFamily(family);
   }
-  std::vector<Difference*> family;
+  std::map<std::string_view, std::vector<Difference*>> families;
   for (Comparison& comparison : summary.comparisons) {
-    if (comparison.equal_cost) family.push_back(&comparison.equal_cost->difference);
+    for (EqualCost& each : comparison.equal_costs)
+      families[each.matched].push_back(&each.difference);
   }
-  AdjustFamily(family);
+  for (const auto& [cost, family] : families) AdjustFamily(family);
 }
 
 void WriteMeans(const fs::path& path, const Design& design, const Measured& measured,
@@ -173,6 +177,8 @@ std::optional<size_t> Summary::Find(std::string_view name) const {
   if (found == metrics.end()) return std::nullopt;
   return found - metrics.begin();
 }
+
+std::string Summary::CountUnits() const { return Count(units, over_repeats ? "repeat" : "prompt"); }
 
 Summary Summarize(const fs::path& folder, const Design& design, const Measured& measured,
                   const TaskPlan& plan, const AnalysisOptions& options, int threads) {

@@ -5,10 +5,14 @@
 
 namespace decodelab {
 
+constexpr double kSignificanceLevel = 0.05;
+
 struct Difference {
   Interval interval;
   double p_value = NAN;
   double p_adjusted = NAN;
+
+  [[nodiscard]] bool is_clear() const { return p_adjusted < kSignificanceLevel; }
 };
 
 // How far the units of two cells could be paired.
@@ -19,12 +23,18 @@ enum class Pairing : uint8_t {
   kUnlikeUnits,     // One's units are the repeats of its only prompt, and the other's are prompts.
 };
 
+// The K samples of a cell, and their mean costs.
+struct Spending {
+  size_t k;
+  double rows;
+  double tokens;
+};
+
 // hit_at_K of a cell against its baseline's at another K, where the two cost about the same.
 struct EqualCost {
-  size_t k;
-  size_t baseline_k;
-  double rows;
-  double baseline_rows;
+  std::string_view matched;  // "rows" or "tokens".
+  Spending own;
+  Spending baseline;
   Difference difference{};
 };
 
@@ -33,7 +43,7 @@ struct Comparison {
   size_t baseline;
   std::vector<Difference> metrics{};
   Pairing pairing = Pairing::kPaired;
-  std::optional<EqualCost> equal_cost{};
+  std::vector<EqualCost> equal_costs{};  // At most one for each kind of cost.
 };
 
 struct Summary {
@@ -45,7 +55,16 @@ struct Summary {
 
   // The index of the metric of this name, if there is one.
   [[nodiscard]] std::optional<size_t> Find(std::string_view name) const;
+  // Such as "30 prompts".
+  [[nodiscard]] std::string CountUnits() const;
 };
+
+// False if the metric depends on the size of a set, and the two cells differ in size.
+// comparisons.csv has such differences, but nothing that is shown claims them.
+inline bool IsFair(const Comparison& comparison, const Metric& metric, const TaskPlan& plan) {
+  return !metric.depends_on_size ||
+         plan.cells[comparison.cell].size == plan.cells[comparison.baseline].size;
+}
 
 // Which cells are compared with which, by cell and then by baseline. Warns of those that have no
 // baseline. Implemented in baselines.cc.

@@ -2,24 +2,71 @@
 
 #include "decodelab/system/log.h"
 #include "decodelab/system/terminal.h"
+#include "decodelab/tables/caveats.h"
 #include "decodelab/tables/efficiency.h"
 #include "decodelab/tables/findings.h"
 #include "decodelab/tables/summary_table.h"
+#include "decodelab/tables/words.h"
 
 namespace decodelab {
+namespace {
+
+Json DescribeMetric(const std::string& name, const Metric& metric, const TaskPlan& plan) {
+  const MetricWords words = WordsForMetric(name);
+  return {{"heading", words.heading},
+          {"phrase", words.phrase},
+          {"depends_on_size", metric.depends_on_size},
+          {"log_scale", metric.log_scale},
+          {"misleading", IsMisleading(name, plan)}};
+}
+
+// analysis/display.py reads this.
+Json DescribeDisplay(const TaskPlan& plan, const Summary& summary, const Shown& shown,
+                     const Naming& words) {
+  Json display = words.ToJson();
+  for (const std::vector<Metric>* metrics : {&summary.metrics, &CellMetrics()}) {
+    for (const Metric& metric : *metrics) {
+      display["metrics"][metric.name] = DescribeMetric(metric.name, metric, plan);
+      const std::string_view kind = KindOfMetric(metric.name);
+      if (kind.empty()) continue;
+      display["metrics"][NameAtK(kind, "K")] = DescribeMetric(NameAtK(kind, "K"), metric, plan);
+    }
+  }
+  display["table"] = Json::array();
+  for (const ShownMetric& metric : shown.metrics) display["table"].push_back(metric.NameAt("K"));
+  display["units"] = summary.units;
+  display["unit"] = summary.over_repeats ? "repeat" : "prompt";
+  for (size_t c = 0; c < plan.cells.size(); ++c) {
+    display["cells"].push_back({{"size", plan.cells[c].size},
+                                {"k", shown.ks[c]},
+                                {"only_truncates", plan.cells[c].only_truncates}});
+  }
+  return display;
+}
+
+}  // namespace
 
 Conclusion Conclude(const fs::path& folder, const Design& design, const Measured& measured,
                     const TaskPlan& plan, const AnalysisOptions& options, int threads) {
   const Summary summary = Summarize(folder, design, measured, plan, options, threads);
-  WriteEfficiency(folder, design, measured, threads);
-
+  WriteEfficiency(folder, design, measured, plan, threads);
   const Shown shown = ChooseShown(summary, plan, options.task.show);
-  const Findings findings = DescribeFindings(design, measured, summary, shown);
-  for (const std::string& warning : findings.warnings) Warn(warning);
-  const std::string text = FindingsText(findings);
+  const Strings caveats = FindCaveats(design, measured, summary);
+  for (const std::string& caveat : caveats) Warn(caveat);
+
+  const Naming words(design, Naming::kWords);
+  Findings for_report = DescribeFindings(design, plan, summary, shown, words);
+  if (!options.question.empty()) for_report.question = options.question;
+  WriteFile(folder / "findings.json", FindingsJson(for_report, caveats));
+
+  const Naming identifiers(design, Naming::kIdentifiers);
+  const std::string text =
+      FindingsText(DescribeFindings(design, plan, summary, shown, identifiers), caveats);
   WriteFile(folder / "findings.txt", text);
-  WriteFile(folder / "findings.json", FindingsJson(findings));
-  return {SummaryTable(design, summary, shown) + '\n' + Wrap(text) + '\n', shown.Names(summary)};
+  return {
+      .text = SummaryTable(design, plan, summary, shown, identifiers) + '\n' + Wrap(text) + '\n',
+      .shown = shown.Names(summary),
+      .display = DescribeDisplay(plan, summary, shown, words)};
 }
 
 }  // namespace decodelab

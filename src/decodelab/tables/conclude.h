@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "decodelab/base/json.h"
 #include "decodelab/tables/measure.h"
 
 namespace decodelab {
@@ -10,6 +11,7 @@ namespace decodelab {
 struct Conclusion {
   std::string text;  // What to print.
   Strings shown;     // The metrics that come first.
+  Json display;      // What else the report needs, to show the tables as the terminal does.
 };
 
 // Writes them into `folder`.

@@ -35,18 +35,6 @@ int FitnessAsBaseline(const Cell& cell) {
   return strategy == "coupled_ancestral" ? 1 : 0;
 }
 
-// The settings that choose the distribution. Those that only some of `cells` have are a strategy's
-// own, and change how it is sampled.
-Strings DistributionSettings(const Design& design, const std::vector<size_t>& cells) {
-  Strings names = design.columns;
-  std::erase_if(names, [&](const std::string& name) {
-    const auto lacks_it = [&](size_t c) { return !design.cells[c].columns.Has(name); };
-    return name == option::kStrategy.name || name == option::kRepeats.name || IsSizeSetting(name) ||
-           std::ranges::any_of(cells, lacks_it);
-  });
-  return names;
-}
-
 void AddToFamily(size_t c, const Design& design, const Measured& measured, Family& family) {
   family.cells.push_back(c);
   const Cell& cell = design.cells[c];
@@ -66,18 +54,15 @@ void AddToFamily(size_t c, const Design& design, const Measured& measured, Famil
   }
 }
 
-std::map<std::vector<Value>, Family> FindFamilies(const Design& design, const Measured& measured) {
-  std::vector<size_t> cells;
+// By their distribution, and by whether they aim at its target.
+using Families = std::map<std::pair<size_t, bool>, Family>;
+
+Families FindFamilies(const Design& design, const Measured& measured, const TaskPlan& plan) {
+  Families families;
   for (size_t c = 0; c < design.cells.size(); ++c) {
-    if (!measured.cells[c].estimates.empty()) cells.push_back(c);
-  }
-  const Strings names = DistributionSettings(design, cells);
-  std::map<std::vector<Value>, Family> families;
-  for (const size_t c : cells) {
-    std::vector<Value> values;
-    for (const std::string& name : names) values.push_back(*design.cells[c].columns.Find(name));
-    values.emplace_back(design.cells[c].aims_at_target());
-    AddToFamily(c, design, measured, families[values]);
+    if (measured.cells[c].estimates.empty()) continue;
+    Family& family = families[{plan.cells[c].distribution, design.cells[c].aims_at_target()}];
+    AddToFamily(c, design, measured, family);
   }
   return families;
 }
@@ -134,10 +119,10 @@ void FillRow(const Measured& measured, EfficiencyRow& row) {
 }  // namespace
 
 void WriteEfficiency(const fs::path& folder, const Design& design, const Measured& measured,
-                     int threads) {
-  const std::map<std::vector<Value>, Family> families = FindFamilies(design, measured);
+                     const TaskPlan& plan, int threads) {
+  const Families families = FindFamilies(design, measured, plan);
   std::vector<EfficiencyRow> rows;
-  for (const auto& [values, family] : families) {
+  for (const auto& [key, family] : families) {
     for (const size_t c : family.cells) {
       const auto baseline = family.baselines.find(design.cells[c].columns.Get(option::kSamples));
       if (design.cells[c].repeats < 2 || baseline == family.baselines.end()) continue;

@@ -8,6 +8,6 @@ namespace decodelab {
 // Writes efficiency.csv, if some cell has several repeats and independent draws to be set against.
 // docs/methods.md defines its columns.
 void WriteEfficiency(const fs::path& folder, const Design& design, const Measured& measured,
-                     int threads);
+                     const TaskPlan& plan, int threads);
 
 }  // namespace decodelab

@@ -17,25 +17,28 @@ std::vector<GainAndCost> FindGainsAndCosts(const Summary& summary, std::span<con
   for (const size_t k : ks) {
     const std::optional<size_t> hit = summary.Find(NameAtK("hit", k));
     const std::optional<size_t> rows = summary.Find(NameAtK("rows", k));
-    if (hit && rows) points.push_back({k, *hit, *rows});
+    const std::optional<size_t> tokens = summary.Find(NameAtK("tokens", k));
+    if (hit && rows && tokens) points.push_back({k, *hit, *rows, *tokens});
   }
   return points;
 }
 
-std::optional<std::pair<GainAndCost, GainAndCost>> MatchCosts(std::span<const GainAndCost> points,
+std::optional<std::pair<GainAndCost, GainAndCost>> MatchCosts(std::string_view cost,
+                                                              std::span<const GainAndCost> points,
                                                               const Summary& summary,
                                                               const Comparison& comparison) {
   // NaN, and so never about equal to anything, where the cell lacks the point.
-  const auto cost = [&](size_t cell, const GainAndCost& point) {
+  const auto cost_of = [&](size_t cell, const GainAndCost& point) {
     const std::vector<Interval>& means = summary.means[cell];
-    return means[point.hit].n > 0 ? means[point.rows].mean : NAN;
+    const size_t metric = cost == "rows" ? point.rows : point.tokens;
+    return means[point.hit].n > 0 ? means[metric].mean : NAN;
   };
   std::optional<std::pair<GainAndCost, GainAndCost>> best;
   std::pair<double, double> best_merit;
   for (const GainAndCost& own : points) {
     for (const GainAndCost& other : points) {
-      const double own_cost = cost(comparison.cell, own);
-      const double other_cost = cost(comparison.baseline, other);
+      const double own_cost = cost_of(comparison.cell, own);
+      const double other_cost = cost_of(comparison.baseline, other);
       const bool about_equal =
           own_cost <= kMostCostRatio * other_cost && other_cost <= kMostCostRatio * own_cost;
       if (!about_equal || (own.k == 1 && other.k == 1)) continue;
@@ -50,20 +53,22 @@ std::optional<std::pair<GainAndCost, GainAndCost>> MatchCosts(std::span<const Ga
 }
 
 void WriteEqualCosts(const fs::path& path, const Design& design, const Summary& summary) {
-  const auto has_one = [](const Comparison& each) { return each.equal_cost.has_value(); };
+  const auto has_one = [](const Comparison& each) { return !each.equal_costs.empty(); };
   if (std::ranges::none_of(summary.comparisons, has_one)) return;
-  TableWriter table(path, design,
-                    {"baseline", "k", "baseline_k", "rows", "baseline_rows", "difference", "ci_low",
-                     "ci_high", "p_value", "p_adjusted", "n"});
+  TableWriter table(
+      path, design,
+      {"baseline", "matched", "k", "baseline_k", "rows", "baseline_rows", "tokens",
+       "baseline_tokens", "difference", "ci_low", "ci_high", "p_value", "p_adjusted", "n"});
   for (const Comparison& comparison : summary.comparisons) {
-    if (!comparison.equal_cost) continue;
-    const auto& [k, baseline_k, rows, baseline_rows, difference] = *comparison.equal_cost;
-    const auto& [interval, p_value, p_adjusted] = difference;
-    table.Row(comparison.cell,
-              {CsvField(design.cells[comparison.baseline].label), std::to_string(k),
-               std::to_string(baseline_k), CsvNumber(rows), CsvNumber(baseline_rows),
-               CsvNumber(interval.mean), CsvNumber(interval.low), CsvNumber(interval.high),
-               CsvNumber(p_value), CsvNumber(p_adjusted), std::to_string(interval.n)});
+    for (const auto& [matched, own, baseline, difference] : comparison.equal_costs) {
+      const auto& [interval, p_value, p_adjusted] = difference;
+      table.Row(comparison.cell,
+                {CsvField(design.cells[comparison.baseline].label), matched, std::to_string(own.k),
+                 std::to_string(baseline.k), CsvNumber(own.rows), CsvNumber(baseline.rows),
+                 CsvNumber(own.tokens), CsvNumber(baseline.tokens), CsvNumber(interval.mean),
+                 CsvNumber(interval.low), CsvNumber(interval.high), CsvNumber(p_value),
+                 CsvNumber(p_adjusted), std::to_string(interval.n)});
+    }
   }
   table.Commit();
 }

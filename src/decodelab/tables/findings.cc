@@ -1,329 +1,263 @@
 #include "decodelab/tables/findings.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <set>
 
 #include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/base/values.h"
-#include "decodelab/tables/summary_table.h"
-#include "decodelab/tables/target_messages.h"
+#include "decodelab/tables/equal_cost.h"
+#include "decodelab/tables/gaps.h"
+#include "decodelab/tables/interval_text.h"
+#include "decodelab/tables/normalizer.h"
 
 namespace decodelab {
 namespace {
 
-constexpr double kSignificanceLevel = 0.05;
 constexpr size_t kMostGroups = 12;
-constexpr size_t kMostValuesListed = 6;
+constexpr size_t kMostSubjectsInQuestion = 4;
 
-struct ComparisonGroup {
-  std::string heading;
-  std::span<const std::string> varying;  // The settings in which the run's cells differ.
-  std::vector<const Comparison*> comparisons{};
-};
-
-// One metric's difference in one comparison.
-struct Gap {
-  const Cell* cell;
-  Difference difference;
-
-  [[nodiscard]] double mean() const { return difference.interval.mean; }
-  [[nodiscard]] bool clear() const { return difference.p_adjusted < kSignificanceLevel; }
-};
-
-// The values of a setting at which no gap is clear.
-Strings ValuesWithoutClearGap(const std::string& name, const std::vector<Gap>& gaps) {
-  std::map<Value, bool> any_clear;
-  for (const Gap& gap : gaps) {
-    const Settings& columns = gap.cell->columns;
-    if (name == option::kSamples.name && columns.Has(option::kBeamWidth.name)) continue;
-    if (const Value* value = columns.Find(name)) any_clear[*value] |= gap.clear();
-  }
-  Strings values;
-  for (const auto& [value, clear] : any_clear) {
-    if (!clear) values.push_back(Abbreviate(ShowValue(value)));
-  }
-  if (values.size() > kMostValuesListed) return {values[0], values[1], "...", values.back()};
-  return values;
-}
-
-// A sentence that starts with a space, or nothing.
-std::string WhereNoGapIsClear(std::span<const std::string> varying, const std::vector<Gap>& gaps) {
-  Strings places;
-  for (const std::string& name : varying) {
-    const Strings values = ValuesWithoutClearGap(name, gaps);
-    if (!values.empty()) places.push_back(fmt::format("{} {}", name, fmt::join(values, ", ")));
-  }
-  if (places.empty()) return "";
-  return fmt::format(" No clear difference at {}.", fmt::join(places, ", or at "));
-}
-
-// Such as "lower in 3 of 8 and higher in 1 of 8".
-std::string DescribeDirections(const std::vector<Gap>& gaps) {
-  size_t lower = 0;
-  size_t higher = 0;
-  for (const Gap& gap : gaps) {
-    if (gap.clear() && gap.mean() < 0) ++lower;
-    if (gap.clear() && gap.mean() > 0) ++higher;
-  }
-  if (gaps.size() == 1) return lower > 0 ? "lower" : "higher";
-  Strings parts;
-  if (lower > 0) parts.push_back(fmt::format("lower in {} of {}", lower, gaps.size()));
-  if (higher > 0) parts.push_back(fmt::format("higher in {} of {}", higher, gaps.size()));
-  return fmt::format("{}", fmt::join(parts, " and "));
-}
-
-std::string DescribeSize(const Gap& gap, size_t gaps, size_t comparisons) {
-  const Interval& interval = gap.difference.interval;
-  // Differences that cancel leave only the rounding of their sum.
-  const bool cancels = std::abs(interval.mean) < 1e-12 * (interval.high - interval.low);
-  std::string size = fmt::format("{:+.3g}", cancels ? 0 : interval.mean);
-  if (!std::isnan(interval.low)) {
-    size += fmt::format(" [{:.3g}, {:.3g}]", interval.low, interval.high);
-  }
-  if (gaps > 1) return fmt::format("the largest gap is {}, in {}", size, gap.cell->label);
-  if (comparisons > 1) return fmt::format("the only gap is {}, in {}", size, gap.cell->label);
-  return "the gap is " + size;
-}
-
-std::string DescribeGaps(const std::string& metric, const std::vector<Gap>& gaps,
-                         const ComparisonGroup& group) {
-  // The largest of the clear gaps, or of all if none is clear.
-  const Gap& largest = *std::ranges::max_element(
-      gaps, {}, [](const Gap& gap) { return std::pair(gap.clear(), std::abs(gap.mean())); });
-  if (largest.mean() == 0) return metric + " is the same.";
-  const std::string size = DescribeSize(largest, gaps.size(), group.comparisons.size());
-  if (!largest.clear()) return fmt::format("{} shows no clear difference; {}.", metric, size);
-  return fmt::format("{} is {}; {} (adjusted p = {:.2g}).{}", metric, DescribeDirections(gaps),
-                     size, largest.difference.p_adjusted, WhereNoGapIsClear(group.varying, gaps));
-}
-
-// A kind of metric is compared at the largest K that both cells of a comparison have.
-std::optional<Finding> DescribeMetric(const ShownMetric& metric, const ComparisonGroup& group,
-                                      const Design& design, const Summary& summary,
-                                      const Shown& shown) {
-  std::vector<Gap> gaps;
-  std::set<std::string> names;
-  for (const Comparison* comparison : group.comparisons) {
-    const size_t k = std::min(shown.ks[comparison->cell], shown.ks[comparison->baseline]);
-    if (metric.is_kind && metric.name == "vote" && k == 1) continue;  // It is the accuracy.
-    const std::optional<size_t> m = summary.Find(metric.NameAt(k));
-    if (!m || comparison->metrics[*m].interval.n == 0) continue;
-    gaps.push_back({&design.cells[comparison->cell], comparison->metrics[*m]});
-    names.insert(metric.NameAt(k));
-  }
-  if (gaps.empty()) return std::nullopt;
-  const std::string name = names.size() == 1 ? *names.begin() : metric.NameAt("K");
-  return Finding{name, DescribeGaps(Printable(name), gaps, group)};
-}
-
-std::string CountSamples(size_t k, const Cell& cell) {
-  return (cell.stops_early ? "up to " : "") + Count(k, "sample");
-}
-
-std::optional<Finding> DescribeEqualCosts(const ComparisonGroup& group, const Design& design) {
-  std::vector<Gap> gaps;
-  std::string matched;
-  for (const Comparison* comparison : group.comparisons) {
-    if (!comparison->equal_cost) continue;
-    const auto& [k, baseline_k, rows, baseline_rows, difference] = *comparison->equal_cost;
-    const Cell& cell = design.cells[comparison->cell];
-    gaps.push_back({&cell, difference});
-    matched =
-        fmt::format("({} in {:.1f} rows, against {} in {:.1f})", CountSamples(k, cell), rows,
-                    CountSamples(baseline_k, design.cells[comparison->baseline]), baseline_rows);
-  }
-  if (gaps.empty()) return std::nullopt;
-  if (gaps.size() > 1) matched = "(see equal_cost.csv)";
-  const std::string subject = fmt::format("At about equal rows {}, hit_at_K", matched);
-  return Finding{"hit_at_K", DescribeGaps(subject, gaps, group)};
-}
-
-FindingGroup DescribeGroup(const ComparisonGroup& group, const Design& design,
-                           const Summary& summary, const Shown& shown) {
-  FindingGroup described{fmt::format("{}, in {}", Printable(group.heading),
-                                     Count(group.comparisons.size(), "paired comparison"))};
-  const auto add = [&](std::optional<Finding> finding) {
-    if (finding) described.findings.push_back(std::move(*finding));
-  };
-  bool shows_hits = false;
-  for (const ShownMetric& metric : shown.metrics) {
-    add(DescribeMetric(metric, group, design, summary, shown));
-    shows_hits = shows_hits || KindOfMetric(metric.NameAt("K")) == "hit";
-  }
-  if (shows_hits) add(DescribeEqualCosts(group, design));
-  return described;
-}
-
-// Another engine's texts have no strategy.
-std::string StrategyOrLabel(const Cell& cell) {
-  if (cell.columns.Has(option::kStrategy.name)) return cell.columns.Get(option::kStrategy);
-  return cell.label;
-}
-
-std::string GroupHeading(const Cell& cell, const Cell& baseline, bool only_baseline) {
-  const std::string name = StrategyOrLabel(cell);
-  if (name == StrategyOrLabel(baseline)) {
-    return fmt::format("Other {} cells against {}", name,
-                       only_baseline ? baseline.label : "their baselines");
-  }
-  return fmt::format("{} against {}", name,
-                     only_baseline ? baseline.label : StrategyOrLabel(baseline));
-}
-
-// The comparisons that have pairs, grouped by heading in the order in which each first occurs.
-std::vector<ComparisonGroup> GroupComparisons(const Design& design, const Strings& varying,
-                                              const std::vector<Comparison>& comparisons) {
-  const bool only_baseline = std::ranges::all_of(comparisons, [&](const Comparison& comparison) {
-    return comparison.baseline == comparisons[0].baseline;
-  });
-  std::vector<ComparisonGroup> groups;
-  std::unordered_map<std::string, size_t> by_heading;
-  for (const Comparison& comparison : comparisons) {
-    if (comparison.pairing != Pairing::kPaired && comparison.pairing != Pairing::kPartly) continue;
-    const std::string heading = GroupHeading(design.cells[comparison.cell],
-                                             design.cells[comparison.baseline], only_baseline);
-    const auto [entry, is_new] = by_heading.try_emplace(heading, groups.size());
-    if (is_new) groups.push_back({heading, varying});
-    groups[entry->second].comparisons.push_back(&comparison);
-  }
-  return groups;
-}
-
-Strings NotesOn(const std::vector<ComparisonGroup>& groups, const Summary& summary) {
-  if (summary.comparisons.empty()) return {"No cell has a baseline to be compared with."};
-  if (groups.empty()) return {"No cell could be paired with its baseline."};
-  Strings notes;
-  if (groups.size() > kMostGroups) {
-    notes.emplace_back("The other comparisons are in comparisons.csv.");
-  }
-  notes.emplace_back(
-      "A difference is clear if its Holm-adjusted p is below 0.05; brackets hold 95% intervals.");
-
-  // The smallest p-value that n pairs can give is 2 / 2^n.
+// The smallest p-value that n pairs can give is 2 / 2^n.
+bool CanBeClear(const Summary& summary) {
   const int pairs = static_cast<int>(std::min<size_t>(summary.units, 100));
-  size_t tests = 0;
-  for (const ComparisonGroup& group : groups) tests += group.comparisons.size();
-  if (std::ldexp(2.0, -pairs) * static_cast<double>(tests) >= kSignificanceLevel) {
-    notes.push_back(
-        fmt::format("With only {}, no difference can be clear: add more.", CountUnits(summary)));
-  }
-  return notes;
+  const auto tests = static_cast<double>(summary.comparisons.size());
+  return std::ldexp(2.0, -pairs) * tests < kSignificanceLevel;
 }
 
-// How many of a run's sets are of one kind, and the first cell that has one.
-struct SetTally {
-  size_t count = 0;
-  size_t all_sets = 0;
-  size_t first_cell = 0;
+class FindingsWriter {
+ public:
+  FindingsWriter(const Design& design, const TaskPlan& plan, const Summary& summary,
+                 const Shown& shown, const Naming& naming)
+      : design_(design), plan_(plan), summary_(summary), shown_(shown), naming_(naming) {}
+
+  Findings Write() {
+    const std::vector<ComparisonGroup> groups = GroupComparisons(design_, summary_, naming_);
+    findings_.question = Question(groups);
+    for (size_t g = 0; g < std::min(groups.size(), kMostGroups); ++g) AddGroup(groups[g]);
+    if (findings_.answer.empty()) AnswerWithMeans();
+    AddNotes(groups);
+    return std::move(findings_);
+  }
+
+ private:
+  [[nodiscard]] std::string Question(const std::vector<ComparisonGroup>& groups) const {
+    if (groups.empty()) return "What do these settings give?";
+    Strings subjects;
+    for (const ComparisonGroup& group : groups) {
+      if (group.baseline == groups[0].baseline) subjects.push_back(group.subject);
+    }
+    if (subjects.size() > kMostSubjectsInQuestion) subjects = {"the others"};
+    return fmt::format("What changes from {} to {}?", groups[0].baseline, ListInWords(subjects));
+  }
+
+  // Whether the result is known before any run: a set without replacement has no duplicates, and
+  // exact samplers of one distribution agree on what describes that distribution.
+  [[nodiscard]] bool HoldsByConstruction(const Comparison& comparison, size_t m) const {
+    const std::string& name = summary_.metrics[m].name;
+    const CellTask& cell = plan_.cells[comparison.cell];
+    const CellTask& baseline = plan_.cells[comparison.baseline];
+    if (name == "duplicate_rate") {
+      const auto cannot_repeat = [&](size_t c) {
+        const Sampling sampling = plan_.cells[c].sampling;
+        const bool can = sampling == Sampling::kIndependent || sampling == Sampling::kWeighted ||
+                         sampling == Sampling::kDependent;
+        return (!can || plan_.cells[c].size == 1) && summary_.means[c][m].mean == 0;
+      };
+      return cannot_repeat(comparison.cell) || cannot_repeat(comparison.baseline);
+    }
+    const bool of_one_target =
+        cell.is_exact && baseline.is_exact && cell.distribution == baseline.distribution;
+    if (name == kNormalizer) return cell.distribution == baseline.distribution;
+    const bool same_aim = design_.cells[comparison.cell].aims_at_target() ==
+                          design_.cells[comparison.baseline].aims_at_target();
+    return of_one_target && same_aim && (name == "accuracy" || KindOfMetric(name) == "vote");
+  }
+
+  [[nodiscard]] bool IsWorthTelling(const Comparison& comparison, size_t m) {
+    if (comparison.metrics[m].interval.n == 0) return false;
+    if (!IsFair(comparison, summary_.metrics[m], plan_)) {
+      unfair_.insert(summary_.metrics[m].name);
+      return false;
+    }
+    return shown_.asked_for || !HoldsByConstruction(comparison, m);
+  }
+
+  // A kind of metric is compared at the largest K that both cells of a comparison have.
+  [[nodiscard]] Gaps FindGaps(const ShownMetric& metric, const ComparisonGroup& group) {
+    Gaps found;
+    for (const Comparison* comparison : group.comparisons) {
+      const size_t k = std::min(shown_.ks[comparison->cell], shown_.ks[comparison->baseline]);
+      const bool is_accuracy = k == 1 && (metric.name == "vote" || metric.name == "hit");
+      if (metric.is_kind && is_accuracy && shown_.Has("accuracy")) continue;
+      const std::string name = metric.NameAt(k);
+      const std::optional<size_t> m = summary_.Find(name);
+      if (!m || !IsWorthTelling(*comparison, *m)) continue;
+      const std::string detail =
+          fmt::format("{}{} against {}", summary_.metrics[*m].log_scale ? "the log ratio of " : "",
+                      ShowMean(summary_.means[comparison->cell][*m]),
+                      ShowMean(summary_.means[comparison->baseline][*m]));
+      found.metric = found.gaps.empty() || found.metric == name ? name : metric.NameAt("K");
+      found.gaps.push_back({&design_.cells[comparison->cell], comparison->metrics[*m], detail});
+    }
+    return found;
+  }
+
+  [[nodiscard]] Gaps FindGapsAtEqual(std::string_view cost, const ComparisonGroup& group) const {
+    const auto describe = [&](const Spending& spending, size_t cell) {
+      return fmt::format("{}{} in {:.1f} {}", design_.cells[cell].stops_early ? "up to " : "",
+                         Count(spending.k, "sample"),
+                         cost == "rows" ? spending.rows : spending.tokens, cost);
+    };
+    Gaps found{.metric = NameAtK("hit", "K"), .matched = cost};
+    for (const Comparison* comparison : group.comparisons) {
+      for (const EqualCost& each : comparison->equal_costs) {
+        if (each.matched != cost) continue;
+        const std::string detail = describe(each.own, comparison->cell) + ", against " +
+                                   describe(each.baseline, comparison->baseline);
+        found.gaps.push_back({&design_.cells[comparison->cell], each.difference, detail});
+      }
+    }
+    return found;
+  }
+
+  void AddGroup(const ComparisonGroup& group) {
+    std::vector<Gaps> all;
+    for (const ShownMetric& metric : shown_.metrics) all.push_back(FindGaps(metric, group));
+    if (std::ranges::any_of(shown_.metrics, [](const ShownMetric& metric) {
+          return KindOfMetric(metric.NameAt("K")) == "hit";
+        })) {
+      for (const std::string_view cost : kKindsOfCost) all.push_back(FindGapsAtEqual(cost, group));
+    }
+    std::erase_if(all, [](const Gaps& gaps) { return gaps.gaps.empty(); });
+    if (all.empty()) return;
+
+    FindingGroup& described = findings_.groups.emplace_back();
+    described.heading = fmt::format("{} against {}, in {}", group.subject, group.baseline,
+                                    Count(group.comparisons.size(), "paired comparison"));
+    for (const Gaps& gaps : all) {
+      described.findings.push_back({gaps.metric, DescribeGaps(gaps, group, naming_)});
+    }
+    AddToAnswer(all, group);
+  }
+
+  // The answer is the first finding. Then comes the same at equal cost if it is about hits, and
+  // otherwise the first finding of the next group.
+  void AddToAnswer(const std::vector<Gaps>& all, const ComparisonGroup& group) {
+    const auto add = [&](const Gaps& gaps) {
+      if (findings_.answer.size() == 2) return;
+      findings_.answer.push_back(
+          {gaps.metric, AnswerFromGaps(gaps, group, naming_, CanBeClear(summary_))});
+    };
+    if (!all[0].matched.empty()) return;
+    add(all[0]);
+    const auto at_equal_cost =
+        std::ranges::find_if(all, [](const Gaps& gaps) { return !gaps.matched.empty(); });
+    if (KindOfMetric(all[0].metric) == "hit" && at_equal_cost != all.end()) add(*at_equal_cost);
+  }
+
+  // Where nothing is compared: the first metric that tells anything, at its lowest and highest.
+  void AnswerWithMeans() {
+    for (const std::string& name : shown_.Names(summary_)) {
+      const size_t m = summary_.Find(name).value();
+      std::vector<size_t> cells;
+      for (size_t c = 0; c < design_.cells.size(); ++c) {
+        if (summary_.means[c][m].n > 0) cells.push_back(c);
+      }
+      const auto [lowest, highest] =
+          std::ranges::minmax(cells, {}, [&](size_t c) { return summary_.means[c][m].mean; });
+      const bool no_duplicates = name == "duplicate_rate" && summary_.means[highest][m].mean == 0;
+      if (no_duplicates && shown_.metrics.size() > 1) continue;
+      const std::string subject = AsSentence(naming_.OfMetric(name), naming_);
+      const std::string low = ShowInterval(summary_.means[lowest][m]);
+      const std::string high = ShowInterval(summary_.means[highest][m]);
+      findings_.answer.push_back(
+          {name, low == high ? fmt::format("{} is {}.", subject, low)
+                             : fmt::format("{} goes from {}, with {}, to {}, with {}.", subject,
+                                           low, NameOfCell(lowest), high, NameOfCell(highest))});
+      return;
+    }
+  }
+
+  [[nodiscard]] std::string NameOfCell(size_t c) const {
+    Strings settings = naming_.settings();
+    const bool says_strategy = std::erase(settings, option::kStrategy.name) > 0 || settings.empty();
+    return naming_.Join(says_strategy ? naming_.OfStrategy(design_.cells[c]) : "",
+                        naming_.OfPlace(design_.cells[c], settings));
+  }
+
+  void AddNotes(const std::vector<ComparisonGroup>& groups) {
+    Strings& notes = findings_.notes;
+    if (groups.empty()) {
+      if (!summary_.comparisons.empty()) {
+        notes.emplace_back("No cell could be paired with its baseline.");
+      } else if (design_.cells.size() > 1) {
+        notes.emplace_back("No cell has a baseline to be compared with.");
+      }
+      return;
+    }
+    if (groups.size() > kMostGroups) {
+      notes.emplace_back("The other comparisons are in comparisons.csv.");
+    }
+    if (!unfair_.empty()) {
+      Strings names;
+      for (const std::string& name : unfair_) names.push_back(naming_.OfMetric(name));
+      notes.push_back(
+          fmt::format("Sets of different sizes are not compared on {}, since size "
+                      "alone would make a difference.",
+                      ListInWords(names)));
+    }
+    notes.emplace_back(
+        "A difference is clear if its Holm-adjusted p is below 0.05; brackets hold 95% intervals.");
+    if (!CanBeClear(summary_)) {
+      notes.push_back(fmt::format("With only {}, no difference can be clear: add more.",
+                                  summary_.CountUnits()));
+    }
+  }
+
+  const Design& design_;
+  const TaskPlan& plan_;
+  const Summary& summary_;
+  const Shown& shown_;
+  const Naming& naming_;
+  Findings findings_;
+  std::set<std::string> unfair_;  // The metrics that were left out of a comparison for its sizes.
 };
 
-SetTally TallySets(const Measured& measured, size_t CellValues::* kind) {
-  SetTally tally;
-  for (size_t c = 0; c < measured.cells.size(); ++c) {
-    if (tally.count == 0) tally.first_cell = c;
-    tally.count += measured.cells[c].*kind;
-    tally.all_sets += measured.cells[c].sets;
+Json FindingsToJson(const std::vector<Finding>& findings) {
+  Json items = Json::array();
+  for (const Finding& finding : findings) {
+    items.push_back({{"metric", finding.metric}, {"sentence", finding.sentence}});
   }
-  return tally;
-}
-
-void WarnOfEmptySets(const Design& design, const Measured& measured, Strings& warnings) {
-  const SetTally empty = TallySets(measured, &CellValues::empty_sets);
-  if (empty.count == 0) return;
-  const Cell& example = design.cells[empty.first_cell];
-  warnings.push_back(fmt::format(
-      "the strategy returned nothing for {} of {}, as in '{}'; an empty set counts in the sizes, "
-      "mass_covered, hit_rate and model_rows, and is left out of the metrics that need a "
-      "sequence{}",
-      empty.count, Count(empty.all_sets, "set"), Printable(example.label),
-      example.aims_at_target() ? fmt::format(". {}", kCausesOfFailure) : ""));
-}
-
-void WarnOfSetsOutOfRows(const Design& design, const Measured& measured, Strings& warnings) {
-  const SetTally cut = TallySets(measured, &CellValues::sets_out_of_rows);
-  if (cut.count == 0) return;
-  warnings.push_back(fmt::format(
-      "{} of {} ran out of rows at max_rows. They lack samples and count in failure_rate, so their "
-      "cells' figures are not exact. One is in '{}'. {}",
-      cut.count, Count(cut.all_sets, "set"), Printable(design.cells[cut.first_cell].label),
-      AdviceOnRows(measured.cells[cut.first_cell].first_out_of_rows)));
-}
-
-void WarnOfFailedSequences(const Design& design, const Measured& measured, Strings& warnings) {
-  const auto often_fails = [](const CellValues& cell) {
-    return 10 * cell.failed_sequences > cell.sequences;
-  };
-  const auto first = std::ranges::find_if(measured.cells, often_fails);
-  if (first == measured.cells.end()) return;
-  warnings.push_back(fmt::format(
-      "in '{}', {} of {} failed, as no allowed token was left. They count as wrong, and metrics "
-      "leave them out. {}, or look ahead with strategy: astar",
-      Printable(design.cells[first - measured.cells.begin()].label), first->failed_sequences,
-      Count(first->sequences, "sequence"), kCausesOfFailure));
-}
-
-void WarnOfPairing(const Design& design, const Summary& summary, Strings& warnings) {
-  const auto warn = [&](Pairing pairing, std::string_view what) {
-    const auto first = std::ranges::find(summary.comparisons, pairing, &Comparison::pairing);
-    if (first == summary.comparisons.end()) return;
-    const size_t count = std::ranges::count(summary.comparisons, pairing, &Comparison::pairing);
-    warnings.push_back(fmt::format("in {}, such as '{}' against '{}', {}",
-                                   Count(count, "comparison"),
-                                   Printable(design.cells[first->cell].label),
-                                   Printable(design.cells[first->baseline].label), what));
-  };
-  warn(Pairing::kNoSharedPrompt,
-       "the cells share no prompt, so there is no paired difference; summary.csv has their means");
-  warn(Pairing::kPartly, "the cells share only some of their prompts, and only those are paired");
-  warn(Pairing::kUnlikeUnits,
-       "one cell has a single prompt and the other has several, so there is no paired difference; "
-       "summary.csv has their means");
+  return items;
 }
 
 }  // namespace
 
-Findings DescribeFindings(const Design& design, const Measured& measured, const Summary& summary,
-                          const Shown& shown) {
-  const Strings varying = design.Varying();
-  const std::vector<ComparisonGroup> groups =
-      GroupComparisons(design, varying, summary.comparisons);
-  Findings findings;
-  for (size_t g = 0; g < std::min(groups.size(), kMostGroups); ++g) {
-    FindingGroup group = DescribeGroup(groups[g], design, summary, shown);
-    if (!group.findings.empty()) findings.groups.push_back(std::move(group));
-  }
-  findings.notes = NotesOn(groups, summary);
-  WarnOfEmptySets(design, measured, findings.warnings);
-  WarnOfSetsOutOfRows(design, measured, findings.warnings);
-  WarnOfFailedSequences(design, measured, findings.warnings);
-  WarnOfPairing(design, summary, findings.warnings);
-  return findings;
+Findings DescribeFindings(const Design& design, const TaskPlan& plan, const Summary& summary,
+                          const Shown& shown, const Naming& naming) {
+  return FindingsWriter(design, plan, summary, shown, naming).Write();
 }
 
-std::string FindingsText(const Findings& findings) {
+std::string FindingsText(const Findings& findings, const Strings& warnings) {
   std::string text;
   for (const FindingGroup& group : findings.groups) {
     text += group.heading + ":\n";
     for (const Finding& finding : group.findings) text += "  " + finding.sentence + '\n';
   }
   for (const std::string& note : findings.notes) text += note + '\n';
-  for (const std::string& warning : findings.warnings) text += "Warning: " + warning + ".\n";
+  for (const std::string& warning : warnings) text += "Warning: " + warning + ".\n";
   return text;
 }
 
-std::string FindingsJson(const Findings& findings) {
+std::string FindingsJson(const Findings& findings, const Strings& warnings) {
   Json groups = Json::array();
   for (const FindingGroup& group : findings.groups) {
-    Json items = Json::array();
-    for (const Finding& finding : group.findings) {
-      items.push_back({{"metric", finding.metric}, {"sentence", finding.sentence}});
-    }
-    groups.push_back({{"heading", group.heading}, {"findings", items}});
+    groups.push_back({{"heading", group.heading}, {"findings", FindingsToJson(group.findings)}});
   }
-  const Json json{{"groups", groups}, {"notes", findings.notes}, {"warnings", findings.warnings}};
+  const Json json{{"question", findings.question},
+                  {"answer", FindingsToJson(findings.answer)},
+                  {"groups", groups},
+                  {"notes", findings.notes},
+                  {"warnings", warnings}};
   return DumpJson(json, 1) + '\n';
 }
 

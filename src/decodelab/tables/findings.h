@@ -1,9 +1,10 @@
-// The comparisons in plain words.
+// The comparisons in sentences.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "decodelab/tables/naming.h"
 #include "decodelab/tables/shown.h"
 
 namespace decodelab {
@@ -20,16 +21,17 @@ struct FindingGroup {
 };
 
 struct Findings {
+  std::string question;         // The one that its comparisons ask.
+  std::vector<Finding> answer;  // One or two sentences that stand alone.
   std::vector<FindingGroup> groups;
-  Strings notes;     // How to read them.
-  Strings warnings;  // What the tables leave out: empty sets, and prompts that could not be paired.
+  Strings notes;  // How to read them.
 };
 
-Findings DescribeFindings(const Design& design, const Measured& measured, const Summary& summary,
-                          const Shown& shown);
+Findings DescribeFindings(const Design& design, const TaskPlan& plan, const Summary& summary,
+                          const Shown& shown, const Naming& naming);
 
-// The contents of findings.txt, for people, and of findings.json, for programs.
-std::string FindingsText(const Findings& findings);
-std::string FindingsJson(const Findings& findings);
+// The contents of findings.txt, for the terminal, and of findings.json, for the report.
+std::string FindingsText(const Findings& findings, const Strings& warnings);
+std::string FindingsJson(const Findings& findings, const Strings& warnings);
 
 }  // namespace decodelab

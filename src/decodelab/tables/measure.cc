@@ -34,6 +34,7 @@ Measurer::Measurer(const fs::path& folder, const Design& design, const TaskPlan&
       estimates_(folder / "estimates.csv", design,
                  {"prompt_id", "quantity", "estimator", "mean", "sd", "n"}),
       task_tables_(folder, design, plan),
+      distances_(plan),
       corpus_(words_) {
   for (const TaskMetric& each : task_metrics_) {
     if (each.needs_every_set) need_every_set_.push_back(measured_.metrics.size());
@@ -88,6 +89,7 @@ Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
     values.metrics.push_back(metric.value(values.task));
   }
   values.metrics.push_back(FailureRateOf(saved.result));
+  if (task.exact_cell) values.weights = weighted.weights;
   return values;
 }
 
@@ -119,6 +121,7 @@ void Measurer::Accumulate(const SavedSet& set, const SetValues& values) {
   }
   AccumulateEstimates(set, values.estimates);
   task_tables_.Add(set, values.task);
+  distances_.Add(set, values.weights);
 }
 
 void Measurer::AccumulateSamples(const SavedSet& set) {
@@ -206,7 +209,23 @@ void Measurer::EndPrompt() {
       cell.estimates[{estimate.quantity, estimate.estimator}].push_back(estimate.total);
     }
   }
+  if (per_repeat_) KeepSpreadOfGains();
   prompt_.reset();
+}
+
+// Accuracy and pass@k are estimates too, so efficiency.csv says what their samples are worth.
+void Measurer::KeepSpreadOfGains() {
+  const Sampling sampling = plan_.cells[cell_].sampling;
+  const bool distinct = sampling == Sampling::kWithoutReplacement;
+  if (!distinct && sampling != Sampling::kIndependent) return;
+  for (size_t t = 0; t < task_metrics_.size(); ++t) {
+    const TaskMetric& gain = task_metrics_[t];
+    const Moments& moments = prompt_->metrics[plan_.set_metrics.size() + t];
+    if (!gain.distinct_estimator || moments.n() == 0) continue;
+    const Estimator estimator = distinct ? *gain.distinct_estimator : Estimator::kMean;
+    measured_.cells[cell_].estimates[{gain.metric.name, estimator}].push_back(
+        {.prompt_hash = prompt_->hash, .moments = moments, .exact = false});
+  }
 }
 
 void Measurer::EndCell() {
@@ -220,6 +239,25 @@ void Measurer::EndCell() {
   cell.corpus_values = corpus_.Values();
   corpus_ = Corpus(words_);
   for (std::vector<double>& values : first_prompt_values_) values.clear();
+}
+
+// Their rows go at the end of per_prompt.csv, since they need the sets of two cells.
+void Measurer::AddDistances() {
+  for (size_t c = 0; c < measured_.cells.size(); ++c) {
+    CellValues& cell = measured_.cells[c];
+    for (size_t p = 0; p < cell.prompts(); ++p) {
+      const std::optional<Distances> distances = distances_.Measure(c, cell.prompt_hashes[p]);
+      if (!distances) continue;
+      const std::string id = CsvField(prompt_ids_.at(cell.prompt_hashes[p]));
+      for (size_t t = 0; t < task_metrics_.size(); ++t) {
+        const TaskMetric& each = task_metrics_[t];
+        if (!each.distance) continue;
+        const double value = each.distance(*distances);
+        cell.values[plan_.set_metrics.size() + t][p] = value;
+        per_prompt_.Row(c, {id, each.metric.name, CsvNumber(value)});
+      }
+    }
+  }
 }
 
 // Its rows go at the end of per_prompt.csv, since the others were written before it was wanted.
@@ -243,6 +281,7 @@ void Measurer::AddFailureRate() {
 
 Measured Measurer::Finish() {
   EndCell();
+  AddDistances();
   const bool any_empty = std::ranges::any_of(
       measured_.cells, [](const CellValues& cell) { return cell.empty_sets > 0; });
   const bool name_is_taken =

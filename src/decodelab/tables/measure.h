@@ -73,6 +73,7 @@ class Measurer {
     std::vector<double> metrics;  // One for each metric, and then the failure rate.
     std::vector<Estimate> estimates;
     TaskResult task;
+    std::vector<double> weights;
   };
   struct RunningEstimate {
     std::string quantity;
@@ -96,6 +97,8 @@ class Measurer {
   void StartPrompt(const SavedSet& set, const SetValues& values);
   void EndPrompt();
   void EndCell();
+  void KeepSpreadOfGains();
+  void AddDistances();
   void AddFailureRate();
 
   const Design& design_;
@@ -110,6 +113,7 @@ class Measurer {
   TableWriter per_prompt_;
   TableWriter estimates_;
   TaskTables task_tables_;
+  DistanceMeter distances_;
   std::optional<TableWriter> per_repeat_;                 // Only if some cell has several repeats.
   std::unordered_map<uint64_t, std::string> prompt_ids_;  // By hash.
 

@@ -11,6 +11,7 @@ namespace decodelab {
 namespace {
 
 constexpr size_t kMostDiversityMetrics = 4;
+constexpr size_t kMostColumns = 4;
 
 bool HasValue(const Summary& summary, size_t cell, const std::string& name) {
   const std::optional<size_t> m = summary.Find(name);
@@ -62,9 +63,8 @@ std::vector<ShownMetric> TaskDefaults(const TaskPlan& plan) {
 }
 
 std::vector<ShownMetric> DiversityDefaults() {
-  return {{"duplicate_rate", "duplicates"}, {"distinct_2", "distinct-2"},
-          {"mass_covered", "mass"},         {"model_logprob_per_token", "logp/token"},
-          {"self_bleu", "self-BLEU"},       {"length", "length"}};
+  return ByName({"duplicate_rate", "distinct_2", "mass_covered", "model_logprob_per_token",
+                 "self_bleu", "length"});
 }
 
 std::string WhyNotAMetric(const std::string& name, const Strings& known, const TaskPlan& plan) {
@@ -99,6 +99,11 @@ void CheckShow(const Strings& show, const TaskPlan& plan) {
   }
 }
 
+bool IsMisleading(const std::string& metric, const TaskPlan& plan) {
+  return plan.has_short_references &&
+         (metric == "bleu_mean" || metric == "bleu_best" || metric == "bleu_worst");
+}
+
 Shown ChooseShown(const Summary& summary, const TaskPlan& plan, const Strings& show) {
   Shown shown;
   for (size_t c = 0; c < plan.cells.size(); ++c) shown.ks.push_back(LargestK(summary, plan, c));
@@ -113,27 +118,38 @@ Shown ChooseShown(const Summary& summary, const TaskPlan& plan, const Strings& s
   for (const ShownMetric& metric : ByName(show)) {
     if (lacks_values(metric)) {
       Warn(fmt::format("show: no cell has a value of {}", metric.NameAt("K")));
+    } else if (IsMisleading(metric.name, plan)) {
+      Warn(
+          fmt::format("show: {} is low even for a right answer, as most references are shorter "
+                      "than BLEU's four words; use accuracy",
+                      metric.name));
     }
   }
   shown.metrics = with_values(ByName(show));
-  if (!shown.metrics.empty()) return shown;
+  shown.asked_for = !shown.metrics.empty();
+  if (shown.asked_for) return shown;
 
   if (plan.has_references) shown.metrics = with_values(TaskDefaults(plan));
   if (shown.metrics.empty()) {
     shown.metrics = with_values(DiversityDefaults());
     shown.metrics.resize(std::min(shown.metrics.size(), kMostDiversityMetrics));
   }
-  const ShownMetric judged{kJudgeColumn};
-  if (!lacks_values(judged)) shown.metrics.push_back(judged);
+  // Whoever adds a scorer or a judge wants to see it.
+  for (const Metric& column : plan.columns | std::views::take(kMostColumns)) {
+    const ShownMetric scored{column.name};
+    if (!lacks_values(scored) && !shown.Has(column.name)) shown.metrics.push_back(scored);
+  }
   if (plan.has_target) {
+    const ShownMetric distance{"text_distance"};
+    if (!lacks_values(distance)) shown.metrics.insert(shown.metrics.begin(), distance);
     const ShownMetric normalizer{kNormalizer};
     if (!lacks_values(normalizer)) shown.metrics.push_back(normalizer);
-    const ShownMetric lower{"normalizer_lower_bound", "Z at least"};
-    const ShownMetric upper{"normalizer_upper_bound", "Z at most"};
+    const ShownMetric lower{"normalizer_lower_bound"};
+    const ShownMetric upper{"normalizer_upper_bound"};
     if (SomeCellHasOnly(summary, upper.name, normalizer.name)) {
       shown.metrics.insert(shown.metrics.end(), {lower, upper});
     }
-    if (AnythingFailed(summary)) shown.metrics.push_back({FailureRate().name, "failed"});
+    if (AnythingFailed(summary)) shown.metrics.push_back({FailureRate().name});
   }
   return shown;
 }

@@ -1,6 +1,7 @@
 // Which metrics come first: in the terminal, the findings and the report.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,8 +12,7 @@ namespace decodelab {
 
 // One metric, or one kind of metric at whichever K suits a cell or a comparison.
 struct ShownMetric {
-  std::string name;       // The metric's, or the kind's, such as "hit".
-  std::string heading{};  // In the terminal, if it is not the name.
+  std::string name;  // The metric's, or the kind's, such as "hit".
   bool is_kind = false;
 
   // `k` is a number, or "K" for the whole kind.
@@ -24,13 +24,20 @@ struct ShownMetric {
 struct Shown {
   std::vector<ShownMetric> metrics;  // Each has a value in some cell.
   std::vector<size_t> ks;            // [cell]: its largest K, or 0 if it has none.
+  bool asked_for = false;            // Whether `show` named them.
 
+  [[nodiscard]] bool Has(const std::string& name) const {
+    return std::ranges::count(metrics, name, &ShownMetric::name) > 0;
+  }
   // The names of the metrics, with each kind at the largest K at which it has a value.
   [[nodiscard]] Strings Names(const Summary& summary) const;
 };
 
 // Refuses a name in `show` that the analysis will have no such metric for.
 void CheckShow(const Strings& show, const TaskPlan& plan);
+
+// Whether the metric is BLEU, and the references are too short for it to mean anything.
+bool IsMisleading(const std::string& metric, const TaskPlan& plan);
 
 Shown ChooseShown(const Summary& summary, const TaskPlan& plan, const Strings& show);
 

@@ -3,50 +3,20 @@
 #include <algorithm>
 
 #include "decodelab/base/strings.h"
-#include "decodelab/base/values.h"
 #include "decodelab/system/terminal.h"
-#include "decodelab/tables/normalizer.h"
+#include "decodelab/tables/interval_text.h"
 
 namespace decodelab {
 namespace {
 
 constexpr size_t kMostTerminalRows = 64;
 
-// The settings that vary, without `beam_width` if it only repeats `samples`.
-Strings ShownSettings(const Design& design) {
-  const auto width_is_samples = [](const Cell& cell) {
-    return !cell.columns.Has(option::kBeamWidth.name) ||
-           cell.columns.Get(option::kBeamWidth) == cell.columns.Get(option::kSamples);
-  };
-  Strings names = design.Varying();
-  if (std::ranges::all_of(design.cells, width_is_samples)) {
-    std::erase(names, option::kBeamWidth.name);
-  }
-  return names;
-}
-
-std::string SettingHeading(const std::string& name) {
-  if (name == option::kTemperature.name) return "temp";
-  if (name == option::kMaxNewTokens.name) return "tokens";
-  return name;
-}
-
-std::string ShowSetting(const Cell& cell, const std::string& name) {
-  const Value* value = cell.columns.Find(name);
-  if (value == nullptr) return "-";
-  if (name == option::kModel.name) return fs::path(ShowValue(*value)).filename().string();
-  return Abbreviate(ShowValue(*value));
-}
-
-// A normalizer may be of any size, so it has significant digits and not decimal places.
-std::string ShowMean(const Interval& mean, bool is_normalizer) {
-  if (mean.n == 0) return "-";
-  if (is_normalizer) {
-    if (std::isnan(mean.low)) return fmt::format("{:.3g}", mean.mean);
-    return fmt::format("{:.3g}±{:.1g}", mean.mean, (mean.high - mean.low) / 2);
-  }
-  if (std::isnan(mean.low)) return fmt::format("{:.2f}", mean.mean);
-  return fmt::format("{:.2f}±{:.2f}", mean.mean, (mean.high - mean.low) / 2);
+// Whether the cell has a baseline, and differs clearly from each one that it has.
+bool DiffersClearly(size_t cell, size_t m, const TaskPlan& plan, const Summary& summary) {
+  const auto own = std::ranges::equal_range(summary.comparisons, cell, {}, &Comparison::cell);
+  return !own.empty() && std::ranges::all_of(own, [&](const Comparison& comparison) {
+    return comparison.metrics[m].is_clear() && IsFair(comparison, summary.metrics[m], plan);
+  });
 }
 
 // How the table says which K a cell's figures are at.
@@ -66,57 +36,66 @@ LabelOfK LabelK(const Design& design, const Strings& settings, const Shown& show
   };
   if (std::ranges::count(settings, option::kSamples.name) > 0 &&
       std::ranges::equal(design.cells, shown.ks, {}, samples)) {
-    return {.in_headings = "K", .note = "K is the number of samples.\n"};
+    return {.in_headings = "K", .note = "K is the number of samples."};
   }
   return {.in_headings = "K", .has_column = true};
 }
 
 }  // namespace
 
-std::string CountUnits(const Summary& summary) {
-  return Count(summary.units, summary.over_repeats ? "repeat" : "prompt");
-}
-
-std::string SummaryTable(const Design& design, const Summary& summary, const Shown& shown) {
-  const Strings settings = ShownSettings(design);
+std::string SummaryTable(const Design& design, const TaskPlan& plan, const Summary& summary,
+                         const Shown& shown, const Naming& naming) {
+  const Strings& settings = naming.settings();
   const LabelOfK k = LabelK(design, settings, shown);
-  Strings headings;
-  if (settings.empty()) headings.emplace_back("cell");
-  for (const std::string& name : settings) headings.push_back(SettingHeading(name));
-  const size_t text_columns = headings.size();
+  Strings headings = settings.empty() ? Strings{"cell"} : settings;
   if (k.has_column) headings.emplace_back("K");
+  const size_t keys = headings.size();
   for (const ShownMetric& metric : shown.metrics) {
-    const std::string name = Printable(metric.NameAt(k.in_headings));
-    headings.push_back(metric.heading.empty() ? name : metric.heading);
+    headings.push_back(naming.OfMetric(metric.NameAt(k.in_headings)));
   }
 
   std::vector<Strings> rows{headings};
-  size_t fewest_units = summary.units;
+  bool has_marks = false;
+  bool has_fewer_units = false;
   for (size_t c = 0; c < std::min(design.cells.size(), kMostTerminalRows); ++c) {
     Strings& row = rows.emplace_back();
     if (settings.empty()) row.push_back(design.cells[c].label);
-    for (const std::string& name : settings) row.push_back(ShowSetting(design.cells[c], name));
+    for (const std::string& name : settings) {
+      const Value* value = design.cells[c].columns.Find(name);
+      row.push_back(value != nullptr ? naming.OfValue(name, *value) : "-");
+    }
     if (k.has_column) row.push_back(shown.ks[c] > 0 ? std::to_string(shown.ks[c]) : "-");
     for (const ShownMetric& metric : shown.metrics) {
       const std::optional<size_t> m = summary.Find(metric.NameAt(shown.ks[c]));
-      const Interval mean = m ? summary.means[c][*m] : Interval();
-      row.push_back(ShowMean(mean, design.HasTarget() && metric.name.starts_with(kNormalizer)));
-      if (mean.n > 0) fewest_units = std::min(fewest_units, mean.n);
+      if (!m || summary.means[c][*m].n == 0) {
+        row.emplace_back("-");
+        continue;
+      }
+      const Interval& mean = summary.means[c][*m];
+      std::string& text = row.emplace_back(ShowInterval(mean));
+      if (DiffersClearly(c, *m, plan, summary)) {
+        text += '*';
+        has_marks = true;
+      }
+      if (mean.n < summary.units) {
+        text += fmt::format(" n={}", mean.n);
+        has_fewer_units = true;
+      }
     }
   }
 
-  std::string out = AlignedTable(rows, text_columns);
+  std::string out = TableInParts(rows, keys, TerminalWidth());
   if (design.cells.size() > kMostTerminalRows) {
     out += fmt::format("... and {} in summary.csv\n",
                        Count(design.cells.size() - kMostTerminalRows, "more cell"));
   }
-  out += "Means over " + CountUnits(summary);
-  if (summary.units > 1) out += "; ± is half the width of the 95% interval";
-  out += ".\n";
-  if (fewest_units < summary.units) {
-    out += fmt::format("Some are over only {}; summary.csv has the n of each.\n", fewest_units);
-  }
-  return out + k.note;
+  std::string notes = "Means over " + summary.CountUnits();
+  if (has_fewer_units) notes += ", or over n where it is given";
+  notes += summary.units >= kFewestUnitsForInterval ? ", with 95% intervals."
+                                                    : ", which is too few for an interval.";
+  if (has_marks) notes += " * marks a clear difference from the baseline.";
+  if (!k.note.empty()) notes += ' ' + k.note;
+  return out + Wrap(notes, 80, 0) + '\n';
 }
 
 }  // namespace decodelab

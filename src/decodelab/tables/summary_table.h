@@ -1,15 +1,14 @@
-// The main means of each cell, as a table that fits a terminal.
+// The main means of each cell, as a table for a terminal.
 #pragma once
 
 #include <string>
 
+#include "decodelab/tables/naming.h"
 #include "decodelab/tables/shown.h"
 
 namespace decodelab {
 
-// Such as "30 prompts".
-std::string CountUnits(const Summary& summary);
-
-std::string SummaryTable(const Design& design, const Summary& summary, const Shown& shown);
+std::string SummaryTable(const Design& design, const TaskPlan& plan, const Summary& summary,
+                         const Shown& shown, const Naming& naming);
 
 }  // namespace decodelab

@@ -1,6 +1,8 @@
 #include "decodelab/tables/task_metrics.h"
 
+#include <algorithm>
 #include <array>
+#include <iterator>
 #include <set>
 
 #include "decodelab/base/values.h"
@@ -43,7 +45,8 @@ Metric AccuracyMetric() {
 Metric CertifiedMetric() {
   return {.name = "certified",
           .summary = "Whether the likeliest answer is known for certain.",
-          .range = kProbability};
+          .range = kProbability,
+          .depends_on_size = true};
 }
 
 Metric NormalizerMetric() {
@@ -56,6 +59,34 @@ Metric BoundMetric(std::string_view side) {
   return {.name = fmt::format("{}_{}_bound", kNormalizer, side),
           .summary = fmt::format("A search's certain {} bound on the normalizer.", side),
           .range = kProbability};
+}
+
+std::vector<TaskMetric> DistanceMetrics() {
+  std::vector<TaskMetric> metrics;
+  const auto add = [&](std::string_view unit, std::string_view outcomes,
+                       TotalVariation Distances::* part) {
+    const auto no_value = [](const TaskResult&) { return NAN; };
+    const std::string name = fmt::format("{}_distance", unit);
+    metrics.push_back(
+        {.metric = {.name = name,
+                    .summary = fmt::format("The total variation from the target, over {}; noise "
+                                           "makes it too low.",
+                                           outcomes),
+                    .range = {-1, 1}},
+         .value = no_value,
+         .distance = [part](const Distances& d) { return (d.*part).held_out; }});
+    metrics.push_back(
+        {.metric = {.name = name + "_upper",
+                    .summary = fmt::format("The total variation from the target, over {}; noise "
+                                           "makes it too high.",
+                                           outcomes),
+                    .range = kProbability},
+         .value = no_value,
+         .distance = [part](const Distances& d) { return (d.*part).plain; }});
+  };
+  add("text", "texts", &Distances::texts);
+  add("token", "sequences of tokens", &Distances::tokens);
+  return metrics;
 }
 
 Metric SelectorMetric(const Selector& selector) {
@@ -82,12 +113,17 @@ std::vector<TaskMetric> AllTaskMetrics(const TaskPlan& plan) {
   for (size_t i = 0; i < plan.columns.size(); ++i) {
     metrics.push_back({plan.columns[i], [i](const TaskResult& r) { return r.columns[i]; }});
   }
-  if (plan.has_references) metrics.push_back({AccuracyMetric(), &TaskResult::accuracy});
+  if (plan.has_references) {
+    metrics.push_back({.metric = AccuracyMetric(),
+                       .value = &TaskResult::accuracy,
+                       .distinct_estimator = Estimator::kUnorderedSet});
+  }
   for (const KindAtK& kind : kKindsAtK) {
     if (kind.is_cost ? !plan.has_model : !plan.has_references) continue;
     for (size_t i = 0; i < plan.ks.size(); ++i) {
       metrics.push_back({MetricAtK(kind, std::to_string(plan.ks[i])),
                          [i, &kind](const TaskResult& r) { return r.at[i].*kind.value; }});
+      if (kind.name == "pass") metrics.back().distinct_estimator = Estimator::kInOrder;
     }
   }
   if (plan.reader && plan.has_model) metrics.push_back({CertifiedMetric(), Certified});
@@ -104,6 +140,7 @@ std::vector<TaskMetric> AllTaskMetrics(const TaskPlan& plan) {
     metrics.push_back({BoundMetric("lower"), &TaskResult::normalizer_lower_bound});
     metrics.push_back({BoundMetric("upper"), &TaskResult::normalizer_upper_bound});
   }
+  if (plan.has_distances) std::ranges::move(DistanceMetrics(), std::back_inserter(metrics));
   return metrics;
 }
 
@@ -127,6 +164,7 @@ std::vector<Metric> KindsOfTaskMetric() {
   metrics.insert(metrics.end(),
                  {CertifiedMetric(), SelectorMetric({.name = "NAME"}), EventMetric("NAME"),
                   NormalizerMetric(), BoundMetric("lower"), BoundMetric("upper")});
+  for (const TaskMetric& each : DistanceMetrics()) metrics.push_back(each.metric);
   return metrics;
 }
 

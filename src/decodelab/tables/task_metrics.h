@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "decodelab/tables/distances.h"
 #include "decodelab/tables/task_result.h"
 
 namespace decodelab {
@@ -18,6 +19,10 @@ struct TaskMetric {
   std::function<double(const TaskResult&)> value;
   // Whether a mean of it is biased if it leaves out the sets that ran out of rows.
   bool needs_every_set = false;
+  // Set for accuracy and pass@k: how a set without replacement estimates it.
+  std::optional<Estimator> distinct_estimator{};
+  // Set for a metric of all the repeats of a prompt together. Its `value` is then NaN.
+  std::function<double(const Distances&)> distance{};
 };
 
 // Those that the plan gives. One that has the name of a metric or a column of the user's is left

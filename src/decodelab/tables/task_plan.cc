@@ -1,6 +1,7 @@
 #include "decodelab/tables/task_plan.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "decodelab/api/pattern.h"
@@ -15,6 +16,28 @@ namespace {
 
 // With more different sizes than this, the default values of K are just the powers of two.
 constexpr size_t kMostSizesAsK = 32;
+
+bool DrawsExactly(const Strategy& strategy) {
+  const bool promises = strategy.guarantee == Guarantee::kIndependent ||
+                        strategy.guarantee == Guarantee::kWithoutReplacement ||
+                        strategy.guarantee == Guarantee::kMarginal;
+  return promises && !strategy.own_distribution && strategy.aim != Aim::kApproximate;
+}
+
+bool OnlyTruncates(const Cell& cell, const Registry& registry) {
+  const std::vector<std::string_view> truncations = Words(
+      "top_k top_p min_p typical_p epsilon_cutoff eta_cutoff top_n_sigma top_h p_less "
+      "no_repeat_ngram_size min_new_tokens");
+  bool any_is_on = false;
+  for (const Transform& transform : registry.transforms()) {
+    const std::string& name = transform.setting.name;
+    const Value* value = cell.columns.Find(name);
+    if (value == nullptr || *value == transform.setting.fallback) continue;
+    if (!registry.IsBuiltin(name) || std::ranges::count(truncations, name) == 0) return false;
+    any_is_on = true;
+  }
+  return any_is_on;
+}
 
 // The first release did not record a cell's guarantee. Its estimators tell part of it, and the
 // strategy of that name tells the rest, if this program has one.
@@ -36,7 +59,57 @@ CellTask TaskOfCell(const Cell& cell, const Registry& registry) {
           .size = static_cast<size_t>(cell.columns.Get(option::kSamples)),
           .stops = cell.columns.Get(option::kStop),
           .has_probabilities = !cell.uses_reference && !cell.aims_at_target(),
-          .needs_answers = cell.answer_keys.has_value()};
+          .needs_answers = cell.answer_keys.has_value(),
+          .is_exact = known && DrawsExactly(*strategy) && sampling != Sampling::kStopped,
+          .only_truncates = known && !strategy->own_distribution && OnlyTruncates(cell, registry)};
+}
+
+// A setting that this program does not know is a strategy's own if some cell lacks it.
+bool SaysHowToSample(const std::string& name, const Design& design, const Keys& keys) {
+  if (name == option::kStrategy.name || name == option::kRepeats.name || IsSizeSetting(name)) {
+    return true;
+  }
+  if (const Key* key = keys.Lookup(name)) return !key->strategies.empty();
+  return std::ranges::any_of(design.cells,
+                             [&](const Cell& cell) { return !cell.columns.Has(name); });
+}
+
+void NumberDistributions(const Design& design, const Registry& registry,
+                         std::vector<CellTask>& cells) {
+  const Keys keys(registry);
+  Strings names = design.columns;
+  std::erase_if(names,
+                [&](const std::string& name) { return SaysHowToSample(name, design, keys); });
+  std::map<std::vector<std::optional<Value>>, size_t> numbers;
+  for (size_t c = 0; c < cells.size(); ++c) {
+    std::vector<std::optional<Value>> values;
+    for (const std::string& name : names) {
+      const Value* value = design.cells[c].columns.Find(name);
+      values.push_back(value != nullptr ? std::optional(*value) : std::nullopt);
+    }
+    cells[c].distribution = numbers.try_emplace(values, numbers.size()).first->second;
+  }
+}
+
+// Of the cells that draw exactly from a target in several repeats, the one with the most draws
+// stands for it. Returns whether there is any.
+bool ChooseExactCells(const Design& design, std::vector<CellTask>& cells) {
+  const auto can_be_measured = [&](size_t c) {
+    const Cell& cell = design.cells[c];
+    return cell.target && cell.repeats > 1 && cells[c].sampling != Sampling::kStopped;
+  };
+  const auto draws = [&](size_t c) { return cells[c].size * design.cells[c].repeats; };
+  std::map<size_t, size_t> exact_cells;  // By distribution.
+  for (size_t c = 0; c < cells.size(); ++c) {
+    if (!can_be_measured(c) || !cells[c].is_exact || !design.cells[c].aims_at_target()) continue;
+    size_t& chosen = exact_cells.try_emplace(cells[c].distribution, c).first->second;
+    if (draws(c) > draws(chosen)) chosen = c;
+  }
+  for (size_t c = 0; c < cells.size(); ++c) {
+    const auto exact = exact_cells.find(cells[c].distribution);
+    if (exact != exact_cells.end() && can_be_measured(c)) cells[c].exact_cell = exact->second;
+  }
+  return !exact_cells.empty();
 }
 
 std::vector<size_t> DefaultValuesOfK(const std::vector<CellTask>& cells) {
@@ -50,6 +123,16 @@ std::vector<size_t> DefaultValuesOfK(const std::vector<CellTask>& cells) {
 
 bool HasReference(const PromptInfo& prompt) {
   return !std::ranges::all_of(prompt.references, IsBlankReference);
+}
+
+// BLEU counts phrases of four words, so even a perfect match of fewer scores far below 1.
+bool MostReferencesAreShort(std::span<const PromptInfo> prompts) {
+  const auto is_long = [](const std::string& reference) { return Words(reference).size() >= 4; };
+  const auto has_long_one = [&](const PromptInfo& prompt) {
+    return std::ranges::any_of(prompt.references, is_long);
+  };
+  return 2 * std::ranges::count_if(prompts, has_long_one) <
+         std::ranges::count_if(prompts, HasReference);
 }
 
 bool EndsInFraction(const std::string& reference) {
@@ -151,15 +234,19 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
     : has_model(texts == nullptr),
       has_target(design.HasTarget()),
       has_references(std::ranges::any_of(prompts, HasReference)),
+      has_short_references(MostReferencesAreShort(prompts)),
       set_metrics(registry.metrics()),
       scorers(registry.scorers()),
       select_by(options.task.select_by) {
   const TaskOptions& task = options.task;
   for (size_t c = 0; c < design.cells.size(); ++c) {
     cells.push_back(has_model ? TaskOfCell(design.cells[c], registry)
-                              : CellTask{.size = texts->usual_sizes[c]});
+                              : CellTask{.size = texts->usual_sizes[c], .distribution = c});
   }
-  if (!has_model) {
+  if (has_model) {
+    NumberDistributions(design, registry, cells);
+    has_distances = ChooseExactCells(design, cells);
+  } else {
     std::erase_if(set_metrics, [](const Metric& metric) { return metric.needs_model; });
     std::erase_if(scorers, [](const SampleScorer& scorer) { return scorer.needs_model; });
   }

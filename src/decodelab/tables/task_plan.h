@@ -27,6 +27,15 @@ struct CellTask {
   // Whether its samples say how likely the strategy was to draw them.
   bool has_probabilities = false;
   bool needs_answers = false;  // Whether its strategy read the answers while it decoded.
+  // The same for cells that differ only in how they sample: in their strategy and its settings,
+  // their size, or their repeats.
+  size_t distribution = 0;
+  // Whether each draw is exactly from that distribution, or from its target if it aims at that.
+  bool is_exact = false;
+  // Whether some transform is on, and all that are do nothing but rule tokens out.
+  bool only_truncates = false;
+  // The cell whose draws stand for its target, if its distance from that can be measured.
+  std::optional<size_t> exact_cell{};
 };
 
 struct TaskPlan {
@@ -37,6 +46,8 @@ struct TaskPlan {
   bool has_model;   // Whether samples have their own tokens, log-probabilities and costs.
   bool has_target;  // In some cell.
   bool has_references = false;
+  bool has_short_references = false;   // Whether most have too few words for BLEU to mean anything.
+  bool has_distances = false;          // Whether some cell has an exact_cell.
   std::optional<AnswerReader> reader;  // Empty if no answers are wanted.
   std::vector<CellTask> cells;
   std::vector<size_t> ks;  // In increasing order; empty if no answers are wanted.

@@ -39,6 +39,11 @@ def _files(plugins: Files) -> list[Path]:
     return [_path(path, "each of plugins").resolve() for path in listed]
 
 
+def _take_run_flags(keywords: dict[str, Any]) -> dict[str, Any]:
+    all_figures = checked_switch(keywords.pop("all_figures", False), "all_figures")
+    return take_flags(keywords) | {"all_figures": all_figures}
+
+
 def _request(
     experiment: Experiment | None,
     out: PathLike | None,
@@ -46,7 +51,7 @@ def _request(
     report: bool,
     keywords: dict[str, Any],
 ) -> _core.Request:
-    flags = take_flags(keywords)
+    flags = _take_run_flags(keywords)
     if experiment is None:
         experiment, keywords = keywords, {}
     if not isinstance(experiment, Mapping | str | os.PathLike):
@@ -109,7 +114,7 @@ def run(
         shard: Such as "0/4", for a share of the prompts. Then nothing is returned.
         settings: Keys that replace the experiment's; a list of values sweeps one. Also the flags
             `threads`, `memory`, `batch_rows`, `device`, `device_memory`, `backend`, `kv_cache`,
-            `offline` and `quiet`.
+            `offline`, `quiet` and `all_figures`.
     """
     request = _request(experiment, out, shard, report, settings)
     with with_files(request.plugin_files()):
@@ -171,7 +176,7 @@ def analyze(
         options: Keys of the analysis, such as `baseline`, `answer` and `select`, and `run`'s flags.
     """
     path = _path(source, "the results folder or file of texts")
-    flags, draws = take_flags(options), checked_switch(report, "report")
+    flags, draws = _take_run_flags(options), checked_switch(report, "report")
     with with_files(_files(plugins)):
         keywords = to_json(options)
         return _open(perform(lambda call: call.analyze(path, keywords, _out(out), draws, flags)))

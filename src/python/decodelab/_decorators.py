@@ -342,20 +342,33 @@ def scorer(function: Any = None, /, *, range: Range = _UNBOUNDED, name: str | No
 
 
 @overload
-def metric(function: F, /, *, range: Range = ..., name: str | None = None) -> F: ...
+def metric(
+    function: F, /, *, range: Range = ..., depends_on_size: bool = False, name: str | None = None
+) -> F: ...
 @overload
-def metric(*, range: Range = ..., name: str | None = None) -> Callable[[F], F]: ...
-def metric(function: Any = None, /, *, range: Range = _UNBOUNDED, name: str | None = None) -> Any:
+def metric(
+    *, range: Range = ..., depends_on_size: bool = False, name: str | None = None
+) -> Callable[[F], F]: ...
+def metric(
+    function: Any = None,
+    /,
+    *,
+    range: Range = _UNBOUNDED,
+    depends_on_size: bool = False,
+    name: str | None = None,
+) -> Any:
     """Registers `def NAME(samples)`, which returns a number for a `SampleSet`, or None.
 
-    Intervals are clipped to `range`.
+    Intervals are clipped to `range`. With `depends_on_size`, only sets of one size are compared.
     """
 
     def declare(function: Any) -> None:
         declared = _Declaration("metric", function, name, ["samples"])
         compute, bounds = _adapters.for_metric(function), _checked_range(range)
         declared.register(
-            lambda call: call.add_metric(declared.name, declared.summary, bounds, compute)
+            lambda call: call.add_metric(
+                declared.name, declared.summary, bounds, bool(depends_on_size), compute
+            )
         )
 
     return _apply(function, declare)

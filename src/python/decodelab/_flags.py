@@ -21,7 +21,7 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
-NAMES = (*_DEFAULTS, "out", "shard", "report")
+NAMES = (*_DEFAULTS, "out", "shard", "report", "all_figures")
 
 
 def checked_switch(value: object, name: str) -> bool:

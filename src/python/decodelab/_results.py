@@ -1,15 +1,20 @@
 """A results folder as Python's users see it: data frames, figures, and a view in a notebook."""
 
+import contextlib
 import html
 import io
-import math
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import pandas as pd
 
 from . import analysis
 from ._errors import UserError
+from .analysis.display import Display
+from .analysis.errors import AnalysisError
+from .analysis.intervals import Interval
+from .analysis.table import Table, make_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,10 +28,12 @@ def _version(path: Path) -> tuple[int, int, int] | None:
     return status and (status.st_ino, status.st_size, status.st_mtime_ns)
 
 
-def _with_interval(mean: float, low: float, high: float) -> str:
-    if math.isnan(mean):
-        return ""
-    return f"{mean:.3g}" if math.isnan(low) else f"{mean:.3g} [{low:.3g}, {high:.3g}]"
+@contextlib.contextmanager
+def _as_user_errors() -> Iterator[None]:
+    try:
+        yield
+    except AnalysisError as error:
+        raise UserError(str(error)) from None
 
 
 class Results(analysis.Results):
@@ -47,7 +54,7 @@ class Results(analysis.Results):
         self._contents: dict[str, bytes] = {}
         self._versions = {}
         for path in self.folder.iterdir():
-            if path.suffix not in (".csv", ".jsonl", ".txt") or not path.is_file():
+            if path.suffix not in (".csv", ".json", ".jsonl", ".txt") or not path.is_file():
                 continue
             self._versions[path.name] = _version(path)
             if path.stat().st_size <= _MOST_BYTES_READ_AT_ONCE:
@@ -76,31 +83,80 @@ class Results(analysis.Results):
         path = self.folder / "report.html"
         return path if path.is_file() else None
 
-    def plot(self, name: str) -> "Figure":
-        """A metric against the settings, with 95% intervals; or any other figure of the report.
+    def plot(
+        self,
+        name: str | None = None,
+        *,
+        x: str | None = None,
+        colour: str | None = None,
+        panels: str | Sequence[str] | None = None,
+        width: str | float = "column",
+        where: Mapping[str, object] | None = None,
+    ) -> "Figure":
+        """A matplotlib figure with 95% intervals. Its `savefig` writes it for a paper.
 
-        `name` is the metric's, or that of a file in figures/, such as "difference-distinct_2".
+        Args:
+            name: A metric; "difference-" and a metric; "quality-diversity"; or "spread-" and a
+                quantity. By default it is the figure that the report opens with.
+            x: A setting, a metric, or "cell". For a metric such as "hit_at_K", also "K", "rows"
+                or "tokens".
+            colour: A setting, or "none".
+            panels: Settings, or "none".
+            width: "column", "page", or a number of inches.
+            where: Keeps the cells with these settings, as in {"temperature": [0.5, 1]}.
         """
         import matplotlib as mpl
 
         from .analysis import figures, style
 
-        drawings = {each.name: each for each in figures.drawings(self, every_metric=True)}
-        if name not in drawings:
-            raise UserError(f"there is no figure {name!r}; choose from {', '.join(drawings)}")
-        with mpl.rc_context():
+        with mpl.rc_context(), _as_user_errors():
             style.apply()
-            figure = drawings[name].draw()
+            figure = figures.figure(Display(self, where), name, x, colour, panels, width)
             figure.draw_without_rendering()  # Ticks take their style when they are first drawn.
+        save = figure.savefig
+
+        def save_in_style(*arguments: Any, **options: Any) -> None:
+            """Publishers refuse the fonts that matplotlib embeds by default."""
+            with mpl.rc_context({"pdf.fonttype": 42, "savefig.dpi": 300}):
+                save(*arguments, **options)
 
         def as_png() -> bytes:
             image = io.BytesIO()
-            figure.savefig(image, format="png", dpi=110)
+            figure.savefig(image, format="png", dpi=170)
             return image.getvalue()
 
         # A notebook knows how to show a figure only once pyplot has made one.
-        vars(figure)["_repr_png_"] = as_png
+        vars(figure).update(_repr_png_=as_png, savefig=save_in_style)
         return figure
+
+    def latex(
+        self, metrics: str | Sequence[str] = (), *, where: Mapping[str, object] | None = None
+    ) -> str:
+        """A table with intervals and marks of significance. It needs no LaTeX package.
+
+        Args:
+            metrics: Its columns; by default the metrics of `show`.
+            where: As in `plot`.
+        """
+        from .analysis import paper
+
+        return paper.latex(self._make_table(metrics, where))
+
+    def markdown(
+        self, metrics: str | Sequence[str] = (), *, where: Mapping[str, object] | None = None
+    ) -> str:
+        """The table of `latex`, in Markdown."""
+        from .analysis import paper
+
+        return paper.markdown(self._make_table(metrics, where))
+
+    def _make_table(
+        self, metrics: str | Sequence[str], where: Mapping[str, object] | None
+    ) -> Table:
+        with _as_user_errors():
+            return make_table(
+                Display(self, where), [metrics] if isinstance(metrics, str) else metrics
+            )
 
     def _overview(self) -> pd.DataFrame:
         """The metrics of `show` for each cell, with their intervals."""
@@ -109,8 +165,10 @@ class Results(analysis.Results):
         table = pd.DataFrame(index=pd.Index(self.cells["cell"]))
         for metric in shown:
             rows = summary[summary["metric"] == metric]
-            texts = map(_with_interval, rows["mean"], rows["ci_low"], rows["ci_high"])
-            table[metric] = pd.Series(list(texts), index=rows["cell"], dtype=object)
+            means = map(Interval, rows["mean"], rows["ci_low"], rows["ci_high"], rows["n"])
+            table[metric] = pd.Series(
+                [mean.show() for mean in means], index=rows["cell"], dtype=object
+            )
         return table.fillna("").rename_axis(None)
 
     def _where(self) -> str:

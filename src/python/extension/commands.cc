@@ -41,7 +41,8 @@ void MakeRequest(RunRequest* request, const fs::path& file,
                   .out = out,
                   .resources = ReadResources(flags),
                   .report = report,
-                  .keywords = MappingFromJson(keywords, kKeywords)};
+                  .keywords = MappingFromJson(keywords, kKeywords),
+                  .all_figures = nb::cast<bool>(flags["all_figures"])};
   if (shard) made.shard = ParseShard(*shard);
   if (mapping) made.mapping = MappingFromJson(*mapping, "the experiment");
   new (request) RunRequest(std::move(made));
@@ -72,12 +73,14 @@ std::pair<std::string, std::string> PlanForPython(Call& call, const RunRequest& 
 fs::path AnalyzeForPython(Call& call, const fs::path& path, const std::string& keywords,
                           const fs::path& out, bool report, const nb::dict& flags) {
   const Resources resources = ReadResources(flags);
+  const bool all_figures = nb::cast<bool>(flags["all_figures"]);
   return call.Work([&] {
     const Keys keys(call.registry());
     const Yaml overrides = ResolveMapping(MappingFromJson(keywords, kKeywords), keys);
     const AnalyzeRequest request{.keys = keys,
                                  .resources = ResolveResources(resources),
                                  .report = report,
+                                 .all_figures = all_figures,
                                  .has_plugins = call.has_plugins()};
     return AnalyzePath(path, out, overrides, request).folder;
   });

@@ -189,9 +189,13 @@ void AddScorer(Call& call, const std::string& name, const std::string& summary, 
 }
 
 void AddMetric(Call& call, const std::string& name, const std::string& summary, Bounds range,
-               nb::object function) {
+               bool depends_on_size, nb::object function) {
   const AnalysisFunction<double> compute(call, "metric", name, std::move(function));
-  call.AddPlugin().Add(Metric{name, summary, compute, {range.first, range.second}});
+  call.AddPlugin().Add(Metric{.name = name,
+                              .summary = summary,
+                              .compute = compute,
+                              .range = {range.first, range.second},
+                              .depends_on_size = depends_on_size});
 }
 
 void AddSelector(Call& call, const std::string& name, const std::string& summary,

@@ -1,0 +1,319 @@
+"""What there is to show of a results folder: its cells and metrics, with their names in words.
+
+The program puts the words into the manifest. In a folder that it has not analysed since the first
+release, names only lose their underscores.
+"""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from .errors import AnalysisError
+from .intervals import Interval
+from .layout import varying
+from .results import Results
+
+AT_K = re.compile(r"(pass|vote|hit|rows|tokens)_at_(\d+)")
+SIGNIFICANCE_LEVEL = 0.05
+_LONGEST_VALUE = 28
+
+
+def shortened(text: str, most: int = _LONGEST_VALUE) -> str:
+    """On one line, and without its middle if it is long."""
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return text if len(text) <= most else text[: most // 3] + "…" + text[1 - 2 * most // 3 :]
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _distinct_labels(texts: list[str], words: dict[str, str]) -> dict[str, str]:
+    """Numbers those that would look alike once shortened, as templates may."""
+    labels = {text: shortened(words.get(text, text), 40) or "none" for text in texts}
+    if len(set(labels.values())) == len(labels):
+        return labels
+    return {text: f"{label} ({number})" for number, (text, label) in enumerate(labels.items(), 1)}
+
+
+@dataclass
+class Cell:
+    label: str  # As the tables have it.
+    settings: dict[str, Any]
+    size: int
+    k: int  # The largest K at which it has metrics, or 0.
+    only_truncates: bool
+    words: dict[str, str] = field(default_factory=dict)  # For each of its settings' values.
+    # Of temperature and samples, those that other strategies sweep and its own does not.
+    fixed: set[str] = field(default_factory=set)
+
+    def number(self, setting: str) -> float | None:
+        value = self.settings.get(setting)
+        return float(value) if type(value) in (int, float) else None  # type: ignore[arg-type]
+
+
+class Metric(NamedTuple):
+    name: str  # For a metric at K this may be the whole kind, such as hit_at_K.
+    heading: str
+    phrase: str
+    depends_on_size: bool
+    log_scale: bool
+    misleading: bool
+
+    @property
+    def is_kind(self) -> bool:
+        return self.name.endswith("_at_K")
+
+    def name_at(self, k: int) -> str:
+        return f"{self.name[:-1]}{k}" if self.is_kind else self.name
+
+
+class Value(NamedTuple):
+    """A cell's mean of one metric, or its difference from one baseline."""
+
+    cell: int
+    k: int  # 0 unless the metric is at K.
+    interval: Interval
+    baseline: int | None = None
+    is_clear: bool = False
+
+
+class Display:
+    """`where` keeps only the cells with those settings, and `most_cells` only the first of them."""
+
+    def __init__(
+        self,
+        results: Results,
+        where: Mapping[str, object] | None = None,
+        most_cells: int | None = None,
+    ) -> None:
+        if not (results.folder / "summary.csv").is_file():
+            raise AnalysisError(f"{results.folder} has no tables yet; `analyze` makes them")
+        self.results = results
+        self._analysis: dict[str, Any] = results.manifest.get("analysis", {})
+        self._words: dict[str, Any] = self._analysis.get("display", {})
+        self.all_cells = self._read_cells()
+        self.cells = self.all_cells
+        for setting, wanted in (where or {}).items():
+            self.cells = self._having(setting, wanted)
+        self.cells = self.cells[:most_cells]
+        self.settings = self._settings_that_vary()
+        self._mark_fixed_settings()
+
+    def _read_cells(self) -> list[Cell]:
+        entries = self.results.manifest["cells"]
+        facts = self._words.get("cells") or [{}] * len(entries)
+        cells = [
+            Cell(
+                label=entry["cell"],
+                settings=entry["settings"],
+                size=known.get("size", entry["settings"].get("samples", 0)),
+                k=known.get("k", 0),
+                only_truncates=known.get("only_truncates", False),
+            )
+            for entry, known in zip(entries, facts, strict=True)
+        ]
+        for cell in cells:  # Another engine's texts have only their labels.
+            cell.settings = {"strategy": cell.label} | cell.settings
+        for setting in {name for cell in cells for name in cell.settings}:
+            having = [cell for cell in cells if setting in cell.settings]
+            texts = [_as_text(cell.settings[setting]) for cell in having]
+            labels = _distinct_labels(texts, self._words.get("values", {}).get(setting, {}))
+            for cell, text in zip(having, texts, strict=True):
+                cell.words[setting] = labels[text]
+        return cells
+
+    def _having(self, setting: str, wanted: object) -> list[Cell]:
+        """The cells with this value, or one of these, and those to which it does not apply."""
+        having = [cell for cell in self.cells if setting in cell.settings]
+        if not having:
+            known = dict.fromkeys(name for cell in self.cells for name in cell.settings)
+            raise AnalysisError(f"no cell has the setting {setting!r}; choose from {_list(known)}")
+
+        def matches(cell: Cell, value: object) -> bool:
+            own = cell.settings[setting]
+            return own == value or value in (_as_text(own), str(own), cell.words[setting])
+
+        values = list(wanted) if isinstance(wanted, list | tuple) else [wanted]
+        if isinstance(wanted, str) and not any(matches(cell, wanted) for cell in having):
+            values = wanted.split(",")
+        for value in values:
+            if not any(matches(cell, value) for cell in having):
+                known = dict.fromkeys(cell.words[setting] for cell in having)
+                raise AnalysisError(f"no cell has {setting}={value}; choose from {_list(known)}")
+        return [
+            cell
+            for cell in self.cells
+            if setting not in cell.settings or any(matches(cell, value) for value in values)
+        ]
+
+    def _settings_that_vary(self) -> list[str]:
+        """`repeats` is among them only if nothing else tells two cells apart."""
+        columns = ["cell", *self.results.manifest["columns"]]
+        frame = pd.DataFrame([cell.words for cell in self.cells]).reindex(columns=columns)
+        names = varying(frame)
+        others = [name for name in names if name != "repeats"]
+        return others if others and not frame.duplicated(others).any() else names
+
+    def _mark_fixed_settings(self) -> None:
+        for setting in {"temperature", "samples"}.intersection(self.settings):
+            values: dict[str, set[str | None]] = defaultdict(set)
+            for cell in self.cells:
+                values[cell.words["strategy"]].add(cell.words.get(setting))
+            if all(len(own) == 1 for own in values.values()):
+                continue
+            for cell in self.cells:
+                if len(values[cell.words["strategy"]]) == 1:
+                    cell.fixed.add(setting)
+
+    def setting_words(self, setting: str) -> str:
+        if setting == "strategy" and "texts" in self.results.manifest:
+            return "cell"
+        return str(self._words.get("settings", {}).get(setting, setting.replace("_", " ")))
+
+    def value_words(self, cell: Cell, setting: str) -> str:
+        """A value that can be read without its setting's name beside it: "temperature 0.5"."""
+        value = cell.words[setting]
+        if setting in ("strategy", "model"):
+            return value
+        if setting == "samples":
+            return "1 sample" if value == "1" else f"{value} samples"
+        return f"{self.setting_words(setting)} {value}"
+
+    def describe(self, cell: Cell, settings: list[str] | None = None) -> str:
+        """By those of `settings` that it has; by default, by all that vary."""
+        if settings is None:
+            settings = self.settings or ["strategy"]
+        return ", ".join(self.value_words(cell, name) for name in settings if name in cell.words)
+
+    @property
+    def units(self) -> int:
+        """The most prompts, or repeats of one prompt, that any mean is over."""
+        return int(self._words.get("units") or max(self.results.summary["n"], default=0))
+
+    def count_units(self) -> str:
+        return f"{self.units:,} {self._words.get('unit', 'prompt')}{'s' * (self.units != 1)}"
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        """Those that have a value, and before each metric at K its kind."""
+        present = self._means
+        names = []
+        for name in present:
+            if self._k_of(name):
+                names.append(f"{name.rpartition('_')[0]}_K")
+            names.append(name)
+        return {name: self._metric(name) for name in names}
+
+    def _metric(self, name: str) -> Metric:
+        words = self._words.get("metrics", {}).get(name, {})
+        plain = name.replace("_", " ")
+        return Metric(
+            name=name,
+            heading=shortened(words.get("heading", plain), 60),
+            phrase=shortened(words.get("phrase", plain), 60),
+            # Where that is not known, sets of different sizes are not compared.
+            depends_on_size=words.get("depends_on_size", True),
+            log_scale=words.get("log_scale", False),
+            misleading=words.get("misleading", False),
+        )
+
+    def _k_of(self, name: str) -> int:
+        """0 unless it is one of our metrics at K. A user's own may have such a name."""
+        at_k = AT_K.fullmatch(name)
+        return int(at_k[2]) if at_k and name in self._analysis.get("task_metrics", {}) else 0
+
+    def metric(self, name: str) -> Metric:
+        if name not in self.metrics:
+            known = [each for each in self.metrics if not self._k_of(each)]
+            raise AnalysisError(f"there is no metric {name!r}; choose from {_list(known)}")
+        return self.metrics[name]
+
+    def meaning(self, metric: Metric) -> str:
+        meanings = self._analysis.get("metrics", {}) | self._analysis.get("task_metrics", {})
+        meaning = meanings.get(self.names_of(metric)[0], "")
+        return str(meaning.partition(" Here K is")[0] if metric.is_kind else meaning)
+
+    @cached_property
+    def shown(self) -> list[Metric]:
+        """Those that come first."""
+        usual = ["duplicate_rate", "distinct_2", "mass_covered", "model_logprob_per_token"]
+        names = self._words.get("table") or self._analysis.get("show") or usual
+        return [self.metrics[name] for name in names if name in self.metrics]
+
+    @cached_property
+    def main_metrics(self) -> list[Metric]:
+        """Each kind in place of its metrics at every K, and none that would mislead."""
+        others = [m for m in self.metrics.values() if not m.misleading and not self._k_of(m.name)]
+        return list(dict.fromkeys(self.shown + others))
+
+    def names_of(self, metric: Metric) -> list[str]:
+        if not metric.is_kind:
+            return [metric.name]
+        return [name for name in self._means if name == metric.name_at(self._k_of(name))]
+
+    def values(self, metric: Metric, difference: bool = False) -> list[Value]:
+        """Of a kind, those at every K. Differences that size alone would make are left out."""
+        table = self._differences if difference else self._means
+        values = [value for name in self.names_of(metric) for value in table.get(name, [])]
+        if not difference or not metric.depends_on_size:
+            return values
+        return [v for v in values if self.cells[v.cell].size == self.baseline_of(v).size]
+
+    def baseline_of(self, value: Value) -> Cell:
+        assert value.baseline is not None
+        return self.all_cells[value.baseline]
+
+    def _rows(self, table: pd.DataFrame, columns: list[str]) -> Any:
+        numbers = {cell.label: number for number, cell in enumerate(self.cells)}
+        table = table[table["cell"].isin(numbers) & table[columns[0]].notna()]
+        names = ["metric", *columns]
+        return zip(table["cell"].map(numbers), *(table[n].tolist() for n in names), strict=True)
+
+    @cached_property
+    def _means(self) -> dict[str, list[Value]]:
+        values: dict[str, list[Value]] = defaultdict(list)
+        columns = ["mean", "ci_low", "ci_high", "n"]
+        for cell, name, *interval in self._rows(self.results.summary, columns):
+            values[name].append(Value(cell, self._k_of(name), Interval(*interval)))
+        return dict(values)
+
+    @cached_property
+    def _differences(self) -> dict[str, list[Value]]:
+        numbers = {cell.label: number for number, cell in enumerate(self.all_cells)}
+        values: dict[str, list[Value]] = defaultdict(list)
+        columns = ["difference", "ci_low", "ci_high", "n", "baseline", "p_adjusted"]
+        for cell, name, *interval, baseline, p in self._rows(self.results.comparisons, columns):
+            is_clear = p < SIGNIFICANCE_LEVEL
+            value = Value(cell, self._k_of(name), Interval(*interval), numbers[baseline], is_clear)
+            values[name].append(value)
+        return dict(values)
+
+    @cached_property
+    def _pairs(self) -> pd.DataFrame:
+        return self.results.comparisons[["cell", "baseline"]].drop_duplicates()
+
+    @cached_property
+    def baselines(self) -> set[str]:
+        """Their labels."""
+        return set(self._pairs["baseline"])
+
+    @cached_property
+    def baseline_counts(self) -> Counter[str]:
+        """By its label, how many baselines a cell has."""
+        return Counter(self._pairs["cell"])
+
+    def count_values(self, setting: str) -> int:
+        return len({cell.words[setting] for cell in self.cells if setting in cell.words})
+
+
+def _list(names: Any) -> str:
+    return ", ".join(names)

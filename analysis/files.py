@@ -1,0 +1,44 @@
+"""Turns figures into the bytes of files, and writes files whole."""
+
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from . import style
+from .errors import AnalysisError
+
+# Without a date, the same figure gives the same bytes.
+_METADATA: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+def render(draw: Callable[[], Figure], formats: Sequence[str]) -> list[bytes]:
+    style.apply()
+    images = []
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = draw()
+        for kind in formats:
+            image = io.BytesIO()
+            dpi = 150 if kind == "svg" else 300
+            figure.savefig(image, format=kind, dpi=dpi, metadata=_METADATA.get(kind))
+            figure.set_layout_engine("none")  # Laying out is slow, and is needed only once.
+            images.append(image.getvalue())
+    return images
+
+
+def write_whole(folder: Path, name: str, content: bytes) -> None:
+    """Whatever goes wrong, no half-written file is left under `name`."""
+    unfinished = folder / ".report.unfinished"
+    path = folder / name
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            unfinished.write_bytes(content)
+            unfinished.replace(path)
+        finally:
+            unfinished.unlink(missing_ok=True)
+    except OSError as error:
+        raise AnalysisError(f"cannot write {path}: {error.strerror}") from error

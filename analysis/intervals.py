@@ -1,0 +1,59 @@
+"""Means and intervals as people read them. The terminal writes them in the same way."""
+
+import math
+from typing import NamedTuple
+
+# An interval from fewer units cannot reach beyond the values seen, and is far too narrow.
+FEWEST_UNITS = 4
+_FEWEST_DIGITS = 2
+_DIGITS_WITHOUT_INTERVAL = 3
+_MOST_DIGITS = 6
+
+
+def _with_digits(value: float, digits: int) -> str:
+    if value == 0:
+        return "0"
+    scientific = f"{value:.{digits - 1}e}"
+    if not math.isfinite(value):
+        return scientific
+    exponent = int(scientific.partition("e")[2])
+    if exponent < -4 or exponent > 6:
+        return scientific
+    return f"{value:.{max(0, digits - 1 - exponent)}f}"
+
+
+class Interval(NamedTuple):
+    mean: float
+    low: float
+    high: float
+    n: int
+
+    @property
+    def is_worth_showing(self) -> bool:
+        """Not if it has no width either: that all units agree does not show that all would."""
+        return self.n >= FEWEST_UNITS and self.low < self.high
+
+    def _digits(self) -> int:
+        """The fewest at which a step of the mean's last digit is at most a quarter of the width."""
+        if not self.is_worth_showing:
+            return _DIGITS_WITHOUT_INTERVAL
+        if self.mean == 0 or math.isinf(self.high - self.low):
+            return _FEWEST_DIGITS
+        first_place = math.floor(math.log10(abs(self.mean)))
+        finest_place = math.floor(math.log10((self.high - self.low) / 4))
+        return max(_FEWEST_DIGITS, min(first_place - finest_place + 1, _MOST_DIGITS))
+
+    def show_mean(self) -> str:
+        # Differences that cancel leave only the rounding of their sum.
+        cancels = abs(self.mean) < 1e-12 * (self.high - self.low)
+        return _with_digits(0 if cancels else self.mean, self._digits())
+
+    def show_ends(self) -> str:
+        """Such as "[0.39, 0.55]", or nothing."""
+        if not self.is_worth_showing:
+            return ""
+        digits = self._digits()
+        return f"[{_with_digits(self.low, digits)}, {_with_digits(self.high, digits)}]"
+
+    def show(self) -> str:
+        return f"{self.show_mean()} {self.show_ends()}".rstrip()

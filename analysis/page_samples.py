@@ -1,0 +1,268 @@
+"""The samples that the page shows: the first repeat of every prompt, as far as there is room.
+
+Where there is not, it first shortens the sets, then the sequences, then the list of cells, and last
+that of prompts.
+"""
+
+import json
+import math
+import re
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from .display import Display, Metric, shortened
+from .page_prompts import prompt_data, read_prompts
+from .pieces import Sample, read_pieces, token_texts
+
+_MOST_PROMPTS = 5000
+_MOST_SEQUENCES = 64  # Distinct ones, in a set.
+_MOST_TOKENS = 256
+_FEWEST_TOKENS = 16
+_FEWEST_CELLS = 8
+_BYTES_A_SEQUENCE = 30
+_BYTES_A_TOKEN = 18
+_LEAST_LOGPROB = -999
+_STRING = r'"(?:[^"\\]|\\.)*"'
+# These are far quicker than parsing every line.
+_CELL = re.compile(rf'\{{"cell":({_STRING})')
+_FIRST_REPEAT = re.compile(
+    rf'"prompt_id":({_STRING}),"repeat":0,"index":\d+,"text":{_STRING},("tokens":[^}}]*?"finish":"\w+")'
+)
+
+
+class Limits(NamedTuple):
+    cells: int
+    prompts: int
+    sequences: int
+    tokens: int
+
+
+@dataclass
+class _Set:
+    size: int = 0
+    right: int = 0
+    counts: dict[str, int] = field(default_factory=dict)  # Of each sequence, by its tokens.
+    samples: list[Sample] = field(default_factory=list)  # The first of each, as far as is wanted.
+
+
+def _first_limits(display: Display, room: int) -> Limits:
+    """A generous guess, since sets with duplicates take less room."""
+    lengths = display.values(display.metrics["length"]) if "length" in display.metrics else []
+    length = sum(value.interval.mean for value in lengths) / max(1, len(lengths))
+    cells, prompts = len(display.cells), min(_MOST_PROMPTS, max(1, display.units))
+    tokens = _MOST_TOKENS
+
+    def sequences_a_set() -> float:
+        cost = _BYTES_A_SEQUENCE + _BYTES_A_TOKEN * min(length, tokens)
+        return room / (cells * prompts * cost)
+
+    while sequences_a_set() < 2 and tokens > _FEWEST_TOKENS:
+        tokens //= 2
+    while sequences_a_set() < 2 and cells > _FEWEST_CELLS:
+        cells = max(_FEWEST_CELLS, cells * 3 // 4)
+    return Limits(
+        cells, _MOST_PROMPTS, min(_MOST_SEQUENCES, int(4 * sequences_a_set()) + 1), tokens
+    )
+
+
+def _opening_pair(display: Display, metric: Metric | None) -> list[int]:
+    """The baseline and the cell that differ most in this metric."""
+    numbers = {cell.label: number for number, cell in enumerate(display.cells)}
+    values = display.values(metric, difference=True) if metric else []
+    gaps = [
+        (abs(value.interval.mean), numbers[display.baseline_of(value).label], value.cell)
+        for value in values
+        if display.baseline_of(value).label in numbers
+    ]
+    return list(max(gaps)[1:]) if gaps else [0, len(numbers) - 1]
+
+
+def _read_sets(
+    display: Display, labels: set[str], prompts: set[str], most: int
+) -> dict[tuple[str, str], _Set]:
+    """By cell and prompt."""
+    sets: dict[tuple[str, str], _Set] = defaultdict(_Set)
+    has_marks = "correct" not in display.results.manifest["columns"]
+    for line in display.results.lines("samples.jsonl"):
+        place = _FIRST_REPEAT.search(line) if '"repeat":0,' in line else None
+        cell = place and _CELL.match(line)
+        if not place or not cell:
+            continue
+        key = json.loads(cell[1]), json.loads(place[1])
+        if key[0] not in labels or key[1] not in prompts:
+            continue
+        own = sets[key]
+        own.size += 1
+        own.right += has_marks and '"correct":true' in line
+        if place[2] not in own.counts and len(own.samples) < most:
+            own.samples.append(json.loads(line))
+        own.counts[place[2]] = own.counts.get(place[2], 0) + 1
+    return sets
+
+
+def _shares(sample: Sample, entry: dict[str, Any], only_truncates: bool) -> list[list[float]]:
+    """For each token, three log-probabilities: its own under the model, its share of its prefix's
+    mass, and the share that was not ruled out there."""
+
+    def logs(name: str) -> list[float]:
+        values = sample.get(name) or [0] * len(sample["tokens"])
+        return [_LEAST_LOGPROB if value is None else value for value in values]
+
+    model, sampler = logs("token_model_logprobs"), logs("token_sampler_logprobs")
+    target = entry.get("target")
+    kept = logs("token_log_kept") if target else [0.0] * len(model)
+    power = entry["settings"].get("power", 1) if target else 1
+    if target and target["aim"] != "step_by_step":
+        share = [power * logprob for logprob in sampler]
+    else:
+        share = [logprob + step for logprob, step in zip(sampler, kept, strict=True)]
+    if only_truncates and power == 1:  # The model's own probabilities then show what was cut off.
+        kept = [step + own - left for step, own, left in zip(kept, model, share, strict=True)]
+        share = model
+    return [model, share, kept]
+
+
+def _note(sample: Sample, entry: dict[str, Any]) -> str:
+    """What must be known of a sample before it is read as a draw like any other."""
+    if sample["finish"] == "failed":
+        return "failed"
+    if "target" in entry and sample.get("out_of_rows"):
+        return "out of rows"
+    return "weighted" if entry.get("guarantee") == "weighted" else ""
+
+
+class _Encoder:
+    """Writes a sequence as readSequence in page/samples.js takes it."""
+
+    def __init__(self, display: Display, most_tokens: int) -> None:
+        self.tokens: dict[tuple[str, int], int] = {}  # The index of each text and id.
+        self._most_tokens = most_tokens
+        self._columns = display.results.manifest["columns"]
+        self._entries = {entry["cell"]: entry for entry in display.results.manifest["cells"]}
+        self._truncating = {cell.label for cell in display.cells if cell.only_truncates}
+
+    def _thousandths(self, logs: list[float]) -> list[int]:
+        """Tokens beyond the limit count as one."""
+        rest = logs[self._most_tokens :]
+        shown = logs[: self._most_tokens] + ([math.fsum(rest)] if rest else [])
+        return [round(-1000 * value) for value in shown]
+
+    def encode(self, sample: Sample, count: int, pieces: list[bytes]) -> list[Any]:
+        ids = sample["tokens"][: self._most_tokens]
+        tokens = list(zip(token_texts(ids, pieces), ids, strict=True))
+        if len(ids) < len(sample["tokens"]):
+            tokens.append(("…", -1 - len(self.tokens)))
+        entry = self._entries[sample["cell"]]
+        shares = _shares(sample, entry, sample["cell"] in self._truncating)
+        model, share, kept = map(self._thousandths, shares)
+        correct = None if "correct" in self._columns else sample.get("correct")
+        answer = None if "answer" in self._columns else sample.get("answer")
+        # The answer is worth showing only where the text does not make it plain.
+        is_plain = answer is None or len(sample["text"]) <= len(answer) + 6
+        fields = [
+            [self.tokens.setdefault(token, len(self.tokens)) for token in tokens],
+            model,
+            count,
+            0 if correct is None else 1 + correct,
+            0 if share == model else share,
+            kept if any(kept) else 0,
+            _note(sample, entry),
+            "" if is_plain else shortened(str(answer), 40),
+        ]
+        while len(fields) > 3 and not fields[-1]:
+            fields.pop()
+        return fields
+
+
+def _size(data: object) -> int:
+    """In the page, where <, >, & and ' are escaped."""
+    text = json.dumps(data, separators=(",", ":"), ensure_ascii=False)
+    return len(text.encode()) + 5 * sum(map(text.count, "<>&'"))
+
+
+def _left_out(data: dict[str, Any], cells: int, prompts: int, tokens: int) -> list[str]:
+    sets = [own for of_cell in data["sets"] for own in of_cell if own]
+    shortened_sets = [
+        len(sequences) for _, _, distinct, sequences in sets if distinct > len(sequences)
+    ]
+    notes = []
+    if len(data["cells"]) < cells:
+        notes.append(f"{cells - len(data['cells']):,} of the {cells:,} cells")
+    if len(data["prompts"]) < prompts:
+        notes.append(f"the last {prompts - len(data['prompts']):,} of the {prompts:,} prompts")
+    if shortened_sets:
+        notes.append(f"all but the first {max(shortened_sets)} distinct sequences of a set")
+    if any(token < 0 for _, token in data["tokens"]):
+        notes.append(f"all but the first {tokens} tokens of a sequence")
+    return notes
+
+
+def _shrink(data: dict[str, Any], room: int) -> None:
+    while (size := _size(data)) > room and len(data["prompts"]) > 1:
+        sets = [own for of_cell in data["sets"] for own in of_cell if own]
+        longest = max((len(own[-1]) for own in sets), default=0)
+        if longest > 2:
+            for own in sets:
+                del own[-1][max(2, min(longest - 1, int(longest * room / size))) :]
+            continue
+        count = max(1, int(0.95 * len(data["prompts"]) * room / size))
+        del data["prompts"][count:]
+        for of_cell in data["sets"]:
+            del of_cell[count:]
+
+
+def sample_data(display: Display, metric: Metric | None, room: int) -> dict[str, Any] | None:
+    """In about `room` bytes. It opens on the cells that differ most in `metric`.
+
+    None if the folder has no samples, as for another engine's texts.
+    """
+    results = display.results
+    if not all((results.folder / name).is_file() for name in ("samples.jsonl", "prompts.jsonl")):
+        return None
+    limits = _first_limits(display, room)
+    pair = _opening_pair(display, metric)
+    numbers = sorted(list(dict.fromkeys([*pair, *range(len(display.cells))]))[: limits.cells])
+    cells = [display.cells[number] for number in numbers]
+    entries = {entry["cell"]: entry for entry in results.manifest["cells"]}
+    inputs = {entries[cell.label]["input"]: cell.settings for cell in cells}
+    texts = min(limits.prompts, max(1, display.units)) * len(inputs)
+    prompts, all_prompts = read_prompts(results, limits.prompts, max(200, room // 5 // texts))
+    sets = _read_sets(display, {cell.label for cell in cells}, set(prompts), limits.sequences)
+
+    by_tokenizer: dict[tuple[Any, Any], list[Sample]] = defaultdict(list)
+    for sample in (sample for own in sets.values() for sample in own.samples):
+        by_tokenizer[sample.get("model"), sample.get("tokenizer")].append(sample)
+    problems: list[str] = []
+    pieces = {key: read_pieces(results, each, problems) for key, each in by_tokenizer.items()}
+    for problem in problems:
+        print(f"warning: {problem}", file=sys.stderr)
+
+    encoder = _Encoder(display, limits.tokens)
+
+    def encode(own: _Set | None) -> list[Any] | None:
+        if own is None:
+            return None
+        own_pieces = pieces[own.samples[0].get("model"), own.samples[0].get("tokenizer")]
+        counted = zip(own.samples, own.counts.values(), strict=False)
+        sequences = [encoder.encode(sample, count, own_pieces) for sample, count in counted]
+        return [own.size, own.right, len(own.counts), sequences]
+
+    def describe(cell_number: int) -> dict[str, Any]:
+        cell, entry = display.cells[cell_number], entries[display.cells[cell_number].label]
+        has_power = "target" in entry and cell.settings.get("power", 1) != 1
+        return {"name": display.describe(cell), "input": entry["input"], "hasPower": has_power}
+
+    data = {
+        "cells": [describe(number) for number in numbers],
+        "prompts": prompt_data(prompts, inputs),
+        "sets": [[encode(sets.get((cell.label, key))) for key in prompts] for cell in cells],
+        "tokens": list(encoder.tokens),
+        "start": [numbers.index(number) for number in pair],
+        "hasMarks": "accuracy" in display.metrics or "hit_at_K" in display.metrics,
+        "problems": problems,
+    }
+    _shrink(data, room)
+    data["leftOut"] = _left_out(data, len(display.all_cells), all_prompts, limits.tokens)
+    return data

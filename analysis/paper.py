@@ -1,0 +1,139 @@
+"""A table as LaTeX or as Markdown. Whatever its labels hold stays text."""
+
+import re
+import textwrap
+import unicodedata
+
+from .style import capitalised
+from .table import BASELINE_MARK, CLEAR_MARK, Entry, Table
+
+# The first line of a file of ours has this, so that a user's own file is never replaced.
+SIGNATURE = "Written by decodelab"
+_ROWS_A_FLOAT = 40
+_CHARACTERS_A_LINE = 84  # Of the article class's text, in the table's font.
+
+_LATEX = {
+    **{c: "\\" + c for c in "#$%&_{}"},
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r'\texttt{"}',
+    # After the end of a row, LaTeX would take the first two for arguments. The rest form ligatures.
+    **{c: f"{{{c}}}" for c in "[*`"},
+    "…": r"\ldots{}",
+    "–": "--",
+    "ß": r"\ss{}",
+    "ø": r"\o{}",
+    BASELINE_MARK: r"$\dagger$",
+}
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+
+
+def _latex_character(character: str) -> str:
+    """Without packages, LaTeX has only ASCII and its accents. Any other shows as its number."""
+    if character in _LATEX:
+        return _LATEX[character]
+    if character.isascii():
+        return character
+    letter, *accents = unicodedata.normalize("NFD", character)
+    if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
+        return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
+    return f"{{[}}U+{ord(character):04X}]"
+
+
+def _latex_text(text: str) -> str:
+    parts = re.split(r"(?<=[-'])(?=[-'])", text)  # Two dashes or quotes would join.
+    return "{}".join("".join(map(_latex_character, part)) for part in parts)
+
+
+def _latex_numbers(text: str) -> str:
+    text = re.sub(r"e([+-])0*(\d+)", lambda e: rf"{{\cdot}}10^{{{e[1].strip('+')}{e[2]}}}", text)
+    return "$" + text.replace(" n =", r"\; n =").replace("inf", r"\infty") + "$"
+
+
+def _stacked(lines: list[str], side: str) -> str:
+    if len(lines) == 1:
+        return lines[0]
+    return rf"\begin{{tabular}}[t]{{@{{}}{side}@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"
+
+
+def _latex_words(text: str, width: int, side: str) -> str:
+    return _stacked([_latex_text(line) for line in textwrap.wrap(text, width) or [""]], side)
+
+
+def _latex_entry(entry: Entry, is_key: bool, stacks: bool) -> str:
+    mark = {CLEAR_MARK: "$^{*}$", BASELINE_MARK: r"$^{\dagger}$", "": ""}[entry.mark]
+    if is_key or entry.order is None:
+        return _latex_words(entry.text, 24, "l") + mark
+    mean = _latex_numbers(entry.text) + mark
+    if not entry.ends:
+        return mean
+    ends = rf"{{\scriptsize {_latex_numbers(entry.ends)}}}"
+    return _stacked([mean, ends], "c") if stacks else f"{mean} {ends}"
+
+
+def _is_too_wide(table: Table) -> bool:
+    """With each interval beside its mean."""
+    widths = [
+        max(10 * (i >= table.keys), *(len(e.text) + 0.75 * len(e.ends) for e in column)) + 2
+        for i, column in enumerate(zip(*table.rows, strict=True))
+    ]
+    return sum(widths) > _CHARACTERS_A_LINE
+
+
+def latex(table: Table) -> str:
+    """It needs no package, and looks better with booktabs. A long table is several floats."""
+    stacks = _is_too_wide(table)
+    side = "c" if stacks else "l"
+    sides = "l" * table.keys + side * (len(table.headings) - table.keys)
+    headings = [
+        _latex_words(capitalised(heading), 15, own)
+        for heading, own in zip(table.headings, sides, strict=True)
+    ]
+    rows = [
+        " & ".join(_latex_entry(e, i < table.keys, stacks) for i, e in enumerate(row)) + r" \\"
+        for row in table.rows
+    ]
+    step = _ROWS_A_FLOAT * 3 // 5 if stacks else _ROWS_A_FLOAT
+    floats = []
+    for first in range(0, len(rows), step):
+        caption = _latex_text(table.caption) if first == 0 else "Continued."
+        lines = [
+            r"\begin{table}[tp]",
+            r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+            "".join(rf"\providecommand{{\{n}rule}}{{\hline}}" for n in ("top", "mid", "bottom")),
+            rf"\caption{{{caption}}}",
+            rf"\begin{{tabular}}{{{sides}}}",
+            r"\toprule",
+            " & ".join(headings) + r" \\",
+            r"\midrule",
+            *rows[first : first + step],
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+        floats.append("\n".join(lines) + "\n")
+    return f"% {SIGNATURE}.\n" + "\\clearpage\n".join(floats)
+
+
+def _markdown_text(text: str) -> str:
+    """Besides markup, GitHub would make links of addresses, mentions and emoji codes."""
+    return re.sub(r"[\\`*_\[\]<>|&$~#!:]|(?<=www)\.|@(?=[A-Za-z])", r"\\\g<0>", text)
+
+
+def _markdown_entry(entry: Entry) -> str:
+    return f"{_markdown_text(entry.text + entry.mark)} {entry.ends}".rstrip()
+
+
+def markdown(table: Table) -> str:
+    rows = [
+        [_markdown_text(capitalised(heading)) for heading in table.headings],
+        ["---"] * len(table.headings),
+        *([_markdown_entry(entry) for entry in row] for row in table.rows),
+    ]
+    lines = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    caption = table.caption.replace(CLEAR_MARK, "\\" + CLEAR_MARK)
+    return f"<!-- {SIGNATURE}. -->\n\n{lines}\n{caption}\n"

@@ -1,0 +1,11 @@
+// What the tables leave out: empty sets, failures, and prompts that could not be paired.
+#pragma once
+
+#include "decodelab/tables/compare.h"
+
+namespace decodelab {
+
+// Each is the text of a warning.
+Strings FindCaveats(const Design& design, const Measured& measured, const Summary& summary);
+
+}  // namespace decodelab

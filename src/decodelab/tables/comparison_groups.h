@@ -1,0 +1,24 @@
+// The comparisons of a run, in groups that one heading describes.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "decodelab/tables/compare.h"
+#include "decodelab/tables/naming.h"
+
+namespace decodelab {
+
+// The comparisons between one pair of strategies. Each side is named by what sets it apart.
+struct ComparisonGroup {
+  std::vector<const Comparison*> comparisons;
+  std::string subject{};   // Such as "beam", or "other values of temperature".
+  std::string baseline{};  // Such as "ancestral", or "temperature=1".
+  Strings varying{};       // The settings in which its cells differ from each other.
+};
+
+// Those that have pairs, in the order in which each group first occurs.
+std::vector<ComparisonGroup> GroupComparisons(const Design& design, const Summary& summary,
+                                              const Naming& naming);
+
+}  // namespace decodelab

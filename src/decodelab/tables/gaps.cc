@@ -1,0 +1,126 @@
+#include "decodelab/tables/gaps.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+
+#include "decodelab/tables/interval_text.h"
+
+namespace decodelab {
+namespace {
+
+constexpr size_t kMostValuesListed = 6;
+
+double MeanOf(const Gap& gap) { return gap.difference.interval.mean; }
+
+// The largest of the clear gaps, or of all if none is clear.
+const Gap& Largest(const Gaps& gaps) {
+  return *std::ranges::max_element(gaps.gaps, {}, [](const Gap& gap) {
+    return std::pair(gap.difference.is_clear(), std::abs(MeanOf(gap)));
+  });
+}
+
+size_t CountClear(const Gaps& gaps, int sign) {
+  return std::ranges::count_if(gaps.gaps, [&](const Gap& gap) {
+    return gap.difference.is_clear() && sign * MeanOf(gap) > 0;
+  });
+}
+
+// The values of a setting at which no gap is clear.
+Strings ValuesWithoutClearGap(const std::string& setting, const Gaps& gaps, const Naming& naming) {
+  std::map<Value, bool> any_clear;
+  for (const Gap& gap : gaps.gaps) {
+    const Value* value = gap.cell->columns.Find(setting);
+    if (value != nullptr) any_clear[*value] |= gap.difference.is_clear();
+  }
+  Strings values;
+  for (const auto& [value, clear] : any_clear) {
+    if (!clear) values.push_back(naming.OfValue(setting, value));
+  }
+  if (values.size() > kMostValuesListed) return {values[0], values[1], "...", values.back()};
+  return values;
+}
+
+// A sentence that starts with a space, or nothing.
+std::string WhereNoGapIsClear(const Gaps& gaps, const ComparisonGroup& group,
+                              const Naming& naming) {
+  Strings places;
+  for (const std::string& setting : group.varying) {
+    const Strings values = ValuesWithoutClearGap(setting, gaps, naming);
+    if (values.empty()) continue;
+    places.push_back(fmt::format("{} {}", naming.OfSetting(setting), fmt::join(values, ", ")));
+  }
+  if (places.empty()) return "";
+  return fmt::format(" No clear difference at {}.", fmt::join(places, ", or at "));
+}
+
+// Such as "the largest gap is +0.33 [0.24, 0.42] (0.80 against 0.47), at temperature=0.3".
+std::string DescribeLargest(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming) {
+  const Gap& gap = Largest(gaps);
+  const std::string size = ShowInterval(gap.difference.interval);
+  const bool is_positive = MeanOf(gap) > 0 && ShowMean(gap.difference.interval) != "0";
+  std::string text = fmt::format("the {}gap is {}{} ({})", gaps.gaps.size() > 1 ? "largest " : "",
+                                 is_positive ? "+" : "", size, gap.detail);
+  const std::string place = naming.OfPlace(*gap.cell, group.varying);
+  if (!place.empty()) text += (naming.in_words() ? ", with " : ", at ") + place;
+  return text;
+}
+
+std::string Condition(const Gaps& gaps) {
+  return gaps.matched.empty() ? "" : fmt::format("At about equal {}, ", gaps.matched);
+}
+
+// Such as "lower in 3 of 8 and higher in 1 of 8", from the words for the two directions.
+std::string DescribeDirections(const Gaps& gaps, const std::string& down, const std::string& up) {
+  const size_t all = gaps.gaps.size();
+  Strings parts;
+  for (const auto& [sign, words] : {std::pair(-1, down), std::pair(1, up)}) {
+    const size_t count = CountClear(gaps, sign);
+    if (count == 0) continue;
+    parts.push_back(all == 1 ? words : fmt::format("{} in {} of {}", words, count, all));
+  }
+  return ListInWords(parts);
+}
+
+}  // namespace
+
+std::string AsSentence(std::string text, const Naming& naming) {
+  if (naming.in_words() && text.starts_with("the ")) text[0] = 'T';
+  return text;
+}
+
+std::string DescribeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming) {
+  const std::string subject = AsSentence(Condition(gaps) + naming.OfMetric(gaps.metric), naming);
+  const Gap& largest = Largest(gaps);
+  if (MeanOf(largest) == 0) return subject + " is the same.";
+  const std::string size = DescribeLargest(gaps, group, naming);
+  if (!largest.difference.is_clear()) {
+    return fmt::format("{} shows no clear difference; {}.", subject, size);
+  }
+  return fmt::format("{} is {}; {}.{}", subject, DescribeDirections(gaps, "lower", "higher"), size,
+                     WhereNoGapIsClear(gaps, group, naming));
+}
+
+std::string AnswerFromGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming,
+                           bool can_be_clear) {
+  // One at equal cost follows the sentence about equal K, and so need not repeat its names.
+  const bool follows = !gaps.matched.empty();
+  const std::string start = follows ? Condition(gaps) + "it"
+                                    : fmt::format("Against {}, {}", group.baseline, group.subject);
+  const std::string object = follows ? "that chance" : naming.OfMetric(gaps.metric);
+  const Gap& largest = Largest(gaps);
+  if (MeanOf(largest) == 0) return fmt::format("{} did not change {}.", start, object);
+  const std::string size = DescribeLargest(gaps, group, naming);
+  if (!largest.difference.is_clear()) {
+    return fmt::format("{} made no clear difference to {}{}; {}.", start, object,
+                       can_be_clear ? "" : ", but there is too little data to tell", size);
+  }
+  const bool goes_down = CountClear(gaps, -1) > 0;
+  const std::string directions =
+      DescribeDirections(gaps, "lowered " + object, goes_down ? "raised it" : "raised " + object);
+  return fmt::format("{} {}{}; {}.", start, directions, gaps.gaps.size() > 1 ? " comparisons" : "",
+                     size);
+}
+
+}  // namespace decodelab

@@ -1,0 +1,23 @@
+// Means and intervals as people read them. analysis/intervals.py writes them in the same way.
+#pragma once
+
+#include <string>
+
+#include "decodelab/stats/inference.h"
+
+namespace decodelab {
+
+// An interval from fewer units cannot reach beyond the values seen, and is far too narrow.
+constexpr size_t kFewestUnitsForInterval = 4;
+
+// Not if it has no width either: that all units agree does not show that every one would.
+inline bool IsWorthShowing(const Interval& interval) {
+  return interval.n >= kFewestUnitsForInterval && interval.low < interval.high;
+}
+
+// Such as "0.47", with as many significant digits as its interval calls for.
+std::string ShowMean(const Interval& interval);
+// Such as "0.47 [0.39, 0.55]", or only the mean.
+std::string ShowInterval(const Interval& interval);
+
+}  // namespace decodelab
