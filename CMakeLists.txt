@@ -90,6 +90,6 @@ install(FILES ${PROJECT_BINARY_DIR}/decodelab-config-version.cmake DESTINATION l
 install(FILES src/decodelab/decodelab.h DESTINATION include/decodelab)
 install(DIRECTORY src/decodelab/api DESTINATION include/decodelab)
 install(DIRECTORY analysis configs experiments DESTINATION share/decodelab
-        PATTERN __pycache__ EXCLUDE REGEX "/(bold|wikitext)\\.jsonl$" EXCLUDE)
+        PATTERN __pycache__ EXCLUDE PATTERN wikitext.jsonl EXCLUDE)
 install(FILES packaging/completion.bash DESTINATION share/bash-completion/completions
         RENAME decodelab)

@@ -144,7 +144,7 @@ class Display:
 
         values = list(wanted) if isinstance(wanted, list | tuple) else [wanted]
         if isinstance(wanted, str) and not any(matches(cell, wanted) for cell in having):
-            values = wanted.split(",")
+            values = [*wanted.split(",")]
         for value in values:
             if not any(matches(cell, value) for cell in having):
                 known = dict.fromkeys(cell.words[setting] for cell in having)

@@ -12,7 +12,7 @@ from .chart import Chart, Line, Point
 _MOST_NAMED_LINES = 12  # Beyond this only colours are named, and the lines are faint.
 _MOST_LABELLED_ROWS = 60
 _MOST_TICKS = 7
-_MOST_MARKED_POINTS = 12
+_MOST_MARKED_POINTS = 7
 _ROW_HEIGHT = 0.17
 _GREY = "#555555"
 
@@ -115,7 +115,7 @@ def _draw_faint_lines(axes: Axes, lines: list[Line], looks: dict[str, style.Look
                 continue
             xs += [*(point.x for point in line.points), math.nan]
             ys += [*(point.y.mean for point in line.points), math.nan]
-        faint = {"alpha": 0.6, "markersize": 2, "linewidth": 0.6, "rasterized": True}
+        faint: style.Look = {"alpha": 0.6, "markersize": 2, "linewidth": 0.6, "rasterized": True}
         axes.plot(xs, ys, **(look | faint))
 
 
@@ -164,7 +164,7 @@ def _scale_x(axes: Axes, chart: Chart) -> None:
 
 
 def _arrange(titles: list[Title], most_columns: int) -> tuple[list[Title], int]:
-    """The panels in order, and how many go in a row: one for each value of a setting, if they fit."""
+    """The panels in order, and how many go in a row: if it fits, one for each of some values."""
     counts = [len(set(words)) for words in zip(*titles, strict=True)]
     fitting = [i for i, count in enumerate(counts) if count <= most_columns]
     if len(titles) <= most_columns or not fitting:

@@ -40,6 +40,8 @@ def file_name(name: str) -> str:
 
 def name_of(view: views.View) -> str:
     start = "difference-" if view.difference else ""
+    if view.x in ("distinct_1", "distinct_2"):
+        return start + TRADEOFF
     if view.x in views.COSTS:
         return f"{start}{view.metric.name.removesuffix('_at_K')}-against-{view.x.lower()}"
     return start + view.metric.name
@@ -76,6 +78,8 @@ def find_view(
         main = views.main_view(display, answer_metric(display.results))
         if main is None:
             raise AnalysisError("there is nothing to draw: no metric is defined on these samples")
+        if main.x in display.metrics:
+            x = x or main.x
         return views.choose(display, main.metric, main.difference, x, colour, panels)
     if name == TRADEOFF:
         axes = views.tradeoff(display)
@@ -114,7 +118,8 @@ def _every_view(display: Display) -> Iterator[views.View]:
     """With each figure that the first release wrote."""
     metrics = [m for m in display.metrics.values() if m in display.main_metrics or m.misleading]
     for metric in metrics:
-        for cost in views.costs_of(display, metric) or [None]:
+        yield views.choose(display, metric)
+        for cost in views.costs_of(display, metric):
             yield views.choose(display, metric, x=cost)
     usual = [display.metrics[name] for name in _USUAL_DIFFERENCES if name in display.metrics]
     for metric in [*usual, *metrics]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 # An interval from fewer units cannot reach beyond the values seen, and is far too narrow.
 FEWEST_UNITS = 4
 _FEWEST_DIGITS = 2
-_DIGITS_WITHOUT_INTERVAL = 3
+_USUAL_DIGITS = 3
 _MOST_DIGITS = 6
 
 
@@ -17,8 +17,10 @@ def _with_digits(value: float, digits: int) -> str:
     if not math.isfinite(value):
         return scientific
     exponent = int(scientific.partition("e")[2])
-    if exponent < -4 or exponent > 6:
+    if exponent < -4 or exponent > 4:
         return scientific
+    if exponent >= 0:  # So that 1.90 lines up with 0.95.
+        digits = max(digits, _USUAL_DIGITS)
     return f"{value:.{max(0, digits - 1 - exponent)}f}"
 
 
@@ -36,7 +38,7 @@ class Interval(NamedTuple):
     def _digits(self) -> int:
         """The fewest at which a step of the mean's last digit is at most a quarter of the width."""
         if not self.is_worth_showing:
-            return _DIGITS_WITHOUT_INTERVAL
+            return _USUAL_DIGITS
         if self.mean == 0 or math.isinf(self.high - self.low):
             return _FEWEST_DIGITS
         first_place = math.floor(math.log10(abs(self.mean)))

@@ -25,6 +25,8 @@ _LATEX = {
     **{c: f"{{{c}}}" for c in "[*`"},
     "…": r"\ldots{}",
     "–": "--",
+    "“": "``",
+    "”": "''",
     "ß": r"\ss{}",
     "ø": r"\o{}",
     BASELINE_MARK: r"$\dagger$",
@@ -38,9 +40,10 @@ def _latex_character(character: str) -> str:
         return _LATEX[character]
     if character.isascii():
         return character
-    letter, *accents = unicodedata.normalize("NFD", character)
-    if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
-        return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
+    parts = unicodedata.normalize("NFD", character)
+    letter, accent = parts[0], parts[1:]
+    if letter.isascii() and letter.isalpha() and accent in _ACCENTS:
+        return f"\\{_ACCENTS[accent]}{{{letter}}}"
     return f"{{[}}U+{ord(character):04X}]"
 
 

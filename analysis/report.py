@@ -84,7 +84,7 @@ def _setting(display: Display) -> list[str]:
         if invocation.get("experiment") == manifest.get("experiment")
     ]
     source = next(filter(None, reversed(sources)), [])
-    data = display.count_units() + (f" from {', '.join(source)}" if source else "")
+    data = display.count_units() + (f" from “{'”, “'.join(source)}”" if source else "")
     first = display.cells[0]
     shared = [
         display.value_words(first, name)

@@ -29,7 +29,7 @@ def quantity_words(display: Display, quantity: str) -> str:
         return display.metrics[quantity].phrase
     event = quantity.removeprefix("event:")
     if event != quantity:
-        return f"chance of the event {shortened(event)}"
+        return f"chance of the event “{shortened(event)}”"
     return "BLEU" if quantity == "bleu" else quantity
 
 

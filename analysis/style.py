@@ -13,8 +13,18 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from .errors import AnalysisError
 
-# Okabe and Ito's palette without its yellow. Markers repeat what the colours say.
-COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+# Okabe and Ito's palette without its yellow, and two more. Markers repeat what the colours say.
+COLOURS = [
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#000000",
+    "#882255",
+    "#888888",
+]
 MARKERS = "os^DvPX<>*hp"
 DASHES = ["-", "--", "-.", (0, (5, 1, 1, 1, 1, 1))]
 FONT_SIZE = 8

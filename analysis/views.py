@@ -188,7 +188,13 @@ def tradeoff(display: Display) -> tuple[Metric, str] | None:
 
 
 def main_view(display: Display, metric_name: str | None) -> View | None:
-    """The one that shows the answer, which is about this metric. None if there is no metric."""
+    """The one that shows the answer, which is about this metric. None if there is no metric.
+
+    If `show` starts with quality and diversity, it is the one against the other.
+    """
+    axes = tradeoff(display)
+    if axes and {metric.name for metric in display.shown[:2]} == {axes[0].name, axes[1]}:
+        return choose(display, axes[0], x=axes[1])
     kind = f"{(metric_name or '').rpartition('_')[0]}_K"
     metrics = [display.metrics[name] for name in (kind, metric_name) if name in display.metrics]
     if metrics and metrics[0].is_kind and metrics[0] not in display.shown:

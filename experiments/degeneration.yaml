@@ -12,4 +12,4 @@ sweep:
   - include: [../configs/presets/top-k.yaml, ../configs/presets/nucleus.yaml]
 baseline: {strategy: reference}
 # The references are passages, and no answers to be marked.
-show: [duplicate_rate, distinct_2, mass_covered, model_logprob_per_token]
+show: [loop_rate, rep_4, perplexity, length]

@@ -13,3 +13,4 @@ sweep:
     repeats: 100
   # At most 3^4 sequences exist, so here stochastic_beam draws them all, and is exact.
   - {strategy: [ancestral, stochastic_beam], samples: 81, repeats: 1}
+show: [worth_entropy, worth_event_the, mass_covered]

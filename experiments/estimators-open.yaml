@@ -11,3 +11,4 @@ sweep:
   strategy: [ancestral, stochastic_beam]
   temperature: [0.25, 0.5, 1.0]
   samples: [4, 8]
+show: [worth_entropy, worth_event_the, mass_covered]

@@ -12,3 +12,4 @@ sweep:
   - {strategy: mirostat, mirostat_tau: [2, 4]}
   - strategy: [beam, greedy, contrastive]
 baseline: {strategy: ancestral, temperature: 0.5}
+show: [distinct_2, model_logprob_per_token, model_rows]

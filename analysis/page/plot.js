@@ -2,7 +2,7 @@
 
 const MOST_NAMED_LINES = 12; // Beyond this only colours are named, and the lines are faint.
 const MOST_LABELLED_ROWS = 60;
-const MOST_MARKED_POINTS = 12;
+const MOST_MARKED_POINTS = 7;
 const NARROWEST_PANEL = 130;
 const TITLE_HEIGHT = 17;
 const SYMBOLS = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "x"];
@@ -89,7 +89,7 @@ function marks(line, look) {
     hoverinfo: "text",
     mode: "lines+markers",
     line: { color: look.colour, dash: look.dash, width: 1.7 },
-    marker: { color: look.colour, symbol: look.symbol, size: 6, maxdisplayed: MOST_MARKED_POINTS },
+    marker: { color: look.colour, symbol: look.symbol, size: 6, maxdisplayed: line.points.length > MOST_MARKED_POINTS ? MOST_MARKED_POINTS : 0 },
   };
 }
 

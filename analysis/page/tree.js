@@ -63,6 +63,7 @@ function showMasses(node, boxes) {
   if (totals.has("right") && totals.has("seen")) totals.get("seen").name = "seen and wrong";
   const kinds = ["right", "seen", "ruledOut", "unexplored"].filter((kind) => totals.has(kind));
   node.replaceChildren(
+    kinds.length ? "Of all the probability: " : "",
     ...kinds.map((kind) => {
       const part = element("span", "", `${percent(Math.min(1, totals.get(kind).mass))} ${totals.get(kind).name}`);
       part.style.borderColor = TREE_COLOURS[kind];

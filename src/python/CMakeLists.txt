@@ -46,4 +46,4 @@ endif()
 install(TARGETS decodelab_python LIBRARY DESTINATION ${package} COMPONENT python)
 install(FILES ${modules} DESTINATION ${package} COMPONENT python)
 install(DIRECTORY ${folders} DESTINATION ${package} COMPONENT python
-        PATTERN __pycache__ EXCLUDE REGEX "/(bold|wikitext)\\.jsonl$" EXCLUDE)
+        PATTERN __pycache__ EXCLUDE PATTERN wikitext.jsonl EXCLUDE)

@@ -43,8 +43,8 @@ OWNERS = {
     "yaml-cpp/": "experiment",
     "curl/": "hub",
 }
-# The published studies read files that the user makes. These stand in for them.
-STAND_INS = {"bold.jsonl": "headline.txt", "wikitext.jsonl": "passages.jsonl"}
+# One published study reads a file that the user makes. This stands in for it.
+STAND_INS = {"wikitext.jsonl": "passages.jsonl"}
 SOURCE = ROOT / "src/decodelab"
 SCHEMA = json.loads((ROOT / "configs/experiment.schema.json").read_text())
 

@@ -46,8 +46,8 @@ class ToyTask {
       const TaskResult result =
           MeasureTask(set, SetView(set, design.cells[0], weighted, plan), weighted, {}, plan);
       Metrics metrics;
-      for (const auto& [metric, value, needs_every_set] : task_metrics) {
-        if (!std::isnan(value(result))) metrics[metric.name] = value(result);
+      for (const TaskMetric& each : task_metrics) {
+        if (!std::isnan(each.value(result))) metrics[each.metric.name] = each.value(result);
       }
       visit(set, result, metrics);
     }

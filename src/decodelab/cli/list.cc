@@ -8,6 +8,7 @@
 #include "decodelab/metrics/metrics.h"
 #include "decodelab/scoring/judge.h"
 #include "decodelab/system/terminal.h"
+#include "decodelab/tables/efficiency.h"
 #include "decodelab/tables/task_metrics.h"
 
 namespace decodelab {
@@ -69,6 +70,7 @@ std::vector<Entry> ListMetrics(const Registry& registry) {
   for (const SampleScorer& scorer : registry.scorers()) metrics.push_back(MeanOfScorer(scorer));
   std::vector<Metric> of_tasks = KindsOfTaskMetric();
   of_tasks.push_back(MeanOfScorer(JudgeColumn()));
+  of_tasks.push_back(WorthMetric("NAME"));
   for (const Metric& metric : of_tasks) {
     if (std::ranges::count(metrics, metric.name, &Metric::name) == 0) metrics.push_back(metric);
   }

@@ -25,7 +25,8 @@ SetTally TallySets(const Measured& measured, size_t CellValues::* kind) {
   return tally;
 }
 
-void WarnOfEmptySets(const Design& design, const Measured& measured, Strings& warnings) {
+void WarnOfEmptySets(const Design& design, const Measured& measured, const Naming& naming,
+                     Strings& warnings) {
   const SetTally empty = TallySets(measured, &CellValues::empty_sets);
   if (empty.count == 0) return;
   const Cell& example = design.cells[empty.first_cell];
@@ -33,21 +34,23 @@ void WarnOfEmptySets(const Design& design, const Measured& measured, Strings& wa
       "the strategy returned nothing for {} of {}, as in '{}'; an empty set counts in the sizes, "
       "mass_covered, hit_rate and model_rows, and is left out of the metrics that need a "
       "sequence{}",
-      empty.count, Count(empty.all_sets, "set"), Printable(example.label),
+      empty.count, Count(empty.all_sets, "set"), naming.OfCell(example),
       example.aims_at_target() ? fmt::format(". {}", kCausesOfFailure) : ""));
 }
 
-void WarnOfSetsOutOfRows(const Design& design, const Measured& measured, Strings& warnings) {
+void WarnOfSetsOutOfRows(const Design& design, const Measured& measured, const Naming& naming,
+                         Strings& warnings) {
   const SetTally cut = TallySets(measured, &CellValues::sets_out_of_rows);
   if (cut.count == 0) return;
   warnings.push_back(fmt::format(
       "{} of {} ran out of rows at max_rows. They lack samples and count in failure_rate, so their "
       "cells' figures are not exact. One is in '{}'. {}",
-      cut.count, Count(cut.all_sets, "set"), Printable(design.cells[cut.first_cell].label),
+      cut.count, Count(cut.all_sets, "set"), naming.OfCell(design.cells[cut.first_cell]),
       AdviceOnRows(measured.cells[cut.first_cell].first_out_of_rows)));
 }
 
-void WarnOfFailedSequences(const Design& design, const Measured& measured, Strings& warnings) {
+void WarnOfFailedSequences(const Design& design, const Measured& measured, const Naming& naming,
+                           Strings& warnings) {
   const auto often_fails = [](const CellValues& cell) {
     return 10 * cell.failed_sequences > cell.sequences;
   };
@@ -56,19 +59,20 @@ void WarnOfFailedSequences(const Design& design, const Measured& measured, Strin
   warnings.push_back(fmt::format(
       "in '{}', {} of {} failed, as no allowed token was left. They count as wrong, and metrics "
       "leave them out. {}, or look ahead with strategy: astar",
-      Printable(design.cells[first - measured.cells.begin()].label), first->failed_sequences,
+      naming.OfCell(design.cells[first - measured.cells.begin()]), first->failed_sequences,
       Count(first->sequences, "sequence"), kCausesOfFailure));
 }
 
-void WarnOfPairing(const Design& design, const Summary& summary, Strings& warnings) {
+void WarnOfPairing(const Design& design, const Summary& summary, const Naming& naming,
+                   Strings& warnings) {
   const auto warn = [&](Pairing pairing, std::string_view what) {
     const auto first = std::ranges::find(summary.comparisons, pairing, &Comparison::pairing);
     if (first == summary.comparisons.end()) return;
     const size_t count = std::ranges::count(summary.comparisons, pairing, &Comparison::pairing);
     warnings.push_back(fmt::format("in {}, such as '{}' against '{}', {}",
                                    Count(count, "comparison"),
-                                   Printable(design.cells[first->cell].label),
-                                   Printable(design.cells[first->baseline].label), what));
+                                   naming.OfCell(design.cells[first->cell]),
+                                   naming.OfCell(design.cells[first->baseline]), what));
   };
   warn(Pairing::kNoSharedPrompt,
        "the cells share no prompt, so there is no paired difference; summary.csv has their means");
@@ -80,12 +84,13 @@ void WarnOfPairing(const Design& design, const Summary& summary, Strings& warnin
 
 }  // namespace
 
-Strings FindCaveats(const Design& design, const Measured& measured, const Summary& summary) {
+Strings FindCaveats(const Design& design, const Measured& measured, const Summary& summary,
+                    const Naming& naming) {
   Strings warnings;
-  WarnOfEmptySets(design, measured, warnings);
-  WarnOfSetsOutOfRows(design, measured, warnings);
-  WarnOfFailedSequences(design, measured, warnings);
-  WarnOfPairing(design, summary, warnings);
+  WarnOfEmptySets(design, measured, naming, warnings);
+  WarnOfSetsOutOfRows(design, measured, naming, warnings);
+  WarnOfFailedSequences(design, measured, naming, warnings);
+  WarnOfPairing(design, summary, naming, warnings);
   return warnings;
 }
 

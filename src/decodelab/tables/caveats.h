@@ -2,10 +2,12 @@
 #pragma once
 
 #include "decodelab/tables/compare.h"
+#include "decodelab/tables/naming.h"
 
 namespace decodelab {
 
 // Each is the text of a warning.
-Strings FindCaveats(const Design& design, const Measured& measured, const Summary& summary);
+Strings FindCaveats(const Design& design, const Measured& measured, const Summary& summary,
+                    const Naming& naming);
 
 }  // namespace decodelab

@@ -181,7 +181,8 @@ std::optional<size_t> Summary::Find(std::string_view name) const {
 std::string Summary::CountUnits() const { return Count(units, over_repeats ? "repeat" : "prompt"); }
 
 Summary Summarize(const fs::path& folder, const Design& design, const Measured& measured,
-                  const TaskPlan& plan, const AnalysisOptions& options, int threads) {
+                  const TaskPlan& plan, const AnalysisOptions& options,
+                  std::span<const UnpairedMetric> unpaired, int threads) {
   const size_t metrics = measured.metrics.size();
   Summary summary;
   summary.metrics = measured.metrics;
@@ -206,6 +207,11 @@ Summary Summarize(const fs::path& folder, const Design& design, const Measured& 
     });
   });
   AdjustPValues(summary);
+  for (const auto& [metric, means] : unpaired) {
+    summary.metrics.push_back(metric);
+    for (size_t c = 0; c < means.size(); ++c) summary.means[c].push_back(means[c]);
+    for (Comparison& comparison : summary.comparisons) comparison.metrics.emplace_back();
+  }
 
   WriteMeans(folder / "summary.csv", design, measured, summary);
   WriteComparisons(folder / "comparisons.csv", design, summary);

@@ -46,6 +46,12 @@ struct Comparison {
   std::vector<EqualCost> equal_costs{};  // At most one for each kind of cost.
 };
 
+// A metric that has an interval in each cell, but no value for each prompt, and so no comparisons.
+struct UnpairedMetric {
+  Metric metric;
+  std::vector<Interval> means;  // [cell]
+};
+
 struct Summary {
   std::vector<Metric> metrics;
   std::vector<std::vector<Interval>> means;  // [cell][metric]
@@ -72,6 +78,7 @@ std::vector<Comparison> PairCells(const Design& design, const AnalysisOptions& o
 
 // Writes summary.csv, comparisons.csv and, if some costs are about equal, equal_cost.csv.
 Summary Summarize(const fs::path& folder, const Design& design, const Measured& measured,
-                  const TaskPlan& plan, const AnalysisOptions& options, int threads);
+                  const TaskPlan& plan, const AnalysisOptions& options,
+                  std::span<const UnpairedMetric> unpaired, int threads);
 
 }  // namespace decodelab

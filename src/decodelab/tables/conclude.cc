@@ -48,18 +48,20 @@ Json DescribeDisplay(const TaskPlan& plan, const Summary& summary, const Shown& 
 
 Conclusion Conclude(const fs::path& folder, const Design& design, const Measured& measured,
                     const TaskPlan& plan, const AnalysisOptions& options, int threads) {
-  const Summary summary = Summarize(folder, design, measured, plan, options, threads);
-  WriteEfficiency(folder, design, measured, plan, threads);
+  const std::vector<UnpairedMetric> worths =
+      MeasureEfficiency(folder, design, measured, plan, options.task.show, threads);
+  const Summary summary = Summarize(folder, design, measured, plan, options, worths, threads);
   const Shown shown = ChooseShown(summary, plan, options.task.show);
-  const Strings caveats = FindCaveats(design, measured, summary);
-  for (const std::string& caveat : caveats) Warn(caveat);
 
   const Naming words(design, Naming::kWords);
   Findings for_report = DescribeFindings(design, plan, summary, shown, words);
   if (!options.question.empty()) for_report.question = options.question;
-  WriteFile(folder / "findings.json", FindingsJson(for_report, caveats));
+  WriteFile(folder / "findings.json",
+            FindingsJson(for_report, FindCaveats(design, measured, summary, words)));
 
   const Naming identifiers(design, Naming::kIdentifiers);
+  const Strings caveats = FindCaveats(design, measured, summary, identifiers);
+  for (const std::string& caveat : caveats) Warn(caveat);
   const std::string text =
       FindingsText(DescribeFindings(design, plan, summary, shown, identifiers), caveats);
   WriteFile(folder / "findings.txt", text);

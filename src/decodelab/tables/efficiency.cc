@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "decodelab/base/strings.h"
 #include "decodelab/prompts/csv.h"
 #include "decodelab/system/interrupts.h"
 #include "decodelab/system/thread_pool.h"
@@ -116,10 +117,54 @@ void FillRow(const Measured& measured, EfficiencyRow& row) {
   FillBias(prompts, row);
 }
 
+std::vector<UnpairedMetric> WorthsToShow(const std::vector<EfficiencyRow>& rows,
+                                         const Strings& show, const TaskPlan& plan) {
+  std::vector<UnpairedMetric> worths;
+  const Strings names = NamesOfWorths(plan);
+  for (const std::string& name : show) {
+    if (std::ranges::count(names, name) == 0) continue;
+    const std::string_view quantity = std::string_view(name).substr(kWorthPrefix.size());
+    UnpairedMetric& worth =
+        worths.emplace_back(WorthMetric(quantity), std::vector<Interval>(plan.cells.size()));
+    for (const EfficiencyRow& row : rows) {
+      const bool is_alternative = row.estimator == Estimator::kThreshold ||
+                                  row.estimator == Estimator::kThresholdNormalized;
+      if (is_alternative || row.cell == row.baseline) continue;
+      if (ReplaceAll(row.quantity, "event:", "event_") == quantity)
+        worth.means[row.cell] = row.worth;
+    }
+  }
+  return worths;
+}
+
 }  // namespace
 
-void WriteEfficiency(const fs::path& folder, const Design& design, const Measured& measured,
-                     const TaskPlan& plan, int threads) {
+Metric WorthMetric(std::string_view quantity) {
+  return {.name = fmt::format("{}{}", kWorthPrefix, quantity),
+          .summary = fmt::format("How many independent draws a sample is worth, to estimate {}; "
+                                 "only if `show` names it.",
+                                 quantity),
+          .range = {0}};
+}
+
+Strings NamesOfWorths(const TaskPlan& plan) {
+  Strings quantities{"entropy", "model_logprob", "length"};
+  for (const std::string& event : plan.events) quantities.push_back("event_" + event);
+  const std::vector<TaskMetric> of_task = TaskMetricsOf(plan);
+  for (const TaskMetric& each : of_task) {
+    if (each.distinct_estimator) quantities.push_back(each.metric.name);
+  }
+  Strings names;
+  for (const std::string& quantity : quantities) names.push_back(WorthMetric(quantity).name);
+  // A user's metric of such a name wins.
+  for (const Metric& metric : plan.set_metrics) std::erase(names, metric.name);
+  for (const TaskMetric& each : of_task) std::erase(names, each.metric.name);
+  return names;
+}
+
+std::vector<UnpairedMetric> MeasureEfficiency(const fs::path& folder, const Design& design,
+                                              const Measured& measured, const TaskPlan& plan,
+                                              const Strings& show, int threads) {
   const Families families = FindFamilies(design, measured, plan);
   std::vector<EfficiencyRow> rows;
   for (const auto& [key, family] : families) {
@@ -131,7 +176,7 @@ void WriteEfficiency(const fs::path& folder, const Design& design, const Measure
       }
     }
   }
-  if (rows.empty()) return;
+  if (rows.empty()) return {};
   std::ranges::stable_sort(rows, {}, &EfficiencyRow::cell);
   ParallelFor(threads, rows.size(), [&](size_t i) {
     ThrowIfInterrupted();
@@ -149,6 +194,7 @@ void WriteEfficiency(const fs::path& folder, const Design& design, const Measure
                          std::to_string(row.worth.n), CsvNumber(row.bias), CsvNumber(row.bias_se)});
   }
   table.Commit();
+  return WorthsToShow(rows, show, plan);
 }
 
 }  // namespace decodelab

@@ -1,13 +1,23 @@
-// How many independent samples one sample of each cell is worth, to each of its estimators.
+// What the samples of each estimator are worth, in independent draws. docs/methods.md defines it.
 #pragma once
 
-#include "decodelab/tables/measure.h"
+#include <string_view>
+#include <vector>
+
+#include "decodelab/tables/compare.h"
 
 namespace decodelab {
 
-// Writes efficiency.csv, if some cell has several repeats and independent draws to be set against.
-// docs/methods.md defines its columns.
-void WriteEfficiency(const fs::path& folder, const Design& design, const Measured& measured,
-                     const TaskPlan& plan, int threads);
+// `show` asks for a worth as a metric by this and a quantity, as in worth_entropy.
+constexpr std::string_view kWorthPrefix = "worth_";
+Metric WorthMetric(std::string_view quantity);
+// The names that `show` may hold.
+Strings NamesOfWorths(const TaskPlan& plan);
+
+// Writes efficiency.csv, if some cell has a baseline. Returns the worths that `show` names, each by
+// the estimator that a cell's metrics use.
+std::vector<UnpairedMetric> MeasureEfficiency(const fs::path& folder, const Design& design,
+                                              const Measured& measured, const TaskPlan& plan,
+                                              const Strings& show, int threads);
 
 }  // namespace decodelab

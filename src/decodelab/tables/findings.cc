@@ -6,7 +6,6 @@
 #include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/tables/equal_cost.h"
-#include "decodelab/tables/gaps.h"
 #include "decodelab/tables/interval_text.h"
 #include "decodelab/tables/normalizer.h"
 
@@ -33,7 +32,7 @@ class FindingsWriter {
     const std::vector<ComparisonGroup> groups = GroupComparisons(design_, summary_, naming_);
     findings_.question = Question(groups);
     for (size_t g = 0; g < std::min(groups.size(), kMostGroups); ++g) AddGroup(groups[g]);
-    if (findings_.answer.empty()) AnswerWithMeans();
+    if (!AnswersWhatWasAsked()) AnswerWithMeans();
     AddNotes(groups);
     return std::move(findings_);
   }
@@ -144,8 +143,7 @@ class FindingsWriter {
   void AddToAnswer(const std::vector<Gaps>& all, const ComparisonGroup& group) {
     const auto add = [&](const Gaps& gaps) {
       if (findings_.answer.size() == 2) return;
-      findings_.answer.push_back(
-          {gaps.metric, AnswerFromGaps(gaps, group, naming_, CanBeClear(summary_))});
+      findings_.answer.push_back(JudgeGaps(gaps, group, naming_, CanBeClear(summary_)));
     };
     if (!all[0].matched.empty()) return;
     add(all[0]);
@@ -154,8 +152,16 @@ class FindingsWriter {
     if (KindOfMetric(all[0].metric) == "hit" && at_equal_cost != all.end()) add(*at_equal_cost);
   }
 
+  // The first metric of `show` may be one that is not compared.
+  [[nodiscard]] bool AnswersWhatWasAsked() const {
+    if (findings_.answer.empty()) return false;
+    const ShownMetric& first = shown_.metrics[0];
+    return !shown_.asked_for || first.is_kind || findings_.answer[0].metric == first.name;
+  }
+
   // Where nothing is compared: the first metric that tells anything, at its lowest and highest.
   void AnswerWithMeans() {
+    findings_.answer.clear();
     for (const std::string& name : shown_.Names(summary_)) {
       const size_t m = summary_.Find(name).value();
       std::vector<size_t> cells;
@@ -171,17 +177,11 @@ class FindingsWriter {
       const std::string high = ShowInterval(summary_.means[highest][m]);
       findings_.answer.push_back(
           {name, low == high ? fmt::format("{} is {}.", subject, low)
-                             : fmt::format("{} goes from {}, with {}, to {}, with {}.", subject,
-                                           low, NameOfCell(lowest), high, NameOfCell(highest))});
+                             : fmt::format("{} goes from {}, for {}, to {}, for {}.", subject, low,
+                                           naming_.OfCell(design_.cells[lowest]), high,
+                                           naming_.OfCell(design_.cells[highest]))});
       return;
     }
-  }
-
-  [[nodiscard]] std::string NameOfCell(size_t c) const {
-    Strings settings = naming_.settings();
-    const bool says_strategy = std::erase(settings, option::kStrategy.name) > 0 || settings.empty();
-    return naming_.Join(says_strategy ? naming_.OfStrategy(design_.cells[c]) : "",
-                        naming_.OfPlace(design_.cells[c], settings));
   }
 
   void AddNotes(const std::vector<ComparisonGroup>& groups) {
@@ -222,14 +222,6 @@ class FindingsWriter {
   std::set<std::string> unfair_;  // The metrics that were left out of a comparison for its sizes.
 };
 
-Json FindingsToJson(const std::vector<Finding>& findings) {
-  Json items = Json::array();
-  for (const Finding& finding : findings) {
-    items.push_back({{"metric", finding.metric}, {"sentence", finding.sentence}});
-  }
-  return items;
-}
-
 }  // namespace
 
 Findings DescribeFindings(const Design& design, const TaskPlan& plan, const Summary& summary,
@@ -251,10 +243,18 @@ std::string FindingsText(const Findings& findings, const Strings& warnings) {
 std::string FindingsJson(const Findings& findings, const Strings& warnings) {
   Json groups = Json::array();
   for (const FindingGroup& group : findings.groups) {
-    groups.push_back({{"heading", group.heading}, {"findings", FindingsToJson(group.findings)}});
+    Json items = Json::array();
+    for (const auto& [metric, sentence] : group.findings) {
+      items.push_back({{"metric", metric}, {"sentence", sentence}});
+    }
+    groups.push_back({{"heading", group.heading}, {"findings", items}});
+  }
+  Json answer = Json::array();
+  for (const auto& [metric, sentence, detail] : findings.answer) {
+    answer.push_back({{"metric", metric}, {"sentence", sentence}, {"detail", detail}});
   }
   const Json json{{"question", findings.question},
-                  {"answer", FindingsToJson(findings.answer)},
+                  {"answer", answer},
                   {"groups", groups},
                   {"notes", findings.notes},
                   {"warnings", warnings}};

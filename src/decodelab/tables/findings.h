@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "decodelab/tables/naming.h"
+#include "decodelab/tables/gaps.h"
 #include "decodelab/tables/shown.h"
 
 namespace decodelab {
@@ -22,7 +22,7 @@ struct FindingGroup {
 
 struct Findings {
   std::string question;         // The one that its comparisons ask.
-  std::vector<Finding> answer;  // One or two sentences that stand alone.
+  std::vector<Verdict> answer;  // One or two.
   std::vector<FindingGroup> groups;
   Strings notes;  // How to read them.
 };

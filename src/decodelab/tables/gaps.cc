@@ -102,25 +102,28 @@ std::string DescribeGaps(const Gaps& gaps, const ComparisonGroup& group, const N
                      WhereNoGapIsClear(gaps, group, naming));
 }
 
-std::string AnswerFromGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming,
-                           bool can_be_clear) {
+Verdict JudgeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming,
+                  bool can_be_clear) {
   // One at equal cost follows the sentence about equal K, and so need not repeat its names.
   const bool follows = !gaps.matched.empty();
   const std::string start = follows ? Condition(gaps) + "it"
                                     : fmt::format("Against {}, {}", group.baseline, group.subject);
   const std::string object = follows ? "that chance" : naming.OfMetric(gaps.metric);
   const Gap& largest = Largest(gaps);
-  if (MeanOf(largest) == 0) return fmt::format("{} did not change {}.", start, object);
-  const std::string size = DescribeLargest(gaps, group, naming);
+  if (MeanOf(largest) == 0) {
+    return {gaps.metric, fmt::format("{} did not change {}.", start, object)};
+  }
+  const std::string detail = AsSentence(DescribeLargest(gaps, group, naming), naming) + '.';
   if (!largest.difference.is_clear()) {
-    return fmt::format("{} made no clear difference to {}{}; {}.", start, object,
-                       can_be_clear ? "" : ", but there is too little data to tell", size);
+    const char* but = can_be_clear ? "" : ", but there is too little data to tell";
+    return {gaps.metric, fmt::format("{} made no clear difference to {}{}.", start, object, but),
+            detail};
   }
   const bool goes_down = CountClear(gaps, -1) > 0;
   const std::string directions =
       DescribeDirections(gaps, "lowered " + object, goes_down ? "raised it" : "raised " + object);
-  return fmt::format("{} {}{}; {}.", start, directions, gaps.gaps.size() > 1 ? " comparisons" : "",
-                     size);
+  const char* noun = gaps.gaps.size() > 1 ? " comparisons" : "";
+  return {gaps.metric, fmt::format("{} {}{}.", start, directions, noun), detail};
 }
 
 }  // namespace decodelab

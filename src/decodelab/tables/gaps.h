@@ -24,10 +24,16 @@ struct Gaps {
 // Such as "distinct_2 is higher in 2 of 6; the largest gap is ...".
 std::string DescribeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming);
 
-// The same in words that stand alone: "Against ancestral sampling, beam search lowered ...".
+// A finding in words that stand alone.
+struct Verdict {
+  std::string metric;
+  std::string sentence;  // Such as "Against ancestral sampling, beam search lowered ...".
+  std::string detail{};  // The numbers behind it.
+};
+
 // `can_be_clear` says whether there are enough prompts for any difference to be.
-std::string AnswerFromGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming,
-                           bool can_be_clear);
+Verdict JudgeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming,
+                  bool can_be_clear);
 
 // With its first letter a capital, if it is in words.
 std::string AsSentence(std::string text, const Naming& naming);

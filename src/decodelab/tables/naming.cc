@@ -146,6 +146,12 @@ std::string Naming::OfPlace(const Cell& cell, const Strings& settings) const {
   return in_words() ? ListInWords(parts) : fmt::format("{}", fmt::join(parts, " "));
 }
 
+std::string Naming::OfCell(const Cell& cell) const {
+  Strings settings = settings_;
+  std::erase(settings, option::kStrategy.name);
+  return Join(OfStrategy(cell), OfPlace(cell, settings));
+}
+
 std::string Naming::Join(const std::string& strategy, const std::string& place) const {
   if (strategy.empty() || place.empty()) return strategy + place;
   return strategy + (in_words() ? " with " : " ") + place;

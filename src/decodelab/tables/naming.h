@@ -32,6 +32,8 @@ class Naming {
   [[nodiscard]] std::string OfStrategy(const Cell& cell) const;
   // "samples=4 temperature=1", or "4 samples and temperature 1", for those that the cell has.
   [[nodiscard]] std::string OfPlace(const Cell& cell, const Strings& settings) const;
+  // By all that tells it from the others.
+  [[nodiscard]] std::string OfCell(const Cell& cell) const;
   // A strategy at a place. Either may be empty.
   [[nodiscard]] std::string Join(const std::string& strategy, const std::string& place) const;
 

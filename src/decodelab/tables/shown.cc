@@ -5,6 +5,7 @@
 
 #include "decodelab/base/strings.h"
 #include "decodelab/system/log.h"
+#include "decodelab/tables/efficiency.h"
 #include "decodelab/tables/normalizer.h"
 
 namespace decodelab {
@@ -77,6 +78,9 @@ std::string WhyNotAMetric(const std::string& name, const Strings& known, const T
   } else if (!kind.empty() || name.ends_with("accuracy")) {
     if (!plan.has_references) return "it needs references";
   }
+  if (name.starts_with("text_distance") || name.starts_with("token_distance")) {
+    return "it needs a constraint or a power, repeats above 1, and a cell of strategy: astar";
+  }
   if (!kind.empty()) return "add its K to `at`";
   if (name.find('@') != std::string::npos) return "write _at_ for @, as in pass_at_4";
   if (name.ends_with("_accuracy")) return "add its selector to `select`";
@@ -86,7 +90,8 @@ std::string WhyNotAMetric(const std::string& name, const Strings& known, const T
 }  // namespace
 
 void CheckShow(const Strings& show, const TaskPlan& plan) {
-  Strings known{FailureRate().name};
+  Strings known = NamesOfWorths(plan);
+  known.push_back(FailureRate().name);
   for (const Metric& metric : plan.set_metrics) known.push_back(metric.name);
   for (const TaskMetric& each : TaskMetricsOf(plan)) {
     known.push_back(each.metric.name);

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/tables/efficiency.h"
 #include "decodelab/tables/task_metrics.h"
 
 namespace decodelab {
@@ -99,7 +100,11 @@ MetricWords WordsForMetric(std::string_view name) {
   constexpr std::string_view kEvent = "event_";
   if (name.starts_with(kEvent)) {
     const std::string event(name.substr(kEvent.size()));
-    return {"event " + event, "chance of the event " + event};
+    return {fmt::format("event “{}”", event), fmt::format("chance of the event “{}”", event)};
+  }
+  if (name.starts_with(kWorthPrefix)) {
+    const MetricWords quantity = WordsForMetric(name.substr(kWorthPrefix.size()));
+    return {"worth for " + quantity.heading, "worth of a sample for " + quantity.heading};
   }
   const std::string_view kind = KindOfMetric(name);
   const std::string key = kind.empty() ? std::string(name) : NameAtK(kind, "K");
@@ -117,7 +122,8 @@ std::string WordsForSetting(std::string_view name) {
                                     {"top_p", "top-p"},
                                     {"min_p", "min-p"},
                                     {"typical_p", "typical-p"},
-                                    {"mcmc_steps", "MCMC steps"},
+                                    {"mcmc_steps", "steps"},
+                                    {"mirostat_tau", "target surprise"},
                                     {"ess_threshold", "ESS threshold"},
                                     {"system", "system message"}};
   return Translate(kSettings, name);
