@@ -200,6 +200,11 @@ def _make_panels(chart: Chart, width: float) -> tuple[Figure, dict[Title, Axes]]
 
 def draw(chart: Chart, width: float, zero: bool = False) -> Figure:
     """`width` is in inches. With `zero`, a line shows where that is."""
+    if not chart.panels:
+        figure = Figure((width, 1))
+        text = f"{style.capitalised(chart.y_title)}. No two cells of one size have it."
+        figure.text(0.5, 0.5, style.wrapped(text, width), ha="center", va="center")
+        return figure
     figure, panels = _make_panels(chart, width)
     looks, dense = _looks(chart), _is_dense(chart)
     for title, axes in panels.items():

@@ -122,8 +122,10 @@ def _every_view(display: Display) -> Iterator[views.View]:
         for cost in views.costs_of(display, metric):
             yield views.choose(display, metric, x=cost)
     usual = [display.metrics[name] for name in _USUAL_DIFFERENCES if name in display.metrics]
+    compared = set(display.results.comparisons["metric"])
     for metric in [*usual, *metrics]:
-        yield views.choose(display, metric, difference=True)
+        if compared.intersection(display.names_of(metric)):
+            yield views.choose(display, metric, difference=True)
 
 
 def main_drawings(display: Display, all_figures: bool = False) -> list[Drawing]:
@@ -135,7 +137,7 @@ def main_drawings(display: Display, all_figures: bool = False) -> list[Drawing]:
     by_name: dict[str, views.View] = {}
     for view in [*wanted, *(_every_view(display) if all_figures else [])]:
         by_name.setdefault(name_of(view), view)
-    if all_figures and (axes := views.tradeoff(display)):
+    if all_figures and (axes := views.tradeoff(display, even_if_misleading=True)):
         by_name[TRADEOFF] = views.choose(display, axes[0], x=axes[1])
 
     charts = {name: (make_chart(display, v), v.difference) for name, v in by_name.items()}
@@ -144,7 +146,7 @@ def main_drawings(display: Display, all_figures: bool = False) -> list[Drawing]:
     return [
         Drawing(name, partial(draw, chart, width, zero))
         for name, (chart, zero) in charts.items()
-        if chart.panels
+        if chart.panels or all_figures
     ]
 
 

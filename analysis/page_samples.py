@@ -26,6 +26,7 @@ _BYTES_A_TOKEN = 18
 _LEAST_LOGPROB = -999
 _STRING = r'"(?:[^"\\]|\\.)*"'
 # These are far quicker than parsing every line.
+_LOG_WEIGHT = re.compile(r'"log_weight":(-?\d[^,}]*)')
 _CELL = re.compile(rf'\{{"cell":({_STRING})')
 _FIRST_REPEAT = re.compile(
     rf'"prompt_id":({_STRING}),"repeat":0,"index":\d+,"text":{_STRING},("tokens":[^}}]*?"finish":"\w+")'
@@ -44,6 +45,7 @@ class _Set:
     size: int = 0
     right: int = 0
     counts: dict[str, int] = field(default_factory=dict)  # Of each sequence, by its tokens.
+    log_weights: dict[str, list[float]] = field(default_factory=dict)  # Likewise.
     samples: list[Sample] = field(default_factory=list)  # The first of each, as far as is wanted.
 
 
@@ -84,6 +86,8 @@ def _read_sets(
 ) -> dict[tuple[str, str], _Set]:
     """By cell and prompt."""
     sets: dict[tuple[str, str], _Set] = defaultdict(_Set)
+    entries = display.results.manifest["cells"]
+    weighted = {entry["cell"] for entry in entries if entry.get("guarantee") == "weighted"}
     has_marks = "correct" not in display.results.manifest["columns"]
     for line in display.results.lines("samples.jsonl"):
         place = _FIRST_REPEAT.search(line) if '"repeat":0,' in line else None
@@ -99,7 +103,19 @@ def _read_sets(
         if place[2] not in own.counts and len(own.samples) < most:
             own.samples.append(json.loads(line))
         own.counts[place[2]] = own.counts.get(place[2], 0) + 1
+        if key[0] in weighted and (weight := _LOG_WEIGHT.search(line)):
+            own.log_weights.setdefault(place[2], []).append(float(weight[1]))
     return sets
+
+
+def _weights(own: _Set) -> list[float | None]:
+    """Each sequence's share of the set's weight, if its particles have weights."""
+    if not own.log_weights:
+        return [None] * len(own.counts)
+    top = max(map(max, own.log_weights.values()))
+    sums = [sum(math.exp(w - top) for w in own.log_weights.get(key, [])) for key in own.counts]
+    whole = sum(sums)
+    return [part / whole for part in sums]
 
 
 def _shares(sample: Sample, entry: dict[str, Any], only_truncates: bool) -> list[list[float]]:
@@ -124,13 +140,13 @@ def _shares(sample: Sample, entry: dict[str, Any], only_truncates: bool) -> list
     return [model, share, kept]
 
 
-def _note(sample: Sample, entry: dict[str, Any]) -> str:
+def _note(sample: Sample, entry: dict[str, Any], weight: float | None) -> str:
     """What must be known of a sample before it is read as a draw like any other."""
     if sample["finish"] == "failed":
         return "failed"
     if "target" in entry and sample.get("out_of_rows"):
         return "out of rows"
-    return "weighted" if entry.get("guarantee") == "weighted" else ""
+    return "" if weight is None else f"weight {weight:.2g}"
 
 
 class _Encoder:
@@ -149,7 +165,9 @@ class _Encoder:
         shown = logs[: self._most_tokens] + ([math.fsum(rest)] if rest else [])
         return [round(-1000 * value) for value in shown]
 
-    def encode(self, sample: Sample, count: int, pieces: list[bytes]) -> list[Any]:
+    def encode(
+        self, sample: Sample, count: int, weight: float | None, pieces: list[bytes]
+    ) -> list[Any]:
         ids = sample["tokens"][: self._most_tokens]
         tokens = list(zip(token_texts(ids, pieces), ids, strict=True))
         if len(ids) < len(sample["tokens"]):
@@ -168,7 +186,7 @@ class _Encoder:
             0 if correct is None else 1 + correct,
             0 if share == model else share,
             kept if any(kept) else 0,
-            _note(sample, entry),
+            _note(sample, entry, weight),
             "" if is_plain else shortened(str(answer), 40),
         ]
         while len(fields) > 3 and not fields[-1]:
@@ -245,8 +263,8 @@ def sample_data(display: Display, metric: Metric | None, room: int) -> dict[str,
         if own is None:
             return None
         own_pieces = pieces[own.samples[0].get("model"), own.samples[0].get("tokenizer")]
-        counted = zip(own.samples, own.counts.values(), strict=False)
-        sequences = [encoder.encode(sample, count, own_pieces) for sample, count in counted]
+        counted = zip(own.samples, own.counts.values(), _weights(own), strict=False)
+        sequences = [encoder.encode(*each, own_pieces) for each in counted]
         return [own.size, own.right, len(own.counts), sequences]
 
     def describe(cell_number: int) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def _write_unless_users(folder: Path, name: str, text: str) -> None:
 
 def _plotly() -> str | None:
     """The plotly.js of the Python package, compressed and in base 64, if that is installed."""
-    package = importlib.util.find_spec("plotly")
+    package = importlib.util.find_spec("plotly")  # Importing it would take longer.
     if package is None or package.origin is None:
         return None
     script = (Path(package.origin).parent / "package_data" / "plotly.min.js").read_bytes()

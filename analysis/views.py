@@ -179,9 +179,13 @@ def choose(
     return view
 
 
-def tradeoff(display: Display) -> tuple[Metric, str] | None:
+def tradeoff(display: Display, even_if_misleading: bool = False) -> tuple[Metric, str] | None:
     """The metric of quality, and the name of that of diversity, if there are both."""
-    usable = [name for name, metric in display.metrics.items() if not metric.misleading]
+    usable = [
+        name
+        for name, metric in display.metrics.items()
+        if even_if_misleading or not metric.misleading
+    ]
     quality = [name for name in ("model_logprob_per_token", "bleu_mean") if name in usable]
     diversity = [name for name in ("distinct_2", "distinct_1") if name in usable]
     return (display.metrics[quality[0]], diversity[0]) if quality and diversity else None

@@ -12,11 +12,10 @@ import time
 from pathlib import Path
 
 import pytest
-from support import PROGRAM, ROOT, Run, call, write
+from support import PROGRAM, ROOT, call, write
 
 import analysis
-from analysis import figures, report
-from analysis.browser import browser_data
+from analysis import report
 
 # Python with a savefig that writes its process's id and its parent's to `drawing`, and hangs.
 STUCK = """
@@ -29,11 +28,11 @@ matplotlib.figure.Figure.savefig = stuck
 """
 # Python that draws only the first figure, to save time.
 ONE_FIGURE = """
-import itertools, os, resource, sys
+import os, resource, sys
 sys.path.insert(0, sys.argv[5])
 import analysis.figures
-every = analysis.figures.drawings
-analysis.figures.drawings = lambda results: itertools.islice(every(results), 1)
+every = analysis.figures.main_drawings
+analysis.figures.main_drawings = lambda *arguments: every(*arguments)[:1]
 """
 
 
@@ -61,7 +60,7 @@ def is_alive(pid):
 
 @pytest.fixture
 def texts():
-    return write("t.csv", "prompt_id,cell,text\n1,a,x\n1,b,z\n")
+    return write("t.csv", "prompt_id,cell,text\n1,a,x\n1,a,y\n1,b,z\n1,b,y\n")
 
 
 @pytest.fixture
@@ -130,7 +129,7 @@ def test_only_a_failed_import_is_blamed_on_the_libraries(texts):
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr(report, "drawings", lambda _: [])
+    monkeypatch.setattr(report, "main_drawings", lambda *_: [])
 
 
 @pytest.mark.usefixtures("no_figures")
@@ -140,11 +139,11 @@ def test_the_page_takes_its_findings_from_data(texts):
     assert group["heading"] == "b against a, in 1 paired comparison"
     assert group["findings"][0] == {
         "metric": "duplicate_rate",
-        "sentence": "duplicate_rate is the same.",
+        "sentence": "The share of duplicates is the same.",
     }
     Path("out/findings.txt").unlink()
     page = report.write_report(analysis.load("out")).read_text()
-    assert '<p class="finding">duplicate_rate is the same.</p>' in page
+    assert '<p class="finding">The share of duplicates is the same.</p>' in page
 
 
 @pytest.mark.usefixtures("no_figures")
@@ -158,43 +157,21 @@ def test_a_folder_from_the_first_release_is_drawn_with_its_findings():
     assert Path("old/findings.txt").read_text() in page
 
 
-def test_a_damaged_file_of_tokens_is_named_and_done_without(experiment):
-    run = Run(
-        experiment("stop: [e]\nmax_new_tokens: 30\ntemperature: 3\nstop_at_eos: [true, false]")
-    )
-    (file,) = Path("out/store/tokenizers").iterdir()
-    assert browser_data(analysis.load("out"))["problems"] == []
-
-    token = run.samples[0]["tokens"][0]
-    lines = file.read_text().splitlines()
-    swapped = [*lines[:token], "5a5a", *lines[token + 1 :]]
-    for damage in ("", "zz\n", b"\xff", "\n".join(lines[:20]), "\n".join(swapped), None):
-        if damage is None:
-            file.unlink()
-        else:
-            write(file, damage)
-        data = browser_data(analysis.load("out"))
-        assert file.name in data["problems"][0]
-        assert data["sets"][0][0][0]["tokens"][0][0] == f"⟨{token}⟩"
-
-
-def test_swept_templates_are_told_apart_in_the_browser_and_the_figures(experiment):
-    templates = [f"{'a' * 20}{middle}{'b' * 33}{{prompt}}" for middle in "12"]
-    Run(experiment(f"template: {json.dumps(templates)}\ntemperature: [0.5, 1]"))
-    results = analysis.load("out")
-    data = browser_data(results)
-    last = data["prompts"][-1]
-    shown = [last["otherTexts"].get(number, last["text"]) for number in data["inputs"]]
-    assert shown == [template.format(prompt="the") for template in results.cells["template"]]
-
-    legend = next(figures.drawings(results)).draw().legends[0]
-    assert len({text.get_text() for text in legend.get_texts()}) == 2
+def test_without_plotly_the_page_has_a_picture_in_place_of_its_figure(texts):
+    lacking = python_that_first_runs("import sys; sys.modules['plotly'] = None")
+    assert not call("analyze", texts, "--out=out", env=lacking).err
+    page = Path("out/report.html").read_text()
+    assert "data:image/svg+xml" in page
+    assert "install plotly" in page
 
 
 @pytest.mark.usefixtures("no_figures")
-def test_sets_without_samples_get_a_page(experiment):
-    Run(experiment("strategy: [ancestral, greedy]"))
-    write("out/samples.jsonl", "")
-    results = analysis.load("out")
-    assert browser_data(results)["sets"] == [[[], [], []]] * 2
-    assert "greedy against ancestral" in report.write_report(results).read_text()
+def test_a_users_own_table_is_never_replaced(texts, capsys):
+    call("analyze", texts, "--out=out", "--no-report")
+    write("out/table.tex", "mine")
+    report.write_report(analysis.load("out"))
+    assert "table.tex is not decodelab's" in capsys.readouterr().err
+    assert Path("out/table.md").exists()
+    call("analyze", texts, "--out=out", "--no-report")
+    assert Path("out/table.tex").read_text() == "mine"
+    assert not Path("out/table.md").exists()

@@ -5,9 +5,12 @@ import xml.etree.ElementTree as ET
 from pathlib import Path
 
 import pytest
-from support import HOSTILE, Run, call, write
+from support import HOSTILE, ROOT, Run, call, write
 
 import analysis
+from analysis import paper
+from analysis.display import Display
+from analysis.table import make_table
 
 
 def test_ids_stay_text_in_data_frames(experiment):
@@ -41,8 +44,29 @@ def test_any_sweep_gets_a_small_report_with_figures(experiment, text):
     assert "<script>window.hacked" not in page
     for path in Path("out/figures").glob("*.svg"):
         assert ET.parse(path).getroot().tag.endswith("svg")
+    assert 0 < len(list(Path("out/figures").glob("*.pdf"))) <= 7
     for kind in ("svg", "pdf"):
         assert Path(f"out/figures/duplicate_rate.{kind}").stat().st_size > 1000
+
+
+@pytest.mark.long
+def test_all_figures_has_each_one_of_the_first_release(experiment):
+    prompts = [{"prompt": text, "reference": "a"} for text in ("one", "two")]
+    text = f"prompts: {prompts}\nstrategy: [ancestral, greedy]\nrepeats: 2\nevents: {{e: e}}"
+    Run(experiment(text), "--all-figures", report=True)
+    listed = [metric["name"] for metric in json.loads(call("list", "metrics", "--json").out)]
+    released = listed[: listed.index("zipf") + 1]
+    compared = "duplicate_rate distinct_2 mass_covered model_logprob_per_token loop_rate"
+    names = [*released, "quality-diversity", *(f"difference-{name}" for name in compared.split())]
+    names += ["spread-entropy", "spread-model_logprob"]
+    for kind in ("svg", "pdf"):
+        assert set(names) <= {path.stem for path in Path("out/figures").glob(f"*.{kind}")}
+
+
+@pytest.mark.parametrize("folder", sorted(ROOT.glob("results/published/*")), ids=lambda p: p.name)
+def test_a_published_study_loads_and_gives_its_table(folder):
+    table = make_table(Display(analysis.load(folder)))
+    assert paper.markdown(table) == (folder / "table.md").read_text()
 
 
 def test_answers_stay_text_in_data_frames():
@@ -57,7 +81,9 @@ def test_answers_stay_text_in_data_frames():
 
 def test_texts_from_another_engine_get_a_report():
     call("analyze", write("t.csv", "prompt_id,cell,text\n1,a,x y\n1,a,x\n1,b,z\n"))
-    assert "another engine" in Path("results/t/report.html").read_text()
+    page = Path("results/t/report.html").read_text()
+    assert "Another engine&#39;s texts in t.csv" in page
+    assert 'id="samples"' not in page
 
 
 def test_when_drawing_fails_the_tables_remain(experiment):

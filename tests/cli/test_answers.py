@@ -159,8 +159,8 @@ def test_the_findings_cover_every_comparison_at_its_own_k(task):
         for row in table("out/comparisons.csv")
         if row["metric"] == f"pass_at_{row['samples']}"
     ]
-    assert f"the largest gap is {max(gaps, key=abs):+.3g}" in finding["sentence"]
-    assert "the only gap is" in analyze("show=pass_at_8").out
+    assert f"the largest gap is {max(gaps, key=abs):+.2f} [" in finding["sentence"]
+    assert "; the gap is" in analyze("show=pass_at_8").out
 
 
 def test_results_do_not_depend_on_the_threads_or_the_other_cells(task):
@@ -182,21 +182,24 @@ def test_the_terminal_and_the_findings_lead_with_the_task_and_its_cost(task):
     assert heading[-4:] == ["accuracy", "hit_at_K", "vote_at_K", "rows_at_K"]
     groups = json.loads(Path("out/findings.json").read_text())["groups"]
     metrics = [finding["metric"] for finding in groups[0]["findings"]]
-    assert metrics[:4] == ["accuracy", "hit_at_8", "vote_at_8", "rows_at_8"]
+    # Two exact samplers have one accuracy and one vote by construction; greedy decoding does not.
+    assert [name for name in metrics if name != "hit_at_K"] == ["hit_at_8", "rows_at_8"]
+    assert groups[1]["findings"][0]["metric"] == "accuracy"
     shown = analyze("show=distinct_2,pass_at_4").out
     assert shown.split("\n")[0].split()[-2:] == ["distinct_2", "pass_at_4"]
     assert "accuracy" not in shown
 
 
-def test_strategies_are_compared_at_about_equal_rows(task):
+def test_strategies_are_compared_at_about_equal_rows_and_tokens(task):
     assert "At about equal rows" in Run(task, "temperature=0.2", "samples=32").done.out
     cells = means()
     rows = table("out/equal_cost.csv")
     assert "stochastic_beam" in {row["strategy"] for row in rows}
+    assert {row["matched"] for row in rows} == {"rows", "tokens"}
     for row in rows:
-        own, other = cells[row["cell"]], cells[row["baseline"]]
-        costs = own[f"rows_at_{row['k']}"], other[f"rows_at_{row['baseline_k']}"]
-        assert (float(row["rows"]), float(row["baseline_rows"])) == pytest.approx(costs)
+        own, other, cost = cells[row["cell"]], cells[row["baseline"]], row["matched"]
+        costs = own[f"{cost}_at_{row['k']}"], other[f"{cost}_at_{row['baseline_k']}"]
+        assert (float(row[cost]), float(row[f"baseline_{cost}"])) == pytest.approx(costs)
         assert max(costs) <= 1.25 * min(costs)
         gap = own[f"hit_at_{row['k']}"] - other[f"hit_at_{row['baseline_k']}"]
         assert float(row["difference"]) == pytest.approx(gap)
@@ -256,7 +259,7 @@ def test_a_reference_with_no_number_marks_nothing(experiment):
     assert [s["correct"] is None for s in run.samples] == [True, False]
     counts = {row["metric"]: row["n"] for row in table("out/summary.csv")}
     assert (counts["accuracy"], counts["rows_at_1"], counts["length"]) == ("1", "1", "2")
-    assert "Some are over only 1" in run.done.out
+    assert run.done.out.split("\n")[1].count(" n=1") == 4
 
 
 def test_an_answer_stays_text():

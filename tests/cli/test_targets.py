@@ -74,15 +74,6 @@ def test_each_strategy_saves_its_fields_and_has_its_estimators(experiment):
     assert "normalizer" in run.done.out
 
 
-def test_the_report_marks_failed_and_weighted_samples(experiment):
-    run = Run(experiment(MIXED), "strategy=ancestral,smc", "repeats=1", "samples=8", report=True)
-    page = Path("out/report.html").read_text()
-    failed = sum(s["finish"] == "failed" for s in run.samples)
-    particles = sum(s["strategy"] == "smc" and s["finish"] != "failed" for s in run.samples)
-    assert len(re.findall('"note": ?"failed"', page)) == failed > 0
-    assert len(re.findall('"note": ?"log weight', page)) == particles > 0
-
-
 def test_a_failed_sequence_is_wrong_and_no_metric_or_selector_sees_it(experiment):
     prompts = "prompts: [{prompt: one, reference: '1'}]\nanswer: '[0-9]'\nselect: likeliest"
     run = Run(experiment(MIXED + prompts), "strategy=ancestral", "samples=40", "repeats=1")
@@ -142,7 +133,7 @@ def test_a_cell_with_some_sets_out_of_rows_has_bounds_and_no_estimate(experiment
     assert [r["cell"] for r in table("out/per_prompt.csv") if r["metric"] == "normalizer"] == [
         "astar max_rows=100"
     ]
-    assert "Z at most" in run.done.out
+    assert "normalizer_upper_bound" in run.done.out
 
 
 def test_an_event_counts_as_accuracy_does_where_every_particle_failed(experiment):

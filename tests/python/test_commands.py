@@ -186,7 +186,32 @@ def test_the_curves_of_a_task_are_drawn_with_nothing_deprecated(run):
     prompts = [{"prompt": text, "reference": "a"} for text in ("one", "two")]
     results = run(prompts=prompts, sweep={"strategy": ["ancestral", "stochastic_beam"]})
     [legend] = results.plot("hit-against-k").legends
-    assert [text.get_text() for text in legend.texts] == ["ancestral", "stochastic_beam"]
+    assert [text.get_text() for text in legend.texts] == [
+        "ancestral sampling",
+        "stochastic beam search",
+    ]
+
+
+def test_one_line_gives_a_table_or_a_figure_for_a_paper(run):
+    results = run(sweep={"strategy": ["ancestral", "beam"], "temperature": [0.5, 1, 2]})
+    assert results.latex() == call("table", results.folder).out
+    cold = results.markdown("length", where={"temperature": 0.5})
+    assert cold == call("table", results.folder, "length", "temperature=0.5", "--markdown").out
+    figure = results.plot("length", x="temperature", colour="none", panels="strategy")
+    assert figure.get_figwidth() == 3.3
+    assert [axes.get_title() for axes in figure.axes] == ["ancestral sampling", "beam search"]
+    figure.savefig("figure.pdf")
+    assert b"/Type3" not in Path("figure.pdf").read_bytes()
+    with pytest.raises(dl.UserError, match="no cell has temperature=3"):
+        results.latex(where={"temperature": 3})
+
+
+def test_a_metric_can_say_that_it_depends_on_the_size_of_a_set(run):
+    dl.metric(lambda samples: len(samples), name="count", depends_on_size=True)
+    dl.metric(lambda samples: len(samples), name="size")
+    findings = run(sweep={"strategy": ["ancestral", "greedy"]}, show=["count", "size"]).findings
+    assert "  size shows no clear difference" in findings
+    assert "  count" not in findings
 
 
 @pytest.mark.parametrize("name", ["format-1", "format-2"])

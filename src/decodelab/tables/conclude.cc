@@ -65,10 +65,11 @@ Conclusion Conclude(const fs::path& folder, const Design& design, const Measured
   const std::string text =
       FindingsText(DescribeFindings(design, plan, summary, shown, identifiers), caveats);
   WriteFile(folder / "findings.txt", text);
-  return {
-      .text = SummaryTable(design, plan, summary, shown, identifiers) + '\n' + Wrap(text) + '\n',
-      .shown = shown.Names(summary),
-      .display = DescribeDisplay(plan, summary, shown, words)};
+  std::string printed = SummaryTable(design, plan, summary, shown, identifiers) + '\n';
+  if (!text.empty()) printed += Wrap(text) + '\n';
+  return {.text = printed,
+          .shown = shown.Names(summary),
+          .display = DescribeDisplay(plan, summary, shown, words)};
 }
 
 }  // namespace decodelab
