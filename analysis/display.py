@@ -51,6 +51,7 @@ class Cell:
     size: int
     k: int  # The largest K at which it has metrics, or 0.
     only_truncates: bool
+    off: set[str]  # Its transforms that are switched off.
     words: dict[str, str] = field(default_factory=dict)  # For each of its settings' values.
     # Of temperature and samples, those that other strategies sweep and its own does not.
     fixed: set[str] = field(default_factory=set)
@@ -118,6 +119,7 @@ class Display:
                 size=known.get("size", entry["settings"].get("samples", 0)),
                 k=known.get("k", 0),
                 only_truncates=known.get("only_truncates", False),
+                off=set(entry.get("idle", [])) - {"samples"},
             )
             for entry, known in zip(entries, facts, strict=True)
         ]
@@ -192,7 +194,10 @@ class Display:
         """By those of `settings` that it has; by default, by all that vary."""
         if settings is None:
             settings = self.settings or ["strategy"]
-        return ", ".join(self.value_words(cell, name) for name in settings if name in cell.words)
+        own = [name for name in settings if name in cell.words]
+        # That a transform is off is said only if there is nothing else to say.
+        telling = [name for name in own if name not in cell.off] or own
+        return ", ".join(self.value_words(cell, name) for name in telling)
 
     @property
     def units(self) -> int:

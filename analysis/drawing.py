@@ -23,6 +23,10 @@ def _lines_of(chart: Chart) -> list[Line]:
     return [line for lines in chart.panels.values() for line in lines]
 
 
+def _means_of(chart: Chart) -> list[float]:
+    return [point.y.mean for line in _lines_of(chart) for point in line.points]
+
+
 def _name(line: Line) -> str:
     return ", ".join(filter(None, [line.colour, line.variant]))
 
@@ -147,6 +151,7 @@ def _draw_rows(axes: Axes, lines: list[Line], looks: dict[str, style.Look], char
     axes.locator_params(axis="x", nbins=4)
     if chart.log_y:
         axes.set_xscale("log")
+        style.label_log_axis(axes.xaxis, _means_of(chart))
 
 
 def _scale_x(axes: Axes, chart: Chart) -> None:
@@ -175,11 +180,17 @@ def _arrange(titles: list[Title], most_columns: int) -> tuple[list[Title], int]:
     return in_order, counts[across]
 
 
+def _heading(title: Title, room: float) -> str:
+    """On one line, or else with a line for each setting."""
+    whole = style.wrapped(", ".join(title), room)
+    return "\n".join(style.wrapped(words, room) for words in title) if "\n" in whole else whole
+
+
 def _make_panels(chart: Chart, width: float) -> tuple[Figure, dict[Title, Axes]]:
     labels = [style.wrapped(row, min(2.0, 0.42 * width)) for row in chart.rows]
     room = width - (min(2.0, 0.42 * width) if labels else 0.5)
     titles, columns = _arrange(list(chart.panels), style.most_columns(room))
-    headings = {title: style.wrapped(", ".join(title), room / columns) for title in titles}
+    headings = {title: _heading(title, room / columns) for title in titles}
     title_lines = max(heading.count("\n") + bool(heading) for heading in headings.values())
     if len(labels) > _MOST_LABELLED_ROWS:
         height = 4.0
@@ -222,6 +233,7 @@ def draw(chart: Chart, width: float, zero: bool = False) -> Figure:
             _scale_x(axes, chart)
             if chart.log_y:
                 axes.set_yscale("log")
+                style.label_log_axis(axes.yaxis, _means_of(chart))
     if not dense:
         for title, axes in panels.items():
             _label_points(axes, chart.panels[title])

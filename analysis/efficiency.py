@@ -2,7 +2,7 @@
 
 Usage: python -m analysis.efficiency FOLDER
 
-Shows the folder's efficiency.csv, with only the settings that vary. docs/methods.md defines its
+Shows the folder's efficiency.csv, with only the settings that vary. docs/estimators.md defines its
 columns. A folder from the first release has no such table, so decodelab analyses a temporary copy.
 That is the program that $DECODELAB names, or else the one that came with this package.
 """

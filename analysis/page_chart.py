@@ -64,6 +64,7 @@ def chart_data(display: Display, opening: views.View) -> dict[str, Any]:
                 "strategy": cell.words["strategy"],
                 "size": cell.size,
                 "fixed": sorted(cell.fixed),
+                "off": sorted(cell.off),
                 "settings": {
                     name: [cell.words[name], display.value_words(cell, name), cell.number(name)]
                     for name in display.settings

@@ -11,6 +11,12 @@ from .table import BASELINE_MARK, CLEAR_MARK, Entry, Table
 SIGNATURE = "Written by decodelab"
 _ROWS_A_FLOAT = 40
 _CHARACTERS_A_LINE = 84  # Of the article class's text, in the table's font.
+# A table that is too wide shrinks if the document has graphicx, and else overhangs on both sides.
+_PLACE_BOX = (
+    r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi"
+    "\n"
+    r"\makebox[\linewidth]{\usebox0}"
+)
 
 _LATEX = {
     **{c: "\\" + c for c in "#$%&_{}"},
@@ -70,7 +76,7 @@ def _latex_words(text: str, width: int, side: str) -> str:
 def _latex_entry(entry: Entry, is_key: bool, stacks: bool) -> str:
     mark = {CLEAR_MARK: "$^{*}$", BASELINE_MARK: r"$^{\dagger}$", "": ""}[entry.mark]
     if is_key or entry.order is None:
-        return _latex_words(entry.text, 24, "l") + mark
+        return _latex_words(entry.text, 18 if stacks else 28, "l") + mark
     mean = _latex_numbers(entry.text) + mark
     if not entry.ends:
         return mean
@@ -88,12 +94,15 @@ def _is_too_wide(table: Table) -> bool:
 
 
 def latex(table: Table) -> str:
-    """It needs no package, and looks better with booktabs. A long table is several floats."""
+    """It needs no package, and looks better with booktabs and graphicx.
+
+    A long table is several floats.
+    """
     stacks = _is_too_wide(table)
     side = "c" if stacks else "l"
     sides = "l" * table.keys + side * (len(table.headings) - table.keys)
     headings = [
-        _latex_words(capitalised(heading), 15, own)
+        _latex_words(capitalised(heading), 12, own)
         for heading, own in zip(table.headings, sides, strict=True)
     ]
     rows = [
@@ -109,6 +118,7 @@ def latex(table: Table) -> str:
             r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
             "".join(rf"\providecommand{{\{n}rule}}{{\hline}}" for n in ("top", "mid", "bottom")),
             rf"\caption{{{caption}}}",
+            r"\begin{lrbox}{0}",
             rf"\begin{{tabular}}{{{sides}}}",
             r"\toprule",
             " & ".join(headings) + r" \\",
@@ -116,6 +126,8 @@ def latex(table: Table) -> str:
             *rows[first : first + step],
             r"\bottomrule",
             r"\end{tabular}",
+            r"\end{lrbox}",
+            _PLACE_BOX,
             r"\end{table}",
         ]
         floats.append("\n".join(lines) + "\n")

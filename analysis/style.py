@@ -103,10 +103,10 @@ def label_log_axis(axis: Axis, values: list[float]) -> None:
 
 def legend(figure: Figure, looks: dict[str, Look]) -> None:
     """Above the panels. The figure grows by its height."""
-    if len(looks) < 2:
+    if not any(looks):  # No line has a name.
         return
     width = figure.get_figwidth()
-    names = [wrapped(name, width - 0.5) for name in looks]
+    names = [wrapped(name or "others", width - 0.5) for name in looks]
     widest = max(len(line) for name in names for line in name.split("\n"))
     columns = max(1, min(len(names), int(width * _CHARACTERS_AN_INCH) // (widest + 6)))
     handles = [Line2D([], [], **look) for look in looks.values()]

@@ -86,11 +86,14 @@ def _usual_panels(display: Display, free: list[str], metric: Metric, x: str) -> 
         return setting == "samples" and metric.depends_on_size
 
     def every_strategy_sweeps(setting: str) -> bool:
-        """But for greedy decoding and its like, and unless the panels are those of a curve."""
-        lacking = [c for c in display.cells if stands_apart(c, setting, metric) and c.size > 1]
-        return not lacking or (
-            x != BY_CELL and setting == "temperature" and x not in display.metrics
-        )
+        """But for greedy decoding and its like, which can stand in every panel."""
+        values: dict[str, set[str]] = defaultdict(set)
+        for cell in display.cells:
+            if not stands_apart(cell, setting, metric):
+                values[cell.words["strategy"]].add(cell.words[setting])
+            elif cell.size > 1 and not (x != BY_CELL and setting == "temperature"):
+                return False
+        return len(set(map(frozenset, values.values()))) == 1
 
     panels: list[str] = []
     for setting in sorted(free, key=lambda s: (not must_be_apart(s), display.count_values(s))):

@@ -13,7 +13,13 @@ function readValue([cell, k, mean, low, high, n, baseline]) {
 const valueOf = (cell, setting) => cell.settings[setting]?.[0];
 const wordsOf = (cell, setting) => cell.settings[setting]?.[1];
 const numberOf = (cell, setting) => cell.settings[setting]?.[2];
-const describe = (cell, settings) => settings.map((s) => wordsOf(cell, s)).filter(Boolean).join(", ");
+
+// That a transform is off is said only if there is nothing else to say.
+function describe(cell, settings) {
+  const own = settings.filter((setting) => wordsOf(cell, setting));
+  const telling = own.filter((setting) => !cell.off.includes(setting));
+  return (telling.length ? telling : own).map((setting) => wordsOf(cell, setting)).join(", ");
+}
 
 // Whether the cell has no place along this setting, and so is shown beside all its values.
 function standsApart(cell, setting, metric) {

@@ -3,7 +3,7 @@
 const MOST_NAMED_LINES = 12; // Beyond this only colours are named, and the lines are faint.
 const MOST_LABELLED_ROWS = 60;
 const MOST_MARKED_POINTS = 7;
-const NARROWEST_PANEL = 130;
+const NARROWEST_PANEL = 120;
 const TITLE_HEIGHT = 17;
 const SYMBOLS = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "x"];
 const DASHES = ["solid", "dash", "dashdot", "longdashdot"];
@@ -44,11 +44,11 @@ function showLegend(looks, chart) {
     const sample = element("span");
     sample.style.borderTopColor = look.colour;
     sample.style.borderTopStyle = BORDERS[look.dash] ?? "dashed";
-    const item = element("li", "", name);
+    const item = element("li", "", name || "others");
     item.prepend(sample);
     return item;
   });
-  byId("legend").replaceChildren(...(looks.size < 2 || rowsSayIt ? [] : items));
+  byId("legend").replaceChildren(...(![...looks.keys()].some(Boolean) || rowsSayIt ? [] : items));
 }
 
 function hoverText({ y }) {
@@ -184,6 +184,7 @@ function axesOf(chart, dense) {
   Object.assign(values.layout, { zeroline: chart.zero, zerolinecolor: "#555", nticks: 5, exponentformat: "power" });
   if (chart.rows.length) {
     const layout = { range: [chart.rows.length - 0.4, -0.6], zeroline: false, showticklabels: false };
+    values.layout.nticks = 4;
     return [values, { layout }];
   }
   const ofMetric = points.flatMap((point) => (point.xInterval ? reach(point.xInterval) : []));
@@ -211,19 +212,24 @@ function wrapped(text, pixels) {
   return text.match(new RegExp(`\\S.{0,${most - 1}}(?=\\s|$)|\\S{1,${most}}`, "gu")) ?? [];
 }
 
+// On one line, or else with a line for each setting.
+function headingLines(title, pixels) {
+  const whole = wrapped(title.join(", "), pixels);
+  return whole.length > 1 ? title.flatMap((words) => wrapped(words, pixels)) : whole;
+}
+
 // Where the panels go, in pixels. They leave room for the table on the first screen.
 function planGrid(chart, width) {
   const labelled = chart.rows.length > 0 && chart.rows.length <= MOST_LABELLED_ROWS;
   const labels = labelled ? chart.rows.map((row) => wrapped(row, Math.min(230, 0.4 * width))) : [];
   const left = labelled ? 10 + 6 * Math.max(...labels.flat().map((line) => line.length)) : 42;
-  const narrowest = labelled ? 0.75 * NARROWEST_PANEL : NARROWEST_PANEL;
-  const [panels, columns] = arrange(chart.panels, Math.max(1, Math.min(4, Math.floor((width - left) / narrowest))));
+  const [panels, columns] = arrange(chart.panels, Math.max(1, Math.min(4, Math.floor((width - left) / NARROWEST_PANEL))));
   const rows = Math.ceil(panels.length / columns);
-  const titles = panels.map(({ title }) => wrapped(title.join(", "), (width - left) / columns));
+  const titles = panels.map(({ title }) => headingLines(title, (0.9 * (width - left)) / columns));
   const titleHeight = Math.max(...titles.map((lines) => lines.length)) * (TITLE_HEIGHT - 3) + 5;
 
   const isBesideTable = getComputedStyle(byId("overview")).flexDirection === "row";
-  const room = isBesideTable ? Math.min(440, innerHeight - 330) : 0.32 * innerHeight;
+  const room = isBesideTable ? Math.min(420, innerHeight - 360) : 0.32 * innerHeight;
   let height = Math.max(64, Math.min(room / rows - titleHeight, (0.9 * width) / columns));
   if (labelled) {
     const least = labels.length * (2 + 12 * Math.max(...labels.map((lines) => lines.length)));

@@ -48,7 +48,7 @@ def main() -> None:
     except (OSError, ValueError) as error:
         sys.exit(f"cannot read {source} as WikiText-2's wiki.test.raw ({error}); see README.md")
     if hashlib.sha256(result).hexdigest() != SHA256:
-        sys.exit(f"{source} gives other paragraphs than the studies'; see README.md for the file")
+        sys.exit(f"{source} gives other paragraphs than the study's; see README.md for the file")
     target = Path(__file__).with_name("wikitext.jsonl")
     target.write_bytes(result)
     print(f"Wrote {target}")

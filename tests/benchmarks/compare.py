@@ -329,6 +329,7 @@ def parse_options(names):
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     add("--only-ct2", action="store_true", help="time only against CTranslate2 in float32")
     add("--tune", action="store_true", help="first find CTranslate2's quickest settings")
+    parser.add_argument("--dry-run", action="store_true", help="only check the arguments")
     options = parser.parse_args()
     if Path(options.model).exists():
         options.model = str(Path(options.model).resolve())
@@ -339,6 +340,9 @@ def main():
     names = [name for name in vars(Cases) if not name.startswith("_")]
     options = parse_options(names)
     timed = [case for case in options.cases or names if case != "billion"]
+    if options.dry_run:
+        print(f"Would run on {options.model}: {', '.join(options.cases or names)}")
+        return
     if timed:
         with tempfile.TemporaryDirectory() as scratch:
             cases = Cases(options, Path(scratch))

@@ -1,63 +1,259 @@
 """The report in a real headless Chromium."""
 
 import json
+import math
+import re
+import shlex
 import shutil
+import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
-from support import HOSTILE, Run
+from support import HOSTILE, ROOT, Run, call
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 )
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+
+WIDE = {"width": 1366, "height": 768}
+NARROW = {"width": 390, "height": 844}
+TASK = [{"prompt": f"Example.\nAsk {i}", "reference": list("abcdefgh")} for i in range(30)]
+SWEEP = """
+answer: '[a-z]'
+sweep:
+  - {strategy: [ancestral, stochastic_beam], temperature: [0.3, 1, 2], samples: [2, 4]}
+  - {strategy: greedy}
+"""
+# Prints the panels and lines that the Python figure of `decodelab plot` has, for each view.
+CHARTS = """
+import json, sys
+import analysis
+from analysis import figures
+from analysis.chart import make_chart
+from analysis.display import Display
+
+display = Display(analysis.load(sys.argv[1]))
+charts = []
+for name, _, x, _, colour, _, panels in json.loads(sys.argv[2]):
+    view = figures.find_view(display, name, x, colour, [] if panels == "none" else panels.split(","))
+    charts.append([
+        [list(title), line.colour, line.variant, line.is_level, [n for p in line.points for n in (p.x, p.y.mean)]]
+        for title, lines in make_chart(display, view).panels.items() for line in lines
+    ])
+print(json.dumps(charts))
+"""
+CHART_OF_PAGE = """makeChart(view).panels.flatMap(({title, lines}) => lines.map((line) =>
+    [title, line.colour, line.variant, line.isLevel, line.points.flatMap((p) => [p.x, p.y.mean])]))"""
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
-def test_the_page_works_offline_and_shows_hostile_text_as_text(experiment):
-    prompts = [
-        {"prompt": "a", "reference": "b"},
-        {"id": HOSTILE, "prompt": "<b>x</b>", "reference": HOSTILE},
-    ]
-    text = f"strategy: [ancestral, stochastic_beam, reference]\nprompts: {json.dumps(prompts)}\nmax_new_tokens: 50"
-    events = json.dumps({HOSTILE: "a"})
-    Run(experiment(f"{text}\ntemperature: [0, 1]\nrepeats: 2\nevents: {events}"), report=True)
-    url, problems = Path("out/report.html").resolve().as_uri(), []
+def python(*arguments):
+    """Runs the Python that draws reports, which is the first on the path."""
+    return subprocess.check_output(["python", "-B", *map(str, arguments)], cwd=ROOT, text=True)
+
+
+@pytest.fixture(scope="module")
+def browser():
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def opened(browser):
+    """Opens a report, and fails if it makes a request, logs anything or throws."""
+
+    @contextmanager
+    def open_report(folder="out", size=WIDE):
+        url, problems = Path(folder, "report.html").resolve().as_uri(), []
+        page = browser.new_page(viewport=size)
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(error))
         page.on(
             "request", lambda r: r.url == url or r.url.startswith("data:") or problems.append(r.url)
         )
         page.goto(url)
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-
-        figure = page.locator("figure[data-name=vendi]")
-        assert not figure.is_visible()
-        page.select_option("#choose-metrics", label="vendi")
-        assert figure.is_visible()
-
-        page.select_option("#left-cell", index=0)
-        page.select_option("#right-cell", index=4)
-        page.select_option("#prompt", index=1)
-        assert page.locator("#left-samples .badge").all_inner_texts() == ["same as 1"] * 3
-        assert page.inner_text("#prompt-text") == "<b>x</b>"
-        assert HOSTILE[:50] in page.inner_text("#right-samples")
-        assert HOSTILE[:50] in page.inner_text("#tree")
+        page.wait_for_selector("#chart .trace", state="attached")
+        yield page
+        assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
         assert page.evaluate("window.hacked") is None
+        assert not problems
+        page.close()
 
-        page.set_viewport_size({"width": 375, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
-    assert not problems
+    return open_report
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
-def test_cells_with_different_templates_show_their_own_prompts(experiment):
-    Run(experiment("template: ['<{prompt}', '>{prompt}']"), report=True)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
-        page.goto(Path("out/report.html").resolve().as_uri())
-        assert page.locator("blockquote:visible").all_inner_texts() == ["<one", ">one"]
-        page.select_option("#left-cell", index=1)
-        assert page.locator("blockquote:visible").all_inner_texts() == [">one"]
+def check_first_screen(page):
+    for part in ("h1", "#setting", "#answer", "#chart", "#results tbody tr"):
+        box = page.locator(part).first.bounding_box()
+        assert 0 < box["height"] <= page.viewport_size["height"] - box["y"], part
+    assert re.search(r"gpt2.* \d+ prompts", page.inner_text("#setting"))
+    assert "_" not in page.inner_text("#answer") + page.inner_text("#results")
+
+
+@pytest.mark.parametrize(
+    "name", ["quickstart", *(p.name for p in sorted(ROOT.glob("results/published/*")))]
+)
+def test_the_first_screen_has_the_setting_the_answer_a_figure_and_a_table(opened, name):
+    if name == "quickstart":
+        Run(ROOT / "experiments/quickstart.yaml", report=True)
+    else:
+        python(
+            "-m",
+            "analysis",
+            Path(shutil.copytree(ROOT / "results/published" / name, "out")).resolve(),
+            "--jobs=2",
+        )
+    for size in (WIDE, NARROW):
+        with opened(size=size) as page:
+            check_first_screen(page)
+
+
+def test_the_reader_picks_the_figure_and_gets_the_command_that_draws_it(opened, experiment):
+    Run(experiment(f"prompts: {json.dumps(TASK)}{SWEEP}"), report=True)
+    commands, charts = [], []
+    with opened() as page:
+
+        def note():
+            commands.append(shlex.split(page.inner_text("#command"))[3:])
+            charts.append(page.evaluate(CHART_OF_PAGE))
+            assert page.locator("#chart .subplot").count() == len(
+                {tuple(line[0]) for line in charts[-1]}
+            )
+
+        assert page.inner_text("#x-title") == "Cost in model rows"
+        note()
+        for metric in ("distinct_2", "length", "vote_at_K"):
+            page.select_option("#choose-metric", metric)
+            note()
+        for x in ("tokens", "samples", "cell", "strategy", "self_bleu", "temperature"):
+            page.select_option("#choose-x", x)
+            note()
+        page.select_option("#choose-colour", "samples")
+        page.check("#choose-panels [value=strategy]")
+        note()
+        page.check("#choose-difference")
+        assert page.inner_text("#y-title").endswith("change from baseline")
+        note()
+    assert len({json.dumps(chart) for chart in charts}) == len(charts)
+
+    expected = json.loads(python("-c", CHARTS, Path("out").resolve(), json.dumps(commands)))
+    for chart, lines in zip(charts, expected, strict=True):
+        assert chart == [[*line[:4], pytest.approx(line[4], rel=1e-4)] for line in lines]
+    call("plot", "out", *commands[-1])
+
+
+def test_the_panels_reflow_and_the_table_sorts(opened, experiment):
+    Run(experiment(f"prompts: {json.dumps(TASK)}{SWEEP}"), report=True)
+    columns = "new Set([...document.querySelectorAll('#chart .nsewdrag')].map((p) => p.getAttribute('x'))).size"
+    with opened() as page:
+        assert page.evaluate(columns) == 3
+        page.set_viewport_size(NARROW)
+        page.wait_for_function(f"() => {columns} === 2")
+
+        def accuracies():
+            page.click("#results th:has-text('Accuracy')")
+            entries = page.locator("#results td:nth-child(4)").all_inner_texts()
+            return [float(re.match(r"[\d.e-]+", entry)[0]) for entry in entries]
+
+        rising = accuracies()
+        assert rising[0] < rising[-1]
+        assert rising == sorted(rising)
+        assert accuracies() == sorted(rising, reverse=True)
+
+
+def test_prompts_can_be_searched_and_filtered_by_who_is_right(opened, experiment):
+    run = Run(
+        experiment(f"prompts: {json.dumps(TASK)}\nanswer: '[a-z]'\nseed: [1, 2]\nsamples: 1"),
+        report=True,
+    )
+    right = {(sample["seed"], sample["prompt_id"]) for sample in run.samples if sample["correct"]}
+    only_first = [str(i) for i in range(1, 31) if (1, str(i)) in right and (2, str(i)) not in right]
+    with opened() as page:
+
+        def listed():
+            return [text.split(":")[0] for text in page.locator("#prompt option").all_inner_texts()]
+
+        assert len(listed()) == 30
+        page.select_option("#filter", "right in A and wrong in B")
+        assert listed() == only_first != []
+        assert (
+            page.locator("#left-samples .right").count()
+            == page.locator("#right-samples .wrong").count()
+            == 1
+        )
+        assert "Reference: a | b" in page.inner_text("#prompt-text")
+        page.select_option("#filter", "every prompt")
+        page.fill("#search", "ASK 17")
+        assert listed() == ["18"]
+        page.fill("#search", "nothing has this")
+        assert not page.is_visible("#chosen")
+
+
+def test_the_tree_shows_what_is_seen_ruled_out_and_unexplored(opened, experiment):
+    text = "constraint: '[a-z]*'\ntemperature: 3\nstrategy: stochastic_beam\nmax_new_tokens: 2\nlimit: 1\nsamples: 3"
+    run = Run(experiment(text), report=True)
+    with opened() as page:
+
+        def shares():
+            parts = re.findall(r"([\d.]+)% ([a-z]+(?: out)?)", page.inner_text("#left-mass"))
+            return {name: float(number) / 100 for number, name in parts}
+
+        seen = sum(math.exp(sample["log_target"]) for sample in run.samples)
+        assert list(shares()) == ["seen", "ruled out", "unexplored"]
+        assert shares()["seen"] == pytest.approx(seen, rel=0.05)
+        assert sum(shares().values()) == pytest.approx(1, abs=0.005)
+        page.wait_for_selector("#left-tree .slice", state="attached")
+        assert "unexplored" in page.text_content("#left-tree")
+        page.check("#hide-ruled-out")
+        masked = sum(math.exp(sample["sampler_logprob"]) for sample in run.samples)
+        assert shares() == pytest.approx({"seen": masked, "unexplored": 1 - masked}, rel=0.05)
+        assert page.locator("#right-cell, #estimators").count() == 0
+
+
+def test_hostile_text_stays_text(opened, experiment):
+    link = '<a href="x">y</a>%{x}'
+    prompts = [
+        {"prompt": "a", "reference": "b"},
+        {"id": HOSTILE, "prompt": "<b>x</b>", "reference": HOSTILE},
+    ]
+    keys = {
+        "question": HOSTILE,
+        "prompts": prompts,
+        "strategy": ["ancestral", "reference"],
+        "max_new_tokens": 30,
+        "repeats": 2,
+        "events": {HOSTILE: "a"},
+        "template": [link.replace("{x}", "") + "{prompt}", "{prompt}"],
+    }
+    Run(
+        experiment("\n".join(f"{key}: {json.dumps(value)}" for key, value in keys.items())),
+        report=True,
+    )
+    with opened() as page:
+        assert page.text_content("h1") == HOSTILE
+        page.select_option("#choose-metric", f"event_{HOSTILE}")
+        assert "$(touch pwned)" in page.inner_text("#y-title")
+        for x in ("template", "cell"):
+            page.select_option("#choose-x", x)
+            assert '<a href="x">' in page.text_content("#chart")
+        page.select_option("#left-cell", index=0)
+        page.select_option("#right-cell", index=3)
+        page.select_option("#prompt", index=1)
+        assert page.inner_text("#left-prompt").startswith('<a href="x">y</a>%<b>x</b>')
+        assert page.inner_text("#right-prompt").startswith("<b>x</b>")
+        assert HOSTILE[:30] in page.inner_text("#right-samples")
+        assert page.locator("#overview a, #samples a, #samples b, body img").count() == 0
+
+
+def test_a_thousand_cells_can_be_read(opened, experiment):
+    sweep = "{strategy: [ancestral, beam], temperature: {from: 0.1, to: 2.5, step: 0.1}, top_k: [2, 3, 5, 9, 20], samples: [2, 4, 8, 16]}"
+    Run(experiment(f"sweep: {sweep}"), report=True)
+    with opened() as page:
+        assert page.locator("#results tbody tr").count() == 1000
+        assert page.locator("#legend li").count() == 10
+        assert page.locator("#chart .subplot").count() == 4
+        page.select_option("#choose-x", "cell")
+        page.check("#choose-difference")
+        assert page.locator("#chart .trace").count() > 0

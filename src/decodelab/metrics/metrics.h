@@ -1,4 +1,4 @@
-// The built-in metrics. docs/methods.md defines each.
+// The built-in metrics. docs/metrics.md defines each.
 #pragma once
 
 #include <optional>

@@ -14,7 +14,7 @@
 
 namespace decodelab {
 
-// docs/methods.md defines each.
+// docs/estimators.md defines each.
 enum class Estimator : uint8_t {
   kMean,
   kUnorderedSet,

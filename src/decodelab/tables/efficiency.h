@@ -1,4 +1,5 @@
-// What the samples of each estimator are worth, in independent draws. docs/methods.md defines it.
+// What the samples of each estimator are worth, in independent draws. docs/estimators.md defines
+// it.
 #pragma once
 
 #include <string_view>

@@ -1,6 +1,8 @@
 #include "decodelab/tables/equal_cost.h"
 
 #include <algorithm>
+#include <cmath>
+#include <ranges>
 
 #include "decodelab/prompts/csv.h"
 
@@ -27,29 +29,32 @@ std::optional<std::pair<GainAndCost, GainAndCost>> MatchCosts(std::string_view c
                                                               std::span<const GainAndCost> points,
                                                               const Summary& summary,
                                                               const Comparison& comparison) {
-  // NaN, and so never about equal to anything, where the cell lacks the point.
+  // NaN where the cell lacks the point.
   const auto cost_of = [&](size_t cell, const GainAndCost& point) {
     const std::vector<Interval>& means = summary.means[cell];
     const size_t metric = cost == "rows" ? point.rows : point.tokens;
     return means[point.hit].n > 0 ? means[metric].mean : NAN;
   };
-  std::optional<std::pair<GainAndCost, GainAndCost>> best;
-  std::pair<double, double> best_merit;
-  for (const GainAndCost& own : points) {
-    for (const GainAndCost& other : points) {
-      const double own_cost = cost_of(comparison.cell, own);
-      const double other_cost = cost_of(comparison.baseline, other);
-      const bool about_equal =
-          own_cost <= kMostCostRatio * other_cost && other_cost <= kMostCostRatio * own_cost;
-      if (!about_equal || (own.k == 1 && other.k == 1)) continue;
-      // The smaller cost is as large as can be, and then the other is as near to it as can be.
-      const std::pair merit(std::min(own_cost, other_cost), -std::max(own_cost, other_cost));
-      if (best && merit < best_merit) continue;
-      best = {own, other};
-      best_merit = merit;
+  // How many times the larger of two costs is the smaller.
+  const auto ratio = [&](const GainAndCost& own, const GainAndCost& other) -> double {
+    const double a = cost_of(comparison.cell, own);
+    const double b = cost_of(comparison.baseline, other);
+    if (std::isnan(a) || std::isnan(b)) return INFINITY;
+    return a == b ? 1 : std::max(a, b) / std::min(a, b);
+  };
+  // Of several points that cost the same, the one with the largest K is the nearest.
+  const auto nearest = [&](const auto& distance) -> const GainAndCost& {
+    return *std::ranges::min_element(points | std::views::reverse, {}, distance);
+  };
+  for (const GainAndCost& own : points | std::views::reverse) {
+    const GainAndCost& other = nearest([&](const GainAndCost& each) { return ratio(own, each); });
+    const GainAndCost& back = nearest([&](const GainAndCost& each) { return ratio(each, other); });
+    const bool are_single = own.k == 1 && other.k == 1;
+    if (back.k == own.k && ratio(own, other) <= kMostCostRatio && !are_single) {
+      return std::pair(own, other);
     }
   }
-  return best;
+  return std::nullopt;
 }
 
 void WriteEqualCosts(const fs::path& path, const Design& design, const Summary& summary) {

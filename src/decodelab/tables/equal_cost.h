@@ -25,8 +25,8 @@ struct GainAndCost {
 // One for each of `ks` that has all three metrics.
 std::vector<GainAndCost> FindGainsAndCosts(const Summary& summary, std::span<const size_t> ks);
 
-// The points of the cell and of its baseline whose mean `cost` is about equal, and the most that
-// both can afford. Empty if there are none, or only those of a single sample each.
+// The costliest points of the cell and of its baseline whose mean `cost` is about equal, and each
+// of which is the nearest to the other. Empty if there are none, or only those of one sample each.
 std::optional<std::pair<GainAndCost, GainAndCost>> MatchCosts(std::string_view cost,
                                                               std::span<const GainAndCost> points,
                                                               const Summary& summary,

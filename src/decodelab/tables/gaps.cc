@@ -49,10 +49,14 @@ std::string WhereNoGapIsClear(const Gaps& gaps, const ComparisonGroup& group,
   for (const std::string& setting : group.varying) {
     const Strings values = ValuesWithoutClearGap(setting, gaps, naming);
     if (values.empty()) continue;
-    places.push_back(fmt::format("{} {}", naming.OfSetting(setting), fmt::join(values, ", ")));
+    const std::string list = fmt::format("{}", fmt::join(values, naming.in_words() ? " or " : ","));
+    places.push_back(naming.OfValues(setting, list));
   }
   if (places.empty()) return "";
-  return fmt::format(" No clear difference at {}.", fmt::join(places, ", or at "));
+  if (!naming.in_words()) {
+    return fmt::format(" No clear difference at {}.", fmt::join(places, ", or at "));
+  }
+  return fmt::format(" No clear difference with {}.", fmt::join(places, ", or with "));
 }
 
 // Such as "the largest gap is +0.33 [0.24, 0.42] (0.80 against 0.47), at temperature=0.3".
@@ -123,7 +127,8 @@ Verdict JudgeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& 
   const std::string directions =
       DescribeDirections(gaps, "lowered " + object, goes_down ? "raised it" : "raised " + object);
   const char* noun = gaps.gaps.size() > 1 ? " comparisons" : "";
-  return {gaps.metric, fmt::format("{} {}{}.", start, directions, noun), detail};
+  return {gaps.metric, fmt::format("{} {}{}.", start, directions, noun),
+          detail + (follows ? "" : WhereNoGapIsClear(gaps, group, naming))};
 }
 
 }  // namespace decodelab

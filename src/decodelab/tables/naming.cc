@@ -121,6 +121,13 @@ std::string Naming::OfValue(const std::string& setting, const Value& value) cons
   return text.empty() ? "none" : Abbreviate(text);
 }
 
+std::string Naming::OfValues(const std::string& setting, const std::string& values) const {
+  if (!in_words()) return fmt::format("{}={}", setting, values);
+  if (setting == option::kSamples.name) return values + (values == "1" ? " sample" : " samples");
+  if (setting == option::kModel.name) return values;
+  return fmt::format("{} {}", OfSetting(setting), values);
+}
+
 std::string Naming::OfStrategy(const Cell& cell) const {
   const std::string setting(option::kStrategy.name);
   const Value* strategy = cell.columns.Find(setting);
@@ -129,20 +136,14 @@ std::string Naming::OfStrategy(const Cell& cell) const {
 
 std::string Naming::OfPlace(const Cell& cell, const Strings& settings) const {
   Strings parts;
+  Strings idle_parts;  // That a transform is off is said only if there is nothing else to say.
   for (const std::string& name : settings) {
     const Value* value = cell.columns.Find(name);
     if (value == nullptr) continue;
-    const std::string text = OfValue(name, *value);
-    if (!in_words()) {
-      parts.push_back(fmt::format("{}={}", name, text));
-    } else if (name == option::kSamples.name) {
-      parts.push_back(Count(cell.columns.Get(option::kSamples), "sample"));
-    } else if (name == option::kModel.name) {
-      parts.push_back(text);
-    } else {
-      parts.push_back(fmt::format("{} {}", OfSetting(name), text));
-    }
+    const bool is_idle = std::ranges::count(cell.idle, name) > 0;
+    (is_idle ? idle_parts : parts).push_back(OfValues(name, OfValue(name, *value)));
   }
+  if (parts.empty()) parts = idle_parts;
   return in_words() ? ListInWords(parts) : fmt::format("{}", fmt::join(parts, " "));
 }
 

@@ -28,6 +28,8 @@ class Naming {
   [[nodiscard]] std::string OfMetric(const std::string& name) const;
   [[nodiscard]] std::string OfSetting(const std::string& name) const;
   [[nodiscard]] std::string OfValue(const std::string& setting, const Value& value) const;
+  // "samples=4", or "4 samples". `values` is what OfValue gave, or a list of such.
+  [[nodiscard]] std::string OfValues(const std::string& setting, const std::string& values) const;
   // Another engine's texts have no strategy, and go by their cell's label.
   [[nodiscard]] std::string OfStrategy(const Cell& cell) const;
   // "samples=4 temperature=1", or "4 samples and temperature 1", for those that the cell has.

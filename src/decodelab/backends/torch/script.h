@@ -1,4 +1,4 @@
-// Calls a TorchScript module by the contract in docs/models.md, and holds it to that contract.
+// Calls a TorchScript module by the contract in docs/torchscript.md, and holds it to that contract.
 #pragma once
 
 #include <torch/csrc/jit/api/module.h>
