@@ -329,7 +329,7 @@ def parse_options(names):
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     add("--only-ct2", action="store_true", help="time only against CTranslate2 in float32")
     add("--tune", action="store_true", help="first find CTranslate2's quickest settings")
-    parser.add_argument("--dry-run", action="store_true", help="only check the arguments")
+    add("--dry-run", action="store_true", help="only check the arguments")
     options = parser.parse_args()
     if Path(options.model).exists():
         options.model = str(Path(options.model).resolve())

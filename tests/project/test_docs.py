@@ -108,6 +108,8 @@ def run_line(line):
     if covering := [test for start, test in RUN_ELSEWHERE.items() if line.startswith(start)]:
         assert (ROOT / covering[0]).exists()
         return ""
+    if line.startswith("python3 configs/"):
+        return subprocess.check_output([sys.executable, *shlex.split(line, comments=True)[1:]])
     if line.startswith("./dev bench"):
         arguments = [*shlex.split(line)[2:], "--dry-run"]
         return subprocess.check_output(
