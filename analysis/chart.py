@@ -38,14 +38,14 @@ class Chart:
 
 def _values(display: Display, view: View) -> list[Value]:
     values = display.values(view.metric, view.difference)
-    if view.metric.is_kind and view.x not in COSTS:  # One K for each cell, or pair of cells.
+    if view.metric.is_kind and not view.x_is_cost:  # One K for each cell, or pair of cells.
         largest: dict[tuple[int, int | None], Value] = {}
         for value in sorted(values, key=lambda value: value.k):
             if value.k <= display.cells[value.cell].size:
                 largest[value.cell, value.baseline] = value
         values = list(largest.values())
     # One sequence has no diversity to set beside that of a larger set.
-    other = display.metrics.get(view.x)
+    other = None if view.x in display.settings else display.metrics.get(view.x)
     depends_on_size = view.metric.depends_on_size or (other and other.depends_on_size)
     of_sets = [value for value in values if display.cells[value.cell].size > 1]
     if depends_on_size and view.x != "samples" and of_sets:
@@ -64,13 +64,13 @@ class _Sorter:
         self._baselines = Counter(cell for cell, _ in {(v.cell, v.baseline) for v in self._values})
         is_setting = view.x in display.settings
         self.has_rows = view.x == BY_CELL or (is_setting and not self._is_number(view.x))
-        self.is_scatter = not (is_setting or self.has_rows or view.x in COSTS)
-        taken = {view.x, view.colour, *view.panels, *(["samples"] if view.x in COSTS else [])}
+        self.is_scatter = not (is_setting or self.has_rows or view.x_is_cost)
+        taken = {view.x, view.colour, *view.panels, *(["samples"] if view.x_is_cost else [])}
         self._rest = [setting for setting in display.settings if setting not in taken]
         self.rows: dict[str, int] = {}
         self.along = self._choose_settings_along_lines() if self.is_scatter else {}
         self._xs: dict[tuple[int, int], Interval] = {}
-        if self.is_scatter or view.x in ("rows", "tokens"):
+        if self.is_scatter or (view.x_is_cost and view.x != "K"):
             metric = display.metrics[view.x if self.is_scatter else f"{view.x}_at_K"]
             self._xs = {
                 (v.cell, 0 if self.is_scatter else v.k): v.interval for v in display.values(metric)
@@ -128,7 +128,7 @@ class _Sorter:
             return Point(self._row(value), value.interval)
         if x == "K":
             return Point(value.k, value.interval)
-        if x in COSTS:
+        if self._view.x_is_cost:
             cost = self._xs.get((value.cell, value.k))
             return Point(cost.mean, value.interval) if cost and cost.mean > 0 else None
         if not self.is_scatter:
@@ -154,7 +154,7 @@ class _Sorter:
         titles = self._panel_titles()
         lines: dict[tuple[str, ...], dict[tuple[str, str], Line]] = {title: {} for title in titles}
         values = self._values
-        if self._view.x in COSTS:  # Sets that differ only in size make one line.
+        if self._view.x_is_cost:  # Sets that differ only in size make one line.
             by_size = sorted(values, key=lambda value: self._display.cells[value.cell].size)
             largest = {(self._place(v), v.k): v for v in by_size if self._point(v)}
             values = sorted(largest.values(), key=lambda value: (value.cell, value.k))
@@ -198,8 +198,10 @@ def make_chart(display: Display, view: View) -> Chart:
     is_setting = view.x in display.settings and not sorter.has_rows
     if sorter.is_scatter:
         x_title = display.metrics[view.x].phrase
+    elif view.x_is_cost:
+        x_title = COSTS[view.x]
     else:
-        x_title = display.setting_words(view.x) if is_setting else COSTS.get(view.x, "")
+        x_title = display.setting_words(view.x) if is_setting else ""
     doubles = is_setting and view.x != "temperature" and len(xs) > 2 and _spans(xs, 8)
     return Chart(
         x_title=x_title,
@@ -207,7 +209,7 @@ def make_chart(display: Display, view: View) -> Chart:
         panels=panels,
         colours=list(dict.fromkeys(map(sorter.colour_of, display.cells))),
         rows=list(sorter.rows),
-        log_x=doubles or (not is_setting and view.x in COSTS),
+        log_x=doubles or view.x_is_cost,
         # A normalizer may be of any size, and on a linear axis all but the largest would be 0.
         log_y=view.metric.name.startswith("normalizer") and _spans(ys, 1000),
         labelled_by=[display.setting_words(s) for s in dict.fromkeys(sorter.along.values())],

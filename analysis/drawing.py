@@ -1,6 +1,7 @@
 """Draws a chart with matplotlib."""
 
 import math
+from collections import Counter
 from itertools import cycle
 
 from matplotlib.axes import Axes
@@ -32,7 +33,10 @@ def _name(line: Line) -> str:
 
 
 def _is_dense(chart: Chart) -> bool:
-    return len(set(map(_name, _lines_of(chart)))) > _MOST_NAMED_LINES
+    names = {(line.colour, line.variant) for line in _lines_of(chart)}
+    variants = max(Counter(colour for colour, _ in names).values())
+    has_own_looks = len(chart.colours) == 1 or variants <= len(style.DASHES)
+    return len(names) > _MOST_NAMED_LINES or not has_own_looks
 
 
 def _is_level(line: Line, chart: Chart) -> bool:
@@ -173,7 +177,7 @@ def _arrange(titles: list[Title], most_columns: int) -> tuple[list[Title], int]:
     counts = [len(set(words)) for words in zip(*titles, strict=True)]
     fitting = [i for i, count in enumerate(counts) if count <= most_columns]
     if len(titles) <= most_columns or not fitting:
-        return titles, min(len(titles), most_columns)
+        return titles, math.ceil(len(titles) / math.ceil(len(titles) / most_columns))
     across = max(fitting, key=lambda i: counts[i])
     rows = list(dict.fromkeys(title[:across] + title[across + 1 :] for title in titles))
     in_order = sorted(titles, key=lambda title: rows.index(title[:across] + title[across + 1 :]))

@@ -42,7 +42,7 @@ def name_of(view: views.View) -> str:
     start = "difference-" if view.difference else ""
     if view.x in ("distinct_1", "distinct_2"):
         return start + TRADEOFF
-    if view.x in views.COSTS:
+    if view.x_is_cost:
         return f"{start}{view.metric.name.removesuffix('_at_K')}-against-{view.x.lower()}"
     return start + view.metric.name
 
@@ -151,5 +151,5 @@ def main_drawings(display: Display, all_figures: bool = False) -> list[Drawing]:
 
 
 def drawings(results: Results) -> Iterator[Drawing]:
-    """Every figure that --all-figures writes."""
+    """Every figure that --all-figures writes. Programs from the first release call this."""
     yield from main_drawings(Display(results), all_figures=True)

@@ -10,6 +10,13 @@ _USUAL_DIGITS = 3
 _MOST_DIGITS = 6
 
 
+def _first_place(value: float) -> float:
+    """The power of ten of its first digit."""
+    if value == 0 or math.isinf(value):
+        return math.inf if value else -math.inf
+    return math.floor(math.log10(abs(value)))
+
+
 def _with_digits(value: float, digits: int) -> str:
     if value == 0:
         return "0"
@@ -39,11 +46,13 @@ class Interval(NamedTuple):
         """The fewest at which a step of the mean's last digit is at most a quarter of the width."""
         if not self.is_worth_showing:
             return _USUAL_DIGITS
-        if self.mean == 0 or math.isinf(self.high - self.low):
-            return _FEWEST_DIGITS
-        first_place = math.floor(math.log10(abs(self.mean)))
-        finest_place = math.floor(math.log10((self.high - self.low) / 4))
-        return max(_FEWEST_DIGITS, min(first_place - finest_place + 1, _MOST_DIGITS))
+        digits = _first_place(self.mean) - _first_place((self.high - self.low) / 4) + 1
+        return int(max(_FEWEST_DIGITS, min(digits, _MOST_DIGITS)))
+
+    def _show_end(self, end: float) -> str:
+        """One that is smaller than the mean gets no more decimal places than it needs."""
+        places_below = max(0.0, _first_place(self.mean) - _first_place(end))
+        return _with_digits(end, int(max(_FEWEST_DIGITS, self._digits() - places_below)))
 
     def show_mean(self) -> str:
         # Differences that cancel leave only the rounding of their sum.
@@ -54,8 +63,7 @@ class Interval(NamedTuple):
         """Such as "[0.39, 0.55]", or nothing."""
         if not self.is_worth_showing:
             return ""
-        digits = self._digits()
-        return f"[{_with_digits(self.low, digits)}, {_with_digits(self.high, digits)}]"
+        return f"[{self._show_end(self.low)}, {self._show_end(self.high)}]"
 
     def show(self) -> str:
         return f"{self.show_mean()} {self.show_ends()}".rstrip()

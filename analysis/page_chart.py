@@ -23,7 +23,8 @@ def _row(value: Value) -> list[Any]:
 
 
 def _view(view: views.View) -> dict[str, Any]:
-    return view._asdict() | {"metric": view.metric.name}
+    choices = {name: getattr(view, name) for name in ("difference", "x", "colour", "panels")}
+    return choices | {"metric": view.metric.name}
 
 
 def _metric(display: Display, metric: Metric) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import base64
 import gzip
 import importlib.util
 import re
+import shlex
 import sys
 from functools import partial
 from pathlib import Path
@@ -104,6 +105,7 @@ def _template() -> jinja2.Template:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     environment.filters["capitalised"] = style.capitalised
+    environment.filters["shell_quoted"] = shlex.quote
     return environment.get_template("report.html")
 
 

@@ -23,6 +23,7 @@ class View(NamedTuple):
     x: str  # A setting, a metric, BY_CELL, or one of COSTS.
     colour: str | None
     panels: tuple[str, ...]
+    x_is_cost: bool
 
 
 def stands_apart(cell: Cell, setting: str, metric: Metric) -> bool:
@@ -52,6 +53,7 @@ def costs_of(display: Display, metric: Metric) -> list[str]:
     if not metric.is_kind or len(display.names_of(metric)) < 2:
         return []
     has = {cost for cost in COSTS if cost == "K" or f"{cost}_at_K" in display.metrics}
+    has -= {*display.settings, *display.metrics}  # A user's name wins.
     return [cost for cost in COSTS if cost in has and metric.name != f"{cost}_at_K"]
 
 
@@ -117,13 +119,22 @@ def _complete(
     panels: Sequence[str] | None,
 ) -> View:
     """Chooses the colour and the panels, where they are None. "none" is a choice."""
-    taken = {x, colour, *(panels or ()), *(["samples"] if x in COSTS else [])}
+    x_is_cost = x in costs_of(display, metric)
+    taken = {x, colour, *(panels or ()), *(["samples"] if x_is_cost else [])}
     free = [setting for setting in display.settings if setting not in taken]
+    is_ours = colour is None
     if colour is None:
         colour = _usual_colour(display, free, x)
     if panels is None:
         panels = _usual_panels(display, [s for s in free if s != colour], metric, x)
-    return View(metric, difference, x, None if colour == "none" else colour, tuple(panels))
+    # Dashes tell fewer values apart than colours do.
+    left = [s for s in free if s not in panels and all(s in cell.words for cell in display.cells)]
+    longest = max(left, key=display.count_values, default=None)
+    if is_ours and longest and x != BY_CELL and 3 < display.count_values(longest) <= _MOST_COLOURS:
+        colour = colour if colour and display.count_values(colour) > 3 else longest
+    return View(
+        metric, difference, x, None if colour == "none" else colour, tuple(panels), x_is_cost
+    )
 
 
 def _reads_well_as_lines(display: Display, view: View) -> bool:

@@ -6,12 +6,18 @@ const MOST_MARKED_POINTS = 7;
 const NARROWEST_PANEL = 120;
 const TITLE_HEIGHT = 17;
 const SYMBOLS = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "x"];
-const DASHES = ["solid", "dash", "dashdot", "longdashdot"];
-const BORDERS = { solid: "solid", dot: "dotted" };
+// The lengths of dashes and gaps, in pixels.
+const DASHES = ["1px,0px", "6px,3px", "7px,2px,2px,2px", "7px,2px,2px,2px,2px,2px"];
+const DOTS = "2px,3px";
 
 const nameOf = (line) => [line.colour, line.variant].filter(Boolean).join(", ");
-const isDense = (chart) => unique(chart.lines.map(nameOf)).length > MOST_NAMED_LINES;
 const cycled = (items, index) => items[index % items.length];
+
+function isDense(chart) {
+  const names = (lines) => unique(lines.map(nameOf)).length;
+  const hasFewVariants = (colour) => names(chart.lines.filter((line) => line.colour === colour)) <= DASHES.length;
+  return names(chart.lines) > MOST_NAMED_LINES || (chart.colours.length > 1 && !chart.colours.every(hasFewVariants));
+}
 
 // A lone point among curves, such as greedy decoding's, is a level to compare them with.
 function isLevel(line, chart) {
@@ -31,7 +37,7 @@ function chooseLooks(chart, dense) {
       return {
         colour: cycled(data.colours, chart.colours.length === 1 ? variant : index),
         symbol: cycled(SYMBOLS, index) + (variant % 2 ? "-open" : ""),
-        dash: !dense && variant === 0 && isLevel(line, chart) ? "dot" : cycled(DASHES, variant),
+        dash: !dense && variant === 0 && isLevel(line, chart) ? DOTS : cycled(DASHES, variant),
       };
     });
   }
@@ -41,9 +47,9 @@ function chooseLooks(chart, dense) {
 function showLegend(looks, chart) {
   const rowsSayIt = [...looks.keys()].every((name) => chart.rows.some((row) => row.includes(name)));
   const items = [...looks].map(([name, look]) => {
-    const sample = element("span");
-    sample.style.borderTopColor = look.colour;
-    sample.style.borderTopStyle = BORDERS[look.dash] ?? "dashed";
+    const sample = document.createElementNS("http://www.w3.org/2000/svg", "svg");
+    sample.innerHTML = '<line x2="26" y1="3" y2="3" stroke-width="3"/>';
+    Object.assign(sample.style, { stroke: look.colour, strokeDasharray: look.dash });
     const item = element("li", "", name || "others");
     item.prepend(sample);
     return item;
@@ -106,7 +112,7 @@ function tracesOfLine(line, look, chart, across) {
   }
   if (ys.length > 1) return [band(trace.x, ys, look.colour), trace];
   const point = { ...trace, error_y: errorBars(ys, look.colour) };
-  return isLevel(line, chart) ? [{ ...level, line: { ...trace.line, dash: "dot" } }, point] : [point];
+  return isLevel(line, chart) ? [{ ...level, line: { ...trace.line, dash: DOTS } }, point] : [point];
 }
 
 // A null between lines lets one trace draw all of a colour.
@@ -184,7 +190,6 @@ function axesOf(chart, dense) {
   Object.assign(values.layout, { zeroline: chart.zero, zerolinecolor: "#555", nticks: 5, exponentformat: "power" });
   if (chart.rows.length) {
     const layout = { range: [chart.rows.length - 0.4, -0.6], zeroline: false, showticklabels: false };
-    values.layout.nticks = 4;
     return [values, { layout }];
   }
   const ofMetric = points.flatMap((point) => (point.xInterval ? reach(point.xInterval) : []));
@@ -192,7 +197,7 @@ function axesOf(chart, dense) {
   const powers = Array.from({ length: 24 }, (_, i) => 4 ** (i - 2));
   const ticks = chart.ticksAtXs ? chart.xs : powers.filter((tick) => x.ends[0] < tick && tick < x.ends[1]);
   const hasTicks = chart.ticksAtXs || (chart.logX && ticks.length > 1);
-  Object.assign(x.layout, hasTicks ? { tickvals: ticks, ticktext: ticks.map(String) } : { nticks: 5 });
+  if (hasTicks) Object.assign(x.layout, { tickvals: ticks, ticktext: ticks.map(String) });
   return [x, values];
 }
 
@@ -200,7 +205,9 @@ function axesOf(chart, dense) {
 function arrange(panels, mostColumns) {
   const counts = panels[0].title.map((_, i) => unique(panels.map(({ title }) => title[i])).length);
   const fitting = counts.filter((count) => count <= mostColumns);
-  if (panels.length <= mostColumns || !fitting.length) return [panels, Math.min(panels.length, mostColumns)];
+  if (panels.length <= mostColumns || !fitting.length) {
+    return [panels, Math.ceil(panels.length / Math.ceil(panels.length / mostColumns))];
+  }
   const across = counts.indexOf(Math.max(...fitting));
   const rowOf = ({ title }) => JSON.stringify(title.filter((_, i) => i !== across));
   const rows = unique(panels.map(rowOf));
@@ -254,6 +261,7 @@ function drawChart(chart) {
 
   const grid = planGrid(chart, node.clientWidth);
   const [xAxis, yAxis] = axesOf(chart, dense);
+  xAxis.layout.nticks = Math.max(3, Math.min(8, Math.round((node.clientWidth - grid.left) / grid.columns / 36)));
   const total = grid.rows * (grid.height + grid.titleHeight);
   const layout = {
     width: node.clientWidth,

@@ -104,6 +104,13 @@ def test_the_points_of_quality_against_diversity_are_labelled(experiment):
     assert {text.get_text() for text in figure.axes[0].texts} == {"0.5", "1", "2"}
 
 
+def test_drawings_still_gives_every_figure_by_name(experiment):
+    Run(experiment(f"sweep: {SAMPLERS}"))
+    drawings = {drawing.name: drawing for drawing in figures.drawings(analysis.load("out"))}
+    assert {"zipf", "quality-diversity", "difference-self_bleu"} < set(drawings)
+    assert drawings["zipf"].draw().get_supylabel() == "Zipf coefficient"
+
+
 def test_bleu_is_not_offered_for_short_answers(experiment):
     def offers_bleu(reference):
         Run(experiment(f"prompts: [{{prompt: a, reference: {reference}}}]"))

@@ -47,10 +47,21 @@ def test_the_distance_of_masking_is_that_of_enumeration(experiment):
 
 def test_spellings_of_one_text_differ_only_over_tokens(experiment):
     text = "constraint: the\nmax_new_tokens: 4\nprompts: [one]\ntemperature: 3\n"
-    Run(experiment(f"{text}strategy: [astar, ancestral]\nsamples: 500\nrepeats: 2"))
+    run = Run(
+        experiment(f"{text}strategy: [astar, ancestral]\nsamples: 100\nrepeats: 10"),
+        "show=token_distance,text_distance",
+    )
+    assert "token_distance has too little data to tell" in run.done.out  # It is of one prompt.
     masking = means()["ancestral"]
     assert masking["text_distance_upper"] == pytest.approx(0, abs=1e-9)
     assert masking["token_distance"] > 0.2
+
+
+def test_the_order_of_the_cells_changes_no_distance(experiment):
+    file = experiment(f"{TARGET}repeats: 4")
+    Run(file, "strategy=astar,smc", "prompts=[one, two]", out="first")
+    Run(file, "strategy=smc,astar", "prompts=[one, two]", out="last")
+    assert means("first")["smc"]["token_distance"] == means("last")["smc"]["token_distance"]
 
 
 def test_a_distance_needs_repeats_and_exact_draws_of_the_same_target(experiment):

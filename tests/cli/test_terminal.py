@@ -9,7 +9,7 @@ import termios
 from pathlib import Path
 
 import pytest
-from support import PROGRAM, Run, call, refused
+from support import PROGRAM, Run, call, refused, write
 
 MANY = f"prompts: {[f'prompt {i}' for i in range(14)]}\n"
 
@@ -42,6 +42,31 @@ def test_no_finding_is_true_by_construction_unless_it_is_asked_for(experiment):
         "Against ancestral sampling, stochastic beam search raised the share of distinct bigrams."
     )
     assert "  duplicate_rate is lower" in Run(file, "show=duplicate_rate").done.out
+
+
+def test_wins_and_losses_that_cancel_are_not_called_the_same():
+    def answer(rights):
+        rows = [
+            {"prompt_id": i, "cell": cell, "text": "ab"[i not in right], "reference": "a"}
+            for cell, right in zip("xy", rights, strict=True)
+            for i in range(16)
+        ]
+        call("analyze", write("t.json", rows), "--out=out", "--no-report")
+        return findings()["answer"][0]["sentence"]
+
+    assert answer([{0}, {1}]) == "Against x, y made no clear difference to the accuracy."
+    assert answer([{0}, {0}]) == "Against x, y did not change the accuracy in any of 16 pairs."
+
+
+def test_a_users_column_keeps_its_name_and_its_finding():
+    rows = [
+        {"prompt_id": i, "cell": cell, "text": "a", "worth_it": i * number, "event_count": i}
+        for number, cell in enumerate("xy")
+        for i in range(16)
+    ]
+    call("analyze", write("t.json", rows), "--out=out", "--no-report", "show=worth_it,event_count")
+    assert findings()["answer"][0]["sentence"] == "Against x, y raised the worth it."
+    assert "| Worth it | Event count |" in call("table", "out", "--markdown").out
 
 
 def test_a_size_has_one_name(experiment):

@@ -206,11 +206,19 @@ def test_one_line_gives_a_table_or_a_figure_for_a_paper(run):
         results.latex(where={"temperature": 3})
 
 
+def test_a_users_setting_or_metric_may_have_the_name_of_a_cost(run):
+    dl.transform(lambda logits, value, history: None, name="rows", default=0.0)
+    dl.metric(lambda samples: len(samples[0].text), name="accuracy")
+    results = run(sweep={"strategy": ["ancestral", "stochastic_beam"], "rows": [1, 2, 3]})
+    assert results.plot("accuracy").get_supxlabel() == "Rows"
+    assert "rows" not in results.plot("length", x="accuracy").get_supxlabel().split("(")[0]
+
+
 def test_a_metric_can_say_that_it_depends_on_the_size_of_a_set(run):
     dl.metric(lambda samples: len(samples), name="count", depends_on_size=True)
     dl.metric(lambda samples: len(samples), name="size")
     findings = run(sweep={"strategy": ["ancestral", "greedy"]}, show=["count", "size"]).findings
-    assert "  size shows no clear difference" in findings
+    assert "  size has too little data to tell" in findings
     assert "  count" not in findings
 
 

@@ -6,13 +6,13 @@
 #include "decodelab/tables/efficiency.h"
 #include "decodelab/tables/findings.h"
 #include "decodelab/tables/summary_table.h"
-#include "decodelab/tables/words.h"
 
 namespace decodelab {
 namespace {
 
-Json DescribeMetric(const std::string& name, const Metric& metric, const TaskPlan& plan) {
-  const MetricWords words = WordsForMetric(name);
+Json DescribeMetric(const std::string& name, const Metric& metric, const TaskPlan& plan,
+                    const Naming& naming) {
+  const MetricWords words = naming.WordsFor(name);
   return {{"heading", words.heading},
           {"phrase", words.phrase},
           {"depends_on_size", metric.depends_on_size},
@@ -26,10 +26,11 @@ Json DescribeDisplay(const TaskPlan& plan, const Summary& summary, const Shown& 
   Json display = words.ToJson();
   for (const std::vector<Metric>* metrics : {&summary.metrics, &CellMetrics()}) {
     for (const Metric& metric : *metrics) {
-      display["metrics"][metric.name] = DescribeMetric(metric.name, metric, plan);
+      display["metrics"][metric.name] = DescribeMetric(metric.name, metric, plan, words);
       const std::string_view kind = KindOfMetric(metric.name);
-      if (kind.empty()) continue;
-      display["metrics"][NameAtK(kind, "K")] = DescribeMetric(NameAtK(kind, "K"), metric, plan);
+      if (kind.empty() || plan.users_metrics.contains(metric.name)) continue;
+      display["metrics"][NameAtK(kind, "K")] =
+          DescribeMetric(NameAtK(kind, "K"), metric, plan, words);
     }
   }
   display["table"] = Json::array();
@@ -53,13 +54,13 @@ Conclusion Conclude(const fs::path& folder, const Design& design, const Measured
   const Summary summary = Summarize(folder, design, measured, plan, options, worths, threads);
   const Shown shown = ChooseShown(summary, plan, options.task.show);
 
-  const Naming words(design, Naming::kWords);
+  const Naming words(design, plan, Naming::kWords);
   Findings for_report = DescribeFindings(design, plan, summary, shown, words);
   if (!options.question.empty()) for_report.question = options.question;
   WriteFile(folder / "findings.json",
             FindingsJson(for_report, FindCaveats(design, measured, summary, words)));
 
-  const Naming identifiers(design, Naming::kIdentifiers);
+  const Naming identifiers(design, plan, Naming::kIdentifiers);
   const Strings caveats = FindCaveats(design, measured, summary, identifiers);
   for (const std::string& caveat : caveats) Warn(caveat);
   const std::string text =

@@ -23,6 +23,10 @@ uint64_t OutcomeOfText(const Sample& sample) { return Hasher().Field(sample.text
 void DistanceMeter::Add(const SavedSet& set, std::span<const double> weights) {
   const CellTask& cell = plan_.cells[set.cell];
   if (!cell.exact_cell) return;
+  const std::pair place(set.cell, set.prompt_hash);
+  if (last_ && *last_ != place) EndPrompt(last_->first, last_->second);
+  last_ = place;
+
   Draws& draws = draws_[set.cell][set.prompt_hash];
   draws.ran_out_of_rows = draws.ran_out_of_rows || set.result.outcome.out_of_rows;
   draws.tokens.StartSet(set.repeat);
@@ -43,6 +47,13 @@ void DistanceMeter::Add(const SavedSet& set, std::span<const double> weights) {
   draws.texts.Add(kFailure, failed);
 }
 
+void DistanceMeter::EndPrompt(size_t cell, uint64_t prompt_hash) {
+  if (plan_.cells[cell].exact_cell >= cell) return;
+  const std::optional<Distances> distances = Measure(cell, prompt_hash);
+  measured_[cell][prompt_hash] = distances;
+  draws_[cell].erase(prompt_hash);
+}
+
 const DistanceMeter::Draws* DistanceMeter::FindWhole(size_t cell, uint64_t prompt_hash) const {
   const auto found = draws_[cell].find(prompt_hash);
   if (found == draws_[cell].end() || found->second.ran_out_of_rows) return nullptr;
@@ -52,6 +63,7 @@ const DistanceMeter::Draws* DistanceMeter::FindWhole(size_t cell, uint64_t promp
 std::optional<Distances> DistanceMeter::Measure(size_t cell, uint64_t prompt_hash) const {
   const std::optional<size_t> exact_cell = plan_.cells[cell].exact_cell;
   if (!exact_cell) return std::nullopt;
+  if (measured_[cell].contains(prompt_hash)) return measured_[cell].at(prompt_hash);
   const Draws* own = FindWhole(cell, prompt_hash);
   const Draws* exact = FindWhole(*exact_cell, prompt_hash);
   if (own == nullptr || exact == nullptr) return std::nullopt;

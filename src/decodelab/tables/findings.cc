@@ -15,13 +15,6 @@ namespace {
 constexpr size_t kMostGroups = 12;
 constexpr size_t kMostSubjectsInQuestion = 4;
 
-// The smallest p-value that n pairs can give is 2 / 2^n.
-bool CanBeClear(const Summary& summary) {
-  const int pairs = static_cast<int>(std::min<size_t>(summary.units, 100));
-  const auto tests = static_cast<double>(summary.comparisons.size());
-  return std::ldexp(2.0, -pairs) * tests < kSignificanceLevel;
-}
-
 class FindingsWriter {
  public:
   FindingsWriter(const Design& design, const TaskPlan& plan, const Summary& summary,
@@ -52,6 +45,7 @@ class FindingsWriter {
   // exact samplers of one distribution agree on what describes that distribution.
   [[nodiscard]] bool HoldsByConstruction(const Comparison& comparison, size_t m) const {
     const std::string& name = summary_.metrics[m].name;
+    if (plan_.users_metrics.contains(name)) return false;
     const CellTask& cell = plan_.cells[comparison.cell];
     const CellTask& baseline = plan_.cells[comparison.baseline];
     if (name == "duplicate_rate") {
@@ -82,7 +76,7 @@ class FindingsWriter {
 
   // A kind of metric is compared at the largest K that both cells of a comparison have.
   [[nodiscard]] Gaps FindGaps(const ShownMetric& metric, const ComparisonGroup& group) {
-    Gaps found;
+    Gaps found{.comparisons = summary_.comparisons.size()};
     for (const Comparison* comparison : group.comparisons) {
       const size_t k = std::min(shown_.ks[comparison->cell], shown_.ks[comparison->baseline]);
       const bool is_accuracy = k == 1 && (metric.name == "vote" || metric.name == "hit");
@@ -106,7 +100,8 @@ class FindingsWriter {
                          Count(spending.k, "sample"),
                          cost == "rows" ? spending.rows : spending.tokens, cost);
     };
-    Gaps found{.metric = NameAtK("hit", "K"), .matched = cost};
+    Gaps found{
+        .metric = NameAtK("hit", "K"), .comparisons = summary_.comparisons.size(), .matched = cost};
     for (const Comparison* comparison : group.comparisons) {
       for (const EqualCost& each : comparison->equal_costs) {
         if (each.matched != cost) continue;
@@ -143,7 +138,7 @@ class FindingsWriter {
   void AddToAnswer(const std::vector<Gaps>& all, const ComparisonGroup& group) {
     const auto add = [&](const Gaps& gaps) {
       if (findings_.answer.size() == 2) return;
-      findings_.answer.push_back(JudgeGaps(gaps, group, naming_, CanBeClear(summary_)));
+      findings_.answer.push_back(JudgeGaps(gaps, group, naming_));
     };
     if (!all[0].matched.empty()) return;
     add(all[0]);
@@ -207,7 +202,7 @@ class FindingsWriter {
     }
     notes.emplace_back(
         "A difference is clear if its Holm-adjusted p is below 0.05; brackets hold 95% intervals.");
-    if (!CanBeClear(summary_)) {
+    if (!CanBeClear(summary_.units, summary_.comparisons.size())) {
       notes.push_back(fmt::format("With only {}, no difference can be clear: add more.",
                                   summary_.CountUnits()));
     }

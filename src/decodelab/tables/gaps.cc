@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "decodelab/base/strings.h"
 #include "decodelab/tables/interval_text.h"
 
 namespace decodelab {
@@ -18,6 +19,20 @@ double MeanOf(const Gap& gap) { return gap.difference.interval.mean; }
 const Gap& Largest(const Gaps& gaps) {
   return *std::ranges::max_element(gaps.gaps, {}, [](const Gap& gap) {
     return std::pair(gap.difference.is_clear(), std::abs(MeanOf(gap)));
+  });
+}
+
+size_t MostPairs(const Gaps& gaps) {
+  size_t most = 0;
+  for (const Gap& gap : gaps.gaps) most = std::max(most, gap.difference.interval.n);
+  return most;
+}
+
+// Not merely that wins and losses cancel.
+bool NoPairDiffers(const Gaps& gaps) {
+  return std::ranges::all_of(gaps.gaps, [](const Gap& gap) {
+    const Interval& interval = gap.difference.interval;
+    return interval.mean == 0 && (interval.n == 1 || interval.low == interval.high);
   });
 }
 
@@ -38,7 +53,6 @@ Strings ValuesWithoutClearGap(const std::string& setting, const Gaps& gaps, cons
   for (const auto& [value, clear] : any_clear) {
     if (!clear) values.push_back(naming.OfValue(setting, value));
   }
-  if (values.size() > kMostValuesListed) return {values[0], values[1], "...", values.back()};
   return values;
 }
 
@@ -49,6 +63,11 @@ std::string WhereNoGapIsClear(const Gaps& gaps, const ComparisonGroup& group,
   for (const std::string& setting : group.varying) {
     const Strings values = ValuesWithoutClearGap(setting, gaps, naming);
     if (values.empty()) continue;
+    if (values.size() > kMostValuesListed) {
+      places.push_back(
+          fmt::format("{} of the values of {}", values.size(), naming.OfSetting(setting)));
+      continue;
+    }
     const std::string list = fmt::format("{}", fmt::join(values, naming.in_words() ? " or " : ","));
     places.push_back(naming.OfValues(setting, list));
   }
@@ -64,8 +83,12 @@ std::string DescribeLargest(const Gaps& gaps, const ComparisonGroup& group, cons
   const Gap& gap = Largest(gaps);
   const std::string size = ShowInterval(gap.difference.interval);
   const bool is_positive = MeanOf(gap) > 0 && ShowMean(gap.difference.interval) != "0";
-  std::string text = fmt::format("the {}gap is {}{} ({})", gaps.gaps.size() > 1 ? "largest " : "",
-                                 is_positive ? "+" : "", size, gap.detail);
+  const bool another_is_larger = std::ranges::any_of(
+      gaps.gaps, [&](const Gap& other) { return std::abs(MeanOf(other)) > std::abs(MeanOf(gap)); });
+  std::string which = gaps.gaps.size() > 1 ? "largest gap" : "gap";
+  if (another_is_larger) which = "largest clear gap";
+  std::string text =
+      fmt::format("the {} is {}{} ({})", which, is_positive ? "+" : "", size, gap.detail);
   const std::string place = naming.OfPlace(*gap.cell, group.varying);
   if (!place.empty()) text += (naming.in_words() ? ", with " : ", at ") + place;
   return text;
@@ -94,34 +117,46 @@ std::string AsSentence(std::string text, const Naming& naming) {
   return text;
 }
 
-std::string DescribeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming) {
-  const std::string subject = AsSentence(Condition(gaps) + naming.OfMetric(gaps.metric), naming);
-  const Gap& largest = Largest(gaps);
-  if (MeanOf(largest) == 0) return subject + " is the same.";
-  const std::string size = DescribeLargest(gaps, group, naming);
-  if (!largest.difference.is_clear()) {
-    return fmt::format("{} shows no clear difference; {}.", subject, size);
-  }
-  return fmt::format("{} is {}; {}.{}", subject, DescribeDirections(gaps, "lower", "higher"), size,
-                     WhereNoGapIsClear(gaps, group, naming));
+// The smallest p-value that n pairs can give is 2 / 2^n.
+bool CanBeClear(size_t pairs, size_t comparisons) {
+  const double least_p = std::ldexp(2.0, -static_cast<int>(std::min<size_t>(pairs, 100)));
+  return least_p * static_cast<double>(comparisons) < kSignificanceLevel;
 }
 
-Verdict JudgeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming,
-                  bool can_be_clear) {
+std::string DescribeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming) {
+  const std::string subject = AsSentence(Condition(gaps) + naming.OfMetric(gaps.metric), naming);
+  if (NoPairDiffers(gaps)) return subject + " is the same.";
+  const std::string size = DescribeLargest(gaps, group, naming);
+  if (Largest(gaps).difference.is_clear()) {
+    return fmt::format("{} is {}; {}.{}", subject, DescribeDirections(gaps, "lower", "higher"),
+                       size, WhereNoGapIsClear(gaps, group, naming));
+  }
+  if (!CanBeClear(MostPairs(gaps), gaps.comparisons)) {
+    return fmt::format("{} has too little data to tell; {}.", subject, size);
+  }
+  return fmt::format("{} shows no clear difference; {}.", subject, size);
+}
+
+Verdict JudgeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming) {
   // One at equal cost follows the sentence about equal K, and so need not repeat its names.
   const bool follows = !gaps.matched.empty();
-  const std::string start = follows ? Condition(gaps) + "it"
-                                    : fmt::format("Against {}, {}", group.baseline, group.subject);
+  const std::string opening =
+      follows ? Condition(gaps) : fmt::format("Against {}, ", group.baseline);
+  const std::string subject = follows ? "it" : group.subject;
+  const std::string start = opening + subject;
   const std::string object = follows ? "that chance" : naming.OfMetric(gaps.metric);
-  const Gap& largest = Largest(gaps);
-  if (MeanOf(largest) == 0) {
-    return {gaps.metric, fmt::format("{} did not change {}.", start, object)};
+  if (NoPairDiffers(gaps)) {
+    return {gaps.metric, fmt::format("{} did not change {} in any of {}.", start, object,
+                                     Count(MostPairs(gaps), "pair"))};
   }
   const std::string detail = AsSentence(DescribeLargest(gaps, group, naming), naming) + '.';
-  if (!largest.difference.is_clear()) {
-    const char* but = can_be_clear ? "" : ", but there is too little data to tell";
-    return {gaps.metric, fmt::format("{} made no clear difference to {}{}.", start, object, but),
-            detail};
+  if (!Largest(gaps).difference.is_clear()) {
+    const std::string sentence =
+        CanBeClear(MostPairs(gaps), gaps.comparisons)
+            ? fmt::format("{} made no clear difference to {}.", start, object)
+            : fmt::format("{}there is too little data to tell whether {} changed {}.", opening,
+                          subject, object);
+    return {gaps.metric, sentence, detail};
   }
   const bool goes_down = CountClear(gaps, -1) > 0;
   const std::string directions =

@@ -17,9 +17,13 @@ struct Gap {
 
 struct Gaps {
   std::string metric;
-  std::vector<Gap> gaps;       // At least one.
+  size_t comparisons;          // Of the whole run.
+  std::vector<Gap> gaps{};     // At least one.
   std::string_view matched{};  // The kind of cost that is about equal, if K is not the same.
 };
+
+// Whether that many pairs could make a difference clear, among that many comparisons.
+bool CanBeClear(size_t pairs, size_t comparisons);
 
 // Such as "distinct_2 is higher in 2 of 6; the largest gap is ...".
 std::string DescribeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming);
@@ -31,9 +35,7 @@ struct Verdict {
   std::string detail{};  // The numbers behind it.
 };
 
-// `can_be_clear` says whether there are enough prompts for any difference to be.
-Verdict JudgeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming,
-                  bool can_be_clear);
+Verdict JudgeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming);
 
 // With its first letter a capital, if it is in words.
 std::string AsSentence(std::string text, const Naming& naming);

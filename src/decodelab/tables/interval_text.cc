@@ -12,12 +12,14 @@ constexpr int kFewestDigits = 2;
 constexpr int kUsualDigits = 3;
 constexpr int kMostDigits = 6;
 
+// The power of ten of its first digit.
+double FirstPlace(double value) { return std::floor(std::log10(std::abs(value))); }
+
 // The fewest at which one step of the mean's last digit is no more than a quarter of the width.
 int DigitsFor(const Interval& interval) {
   if (!IsWorthShowing(interval)) return kUsualDigits;
-  const double first_place = std::floor(std::log10(std::abs(interval.mean)));
-  const double finest_place = std::floor(std::log10((interval.high - interval.low) / 4));
-  const double digits = first_place - finest_place + 1;
+  const double digits =
+      FirstPlace(interval.mean) - FirstPlace((interval.high - interval.low) / 4) + 1;
   return static_cast<int>(std::clamp<double>(digits, kFewestDigits, kMostDigits));
 }
 
@@ -31,6 +33,13 @@ std::string WithDigits(double value, int digits) {
   return fmt::format("{:.{}f}", value, std::max(0, digits - 1 - exponent));
 }
 
+// An end that is smaller than the mean gets no more decimal places than it needs.
+std::string ShowEnd(double end, const Interval& interval) {
+  const double places_below = std::max(0.0, FirstPlace(interval.mean) - FirstPlace(end));
+  const double digits = std::max<double>(kFewestDigits, DigitsFor(interval) - places_below);
+  return WithDigits(end, static_cast<int>(digits));
+}
+
 }  // namespace
 
 std::string ShowMean(const Interval& interval) {
@@ -41,9 +50,8 @@ std::string ShowMean(const Interval& interval) {
 
 std::string ShowInterval(const Interval& interval) {
   if (!IsWorthShowing(interval)) return ShowMean(interval);
-  const int digits = DigitsFor(interval);
-  return fmt::format("{} [{}, {}]", ShowMean(interval), WithDigits(interval.low, digits),
-                     WithDigits(interval.high, digits));
+  return fmt::format("{} [{}, {}]", ShowMean(interval), ShowEnd(interval.low, interval),
+                     ShowEnd(interval.high, interval));
 }
 
 }  // namespace decodelab

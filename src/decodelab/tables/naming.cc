@@ -8,7 +8,6 @@
 
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
-#include "decodelab/tables/words.h"
 
 namespace decodelab {
 namespace {
@@ -94,17 +93,23 @@ std::string ListInWords(const Strings& items) {
   return fmt::format("{} and {}", fmt::join(items.begin(), items.end() - 1, ", "), items.back());
 }
 
-Naming::Naming(const Design& design, Style style)
-    : design_(design), style_(style), settings_(SettingsToShow(design)) {
+Naming::Naming(const Design& design, const TaskPlan& plan, Style style)
+    : design_(design), plan_(plan), style_(style), settings_(SettingsToShow(design)) {
   for (const Option<std::string>* option : {&option::kModel, &option::kTokenizer}) {
     values_[std::string(option->name)] = ShortNames(design, *option);
   }
   if (in_words()) values_[std::string(option::kStrategy.name)] = StrategiesInWords(design);
 }
 
+MetricWords Naming::WordsFor(const std::string& metric) const {
+  if (!plan_.users_metrics.contains(metric)) return WordsForMetric(metric);
+  const std::string plain = ReplaceAll(metric, "_", " ");
+  return {plain, plain};
+}
+
 std::string Naming::OfMetric(const std::string& name) const {
   if (!in_words()) return Printable(name);
-  const std::string phrase = Printable(WordsForMetric(name).phrase);
+  const std::string phrase = Printable(WordsFor(name).phrase);
   return phrase.starts_with("pass@") ? phrase : "the " + phrase;
 }
 

@@ -6,24 +6,26 @@
 #include <string>
 
 #include "decodelab/base/json.h"
-#include "decodelab/experiment/cell.h"
+#include "decodelab/tables/task_plan.h"
+#include "decodelab/tables/words.h"
 
 namespace decodelab {
 
 // "a", "a and b", or "a, b and c".
 std::string ListInWords(const Strings& items);
 
-// The design must outlive it.
+// The design and the plan must outlive it.
 class Naming {
  public:
   enum Style : uint8_t { kIdentifiers, kWords };
 
-  Naming(const Design& design, Style style);
+  Naming(const Design& design, const TaskPlan& plan, Style style);
 
   [[nodiscard]] bool in_words() const { return style_ == kWords; }
   // Those that tell the cells apart. `beam_width` and `repeats` are among them only if needed.
   [[nodiscard]] const Strings& settings() const { return settings_; }
 
+  [[nodiscard]] MetricWords WordsFor(const std::string& metric) const;
   // "hit_at_4", or "the chance of a right answer among 4".
   [[nodiscard]] std::string OfMetric(const std::string& name) const;
   [[nodiscard]] std::string OfSetting(const std::string& name) const;
@@ -44,6 +46,7 @@ class Naming {
 
  private:
   const Design& design_;
+  const TaskPlan& plan_;
   Style style_;
   Strings settings_;
   std::map<std::string, std::map<std::string, std::string>> values_;  // By setting and value.

@@ -6,6 +6,7 @@
 
 #include "decodelab/api/pattern.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/metrics/metrics.h"
 #include "decodelab/metrics/references.h"
 #include "decodelab/prompts/prompts.h"
 #include "decodelab/scoring/judge.h"
@@ -252,6 +253,10 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
   }
   for (const auto& [name, pattern] : options.events) events.push_back(name);
   columns = ColumnsOf(*this, texts, !task.judge.empty());
+  for (const Metric& metric : set_metrics) users_metrics.insert(metric.name);
+  for (const Metric& column : columns) users_metrics.insert(column.name);
+  for (const Metric& metric : BuiltinMetrics()) users_metrics.erase(metric.name);
+  if (!task.judge.empty()) users_metrics.erase(kJudgeColumn);
   for (const std::string& name : task.select) selectors.push_back(registry.FindSelector(name));
   CheckSelectors(*this);
 

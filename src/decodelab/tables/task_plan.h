@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "decodelab/answers/answer_reader.h"
@@ -56,6 +57,8 @@ struct TaskPlan {
   std::vector<SampleScorer> scorers;  // Likewise.
   // Those of the scorers, the judge and the file, as the metrics that their means are.
   std::vector<Metric> columns;
+  // The names of those metrics and columns that are not ours. They mean nothing to us.
+  std::set<std::string> users_metrics;
   std::vector<Selector> selectors;
   std::string select_by;
 };
