@@ -90,7 +90,7 @@ class _Sorter:
         values: dict[tuple[str, str], set[str]] = defaultdict(set)
         for setting in filter(self._is_number, self._rest):
             for cell in self._cells:
-                if setting in cell.words:
+                if setting in cell.words and setting not in cell.off:
                     values[self.colour_of(cell), setting].add(cell.words[setting])
         by_length = sorted(values, key=lambda key: len(values[key]))
         return {
@@ -104,12 +104,23 @@ class _Sorter:
             return name
         return f"{name} against {self._display.describe(self._display.baseline_of(value))}".strip()
 
+    def _along(self, cell: Cell) -> str:
+        """The setting that runs along the cell's line; empty if it is on no line."""
+        setting = self.along.get(self.colour_of(cell), "")
+        return "" if setting in cell.off else setting
+
+    def _is_level(self, cell: Cell) -> bool:
+        """A transform that is off has no place along x: top-k 0 is no limit, not a tight one."""
+        x = self._view.x
+        is_number = x in self._display.settings and not self.has_rows
+        return is_number and (self._apart(cell, x) or x in cell.off)
+
     def _variant(self, value: Value) -> str:
         cell = self._display.cells[value.cell]
         if self.has_rows:
             return ""
-        along = self.along.get(self.colour_of(cell))
-        name = self._name(value, [setting for setting in self._rest if setting != along])
+        settings = [setting for setting in self._rest if setting != self._along(cell)]
+        name = self._name(value, [*settings, *cell.off.intersection([self._view.x])])
         # A sampler that is shown beside every temperature must say which it has.
         if "temperature" in cell.fixed and cell.size > 1 and not self.is_scatter:
             name = ", ".join(filter(None, [name, self._display.value_words(cell, "temperature")]))
@@ -134,7 +145,7 @@ class _Sorter:
         if not self.is_scatter:
             return Point(cell.number(x) or 0, value.interval)
         other = self._xs.get((value.cell, 0))
-        label = cell.words.get(self.along.get(self.colour_of(cell), ""), "")
+        label = cell.words.get(self._along(cell), "")
         return other and Point(other.mean, value.interval, label, other)
 
     def _titles_of(self, cell: Cell) -> tuple[str | None, ...]:
@@ -152,7 +163,9 @@ class _Sorter:
 
     def sort(self) -> dict[tuple[str, ...], list[Line]]:
         titles = self._panel_titles()
-        lines: dict[tuple[str, ...], dict[tuple[str, str], Line]] = {title: {} for title in titles}
+        lines: dict[tuple[str, ...], dict[tuple[str, str, bool], Line]] = {
+            title: {} for title in titles
+        }
         values = self._values
         if self._view.x_is_cost:  # Sets that differ only in size make one line.
             by_size = sorted(values, key=lambda value: self._display.cells[value.cell].size)
@@ -163,12 +176,11 @@ class _Sorter:
             if point is None:
                 continue
             own_titles, colour, variant = self._place(value)
-            cell = self._display.cells[value.cell]
-            is_level = self._view.x in self._display.settings and self._apart(cell, self._view.x)
+            is_level = self._is_level(self._display.cells[value.cell])
             for title in titles:
                 if all(own in (None, word) for own, word in zip(own_titles, title, strict=False)):
-                    new = Line(colour, variant, is_level=is_level and not self.has_rows)
-                    lines[title].setdefault((colour, variant), new).points.append(point)
+                    new = Line(colour, variant, is_level=is_level)
+                    lines[title].setdefault((colour, variant, is_level), new).points.append(point)
         for line in (line for panel in lines.values() for line in panel.values()):
             line.points.sort(key=lambda point: float(point.label) if point.label else point.x)
         return {title: list(panel.values()) for title, panel in lines.items() if panel}

@@ -46,7 +46,9 @@ def _plot(arguments: argparse.Namespace) -> str:
     if path.suffix.lower() not in _FORMATS:
         raise AnalysisError(f"--out must name a file that ends in {' or '.join(_FORMATS)}")
     choices = arguments.x, arguments.colour, arguments.panels, arguments.width
-    [image] = render(lambda: figures.figure(display, name, *choices), [path.suffix.lower()[1:]])
+    [image] = render(
+        lambda: figures.figure(display, name, *choices), [path.suffix.lower()[1:]], warns=True
+    )
     write_whole(path.parent, path.name, image)
     return f"Figure: {path}\n"
 

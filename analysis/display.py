@@ -130,11 +130,12 @@ class Display:
             texts = [_as_text(cell.settings[setting]) for cell in having]
             labels = _distinct_labels(texts, self._words.get("values", {}).get(setting, {}))
             for cell, text in zip(having, texts, strict=True):
-                cell.words[setting] = labels[text]
+                cell.words[setting] = "off" if setting in cell.off else labels[text]
         return cells
 
     def _having(self, setting: str, wanted: object) -> list[Cell]:
         """The cells with this value, or one of these, and those to which it does not apply."""
+        setting = self.setting_named(setting)
         having = [cell for cell in self.cells if setting in cell.settings]
         if not having:
             known = dict.fromkeys(name for cell in self.cells for name in cell.settings)
@@ -175,6 +176,10 @@ class Display:
             for cell in self.cells:
                 if len(values[cell.words["strategy"]]) == 1:
                     cell.fixed.add(setting)
+
+    def setting_named(self, name: str) -> str:
+        """Another engine's cells have only labels, which stand where a strategy would."""
+        return "strategy" if name == "cell" and "texts" in self.results.manifest else name
 
     def setting_words(self, setting: str) -> str:
         if setting == "strategy" and "texts" in self.results.manifest:

@@ -91,7 +91,8 @@ def _draw_line(axes: Axes, line: Line, look: style.Look, chart: Chart) -> None:
         if line.points[0].y.is_worth_showing:
             axes.axhspan(lows[0], highs[0], color=colour, alpha=0.12, linewidth=0)
         return
-    axes.plot(xs, ys, markevery=math.ceil(len(xs) / _MOST_MARKED_POINTS), **look)
+    marked = list(range(len(xs) - 1, -1, -math.ceil(len(xs) / _MOST_MARKED_POINTS)))
+    axes.plot(xs, ys, markevery=marked, **look)
     if line.points[0].x_interval is not None:
         axes.vlines(xs, lows, highs, colour, alpha=0.3, linewidth=0.8)
         across = [(p.y.mean, p.x_interval) for p in line.points if p.x_interval]
@@ -158,14 +159,25 @@ def _draw_rows(axes: Axes, lines: list[Line], looks: dict[str, style.Look], char
         style.label_log_axis(axes.xaxis, _means_of(chart))
 
 
+def _log_ticks(low: float, high: float) -> list[float]:
+    """The finest series of round numbers that has no more than five of them in this range."""
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    series = [[step * 10.0**decade for decade in decades for step in (1, 1.5, 2, 3, 4, 5, 6, 8)]]
+    series += [[float(base) ** power for power in range(-20, 40)] for base in (2, 4, 10, 100)]
+    within = [[tick for tick in each if low / 1.1 <= tick <= high * 1.1] for each in series]
+    return next((ticks for ticks in within if len(ticks) <= 5), within[-1]) or [low, high]
+
+
 def _scale_x(axes: Axes, chart: Chart) -> None:
     points = [point for line in _lines_of(chart) if not line.is_level for point in line.points]
     xs = sorted({point.x for point in points})
     if not xs:
         return
     if chart.log_x:
-        axes.set_xscale("log", base=2)
-        style.label_log_axis(axes.xaxis, xs)
+        axes.set_xscale("log")
+        ticks = _log_ticks(xs[0], xs[-1])
+        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        axes.minorticks_off()
     are_settings = all(point.x == round(point.x, 4) for point in points)
     if len(xs) <= _MOST_TICKS and are_settings and points[0].x_interval is None:
         axes.set_xticks(xs, [f"{x:g}" for x in xs])

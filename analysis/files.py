@@ -1,6 +1,7 @@
 """Turns figures into the bytes of files, and writes files whole."""
 
 import io
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,11 +15,11 @@ from .errors import AnalysisError
 _METADATA: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
-def render(draw: Callable[[], Figure], formats: Sequence[str]) -> list[bytes]:
+def render(draw: Callable[[], Figure], formats: Sequence[str], warns: bool = False) -> list[bytes]:
+    """With `warns`, it says so if the font lacks a character."""
     style.apply()
     images = []
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with warnings.catch_warnings(record=True) as caught:
         figure = draw()
         for kind in formats:
             image = io.BytesIO()
@@ -26,6 +27,9 @@ def render(draw: Callable[[], Figure], formats: Sequence[str]) -> list[bytes]:
             figure.savefig(image, format=kind, dpi=dpi, metadata=_METADATA.get(kind))
             figure.set_layout_engine("none")  # Laying out is slow, and is needed only once.
             images.append(image.getvalue())
+    lacks_glyphs = any(str(each.message).startswith("Glyph") for each in caught)
+    if warns and lacks_glyphs and formats != ["svg"]:
+        print("warning: the font lacks some characters; an SVG keeps them", file=sys.stderr)
     return images
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 FEWEST_UNITS = 4
 _FEWEST_DIGITS = 2
 _USUAL_DIGITS = 3
-_MOST_DIGITS = 6
+_MOST_DIGITS = 10
 
 
 def _first_place(value: float) -> float:
@@ -24,7 +24,7 @@ def _with_digits(value: float, digits: int) -> str:
     if not math.isfinite(value):
         return scientific
     exponent = int(scientific.partition("e")[2])
-    if exponent < -4 or exponent > 4:
+    if exponent < -4 or exponent > max(4, digits - 1):
         return scientific
     if exponent >= 0:  # So that 1.90 lines up with 0.95.
         digits = max(digits, _USUAL_DIGITS)
@@ -49,15 +49,18 @@ class Interval(NamedTuple):
         digits = _first_place(self.mean) - _first_place((self.high - self.low) / 4) + 1
         return int(max(_FEWEST_DIGITS, min(digits, _MOST_DIGITS)))
 
+    def _without_rounding(self, value: float) -> float:
+        """Differences that cancel leave only the rounding of their sum."""
+        return 0 if abs(value) < 1e-12 * (self.high - self.low) else value
+
     def _show_end(self, end: float) -> str:
         """One that is smaller than the mean gets no more decimal places than it needs."""
         places_below = max(0.0, _first_place(self.mean) - _first_place(end))
-        return _with_digits(end, int(max(_FEWEST_DIGITS, self._digits() - places_below)))
+        digits = int(max(_FEWEST_DIGITS, self._digits() - places_below))
+        return _with_digits(self._without_rounding(end), digits)
 
     def show_mean(self) -> str:
-        # Differences that cancel leave only the rounding of their sum.
-        cancels = abs(self.mean) < 1e-12 * (self.high - self.low)
-        return _with_digits(0 if cancels else self.mean, self._digits())
+        return _with_digits(self._without_rounding(self.mean), self._digits())
 
     def show_ends(self) -> str:
         """Such as "[0.39, 0.55]", or nothing."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from typing import Any, NamedTuple
 
 from .display import shortened
@@ -55,7 +56,7 @@ def _labels(texts: list[str]) -> list[str]:
         shared_start = os.path.commonprefix(texts)
         shared_end = os.path.commonprefix([text[::-1] for text in texts])[::-1]
         start = shared_start.rfind("\n") + 1
-        end = len(shared_end) - shared_end.find("\n") if "\n" in shared_end else 0
+        end = len(re.sub(r"^[^<\n]*", "", shared_end))
     own_parts = [text[start : len(text) - end].strip() or text for text in texts]
     last_lines = [part.rpartition("\n")[2] for part in own_parts]
     # The last line is enough if it tells most of them apart.

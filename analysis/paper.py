@@ -11,6 +11,7 @@ from .table import BASELINE_MARK, CLEAR_MARK, Entry, Table
 SIGNATURE = "Written by decodelab"
 _ROWS_A_FLOAT = 40
 _CHARACTERS_A_LINE = 84  # Of the article class's text, in the table's font.
+_CHARACTERS_A_COLUMN = 58  # A wider table spans both columns of a paper that has two.
 # A table that is too wide shrinks if the document has graphicx, and else overhangs on both sides.
 _PLACE_BOX = (
     r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi"
@@ -84,13 +85,12 @@ def _latex_entry(entry: Entry, is_key: bool, stacks: bool) -> str:
     return _stacked([mean, ends], "c") if stacks else f"{mean} {ends}"
 
 
-def _is_too_wide(table: Table) -> bool:
-    """With each interval beside its mean."""
-    widths = [
+def _width(table: Table) -> float:
+    """In characters, with each interval beside its mean."""
+    return sum(
         max(10 * (i >= table.keys), *(len(e.text) + 0.75 * len(e.ends) for e in column)) + 2
         for i, column in enumerate(zip(*table.rows, strict=True))
-    ]
-    return sum(widths) > _CHARACTERS_A_LINE
+    )
 
 
 def latex(table: Table) -> str:
@@ -98,7 +98,12 @@ def latex(table: Table) -> str:
 
     A long table is several floats.
     """
-    stacks = _is_too_wide(table)
+    stacks = _width(table) > _CHARACTERS_A_LINE
+    kind = "table*" if _width(table) > _CHARACTERS_A_COLUMN else "table"
+    label = re.sub(r"[^A-Za-z0-9]+", "-", table.name)
+    first_caption = (
+        rf"\caption{{{_latex_text(f'{table.setting}. {table.caption}')}}}\label{{tab:{label}}}"
+    )
     side = "c" if stacks else "l"
     sides = "l" * table.keys + side * (len(table.headings) - table.keys)
     headings = [
@@ -112,12 +117,11 @@ def latex(table: Table) -> str:
     step = _ROWS_A_FLOAT * 3 // 5 if stacks else _ROWS_A_FLOAT
     floats = []
     for first in range(0, len(rows), step):
-        caption = _latex_text(table.caption) if first == 0 else "Continued."
         lines = [
-            r"\begin{table}[tp]",
-            r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+            rf"\begin{{{kind}}}[tp]",
+            r"\centering\footnotesize\setlength{\tabcolsep}{3pt}\setlength{\belowcaptionskip}{6pt}",
             "".join(rf"\providecommand{{\{n}rule}}{{\hline}}" for n in ("top", "mid", "bottom")),
-            rf"\caption{{{caption}}}",
+            first_caption if first == 0 else r"\caption{Continued.}",
             r"\begin{lrbox}{0}",
             rf"\begin{{tabular}}{{{sides}}}",
             r"\toprule",
@@ -128,7 +132,7 @@ def latex(table: Table) -> str:
             r"\end{tabular}",
             r"\end{lrbox}",
             _PLACE_BOX,
-            r"\end{table}",
+            rf"\end{{{kind}}}",
         ]
         floats.append("\n".join(lines) + "\n")
     return f"% {SIGNATURE}.\n" + "\\clearpage\n".join(floats)
@@ -151,4 +155,4 @@ def markdown(table: Table) -> str:
     ]
     lines = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     caption = table.caption.replace(CLEAR_MARK, "\\" + CLEAR_MARK)
-    return f"<!-- {SIGNATURE}. -->\n\n{lines}\n{caption}\n"
+    return f"<!-- {SIGNATURE}. -->\n\n{lines}\n{_markdown_text(table.setting)}. {caption}\n"

@@ -13,7 +13,7 @@ from typing import Any
 import jinja2
 
 from . import paper, style, views
-from .display import Display, shortened
+from .display import Display
 from .figures import file_name, main_drawings
 from .files import render, write_whole
 from .findings import answer_metric, read_findings
@@ -22,6 +22,7 @@ from .page_efficiency import efficiency_tables
 from .page_samples import sample_data
 from .processes import run_in_processes
 from .results import Results
+from .setting import describe_setting
 from .table import make_table
 
 _PAGE_BYTES = 9_700_000
@@ -72,30 +73,6 @@ def _name(results: Results, experiment: str) -> str:
     return name[1] if name else results.folder.name
 
 
-def _setting(display: Display) -> list[str]:
-    """The models, the data, and what all cells have in common."""
-    manifest = display.results.manifest
-    if "texts" in manifest:
-        return [f"Another engine's texts in {Path(manifest['texts']).name}", display.count_units()]
-    models = dict.fromkeys(Path(m["model"].partition("@")[0]).name for m in manifest["models"])
-    # A run of the folder's own experiment.yaml, which holds the prompts, knows no file's name.
-    sources = [
-        [name for name in invocation.get("prompts", []) if not re.fullmatch(r"list(-\d+)?", name)]
-        for invocation in manifest["invocations"]
-        if invocation.get("experiment") == manifest.get("experiment")
-    ]
-    source = next(filter(None, reversed(sources)), [])
-    data = display.count_units() + (f" from “{'”, “'.join(source)}”" if source else "")
-    first = display.cells[0]
-    shared = [
-        display.value_words(first, name)
-        for name in manifest["columns"]
-        if name not in ("model", "beam_width", "repeats", "stop")
-        and all(cell.words.get(name, "") == first.words.get(name) for cell in display.cells)
-    ]
-    return [shortened(part, 80) for part in (" and ".join(models), data, *shared)]
-
-
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "page"),
@@ -125,7 +102,7 @@ def write_report(results: Results, jobs: int = 1, all_figures: bool = False) -> 
     parts: dict[str, Any] = {
         "name": _name(results, experiment),
         "manifest": results.manifest,
-        "setting": _setting(display),
+        "setting": describe_setting(display),
         "findings": read_findings(results),
         "table": table,
         "efficiency": efficiency_tables(display),

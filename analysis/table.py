@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from .display import Display, Metric, Value
 from .intervals import FEWEST_UNITS, Interval
+from .setting import describe_setting
 
 CLEAR_MARK = "*"
 BASELINE_MARK = "†"
@@ -23,6 +24,8 @@ class Table(NamedTuple):
     keys: int  # How many of the first columns hold settings.
     rows: list[list[Entry]]
     caption: str
+    setting: str = ""  # The models and the data, which the page has elsewhere.
+    name: str = ""
 
 
 def entry_of(interval: Interval, units: int, mark: str = "") -> Entry:
@@ -93,4 +96,11 @@ def make_table(display: Display, names: Sequence[str] = ()) -> Table:
         headings.append(metric.heading.replace("K", str(max(ks))) if at_one_k else metric.heading)
         for row, entry in zip(rows, _column(display, metric), strict=True):
             row.append(entry)
-    return Table(headings, keys, rows, _caption(display, rows, k_is_samples))
+    return Table(
+        headings,
+        keys,
+        rows,
+        _caption(display, rows, k_is_samples),
+        "; ".join(describe_setting(display)),
+        display.results.manifest.get("name", display.results.folder.name),
+    )

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .display import Cell, Display, Metric
+from .display import Cell, Display, Metric, Value
 from .errors import AnalysisError
 
 BY_CELL = "cell"  # As x, it gives each cell a row.
@@ -61,11 +61,11 @@ def _length_of_sweep(display: Display, setting: str) -> int:
     """The most values that it takes within one strategy; 0 unless they are numbers."""
     values: dict[str, set[float | None]] = defaultdict(set)
     for cell in display.cells:
-        if setting in cell.words:
+        if setting in cell.words and setting not in cell.off:
             values[cell.words["strategy"]].add(cell.number(setting))
     if setting == "seed" or any(None in own for own in values.values()):
         return 0
-    return max(map(len, values.values()))
+    return max(map(len, values.values()), default=0)
 
 
 def _usual_x(display: Display) -> str:
@@ -177,6 +177,8 @@ def choose(
     panels: Sequence[str] | None = None,
 ) -> View:
     """The view with these choices, and with the usual ones in place of None."""
+    colour = colour and display.setting_named(colour)
+    panels = panels and [display.setting_named(name) for name in panels]
     if x is not None:
         view = _complete(display, metric, difference, x, colour, panels)
     elif costs := costs_of(display, metric):
@@ -205,6 +207,20 @@ def tradeoff(display: Display, even_if_misleading: bool = False) -> tuple[Metric
     return (display.metrics[quality[0]], diversity[0]) if quality and diversity else None
 
 
+def _hides_its_gaps(display: Display, metric: Metric) -> bool:
+    """Whether a figure of means would lose among their intervals what one of differences shows."""
+
+    def widths(values: list[Value]) -> list[float]:
+        return [v.interval.high - v.interval.low for v in values if v.interval.is_worth_showing]
+
+    differences = display.values(metric, difference=True)
+    clear_gaps = [abs(value.interval.mean) for value in differences if value.is_clear]
+    of_means = widths(display.values(metric))
+    if not clear_gaps or not of_means:
+        return False
+    return max(clear_gaps + widths(differences)) < statistics.median(of_means)
+
+
 def main_view(display: Display, metric_name: str | None) -> View | None:
     """The one that shows the answer, which is about this metric. None if there is no metric.
 
@@ -221,9 +237,5 @@ def main_view(display: Display, metric_name: str | None) -> View | None:
     if not metrics:
         return None
     metric = metrics[0]
-    # A gap that is clear only because it is paired would be lost among the cells' own intervals.
-    gaps = [abs(v.interval.mean) for v in display.values(metric, difference=True) if v.is_clear]
-    intervals = [v.interval for v in display.values(metric) if v.interval.is_worth_showing]
-    widths = [interval.high - interval.low for interval in intervals]
-    is_hidden = bool(gaps and widths) and max(gaps) < statistics.median(widths)
+    is_hidden = _hides_its_gaps(display, metric)
     return choose(display, metric, difference=is_hidden and not metric.is_kind)

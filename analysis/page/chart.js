@@ -79,7 +79,7 @@ class Sorter {
     const along = new Map();
     for (const colour of unique(this.cells.map((cell) => this.colourOf(cell)))) {
       const own = this.cells.filter((cell) => this.colourOf(cell) === colour);
-      const length = (s) => unique(own.map((cell) => valueOf(cell, s)).filter(Boolean)).length;
+      const length = (s) => unique(own.map((cell) => !cell.off.includes(s) && valueOf(cell, s)).filter(Boolean)).length;
       const sweeps = this.rest.filter((setting) => this.isNumber(setting) && length(setting) > 1);
       if (sweeps.length) along.set(colour, sweeps.sort((a, b) => length(a) - length(b)).at(-1));
     }
@@ -92,11 +92,21 @@ class Sorter {
     return `${name} against ${data.chart.baselines[value.baseline]}`.trim();
   }
 
+  // The setting that runs along the cell's line, if it is on one.
+  alongOf(cell) {
+    const setting = this.along.get(this.colourOf(cell));
+    return cell.off.includes(setting) ? undefined : setting;
+  }
+
+  isLevel(cell) {
+    return this.isSetting && !this.hasRows && (this.apart(cell, this.view.x) || cell.off.includes(this.view.x));
+  }
+
   variant(value) {
     if (this.hasRows) return "";
     const cell = value.cell;
-    const along = this.along.get(this.colourOf(cell));
-    const name = this.name(value, this.rest.filter((setting) => setting !== along));
+    const settings = this.rest.filter((setting) => setting !== this.alongOf(cell));
+    const name = this.name(value, [...settings, ...cell.off.filter((setting) => setting === this.view.x)]);
     const saysTemperature = cell.fixed.includes("temperature") && cell.size > 1 && !this.isScatter;
     return [name, saysTemperature && wordsOf(cell, "temperature")].filter(Boolean).join(", ");
   }
@@ -113,7 +123,7 @@ class Sorter {
     if (this.isSetting) return { x: numberOf(value.cell, this.view.x) ?? 0, y: value };
     const x = this.xs.get(`${value.number} ${this.isScatter ? 0 : value.k}`);
     if (this.isCost) return x?.mean > 0 ? { x: x.mean, y: value } : null;
-    const label = valueOf(value.cell, this.along.get(this.colourOf(value.cell)));
+    const label = valueOf(value.cell, this.alongOf(value.cell));
     return x ? { x: x.mean, y: value, label, xInterval: x } : null;
   }
 
@@ -147,10 +157,10 @@ class Sorter {
       const point = this.point(value);
       if (!point) continue;
       const [titles, colour, variant] = this.place(value);
-      const isLevel = this.isSetting && !this.hasRows && this.apart(value.cell, this.view.x);
+      const isLevel = this.isLevel(value.cell);
       for (const { title, lines } of panels) {
         if (!title.every((word, i) => titles[i] === null || titles[i] === word)) continue;
-        const key = JSON.stringify([colour, variant]);
+        const key = JSON.stringify([colour, variant, isLevel]);
         getOrAdd(lines, key, () => ({ colour, variant, isLevel, points: [] })).points.push(point);
       }
     }

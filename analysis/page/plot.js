@@ -4,6 +4,7 @@ const MOST_NAMED_LINES = 12; // Beyond this only colours are named, and the line
 const MOST_LABELLED_ROWS = 60;
 const MOST_MARKED_POINTS = 7;
 const NARROWEST_PANEL = 120;
+const CHARACTER_WIDTH = 6.4;
 const TITLE_HEIGHT = 17;
 const SYMBOLS = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "x"];
 // The lengths of dashes and gaps, in pixels.
@@ -215,7 +216,7 @@ function arrange(panels, mostColumns) {
 }
 
 function wrapped(text, pixels) {
-  const most = Math.max(8, Math.floor(pixels / 5.9));
+  const most = Math.max(8, Math.floor(pixels / CHARACTER_WIDTH));
   return text.match(new RegExp(`\\S.{0,${most - 1}}(?=\\s|$)|\\S{1,${most}}`, "gu")) ?? [];
 }
 
@@ -229,7 +230,7 @@ function headingLines(title, pixels) {
 function planGrid(chart, width) {
   const labelled = chart.rows.length > 0 && chart.rows.length <= MOST_LABELLED_ROWS;
   const labels = labelled ? chart.rows.map((row) => wrapped(row, Math.min(230, 0.4 * width))) : [];
-  const left = labelled ? 10 + 6 * Math.max(...labels.flat().map((line) => line.length)) : 42;
+  const left = labelled ? 10 + CHARACTER_WIDTH * Math.max(...labels.flat().map((line) => line.length)) : 42;
   const [panels, columns] = arrange(chart.panels, Math.max(1, Math.min(4, Math.floor((width - left) / NARROWEST_PANEL))));
   const rows = Math.ceil(panels.length / columns);
   const titles = panels.map(({ title }) => headingLines(title, (0.9 * (width - left)) / columns));

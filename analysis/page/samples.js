@@ -145,5 +145,7 @@ if (data.samples) {
   byId("prompt").addEventListener("change", showSamples);
   byId("hide-ruled-out")?.addEventListener("change", showSamples);
   whenWidthChanges(byId("samples"), showSamples);
+  const opensThin = chosenCells().some((cell) => isMostlyRuledOut(setOf(cell, 0).sequences.map(readSequence)));
+  if (byId("hide-ruled-out")) byId("hide-ruled-out").checked = opensThin;
   listPrompts();
 }

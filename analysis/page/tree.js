@@ -72,10 +72,17 @@ function showMasses(node, boxes) {
   );
 }
 
+// The samples would then be too thin to see.
+function isMostlyRuledOut(sequences) {
+  const ruledOut = boxesOf(growTree(sequences, false)).filter((box) => box.kind === "ruledOut");
+  return ruledOut.reduce((sum, box) => sum + box.value, 0) > 0.8;
+}
+
 async function showTree(side, sequences, cell) {
   const node = byId(`${side}-tree`);
-  const boxes = sequences.length ? boxesOf(growTree(sequences, byId("hide-ruled-out")?.checked), cell.hasPower) : [];
-  showMasses(byId(`${side}-mass`), boxes);
+  const boxesWith = (hides) => (sequences.length ? boxesOf(growTree(sequences, hides), cell.hasPower) : []);
+  showMasses(byId(`${side}-mass`), boxesWith(false));
+  const boxes = boxesWith(byId("hide-ruled-out")?.checked);
   if (!(await plotlyLoaded)) return;
   Plotly.purge(node);
   if (!boxes.length || !node.clientWidth) return;

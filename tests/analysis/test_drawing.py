@@ -1,6 +1,7 @@
 """What the report is drawn from, and what happens when drawing goes wrong."""
 
 import contextlib
+import html
 import json
 import os
 import shlex
@@ -146,7 +147,6 @@ def test_the_page_takes_its_findings_from_data(texts):
     assert '<p class="finding">The share of duplicates is the same.</p>' in page
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_a_folder_from_the_first_release_is_drawn_with_its_findings():
     shutil.copytree(ROOT / "tests/data/format-1", "old")
     call("analyze", "old", "--no-report")
@@ -154,7 +154,8 @@ def test_a_folder_from_the_first_release_is_drawn_with_its_findings():
     shutil.copy(ROOT / "tests/data/format-1/manifest.json", "old")
     page = report.write_report(analysis.load("old")).read_text()
     assert "<h1>format-1</h1>" in page
-    assert Path("old/findings.txt").read_text() in page
+    assert Path("old/figures/distinct_2.pdf").exists()
+    assert Path("old/findings.txt").read_text() in html.unescape(page)
 
 
 def test_without_plotly_the_page_has_a_picture_in_place_of_its_figure(texts):

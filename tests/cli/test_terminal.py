@@ -33,6 +33,8 @@ def test_greedy_is_not_called_more_diverse_than_a_set(experiment):
     out = Run(experiment(f"{MANY}strategy: [ancestral, greedy]\nsamples: 16")).done.out
     assert [f["metric"] for f in findings()["groups"][0]["findings"]] == ["model_logprob_per_token"]
     assert "Sets of different sizes are not compared on distinct_2" in out
+    call("analyze", "out", "--no-report", "show=distinct_2,model_logprob")
+    assert [part["metric"] for part in findings()["answer"]] == ["model_logprob"]
 
 
 def test_no_finding_is_true_by_construction_unless_it_is_asked_for(experiment):
@@ -67,6 +69,30 @@ def test_a_users_column_keeps_its_name_and_its_finding():
     call("analyze", write("t.json", rows), "--out=out", "--no-report", "show=worth_it,event_count")
     assert findings()["answer"][0]["sentence"] == "Against x, y raised the worth it."
     assert "| Worth it | Event count |" in call("table", "out", "--markdown").out
+
+
+def test_the_answer_does_not_pass_over_the_one_clear_difference():
+    rights = {"base": range(4), "a": range(5), "b": range(3), "best": range(20)}
+    rows = [
+        {"prompt_id": i, "cell": cell, "text": "ab"[i not in right], "reference": "a"}
+        for cell, right in rights.items()
+        for i in range(20)
+    ]
+    call("analyze", write("t.json", rows), "--out=out", "--no-report")
+    first, second = findings()["answer"]
+    assert first["sentence"] == "Against base, a made no clear difference to the accuracy."
+    assert second["sentence"] == "Against base, best raised the accuracy."
+    assert second["detail"].endswith("The findings compare 1 more.")
+
+
+def test_a_sweep_of_sizes_is_answered_at_each_size(experiment):
+    prompts = [{"prompt": f"prompt {i}", "reference": list("abcdefgh")} for i in range(14)]
+    Run(experiment(f"prompts: {prompts}\nanswer: '[a-z]'\nsamples: [1, 8]\ntemperature: 3"))
+    assert findings()["groups"] == []
+    assert re.fullmatch(
+        r"The chance of a right answer among K goes from .* with 1 sample, to .* with 8 samples\.",
+        findings()["answer"][0]["sentence"],
+    )
 
 
 def test_a_size_has_one_name(experiment):

@@ -110,6 +110,28 @@ def test_the_first_screen_has_the_setting_the_answer_a_figure_and_a_table(opened
             check_first_screen(page)
 
 
+def check_charts(commands, charts):
+    expected = json.loads(python("-c", CHARTS, Path("out").resolve(), json.dumps(commands)))
+    for chart, lines in zip(charts, expected, strict=True):
+        assert chart == [[*line[:4], pytest.approx(line[4], rel=1e-4)] for line in lines]
+
+
+def test_a_transform_that_is_off_is_drawn_as_on_paper(opened, experiment):
+    Run(
+        experiment("sweep: [{top_k: [2, 5, 9]}, {top_p: [0.3, 0.9]}, {strategy: greedy}]"),
+        report=True,
+    )
+    commands, charts = [], []
+    with opened() as page:
+        page.select_option("#choose-metric", "model_logprob")
+        for x in ("top_k", "top_p", "length", "cell"):
+            page.select_option("#choose-x", x)
+            commands.append(shlex.split(page.inner_text("#command"))[3:])
+            charts.append(page.evaluate(CHART_OF_PAGE))
+    assert [line[4][::2] for line in charts[0] if not line[3]] == [[2, 5, 9]]
+    check_charts(commands, charts)
+
+
 def test_the_reader_picks_the_figure_and_gets_the_command_that_draws_it(opened, experiment):
     Run(experiment(f"prompts: {json.dumps(TASK)}{SWEEP}"), report=True)
     commands, charts = [], []
@@ -138,9 +160,7 @@ def test_the_reader_picks_the_figure_and_gets_the_command_that_draws_it(opened, 
         note()
     assert len({json.dumps(chart) for chart in charts}) == len(charts)
 
-    expected = json.loads(python("-c", CHARTS, Path("out").resolve(), json.dumps(commands)))
-    for chart, lines in zip(charts, expected, strict=True):
-        assert chart == [[*line[:4], pytest.approx(line[4], rel=1e-4)] for line in lines]
+    check_charts(commands, charts)
     call("plot", "out", *commands[-1])
 
 
@@ -204,11 +224,15 @@ def test_the_tree_shows_what_is_seen_ruled_out_and_unexplored(opened, experiment
         assert list(shares()) == ["seen", "ruled out", "unexplored"]
         assert shares()["seen"] == pytest.approx(seen, rel=0.05)
         assert sum(shares().values()) == pytest.approx(1, abs=0.005)
-        page.wait_for_selector("#left-tree .slice", state="attached")
-        assert "unexplored" in page.text_content("#left-tree")
+        page.uncheck("#hide-ruled-out")
+        page.wait_for_selector("#left-tree .slice:has-text('ruled out')", state="attached")
         page.check("#hide-ruled-out")
+        page.wait_for_selector("#left-tree .slice:has-text('ruled out')", state="detached")
+        drawn = page.evaluate("byId('left-tree').data[0]")
+        boxes = zip(drawn["labels"], drawn["values"], strict=True)
+        unexplored = sum(value for label, value in boxes if label == "unexplored")
         masked = sum(math.exp(sample["sampler_logprob"]) for sample in run.samples)
-        assert shares() == pytest.approx({"seen": masked, "unexplored": 1 - masked}, rel=0.05)
+        assert unexplored == pytest.approx(1 - masked, abs=0.005)
         assert page.locator("#right-cell, #estimators").count() == 0
 
 

@@ -214,6 +214,14 @@ def test_a_users_setting_or_metric_may_have_the_name_of_a_cost(run):
     assert "rows" not in results.plot("length", x="accuracy").get_supxlabel().split("(")[0]
 
 
+def test_a_folder_whose_show_names_a_scorer_is_analysed_without_it(run):
+    dl.scorer(lambda sample: len(sample.text), name="letters")
+    results = run(show=["letters", "length"])
+    done = call("analyze", results.folder, "--no-report")
+    assert "no cell has a value of letters" in done.err
+    assert done.out.split()[:2] == ["cell", "length"]
+
+
 def test_a_metric_can_say_that_it_depends_on_the_size_of_a_set(run):
     dl.metric(lambda samples: len(samples), name="count", depends_on_size=True)
     dl.metric(lambda samples: len(samples), name="size")

@@ -16,7 +16,7 @@ inline const Option<int64_t> kBeamWidth{
     "beam_width", 4, "Sequences kept alive; follows samples if only that is set.", {1, 65536}};
 inline const Option<int64_t> kMaxNewTokens{
     "max_new_tokens", 32, "The most tokens in a continuation.", {0, 1e6}};
-inline const Option<int64_t> kSeed{"seed", 0, "Selects the noise.", {.min = 0}};
+inline const Option<int64_t> kSeed{"seed", 0, "The seed of all random choices.", {.min = 0}};
 inline const Option<bool> kStopAtEos{"stop_at_eos", true,
                                      "End a sequence at any of the model's end tokens."};
 inline const Option<Strings> kStop{

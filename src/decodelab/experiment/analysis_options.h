@@ -17,6 +17,8 @@ struct TaskOptions {
   std::string select_by;
   std::string judge;
   Strings show;
+  // Whether a results folder gave `show`. It may then name a plug-in that is not loaded now.
+  bool show_is_saved = false;
 
   // Whether answers are wanted even where there are no references.
   [[nodiscard]] bool asks_for_answers() const {

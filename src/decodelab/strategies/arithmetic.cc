@@ -31,7 +31,7 @@ Task<Prefixes> Arithmetic(Search& search) {
 
 Strategy ArithmeticStrategy() {
   return {.name = "arithmetic",
-          .summary = "Evenly spaced codes through the cumulative distribution.",
+          .summary = "Draws that are spread evenly over the distribution.",
           .citation = "Vilnis et al. 2023, arXiv 2210.15458",
           .run = Arithmetic,
           .guarantee = Guarantee::kMarginal,

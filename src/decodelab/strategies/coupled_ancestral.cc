@@ -32,7 +32,7 @@ Task<Prefixes> CoupledAncestral(Search& search) {
 
 Strategy CoupledAncestralStrategy() {
   return {.name = "coupled_ancestral",
-          .summary = "Independent draws made from the stochastic_beam sample; free beside it.",
+          .summary = "Independent draws made from the stochastic_beam sample; reuses its rows.",
           .citation = "builds on Kool, van Hoof and Welling 2019, arXiv 1903.06059",
           .run = CoupledAncestral,
           .guarantee = Guarantee::kIndependent,

@@ -12,7 +12,7 @@ Task<Prefixes> Reference(Search& search) {
 
 Strategy ReferenceStrategy() {
   return {.name = "reference",
-          .summary = "The prompt's first reference, scored: the human row of a table.",
+          .summary = "The prompt's first reference, scored as if it had been generated.",
           .run = Reference,
           .guarantee = Guarantee::kDeterministic,
           .size = Size::kOne,

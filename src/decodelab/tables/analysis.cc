@@ -59,7 +59,7 @@ Json OptionsToJson(const AnalysisOptions& options, const TaskPlan& plan) {
 TaskPlan PlanTask(const Design& design, std::span<const PromptInfo> prompts, const TextFacts* texts,
                   const AnalysisOptions& options, const Registry& registry) {
   TaskPlan plan(design, prompts, texts, options, registry);
-  CheckShow(options.task.show, plan);
+  if (!options.task.show_is_saved) CheckShow(options.task.show, plan);
   return plan;
 }
 

@@ -51,7 +51,9 @@ AnalysisOptions ReadOptionsOfFolder(Yaml document, const Yaml& overrides, const 
     if (is_column || from_first_release) document.Erase(setting.name);
   }
   Overlay(document, overrides);
-  return ReadAnalysisOptions(document, keys);
+  AnalysisOptions options = ReadAnalysisOptions(document, keys);
+  options.task.show_is_saved = overrides.Find(option::kShow.name) == nullptr;
+  return options;
 }
 
 std::string AnalyzeSampleFiles(const ResultsFolder& folder, const Yaml& document,

@@ -10,13 +10,6 @@ namespace {
 
 using Side = size_t Comparison::*;
 
-bool AgreeOn(const std::string& setting, const Cell& a, const Cell& b) {
-  const Value* of_a = a.columns.Find(setting);
-  const Value* of_b = b.columns.Find(setting);
-  if (of_a == nullptr || of_b == nullptr) return of_a == of_b;
-  return *of_a == *of_b;
-}
-
 class GroupNamer {
  public:
   GroupNamer(const Design& design, const Naming& naming, ComparisonGroup& group)
@@ -30,14 +23,19 @@ class GroupNamer {
     for (const std::string& setting : naming_.settings()) {
       if (setting == option::kStrategy.name) continue;
       if (!IsFixed(setting, &Comparison::cell)) group_.varying.push_back(setting);
+      if (!IsFixed(setting, &Comparison::baseline)) group_.varying_in_baselines.push_back(setting);
       if (SetsSidesApart(setting, same_strategy)) differing.push_back(setting);
     }
 
     const bool says_strategy = !same_strategy || differing.empty() ||
                                std::ranges::count(naming_.settings(), option::kStrategy.name) > 0;
     const auto name_of = [&](Side side) {
+      Strings settings = FixedAmong(differing, side);
+      std::erase_if(settings, [&](const std::string& setting) {
+        return !same_strategy && std::ranges::count(First(side).idle, setting) > 0;
+      });
       return naming_.Join(says_strategy ? naming_.OfStrategy(First(side)) : "",
-                          naming_.OfPlace(First(side), FixedAmong(differing, side)));
+                          naming_.OfPlace(First(side), settings));
     };
     group_.baseline = name_of(&Comparison::baseline);
     group_.subject = name_of(&Comparison::cell);
@@ -83,6 +81,13 @@ class GroupNamer {
 };
 
 }  // namespace
+
+bool AgreeOn(const std::string& setting, const Cell& a, const Cell& b) {
+  const Value* of_a = a.columns.Find(setting);
+  const Value* of_b = b.columns.Find(setting);
+  if (of_a == nullptr || of_b == nullptr) return of_a == of_b;
+  return *of_a == *of_b;
+}
 
 std::vector<ComparisonGroup> GroupComparisons(const Design& design, const Summary& summary,
                                               const Naming& naming) {

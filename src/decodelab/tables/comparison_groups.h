@@ -15,7 +15,11 @@ struct ComparisonGroup {
   std::string subject{};   // Such as "beam", or "other values of temperature".
   std::string baseline{};  // Such as "ancestral", or "temperature=1".
   Strings varying{};       // The settings in which its cells differ from each other.
+  Strings varying_in_baselines{};
 };
+
+// Whether both have one value of it, or both lack it.
+bool AgreeOn(const std::string& setting, const Cell& a, const Cell& b);
 
 // Those that have pairs, in the order in which each group first occurs.
 std::vector<ComparisonGroup> GroupComparisons(const Design& design, const Summary& summary,

@@ -1,10 +1,12 @@
 #include "decodelab/tables/findings.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/tables/answer.h"
 #include "decodelab/tables/equal_cost.h"
 #include "decodelab/tables/interval_text.h"
 #include "decodelab/tables/normalizer.h"
@@ -24,8 +26,13 @@ class FindingsWriter {
   Findings Write() {
     const std::vector<ComparisonGroup> groups = GroupComparisons(design_, summary_, naming_);
     findings_.question = Question(groups);
-    for (size_t g = 0; g < std::min(groups.size(), kMostGroups); ++g) AddGroup(groups[g]);
-    if (!AnswersWhatWasAsked()) AnswerWithMeans();
+    std::vector<GroupGaps> told;
+    for (const ComparisonGroup& group : groups) {
+      std::vector<Gaps> gaps = FindAllGaps(group);
+      if (!gaps.empty()) told.push_back({&group, std::move(gaps)});
+    }
+    for (const GroupGaps& each : told | std::views::take(kMostGroups)) AddGroup(each);
+    findings_.answer = ChooseAnswer({design_, plan_, summary_, shown_, naming_}, told, foregone_);
     AddNotes(groups);
     return std::move(findings_);
   }
@@ -71,16 +78,37 @@ class FindingsWriter {
       unfair_.insert(summary_.metrics[m].name);
       return false;
     }
-    return shown_.asked_for || !HoldsByConstruction(comparison, m);
+    if (shown_.asked_for || !HoldsByConstruction(comparison, m)) return true;
+    foregone_.insert(summary_.metrics[m].name);
+    return false;
   }
 
-  // A kind of metric is compared at the largest K that both cells of a comparison have.
+  // Whether the one cell's set is just the start of the other's, so that they agree at every K.
+  [[nodiscard]] bool AreNested(const Comparison& comparison) const {
+    const CellTask& cell = plan_.cells[comparison.cell];
+    const CellTask& baseline = plan_.cells[comparison.baseline];
+    return cell.is_exact && cell.subsets == Subsets::kFirst &&
+           cell.distribution == baseline.distribution && baseline.is_exact &&
+           naming_.OfStrategy(design_.cells[comparison.cell]) ==
+               naming_.OfStrategy(design_.cells[comparison.baseline]);
+  }
+
+  [[nodiscard]] Gap GapOf(const Comparison& comparison, const Difference& difference,
+                          std::string detail) const {
+    const size_t pairs = difference.interval.n;
+    if (pairs < summary_.units) detail += fmt::format("; n = {}", pairs);
+    return {&design_.cells[comparison.cell], &design_.cells[comparison.baseline], difference,
+            std::move(detail)};
+  }
+
+  // A kind of metric is compared at the largest K that both cells of a comparison have. One
+  // sample's hit or vote is its accuracy.
   [[nodiscard]] Gaps FindGaps(const ShownMetric& metric, const ComparisonGroup& group) {
     Gaps found{.comparisons = summary_.comparisons.size()};
     for (const Comparison* comparison : group.comparisons) {
       const size_t k = std::min(shown_.ks[comparison->cell], shown_.ks[comparison->baseline]);
-      const bool is_accuracy = k == 1 && (metric.name == "vote" || metric.name == "hit");
-      if (metric.is_kind && is_accuracy && shown_.Has("accuracy")) continue;
+      const bool only_accuracy_counts = k == 1 && shown_.Has("accuracy");
+      if (metric.is_kind && (only_accuracy_counts || AreNested(*comparison))) continue;
       const std::string name = metric.NameAt(k);
       const std::optional<size_t> m = summary_.Find(name);
       if (!m || !IsWorthTelling(*comparison, *m)) continue;
@@ -89,7 +117,7 @@ class FindingsWriter {
                       ShowMean(summary_.means[comparison->cell][*m]),
                       ShowMean(summary_.means[comparison->baseline][*m]));
       found.metric = found.gaps.empty() || found.metric == name ? name : metric.NameAt("K");
-      found.gaps.push_back({&design_.cells[comparison->cell], comparison->metrics[*m], detail});
+      found.gaps.push_back(GapOf(*comparison, comparison->metrics[*m], detail));
     }
     return found;
   }
@@ -104,16 +132,16 @@ class FindingsWriter {
         .metric = NameAtK("hit", "K"), .comparisons = summary_.comparisons.size(), .matched = cost};
     for (const Comparison* comparison : group.comparisons) {
       for (const EqualCost& each : comparison->equal_costs) {
-        if (each.matched != cost) continue;
+        if (each.matched != cost || AreNested(*comparison)) continue;
         const std::string detail = describe(each.own, comparison->cell) + ", against " +
                                    describe(each.baseline, comparison->baseline);
-        found.gaps.push_back({&design_.cells[comparison->cell], each.difference, detail});
+        found.gaps.push_back(GapOf(*comparison, each.difference, detail));
       }
     }
     return found;
   }
 
-  void AddGroup(const ComparisonGroup& group) {
+  [[nodiscard]] std::vector<Gaps> FindAllGaps(const ComparisonGroup& group) {
     std::vector<Gaps> all;
     for (const ShownMetric& metric : shown_.metrics) all.push_back(FindGaps(metric, group));
     if (std::ranges::any_of(shown_.metrics, [](const ShownMetric& metric) {
@@ -122,60 +150,16 @@ class FindingsWriter {
       for (const std::string_view cost : kKindsOfCost) all.push_back(FindGapsAtEqual(cost, group));
     }
     std::erase_if(all, [](const Gaps& gaps) { return gaps.gaps.empty(); });
-    if (all.empty()) return;
+    return all;
+  }
 
+  void AddGroup(const GroupGaps& told) {
+    const ComparisonGroup& group = *told.group;
     FindingGroup& described = findings_.groups.emplace_back();
     described.heading = fmt::format("{} against {}, in {}", group.subject, group.baseline,
                                     Count(group.comparisons.size(), "paired comparison"));
-    for (const Gaps& gaps : all) {
+    for (const Gaps& gaps : told.gaps) {
       described.findings.push_back({gaps.metric, DescribeGaps(gaps, group, naming_)});
-    }
-    AddToAnswer(all, group);
-  }
-
-  // The answer is the first finding. Then comes the same at equal cost if it is about hits, and
-  // otherwise the first finding of the next group.
-  void AddToAnswer(const std::vector<Gaps>& all, const ComparisonGroup& group) {
-    const auto add = [&](const Gaps& gaps) {
-      if (findings_.answer.size() == 2) return;
-      findings_.answer.push_back(JudgeGaps(gaps, group, naming_));
-    };
-    if (!all[0].matched.empty()) return;
-    add(all[0]);
-    const auto at_equal_cost =
-        std::ranges::find_if(all, [](const Gaps& gaps) { return !gaps.matched.empty(); });
-    if (KindOfMetric(all[0].metric) == "hit" && at_equal_cost != all.end()) add(*at_equal_cost);
-  }
-
-  // The first metric of `show` may be one that is not compared.
-  [[nodiscard]] bool AnswersWhatWasAsked() const {
-    if (findings_.answer.empty()) return false;
-    const ShownMetric& first = shown_.metrics[0];
-    return !shown_.asked_for || first.is_kind || findings_.answer[0].metric == first.name;
-  }
-
-  // Where nothing is compared: the first metric that tells anything, at its lowest and highest.
-  void AnswerWithMeans() {
-    findings_.answer.clear();
-    for (const std::string& name : shown_.Names(summary_)) {
-      const size_t m = summary_.Find(name).value();
-      std::vector<size_t> cells;
-      for (size_t c = 0; c < design_.cells.size(); ++c) {
-        if (summary_.means[c][m].n > 0) cells.push_back(c);
-      }
-      const auto [lowest, highest] =
-          std::ranges::minmax(cells, {}, [&](size_t c) { return summary_.means[c][m].mean; });
-      const bool no_duplicates = name == "duplicate_rate" && summary_.means[highest][m].mean == 0;
-      if (no_duplicates && shown_.metrics.size() > 1) continue;
-      const std::string subject = AsSentence(naming_.OfMetric(name), naming_);
-      const std::string low = ShowInterval(summary_.means[lowest][m]);
-      const std::string high = ShowInterval(summary_.means[highest][m]);
-      findings_.answer.push_back(
-          {name, low == high ? fmt::format("{} is {}.", subject, low)
-                             : fmt::format("{} goes from {}, for {}, to {}, for {}.", subject, low,
-                                           naming_.OfCell(design_.cells[lowest]), high,
-                                           naming_.OfCell(design_.cells[highest]))});
-      return;
     }
   }
 
@@ -201,7 +185,8 @@ class FindingsWriter {
                       ListInWords(names)));
     }
     notes.emplace_back(
-        "A difference is clear if its Holm-adjusted p is below 0.05; brackets hold 95% intervals.");
+        "A difference is clear if p is below 0.05 after Holm's adjustment for the number of "
+        "comparisons. Brackets hold 95% intervals, which are not adjusted.");
     if (!CanBeClear(summary_.units, summary_.comparisons.size())) {
       notes.push_back(fmt::format("With only {}, no difference can be clear: add more.",
                                   summary_.CountUnits()));
@@ -214,7 +199,9 @@ class FindingsWriter {
   const Shown& shown_;
   const Naming& naming_;
   Findings findings_;
-  std::set<std::string> unfair_;  // The metrics that were left out of a comparison for its sizes.
+  // The metrics that were left out of some comparison: for its sizes, and for being foregone.
+  std::set<std::string> unfair_;
+  std::set<std::string> foregone_;
 };
 
 }  // namespace

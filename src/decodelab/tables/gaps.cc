@@ -87,10 +87,21 @@ std::string DescribeLargest(const Gaps& gaps, const ComparisonGroup& group, cons
       gaps.gaps, [&](const Gap& other) { return std::abs(MeanOf(other)) > std::abs(MeanOf(gap)); });
   std::string which = gaps.gaps.size() > 1 ? "largest gap" : "gap";
   if (another_is_larger) which = "largest clear gap";
+  std::string detail = gap.detail;
+  const Interval& interval = gap.difference.interval;
+  const bool looks_clear = IsWorthShowing(interval) && (interval.low > 0 || interval.high < 0);
+  if (looks_clear && !gap.difference.is_clear()) {
+    detail += fmt::format("; adjusted p = {:.2g}", gap.difference.p_adjusted);
+  }
   std::string text =
-      fmt::format("the {} is {}{} ({})", which, is_positive ? "+" : "", size, gap.detail);
+      fmt::format("the {} is {}{} ({})", which, is_positive ? "+" : "", size, detail);
   const std::string place = naming.OfPlace(*gap.cell, group.varying);
   if (!place.empty()) text += (naming.in_words() ? ", with " : ", at ") + place;
+  Strings own = group.varying_in_baselines;  // A cell may have several baselines.
+  std::erase_if(own,
+                [&](const std::string& name) { return AgreeOn(name, *gap.cell, *gap.baseline); });
+  const std::string of_baseline = naming.OfPlace(*gap.baseline, own);
+  if (!of_baseline.empty()) text += ", against " + of_baseline;
   return text;
 }
 
@@ -115,6 +126,11 @@ std::string DescribeDirections(const Gaps& gaps, const std::string& down, const 
 std::string AsSentence(std::string text, const Naming& naming) {
   if (naming.in_words() && text.starts_with("the ")) text[0] = 'T';
   return text;
+}
+
+double LargestClearGap(const Gaps& gaps) {
+  const Gap& gap = Largest(gaps);
+  return gap.difference.is_clear() ? std::abs(MeanOf(gap)) : 0;
 }
 
 // The smallest p-value that n pairs can give is 2 / 2^n.

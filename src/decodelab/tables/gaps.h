@@ -11,6 +11,7 @@ namespace decodelab {
 // One metric's difference in one comparison.
 struct Gap {
   const Cell* cell;
+  const Cell* baseline;
   Difference difference;
   std::string detail;  // What was compared, such as "0.80 against 0.47".
 };
@@ -21,6 +22,9 @@ struct Gaps {
   std::vector<Gap> gaps{};     // At least one.
   std::string_view matched{};  // The kind of cost that is about equal, if K is not the same.
 };
+
+// Its size, or 0 if none is clear.
+double LargestClearGap(const Gaps& gaps);
 
 // Whether that many pairs could make a difference clear, among that many comparisons.
 bool CanBeClear(size_t pairs, size_t comparisons);

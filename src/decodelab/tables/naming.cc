@@ -98,6 +98,14 @@ Naming::Naming(const Design& design, const TaskPlan& plan, Style style)
   for (const Option<std::string>* option : {&option::kModel, &option::kTokenizer}) {
     values_[std::string(option->name)] = ShortNames(design, *option);
   }
+  // So that the report shortens a long text as the terminal does.
+  for (const Cell& cell : design.cells) {
+    for (const auto& [setting, value] : cell.columns.values()) {
+      const auto* text = std::get_if<std::string>(&value);
+      if (text == nullptr || values_[setting].contains(*text)) continue;
+      if (Abbreviate(*text) != Printable(*text)) values_[setting][*text] = Abbreviate(*text);
+    }
+  }
   if (in_words()) values_[std::string(option::kStrategy.name)] = StrategiesInWords(design);
 }
 

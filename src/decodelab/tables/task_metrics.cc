@@ -52,7 +52,7 @@ Metric CertifiedMetric() {
 Metric NormalizerMetric() {
   return {.name = kNormalizer,
           .summary = "The target's total mass; with a constraint alone, its probability.",
-          .range = {0}};
+          .range = kProbability};
 }
 
 Metric BoundMetric(std::string_view side) {
