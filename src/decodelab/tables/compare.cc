@@ -125,8 +125,9 @@ void AdjustPValues(Summary& summary) {
   }
   std::map<std::string_view, std::vector<Difference*>> families;
   for (Comparison& comparison : summary.comparisons) {
-    for (EqualCost& each : comparison.equal_costs)
+    for (EqualCost& each : comparison.equal_costs) {
       families[each.matched].push_back(&each.difference);
+    }
   }
   for (const auto& [cost, family] : families) AdjustFamily(family);
 }

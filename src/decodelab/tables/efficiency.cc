@@ -130,8 +130,9 @@ std::vector<UnpairedMetric> WorthsToShow(const std::vector<EfficiencyRow>& rows,
       const bool is_alternative = row.estimator == Estimator::kThreshold ||
                                   row.estimator == Estimator::kThresholdNormalized;
       if (is_alternative || row.cell == row.baseline) continue;
-      if (ReplaceAll(row.quantity, "event:", "event_") == quantity)
+      if (ReplaceAll(row.quantity, "event:", "event_") == quantity) {
         worth.means[row.cell] = row.worth;
+      }
     }
   }
   return worths;

@@ -25,7 +25,7 @@ int DigitsFor(const Interval& interval) {
 
 std::string WithDigits(double value, int digits) {
   if (value == 0) return "0";
-  const std::string scientific = fmt::format("{:.{}e}", value, digits - 1);
+  std::string scientific = fmt::format("{:.{}e}", value, digits - 1);
   if (!std::isfinite(value)) return scientific;
   const int exponent = std::stoi(scientific.substr(scientific.find('e') + 1));
   if (exponent < -4 || exponent > std::max(4, digits - 1)) return scientific;

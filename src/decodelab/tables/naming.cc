@@ -57,7 +57,7 @@ NamesOfValues ShortNames(const Design& design, const Option<std::string>& option
 // Beside a strategy that aims at the target, ancestral sampling is what the field calls masking, or
 // a low temperature.
 std::string WordsForAncestral(const Design& design) {
-  const std::string usual = WordsForStrategy(option::kStrategy.fallback);
+  std::string usual = WordsForStrategy(option::kStrategy.fallback);
   if (std::ranges::none_of(design.cells, &Cell::aims_at_target)) return usual;
   bool all_masked = true;
   bool all_cooled = true;
