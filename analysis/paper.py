@@ -71,7 +71,8 @@ def _stacked(lines: list[str], side: str) -> str:
 
 
 def _latex_words(text: str, width: int, side: str) -> str:
-    return _stacked([_latex_text(line) for line in textwrap.wrap(text, width) or [""]], side)
+    lines = textwrap.wrap(text, width, break_long_words=False) or [""]
+    return _stacked([_latex_text(line) for line in lines], side)
 
 
 def _latex_entry(entry: Entry, is_key: bool, stacks: bool) -> str:

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Completion for bash, and for zsh after `autoload bashcompinit && bashcompinit`.
+# Completion for bash.
 _decodelab() {
   local line=${COMP_LINE:0:COMP_POINT} words
   read -ra words <<<"$line"

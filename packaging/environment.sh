@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Makes the pinned environments. Sourced by the scripts that set `root`. Everything here writes to
+# Makes the pinned environments. Sourced by the scripts that set `root`. Messages go to
 # stderr, so that stdout stays the program's.
 
 : "${root:?}"

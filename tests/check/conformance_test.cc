@@ -122,6 +122,10 @@ TEST(PlantedBugs, WrongWeightsBoundsAndTimesAreCaught) {
   };
   EXPECT_THAT(failures("smc", [](Search&, Prefix& p) { p.log_weight = 0; }),
               testing::ElementsAre("target"));
+  EXPECT_THAT(failures("smc", [](Search&, Prefix& p) { p.log_weight = NAN; }),
+              testing::IsSupersetOf({"guarantee", "target"}));
+  EXPECT_THAT(failures("smc", [](Search&, Prefix& p) { p.log_weight = -INFINITY; }),
+              testing::ElementsAre("guarantee", "target"));
   EXPECT_THAT(failures("astar", [](Search&, Prefix& p) { p.gumbel = p.gumbel.value_or(0) + 0.2; }),
               testing::ElementsAre("target"));
   EXPECT_THAT(failures("best_first", [](Search& s, Prefix&) { s.ReportOutcome({false, -9, -8}); }),

@@ -285,6 +285,7 @@ def test_an_answer_stays_text():
         ("select: best\nselect_by: judge_logprob", "`judge`"),
         ("show: accuracy", "needs references"),
         ("show: distinct2", "distinct_2"),
+        ("show: usefulness", "decodelab list metrics"),
         ("show: pass@4", "pass_at_4"),
         ("judge: ./missing", "judge"),
     ],

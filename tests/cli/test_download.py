@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -116,6 +117,21 @@ def test_a_stopped_download_resumes_and_leaves_nothing(stalled, tiny, stop):
     assert texts("lab/tiny", env=hub.env) == texts(tiny)
     assert [request.range for request in hub.requests if request.range] == ["bytes=1000-"]
     assert not partial_files()
+
+
+def test_python_can_stop_waiting_for_another_download(stalled):
+    hub, first, _ = stalled()
+    asked = len(hub.requests)
+    code = "import decodelab; decodelab.LanguageModel('lab/tiny')"
+    command, environment = [sys.executable, "-c", code], os.environ | hub.env
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as second:
+        while not any("safetensors" in request.path for request in hub.requests[asked:]):
+            assert second.poll() is None
+            time.sleep(0.01)
+        time.sleep(0.2)  # For it to reach the lock. It must also stop if it has not.
+        second.send_signal(signal.SIGINT)
+        assert b"KeyboardInterrupt" in second.stderr.read()
+    assert first.poll() is None
 
 
 @pytest.fixture(scope="module")

@@ -38,6 +38,9 @@ def test_a_list_of_tokens_wins_and_needs_no_text(experiment):
     assert "taken as a token" in call("plan", experiment("prompts: p.jsonl")).err
 
 
+WIDE = {f"c{column}": "" for column in range(30)}
+
+
 @pytest.mark.parametrize(
     ("records", "key", "saying"),
     [
@@ -49,6 +52,9 @@ def test_a_list_of_tokens_wins_and_needs_no_text(experiment):
         ([{"messages": [{"role": "user", "content": "A"}]}], "", "has no chat template"),
         ([{"prompt": {"text": "A"}}], "", "prompt.text"),
         ([{"prompt": "A", "answer": "B"}], "reference_field: anser", "did you mean 'answer'"),
+        ([{"QUESTION": "A"}], "prompt_field: question", "did you mean 'QUESTION'"),
+        ([WIDE | {"question": "A"}], "prompt_field: questoin", "did you mean 'question'"),
+        ([WIDE], "prompt_field: question", "c23, and 6 more"),
         ([{"prompt": "A", "n": 1}, {"prompt": "B"}], "id_field: n", ["p.jsonl:2", "id_field"]),
         ([{"prompt": "A"}], "text_field: prompt", ["e.yaml:2", "analyze FILE"]),
         ([{"prompt": "A"}], "cell_field: prompt", ["e.yaml:2", "analyze FILE"]),

@@ -20,6 +20,16 @@ def test_overwritten_weights_are_refused(experiment):
     assert len(json_lines(call("score", "out", "model=m").out)) == 12
 
 
+def test_a_field_that_a_folder_cannot_use_is_warned_of(experiment):
+    Run(experiment())
+    assert "prompt_field has no effect" in call("score", "out", "prompt_field=q").err
+
+
+def test_a_folder_of_another_engines_texts_is_refused():
+    call("analyze", write("t.json", [{"prompt": "a", "text": "b"}]), "--out=out", "--no-report")
+    refused("score", "out", saying="no tokens")
+
+
 def test_the_tokenizer_is_kept(experiment, tiny):
     shutil.copytree(tiny, "other")
     write("other/merges.txt", "#version: 0.2\nt h\n")

@@ -261,7 +261,7 @@ def test_hostile_text_stays_text(opened, experiment):
         assert "$(touch pwned)" in page.inner_text("#y-title")
         for x in ("template", "cell"):
             page.select_option("#choose-x", x)
-            assert '<a href="x">' in page.text_content("#chart")
+            assert 'href="x">y</a>' in page.text_content("#chart")  # A label may wrap at a space.
         page.select_option("#left-cell", index=0)
         page.select_option("#right-cell", index=3)
         page.select_option("#prompt", index=1)

@@ -75,6 +75,25 @@ class Uncached(Wrapper):
         return logits, extras
 
 
+class ProjectsBatches(Wrapper):
+    """Its logits stand for its hidden vectors. Its projection takes only three dimensions."""
+
+    @torch.jit.export
+    def forward_hidden(
+        self, input_ids: Tensor, past_key_values: list[tuple[Tensor, Tensor]] | None = None
+    ):
+        return self.inner(input_ids, past_key_values)
+
+    @torch.jit.export
+    def project_hidden(self, hidden: Tensor):
+        return torch.einsum("btc,vc->btv", hidden, torch.eye(260))
+
+    def forward(
+        self, input_ids: Tensor, past_key_values: list[tuple[Tensor, Tensor]] | None = None
+    ):
+        return self.inner(input_ids, past_key_values)
+
+
 class NeedsMask(Wrapper):
     def forward(self, input_ids: Tensor, mask: Tensor):
         return self.inner(input_ids)[0] + mask
@@ -121,6 +140,14 @@ def test_another_architecture_is_sampled_exactly_with_its_value_head(tiny, modul
             2000 * p * (1 - p)
         )  # False alarms: 5e-6.
     refused("run", file, "strategy=contrastive", saying="hidden states")
+
+
+def test_hidden_vectors_are_projected_in_the_shape_that_the_manual_gives(tiny):
+    def tokens(module):
+        torch.jit.script(module).save("m.pt")
+        return [s["tokens"] for s in generate("ab", "model=m.pt", f"tokenizer={tiny}")]
+
+    assert tokens(ProjectsBatches()) == tokens(Wrapper().inner)
 
 
 @pytest.mark.parametrize(

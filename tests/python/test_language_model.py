@@ -42,6 +42,7 @@ def test_chats_scores_and_tokens(chatty):
     [
         (lambda model: model.generate("a", temperature=[1, 2]), "temperature"),
         (lambda model: model.generate("a", repeats=2), "key of experiments"),
+        (lambda model: model.generate("a", threads=2), "threads= of run and of LanguageModel"),
         (lambda model: model.generate(["a"]), "must be a text"),
         (lambda model: model.score("a", "b"), "a list"),
         (lambda model: model.score("a", ["b"], top_k=1), "does not shape a prompt"),

@@ -59,6 +59,7 @@ class Distribution {
  public:
   virtual ~Distribution() = default;
 
+  // The candidate for a given token. Its logprob is -infinity if a transform removed it.
   [[nodiscard]] virtual Candidate Choose(Token token) const = 0;
   [[nodiscard]] virtual Candidate Best() const = 0;
   // The k likeliest, in order.

@@ -86,7 +86,9 @@ inline const Option<std::string> kAnswerMatch{
 inline const Option<std::string> kAnswerType{
     .name = "answer_type",
     .fallback = "text",
-    .help = "How answers are compared: ignoring case and punctuation, by value, or as they are.",
+    .help =
+        "How answers are compared: as text, without case, outer quotes, final punctuation or a "
+        "leading article; by value; or as they are.",
     .choices = {"text", "number", "exact"},
     .yields = true};
 
@@ -108,8 +110,7 @@ inline const Option<double> kPower{.name = "power",
                                    .range = {1, 1e6},
                                    .yields = true};
 
-// The transforms, in their default order. Each is off at its default. Those that yield are declared
-// in transforms/.
+// Transforms, each off at its default. transforms/ declares the others, and gives their order.
 inline const Option<double> kRepetitionPenalty{
     "repetition_penalty",
     1,
@@ -142,7 +143,7 @@ inline const Option<double> kEpsilonCutoff{"epsilon_cutoff",
 inline const Option<double> kEtaCutoff{
     "eta_cutoff",
     0,
-    "Keeps tokens with probability at least min(e, sqrt(e) exp(-entropy)).",
+    "Keeps tokens with probability at least min(eta, sqrt(eta) exp(-entropy)).",
     {.min = 0, .max = 1, .open_max = true}};
 inline const Option<double> kTopNSigma{
     "top_n_sigma", 0, "Keeps logits within n standard deviations of the largest.", {.min = 0}};

@@ -45,12 +45,12 @@ struct Transform {
 
 class Registry {
  public:
-  // Each throws a UserError if a name is malformed or taken. A name is not taken by an entry that
-  // `yields`, as every built-in one does that was added after the first release: it is replaced.
+  // Each throws a UserError if a name is malformed or taken. An entry with `yields` set gives up
+  // its name, and is replaced. New built-in entries set it, so that they break no user's program.
   Registry& Add(Strategy strategy);
   Registry& Add(Transform transform);
   Registry& Add(Metric metric);
-  // These are no overloads of Add, which would make Add({...}) ambiguous.
+  // These have their own names, since more overloads would make Add({...}) ambiguous.
   Registry& AddScorer(SampleScorer scorer);
   Registry& AddSelector(Selector selector);
   Registry& AddConstraint(Constraint constraint);

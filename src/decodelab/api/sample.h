@@ -30,6 +30,7 @@ struct Sample {
   double sampler_logprob = 0;  // After the transforms and renormalisation.
   std::vector<double> token_model_logprobs;
   std::vector<double> token_sampler_logprobs;
+  // Its key in a search such as stochastic_beam. For astar, -log of its time of arrival.
   std::optional<double> gumbel;
   // By the names in `record`. Where there is a target, "log_kept" is here too.
   std::map<std::string, std::vector<double>> token_records;

@@ -28,7 +28,8 @@ using MatrixStack = std::vector<const StoredLinear*>;
 
 // The stacks by name. That of `gate` is empty if the MLP has none.
 std::map<std::string, MatrixStack> LayerMatrices(const StoredWeights& weights);
-// In float32, the stored type of all the matrices, or float32 if they differ.
+// The type in which a stack is held: bfloat16 with Precision::kBfloat16; otherwise the stored type
+// of its matrices, or float32 if their types differ.
 NumberType HeldType(const MatrixStack& stack, Precision precision);
 
 AttentionCost AttentionCostOf(const Architecture& architecture);

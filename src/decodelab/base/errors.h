@@ -54,7 +54,9 @@ inline void Assert(bool holds, std::string_view what,
   }
 }
 
-// "did you mean 'x'?" if one of `names` is near `name`; else the names themselves, if few.
-std::string Suggest(std::string_view name, std::span<const std::string> names);
+// "did you mean 'x'?" if one of `names` is near `name`; else the names themselves. If they are
+// many, it gives the first few, or points to `decodelab list LISTING`.
+std::string Suggest(std::string_view name, std::span<const std::string> names,
+                    std::string_view listing = "");
 
 }  // namespace decodelab

@@ -87,7 +87,8 @@ class AppendOnlyFile {
 // Excludes other processes, where the file system has locks.
 class FileLock {
  public:
-  explicit FileLock(const fs::path& path);
+  // While another process holds the lock, `while_waiting` is called often. It may throw.
+  explicit FileLock(const fs::path& path, const std::function<void()>& while_waiting = {});
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;
   ~FileLock();

@@ -1,6 +1,5 @@
 #include "decodelab/base/json.h"
 
-#include "decodelab/base/files.h"
 #include "decodelab/base/json_builder.h"
 
 namespace decodelab {
@@ -27,10 +26,6 @@ J ParseJson(std::string_view text, std::string_view place) {
 }
 template Json ParseJson(std::string_view, std::string_view);
 template nlohmann::json ParseJson(std::string_view, std::string_view);
-
-Json ReadJson(const std::filesystem::path& path) {
-  return ParseJson(ReadFile(path), path.string());
-}
 
 std::string DumpJson(const Json& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);

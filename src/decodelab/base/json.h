@@ -1,7 +1,6 @@
 // JSON at the boundary.
 #pragma once
 
-#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
@@ -17,7 +16,6 @@ using Json = nlohmann::basic_json<InsertionOrderedMap>;
 // Broken or absurdly nested JSON is a UserError that begins with `place`.
 template <class J = Json>
 J ParseJson(std::string_view text, std::string_view place);
-Json ReadJson(const std::filesystem::path& path);
 std::string DumpJson(const Json& json, int indent = -1);
 
 Json ToJson(const Value& value);

@@ -128,8 +128,8 @@ class Suite {
                                      {.batch_rows = 3, .nodes = 0},
                                      {.kv_cache = false}}) {
       Expect(bench_.Run({neighbour, cell}, 20, how).sets[1] == alone,
-             "results change with {} threads, batches of {} rows and {} nodes", how.threads,
-             how.batch_rows, how.nodes);
+             "results change with {} threads, batches of {} rows, {} nodes and the cache {}",
+             how.threads, how.batch_rows, how.nodes, how.kv_cache ? "on" : "off");
     }
     return "";
   }
@@ -180,7 +180,7 @@ class Suite {
       } else if (strategy_.guarantee == Guarantee::kWeighted) {
         ExactTarget(bench_, cell).CheckWeights(Run(cell, kRepeats));
       } else if (strategy_.aim == Aim::kApproximate) {
-        return "it holds only in the limit";
+        throw Untestable{"it holds only in the limit"};
       } else {
         const auto probability = [&](const Sample& sample) {
           return std::exp(strategy_.own_distribution ? sample.sampler_logprob

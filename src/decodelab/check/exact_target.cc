@@ -27,6 +27,7 @@ double SumOfWeights(const SetResult& set, const std::vector<Token>* only) {
   double sum = 0;
   for (const Sample& sample : set.samples) {
     Expect(sample.log_weight.has_value(), "'{}' has no log_weight", sample.text);
+    Expect(!std::isnan(sample.log_weight.value_or(0)), "'{}' has a log_weight of NaN", sample.text);
     if (only == nullptr || sample.tokens == *only) sum += std::exp(sample.log_weight.value_or(0));
   }
   return sum;
@@ -87,6 +88,9 @@ void ExactTarget::CheckWeights(std::span<const SetResult> sets) const {
       moments.Add(sum / static_cast<double>(set.samples.size()));
       if (sum > 0) ++with_weight;
     }
+    const bool is_common = mass * static_cast<double>(sets.size()) >= kFewestSetsWithSequence;
+    Expect(with_weight > 0 || !is_common, "over {} repeats, {} is always 0, but should be {:.4g}",
+           sets.size(), what, mass);
     if (with_weight >= kFewestSetsWithSequence) ExpectMean(moments, mass, what);
   };
   check(nullptr, normalizer_, "the mean weight");

@@ -10,6 +10,7 @@
 #include "decodelab/run/prompt_warnings.h"
 #include "decodelab/scoring/scoring.h"
 #include "decodelab/store/samples_reader.h"
+#include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {
@@ -138,6 +139,12 @@ std::unique_ptr<ModelSource> OpenOriginalModel(const ResultsFolder& folder,
 std::unique_ptr<ModelSource> OpenJudge(const ResultsFolder& folder, const Manifest& manifest,
                                        const Yaml& overrides, const Keys& keys,
                                        const Resources& resources) {
+  if (manifest.models.empty() && !fs::exists(folder.samples())) {
+    Refuse(
+        "{} holds the analysis of another engine's texts, and no tokens; score a file of prompts "
+        "and continuations instead",
+        folder.path().string());
+  }
   const std::string damage = FindDamageInSampleFiles(folder, manifest);
   if (!damage.empty()) Refuse("{}; `analyze` writes it anew from the store", damage);
   const bool named = overrides.Find(option::kModel.name) != nullptr;
@@ -168,6 +175,10 @@ int Score(const Arguments& arguments) {
   std::optional<PairFile> pairs;
   std::function<void(const Visit&)> read;
   if (is_folder) {
+    for (const char* key : {"prompt_field", "id_field"}) {
+      if (overrides.Find(key) == nullptr) continue;
+      Warn(fmt::format("{} has no effect on a results folder, which has its prompts already", key));
+    }
     const ResultsFolder folder(path);
     const Manifest manifest = ReadManifest(folder);
     source = OpenJudge(folder, manifest, overrides, arguments.keys, resources);

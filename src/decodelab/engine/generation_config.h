@@ -53,7 +53,7 @@ struct GenerationConfig {
   bool record_entropy = false;
   bool record_rank = false;
   bool record_top = false;
-  bool record_kept;  // As every cell with a target does.
+  bool record_kept;  // Whether samples record "log_kept": true if the cell has a target.
   // Each name with its index in ModelRunner::Extras.
   std::vector<std::pair<std::string, size_t>> record_extras;
 };

@@ -13,7 +13,7 @@ struct NodeContext {
   const VisitNotes* notes;
   bool record_rank;
   double power;
-  // Null unless the strategy needs hidden vectors, and in a copy.
+  // Set only if the strategy needs hidden vectors. Always null in a copy.
   const Node* node = nullptr;
   const ModelRunner* runner = nullptr;
 };

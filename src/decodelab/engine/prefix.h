@@ -46,8 +46,8 @@ struct Link {
   double log_kept;  // Of the step that offered the candidate.
 };
 
-// The log_target that each token adds which was offered at one prefix. A strategy that reshapes its
-// distribution needs these, since its candidates no longer tell.
+// For each token offered at one prefix, what it adds to log_target. A strategy that reshapes its
+// distribution needs this, since its candidates hold the reshaped log-probabilities.
 class OfferedTargets {
  public:
   void Add(Token token, double log_target);

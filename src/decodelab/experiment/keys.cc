@@ -181,7 +181,7 @@ const Key& Keys::Find(std::string_view name) const {
   for (const Key& key : keys_) names.push_back(key.setting.name);
   const auto advice = kAdvice.find(name);
   Refuse("unknown key '{}'; {}", name,
-         advice != kAdvice.end() ? advice->second : Suggest(name, names));
+         advice != kAdvice.end() ? advice->second : Suggest(name, names, "settings"));
 }
 
 const Key& Keys::Find(const Yaml& entry) const {

@@ -14,8 +14,8 @@
 namespace decodelab {
 namespace {
 
-// The columns of results in the first release. A column that was added since is not here: it is
-// left out of the results of a user who has a setting of its name.
+// The columns of results in the first release, whose names no user can take. A newer column is left
+// out for a user who has a setting of its name, except for a target's fields: see run/targets.cc.
 bool IsReservedColumn(const std::string& name) {
   constexpr std::string_view kColumns =
       "cell prompt_id repeat index text tokens finish model_logprob sampler_logprob gumbel "

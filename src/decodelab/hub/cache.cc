@@ -10,6 +10,7 @@
 #include "decodelab/base/hash.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/hub/environment.h"
+#include "decodelab/system/interrupts.h"
 
 namespace decodelab {
 namespace {
@@ -79,7 +80,7 @@ void RepositoryCache::Add(HubClient& client, const RemoteFile& remote, const std
     CreateCacheFolder(folder);
   }
   // The lock only saves a second download. All that follows is safe without it.
-  const FileLock lock(locks / (name + ".lock"));
+  const FileLock lock(locks / (name + ".lock"), ThrowIfInterrupted);
   if (fs::exists(entry)) return;
 
   if (HubSymlinksAreDisabled() || !CanHoldSymlinks(blob.parent_path())) {

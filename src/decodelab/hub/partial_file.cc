@@ -11,7 +11,8 @@
 namespace decodelab {
 namespace {
 
-// Keeps our files apart from huggingface_hub's, which are not ours to remove.
+// Marks the files of single downloads as ours. Of other programs' files, only BLOB.incomplete is
+// taken over or removed.
 constexpr const char* kPartialMark = ".decodelab-";
 
 uintmax_t SizeOrZero(const fs::path& path) {

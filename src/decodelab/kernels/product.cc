@@ -104,7 +104,8 @@ HWY_NOINLINE void MultiplyTile(const float* in, size_t stride, const std::byte* 
       prefetch += prefetch_step;
     }
     AddOuterProduct<kType, 0>(in, stride, weights, panel_bytes, sum);
-    // Has the weights loaded again. Holding them for the second input would spill some sums.
+    // This fence makes the compiler load the weights again. Holding them in registers for the
+    // second input would spill some sums.
     std::atomic_signal_fence(std::memory_order_seq_cst);
     AddOuterProduct<kType, 1>(in, stride, weights, panel_bytes, sum);
     in += 2;

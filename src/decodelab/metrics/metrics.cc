@@ -220,7 +220,7 @@ std::vector<Metric> BuiltinMetrics() {
   return metrics;
 }
 
-// These names are from the first release, so no metric of a user's can have them.
+// These metrics do not set Metric::yields, so no metric of a user's can have their names.
 std::optional<double> ValueOnEmptySet(const Metric& metric, const SampleSet& empty) {
   const std::string& name = metric.name;
   if (name == "unique_sequences" || name == "unique_texts" || name == "mass_covered") return 0;

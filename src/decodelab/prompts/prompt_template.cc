@@ -39,7 +39,7 @@ std::string PromptTemplate::Fill(const Prompt& prompt) const {
     text += record.RequiredText(fields_[i], "template");
     text += literals_[i + 1];
     if (text.size() > kMaxBuiltPromptBytes) {
-      Refuse("{}: the template makes more than the limit of {} of it", record.place,
+      Refuse("{}: the template makes a prompt larger than the limit of {}", record.place,
              FormatBytes(kMaxBuiltPromptBytes));
     }
   }

@@ -194,9 +194,7 @@ Strings Record::References(std::string_view name) const {
 }
 
 void Record::RefuseMissing(std::string_view name, std::string_view setting) const {
-  constexpr size_t kMostSuggested = 24;
-  Strings keys = Keys();
-  keys.resize(std::min(keys.size(), kMostSuggested));
+  const Strings keys = Keys();
   const bool has_fields = syntax != kBareText && !keys.empty();
   Refuse("{}: no column '{}', which {} names; {}", place, name, setting,
          has_fields ? Suggest(name, keys) : "this record has no columns");

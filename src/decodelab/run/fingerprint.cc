@@ -43,7 +43,8 @@ std::string CellFingerprint(const Settings& cell, const ModelEntry& model, size_
        const auto& [name, value] : effective.values()) {
     hasher.Field(name).Field(ShowValue(value));
   }
-  // The first release's beam searches took too few candidates where several tokens end a text.
+  // With several end tokens, the first release's beam searches took too few candidates. Hashing the
+  // count keeps those stored sets from being reused, and changes no other key.
   const bool searches =
       strategy.size == Size::kBeam && strategy.guarantee == Guarantee::kDeterministic;
   if (searches && end_token_count > 1) hasher.Number(end_token_count);

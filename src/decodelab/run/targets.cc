@@ -16,8 +16,9 @@ void CheckNamesAreFree(const Design& design, const Registry& registry) {
   for (const std::string& name : TargetFields()) {
     if (std::ranges::count(design.columns, name) > 0 ||
         std::ranges::count(registry.scorers(), name, &SampleScorer::name) > 0) {
-      Refuse("this program has a {} of its own, which a cell with a target needs; rename that",
-             name);
+      Refuse(
+          "a setting or scorer is named {}, which results need for a cell with a target; rename it",
+          name);
     }
   }
 }

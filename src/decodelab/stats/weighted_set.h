@@ -53,7 +53,9 @@ struct WeightedSet {
 
   std::vector<double> probabilities;  // [sample]; 0 for one that repeats an earlier one.
   double rest = 0;                    // The probability outside the set.
-  bool exhaustive = false;            // If it was drawn without replacement, nothing else exists.
+  // Whether it holds every sequence that there is. Read this only for kWithoutReplacement and
+  // kArrivals, since it is also true for other short sets, such as one that was stopped.
+  bool exhaustive = false;
   // How many draws it stands for: more than its size if it holds every sequence that there is.
   size_t draws = 0;
   // For arrivals: lists of samples, each of which stands for independent draws.

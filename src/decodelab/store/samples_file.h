@@ -24,8 +24,9 @@ SampleFiles WriteSampleFiles(const ResultsFolder& folder, const SetIndex& index,
                              const StoreReader& store, const SetSource& sets, int threads);
 
 // Gives new marks to a samples.jsonl that has no store behind it. `sets` are read from that file,
-// which has been checked against `manifest.files`. After a crash at any point, it still fits.
-// `judge` names the model of their scores; if it is empty, the file keeps those that it has.
+// which has been checked against `manifest.files`. After a crash at any point, the manifest still
+// describes the file. `judge` names the model of their scores; if it is empty, the file keeps those
+// that it has.
 void ReplaceMarksInSamplesFile(const ResultsFolder& folder, const Manifest& manifest,
                                const SetSource& sets, const std::string& judge, int threads);
 

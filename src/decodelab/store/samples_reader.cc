@@ -155,8 +155,8 @@ void ReadSampleFiles(const ResultsFolder& folder, const Manifest& manifest, int 
     const PromptsFile::Record& prompt =
         prompts.Find(set.prompt_id, manifest.design.cells[set.cell]);
     set.references = prompt.references;
-    // Where prompts are missing they cannot be counted, so an id that is a number is taken at its
-    // word.
+    // In an incomplete file the prompts cannot be counted, so an id that is a number is taken as
+    // the prompt's place in its list.
     std::optional<size_t> number;
     if (!manifest.complete) {
       number = static_cast<size_t>(std::strtoull(set.prompt_id.c_str(), nullptr, 10));

@@ -1,4 +1,4 @@
-// Reads samples.jsonl back, for a folder whose store cannot give its sets.
+// Reads samples.jsonl back: for `score`, and for a folder whose store cannot give its sets.
 #pragma once
 
 #include <string>

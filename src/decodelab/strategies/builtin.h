@@ -1,4 +1,4 @@
-// One function for each strategy file. Those files use only the public headers.
+// One function for each strategy file. Those files use api/ and the helpers in this folder.
 #pragma once
 
 #include "decodelab/api/strategy.h"

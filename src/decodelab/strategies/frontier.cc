@@ -14,7 +14,7 @@ constexpr size_t kMostSiblingsInBatch = 4096;
 // a - b, but no less than 0.
 size_t Excess(size_t a, size_t b) { return a > b ? a - b : 0; }
 
-// The share of `next` that is left without `taken`. One less their sum would lose a small share.
+// The log of the share of `next` outside `taken`. Computing 1 - sum would round a tiny share to 0.
 double LogShareWithout(const Distribution& next, std::span<const Scored> taken) {
   const std::unique_ptr<Distribution> rest = next.Reshape([&](std::span<float> logprobs) {
     for (const Scored& each : taken) logprobs[each.candidate.token] = -INFINITY;

@@ -38,8 +38,8 @@ class Frontier {
     // Every prefix passes its key on to a sequence. So no more prefixes are kept than there are
     // samples still to find.
     kStepByStep,
-    // It loses mass. The search ends at max_rows, or once its bounds on the total mass are within
-    // `until_gap`, if that is above 0.
+    // A step may lose mass to a mask or a power. The search ends at max_rows, or once its bounds on
+    // the total mass are within `until_gap`, if that is above 0.
     kTarget,
   };
 
@@ -126,7 +126,7 @@ class Frontier {
   double until_gap_;
 
   Entries open_;                     // The prefixes that are known and not expanded.
-  std::map<Place, Expanded> ahead_;  // Their children are in one of these two.
+  std::map<Place, Expanded> ahead_;  // Expanded early. Their children are in open_ or here.
   size_t rows_ = 0;
   size_t found_ = 0;
   bool out_of_rows_ = false;

@@ -8,7 +8,7 @@
 
 namespace decodelab {
 
-// The state of a chain: a sequence after all its prefixes, from the root on.
+// The state of a chain: every prefix of a sequence, from the root to the whole sequence.
 using Trajectory = Prefixes;
 
 // The logarithm of the ratio that decides whether `proposed` takes the place of `current`.

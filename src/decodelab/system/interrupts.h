@@ -5,7 +5,7 @@
 
 namespace decodelab {
 
-// Turns the first such signal into Interrupted. A second ends the process at once.
+// Turns the first such signal into Interrupted. The same signal again ends the process at once.
 void CatchInterrupts();
 void ThrowIfInterrupted();
 

@@ -16,8 +16,8 @@ std::string DecodeTextFile(std::string bytes, const std::string& origin,
 
 class TextDecoder;
 
-// Decodes as much of a file as is asked for, through gzip if it is compressed. Offsets count the
-// bytes of the decoded text from its start.
+// Decodes as much of a file as is asked for. A regular file may be compressed with gzip. A pipe
+// may not, and is read whole. Offsets count the bytes of the decoded text from its start.
 class TextReader {
  public:
   // A file of more than `max_bytes`, compressed or not, is refused.

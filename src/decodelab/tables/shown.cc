@@ -84,7 +84,7 @@ std::string WhyNotAMetric(const std::string& name, const Strings& known, const T
   if (!kind.empty()) return "add its K to `at`";
   if (name.find('@') != std::string::npos) return "write _at_ for @, as in pass_at_4";
   if (name.ends_with("_accuracy")) return "add its selector to `select`";
-  return Suggest(name, known);
+  return Suggest(name, known, "metrics");
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ struct TokenizerSideFiles {
   std::optional<std::string> eos_token;
   std::optional<std::string> pad_token;
 
-  // tokenizer.json overrules the rest.
+  // The members below are used only where there is no tokenizer.json.
   std::string tokenizer_class;
   bool add_prefix_space = false;
   bool add_bos_token = false;

@@ -1,4 +1,4 @@
-"""The command line's flags as keywords. They say how to compute, and change no result."""
+"""The command line's flags as keywords. They say how to compute, and not what."""
 
 import numbers
 import re
@@ -54,4 +54,8 @@ def with_hint_on_flags(message: str) -> str:
     words = re.findall(r"--[a-z-]+", message)
     flags = {name: "--" + name.replace("_", "-") for name in NAMES}
     hints = [f"{flag} is the keyword {name}=" for name, flag in flags.items() if flag in words]
-    return f"{message}. In Python, {', and '.join(hints)}" if hints else message
+    if not hints:
+        return message
+    was_given_as_setting = any(f"unknown key '{name}'" in message for name in _DEFAULTS)
+    owner = " of run and of LanguageModel" if was_given_as_setting else ""
+    return f"{message}. In Python, {', and '.join(hints)}{owner}"

@@ -22,9 +22,10 @@ class Prompt:
 
 
 class Sample(SimpleNamespace):
-    """One sequence. Its attributes are the fields of samples.jsonl, and `vars` gives them all.
+    """One sequence. `vars` gives all its attributes, which are named as in samples.jsonl.
 
-    In a plug-in it also has its `prompt`, and its cell's `settings`.
+    In a plug-in it also has its `prompt`, and its cell's `settings`, but no `repeat`, `index` or
+    `correct`. Only a metric or a selector sees its `answer`.
     """
 
     text: str

@@ -28,7 +28,7 @@ class Plugin:
 
     @property
     def key(self) -> tuple[str, str]:
-        """The other kinds name a column or a metric, so they share their names."""
+        """Strategies have their own names, and so do selectors. All other kinds share theirs."""
         return (self.kind if self.kind in ("strategy", "selector") else "", self.name)
 
 

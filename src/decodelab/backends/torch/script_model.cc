@@ -43,8 +43,10 @@ class ScriptRunner : public ModelRunner {
   void Logits(std::span<const Slot> slots, std::span<float> out) override {
     std::vector<at::Tensor> heads;
     for (const Slot slot : slots) heads.push_back(held_[slot].head);
-    const at::Tensor logits = CallingTorch(
-        [&] { return script_.Logits(at::stack(heads).to(sample_.head.scalar_type())); });
+    const at::Tensor logits = CallingTorch([&] {
+      // [1, slots, n]: three dimensions, as in the probe.
+      return script_.Logits(at::stack(heads).unsqueeze(0).to(sample_.head.scalar_type()));
+    });
     std::copy_n(logits.data_ptr<float>(), logits.numel(), out.begin());
   }
   [[nodiscard]] std::span<const float> Hidden(Slot slot) const override {

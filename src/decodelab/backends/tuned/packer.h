@@ -11,7 +11,7 @@
 
 namespace decodelab {
 
-// In float32, a matrix keeps the type that it is stored in.
+// PackedWeights, for Precision::kFloat32, keep the type that they are stored in.
 using TunedMatrix = std::variant<PackedWeights, Int16Weights>;
 
 // The room that all the matrices take.
