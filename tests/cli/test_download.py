@@ -120,18 +120,18 @@ def test_a_stopped_download_resumes_and_leaves_nothing(stalled, tiny, stop):
 
 
 def test_python_can_stop_waiting_for_another_download(stalled):
-    hub, first, _ = stalled()
+    hub, _, _ = stalled()
     asked = len(hub.requests)
     code = "import decodelab; decodelab.LanguageModel('lab/tiny')"
     command, environment = [sys.executable, "-c", code], os.environ | hub.env
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as second:
-        while not any("safetensors" in request.path for request in hub.requests[asked:]):
+        while not any("safetensors" in request.name for request in hub.requests[asked:]):
             assert second.poll() is None
             time.sleep(0.01)
         time.sleep(0.2)  # For it to reach the lock. It must also stop if it has not.
         second.send_signal(signal.SIGINT)
         assert b"KeyboardInterrupt" in second.stderr.read()
-    assert first.poll() is None
+    assert partial_files()  # The first download has still not ended.
 
 
 @pytest.fixture(scope="module")

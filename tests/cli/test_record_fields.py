@@ -52,7 +52,7 @@ WIDE = {f"c{column}": "" for column in range(30)}
         ([{"messages": [{"role": "user", "content": "A"}]}], "", "has no chat template"),
         ([{"prompt": {"text": "A"}}], "", "prompt.text"),
         ([{"prompt": "A", "answer": "B"}], "reference_field: anser", "did you mean 'answer'"),
-        ([{"QUESTION": "A"}], "prompt_field: question", "did you mean 'QUESTION'"),
+        ([{"QUESTION": "A"}], "prompt_field: questoin", "did you mean 'QUESTION'"),
         ([WIDE | {"question": "A"}], "prompt_field: questoin", "did you mean 'question'"),
         ([WIDE], "prompt_field: question", "c23, and 6 more"),
         ([{"prompt": "A", "n": 1}, {"prompt": "B"}], "id_field: n", ["p.jsonl:2", "id_field"]),

@@ -26,7 +26,7 @@ def test_a_field_that_a_folder_cannot_use_is_warned_of(experiment):
 
 
 def test_a_folder_of_another_engines_texts_is_refused():
-    call("analyze", write("t.json", [{"prompt": "a", "text": "b"}]), "--out=out", "--no-report")
+    call("analyze", write("t.json", [{"prompt_id": 1, "text": "b"}]), "--out=out", "--no-report")
     refused("score", "out", saying="no tokens")
 
 
