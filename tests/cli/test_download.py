@@ -122,7 +122,11 @@ def test_a_stopped_download_resumes_and_leaves_nothing(stalled, tiny, stop):
 def test_python_can_stop_waiting_for_another_download(stalled):
     hub, _, _ = stalled()
     asked = len(hub.requests)
-    code = "import decodelab; decodelab.LanguageModel('lab/tiny')"
+    code = """
+import signal, decodelab
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
+decodelab.LanguageModel("lab/tiny")
+"""
     command, environment = [sys.executable, "-c", code], os.environ | hub.env
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as second:
         while not any("safetensors" in request.name for request in hub.requests[asked:]):
