@@ -170,16 +170,24 @@ def test_what_a_scorer_changes_is_an_edit(rows):
     assert rows(novel=True) > 0
 
 
-def test_python_exits_cleanly_while_a_plugin_runs(tiny):
+@pytest.mark.parametrize("waits", [False, True])
+def test_python_exits_cleanly_while_a_plugin_runs(tiny, waits):
     script = f"""
-import threading, decodelab as dl
+import atexit, threading
+if {waits}:  # This runs after decodelab's own handler, and gives the thread time to print.
+    atexit.register(lambda: thread.join())
+import decodelab as dl
 running = threading.Event()
 dl.transform(lambda logits, value, history: running.set(), name="busy", default=False, revision=1)
 keys = dict(model={str(tiny)!r}, prompts=["a"], repeats=100000, busy=True)
-threading.Thread(target=dl.run, kwargs=keys, daemon=True).start()
+thread = threading.Thread(target=dl.run, kwargs=keys, daemon=True)
+thread.start()
 running.wait()
 """
-    assert subprocess.run([sys.executable, "-c", script], timeout=120, check=False).returncode == 0
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, timeout=120, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert "Exception in thread" not in done.stderr
 
 
 def test_a_revision_stands_for_what_cannot_be_seen(rows):

@@ -23,13 +23,15 @@ T = TypeVar("T")
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 _under_way: dict[threading.Thread, _core.Call] = {}
+_stopped_at_exit: set[threading.Thread] = set()
 
 
 @atexit.register
 def _stop_all() -> None:
     """A thread that comes back to Python while it shuts down would abort the process."""
     calls = list(_under_way.items())
-    for _, call in calls:
+    for thread, call in calls:
+        _stopped_at_exit.add(thread)
         call.stop()
     for thread, _ in calls:
         if thread.is_alive():
@@ -123,6 +125,10 @@ def perform(work: Callable[[_core.Call], T], plugins: Iterable[Plugin] | None = 
         finished = False
         while not finished:
             finished = bool(wait([outcome], _SECONDS_BETWEEN_LOOKS).done)
+            if thread in _stopped_at_exit:
+                # This ends the caller's thread in silence. If it were printing a traceback when
+                # Python shuts down, it would hold the lock of stderr, and Python would abort.
+                raise SystemExit
             _warn(call.take_warnings())
             _warn(own_warnings)
             if in_notebook():
