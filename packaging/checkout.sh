@@ -38,6 +38,23 @@ use_parts() {
   done
 }
 
+# install_math PART... adds math-verify, which only PyPI has, to the Python of each of these parts.
+install_math() {
+  local part prefix requirement
+  requirement=$(grep -o 'math-verify[^"]*' "$root/pyproject.toml")
+  for part in "$@"; do
+    prefix=$(prefix_of "$(specs_of_part "$part")")
+    [[ $(cat "$prefix/.math" 2>/dev/null) != "$requirement" ]] || continue
+    (
+      flock 9
+      echo "Installing math-verify into $prefix (once)"
+      "$prefix/bin/python" -I -m pip install --quiet --root-user-action ignore "$requirement" ||
+        die "could not install $requirement"
+      echo "$requirement" >"$prefix/.math"
+    ) 9>"$cache/install.lock" >&2 || return
+  done
+}
+
 # build_target 'TARGET...' [CMAKE_OPTION...] configures $build if needed, and is silent with nothing
 # to do.
 build_target() {

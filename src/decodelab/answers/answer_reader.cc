@@ -1,28 +1,35 @@
 #include "decodelab/answers/answer_reader.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
-#include <array>
+#include <set>
 
-#include "decodelab/answers/number.h"
+#include "decodelab/answers/announcement.h"
+#include "decodelab/answers/lines.h"
 #include "decodelab/api/options.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/tokenizer/normalizer.h"
 
 namespace decodelab {
 namespace {
 
+const AnswerForm& FormOf(AnswerType type) {
+  if (type == AnswerType::kNumber) return NumberForm();
+  if (type == AnswerType::kChoice) return ChoiceForm();
+  if (type == AnswerType::kMath) return ExpressionForm();
+  return type == AnswerType::kExact ? ExactForm() : WordsForm();
+}
+
+bool IsOfWords(AnswerType type) { return type == AnswerType::kText || type == AnswerType::kExact; }
+
 // A match that holds nothing is passed over, so that `(.*)` does not end on the empty match that
-// follows a text.
-std::string_view SearchForAnswer(const Pattern& pattern, std::string_view text, bool last) {
+// follows a text. So is one that `counts` rejects.
+std::string_view SearchForAnswer(const Pattern& pattern, std::string_view text, bool last,
+                                 const auto& counts) {
   std::string_view answer;
   for (size_t from = 0; from < text.size();) {
     const std::optional<Pattern::Capture> found = pattern.FindCapture(text, from);
     if (!found) break;
-    const auto [begin, end] = found->group;
-    if (end > begin) {
-      answer = text.substr(begin, end - begin);
+    if (found->group.end > found->group.begin && counts(*found)) {
+      answer = Matched(text, found->group);
       if (!last) break;
     }
     const bool advanced = found->whole.end > from;
@@ -31,83 +38,163 @@ std::string_view SearchForAnswer(const Pattern& pattern, std::string_view text, 
   return answer;
 }
 
-std::string_view BeforeFirstStop(std::string_view text, const Strings& stops) {
+std::string_view BeforeFirstStop(std::string_view text, std::span<const std::string> stops) {
   size_t end = text.size();
   for (const std::string& stop : stops) end = std::min(end, text.find(stop));
   return text.substr(0, end);
 }
 
-std::string_view FirstFilledLine(std::string_view text) {
-  static const Pattern kVisible(R"(\S)", "answer");
-  const std::optional<Pattern::Match> visible = kVisible.Find(text);
-  if (!visible) return {};
-  const size_t break_before = text.find_last_of("\r\n", visible->begin);
-  if (break_before != std::string_view::npos) text.remove_prefix(break_before + 1);
-  return text.substr(0, text.find_first_of("\r\n"));
+// "</think>" closes "<think>", and "[/THINK]" closes "[THINK]".
+std::string OpeningTag(std::string closing) {
+  const size_t slash = closing.find('/');
+  return slash == std::string::npos ? "" : closing.erase(slash, 1);
 }
 
-// Unicode's full case folding, after which an accented letter has one spelling.
-std::string FoldCase(std::string_view text) {
-  std::string folded;
-  while (!text.empty()) {
-    const auto code = static_cast<utf8proc_int32_t>(PopCodePoint(text));
-    std::array<utf8proc_int32_t, 4> parts{};
-    const utf8proc_ssize_t count =
-        utf8proc_decompose_char(code, parts.data(), parts.size(), UTF8PROC_CASEFOLD, nullptr);
-    for (utf8proc_ssize_t i = 0; i < count; ++i) AppendCodePoint(parts.at(i), folded);
+// An instruction such as "reason in <think> tags" opens no thought, since a word leads up to it.
+bool EndsInThought(std::string_view prompt, std::string_view start, std::string_view end) {
+  static const Pattern kWordBefore(R"([\p{L}\p{N},]\h\z|["'`“]\z)", "thinking_end");
+  const size_t opened = start.empty() ? std::string_view::npos : prompt.rfind(start);
+  if (opened == std::string_view::npos) return false;
+  std::string_view before = prompt.substr(0, opened);
+  return prompt.find(end, opened) == std::string_view::npos &&
+         !kWordBefore.FoundIn(PopLastLine(before));
+}
+
+// Under `choice`, a reference from 0 to 25 is the index of its letter.
+std::optional<std::string> LetterAtIndex(std::string_view reference) {
+  static const Pattern kIndex(R"(^(?:1?[0-9]|2[0-5])\z)", "reference");
+  const std::string index(Trim(reference));
+  if (!kIndex.FoundIn(index)) return std::nullopt;
+  return std::string(1, static_cast<char>('A' + std::stoi(index)));
+}
+
+std::optional<std::string> ReadReference(std::string_view reference, AnswerType type) {
+  const AnswerForm& form = FormOf(type);
+  if (auto announced = AnnouncedAnswer(reference, form, /*is_cut=*/false)) return announced;
+  if (type == AnswerType::kNumber) return form.Search(reference, /*last=*/true);
+  if (type == AnswerType::kChoice) {
+    if (std::optional<std::string> letter = LetterAtIndex(reference)) return letter;
   }
-  static const std::array kCompose{NormalizerStep{.kind = NormalizerStep::kNfc}};
-  return NormalizeText(kCompose, folded, {});
-}
-
-// Only punctuation that ends a sentence or a clause goes, so "C#" and "50%" keep their ends.
-std::string_view WithoutWrapping(std::string_view text) {
-  static const Pattern kOpening(R"(^[\s\p{Quotation_Mark}`]++)", "answer_type");
-  static const Pattern kClosing(R"([\s\p{Quotation_Mark}`\p{Terminal_Punctuation}…])",
-                                "answer_type");
-  text.remove_prefix(kOpening.MatchEnd(text).value_or(0));
-  while (kClosing.FoundIn(LastCharacter(text))) text.remove_suffix(LastCharacter(text).size());
-  return text;
-}
-
-std::string NormalizeWords(std::string_view text) {
-  static const Pattern kArticle(R"(^(?:an?|the)\s)", "answer_type");
-  const std::string folded = FoldCase(text);
-  std::string_view answer = WithoutWrapping(folded);
-  answer.remove_prefix(kArticle.MatchEnd(answer).value_or(0));
-  return std::string(WithoutWrapping(answer));
+  if (type == AnswerType::kMath) {
+    if (std::optional<std::string> alone = form.Alone(reference)) return alone;
+  }
+  return form.Whole(reference);
 }
 
 }  // namespace
 
 AnswerReader::AnswerReader(const Settings& settings)
-    : last_(settings.Get(option::kAnswerMatch) == "last") {
+    : type_(ParseAnswerType(settings.Get(option::kAnswerType))),
+      thinking_end_(settings.Get(option::kThinkingEnd)),
+      thinking_start_(OpeningTag(thinking_end_)) {
   const std::string pattern = settings.Get(option::kAnswer);
   if (!pattern.empty()) pattern_.emplace(pattern, "answer");
-  const std::string type = settings.Get(option::kAnswerType);
-  if (type == "number") type_ = Type::kNumber;
-  if (type == "exact") type_ = Type::kExact;
+  const std::string match = settings.Get(option::kAnswerMatch);
+  if (match == "first") match_ = Match::kFirst;
+  if (match == "last") match_ = Match::kLast;
 }
 
-std::optional<std::string> AnswerReader::Read(std::string_view text, const Strings& stops) const {
-  return Normalize(Locate(text, stops), last_);
+bool AnswerReader::NeedsWholeReply(const ReplyContext& context) const {
+  if (context.is_chat) return true;
+  if (pattern_) return match_ == Match::kLast;
+  return match_ != Match::kFirst && !IsOfWords(context.type);
 }
 
-std::optional<std::string> AnswerReader::ReadReference(std::string_view reference) const {
-  return Normalize(reference, /*last_number=*/true);
+AnswerType AnswerReader::TypeFor(std::span<const std::string> references) const {
+  if (type_ != AnswerType::kMath) return type_;
+  std::set<AnswerType> types;
+  for (const std::string& reference : references) types.insert(TypeAmongMathematics(reference));
+  if (types.contains(AnswerType::kText) && !types.contains(type_)) return AnswerType::kText;
+  return types.size() == 1 ? *types.begin() : type_;
 }
 
-std::string_view AnswerReader::Locate(std::string_view text, const Strings& stops) const {
-  if (pattern_) return SearchForAnswer(*pattern_, text, last_);
-  const std::string_view before_stop = BeforeFirstStop(text, stops);
-  return type_ == Type::kNumber ? before_stop : FirstFilledLine(before_stop);
+ReplyContext AnswerReader::ContextOf(std::string_view prompt,
+                                     std::span<const std::string> references,
+                                     std::span<const std::string> stops, bool is_chat) const {
+  static const Pattern kLabel(R"((?m)^(?:Q|Question|Problem):)", "answer");
+  ReplyContext context{TypeFor(references), stops, is_chat,
+                       EndsInThought(prompt, thinking_start_, thinking_end_)};
+  const std::optional<Pattern::Match> label = is_chat ? std::nullopt : kLabel.Find(prompt);
+  if (label) context.next_question = '\n' + std::string(Matched(prompt, *label));
+  return context;
 }
 
-std::optional<std::string> AnswerReader::Normalize(std::string_view text, bool last_number) const {
-  if (type_ == Type::kNumber) return FindNumber(text, last_number);
-  std::string answer = type_ == Type::kText ? NormalizeWords(text) : std::string(text);
-  if (answer.empty()) return std::nullopt;
-  return answer;
+std::optional<std::string_view> AnswerReader::AfterThought(std::string_view text,
+                                                           const ReplyContext& context) const {
+  if (thinking_end_.empty()) return text;
+  bool is_thinking = context.starts_in_thought;
+  for (size_t end = text.find(thinking_end_); end != std::string_view::npos;
+       end = text.find(thinking_end_)) {
+    text.remove_prefix(end + thinking_end_.size());
+    is_thinking = false;
+  }
+  if (!thinking_start_.empty() && text.find(thinking_start_) != std::string_view::npos) {
+    is_thinking = true;
+  }
+  return is_thinking ? std::nullopt : std::optional(text);
+}
+
+// A pattern announces its answer if it matches some text before its group.
+std::optional<std::string> AnswerReader::ReadByPattern(std::string_view reply, bool is_cut,
+                                                       const ReplyContext& context) const {
+  static const Pattern kOnlyMark(R"(^[.,/: ]?\z)", "answer");
+  const bool must_be_announced = is_cut && NeedsWholeReply(context);
+  const auto counts = [&](const Pattern::Capture& found) {
+    return !must_be_announced || (found.whole.begin < found.group.begin &&
+                                  !kOnlyMark.FoundIn(reply.substr(found.group.end)));
+  };
+  const bool last = match_ == Match::kLast;
+  const std::string_view found = SearchForAnswer(pattern_.value(), reply, last, counts);
+  const AnswerForm& form = FormOf(context.type);
+  return context.type == AnswerType::kNumber ? form.Search(found, last) : form.Whole(found);
+}
+
+std::optional<std::string> AnswerReader::ReadByForm(std::string_view reply, bool is_cut,
+                                                    const ReplyContext& context) const {
+  const AnswerForm& form = FormOf(context.type);
+  const bool must_be_announced = is_cut && NeedsWholeReply(context);
+  if (match_ != Match::kAuto && !must_be_announced) {
+    return form.Search(reply, match_ == Match::kLast);
+  }
+  if (auto announced = AnnouncedAnswer(reply, form, is_cut)) return announced;
+  if (match_ != Match::kAuto) return std::nullopt;
+  // After a plain prompt, one token can be the whole of a choice.
+  const std::optional<AnswerForm::Leading> opening = form.Opening(reply);
+  if (opening && (opening->has_ended || !is_cut || !context.is_chat)) return opening->answer;
+  return must_be_announced ? std::nullopt : form.Conclusion(reply);
+}
+
+std::optional<std::string> AnswerReader::Read(std::string_view text, bool is_cut,
+                                              const ReplyContext& context) const {
+  const std::optional<std::string_view> after_thought = AfterThought(text, context);
+  if (!after_thought) return std::nullopt;
+  if (pattern_) return ReadByPattern(*after_thought, is_cut, context);
+
+  std::string_view reply = BeforeFirstStop(*after_thought, context.stops);
+  // A model that goes on to a question of its own has finished its reply.
+  if (match_ == Match::kAuto && !context.next_question.empty()) {
+    reply = reply.substr(0, reply.find(context.next_question));
+  }
+  return ReadByForm(reply, is_cut && reply.size() == after_thought->size(), context);
+}
+
+Strings AnswerReader::Accepted(std::span<const std::string> references) const {
+  const AnswerType type = TypeFor(references);
+  std::set<std::string> accepted;
+  for (const std::string& reference : references) {
+    if (Words(reference).empty()) continue;
+    if (auto answer = ReadReference(reference, type)) accepted.insert(std::move(*answer));
+    // A pattern or a first line may hold the words of the announcement too.
+    if (IsOfWords(type) && (pattern_ || match_ != Match::kAuto)) {
+      if (auto whole = FormOf(type).Whole(reference)) accepted.insert(std::move(*whole));
+    }
+  }
+  return {accepted.begin(), accepted.end()};
+}
+
+bool IsCutAt(size_t tokens, const Settings& cell) {
+  return std::cmp_greater_equal(tokens, cell.Get(option::kMaxNewTokens)) &&
+         cell.Get(option::kConstraint).empty();
 }
 
 }  // namespace decodelab

@@ -1,64 +1,150 @@
-#include "decodelab/answers/number.h"
-
+// Numbers as answers.
 #include <algorithm>
 
-#include "decodelab/api/pattern.h"
+#include "decodelab/answers/answer_form.h"
+#include "decodelab/answers/lines.h"
+#include "decodelab/answers/number_value.h"
+#include "decodelab/api/settings.h"
+#include "decodelab/base/strings.h"
 
 namespace decodelab {
 namespace {
 
-// A dash is a sign only where it cannot be a hyphen or a subtraction, as in "B-12" and "10-5".
-// Thousands are set apart by a comma, by LaTeX's forms of it, or by a thin space.
-constexpr const char* kNumberPattern = R"((?x)
-    (?: (?<! [\p{L&}\p{N})\]%-] ) [-−–] (?: \\?\p{Sc} )? )?
-    (?: (?: [1-9][0-9]{0,2} (?: (?: ,\\! | \{,\} | \\, | [,\x{2009}\x{202f}] ) [0-9]{3} (?![0-9]) )++
-          | [0-9]++ )
-        (?: \.[0-9]++ )?
-      | (?<! [\p{L}\p{N}.] ) \.[0-9]++ )
-    (?: [eE] [-+]? [0-9]{1,3} (?! [\p{L}\p{N}] ) )?
+// The marks of Markdown and LaTeX, quotes and currencies, which may stand on either side.
+constexpr std::string_view kDecoration = R"(
+    (?: \\ (?: (?:text|math)[a-z]{0,4} \{ | [$%,;!\h()\[\]] | displaystyle )
+      | [\s*_`"“”{}%~≈\p{Sc}] )
 )";
 
-// `digits` with a decimal point after the first `point` of them. It may lie outside them.
-std::string PlainDecimal(std::string digits, int64_t point) {
-  if (point < 1) {
-    digits.insert(0, 1 - point, '0');
-    point = 1;
+// Each of NUMBER and DECORATION in `source` stands for its pattern.
+Pattern PatternWithNumber(std::string_view source) {
+  const std::string decorated = ReplaceAll(source, "DECORATION", kDecoration);
+  return {"(?x)" + ReplaceAll(decorated, "NUMBER", NumberPattern()), "answer_type"};
+}
+
+// In running text. The digits of "cm^2", "m2" and "x_1" are passed over.
+std::optional<Pattern::Match> FindNumber(std::string_view text, bool last) {
+  static const Pattern kNumber = PatternWithNumber(R"(
+      (?: (?<= [\p{L})}] ) [\^_] \{? -? \d++ | (?<= \bm | \b[ckm]m ) [23] \b ) (*SKIP) (*FAIL)
+    | NUMBER)");
+  return FindMatch(kNumber, text, last);
+}
+
+// Takes lines off the end of `text`, up to the last that has a number. It has plain digits.
+std::optional<std::string> LastLineWithNumber(std::string_view text) {
+  while (!text.empty()) {
+    std::string line = WithPlainDigits(PopLastLine(text));
+    if (FindNumber(line, /*last=*/false)) return line;
   }
-  if (point > std::ssize(digits)) digits.resize(point, '0');
-  std::string whole = digits.substr(0, point);
-  std::string fraction = digits.substr(point);
-  whole.erase(0, std::min(whole.find_first_not_of('0'), whole.size() - 1));
-  fraction.erase(fraction.find_last_not_of('0') + 1);
-  return fraction.empty() ? whole : whole + '.' + fraction;
+  return std::nullopt;
 }
 
-// Digits stay text throughout, since a double would make long integers equal that are not.
-std::string Respell(std::string_view number) {
-  const size_t start = number.find_first_of("0123456789.");
-  const size_t end = std::min(number.find_first_of("eE"), number.size());
-  std::string digits(number.substr(start, end - start));
-  std::erase_if(digits, [](char c) { return c != '.' && (c < '0' || c > '9'); });
-  auto point = static_cast<int64_t>(std::min(digits.find('.'), digits.size()));
-  std::erase(digits, '.');
-  if (end < number.size()) point += std::stoi(std::string(number.substr(end + 1)));
-
-  const std::string size = PlainDecimal(digits, point);
-  const bool negative = start > 0 && size != "0";
-  return negative ? '-' + size : size;
+// Such as "Seven apples". Only the start is read, since "one" has many other uses.
+std::optional<AnswerForm::Leading> NumberInWords(std::string_view text) {
+  static const Strings kWords = Split(
+      "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
+      "fifteen sixteen seventeen eighteen nineteen twenty",
+      ' ');
+  static const Pattern kWord(
+      R"((?xi) ^ [a-z]{3,9}+ (?! \h (?: of | hundred | thousand | million | and ) \b | [-\w] ))",
+      "answer_type");
+  const size_t end = kWord.MatchEnd(text).value_or(0);
+  const auto word = std::ranges::find(kWords, Lowercase(text.substr(0, end)));
+  if (word == kWords.end()) return std::nullopt;
+  return AnswerForm::Leading{std::to_string(word - kWords.begin()), end + 1 < text.size()};
 }
+
+class Numbers final : public AnswerForm {
+ public:
+  // What is no number, such as "2x" or "3 + 4", is an answer too, and equals no number.
+  [[nodiscard]] std::optional<std::string> Whole(std::string_view text) const override {
+    static const Pattern kWithAnyWords = PatternWithNumber(R"(
+        ^ (?: DECORATION | [\p{L}:] )*+ (NUMBER) (?! [a-fnw-z] \b )
+        (?: DECORATION | \^ \{? (?: \d | \\circ ) | [\p{L}°./] )*+ \z)");
+    const std::string plain = WithPlainDigits(text.substr(text.rfind('=') + 1));
+    if (const auto found = kWithAnyWords.FindCapture(plain)) {
+      return ValueOfNumber(Matched(plain, found->group));
+    }
+    if (Trim(text).empty()) return std::nullopt;
+    const std::optional<Leading> in_words = AtStart(text);
+    if (in_words && !FindNumber(plain, /*last=*/false)) return in_words->answer;
+    return std::string(Trim(text));
+  }
+
+  [[nodiscard]] std::optional<std::string> Alone(std::string_view line) const override {
+    static const Pattern kWithUnit = PatternWithNumber(R"(
+        ^ DECORATION*+ (NUMBER)
+        (?: \^ \{? \\circ \}? | ° [CF]? | DECORATION++ (?: \p{Ll}++ [\h/]? ){1,2}+ (?: \}? \^ \d )? )?
+        DECORATION*+ \.? DECORATION*+ \z)");
+    const std::string plain = WithPlainDigits(line);
+    const std::optional<Pattern::Capture> found = kWithUnit.FindCapture(plain);
+    if (!found) return std::nullopt;
+    return ValueOfNumber(Matched(plain, found->group));
+  }
+
+  [[nodiscard]] std::optional<Leading> AtStart(std::string_view text) const override {
+    static const Pattern kLeadIn = PatternWithNumber(R"(
+        ^ (?: DECORATION | [(:=,] | \\approx | \p{L} \h? =
+            | (?: approximately | about | roughly | exactly | equal \h to | therefore | just ) \b )*+)");
+    // The result of "5 + 3 = 8" is 8.
+    static const Pattern kWorking(R"((?x)
+        ^ (?: \h*+ \p{L}++ )? [\h)]*+ (?: [-+−×x*/÷] | \\times | \\cdot | \\div ) \h*+ [\d($\\]
+        (?: (?! \.\s ) [^\n] ){0,200} =)",
+                                  "answer_type");
+    static const Pattern kNumber = PatternWithNumber("^ (?: NUMBER )");
+    static const Pattern kFirstStep(R"(^\s*?\n[\s*]*+1[.)]\h)", "answer_type");
+    // "2." may be the start of 2.5, and "2 " that of 2 1/2.
+    static const Pattern kSequel(R"(\n|\p{L}|\*\*|\$)", "answer_type");
+    if (kFirstStep.FoundIn(text)) return std::nullopt;
+    const std::string plain = WithPlainDigits(text);
+    std::string_view rest = After(kLeadIn, plain);
+    std::optional<size_t> end = kNumber.MatchEnd(rest);
+    if (!end) return NumberInWords(rest);
+    if (const std::optional<size_t> working = kWorking.MatchEnd(rest.substr(*end))) {
+      rest = After(kLeadIn, rest.substr(*end + *working));
+      end = kNumber.MatchEnd(rest);
+      if (!end) return std::nullopt;
+    }
+    return Leading{ValueOfNumber(rest.substr(0, *end)), kSequel.FoundIn(rest.substr(*end))};
+  }
+
+  [[nodiscard]] std::optional<std::string> Search(std::string_view text, bool last) const override {
+    const std::string plain = last ? LastLineWithNumber(text).value_or("") : WithPlainDigits(text);
+    const std::optional<Pattern::Match> found = FindNumber(plain, last);
+    if (!found) return std::nullopt;
+    return ValueOfNumber(Matched(plain, *found));
+  }
+
+  // A number on a line of its own, unless it is the top of a column of arithmetic.
+  [[nodiscard]] std::optional<Leading> Opening(std::string_view reply) const override {
+    static const Pattern kBare = PatternWithNumber(R"(^ DECORATION*+ (?: NUMBER ) [\h*$%.]*+ \z)");
+    static const Pattern kOperator(R"(^\r?\n\h*+[-+−×x÷=]\h*+\d)", "answer_type");
+    const auto [line, rest] = SplitFirstLine(reply);
+    if (rest.empty() || !kBare.FoundIn(line) || kOperator.FoundIn(rest)) return std::nullopt;
+    return Leading{Search(line, /*last=*/false).value(), /*has_ended=*/true};
+  }
+
+  // In "He needs **8** buses for the 240 pupils", the bold type says which number is the answer.
+  [[nodiscard]] std::optional<std::string> Conclusion(std::string_view reply) const override {
+    static const Pattern kBold(R"(\*\*[^*]{1,60}+\*\*)", "answer_type");
+    const std::optional<std::string> line = LastLineWithNumber(reply);
+    if (!line) {
+      const std::optional<Leading> in_words = AtStart(reply);
+      return in_words ? std::optional(in_words->answer) : std::nullopt;
+    }
+    const std::optional<Pattern::Match> bold = FindMatch(kBold, *line, /*last=*/true);
+    if (bold && line->find('=', bold->end) == std::string::npos) {
+      if (std::optional<std::string> answer = Alone(Matched(*line, *bold))) return answer;
+    }
+    return ValueOfNumber(Matched(*line, FindNumber(*line, /*last=*/true).value()));
+  }
+};
 
 }  // namespace
 
-std::optional<std::string> FindNumber(std::string_view text, bool last) {
-  static const Pattern kNumber(kNumberPattern, "answer_type");
-  std::optional<Pattern::Match> found = kNumber.Find(text);
-  if (!found) return std::nullopt;
-  while (last) {
-    const std::optional<Pattern::Match> next = kNumber.Find(text, found->end);
-    if (!next) break;
-    found = next;
-  }
-  return Respell(text.substr(found->begin, found->end - found->begin));
+const AnswerForm& NumberForm() {
+  static const Numbers kForm;
+  return kForm;
 }
 
 }  // namespace decodelab

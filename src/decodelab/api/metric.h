@@ -70,14 +70,31 @@ struct Metric {
   bool depends_on_size = false;
 };
 
+// What a scorer is asked about.
+struct ScoreQuery {
+  const Sample* sample;
+  PromptInfo prompt;
+  const Settings* settings;
+};
+
+// Takes the score of the query with this index, and whether it depends on nothing but the sample's
+// text and its prompt.
+using ScoreSink = std::function<void(size_t index, std::optional<double> score, bool is_of_text)>;
+
 // Its values are a column of samples.jsonl, and their weighted mean is a metric.
 struct SampleScorer {
   std::string name;
   std::string summary{};
-  // Empty where the score is undefined. It gets the cell's settings, and is called once a sample.
+  // Empty where the score is undefined. It gets the cell's settings.
   std::function<std::optional<double>(const Sample&, const PromptInfo&, const Settings&)> score{};
   Range range{};             // Intervals are clipped to it.
   bool needs_model = false;  // As in Metric.
+  // If it is set, scores are stored, and are not computed again until it changes.
+  std::string fingerprint{};
+  // Whether `score` reads only the sample's text and its prompt. Equal texts then share one call.
+  bool reads_only_text = false;
+  // If it is set, it is called in place of `score`, and may use this many threads or processes.
+  std::function<void(std::span<const ScoreQuery>, int threads, const ScoreSink&)> score_all{};
 };
 
 // Used when `select` names it. Its choices go to selected.jsonl, and give the metric NAME_accuracy.

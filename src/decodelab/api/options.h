@@ -79,17 +79,21 @@ inline const Option<std::string> kAnswer{
     .yields = true};
 inline const Option<std::string> kAnswerMatch{
     .name = "answer_match",
-    .fallback = "first",
-    .help = "Which match of `answer`, and which number, is the answer.",
-    .choices = {"first", "last"},
+    .fallback = "auto",
+    .help = "Which answer of a text counts; auto prefers one that is boxed or announced.",
+    .choices = {"auto", "first", "last"},
     .yields = true};
 inline const Option<std::string> kAnswerType{
     .name = "answer_type",
-    .fallback = "text",
-    .help =
-        "How answers are compared: as text, without case, outer quotes, final punctuation or a "
-        "leading article; by value; or as they are.",
-    .choices = {"text", "number", "exact"},
+    .fallback = "auto",
+    .help = "How answers are found and compared; auto chooses by the references.",
+    .choices = {"auto", "text", "number", "choice", "math", "exact"},
+    .yields = true};
+inline const Option<std::string> kThinkingEnd{
+    .name = "thinking_end",
+    .fallback = "</think>",
+    .help = "The text that ends a model's thought. Answers are read after it.",
+    .free_text = true,
     .yields = true};
 
 // A cell's target: its distribution of whole sequences, raised to a power, on the allowed texts.

@@ -135,7 +135,8 @@ int Generate(const Arguments& arguments) {
     if (!trouble.empty() && warned.insert(c).second) Warn(cell.label + ": " + trouble);
     const Prompt& built = plan.set_index.PromptOf({cell.input, 0}).prompt;
     SavedSet set{c, built.id, repeat, std::move(result)};
-    MarkAnswers(task, set);
+    set.prompt_text = built.text;
+    ReadAnswers(design, task, set);
     const Sample* scored_prompt = nullptr;
     if (RecordsPromptLogprobs(plan.experiment.cells[c])) {
       scored_prompt = &generated.scored_prompts.at(cell.input);

@@ -38,7 +38,12 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
   if (top_k > 0) branching = std::min(branching, top_k);
   if (this->settings.Get(option::kStopAtEos)) end_tokens = model.end_tokens;
   if (strategy.needs_answers && strategy.needs_answers(this->settings)) {
-    answer_reader.emplace(this->settings);
+    if (answer_reader.emplace(this->settings).type() == AnswerType::kMath) {
+      Refuse(
+          "{} reads answers while it decodes, and mathematics is compared only afterwards; set "
+          "answer_type to number or text",
+          strategy.name);
+    }
   }
 
   Strings known{"entropy", "rank", "top_logprobs", "prompt_logprobs"};

@@ -49,6 +49,7 @@ struct GenerationConfig {
   Strings stop_strings;
   StopPredicate stop_predicate;
   std::optional<AnswerReader> answer_reader;  // Only if the strategy needs answers.
+  bool is_chat = false;                       // Whether that reads replies in a chat.
 
   bool record_entropy = false;
   bool record_rank = false;

@@ -203,7 +203,12 @@ std::string RunningSet::Text(const Prefix& prefix) const {
 std::optional<std::string> RunningSet::Answer(const Prefix& prefix) const {
   if (!config().answer_reader) Refuse("a strategy that calls Answer must set needs_answers");
   if (prefix.failed()) return std::nullopt;
-  return config().answer_reader->Read(Text(prefix), config().stop_strings);
+  const AnswerReader& reader = *config().answer_reader;
+  const ReplyContext context = reader.ContextOf(RepairUtf8(Bytes(prompt_->Tokens())), {},
+                                                config().stop_strings, config().is_chat);
+  const bool is_cut =
+      prefix.state().finish == Finish::kLength && IsCutAt(prefix.state().length, config().settings);
+  return reader.Read(Text(prefix), is_cut, context);
 }
 
 Sample RunningSet::ToSample(const Prefix& prefix) const {

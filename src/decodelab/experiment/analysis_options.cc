@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "decodelab/answers/answer_type.h"
 #include "decodelab/api/pattern.h"
 #include "decodelab/base/errors.h"
 #include "decodelab/base/values.h"
@@ -112,6 +113,7 @@ std::vector<size_t> ReadValuesOfK(const Yaml& document, const Keys& keys) {
 
 TaskOptions ReadTaskOptions(const Yaml& document, const Keys& keys) {
   TaskOptions task{.answer_keys = ReadAnswerKeys(document, keys),
+                   .correct_by = ReadText(option::kCorrectBy, document, keys),
                    .at = ReadValuesOfK(document, keys),
                    .select = ReadNames(option::kSelect, document, keys),
                    .select_by = ReadText(option::kSelectBy, document, keys),
@@ -134,6 +136,15 @@ AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys) {
   options.task = ReadTaskOptions(document, keys);
   options.question = ReadText(option::kQuestion, document, keys);
   return options;
+}
+
+Settings ResolveAnswerType(Settings given, std::span<const PromptInfo> prompts) {
+  if (given.Get(option::kAnswerType) != option::kAnswerType.fallback) return given;
+  AnswerTypeChooser chooser;
+  for (const PromptInfo& prompt : prompts) {
+    for (const std::string& reference : prompt.references) chooser.Add(reference);
+  }
+  return given.Set(option::kAnswerType, NameOf(chooser.type()));
 }
 
 Strings AnalysisKeys(const Keys& keys) {

@@ -11,7 +11,8 @@ namespace decodelab {
 
 // How samples are marked as answers to a task, and chosen among.
 struct TaskOptions {
-  Settings answer_keys;    // Those of answer, answer_match and answer_type that are given.
+  Settings answer_keys;  // Those of AnswerKeys() that are given.
+  std::string correct_by;
   std::vector<size_t> at;  // In increasing order; empty for the default.
   Strings select;
   std::string select_by;
@@ -22,9 +23,13 @@ struct TaskOptions {
 
   // Whether answers are wanted even where there are no references.
   [[nodiscard]] bool asks_for_answers() const {
-    return !answer_keys.values().empty() || !at.empty() || !select.empty();
+    return !answer_keys.values().empty() || !select.empty() || (!at.empty() && correct_by.empty());
   }
 };
+
+// `given` with a type in place of `answer_type: auto`: the one that these prompts' references call
+// for.
+Settings ResolveAnswerType(Settings given, std::span<const PromptInfo> prompts);
 
 struct AnalysisOptions {
   std::vector<std::pair<std::string, std::string>> events;  // Name, pattern.

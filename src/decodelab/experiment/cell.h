@@ -26,7 +26,7 @@ bool IsIdleParameter(const Key& key, const Settings& settings, const Keys& keys)
 inline bool NeedsAnswers(const Strategy& strategy, const Settings& cell) {
   return strategy.needs_answers && strategy.needs_answers(cell);
 }
-// The values of the three answer keys in `settings`, with their defaults filled in.
+// The values of the answer keys in `settings`, with their defaults filled in.
 Settings AnswerKeysIn(const Settings& settings);
 
 // Checks `given`, and keeps the strategy, the sizes and what the strategy uses that is not at its
@@ -59,6 +59,7 @@ struct Cell {
   std::optional<Subsets> subsets{};
   std::optional<Settings> answer_keys{};  // Those that it was decoded with, if it needs answers.
   std::optional<CellTarget> target{};
+  bool is_chat = false;  // Whether its samples are replies in a chat.
 
   // Whether its strategy aims at the target itself. Its samples' probabilities are then unknown.
   [[nodiscard]] bool aims_at_target() const { return target && target->aim != Aim::kStepByStep; }

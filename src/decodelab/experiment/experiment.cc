@@ -59,6 +59,16 @@ std::string SavedYaml(Yaml document, const std::string& name, const Keys& keys) 
   return EmitYaml(saved);
 }
 
+Settings ResolvedAnswerKeys(const Experiment& experiment, const Keys& keys) {
+  const Settings& given = experiment.analysis.task.answer_keys;
+  if (keys.Displaced(option::kAnswerType)) return given;
+  std::vector<PromptInfo> references;
+  for (const auto& [label, prompts] : experiment.prompt_sets) {
+    for (const Prompt& prompt : prompts) references.push_back({.references = prompt.references});
+  }
+  return ResolveAnswerType(given, references);
+}
+
 // Normalises the cells, and merges those that become equal.
 std::vector<Settings> MergeCells(const Sweep& sweep, const Settings& answer_keys,
                                  const Keys& keys) {
@@ -154,7 +164,7 @@ Experiment ReadExperiment(Yaml document, const std::string& default_name, const 
       sweep.cells, [](const Settings& cell) { return cell.Has(option::kChat.name); });
   experiment.cells = At(document.place, [&] {
     DropChatSettings(sweep.cells, conversation_lists, keys);
-    return MergeCells(sweep, experiment.analysis.task.answer_keys, keys);
+    return MergeCells(sweep, ResolvedAnswerKeys(experiment, keys), keys);
   });
   for (const Settings& cell : experiment.cells) {
     if (!cell.Has(option::kPrompts.name)) {

@@ -39,13 +39,13 @@ void RefuseKnownMistake(std::string_view strategy) {
 }
 
 std::vector<Setting> AnswerKeys() {
-  return {option::kAnswer, option::kAnswerMatch, option::kAnswerType};
+  return {option::kAnswer, option::kAnswerMatch, option::kAnswerType, option::kThinkingEnd};
 }
 
 std::vector<Setting> TaskKeys() {
   std::vector<Setting> keys = AnswerKeys();
-  keys.insert(keys.end(), {option::kAt, option::kSelect, option::kSelectBy, option::kJudge,
-                           option::kShow, option::kQuestion});
+  keys.insert(keys.end(), {option::kCorrectBy, option::kAt, option::kSelect, option::kSelectBy,
+                           option::kJudge, option::kShow, option::kQuestion});
   return keys;
 }
 

@@ -86,6 +86,12 @@ inline const Option<std::string> kSelectBy{
     .help = "The column whose highest value the selector `best` picks.",
     .free_text = true,
     .yields = true};
+inline const Option<std::string> kCorrectBy{
+    .name = "correct_by",
+    .fallback = "",
+    .help = "A scorer, or a column of another engine's file, that says which samples are right.",
+    .free_text = true,
+    .yields = true};
 inline const Option<std::string> kJudge{
     .name = "judge",
     .fallback = "",

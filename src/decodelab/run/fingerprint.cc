@@ -19,6 +19,14 @@ Settings EffectiveSettings(const Settings& cell, const Keys& keys) {
   for (const auto& [name, value] : cell.values()) {
     if (keys.Find(name).in_fingerprint) effective.Set(name, value);
   }
+  // The keys of format 2 leave out these two values, which were its defaults, and name any other.
+  const Strategy& strategy = keys.registry().FindStrategy(cell.Get(option::kStrategy));
+  for (const auto& [option, unnamed] :
+       {std::pair(&option::kAnswerType, "text"), std::pair(&option::kAnswerMatch, "first")}) {
+    if (!NeedsAnswers(strategy, cell) || keys.Displaced(*option)) continue;
+    effective.Set(*option, cell.Get(*option));
+    if (cell.Get(*option) == unnamed) effective.Erase(option->name);
+  }
   Strings record = cell.Get(option::kRecord);
   std::erase(record, kPromptLogprobs);
   std::ranges::sort(record);

@@ -112,6 +112,8 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     }
     planned.estimators = EstimatorsFor(strategy, cell, planned.target.has_value());
     planned.vocabulary = static_cast<int64_t>(info.vocabulary);
+    planned.is_chat = std::ranges::count(*prompts[c], Prompt::kChat, &Prompt::form) > 0;
+    configs.back().is_chat = planned.is_chat;
     planned.uses_reference = strategy.needs_reference;
     planned.stops_early = strategy.stops_early && strategy.stops_early(cell);
     planned.guarantee = strategy.guarantee;

@@ -25,6 +25,7 @@ class ResultsFolder {
   [[nodiscard]] fs::path tokenizers() const { return store() / "tokenizers"; }
   [[nodiscard]] fs::path changed() const { return store() / "changed"; }
   [[nodiscard]] fs::path judged() const { return store() / "judged"; }
+  [[nodiscard]] fs::path scores() const { return store() / "scores"; }
   // `experiment` is from HashExperiment.
   [[nodiscard]] fs::path IndexPath(const std::string& experiment) const {
     return indexes() / (experiment + ".jsonl");

@@ -21,10 +21,11 @@ constexpr const char* kJudgeColumn = "judge_logprob";
 // What the analysis adds to the samples of a set. A list has an entry for each sample.
 struct Marks {
   std::vector<std::optional<std::string>> answers;  // Empty if none are wanted.
-  bool can_be_right = false;  // Whether some reference of the prompt holds an answer.
-  // 1 or 0, or else NaN for all. Empty if no prompt has a reference.
+  bool can_be_right = false;  // Whether `correct_by` is set, or some reference holds an answer.
+  // 1 or 0, or else NaN for all. Empty if nothing marks any prompt.
   std::vector<double> correct;
   std::map<std::string, std::vector<double>> columns;  // NaN where undefined.
+  std::vector<double> unjudged{};  // 1 if math-verify gave up on it. Empty for other answers.
 };
 
 struct SavedSet {

@@ -82,6 +82,7 @@ Json CellToJson(const Cell& cell) {
   if (cell.guarantee) json["guarantee"] = kGuaranteeNames.at(static_cast<size_t>(*cell.guarantee));
   if (cell.subsets) json["subsets"] = kSubsetsNames.at(static_cast<size_t>(*cell.subsets));
   if (cell.answer_keys) json["answer_keys"] = SettingsToJson(*cell.answer_keys);
+  if (cell.is_chat) json["is_chat"] = true;
   if (cell.target) {
     json["target"] = {{"aim", kAimNames.at(static_cast<size_t>(cell.target->aim))},
                       {"own_distribution", cell.target->own_distribution},
@@ -104,6 +105,7 @@ Cell CellFromJson(const Json& json) {
             .guarantee = EnumFromJson<Guarantee>(json, "guarantee", kGuaranteeNames),
             .subsets = EnumFromJson<Subsets>(json, "subsets", kSubsetsNames)};
   if (json.contains("answer_keys")) cell.answer_keys = SettingsFromJson(json.at("answer_keys"));
+  cell.is_chat = json.value("is_chat", json.at("settings").value("chat", Json()) == true);
   if (json.contains("target")) {
     const Json& target = json.at("target");
     cell.target = {EnumFromJson<Aim>(target, "aim", kAimNames).value_or(Aim::kStepByStep),

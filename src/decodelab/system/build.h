@@ -30,8 +30,8 @@ std::string OwnPython();
 // host's, else OwnPython.
 Strings ReportPython();
 
-// A checkout builds "torch" and "python" when they are first used, with the script that this
-// variable names. Where it is not set, BuildPart does nothing.
+// A checkout sets up "torch", "python" and "math" when they are first used, with the script that
+// this variable names. Where it is not set, BuildPart does nothing.
 constexpr const char* kBuildPartVariable = "DECODELAB_BUILD_PART";
 void BuildPart(const std::string& part);
 

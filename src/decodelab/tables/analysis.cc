@@ -4,6 +4,7 @@
 
 #include "decodelab/base/strings.h"
 #include "decodelab/scoring/judge.h"
+#include "decodelab/scoring/scorers.h"
 #include "decodelab/store/manifest.h"
 #include "decodelab/store/sample_json.h"
 #include "decodelab/system/log.h"
@@ -46,7 +47,8 @@ Json OptionsToJson(const AnalysisOptions& options, const TaskPlan& plan) {
             {"baseline", SettingsToJson(options.baseline)},
             {"events", Json::object()}};
   for (const auto& [name, pattern] : options.events) json["events"][name] = pattern;
-  if (plan.reader) json.update(SettingsToJson(AnswerKeysIn(options.task.answer_keys)));
+  if (plan.reader) json.update(SettingsToJson(plan.answer_keys));
+  if (!plan.correct_by.empty()) json["correct_by"] = plan.correct_by;
   json["at"] = plan.ks;
   json["select"] = options.task.select;
   json["select_by"] = options.task.select_by;
@@ -82,7 +84,8 @@ Analysis::Analysis(const ResultsFolder& folder, const Design& design, const SetS
   if (!judge.empty() && !request.sets_are_judged) {
     scorers.push_back(JudgeSets(folder, sets, {judge, request.resources, request.check_judge}));
   }
-  marked_sets_ = MarkSets(sets, design, plan, scorers, request.resources.threads);
+  const SetSource scored = ScoreSets(sets, design, scorers, folder, request.resources);
+  marked_sets_ = MarkSets(scored, design, plan, request.resources);
 }
 
 void Analysis::Measure() {

@@ -134,6 +134,7 @@ SavedSet SetOfTexts(std::span<const Text> texts, const TextFile& file) {
                .prompt_fields = file.prompts[first.prompt].fields};
   for (const Text& text : texts) {
     Sample& sample = set.result.samples.emplace_back(text.text);
+    sample.finish = Finish::kStop;
     for (const auto& [name, values] : file.columns) {
       set.marks.columns[name].push_back(values[text.record]);
       if (name == "model_logprob") sample.model_logprob = values[text.record];

@@ -4,46 +4,121 @@
 #include <cmath>
 #include <memory>
 
+#include "decodelab/answers/math_verify.h"
+#include "decodelab/base/strings.h"
+#include "decodelab/system/log.h"
 #include "decodelab/system/thread_pool.h"
 
 namespace decodelab {
 namespace {
 
-// By the scorer's name: a value for every sample of every set, in their order.
-using Scores = std::map<std::string, std::vector<double>>;
-
-void AppendScores(std::span<const SavedSet> sets, const Design& design, const SampleScorer& scorer,
-                  int threads, std::vector<double>& values) {
-  std::vector<std::pair<const SavedSet*, const Sample*>> samples;
-  for (const SavedSet& set : sets) {
-    for (const Sample& sample : set.result.samples) samples.emplace_back(&set, &sample);
-  }
-  const size_t first = values.size();
-  values.resize(first + samples.size());
-  ParallelFor(threads, samples.size(), [&](size_t i) {
-    const auto [set, sample] = samples[i];
-    std::optional<double> value;
-    if (sample->finish != Finish::kFailed) {
-      value = scorer.score(*sample, set->prompt(), design.cells[set->cell].columns);
-    }
-    values[first + i] = value && std::isfinite(*value) ? *value : NAN;
-  });
+ReplyContext ContextOfSet(const Design& design, const TaskPlan& plan, const SavedSet& set) {
+  return plan.reader.value().ContextOf(set.prompt_text, set.references, plan.cells[set.cell].stops,
+                                       design.cells[set.cell].is_chat);
 }
 
-}  // namespace
-
-void MarkAnswers(const TaskPlan& plan, SavedSet& set) {
+void ReadAnswersOfAll(std::span<SavedSet> sets, const Design& design, const TaskPlan& plan,
+                      int threads) {
   if (!plan.reader) return;
-  Marks& marks = set.marks;
-  marks.answers.clear();
-  marks.correct.clear();
-  for (const Sample& sample : set.result.samples) {
-    std::optional<std::string>& answer = marks.answers.emplace_back();
-    if (sample.finish == Finish::kFailed) continue;
-    answer = plan.reader->Read(sample.text, plan.cells[set.cell].stops);
+  ParallelFor(threads, sets.size(), [&](size_t i) { ReadAnswers(design, plan, sets[i]); });
+}
+
+// Letters would all be wrong against references such as 0 to 3, which look like numbers.
+void RefuseLettersAgainstIndexes(const SetSource& source, const TaskPlan& plan) {
+  Settings keys = plan.answer_keys;
+  const AnswerReader reader(keys.Set(option::kAnswerType, NameOf(AnswerType::kChoice)));
+  size_t texts = 0;
+  size_t letters = 0;
+  source([&](std::span<const SavedSet> sets) {
+    for (const SavedSet& set : sets) {
+      // Read as if they were cut replies in a chat, only letters that are announced count.
+      const ReplyContext context =
+          reader.ContextOf(set.prompt_text, {}, plan.cells[set.cell].stops, /*is_chat=*/true);
+      for (const Sample& sample : set.result.samples) {
+        ++texts;
+        if (reader.Read(sample.text + '\n', /*is_cut=*/true, context)) ++letters;
+      }
+    }
+  });
+  if (2 * letters <= texts) return;
+  Refuse(
+      "{} of {} answer with a letter, but the references are numbers. If those are the indexes of "
+      "choices, from 0 for A, add answer_type=choice; if not, add answer_type=number",
+      letters, Count(texts, "text"));
+}
+
+// math-verify's verdicts on each prompt's answers.
+class MathMarks {
+ public:
+  MathMarks(const SetSource& source, const Design& design, const TaskPlan& plan,
+            const Resources& resources)
+      : design_(design), plan_(plan) {
+    source([&](std::span<SavedSet> sets) {
+      ReadAnswersOfAll(sets, design, plan, resources.threads);
+      for (const SavedSet& set : sets) Collect(set);
+    });
+    JudgeMathematics(questions_, resources.threads, resources.quiet);
+    WarnOfUnjudged();
   }
-  if (!plan.has_references) return;
-  const Strings accepted = AcceptedAnswers(*plan.reader, set.references);
+
+  // Gives equal answers one spelling, which for a right one is that of its reference.
+  void Respell(SavedSet& set) const {
+    Marks& marks = set.marks;
+    marks.unjudged.assign(marks.answers.size(), 0);
+    const std::optional<Key> key = KeyOf(set);
+    if (!key) return;
+    const MathQuestion& question = questions_[numbers_.at(*key)];
+    for (size_t i = 0; i < marks.answers.size(); ++i) {
+      std::optional<std::string>& answer = marks.answers[i];
+      if (!answer) continue;
+      const MathVerdict& verdict = question.answers.at(*answer);
+      answer = verdict.spelling;
+      marks.unjudged[i] = verdict.kind == MathVerdict::kUnjudged ? 1 : 0;
+    }
+  }
+
+ private:
+  using Key = std::pair<uint64_t, Strings>;  // A prompt, and the answers that it accepts.
+
+  // Empty for a prompt whose references are words.
+  [[nodiscard]] std::optional<Key> KeyOf(const SavedSet& set) const {
+    if (ContextOfSet(design_, plan_, set).type != AnswerType::kMath) return std::nullopt;
+    return Key(set.prompt_hash, plan_.reader.value().Accepted(set.references));
+  }
+
+  void Collect(const SavedSet& set) {
+    const std::optional<Key> key = KeyOf(set);
+    if (!key) return;
+    const auto [entry, is_new] = numbers_.try_emplace(*key, questions_.size());
+    if (is_new) questions_.push_back({key->second});
+    for (const std::optional<std::string>& answer : set.marks.answers) {
+      if (answer) questions_[entry->second].answers.try_emplace(*answer);
+    }
+  }
+
+  void WarnOfUnjudged() const {
+    Strings unjudged;
+    for (const MathQuestion& question : questions_) {
+      for (const auto& [answer, verdict] : question.answers) {
+        if (verdict.kind == MathVerdict::kUnjudged) unjudged.push_back(answer);
+      }
+    }
+    if (unjudged.empty()) return;
+    Warn(fmt::format(
+        "math-verify could not judge {} in {} seconds, such as '{}'. They count as wrong, and "
+        "unjudged_rate gives their share",
+        Count(unjudged.size(), "distinct answer"), kSecondsToJudge, Shortened(unjudged[0])));
+  }
+
+  const Design& design_;
+  const TaskPlan& plan_;
+  std::vector<MathQuestion> questions_;
+  std::map<Key, size_t> numbers_;  // Of `questions_`.
+};
+
+void MarkByReferences(const AnswerReader& reader, SavedSet& set) {
+  Marks& marks = set.marks;
+  const Strings accepted = reader.Accepted(set.references);
   marks.can_be_right = !accepted.empty();
   for (const std::optional<std::string>& answer : marks.answers) {
     const double right = answer && std::ranges::binary_search(accepted, *answer) ? 1 : 0;
@@ -51,30 +126,54 @@ void MarkAnswers(const TaskPlan& plan, SavedSet& set) {
   }
 }
 
-SetSource MarkSets(const SetSource& source, const Design& design, const TaskPlan& plan,
-                   const std::vector<SampleScorer>& scorers, int threads) {
-  const auto scores = std::make_shared<Scores>();
-  if (!scorers.empty()) {
-    source([&](std::span<const SavedSet> sets) {
-      for (const SampleScorer& scorer : scorers) {
-        AppendScores(sets, design, scorer, threads, (*scores)[scorer.name]);
-      }
-    });
+// A sample with no value, such as one that failed, is wrong.
+void MarkByColumn(const std::string& name, SavedSet& set) {
+  Marks& marks = set.marks;
+  marks.can_be_right = true;
+  for (const double value : marks.columns.at(name)) {
+    if (!std::isnan(value) && value != 0 && value != 1) {
+      Refuse(
+          "correct_by: {} is {} for a sample of prompt '{}', but must be true or false, or 1 or 0",
+          name, value, set.prompt_id);
+    }
+    marks.correct.push_back(value == 1 ? 1 : 0);
   }
-  return [source, &plan, scores, threads](const SetVisitor& visit) {
-    size_t position = 0;
+}
+
+}  // namespace
+
+void ReadAnswers(const Design& design, const TaskPlan& plan, SavedSet& set) {
+  if (!plan.reader) return;
+  const ReplyContext context = ContextOfSet(design, plan, set);
+  set.marks.answers.clear();
+  for (const Sample& sample : set.result.samples) {
+    std::optional<std::string>& answer = set.marks.answers.emplace_back();
+    if (sample.finish == Finish::kFailed) continue;
+    const bool is_cut =
+        sample.finish == Finish::kLength &&
+        (!plan.has_model || IsCutAt(sample.tokens.size(), design.cells[set.cell].columns));
+    answer = plan.reader->Read(sample.text, is_cut, context);
+  }
+}
+
+SetSource MarkSets(const SetSource& source, const Design& design, const TaskPlan& plan,
+                   const Resources& resources) {
+  if (plan.may_have_indexes) RefuseLettersAgainstIndexes(source, plan);
+  std::shared_ptr<const MathMarks> math;
+  if (plan.reader && plan.reader->type() == AnswerType::kMath) {
+    math = std::make_shared<const MathMarks>(source, design, plan, resources);
+  }
+  const auto mark = [&design, &plan, math](SavedSet& set) {
+    ReadAnswers(design, plan, set);
+    if (math) math->Respell(set);
+    set.marks.correct.clear();
+    if (plan.marks_answers()) MarkByReferences(plan.reader.value(), set);
+    if (!plan.correct_by.empty()) MarkByColumn(plan.correct_by, set);
+  };
+  if (!plan.reader && !plan.has_marks()) return source;
+  return [source, mark, threads = resources.threads](const SetVisitor& visit) {
     source([&](std::span<SavedSet> sets) {
-      for (SavedSet& set : sets) {
-        const size_t size = set.result.samples.size();
-        for (const auto& [name, values] : *scores) {
-          const std::span<const double> own = std::span(values).subspan(position, size);
-          set.marks.columns[name].assign(own.begin(), own.end());
-        }
-        position += size;
-      }
-      if (plan.reader) {
-        ParallelFor(threads, sets.size(), [&](size_t i) { MarkAnswers(plan, sets[i]); });
-      }
+      ParallelFor(threads, sets.size(), [&](size_t i) { mark(sets[i]); });
       visit(sets);
     });
   };

@@ -1,19 +1,20 @@
-// Gives each sample its marks: its answer, whether that is right, and the scorers' values.
+// Gives each sample its marks: its answer, whether it is right, and the scorers' values.
 #pragma once
 
 #include <vector>
 
+#include "decodelab/api/resources.h"
 #include "decodelab/store/saved_set.h"
 #include "decodelab/tables/task_plan.h"
 
 namespace decodelab {
 
-// Fills in the answers of the set, if the plan wants any, and whether they are right.
-void MarkAnswers(const TaskPlan& plan, SavedSet& set);
+// Fills in the answers of the set, if the plan wants any.
+void ReadAnswers(const Design& design, const TaskPlan& plan, SavedSet& set);
 
-// The sets of `source`, with all their marks. The scorers run here, once a sample, and their values
-// are kept. `plan` must outlive the result.
+// The sets of `source`, which have their scores, with their answers and whether they are right.
+// Mathematics is judged here, once. `design` and `plan` must outlive the result.
 SetSource MarkSets(const SetSource& source, const Design& design, const TaskPlan& plan,
-                   const std::vector<SampleScorer>& scorers, int threads);
+                   const Resources& resources);
 
 }  // namespace decodelab

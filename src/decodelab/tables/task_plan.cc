@@ -4,13 +4,12 @@
 #include <map>
 #include <set>
 
-#include "decodelab/api/pattern.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/metrics/metrics.h"
 #include "decodelab/metrics/references.h"
-#include "decodelab/prompts/prompts.h"
 #include "decodelab/scoring/judge.h"
 #include "decodelab/system/log.h"
+#include "decodelab/tables/answer_plan.h"
 
 namespace decodelab {
 namespace {
@@ -136,47 +135,6 @@ bool MostReferencesAreShort(std::span<const PromptInfo> prompts) {
          std::ranges::count_if(prompts, HasReference);
 }
 
-bool EndsInFraction(const std::string& reference) {
-  static const Pattern kFraction(
-      R"((?:\d\s*+/\s*+\d++|\\[dt]?frac(?:\d\d|(?:\{[^{}]*+\}){2}))\W*+$)", "reference");
-  return kFraction.FoundIn(reference);
-}
-
-void WarnOfUnusableReferences(std::span<const PromptInfo> prompts, const AnswerReader& reader,
-                              const TaskOptions& options) {
-  const std::string type = options.answer_keys.Get(option::kAnswerType);
-  PromptIds unusable;
-  PromptIds fractions;
-  for (const PromptInfo& prompt : prompts) {
-    if (AcceptedAnswers(reader, prompt.references).empty()) unusable.Add(std::string(prompt.id));
-    if (type == "number" && std::ranges::any_of(prompt.references, EndsInFraction)) {
-      fractions.Add(std::string(prompt.id));
-    }
-  }
-  if (!unusable.empty()) {
-    Warn(fmt::format(
-        "no reference of {} holds an answer under answer_type: {}, so its samples are not marked",
-        unusable.Show(), type));
-  }
-  if (!fractions.empty()) {
-    Warn(
-        fmt::format("a reference of {} is a fraction, of which answer_type: number reads only the "
-                    "denominator; compare fractions as text",
-                    fractions.Show()));
-  }
-}
-
-void WarnOfOtherAnswerKeys(const Design& design, const TaskOptions& options) {
-  const Settings now = AnswerKeysIn(options.answer_keys);
-  const auto stale = std::ranges::find_if(
-      design.cells, [&](const Cell& cell) { return cell.answer_keys.value_or(now) != now; });
-  if (stale == design.cells.end()) return;
-  Warn(fmt::format(
-      "'{}' read its answers with other keys while it decoded, so its sets may have stopped too "
-      "early for these; use `run` to decode them again",
-      stale->label));
-}
-
 std::vector<Metric> ColumnsOf(const TaskPlan& plan, const TextFacts* texts, bool has_judge) {
   std::vector<SampleScorer> scorers = plan.scorers;
   if (has_judge) {
@@ -196,6 +154,16 @@ std::vector<Metric> ColumnsOf(const TaskPlan& plan, const TextFacts* texts, bool
     columns.push_back({.name = name, .summary = "The mean of this column of the file."});
   }
   return columns;
+}
+
+void CheckCorrectBy(const TaskPlan& plan) {
+  Strings names;
+  for (const Metric& column : plan.columns) names.push_back(column.name);
+  if (plan.correct_by.empty() || std::ranges::count(names, plan.correct_by) > 0) return;
+  const char* remedy = plan.has_model ? "name the file that defines it with plugins=FILE"
+                                      : "it must be true or false, or 1 or 0, in every record";
+  Refuse("correct_by: there is no {} '{}'; {}{}", plan.has_model ? "scorer" : "column or scorer",
+         plan.correct_by, remedy, names.empty() ? "" : "; " + Suggest(plan.correct_by, names));
 }
 
 void CheckSelectors(const TaskPlan& plan) {
@@ -231,11 +199,13 @@ void CheckSelectors(const TaskPlan& plan) {
 }  // namespace
 
 TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
-                   const TextFacts* texts, const AnalysisOptions& options, const Registry& registry)
+                   const TextFacts* texts, const AnalysisOptions& options, const Registry& registry,
+                   std::span<const Metric> kept)
     : has_model(texts == nullptr),
       has_target(design.HasTarget()),
       has_references(std::ranges::any_of(prompts, HasReference)),
       has_short_references(MostReferencesAreShort(prompts)),
+      correct_by(options.task.correct_by),
       set_metrics(registry.metrics()),
       scorers(registry.scorers()),
       select_by(options.task.select_by) {
@@ -253,17 +223,19 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
   }
   for (const auto& [name, pattern] : options.events) events.push_back(name);
   columns = ColumnsOf(*this, texts, !task.judge.empty());
+  columns.insert(columns.end(), kept.begin(), kept.end());
   for (const Metric& metric : set_metrics) users_metrics.insert(metric.name);
   for (const Metric& column : columns) users_metrics.insert(column.name);
   for (const Metric& metric : BuiltinMetrics()) users_metrics.erase(metric.name);
   if (!task.judge.empty()) users_metrics.erase(kJudgeColumn);
   for (const std::string& name : task.select) selectors.push_back(registry.FindSelector(name));
   CheckSelectors(*this);
+  CheckCorrectBy(*this);
 
-  const bool wants_answers = has_references || task.asks_for_answers() ||
+  const bool wants_answers = marks_answers() || task.asks_for_answers() ||
                              std::ranges::any_of(cells, &CellTask::needs_answers);
-  if (!wants_answers) return;
-  reader.emplace(task.answer_keys);
+  if (wants_answers) PlanAnswers(design, prompts, task, *this);
+  if (!wants_answers && !has_marks()) return;
   const size_t largest =
       has_model ? std::ranges::max(cells, {}, &CellTask::size).size : texts->largest_size;
   ks = task.at.empty() ? DefaultValuesOfK(cells) : task.at;
@@ -271,25 +243,6 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
     Warn(fmt::format("no set has more than {}, so each larger K of `at` is left out",
                      Count(largest, "sample")));
   }
-  if (has_references) WarnOfUnusableReferences(prompts, *reader, task);
-  WarnOfOtherAnswerKeys(design, task);
-  if (!has_references && !prompts.empty() && prompts[0].Field("answer")) {
-    Warn(fmt::format(
-        "there are no references, so no answer is marked right or wrong; if the field `answer` "
-        "holds them, {}",
-        has_model ? "`run` with reference_field: answer" : "add reference_field=answer"));
-  }
-}
-
-Strings AcceptedAnswers(const AnswerReader& reader, std::span<const std::string> references) {
-  std::set<std::string> accepted;
-  for (const std::string& reference : references) {
-    if (IsBlankReference(reference)) continue;
-    if (std::optional<std::string> answer = reader.ReadReference(reference)) {
-      accepted.insert(std::move(*answer));
-    }
-  }
-  return {accepted.begin(), accepted.end()};
 }
 
 }  // namespace decodelab

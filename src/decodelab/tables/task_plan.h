@@ -15,7 +15,7 @@ namespace decodelab {
 
 // What a file of another engine's texts holds, in place of the settings that its cells lack.
 struct TextFacts {
-  Strings columns;                  // Those that are a number in every record.
+  Strings columns;                  // Those that hold a number, or true or false.
   std::vector<size_t> usual_sizes;  // [cell]: the median size of its sets.
   size_t largest_size = 0;
 };
@@ -40,9 +40,16 @@ struct CellTask {
 };
 
 struct TaskPlan {
-  // `texts` is null unless the sets are another engine's. Warns of references that hold no answer.
+  // `texts` is null unless the sets are another engine's. `kept` are the columns of scores that the
+  // sets come with. Warns of references that hold no answer.
   TaskPlan(const Design& design, std::span<const PromptInfo> prompts, const TextFacts* texts,
-           const AnalysisOptions& options, const Registry& registry);
+           const AnalysisOptions& options, const Registry& registry,
+           std::span<const Metric> kept = {});
+
+  // Whether samples are marked right or wrong, by their references or by `correct_by`.
+  [[nodiscard]] bool has_marks() const { return has_references || !correct_by.empty(); }
+  // Whether it is a sample's answer that makes it right.
+  [[nodiscard]] bool marks_answers() const { return has_references && correct_by.empty(); }
 
   bool has_model;   // Whether samples have their own tokens, log-probabilities and costs.
   bool has_target;  // In some cell.
@@ -50,8 +57,12 @@ struct TaskPlan {
   bool has_short_references = false;   // Whether most have too few words for BLEU to mean anything.
   bool has_distances = false;          // Whether some cell has an exact_cell.
   std::optional<AnswerReader> reader;  // Empty if no answers are wanted.
+  Settings answer_keys;                // Those of `reader`, with the type that `auto` stands for.
+  bool chose_answer_type = false;      // Whether the references decided that type.
+  bool may_have_indexes = false;       // Whether they could all be the indexes of choices.
+  std::string correct_by;              // One of `columns`, or empty.
   std::vector<CellTask> cells;
-  std::vector<size_t> ks;  // In increasing order; empty if no answers are wanted.
+  std::vector<size_t> ks;  // In increasing order; empty if there are neither answers nor marks.
   Strings events;
   std::vector<Metric> set_metrics;    // Those of the registry that apply.
   std::vector<SampleScorer> scorers;  // Likewise.
@@ -67,8 +78,5 @@ struct TaskPlan {
 inline Metric MeanOfScorer(const SampleScorer& scorer) {
   return {.name = scorer.name, .summary = scorer.summary, .range = scorer.range};
 }
-
-// The answers that the references of a prompt accept, sorted.
-Strings AcceptedAnswers(const AnswerReader& reader, std::span<const std::string> references);
 
 }  // namespace decodelab

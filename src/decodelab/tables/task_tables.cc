@@ -24,7 +24,7 @@ void TaskTables::Add(const SavedSet& set, const TaskResult& result) {
 
 void TaskTables::AddAnswer(const SavedSet& set, const AnswerProbability& answer) {
   std::string_view correct;
-  if (set.marks.can_be_right) {
+  if (set.marks.can_be_right && plan_.marks_answers()) {
     correct = set.marks.correct[answer.first_sample] > 0 ? "true" : "false";
   }
   answers_.value().Row(

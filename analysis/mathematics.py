@@ -1,0 +1,148 @@
+"""Says which mathematical answers are right, and which are equal, by math-verify's equality.
+
+It is a child of answers/math_verify.cc. Each line of its input has the references of one question
+and its distinct answers. It prints one line for each answer. If an answer takes too long, a timer
+ends this process, and the parent starts another without that answer.
+"""
+
+import dataclasses
+import functools
+import importlib.util
+import json
+import logging
+import math
+import os
+import re
+import resource
+import signal
+import sys
+from collections.abc import Hashable
+from typing import Any
+
+MOST_MEMORY = 2 << 30
+LACKS_LIBRARY = 3
+
+LATEX_FOR_SIGN = {"°": r"^\circ", "**": "^", "²": "^2", "³": "^3", "−": "-", "∞": r"\infty "}
+ROOT_SIGN = re.compile(r"√\s*(\d+|\w|\([^()]*\))")
+POWER_IN_BRACKETS = re.compile(r"\^\(([^()]*)\)")
+# math-verify would drop the t of 4t, as a unit.
+ENDS_IN_VARIABLE = re.compile(r"[\d})][a-z]$")
+
+
+def as_latex(answer: str) -> str:
+    for sign, latex in LATEX_FOR_SIGN.items():
+        answer = answer.replace(sign, latex)
+    answer = POWER_IN_BRACKETS.sub(r"^{\1}", answer)
+    return ROOT_SIGN.sub(r"\\sqrt{\1}", answer)
+
+
+@functools.lru_cache(maxsize=4096)
+def parse(answer: str) -> list[Any]:
+    """The answer as SymPy's expression, if it is one, and then as normalised text."""
+    import math_verify
+
+    config = math_verify.LatexExtractionConfig(boxed_match_priority=0)
+    if ENDS_IN_VARIABLE.search(answer):
+        without_units = dataclasses.replace(config.normalization_config, units=False)
+        config = dataclasses.replace(config, normalization_config=without_units)
+    boxed = rf"\boxed{{{as_latex(answer)}}}"
+    return list(
+        math_verify.parse(boxed, [config], extraction_mode="first_match", parsing_timeout=None)
+    )
+
+
+def decimal_places(parsed: list[Any]) -> int:
+    """math-verify compares six decimal places, which would make all small numbers equal."""
+    value = next(iter(parsed), None)
+    if not getattr(value, "is_Number", False) or not 0 < abs(value) < 0.1:
+        return 6
+    return 5 - math.floor(math.log10(max(abs(value), 1e-300)))
+
+
+def are_equal(reference: str, answer: str) -> bool:
+    import math_verify
+
+    if reference == answer:
+        return True
+    gold = parse(reference)
+    places = decimal_places(gold)
+    return bool(math_verify.verify(gold, parse(answer), places, timeout_seconds=None))
+
+
+def signature(value: Any) -> Hashable:
+    """What equal expressions share, so that an answer is compared with few others."""
+    import sympy
+
+    if isinstance(value, sympy.Equality) and value.lhs.is_Symbol:
+        return signature(value.rhs)
+    if isinstance(value, sympy.MatrixBase):
+        return tuple(map(signature, value))
+    if isinstance(value, sympy.Expr):
+        # Each variable gets a value that follows from its name, and is no special number.
+        point = {each: 0.37 + sum(map(ord, str(each))) / 101 for each in value.free_symbols}
+        try:
+            number = complex(value.evalf(subs=point))
+        except (ArithmeticError, TypeError, ValueError):
+            return str(value)
+        return f"{number.real:.4g} {number.imag:.4g}"
+    if isinstance(value, sympy.Basic):
+        return frozenset(map(signature, value.args))
+    return str(value)
+
+
+class Question:
+    def __init__(self, references: list[str]) -> None:
+        self._references = references
+        self._wrong: dict[Hashable, list[str]] = {}
+
+    def judge(self, answer: str) -> tuple[bool, str]:
+        """Whether it is right, and the spelling of all the answers that equal it."""
+        if answer in self._references:
+            return True, answer
+        for reference in self._references:
+            if are_equal(reference, answer):
+                return True, reference
+        alike = self._wrong.setdefault(signature(next(iter(parse(answer)), answer)), [])
+        # Only the latest few are tried, so that the time stays linear in the number of answers.
+        for other in alike[-4:]:
+            if are_equal(other, answer):
+                return False, other
+        alike.append(answer)
+        return False, answer
+
+
+def give_up() -> None:
+    os.kill(os.getpid(), signal.SIGPROF)
+
+
+def limit_this_process() -> None:
+    # The default actions end the process even in the middle of a long multiplication.
+    for number in (signal.SIGINT, signal.SIGPROF):
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
+    limit, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
+    if limit == resource.RLIM_INFINITY or limit > MOST_MEMORY:
+        resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, ceiling))
+
+
+def main() -> None:
+    if importlib.util.find_spec("math_verify") is None:
+        sys.exit(LACKS_LIBRARY)
+    limit_this_process()
+    logging.disable()  # math-verify warns that its own timers are off.
+    for line in sys.stdin.buffer:
+        parse("0")  # The library is loaded before any answer's time starts.
+        request = json.loads(line)
+        question = Question(request["references"])
+        for answer in request["answers"]:
+            signal.setitimer(signal.ITIMER_PROF, int(sys.argv[1]))
+            try:
+                is_right, spelling = question.judge(answer)
+            except (MemoryError, RecursionError):
+                give_up()
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            print(json.dumps({"is_right": is_right, "spelling": spelling}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,122 @@
+#include "decodelab/answers/announcement.h"
+
+#include <ranges>
+#include <vector>
+
+#include "decodelab/answers/lines.h"
+#include "decodelab/base/strings.h"
+
+namespace decodelab {
+namespace {
+
+std::vector<Pattern::Match> AllMatches(const Pattern& pattern, std::string_view text) {
+  std::vector<Pattern::Match> matches;
+  for (auto match = pattern.Find(text); match; match = pattern.Find(text, match->end)) {
+    matches.push_back(*match);
+  }
+  return matches;
+}
+
+// Where the brace that was opened just before `text` is closed, or npos.
+size_t ClosingBrace(std::string_view text) {
+  size_t depth = 1;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\\') {
+      ++i;
+    } else if (text[i] == '{') {
+      ++depth;
+    } else if (text[i] == '}' && --depth == 0) {
+      return i;
+    }
+  }
+  return std::string_view::npos;
+}
+
+// `text` follows an announcement, and ends before the next. Only `is_last` reaches the cut.
+struct Announced {
+  std::string_view words;
+  std::string_view text;
+  bool is_last;
+};
+
+// Four hashes are also a Markdown heading, so the answer must have their line to itself.
+std::optional<std::string> AfterHashes(const Announced& announced, const AnswerForm& form,
+                                       bool is_cut) {
+  const auto [line, rest] = SplitFirstLine(announced.text);
+  if (is_cut && announced.is_last && rest.empty()) return std::nullopt;
+  const bool takes_any_line = &form == &WordsForm() || &form == &ExactForm();
+  if (takes_any_line && !(announced.is_last && Trim(rest).empty())) return std::nullopt;
+  return form.Alone(line);
+}
+
+std::optional<std::string> AfterWords(const Announced& announced, const AnswerForm& form,
+                                      bool is_cut) {
+  if (announced.words == "####") return AfterHashes(announced, form, is_cut);
+  if (announced.words == "A:" && &form == &ChoiceForm()) return std::nullopt;  // It is a label.
+  const bool reaches_cut = is_cut && announced.is_last;
+  if (const std::optional<AnswerForm::Leading> leading = form.AtStart(announced.text)) {
+    if (leading->has_ended || !reaches_cut) return leading->answer;
+    return std::nullopt;
+  }
+  // A label may head a whole sentence, as in "Answer: she has 8 left".
+  const bool is_label = announced.words.ends_with(':') || announced.words.ends_with('\n');
+  return is_label && !reaches_cut ? form.Conclusion(announced.text) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> LastBox(std::string_view text) {
+  static const Pattern kOpening(R"((?:boxed|\\fbox)\h?\{|<answer>)", "answer");
+  static const Pattern kOnlyJoins(R"(^(?:[\s,;$]|\\[(),]|\\q?quad|and|or)*+\\\z)", "answer");
+  constexpr size_t kMostJoined = 16;
+  const std::vector<Pattern::Match> openings = AllMatches(kOpening, text);
+  std::optional<std::string> boxes;
+  size_t joined = 0;
+  // Each box is read only up to the next, which keeps this linear.
+  for (const Pattern::Match& opening : openings | std::views::reverse) {
+    const std::string_view inside = text.substr(opening.end);
+    const bool is_tag = text[opening.begin] == '<';
+    const size_t end = is_tag ? inside.find("</answer>") : ClosingBrace(inside);
+    text = text.substr(0, opening.begin);
+    const bool is_whole = end != std::string_view::npos && !Trim(inside.substr(0, end)).empty();
+    if (!boxes && !is_whole) continue;
+    const std::string content(Trim(inside.substr(0, end)));
+    if (!boxes) {
+      boxes = content;
+    } else if (is_whole && kOnlyJoins.FoundIn(inside.substr(end + 1)) && ++joined < kMostJoined) {
+      if (content != *boxes) boxes = content + ", " + *boxes;
+    } else {
+      break;
+    }
+  }
+  return boxes;
+}
+
+std::optional<std::string> AnnouncedAnswer(std::string_view text, const AnswerForm& form,
+                                           bool is_cut) {
+  static const Pattern kAnnouncement(R"((?x)
+      (?: [Aa]nswer | ANSWER | (?<= orrect \h | est \h ) (?: option | choice ) )
+      (?<! [Ii]f \h the \h answer | hether \h the \h answer )
+      [*_\h]{0,4}+
+      (?: [:：] | \r?\n (?<= (?: [*\#] | inal | INAL ) \h Answer \n | \*\* \n | inal \h answer \n )
+        | (?: to \h [^.\n]{1,60}? \h )? (?: is | (?: would | will | should | must ) \h be ) \b
+          (?! \h (?: not | correct | right | wrong | incorrect ) \b ) )
+    | (?<! \# ) \#\#\#\# (?! \# )
+    | (?m: ^ A: )
+    | 答案 [是为為:：])",
+                                     "answer");
+  if (const std::optional<std::string> box = LastBox(text)) {
+    if (std::optional<std::string> answer = form.Whole(*box)) return answer;
+  }
+  const std::vector<Pattern::Match> announcements = AllMatches(kAnnouncement, text);
+  size_t end = text.size();
+  for (const Pattern::Match& each : announcements | std::views::reverse) {
+    const Announced announced{Matched(text, each), Matched(text, {each.end, end}),
+                              end == text.size()};
+    if (std::optional<std::string> answer = AfterWords(announced, form, is_cut)) return answer;
+    end = each.begin;
+  }
+  return std::nullopt;
+}
+
+}  // namespace decodelab
