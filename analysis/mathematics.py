@@ -23,17 +23,21 @@ MOST_MEMORY = 2 << 30
 LACKS_LIBRARY = 3
 
 LATEX_FOR_SIGN = {"°": r"^\circ", "**": "^", "²": "^2", "³": "^3", "−": "-", "∞": r"\infty "}
-ROOT_SIGN = re.compile(r"√\s*(\d+|\w|\([^()]*\))")
-POWER_IN_BRACKETS = re.compile(r"\^\(([^()]*)\)")
+IN_BRACKETS = r"\((?:[^()]|\([^()]*\))*\)"
+PLAIN_ROOT = re.compile(rf"(?:√|(?<![\\a-z])sqrt)\s*(\d+|[a-z]|{IN_BRACKETS})")
+PLAIN_POWER = re.compile(rf"\^({IN_BRACKETS})")
+PLAIN_PI = re.compile(r"(?<![\\a-z])pi\b")
 # math-verify would drop the t of 4t, as a unit.
 ENDS_IN_VARIABLE = re.compile(r"[\d})][a-z]$")
 
 
 def as_latex(answer: str) -> str:
+    """Models also write mathematics as Python does, and with Unicode's signs."""
     for sign, latex in LATEX_FOR_SIGN.items():
         answer = answer.replace(sign, latex)
-    answer = POWER_IN_BRACKETS.sub(r"^{\1}", answer)
-    return ROOT_SIGN.sub(r"\\sqrt{\1}", answer)
+    answer = PLAIN_POWER.sub(r"^{\1}", answer)
+    answer = PLAIN_ROOT.sub(r"\\sqrt{\1}", answer)
+    return PLAIN_PI.sub(r"\\pi ", answer)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -96,11 +96,12 @@ std::optional<std::string> AnnouncedAnswer(std::string_view text, const AnswerFo
                                            bool is_cut) {
   static const Pattern kAnnouncement(R"((?x)
       (?: [Aa]nswer | ANSWER | (?<= orrect \h | est \h ) (?: option | choice ) )
-      (?<! [Ii]f \h the \h answer | hether \h the \h answer )
+      (?<! [Ii]f \h the \h answer | hether \h the \h answer
+         | (?: [Tt]his | [Tt]hat | [Yy]our | \b [Aa]n ) \h answer )
       [*_\h]{0,4}+
       (?: [:：] | \r?\n (?<= (?: [*\#] | inal | INAL ) \h Answer \n | \*\* \n | inal \h answer \n )
         | (?: to \h [^.\n]{1,60}? \h )? (?: is | (?: would | will | should | must ) \h be ) \b
-          (?! \h (?: not | correct | right | wrong | incorrect ) \b ) )
+          (?! \h (?: not | correct | right | wrong | incorrect | based | found | given ) \b ) )
     | (?<! \# ) \#\#\#\# (?! \# )
     | (?m: ^ A: )
     | 答案 [是为為:：])",
