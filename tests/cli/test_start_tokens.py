@@ -24,6 +24,24 @@ def test_a_prompt_gets_the_start_token_once_and_nothing_else_gets_it(chatty):
     assert "warning" not in run.done.err
 
 
+def test_add_bos_token_is_followed_beside_a_tokenizer_json_that_adds_none():
+    def run_with(add_bos_token):
+        model = write_chat_model("m", add_bos_token=add_bos_token)
+        bpe = {"vocab": json.loads((model / "vocab.json").read_text()), "merges": ["t h"]}
+        level = {"type": "ByteLevel", "add_prefix_space": False}
+        steps = dict.fromkeys(["pre_tokenizer", "post_processor", "decoder"], level)
+        write(model / "tokenizer.json", {"model": bpe} | steps)
+        return experiment_of(model, ["a", "<s>b"])
+
+    plain = Run(run_with(False), "chat=false,true")
+    assert [p["tokens"] for p in plain.prompts[:2]] == [[97], [START, 98]]
+    # A chat has the same tokens either way, so its stored sets are kept.
+    assert Run(run_with(True), "chat=true").rows == 0
+    started = Run("e.yaml", "chat=false")
+    assert [p["tokens"] for p in started.prompts] == [[START, 97], [START, 98]]
+    assert started.rows > 0
+
+
 def test_a_chat_has_only_the_start_token_that_its_template_writes():
     model = write_chat_model("m", "{{ messages[0].content }}")
     assert ids("a", f"model={model}", "chat=true") == [97]

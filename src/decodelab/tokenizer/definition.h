@@ -20,6 +20,8 @@ struct TokenizerDefinition {
   BpeDefinition bpe;
   PieceDecoder decoder;
   std::vector<Token> start_tokens;
+  // Whether add_bos_token asked for them, beside a tokenizer.json that has none.
+  bool start_is_beside_file = false;
   std::vector<Token> appended_tokens;  // What the files would put after a text.
   std::optional<Token> bos_token;
   std::optional<Token> eos_token;

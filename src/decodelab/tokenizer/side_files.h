@@ -17,11 +17,11 @@ struct TokenizerSideFiles {
   std::optional<std::string> bos_token;
   std::optional<std::string> eos_token;
   std::optional<std::string> pad_token;
+  bool add_bos_token = false;
 
   // The members below are used only where there is no tokenizer.json.
   std::string tokenizer_class;
   bool add_prefix_space = false;
-  bool add_bos_token = false;
   bool add_eos_token = false;
 };
 

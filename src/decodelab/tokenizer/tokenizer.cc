@@ -49,6 +49,7 @@ Tokenizer::Tokenizer(TokenizerDefinition definition)
 
 void Tokenizer::Add(AddedToken token, const PieceDecoder& decoder) {
   if (token.id < 0 || token.id > kMaxTokenId) Refuse("the token id {} is out of range", token.id);
+  added_.insert(token.id);
   if (token.normalized) {
     token.text = NormalizeText(normalizer_, token.text, StretchStart::kText);
     normalized_tokens_.Insert(token);

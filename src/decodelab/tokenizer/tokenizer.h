@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -43,9 +44,13 @@ class Tokenizer {
   [[nodiscard]] std::optional<Token> bos_token() const { return bos_token_; }
   [[nodiscard]] std::optional<Token> eos_token() const { return eos_token_; }
 
+  // Whether it is cut out of a text whole, as the markers of a chat are.
+  [[nodiscard]] bool IsAdded(Token token) const { return added_.contains(token); }
+
   // The bytes of each token.
   [[nodiscard]] const std::vector<std::string>& pieces() const { return pieces_; }
-  // Equal for tokenizers that behave alike, whichever files they came from.
+  // Equal for tokenizers that behave alike, whichever files they came from. It leaves out a start
+  // token that only add_bos_token beside a tokenizer.json asks for.
   [[nodiscard]] const std::string& hash() const { return hash_; }
 
  private:
@@ -58,6 +63,7 @@ class Tokenizer {
   std::vector<PreTokenizerStep> pre_tokenizer_;
   Bpe bpe_;
 
+  std::set<Token> added_;
   std::vector<Token> start_tokens_;
   std::optional<Token> bos_token_;
   std::optional<Token> eos_token_;

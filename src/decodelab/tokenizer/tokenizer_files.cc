@@ -144,6 +144,13 @@ Tokenizer ParseTokenizer(const TokenizerFiles& files, const std::string& origin)
   if (single_file) {
     definition = ReadTokenizerJson(files.at("tokenizer.json"), place);
     AddNewTokens(side.added, definition);
+    // DeepSeek-R1's distilled models ask for their start token only in tokenizer_config.json.
+    if (side.add_bos_token && definition.start_tokens.empty()) {
+      definition.start_tokens = At(origin + "/tokenizer_config.json", [&] {
+        return RequestedToken(definition, "bos_token", side.bos_token.value_or(kEndOfTextPiece));
+      });
+      definition.start_is_beside_file = true;
+    }
   } else {
     definition = ReadOlderFiles(files, side, origin);
   }

@@ -78,7 +78,9 @@ SettingLines AllLines(const TokenizerDefinition& definition, const Bpe& bpe) {
   }
   AddBpeLines(definition, lines);
   if (bpe.repeats_a_merge()) lines.emplace_back("a repeated merge takes its later rank");
-  if (!definition.start_tokens.empty()) {
+  // A start token beside the file reaches a set's key through the prompt's tokens. Chats do not get
+  // it, so leaving it out here lets their stored sets resume.
+  if (!definition.start_tokens.empty() && !definition.start_is_beside_file) {
     lines.push_back(fmt::format("start {}", fmt::join(definition.start_tokens, " ")));
   }
   if (!definition.decoder.byte_level) {
