@@ -96,11 +96,9 @@ def test_gemmas_scaling_under_the_oldest_key_is_followed_with_a_warning(newer):
     assert "rename it to `rope_type`" in done.err
 
 
-def test_tensors_that_the_configuration_leaves_out_are_warned_of():
+def test_weights_of_a_layer_that_the_configuration_leaves_out_are_refused():
     write_family("m", "llama", mlp_bias=False)
-    message = call("generate", "a", "model=m", *GREEDY).err
-    assert "21 of the tensors" in message
-    assert "mlp.down_proj.bias" in message
+    refused("generate", "a", "model=m", saying=["no place for", "mlp.down_proj.bias"])
 
 
 NOT_IMPLEMENTED = [

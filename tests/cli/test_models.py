@@ -86,13 +86,13 @@ def test_a_tokenizer_of_another_size_is_warned_of(vocabulary, saying):
     assert "gpt2" not in message
 
 
-def test_a_tokenizer_of_the_same_size_with_other_tokens_is_warned_of(tiny):
+def test_a_tokenizer_of_the_same_size_with_other_tokens_is_refused(tiny):
     other = write_tiny_model("other")
     arguments = "generate", "a", f"model={tiny}", "tokenizer=other", "max_new_tokens=2"
     assert "warning" not in call(*arguments).err
     vocabulary = json.loads((other / "vocab.json").read_text())
     write(other / "vocab.json", {piece: 259 - i for piece, i in vocabulary.items()})
-    assert f"the tokenizer of {other} does not fit {tiny}" in call(*arguments).err
+    refused(*arguments, saying=f"the tokenizer of {other} does not fit {tiny}")
 
 
 def test_a_model_without_a_tokenizer_takes_the_one_that_is_named(tiny):
@@ -175,10 +175,26 @@ def test_a_broken_link_is_not_taken_for_an_absent_file(name):
     refused("generate", "a", "model=m", saying=[f"m/{name}", "../../blobs/ab12", "cp -rL"])
 
 
-def test_an_adapter_beside_a_whole_model_is_warned_of(tiny):
-    write(write_tiny_model("m") / "adapter_config.json", {"peft_type": "LORA"})
+@pytest.mark.parametrize("on_hub", [False, True])
+def test_an_adapter_beside_the_weights_is_refused(serve, on_hub):
+    folder = write_tiny_model("m")
+    write(folder / "adapter_config.json", {"peft_type": "LORA"})
+    hub = serve(folder)
+    arguments = "generate", "a", "model=lab/tiny" if on_hub else "model=m"
+    for flags in [[], ["--offline"]]:
+        refused(*arguments, *flags, env=hub.env, saying=["adapter_config.json", "merge_and_unload"])
+    assert "model.safetensors" not in [request.name for request in hub.requests]
+
+
+def test_an_adapter_among_the_weights_is_refused():
+    write_tiny_model("m", tiny_tensors() | {"lm_head.lora_A.weight": np.ones((2, 24))})
+    refused("generate", "a", "model=m", saying=["lm_head.lora_A.weight", "merge_and_unload"])
+
+
+def test_tensors_outside_the_model_are_warned_of(tiny):
+    write_tiny_model("m", tiny_tensors() | {"v_head.weight": np.ones((1, 24))})
     done = call("generate", "a", "model=m")
-    assert done.err.count("adapters are not applied") == 1
+    assert "1 of the tensors" in done.err
     assert done.out == call("generate", "a", f"model={tiny}").out
 
 

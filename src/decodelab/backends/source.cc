@@ -41,7 +41,7 @@ std::optional<Tokenizer> OwnTokenizer(const std::string& model, const Resources&
   }
 }
 
-// Warns if `tokenizer` was not made for `model`, and lets it decode all that the model can emit.
+// Checks that `tokenizer` was made for `model`, and lets it decode all that the model can emit.
 // `name` is empty for the model's own.
 void FitTokenizer(Tokenizer& tokenizer, const std::string& name, const std::string& model,
                   size_t vocabulary, const Resources& resources) {
@@ -49,7 +49,7 @@ void FitTokenizer(Tokenizer& tokenizer, const std::string& name, const std::stri
   WarnOfTokenizerSize({tokenizer, TokenizerName(model, name)}, model, vocabulary);
   if (name.empty() || name == model) return;
   if (const std::optional<Tokenizer> own = OwnTokenizer(model, resources)) {
-    WarnOfOtherTokens({tokenizer, name}, {*own, model});
+    RefuseOtherTokens({tokenizer, name}, {*own, model});
   }
 }
 

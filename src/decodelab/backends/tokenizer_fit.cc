@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "decodelab/base/errors.h"
 #include "decodelab/system/log.h"
 
 namespace decodelab {
@@ -23,7 +24,7 @@ void WarnOfTokenizerSize(NamedTokenizer used, const std::string& model, size_t v
       too_few ? "some of its output has no text" : "it cannot read some text"));
 }
 
-void WarnOfOtherTokens(NamedTokenizer used, NamedTokenizer own) {
+void RefuseOtherTokens(NamedTokenizer used, NamedTokenizer own) {
   const auto& used_pieces = used.tokenizer.pieces();
   const auto& own_pieces = own.tokenizer.pieces();
   const size_t shared = std::min(used_pieces.size(), own_pieces.size());
@@ -33,10 +34,11 @@ void WarnOfOtherTokens(NamedTokenizer used, NamedTokenizer own) {
   }
   // A chat model often renames a few of its base model's reserved tokens.
   if (differing <= shared / 100) return;
-  Warn(fmt::format(
+  Refuse(
       "the tokenizer of {} does not fit {}: {} of {} ids stand for other text than in the model's "
-      "own tokenizer; leave `tokenizer` out to use that",
-      used.name, own.name, differing, shared));
+      "own tokenizer; leave `tokenizer` out to use that, or remove the model's own if it is the "
+      "wrong one",
+      used.name, own.name, differing, shared);
 }
 
 }  // namespace decodelab

@@ -1,4 +1,4 @@
-// Warnings about a tokenizer that was not made for the model.
+// Checks for a tokenizer that was not made for the model.
 #pragma once
 
 #include <string>
@@ -14,8 +14,8 @@ struct NamedTokenizer {
 
 // Warns if its size is far from the `vocabulary` of `model`.
 void WarnOfTokenizerSize(NamedTokenizer used, const std::string& model, size_t vocabulary);
-// Warns if its ids mean something else than in the model's `own`. Sizes do not show that: GPT-2's
-// tokenizer is just the size for Pythia.
-void WarnOfOtherTokens(NamedTokenizer used, NamedTokenizer own);
+// Refuses it if its ids mean something else than in the model's `own`. Sizes do not show that:
+// GPT-2's tokenizer is just the size for Pythia.
+void RefuseOtherTokens(NamedTokenizer used, NamedTokenizer own);
 
 }  // namespace decodelab

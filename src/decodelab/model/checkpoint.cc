@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "decodelab/model/families/family.h"
-#include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {
@@ -13,12 +12,14 @@ bool HasGpt2Positions(const TensorIndex& tensors) {
                              [](const auto& entry) { return entry.first.ends_with("wpe.weight"); });
 }
 
-void WarnOfAdapter(const Repository& repository) {
-  if (!repository.Local("adapter_config.json")) return;
-  Warn(fmt::format(
-      "{} has an adapter_config.json, but adapters are not applied, so the model runs without it. "
-      "To apply it, merge it with peft's merge_and_unload, and save that to a new folder",
-      repository.name()));
+// transformers would apply the adapter, so the weights alone are not the model that was named.
+void RefuseAdapter(Repository& repository) {
+  if (!repository.FindOptional("adapter_config.json")) return;
+  Refuse(
+      "{} has an adapter_config.json, and adapters are not applied. Merge the adapter with peft's "
+      "merge_and_unload, and save that to a new folder. To run the weights as they are, name a "
+      "folder that has them without that file",
+      repository.name());
 }
 
 }  // namespace
@@ -30,6 +31,7 @@ Checkpoint::Checkpoint(Repository& repository) {
   const Family family = At(place, [&] { return ReadFamily(ModelConfig(config)); });
   architecture = family.architecture;
 
+  RefuseAdapter(repository);
   files = FindWeightFiles(repository);
   TensorIndex tensors;
   for (const fs::path& file : files) {
@@ -40,7 +42,6 @@ Checkpoint::Checkpoint(Repository& repository) {
            R"("model_type": "llama")");
   }
   weights = FindWeights(architecture, family.layout, tensors, repository.name());
-  WarnOfAdapter(repository);
 
   info.vocabulary = architecture.vocabulary;
   info.context = architecture.context;

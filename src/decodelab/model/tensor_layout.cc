@@ -51,10 +51,20 @@ class WeightFinder {
     return weights;
   }
 
-  void WarnOfUnused() const {
+  // A value head, or layers that the configuration cuts off, leave a whole model. A weight inside a
+  // layer that runs does not.
+  void CheckUnused() const {
     std::vector<std::string> unused;
     for (const auto& [name, tensor] : tensors_) {
-      if (!used_.contains(name) && !PlaysNoPartInText(name)) unused.push_back(tensor->name);
+      if (used_.contains(name) || PlaysNoPartInText(name)) continue;
+      if (name.find("lora_") != std::string::npos || IsWeightOfLayer(name)) {
+        Refuse(
+            "config.json has no place for the tensor {} in {}, and the model would be another "
+            "without it. Use the configuration that was saved with these weights, or merge an "
+            "adapter with peft's merge_and_unload",
+            tensor->name, origin_);
+      }
+      unused.push_back(tensor->name);
     }
     if (unused.empty()) return;
     Warn(fmt::format(
@@ -64,6 +74,14 @@ class WeightFinder {
   }
 
  private:
+  [[nodiscard]] bool IsWeightOfLayer(const std::string& name) const {
+    if (!name.ends_with(".weight") && !name.ends_with(".bias")) return false;
+    for (size_t i = 0; i < architecture_.layers.size(); ++i) {
+      if (name.starts_with(fmt::format("{}.{}.", layout_.layers, i))) return true;
+    }
+    return false;
+  }
+
   // A stored output matrix is used even if the configuration ties it, as in transformers.
   void FindEmbeddingAndHead(StoredWeights& weights) {
     const auto stored = [&](const std::string& name) {
@@ -199,7 +217,7 @@ StoredWeights FindWeights(const Architecture& architecture, const TensorLayout& 
                           const TensorIndex& tensors, const std::string& origin) {
   WeightFinder finder(architecture, layout, tensors, origin);
   StoredWeights weights = finder.Find();
-  finder.WarnOfUnused();
+  finder.CheckUnused();
   return weights;
 }
 
