@@ -7,15 +7,17 @@ It runs as a script, and imports nothing from its package, so that a chat needs 
 Each line of stdin is a JSON request, and gets one line of JSON on stdout:
 
     {"templates", "special_tokens", "variables", "date"}  ->  {"unread": [names of variables]}
-    {"messages", "tools", "continue"}                     ->  {"text": the prompt, "doubts": [...]}
+    {"messages", "tools", "variables", "continue"}        ->  {"text", "endings", "doubts"}
 
-The first kind sets up the conversations after it. A reply of {"error": the rest of a sentence
-about the template} or {"import_error": why} is the last. Each doubt ends such a sentence too.
+The first kind sets up the conversations after it. `text` is the prompt, and `endings` is what the
+template writes after a reply. A reply of {"error": the rest of a sentence about the template} or
+{"import_error": why} is the last. Each doubt ends such a sentence too.
 
 A template is downloaded code. So it runs in jinja2's sandbox, with limits on time and memory.
 """
 
 import copy
+import difflib
 import json
 import random
 import re
@@ -34,7 +36,7 @@ MOST_MEMORY = 1 << 30
 OLDEST_JINJA = (3, 1, 6)  # Earlier versions let a template out of the sandbox.
 END_MARK = "DECODELAB_END_OF_MESSAGE"
 REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
-PARTS_REMEDY = "write each message's content as one string"
+THOUGHT_TAG = re.compile(r"<\w[\w:]*>|\[[A-Z]+\]")  # Such as <think> or [THINK].
 
 
 def reply(**fields: object) -> None:
@@ -155,6 +157,19 @@ def text_parts(message: Message) -> list[dict[str, Any]]:
     return [part for part in message["content"] if isinstance(part, dict) and "text" in part]
 
 
+def with_parts_joined(message: Message) -> Message:
+    """For a template that takes each content as one string."""
+    if not isinstance(message.get("content"), list):
+        return message
+    texts = [part["text"] for part in text_parts(message) if isinstance(part["text"], str)]
+    if len(texts) < len(message["content"]):
+        raise RefusalError(
+            "does not read a content that is a list of parts, and one of them is not text; "
+            "write each message's content as one string"
+        )
+    return message | {"content": "\n".join(texts)}
+
+
 def place_of_last_text(message: Message) -> tuple[dict[str, Any], str]:
     parts = text_parts(message)
     return (parts[-1], "text") if parts else (message, "content")
@@ -200,6 +215,24 @@ def cut_at_mark(prompt: str, last_text: str) -> str:
     return before if after.startswith(" ") else before.rstrip()
 
 
+def without_empty_thought(prompt: str, last_text: str) -> str:
+    """Lets the model continue a thought that the last message opens.
+
+    Qwen3's template knows a thought by its closing tag. Before a message with none it writes an
+    empty thought, which tells the model not to think.
+    """
+    text = last_text.strip()
+    tag = THOUGHT_TAG.match(text)
+    if not tag:
+        return prompt
+    opening, closing = tag[0], f"{tag[0][0]}/{tag[0][1:]}"
+    start = prompt.rfind(text)
+    before, found, thought = prompt[:start].rpartition(opening)
+    if closing in text or not found or thought.strip() != closing:
+        return prompt
+    return before + prompt[start:]
+
+
 class Setup:
     """A model's templates, with the variables and the date of one cell."""
 
@@ -209,6 +242,7 @@ class Setup:
         date = datetime.fromisoformat(request["date"])
         fixed = {"tools": None, "documents": None, "strftime_now": lambda form: date.strftime(form)}
         self.variables: dict[str, Any] = fixed | request["special_tokens"] | self.own_variables
+        self.known_endings: dict[bool, list[str]] = {}  # By whether there are tools.
 
     def source(self, tools: object) -> str:
         if tools is not None and "tool_use" in self.templates:
@@ -221,15 +255,21 @@ class Setup:
         return self.templates["default"]
 
     def unread_variables(self) -> list[str]:
+        """Refuses one that is a slip for another. Any other may be meant for another model."""
         if not self.own_variables:
             return []
-        return sorted(self.own_variables.keys() - names_in(self.source(self.variables["tools"])))
+        names = names_in(self.source(self.variables["tools"]))
+        unread = sorted(self.own_variables.keys() - names)
+        for name in unread:
+            for meant in difflib.get_close_matches(name, sorted(names), n=1, cutoff=0.85):
+                raise RefusalError(
+                    f"never reads {name}, which chat_variables sets; did you mean {meant}?"
+                )
+        return unread
 
     def fill(self, messages: list[Message], request: dict[str, Any], most_bytes: int) -> str:
-        variables = self.variables | {
-            "messages": messages,
-            "add_generation_prompt": not request["continue"],
-        }
+        variables = self.variables | request["variables"]
+        variables |= {"messages": messages, "add_generation_prompt": not request["continue"]}
         if request["tools"] is not None:
             variables["tools"] = request["tools"]
 
@@ -257,43 +297,72 @@ class Setup:
         lost = [messages[index] for index in sorted(numbered - found)]
         return lost, text.partition(f"{END_MARK}{len(messages) - 1}_")[2]
 
-    def doubts(self, request: dict[str, Any], prompt: str, most_bytes: int) -> list[str]:
+    def endings(self, request: dict[str, Any], most_bytes: int) -> list[str]:
+        """What the template writes after a reply that ends the chat, and after one that does not.
+
+        The list is empty if the template shows no reply.
+        """
+        has_tools = request["tools"] is not None
+        if has_tools not in self.known_endings:
+            asked = request["messages"][:-1] if request["continue"] else request["messages"]
+            answered = [*map(prepared, asked), {"role": "assistant", "content": END_MARK}]
+            endings = []
+            for messages in [answered, [*answered, {"role": "user", "content": END_MARK}]]:
+                try:
+                    text = self.fill(messages, request | {"continue": True}, most_bytes)
+                except Exception:  # A template need not take conversations other than the user's.
+                    break
+                endings += text.split(END_MARK)[1:2]
+            if not endings:
+                return []
+            self.known_endings[has_tools] = [endings[0], endings[-1]]
+        return self.known_endings[has_tools]
+
+    def reads_parts(self, request: dict[str, Any], most_bytes: int) -> bool:
+        """A template that expects strings fails on a list of parts, drops it or prints it whole."""
+        lists = [m["content"] for m in request["messages"] if isinstance(m.get("content"), list)]
+        if not lists:
+            return True
+        try:
+            prompt = self.fill([*map(prepared, request["messages"])], request, most_bytes)
+        except (TypeError, jinja2.UndefinedError, RefusalError):
+            return False
+        lost, _ = self.trace(request, most_bytes)
+        return not any(map(text_parts, lost)) and not any(x and str(x) in prompt for x in lists)
+
+    def check(self, request: dict[str, Any], prompt: str, most_bytes: int) -> list[str]:
+        """Refuses a chat that would not reach the model as it was meant, and returns any doubts."""
         lost, ending = self.trace(request, most_bytes)
-        doubts = []
-        in_parts = [message["content"] for message in request["messages"] if text_parts(message)]
-        if any(map(text_parts, lost)) or (in_parts and str(in_parts[0]) in prompt):
-            doubts.append(f"does not read a content that is a list of parts; {PARTS_REMEDY}")
-        elif lost and not prompt.strip():
+        tools = self.variables["tools"] if request["tools"] is None else request["tools"]
+        names = names_in(self.source(tools))
+        if lost and not prompt.strip():
             raise RefusalError("writes nothing; mend it, or write the prompt out with `template`")
-        elif lost:
-            doubts.append(
-                f"leaves out a message with the role {lost[0]['role'][:40]!r}, so the model never "
-                "sees it; move its text to another message"
+        if "messages" not in names:
+            return ["never reads the messages, so every chat gives the same prompt"]
+        if lost:
+            raise RefusalError(
+                f"leaves out a message with the role {lost[0]['role'][:40]!r}, so the model would "
+                "never see it; move its text to another message"
             )
-        if request["tools"] and "tools" not in names_in(self.source(request["tools"])):
-            doubts.append("never reads the record's `tools`; describe them in a message instead")
+        if request["tools"] and "tools" not in names:
+            raise RefusalError(
+                "never reads the record's `tools`; remove them, and describe them in a message"
+            )
         if not request["continue"] and is_rendered_chat(request["messages"][-1], ending):
-            doubts.append(
-                "is given a message that is already a rendered chat, and wraps it again; set "
+            raise RefusalError(
+                "is given a message that is already a rendered chat, and would wrap it again; set "
                 "`chat` to false for such a text"
             )
-        return doubts
+        return []
 
     def render(self, request: dict[str, Any], most_bytes: int) -> str:
         messages = [prepared(message) for message in request["messages"]]
-        last_text = None
-        if request["continue"]:
-            messages[-1] = copy.deepcopy(messages[-1])
-            last_text = mark_end(messages[-1])
-        try:
-            prompt = self.fill(messages, request, most_bytes)
-        except (TypeError, jinja2.UndefinedError) as error:
-            if not any(map(text_parts, messages)):
-                raise
-            raise RefusalError(
-                f"{explain(error)}. It may not take a list of parts; {PARTS_REMEDY}"
-            ) from error
-        return prompt if last_text is None else cut_at_mark(prompt, last_text)
+        if not request["continue"]:
+            return self.fill(messages, request, most_bytes)
+        messages[-1] = copy.deepcopy(messages[-1])
+        last_text = mark_end(messages[-1])
+        prompt = cut_at_mark(self.fill(messages, request, most_bytes), last_text)
+        return without_empty_thought(prompt, last_text)
 
 
 def explain(error: Exception) -> str:
@@ -326,13 +395,16 @@ def serve(most_bytes_each: int, bytes_left: int) -> None:
             setup = Setup(request)
             reply(unread=setup.unread_variables())
             continue
+        if not setup.reads_parts(request, most_bytes_each):
+            request["messages"] = [with_parts_joined(message) for message in request["messages"]]
         text = setup.render(request, most_bytes_each)
         bytes_left -= len(text.encode())
         if bytes_left < 0:
             raise RefusalError(
                 "makes the prompts too large for --memory; raise it, or read fewer with `limit`"
             )
-        reply(text=text, doubts=setup.doubts(request, text, most_bytes_each))
+        doubts = setup.check(request, text, most_bytes_each)
+        reply(text=text, endings=setup.endings(request, most_bytes_each), doubts=doubts)
 
 
 def main() -> None:

@@ -3,7 +3,7 @@ the prompts that it is given."""
 
 import json
 
-from support import call, tiny_tensors, write, write_tiny_model
+from support import call, tiny_tensors, write, write_safetensors, write_tiny_model
 
 NO_PYTHON = {"DECODELAB_PYTHON": "/no/such/python"}
 START, END_OF_TURN = 260, 261
@@ -27,6 +27,29 @@ def write_chat_model(folder, template=TEMPLATE, context=192, **tokenizer_config)
     }
     write(folder / "tokenizer_config.json", config | tokenizer_config)
     return folder
+
+
+def write_script(folder, first_position, tokens):
+    """Makes a chat model all but sure of these tokens, from that position on, whatever it reads."""
+    tensors = tiny_tensors(vocabulary=262, context=192)
+    for name in tensors.keys() - {"wte.weight", "ln_f.weight"}:
+        tensors[name] = tensors[name] * 0
+    for position, token in enumerate(tokens, first_position - 1):
+        tensors["wpe.weight"][position] = 64 * tensors["wte.weight"][token]
+    write_safetensors(folder / "model.safetensors", tensors)
+    return folder
+
+
+TURNS = "{% for m in messages %}{{ m.content }}<end>{% endfor %}"
+
+
+def write_talking_model(
+    folder, template=TURNS, prompt_tokens=2, says=(*b"ok", END_OF_TURN, *b"more"), **config
+):
+    """It talks on past <end>, which is not its end token."""
+    folder = write_chat_model(folder, template, **{"eos_token": "<|endoftext|>"} | config)
+    write(folder / "generation_config.json", {"eos_token_id": 259})
+    return write_script(folder, prompt_tokens, says)
 
 
 def user(content):

@@ -53,7 +53,8 @@ def test_a_templates_own_variables_are_set_and_swept():
     assert first_texts(file) == ['"unset" 2']
     assert first_texts(file, "chat_variables.think=False,true") == ["false 2", "true 2"]
     assert first_texts(file, "chat_variables={think: 'no'}") == ['"no" ']
-    assert "thnk, which" in call("plan", file, "chat_variables.thnk=1").err
+    assert "other, which" in call("plan", file, "chat_variables.other=1").err
+    refused("plan", file, "chat_variables.thnk=1", saying="did you mean think?")
 
     swept = Run(experiment_of(model, chat=True, chat_variables=[{"think": False}, {}]))
     assert [p["prompt"] for p in swept.prompts[::2]] == ["false ", '"unset" ']

@@ -2,9 +2,7 @@
 
 import pytest
 from chat_model import (
-    END_OF_TURN,
     NO_PYTHON,
-    START,
     TEMPLATE,
     assistant,
     experiment_of,
@@ -28,28 +26,6 @@ def test_a_chat_model_on_plain_text_is_warned_of_until_chat_is_set(chatty, tiny)
     assert not call("plan", experiment_of(tiny)).err
 
 
-def test_a_model_that_would_run_past_its_turn_is_warned_of():
-    file = experiment_of(write_chat_model("m", eos_token="<|endoftext|>"), chat=True)
-    assert "does not stop at <|endoftext|>" in call("plan", file).err
-    assert not call("plan", file, "stop=<|endoftext|>").err
-
-
-def test_a_model_that_would_run_past_the_end_of_a_chatml_turn_is_warned_of():
-    added = {259: "<|endoftext|>", START: "<|im_end|>", END_OF_TURN: "<end>"}
-    config = {
-        "added_tokens_decoder": {i: {"content": text} for i, text in added.items()},
-        "add_bos_token": False,
-        "bos_token": None,
-    }
-    model = write_chat_model("m", "{{ messages[0].content }}<|im_end|>", **config)
-    file = experiment_of(model, chat=True)
-    assert "does not stop at <|im_end|>" in only_warning(file)
-    assert not call("plan", file, "stop=<|im_end|>").err
-    assert not call("plan", file, f"model={write_chat_model('other', **config)}").err
-    write(model / "generation_config.json", {"eos_token_id": [START, END_OF_TURN]})
-    assert not call("plan", file).err
-
-
 def each_message(expression, condition="true"):
     return f"{{% for m in messages if {condition} %}}{{{{ {expression} }}}}|{{% endfor %}}"
 
@@ -62,18 +38,18 @@ PARTS = [{"type": "text", "text": "a"}]
     [
         (each_message("m.content", "m.role != 'system'"), {"prompt": "s t"}, "the role 'system'"),
         (TEMPLATE, {"messages": [user("a")], "tools": ["f"]}, "never reads the record's `tools`"),
-        (TEMPLATE, {"messages": [user(PARTS)]}, "list of parts"),
-        (each_message("m.content if m.content is string"), {"messages": [user(PARTS)]}, "parts"),
+        (TEMPLATE, {"messages": [user([*PARTS, {"type": "image"}])]}, "one of them is not text"),
         (TEMPLATE, {"prompt": "<s>[user]a<end>[assistant]"}, "already a rendered chat"),
     ],
 )
-def test_a_chat_that_is_not_rendered_as_meant_is_warned_of_once(template, record, saying):
-    model = write_chat_model("m", template)
-    warning = only_warning(
-        experiment_of(model, [record] * 3, chat=True, sweep={"system": ["s", "t"]})
-    )
-    assert "prompt '1' (and 2 more): the chat template of" in warning
-    assert saying in warning
+def test_a_chat_that_would_not_be_rendered_as_meant_is_refused(template, record, saying):
+    file = experiment_of(write_chat_model("m", template), [record], chat=True, system="s")
+    refused("plan", file, saying=["prompt '1': the chat template of", saying])
+
+
+def test_a_template_that_reads_no_message_is_warned_of_once():
+    file = experiment_of(write_chat_model("m", "fixed"), chat=True, sweep={"system": ["s", "t"]})
+    assert "prompt '1' (and 1 more)" in only_warning(file)
 
 
 @pytest.mark.parametrize(
@@ -93,12 +69,19 @@ def test_a_template_may_edit_a_message(expression):
     assert not call("plan", experiment_of(model, [{"messages": messages}])).err
 
 
-def test_content_in_parts_is_for_a_template_that_reads_them():
-    model = write_chat_model("m", each_message("m.content[0].text"))
-    file = experiment_of(model, [{"messages": [user(PARTS)]}])
-    assert not call("plan", file).err
-    write(model / "chat_template.jinja", each_message("'>' + m.content"))
-    refused("plan", file, saying=["TypeError", "content as one string"])
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("m.content[1].text", "b|"),
+        ("m.content", "a\nb|"),
+        ("'' + m.content", "a\nb|"),
+        ("m.content if m.content is string", "a\nb|"),
+    ],
+)
+def test_parts_are_joined_for_a_template_that_does_not_read_them(expression, expected):
+    messages = [user([*PARTS, {"type": "text", "text": "b"}])]
+    file = experiment_of(write_chat_model("m", each_message(expression)), [{"messages": messages}])
+    assert first_texts(file) == [expected]
 
 
 def test_chats_that_truncation_cuts_are_counted():

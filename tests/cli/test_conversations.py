@@ -14,7 +14,7 @@ CHAT = "<s>[user]a<end>[assistant]"
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    template = "{% if tools %}{{ tools | tojson }}{% endif %}" + TEMPLATE
+    template = "{% if tools %}{{ tools | tojson }}{% endif %}{{ mood }}" + TEMPLATE
     return write_chat_model(tmp_path_factory.mktemp("models") / "chatty", template)
 
 
@@ -93,13 +93,54 @@ def test_a_bare_list_of_messages_is_refused_with_the_remedy(model, name, content
 
 
 @pytest.mark.parametrize(
+    ("record", "keys"),
+    [
+        ({"prompt": "a", "system": "s"}, {"chat": True}),
+        ({"prompt": "a", "system": "s"}, {"chat": True, "system": "for the others"}),
+        ({"q": "a", "system": "s"}, {"chat": True, "template": "{q}"}),
+        ({"messages": [user("a")], "System_Prompt": "s"}, {}),
+        ({"messages": [{"role": "system", "content": "s"}, user("a")], "system": "s"}, {}),
+    ],
+)
+def test_a_records_system_is_sent(model, record, keys):
+    run = Run(experiment_of(model, [record], **keys))
+    assert [p["prompt"] for p in run.prompts] == ["<s>[system]s<end>[user]a<end>[assistant]"]
+    again = Run("out/experiment.yaml")
+    assert (again.rows, again.prompts) == (0, run.prompts)
+
+
+def test_a_system_that_the_template_has_used_is_not_sent_again(model):
+    file = experiment_of(model, [{"system": "a"}], chat=True, template="{system}")
+    assert planned(file) == (CHAT, [])
+
+
+def test_a_records_tools_and_variables_are_sent(model):
+    header = ["prompt", "system", "tools", "chat_template_kwargs"]
+    rows = [["a", "", TOOLS, ""], ["a", "", "", {"mood": True}], ["a", "", "[]", "{}"]]
+    run = Run(experiment_of(model, table_of(header, *rows), chat=True))
+    assert [p["prompt"] for p in run.prompts] == [json.dumps(TOOLS) + CHAT, "True" + CHAT, CHAT]
+    assert "warning" not in run.done.err
+
+
+@pytest.mark.parametrize(
+    ("fields", "saying"),
+    [
+        ({"system": "s", "system_prompt": "t"}, "another one in its field `system_prompt`"),
+        ({"chat_template_kwargs": {"mood": 2}}, "sets mood to 2, and chat_variables to 1"),
+        ({"chat_template_kwargs": {"messages": []}}, "cannot set messages"),
+        ({"chat_template_kwargs": 3}, "must be a mapping"),
+    ],
+)
+def test_fields_that_cannot_be_sent_are_refused(model, fields, saying):
+    file = experiment_of(model, [{"prompt": "a"} | fields], chat=True, chat_variables={"mood": 1})
+    refused("plan", file, saying=["prompt '1'", saying])
+
+
+@pytest.mark.parametrize(
     ("record", "field", "remedy"),
     [
-        ({"prompt": "a", "system": "s"}, "system", "first of the record's `messages`"),
-        ({"messages": [user("a")], "System_Prompt": "s"}, "system_prompt", "setting `system`"),
-        ({"prompt": "a", "chat_template_kwargs": {"x": 1}}, "chat_template_kwargs", "variables"),
         ({"prompt": "a", "messages": [user("b")]}, "messages", "remove the record's prompt"),
-        ({"prompt": "a", "tools": TOOLS}, "tools", "no prompt"),
+        ({"prompt": "a", "tools": ["hammer"]}, "tools", "a list of objects"),
         ({"messages": [user("a")], "tools": "f"}, "tools", "must be a list"),
     ],
 )

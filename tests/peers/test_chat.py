@@ -33,7 +33,7 @@ end
 """,
     "trimming": "{% for m in messages %}{{ m.role }}:{{ m.content | trim }};{% endfor %}",
     "break and continue": """\
-{% for m in messages %}{% if m.role == 'system' %}{% continue %}{% endif %}
+{% for m in messages %}{% if m.role == 'system' %}{{ m.content }}{% continue %}{% endif %}
 {{ loop.index0 }}{{ m.content }}{% if loop.last %}{% break %}{% endif %},{% endfor %}""",
     "generation": """\
 {% set mark = 'outer' %}{% for m in messages %}{% generation %}
@@ -47,7 +47,7 @@ end
 {% for m in messages %}{{ m.tool_calls }}{{ m.content is defined }}{{ m.content }}{% endfor %}""",
     "special tokens": """\
 {{ bos_token }}{{ pad_token }}{{ sep_token is defined }}{{ image_token }}
-{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}""",
+{% for m in messages %}{{ m.content }}{{ eos_token }}|{% endfor %}""",
     "namespace, dict and macros": """\
 {% macro show(m) %}{{ dict(m, role='x').role }}{{ m.content }}{% endmacro %}
 {% set seen = namespace(users=0) %}{% for m in messages[::-1] if m.role == 'user' %}
@@ -63,8 +63,11 @@ end
 {% for m in messages %}{% if m.content is string %}{{ m.content }}{% else %}
 {% for part in m.content %}<{{ part.text }}>{% endfor %}{% endif %}{% endfor %}""",
     "named": [
-        {"name": "default", "template": "plain {{ messages[-1].content }}"},
-        {"name": "tool_use", "template": "{{ tools | length }} {{ messages[-1].content }}"},
+        {"name": "default", "template": "plain {{ messages | join(attribute='content') }}"},
+        {
+            "name": "tool_use",
+            "template": "{{ tools | length }} {{ messages | join(attribute='content') }}",
+        },
     ],
 }
 VARIABLES = {"enable_thinking": False, "budget": 41, "style": {"z": "é", "a": [1.5, None]}}
@@ -122,11 +125,14 @@ def test_each_feature_renders_as_in_transformers(name, monkeypatch):
     parts = [{"type": "text", "text": "a"}, {"type": "text", "text": "b "}]
     records = [
         *seeded_records(40),
-        {"messages": [user("a"), CALL, {"role": "tool", "content": "b"}], "tools": TOOLS},
-        {"messages": [user("a"), assistant("b") | {"reasoning": "c"}, user(parts)]},
+        {"messages": [user("a"), CALL, {"role": "tool", "content": "b"}]},
+        {"messages": [user("a"), assistant("b") | {"reasoning": "c"}, user("d")]},
     ]
+    # Tools that a template does not read are refused, and parts that it does not read are joined.
+    if "tools" in str(TEMPLATES[name]):
+        records.append(records[-2] | {"tools": TOOLS})
     if name == "parts":
-        records.append({"messages": [user("a"), assistant(parts)]})
+        records += [{"messages": [user(parts)]}, {"messages": [user("a"), assistant(parts)]}]
     ours = our_prompts(model, records, chat_variables=VARIABLES, chat_date="2024-02-29")
     theirs = hf.AutoTokenizer.from_pretrained(model)
     assert [p["prompt"] for p in ours] == [rendered_by(theirs, r, **VARIABLES) for r in records]

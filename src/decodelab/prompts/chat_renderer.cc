@@ -8,6 +8,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/prompts/messages.h"
 #include "decodelab/prompts/prompts.h"
+#include "decodelab/prompts/turn_end.h"
 #include "decodelab/system/build.h"
 #include "decodelab/system/process.h"
 
@@ -46,6 +47,7 @@ ProcessResult RunChatScript(const std::string& requests, size_t max_bytes) {
 void ChatRenderer::Use(const ChatSource& source, const PromptFormat& format) {
   if (files_ == &source.files && format_ == format) return;
   files_ = &source.files;
+  tokenizer_ = &source.tokenizer;
   format_ = format;
   const Json templates = ReadChatTemplates(source);
   if (templates.empty()) {
@@ -61,14 +63,16 @@ void ChatRenderer::Use(const ChatSource& source, const PromptFormat& format) {
                      {"date", format.date}};
   requests_ += DumpJson(request) + '\n';
   model_ = source.name;
-  subjects_.push_back({model_, std::nullopt});
+  subjects_.push_back({model_, std::nullopt, tokenizer_});
 }
 
-void ChatRenderer::Add(const std::string& prompt_id, const Json& messages, const Json& tools) {
-  const Json request{
-      {"messages", messages}, {"tools", tools}, {"continue", EndsWithAssistant(messages)}};
+void ChatRenderer::Add(const std::string& prompt_id, const Conversation& conversation) {
+  const Json request{{"messages", conversation.messages},
+                     {"tools", conversation.tools},
+                     {"variables", conversation.variables},
+                     {"continue", EndsWithAssistant(conversation.messages)}};
   requests_ += DumpJson(request) + '\n';
-  subjects_.push_back({model_, prompt_id});
+  subjects_.push_back({model_, prompt_id, tokenizer_});
 }
 
 ChatRenderer::Result ChatRenderer::Render(size_t max_bytes) const {
@@ -76,7 +80,7 @@ ChatRenderer::Result ChatRenderer::Render(size_t max_bytes) const {
   if (subjects_.empty()) return result;
   const ProcessResult child = RunChatScript(requests_, max_bytes);
   std::string_view replies = child.output;
-  for (const auto& [model, id] : subjects_) {
+  for (const auto& [model, id, tokenizer] : subjects_) {
     const std::string name = "the chat template of " + model;
     const std::string place = id ? fmt::format("prompt '{}': {}", *id, name) : name;
     const size_t end = replies.find('\n');
@@ -85,7 +89,8 @@ ChatRenderer::Result ChatRenderer::Render(size_t max_bytes) const {
     replies.remove_prefix(end + 1);
 
     if (id && reply.contains("text")) {
-      result.texts.push_back(reply["text"]);
+      result.chats.push_back(
+          {reply["text"], FindTurnEnd(reply.at("endings").get<Strings>(), *tokenizer)});
       for (const Json& doubt : reply.at("doubts")) {
         result.doubts[fmt::format("{} {}", name, doubt.get<std::string>())].Add(*id);
       }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "decodelab/prompts/chat_template.h"
+#include "decodelab/prompts/conversation.h"
 #include "decodelab/prompts/prompt_format.h"
 #include "decodelab/prompts/prompts.h"
 
@@ -14,26 +15,31 @@ namespace decodelab {
 
 class ChatRenderer {
  public:
+  struct Chat {
+    std::string text;
+    TurnEnd turn_end;
+  };
   struct Result {
-    Strings texts;     // One for each conversation, in order.
-    Strings warnings;  // Of variables that were set and that the template never reads.
+    std::vector<Chat> chats;  // One for each conversation, in order.
+    Strings warnings;         // Of variables that were set and that the template never reads.
     // By the text of a warning: the prompts that were rendered, but probably not as was meant.
     std::map<std::string, PromptIds> doubts;
   };
 
-  // Chooses the template, variables and date for the conversations that are added next.
+  // Chooses the template, variables and date for the conversations that are added next. The
+  // source's tokenizer must live until Render.
   void Use(const ChatSource& source, const PromptFormat& format);
-  // `tools` is null, or a list that takes the place of the variable of that name.
-  void Add(const std::string& prompt_id, const Json& messages, const Json& tools);
+  void Add(const std::string& prompt_id, const Conversation& conversation);
 
   // Refuses texts of more than `max_bytes` in all. With no conversations it starts no process.
   [[nodiscard]] Result Render(size_t max_bytes) const;
 
  private:
-  // What a request is about, for messages.
+  // What a request is about.
   struct Subject {
     std::string model;
     std::optional<std::string> prompt_id;
+    const Tokenizer* tokenizer;
   };
 
   std::string requests_;           // A line of JSON for each call of Use and Add.
@@ -41,6 +47,7 @@ class ChatRenderer {
   // Of the last call of Use.
   std::string model_;
   const TokenizerFiles* files_ = nullptr;
+  const Tokenizer* tokenizer_ = nullptr;
   PromptFormat format_;
 };
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "decodelab/api/pattern.h"
+#include "decodelab/base/strings.h"
 
 namespace decodelab {
 namespace {
@@ -22,20 +23,8 @@ void CheckMessage(Json& message, const std::string& place) {
   }
 }
 
-Json ReadList(const Record& record, std::string_view name) {
-  const Json& value = *record.Find(name);
-  if (!value.is_string()) return value;
-  const std::string place = fmt::format("{}: {} is not a list in JSON", record.place, name);
-  try {
-    return ParseJson(PythonListToJson(value.get<std::string>()), place);
-  } catch (const UserError& error) {
-    // A list that came from Parquet is a NumPy array, which is printed without commas.
-    Refuse("{}; {}", error.what(), kSaveAsJsonLines);
-  }
-}
-
 Json ReadMessages(const Record& record, std::string_view name) {
-  Json messages = ReadList(record, name);
+  Json messages = ReadStructuredField(record, name);
   if (messages.empty()) {
     Refuse("{}: {} is empty; give it a message, or remove the record", record.place, name);
   }
@@ -55,6 +44,20 @@ bool IsListAsText(const Json& value) {
 bool IsConversationAsText(const Json& value) {
   static const Pattern kRole(R"(['"]role['"]\s*:)", "");
   return IsListAsText(value) && kRole.FoundIn(value.get_ref<const std::string&>());
+}
+
+Json ReadStructuredField(const Record& record, std::string_view name) {
+  const Json& value = *record.Find(name);
+  if (!value.is_string()) return value;
+  const bool is_mapping = Trim(value.get_ref<const std::string&>()).starts_with('{');
+  const std::string place = fmt::format("{}: {} is not a {} in JSON", record.place, name,
+                                        is_mapping ? "mapping" : "list");
+  try {
+    return ParseJson(PythonListToJson(value.get<std::string>()), place);
+  } catch (const UserError& error) {
+    // A list that came from Parquet is a NumPy array, which is printed without commas.
+    Refuse("{}; {}", error.what(), kSaveAsJsonLines);
+  }
 }
 
 bool HoldsConversation(const Record& record, const std::string& name) {
@@ -79,7 +82,7 @@ void SaveConversation(const Record& record, const std::string& name, Json& saved
   const Json* tools = record.Find("tools");
   if (tools != nullptr && (tools->is_array() || IsListAsText(*tools) || *tools == Json("[]"))) {
     if (const std::string key = record.KeyOf("tools"); key != "tools") saved.erase(key);
-    saved["tools"] = ReadList(record, "tools");
+    saved["tools"] = ReadStructuredField(record, "tools");
   }
   saved["messages"] = std::move(messages);
 }

@@ -15,6 +15,9 @@ bool IsConversationAsText(const Json& value);
 // Whether the field `name` is a list of messages. ShareGPT's form of one is refused.
 bool HoldsConversation(const Record& record, const std::string& name);
 
+// The value of the field `name`. A table's cell may hold it as JSON or as Python prints it.
+Json ReadStructuredField(const Record& record, std::string_view name);
+
 // Puts the list in the field `name`, checked, in `saved` as `messages`, and the record's list of
 // tools as `tools`. A table's cell may hold either as JSON or as Python prints it.
 void SaveConversation(const Record& record, const std::string& name, Json& saved);

@@ -4,7 +4,6 @@
 
 #include "decodelab/base/strings.h"
 #include "decodelab/prompts/prompt_template.h"
-#include "decodelab/prompts/record_warnings.h"
 #include "decodelab/system/log.h"
 
 namespace decodelab {
@@ -13,10 +12,6 @@ namespace {
 // A run holds several copies of each prompt, and its tokens.
 constexpr int64_t kMemoryForEachByte = 8;
 constexpr size_t kBytesOfEmptyPrompt = 128;
-
-Json ChatMessageJson(const char* role, const std::string& content) {
-  return {{"role", role}, {"content", content}};
-}
 
 }  // namespace
 
@@ -57,29 +52,16 @@ void PromptBuilder::FillTemplate(std::span<Prompt> prompts, const std::string& t
 }
 
 void PromptBuilder::AddChat(Prompt& prompt, const PromptFormat& format) {
-  for (const auto& [kind, message] : RecordWarnings(prompt, format)) WarnOnce(kind, message);
-  Json other = Json::parse(prompt.other_fields);
-  Json messages = Json::array();
-  Json tools;
-  if (prompt.form == Prompt::kMessages) {
-    messages = other.at("messages");
-    if (other.contains("tools") && other["tools"].is_array()) tools = other["tools"];
-  } else {
-    messages.push_back(ChatMessageJson("user", prompt.text));
-    if (other.contains("messages")) other.emplace("record_messages", Json(other["messages"]));
-  }
-
-  if (!format.system.empty() && messages[0].at("role") == "system") {
-    WarnOnce("own system",
-             fmt::format("prompt '{}' has a system message of its own. Such a conversation keeps "
-                         "it, and does not get the one in `system`",
-                         prompt.id));
-  } else if (!format.system.empty()) {
-    messages.insert(messages.begin(), ChatMessageJson("system", format.system));
-  }
-  renderer_.Add(prompt.id, messages, tools);
+  Conversation conversation = ReadConversation(prompt, format);
+  for (const auto& [kind, message] : conversation.warnings) WarnOnce(kind, message);
+  renderer_.Add(prompt.id, conversation);
   chats_.push_back(&prompt);
-  other["messages"] = std::move(messages);
+
+  Json other = Json::parse(prompt.other_fields);
+  if (prompt.form != Prompt::kMessages && other.contains("messages")) {
+    other.emplace("record_messages", Json(other["messages"]));
+  }
+  other["messages"] = std::move(conversation.messages);
   prompt.other_fields = DumpJson(other);
   Charge(prompt.other_fields.size());
 }
@@ -114,7 +96,8 @@ void PromptBuilder::Finish() {
     WarnOnce(doubt, fmt::format("{}: {}", ids.Show(), doubt));
   }
   for (size_t i = 0; i < chats_.size(); ++i) {
-    chats_[i]->text = std::move(result.texts.at(i));
+    chats_[i]->text = std::move(result.chats.at(i).text);
+    chats_[i]->turn_end = std::move(result.chats[i].turn_end);
     chats_[i]->form = Prompt::kChat;
   }
   chats_.clear();

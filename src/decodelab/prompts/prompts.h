@@ -16,6 +16,14 @@ namespace decodelab {
 // The most text that a template or a chat template may make of one prompt.
 constexpr size_t kMaxBuiltPromptBytes = 8 << 20;
 
+// What a chat template writes to end the assistant's turn.
+struct TurnEnd {
+  std::optional<Token> token{};
+  std::string text{};  // The token's, or else a marker in plain text. Empty if there is neither.
+
+  bool operator==(const TurnEnd&) const = default;
+};
+
 struct Prompt {
   // PromptBuilder leaves only the first two.
   enum Form : uint8_t {
@@ -33,6 +41,7 @@ struct Prompt {
   // `prompt_tokens` only if that is a count, and never as a list.
   std::string other_fields = "{}";
   Form form = kText;
+  TurnEnd turn_end{};  // Of a chat.
 
   // As a line of a .jsonl prompt file, which is also valid YAML.
   [[nodiscard]] std::string ToJsonLine() const;

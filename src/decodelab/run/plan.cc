@@ -8,6 +8,7 @@
 #include "decodelab/experiment/prompt_keys.h"
 #include "decodelab/prompts/fitting.h"
 #include "decodelab/prompts/prompt_builder.h"
+#include "decodelab/prompts/turn_end.h"
 #include "decodelab/run/fingerprint.h"
 #include "decodelab/run/memory.h"
 #include "decodelab/run/prompt_warnings.h"
@@ -81,10 +82,11 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
   std::set<std::pair<const std::vector<Prompt>*, size_t>> checked;  // (prompts, model)
   PromptWarnings warnings;
   for (size_t c = 0; c < experiment.cells.size(); ++c) {
-    const Settings& cell = experiment.cells[c];
+    Settings& cell = experiment.cells[c];
     const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
     const size_t model = ModelFor(cell);
-    const ModelInfo& info = models[model]->info();
+    ModelInfo info = models[model]->info();
+    for (const Prompt& prompt : *prompts[c]) StopAtTurnEnd(prompt.turn_end, cell, info);
     configs.emplace_back(strategy, registry.transforms(), cell, info,
                          IsConstrained(registry.constraints(), cell));
 
@@ -153,25 +155,14 @@ ChatSource Plan::ChatSourceFor(size_t model) const {
 }
 
 void Plan::WarnOfChatModels(const Keys& keys) const {
-  std::map<size_t, std::vector<const Settings*>> cells_with_chats;  // By model.
+  if (experiment.mentions_chat || keys.Displaced(option::kChat)) return;
   std::set<size_t> models_with_texts;
-  const auto is_chat = [](const InputPrompt& each) { return each.prompt.form == Prompt::kChat; };
-  const auto is_text = [](const InputPrompt& each) { return !each.prompt.tokens; };
-  for (size_t i = 0; i < set_index.inputs.size(); ++i) {
-    const Input& input = set_index.inputs[i];
-    if (std::ranges::any_of(input.prompts, is_chat)) {
-      for (const size_t c : cells_of_[i]) {
-        cells_with_chats[input.model].push_back(&experiment.cells[c]);
-      }
-    } else if (std::ranges::any_of(input.prompts, is_text)) {
-      models_with_texts.insert(input.model);
+  for (const Input& input : set_index.inputs) {
+    for (const InputPrompt& each : input.prompts) {
+      if (each.prompt.form == Prompt::kChat) return;
+      if (!each.prompt.tokens) models_with_texts.insert(input.model);
     }
   }
-  for (const auto& [model, cells] : cells_with_chats) {
-    WarnIfTurnsDoNotEnd(ChatSourceFor(model), models[model]->info(), cells);
-  }
-  const bool has_chosen = experiment.mentions_chat || !cells_with_chats.empty();
-  if (has_chosen || keys.Displaced(option::kChat)) return;
   for (const size_t model : models_with_texts) WarnIfChatIsUnused(ChatSourceFor(model));
 }
 
@@ -244,9 +235,14 @@ void Plan::Fingerprint() {
   const Keys keys(registry_);
   for (size_t c = 0; c < experiment.cells.size(); ++c) {
     Cell& cell = set_index.design.cells[c];
-    const ModelEntry& model = set_index.models[set_index.inputs[cell.input].model];
+    const size_t model = set_index.inputs[cell.input].model;
+    const std::vector<Token>& end_tokens = configs[c].end_tokens;
     cell.fingerprint =
-        CellFingerprint(experiment.cells[c], model, configs[c].end_tokens.size(), keys);
+        CellFingerprint(experiment.cells[c], set_index.models[model], end_tokens.size(), keys);
+    // The model's hash covers its own end tokens, but not one that a chat template adds.
+    if (end_tokens.size() > models[model]->info().end_tokens.size()) {
+      cell.fingerprint = Hasher().Field(cell.fingerprint).Field(end_tokens).Hex();
+    }
   }
 }
 

@@ -12,8 +12,6 @@
 namespace decodelab {
 namespace {
 
-constexpr std::string_view kChatMlEndOfTurn = "<|im_end|>";
-
 bool DecodesTo(const std::vector<Token>& tokens, const std::string& text,
                const Tokenizer& tokenizer) {
   const auto known = [&](Token token) { return std::cmp_less(token, tokenizer.pieces().size()); };
@@ -76,32 +74,6 @@ void WarnIfChatIsUnused(const ChatSource& source) {
       "{} has a chat template, but the prompts are plain text. Set `chat` to true if the model was "
       "tuned for chat, or to false to go on without this warning",
       source.name));
-}
-
-void WarnIfTurnsDoNotEnd(const ChatSource& source, const ModelInfo& model,
-                         const std::vector<const Settings*>& cells) {
-  const std::vector<std::string>& pieces = source.tokenizer.pieces();
-  const auto warn_if_passed = [&](Token token, std::string_view role) {
-    const std::string text = RepairUtf8(pieces.at(token));
-    const auto stops_there = [&](const Settings* cell) {
-      return std::ranges::count(cell->Get(option::kStop), text) > 0;
-    };
-    if (std::ranges::count(model.end_tokens, token) > 0) return;
-    if (std::ranges::all_of(cells, stops_there)) return;
-    Warn(fmt::format(
-        "the model does not stop at {}, {} of {}, so a reply may run past its turn; put that text "
-        "in `stop`, or add {} to eos_token_id in generation_config.json",
-        text, role, source.name, token));
-  };
-  const std::optional<Token> eos = source.tokenizer.eos_token();
-  if (eos) warn_if_passed(*eos, "the end token of the tokenizer");
-
-  const auto piece = std::ranges::find(pieces, kChatMlEndOfTurn);
-  const auto token = static_cast<Token>(piece - pieces.begin());
-  if (piece == pieces.end() || token == eos) return;
-  if (DumpJson(ReadChatTemplates(source)).find(kChatMlEndOfTurn) != std::string::npos) {
-    warn_if_passed(token, "which ends a turn in the chat template");
-  }
 }
 
 }  // namespace decodelab

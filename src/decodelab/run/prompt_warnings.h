@@ -1,8 +1,6 @@
 // Warnings about prompts that can be run, but are probably not what was meant.
 #pragma once
 
-#include <vector>
-
 #include "decodelab/backends/source.h"
 #include "decodelab/prompts/chat_template.h"
 #include "decodelab/prompts/prompts.h"
@@ -25,9 +23,5 @@ class PromptWarnings {
 
 // For a model that is given only plain text, by a user who has not set `chat` either way.
 void WarnIfChatIsUnused(const ChatSource& source);
-// For a model that `cells` give chats. Its tokenizer's end token is usually the one that ends a
-// turn. A model that was tuned from a base may have ChatML's instead.
-void WarnIfTurnsDoNotEnd(const ChatSource& source, const ModelInfo& model,
-                         const std::vector<const Settings*>& cells);
 
 }  // namespace decodelab
