@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from chat_model import write_chat_model
+from chat_model import END_OF_TURN, assistant, experiment_of, user, write_chat_model, write_script
 from support import (
     Run,
     call,
@@ -23,10 +23,18 @@ def judge():
     return write_tiny_model("judge", tiny_tensors(seed=1))
 
 
-def scores_of_pairs(model, pairs):
+def scores_of_pairs(model, pairs, *arguments):
     rows = [{"prompt": prompt, "continuation": text} for prompt, text in pairs]
-    scored = json_lines(call("score", write("pairs.json", rows), f"model={model}").out)
+    scored = json_lines(call("score", write("pairs.json", rows), f"model={model}", *arguments).out)
     return [line["model_logprob"] for line in scored]
+
+
+def with_end(sample, end):
+    return sample["text"] + end * (sample["finish"] == "eos")
+
+
+def judged(run):
+    return [sample["judge_logprob"] for sample in run.samples]
 
 
 def stored_scores():
@@ -37,14 +45,78 @@ def test_it_scores_each_text_after_its_prompt_with_its_own_tokenizer(experiment)
     judge = write_chat_model("judge")  # It adds a start token, which the tiny model does not.
     run = Run(experiment(f"judge: {judge}\nselect: best\nselect_by: judge_logprob\nsamples: 4"))
     prompts = {p["prompt_id"]: p["prompt"] for p in run.prompts}
-    expected = scores_of_pairs(judge, [(prompts[s["prompt_id"]], s["text"]) for s in run.samples])
-    assert [s["judge_logprob"] for s in run.samples] == expected
+    pairs = [(prompts[s["prompt_id"]], with_end(s, "<end>")) for s in run.samples]
+    expected = scores_of_pairs(judge, pairs)
+    assert judged(run) == expected
     assert [cell["judge_logprob"] for cell in means().values()] == [
         pytest.approx(sum(expected) / 12)
     ]
     for chosen in json_lines(Path("out/selected.jsonl").read_text()):
         own = [s for s in run.samples if s["prompt_id"] == chosen["prompt_id"]]
         assert chosen["text"] == max(own, key=lambda s: s["judge_logprob"])["text"]
+
+
+def test_an_empty_text_does_not_win():
+    judge = write_script(write_chat_model("judge", None), 2, [*b"yes", END_OF_TURN])
+    rows = [{"prompt_id": 1, "prompt": "?", "text": text} for text in ["", "ye", "yes", "yes!"]]
+    options = f"judge={judge}", "select=best", "select_by=judge_logprob"
+    call("analyze", write("t.json", rows), *options, "--out=out", "--no-report")
+    assert [s["text"] for s in json_lines(Path("out/selected.jsonl").read_text())] == ["yes"]
+
+
+@pytest.mark.parametrize("chat", [False, True])
+def test_a_judge_with_the_models_tokenizer_scores_the_saved_tokens(chatty, chat):
+    prompts = ["a", {"prompt_tokens": list(b"the")}, "x" * 200]
+    keys = {"samples": 32, "temperature": 20, "truncate": "left", "max_new_tokens": [8, 9]}
+    run = Run(experiment_of(chatty, prompts, chat=chat, judge=str(chatty), **keys))
+    assert {sample["finish"] for sample in run.samples} == {"eos", "length"}
+    assert judged(run) == pytest.approx([sample["model_logprob"] for sample in run.samples])
+    shutil.rmtree("out/store")
+    call("analyze", "out", "--no-report", f"judge={chatty}")
+    assert json_lines(Path("out/samples.jsonl").read_text()) == run.samples
+
+
+@pytest.fixture
+def talker():
+    """It answers "ok" to a chat of "a", and ends its turn."""
+    model = write_chat_model("m")
+    return write_script(model, 2 + len("[user]a[assistant]"), [*b"ok", END_OF_TURN])
+
+
+OWN_TEMPLATE = "{{ mood }}{% for m in messages %}({{ m.content }})<|endoftext|>{% endfor %}"
+
+
+@pytest.mark.parametrize("same_tokenizer", [False, True])
+@pytest.mark.parametrize("record", ["a", {"messages": [user("a")]}])
+def test_a_judge_with_a_chat_template_uses_it(talker, record, same_tokenizer):
+    judge = write_chat_model("judge", OWN_TEMPLATE, add_bos_token=same_tokenizer)
+    write(judge / "generation_config.json", {"eos_token_id": 259})
+    keys = {"chat": record == "a", "chat_variables": {"mood": "calm"}, "strategy": "greedy"}
+    run = Run(experiment_of(talker, [record], judge=str(judge), **keys))
+    pairs = [("a", "ok<|endoftext|>")]
+    assert judged(run) == scores_of_pairs(judge, pairs, "chat=true", "chat_variables.mood=calm")
+
+    write(judge / "chat_template.jinja", "!" + OWN_TEMPLATE)
+    assert judged(Run("e.yaml")) != judged(run)
+
+
+def test_a_judge_that_knows_no_chats_reads_the_messages_as_lines(talker, judge):
+    run = Run(experiment_of(talker, ["a"], chat=True, strategy="greedy", judge=str(judge)))
+    assert judged(run) == scores_of_pairs(judge, [("a\n", "ok<|endoftext|>")])
+
+
+def test_messages_beside_a_plain_prompt_do_not_reach_the_judge(chatty):
+    record = {"prompt": "a", "messages": [user("a"), assistant("b")]}
+    run = Run(experiment_of(chatty, [record], chat=False, judge=str(chatty)))
+    assert judged(run) == pytest.approx([sample["model_logprob"] for sample in run.samples])
+
+
+@pytest.mark.parametrize("prompt", ["a", "<s>[user]a<end>[assistant]"])
+def test_another_engines_texts_are_replies_to_a_judge_with_a_template(chatty, prompt):
+    write("t.json", [{"prompt_id": 1, "prompt": prompt, "text": "ok"}])
+    call("analyze", "t.json", f"judge={chatty}", "--out=out", "--no-report")
+    expected = scores_of_pairs(chatty, [("a", "ok<end>")], "chat=true")
+    assert [cell["judge_logprob"] for cell in means().values()] == pytest.approx(expected)
 
 
 def test_scores_are_computed_once_and_then_need_no_judge(experiment, judge):
@@ -97,13 +169,13 @@ def test_another_engines_texts_need_their_prompts(judge):
     refused(*arguments, saying="prompt")
     write("t.json", [row | {"prompt": "Is it?"} for row in rows])
     assert "null for 1 text too long" in call(*arguments).err
-    [yes] = scores_of_pairs(judge, [("Is it?", "yes")])
-    assert [cell["judge_logprob"] for cell in means().values()] == [pytest.approx(yes / 2)]
+    both = scores_of_pairs(judge, [("Is it?", "yes<|endoftext|>"), ("Is it?", "<|endoftext|>")])
+    assert [cell["judge_logprob"] for cell in means().values()] == [pytest.approx(sum(both) / 2)]
 
 
 def test_a_long_prompt_loses_its_start(judge):
     write("t.json", [{"prompt_id": 1, "prompt": "a" * 50 + "b" * 60, "text": "cccc"}])
     done = call("analyze", "t.json", f"judge={judge}", "--out=out", "--no-report")
     assert "the start of the prompt is dropped" in done.err
-    expected = scores_of_pairs(judge, [("b" * 60, "cccc")])
+    expected = scores_of_pairs(judge, [("b" * 59, "cccc<|endoftext|>")])
     assert [cell["judge_logprob"] for cell in means().values()] == pytest.approx(expected)

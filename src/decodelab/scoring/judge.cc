@@ -1,11 +1,13 @@
 #include "decodelab/scoring/judge.h"
 
+#include <algorithm>
 #include <map>
 #include <memory>
-#include <set>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/base/values.h"
 #include "decodelab/prompts/fitting.h"
+#include "decodelab/scoring/judge_prompts.h"
 #include "decodelab/scoring/scoring.h"
 #include "decodelab/store/store.h"
 #include "decodelab/system/log.h"
@@ -16,51 +18,139 @@ namespace {
 // Enough for full batches, and few enough that a kill loses little.
 constexpr size_t kTokensJudgedAtOnce = 1 << 14;
 
-using TextsByPrompt = std::map<std::string, std::set<std::string>>;
+// It is raised when a score comes to mean something else, so that no stored one is reused.
+constexpr uint64_t kScoreRevision = 2;
 
-// `judge` is the hash of the model's weights and tokenizer. A score is stored as a set of one
-// sample, or of none if the text is too long to be scored.
-Hash128 ScoreKey(const std::string& judge, std::string_view prompt, std::string_view text) {
-  return Hasher().Field(judge).Field(prompt).Field(text).Short();
+// The samples of one prompt that have no score.
+struct Unscored {
+  SavedPrompt prompt;
+  std::map<Hash128, Sample> samples{};  // By their keys.
+};
+using UnscoredByPrompt = std::map<Hash128, Unscored>;
+
+// The tokenizer's files hold the chat template and the start token too.
+std::string HashJudge(const ModelSource& source) {
+  Hasher hasher;
+  hasher.Field(source.HashWeights());
+  for (const auto& [name, content] : source.tokenizer_files()) hasher.Field(name).Field(content);
+  return hasher.Hex();
 }
 
-TextsByPrompt FindUnscored(const SetSource& source, const std::string& judge,
-                           const StoreReader& scores) {
-  TextsByPrompt unscored;
-  source([&](std::span<const SavedSet> sets) {
-    for (const SavedSet& set : sets) {
-      for (const Sample& sample : set.result.samples) {
-        if (scores.Has(ScoreKey(judge, set.prompt_text, sample.text))) continue;
-        unscored[std::string(set.prompt_text)].insert(sample.text);
+// The keys of the scores of one judge. A score is stored as a set of one sample, or of none if the
+// text is too long to be scored.
+class ScoreKeys {
+ public:
+  explicit ScoreKeys(const ResultsFolder& folder) : prompts_(folder) {}
+
+  // Makes the keys those of `judge`, which is from HashJudge.
+  UnscoredByPrompt FindUnscored(const SetSource& source, std::string judge,
+                                const StoreReader& scores) {
+    judge_ = std::move(judge);
+    UnscoredByPrompt unscored;
+    source([&](std::span<const SavedSet> sets) {
+      for (const SavedSet& set : sets) {
+        const SavedPrompt prompt = prompts_.Of(set);
+        const Hash128 hash = prompt.Hash();
+        hashes_[Label(set.prompt(), prompts_.ColumnsOf(set))] = hash;
+        for (const Sample& sample : set.result.samples) {
+          const Hash128 key = KeyAfter(hash, sample);
+          if (sample.finish == Finish::kFailed || scores.Has(key)) continue;
+          unscored.try_emplace(hash, prompt).first->second.samples[key] = {
+              .text = sample.text, .tokens = sample.tokens, .finish = sample.finish};
+        }
       }
+    });
+    return unscored;
+  }
+
+  // For a sample that FindUnscored has seen.
+  [[nodiscard]] Hash128 Of(const Sample& sample, const PromptInfo& prompt,
+                           const Settings& columns) const {
+    return KeyAfter(hashes_.at(Label(prompt, columns)), sample);
+  }
+
+ private:
+  // A scorer is not given a prompt's tokens, so they are found by all that decides them.
+  [[nodiscard]] Hash128 Label(const PromptInfo& prompt, const Settings& columns) const {
+    using namespace option;  // NOLINT(google-build-using-namespace)
+    Hasher hasher;
+    hasher.Field(prompt.text);
+    if (!prompts_.have_tokens()) return hasher.Short();
+    for (const std::string_view name :
+         {kModel.name, kTokenizer.name, kPrompts.name, kMaxNewTokens.name, kChat.name,
+          kChatVariables.name, kChatDate.name}) {
+      const Value* value = columns.Find(name);
+      hasher.Field(value != nullptr ? ShowValue(*value) : "");
     }
-  });
-  return unscored;
+    return hasher.Field(prompt.id).Field(prompt.fields).Short();
+  }
+
+  [[nodiscard]] Hash128 KeyAfter(const Hash128& prompt, const Sample& sample) const {
+    Hasher hasher;
+    hasher.Number(kScoreRevision).Field(judge_).Number(prompt[0]).Number(prompt[1]);
+    hasher.Field(sample.text);
+    if (!prompts_.have_tokens()) return hasher.Short();
+    return hasher.Field(sample.tokens).Number(sample.finish == Finish::kEos ? 1 : 0).Short();
+  }
+
+  SavedPrompts prompts_;
+  std::string judge_;
+  std::map<Hash128, Hash128> hashes_;  // Of each SavedPrompt, by its Label.
+};
+
+// A text that was cut, or that met a stop string, has no end token. Nothing says how another
+// engine's text ended, so it is taken as whole.
+std::vector<Token> TokensToJudge(const Sample& sample, const SavedPrompt& saved,
+                                 const std::vector<Token>& end_tokens, const ModelSource& judge) {
+  const bool is_ended = sample.finish == Finish::kEos || saved.tokens.empty();
+  std::vector<Token> tokens;
+  if (saved.tokenizer_hash == judge.tokenizer().hash()) {
+    tokens = sample.tokens;
+    if (is_ended && std::ranges::count(end_tokens, tokens.back()) > 0) {
+      return CheckTokens(judge, tokens);
+    }
+    if (is_ended) tokens.pop_back();
+  } else {
+    tokens = judge.tokenizer().Encode(sample.text, TextKind::kContinuation);
+  }
+  if (is_ended) {
+    if (end_tokens.empty()) {
+      Refuse(
+          "it has no end token, so it cannot score the end of a text; give it an eos_token_id "
+          "in generation_config.json");
+    }
+    tokens.push_back(end_tokens[0]);
+  }
+  return CheckTokens(judge, std::move(tokens));
 }
 
 // Scores texts some thousands of tokens at a time, and stores the scores as it goes.
 class TextJudge {
  public:
-  TextJudge(const ModelSource& source, std::string judge, const fs::path& store,
-            Resources resources)
+  TextJudge(const ModelSource& source, const fs::path& store, const JudgeRequest& request)
       : source_(source),
         model_(source.Load()),
-        judge_(std::move(judge)),
-        resources_(std::move(resources)),
+        name_(request.model),
+        resources_(request.resources),
         writer_(store, "") {}
 
-  void ScoreTexts(const TextsByPrompt& texts_by_prompt) {
+  void ScoreTexts(const UnscoredByPrompt& unscored) {
     size_t total = 0;
-    for (const auto& [prompt, texts] : texts_by_prompt) total += texts.size();
+    std::vector<const SavedPrompt*> saved;
+    for (const auto& [hash, each] : unscored) {
+      total += each.samples.size();
+      saved.push_back(&each.prompt);
+    }
+    const std::vector<JudgePrompt> prompts =
+        BuildJudgePrompts(saved, source_, name_, resources_.memory_bytes);
     // This takes the place of each batch's own progress.
     Progress progress("judging", "texts", static_cast<double>(total), resources_.quiet);
     resources_.quiet = true;
     double done = 0;
-    for (const auto& [text_of_prompt, texts] : texts_by_prompt) {
-      const Prompt prompt{.text = text_of_prompt};
-      const std::vector<Token> whole = EncodePrompt(source_.tokenizer(), prompt);
-      for (const std::string& text : texts) {
-        Add(prompt, whole, text);
+    for (auto prompt = prompts.begin(); const auto& [hash, each] : unscored) {
+      const auto& [built, end_tokens] = *prompt++;
+      for (const auto& [key, sample] : each.samples) {
+        Add(key, built, TokensToJudge(sample, each.prompt, end_tokens, source_));
         ++done;
         if (tokens_ < kTokensJudgedAtOnce) continue;
         ScoreBatch();
@@ -72,18 +162,15 @@ class TextJudge {
   }
 
  private:
-  void Add(Prompt prompt, const std::vector<Token>& whole, const std::string& text) {
-    const Hash128 key = ScoreKey(judge_, prompt.text, text);
-    std::vector<Token> continuation = EncodeFor(source_, text, TextKind::kContinuation);
+  void Add(const Hash128& key, const Prompt& prompt, std::vector<Token> continuation) {
     const size_t least_prompt = source_.tokenizer().start_tokens().size() + 1;
     if (least_prompt + continuation.size() > source_.info().context) {
       ++too_long_;
       writer_.Add(key, {});
       return;
     }
-    prompt.tokens = whole;
     std::vector<Token> kept = FitPrompt(source_, prompt, continuation.size(), /*truncate=*/true);
-    if (kept.size() < whole.size()) ++truncated_;
+    if (kept.size() < prompt.tokens.value().size()) ++truncated_;
     const bool shares_prompt = !requests_.empty() && requests_.back().prompt == kept;
     tokens_ += continuation.size() + (shares_prompt ? 1 : kept.size());
     keys_.push_back(key);
@@ -118,7 +205,7 @@ class TextJudge {
 
   const ModelSource& source_;
   std::shared_ptr<const Model> model_;
-  std::string judge_;
+  std::string name_;
   Resources resources_;
   StoreWriter writer_;
   size_t truncated_ = 0;
@@ -130,45 +217,44 @@ class TextJudge {
   size_t tokens_ = 0;
 };
 
-// Makes sure that every text has a score, and returns the hash of the judge.
-std::string ScoreNewTexts(const fs::path& store, const SetSource& sets,
-                          const JudgeRequest& request) {
+// Makes sure that every text has a score.
+void ScoreNewTexts(const fs::path& store, const SetSource& sets, const JudgeRequest& request,
+                   ScoreKeys& keys) {
   const StoreReader scores(store);
   scores.WarnOfDamage();
   // It holds the hash that the model of this name last had.
   const fs::path hash_file = store / (Hasher().Field(request.model).Hex() + ".judge");
-  if (!request.check_files && fs::exists(hash_file)) {
-    std::string judge = ReadFile(hash_file);
-    if (FindUnscored(sets, judge, scores).empty()) return judge;
+  if (!request.check_files && fs::exists(hash_file) &&
+      keys.FindUnscored(sets, ReadFile(hash_file), scores).empty()) {
+    return;
   }
 
   const std::unique_ptr<ModelSource> source = OpenModel(request.model, "", request.resources);
-  std::string judge = Hasher().Field(source->HashWeights()).Field(source->tokenizer().hash()).Hex();
-  const TextsByPrompt unscored = FindUnscored(sets, judge, scores);
+  const std::string judge = HashJudge(*source);
+  const UnscoredByPrompt unscored = keys.FindUnscored(sets, judge, scores);
   fs::create_directories(store);
   WriteFile(hash_file, judge);
-  if (!unscored.empty()) TextJudge(*source, judge, store, request.resources).ScoreTexts(unscored);
+  if (!unscored.empty()) TextJudge(*source, store, request).ScoreTexts(unscored);
   scores.MarkDamageRepaired();
-  return judge;
 }
 
 }  // namespace
 
 SampleScorer JudgeColumn() {
   return {.name = kJudgeColumn,
-          .summary = "The judge's log-probability of the text, after its prompt.",
+          .summary = "The judge's log-probability of the text and its end, after its prompt.",
           .range = {.max = 0}};
 }
 
 SampleScorer JudgeSets(const ResultsFolder& folder, const SetSource& sets,
                        const JudgeRequest& request) {
-  const std::string judge =
-      At("judge", [&] { return ScoreNewTexts(folder.judged(), sets, request); });
+  const auto keys = std::make_shared<ScoreKeys>(folder);
+  At("judge", [&] { ScoreNewTexts(folder.judged(), sets, request, *keys); });
   const auto scores = std::make_shared<const StoreReader>(folder.judged());
   SampleScorer scorer = JudgeColumn();
-  scorer.score = [judge, scores](const Sample& sample, const PromptInfo& prompt,
-                                 const Settings& /*settings*/) -> std::optional<double> {
-    const SetResult stored = scores->Read(ScoreKey(judge, prompt.text, sample.text));
+  scorer.score = [keys, scores](const Sample& sample, const PromptInfo& prompt,
+                                const Settings& columns) -> std::optional<double> {
+    const SetResult stored = scores->Read(keys->Of(sample, prompt, columns));
     if (stored.samples.empty()) return std::nullopt;
     return stored.samples[0].model_logprob;
   };

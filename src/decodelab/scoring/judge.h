@@ -22,6 +22,7 @@ struct JudgeRequest {
 
 // Scores the texts of `sets` that the folder has no score for, and returns a scorer that reads
 // the stored scores. The weights are loaded only if some text is new. Needs the folder's lock.
+// A score depends on a sample's tokens and on how it ended, and not only on its text.
 SampleScorer JudgeSets(const ResultsFolder& folder, const SetSource& sets,
                        const JudgeRequest& request);
 
