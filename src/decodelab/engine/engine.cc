@@ -207,7 +207,7 @@ class Worker {
     shared_.thread_pool.For(tasks.size(), [&](size_t i) {
       const auto& [row, prefixes] = tasks[i];
       VisitNode(*batch[row].node, logits.subspan(row * info.vocabulary, info.vocabulary), prefixes,
-                *runner_, info);
+                *runner_);
     });
   }
 

@@ -26,6 +26,7 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
       vocabulary(model.vocabulary),
       branching(model.vocabulary),
       power(this->settings.Get(option::kPower)),
+      model_end_tokens(model.end_tokens),
       stop_strings(this->settings.Get(option::kStop)),
       record_kept(HasTarget(strategy, this->settings, constrained)) {
   if (strategy.needs_hidden && model.hidden_size == 0) {

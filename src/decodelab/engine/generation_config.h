@@ -46,6 +46,8 @@ struct GenerationConfig {
   double power;
 
   std::vector<Token> end_tokens;  // Empty without stop_at_eos.
+  // What transforms see, with or without it. In a chat they include the token that ends a turn.
+  std::vector<Token> model_end_tokens;
   Strings stop_strings;
   StopPredicate stop_predicate;
   std::optional<AnswerReader> answer_reader;  // Only if the strategy needs answers.

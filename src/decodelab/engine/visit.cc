@@ -22,7 +22,8 @@ std::shared_ptr<const PositionRecord> RecordPosition(const Softmax& model,
 }
 
 bool TransformsAlike(const RunningSet& a, const RunningSet& b) {
-  return a.config().chain.id() == b.config().chain.id() && a.prompt_length() == b.prompt_length();
+  return a.config().chain.id() == b.config().chain.id() && a.prompt_length() == b.prompt_length() &&
+         a.config().model_end_tokens == b.config().model_end_tokens;
 }
 
 // Neighbours at one node have the same text, so within a cell they have the same mask.
@@ -54,8 +55,7 @@ struct TargetStep {
 }  // namespace
 
 void VisitNode(const Node& node, std::span<const float> logits,
-               std::span<const WaitingPrefix> prefixes, const ModelRunner& runner,
-               const ModelInfo& model) {
+               std::span<const WaitingPrefix> prefixes, const ModelRunner& runner) {
   // A thread reuses its buffers from node to node. They are taken out while in use, because a
   // strategy or a transform may run another model, and so come back here on the same thread.
   thread_local std::array<std::vector<float>, 2> spare_buffers;
@@ -76,8 +76,8 @@ void VisitNode(const Node& node, std::span<const float> logits,
         (transformed_for == nullptr || !TransformsAlike(*transformed_for, *set))) {
       edited.assign(logits.begin(), logits.end());
       const std::vector<Token> tokens = node.Tokens();
-      config.chain.Apply(edited,
-                         {tokens, set->prompt_length(), model.end_tokens, nullptr, set->pieces()});
+      config.chain.Apply(
+          edited, {tokens, set->prompt_length(), config.model_end_tokens, nullptr, set->pieces()});
       after_chain.emplace(edited);
       transformed_for = set;
     }

@@ -15,7 +15,6 @@ struct WaitingPrefix {
 
 // Neighbouring prefixes with equal transforms share one distribution.
 void VisitNode(const Node& node, std::span<const float> logits,
-               std::span<const WaitingPrefix> prefixes, const ModelRunner& runner,
-               const ModelInfo& model);
+               std::span<const WaitingPrefix> prefixes, const ModelRunner& runner);
 
 }  // namespace decodelab

@@ -8,6 +8,7 @@
 #include "decodelab/experiment/prompt_keys.h"
 #include "decodelab/prompts/fitting.h"
 #include "decodelab/prompts/prompt_builder.h"
+#include "decodelab/prompts/turn_end.h"
 #include "decodelab/run/fingerprint.h"
 #include "decodelab/scoring/scoring.h"
 #include "decodelab/system/log.h"
@@ -80,7 +81,7 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
                                  const StopPredicate& stop) const {
   const auto& [resources, precision, source, tokenizer_name, model] = *loaded_;
   const Keys keys(registry_);
-  const Settings cell = NormalizeCell(WithPrecision(settings, precision, keys), keys);
+  Settings cell = NormalizeCell(WithPrecision(settings, precision, keys), keys);
   const Strategy& strategy = registry_.FindStrategy(cell.Get(option::kStrategy));
   for (const auto& [name, value] : settings.values()) {
     if (NeedsAnswers(strategy, cell) && AnswerKeysIn(cell).Has(name)) continue;
@@ -93,7 +94,10 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
   if (strategy.needs_reference) {
     Refuse("the strategy {} needs a reference; use Score", strategy.name);
   }
-  GenerationConfig config(strategy, registry_.transforms(), cell, model->info(),
+  const Prompt built = Build(prompt, cell, keys);
+  ModelInfo info = model->info();
+  StopAtTurnEnd(built.turn_end, cell, info);
+  GenerationConfig config(strategy, registry_.transforms(), cell, info,
                           IsConstrained(registry_.constraints(), cell));
   config.stop_predicate = stop;
   if (stop && IsConstrained(registry_.constraints(), cell)) {
@@ -101,8 +105,7 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
   }
 
   const std::vector<Token> tokens =
-      FitPrompt(*source, Build(prompt, cell, keys), config.max_new_tokens,
-                cell.Get(option::kTruncate) == "left");
+      FitPrompt(*source, built, config.max_new_tokens, cell.Get(option::kTruncate) == "left");
   SetResult result;
   const SetRequest request{.config = &config,
                            .prompt_length = tokens.size(),

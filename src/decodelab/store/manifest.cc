@@ -35,14 +35,15 @@ Json FilesToJson(const SampleFiles& files) {
             {"empty_sets", empty_sets},
             {"origins", files.origins}};
   if (!files.next_samples_hash.empty()) json["next_samples_sha256"] = files.next_samples_hash;
-  if (!files.judge.empty()) json["judge"] = files.judge;
+  if (!files.judge.empty()) json["judged_by"] = files.judge;
   return json;
 }
 
 SampleFiles FilesFromJson(const Json& json) {
   SampleFiles files{json.at("samples_sha256"), json.at("prompts_sha256"), {}, json.at("origins")};
   files.next_samples_hash = json.value("next_samples_sha256", "");
-  files.judge = json.value("judge", "");
+  // The key "judge" of earlier formats stands for scores without the end of the text.
+  files.judge = json.value("judged_by", "");
   for (const Json& set : json.at("empty_sets")) {
     files.empty_sets.push_back({set.at("position"), set.at("cell"), set.at("prompt_id"),
                                 set.at("repeat"), set.at("model_rows"), OutcomeFromJson(set)});
