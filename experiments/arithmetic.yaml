@@ -6,8 +6,6 @@ prompts: ../configs/tasks/arithmetic.jsonl
 max_new_tokens: 96
 temperature: 0.7
 samples: 8
-answer_type: number
-answer_match: last
 select: [vote, likeliest]
 sweep:
   strategy: [ancestral, stochastic_beam, greedy]

@@ -97,14 +97,6 @@ def test_texts_that_are_known_not_to_be_independent_get_a_warning():
     assert "biased" not in call(*command(question("ab", "a", strategy="ancestral"))).err
 
 
-@pytest.mark.parametrize(
-    ("reference", "warns"), [("3/4", True), (r"$\frac{1}{2}$", True), ("8/2 = 4", False)]
-)
-def test_a_reference_that_is_a_fraction_gets_a_warning(reference, warns):
-    done = call(*command(question("4", reference), "answer_type=number"))
-    assert ("is a fraction" in done.err) == warns
-
-
 def test_one_large_set_adds_no_values_of_k():
     rows = [*question("a" * 64, "a"), *(question("a", "a", prompt_id=i)[0] for i in range(2))]
     call(*command(rows))
@@ -112,15 +104,14 @@ def test_one_large_set_adds_no_values_of_k():
 
 
 @pytest.mark.parametrize(
-    ("pattern", "kind", "text", "answer"),
+    ("pattern", "text"),
     [
-        (r"answer is (\S+)", "number", "The answer is 42 (6 × 7)", "42"),
-        (r"\\boxed\{((?:[^{}]|\{(?1)\})*)\}", "exact", r"\boxed{\frac{1}{2}}.", r"\frac{1}{2}"),
-        (r"\b([A-D])\b", "text", "**(B)** Paris", "b"),
-        (r"(?m)^Answer: (.*)$", "text", "So\nAnswer: Paris\nDone", "paris"),
+        (r"(?m)^Verdict: (.*)$", "So\nVerdict: Oslo\nDone"),
+        (r"(\w+)\.", "The capital is Oslo."),
+        (r'"city": "([^"]*)"', '{"land": "Norway", "city": "Oslo"}'),
     ],
 )
-def test_the_patterns_of_the_manual(pattern, kind, text, answer):
-    assert pattern.replace("|", r"\|") in (ROOT / "docs/answers.md").read_text()
-    call(*command(question([text], answer), f"answer={pattern}", f"answer_type={kind}"))
+def test_the_patterns_of_the_manual(pattern, text):
+    assert pattern in (ROOT / "docs/answers.md").read_text()
+    call(*command(question([text], "Oslo"), f"answer={pattern}"))
     assert only_cell()["accuracy"] == 1
