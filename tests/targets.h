@@ -67,7 +67,7 @@ inline std::vector<TargetCase> TargetCases() {
   using namespace option;  // NOLINT(google-build-using-namespace)
   const Settings plain = Settings().Set(kMaxNewTokens, 4);
   const Settings stopped = Settings(plain).Set(kStop, {".", "bc"});
-  const Settings cut = Settings(plain).Set(kTopK, 4).Set(kTemperature, 1.3);
+  const Settings cut = Settings(plain).Set(kTopK, 4).Set(kTemperature, 1.3).Set(kMaskFirst, false);
   return {{"constraint", Settings(plain).Set(kConstraint, "[ab]*c[ab]?")},
           {"power", Settings(plain).Set(kPower, 2.5)},
           {"both", Settings(plain).Set(kConstraint, "[ab]*c[ab]?").Set(kPower, 2)},

@@ -1,5 +1,6 @@
 """A user's own code, of every kind, through the program in tests/plugins."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -137,3 +138,15 @@ def test_an_empty_set_is_stored_and_counted(experiment):
     call("analyze", "out", "--no-report", program=PLUGINS)
     assert means("out")["hit_rate"] == hit_rate
     assert Run(file, program=PLUGINS).rows == 0
+
+
+def test_a_shared_library_of_the_program_counts_as_its_code(experiment):
+    linked = call(PLUGINS, program="ldd").out
+    library = Path(shutil.copy(re.search(r"libz\.so\.1 => (\S+)", linked)[1], "libmine.so"))
+    options = {"program": PLUGINS, "env": {"LD_PRELOAD": str(library.resolve())}}
+    file = experiment("id_field: 1")
+    assert Run(file, **options).rows > 0
+    assert Run(file, **options).rows == 0
+    with library.open("ab") as binary:
+        binary.write(b"rebuilt")
+    assert Run(file, **options).rows > 0

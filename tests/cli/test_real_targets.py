@@ -41,7 +41,7 @@ def test_exact_samplers_fit_the_enumerated_target_and_masking_does_not(constrain
     strategies = ["astar", "astar_distinct", "ancestral", "stochastic_beam", "smc"]
     keys = {"prompts": [ENUMERATED["prompt"]], "top_k": 3, "max_new_tokens": 4, "samples": 4}
     keys |= {"constraint": constraint, "power": power, "repeats": 1500, "strategy": strategies}
-    run = Run(write("e.yaml", keys))
+    run = Run(write("e.yaml", keys), "mask_first=false")
 
     def drawn(strategy, index):
         own = [s for s in run.samples if (s["strategy"], s["index"]) == (strategy, index)]

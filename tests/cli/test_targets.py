@@ -151,8 +151,8 @@ def test_a_cell_is_compared_only_with_a_baseline_that_has_its_target(experiment)
 
 
 def test_an_empty_field_and_an_impossible_stop_are_pointed_out(experiment, tiny):
-    file = experiment("prompts: [{prompt: a, taboo: ''}]\nforbid: '\\b{taboo}\\b'")
-    assert "the field 'taboo' of prompt '1' is empty" in Run(file).done.err
+    file = experiment("prompts: [{prompt: a, unit: ''}]\nconstraint: '[0-9]{unit}'")
+    assert "the field 'unit' of prompt '1' is empty" in Run(file).done.err
     keys = "generate", "a", f"model={tiny}", r"constraint=1\.5", "stop=."
     for strategy, words in (
         ("astar", "no allowed text is possible"),

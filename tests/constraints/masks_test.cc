@@ -35,16 +35,19 @@ TEST(Masks, AllowWhatCanGrowWhateverRoomIsLeftAndEndOnlyOnAMatch) {
                  {{"a eos", 4 / 7. * 0.25}, {"ab", 4 / 7. * 0.75}, {"b failed", 3 / 7.}});
 }
 
-TEST(Masks, ComeAfterTheTransformsAndBeforeThePower) {
+TEST(Masks, ComeBeforeOrAfterTruncationAndBeforeThePower) {
   const ToyBench bench(Builtin(), Fixed({0.4, 0.3, 0.2, 0.1}));
-  const Settings cell = Constrained("[bc]|", 1).Set(option::kTopK, 3).Set(option::kPower, 2);
+  Settings cell = Constrained("[bc]|", 1).Set(option::kTopK, 3).Set(option::kPower, 2);
+  ExpectOutcomes(StepByStep(bench, cell), {{"b", 9 / 14.}, {"c", 4 / 14.}, {" eos", 1 / 14.}});
+  cell.Set(option::kMaskFirst, false);
   ExpectOutcomes(StepByStep(bench, cell), {{"b", 9 / 13.}, {"c", 4 / 13.}});
 }
 
 TEST(Masks, NeverReviveAForbiddenToken) {
   const ToyBench bench(Builtin(), Fixed({0.4, 0.3, 0.2, 0.1}));
-  ExpectOutcomes(StepByStep(bench, Constrained("ab", 2).Set(option::kTemperature, 0)),
-                 {{"a failed", 1}});
+  Settings cold = Constrained("ab", 2).Set(option::kTemperature, 0);
+  ExpectOutcomes(StepByStep(bench, cold), {{"ab", 1}});
+  ExpectOutcomes(StepByStep(bench, cold.Set(option::kMaskFirst, false)), {{"a failed", 1}});
   const Settings narrow =
       WithStrategy(Constrained("c+", 3), "mirostat", 1).Set("mirostat_tau", 1e-9);
   EXPECT_EQ(bench.Run(narrow)[0].samples[0].text.find_first_not_of('c'), std::string::npos);

@@ -10,6 +10,9 @@ TEST(EngineWithTargets, GivesEachCellTheSameWhateverItsNeighboursAndThreads) {
   for (const TargetCase& target : TargetCases()) {
     for (const char* strategy : {"ancestral", "mirostat", "smc", "mcmc", "astar", "incremental"}) {
       cells.push_back(WithStrategy(target.settings, strategy, 200).Set("mcmc_steps", int64_t{2}));
+      if (target.settings.Has(option::kMaskFirst.name)) {
+        cells.push_back(Settings(cells.back()).Set(option::kMaskFirst, true));
+      }
     }
   }
   const ToyBench::Outcome together = bench.Run(cells, 2, {.threads = 3, .batch_rows = 7});

@@ -36,6 +36,7 @@ def samples_of(results, strategy):
         {"top_k": 5, "record": ["rank", "entropy"], "stop": "e"},
         {"constraint": "[a-c]{2}x?|t", "power": 2},
         {"constraint": "a\\x{100}{2}", "top_k": 200, "max_new_tokens": 5},
+        {"constraint": "a\\x{100}{2}", "top_k": 200, "max_new_tokens": 5, "mask_first": False},
         {"kv_cache": False, "threads": 3, "batch_rows": 2},
     ],
 )

@@ -98,7 +98,7 @@ class Vocabulary {
 // What a constraint knows about the text of one prefix. It never changes, and is used from several
 // threads. The engine deals with every way in which a sequence ends: it allows an end token only
 // where the state accepts, and a token that completes a stop string or reaches max_new_tokens only
-// if the state after it does.
+// if the state after it does. It allows no other token that has no bytes.
 class ConstraintState {
  public:
   using Pointer = std::shared_ptr<const ConstraintState>;

@@ -52,9 +52,8 @@ struct Located {
   double high = 1;
 };
 
-// The distribution after the transforms, and then after any constraint's mask and any power. It
-// lives only during the call that receives it. Ties go to the lowest token id, and a removed token
-// is never offered.
+// The distribution after the transforms, any constraint's mask and any power. It lives only during
+// the call that receives it. Ties go to the lowest token id, and a removed token is never offered.
 class Distribution {
  public:
   virtual ~Distribution() = default;
@@ -83,7 +82,8 @@ class Distribution {
   [[nodiscard]] virtual std::vector<std::span<const float>> Hidden() const = 0;
 
   // The logarithm of the mass that the mask and the power left, before it was renormalised. It is 0
-  // without a target, and -infinity if the only candidate is kNoToken.
+  // without a target, and -infinity if the only candidate is kNoToken. Otherwise it is NaN if the
+  // mask came before a truncation, which it never does for a strategy that sets its aim.
   [[nodiscard]] virtual double LogKept() const { return 0; }
 
   [[nodiscard]] virtual size_t vocabulary() const { return Logprobs().size(); }

@@ -109,6 +109,12 @@ inline const Option<double> kPower{.name = "power",
                                    .help = "Raises each sequence's probability to this power.",
                                    .range = {1, 1e6},
                                    .yields = true};
+inline const Option<bool> kMaskFirst{
+    .name = "mask_first",
+    .fallback = true,
+    .help =
+        "Step by step, a constraint masks before truncation; false measures against the target.",
+    .yields = true};
 
 // Transforms, each off at its default. transforms/ declares the others, and gives their order.
 inline const Option<double> kRepetitionPenalty{

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <set>
 #include <span>
@@ -25,22 +26,33 @@ struct History {
   std::span<const Token> end_tokens;
   const Settings* parameters = nullptr;   // The values of Transform::parameters.
   std::span<const std::string> pieces{};  // The bytes of each token that the tokenizer has.
+  // Whether a constraint's mask came first. To remove every token then makes the sequence fail.
+  bool masked = false;
 };
 
 // Edits the logits in place; -infinity removes a token. It is off while its setting has the
 // default, and must be a pure function, since sets share its result.
 struct Transform {
+  // What it may do to a row. That decides where a constraint's mask and a temperature of 0 go.
+  enum Effect : uint8_t {
+    kAny,
+    kPerToken,  // What it does to one token's logit does not depend on the other logits.
+    kCutsTail,  // It only removes tokens, and never the likeliest.
+  };
+
   template <class T, class F>
-  Transform(const Option<T>& option, F function)
+  Transform(const Option<T>& option, F function, Effect effect = kAny)
       : setting(option),
         apply([function](std::span<float> logits, const Value& value, const History& history) {
           function(logits, std::get<T>(value), history);
-        }) {}
+        }),
+        effect(effect) {}
 
   Setting setting;
   std::function<void(std::span<float>, const Value&, const History&)> apply;
   std::string fingerprint{};          // As Strategy::fingerprint.
   std::vector<Setting> parameters{};  // Further settings, which do not switch it on.
+  Effect effect;
 };
 
 class Registry {

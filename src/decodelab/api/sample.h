@@ -36,7 +36,7 @@ struct Sample {
   std::map<std::string, std::vector<double>> token_records;
   std::optional<std::vector<TopLogprobs>> token_top_logprobs;
   // Where there is a target: the sequence's mass in it, and its weight if it has one. Both are
-  // -infinity if it failed.
+  // -infinity if it failed. A cell that masks before it truncates has neither, nor "log_kept".
   std::optional<double> log_target{};
   std::optional<double> log_weight{};
 

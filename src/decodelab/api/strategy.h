@@ -39,7 +39,7 @@ class Prefix {
 
   [[nodiscard]] bool failed() const;  // Finished, with a text that a constraint does not allow.
   // `power` times the log-probability before any mask, or -infinity if it failed. Less logprob(),
-  // it is the logarithm of the importance weight.
+  // it is the logarithm of the importance weight. It is NaN where Distribution::LogKept is.
   [[nodiscard]] double log_target() const;
 
   // If a strategy sets these, they are saved with the sample.
@@ -191,8 +191,8 @@ struct Strategy {
   bool needs_hidden = false;
   bool needs_reference = false;  // Follows given text: the transforms and estimators do not apply.
   int revision = 1;              // Raise it when results change, so that stored sets are redone.
-  // Any text that changes whenever the code of an outside strategy does, such as the hash of the
-  // shared library that holds it. If it is empty, the hash of the executable stands for the code.
+  // Any text that changes whenever the code of an outside strategy does, or a file that it
+  // reads. If it is empty, the hash of the program stands for the code.
   std::string fingerprint{};
   bool yields = false;  // Whether a strategy of the same name may be registered in its place.
   Subsets subsets = Subsets::kUnknown;

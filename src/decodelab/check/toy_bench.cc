@@ -46,9 +46,9 @@ ToyBench::Outcome ToyBench::Run(const std::vector<Settings>& cells, size_t repea
   std::vector<SetConstraint> constraints;
   for (const Settings& given : cells) {
     const Settings cell = NormalizeCell(given, keys_);
-    const GenerationConfig& config =
-        configs.emplace_back(registry.FindStrategy(cell.Get(option::kStrategy)),
-                             registry.transforms(), cell, model_.info());
+    const GenerationConfig& config = configs.emplace_back(
+        registry.FindStrategy(cell.Get(option::kStrategy)), registry.transforms(), cell,
+        model_.info(), IsConstrained(registry.constraints(), cell));
     constraints.push_back(StartConstraints(cell));
     how.nodes = std::max(how.nodes, prompt.size() + config.Nodes(config.fewest_live()));
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "decodelab/api/options.h"
 #include "decodelab/base/errors.h"
@@ -48,6 +49,27 @@ class BothStates : public ConstraintState {
   Pointer second_;
 };
 
+// A token without bytes leaves a text as it is, so every constraint would allow it at every step.
+class OnlyTokensWithBytes : public ConstraintState,
+                            public std::enable_shared_from_this<OnlyTokensWithBytes> {
+ public:
+  explicit OnlyTokensWithBytes(const Vocabulary& vocabulary) : mask_(vocabulary.size()) {
+    for (Token token = 0; std::cmp_less(token, vocabulary.size()); ++token) {
+      if (!vocabulary.Bytes(token).empty()) mask_.Add(token);
+    }
+  }
+
+  [[nodiscard]] bool accepts() const override { return true; }
+  [[nodiscard]] TokenMask Allowed() const override { return mask_; }
+  [[nodiscard]] Pointer After(Token token) const override {
+    return mask_.Has(token) ? shared_from_this() : nullptr;
+  }
+  [[nodiscard]] TokenMask Completing(const TokenMask& among) const override { return among; }
+
+ private:
+  TokenMask mask_;
+};
+
 Strings FieldsOf(const Constraint& constraint, const Settings& own) {
   return constraint.fields && !own.values().empty() ? constraint.fields(own) : Strings();
 }
@@ -78,11 +100,20 @@ Strings ConstraintFields(std::span<const Constraint> constraints, const Settings
   return {names.begin(), names.end()};
 }
 
+bool ModelConstraints::HasTokensWithoutBytes() const {
+  return pieces_.size() < vocabulary_size_ ||
+         std::ranges::count(pieces_.first(vocabulary_size_), "") > 0;
+}
+
 SetConstraint ModelConstraints::Start(const Settings& cell, const Fields& fields) const {
   if (!IsConstrained(constraints_, cell)) return {};
   const std::scoped_lock lock(mutex_);
-  if (!vocabulary_) vocabulary_ = std::make_shared<Vocabulary>(pieces_, vocabulary_size_);
+  if (!vocabulary_) {
+    vocabulary_ = std::make_shared<Vocabulary>(pieces_, vocabulary_size_);
+    if (HasTokensWithoutBytes()) with_bytes_ = std::make_shared<OnlyTokensWithBytes>(*vocabulary_);
+  }
   SetConstraint started;
+  started.start = with_bytes_;
   for (const Constraint& constraint : constraints_) {
     const Settings own = OwnSettings(constraint, cell);
     if (own.values().empty()) continue;

@@ -36,6 +36,8 @@ class ModelConstraints {
 
   // `fields` has a value for each of ConstraintFields. It may be called from several threads.
   [[nodiscard]] SetConstraint Start(const Settings& cell, const Fields& fields) const;
+  // A model may have more rows than its tokenizer has tokens. No constraint allows those rows.
+  [[nodiscard]] bool HasTokensWithoutBytes() const;
 
  private:
   [[nodiscard]] ConstraintState::Pointer StartOne(const Constraint& constraint, const Settings& own,
@@ -47,6 +49,7 @@ class ModelConstraints {
 
   mutable std::mutex mutex_;  // Guards all that follows.
   mutable std::shared_ptr<const Vocabulary> vocabulary_;
+  mutable ConstraintState::Pointer with_bytes_;  // Null if every token has bytes.
   mutable std::map<Strings, std::shared_ptr<const StopTokens>> stop_tokens_;
   // A start lasts while a set uses it, or while it is among the latest few that were asked for.
   mutable std::map<std::pair<Settings::Map, Fields>, std::weak_ptr<const ConstraintState>> starts_;

@@ -172,7 +172,19 @@ class PatternState : public ConstraintState {
   ByteAutomaton::Position position_;
 };
 
+// With nothing in its place, a pattern such as \b{taboo}\b would forbid every word.
+void CheckForbiddenFields(const ConstraintContext& context) {
+  const std::optional<PatternSource> source = SourceOf(option::kForbid, context.settings);
+  if (!source) return;
+  for (const auto& [place, field] : source->fields()) {
+    if (!context.fields.at(field.name).empty()) continue;
+    Refuse("{} reads the field '{}', which is empty; fill it in, or leave that record out",
+           source->Name(), field.name);
+  }
+}
+
 ConstraintState::Pointer StartOfPatterns(const ConstraintContext& context) {
+  CheckForbiddenFields(context);
   return std::make_shared<PatternState>(std::make_shared<TokenAutomaton>(context),
                                         ByteAutomaton::Position());
 }

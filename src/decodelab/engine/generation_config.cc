@@ -21,13 +21,15 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
     : strategy(strategy),
       settings(std::move(settings)),
       chain(transforms, this->settings),
+      masks_first(this->settings.Get(option::kMaskFirst) &&
+                  MaskOrderMatters(strategy, chain, constrained)),
       width(Width(strategy, this->settings)),
       max_new_tokens(this->settings.Get(option::kMaxNewTokens)),
       vocabulary(model.vocabulary),
       branching(model.vocabulary),
       power(this->settings.Get(option::kPower)),
       stop_strings(this->settings.Get(option::kStop)),
-      record_kept(HasTarget(strategy, this->settings, constrained)) {
+      record_kept(HasTarget(strategy, this->settings, constrained) && !masks_first) {
   if (strategy.needs_hidden && model.hidden_size == 0) {
     Refuse(
         "the strategy {} needs hidden states, which this model does not give; add the methods "
@@ -75,6 +77,13 @@ size_t GenerationConfig::Nodes(size_t live) const {
 
 bool HasTarget(const Strategy& strategy, const Settings& cell, bool constrained) {
   return constrained || cell.Get(option::kPower) != 1 || strategy.aim != Aim::kStepByStep;
+}
+
+bool MaskOrderMatters(const Strategy& strategy, const TransformChain& chain, bool constrained) {
+  // Weights are weights towards the target, so a strategy that promises them keeps its definition.
+  const bool is_for_target =
+      strategy.aim != Aim::kStepByStep || strategy.guarantee == Guarantee::kWeighted;
+  return constrained && !is_for_target && chain.compares_tokens();
 }
 
 Noise SetNoise(int64_t seed, std::span<const Token> prompt, size_t occurrence, size_t repeat) {

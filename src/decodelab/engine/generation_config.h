@@ -37,6 +37,8 @@ struct GenerationConfig {
   const Strategy& strategy;
   Settings settings;
   TransformChain chain;
+  // Whether the mask comes before a truncation. The samples then say nothing about the target.
+  bool masks_first;
   size_t width;  // The sequences alive at once, if the set is made whole.
   size_t max_new_tokens;
   size_t vocabulary;
@@ -53,13 +55,14 @@ struct GenerationConfig {
   bool record_entropy = false;
   bool record_rank = false;
   bool record_top = false;
-  bool record_kept;  // Whether samples record "log_kept": true if the cell has a target.
+  bool record_kept;  // Whether samples record "log_kept", as they do if they have a log_target.
   // Each name with its index in ModelRunner::Extras.
   std::vector<std::pair<std::string, size_t>> record_extras;
 };
 
-// Whether the samples of such a cell have a log_target.
 bool HasTarget(const Strategy& strategy, const Settings& cell, bool constrained);
+// Whether `mask_first` has any effect on such a cell.
+bool MaskOrderMatters(const Strategy& strategy, const TransformChain& chain, bool constrained);
 
 // The noise for one repeat of a prompt. It depends on nothing else, so cells share it.
 Noise SetNoise(int64_t seed, std::span<const Token> prompt, size_t occurrence, size_t repeat);

@@ -9,7 +9,7 @@ namespace decodelab {
 // What all the distributions at one node have in common, as one set sees it.
 struct NodeContext {
   const Softmax* model;
-  const Softmax* transformed;  // Before any mask and power.
+  const Softmax* transformed;  // Before any mask and power; `model` if the mask comes first.
   const VisitNotes* notes;
   bool record_rank;
   double power;

@@ -36,8 +36,7 @@ RunningSet::RunningSet(SetRequest request, Tree& tree, NodeRef prompt, size_t ma
       tree_(tree),
       prompt_(std::move(prompt)),
       max_live_(max_live),
-      pieces_(pieces),
-      has_target_(HasTarget(config().strategy, settings(), constraint().start != nullptr)) {
+      pieces_(pieces) {
   const auto state = std::make_shared<Prefix::State>();
   if (config().max_new_tokens == 0) state->finish = Finish::kLength;
   if (constraint().start) Constrain(*state, constraint().start);
@@ -218,7 +217,7 @@ Sample RunningSet::ToSample(const Prefix& prefix) const {
   sample.finish = prefix.state().finish.value_or(Finish::kLength);
   sample.sampler_logprob = prefix.logprob();
   sample.gumbel = prefix.gumbel;
-  if (has_target_) {
+  if (has_log_target()) {
     sample.log_target = prefix.log_target();
     if (config().strategy.aim == Aim::kStepByStep) {
       sample.log_weight = prefix.log_target() - prefix.logprob();

@@ -31,7 +31,8 @@ class RunningSet : public Search {
   [[nodiscard]] int64_t generated_tokens() const { return generated_tokens_; }
   [[nodiscard]] std::span<const std::string> pieces() const { return pieces_; }
   [[nodiscard]] const SetConstraint& constraint() const { return request_.constraint; }
-  [[nodiscard]] bool has_target() const { return has_target_; }
+  // Whether its samples have a log_target.
+  [[nodiscard]] bool has_log_target() const { return config().record_kept; }
   // The tokens that the constraint allows after a prefix that has a state of it.
   [[nodiscard]] TokenMask AllowedAfter(const Prefix::State& state) const;
 
@@ -63,7 +64,6 @@ class RunningSet : public Search {
   NodeRef prompt_;
   size_t max_live_;
   std::span<const std::string> pieces_;
-  bool has_target_;
   Prefix root_;
 
   const Prefixes* waiting_ = nullptr;

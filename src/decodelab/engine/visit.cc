@@ -31,25 +31,40 @@ bool TargetsAlike(const RunningSet& a, const RunningSet& b) {
          a.constraint().start == b.constraint().start;
 }
 
-// The distribution of one step towards a target: masked, raised to the power and renormalised.
+// The distribution of one step under a constraint or a power. It points into a buffer.
 struct TargetStep {
-  TargetStep(const Softmax& transformed, const RunningSet& set, const Prefix::State& prefix,
-             std::vector<float>& buffer) {
-    const double power = set.config().power;
-    buffer.assign(transformed.logits().begin(), transformed.logits().end());
-    if (prefix.constraint) RemoveUnless(buffer, set.AllowedAfter(prefix).words());
-    const std::vector<Ranked> best = Likeliest(buffer, 1);
-    if (best.empty()) return;
-    const Token token = best[0].token;
-    if (power != 1) Sharpen(buffer, buffer[token], static_cast<float>(power));
-    sampler.emplace(buffer);
-    // Every allowed token's mass is renormalised by the same factor, so one token shows it.
-    log_kept = std::min(0.0, power * transformed.Logprob(token) - sampler->Logprob(token));
-  }
-
-  std::optional<Softmax> sampler;  // Empty if no token is left.
+  std::optional<Softmax> sampler{};  // Empty if no token is left.
   double log_kept = -INFINITY;
 };
+
+// Masks the transformed distribution, raises it to the power and renormalises it.
+TargetStep MaskLast(const Softmax& transformed, const RunningSet& set, const Prefix::State& prefix,
+                    std::vector<float>& buffer) {
+  const double power = set.config().power;
+  buffer.assign(transformed.logits().begin(), transformed.logits().end());
+  if (prefix.constraint) RemoveUnless(buffer, set.AllowedAfter(prefix).words());
+  const std::vector<Ranked> best = Likeliest(buffer, 1);
+  if (best.empty()) return {};
+  const Token token = best[0].token;
+  if (power != 1) Sharpen(buffer, buffer[token], static_cast<float>(power));
+  Softmax sampler(buffer);
+  // Every allowed token's mass is renormalised by the same factor, so one token shows it.
+  const double log_kept = power * transformed.Logprob(token) - sampler.Logprob(token);
+  return {std::move(sampler), std::min(0.0, log_kept)};
+}
+
+// Truncation then chooses among the allowed tokens. It may keep some that the target lacks and drop
+// some that the target has, so no share of the target's mass describes the step.
+TargetStep MaskFirst(std::span<const float> logits, const History& history, const RunningSet& set,
+                     const Prefix::State& prefix, std::vector<float>& buffer) {
+  const GenerationConfig& config = set.config();
+  buffer.assign(logits.begin(), logits.end());
+  if (!config.chain.ApplyMasked(buffer, history, set.AllowedAfter(prefix))) return {};
+  if (config.power != 1) {
+    Sharpen(buffer, std::ranges::max(buffer), static_cast<float>(config.power));
+  }
+  return {Softmax(buffer), NAN};
+}
 
 }  // namespace
 
@@ -66,36 +81,39 @@ void VisitNode(const Node& node, std::span<const float> logits,
   const Softmax untouched(logits);
   std::optional<Softmax> after_chain;
   const RunningSet* transformed_for = nullptr;
-  std::optional<TargetStep> step;
+  std::vector<Token> tokens;
+  TargetStep step;
   const RunningSet* step_for = nullptr;
   std::shared_ptr<const PositionRecord> record;
   for (const auto& [set, index] : prefixes) {
     const GenerationConfig& config = set->config();
     const Prefix::State& state = set->waiting()[index].state();
-    if (!config.chain.empty() &&
-        (transformed_for == nullptr || !TransformsAlike(*transformed_for, *set))) {
+    const bool masks_first = config.masks_first && state.constraint;
+    const bool transforms = !config.chain.empty() && !masks_first;
+    if (tokens.empty() && !config.chain.empty()) tokens = node.Tokens();
+    const History history{tokens, set->prompt_length(), model.end_tokens, nullptr, set->pieces()};
+    if (transforms && (transformed_for == nullptr || !TransformsAlike(*transformed_for, *set))) {
       edited.assign(logits.begin(), logits.end());
-      const std::vector<Token> tokens = node.Tokens();
-      config.chain.Apply(edited,
-                         {tokens, set->prompt_length(), model.end_tokens, nullptr, set->pieces()});
+      config.chain.Apply(edited, history);
       after_chain.emplace(edited);
       transformed_for = set;
     }
-    const Softmax& transformed = config.chain.empty() ? untouched : *after_chain;
+    const Softmax& transformed = transforms ? *after_chain : untouched;
 
     const bool reweighs = !state.finish && (state.constraint || config.power != 1);
     if (reweighs && (step_for == nullptr || !TargetsAlike(*step_for, *set))) {
-      step.emplace(transformed, *set, state, masked);
+      step = masks_first ? MaskFirst(logits, history, *set, state, masked)
+                         : MaskLast(transformed, *set, state, masked);
       step_for = set;
     }
     if (config.records_positions() && !record) {
       record = RecordPosition(untouched, runner.Extras(node.slot));
     }
-    if (config.records_positions() || set->has_target()) {
+    if (config.records_positions() || reweighs || set->has_log_target()) {
       std::call_once(state.noted, [&] {
         if (config.records_positions()) state.notes.record = record;
-        if (reweighs) state.notes.log_kept = step->log_kept;
-        if (config.strategy.own_distribution && set->has_target()) {
+        if (reweighs) state.notes.log_kept = step.log_kept;
+        if (config.strategy.own_distribution && set->has_log_target()) {
           state.notes.offered = std::make_shared<OfferedTargets>();
         }
       });
@@ -108,8 +126,8 @@ void VisitNode(const Node& node, std::span<const float> logits,
     }
     if (!reweighs) {
       set->visitor()(index, NodeDistribution(context, transformed));
-    } else if (step->sampler) {
-      set->visitor()(index, NodeDistribution(context, *step->sampler));
+    } else if (step.sampler) {
+      set->visitor()(index, NodeDistribution(context, *step.sampler));
     } else {
       set->visitor()(index, DeadEnd(context));
     }

@@ -7,6 +7,8 @@
 #include "decodelab/base/hash.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
+#include "decodelab/constraints/model_constraints.h"
+#include "decodelab/engine/generation_config.h"
 #include "decodelab/experiment/prompt_keys.h"
 
 namespace decodelab {
@@ -22,6 +24,14 @@ void CheckTransformOrder(const Settings& settings, const Registry& registry) {
     }
     if (std::ranges::count(order, name) > 1) Refuse("transform_order has '{}' twice", name);
   }
+}
+
+// Whether `key` is mask_first, and the cell draws the same with either value.
+bool IsIdleMaskOrder(const Key& key, const Settings& cell, const Registry& registry) {
+  return key.setting == option::kMaskFirst &&
+         !MaskOrderMatters(registry.FindStrategy(cell.Get(option::kStrategy)),
+                           TransformChain(registry.transforms(), cell),
+                           IsConstrained(registry.constraints(), cell));
 }
 
 std::string Label(const Cell& cell, const Strings& varying, const Keys& keys) {
@@ -57,6 +67,10 @@ Strings Columns(const std::vector<Settings>& cells, const std::set<std::string>&
     if (key.scope != Key::kCell) continue;
     const std::string& name = key.setting.name;
     const auto has_it = [&](const Settings& cell) { return cell.Has(name); };
+    const auto ignores_it = [&](const Settings& cell) {
+      return IsIdleMaskOrder(key, cell, keys.registry());
+    };
+    if (std::ranges::all_of(cells, ignores_it)) continue;
     const bool wanted =
         swept.contains(name) || (!key.column_only_if_swept && std::ranges::any_of(cells, has_it));
     if (wanted && std::ranges::count(columns, name) == 0) columns.push_back(name);
@@ -74,6 +88,7 @@ Cell DescribeCell(const Settings& settings, const Strings& columns, const Keys& 
     const Key& key = keys.Find(name);
     if (!Uses(strategy, key) || (key.only_for_chats && !has_chats)) continue;
     if (IsIdleParameter(key, settings, keys)) continue;
+    if (IsIdleMaskOrder(key, settings, keys.registry())) continue;
     const Value* value = settings.Find(name);
     cell.columns.Set(name, value != nullptr ? *value : key.setting.fallback);
     // A transform is off at its default, but a temperature of 1 is a temperature like any other.
@@ -143,6 +158,8 @@ Settings NormalizeCell(const Settings& given, const Keys& keys) {
         strategy.name, cell.Get(option::kBeamWidth), samples);
   }
   CheckTransformOrder(cell, keys.registry());
+  const Key& mask_first = keys.Find(option::kMaskFirst.name);
+  if (IsIdleMaskOrder(mask_first, cell, keys.registry())) cell.Erase(mask_first.setting.name);
   if (strategy.validate) strategy.validate(cell);
   return cell;
 }

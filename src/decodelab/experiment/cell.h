@@ -33,10 +33,10 @@ Settings AnswerKeysIn(const Settings& settings);
 // default.
 Settings NormalizeCell(const Settings& given, const Keys& keys);
 
-// What the tables need to know about a cell whose samples have a log_target.
+// What the tables need to know about a cell that has a target.
 struct CellTarget {
   Aim aim = Aim::kStepByStep;
-  bool own_distribution = false;  // As in Strategy.
+  bool own_distribution = false;  // Its strategy reshapes each step, or it masks first.
   Strings fields{};               // Those of a prompt's record that its constraints read.
 };
 

@@ -105,6 +105,7 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
     }
   }
   Add({.setting = kPower, .target = true});
+  Add({.setting = kMaskFirst, .in_fingerprint = false, .column_only_if_swept = true});
   for (const Transform& transform : registry.transforms()) {
     Add({.setting = transform.setting, .transform = true});
     for (const Setting& parameter : transform.parameters) {

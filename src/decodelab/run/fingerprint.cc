@@ -4,13 +4,20 @@
 
 #include "decodelab/base/values.h"
 #include "decodelab/constraints/model_constraints.h"
+#include "decodelab/engine/generation_config.h"
 #include "decodelab/system/caller.h"
+#include "decodelab/system/own_libraries.h"
 
 namespace decodelab {
 namespace {
 
 const std::string& ExecutableHash() {
-  static const std::string kHash = Hasher().File("/proc/self/exe").Hex();
+  static const std::string kHash = [] {
+    Hasher hasher;
+    hasher.File("/proc/self/exe");
+    for (const std::filesystem::path& library : OwnLibraries()) hasher.File(library);
+    return hasher.Hex();
+  }();
   return kHash;
 }
 
@@ -34,7 +41,7 @@ bool RecordsPromptLogprobs(const Settings& cell) {
 }
 
 std::string CellFingerprint(const Settings& cell, const ModelEntry& model, size_t end_token_count,
-                            const Keys& keys) {
+                            const Keys& keys, bool has_tokens_without_bytes) {
   const Registry& registry = keys.registry();
   const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
   Hasher hasher;
@@ -48,8 +55,16 @@ std::string CellFingerprint(const Settings& cell, const ModelEntry& model, size_
   const bool searches =
       strategy.size == Size::kBeam && strategy.guarantee == Guarantee::kDeterministic;
   if (searches && end_token_count > 1) hasher.Number(end_token_count);
+  // Each of these rules changes the samples of some cells, and enters only their keys.
+  const TransformChain chain(registry.transforms(), cell);
+  const bool constrained = IsConstrained(registry.constraints(), cell);
+  if (constrained && has_tokens_without_bytes) hasher.Field("only tokens with bytes");
+  if (chain.defers_temperature()) hasher.Field("temperature 0 comes last");
+  if (cell.Get(option::kMaskFirst) && MaskOrderMatters(strategy, chain, constrained)) {
+    hasher.Field("the mask comes first");
+  }
 
-  // For outside code with no fingerprint, the Caller is asked, or else the executable is hashed.
+  // For outside code with no fingerprint, the Caller is asked, or else the program is hashed.
   bool needs_executable = false;
   const auto add_code = [&](const std::string& name, const std::string& fingerprint, bool is_ours) {
     if (!fingerprint.empty()) {

@@ -16,6 +16,6 @@ bool RecordsPromptLogprobs(const Settings& cell);
 // A hash of the model, the settings and the code that determine a set. `cell` is normalised: it has
 // no setting that is at its default, so a later release's new settings change no key.
 std::string CellFingerprint(const Settings& cell, const ModelEntry& model, size_t end_token_count,
-                            const Keys& keys);
+                            const Keys& keys, bool has_tokens_without_bytes = false);
 
 }  // namespace decodelab

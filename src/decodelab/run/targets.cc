@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "decodelab/stats/estimators.h"
 #include "decodelab/store/sample_json.h"
 #include "decodelab/system/interrupts.h"
 #include "decodelab/system/log.h"
@@ -34,6 +35,13 @@ Settings::Map ConstraintSettings(const Settings& cell, const Keys& keys) {
   return settings;
 }
 
+// A cell that masks before it truncates may never draw some of the target's sequences. Weights
+// would then fall short of the normalizer, and so would the mass that its draws leave.
+void DropNormalizer(Cell& cell) {
+  std::erase(cell.estimators, EstimatorName(Estimator::kImportance));
+  cell.target.value().own_distribution = true;
+}
+
 }  // namespace
 
 void PlanTargets(Plan& plan, const Registry& registry) {
@@ -47,6 +55,7 @@ void PlanTargets(Plan& plan, const Registry& registry) {
     const Settings& settings = plan.experiment.cells[c];
     const Cell& cell = design.cells[c];
     if (!cell.target || !IsConstrained(registry.constraints(), settings)) continue;
+    if (plan.configs[c].masks_first) DropNormalizer(plan.set_index.design.cells[c]);
     if (!checked.emplace(cell.input, ConstraintSettings(settings, keys)).second) continue;
 
     Input& input = plan.set_index.inputs[cell.input];
@@ -65,15 +74,15 @@ void PlanTargets(Plan& plan, const Registry& registry) {
       const ModelConstraints::Fields fields = records[p].FieldValues(cell.target->fields);
       input.prompts[p].fields.insert(fields.begin(), fields.end());
       if (!seen.insert(fields).second) continue;
+      const std::string place = fmt::format("prompt '{}'", records[p].id);
+      for (const std::string& warning : At(place, [&] { return check(fields); })) {
+        warnings.insert(warning);
+      }
       for (const auto& [name, value] : fields) {
         if (!value.empty() || !empty_fields.insert(name).second) continue;
         Warn(fmt::format(
             "the field '{}' of prompt '{}' is empty, so a pattern has nothing in its place", name,
             records[p].id));
-      }
-      const std::string place = fmt::format("prompt '{}'", records[p].id);
-      for (const std::string& warning : At(place, [&] { return check(fields); })) {
-        warnings.insert(warning);
       }
     }
   }

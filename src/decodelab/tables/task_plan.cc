@@ -75,39 +75,51 @@ bool SaysHowToSample(const std::string& name, const Design& design, const Keys& 
                              [&](const Cell& cell) { return !cell.columns.Has(name); });
 }
 
-void NumberDistributions(const Design& design, const Registry& registry,
-                         std::vector<CellTask>& cells) {
+// A number for each cell, which is the same for cells that agree on the columns in `names`.
+std::vector<size_t> NumberByColumns(const Design& design, const Strings& names) {
+  std::map<std::vector<std::optional<Value>>, size_t> numbers;
+  std::vector<size_t> by_cell;
+  for (const Cell& cell : design.cells) {
+    std::vector<std::optional<Value>> values;
+    for (const std::string& name : names) {
+      const Value* value = cell.columns.Find(name);
+      values.push_back(value != nullptr ? std::optional(*value) : std::nullopt);
+    }
+    by_cell.push_back(numbers.try_emplace(values, numbers.size()).first->second);
+  }
+  return by_cell;
+}
+
+// Returns a number for each cell's target, which is the same wherever the mask comes.
+std::vector<size_t> NumberDistributions(const Design& design, const Registry& registry,
+                                        std::vector<CellTask>& cells) {
   const Keys keys(registry);
   Strings names = design.columns;
   std::erase_if(names,
                 [&](const std::string& name) { return SaysHowToSample(name, design, keys); });
-  std::map<std::vector<std::optional<Value>>, size_t> numbers;
-  for (size_t c = 0; c < cells.size(); ++c) {
-    std::vector<std::optional<Value>> values;
-    for (const std::string& name : names) {
-      const Value* value = design.cells[c].columns.Find(name);
-      values.push_back(value != nullptr ? std::optional(*value) : std::nullopt);
-    }
-    cells[c].distribution = numbers.try_emplace(values, numbers.size()).first->second;
-  }
+  const std::vector<size_t> distributions = NumberByColumns(design, names);
+  for (size_t c = 0; c < cells.size(); ++c) cells[c].distribution = distributions[c];
+  if (!keys.Displaced(option::kMaskFirst)) std::erase(names, option::kMaskFirst.name);
+  return NumberByColumns(design, names);
 }
 
 // Of the cells that draw exactly from a target in several repeats, the one with the most draws
 // stands for it. Returns whether there is any.
-bool ChooseExactCells(const Design& design, std::vector<CellTask>& cells) {
+bool ChooseExactCells(const Design& design, const std::vector<size_t>& targets,
+                      std::vector<CellTask>& cells) {
   const auto can_be_measured = [&](size_t c) {
     const Cell& cell = design.cells[c];
     return cell.target && cell.repeats > 1 && cells[c].sampling != Sampling::kStopped;
   };
   const auto draws = [&](size_t c) { return cells[c].size * design.cells[c].repeats; };
-  std::map<size_t, size_t> exact_cells;  // By distribution.
+  std::map<size_t, size_t> exact_cells;  // By target.
   for (size_t c = 0; c < cells.size(); ++c) {
     if (!can_be_measured(c) || !cells[c].is_exact || !design.cells[c].aims_at_target()) continue;
-    size_t& chosen = exact_cells.try_emplace(cells[c].distribution, c).first->second;
+    size_t& chosen = exact_cells.try_emplace(targets[c], c).first->second;
     if (draws(c) > draws(chosen)) chosen = c;
   }
   for (size_t c = 0; c < cells.size(); ++c) {
-    const auto exact = exact_cells.find(cells[c].distribution);
+    const auto exact = exact_cells.find(targets[c]);
     if (exact != exact_cells.end() && can_be_measured(c)) cells[c].exact_cell = exact->second;
   }
   return !exact_cells.empty();
@@ -245,8 +257,8 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
                               : CellTask{.size = texts->usual_sizes[c], .distribution = c});
   }
   if (has_model) {
-    NumberDistributions(design, registry, cells);
-    has_distances = ChooseExactCells(design, cells);
+    const std::vector<size_t> targets = NumberDistributions(design, registry, cells);
+    has_distances = ChooseExactCells(design, targets, cells);
   } else {
     std::erase_if(set_metrics, [](const Metric& metric) { return metric.needs_model; });
     std::erase_if(scorers, [](const SampleScorer& scorer) { return scorer.needs_model; });

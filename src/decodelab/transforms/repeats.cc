@@ -133,12 +133,16 @@ void ApplyDry(std::span<float> logits, double multiplier, const History& history
 
 }  // namespace
 
-Transform PresencePenalty() { return {kPresencePenalty, ApplyPresencePenalty}; }
+Transform PresencePenalty() {
+  return {kPresencePenalty, ApplyPresencePenalty, Transform::kPerToken};
+}
 
-Transform FrequencyPenalty() { return {kFrequencyPenalty, ApplyFrequencyPenalty}; }
+Transform FrequencyPenalty() {
+  return {kFrequencyPenalty, ApplyFrequencyPenalty, Transform::kPerToken};
+}
 
 Transform DryPenalty() {
-  Transform transform(kDryMultiplier, ApplyDry);
+  Transform transform(kDryMultiplier, ApplyDry, Transform::kPerToken);
   transform.parameters = {kDryBase, kDryAllowedLength, kDrySequenceBreakers};
   return transform;
 }

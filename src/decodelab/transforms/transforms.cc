@@ -138,21 +138,21 @@ void ApplyTopNSigma(std::span<float> logits, double n, const History& /*history*
 }  // namespace
 
 std::vector<Transform> BuiltinTransforms() {
-  return {{option::kRepetitionPenalty, ApplyRepetitionPenalty},
+  return {{option::kRepetitionPenalty, ApplyRepetitionPenalty, Transform::kPerToken},
           PresencePenalty(),
           FrequencyPenalty(),
           DryPenalty(),
-          {option::kNoRepeatNgramSize, ApplyNoRepeatNgram},
-          {option::kMinNewTokens, ApplyMinNewTokens},
-          {option::kTemperature, ApplyTemperature},
-          {option::kTopH, ApplyTopH},
-          {option::kTopK, ApplyTopK},
-          {option::kTopP, ApplyTopP},
-          {option::kMinP, ApplyMinP},
+          {option::kNoRepeatNgramSize, ApplyNoRepeatNgram, Transform::kPerToken},
+          {option::kMinNewTokens, ApplyMinNewTokens, Transform::kPerToken},
+          {option::kTemperature, ApplyTemperature, Transform::kPerToken},
+          {option::kTopH, ApplyTopH, Transform::kCutsTail},
+          {option::kTopK, ApplyTopK, Transform::kCutsTail},
+          {option::kTopP, ApplyTopP, Transform::kCutsTail},
+          {option::kMinP, ApplyMinP, Transform::kCutsTail},
           {option::kTypicalP, ApplyTypicalP},
-          {option::kEpsilonCutoff, ApplyEpsilonCutoff},
-          {option::kEtaCutoff, ApplyEtaCutoff},
-          {option::kTopNSigma, ApplyTopNSigma},
+          {option::kEpsilonCutoff, ApplyEpsilonCutoff, Transform::kCutsTail},
+          {option::kEtaCutoff, ApplyEtaCutoff, Transform::kCutsTail},
+          {option::kTopNSigma, ApplyTopNSigma, Transform::kCutsTail},
           PLess(),
           ExcludeTopChoices()};
 }

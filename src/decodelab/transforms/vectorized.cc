@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "decodelab/engine/softmax.h"
+#include "decodelab/engine/transform_chain.h"
 #include "decodelab/kernels/logit_math.h"
 
 namespace decodelab {
@@ -106,7 +107,7 @@ void ApplyXtc(std::span<float> logits, double chance, const History& history) {
 
 }  // namespace
 
-Transform PLess() { return {kPLess, ApplyPLess}; }
+Transform PLess() { return {kPLess, ApplyPLess, Transform::kCutsTail}; }
 
 Transform ExcludeTopChoices() {
   Transform transform(kXtcProbability, ApplyXtc);
@@ -115,8 +116,7 @@ Transform ExcludeTopChoices() {
 }
 
 void ApplyTemperature(std::span<float> logits, double temperature, const History& /*history*/) {
-  // Dividing by so little could overflow. In the limit, the likeliest token has all the mass.
-  if (temperature < 1e-20) {
+  if (IsZeroTemperature(temperature)) {
     const Ranked best = Likeliest(logits, 1).at(0);
     std::ranges::fill(logits, kRemoved);
     logits[best.token] = static_cast<float>(best.score);

@@ -37,7 +37,9 @@ def for_width(width: Callable[[dict[str, Any]], int], defaults: Defaults) -> Fun
 def for_transform(function: Function, defaults: Defaults) -> Function:
     import numpy as np
 
-    def apply(logits: Any, value: Any, parameters: Mapping[str, Any], *history: Any) -> Any:
+    def apply(
+        logits: Any, value: Any, parameters: Mapping[str, Any], masked: bool, *history: Any
+    ) -> Any:
         returned = function(logits, value, History(*history), **_own(defaults, parameters))
         row = np.asarray(logits if returned is None else returned, dtype=np.float32)
         if row.shape != logits.shape:
@@ -48,7 +50,7 @@ def for_transform(function: Function, defaults: Defaults) -> Function:
         highest = row.max()
         if not highest < np.inf:
             raise ValueError("a transform made a logit NaN or +inf; to remove a token, use -inf")
-        if highest == -np.inf:
+        if highest == -np.inf and not masked:  # After a mask, only this sequence fails.
             raise ValueError(
                 "a transform removed every token that was left; "
                 "to run it before a truncation, name it in transform_order"

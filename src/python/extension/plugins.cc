@@ -41,9 +41,9 @@ void AddTransform(Call& call, const std::vector<Setting>& settings, nb::object f
     };
     call.Invoke(who, [&] {
       const nb::object vocabulary = tuples->Get(history.pieces.data(), logits.size(), bytes_of);
-      const nb::object edited =
-          (*function)(ToArray(logits), value, ToDict(*history.parameters), Listed(history.tokens),
-                      history.prompt_length, Listed(history.end_tokens), vocabulary);
+      const nb::object edited = (*function)(
+          ToArray(logits), value, ToDict(*history.parameters), history.masked,
+          Listed(history.tokens), history.prompt_length, Listed(history.end_tokens), vocabulary);
       CopyFromArray(edited, logits);
     });
   };

@@ -152,7 +152,7 @@ void BindPrefix(nb::module_& module) {
           "Whether it ended with a text that a constraint does not allow.")
       .def_prop_ro(
           "log_target", [](const P& p) { return p.prefix.log_target(); },
-          "`power` times the log-probability before any mask; -inf if it failed.")
+          "`power` times the log-probability before any mask; -inf if it failed. See log_kept.")
       .def_prop_ro(
           "id", [](const P& p) { return p.prefix.id(); }, "A hash of the tokens, to fork noise by.")
       .def_prop_rw(
@@ -246,7 +246,8 @@ void BindDistribution(nb::module_& module) {
           "entropy", [](const D& d) { return d.distribution->Entropy(); }, "In nats.")
       .def_prop_ro(
           "log_kept", [](const D& d) { return d.distribution->LogKept(); },
-          "The logarithm of the mass that a mask and a power left.");
+          "The logarithm of the mass that a mask and a power left; NaN if the mask came before a "
+          "truncation.");
 }
 
 void BindSet(nb::module_& module) {
