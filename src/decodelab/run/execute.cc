@@ -6,6 +6,7 @@
 
 #include "decodelab/base/arithmetic.h"
 #include "decodelab/scoring/scoring.h"
+#include "decodelab/system/caller.h"
 #include "decodelab/system/log.h"
 
 namespace decodelab {
@@ -97,7 +98,10 @@ Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const Mod
     SetRequest& request = job.sets.emplace_back(&config, prompt_length);
     request.noise =
         SetNoise(config.settings.Get(option::kSeed), prompt.tokens, prompt.occurrence, id.repeat);
-    request.done = [&execution, id](SetResult set) { execution.on_set(id, std::move(set)); };
+    request.done = [&execution, id](SetResult set) {
+      if (CurrentCaller() != nullptr) CurrentCaller()->SaveReads();
+      execution.on_set(id, std::move(set));
+    };
     if (id.cell) {
       const auto [entry, is_new] = started.try_emplace(*id.cell);
       if (is_new) entry->second = constraints.Start(config.settings, prompt.fields);

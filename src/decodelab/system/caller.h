@@ -1,6 +1,7 @@
 // Whoever called the library, if that is not a plain command line. Python is such a caller.
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -23,6 +24,12 @@ class Caller {
   // Text that changes whenever the code behind one of the caller's own names does. It is asked for
   // only where a run uses the name, since it can be costly.
   [[nodiscard]] virtual std::string FingerprintOf(const std::string& name) = 0;
+
+  // A caller may watch which files and variables that code reads. It keeps the list in this store,
+  // and a fingerprint then changes with them too. To be called before FingerprintOf.
+  virtual void KeepReadsIn(const std::filesystem::path& /*store*/) {}
+  // Brings that list up to date. To be called before anything is stored under a fingerprint.
+  virtual void SaveReads() {}
 };
 
 // The caller that this thread works for, or null. A ThreadPool hands it on to its threads.

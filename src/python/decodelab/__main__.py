@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def main() -> None:
-    from decodelab import _call, _core, _errors, _files, _registry
+    from decodelab import _call, _core, _errors, _files, _reads, _registry
 
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # As in any other command, for `| head`.
     _call.set_host()
@@ -24,7 +24,8 @@ def main() -> None:
             plugin.add_to(call)
 
     call = _core.Call(fingerprints, takes_warnings=False, takes_progress=False)
-    status = call.main([os.fsencode(argument) for argument in sys.argv[1:]], load)
+    with _reads.watching():
+        status = call.main([os.fsencode(argument) for argument in sys.argv[1:]], load)
     failure = call.take_failure()
     if failure is not None and not isinstance(failure, _errors.UserError):
         traceback.print_exception(failure)

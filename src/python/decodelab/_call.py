@@ -16,6 +16,8 @@ from ._errors import DecodelabWarning, UserError
 from ._fingerprint import Fingerprint
 from ._flags import with_hint_on_flags
 from ._progress import NotebookBar, in_notebook
+from ._read_log import ReadLog
+from ._reads import Read, inputs_of, watching
 from ._registry import Plugin, known
 
 T = TypeVar("T")
@@ -38,38 +40,64 @@ def _stop_all() -> None:
             thread.join()
 
 
+def _state(fingerprint: Fingerprint) -> str:
+    """What a plug-in has kept for itself is valid only while all that it has read is unchanged."""
+    sources = sorted({read.source for read in inputs_of(fingerprint.functions)})
+    return fingerprint.text + ascii([source.stamp() for source in sources])
+
+
+def _outdated(fingerprint: Fingerprint) -> set[Read]:
+    return {read for read in inputs_of(fingerprint.functions) if read.is_outdated()}
+
+
 class Fingerprints:
     """Of the plug-ins that one call uses."""
 
     def __init__(
         self, plugins: Callable[[], Iterable[Plugin]], warn: Callable[[str], None]
     ) -> None:
+        self.store: Path | None = None
+        """The library sets it. A fingerprint then also covers the files and variables read."""
         self._plugins = plugins
         self._warn = warn
-        self._taken: dict[str, list[tuple[Plugin, str]]] = {}
+        self._keys: dict[str, str] = {}
+        self._taken: list[tuple[Plugin, str, set[Read]]] = []
+        self._logs: list[ReadLog] = []
 
     def of(self, name: str) -> str:
         """A strategy may share its name with a transform or a constraint, and then both count."""
-        if name not in self._taken:
+        if name not in self._keys:
             named = [each for each in self._plugins() if each.name == name]
-            self._taken[name] = [(each, self._take(each)) for each in named if each.identity]
-        return " ".join(text for _, text in self._taken[name])
+            self._keys[name] = " ".join(self._take(each) for each in named if each.identity)
+        return self._keys[name]
+
+    def save_reads(self) -> None:
+        for log in self._logs:
+            log.save()
 
     def end_decoding(self) -> None:
         """Notes what the plug-ins have changed themselves. A scorer's changes count as edits."""
         while self._taken:
-            for plugin, before in self._taken.popitem()[1]:
-                plugin.before_run[Fingerprint(plugin.identity, plugin.module).text] = before
+            plugin, before, outdated_before = self._taken.pop()
+            after = Fingerprint(plugin.identity, plugin.module)
+            if _outdated(after) <= outdated_before:  # Nothing was edited after it had been read.
+                plugin.before_run[_state(after)] = before
 
     def _take(self, plugin: Plugin) -> str:
+        who = f"the {plugin.kind} '{plugin.name}'"
         fingerprint = Fingerprint(plugin.identity, plugin.module)
         if fingerprint.unseen:
             self._warn(
-                f"the {plugin.kind} '{plugin.name}' uses what cannot be looked into: "
+                f"{who} uses what cannot be looked into: "
                 f"{', '.join(sorted(fingerprint.unseen))}. If that changes, its stored sets are "
                 "still reused; give it a revision=, and change that too"
             )
-        return plugin.before_run.get(fingerprint.text, fingerprint.text)
+        text = plugin.before_run.get(_state(fingerprint), fingerprint.text)
+        self._taken.append((plugin, text, _outdated(fingerprint)))
+        if self.store is None:
+            return text
+        self._logs.append(ReadLog(self.store, text, fingerprint.functions, who, plugin.folder))
+        return self._logs[-1].key
 
 
 @cache
@@ -108,7 +136,9 @@ def perform(work: Callable[[_core.Call], T], plugins: Iterable[Plugin] | None = 
 
     def work_on_thread() -> None:
         try:
-            outcome.set_result(work(call))
+            with watching():
+                result = work(call)
+            outcome.set_result(result)
         except BaseException as error:
             outcome.set_exception(error)
         finally:

@@ -11,12 +11,16 @@ import hashlib
 import importlib.util
 import inspect
 import io
+import os
 import sys
 import sysconfig
 import types
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from ._read_log import contents_of
+from ._reads import Notes, Source, inputs_of, notes_of
 
 _PLAIN = (type(None), bool, int, float, complex, str)
 _NOTES_OF_CLASS = ("_abc_impl", "__annotate_func__", "__dict__", "__signature__", "__weakref__")
@@ -86,12 +90,28 @@ def _captured(function: types.FunctionType) -> list[object]:
     return values
 
 
+def _outdated_contents(cache: Any) -> list[object]:
+    """A cache may still hold what its function read from a file that has changed since."""
+    code = getattr(cache.__wrapped__, "__code__", None)
+    reads = inputs_of([notes_of(code)]) if code and cache.cache_info().currsize else []
+    return [ascii(reads)] if any(read.is_outdated() for read in reads) else []
+
+
+def _is_open_for_reading(value: Any) -> bool:
+    if not isinstance(value, io.TextIOWrapper | io.BufferedReader) or value.closed:
+        return False
+    name = getattr(value, "name", None)
+    return not value.writable() and isinstance(name, str) and Path(name).is_file()
+
+
 class Fingerprint:
     """`home` is the plug-in's own module, whose package is read even if it is installed."""
 
     def __init__(self, value: object, home: str) -> None:
         self.unseen: set[str] = set()
         """What could not be looked into, in words."""
+        self.functions: list[Notes] = []
+        """For each function that it covers, what that has read. The text does not cover this."""
         self._home = home.partition(".")[0]
         # By id. Each value is kept, so that no other can take its id.
         self._digests: dict[int, tuple[object, bytes]] = {}
@@ -130,6 +150,7 @@ class Fingerprint:
             keys = [key for key in value if not _is_note(key)]
             return ["dict", *keys, *(value[key] for key in keys)]
         if isinstance(value, types.CodeType):
+            self.functions.append(notes_of(value))
             signature = value.co_argcount, value.co_kwonlyargcount, value.co_varnames
             handlers = getattr(value, "co_exceptiontable", b"")
             return [value.co_code, value.co_consts, value.co_names, signature, handlers]
@@ -198,7 +219,11 @@ class Fingerprint:
         if isinstance(value, types.MethodType):
             return [value.__func__, value.__self__]
         if hasattr(type(value), "cache_info"):  # From functools.cache.
-            return [value.__wrapped__]
+            return [value.__wrapped__, *_outdated_contents(value)]
+        if value is os.environ:  # The variables that are read count one by one.
+            return ["os.environ"]
+        if _is_open_for_reading(value):
+            return [contents_of(Source("file", value.name))]
         if hasattr(type(value), "_decodelab_hash"):
             return [value._decodelab_hash()]
         torch = sys.modules.get("torch")

@@ -1,9 +1,11 @@
 """The plug-ins that this process knows."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from . import _core
@@ -20,11 +22,17 @@ class Plugin:
     """All that its sets depend on. It is None for the kinds that decode nothing."""
     before_run: dict[str, str] = field(default_factory=dict)
     """A plug-in may change what it has captured, such as a cache or a count of calls, and that is
-    no edit. So this maps the fingerprint that a run left behind to the one it began with."""
+    no edit. So this maps the state that a run left behind to the fingerprint it began with."""
 
     @property
     def module(self) -> str:
         return getattr(self.function, "__module__", None) or "__main__"
+
+    @property
+    def folder(self) -> Path | None:
+        """That of the file in which it is defined. A notebook's plug-in has none."""
+        file = getattr(sys.modules.get(self.module), "__file__", None)
+        return Path(file).absolute().parent if file else None
 
     @property
     def key(self) -> tuple[str, str]:

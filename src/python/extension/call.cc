@@ -81,8 +81,19 @@ std::pair<std::string, double> Call::progress() {
 }
 
 std::string Call::FingerprintOf(const std::string& name) {
+  gave_fingerprint_ = true;
   return Invoke(fmt::format("the search for what '{}' depends on", name),
                 [&] { return nb::cast<std::string>(fingerprints_.attr("of")(name)); });
+}
+
+void Call::KeepReadsIn(const std::filesystem::path& store) {
+  const nb::gil_scoped_acquire gil;
+  fingerprints_.attr("store") = std::filesystem::absolute(store);
+}
+
+void Call::SaveReads() {
+  if (!gave_fingerprint_) return;
+  Invoke("the list of what the plug-ins read", [&] { fingerprints_.attr("save_reads")(); });
 }
 
 void TranslateErrors() {

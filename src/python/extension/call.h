@@ -94,6 +94,8 @@ class Call : public Caller {
   bool TakeWarning(std::string_view message) override;
   bool TakeProgress(std::string_view text, double share) override;
   [[nodiscard]] std::string FingerprintOf(const std::string& name) override;
+  void KeepReadsIn(const std::filesystem::path& store) override;
+  void SaveReads() override;
 
  private:
   // Notes which thread is in a plug-in, for Stop.
@@ -117,6 +119,7 @@ class Call : public Caller {
   bool takes_warnings_;
   bool takes_progress_;
   std::atomic<bool> stop_ = false;
+  std::atomic<bool> gave_fingerprint_ = false;
 
   std::mutex news_mutex_;  // Guards the next two.
   Strings warnings_;

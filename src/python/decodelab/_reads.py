@@ -1,0 +1,200 @@
+"""Notes which files and environment variables each function reads.
+
+A read counts for every function on the stack, so it does not matter which helper or library opens
+the file. All functions are watched while decodelab works. At other times only those behind a
+functools cache are, since a plug-in may later get from the cache what they have read.
+"""
+
+import functools
+import os
+import sys
+import sysconfig
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+_PYTHON = sysconfig.get_path("stdlib") + os.sep
+# What is in these describes the machine, and so may differ between the shards of a run.
+_SYSTEM = ("/proc/", "/sys/", "/etc/", _PYTHON)
+# These read source files, and a fingerprint covers the code itself.
+_SOURCE_READERS = ("importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "linecache")
+# The functions of Python's own that look up a variable for their caller.
+_LOOKUPS = ("get", "getenv", "__contains__", "expandvars")
+_CACHE = type(functools.cache(len))
+
+
+class Source(NamedTuple):
+    kind: str
+    """A "file", which may be a folder that was listed, or a "variable"."""
+    name: str
+    """As the function gave it, so a relative path stays one."""
+
+    def stamp(self) -> object:
+        """A value that is quick to get, and that changes whenever the source does."""
+        if self.kind == "variable":
+            return os.environ.get(self.name)
+        try:
+            status = Path(self.name).stat()
+        except (OSError, ValueError):
+            return None
+        is_stored = Path(self.name).is_file() or Path(self.name).is_dir()
+        return (status.st_ino, status.st_size, status.st_mtime_ns) if is_stored else "a device"
+
+    def absolute(self) -> "Source":
+        return Source("file", str(Path(self.name).absolute())) if self.kind == "file" else self
+
+
+class Read(NamedTuple):
+    source: Source
+    stamp: object
+
+    def is_outdated(self) -> bool:
+        return self.stamp != self.source.stamp()
+
+
+@dataclass
+class Notes:
+    """What one function has done so far."""
+
+    reads: list[Read] = field(default_factory=list)
+    """In order, and each only once."""
+    _known: set[Read] = field(default_factory=set)
+    _written: set[Source] = field(default_factory=set)
+    _temporary_folders: set[Path] = field(default_factory=set)
+
+    def add_read(self, read: Read) -> None:
+        if read not in self._known and not self.has_made(read.source):
+            self._known.add(read)
+            self.reads.append(read)
+
+    def add_write(self, source: Source) -> None:
+        self._written.add(source.absolute())
+        if source.kind == "file":  # The list of its folder changes too.
+            self._written.add(Source("file", str(Path(source.name).absolute().parent)))
+
+    def add_temporary_folder(self, folder: str) -> None:
+        self._temporary_folders.add(Path(folder).absolute())
+
+    def has_made(self, source: Source) -> bool:
+        """What a function writes itself, such as a log or a cache, is none of its inputs."""
+        if source.absolute() in self._written:
+            return True
+        if source.kind != "file" or not self._temporary_folders:
+            return False
+        path = Path(source.name).absolute()
+        return not self._temporary_folders.isdisjoint([path, *path.parents])
+
+
+# By the id of a function's code, since the code of two functions may be equal.
+_notes: dict[int, Notes] = {}
+_watchers: list[object] = []
+
+
+def notes_of(code: CodeType) -> Notes:
+    if id(code) not in _notes:
+        _notes[id(code)] = Notes()
+        weakref.finalize(code, _notes.pop, id(code), None)
+    return _notes[id(code)]
+
+
+def inputs_of(functions: list[Notes]) -> list[Read]:
+    """The reads of these functions, but for those of what one of them has made."""
+    reads = dict.fromkeys(read for each in functions for read in each.reads)
+    return [read for read in reads if not any(each.has_made(read.source) for each in functions)]
+
+
+@contextmanager
+def watching() -> Iterator[None]:
+    """Inside it, all functions are watched, on every thread."""
+    _watchers.append(None)
+    try:
+        yield
+    finally:
+        _watchers.pop()
+
+
+def _is_installed(path: str) -> bool:
+    return "/site-packages/" in path or "/dist-packages/" in path
+
+
+def _is_pythons(frame: FrameType) -> bool:
+    path = frame.f_code.co_filename
+    return path.startswith((_PYTHON, "<frozen ")) and not _is_installed(path)
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return bool(frame.f_globals.get("__package__") == __package__)
+
+
+def _watched(frame: FrameType | None) -> Iterator[Notes]:
+    """The notes of the watched functions from `frame` outwards, as far as decodelab's own."""
+    while frame is not None and not _is_ours(frame):
+        if str(frame.f_globals.get("__name__")).startswith(_SOURCE_READERS):
+            return
+        is_watched = _watchers or type(frame.f_globals.get(frame.f_code.co_name)) is _CACHE
+        if is_watched and not _is_pythons(frame):
+            yield notes_of(frame.f_code)
+        frame = frame.f_back
+
+
+def _note(functions: list[Notes], source: Source, writes: bool) -> None:
+    if not functions:
+        return
+    read = None if writes else Read(source, source.stamp())
+    for notes in functions:
+        if read is None:
+            notes.add_write(source)
+        else:
+            notes.add_read(read)
+
+
+def _hear(event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in ("open", "os.listdir", "os.scandir", "tempfile.mkdtemp"):
+        return
+    if not isinstance(arguments[0], str | bytes | os.PathLike):  # It is open already.
+        return
+    path = os.fsdecode(arguments[0])
+    if path.startswith(_SYSTEM) or _is_installed(path):
+        return
+    functions = list(_watched(sys._getframe().f_back))
+    if event == "tempfile.mkdtemp":
+        for notes in functions:
+            notes.add_temporary_folder(path)
+    else:
+        writes = event == "open" and bool(arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_CREAT))
+        _note(functions, Source("file", path), writes)
+
+
+def _askers() -> list[Notes]:
+    """The functions for which the method of os.environ that calls this one is working."""
+    frame = sys._getframe(1).f_back
+    while frame is not None and _is_pythons(frame) and frame.f_code.co_name in _LOOKUPS:
+        frame = frame.f_back
+    if frame is None or _is_pythons(frame) or _is_ours(frame):
+        return []
+    # A library asks about the machine, such as its GPUs. That says nothing about its caller.
+    if _is_installed(frame.f_code.co_filename):
+        return [notes_of(frame.f_code)] if _watchers else []
+    return list(_watched(frame))
+
+
+class _WatchedEnvironment(type(os.environ)):  # type: ignore[misc]
+    """Python has an audit event for a file that is opened, but none for a variable."""
+
+    def __getitem__(self, name: str) -> str:
+        if isinstance(name, str):
+            _note(_askers(), Source("variable", name), writes=False)
+        value: str = super().__getitem__(name)
+        return value
+
+    def __setitem__(self, name: str, value: str) -> None:
+        super().__setitem__(name, value)
+        _note(_askers(), Source("variable", name), writes=True)
+
+
+sys.addaudithook(_hear)
+os.environ.__class__ = _WatchedEnvironment
