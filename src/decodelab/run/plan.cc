@@ -240,7 +240,8 @@ void Plan::Fingerprint() {
     const size_t model = set_index.inputs[cell.input].model;
     const std::vector<Token>& end_tokens = configs[c].end_tokens;
     cell.fingerprint =
-        CellFingerprint(experiment.cells[c], set_index.models[model], end_tokens.size(), keys);
+        CellFingerprint(experiment.cells[c], set_index.models[model], end_tokens.size(), keys,
+ constraints[model].HasTokensWithoutBytes());
     // The model's hash covers its own end tokens, but not one that a chat template adds.
     if (end_tokens.size() > models[model]->info().end_tokens.size()) {
       cell.fingerprint = Hasher().Field(cell.fingerprint).Field(end_tokens).Hex();

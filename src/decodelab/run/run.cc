@@ -14,6 +14,7 @@
 #include "decodelab/store/recovery.h"
 #include "decodelab/store/store.h"
 #include "decodelab/system/build.h"
+#include "decodelab/system/caller.h"
 #include "decodelab/system/machine.h"
 #include "decodelab/tables/analyze.h"
 
@@ -126,16 +127,7 @@ void Decode(const Prepared& prepared, const RunRequest& request, WorkDone& done,
 void CheckJudge(const Plan& plan) {
   const std::string& name = plan.experiment.analysis.task.judge;
   if (name.empty()) return;
-  const auto judge = At("judge", [&] { return OpenModel(name, "", plan.resources); });
-  const auto is_chat = [](const InputPrompt& each) { return each.prompt.form == Prompt::kChat; };
-  const auto has_foreign_chats = [&](const Input& input) {
-    return plan.models[input.model]->tokenizer().hash() != judge->tokenizer().hash() &&
-           std::ranges::any_of(input.prompts, is_chat);
-  };
-  if (std::ranges::none_of(plan.set_index.inputs, has_foreign_chats)) return;
-  Warn(
-      "the judge has another tokenizer, so it reads each chat as the text that the model's "
-      "template wrote, with the markers of turns as ordinary text");
+  At("judge", [&] { return OpenModel(name, "", plan.resources); });
 }
 
 void WarnIfMbrMayRefuse(const TaskPlan& task) {
@@ -159,6 +151,7 @@ Prepared::Prepared(Experiment experiment, const RunRequest& request, const Keys&
                     plan.experiment.analysis, keys.registry())) {
   CheckJudge(plan);
   WarnIfMbrMayRefuse(task);
+  if (CurrentCaller() != nullptr) CurrentCaller()->KeepReadsIn(folder.store());
   plan.Fingerprint();
 }
 
