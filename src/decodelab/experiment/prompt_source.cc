@@ -5,6 +5,7 @@
 
 #include "decodelab/base/strings.h"
 #include "decodelab/experiment/yaml_to_json.h"
+#include "decodelab/prompts/intervals.h"
 #include "decodelab/prompts/records.h"
 
 namespace decodelab {
@@ -65,6 +66,7 @@ std::vector<Prompt> PromptLoader::Read(const Yaml& source, const RecordNeeds& ne
   PromptReader reader(fields_, needs);
   std::vector<Prompt> prompts;
   std::unordered_map<std::string, std::string> places;  // By id.
+  IntervalReferences intervals;
   const auto add = [&](const Record& record) {
     Prompt prompt = reader.Read(record);
     Charge(prompt, record.place);
@@ -72,6 +74,8 @@ std::vector<Prompt> PromptLoader::Read(const Yaml& source, const RecordNeeds& ne
       Refuse("{}: the id '{}' is used already at {}; ids must differ", record.place, prompt.id,
              first->second);
     }
+    intervals.Add(record, fields_.reference.empty() ? "reference" : fields_.reference,
+                  prompts.size());
     prompts.push_back(std::move(prompt));
     return prompts.size() != limit_;
   };
@@ -100,6 +104,7 @@ std::vector<Prompt> PromptLoader::Read(const Yaml& source, const RecordNeeds& ne
            from_file ? source.text + ":1" : source.place);
   }
   reader.Finish();
+  for (const auto& [number, interval] : intervals.Finish()) prompts[number].references = {interval};
   return prompts;
 }
 

@@ -100,6 +100,7 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
   GenerationConfig config(strategy, registry_.transforms(), cell, info,
                           IsConstrained(registry_.constraints(), cell));
   config.stop_predicate = stop;
+  config.is_chat = built.form == Prompt::kChat;
   if (stop && IsConstrained(registry_.constraints(), cell)) {
     Refuse("a mask cannot know where a StopPredicate ends a text; with a constraint, use `stop`");
   }

@@ -144,10 +144,7 @@ std::vector<ScoreQuery> QueriesOf(std::span<const SavedSet> sets, const Design& 
 // The score of every sample that did not fail, in their order.
 std::vector<double> ScoreWith(const SampleScorer& scorer, const SetSource& source,
                               const Design& design, const fs::path& store, int threads) {
-  std::string fingerprint = scorer.fingerprint;
-  if (scorer.score_all && CurrentCaller() != nullptr) {
-    fingerprint = CurrentCaller()->FingerprintOf(scorer.name);
-  }
+  const std::string& fingerprint = scorer.fingerprint;
   const bool is_cached = !fingerprint.empty() || scorer.reads_only_text || scorer.score_all;
   const StoreReader stored(store);
   StoreWriter writer(store, "");
@@ -179,9 +176,16 @@ std::vector<double> ScoreWith(const SampleScorer& scorer, const SetSource& sourc
 }  // namespace
 
 SetSource ScoreSets(const SetSource& source, const Design& design,
-                    const std::vector<SampleScorer>& scorers, const ResultsFolder& folder,
+                    std::vector<SampleScorer> scorers, const ResultsFolder& folder,
                     const Resources& resources) {
   if (scorers.empty()) return source;
+  // All fingerprints are taken first, since one scorer may change a value that another has captured.
+  if (Caller* caller = CurrentCaller()) {
+    caller->KeepReadsIn(folder.store());
+    for (SampleScorer& scorer : scorers) {
+      if (scorer.score_all) scorer.fingerprint = caller->FingerprintOfScorer(scorer.name);
+    }
+  }
   const auto columns = std::make_shared<std::map<std::string, std::vector<double>>>();
   for (const SampleScorer& scorer : scorers) {
     (*columns)[scorer.name] = ScoreWith(scorer, source, design, folder.scores(), resources.threads);

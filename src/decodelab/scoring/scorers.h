@@ -12,7 +12,7 @@ namespace decodelab {
 // The sets of `source`, with a column for each scorer. The scorers run here, and not when the
 // result is read. Needs the folder's lock.
 SetSource ScoreSets(const SetSource& source, const Design& design,
-                    const std::vector<SampleScorer>& scorers, const ResultsFolder& folder,
+                    std::vector<SampleScorer> scorers, const ResultsFolder& folder,
                     const Resources& resources);
 
 }  // namespace decodelab

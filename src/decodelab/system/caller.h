@@ -24,6 +24,8 @@ class Caller {
   // Text that changes whenever the code behind one of the caller's own names does. It is asked for
   // only where a run uses the name, since it can be costly.
   [[nodiscard]] virtual std::string FingerprintOf(const std::string& name) = 0;
+  // The same for one of its scorers. It is empty if the scores must not be stored.
+  [[nodiscard]] virtual std::string FingerprintOfScorer(const std::string& /*name*/) { return ""; }
 
   // A caller may watch which files and variables that code reads. It keeps the list in this store,
   // and a fingerprint then changes with them too. To be called before FingerprintOf.

@@ -118,7 +118,7 @@ def for_constraint(function: Function, name: str, default: Any, defaults: Defaul
     return start
 
 
-def _read_set(text: str) -> SampleSet:
+def read_set(text: str) -> SampleSet:
     read = json.loads(text)
     prompt, settings = Prompt(**read["prompt"]), read["settings"]
     shared = settings | {"prompt_id": prompt.id, "prompt": prompt, "settings": settings}
@@ -130,7 +130,7 @@ def _read_set(text: str) -> SampleSet:
     return samples
 
 
-def _number(value: Any, kind: str) -> float | None:
+def checked_number(value: Any, kind: str) -> float | None:
     if value is None:
         return None
     if not hasattr(value, "__float__"):
@@ -140,17 +140,13 @@ def _number(value: Any, kind: str) -> float | None:
     return float(value)
 
 
-def for_scorer(function: Function) -> Function:
-    return lambda text: _number(function(_read_set(text)[0]), "scorer")
-
-
 def for_metric(function: Function) -> Function:
-    return lambda text: _number(function(_read_set(text)), "metric")
+    return lambda text: checked_number(function(read_set(text)), "metric")
 
 
 def for_selector(function: Function) -> Function:
     def choose(text: str) -> int | None:
-        samples = _read_set(text)
+        samples = read_set(text)
         in_order = list(samples)  # The selector may sort its own list.
         chosen = function(samples)
         if chosen is None:

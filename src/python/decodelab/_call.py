@@ -67,36 +67,50 @@ class Fingerprints:
     def of(self, name: str) -> str:
         """A strategy may share its name with a transform or a constraint, and then both count."""
         if name not in self._keys:
-            named = [each for each in self._plugins() if each.name == name]
-            self._keys[name] = " ".join(self._take(each) for each in named if each.identity)
+            named = [each for each in self._plugins() if each.name == name and each.decodes]
+            self._keys[name] = " ".join(map(self._of_decoder, named))
         return self._keys[name]
+
+    def of_scorer(self, name: str) -> str:
+        """Empty if a change to it could go unseen, so that its scores are not stored."""
+        self.settle()
+        [plugin] = [each for each in self._plugins() if (each.kind, each.name) == ("scorer", name)]
+        fingerprint = Fingerprint(plugin.identity, plugin.module)
+        # What a scorer executes is the sample, which is part of a score's key.
+        return "" if fingerprint.unseen - {"exec()", "eval()"} else self._take(plugin, fingerprint)
 
     def save_reads(self) -> None:
         for log in self._logs:
             log.save()
 
-    def end_decoding(self) -> None:
-        """Notes what the plug-ins have changed themselves. A scorer's changes count as edits."""
-        while self._taken:
-            plugin, before, outdated_before = self._taken.pop()
+    def settle(self, with_scorers: bool = False) -> None:
+        """Notes what the plug-ins have changed themselves, which is no edit. It is called when they
+        have decoded, so that a scorer's changes to their values do count as edits."""
+        taken, self._taken = self._taken, []
+        for plugin, before, outdated_before in taken:
+            if not plugin.decodes and not with_scorers:
+                self._taken.append((plugin, before, outdated_before))
+                continue
             after = Fingerprint(plugin.identity, plugin.module)
             if _outdated(after) <= outdated_before:  # Nothing was edited after it had been read.
                 plugin.before_run[_state(after)] = before
 
-    def _take(self, plugin: Plugin) -> str:
-        who = f"the {plugin.kind} '{plugin.name}'"
+    def _of_decoder(self, plugin: Plugin) -> str:
         fingerprint = Fingerprint(plugin.identity, plugin.module)
         if fingerprint.unseen:
             self._warn(
-                f"{who} uses what cannot be looked into: "
+                f"the {plugin.kind} '{plugin.name}' uses what cannot be looked into: "
                 f"{', '.join(sorted(fingerprint.unseen))}. If that changes, its stored sets are "
                 "still reused; give it a revision=, and change that too"
             )
+        return self._take(plugin, fingerprint)
+
+    def _take(self, plugin: Plugin, fingerprint: Fingerprint) -> str:
         text = plugin.before_run.get(_state(fingerprint), fingerprint.text)
         self._taken.append((plugin, text, _outdated(fingerprint)))
         if self.store is None:
             return text
-        self._logs.append(ReadLog(self.store, text, fingerprint.functions, who, plugin.folder))
+        self._logs.append(ReadLog(self.store, text, fingerprint.functions, plugin))
         return self._logs[-1].key
 
 
@@ -171,7 +185,7 @@ def perform(work: Callable[[_core.Call], T], plugins: Iterable[Plugin] | None = 
     finally:
         bar.show("", 0)
         if outcome.done():
-            fingerprints.end_decoding()
+            fingerprints.settle(with_scorers=True)
 
     if (failure := call.take_failure()) is not None:
         raise failure

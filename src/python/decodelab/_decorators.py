@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar, overload
 
 from . import _adapters, _core, _flags
 from ._errors import UserError
+from ._scoring import Scorer
 from ._registry import Plugin, register
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -319,24 +320,50 @@ def constraint(
 
 
 @overload
-def scorer(function: F, /, *, range: Range = ..., name: str | None = None) -> F: ...
+def scorer(
+    function: F,
+    /,
+    *,
+    range: Range = ...,
+    parallel: bool = False,
+    revision: object = None,
+    name: str | None = None,
+) -> F: ...
 @overload
-def scorer(*, range: Range = ..., name: str | None = None) -> Callable[[F], F]: ...
-def scorer(function: Any = None, /, *, range: Range = _UNBOUNDED, name: str | None = None) -> Any:
-    """Registers `def NAME(sample)`, which returns a number or None.
+def scorer(
+    *, range: Range = ..., parallel: bool = False, revision: object = None, name: str | None = None
+) -> Callable[[F], F]: ...
+def scorer(
+    function: Any = None,
+    /,
+    *,
+    range: Range = _UNBOUNDED,
+    parallel: bool = False,
+    revision: object = None,
+    name: str | None = None,
+) -> Any:
+    """Registers `def NAME(sample)`, which returns a number, a Boolean or None.
 
-    Its values are a column of the samples, which `select_by` can name, and their mean is a metric.
-    Intervals are clipped to `range`.
+    Its values are a column of the samples, which `select_by` and `correct_by` can name, and their
+    mean is a metric. They are stored, and computed once for each distinct text of a prompt.
+
+    Args:
+        range: Intervals are clipped to it.
+        parallel: Calls it in one forked process for each of the run's threads.
+        revision: Stands for its code and all that it reads. Change it to score again.
     """
 
     def declare(function: Any) -> None:
         declared = _Declaration("scorer", function, name, ["sample"])
         if declared.name in ("prompt", "settings"):
             raise UserError(f"a scorer cannot be named {declared.name}, which every Sample has")
-        score, bounds = _adapters.for_scorer(function), _checked_range(range)
-        declared.register(
-            lambda call: call.add_scorer(declared.name, declared.summary, bounds, score)
-        )
+        calls, bounds = Scorer(function), _checked_range(range)
+
+        def add_to(call: _core.Call) -> None:
+            call.add_scorer(declared.name, declared.summary, bounds, calls, bool(parallel))
+
+        identity = (function if revision is None else str(revision),)
+        register(Plugin("scorer", declared.name, function, add_to, identity))
 
     return _apply(function, declare)
 

@@ -63,7 +63,7 @@ class LanguageModel:
         Each setting takes one value. Your own strategies, transforms and constraints can be used.
         """
         text, keywords = checked_text(prompt, "the prompt"), to_json(settings)
-        decoding = [plugin for plugin in known().values() if plugin.identity is not None]
+        decoding = [plugin for plugin in known().values() if plugin.decodes]
         return _samples(perform(lambda call: call.generate(self._model, text, keywords), decoding))
 
     def score(self, prompt: str, continuations: Iterable[str], /, **format: Any) -> list[Sample]:

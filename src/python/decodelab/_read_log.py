@@ -1,4 +1,4 @@
-"""Keeps, in a store, what a plug-in read while it made the sets of a key.
+"""Keeps, in a store, what a plug-in read while it made the sets or scores of a key.
 
 What a function will read is not known before it runs, so it cannot be part of the key from the
 start. Instead, a key is used only while everything in its log is unchanged. Otherwise the changes
@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ._errors import UserError
 from ._reads import Notes, Read, Source
+from ._registry import Plugin
 
 
 def _hash(value: object) -> str:
@@ -39,12 +40,13 @@ def contents_of(source: Source) -> str:
 
 
 class ReadLog:
-    """`functions` are those of one plug-in, which `who` names. `home` is the folder of its file."""
+    """`functions` are those of the plug-in."""
 
     def __init__(
-        self, store: Path, fingerprint: str, functions: list[Notes], who: str, home: Path | None
+        self, store: Path, fingerprint: str, functions: list[Notes], plugin: Plugin
     ) -> None:
-        self._store, self._functions, self._who, self._home = store, functions, who, home
+        self._store, self._functions, self._plugin = store, functions, plugin
+        self._home = plugin.folder
         self._name = uuid.uuid4().hex  # Each process has a file of its own, so none needs a lock.
         self._looked_at = [0] * len(functions)
         self._settled = {read for each in functions for read in each.reads if read.is_outdated()}
@@ -60,11 +62,8 @@ class ReadLog:
         for read in self._new_reads():
             contents = contents_of(read.source)
             if read.is_outdated() or self._saved.get(read.source, contents) != contents:
-                raise UserError(
-                    f"{self._who} reads the {read.source.kind} {read.source.name}, which changed "
-                    "during the run; run again, or give it a revision= if that change cannot matter"
-                )
-            if read.source not in self._saved:
+                contents = self._when_changing(read.source)
+            if self._saved.get(read.source) != contents:
                 self._saved[read.source] = contents
                 lines.append(json.dumps([*self._portable(read.source), contents]) + "\n")
         if not lines:
@@ -74,6 +73,16 @@ class ReadLog:
             file.writelines(lines)
             file.flush()
             os.fsync(file.fileno())
+
+    def _when_changing(self, source: Source) -> str:
+        """Sets of one run must agree. Scores need not, so their key is only made never to hold."""
+        if self._plugin.decodes:
+            raise UserError(
+                f"the {self._plugin.kind} '{self._plugin.name}' reads the {source.kind} "
+                f"{source.name}, which changed during the run; run again, or give it a revision= "
+                "if that change cannot matter"
+            )
+        return "changing"
 
     def _folder(self) -> Path:
         return self._store / "reads" / self.key[:32]

@@ -10,7 +10,7 @@ import os
 import sys
 import sysconfig
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -107,6 +107,28 @@ def inputs_of(functions: list[Notes]) -> list[Read]:
     return [read for read in reads if not any(each.has_made(read.source) for each in functions)]
 
 
+NewReads = dict[int, list[Read]]
+"""By the id of a function's code, which is the same in a forked process."""
+
+
+def follow_reads() -> Callable[[], NewReads]:
+    """For a forked process: a function that gives what has been read since it was last called."""
+    counts = {key: len(notes.reads) for key, notes in _notes.items()}
+
+    def take() -> NewReads:
+        new = {key: _notes[key].reads[count:] for key, count in counts.items() if key in _notes}
+        counts.update((key, counts[key] + len(reads)) for key, reads in new.items())
+        return {key: reads for key, reads in new.items() if reads}
+
+    return take
+
+
+def add_reads_of_child(reads: NewReads) -> None:
+    for key in reads.keys() & _notes.keys():
+        for read in reads[key]:
+            _notes[key].add_read(read)
+
+
 @contextmanager
 def watching() -> Iterator[None]:
     """Inside it, all functions are watched, on every thread."""
@@ -152,7 +174,17 @@ def _note(functions: list[Notes], source: Source, writes: bool) -> None:
             notes.add_read(read)
 
 
+def _hear_command(words: list[Any]) -> None:
+    """What another program reads cannot be seen, but it is likely to read the files that it names."""
+    functions = list(_watched(sys._getframe(1).f_back))
+    for word in map(os.fsdecode, words if functions else []):
+        if word != sys.executable and os.path.isfile(word):  # noqa: PTH113 (It may be too long.)
+            _note(functions, Source("file", word), writes=False)
+
+
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "subprocess.Popen":
+        _hear_command(arguments[1])
     if event not in ("open", "os.listdir", "os.scandir", "tempfile.mkdtemp"):
         return
     if not isinstance(arguments[0], str | bytes | os.PathLike):  # It is open already.

@@ -19,10 +19,14 @@ class Plugin:
     function: Callable[..., Any]
     add_to: Callable[[_core.Call], None]
     identity: object = None
-    """All that its sets depend on. It is None for the kinds that decode nothing."""
+    """All that its sets or scores depend on. It is None for the kinds that store nothing."""
     before_run: dict[str, str] = field(default_factory=dict)
     """A plug-in may change what it has captured, such as a cache or a count of calls, and that is
     no edit. So this maps the state that a run left behind to the fingerprint it began with."""
+
+    @property
+    def decodes(self) -> bool:
+        return self.kind in ("strategy", "transform", "constraint")
 
     @property
     def module(self) -> str:

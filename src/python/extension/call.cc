@@ -86,6 +86,12 @@ std::string Call::FingerprintOf(const std::string& name) {
                 [&] { return nb::cast<std::string>(fingerprints_.attr("of")(name)); });
 }
 
+std::string Call::FingerprintOfScorer(const std::string& name) {
+  gave_fingerprint_ = true;
+  return Invoke(fmt::format("the search for what '{}' depends on", name),
+                [&] { return nb::cast<std::string>(fingerprints_.attr("of_scorer")(name)); });
+}
+
 void Call::KeepReadsIn(const std::filesystem::path& store) {
   const nb::gil_scoped_acquire gil;
   fingerprints_.attr("store") = std::filesystem::absolute(store);

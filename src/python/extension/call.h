@@ -77,7 +77,7 @@ class Call : public Caller {
   // The next ones need the GIL.
 
   // To be called before any plug-in of the analysis.
-  void EndDecoding() { fingerprints_.attr("end_decoding")(); }
+  void EndDecoding() { fingerprints_.attr("settle")(); }
   // Whether this thread is the one that is inside Invoke.
   [[nodiscard]] bool RunsOnThisThread() const {
     return running_thread_ == PyThread_get_thread_ident();
@@ -94,6 +94,7 @@ class Call : public Caller {
   bool TakeWarning(std::string_view message) override;
   bool TakeProgress(std::string_view text, double share) override;
   [[nodiscard]] std::string FingerprintOf(const std::string& name) override;
+  [[nodiscard]] std::string FingerprintOfScorer(const std::string& name) override;
   void KeepReadsIn(const std::filesystem::path& store) override;
   void SaveReads() override;
 

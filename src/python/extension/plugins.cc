@@ -149,7 +149,7 @@ Json SetToJson(const SampleSet& set) {
   return json;
 }
 
-// A function from JSON to a number or None.
+// A function from a set, as JSON, to a number or None.
 template <class Number>
 class AnalysisFunction {
  public:
@@ -159,22 +159,14 @@ class AnalysisFunction {
         function_(Hold(std::move(function))) {}
 
   std::optional<Number> operator()(const SampleSet& set) const {
-    return Ask(SetToJson(set), set.prompt);
-  }
-  std::optional<Number> operator()(const Sample& sample, const PromptInfo& prompt,
-                                   const Settings& settings) const {
-    return Ask(SamplesToJson({&sample, 1}, prompt, settings), prompt);
-  }
-
- private:
-  [[nodiscard]] std::optional<Number> Ask(const Json& json, const PromptInfo& prompt) const {
-    const std::string text = DumpJson(json);
-    return call_->Invoke(fmt::format("{}, on prompt '{}'", who_, prompt.id), [&] {
+    const std::string text = DumpJson(SetToJson(set));
+    return call_->Invoke(fmt::format("{}, on prompt '{}'", who_, set.prompt.id), [&] {
       call_->EndDecoding();
       return nb::cast<std::optional<Number>>((*function_)(text));
     });
   }
 
+ private:
   Call* call_;
   std::string who_;
   Held function_;
@@ -182,10 +174,39 @@ class AnalysisFunction {
 
 using Bounds = std::pair<double, double>;
 
+// `scorer` is a decodelab._scoring.Scorer.
 void AddScorer(Call& call, const std::string& name, const std::string& summary, Bounds range,
-               nb::object function) {
-  const AnalysisFunction<double> score(call, "scorer", name, std::move(function));
-  call.AddPlugin().AddScorer({name, summary, score, {range.first, range.second}});
+               nb::object scorer, bool parallel) {
+  const auto score_all = [&call, scorer = Hold(std::move(scorer)), parallel,
+                          who = fmt::format("the scorer '{}'", name)](
+                             std::span<const ScoreQuery> queries, int threads,
+                             const ScoreSink& sink) {
+    const auto query = [&](size_t i) {
+      return DumpJson(SamplesToJson({queries[i].sample, 1}, queries[i].prompt, *queries[i].settings));
+    };
+    const auto report = [&](size_t i, std::optional<double> score, bool is_of_text) {
+      call.SaveReads();
+      sink(i, score, is_of_text);
+    };
+    if (parallel) {
+      call.Invoke(who, [&] {
+        scorer->attr("score_in_processes")(queries.size(), threads, nb::cpp_function(query),
+                                           nb::cpp_function(report, nb::arg(), nb::arg().none(), nb::arg()));
+      });
+      return;
+    }
+    for (size_t i = 0; i < queries.size(); ++i) {
+      const std::string place = fmt::format("{}, on prompt '{}'", who, queries[i].prompt.id);
+      const auto [score, is_of_text] = call.Invoke(place, [&] {
+        return nb::cast<std::pair<std::optional<double>, bool>>(scorer->attr("score")(query(i)));
+      });
+      report(i, score, is_of_text);
+    }
+  };
+  call.AddPlugin().AddScorer({.name = name,
+                              .summary = summary,
+                              .range = {range.first, range.second},
+                              .score_all = score_all});
 }
 
 void AddMetric(Call& call, const std::string& name, const std::string& summary, Bounds range,
