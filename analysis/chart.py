@@ -38,6 +38,8 @@ class Chart:
 
 def _values(display: Display, view: View) -> list[Value]:
     values = display.values(view.metric, view.difference)
+    if not view.difference:
+        values = values + display.levels(view.metric)
     if view.metric.is_kind and not view.x_is_cost:  # One K for each cell, or pair of cells.
         largest: dict[tuple[int, int | None], Value] = {}
         for value in sorted(values, key=lambda value: value.k):
@@ -109,9 +111,11 @@ class _Sorter:
         setting = self.along.get(self.colour_of(cell), "")
         return "" if setting in cell.off else setting
 
-    def _is_level(self, cell: Cell) -> bool:
+    def _is_level(self, value: Value) -> bool:
         """A transform that is off has no place along x: top-k 0 is no limit, not a tight one."""
-        x = self._view.x
+        cell, x = self._display.cells[value.cell], self._view.x
+        if self._view.x_is_cost:
+            return value.k == 0  # It is the same at every K.
         is_number = x in self._display.settings and not self.has_rows
         return is_number and (self._apart(cell, x) or x in cell.off)
 
@@ -137,7 +141,7 @@ class _Sorter:
         cell, x = self._display.cells[value.cell], self._view.x
         if self.has_rows:
             return Point(self._row(value), value.interval)
-        if x == "K":
+        if x == "K" or (self._view.x_is_cost and value.k == 0):
             return Point(value.k, value.interval)
         if self._view.x_is_cost:
             cost = self._xs.get((value.cell, value.k))
@@ -176,7 +180,7 @@ class _Sorter:
             if point is None:
                 continue
             own_titles, colour, variant = self._place(value)
-            is_level = self._is_level(self._display.cells[value.cell])
+            is_level = self._is_level(value)
             for title in titles:
                 if all(own in (None, word) for own, word in zip(own_titles, title, strict=False)):
                     new = Line(colour, variant, is_level=is_level)

@@ -51,6 +51,7 @@ class Cell:
     size: int
     k: int  # The largest K at which it has metrics, or 0.
     only_truncates: bool
+    is_deterministic: bool
     off: set[str]  # Its transforms that are switched off.
     words: dict[str, str] = field(default_factory=dict)  # For each of its settings' values.
     # Of temperature and samples, those that other strategies sweep and its own does not.
@@ -119,6 +120,7 @@ class Display:
                 size=known.get("size", entry["settings"].get("samples", 0)),
                 k=known.get("k", 0),
                 only_truncates=known.get("only_truncates", False),
+                is_deterministic=entry.get("guarantee") == "deterministic",
                 off=set(entry.get("idle", [])) - {"samples"},
             )
             for entry, known in zip(entries, facts, strict=True)
@@ -271,12 +273,29 @@ class Display:
         return [name for name in self._means if name == metric.name_at(self._k_of(name))]
 
     def values(self, metric: Metric, difference: bool = False) -> list[Value]:
-        """Of a kind, those at every K. Differences that size alone would make are left out."""
+        """Differences that size alone would make are left out.
+
+        A kind has those at every K that all of a cell's prompts have, so that a curve compares
+        like with like.
+        """
         table = self._differences if difference else self._means
         values = [value for name in self.names_of(metric) for value in table.get(name, [])]
+        if metric.is_kind:
+            most: dict[tuple[int, int | None], int] = defaultdict(int)
+            for v in values:
+                most[v.cell, v.baseline] = max(most[v.cell, v.baseline], v.interval.n)
+            values = [v for v in values if v.interval.n == most[v.cell, v.baseline]]
         if not difference or not metric.depends_on_size:
             return values
         return [v for v in values if self.cells[v.cell].size == self.baseline_of(v).size]
+
+    def levels(self, metric: Metric) -> list[Value]:
+        """For pass@K and votes: the accuracy of each cell that gives one answer at every draw."""
+        name = self.names_of(metric)[0]
+        if not self._k_of(name) or not name.startswith(("pass", "vote")):
+            return []
+        accuracies = self._means.get("accuracy", [])
+        return [value for value in accuracies if self.cells[value.cell].is_deterministic]
 
     def baseline_of(self, value: Value) -> Cell:
         assert value.baseline is not None

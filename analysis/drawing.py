@@ -101,9 +101,8 @@ def _draw_line(axes: Axes, line: Line, look: style.Look, chart: Chart) -> None:
                 axes.hlines(y, interval.low, interval.high, colour, alpha=0.3, linewidth=0.8)
     elif len(xs) > 1:
         # A value on which all prompts agree has no interval, and the band narrows to it.
-        agreed = [point.y.low == point.y.high for point in line.points]
-        lows = [y if same else low for y, low, same in zip(ys, lows, agreed, strict=True)]
-        highs = [y if same else high for y, high, same in zip(ys, highs, agreed, strict=True)]
+        lows = [y if math.isnan(low) else low for y, low in zip(ys, lows, strict=True)]
+        highs = [y if math.isnan(high) else high for y, high in zip(ys, highs, strict=True)]
         axes.fill_between(xs, lows, highs, color=colour, alpha=0.15, linewidth=0)
     else:
         axes.vlines(xs, lows, highs, colour, linewidth=0.9)

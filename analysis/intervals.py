@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-# An interval from fewer units cannot reach beyond the values seen, and is far too narrow.
+# Fewer units get no interval. The tables of an older folder may have one, which is far too narrow.
 FEWEST_UNITS = 4
 _FEWEST_DIGITS = 2
 _USUAL_DIGITS = 3

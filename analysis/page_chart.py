@@ -14,9 +14,9 @@ def _rounded(number: float) -> float:
 
 
 def _row(value: Value) -> list[Any]:
-    """As readValue in page/chart.js takes it. Where all prompts agree, the ends are the mean."""
+    """As readValue in page/chart.js takes it."""
     interval = value.interval
-    has_ends = interval.is_worth_showing or interval.low == interval.high
+    has_ends = interval.is_worth_showing
     ends = [_rounded(interval.low), _rounded(interval.high)] if has_ends else [None, None]
     row = [value.cell, value.k, _rounded(interval.mean), *ends, interval.n]
     return row if value.baseline is None else [*row, value.baseline]
@@ -38,6 +38,7 @@ def _metric(display: Display, metric: Metric) -> dict[str, Any]:
         "costs": views.costs_of(display, metric),
         "usual": _view(views.choose(display, metric)),
         "values": [_row(value) for value in display.values(metric)],
+        "levels": [_row(value) for value in display.levels(metric)],
         "differences": [_row(value) for value in display.values(metric, difference=True)],
     }
 

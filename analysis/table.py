@@ -1,11 +1,14 @@
 """The table of results: a row for each cell, with intervals and marks of significance."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from .display import Display, Metric, Value
+from .findings import read_findings
 from .intervals import FEWEST_UNITS, Interval
+from .results import Results
 from .setting import describe_setting
 
 CLEAR_MARK = "*"
@@ -49,7 +52,16 @@ def _column(display: Display, metric: Metric) -> list[Entry]:
     return entries
 
 
-def _caption(display: Display, rows: list[list[Entry]], k_is_samples: bool) -> str:
+def _means_of_sets(results: Results) -> list[str]:
+    """The names of the metrics that are plain means of sets without replacement."""
+    if "groups" not in read_findings(results):  # It also refuses a damaged file.
+        return []
+    return list(json.loads(results.text("findings.json")).get("means_of_sets", []))
+
+
+def _caption(
+    display: Display, metrics: list[Metric], rows: list[list[Entry]], k_is_samples: bool
+) -> str:
     sentences = [f"Means over {display.count_units()}"]
     if any("n = " in entry.ends for row in rows for entry in row):
         sentences[0] += ", or over n where it is given"
@@ -65,6 +77,13 @@ def _caption(display: Display, rows: list[list[Entry]], k_is_samples: bool) -> s
         )
     if k_is_samples:
         sentences.append("K is the number of samples.")
+    of_sets = _means_of_sets(display.results)
+    if phrases := [f"the {metric.phrase}" for metric in metrics if metric.name in of_sets]:
+        verb = "describes" if len(phrases) == 1 else "describe"
+        sentences.append(
+            f"For a set without replacement, {' and '.join(phrases)} {verb} the set, and not the "
+            "distribution that it was drawn from."
+        )
     return " ".join(sentences)
 
 
@@ -100,7 +119,7 @@ def make_table(display: Display, names: Sequence[str] = ()) -> Table:
         headings,
         keys,
         rows,
-        _caption(display, rows, k_is_samples),
+        _caption(display, metrics, rows, k_is_samples),
         "; ".join(describe_setting(display)),
         display.results.manifest.get("name", display.results.folder.name),
     )

@@ -28,7 +28,7 @@ function standsApart(cell, setting, metric) {
 }
 
 function valuesOf(view, metric, other) {
-  let values = (view.difference ? metric.differences : metric.values).map(readValue);
+  let values = (view.difference ? metric.differences : [...metric.values, ...metric.levels]).map(readValue);
   if (metric.isKind && !isCost(view)) {
     const byK = values.filter((value) => value.k <= value.cell.size).sort((a, b) => a.k - b.k);
     values = [...new Map(byK.map((value) => [`${value.number} ${value.baseline}`, value])).values()];
@@ -98,7 +98,8 @@ class Sorter {
     return cell.off.includes(setting) ? undefined : setting;
   }
 
-  isLevel(cell) {
+  isLevel({ cell, k }) {
+    if (this.isCost) return k === 0; // It is the same at every K.
     return this.isSetting && !this.hasRows && (this.apart(cell, this.view.x) || cell.off.includes(this.view.x));
   }
 
@@ -119,7 +120,7 @@ class Sorter {
 
   point(value) {
     if (this.hasRows) return { x: this.row(value), y: value };
-    if (this.isCost && this.view.x === "K") return { x: value.k, y: value };
+    if (this.isCost && (this.view.x === "K" || value.k === 0)) return { x: value.k, y: value };
     if (this.isSetting) return { x: numberOf(value.cell, this.view.x) ?? 0, y: value };
     const x = this.xs.get(`${value.number} ${this.isScatter ? 0 : value.k}`);
     if (this.isCost) return x?.mean > 0 ? { x: x.mean, y: value } : null;
@@ -157,7 +158,7 @@ class Sorter {
       const point = this.point(value);
       if (!point) continue;
       const [titles, colour, variant] = this.place(value);
-      const isLevel = this.isLevel(value.cell);
+      const isLevel = this.isLevel(value);
       for (const { title, lines } of panels) {
         if (!title.every((word, i) => titles[i] === null || titles[i] === word)) continue;
         const key = JSON.stringify([colour, variant, isLevel]);

@@ -38,9 +38,6 @@ def test_each_strategy_is_set_against_ancestral_sampling(experiment):
         own, plain = variances[key], variances["ancestral", row.samples, "mean"]
         assert row.baseline == f"ancestral samples={row.samples} repeats=8"
         assert (row.worth, row.n) == (pytest.approx(plain.sum() / own.sum()), 3)
-        # With three prompts, the percentile interval spans their own ratios.
-        ends = [(plain / own).min(), (plain / own).max()]
-        assert [row.ci_low, row.ci_high] == pytest.approx(ends)
         assert row.bias == pytest.approx((means[key] - truth).mean())
         assert row.bias_se == pytest.approx(np.sqrt(own.sum() / 8) / 3)
 

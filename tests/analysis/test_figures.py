@@ -84,8 +84,8 @@ def test_diversity_is_shown_only_beside_sets_of_its_size(experiment):
 
 def test_differences_are_those_of_the_table(experiment):
     Run(experiment(f"{TASK}sweep: {SAMPLERS}"))
-    [[line]] = chart("difference-length").panels.values()
-    rows = [row for row in table("out/comparisons.csv") if row["metric"] == "length"]
+    [[line]] = chart("difference-model_logprob").panels.values()
+    rows = [row for row in table("out/comparisons.csv") if row["metric"] == "model_logprob"]
     columns = ["temperature", "difference", "ci_low", "ci_high"]
     assert [[p.x, *p.y[:3]] for p in line.points] == [[float(r[c]) for c in columns] for r in rows]
 
@@ -157,3 +157,32 @@ def test_plot_refuses_what_it_cannot_draw(experiment, arguments, saying):
     Run(experiment(f"sweep: {SAMPLERS}"))
     refused("plot", "out", *arguments, saying=saying)
     assert not list(Path().glob("*.pdf"))
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["greedy last", "greedy first"])
+def test_greedy_beside_a_sweep_is_a_level_and_takes_no_comparison_away(experiment, order):
+    sweep = [
+        {"strategy": "ancestral", "temperature": [0.5, 2], "samples": 4},
+        {"strategy": "greedy"},
+    ]
+    run = Run(experiment(f"{TASK}sweep: {sweep[::order]}"))
+    assert "no baseline" not in run.done.err
+    cold, hot = (label for label in means() if label.startswith("ancestral"))
+    [greedy] = means().keys() - {cold, hot}
+    pairs = {frozenset([row["cell"], row["baseline"]]) for row in table("out/comparisons.csv")}
+    assert pairs == {frozenset(pair) for pair in [(cold, hot), (cold, greedy), (hot, greedy)]}
+
+    for name in ("pass_at_K", "vote_at_K", "pass-against-rows"):
+        for lines in chart(name).panels.values():
+            [level] = [line for line in lines if line.is_level]
+            assert level.colour == "greedy decoding"
+            assert [point.y.mean for point in level.points] == [means()[greedy]["accuracy"]]
+    assert "greedy decoding" in legend(drawn("pass_at_K"))
+
+
+def test_a_curve_ends_at_the_last_k_that_every_prompt_has():
+    sizes = {"a": 8, "b": 8, "c": 7}
+    rows = [{"prompt_id": p, "text": p, "reference": "a"} for p in sizes for _ in range(sizes[p])]
+    call("analyze", write("t.json", rows), "--out=out", "--no-report")
+    [[line]] = chart("pass_at_K").panels.values()
+    assert [point.x for point in line.points] == [1, 2, 4]

@@ -45,12 +45,7 @@ def test_the_tables_follow_from_the_samples(experiment):
         means = values.groupby("cell").mean()
         for cell, mean in means.items():
             row = summary.loc[cell, metric]
-            # One of three prompts is drawn three times in 1 of 27 resamples, which is above 2.5%.
-            # So the interval runs from the least of the three to the greatest.
-            expected = np.array([mean, values[cell].min(), values[cell].max()])
-            if metric == "perplexity":
-                expected = np.exp(expected)
-            assert list(row[["mean", "ci_low", "ci_high"]]) == pytest.approx(expected)
+            assert row["mean"] == pytest.approx(np.exp(mean) if metric == "perplexity" else mean)
             assert row["n"] == 3
         assert comparisons.loc[metric, "difference"] == pytest.approx(means.iloc[1] - means.iloc[0])
 

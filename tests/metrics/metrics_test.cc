@@ -79,6 +79,11 @@ TEST(Metrics, VendiCountsUnlikeSequences) {
   EXPECT_NEAR(Of("vendi", {"ab", "ba"}),
               std::exp(-0.875 * std::log(0.875) - 0.125 * std::log(0.125)), 1e-9);
   EXPECT_NEAR(Of("vendi", Strings(4096, "abcd")), 1, 1e-9);
+  EXPECT_NEAR(Of("vendi", {"abcd", "efgh", "abcd", "abcd"}),
+              std::exp(-0.75 * std::log(0.75) - 0.25 * std::log(0.25)), 1e-9);
+  Strings numbers;
+  for (int i = 0; i < 1025; ++i) numbers.push_back(std::to_string(i));
+  EXPECT_TRUE(std::isnan(Of("vendi", numbers)));
 }
 
 TEST(Metrics, LoopsNeedThreeCopiesAtTheEnd) {

@@ -37,13 +37,22 @@ TEST(Interval, CoversTheTruthAt50Prompts) {  // False alarms: below 1e-4.
 }
 
 TEST(Interval, HandlesFewAndRareValues) {
-  EXPECT_TRUE(std::isnan(MeanInterval(std::vector{3.0}, 0).low));
-  EXPECT_EQ(MeanInterval(std::vector{3.0, 3.0}, 0).high, 3);
+  EXPECT_TRUE(std::isnan(MeanInterval(std::vector{1.0, 2.0, 4.0}, 0).low));
+  EXPECT_TRUE(std::isnan(MeanInterval(std::vector<double>(10, 3), 0).high));
   std::vector<double> rare(50);
   rare[0] = 1;
   const Interval interval = MeanInterval(rare, 0);
-  EXPECT_EQ(interval.low, 0);
-  EXPECT_NEAR(interval.high, 0.06, 0.021);
+  EXPECT_NEAR(interval.low, 0.0005, 1e-4);  // Clopper and Pearson's ends.
+  EXPECT_NEAR(interval.high, 0.1065, 1e-3);
+}
+
+TEST(Interval, CoversTheTruthAt5SkewedPrompts) {  // It covers 94%, so false alarms are below 1e-9.
+  const double coverage = Rate(true, 5, [](const std::vector<double>& values) {
+    const Interval interval = MeanInterval(values, 0);
+    return interval.low <= 1 && 1 <= interval.high;
+  });
+  RecordProperty("coverage", std::to_string(coverage));
+  EXPECT_GT(coverage, 0.9);
 }
 
 TEST(Interval, IsStudentsForManyValues) {
@@ -121,14 +130,16 @@ TEST(SignFlip, TheFlipsStopGrowingAtAHundredComparisons) {
 }
 
 TEST(RatioInterval, ResamplesPairs) {
-  // Of three pairs, one is drawn three times with probability 1/27, which is above 2.5%.
-  const Interval interval =
-      RatioInterval(std::vector{2.0, 9.0, 4.0}, std::vector{1.0, 3.0, 8.0}, 0);
-  EXPECT_DOUBLE_EQ(interval.mean, 15 / 12.0);
-  EXPECT_EQ(interval.low, 0.5);
-  EXPECT_EQ(interval.high, 3);
-  EXPECT_EQ(RatioInterval(std::vector{0.0, 6.0}, std::vector{0.0, 3.0}, 0).low, 2);
-  EXPECT_TRUE(std::isnan(RatioInterval(std::vector{6.0}, std::vector{3.0}, 0).low));
+  // The last pair is left out of 32% of the resamples, whose ratio is then 2.
+  const std::vector tops{2.0, 2.0, 2.0, 2.0};
+  const Interval interval = RatioInterval(tops, std::vector{1.0, 1.0, 1.0, 1.01}, 0);
+  EXPECT_DOUBLE_EQ(interval.mean, 8 / 4.01);
+  // Student's interval for the log ratio reaches further, since the pairs are few.
+  EXPECT_NEAR(interval.high, 8 / 4.01 * std::exp(3.1824 * 0.0025 / 1.0025), 1e-5);
+  // A resample without the first pair has no bottom, so the percentiles have no bound.
+  EXPECT_EQ(RatioInterval(tops, std::vector{1.0, 0.0, 0.0, 0.0}, 0).high, INFINITY);
+  EXPECT_TRUE(
+      std::isnan(RatioInterval(std::vector{6.0, 2.0, 1.0}, std::vector{3.0, 2.0, 2.0}, 0).low));
 }
 
 TEST(Holm, StepsDownAndStaysMonotone) {

@@ -103,7 +103,7 @@ TEST(Pairing, RepeatsArePairedOnlyWithinTheSamePrompt) {
   EXPECT_THAT(warnings, HasSubstr("'other' against 'x', the cells share no prompt"));
   EXPECT_THAT(warnings, HasSubstr("'several' against 'x', one cell has a single prompt"));
   EXPECT_THAT(run.Rows("comparisons.csv", ",length,"),
-              ElementsAre(testing::StartsWith("same,x,length,3,3,3,")));
+              ElementsAre(testing::StartsWith("same,x,length,3,,,")));
 }
 
 TEST(EmptySets, AreCountedAndNeverGivenToAMetric) {
@@ -131,7 +131,6 @@ TEST(EmptySets, AreCountedAndNeverGivenToAMetric) {
     EXPECT_NEAR(std::stod(fields.at(2)), mean, 1e-12) << metric;
     EXPECT_EQ(fields.at(5), n) << metric;
   }
-  EXPECT_EQ(Split(run.Rows("summary.csv", "unique_sequences").at(0), ',').at(3), "0");
   EXPECT_THAT(run.Rows("per_prompt.csv", "failure_rate"), Contains("x,1,failure_rate,1"));
   EXPECT_THAT(run.Rows("estimates.csv", "length,mean"),
               ElementsAre("x,0,length,mean,3,1.4142135623730951,2", "x,1,length,mean,,,0",
@@ -139,6 +138,15 @@ TEST(EmptySets, AreCountedAndNeverGivenToAMetric) {
   EXPECT_THAT(run.Rows("estimates.csv", "x,1,event:a"),
               ElementsAre("x,1,event:a,mean,,,0", "x,1,event:a,lower_bound,0,0,3",
                           "x,1,event:a,upper_bound,1,0,3"));
+}
+
+TEST(EmptySets, LetAnIntervalReachBelowItsMetricsRange) {
+  MadeUpRun run({"x"}, 1);
+  for (size_t prompt = 0; prompt < 4; ++prompt) {
+    run.Add(0, std::to_string(prompt), prompt, 0, prompt % 2);
+  }
+  run.Analyze();
+  EXPECT_EQ(Split(run.Rows("summary.csv", "unique_sequences").at(0), ',').at(3), "0");
 }
 
 TEST(EmptySets, FailureRateAppearsOnlyWithThemAndYieldsItsName) {
@@ -197,7 +205,11 @@ TEST(Baselines, TheIndexFindsWhatASearchOfAllPairsFinds) {
     }
   }
   std::vector<std::pair<size_t, size_t>> found;
-  for (const Comparison& pair : PairCells(design, {})) found.emplace_back(pair.cell, pair.baseline);
+  AnalysisOptions options;
+  options.baseline.Set(option::kStrategy, "first");
+  for (const Comparison& pair : PairCells(design, options)) {
+    found.emplace_back(pair.cell, pair.baseline);
+  }
   EXPECT_GT(expected.size(), 1000);
   EXPECT_LT(expected.size(), 3000);
   EXPECT_EQ(found, expected);

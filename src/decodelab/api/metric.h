@@ -55,6 +55,9 @@ struct SampleSet {
   // By name: the values from each scorer, the judge or another engine's file. NaN where undefined.
   std::map<std::string, std::vector<double>> columns{};
   std::vector<double> select_by{};  // The column that `select_by` names; empty if that is not set.
+
+  // Whether the samples are particles, as in smc, so that a mean of them needs their weights.
+  bool is_weighted = false;
 };
 
 struct Metric {
@@ -68,6 +71,10 @@ struct Metric {
   bool yields = false;       // Whether a metric of the same name may be registered in its place.
   // Whether more samples alone would move it. Only sets of one size are then said to differ.
   bool depends_on_size = false;
+  // Whether it is the share of draws, or of sets, of which something is true. Its intervals and
+  // tests then allow for outcomes that no prompt showed. docs/statistics.md has the methods.
+  bool is_share = false;
+  bool is_mean = false;  // Whether it is a mean over the samples, so that each is a part of it.
 };
 
 // Its values are a column of samples.jsonl, and their weighted mean is a metric.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <cmath>
-#include <numeric>
 #include <set>
 #include <string>
 
@@ -25,17 +24,29 @@ Result Ratio(A top, B bottom) {
   return static_cast<double>(top) / static_cast<double>(bottom);
 }
 
+// How much a sample counts in a mean. Only particles have weights here: the means of any other set
+// are those of its sequences as they are.
+double WeightOf(const SampleSet& set, size_t sample) {
+  return set.is_weighted ? set.weights[sample] : 1;
+}
+
 template <class F>
 double Sum(const SampleSet& set, F f) {
   double sum = 0;
-  for (const Sample& sample : set.samples) sum += static_cast<double>(std::invoke(f, sample));
+  for (size_t i = 0; i < set.samples.size(); ++i) {
+    sum += WeightOf(set, i) * static_cast<double>(std::invoke(f, set.samples[i]));
+  }
   return sum;
+}
+
+double TotalWeight(const SampleSet& set) {
+  return Sum(set, [](const Sample& /*sample*/) { return 1; });
 }
 
 // The metric that is the mean of `f` over the samples.
 template <class F>
 auto MeanOf(F f) {
-  return [f](const SampleSet& set) { return Ratio(Sum(set, f), set.samples.size()); };
+  return [f](const SampleSet& set) { return Ratio(Sum(set, f), TotalWeight(set)); };
 }
 
 size_t Length(const Sample& sample) { return sample.tokens.size(); }
@@ -97,13 +108,17 @@ Result ExpectationAdjustedDistinct(const SampleSet& set) {
   return Ratio(distinct.size(), expected);
 }
 
-Result Repetition(const Ngrams& order) {
+Result Repetition(const SampleSet& set, const Ngrams& order) {
   std::vector<int32_t> zeros(order.distinct);
-  size_t distinct = 0;
-  for (const std::vector<int32_t>& ids : order.ids) {
-    ForEachCount(ids, zeros, [&](int32_t /*id*/, int32_t /*times*/) { ++distinct; });
+  double repeated = 0;
+  double all = 0;
+  for (size_t i = 0; i < order.ids.size(); ++i) {
+    size_t distinct = 0;
+    ForEachCount(order.ids[i], zeros, [&](int32_t /*id*/, int32_t /*times*/) { ++distinct; });
+    repeated += WeightOf(set, i) * static_cast<double>(order.ids[i].size() - distinct);
+    all += WeightOf(set, i) * static_cast<double>(order.ids[i].size());
   }
-  return Ratio(order.total - distinct, order.total);
+  return Ratio(repeated, all);
 }
 
 bool EndsInLoop(const Sample& sample) {
@@ -130,16 +145,26 @@ auto OverBleu(F reduce) {
   };
 }
 
-Result Average(const std::vector<double>& values) {
-  return Ratio(std::accumulate(values.begin(), values.end(), 0.0), values.size());
+Result MeanBleu(const SampleSet& set) {
+  if (!HasReferences(set)) return std::nullopt;
+  const std::vector<double> bleu = ReferenceBleu(set);
+  double sum = 0;
+  for (size_t i = 0; i < bleu.size(); ++i) sum += WeightOf(set, i) * bleu[i];
+  return Ratio(sum, TotalWeight(set));
 }
 
-bool DependsOnSize(std::string_view name) {
-  constexpr std::string_view kNames =
+void DeclareTraits(Metric& metric) {
+  const auto is_among = [&](std::string_view names) {
+    return std::ranges::count(Words(names), metric.name) > 0;
+  };
+  metric.depends_on_size = is_among(
       "unique_sequences unique_texts duplicate_rate mass_covered best_model_logprob distinct_1 "
       "distinct_2 distinct_3 distinct_4 ngram_diversity expectation_adjusted_distinct self_bleu "
-      "vendi compression_ratio hit_rate bleu_best bleu_worst";
-  return std::ranges::count(Words(kNames), name) > 0;
+      "vendi compression_ratio hit_rate bleu_best bleu_worst");
+  metric.is_share = is_among("duplicate_rate eos_rate loop_rate hit_rate");
+  metric.is_mean = is_among(
+      "model_logprob sampler_logprob model_logprob_per_token perplexity length eos_rate rep_2 "
+      "rep_3 rep_4 loop_rate bleu_mean");
 }
 
 }  // namespace
@@ -197,7 +222,7 @@ std::vector<Metric> BuiltinMetrics() {
     metrics.push_back(
         {"rep_" + std::to_string(n),
          "The share of " + std::to_string(n) + "-grams repeated within their own sequence.",
-         [n](const SampleSet& set) { return Repetition(set.ngrams[n - 1]); }, kShare});
+         [n](const SampleSet& set) { return Repetition(set, set.ngrams[n - 1]); }, kShare});
   }
   metrics.insert(
       metrics.end(),
@@ -213,10 +238,10 @@ std::vector<Metric> BuiltinMetrics() {
         {0},
         kNeedsModel},
        {"hit_rate", "Whether any text starts with a reference.", HitRate, kShare},
-       {"bleu_mean", "Mean sentence BLEU against the references.", OverBleu(Average), kShare},
+       {"bleu_mean", "Mean sentence BLEU against the references.", MeanBleu, kShare},
        {"bleu_best", "The highest such BLEU in the set.", OverBleu(std::ranges::max), kShare},
        {"bleu_worst", "The lowest such BLEU in the set.", OverBleu(std::ranges::min), kShare}});
-  for (Metric& metric : metrics) metric.depends_on_size = DependsOnSize(metric.name);
+  for (Metric& metric : metrics) DeclareTraits(metric);
   return metrics;
 }
 
@@ -229,6 +254,13 @@ std::optional<double> ValueOnEmptySet(const Metric& metric, const SampleSet& emp
   return std::nullopt;
 }
 
+std::optional<double> ValueOfSample(const Metric& metric, const Sample& sample) {
+  if (metric.name == "length") return Length(sample);
+  if (metric.name == "model_logprob") return sample.model_logprob;
+  if (metric.name == "sampler_logprob") return sample.sampler_logprob;
+  return std::nullopt;
+}
+
 bool NeedsProbabilities(const Metric& metric) { return metric.name == "mass_covered"; }
 
 Metric FailureRate() {
@@ -236,7 +268,9 @@ Metric FailureRate() {
       .name = "failure_rate",
       .summary = "The share of sequences that failed; 1 for a set that is empty or out of rows.",
       .range = {0, 1},
-      .yields = true};
+      .yields = true,
+      .is_share = true,
+      .is_mean = true};
 }
 
 }  // namespace decodelab

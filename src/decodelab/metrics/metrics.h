@@ -17,6 +17,9 @@ const std::vector<Metric>& CellMetrics();
 // the built-in metrics that have one: those that count what a set holds, or what it cost.
 std::optional<double> ValueOnEmptySet(const Metric& metric, const SampleSet& empty);
 
+// For the built-in metrics that are means of a number with no limit: that number.
+std::optional<double> ValueOfSample(const Metric& metric, const Sample& sample);
+
 // Whether a built-in metric needs to know how likely the strategy was to draw each sample.
 bool NeedsProbabilities(const Metric& metric);
 

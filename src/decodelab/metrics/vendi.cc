@@ -2,13 +2,32 @@
 
 #include <Eigen/Eigenvalues>
 #include <cmath>
+#include <map>
 
 namespace decodelab {
 namespace {
 
+// Equal sequences share a row of the kernel. Scaling it by the root of their number leaves the
+// eigenvalues that are not 0 as they are.
+struct KernelRow {
+  size_t sequence;
+  double copies;
+};
+
+std::vector<KernelRow> DistinctRows(const Ngrams& unigrams) {
+  std::vector<KernelRow> rows;
+  std::map<std::vector<int32_t>, size_t> places;
+  for (size_t i = 0; i < unigrams.ids.size() && rows.size() <= kVendiMostSequences; ++i) {
+    const auto [place, is_new] = places.try_emplace(unigrams.ids[i], rows.size());
+    if (is_new) rows.push_back({i, 0});
+    ++rows[place->second].copies;
+  }
+  return rows;
+}
+
 // Adds the cosines between the sequences' counts of n-grams of one order to the lower triangle of
-// `kernel`, which has a row for each of some evenly spaced sequences.
-void AddCosines(const Ngrams& order, Eigen::MatrixXd& kernel) {
+// `kernel`.
+void AddCosines(const Ngrams& order, const std::vector<KernelRow>& rows, Eigen::MatrixXd& kernel) {
   // Each n-gram has a linked list of the rows in which it occurs, so that two sequences with
   // nothing in common cost nothing.
   struct Occurrence {
@@ -21,14 +40,15 @@ void AddCosines(const Ngrams& order, Eigen::MatrixXd& kernel) {
   std::vector<int32_t> zeros(order.distinct);
 
   for (Eigen::Index row = 0; row < kernel.rows(); ++row) {
-    const auto add = [&](size_t id, double weight) {
+    const auto add = [&](size_t id, double part) {
+      const double weight = part * std::sqrt(rows[row].copies);
       occurrences.push_back({row, weight, heads[id]});
       heads[id] = static_cast<int>(occurrences.size()) - 1;
       for (int i = heads[id]; i >= 0; i = occurrences[i].next) {
         kernel(row, occurrences[i].row) += weight * occurrences[i].weight;
       }
     };
-    const std::vector<int32_t>& ids = order.ids[row * order.ids.size() / kernel.rows()];
+    const std::vector<int32_t>& ids = order.ids[rows[row].sequence];
     double squares = 0;
     ForEachCount(ids, zeros, [&](int32_t /*id*/, double times) { squares += times * times; });
     const double norm = std::sqrt(squares);
@@ -39,13 +59,15 @@ void AddCosines(const Ngrams& order, Eigen::MatrixXd& kernel) {
 
 }  // namespace
 
-double Vendi(const std::vector<Ngrams>& ngrams) {
-  const auto k = static_cast<Eigen::Index>(std::min(ngrams[0].ids.size(), kVendiMostSequences));
+std::optional<double> Vendi(const std::vector<Ngrams>& ngrams) {
+  const std::vector<KernelRow> rows = DistinctRows(ngrams[0]);
+  if (rows.size() > kVendiMostSequences) return std::nullopt;
+  const auto k = static_cast<Eigen::Index>(rows.size());
   if (k == 1) return 1;
 
   Eigen::MatrixXd kernel = Eigen::MatrixXd::Zero(k, k);
-  for (const Ngrams& order : ngrams) AddCosines(order, kernel);
-  kernel /= static_cast<double>(k * std::ssize(ngrams));
+  for (const Ngrams& order : ngrams) AddCosines(order, rows, kernel);
+  kernel /= static_cast<double>(ngrams[0].ids.size() * ngrams.size());
 
   const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(kernel, Eigen::EigenvaluesOnly);
   double entropy = 0;

@@ -8,11 +8,13 @@
 #include <numbers>
 #include <numeric>
 
+#include "decodelab/stats/bayesian_bootstrap.h"
 #include "decodelab/stats/split_mix.h"
 
 namespace decodelab {
 namespace {
 
+constexpr double kTail = kSignificanceLevel / 2;  // On each side of an interval.
 constexpr size_t kMeanResamples = 1999;
 constexpr size_t kRatioResamples = 9999;
 
@@ -36,18 +38,14 @@ std::pair<double, double> Quantiles(std::vector<double>& values) {
   return {low, *upper};
 }
 
-struct Resamples {
-  std::vector<double> means;   // [resample]
-  std::vector<double> pivots;  // [resample]: its mean over its own standard deviation.
-};
-
-// `standard` has mean 0 and standard deviation 1.
-Resamples Resample(const std::vector<double>& standard, uint64_t seed) {
+// For each resample of `standard`, which has mean 0 and standard deviation 1: its mean over its own
+// standard deviation.
+std::vector<double> ResampledPivots(const std::vector<double>& standard, uint64_t seed) {
   const size_t n = standard.size();
   const auto count = static_cast<double>(n);
-  Resamples resamples{std::vector<double>(kMeanResamples), std::vector<double>(kMeanResamples)};
+  std::vector<double> pivots(kMeanResamples);
   SplitMix64 random(seed);
-  for (size_t b = 0; b < kMeanResamples; ++b) {
+  for (double& pivot : pivots) {
     double sum = 0;
     double squares = 0;
     for (size_t i = 0; i < n; i += 2) {  // One draw gives two indices.
@@ -59,14 +57,20 @@ Resamples Resample(const std::vector<double>& standard, uint64_t seed) {
     }
     const double mean = sum / count;
     const double variance = (squares - sum * mean) / (count - 1);
-    resamples.means[b] = mean;
-    if (variance > 1e-12) {
-      resamples.pivots[b] = mean / std::sqrt(variance);
-    } else {
-      resamples.pivots[b] = std::copysign(INFINITY, sum);
-    }
+    pivot = variance > 1e-12 ? mean / std::sqrt(variance) : std::copysign(INFINITY, sum);
   }
-  return resamples;
+  return pivots;
+}
+
+// Half the width of Student's interval for the mean of n values whose standard deviation is 1.
+double StudentsHalfWidth(size_t n) {
+  const auto count = static_cast<double>(n);
+  return quantile(boost::math::students_t(count - 1), 1 - kTail) / std::sqrt(count);
+}
+
+Interval StudentsInterval(const Moments& moments) {
+  const double half = StudentsHalfWidth(moments.n()) * moments.sd();
+  return {moments.mean(), moments.mean() - half, moments.mean() + half, moments.n()};
 }
 
 // The sums of `values` under each of `flips` random choices of signs. Values are taken eight at a
@@ -101,53 +105,52 @@ double SumOfSizes(std::span<const double> values) {
 }  // namespace
 
 Interval MeanInterval(std::span<const double> values, uint64_t seed) {
-  Moments moments;
-  for (const double value : values) moments.Add(value);
+  const Moments moments = MomentsOf(values);
   const size_t n = values.size();
   const double mean = moments.mean();
   const double sd = moments.sd();
-  if (std::isnan(sd)) return {mean, NAN, NAN, n};
-  if (sd == 0) return {mean, mean, mean, n};
-  if (n > kMostToBootstrap) {
-    const auto count = static_cast<double>(n);
-    const double half = quantile(boost::math::students_t(count - 1), 0.975) * sd / std::sqrt(count);
-    return {mean, mean - half, mean + half, n};
-  }
+  if (n < kFewestUnitsForInterval || sd == 0) return {mean, NAN, NAN, n};
+  if (n > kMostToBootstrap) return StudentsInterval(moments);
 
   std::vector<double> standard;
   for (const double value : values) standard.push_back((value - mean) / sd);
-  Resamples resamples = Resample(standard, seed);
-  const auto [low_pivot, high_pivot] = Quantiles(resamples.pivots);
-  if (std::isfinite(low_pivot) && std::isfinite(high_pivot)) {
-    return {mean, mean - high_pivot * sd, mean - low_pivot * sd, n};
+  std::vector<double> pivots = ResampledPivots(standard, seed);
+  const auto [low_pivot, high_pivot] = Quantiles(pivots);
+  Interval interval{mean, mean - high_pivot * sd, mean - low_pivot * sd, n};
+  if (!std::isfinite(low_pivot) || !std::isfinite(high_pivot)) {
+    // Most values are equal, so that many resamples have no spread. The others are rare events.
+    const auto [least, most] = std::ranges::minmax(values);
+    interval = BoundedInterval(values, least, most);
   }
+  return WidenedIfFew(interval, values);
+}
 
-  // An end that is really 0, as for a rare event, must not be rounded to a number just beside it.
-  const auto unstandardize = [&](double x) {
-    const double end = mean + x * sd;
-    return std::abs(end) < 1e-12 * sd ? 0 : end;
-  };
-  const auto [low, high] = Quantiles(resamples.means);
-  return {mean, unstandardize(low), unstandardize(high), n};
+Interval WidenedIfFew(Interval interval, std::span<const double> values) {
+  constexpr size_t kEnough = 20;
+  if (values.size() < kFewestUnitsForInterval || values.size() >= kEnough) return interval;
+  return Covering(interval, StudentsInterval(MomentsOf(values)));
+}
+
+Interval BoundedInterval(std::span<const double> values, double least, double most) {
+  const double mean = MomentsOf(values).mean();
+  if (values.size() < kFewestUnitsForInterval) return {mean, NAN, NAN, values.size()};
+  return {mean, LevelWithChanceAbove(values, least, 1 - kTail),
+          LevelWithChanceAbove(values, most, kTail), values.size()};
 }
 
 Interval RatioInterval(std::span<const double> tops, std::span<const double> bottoms,
                        uint64_t seed) {
   const size_t n = tops.size();
-  const double ratio = SumOfSizes(tops) / SumOfSizes(bottoms);
-  if (n < 2) return {ratio, NAN, NAN, n};
-  if (std::ranges::equal(tops, bottoms)) return {1, 1, 1, n};
+  const double all_tops = SumOfSizes(tops);
+  const double all_bottoms = SumOfSizes(bottoms);
+  const double ratio = all_tops / all_bottoms;
+  if (n < kFewestUnitsForInterval || std::ranges::equal(tops, bottoms)) return {ratio, NAN, NAN, n};
 
-  if (n > kMostToBootstrap) {
-    // To first order, a prompt adds its share of the top less its share of the bottom to
-    // log(ratio).
-    const double top = SumOfSizes(tops);
-    const double bottom = SumOfSizes(bottoms);
-    double variance = 0;
-    for (size_t i = 0; i < n; ++i) variance += std::pow(tops[i] / top - bottoms[i] / bottom, 2);
-    const double factor = std::exp(1.959964 * std::sqrt(variance));
-    return {ratio, ratio / factor, ratio * factor, n};
-  }
+  // To first order, a prompt adds its share of the top less its share of the bottom to log(ratio).
+  Moments parts;
+  for (size_t i = 0; i < n; ++i) parts.Add(tops[i] / all_tops - bottoms[i] / all_bottoms);
+  const double factor = std::exp(StudentsHalfWidth(n) * parts.sd() * static_cast<double>(n));
+  if (n > kMostToBootstrap) return {ratio, ratio / factor, ratio * factor, n};
 
   std::vector<double> ratios;
   SplitMix64 random(seed);
@@ -163,7 +166,7 @@ Interval RatioInterval(std::span<const double> tops, std::span<const double> bot
     if (top > 0 || bottom > 0) ratios.push_back(top / bottom);
   }
   const auto [low, high] = Quantiles(ratios);
-  return {ratio, low, high, n};
+  return {ratio, std::min(low, ratio / factor), std::max(high, ratio * factor), n};
 }
 
 double SignFlipTest(std::span<const double> differences, size_t flips, uint64_t seed) {

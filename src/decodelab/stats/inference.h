@@ -16,14 +16,36 @@ struct Interval {
   size_t n = 0;
 };
 
+// `interval`, widened until it holds `other`.
+inline Interval Covering(Interval interval, const Interval& other) {
+  interval.low = std::fmin(interval.low, other.low);
+  interval.high = std::fmax(interval.high, other.high);
+  return interval;
+}
+
+constexpr double kSignificanceLevel = 0.05;
+
+// Fewer values than this get no interval.
+constexpr size_t kFewestUnitsForInterval = 4;
 // Beyond this many values the interval is Student's, to which the bootstrap's converges.
 constexpr size_t kMostToBootstrap = 5000;
 
-// The mean with a 95% bootstrap-t interval, or percentiles where that is unbounded.
+// The mean with a 95% bootstrap-t interval. There is none if all values are equal: that they agree
+// does not show that every other would.
 Interval MeanInterval(std::span<const double> values, uint64_t seed);
 
-// The sum of `tops` over the sum of `bottoms`, with a 95% percentile interval from resampling the
-// pairs. No value is negative, and neither sum is 0.
+// The mean with Gaffke's 95% interval, for values that cannot be outside `least` and `most`. Each
+// end allows for one more value, at the limit on its side. For values that are all 0 or 1 it is
+// Clopper and Pearson's interval.
+Interval BoundedInterval(std::span<const double> values, double least, double most);
+
+// Resampling a few values understates their spread. So with fewer than 20, an interval for their
+// mean is widened until it holds Student's.
+Interval WidenedIfFew(Interval interval, std::span<const double> values);
+
+// The sum of `tops` over the sum of `bottoms`, with a 95% interval that holds both the percentiles
+// from resampling the pairs and Student's interval for the log ratio. No value is negative, and
+// neither sum is 0.
 Interval RatioInterval(std::span<const double> tops, std::span<const double> bottoms,
                        uint64_t seed);
 
@@ -69,5 +91,11 @@ class Moments {
   double squares_ = 0;  // The sum of squared distances from the mean.
   double scaled_squares_ = 0;
 };
+
+inline Moments MomentsOf(std::span<const double> values) {
+  Moments moments;
+  for (const double value : values) moments.Add(value);
+  return moments;
+}
 
 }  // namespace decodelab

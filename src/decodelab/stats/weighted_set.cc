@@ -71,7 +71,7 @@ WeightedSet::WeightedSet(size_t count)
       draws(count) {}
 
 WeightedSet::WeightedSet(std::span<const Sample> samples, Sampling sampling, size_t requested,
-                         bool out_of_rows)
+                         bool out_of_rows, Guarantee guarantee)
     : sampling(sampling), probabilities(samples.size()), draws(samples.size()) {
   long double outside = 1;
   for (const size_t i : DistinctSequences(samples)) {
@@ -83,9 +83,11 @@ WeightedSet::WeightedSet(std::span<const Sample> samples, Sampling sampling, siz
   exhaustive = !out_of_rows && (samples.size() < requested || nothing_left);
   if (samples.empty()) return;
 
-  if (sampling == Sampling::kStopped) {
+  // Draws with replacement show their probabilities by repeating, whether or not they were stopped.
+  const bool stopped = sampling == Sampling::kStopped;
+  if (stopped && guarantee == Guarantee::kWithoutReplacement) {
     weights = ScaledProbabilities(samples);
-  } else if (sampling == Sampling::kWeighted) {
+  } else if (sampling == Sampling::kWeighted || (stopped && guarantee == Guarantee::kWeighted)) {
     weights = WeightsFrom(samples, &Sample::log_weight);
   } else if (sampling == Sampling::kArrivals && exhaustive) {
     // Their masses sum to the normalizer, so their probabilities are known after all.

@@ -26,8 +26,9 @@ Sampling SamplingOf(Guarantee guarantee, bool stops_early);
 
 struct WeightedSet {
   // `requested` is the cell's `samples`. A set that ran out of rows is short although more exists.
+  // `guarantee` is read only for a set that was stopped, whose `sampling` does not tell it.
   WeightedSet(std::span<const Sample> samples, Sampling sampling, size_t requested,
-              bool out_of_rows = false);
+              bool out_of_rows = false, Guarantee guarantee = Guarantee::kWithoutReplacement);
   // Of `count` independent draws about which nothing else is known.
   explicit WeightedSet(size_t count);
 
@@ -48,7 +49,7 @@ struct WeightedSet {
   // probabilities are then known.
   Sampling sampling;
   // [sample]. They sum to 1, or all are 0 if all weighted samples failed. They are equal in a
-  // search, and in a set that was stopped they are in proportion to the probabilities.
+  // search, and in a stopped set without replacement they are in proportion to the probabilities.
   std::vector<double> weights;
 
   std::vector<double> probabilities;  // [sample]; 0 for one that repeats an earlier one.

@@ -2,9 +2,10 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <set>
 
 #include "decodelab/system/log.h"
-#include "decodelab/tables/compare.h"
+#include "decodelab/tables/comparison_groups.h"
 
 namespace decodelab {
 namespace {
@@ -60,15 +61,69 @@ Strings SettingsToMatch(Strings varying, const Settings& baseline) {
   return varying;
 }
 
+// By strategy: those of `settings` in which its cells differ from each other.
+std::map<std::string, std::set<std::string>> SweptByStrategy(const Design& design,
+                                                             const Strings& settings) {
+  std::map<std::string, std::set<std::string>> swept;
+  std::map<std::string, const Cell*> firsts;
+  for (const Cell& cell : design.cells) {
+    const std::string strategy = cell.columns.Get(option::kStrategy);
+    const Cell& first = *firsts.try_emplace(strategy, &cell).first->second;
+    std::set<std::string>& own = swept[strategy];
+    for (const std::string& name : settings) {
+      if (!AgreeOn(name, cell, first)) own.insert(name);
+    }
+  }
+  return swept;
+}
+
+// Where one strategy sweeps some settings and the others stand beside it, as greedy decoding does
+// beside a sweep of temperatures, the sweep asks a question of its own. So each of its cells is
+// compared with the first that differs from it only in those settings.
+std::vector<Comparison> PairWithinSweep(const Design& design, const Strings& varying) {
+  const auto swept = SweptByStrategy(design, varying);
+  if (swept.size() < 2) return {};
+  // The sweep is that of the first strategy that draws sets, and not single sequences.
+  const auto first = std::ranges::find_if(design.cells, [](const Cell& cell) {
+    return std::ranges::count(cell.idle, option::kSamples.name) == 0;
+  });
+  if (first == design.cells.end()) return {};
+  const std::string strategy = first->columns.Get(option::kStrategy);
+  std::set<std::string> shared;  // Those that another strategy sweeps.
+  for (const auto& [other, settings] : swept) {
+    if (other != strategy) shared.insert(settings.begin(), settings.end());
+  }
+  if (shared.contains(std::string(option::kBeamWidth.name))) shared.emplace(option::kSamples.name);
+
+  std::vector<Comparison> comparisons;
+  std::map<std::vector<std::optional<Value>>, size_t> baselines;  // By their shared settings.
+  for (size_t c = 0; c < design.cells.size(); ++c) {
+    const Cell& cell = design.cells[c];
+    if (cell.columns.Get(option::kStrategy) != strategy) continue;
+    std::vector<std::optional<Value>> values;
+    for (const std::string& name : shared) {
+      const Value* value = cell.columns.Find(name);
+      values.push_back(value != nullptr ? std::optional(*value) : std::nullopt);
+    }
+    const auto [baseline, is_new] = baselines.try_emplace(std::move(values), c);
+    if (!is_new) comparisons.push_back({c, baseline->second});
+  }
+  return comparisons;
+}
+
 // Finds the baselines that agree with a cell on every setting that is active in both. A setting is
-// active in a cell that has it, unless it is idle there.
+// active in a cell that has it, unless it is idle there. Greedy decoding is the same at every
+// temperature, so that is idle too if greedy decoding is run at only one.
 //
 // Baselines are grouped by their active settings. For one group and one cell, the settings to
 // agree on are then fixed, so their values are the key of a map.
 class BaselineIndex {
  public:
   BaselineIndex(const Design& design, Strings settings)
-      : design_(design), settings_(std::move(settings)) {}
+      : design_(design),
+        settings_(std::move(settings)),
+        greedy_sweeps_temperature_(
+            !SweptByStrategy(design, {std::string(option::kTemperature.name)})["greedy"].empty()) {}
 
   // All baselines are added before the first call of Find().
   void Add(size_t baseline) { groups_[ActiveIn(baseline)].cells.push_back(baseline); }
@@ -102,8 +157,10 @@ class BaselineIndex {
 
   [[nodiscard]] Strings ActiveIn(size_t c) const {
     const Cell& cell = design_.cells[c];
+    const bool has_any_temperature = IsGreedy(cell) && !greedy_sweeps_temperature_;
     Strings active;
     for (const std::string& name : settings_) {
+      if (name == option::kTemperature.name && has_any_temperature) continue;
       if (cell.columns.Has(name) && std::ranges::count(cell.idle, name) == 0) {
         active.push_back(name);
       }
@@ -119,6 +176,7 @@ class BaselineIndex {
 
   const Design& design_;
   Strings settings_;
+  bool greedy_sweeps_temperature_;
   std::map<Strings, Group> groups_;  // By their active settings.
 };
 
@@ -145,6 +203,11 @@ std::vector<Comparison> PairCells(const Design& design, const AnalysisOptions& o
     const std::vector<size_t> baselines = index.Find(c);
     for (const size_t b : baselines) comparisons.push_back({c, b});
     if (baselines.empty()) unmatched.push_back(design.cells[c].label);
+  }
+  if (options.baseline.values().empty()) {
+    std::ranges::move(PairWithinSweep(design, varying), std::back_inserter(comparisons));
+    std::ranges::sort(comparisons, {},
+                      [](const Comparison& each) { return std::pair(each.cell, each.baseline); });
   }
   if (!unmatched.empty()) {
     std::string cells = fmt::format("'{}'", unmatched[0]);

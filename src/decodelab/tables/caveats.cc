@@ -43,8 +43,8 @@ void WarnOfSetsOutOfRows(const Design& design, const Measured& measured, const N
   const SetTally cut = TallySets(measured, &CellValues::sets_out_of_rows);
   if (cut.count == 0) return;
   warnings.push_back(fmt::format(
-      "{} of {} ran out of rows at max_rows. They lack samples and count in failure_rate, so their "
-      "cells' figures are not exact. One is in '{}'. {}",
+      "{} of {} ran out of rows at max_rows. They count in failure_rate, and their prompts have no "
+      "other figures but model_rows and the bounds. One is in '{}'. {}",
       cut.count, Count(cut.all_sets, "set"), naming.OfCell(design.cells[cut.first_cell]),
       AdviceOnRows(measured.cells[cut.first_cell].first_out_of_rows)));
 }

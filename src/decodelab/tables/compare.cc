@@ -6,6 +6,7 @@
 #include "decodelab/prompts/csv.h"
 #include "decodelab/system/interrupts.h"
 #include "decodelab/system/thread_pool.h"
+#include "decodelab/tables/draws.h"
 #include "decodelab/tables/equal_cost.h"
 
 namespace decodelab {
@@ -18,8 +19,12 @@ std::vector<double> WithoutNan(std::vector<double> values) {
   return values;
 }
 
-Interval CellMean(const CellValues& cell, const Metric& metric, size_t m) {
-  Interval interval = MeanInterval(WithoutNan(cell.values[m]), kResamplingSeed);
+Interval CellMean(const CellValues& cell, const CellTask& task, const Metric& metric, size_t m) {
+  const std::vector<double> values = WithoutNan(cell.values[m]);
+  // A set that cannot hold a sequence twice has no duplicates on any other prompt either.
+  const bool is_certain = metric.name == "duplicate_rate" && !CanRepeat(task);
+  Interval interval = metric.is_share && !is_certain ? BoundedInterval(values, 0, 1)
+                                                     : MeanInterval(values, kResamplingSeed);
   if (metric.log_scale) {
     interval.mean = std::exp(interval.mean);
     interval.low = std::exp(interval.low);
@@ -59,36 +64,66 @@ std::pair<Pairing, IndexPairs> PairUnits(const CellValues& a, const CellValues& 
   return {Pairing::kPaired, prompts};
 }
 
-// `values` and `baseline_values` are by unit.
-Difference TestDifferences(const std::vector<double>& values,
-                           const std::vector<double>& baseline_values, const IndexPairs& units,
+// One metric in one cell, as a side of a comparison.
+struct Arm {
+  const std::vector<double>& values;  // [unit]
+  double weight_of_draw;
+  double skew;
+};
+
+Arm ArmOf(size_t c, size_t m, const Measured& measured, const TaskPlan& plan) {
+  const CellValues& cell = measured.cells[c];
+  const double sets = static_cast<double>(cell.sets) / static_cast<double>(cell.units());
+  return {cell.values[m], WeightOfOneDraw(measured.metrics[m], plan.cells[c], sets),
+          cell.skews[m].size()};
+}
+
+Difference TestDifferences(const Arm& own, const Arm& baseline, const IndexPairs& units,
                            const Metric& metric, size_t comparisons) {
-  std::vector<double> differences;
-  differences.reserve(units.size());
+  std::vector<double> own_values;
+  std::vector<double> baseline_values;
   for (const auto& [i, j] : units) {
-    const double difference = values[i] - baseline_values[j];
-    if (!std::isnan(difference)) differences.push_back(difference);
+    if (std::isnan(own.values[i]) || std::isnan(baseline.values[j])) continue;
+    own_values.push_back(own.values[i]);
+    baseline_values.push_back(baseline.values[j]);
   }
-  if (differences.empty()) return {};
-  Interval interval = MeanInterval(differences, kResamplingSeed);
+  if (own_values.empty()) return {};
+
+  const auto [light, heavy] = std::minmax(own.weight_of_draw, baseline.weight_of_draw);
+  // Skewed draws make the differences lopsided only so far as the cells differ in size.
+  const double skew = std::max(own.skew, baseline.skew) * (heavy - light);
+  auto [interval, p_value] =
+      metric.is_share
+          ? CompareShares(own_values, baseline_values, heavy, comparisons, kResamplingSeed)
+          : CompareMeans(own_values, baseline_values, skew, comparisons, kResamplingSeed);
   if (!metric.log_scale) {
     const double span = metric.range.max - metric.range.min;
     interval.low = std::max(interval.low, -span);
     interval.high = std::min(interval.high, span);
   }
-  return {interval, PairedPValue(differences, comparisons, kResamplingSeed)};
+  const auto mean_of = [&](const std::vector<double>& values) {
+    const double mean = MomentsOf(values).mean();
+    return metric.log_scale ? std::exp(mean) : mean;
+  };
+  return {.interval = interval,
+          .p_value = p_value,
+          .own_mean = mean_of(own_values),
+          .baseline_mean = mean_of(baseline_values),
+          .all_agree = own_values == baseline_values};
 }
 
 // Needs the means of `summary`.
-void TestComparison(Comparison& comparison, const Measured& measured, const Summary& summary,
-                    std::span<const GainAndCost> points, ThreadPool& thread_pool) {
+void TestComparison(Comparison& comparison, const Measured& measured, const TaskPlan& plan,
+                    const Summary& summary, std::span<const GainAndCost> points,
+                    ThreadPool& thread_pool) {
   const CellValues& cell = measured.cells[comparison.cell];
   const CellValues& baseline = measured.cells[comparison.baseline];
   IndexPairs units;
   std::tie(comparison.pairing, units) = PairUnits(cell, baseline);
   const auto test = [&](size_t m, size_t baseline_m) {
-    return TestDifferences(cell.values[m], baseline.values[baseline_m], units, measured.metrics[m],
-                           summary.comparisons.size());
+    return TestDifferences(ArmOf(comparison.cell, m, measured, plan),
+                           ArmOf(comparison.baseline, baseline_m, measured, plan), units,
+                           measured.metrics[m], summary.comparisons.size());
   };
   comparison.metrics.resize(measured.metrics.size());
   thread_pool.For(measured.metrics.size(), [&](size_t m) {
@@ -160,12 +195,13 @@ void WriteComparisons(const fs::path& path, const Design& design, const Summary&
   for (const Comparison& comparison : summary.comparisons) {
     const std::string baseline = CsvField(design.cells[comparison.baseline].label);
     for (size_t m = 0; m < summary.metrics.size(); ++m) {
-      const auto& [interval, p_value, p_adjusted] = comparison.metrics[m];
+      const Difference& difference = comparison.metrics[m];
+      const Interval& interval = difference.interval;
       if (interval.n == 0) continue;
       table.Row(comparison.cell,
                 {baseline, CsvField(summary.metrics[m].name), CsvNumber(interval.mean),
-                 CsvNumber(interval.low), CsvNumber(interval.high), CsvNumber(p_value),
-                 CsvNumber(p_adjusted), std::to_string(interval.n)});
+                 CsvNumber(interval.low), CsvNumber(interval.high), CsvNumber(difference.p_value),
+                 CsvNumber(difference.p_adjusted), std::to_string(interval.n)});
     }
   }
   table.Commit();
@@ -201,10 +237,10 @@ Summary Summarize(const fs::path& folder, const Design& design, const Measured& 
       ThrowIfInterrupted();
       const size_t c = i / metrics;
       const size_t m = i % metrics;
-      summary.means[c][m] = CellMean(measured.cells[c], measured.metrics[m], m);
+      summary.means[c][m] = CellMean(measured.cells[c], plan.cells[c], measured.metrics[m], m);
     });
     thread_pool.For(summary.comparisons.size(), [&](size_t i) {
-      TestComparison(summary.comparisons[i], measured, summary, points, thread_pool);
+      TestComparison(summary.comparisons[i], measured, plan, summary, points, thread_pool);
     });
   });
   AdjustPValues(summary);

@@ -5,12 +5,14 @@
 
 namespace decodelab {
 
-constexpr double kSignificanceLevel = 0.05;
-
 struct Difference {
   Interval interval;
   double p_value = NAN;
   double p_adjusted = NAN;
+  // The two cells' means over the units that both have.
+  double own_mean = NAN;
+  double baseline_mean = NAN;
+  bool all_agree = false;  // Whether no pair differs.
 
   [[nodiscard]] bool is_clear() const { return p_adjusted < kSignificanceLevel; }
 };

@@ -32,7 +32,9 @@ class GroupNamer {
     const auto name_of = [&](Side side) {
       Strings settings = FixedAmong(differing, side);
       std::erase_if(settings, [&](const std::string& setting) {
-        return !same_strategy && std::ranges::count(First(side).idle, setting) > 0;
+        const bool is_idle = std::ranges::count(First(side).idle, setting) > 0 ||
+                             (setting == option::kTemperature.name && IsGreedy(First(side)));
+        return !same_strategy && is_idle;
       });
       return naming_.Join(says_strategy ? naming_.OfStrategy(First(side)) : "",
                           naming_.OfPlace(First(side), settings));

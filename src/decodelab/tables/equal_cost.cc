@@ -66,13 +66,13 @@ void WriteEqualCosts(const fs::path& path, const Design& design, const Summary& 
        "baseline_tokens", "difference", "ci_low", "ci_high", "p_value", "p_adjusted", "n"});
   for (const Comparison& comparison : summary.comparisons) {
     for (const auto& [matched, own, baseline, difference] : comparison.equal_costs) {
-      const auto& [interval, p_value, p_adjusted] = difference;
+      const Interval& interval = difference.interval;
       table.Row(comparison.cell,
                 {CsvField(design.cells[comparison.baseline].label), matched, std::to_string(own.k),
                  std::to_string(baseline.k), CsvNumber(own.rows), CsvNumber(baseline.rows),
                  CsvNumber(own.tokens), CsvNumber(baseline.tokens), CsvNumber(interval.mean),
-                 CsvNumber(interval.low), CsvNumber(interval.high), CsvNumber(p_value),
-                 CsvNumber(p_adjusted), std::to_string(interval.n)});
+                 CsvNumber(interval.low), CsvNumber(interval.high), CsvNumber(difference.p_value),
+                 CsvNumber(difference.p_adjusted), std::to_string(interval.n)});
     }
   }
   table.Commit();

@@ -7,6 +7,7 @@
 #include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/tables/answer.h"
+#include "decodelab/tables/draws.h"
 #include "decodelab/tables/equal_cost.h"
 #include "decodelab/tables/interval_text.h"
 #include "decodelab/tables/normalizer.h"
@@ -33,6 +34,7 @@ class FindingsWriter {
     }
     for (const GroupGaps& each : told | std::views::take(kMostGroups)) AddGroup(each);
     findings_.answer = ChooseAnswer({design_, plan_, summary_, shown_, naming_}, told, foregone_);
+    NoteMeansOfSets();
     AddNotes(groups);
     return std::move(findings_);
   }
@@ -57,10 +59,8 @@ class FindingsWriter {
     const CellTask& baseline = plan_.cells[comparison.baseline];
     if (name == "duplicate_rate") {
       const auto cannot_repeat = [&](size_t c) {
-        const Sampling sampling = plan_.cells[c].sampling;
-        const bool can = sampling == Sampling::kIndependent || sampling == Sampling::kWeighted ||
-                         sampling == Sampling::kDependent;
-        return (!can || plan_.cells[c].size == 1) && summary_.means[c][m].mean == 0;
+        const bool can = CanRepeat(plan_.cells[c]) && plan_.cells[c].sampling != Sampling::kStopped;
+        return !can && summary_.means[c][m].mean == 0;
       };
       return cannot_repeat(comparison.cell) || cannot_repeat(comparison.baseline);
     }
@@ -112,10 +112,14 @@ class FindingsWriter {
       const std::string name = metric.NameAt(k);
       const std::optional<size_t> m = summary_.Find(name);
       if (!m || !IsWorthTelling(*comparison, *m)) continue;
+      // The means are over the pairs, so that the gap is their difference.
+      Interval own = summary_.means[comparison->cell][*m];
+      Interval baseline = summary_.means[comparison->baseline][*m];
+      own.mean = comparison->metrics[*m].own_mean;
+      baseline.mean = comparison->metrics[*m].baseline_mean;
       const std::string detail =
           fmt::format("{}{} against {}", summary_.metrics[*m].log_scale ? "the log ratio of " : "",
-                      ShowMean(summary_.means[comparison->cell][*m]),
-                      ShowMean(summary_.means[comparison->baseline][*m]));
+                      ShowMean(own), ShowMean(baseline));
       found.metric = found.gaps.empty() || found.metric == name ? name : metric.NameAt("K");
       found.gaps.push_back(GapOf(*comparison, comparison->metrics[*m], detail));
     }
@@ -161,6 +165,23 @@ class FindingsWriter {
     for (const Gaps& gaps : told.gaps) {
       described.findings.push_back({gaps.metric, DescribeGaps(gaps, group, naming_)});
     }
+  }
+
+  void NoteMeansOfSets() {
+    Strings shown;
+    for (const Metric& metric : summary_.metrics) {
+      const auto is_of_set = [&](const CellTask& cell) {
+        return DescribesOnlyTheSet(metric, cell);
+      };
+      if (std::ranges::none_of(plan_.cells, is_of_set)) continue;
+      findings_.means_of_sets.push_back(metric.name);
+      if (shown_.Has(metric.name)) shown.push_back(naming_.OfMetric(metric.name));
+    }
+    if (shown.empty()) return;
+    findings_.notes.push_back(fmt::format(
+        "For a set without replacement, {} {} the set, and not the distribution that it was drawn "
+        "from.",
+        ListInWords(shown), shown.size() == 1 ? "describes" : "describe"));
   }
 
   void AddNotes(const std::vector<ComparisonGroup>& groups) {
@@ -239,6 +260,7 @@ std::string FindingsJson(const Findings& findings, const Strings& warnings) {
                   {"answer", answer},
                   {"groups", groups},
                   {"notes", findings.notes},
+                  {"means_of_sets", findings.means_of_sets},
                   {"warnings", warnings}};
   return DumpJson(json, 1) + '\n';
 }

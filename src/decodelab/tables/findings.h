@@ -25,6 +25,8 @@ struct Findings {
   std::vector<Verdict> answer;  // One or two.
   std::vector<FindingGroup> groups;
   Strings notes;  // How to read them.
+  // The metrics that are plain means, in some cell, of sets without replacement.
+  Strings means_of_sets;
 };
 
 Findings DescribeFindings(const Design& design, const TaskPlan& plan, const Summary& summary,

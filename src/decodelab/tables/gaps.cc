@@ -30,10 +30,7 @@ size_t MostPairs(const Gaps& gaps) {
 
 // Not merely that wins and losses cancel.
 bool NoPairDiffers(const Gaps& gaps) {
-  return std::ranges::all_of(gaps.gaps, [](const Gap& gap) {
-    const Interval& interval = gap.difference.interval;
-    return interval.mean == 0 && (interval.n == 1 || interval.low == interval.high);
-  });
+  return std::ranges::all_of(gaps.gaps, [](const Gap& gap) { return gap.difference.all_agree; });
 }
 
 size_t CountClear(const Gaps& gaps, int sign) {

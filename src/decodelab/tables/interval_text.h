@@ -7,13 +7,8 @@
 
 namespace decodelab {
 
-// An interval from fewer units cannot reach beyond the values seen, and is far too narrow.
-constexpr size_t kFewestUnitsForInterval = 4;
-
-// Not if it has no width either: that all units agree does not show that every one would.
-inline bool IsWorthShowing(const Interval& interval) {
-  return interval.n >= kFewestUnitsForInterval && interval.low < interval.high;
-}
+// Not if its ends are undefined, or have no width between them.
+inline bool IsWorthShowing(const Interval& interval) { return interval.low < interval.high; }
 
 // Such as "0.47", with as many significant digits as its interval calls for.
 std::string ShowMean(const Interval& interval);

@@ -6,6 +6,7 @@
 #include "decodelab/metrics/ngrams.h"
 #include "decodelab/prompts/csv.h"
 #include "decodelab/system/thread_pool.h"
+#include "decodelab/tables/draws.h"
 #include "decodelab/tables/normalizer.h"
 
 namespace decodelab {
@@ -36,7 +37,13 @@ Measurer::Measurer(const fs::path& folder, const Design& design, const TaskPlan&
       task_tables_(folder, design, plan),
       distances_(plan),
       corpus_(words_) {
+  // A search that runs out of rows has found the draws that were cheap to find, or none. Its cost
+  // and its bounds are true, but its samples do not stand for its target.
+  for (size_t m = 0; m < plan.set_metrics.size(); ++m) {
+    if (plan.set_metrics[m].name != "model_rows") need_whole_sets_.push_back(m);
+  }
   for (const TaskMetric& each : task_metrics_) {
+    if (!each.is_bound) need_whole_sets_.push_back(measured_.metrics.size());
     if (each.needs_every_set) need_every_set_.push_back(measured_.metrics.size());
     measured_.metrics.push_back(each.metric);
   }
@@ -51,14 +58,19 @@ Measurer::Measurer(const fs::path& folder, const Design& design, const TaskPlan&
   // The failure rate comes after the metrics. Only Finish() knows whether the tables will show it.
   const size_t columns = measured_.metrics.size() + 1;
   first_prompt_values_.resize(columns);
-  for (CellValues& cell : measured_.cells) cell.values.resize(columns);
+  seen_.resize(columns);
+  for (CellValues& cell : measured_.cells) {
+    cell.values.resize(columns);
+    cell.skews.resize(columns);
+  }
 }
 
 Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
   const Cell& cell = design_.cells[saved.cell];
   const std::vector<Sample>& samples = saved.result.samples;
   const CellTask& task = plan_.cells[saved.cell];
-  const WeightedSet weighted(samples, task.sampling, task.size, saved.result.outcome.out_of_rows);
+  const WeightedSet weighted(samples, task.sampling, task.size, saved.result.outcome.out_of_rows,
+                             cell.guarantee.value_or(Guarantee::kWithoutReplacement));
   SetValues values;
   // The estimates come first, so that their memory is free again before the n-grams take theirs.
   const std::vector<Estimator>& estimators = estimators_[saved.cell];
@@ -67,6 +79,9 @@ Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
   const std::vector<Estimate> normalizers =
       EstimateNormalizer(saved.result, weighted, cell, estimators);
   values.estimates.insert(values.estimates.end(), normalizers.begin(), normalizers.end());
+  for (Estimate& estimate : values.estimates) {
+    if (saved.result.outcome.out_of_rows && !IsBound(estimate.estimator)) estimate.value = NAN;
+  }
 
   SetView view(saved, cell, weighted, plan_);
   SampleSet& set = view.set;
@@ -89,6 +104,11 @@ Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
     values.metrics.push_back(metric.value(values.task));
   }
   values.metrics.push_back(FailureRateOf(saved.result));
+  for (const Metric& metric : measured_.metrics) {
+    values.of_samples.push_back(metric.is_mean ? ValuesOfSamples(metric, saved)
+                                               : std::vector<double>());
+  }
+  values.of_samples.emplace_back();
   if (task.exact_cell) values.weights = weighted.weights;
   return values;
 }
@@ -109,9 +129,7 @@ void Measurer::Accumulate(const SavedSet& set, const SetValues& values) {
 
   CellValues& cell = measured_.cells[cell_];
   AccumulateSamples(set);
-  for (size_t m = 0; m < values.metrics.size(); ++m) {
-    if (!std::isnan(values.metrics[m])) prompt_->metrics[m].Add(values.metrics[m]);
-  }
+  AccumulateMetrics(values);
   // If no other prompt follows the first, its repeats will be the cell's units.
   if (cell.prompts() == 0) {
     cell.first_prompt_repeats.push_back(set.repeat);
@@ -122,6 +140,23 @@ void Measurer::Accumulate(const SavedSet& set, const SetValues& values) {
   AccumulateEstimates(set, values.estimates);
   task_tables_.Add(set, values.task);
   distances_.Add(set, values.weights);
+}
+
+void Measurer::SeenValues::Add(double value) {
+  only_zero_or_one = only_zero_or_one && (value == 0 || value == 1);
+  from_zero_to_one = from_zero_to_one && value >= 0 && value <= 1;
+}
+
+void Measurer::AccumulateMetrics(const SetValues& values) {
+  for (size_t m = 0; m < values.metrics.size(); ++m) {
+    if (std::isnan(values.metrics[m])) continue;
+    prompt_->metrics[m].Add(values.metrics[m]);
+    if (values.of_samples[m].empty()) seen_[m].Add(values.metrics[m]);
+    for (const double value : values.of_samples[m]) {
+      seen_[m].Add(value);
+      prompt_->skews[m].Add(value);
+    }
+  }
 }
 
 void Measurer::AccumulateSamples(const SavedSet& set) {
@@ -147,7 +182,7 @@ void Measurer::AccumulateSamples(const SavedSet& set) {
     cell.texts_without_answer +=
         std::ranges::count(set.marks.answers, std::optional<std::string>()) - failed;
   }
-  if (failed == samples.size()) return;
+  if (failed == samples.size() || set.result.outcome.out_of_rows) return;
   std::vector<Sample> storage;
   corpus_.Add(WithoutFailed(samples, storage), !prompt_->has_samples);
   prompt_->has_samples = true;
@@ -158,10 +193,12 @@ void Measurer::AccumulateEstimates(const SavedSet& set, const std::vector<Estima
   for (size_t e = 0; e < estimates.size(); ++e) {
     const Estimate& estimate = estimates[e];
     PromptEstimate& total = prompt_->estimates.at(e).total;
-    // A set with nothing to average is left out. The normalizer's mean would be biased without it.
+    // A set with nothing to average is left out. The normalizer's mean would be biased without it,
+    // and so would any mean without a set that ran out of rows.
     const bool has_weight = !set.result.samples.empty() &&
                             !(estimate.estimator == Estimator::kSmc && std::isnan(estimate.value));
-    if (has_weight || IsBound(estimate.estimator) || estimate.quantity == kNormalizer) {
+    if (has_weight || IsBound(estimate.estimator) || estimate.quantity == kNormalizer ||
+        set.result.outcome.out_of_rows) {
       total.moments.Add(estimate.value);
     }
     total.exact = total.exact && estimate.exact;
@@ -176,6 +213,7 @@ void Measurer::AccumulateEstimates(const SavedSet& set, const std::vector<Estima
 void Measurer::StartPrompt(const SavedSet& set, const SetValues& values) {
   prompt_ = RunningPrompt{set.prompt_id, set.prompt_hash};
   prompt_->metrics.resize(values.metrics.size());
+  prompt_->skews.resize(values.metrics.size());
   for (const Estimate& estimate : values.estimates) {
     prompt_->estimates.push_back({estimate.quantity, estimate.estimator, {set.prompt_hash}});
   }
@@ -186,10 +224,11 @@ void Measurer::EndPrompt() {
   CellValues& cell = measured_.cells[cell_];
   cell.prompt_hashes.push_back(prompt_->hash);
   if (prompt_->ran_out_of_rows) {
-    for (const size_t m : need_every_set_) prompt_->metrics[m] = Moments();
+    for (const size_t m : need_whole_sets_) prompt_->metrics[m] = Moments();
   }
   for (size_t m = 0; m < cell.values.size(); ++m) {
     cell.values[m].push_back(prompt_->metrics[m].mean());
+    cell.skews[m].Pool(prompt_->skews[m]);
   }
 
   const std::string id = CsvField(prompt_->id);
@@ -234,7 +273,9 @@ void Measurer::EndCell() {
   CellValues& cell = measured_.cells[cell_];
   if (cell.over_repeats()) cell.values = first_prompt_values_;
   if (cell.sets_out_of_rows > 0) {
-    for (const size_t m : need_every_set_) std::ranges::fill(cell.values[m], NAN);
+    for (const size_t m : cell.over_repeats() ? need_whole_sets_ : need_every_set_) {
+      std::ranges::fill(cell.values[m], NAN);
+    }
   }
   cell.corpus_values = corpus_.Values();
   corpus_ = Corpus(words_);
@@ -279,8 +320,20 @@ void Measurer::AddFailureRate() {
   }
 }
 
+// A user's metric or score is a share if it says so, by its trait or its range, or if it never has
+// a value but 0 or 1.
+void Measurer::FindUsersShares() {
+  for (size_t m = 0; m < measured_.metrics.size(); ++m) {
+    Metric& metric = measured_.metrics[m];
+    if (!plan_.users_metrics.contains(metric.name) || metric.log_scale) continue;
+    const bool declared = metric.is_share || (metric.range.min == 0 && metric.range.max == 1);
+    metric.is_share = seen_[m].only_zero_or_one || (declared && seen_[m].from_zero_to_one);
+  }
+}
+
 Measured Measurer::Finish() {
   EndCell();
+  FindUsersShares();
   AddDistances();
   const bool any_empty = std::ranges::any_of(
       measured_.cells, [](const CellValues& cell) { return cell.empty_sets > 0; });

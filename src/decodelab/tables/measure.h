@@ -10,7 +10,7 @@
 #include "decodelab/metrics/corpus.h"
 #include "decodelab/metrics/metrics.h"
 #include "decodelab/stats/estimators.h"
-#include "decodelab/stats/inference.h"
+#include "decodelab/stats/paired.h"
 #include "decodelab/store/saved_set.h"
 #include "decodelab/tables/table_writer.h"
 #include "decodelab/tables/task_metrics.h"
@@ -32,7 +32,9 @@ struct PromptEstimate {
 struct CellValues {
   std::vector<uint64_t> prompt_hashes;
   std::vector<size_t> first_prompt_repeats;
-  std::vector<std::vector<double>> values;           // [metric][unit]; NaN where undefined.
+  std::vector<std::vector<double>> values;  // [metric][unit]; NaN where undefined.
+  std::vector<Skew>
+      skews;  // [metric]: of the draws within prompts, where ValuesOfSamples has them.
   std::vector<std::optional<double>> corpus_values;  // As CellMetrics().
   // By quantity and estimator, but for the bounds. Kept only if some cell has several repeats.
   std::map<std::pair<std::string, Estimator>, std::vector<PromptEstimate>> estimates;
@@ -70,7 +72,8 @@ class Measurer {
 
  private:
   struct SetValues {
-    std::vector<double> metrics;  // One for each metric, and then the failure rate.
+    std::vector<double> metrics;                  // One for each metric, and then the failure rate.
+    std::vector<std::vector<double>> of_samples;  // [metric][sample], as ValuesOfSamples.
     std::vector<Estimate> estimates;
     TaskResult task;
     std::vector<double> weights;
@@ -85,13 +88,22 @@ class Measurer {
     std::string id;
     uint64_t hash = 0;
     std::vector<Moments> metrics{};  // As SetValues::metrics.
+    std::vector<Skew> skews{};       // Likewise.
     std::vector<RunningEstimate> estimates{};
     bool has_samples = false;
     bool ran_out_of_rows = false;
   };
+  // What all the values of a metric have been.
+  struct SeenValues {
+    bool only_zero_or_one = true;
+    bool from_zero_to_one = true;
+
+    void Add(double value);
+  };
 
   [[nodiscard]] SetValues Measure(const SavedSet& set) const;
   void Accumulate(const SavedSet& set, const SetValues& values);
+  void AccumulateMetrics(const SetValues& values);
   void AccumulateSamples(const SavedSet& set);
   void AccumulateEstimates(const SavedSet& set, const std::vector<Estimate>& estimates);
   void StartPrompt(const SavedSet& set, const SetValues& values);
@@ -100,11 +112,16 @@ class Measurer {
   void KeepSpreadOfGains();
   void AddDistances();
   void AddFailureRate();
+  void FindUsersShares();
 
   const Design& design_;
   const TaskPlan& plan_;
   std::vector<TaskMetric> task_metrics_;
-  std::vector<size_t> need_every_set_;  // Indices of metrics.
+  // Indices of the metrics that a set which ran out of rows leaves undefined: for its prompt, and
+  // for its whole cell.
+  std::vector<size_t> need_whole_sets_;
+  std::vector<size_t> need_every_set_;
+  std::vector<SeenValues> seen_;  // As SetValues::metrics.
   bool words_;
   int threads_;
   Events events_;

@@ -50,7 +50,8 @@ SetView::SetView(const SavedSet& saved, const Cell& cell, const WeightedSet& wei
          .prompt = saved.prompt(),
          .settings = cell.columns,
          .weights = ValuesAt(weighted.weights, indices),
-         .answers = ValuesAt(saved.marks.answers, indices)};
+         .answers = ValuesAt(saved.marks.answers, indices),
+         .is_weighted = cell.guarantee == Guarantee::kWeighted};
   if (indices.size() < samples.size()) ScaleToOne(set.weights);
   for (const auto& [name, values] : saved.marks.columns) {
     set.columns[name] = ValuesAt(values, indices);

@@ -39,11 +39,17 @@ bool AnythingFailed(const Summary& summary) {
          std::ranges::any_of(summary.means, [&](const auto& means) { return means[*m].mean > 0; });
 }
 
+// The largest K at which no prompt is lost. Prompts with many texts may be the easy ones.
 size_t LargestK(const Summary& summary, const TaskPlan& plan, size_t cell) {
-  for (const size_t k : plan.ks | std::views::reverse) {
-    if (k <= plan.cells[cell].size && HasValue(summary, cell, NameAtK("hit", k))) return k;
+  size_t largest = 0;
+  size_t most_units = 1;
+  for (const size_t k : plan.ks) {
+    const std::optional<size_t> m = summary.Find(NameAtK("hit", k));
+    if (!m || k > plan.cells[cell].size || summary.means[cell][*m].n < most_units) continue;
+    largest = k;
+    most_units = summary.means[cell][*m].n;
   }
-  return 0;
+  return largest;
 }
 
 std::vector<ShownMetric> ByName(const Strings& names) {

@@ -23,7 +23,7 @@ struct ShownMetric {
 
 struct Shown {
   std::vector<ShownMetric> metrics;  // Each has a value in some cell.
-  std::vector<size_t> ks;            // [cell]: its largest K, or 0 if it has none.
+  std::vector<size_t> ks;            // [cell]: the largest K that all its prompts have, or 0.
   bool asked_for = false;            // Whether `show` named them.
 
   [[nodiscard]] bool Has(const std::string& name) const {

@@ -34,19 +34,24 @@ constexpr std::array<KindAtK, 5> kKindsAtK{{
 Metric MetricAtK(const KindAtK& kind, const std::string& k) {
   return {.name = NameAtK(kind.name, k),
           .summary = std::string(kind.summary) + (k == "K" ? "" : " Here K is " + k + "."),
-          .range = kind.is_cost ? Range{0} : kProbability};
+          .range = kind.is_cost ? Range{0} : kProbability,
+          .is_share = !kind.is_cost};
 }
 
 Metric AccuracyMetric() {
-  return {
-      .name = "accuracy", .summary = "The chance that one draw is right.", .range = kProbability};
+  return {.name = "accuracy",
+          .summary = "The chance that one draw is right.",
+          .range = kProbability,
+          .is_share = true,
+          .is_mean = true};
 }
 
 Metric CertifiedMetric() {
   return {.name = "certified",
           .summary = "Whether the likeliest answer is known for certain.",
           .range = kProbability,
-          .depends_on_size = true};
+          .depends_on_size = true,
+          .is_share = true};
 }
 
 Metric NormalizerMetric() {
@@ -92,13 +97,16 @@ std::vector<TaskMetric> DistanceMetrics() {
 Metric SelectorMetric(const Selector& selector) {
   return {.name = NameOfAccuracy(selector),
           .summary = fmt::format("Whether the choice of the selector {} is right.", selector.name),
-          .range = kProbability};
+          .range = kProbability,
+          .is_share = true};
 }
 
 Metric EventMetric(const std::string& event) {
   return {.name = "event_" + event,
           .summary = fmt::format("The chance that one draw matches the event {}.", event),
-          .range = kProbability};
+          .range = kProbability,
+          .is_share = true,
+          .is_mean = true};
 }
 
 double Certified(const TaskResult& result) {
@@ -112,6 +120,7 @@ std::vector<TaskMetric> AllTaskMetrics(const TaskPlan& plan) {
   std::vector<TaskMetric> metrics;
   for (size_t i = 0; i < plan.columns.size(); ++i) {
     metrics.push_back({plan.columns[i], [i](const TaskResult& r) { return r.columns[i]; }});
+    metrics.back().metric.is_mean = true;
   }
   if (plan.has_references) {
     metrics.push_back({.metric = AccuracyMetric(),
@@ -137,8 +146,12 @@ std::vector<TaskMetric> AllTaskMetrics(const TaskPlan& plan) {
   }
   if (plan.has_target) {
     metrics.push_back({NormalizerMetric(), &TaskResult::normalizer, /*needs_every_set=*/true});
-    metrics.push_back({BoundMetric("lower"), &TaskResult::normalizer_lower_bound});
-    metrics.push_back({BoundMetric("upper"), &TaskResult::normalizer_upper_bound});
+    metrics.push_back({.metric = BoundMetric("lower"),
+                       .value = &TaskResult::normalizer_lower_bound,
+                       .is_bound = true});
+    metrics.push_back({.metric = BoundMetric("upper"),
+                       .value = &TaskResult::normalizer_upper_bound,
+                       .is_bound = true});
   }
   if (plan.has_distances) std::ranges::move(DistanceMetrics(), std::back_inserter(metrics));
   return metrics;

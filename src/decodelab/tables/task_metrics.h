@@ -17,8 +17,10 @@ namespace decodelab {
 struct TaskMetric {
   Metric metric;
   std::function<double(const TaskResult&)> value;
-  // Whether a mean of it is biased if it leaves out the sets that ran out of rows.
+  // Whether a cell has no mean of it if any of its sets ran out of rows. Otherwise only the prompt
+  // of such a set has no value.
   bool needs_every_set = false;
+  bool is_bound = false;  // Whether it holds even for a set that ran out of rows.
   // Set for accuracy and pass@k: how a set without replacement estimates it.
   std::optional<Estimator> distinct_estimator{};
   // Set for a metric of all the repeats of a prompt together. Its `value` is then NaN.

@@ -16,8 +16,7 @@ namespace {
 std::span<const size_t> ValidValuesOfK(const SavedSet& set, const TaskPlan& plan) {
   const CellTask& cell = plan.cells[set.cell];
   const size_t size = set.result.samples.size();
-  const bool by_count =
-      cell.sampling == Sampling::kIndependent && size > 0 && !set.result.outcome.out_of_rows;
+  const bool by_count = cell.sampling == Sampling::kIndependent && size > 0;
   const size_t largest = by_count ? size : std::max(size, cell.size);
   return {plan.ks.begin(), std::ranges::upper_bound(plan.ks, largest)};
 }
@@ -53,8 +52,8 @@ uint64_t ReplaySeed(const SavedSet& saved, const Settings& settings) {
   return Chain(Chain(prompt, saved.repeat), settings.Get(option::kSeed));
 }
 
-// Adds `share` of the set's pass@k and votes. A set that ran out of rows has only the draws that it
-// has, however many k asks for.
+// Adds `share` of the set's pass@k and votes. A short set has only the draws that it has, however
+// many k asks for.
 void AddPassAndVotes(const WeightedSet& weighted, const Marks& marks, std::span<const size_t> ks,
                      uint64_t seed, double share, std::span<ResultAtK> results) {
   std::vector<size_t> draws(ks.begin(), ks.end());
@@ -72,6 +71,7 @@ std::vector<ResultAtK> MeasureAtEachK(const SavedSet& saved, const Settings& set
   const Marks& marks = saved.marks;
   // So that a gain and its cost are means over the same prompts.
   if (plan.has_references && !marks.can_be_right) return results;
+  if (saved.result.outcome.out_of_rows) return results;
   const std::span<const size_t> ks = ValidValuesOfK(saved, plan);
   for (size_t i = 0; i < ks.size(); ++i) MeasureSubset(saved, ks[i], plan, results[i]);
 
@@ -139,6 +139,9 @@ TaskResult MeasureTask(const SavedSet& saved, const SetView& view, const Weighte
   if (plan.reader) {
     const bool has_probabilities = plan.cells[saved.cell].has_probabilities;
     result.distribution = DistributionOfAnswers(weighted, marks.answers, has_probabilities);
+  }
+  if (saved.result.outcome.out_of_rows) {
+    for (AnswerProbability& answer : result.distribution.answers) answer.estimate = NAN;
   }
   for (const Selector& selector : plan.selectors) {
     result.selections.push_back(Select(selector, view, marks));
