@@ -49,7 +49,7 @@ def _plot(arguments: argparse.Namespace) -> str:
     [image] = render(
         lambda: figures.figure(display, name, *choices), [path.suffix.lower()[1:]], warns=True
     )
-    write_whole(path.parent, path.name, image)
+    write_whole(path, image, path.with_name(f".{path.name}.unfinished"))
     return f"Figure: {path}\n"
 
 

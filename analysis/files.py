@@ -33,10 +33,8 @@ def render(draw: Callable[[], Figure], formats: Sequence[str], warns: bool = Fal
     return images
 
 
-def write_whole(folder: Path, name: str, content: bytes) -> None:
-    """Whatever goes wrong, no half-written file is left under `name`."""
-    unfinished = folder / ".report.unfinished"
-    path = folder / name
+def write_whole(path: Path, content: bytes, unfinished: Path) -> None:
+    """It is written as `unfinished` first, so that `path` is never half-written."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -7,7 +7,7 @@ import unicodedata
 from .style import capitalised
 from .table import BASELINE_MARK, CLEAR_MARK, Entry, Table
 
-# The first line of a file of ours has this, so that a user's own file is never replaced.
+# The first line of a table of ours has this.
 SIGNATURE = "Written by decodelab"
 _ROWS_A_FLOAT = 40
 _CHARACTERS_A_LINE = 84  # Of the article class's text, in the table's font.

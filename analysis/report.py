@@ -5,7 +5,6 @@ import gzip
 import importlib.util
 import re
 import shlex
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,9 @@ import jinja2
 from . import paper, style, views
 from .display import Display
 from .figures import file_name, main_drawings
-from .files import render, write_whole
+from .files import render
 from .findings import answer_metric, read_findings
+from .own_files import write_own_files
 from .page_chart import chart_data
 from .page_efficiency import efficiency_tables
 from .page_samples import sample_data
@@ -32,28 +32,18 @@ _MOST_JOBS = 8
 _MOST_CHARACTERS_OF_EXPERIMENT = 200_000
 
 
-def _write_figures(display: Display, jobs: int, all_figures: bool) -> list[bytes]:
-    """Returns the SVG of each."""
+def _draw_figures(display: Display, jobs: int, all_figures: bool) -> dict[str, bytes]:
+    """By path in the folder. The first is the SVG of the answer's figure."""
     drawings = main_drawings(display, all_figures)
     tasks = [partial(render, drawing.draw, ["svg", "pdf"]) for drawing in drawings]
     images = run_in_processes(tasks, max(1, min(jobs, _MOST_JOBS)))
-    names: list[str] = []
-    for drawing, (svg, pdf) in zip(drawings, images, strict=True):
-        name = file_name(drawing.name)
-        names.append(f"{name}-{len(names)}" if name in names else name)
-        write_whole(display.results.folder, f"figures/{names[-1]}.svg", svg)
-        write_whole(display.results.folder, f"figures/{names[-1]}.pdf", pdf)
-    return [svg for svg, _ in images]
-
-
-def _write_unless_users(folder: Path, name: str, text: str) -> None:
-    """The first release wrote no file of this name, so one that is there may be the user's."""
-    path = folder / name
-    if path.is_file() and paper.SIGNATURE.encode() not in path.read_bytes().partition(b"\n")[0]:
-        remedy = "`decodelab table` prints the new table"
-        print(f"warning: {path} is not decodelab's, so it stays; {remedy}", file=sys.stderr)
-    else:
-        write_whole(folder, name, text.encode())
+    files: dict[str, bytes] = {}
+    for number, (drawing, (svg, pdf)) in enumerate(zip(drawings, images, strict=True)):
+        stem = f"figures/{file_name(drawing.name)}"
+        if f"{stem}.svg" in files:
+            stem += f"-{number}"
+        files |= {f"{stem}.svg": svg, f"{stem}.pdf": pdf}
+    return files
 
 
 def _plotly() -> str | None:
@@ -92,13 +82,16 @@ def write_report(results: Results, jobs: int = 1, all_figures: bool = False) -> 
     if len(display.cells) < len(display.all_cells):
         note = f" These are the first {len(display.cells):,} of {len(display.all_cells):,} cells."
         table = table._replace(caption=table.caption + note)
-    images = _write_figures(display, jobs, all_figures)
-    _write_unless_users(results.folder, "table.tex", paper.latex(table))
-    _write_unless_users(results.folder, "table.md", paper.markdown(table))
+    figures = _draw_figures(display, jobs, all_figures)
+    picture = next(iter(figures.values()), None)
+    tables = {"table.tex": paper.latex(table).encode(), "table.md": paper.markdown(table).encode()}
+    write_own_files(results.folder, figures | tables)
 
     opening = views.main_view(display, answer_metric(results))
     plotly = _plotly()
     experiment = results.text("experiment.yaml")
+    # The file itself has absolute paths, and every field of the prompts' records.
+    shown_experiment = results.manifest.get("analysis", {}).get("experiment", "")
     parts: dict[str, Any] = {
         "name": _name(results, experiment),
         "manifest": results.manifest,
@@ -108,12 +101,14 @@ def write_report(results: Results, jobs: int = 1, all_figures: bool = False) -> 
         "efficiency": efficiency_tables(display),
         "chart": chart_data(display, opening) if opening and plotly else None,
         "plotly": plotly,
-        "picture": base64.b64encode(images[0]).decode() if images and not plotly else None,
+        "picture": base64.b64encode(picture).decode() if picture and not plotly else None,
         "colours": style.COLOURS,
-        "experiment": experiment[:_MOST_CHARACTERS_OF_EXPERIMENT],
+        "has_experiment": bool(experiment),
+        "experiment": shown_experiment[:_MOST_CHARACTERS_OF_EXPERIMENT],
     }
     template = _template()
     room = max(_LEAST_ROOM_FOR_SAMPLES, _PAGE_BYTES - len(template.render(parts).encode()))
     samples = sample_data(display, opening and opening.metric, room)
-    write_whole(results.folder, "report.html", template.render(parts, samples=samples).encode())
+    page = template.render(parts, samples=samples)
+    write_own_files(results.folder, {"report.html": page.encode()})
     return results.folder / "report.html"

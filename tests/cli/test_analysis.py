@@ -93,7 +93,8 @@ def test_with_one_prompt_repeats_take_its_place(experiment):
 
 
 def test_analyze_needs_no_model_and_takes_new_options(experiment):
-    run = Run(experiment(SWEEP + f"\nmodel: {write_tiny_model('m')}"))
+    write_tiny_model("m")
+    run = Run(experiment(SWEEP + "\nmodel: m"))
     options = (
         "events={digit: '\\d{1,2}'}",
         "baseline={strategy: stochastic_beam}",

@@ -130,7 +130,7 @@ def test_a_kill_while_the_only_copy_is_replaced_loses_nothing(task):
     assert lines("samples.jsonl") == first.samples
     resumed = Run(task, out="copy")
     assert (resumed.rows, resumed.samples) == (0, first.samples)
-    assert not Path("copy/store/changed").exists()
+    assert not list(Path("copy/store/changed").glob("samples-*"))
 
 
 def test_a_users_own_files_with_the_names_of_the_new_tables_are_kept():

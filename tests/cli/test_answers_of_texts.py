@@ -86,17 +86,6 @@ def test_mbr_is_refused_above_its_limit_of_distinct_texts():
     assert "mbr_accuracy" in only_cell()
 
 
-@pytest.mark.parametrize(("name", "mean"), [("length", 1), ("accuracy", 7)])
-def test_a_column_with_the_name_of_a_metric_is_named(name, mean):
-    assert f"{name}, and not" in call(*command(question("ab", "a", **{name: 7}))).err
-    assert only_cell()[name] == mean
-
-
-def test_texts_that_are_known_not_to_be_independent_get_a_warning():
-    assert "biased" in call(*command(question("ab", "a", strategy="stochastic_beam"))).err
-    assert "biased" not in call(*command(question("ab", "a", strategy="ancestral"))).err
-
-
 @pytest.mark.parametrize(
     ("reference", "warns"), [("3/4", True), (r"$\frac{1}{2}$", True), ("8/2 = 4", False)]
 )

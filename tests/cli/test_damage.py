@@ -1,6 +1,7 @@
 """A damaged results folder gives the right result or names the damage, and loses no sample."""
 
 import json
+import os
 import random
 import shutil
 from pathlib import Path
@@ -249,7 +250,7 @@ def test_damaged_tokens_are_not_shown_in_the_report(experiment):
 def test_what_killed_writers_left_is_swept(experiment):
     Run(experiment())
     for folder in ("", "store/sets", "store/layouts", "store/invocations", "store/tokenizers"):
-        write(Path("out", folder, ".0123.unfinished"), "half")
+        os.utime(write(Path("out", folder, ".0123.unfinished"), "half"), (0, 0))
     analyze()
     assert not list(Path("out").rglob("*.unfinished"))
 

@@ -5,8 +5,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <chrono>
+#include <climits>
+#include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <random>
@@ -55,6 +59,13 @@ std::ifstream Open(const fs::path& path) {
   std::ifstream in(path, std::ios::binary);
   if (!in) FailToRead(path);
   return in;
+}
+
+// How the names of this machine's unfinished files end.
+std::string EndingOfUnfinished() {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), HOST_NAME_MAX);
+  return fmt::format("@{}.unfinished", host.data());
 }
 
 }  // namespace
@@ -118,7 +129,7 @@ std::string InputFile::Read(uint64_t offset, size_t length) const {
 
 AtomicFile::AtomicFile(fs::path path)
     : path_(std::move(path)),
-      temporary_(path_.parent_path() / fmt::format(".{}.unfinished", UniqueName())),
+      temporary_(UnfinishedPath(path_.parent_path())),
       descriptor_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) FailToWrite(path_);
 }
@@ -161,7 +172,25 @@ void CopyFile(const fs::path& from, const fs::path& to) {
   copy.Commit();
 }
 
-bool IsUnfinishedFile(const fs::path& path) { return path.extension() == ".unfinished"; }
+fs::path UnfinishedPath(const fs::path& folder) {
+  return folder / fmt::format(".{}-{}{}", UniqueName(), getpid(), EndingOfUnfinished());
+}
+
+bool IsUnfinishedFile(const fs::path& path) {
+  return path.filename().string().starts_with('.') && path.extension() == ".unfinished";
+}
+
+bool IsAbandoned(const fs::path& unfinished) {
+  const std::string name = unfinished.filename();
+  if (name.ends_with(EndingOfUnfinished())) {
+    const std::string process = Split(Split(name, '@')[0], '-').back();
+    const auto id = static_cast<pid_t>(std::strtol(process.c_str(), nullptr, 10));
+    if (kill(id, 0) != 0 && errno == ESRCH) return true;
+  }
+  std::error_code gone;
+  const fs::file_time_type changed = fs::last_write_time(unfinished, gone);
+  return !gone && fs::file_time_type::clock::now() - changed > std::chrono::days(1);
+}
 
 std::string UniqueName() {
   std::random_device entropy;

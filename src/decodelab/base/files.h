@@ -58,8 +58,13 @@ class AtomicFile {
 void WriteFile(const fs::path& path, std::string_view bytes);
 // Copies `from` over `to`, as an AtomicFile.
 void CopyFile(const fs::path& from, const fs::path& to);
-// Whether `path` is named like the hidden file of an AtomicFile.
+// A new hidden name in `folder`, for what is being written. It names this process and machine.
+fs::path UnfinishedPath(const fs::path& folder);
+// Whether `path` is named like that.
 bool IsUnfinishedFile(const fs::path& path);
+// Whether nothing can still be writing that file: its process ran on this machine and has ended, or
+// it has not changed for a day. A lock cannot tell, since some file systems keep locks to one node.
+bool IsAbandoned(const fs::path& unfinished);
 // Differs between calls, processes and machines, and sorts by time.
 std::string UniqueName();
 

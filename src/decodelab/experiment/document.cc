@@ -8,6 +8,7 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/files.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/experiment/path_names.h"
 #include "decodelab/hub/repository.h"
 #include "decodelab/system/machine.h"
 #include "decodelab/system/text_file.h"
@@ -25,13 +26,21 @@ std::string AbsolutePath(const std::string& path, const fs::path& base) {
   return text;
 }
 
+// Where the paths of one file start from.
+struct PathBase {
+  fs::path folder;
+  fs::path shown;                                 // The same folder, as messages name it.
+  std::map<std::string, std::string> resolved{};  // The paths that a saved experiment has settled.
+};
+
 class DocumentReader {
  public:
   // If `only_plugins` is set, it reads no other key.
   explicit DocumentReader(const Keys& keys, bool only_plugins = false)
       : keys_(keys), only_plugins_(only_plugins) {}
 
-  Yaml Read(const fs::path& file) {
+  // Messages name the file as `shown`.
+  Yaml Read(const fs::path& file, const fs::path& shown) {
     const fs::path identity = fs::weakly_canonical(file);
     if (std::ranges::count(open_, identity) > 0) {
       Refuse("{} and {} include each other; remove one `include`", file.string(),
@@ -41,17 +50,19 @@ class DocumentReader {
       Refuse("includes are nested more than {} deep", kMaxYamlDepth);
     }
     open_.push_back(identity);
-    Yaml own = ParseYaml(DecodeTextFile(ReadFile(file, kMaxYamlBytes), file), file);
+    Yaml own = ParseYaml(DecodeTextFile(ReadFile(file, kMaxYamlBytes), shown), shown);
     if (own.kind == Yaml::kNull) own = {.kind = Yaml::kMap};
-    own.place = file;
+    own.place = shown;
     own.Expect(Yaml::kMap, "an experiment");
-    Yaml document = Resolve(std::move(own), fs::absolute(file).parent_path());
+    Yaml document =
+        Resolve(std::move(own), {fs::absolute(file).parent_path(), shown.parent_path()});
     open_.pop_back();
     return document;
   }
 
   // Checks the keys of `own`, makes its paths absolute, and lays it over what it includes.
-  Yaml Resolve(Yaml own, const fs::path& base) {
+  Yaml Resolve(Yaml own, PathBase base) {
+    base.resolved = TakeResolvedPaths(own);
     if (only_plugins_) {
       std::erase_if(own.items, [](const Yaml& entry) {
         return entry.key != "include" && entry.key != option::kPlugins.name;
@@ -74,7 +85,7 @@ class DocumentReader {
   }
 
  private:
-  Yaml Included(const Yaml* include, const fs::path& base) {
+  Yaml Included(const Yaml* include, const PathBase& base) {
     Yaml merged{.kind = Yaml::kMap};
     if (include == nullptr || include->kind == Yaml::kNull) return merged;
     const std::vector<Yaml> paths =
@@ -84,8 +95,11 @@ class DocumentReader {
       if (includes_ > kMostIncludes) {
         Refuse("{}: more than {} includes; merge some of the files", path.place, kMostIncludes);
       }
-      const fs::path file = AbsolutePath(path.Text("include"), base);
-      Overlay(merged, At(path.place, [&] { return Read(file); }));
+      const fs::path file = AbsolutePath(path.Text("include"), base.folder);
+      const fs::path shown = path.text.starts_with("~/")
+                                 ? fs::path(path.text)
+                                 : (base.shown / path.text).lexically_normal();
+      Overlay(merged, At(path.place, [&] { return Read(file, shown); }));
     }
     return merged;
   }
@@ -99,25 +113,30 @@ class DocumentReader {
   }
 
   // Resolves one value of `key`. A swept include is replaced by the mapping that it names.
-  void ResolveValue(const std::string& key, Yaml& value, const fs::path& base, bool in_sweep) {
-    if (key == "include" && in_sweep && value.kind != Yaml::kMap) {
+  void ResolveValue(const std::string& key, Yaml& value, const PathBase& base, bool in_sweep) {
+    if (key == "include" && in_sweep && value.kind == Yaml::kMap) {
+      ResolvePaths(value, base, false);
+    } else if (key == "include" && in_sweep) {
       value.items = Included(&value, base).items;
       value.kind = Yaml::kMap;
     }
     if (value.kind != Yaml::kScalar || value.text.empty()) return;
     const bool names_judge = key == option::kJudge.name && !keys_.Displaced(option::kJudge);
-    if (NamesModel(key) || names_judge) {
-      const bool on_hub = LooksLikeHubId(value.text) && !value.text.ends_with(".pt") &&
-                          !fs::exists(base / value.text);
-      if (!on_hub) value.text = AbsolutePath(value.text, base);
-    } else if (key == option::kPrompts.name || NamesPlugins(key)) {
-      value.text = AbsolutePath(value.text, base);
+    const bool names_model = NamesModel(key) || names_judge;
+    if (!names_model && key != option::kPrompts.name && !NamesPlugins(key)) return;
+    value.written = value.text;
+    if (const auto settled = base.resolved.find(value.text); settled != base.resolved.end()) {
+      value.text = settled->second;
+      return;
     }
+    const bool on_hub = names_model && LooksLikeHubId(value.text) && !value.text.ends_with(".pt") &&
+                        !fs::exists(base.folder / value.text);
+    if (!on_hub) value.text = AbsolutePath(value.text, base.folder);
   }
 
   // In a sweep, a list under `prompts` or `include` is an axis, and each item is one value. A list
   // of models is an axis anywhere.
-  void ResolvePaths(Yaml& mapping, const fs::path& base, bool in_sweep) {
+  void ResolvePaths(Yaml& mapping, const PathBase& base, bool in_sweep) {
     for (Yaml& entry : mapping.items) {
       const bool lists_paths = in_sweep || NamesModel(entry.key) || NamesPlugins(entry.key);
       if (entry.kind == Yaml::kList && lists_paths) {
@@ -218,20 +237,20 @@ void RefuseIfVariablesAreLost(const Yaml* swept, const Yaml& entry) {
 }  // namespace
 
 Yaml ReadDocument(const fs::path& file, const Keys& keys) {
-  return DocumentReader(keys).Read(file);
+  return DocumentReader(keys).Read(file, file);
 }
 
 Yaml ResolveMapping(Yaml mapping, const Keys& keys) {
-  return DocumentReader(keys).Resolve(std::move(mapping), fs::current_path());
+  return DocumentReader(keys).Resolve(std::move(mapping), {fs::current_path(), ""});
 }
 
 Strings ReadPluginFiles(const fs::path& file, const Keys& keys) {
-  return keys.Read(option::kPlugins, DocumentReader(keys, /*only_plugins=*/true).Read(file));
+  return keys.Read(option::kPlugins, DocumentReader(keys, /*only_plugins=*/true).Read(file, file));
 }
 
 Strings ReadPluginFiles(const Yaml& mapping, const Keys& keys) {
   DocumentReader reader(keys, /*only_plugins=*/true);
-  return keys.Read(option::kPlugins, reader.Resolve(mapping, fs::current_path()));
+  return keys.Read(option::kPlugins, reader.Resolve(mapping, {fs::current_path(), ""}));
 }
 
 void RefuseOtherKeys(const Yaml& overrides, const Strings& allowed, const Keys& keys) {

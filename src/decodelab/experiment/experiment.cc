@@ -40,7 +40,8 @@ void FreezePrompts(Yaml& document, PromptSets& sets, bool may_inline) {
 
 // The text of experiment.yaml, from a document whose prompts are frozen. It starts with the name
 // and the main settings, and ends with the prompts.
-std::string SavedYaml(Yaml document, const std::string& name, const Keys& keys) {
+std::string SavedYaml(Yaml document, const std::string& name, const PathNames& paths,
+                      const Keys& keys) {
   Yaml saved{.kind = Yaml::kMap};
   saved.Set(std::string(option::kName.name), Yaml::Scalar(name, "", true));
   for (const Setting& setting : std::vector<Setting>{option::kModel, option::kSeed,
@@ -53,10 +54,29 @@ std::string SavedYaml(Yaml document, const std::string& name, const Keys& keys) 
                             option::kIdField, option::kLimit}) {
     if (!keys.Displaced(applied)) document.Erase(applied.name);
   }
+  const Yaml resolved = paths.WriteInto(document);
+  if (!resolved.items.empty()) document.Set(kResolvedPaths, resolved);
   std::ranges::stable_partition(
       document.items, [](const Yaml& entry) { return entry.key != option::kPrompts.name; });
   for (const Yaml& entry : document.items) saved.Set(entry.key, entry);
   return EmitYaml(saved);
+}
+
+Settings WithNamesOfPaths(Settings settings, const PathNames& paths) {
+  for (const Option<std::string>* key : {&option::kModel, &option::kTokenizer}) {
+    if (settings.Has(key->name)) settings.Set(*key, paths.NameOf(settings.Get(*key)));
+  }
+  return settings;
+}
+
+void LeaveOutRecords(Yaml& node, bool under_prompts) {
+  if (under_prompts && node.kind == Yaml::kMap) {
+    node = Yaml::Scalar("a record");
+    return;
+  }
+  for (Yaml& item : node.items) {
+    LeaveOutRecords(item, under_prompts || item.key == option::kPrompts.name);
+  }
 }
 
 // Normalises the cells, and merges those that become equal.
@@ -144,7 +164,9 @@ Experiment ReadExperiment(Yaml document, const std::string& default_name, const 
   Experiment experiment;
   experiment.name = ReadExperimentName(document, default_name);
   experiment.plugins = keys.Read(option::kPlugins, document);
+  experiment.paths.Add(document);
   experiment.analysis = ReadAnalysisOptions(document, keys);
+  experiment.analysis.baseline = WithNamesOfPaths(experiment.analysis.baseline, experiment.paths);
 
   const size_t limit = ReadOption(option::kLimit, document);
   PromptSets sets(PromptLoader(ReadPromptFields(document, keys), limit, memory_bytes), experiment);
@@ -162,13 +184,31 @@ Experiment ReadExperiment(Yaml document, const std::string& default_name, const 
     }
   }
   WarnOfUnreadEscapes(experiment.cells);
-  experiment.design = DescribeCells(experiment.cells, sweep.swept, keys, conversation_lists);
+  std::vector<Settings> named_cells;
+  named_cells.reserve(experiment.cells.size());
+  for (const Settings& cell : experiment.cells) {
+    named_cells.push_back(WithNamesOfPaths(cell, experiment.paths));
+  }
+  experiment.design = DescribeCells(named_cells, sweep.swept, keys, conversation_lists);
 
   // A swept source stays a file, since its name is its label in the results.
   const bool prompts_swept = sweep.swept.contains(std::string(option::kPrompts.name));
   FreezePrompts(document, sets, !prompts_swept);
-  experiment.saved_yaml = SavedYaml(std::move(document), experiment.name, keys);
+  experiment.saved_yaml = SavedYaml(std::move(document), experiment.name, experiment.paths, keys);
   return experiment;
+}
+
+std::string ShownExperiment(Yaml saved) {
+  saved.Erase(kResolvedPaths);
+  const Yaml* prompts = saved.Find(option::kPrompts.name);
+  std::string note;
+  if (prompts != nullptr && prompts->kind == Yaml::kList) {
+    note =
+        fmt::format("# experiment.yaml also lists {}.\n", Count(prompts->items.size(), "prompt"));
+    saved.Erase(option::kPrompts.name);
+  }
+  LeaveOutRecords(saved, /*under_prompts=*/false);  // A user may have added some to the sweep.
+  return EmitYaml(saved) + note;
 }
 
 }  // namespace decodelab

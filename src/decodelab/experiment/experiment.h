@@ -1,6 +1,7 @@
 // An experiment, read and checked: its cells, its prompts, and how to analyse its samples.
 #pragma once
 
+#include <filesystem>
 #include <limits>
 #include <map>
 #include <string>
@@ -8,14 +9,19 @@
 
 #include "decodelab/experiment/analysis_options.h"
 #include "decodelab/experiment/cell.h"
+#include "decodelab/experiment/path_names.h"
 #include "decodelab/prompts/prompts.h"
+#include "decodelab/system/log.h"
 
 namespace decodelab {
 
 struct Experiment {
   std::string name;
+  std::filesystem::path file;   // Empty if it came from a mapping or a pipe.
   std::vector<Settings> cells;  // Normalised; `prompts` holds a label in `prompt_sets`.
-  Design design;
+  Design design;                // It has the names of paths, where `cells` have the absolute paths.
+  PathNames paths;
+  Warnings warnings;  // Those that LoadExperiment gave.
   std::map<std::string, std::vector<Prompt>> prompt_sets;
   AnalysisOptions analysis;
   Strings plugins;             // Their files.
@@ -29,5 +35,9 @@ struct Experiment {
 // Prompts that would not fit in `memory_bytes` are refused while they are read.
 Experiment ReadExperiment(Yaml document, const std::string& default_name, const Keys& keys,
                           int64_t memory_bytes = std::numeric_limits<int64_t>::max());
+
+// A saved experiment for others to read. It leaves out where its paths led, and the records of its
+// prompts, which may have fields that the experiment does not use.
+std::string ShownExperiment(Yaml saved);
 
 }  // namespace decodelab

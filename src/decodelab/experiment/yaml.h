@@ -22,7 +22,8 @@ struct Yaml {
   std::string place{};  // Such as "sweep.yaml:4".
   std::string key{};    // In its parent, if that is a mapping.
   std::vector<Yaml> items{};
-  bool merges = false;  // Laid over another mapping, it adds to that one instead of replacing it.
+  bool merges = false;    // Laid over another mapping, it adds to that one instead of replacing it.
+  std::string written{};  // For a path: what the user wrote, before `text` was made absolute.
 
   static Yaml Scalar(std::string text, std::string place = "", bool quoted = false) {
     return {kScalar, std::move(text), quoted, std::move(place)};

@@ -24,10 +24,8 @@ constexpr const char* kDefaultCell = "texts";
 std::string ChooseTextColumn(const Record& record) {
   if (record.Has("text")) {
     if (record.Has("output") || record.Has("completion")) {
-      Warn(
-          fmt::format("{}: `text` is analysed; if the generated text is in another field, name it "
-                      "with text_field",
-                      record.place));
+      Refuse("{}: both text and {} could hold the generated text; choose one with text_field",
+             record.place, record.Has("output") ? "output" : "completion");
     }
     return "text";
   }
@@ -116,23 +114,34 @@ void WarnOfTwinCells(const fs::path& path, const Strings& labels) {
   }
 }
 
-// Notices an id that stands for different prompts, where the file has a column of them.
+// Notices an id that stands for different prompts, where the file has a column of them. Two cells
+// may word one prompt differently, but the texts of a set are draws for one prompt.
 class ReusedIds {
  public:
-  void Add(const Record& record, const std::string& id) {
+  void Add(const Record& record, uint32_t cell, const std::string& id) {
     const Json* prompt = record.Find("prompt");
-    if (warned_ || prompt == nullptr || !prompt->is_string()) return;
+    if (prompt == nullptr || !prompt->is_string()) return;
     const size_t hash = std::hash<std::string>()(prompt->get_ref<const std::string&>());
-    if (hashes_.try_emplace(id, hash).first->second == hash) return;
-    Warn(fmt::format(
-        "{}: the id '{}' had another prompt before. Texts with one id are pooled and paired as one "
-        "prompt; if that is wrong, write id_field=prompt",
-        record.place, id));
+    std::map<uint32_t, size_t>& by_cell = hashes_[id];
+    if (by_cell.try_emplace(cell, hash).first->second != hash) {
+      Refuse(
+          "{}: the id '{}' had another prompt before in this cell, and their texts would be "
+          "pooled. "
+          "Write id_field=prompt, or name the column that tells them apart with cell_field",
+          record.place, id);
+    }
+    const bool all_agree = by_cell.begin()->second == hash && by_cell.rbegin()->second == hash;
+    if (warned_ || all_agree) return;
+    Warn(
+        fmt::format("{}: the id '{}' had another prompt in another cell, and the two are paired as "
+                    "one; if that "
+                    "is wrong, write id_field=prompt",
+                    record.place, id));
     warned_ = true;
   }
 
  private:
-  std::unordered_map<std::string, size_t> hashes_;  // Of each id's prompt.
+  std::unordered_map<std::string, std::map<uint32_t, size_t>> hashes_;  // Of each id's prompts.
   bool warned_ = false;
 };
 
@@ -215,14 +224,24 @@ class TextFileBuilder {
     }
     const uint32_t cell = file_.cells.Number(CellLabel(record, fields_.cell));
     pooled_.Add(record, cell);
-    reused_.Add(record, id);
+    reused_.Add(record, cell, id);
     numbers_.Add(record);
-    const Json* strategy = record.Find(option::kStrategy.name);
-    if (strategy != nullptr && strategy->is_string()) file_.strategies.insert(*strategy);
+    NoteHowItWasDrawn(record);
     if (record.fields.value("finish", Json()) == "failed") ++file_.failed;
     file_.texts.push_back({cell, AddPrompt(record, id), RepeatOf(record),
                            file_.prompt_texts.Number(PromptText(record)), file_.texts.size(),
                            std::move(*text)});
+  }
+
+  void NoteHowItWasDrawn(const Record& record) {
+    const Json* strategy = record.Find(option::kStrategy.name);
+    if (strategy != nullptr && strategy->is_string()) file_.strategies.insert(*strategy);
+    if (record.fields.contains("sampler_logprob")) file_.from_run = true;
+    for (const char* field : {"gumbel", "log_weight"}) {
+      // A table has the column in every row, and an empty cell where it does not apply.
+      const Json value = record.fields.value(field, Json());
+      if (!value.is_null() && value != "") file_.weight_field = field;
+    }
   }
 
   // Returns the prompt's number.

@@ -51,6 +51,9 @@ struct TextFile {
   std::map<std::string, std::vector<double>> columns;  // Each has a number for each record.
   std::set<std::string> strategies;  // The values of the column `strategy`, if there is one.
   size_t failed = 0;                 // How many records have `finish: failed`.
+  bool from_run = false;             // Whether the records are lines of a samples.jsonl of ours.
+  // A field that only weighted samples, or those drawn without replacement, have; else empty.
+  std::string weight_field;
 };
 
 struct TextRequest {

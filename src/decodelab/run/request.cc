@@ -50,6 +50,7 @@ Strings FindPluginFiles(const RunRequest& request, const Keys& keys) {
   if (const std::optional<Strings> given = TakePluginFiles(overrides, keys)) return *given;
   DeafCaller deaf;
   const CallerScope scope(&deaf);
+  const WarningScope uncollected(nullptr);
   Strings of_keywords = ReadPluginFiles(request.keywords, keys);
   if (!of_keywords.empty() || request.keywords.Find(option::kPlugins.name) != nullptr) {
     return of_keywords;
@@ -72,6 +73,8 @@ Registry LoadPlugins(const Strings& files) {
 }
 
 Experiment LoadExperiment(const RunRequest& request, const Keys& keys) {
+  Warnings warnings;
+  const WarningScope scope(&warnings);
   if (!request.mapping) CheckSavedPrompts(request.file);
   const int64_t memory_bytes = ResolveResources(request.resources).memory_bytes;
   Yaml document =
@@ -86,7 +89,10 @@ Experiment LoadExperiment(const RunRequest& request, const Keys& keys) {
         "the command line; write plugins=FILE there");
   }
   const std::string name = request.mapping ? "experiment" : request.file.stem().string();
-  return ReadExperiment(std::move(document), name, keys, memory_bytes);
+  Experiment experiment = ReadExperiment(std::move(document), name, keys, memory_bytes);
+  if (!request.mapping && fs::is_regular_file(request.file)) experiment.file = request.file;
+  experiment.warnings = warnings;
+  return experiment;
 }
 
 }  // namespace decodelab

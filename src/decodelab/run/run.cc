@@ -12,6 +12,7 @@
 #include "decodelab/store/manifest.h"
 #include "decodelab/store/pieces_file.h"
 #include "decodelab/store/recovery.h"
+#include "decodelab/store/saved_experiment.h"
 #include "decodelab/store/store.h"
 #include "decodelab/system/build.h"
 #include "decodelab/system/machine.h"
@@ -48,8 +49,12 @@ Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& don
   }
   Strings prompt_sets;
   for (const auto& [label, prompts] : plan.experiment.prompt_sets) prompt_sets.push_back(label);
+  // A Slurm job is given absolute paths, which are not the user's words.
+  const bool lies_in_folder =
+      request.file.is_absolute() && request.file.parent_path() == request.out;
+  const fs::path file = lies_in_folder ? request.file.filename() : request.file;
   Json invocation{{"ended", fmt::format("{:%FT%TZ}", now)},
-                  {"file", request.file.string()},
+                  {"file", file.string()},
                   {"overrides", overrides},
                   {"prompts", prompt_sets},
                   {"experiment", plan.set_index.experiment},
@@ -142,9 +147,35 @@ void WarnIfMbrMayRefuse(const TaskPlan& task) {
   const auto is_ours = [](const Selector& each) { return each.name == "mbr" && each.yields; };
   const size_t largest = std::ranges::max(task.cells, {}, &CellTask::size).size;
   if (largest <= kMostTextsForMbr || std::ranges::none_of(task.selectors, is_ours)) return;
-  Warn(fmt::format(
+  Notify(fmt::format(
       "mbr will stop the analysis if a set has more than {} distinct texts, and `samples` is {}",
       kMostTextsForMbr, largest));
+}
+
+template <class F>
+auto Collecting(Warnings& warnings, F function) {
+  const WarningScope scope(&warnings);
+  return function();
+}
+
+// A run of a saved experiment, as in a Slurm job, does not read the files that it was made from. So
+// it takes over what they were warned of. There are none for any other experiment.
+Strings InheritedWarnings(const Experiment& experiment, const std::string& hash) {
+  if (experiment.file.empty() || ReadFile(experiment.file) != experiment.saved_yaml) return {};
+  return LoadReadingWarnings(experiment.file.parent_path() / "store/layouts" / (hash + ".jsonl"));
+}
+
+// The index is what results are written from, so it has no path that the user did not write.
+void CompleteIndex(SetIndex& index, const Experiment& experiment, const Warnings& planning) {
+  const auto shortened = [&](const Warnings& warnings) {
+    Strings texts;
+    for (const std::string& warning : warnings) texts.push_back(experiment.paths.Shorten(warning));
+    return texts;
+  };
+  for (ModelEntry& model : index.models) model.name = experiment.paths.NameOf(model.name);
+  index.reading_warnings = InheritedWarnings(experiment, index.experiment);
+  if (index.reading_warnings.empty()) index.reading_warnings = shortened(experiment.warnings);
+  index.planning_warnings = shortened(planning);
 }
 
 }  // namespace
@@ -154,15 +185,30 @@ Prepared::Prepared(const RunRequest& request, const Keys& keys)
 
 Prepared::Prepared(Experiment experiment, const RunRequest& request, const Keys& keys)
     : folder(request.out.empty() ? fs::path("results") / experiment.name : request.out),
-      plan(std::move(experiment), keys.registry(), request.resources),
-      task(PlanTask(plan.set_index.design, plan.set_index.Prompts(), nullptr,
-                    plan.experiment.analysis, keys.registry())) {
+      plan(Collecting(
+          planning_warnings,
+          [&] { return Plan(std::move(experiment), keys.registry(), request.resources); })),
+      task(Collecting(task_warnings,
+                      [&] {
+                        return PlanTask(plan.set_index.design, plan.set_index.Prompts(), nullptr,
+                                        plan.experiment.analysis, keys.registry());
+                      })),
+      folder_was_named_(!request.out.empty()) {
+  CheckFolderIsFree();
+  const WarningScope scope(&planning_warnings);
   CheckJudge(plan);
   WarnIfMbrMayRefuse(task);
   plan.Fingerprint();
+  CompleteIndex(plan.set_index, plan.experiment, planning_warnings);
+}
+
+void Prepared::CheckFolderIsFree() const {
+  if (folder_was_named_) return;
+  RefuseIfTaken(folder, plan.experiment.file, HashExperiment(plan.experiment.saved_yaml));
 }
 
 void Prepared::Claim() const {
+  CheckFolderIsFree();  // Again, since two runs may have started together.
   ClaimFolder(folder, plan.experiment, plan.set_index, plan.resources.threads);
   for (size_t m = 0; m < plan.models.size(); ++m) {
     SavePieces(folder, plan.set_index.models[m], plan.models[m]->tokenizer().pieces());
@@ -197,8 +243,16 @@ std::string Run(const Prepared& prepared, const RunRequest& request, const Keys&
   }
   prepared.Claim();  // Again, as another process may have been here meanwhile.
   const StoreReader store = SecureSamples(folder, &plan.set_index, plan.resources.threads);
+  // These have been shown, and go into the findings.
+  Warnings warnings = prepared.task_warnings;
+  for (const std::string& warning : plan.set_index.AllWarnings()) warnings.insert(warning);
+  const WarningScope scope(&warnings);
   return AnalyzeStore(folder, plan.set_index, store, prepared.task, plan.experiment.analysis,
-                      {keys, plan.resources, request.report, request.all_figures});
+                      {.keys = keys,
+                       .resources = plan.resources,
+                       .report = request.report,
+                       .all_figures = request.all_figures,
+                       .paths = plan.experiment.paths});
 }
 
 }  // namespace decodelab

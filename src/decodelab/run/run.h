@@ -5,6 +5,7 @@
 
 #include "decodelab/run/request.h"
 #include "decodelab/store/folder.h"
+#include "decodelab/system/log.h"
 #include "decodelab/tables/task_plan.h"
 
 namespace decodelab {
@@ -16,12 +17,19 @@ struct Prepared {
   // Makes the folder describe this experiment. Needs its lock.
   void Claim() const;
 
+  // Those of the task follow from the options of the analysis, so they are not saved with the rest.
+  Warnings task_warnings;
+  Warnings planning_warnings;
   ResultsFolder folder;
   Plan plan;
   TaskPlan task;
 
  private:
   Prepared(Experiment experiment, const RunRequest& request, const Keys& keys);
+
+  void CheckFolderIsFree() const;
+
+  bool folder_was_named_;
 };
 
 // Returns what to print.

@@ -2,8 +2,10 @@
 
 #include "decodelab/store/checksum.h"
 #include "decodelab/store/manifest.h"
+#include "decodelab/store/own_files.h"
 #include "decodelab/store/recovery.h"
 #include "decodelab/store/samples_reader.h"
+#include "decodelab/store/saved_experiment.h"
 
 namespace decodelab {
 namespace {
@@ -34,7 +36,8 @@ void CopyStore(const ResultsFolder& from, const ResultsFolder& to) {
   std::error_code missing;
   for (const auto& entry : fs::recursive_directory_iterator(from.store(), missing)) {
     const fs::path& path = entry.path();
-    if (!entry.is_regular_file() || IsUnfinishedFile(path) || path.filename() == "lock") continue;
+    if (!entry.is_regular_file() || IsUnfinishedFile(path)) continue;
+    if (path.filename() == "lock" || path == from.source()) continue;
     const fs::path target = to.store() / path.lexically_relative(from.store());
     // A file of sets only grows, so a copy that is as long has all of it.
     const bool copied = path.extension() == ".sets" && fs::exists(target) &&
@@ -50,8 +53,10 @@ void CopyStore(const ResultsFolder& from, const ResultsFolder& to) {
 void ClaimFolder(const ResultsFolder& folder, const Experiment& experiment, const SetIndex& index,
                  int threads) {
   if (!Describes(folder, index)) {
-    if (fs::exists(folder.samples())) SecureSamples(folder, &index, threads);
-    folder.RemoveSamples();
+    if (fs::exists(folder.samples()) || fs::exists(folder.prompts())) {
+      SecureSamples(folder, &index, threads);
+    }
+    RemoveSamples(folder);
     if (fs::exists(folder.manifest())) {
       WriteManifest(folder, index, std::nullopt, /*complete=*/false);
     }
@@ -62,7 +67,7 @@ void ClaimFolder(const ResultsFolder& folder, const Experiment& experiment, cons
     if (!fs::exists(path) || !FitsItsName(path)) WriteFile(path, content);
   }
   index.Save(folder.IndexPath(index.experiment));
-  WriteFile(folder.experiment(), experiment.saved_yaml);
+  SaveExperiment(folder, experiment.saved_yaml, experiment.file);
 }
 
 void CopyResults(const ResultsFolder& from, const ResultsFolder& to, int threads) {
@@ -70,12 +75,16 @@ void CopyResults(const ResultsFolder& from, const ResultsFolder& to, int threads
     Refuse("{} is missing; give a folder that `run` wrote", from.experiment().string());
   }
   const FileLock lock = to.Lock();
-  if (!HasSamplesOf(from, to)) SecureSamples(to, nullptr, threads);
-  to.RemoveSamples();
+  if (HasSamplesOf(from, to)) {
+    KeepPromptsIfChanged(to);
+  } else {
+    SecureSamples(to, nullptr, threads);
+  }
+  RemoveSamples(to);
   fs::remove(to.manifest());
   CopyStore(from, to);
-  for (const fs::path& path :
-       {from.experiment(), from.manifest(), from.prompts(), from.samples()}) {
+  SaveExperiment(to, ReadFile(from.experiment()), from.experiment());
+  for (const fs::path& path : {from.manifest(), from.prompts(), from.samples()}) {
     if (fs::exists(path)) CopyFile(path, to.path() / path.filename());
   }
 }

@@ -1,18 +1,15 @@
 #include "decodelab/store/folder.h"
 
 #include <algorithm>
-#include <fstream>
 #include <vector>
 
 #include "decodelab/base/errors.h"
+#include "decodelab/base/hash.h"
 #include "decodelab/base/json.h"
 #include "decodelab/store/store.h"
-#include "decodelab/system/log.h"
 
 namespace decodelab {
-namespace {
 
-// Throws if a later release wrote it.
 bool IsOurManifest(const fs::path& path) {
   if (!fs::is_regular_file(path)) return false;
   const Json manifest = Json::parse(ReadFile(path), nullptr, /*allow_exceptions=*/false);
@@ -26,14 +23,6 @@ bool IsOurManifest(const fs::path& path) {
   }
   return true;
 }
-
-bool FirstLineHolds(const fs::path& path, std::string_view text) {
-  std::ifstream file(path);
-  std::string line;
-  return std::getline(file, line) && line.find(text) != std::string::npos;
-}
-
-}  // namespace
 
 ResultsFolder::ResultsFolder(fs::path path) : path_(std::move(path)) {
   for (fs::path above = fs::absolute(path_); !fs::is_directory(above);
@@ -69,43 +58,12 @@ FileLock ResultsFolder::Lock() const {
   return FileLock(store() / "lock");
 }
 
-void ResultsFolder::RemoveSamples() const {
-  RemoveTables();
-  fs::remove(samples());
-  fs::remove(prompts());
-}
-
-void ResultsFolder::RemoveTables() const {
-  for (const char* name : {"per_prompt.csv", "summary.csv", "comparisons.csv", "estimates.csv",
-                           "estimates_per_repeat.csv", "efficiency.csv", "findings.txt",
-                           "findings.json", "report.html"}) {
-    fs::remove(path_ / name);
-  }
-  // The first release wrote none of these, so a user may have a file of their own by that name.
-  for (const auto& [name, columns] :
-       {std::pair{"answers.csv", ",estimate,lower_bound,upper_bound,"},
-        {"equal_cost.csv", ",baseline_k,rows,baseline_rows,"},
-        {"selected.jsonl", R"(,"selector":")"}}) {
-    if (FirstLineHolds(path_ / name, columns)) fs::remove(path_ / name);
-  }
-  for (const char* name : {"table.tex", "table.md"}) {
-    if (FirstLineHolds(path_ / name, "Written by decodelab")) fs::remove(path_ / name);
-  }
-  std::error_code ignored;
-  for (const auto& entry : fs::directory_iterator(path_ / "figures", ignored)) {
-    const fs::path extension = entry.path().extension();
-    if (extension == ".svg" || extension == ".pdf") fs::remove(entry.path());
-  }
-  fs::remove(path_ / "figures", ignored);  // Unless the user keeps something else there.
-}
-
-void ResultsFolder::SetAside(const std::string& name) const {
-  if (!fs::exists(path_ / name)) return;
-  const fs::path kept = changed() / (UniqueName() + '-' + name);
+fs::path ResultsFolder::SetAside(const fs::path& file) const {
+  fs::path kept = changed() / fmt::format("{}-{:.12}{}", file.stem().string(),
+                                          Hasher().File(file).Hex(), file.extension().string());
   fs::create_directories(changed());
-  fs::rename(path_ / name, kept);
-  Warn(fmt::format("decodelab now writes {}, so the file that was there is kept as {}",
-                   (path_ / name).string(), kept.string()));
+  fs::rename(file, kept);
+  return kept;
 }
 
 void ResultsFolder::RemoveUnfinishedFiles() const {
@@ -114,7 +72,7 @@ void ResultsFolder::RemoveUnfinishedFiles() const {
   paths.insert(paths.end(), fs::directory_iterator(path_ / "figures", missing), {});
   paths.insert(paths.end(), fs::recursive_directory_iterator(store()), {});
   for (const fs::path& path : paths) {
-    if (IsUnfinishedFile(path)) fs::remove(path);
+    if (IsUnfinishedFile(path) && IsAbandoned(path)) fs::remove_all(path);
   }
 }
 

@@ -1,4 +1,4 @@
-// A results folder: where things are in it, and which of them are derived from others.
+// A results folder: where things are in it.
 #pragma once
 
 #include <string>
@@ -6,6 +6,9 @@
 #include "decodelab/base/files.h"
 
 namespace decodelab {
+
+// Whether decodelab wrote this manifest.json. Throws if a later release did.
+bool IsOurManifest(const fs::path& path);
 
 class ResultsFolder {
  public:
@@ -24,6 +27,9 @@ class ResultsFolder {
   [[nodiscard]] fs::path invocations() const { return store() / "invocations"; }
   [[nodiscard]] fs::path tokenizers() const { return store() / "tokenizers"; }
   [[nodiscard]] fs::path changed() const { return store() / "changed"; }
+  [[nodiscard]] fs::path experiments() const { return store() / "experiments"; }
+  [[nodiscard]] fs::path plugins() const { return store() / "plugins"; }
+  [[nodiscard]] fs::path source() const { return store() / "source"; }
   [[nodiscard]] fs::path judged() const { return store() / "judged"; }
   // `experiment` is from HashExperiment.
   [[nodiscard]] fs::path IndexPath(const std::string& experiment) const {
@@ -33,12 +39,8 @@ class ResultsFolder {
   // Makes the folder, and keeps other processes out. Only sets may be written without it.
   [[nodiscard]] FileLock Lock() const;
 
-  // samples.jsonl, prompts.jsonl, the tables and the report. Call SecureSamples first.
-  void RemoveSamples() const;
-  // The tables and the report.
-  void RemoveTables() const;
-  // Moves a file that RemoveTables left, since it is the user's, out of the way of a new one.
-  void SetAside(const std::string& name) const;
+  // Moves a file into changed(), under a name that tells its content, and returns its new path.
+  fs::path SetAside(const fs::path& file) const;  // NOLINT(modernize-use-nodiscard)
 
   // Removes what processes were writing when they were killed.
   void RemoveUnfinishedFiles() const;

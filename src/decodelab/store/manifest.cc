@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "decodelab/experiment/path_names.h"
 #include "decodelab/store/checksum.h"
 #include "decodelab/store/sample_json.h"
+#include "decodelab/store/saved_experiment.h"
 #include "decodelab/store/store.h"
 #include "decodelab/system/build.h"
 #include "decodelab/system/log.h"
@@ -12,11 +14,19 @@
 namespace decodelab {
 namespace {
 
-// An object without its checksum; empty if the file is missing or damaged.
+// The report adds its files to the list under this key. The list has a checksum of its own, since
+// Python cannot repeat the one of the whole: it spells some numbers differently.
+constexpr const char* kWritten = "written";
+
+// An object without its checksums; empty if the file is missing or damaged.
 std::optional<Json> ReadWholeJson(const fs::path& path) {
   if (!fs::is_regular_file(path)) return std::nullopt;
   Json json = Json::parse(ReadFile(path), nullptr, /*allow_exceptions=*/false);
-  if (!RemoveChecksum(json)) return std::nullopt;
+  if (!json.is_object()) return std::nullopt;
+  Json written = json.value(kWritten, Json::object());
+  const bool has_list = json.erase(kWritten) > 0;
+  if (!RemoveChecksum(json) || !RemoveChecksum(written)) return std::nullopt;
+  if (has_list) json[kWritten] = std::move(written);
   return std::make_optional<Json>(std::move(json));
 }
 
@@ -55,7 +65,13 @@ Manifest ManifestFromJson(const Json& json) {
                     .experiment = json.value("experiment", ""),
                     .prompts_hash = json.value("prompts_hash", ""),
                     .models = ModelsFromJson(json.value("models", Json::array())),
-                    .design = DesignFromJson(json)};
+                    .design = DesignFromJson(json),
+                    .warnings = json.value("warnings", Strings()),
+                    .texts = json.value("texts", ""),
+                    .texts_hash = json.value("texts_sha256", "")};
+  for (const Json& invocation : json.value("invocations", Json::array())) {
+    manifest.experiment_files.push_back(invocation.value("file", ""));
+  }
   if (json.contains("files")) manifest.files = FilesFromJson(json.at("files"));
   if (json.contains("analysis")) {
     for (const auto& metric : json.at("analysis").at("metrics").items()) {
@@ -65,16 +81,30 @@ Manifest ManifestFromJson(const Json& json) {
   return manifest;
 }
 
-Json NewManifest(int format_version, bool complete) {
-  return {{"program", "decodelab"},
-          {"format_version", format_version},
-          {"complete", complete},
-          {"version", Version()},
-          {"commit", Commit()}};
+// It takes over what must outlast the folder's earlier manifest.
+Json NewManifest(const ResultsFolder& folder, int format_version, bool complete) {
+  Json manifest{{"program", "decodelab"},
+                {"format_version", format_version},
+                {"complete", complete},
+                {"version", Version()},
+                {"commit", Commit()}};
+  const std::optional<Json> earlier = ReadWholeJson(folder.manifest());
+  if (!earlier && fs::exists(folder.manifest())) {
+    Notify(fmt::format("{} is damaged or edited. It is written anew, and kept as {}",
+                       folder.manifest().string(), folder.SetAside(folder.manifest()).string()));
+  }
+  for (const char* key : {"invocations", kWritten}) {
+    if (earlier && earlier->contains(key)) manifest[key] = earlier->at(key);
+  }
+  return manifest;
 }
 
 void SaveManifest(const ResultsFolder& folder, Json manifest) {
-  WriteFile(folder.manifest(), DumpJson(WithChecksum(std::move(manifest)), 1) + '\n');
+  const Json written = manifest.value(kWritten, Json());
+  manifest.erase(kWritten);
+  manifest = WithChecksum(std::move(manifest));
+  if (!written.is_null()) manifest[kWritten] = WithChecksum(written);
+  WriteFile(folder.manifest(), DumpJson(manifest, 1) + '\n');
 }
 
 void SetInManifest(const ResultsFolder& folder, const char* key, const Json& value) {
@@ -95,7 +125,7 @@ void AddInvocations(const ResultsFolder& folder, Json& manifest) {
     if (path.extension() != ".json") continue;
     const std::optional<Json> invocation = ReadWholeJson(path);
     if (!invocation) {
-      Warn(fmt::format("{} is damaged, and is set aside; it holds no samples", path.string()));
+      Notify(fmt::format("{} is damaged, and is set aside; it holds no samples", path.string()));
       fs::rename(path, path.string() + ".damaged");
     } else if (!listed.contains(DumpJson(*invocation))) {
       invocations.push_back(*invocation);
@@ -104,6 +134,7 @@ void AddInvocations(const ResultsFolder& folder, Json& manifest) {
   for (const char* key : {"device", "backend", "cpu", "threads", "work"}) {
     manifest[key] = invocations.empty() ? Json() : invocations.back().value(key, Json());
   }
+  manifest.erase("invocations");  // So that this long list comes after the keys above.
   manifest["invocations"] = std::move(invocations);
 }
 
@@ -128,7 +159,10 @@ std::optional<Manifest> FindManifest(const ResultsFolder& folder) {
 }
 
 Manifest ReadManifest(const ResultsFolder& folder) {
-  if (std::optional<Manifest> manifest = FindManifest(folder)) return std::move(*manifest);
+  if (std::optional<Manifest> manifest = FindManifest(folder)) {
+    for (ModelEntry& model : manifest->models) model.name = ResolvedPath(folder, model.name);
+    return std::move(*manifest);
+  }
   if (!fs::exists(folder.manifest())) {
     Refuse("{} is missing; give a folder that `run` wrote, and `analyze` it if it holds shards",
            folder.manifest().string());
@@ -137,32 +171,49 @@ Manifest ReadManifest(const ResultsFolder& folder) {
          folder.manifest().string());
 }
 
+std::string ResolvedPath(const ResultsFolder& folder, const std::string& name) {
+  if (!fs::exists(folder.experiment())) return name;
+  Yaml experiment = ReadSavedExperiment(folder);
+  const std::map<std::string, std::string> paths = TakeResolvedPaths(experiment);
+  return paths.contains(name) ? paths.at(name) : name;
+}
+
+std::optional<OwnFiles> FindOwnFiles(const ResultsFolder& folder) {
+  const std::optional<Json> manifest = ReadWholeJson(folder.manifest());
+  if (!manifest || !manifest->contains(kWritten)) return std::nullopt;
+  return ReadingJson(folder.manifest().string() + " is damaged",
+                     [&] { return manifest->at(kWritten).get<OwnFiles>(); });
+}
+
 void WriteManifest(const ResultsFolder& folder, const SetIndex& index,
                    const std::optional<SampleFiles>& files, bool complete) {
-  const std::optional<Json> earlier = ReadWholeJson(folder.manifest());
-  if (!earlier && fs::exists(folder.manifest())) {
-    Warn(fmt::format("{} is damaged, and is written anew", folder.manifest().string()));
-  }
-  Json manifest = NewManifest(index.FormatVersion(), complete);
+  Json manifest = NewManifest(folder, index.FormatVersion(), complete);
   manifest["name"] = index.name;
   manifest["experiment"] = index.experiment;
   manifest["libraries"] = LibraryVersions();
   manifest["models"] = ModelsToJson(index.models);
   manifest["prompts_hash"] = index.prompts_hash;
   if (files) manifest["files"] = FilesToJson(*files);
-  if (earlier && earlier->contains("invocations")) {
-    manifest["invocations"] = earlier->at("invocations");
-  }
+  manifest["warnings"] = index.AllWarnings();
   AddInvocations(folder, manifest);
   manifest.update(DesignToJson(index.design));
   SaveManifest(folder, std::move(manifest));
 }
 
-void WriteTextsManifest(const ResultsFolder& folder, const Design& design, const fs::path& texts) {
-  Json manifest = NewManifest(/*format_version=*/1, /*complete=*/true);
-  manifest["texts"] = fs::absolute(texts).string();
+void WriteTextsManifest(const ResultsFolder& folder, const Design& design, const fs::path& texts,
+                        const std::string& texts_hash) {
+  Json manifest = NewManifest(folder, /*format_version=*/1, /*complete=*/true);
+  manifest["texts"] = texts.string();
+  manifest["texts_sha256"] = texts_hash;
   manifest.update(DesignToJson(design));
   SaveManifest(folder, std::move(manifest));
+}
+
+void RecordOwnFiles(const ResultsFolder& folder, const OwnFiles& files) {
+  std::optional<Json> manifest = ReadWholeJson(folder.manifest());
+  if (!manifest) return;
+  (*manifest)[kWritten] = files;
+  SaveManifest(folder, std::move(*manifest));
 }
 
 void RecordSampleFiles(const ResultsFolder& folder, const SampleFiles& files) {

@@ -1,6 +1,7 @@
 // manifest.json: what the files at the top of a results folder hold, and how they were made.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -43,6 +44,10 @@ struct Manifest {
   Design design;
   std::optional<SampleFiles> files;  // Empty until they are written, and from the first release.
   Strings metrics;                   // Of the last analysis; empty if none has finished.
+  Strings warnings;                  // As SetIndex::AllWarnings.
+  Strings experiment_files;          // Of each run, as its command gave them.
+  std::string texts;                 // Another engine's file, as the command gave it.
+  std::string texts_hash;
 
   // Whether both are about the same sets, under the same labels.
   [[nodiscard]] bool HasSetsOf(const SetIndex& index) const;
@@ -50,14 +55,27 @@ struct Manifest {
 
 // Empty if the file is missing or damaged.
 std::optional<Manifest> FindManifest(const ResultsFolder& folder);
-// The same, but refuses those.
+// The same, but refuses those. Its `models` are named by where their files are, to be opened.
 Manifest ReadManifest(const ResultsFolder& folder);
+
+// The absolute path that a model or tokenizer of this name had in the folder's experiment. Any
+// other name stays as it is.
+std::string ResolvedPath(const ResultsFolder& folder, const std::string& name);
+
+// The SHA-256 of each file that the last analysis wrote, by its path in the folder. It is empty for
+// a file that may be the user's.
+using OwnFiles = std::map<std::string, std::string>;
+// Empty if the manifest is missing or damaged, or has no such list.
+std::optional<OwnFiles> FindOwnFiles(const ResultsFolder& folder);
 
 // The rest need the folder's lock.
 void WriteManifest(const ResultsFolder& folder, const SetIndex& index,
                    const std::optional<SampleFiles>& files, bool complete);
 // For a folder that holds the analysis of another engine's `texts`.
-void WriteTextsManifest(const ResultsFolder& folder, const Design& design, const fs::path& texts);
+void WriteTextsManifest(const ResultsFolder& folder, const Design& design, const fs::path& texts,
+                        const std::string& texts_hash);
+// Sets the key "written", if there is a manifest.
+void RecordOwnFiles(const ResultsFolder& folder, const OwnFiles& files);
 // Sets the key "files".
 void RecordSampleFiles(const ResultsFolder& folder, const SampleFiles& files);
 // Sets the key "analysis".

@@ -36,7 +36,7 @@ void SavePieces(const ResultsFolder& folder, const ModelEntry& model,
 void DiscardDamagedPieces(const ResultsFolder& folder, const SetIndex& index) {
   for (const ModelEntry& model : index.models) {
     if (model.pieces_hash.empty() || HasWholePieces(folder, model)) continue;
-    Warn(fmt::format(
+    Notify(fmt::format(
         "{} is missing or damaged, so the report cannot show single tokens; running the experiment "
         "writes it anew",
         PiecesPath(folder, model).string()));

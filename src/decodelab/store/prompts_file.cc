@@ -65,12 +65,10 @@ bool FormatsDiffer(const SetIndex& index) {
                              [&](const Input& input) { return format_of(input) != first; });
 }
 
-}  // namespace
-
 // A later input's record is left out where it would say the same as the first input's. Where
 // formats differ, nearly all records do, so then each is written and names its settings.
-std::string WritePromptsFile(const fs::path& path, const SetIndex& index,
-                             const StoreReader& store) {
+void ForEachLineOfPrompts(const SetIndex& index, const StoreReader& store,
+                          const std::function<void(const std::string&)>& visit) {
   const auto same_as_first = [&](size_t input, size_t p) {
     return p < index.inputs[0].prompts.size() && p < index.inputs[input].prompts.size() &&
            PromptRecord(index, store, {input, p}) == PromptRecord(index, store, {0, p});
@@ -83,8 +81,6 @@ std::string WritePromptsFile(const fs::path& path, const SetIndex& index,
   }
 
   const bool formats_differ = FormatsDiffer(index);
-  AtomicFile file(path);
-  Hasher hasher;
   for (size_t i = 0; i < index.inputs.size(); ++i) {
     const Input& input = index.inputs[i];
     const bool truncated = input.settings.Has(option::kMaxNewTokens.name);
@@ -98,12 +94,28 @@ std::string WritePromptsFile(const fs::path& path, const SetIndex& index,
       if (i > 0 || needs_own || input.settings.Has(option::kPrompts.name)) {
         record.update(SettingsToJson(input.settings));
       }
-      const std::string line = DumpJson(record) + '\n';
-      file.Write(line);
-      hasher.Bytes(line);
+      visit(DumpJson(record) + '\n');
     }
   }
+}
+
+}  // namespace
+
+std::string WritePromptsFile(const fs::path& path, const SetIndex& index,
+                             const StoreReader& store) {
+  AtomicFile file(path);
+  Hasher hasher;
+  ForEachLineOfPrompts(index, store, [&](const std::string& line) {
+    file.Write(line);
+    hasher.Bytes(line);
+  });
   file.Commit();
+  return hasher.Hex();
+}
+
+std::string HashPromptLines(const SetIndex& index, const StoreReader& store) {
+  Hasher hasher;
+  ForEachLineOfPrompts(index, store, [&](const std::string& line) { hasher.Bytes(line); });
   return hasher.Hex();
 }
 

@@ -14,6 +14,8 @@ namespace decodelab {
 
 // Returns the file's HashLines.
 std::string WritePromptsFile(const fs::path& path, const SetIndex& index, const StoreReader& store);
+// The same hash, with nothing written.
+std::string HashPromptLines(const SetIndex& index, const StoreReader& store);
 
 // An id has several records where the settings change its text, its tokens or their scores.
 class PromptsFile {

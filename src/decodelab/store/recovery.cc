@@ -6,6 +6,7 @@
 #include "decodelab/store/checksum.h"
 #include "decodelab/store/manifest.h"
 #include "decodelab/store/prompts_file.h"
+#include "decodelab/store/samples_file.h"
 #include "decodelab/store/samples_reader.h"
 #include "decodelab/store/stored_sets.h"
 
@@ -132,8 +133,8 @@ StoreReader RestoreLostSets(const ResultsFolder& folder, const std::optional<Man
   if (damage.empty()) {
     const size_t restored = RestoreSets(folder, *manifest, index, store, threads);
     if (restored == 0) return store;
-    Warn(fmt::format("{} is damaged: it had lost {}, which samples.jsonl has restored",
-                     folder.sets().string(), Count(restored, "set")));
+    Notify(fmt::format("{} is damaged: it had lost {}, which samples.jsonl has restored",
+                       folder.sets().string(), Count(restored, "set")));
     return StoreReader(folder.sets());
   }
   if (NamesSetsOutsideStore(folder.samples(), index, store)) {
@@ -145,15 +146,26 @@ StoreReader RestoreLostSets(const ResultsFolder& folder, const std::optional<Man
   return store;
 }
 
-// The store has its samples, but not what a user may have added to them.
-void KeepIfChanged(const ResultsFolder& folder, const SampleFiles& recorded) {
-  const std::string hash = HashLines(folder.samples());
-  const fs::path copy = folder.changed() / fmt::format("samples-{:.12}.jsonl", hash);
-  if (recorded.Describes(hash) || fs::exists(copy)) return;
+// The store has the samples and the prompts, but not what a user may have added to their files.
+// `ours` are the hashes that the file may have if nothing was.
+void KeepIfChanged(const ResultsFolder& folder, const fs::path& file, const Strings& ours) {
+  if (!fs::exists(file)) return;
+  const std::string hash = HashLines(file);
+  const fs::path copy =
+      folder.changed() / fmt::format("{}-{:.12}.jsonl", file.stem().string(), hash);
+  if (std::ranges::count(ours, hash) > 0 || fs::exists(copy)) return;
   fs::create_directories(copy.parent_path());
-  CopyFile(folder.samples(), copy);
-  Warn(fmt::format("{} is damaged or edited. It is written anew, and kept as {}",
-                   folder.samples().string(), copy.string()));
+  CopyFile(file, copy);
+  Notify(fmt::format("{} may be damaged or edited. It is written anew, and kept as {}",
+                     file.string(), copy.string()));
+}
+
+// Where no manifest has their hashes, the two files are held to what the store gives.
+void KeepUnlessAsInStore(const ResultsFolder& folder, const SetIndex& index,
+                         const StoreReader& store, int threads) {
+  const auto sets = [&](const SetVisitor& visit) { ReadStoredSets(index, store, threads, visit); };
+  KeepIfChanged(folder, folder.samples(), {HashSampleLines(index.design, sets, threads)});
+  KeepIfChanged(folder, folder.prompts(), {HashPromptLines(index, store)});
 }
 
 }  // namespace
@@ -178,8 +190,15 @@ std::optional<SetIndex> LoadCurrentIndex(const ResultsFolder& folder) {
   return index;
 }
 
+void KeepPromptsIfChanged(const ResultsFolder& folder) {
+  const std::optional<Manifest> manifest = FindManifest(folder);
+  if (!manifest || !manifest->files) return;
+  KeepIfChanged(folder, folder.prompts(), {manifest->files->prompts_hash});
+}
+
 StoreReader SecureSamples(const ResultsFolder& folder, const SetIndex* known, int threads) {
   if (!fs::exists(folder.samples()) || fs::is_empty(folder.samples())) {
+    KeepPromptsIfChanged(folder);
     return StoreReader(folder.sets());
   }
   const std::optional<Manifest> manifest = FindManifest(folder);
@@ -197,7 +216,13 @@ StoreReader SecureSamples(const ResultsFolder& folder, const SetIndex* known, in
     index = &*found;
   }
   StoreReader store = RestoreLostSets(folder, manifest, *index, threads);
-  if (manifest && manifest->files) KeepIfChanged(folder, *manifest->files);
+  if (manifest && manifest->files) {
+    const SampleFiles& files = *manifest->files;
+    KeepIfChanged(folder, folder.samples(), {files.samples_hash, files.next_samples_hash});
+    KeepIfChanged(folder, folder.prompts(), {files.prompts_hash});
+  } else {
+    KeepUnlessAsInStore(folder, *index, store, threads);
+  }
   return store;
 }
 

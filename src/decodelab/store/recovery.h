@@ -19,4 +19,7 @@ std::optional<SetIndex> LoadCurrentIndex(const ResultsFolder& folder);
 // may be the file's, or null. Needs the folder's lock.
 StoreReader SecureSamples(const ResultsFolder& folder, const SetIndex* known, int threads);
 
+// Copies a prompts.jsonl that is not the manifest's into the store. SecureSamples does so too.
+void KeepPromptsIfChanged(const ResultsFolder& folder);
+
 }  // namespace decodelab

@@ -107,6 +107,14 @@ Json SampleRecord(const Design& design, const SavedSet& set, size_t i) {
   return record;
 }
 
+std::string HashSampleLines(const Design& design, const SetSource& sets, int threads) {
+  Hasher hasher;
+  sets([&](std::span<const SavedSet> some) {
+    ForEachSampleLine(design, some, threads, [&](const std::string& line) { hasher.Bytes(line); });
+  });
+  return hasher.Hex();
+}
+
 SampleFiles WriteSampleFiles(const ResultsFolder& folder, const SetIndex& index,
                              const StoreReader& store, const SetSource& sets, int threads) {
   AtomicFile file(folder.samples());

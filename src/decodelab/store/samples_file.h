@@ -18,6 +18,9 @@ Json CorrectToJson(double correct);
 // The line for sample number `i` of a set.
 Json SampleRecord(const Design& design, const SavedSet& set, size_t i);
 
+// The HashLines that a samples.jsonl of these sets would have.
+std::string HashSampleLines(const Design& design, const SetSource& sets, int threads);
+
 // Writes prompts.jsonl too. `sets` are those of the store, with their marks. Call SecureSamples
 // first.
 SampleFiles WriteSampleFiles(const ResultsFolder& folder, const SetIndex& index,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <fstream>
 
 #include "decodelab/base/files.h"
 #include "decodelab/base/strings.h"
@@ -25,6 +26,8 @@ void ForEachPromptLine(const SetIndex& index,
 
 void ReadHead(const Json& head, SetIndex& index) {
   index.name = head.value("name", "");
+  index.reading_warnings = head.value("reading_warnings", Strings());
+  index.planning_warnings = head.value("planning_warnings", Strings());
   index.design = DesignFromJson(head);
   index.models = ModelsFromJson(head.at("models"));
   for (const Json& input : head.at("inputs")) {
@@ -161,6 +164,12 @@ std::vector<PromptInfo> SetIndex::Prompts() const {
   return prompts;
 }
 
+Strings SetIndex::AllWarnings() const {
+  Strings all = reading_warnings;
+  all.insert(all.end(), planning_warnings.begin(), planning_warnings.end());
+  return all;
+}
+
 int SetIndex::FormatVersion() const {
   const auto is_narrow = [](const ModelEntry& model) {
     return model.precision != option::kPrecision.fallback;
@@ -223,6 +232,8 @@ void SetIndex::Save(const fs::path& path) const {
                               {"scored", input.scored}});
   }
   head["name"] = name;
+  head["reading_warnings"] = reading_warnings;
+  head["planning_warnings"] = planning_warnings;
   head["lines_hash"] = lines.Hex();
 
   AtomicFile file(path);
@@ -256,6 +267,14 @@ std::optional<SetIndex> SetIndex::Load(const fs::path& path) {
   if (!recorded_hash.empty() && recorded_hash != lines.Hex()) return std::nullopt;
   index.prompts_hash = index.HashPrompts();
   return index;
+}
+
+Strings LoadReadingWarnings(const fs::path& index) {
+  std::ifstream file(index);
+  std::string line;
+  std::getline(file, line);
+  Json head = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+  return RemoveChecksum(head) ? head.value("reading_warnings", Strings()) : Strings();
 }
 
 std::string HashExperiment(std::string_view saved_yaml) {

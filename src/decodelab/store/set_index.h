@@ -64,7 +64,12 @@ struct SetIndex {
   std::vector<ModelEntry> models;
   std::vector<Input> inputs;
   Design design;
+  // What `run` warned of, for the findings of every later analysis. The first are about the user's
+  // own files, which a run of the saved experiment does not read.
+  Strings reading_warnings;
+  Strings planning_warnings;
 
+  [[nodiscard]] Strings AllWarnings() const;
   [[nodiscard]] Hash128 Key(const SetId& id) const;
   [[nodiscard]] const InputPrompt& PromptOf(const SetId& id) const {
     return inputs[id.input].prompts[id.prompt];
@@ -82,6 +87,10 @@ struct SetIndex {
   // Empty if the file is missing or damaged.
   static std::optional<SetIndex> Load(const std::filesystem::path& path);
 };
+
+// The `reading_warnings` of a saved index, without the cost of its prompts. There are none if the
+// file is missing or damaged.
+Strings LoadReadingWarnings(const std::filesystem::path& index);
 
 // The value of SetIndex::experiment.
 std::string HashExperiment(std::string_view saved_yaml);

@@ -125,8 +125,8 @@ void StoreReader::WarnOfDamage() const {
     const auto unrepaired = std::ranges::find_if(
         file.damaged_at, [&](uint64_t at) { return !fs::exists(RepairMark(file.path, at)); });
     if (unrepaired == file.damaged_at.end()) continue;
-    Warn(fmt::format("{} is damaged at byte {}; its whole records are still used",
-                     file.path.string(), *unrepaired));
+    Notify(fmt::format("{} is damaged at byte {}; its whole records are still used",
+                       file.path.string(), *unrepaired));
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <mutex>
 
 #include "decodelab/base/strings.h"
 #include "decodelab/system/caller.h"
@@ -17,9 +18,27 @@ constexpr const char* kClearLine = "\r\033[K";
 // Unlike fmt::print it does not throw: a full or closed stderr must not end a run.
 void Write(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
+thread_local Warnings* current_warnings = nullptr;
+
 }  // namespace
 
+WarningScope::WarningScope(Warnings* warnings)
+    : outer_(std::exchange(current_warnings, warnings)) {}
+
+WarningScope::~WarningScope() { current_warnings = outer_; }
+
+Warnings* CurrentWarnings() { return current_warnings; }
+
 void Warn(std::string_view message) {
+  if (current_warnings != nullptr) {
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    if (!current_warnings->insert(Printable(message, /*keep_newlines=*/true)).second) return;
+  }
+  Notify(message);
+}
+
+void Notify(std::string_view message) {
   // On a terminal, a progress bar may be on the current line.
   if (isatty(STDERR_FILENO) != 0) Write(kClearLine);
   const std::string text = Printable(message, /*keep_newlines=*/true);

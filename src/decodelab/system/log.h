@@ -3,13 +3,37 @@
 
 #include <chrono>
 #include <deque>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
 
 namespace decodelab {
 
+// For anything that bears on the results. While an experiment is planned or analysed, the message
+// also goes into its findings.
 void Warn(std::string_view message);
+// A warning about the work alone, such as a download or a repair. The findings leave it out, so
+// that they do not depend on how the samples were come by.
+void Notify(std::string_view message);
+
+// They are sorted, so that their order does not depend on threads.
+using Warnings = std::set<std::string>;
+
+// While it lives, Warn on this thread adds to `warnings`, and does not repeat one that is there.
+class WarningScope {
+ public:
+  explicit WarningScope(Warnings* warnings);
+  WarningScope(const WarningScope&) = delete;
+  WarningScope& operator=(const WarningScope&) = delete;
+  ~WarningScope();
+
+ private:
+  Warnings* outer_;
+};
+
+// Those of this thread's innermost scope, or null. A ThreadPool hands them on to its threads.
+Warnings* CurrentWarnings();
 
 class Stopwatch {
  public:

@@ -61,8 +61,10 @@ void ThreadPool::Run(int workers, const std::function<void(int)>& work) {
   std::mutex starting;
   bool all_started = false;
   Caller* const caller = CurrentCaller();
+  Warnings* const warnings = CurrentWarnings();
   const auto run_thread = [&](int i) {
     const CallerScope scope(caller);
+    const WarningScope warning_scope(warnings);
     {
       const std::scoped_lock lock(starting);
       if (!all_started) return;

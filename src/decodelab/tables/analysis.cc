@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/experiment/experiment.h"
 #include "decodelab/scoring/judge.h"
 #include "decodelab/store/manifest.h"
 #include "decodelab/store/sample_json.h"
+#include "decodelab/store/saved_experiment.h"
 #include "decodelab/system/log.h"
 #include "decodelab/tables/marking.h"
 #include "decodelab/tables/report.h"
@@ -50,7 +52,6 @@ Json OptionsToJson(const AnalysisOptions& options, const TaskPlan& plan) {
   json["at"] = plan.ks;
   json["select"] = options.task.select;
   json["select_by"] = options.task.select_by;
-  json["judge"] = options.task.judge;
   return json;
 }
 
@@ -86,26 +87,27 @@ Analysis::Analysis(const ResultsFolder& folder, const Design& design, const SetS
 }
 
 void Analysis::Measure() {
-  measurer_.emplace(folder_.path(), design_, plan_, options_, request_.resources.threads);
+  measurer_.emplace(tables_.path(), design_, plan_, options_, request_.resources.threads);
   marked_sets_([&](std::span<const SavedSet> sets) { measurer_->Add(sets); });
 }
 
 void Analysis::WriteTables() {
   if (!measurer_) Measure();
-  folder_.RemoveTables();
-  if (plan_.reader) folder_.SetAside("answers.csv");
-  if (!plan_.selectors.empty()) folder_.SetAside("selected.jsonl");
-  if (plan_.has_references && plan_.has_model) folder_.SetAside("equal_cost.csv");
   const Measured measured = measurer_.value().Finish();
   measurer_.reset();
   WarnOfShortSets(design_, measured);
   WarnOfMissingAnswers(design_, measured);
-  conclusion_ =
-      Conclude(folder_.path(), design_, measured, plan_, options_, request_.resources.threads);
+  conclusion_ = Conclude(tables_.path(), design_, measured, plan_, options_,
+                         request_.resources.threads, request_.paths);
+  tables_.Publish();
 }
 
 std::string Analysis::Report() const {
   Json analysis = OptionsToJson(options_, plan_);
+  analysis["judge"] = request_.paths.NameOf(options_.task.judge);
+  if (fs::exists(folder_.experiment())) {
+    analysis["experiment"] = ShownExperiment(ReadSavedExperiment(folder_));
+  }
   analysis["show"] = conclusion_.shown;
   analysis["display"] = conclusion_.display;
   for (const Metric& metric : MetricsOfProgram(request_.keys.registry())) {

@@ -6,6 +6,7 @@
 
 #include "decodelab/api/resources.h"
 #include "decodelab/store/folder.h"
+#include "decodelab/store/own_files.h"
 #include "decodelab/store/saved_set.h"
 #include "decodelab/tables/conclude.h"
 
@@ -19,6 +20,7 @@ struct AnalyzeRequest {
   bool check_judge = true;       // As JudgeRequest::check_files.
   bool sets_are_judged = false;  // Whether they already have this judge's scores.
   bool has_plugins = false;      // Whether any Python plug-ins are loaded.
+  PathNames paths{};
 };
 
 // A TaskPlan, once `show` has been checked against it.
@@ -38,9 +40,9 @@ class Analysis {
   [[nodiscard]] const SetSource& marked_sets() const { return marked_sets_; }
   // Measures the sets, which is the last step that can be refused. It replaces no file.
   void Measure();
-  // Measures them first, if that has not been done.
+  // Measures them first, if that has not been done. The manifest must be written by now.
   void WriteTables();
-  // Records the options in the manifest, which must be written by now, and draws the report.
+  // Records the options in the manifest, and draws the report.
   // Returns what to print: the table, the findings and the report's path.
   [[nodiscard]] std::string Report() const;
 
@@ -51,6 +53,7 @@ class Analysis {
   const AnalysisOptions& options_;
   const AnalyzeRequest& request_;
   SetSource marked_sets_;
+  NewTables tables_{folder_};
   std::optional<Measurer> measurer_;
   Conclusion conclusion_;
 };

@@ -8,13 +8,14 @@
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/document.h"
 #include "decodelab/store/claim.h"
+#include "decodelab/store/own_files.h"
 #include "decodelab/store/pieces_file.h"
 #include "decodelab/store/prompts_file.h"
 #include "decodelab/store/recovery.h"
 #include "decodelab/store/samples_file.h"
 #include "decodelab/store/samples_reader.h"
+#include "decodelab/store/saved_experiment.h"
 #include "decodelab/store/stored_sets.h"
-#include "decodelab/system/text_file.h"
 
 namespace decodelab {
 namespace {
@@ -29,16 +30,35 @@ void WarnOfLostMetrics(const Manifest& earlier, const Registry& registry) {
       Count(lost.size(), "metric"), fmt::join(lost, ", ")));
 }
 
-Yaml ReadSavedExperiment(const ResultsFolder& folder) {
-  const fs::path path = folder.experiment();
-  if (!fs::exists(path)) {
-    Refuse("{} is missing; give a folder that `run` wrote, or a file of texts", path.string());
+// A saved experiment has the names of its paths. The judge and the plug-ins are opened, so they get
+// their paths back. Returns the names.
+PathNames ResolveSavedPaths(Yaml& document) {
+  const std::map<std::string, std::string> paths = TakeResolvedPaths(document);
+  const auto resolve = [&](Yaml& value) {
+    if (paths.contains(value.text)) value.text = paths.at(value.text);
+  };
+  for (const std::string_view key : {option::kJudge.name, option::kPlugins.name}) {
+    Yaml* value = document.Find(key);
+    if (value == nullptr) continue;
+    resolve(*value);
+    std::ranges::for_each(value->items, resolve);
   }
-  Yaml document = ParseYaml(DecodeTextFile(ReadFile(path, kMaxYamlBytes), path), path);
-  if (document.kind != Yaml::kMap) {
-    Refuse("{} is damaged; run the experiment again to write it anew", path.string());
+  PathNames names;
+  for (const auto& [name, path] : paths) names.Add(path, name);
+  return names;
+}
+
+// A baseline's model is compared with the cells', which go by their names. The user may give its
+// path from anywhere, or its name as the tables show it.
+void NameModelOfBaseline(Yaml& overrides, const PathNames& names, const ResultsFolder& folder) {
+  Yaml* baseline = overrides.Find("baseline");
+  if (baseline == nullptr) return;
+  for (Yaml& entry : baseline->items) {
+    if (entry.key != option::kModel.name && entry.key != option::kTokenizer.name) continue;
+    const bool is_name = ResolvedPath(folder, entry.written) != entry.written;
+    entry.text = is_name ? entry.written : names.NameOf(entry.text);
+    entry.written.clear();
   }
-  return document;
 }
 
 // A key of the folder's experiment is no option of the analysis if it was a setting of the program
@@ -68,6 +88,7 @@ std::string AnalyzeSampleFiles(const ResultsFolder& folder, const Yaml& document
         no_index);
   }
   const Manifest manifest = ReadManifest(folder);
+  for (const std::string& warning : manifest.warnings) Warn(warning);
   const std::string damage = FindDamageInSampleFiles(folder, manifest);
   if (!damage.empty()) {
     Refuse(
@@ -86,8 +107,9 @@ std::string AnalyzeSampleFiles(const ResultsFolder& folder, const Yaml& document
   const AnalysisOptions options =
       ReadOptionsOfFolder(document, overrides, design, /*from_first_release=*/false, request.keys);
   const std::string& judge = options.task.judge;
+  const std::string judge_name = request.paths.NameOf(judge);
   request.sets_are_judged =
-      !request.check_judge && manifest.files && manifest.files->judge == judge;
+      !request.check_judge && manifest.files && manifest.files->judge == judge_name;
   const TaskPlan plan =
       PlanTask(design, PromptsFile(folder.prompts(), design).prompts(), nullptr, options, registry);
   WarnOfLostMetrics(manifest, registry);
@@ -100,7 +122,7 @@ std::string AnalyzeSampleFiles(const ResultsFolder& folder, const Yaml& document
   analysis.Measure();
   // The first release's file has no hash to show that it is intact, so it is left alone.
   if (manifest.files) {
-    ReplaceMarksInSamplesFile(folder, manifest, analysis.marked_sets(), judge, threads);
+    ReplaceMarksInSamplesFile(folder, manifest, analysis.marked_sets(), judge_name, threads);
   }
   analysis.WriteTables();
   return analysis.Report();
@@ -115,15 +137,17 @@ void WarnOfUnloadedPlugins(const Yaml& document, const AnalyzeRequest& request) 
     if (file.text.ends_with(".py")) files.push_back(file.text);
   }
   if (files.empty()) return;
-  Warn(fmt::format("`analyze` runs no code unasked; to use this experiment's plug-ins, add {}",
-                   ShellQuote("plugins=" + ShowValue(files))));
+  Notify(fmt::format("`analyze` runs no code unasked; to use this experiment's plug-ins, add {}",
+                     ShellQuote("plugins=" + ShowValue(files))));
 }
 
 // Analyses the store, and so merges shards; or samples.jsonl, if the store has no index of it.
-std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
-                          const AnalyzeRequest& request) {
+std::string AnalyzeFolder(const fs::path& path, Yaml overrides, AnalyzeRequest request) {
   const ResultsFolder folder(path);
-  const Yaml document = ReadSavedExperiment(folder);
+  Yaml document = ReadSavedExperiment(folder);
+  request.paths = ResolveSavedPaths(document);
+  NameModelOfBaseline(overrides, request.paths, folder);
+  request.paths.Add(overrides);
   WarnOfUnloadedPlugins(document, request);
   const FileLock lock = folder.Lock();
   std::optional<SetIndex> index = LoadCurrentIndex(folder);
@@ -136,9 +160,9 @@ std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
   if (index->name.empty()) index->name = ReadOption(option::kName, document);
   if (edited) {
     Warn(
-        fmt::format("{} has been edited. Its options of the analysis, such as events and baseline, "
-                    "are used; any other change needs `run`",
-                    folder.experiment().string()));
+        "experiment.yaml has been edited. Its options of the analysis, such as events and "
+        "baseline, "
+        "are used; any other change needs `run`");
   }
   const TaskPlan plan =
       PlanTask(index->design, index->Prompts(), nullptr, options, request.keys.registry());
@@ -153,6 +177,28 @@ std::string AnalyzeFolder(const fs::path& path, const Yaml& overrides,
   return AnalyzeStore(folder, *index, store, plan, options, request);
 }
 
+// The keys that say how to read a file of texts.
+Strings KeysOfTexts() {
+  return {"model",      "tokenizer",       "text_field",  "id_field",
+          "cell_field", "reference_field", "prompt_field"};
+}
+
+// Whether `file` is the samples.jsonl of a results folder, as `run` wrote it, and is not asked to
+// be read in some other way. Only the folder knows the references, and how the sets were drawn.
+bool StandsForItsFolder(const fs::path& file, const Yaml& overrides) {
+  const auto is_given = [&](const std::string& key) { return overrides.Find(key) != nullptr; };
+  if (file.filename() != "samples.jsonl" || std::ranges::any_of(KeysOfTexts(), is_given)) {
+    return false;
+  }
+  const fs::path parent = fs::absolute(file).parent_path();
+  if (!fs::exists(parent / "experiment.yaml") || !IsOurManifest(parent / "manifest.json")) {
+    return false;
+  }
+  const ResultsFolder folder(parent);
+  const std::optional<Manifest> manifest = FindManifest(folder);
+  return manifest && FindDamageInSampleFiles(folder, *manifest).empty();
+}
+
 }  // namespace
 
 std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
@@ -162,6 +208,7 @@ std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
   const std::optional<Manifest> earlier = FindManifest(folder);
   if (earlier) WarnOfLostMetrics(*earlier, request.keys.registry());
   folder.RemoveUnfinishedFiles();
+  for (const std::string& warning : index.AllWarnings()) Warn(warning);
   DiscardDamagedPieces(folder, index);
 
   const auto read = [&](const SetVisitor& visit) { ReadStoredSets(index, store, threads, visit); };
@@ -169,13 +216,13 @@ std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
   // A refusal should leave finished results as they are, and a new run with its samples.jsonl.
   if (earlier && earlier->complete) analysis.Measure();
   SampleFiles files = WriteSampleFiles(folder, index, store, analysis.marked_sets(), threads);
-  files.judge = options.task.judge;
+  files.judge = request.paths.NameOf(options.task.judge);
   const bool unchanged = earlier && earlier->files &&
                          earlier->files->samples_hash == files.samples_hash &&
                          earlier->files->prompts_hash == files.prompts_hash;
   if (!unchanged) {  // So that the folder is truthful even if the analysis fails.
     WriteManifest(folder, index, files, /*complete=*/false);
-    folder.RemoveTables();
+    RemoveTables(folder);
   }
   if (files.mixes_origins) {
     Warn(fmt::format("these results mix builds, backends or CPUs, which agree only to rounding: {}",
@@ -198,24 +245,31 @@ std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
 
 Analyzed AnalyzePath(const fs::path& path, const fs::path& out, const Yaml& overrides,
                      AnalyzeRequest request) {
+  Warnings warnings;
+  const WarningScope scope(&warnings);
   Strings allowed = AnalysisKeys(request.keys);
   if (!fs::exists(path)) {
     Refuse("{} does not exist; give a results folder or a file of texts", path.string());
   }
-  if (!fs::is_directory(path)) {
-    allowed.insert(allowed.end(), {"model", "tokenizer", "text_field", "id_field", "cell_field",
-                                   "reference_field", "prompt_field"});
+  const bool is_file = !fs::is_directory(path);
+  fs::path folder = out;
+  if (folder.empty()) folder = is_file ? "results" / path.stem() : path;
+  if (is_file && !StandsForItsFolder(path, overrides)) {
+    for (const std::string& key : KeysOfTexts()) allowed.push_back(key);
     RefuseOtherKeys(overrides, allowed, request.keys);
-    const fs::path folder = out.empty() ? "results" / path.stem() : out;
-    return {folder, AnalyzeTexts(path, folder, overrides, request)};
+    request.paths.Add(overrides);
+    return {folder, AnalyzeTexts(path, folder, !out.empty(), overrides, request)};
   }
   RefuseOtherKeys(overrides, allowed, request.keys);
   // A folder can be analysed on a machine that lacks the judge that it was made with.
   request.check_judge = overrides.Find(option::kJudge.name) != nullptr;
-  fs::path folder = path;
-  if (!out.empty() && fs::weakly_canonical(out) != fs::weakly_canonical(path)) {
-    folder = out;  // Another analysis of the same samples, beside the first.
-    CopyResults(ResultsFolder(path), ResultsFolder(folder), request.resources.threads);
+  const fs::path source = is_file ? fs::proximate(fs::absolute(path).parent_path()) : path;
+  if (fs::weakly_canonical(folder) != fs::weakly_canonical(source)) {
+    // Another analysis of the same samples, beside the first.
+    const ResultsFolder from(source);
+    const ResultsFolder to(folder);
+    if (out.empty()) RefuseIfTaken(to, from.experiment(), "");
+    CopyResults(from, to, request.resources.threads);
   }
   return {folder, AnalyzeFolder(folder, overrides, request)};
 }

@@ -14,6 +14,7 @@
 #include "decodelab/system/log.h"
 #include "decodelab/system/thread_pool.h"
 #include "decodelab/tables/analyze.h"
+#include "decodelab/tables/shown.h"
 
 namespace decodelab {
 namespace {
@@ -84,43 +85,112 @@ std::vector<PromptInfo> PromptsOf(const TextFile& file) {
   return prompts;
 }
 
-void WarnOfDependentDraws(const TextFile& file, const TaskPlan& plan, const Registry& registry) {
-  if (file.failed > 0) {
-    Warn(fmt::format(
-        "the file has {} with `finish: failed`, which count as any other; if `run` made them, "
-        "analyse its folder",
-        Count(file.failed, "text")));
-  }
-  if (!plan.reader && plan.events.empty()) return;
-  Strings names;
-  for (const Strategy& strategy : registry.strategies()) {
-    const bool independent =
-        strategy.guarantee == Guarantee::kIndependent || strategy.size == Size::kOne;
-    if (!independent && file.strategies.contains(strategy.name)) names.push_back(strategy.name);
-  }
-  if (names.empty()) return;
-  Warn(fmt::format(
-      "a file's texts are taken as independent draws, which those of {} are not, so their "
-      "accuracy, pass@k, votes and events are biased; if `run` made them, analyse its folder",
-      fmt::join(names, ", ")));
+// Whether a set of the strategy is as good as so many independent draws, whatever its settings.
+bool GivesPlainDraws(const Strategy& strategy) {
+  const bool independent =
+      strategy.guarantee == Guarantee::kIndependent || strategy.size == Size::kOne;
+  return independent && !strategy.stops_early && strategy.aim == Aim::kStepByStep;
 }
 
-// A metric of the program's wins over a column of its name, which wins over a metric of the task.
-void WarnOfColumnsNamedLikeMetrics(const TextFacts& facts, const TaskPlan& plan) {
+// Says why the file's texts are not plain draws; empty if they are, as far as it shows.
+std::string WhyNotPlainDraws(const TextFile& file, const Registry& registry) {
+  for (const std::string& name : file.strategies) {
+    const auto strategy = std::ranges::find(registry.strategies(), name, &Strategy::name);
+    // Among our own samples, an unknown strategy is a plug-in, which may promise nothing.
+    const bool plain =
+        strategy != registry.strategies().end() ? GivesPlainDraws(*strategy) : !file.from_run;
+    if (!plain) return fmt::format("its column `strategy` has {}", name);
+  }
+  if (!file.from_run) return "";
+  if (!file.weight_field.empty()) return fmt::format("it has the column `{}`", file.weight_field);
+  if (file.failed > 0) return fmt::format("it has {} that failed", Count(file.failed, "text"));
+  return "";
+}
+
+// Our own samples have other values in their folder. Another engine's texts can still be described,
+// as long as nothing is estimated from them.
+void RefuseDependentDraws(const fs::path& path, const TextFile& file, const TaskPlan& plan,
+                          const Registry& registry) {
+  if (!file.from_run && !plan.reader && plan.events.empty()) return;
+  const std::string reason = WhyNotPlainDraws(file, registry);
+  if (reason.empty()) return;
+  Refuse(
+      "{}: a file's texts are taken as independent draws, but {}, so the results would be biased. "
+      "{}",
+      path.string(), reason,
+      file.from_run ? "Analyse the folder that `run` wrote them into"
+                    : "If `run` made them, analyse its folder; if they are independent draws after "
+                      "all, rename that column");
+}
+
+// The file's columns that have the name of a metric or a score that the analysis computes.
+Strings ColumnsNamedLikeMetrics(const TextFacts& facts, const TaskPlan& plan, bool has_judge) {
   TaskPlan without_columns = plan;
   without_columns.columns.clear();
-  const std::vector<TaskMetric> of_task = TaskMetricsOf(without_columns);
-  for (const std::string& name : facts.columns) {
-    const auto has_name = [&](const TaskMetric& each) { return each.metric.name == name; };
-    if (std::ranges::count(plan.set_metrics, name, &Metric::name) > 0 ||
-        std::ranges::count(CellMetrics(), name, &Metric::name) > 0) {
-      Warn(fmt::format("the tables have decodelab's {0}, and not the file's; rename that column",
-                       name));
-    } else if (std::ranges::any_of(of_task, has_name)) {
-      Warn(fmt::format("the tables have the file's {0}, and not decodelab's; rename that column",
-                       name));
-    }
+  std::set<std::string> taken;
+  for (const TaskMetric& each : TaskMetricsOf(without_columns)) taken.insert(each.metric.name);
+  for (const Metric& metric : plan.set_metrics) taken.insert(metric.name);
+  for (const Metric& metric : CellMetrics()) taken.insert(metric.name);
+  for (const SampleScorer& scorer : plan.scorers) taken.insert(scorer.name);
+  if (has_judge) taken.insert(kJudgeColumn);
+  Strings names = facts.columns;
+  std::erase_if(names, [&](const std::string& name) { return !taken.contains(name); });
+  return names;
+}
+
+// A column that has the name of one of our metrics gets this before it, so that both are kept.
+constexpr std::string_view kFilePrefix = "file_";
+
+// Which names are taken depends on the plan, so it is made again if a column has to be renamed.
+TaskPlan PlanTexts(const Design& design, TextFile& file, AnalysisOptions& options,
+                   const Registry& registry) {
+  std::string& select_by = options.task.select_by;
+  const std::string asked = select_by;
+  if (asked.starts_with(kFilePrefix) && !file.columns.contains(asked) &&
+      file.columns.contains(asked.substr(kFilePrefix.size()))) {
+    select_by = asked.substr(kFilePrefix.size());
   }
+  TextFacts facts = FactsOf(file);
+  TaskPlan plan(design, PromptsOf(file), &facts, options, registry);
+  const bool has_judge = !options.task.judge.empty();
+  const Strings clashing = ColumnsNamedLikeMetrics(facts, plan, has_judge);
+  if (clashing.empty()) {
+    CheckShow(options.task.show, plan);
+    return plan;
+  }
+  for (const std::string& name : clashing) {
+    auto column = file.columns.extract(name);
+    column.key().insert(0, kFilePrefix);
+    while (file.columns.contains(column.key())) column.key().insert(0, kFilePrefix);
+    const bool is_scored = std::ranges::count(plan.scorers, name, &SampleScorer::name) > 0 ||
+                           (has_judge && name == kJudgeColumn);
+    if (select_by == name && (asked != name || !is_scored)) select_by = column.key();
+    Warn(fmt::format("decodelab computes {} too, so the file's column is called {}", name,
+                     column.key()));
+    file.columns.insert(std::move(column));
+  }
+  facts = FactsOf(file);
+  return PlanTask(design, PromptsOf(file), &facts, options, registry);
+}
+
+// Empty for a pipe, which can be read only once.
+std::string HashTexts(const fs::path& path) {
+  return fs::is_regular_file(path) ? Hasher().File(path).Hex() : "";
+}
+
+// For a folder that the user did not name. The same file may have been edited, or moved.
+void RefuseIfOfOtherTexts(const ResultsFolder& folder, const fs::path& path,
+                          const std::string& hash) {
+  const std::optional<Manifest> manifest = FindManifest(folder);
+  if (!manifest || manifest->texts == path || (!hash.empty() && manifest->texts_hash == hash)) {
+    return;
+  }
+  std::error_code missing;
+  if (fs::equivalent(manifest->texts, path, missing)) return;
+  Refuse(
+      "{0} holds the analysis of {1}, which this would replace. Choose another folder with --out; "
+      "to replace it, write --out {0}",
+      folder.path().string(), manifest->texts);
 }
 
 SavedSet SetOfTexts(std::span<const Text> texts, const TextFile& file) {
@@ -174,10 +244,10 @@ void ReadTextSets(const TextFile& file, const std::optional<Tokenizer>& tokenize
 
 }  // namespace
 
-std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& overrides,
-                         const AnalyzeRequest& request) {
+std::string AnalyzeTexts(const fs::path& path, const fs::path& out, bool out_was_named,
+                         const Yaml& overrides, const AnalyzeRequest& request) {
   const int threads = request.resources.threads;
-  const AnalysisOptions options = ReadTextOptions(overrides, request.keys);
+  AnalysisOptions options = ReadTextOptions(overrides, request.keys);
   std::optional<Tokenizer> tokenizer;
   if (!options.words) {
     tokenizer = OpenTokenizer(ReadOption(option::kModel, overrides),
@@ -187,24 +257,30 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, const Yaml& 
   if (fs::exists(folder.experiment()) || fs::exists(folder.prompts())) {
     Refuse("{} holds the results of an experiment; choose another folder with --out", out.string());
   }
-  const TextFile file = ReadTexts(path, RequestTexts(overrides, options, request.keys));
+  const std::string hash = HashTexts(path);
+  if (!out_was_named) RefuseIfOfOtherTexts(folder, path, hash);
+  TextFile file = ReadTexts(path, RequestTexts(overrides, options, request.keys));
 
   Design design{StandardColumns(), {}};
   const int64_t vocabulary = tokenizer ? std::ssize(tokenizer->pieces()) : 0;
   for (const std::string& label : file.cells.list) {
     design.cells.push_back({.label = label, .vocabulary = vocabulary});
   }
-  const TextFacts facts = FactsOf(file);
-  const TaskPlan plan = PlanTask(design, PromptsOf(file), &facts, options, request.keys.registry());
-  WarnOfDependentDraws(file, plan, request.keys.registry());
-  WarnOfColumnsNamedLikeMetrics(facts, plan);
+  const TaskPlan plan = PlanTexts(design, file, options, request.keys.registry());
+  RefuseDependentDraws(path, file, plan, request.keys.registry());
+  if (file.failed > 0) {
+    Warn(fmt::format("the file has {} with `finish: failed`, which count as any other",
+                     Count(file.failed, "text")));
+  }
 
   const FileLock lock = folder.Lock();
   folder.RemoveUnfinishedFiles();
   const auto read = [&](const SetVisitor& visit) { ReadTextSets(file, tokenizer, threads, visit); };
   Analysis analysis(folder, design, read, plan, options, request);
+  analysis.Measure();
+  RemoveTables(folder);
+  WriteTextsManifest(folder, design, path, hash);
   analysis.WriteTables();
-  WriteTextsManifest(folder, design, path);
   return analysis.Report();
 }
 

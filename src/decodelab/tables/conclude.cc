@@ -45,10 +45,24 @@ Json DescribeDisplay(const TaskPlan& plan, const Summary& summary, const Shown& 
   return display;
 }
 
+// The caveats of the tables, and then all that was warned of before them.
+Strings WithEarlierWarnings(Strings caveats, const PathNames& paths) {
+  if (CurrentWarnings() == nullptr) return caveats;
+  Warnings earlier;
+  for (const std::string& warning : *CurrentWarnings()) {
+    std::string text = paths.Shorten(warning);
+    if (text.ends_with('.')) text.pop_back();  // The findings add one.
+    earlier.insert(std::move(text));
+  }
+  caveats.insert(caveats.end(), earlier.begin(), earlier.end());
+  return caveats;
+}
+
 }  // namespace
 
 Conclusion Conclude(const fs::path& folder, const Design& design, const Measured& measured,
-                    const TaskPlan& plan, const AnalysisOptions& options, int threads) {
+                    const TaskPlan& plan, const AnalysisOptions& options, int threads,
+                    const PathNames& paths) {
   const std::vector<UnpairedMetric> worths =
       MeasureEfficiency(folder, design, measured, plan, options.task.show, threads);
   const Summary summary = Summarize(folder, design, measured, plan, options, worths, threads);
@@ -57,15 +71,17 @@ Conclusion Conclude(const fs::path& folder, const Design& design, const Measured
   const Naming words(design, plan, Naming::kWords);
   Findings for_report = DescribeFindings(design, plan, summary, shown, words);
   if (!options.question.empty()) for_report.question = options.question;
-  WriteFile(folder / "findings.json",
-            FindingsJson(for_report, FindCaveats(design, measured, summary, words)));
-
   const Naming identifiers(design, plan, Naming::kIdentifiers);
+  const Findings for_terminal = DescribeFindings(design, plan, summary, shown, identifiers);
   const Strings caveats = FindCaveats(design, measured, summary, identifiers);
+  const Strings caveats_in_words = FindCaveats(design, measured, summary, words);
+  WriteFile(folder / "findings.json",
+            FindingsJson(for_report, WithEarlierWarnings(caveats_in_words, paths)));
+  WriteFile(folder / "findings.txt",
+            FindingsText(for_terminal, WithEarlierWarnings(caveats, paths)));
+
   for (const std::string& caveat : caveats) Warn(caveat);
-  const std::string text =
-      FindingsText(DescribeFindings(design, plan, summary, shown, identifiers), caveats);
-  WriteFile(folder / "findings.txt", text);
+  const std::string text = FindingsText(for_terminal, caveats);
   std::string printed = SummaryTable(design, plan, summary, shown, identifiers) + '\n';
   if (!text.empty()) printed += Wrap(text) + '\n';
   return {.text = printed,

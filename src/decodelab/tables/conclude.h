@@ -4,6 +4,7 @@
 #include <string>
 
 #include "decodelab/base/json.h"
+#include "decodelab/experiment/path_names.h"
 #include "decodelab/tables/measure.h"
 
 namespace decodelab {
@@ -14,8 +15,9 @@ struct Conclusion {
   Json display;      // What else the report needs, to show the tables as the terminal does.
 };
 
-// Writes them into `folder`.
+// Writes them into `folder`. The findings get the warnings of the current WarningScope.
 Conclusion Conclude(const fs::path& folder, const Design& design, const Measured& measured,
-                    const TaskPlan& plan, const AnalysisOptions& options, int threads);
+                    const TaskPlan& plan, const AnalysisOptions& options, int threads,
+                    const PathNames& paths = {});
 
 }  // namespace decodelab

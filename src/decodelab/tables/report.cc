@@ -77,7 +77,7 @@ bool DrawReport(const fs::path& folder, int threads, bool all_figures) {
   // Python removes the file that it was writing, unless it was killed.
   std::error_code ignored;
   fs::remove(folder / ".report.unfinished", ignored);
-  Warn(fmt::format(
+  Notify(fmt::format(
       "the report could not be drawn: {}. The samples and tables are complete; run `analyze` to "
       "try again",
       drawn.text));
