@@ -10,7 +10,17 @@ import time
 from pathlib import Path
 
 import pytest
-from support import HOSTILE, PROGRAM, Run, call, long_experiment, outputs, refused, write
+from support import (
+    HOSTILE,
+    PROGRAM,
+    Run,
+    call,
+    long_experiment,
+    outputs,
+    refused,
+    write,
+    write_tiny_model,
+)
 
 needs_slurm = pytest.mark.skipif("DECODELAB_TEST_SLURM" not in os.environ, reason="needs .ci/slurm")
 
@@ -87,6 +97,52 @@ def test_both_jobs_go_to_the_cluster_that_slurm_chose(experiment):
     assert "--clusters=a,b" in shards
     assert [word for word in analysis if "clusters" in word] == ["--clusters=b"]
     assert "--dependency=afterany:7" in analysis
+
+
+PLUGIN = """
+from pathlib import Path
+import decodelab as dl
+import numpy as np
+from neighbour import BANNED
+
+@dl.transform(default=0)
+def ban(logits, value, history):
+    return np.where(np.arange(len(logits)) < BANNED, -np.inf, logits)
+
+@dl.scorer
+def mark(sample):
+    from tools.marks import MARK
+    return MARK + int(Path(__file__).with_name("bonus.txt").read_text())
+"""
+
+
+def test_jobs_run_the_plugins_as_they_were_submitted(experiment):
+    """A script stands in for sbatch, and saves the jobs for the test to run."""
+    write("bin/sbatch", '#!/bin/sh\ncat >"job-$(ls | grep -c job-).sh"\necho 7\n').chmod(0o755)
+    write("code/mine.py", PLUGIN)
+    write("code/neighbour.py", "BANNED = 200")
+    write("code/tools/marks.py", "from .base import MARK")
+    write("code/tools/base.py", "MARK = 1")
+    write("code/bonus.txt", "10")
+    write_tiny_model("m")
+    file = experiment("model: m\nplugins: [code/mine.py]\nban: 1")
+    whole = Run(file, out="whole")
+    assert {sample["mark"] for sample in whole.samples} == {11}
+    path = {"PATH": f"{Path('bin').resolve()}:{os.environ['PATH']}"}
+    call("submit", file, "--shards=2", "--out=out", "--no-report", env=path)
+
+    def run_job(number, shard=""):
+        script = Path(f"job-{number}.sh").resolve()
+        call(script, program="sh", env={"SLURM_ARRAY_TASK_ID": shard}, cwd="bin")
+
+    run_job(0, "0")
+    write("code/mine.py", PLUGIN.replace("<", ">"))
+    write("code/neighbour.py", "BANNED = 10")
+    Path("code/tools/base.py").unlink()
+    run_job(0, "1")
+    run_job(1)
+    assert outputs("out") == whole.bytes
+    assert str(Path.cwd()) not in Path("out/manifest.json").read_text()
 
 
 @pytest.mark.parametrize(

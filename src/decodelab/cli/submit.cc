@@ -7,6 +7,7 @@
 #include "decodelab/cli/sbatch.h"
 #include "decodelab/store/manifest.h"
 #include "decodelab/system/build.h"
+#include "decodelab/system/host.h"
 #include "decodelab/system/interrupts.h"
 #include "decodelab/system/log.h"
 #include "decodelab/system/process.h"
@@ -14,6 +15,9 @@
 
 namespace decodelab {
 namespace {
+
+// It names a file of frozen source, which src/python/decodelab/__main__.py reads.
+constexpr const char* kFrozenPluginsVariable = "DECODELAB_FROZEN_PLUGINS";
 
 struct SlurmJob {
   Strings sbatch;
@@ -34,10 +38,13 @@ void AppendWords(Strings& words, const Strings& more) {
 // quote every path.
 class SlurmJobs {
  public:
-  SlurmJobs(const Arguments& arguments, const Experiment& experiment, fs::path folder, int shards)
+  // `frozen_plugins` is empty if there are none.
+  SlurmJobs(const Arguments& arguments, const Experiment& experiment, fs::path folder,
+            fs::path frozen_plugins, int shards)
       : arguments_(arguments),
         experiment_(experiment),
         folder_(std::move(folder)),
+        frozen_plugins_(std::move(frozen_plugins)),
         shards_(shards),
         passed_on_(arguments.passed_on),
         array_(fmt::format("0-{}", shards - 1)) {
@@ -126,13 +133,18 @@ class SlurmJobs {
                       (flag.value.empty() ? "" : "=" + arguments_.Text(flag.name)));
     }
     // The nodes build nothing: what they need was built here.
-    return fmt::format("#!/bin/sh\nunset {}\nexec {}{}\n", kBuildPartVariable, ShellLine(words),
-                       unquoted_tail);
+    std::string script = fmt::format("#!/bin/sh\nunset {}\n", kBuildPartVariable);
+    if (!frozen_plugins_.empty()) {
+      script += fmt::format("export {}={}\n", kFrozenPluginsVariable,
+                            ShellQuote(frozen_plugins_.string()));
+    }
+    return fmt::format("{}exec {}{}\n", script, ShellLine(words), unquoted_tail);
   }
 
   const Arguments& arguments_;
   const Experiment& experiment_;
   fs::path folder_;
+  fs::path frozen_plugins_;
   int shards_;
   SbatchOptions passed_on_;
   std::string array_;
@@ -204,11 +216,18 @@ int Submit(const Arguments& arguments) {
   const Prepared prepared(request, arguments.keys);
   const Experiment& experiment = prepared.plan.experiment;
   const fs::path folder = fs::absolute(prepared.folder.path());
-  // Jobs read a copy, so that later edits and invocations cannot change what is queued.
+  // Jobs read copies, so that later edits and invocations cannot change what is queued.
   const fs::path frozen =
       folder / fmt::format(".submitted-{:.12}.yaml", prepared.plan.set_index.experiment);
+  std::string plugin_sources;
+  fs::path frozen_plugins;
+  if (!experiment.plugins.empty()) {
+    plugin_sources = ThisHost().freeze_plugins();
+    frozen_plugins = fs::absolute(prepared.folder.plugins()) /
+                     fmt::format("{:.16}.json", Hasher().Bytes(plugin_sources).Hex());
+  }
 
-  const SlurmJobs jobs(arguments, experiment, folder, shards);
+  const SlurmJobs jobs(arguments, experiment, folder, frozen_plugins, shards);
   if (arguments.Has("dry-run")) {
     for (const SlurmJob& job : {jobs.Shards(frozen), jobs.Analysis(SubmittedJob("ARRAY_JOB_ID"))}) {
       Print(
@@ -221,6 +240,10 @@ int Submit(const Arguments& arguments) {
     prepared.Claim();
     fs::create_directories(folder / "logs");
     WriteFile(frozen, experiment.saved_yaml);
+    if (!frozen_plugins.empty()) {
+      fs::create_directories(frozen_plugins.parent_path());
+      WriteFile(frozen_plugins, plugin_sources);
+    }
   }
   return SubmitAndWait(jobs, frozen, folder, shards, arguments.Has("wait"));
 }

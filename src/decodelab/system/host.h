@@ -16,6 +16,8 @@ struct Host {
   std::string certificates;  // A file of those that downloads trust.
   // The registry with the plug-ins of these Python files added.
   std::function<Registry(const Strings& files)> load_plugins;
+  // The source of those plug-ins and of the user's modules that they import, for other processes.
+  std::function<std::string()> freeze_plugins;
   // Loads a LibTorch of the host's, and gives the file of our module for it.
   std::function<std::filesystem::path()> torch_module;
 };

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def main() -> None:
-    from decodelab import _call, _core, _errors, _files, _registry
+    from decodelab import _call, _core, _errors, _files, _frozen, _registry
 
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # As in any other command, for `| head`.
     _call.set_host()
@@ -17,14 +17,20 @@ def main() -> None:
         lambda message: print(f"warning: {message}", file=sys.stderr),
     )
 
+    loaded: list[Path] = []
+
     def load(files: list[Path]) -> None:
+        if frozen := os.environ.pop("DECODELAB_FROZEN_PLUGINS", ""):  # Set in a Slurm job.
+            _frozen.thaw(Path(frozen))
+        loaded.extend(files)
         for file in files:
             _files.run_file(file)
         for plugin in _registry.known().values():
             plugin.add_to(call)
 
     call = _core.Call(fingerprints, takes_warnings=False, takes_progress=False)
-    status = call.main([os.fsencode(argument) for argument in sys.argv[1:]], load)
+    arguments = [os.fsencode(argument) for argument in sys.argv[1:]]
+    status = call.main(arguments, load, lambda: _frozen.freeze(loaded))
     failure = call.take_failure()
     if failure is not None and not isinstance(failure, _errors.UserError):
         traceback.print_exception(failure)

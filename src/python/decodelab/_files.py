@@ -9,11 +9,12 @@ from pathlib import Path
 
 from ._errors import UserError
 from ._fingerprint import is_library
+from ._frozen import read_source
 from ._registry import known, temporarily
 
 
 def run_file(path: Path) -> None:
-    """Runs the file as it is now, as a module that can import its neighbours."""
+    """Runs the file afresh, as a module that can import its neighbours."""
     name = f"decodelab_plugins_{path.stem}"
     callers = [frame.f_globals for frame, _ in traceback.walk_stack(None)]
     if any((each.get("__name__"), each.get("__file__")) == (name, str(path)) for each in callers):
@@ -21,7 +22,7 @@ def run_file(path: Path) -> None:
             f'{path} names itself in plugins; put that call under if __name__ == "__main__"'
         )
     try:
-        source = path.read_bytes()
+        source = read_source(path)
     except OSError as error:
         raise UserError(f"cannot read the plug-ins in {path}: {error.strerror}") from None
     if str(path.parent) not in sys.path:

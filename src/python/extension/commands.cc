@@ -99,8 +99,9 @@ std::pair<std::string, std::vector<CheckRow>> CheckForPython(Call& call,
   return {DescribeChecks(results), rows};
 }
 
-// load(files) adds the plug-ins of those files to the call.
-int MainForPython(Call& call, const std::vector<nb::bytes>& arguments, const nb::object& load) {
+// load(files) adds the plug-ins of those files to the call, and freeze() gives their source.
+int MainForPython(Call& call, const std::vector<nb::bytes>& arguments, const nb::object& load,
+                  const nb::object& freeze) {
   Strings words{"decodelab"};
   for (const nb::bytes& argument : arguments) words.emplace_back(argument.c_str(), argument.size());
   std::vector<char*> argv;
@@ -110,8 +111,12 @@ int MainForPython(Call& call, const std::vector<nb::bytes>& arguments, const nb:
                 [&] { load(std::vector<fs::path>(files.begin(), files.end())); });
     return call.registry();
   };
+  ThisHost().freeze_plugins = [&] {
+    return call.Invoke("a file of plug-ins", [&] { return nb::cast<std::string>(freeze()); });
+  };
   const int status = call.Work([&] { return main(static_cast<int>(argv.size()), argv.data()); });
   ThisHost().load_plugins = nullptr;
+  ThisHost().freeze_plugins = nullptr;
   return status;
 }
 
