@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import pandas as pd
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _TEXT_COLUMNS = {"cell", "prompt_id", "baseline", "metric", "quantity", "estimator", "strategy"}
 # The apostrophe that keeps a spreadsheet from running a field, which numbers never get.
 _GUARD = re.compile(r"^'(?='*[=+\-@\t\r])(?!'*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$)")

@@ -56,8 +56,9 @@ TEST(Answers, TextIgnoresCaseQuotesFinalPunctuationAndAnArticle) {
 }
 
 TEST(Answers, TextIgnoresMarkupAndTheSpellingOfSpacesApostrophesAndNumbers) {
-  ExpectAllAre("text", "oslo",
-               {"**Oslo**.", "**Oslo.**", "*Oslo*", "_Oslo_", "`Oslo`", "# Oslo", R"(\text{Oslo})"});
+  ExpectAllAre(
+      "text", "oslo",
+      {"**Oslo**.", "**Oslo.**", "*Oslo*", "_Oslo_", "`Oslo`", "# Oslo", R"(\text{Oslo})"});
   ExpectAnswers({}, {{"New\u00a0York", "new york"},
                      {"New  York", "new york"},
                      {"O’Neill", "o'neill"},
@@ -71,10 +72,10 @@ TEST(Answers, TextIgnoresMarkupAndTheSpellingOfSpacesApostrophesAndNumbers) {
 TEST(Answers, TextIsWhatIsAnnouncedOrElseTheFirstFilledLineBeforeAnyStop) {
   ExpectAllAre("text", "oslo",
                {"\n \r\n Oslo\r\nParis", "Hm.\nThe answer is Oslo. It is cold.",
-                "**Answer:** Oslo\nMore", "Answer: **Oslo**, the capital", R"(So \boxed{\text{Oslo}})",
-                "The answer is Oslo because it is.", "The capital is **Oslo**.", "Think.\n#### Oslo",
-                "Oslo\n#### Notes\nIt is cold.", "Oslo.\nThe answer is based on a map.",
-                "Oslo\nThis answer is short."});
+                "**Answer:** Oslo\nMore", "Answer: **Oslo**, the capital",
+                R"(So \boxed{\text{Oslo}})", "The answer is Oslo because it is.",
+                "The capital is **Oslo**.", "Think.\n#### Oslo", "Oslo\n#### Notes\nIt is cold.",
+                "Oslo.\nThe answer is based on a map.", "Oslo\nThis answer is short."});
   ExpectAnswers({}, {{"The answer is J. K. Rowling.", "j. k. rowling"}});
   ExpectAnswers({}, {{" Rome, Italy.", "rome"}, {" Rome. Italy,", "rome"}, {", Rome", kNone}},
                 {.stops = {".", ","}});
@@ -109,8 +110,8 @@ TEST(Answers, ANumberHasItsSignThousandsAndDecimals) {
 
 TEST(Answers, ANumberIsReadAsEachCountryWritesIt) {
   ExpectAllAre("number", "1234.5",
-               {"1,234.5", "1.234,5", "1 234,5", "1\u00a0234.5", "1234,5", "1'234.5", "１２３４．５",
-                "১২৩৪.৫", R"(1.2345 \times 10^3)", "1.2345 × 10³"});
+               {"1,234.5", "1.234,5", "1 234,5", "1\u00a0234.5", "1234,5", "1'234.5",
+                "１２３４．５", "১২৩৪.৫", R"(1.2345 \times 10^3)", "1.2345 × 10³"});
   ExpectAnswers(OfType("number"), {{"12,34", "12.34"},
                                    {"0,125", "0.125"},
                                    {"1,125", "1125"},
@@ -277,7 +278,8 @@ TEST(Answers, AReferenceStandsForWhatItAnnouncesAndIsNeverSearched) {
 TEST(Answers, TheReferencesChooseTheType) {
   const std::vector<std::pair<Strings, std::string>> cases{
       {{}, "text"},
-      {{" 2", "", "$1,200", "3/4", "15%", "18 dollars", "4:30", "So 3.\n#### 18", "A: 18"}, "number"},
+      {{" 2", "", "$1,200", "3/4", "15%", "18 dollars", "4:30", "So 3.\n#### 18", "A: 18"},
+       "number"},
       {{"A", "(b)", " C."}, "choice"},
       {{"2", R"(\sqrt{2})"}, "math"},
       {{"Oslo", "4a-2"}, "math"},
@@ -332,9 +334,11 @@ TEST(Answers, LongLoopsAreRead) {
   for (const char* type : {"text", "number", "choice", "math"}) {
     const AnswerReader reader(OfType(type));
     const ReplyContext context{.type = reader.type()};
-    for (const char* piece : {"1", "1,11", "1 ", "1/", "1^", "\\boxed{", "\\frac{", "{", "$", "\\(",
-                              "*", "**a ", " _a", "The answer is ", "Answer: x\n", "#### ", "A ",
-                              "(", " ", "\n", "</think>", "<answer>", "½", "\\text{", "."}) {
+    for (const char* piece :
+         {"1",           "1,11",  "1 ",      "1/", "1^",   "\\boxed{", "\\frac{",
+          "{",           "$",     "\\(",     "*",  "**a ", " _a",      "The answer is ",
+          "Answer: x\n", "#### ", "A ",      "(",  " ",    "\n",       "</think>",
+          "<answer>",    "½",     "\\text{", "."}) {
       std::string text;
       while (text.size() < 100'000) text += piece;
       EXPECT_TRUE(reader.Read(text + "\n\n\\boxed{B}", /*is_cut=*/false, context));

@@ -86,13 +86,20 @@ def test_letters_against_indexes_are_refused_until_the_type_is_given():
 @pytest.mark.parametrize("keys", [[], ["answer_type=number"]])
 def test_a_worked_solution_is_marked_by_what_it_announces(keys):
     solution = "She has 16 - 7 = <<16-7=9>>9 left, and earns 9 * 2 = $<<9*2=18>>18\nA: 18"
-    analyze(file_of([(solution, "A: 18"), (solution, "A: 16"), (solution, "9 * 2\n#### 18")]), *keys)
+    analyze(
+        file_of([(solution, "A: 18"), (solution, "A: 16"), (solution, "9 * 2\n#### 18")]), *keys
+    )
     assert marks() == [1, 0, 1]
 
 
 @pytest.mark.parametrize(
     ("references", "kind"),
-    [(["1", "2/3"], "number"), (["A", "(B)"], "choice"), (["1", "x^2"], "math"), (["1", "B"], "text")],
+    [
+        (["1", "2/3"], "number"),
+        (["A", "(B)"], "choice"),
+        (["1", "x^2"], "math"),
+        (["1", "B"], "text"),
+    ],
 )
 def test_the_findings_say_which_type_the_references_chose(references, kind):
     done = analyze(file_of([(each, each) for each in references]))
@@ -157,7 +164,7 @@ def test_a_strategy_that_reads_answers_while_it_decodes_refuses_mathematics(expe
 
 
 @pytest.mark.parametrize("command", ["analyze", "run"])
-@pytest.mark.parametrize(("other", "accepted"), [(r"\frac{1}{2}", "[0, 1]"), ("\"[5, 6]\"", "1")])
+@pytest.mark.parametrize(("other", "accepted"), [(r"\frac{1}{2}", "[0, 1]"), ('"[5, 6]"', "1")])
 def test_brackets_in_a_table_are_an_interval_among_mathematics(
     experiment, command, other, accepted
 ):
@@ -181,7 +188,9 @@ def chat_that_says(text, **keys):
 def test_a_cut_reply_has_no_answer_and_the_cut_rate_is_in_view(keys):
     file = chat_that_says("It is 20.", **keys)
     cut = Run(file, "max_new_tokens=7", report=True)
-    assert [(s["text"], s["answer"], s["correct"]) for s in cut.samples] == [("It is 2", None, False)]
+    assert [(s["text"], s["answer"], s["correct"]) for s in cut.samples] == [
+        ("It is 2", None, False)
+    ]
     assert only_cell()["cut_rate"] == 1
     assert cut.done.out.split()[1:3] == ["accuracy", "cut_rate"]
     assert "cut short" in Path("out/table.md").read_text()
@@ -196,7 +205,9 @@ def test_a_cut_reply_has_no_answer_and_the_cut_rate_is_in_view(keys):
 
 @pytest.mark.parametrize("column", ["finish", "finish_reason"])
 def test_another_engines_cut_reply_has_no_answer(column):
-    rows = [{"prompt_id": 1, "text": "It is 2", "reference": 2, column: f} for f in ("length", "stop")]
+    rows = [
+        {"prompt_id": 1, "text": "It is 2", "reference": 2, column: f} for f in ("length", "stop")
+    ]
     assert "cut_rate" in analyze(write("t.json", rows)).out
     assert (only_cell()["accuracy"], only_cell()["cut_rate"]) == (0.5, 0.5)
 
@@ -212,7 +223,9 @@ def test_a_thought_that_a_chat_template_opened_must_be_closed():
     file = experiment_of(model, [{"prompt": "a", "reference": "2"}], chat=True, strategy="greedy")
     [sample] = Run(file).samples
     assert (sample["text"], sample["finish"], sample["answer"]) == ("2", "eos", None)
-    assert json.loads(Path("out/manifest.json").read_text())["analysis"]["thinking_end"] == "</think>"
+    assert (
+        json.loads(Path("out/manifest.json").read_text())["analysis"]["thinking_end"] == "</think>"
+    )
     assert Run(file, "thinking_end=").samples[0]["answer"] == "2"
 
 

@@ -52,7 +52,9 @@ def by_prompt(metric):
 @pytest.fixture
 def coding(tiny):
     def make(parallel=False, **keys):
-        write("tested.py", TESTED.replace("scorer", "scorer(parallel=True)") if parallel else TESTED)
+        write(
+            "tested.py", TESTED.replace("scorer", "scorer(parallel=True)") if parallel else TESTED
+        )
         task = {
             "model": str(tiny),
             "prompts": PROMPTS,

@@ -157,6 +157,22 @@ void ExpectFewFalseAlarms(const Grid& grid) {
   }
 }
 
+// As for two models: each cell has chances of its own, and in the second all prompts are alike.
+void ExpectFewFalseAlarmsBetweenModels(const Grid& grid) {
+  for (const int samples : {4, 64}) {
+    const ErrorTrial errs = [samples](const Population& population, std::mt19937_64& random) {
+      Shares own;
+      Shares baseline;
+      for (size_t i = 0; i < population.prompts; ++i) {
+        own.push_back(Sampler{samples}.DrawShare(population.DrawChance(random), random));
+        baseline.push_back(Sampler{64}.DrawShare(population.accuracy, random));
+      }
+      return IsClear(own, baseline, 1.0 / samples);
+    };
+    ExpectAtMost(0.06, grid, fmt::format("clear_between_models_{}", samples), errs);
+  }
+}
+
 void ExpectCoverageOfDifferences(const Grid& grid) {
   for (const auto& [own, baseline] : kPairsOfSamplers) {
     ExpectAtMost(0.1, grid, "misses_" + NameOf(own, baseline),
@@ -165,9 +181,12 @@ void ExpectCoverageOfDifferences(const Grid& grid) {
 }
 
 // A place whose true rate is 5% is still above 6% after 8,000 trials with a chance of 3e-5, and
-// most rates are far lower. So each of these three tests has false alarms below 1e-2.
+// most rates are far lower. So each of these four tests has false alarms below 1e-2.
 TEST(Coverage, AnIntervalForAShareCoversAtLeast90Percent) { ExpectCoverage(kQuickGrid); }
 TEST(Coverage, EqualSharesAreClearAtMost6Percent) { ExpectFewFalseAlarms(kQuickGrid); }
+TEST(Coverage, EqualSharesOfUnlikeModelsAreClearAtMost6Percent) {
+  ExpectFewFalseAlarmsBetweenModels(kQuickGrid);
+}
 TEST(Coverage, AnIntervalForADifferenceCoversAtLeast90Percent) {
   ExpectCoverageOfDifferences(kQuickGrid);
 }
@@ -176,6 +195,7 @@ TEST(Coverage, AnIntervalForADifferenceCoversAtLeast90Percent) {
 TEST(Coverage, DISABLED_OnTheFullGrid) {
   ExpectCoverage(kFullGrid);
   ExpectFewFalseAlarms(kFullGrid);
+  ExpectFewFalseAlarmsBetweenModels(kFullGrid);
   ExpectCoverageOfDifferences(kFullGrid);
 }
 

@@ -123,7 +123,9 @@ std::unique_ptr<ModelSource> OpenOriginalModel(const ResultsFolder& folder,
   std::string name = original.name;
   if (!original.revision.empty()) name = Split(name, '@')[0] + '@' + original.revision;
   std::string tokenizer = ReadOption(option::kTokenizer, overrides);
-  if (tokenizer.empty()) tokenizer = manifest.design.cells.at(0).columns.Get(option::kTokenizer);
+  if (tokenizer.empty()) {
+    tokenizer = ResolvedPath(folder, manifest.design.cells.at(0).columns.Get(option::kTokenizer));
+  }
 
   std::unique_ptr<ModelSource> model =
       OpenModel(name, tokenizer, resources, PrecisionFor(folder, manifest, overrides, keys));

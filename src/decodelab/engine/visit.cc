@@ -91,7 +91,8 @@ void VisitNode(const Node& node, std::span<const float> logits,
     const bool masks_first = config.masks_first && state.constraint;
     const bool transforms = !config.chain.empty() && !masks_first;
     if (tokens.empty() && !config.chain.empty()) tokens = node.Tokens();
-    const History history{tokens, set->prompt_length(), config.model_end_tokens, nullptr, set->pieces()};
+    const History history{tokens, set->prompt_length(), config.model_end_tokens, nullptr,
+                          set->pieces()};
     if (transforms && (transformed_for == nullptr || !TransformsAlike(*transformed_for, *set))) {
       edited.assign(logits.begin(), logits.end());
       config.chain.Apply(edited, history);

@@ -7,6 +7,7 @@
 #include "decodelab/api/pattern.h"
 #include "decodelab/base/errors.h"
 #include "decodelab/base/values.h"
+#include "decodelab/experiment/earlier_defaults.h"
 #include "decodelab/prompts/records.h"
 
 namespace decodelab {
@@ -119,6 +120,9 @@ TaskOptions ReadTaskOptions(const Yaml& document, const Keys& keys) {
                    .select_by = ReadText(option::kSelectBy, document, keys),
                    .judge = ReadText(option::kJudge, document, keys),
                    .show = ReadNames(option::kShow, document, keys)};
+  task.asks_for_answers = !task.answer_keys.values().empty() || !task.select.empty() ||
+                          (!task.at.empty() && task.correct_by.empty());
+  if (HasEarlierDefaults(document, keys)) AddEarlierAnswerKeys(task.answer_keys, keys);
   for (const std::string& name : task.select) {
     At(document.Find(option::kSelect.name)->place,
        [&] { static_cast<void>(keys.registry().FindSelector(name)); });
@@ -149,6 +153,7 @@ Settings ResolveAnswerType(Settings given, std::span<const PromptInfo> prompts) 
 
 Strings AnalysisKeys(const Keys& keys) {
   Strings names{"events", "baseline", "ngram_unit"};
+  if (!keys.Displaced(option::kFormatVersion)) names.emplace_back(option::kFormatVersion.name);
   for (const Setting& setting : TaskKeys()) {
     if (!keys.Displaced(setting)) names.push_back(setting.name);
   }

@@ -20,11 +20,7 @@ struct TaskOptions {
   Strings show;
   // Whether a results folder gave `show`. It may then name a plug-in that is not loaded now.
   bool show_is_saved = false;
-
-  // Whether answers are wanted even where there are no references.
-  [[nodiscard]] bool asks_for_answers() const {
-    return !answer_keys.values().empty() || !select.empty() || (!at.empty() && correct_by.empty());
-  }
+  bool asks_for_answers = false;  // Whether they are wanted even where there are no references.
 };
 
 // `given` with a type in place of `answer_type: auto`: the one that these prompts' references call

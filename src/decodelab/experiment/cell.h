@@ -60,6 +60,7 @@ struct Cell {
   std::optional<Settings> answer_keys{};  // Those that it was decoded with, if it needs answers.
   std::optional<CellTarget> target{};
   bool is_chat = false;  // Whether its samples are replies in a chat.
+  Strings stops{};       // With any text that ends a turn of that chat. Empty before format 3.
 
   // Whether its strategy aims at the target itself. Its samples' probabilities are then unknown.
   [[nodiscard]] bool aims_at_target() const { return target && target->aim != Aim::kStepByStep; }

@@ -8,6 +8,7 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/files.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/experiment/earlier_defaults.h"
 #include "decodelab/experiment/path_names.h"
 #include "decodelab/hub/repository.h"
 #include "decodelab/system/machine.h"
@@ -24,6 +25,15 @@ std::string AbsolutePath(const std::string& path, const fs::path& base) {
   std::string text = fs::weakly_canonical(full);
   if (text.size() > 1 && text.ends_with('/')) text.pop_back();
   return text;
+}
+
+// Whether it is a folder's experiment.yaml, or one of the copies that we keep beside that.
+bool IsOfResultsFolder(const fs::path& file) {
+  const fs::path folder = file.parent_path();
+  const std::string name = file.filename();
+  return (name == "experiment.yaml" || name.starts_with("experiment-")) &&
+         (fs::is_directory(folder / "store" / "sets") ||
+          (fs::exists(folder / "manifest.json") && fs::exists(folder / "samples.jsonl")));
 }
 
 // Where the paths of one file start from.
@@ -54,6 +64,7 @@ class DocumentReader {
     if (own.kind == Yaml::kNull) own = {.kind = Yaml::kMap};
     own.place = shown;
     own.Expect(Yaml::kMap, "an experiment");
+    if (IsOfResultsFolder(identity)) AddFormatIfMissing(own);
     Yaml document =
         Resolve(std::move(own), {fs::absolute(file).parent_path(), shown.parent_path()});
     open_.pop_back();

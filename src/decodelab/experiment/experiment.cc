@@ -8,6 +8,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/document.h"
+#include "decodelab/experiment/earlier_defaults.h"
 #include "decodelab/experiment/prompt_keys.h"
 #include "decodelab/experiment/prompt_sets.h"
 #include "decodelab/experiment/sweep.h"
@@ -44,9 +45,11 @@ std::string SavedYaml(Yaml document, const std::string& name, const PathNames& p
                       const Keys& keys) {
   Yaml saved{.kind = Yaml::kMap};
   saved.Set(std::string(option::kName.name), Yaml::Scalar(name, "", true));
-  for (const Setting& setting : std::vector<Setting>{option::kModel, option::kSeed,
-                                                     option::kRepeats, option::kMaxNewTokens}) {
-    saved.Set(setting.name, Yaml::Scalar(ShowValue(setting.fallback)));
+  for (const Setting& setting :
+       std::vector<Setting>{option::kFormatVersion, option::kModel, option::kSeed, option::kRepeats,
+                            option::kMaxNewTokens}) {
+    if (!keys.Displaced(setting))
+      saved.Set(setting.name, Yaml::Scalar(ShowValue(setting.fallback)));
   }
   // These have had their effect on the name or on the frozen prompts.
   for (const Setting& applied :
@@ -62,9 +65,15 @@ std::string SavedYaml(Yaml document, const std::string& name, const PathNames& p
   return EmitYaml(saved);
 }
 
-Settings ResolvedAnswerKeys(const Experiment& experiment, const Keys& keys) {
+// A strategy that reads answers while it decodes must be told what `auto` stands for.
+Settings ResolvedAnswerKeys(const Experiment& experiment, const Sweep& sweep, const Keys& keys) {
   const Settings& given = experiment.analysis.task.answer_keys;
-  if (keys.Displaced(option::kAnswerType)) return given;
+  const auto needs_answers = [&](const Settings& cell) {
+    return NeedsAnswers(keys.registry().FindStrategy(cell.Get(option::kStrategy)), cell);
+  };
+  if (keys.Displaced(option::kAnswerType) || std::ranges::none_of(sweep.cells, needs_answers)) {
+    return given;
+  }
   std::vector<PromptInfo> references;
   for (const auto& [label, prompts] : experiment.prompt_sets) {
     for (const Prompt& prompt : prompts) references.push_back({.references = prompt.references});
@@ -181,12 +190,15 @@ Experiment ReadExperiment(Yaml document, const std::string& default_name, const 
   const size_t limit = ReadOption(option::kLimit, document);
   PromptSets sets(PromptLoader(ReadPromptFields(document, keys), limit, memory_bytes), experiment);
   Sweep sweep = ExpandSweep(document, keys, [&](const Yaml& source) { return sets.Label(source); });
+  if (HasEarlierDefaults(document, keys)) {
+    for (Settings& cell : sweep.cells) AddEarlierCellSettings(cell, keys);
+  }
   const std::set<std::string> conversation_lists = sets.Read(sweep.cells, keys);
   experiment.mentions_chat = std::ranges::any_of(
       sweep.cells, [](const Settings& cell) { return cell.Has(option::kChat.name); });
   experiment.cells = At(document.place, [&] {
     DropChatSettings(sweep.cells, conversation_lists, keys);
-    return MergeCells(sweep, ResolvedAnswerKeys(experiment, keys), keys);
+    return MergeCells(sweep, ResolvedAnswerKeys(experiment, sweep, keys), keys);
   });
   for (const Settings& cell : experiment.cells) {
     if (!cell.Has(option::kPrompts.name)) {

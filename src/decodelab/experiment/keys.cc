@@ -58,6 +58,7 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
   for (const Strategy& each : registry.strategies()) strategy.choices.push_back(each.name);
   keys_ = {{kName, Key::kExperiment},
            structure("include", "Files to start from; later ones and this file win."),
+           {option::kFormatVersion, Key::kExperiment},
            {kPlugins, Key::kExperiment},
            {.setting = kModel, .in_fingerprint = false},
            {.setting = kTokenizer, .in_fingerprint = false},

@@ -31,6 +31,12 @@ inline const Option<std::string> kName{
     .fallback = "",
     .help = "Names the results folder; by default the file's name.",
     .free_text = true};
+inline const Option<int64_t> kFormatVersion{
+    .name = "format_version",
+    .fallback = 3,
+    .help = "Set in a results folder, so that it keeps the defaults that it ran with.",
+    .range = {1, 3},
+    .yields = true};
 inline const Option<Strings> kPlugins{
     .name = "plugins",
     .fallback = {},

@@ -188,8 +188,8 @@ Registry& Registry::AddScorer(SampleScorer scorer) {
   const bool is_metric = Holds(metrics_, name) || Holds(CellMetrics(), name);
   CheckName("scorer", name, is_column || is_metric || Holds(scorers_, name));
   if (!scorer.score && !scorer.score_all) {
- Refuse("cannot register the scorer '{}': it has no `score`", name);
-}
+    Refuse("cannot register the scorer '{}': it has no `score`", name);
+  }
   std::erase_if(metrics_, [&](const Metric& metric) { return metric.name == name; });
   scorers_.push_back(std::move(scorer));
   return *this;

@@ -62,8 +62,8 @@ HttpResponse HubClient::Send(HttpRequest request) {
   const bool served = response.error.empty() && response.status < 400;
   if (rejection_ && served && !warned_of_rejection_) {
     warned_of_rejection_ = true;
-    Warn(fmt::format("{}. The model needs none, so the download goes on. To renew it, {}",
-                     DescribeToken(), kHowToLogIn));
+    Notify(fmt::format("{}. The model needs none, so the download goes on. To renew it, {}",
+                       DescribeToken(), kHowToLogIn));
   }
   return response;
 }
@@ -73,7 +73,7 @@ bool HubClient::WaitToRetry(int failures, const HttpResponse& response) const {
   if (failures >= kAttempts || asked > kLongestWaitSeconds) return false;
   const double seconds = std::max(asked, 0.125 * (1 << failures));
   if (asked > 0) {
-    Warn(fmt::format("{}; waiting {:.0f} s, as it asks", DescribeAnswer(response), seconds));
+    Notify(fmt::format("{}; waiting {:.0f} s, as it asks", DescribeAnswer(response), seconds));
   }
   SleepUnlessInterrupted(seconds);
   return true;

@@ -99,7 +99,7 @@ HubToken ReadHubToken() {
     return {.secret = CleanToken(ReadFile(stored, 1 << 16)), .origin = stored.string()};
   } catch (const UserError& error) {
     // In a shared HF_HOME the file may be another user's, and a public model needs no token.
-    Warn(fmt::format("{}; going on without a token", error.what()));
+    Notify(fmt::format("{}; going on without a token", error.what()));
     return {};
   }
 }

@@ -1,4 +1,5 @@
 #include "decodelab/metrics/metrics.h"
+#include "decodelab/api/options.h"
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_set.hpp>
@@ -161,10 +162,21 @@ void DeclareTraits(Metric& metric) {
       "unique_sequences unique_texts duplicate_rate mass_covered best_model_logprob distinct_1 "
       "distinct_2 distinct_3 distinct_4 ngram_diversity expectation_adjusted_distinct self_bleu "
       "vendi compression_ratio hit_rate bleu_best bleu_worst");
-  metric.is_share = is_among("duplicate_rate eos_rate loop_rate hit_rate");
+  metric.is_share = is_among("duplicate_rate eos_rate cut_rate loop_rate hit_rate");
   metric.is_mean = is_among(
-      "model_logprob sampler_logprob model_logprob_per_token perplexity length eos_rate rep_2 "
-      "rep_3 rep_4 loop_rate bleu_mean");
+      "model_logprob sampler_logprob model_logprob_per_token perplexity length eos_rate cut_rate "
+      "rep_2 rep_3 rep_4 loop_rate bleu_mean");
+}
+
+// A strategy may also return a shorter sequence that has not ended. Another engine's texts have no
+// limit to compare with.
+std::optional<double> CutRate(const SampleSet& set) {
+  const bool has_limit = set.settings.Has(option::kMaxNewTokens.name);
+  const int64_t limit = has_limit ? set.settings.Get(option::kMaxNewTokens) : 0;
+  const auto is_cut = [limit](const Sample& sample) {
+    return sample.finish == Finish::kLength && std::ssize(sample.tokens) >= limit ? 1.0 : 0.0;
+  };
+  return MeanOf(is_cut)(set);
 }
 
 }  // namespace
@@ -196,7 +208,13 @@ std::vector<Metric> BuiltinMetrics() {
        .log_scale = true},
       {"length", "Mean tokens, with end-of-text counted.", MeanOf(Length), {0}},
       {"eos_rate", "The share of sequences that ended at end-of-text.", MeanOf(EndsAtEos), kShare,
-       kNeedsModel}};
+       kNeedsModel},
+      {.name = kCutRate,
+       .summary = "The share of sequences that reached max_new_tokens.",
+       .compute = CutRate,
+       .range = kShare,
+       .needs_model = true,
+       .yields = true}};
   for (size_t n = 1; n <= 4; ++n) {
     metrics.push_back({"distinct_" + std::to_string(n),
                        "Distinct " + std::to_string(n) + "-grams over all, across the set.",

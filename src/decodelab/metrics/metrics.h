@@ -8,6 +8,8 @@
 
 namespace decodelab {
 
+constexpr const char* kCutRate = "cut_rate";
+
 std::vector<Metric> BuiltinMetrics();
 
 // The metrics that have one value for a whole cell. They have no `compute`: a Corpus gives them.

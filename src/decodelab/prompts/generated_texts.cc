@@ -11,6 +11,7 @@
 #include "decodelab/base/files.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
+#include "decodelab/prompts/intervals.h"
 #include "decodelab/prompts/number_columns.h"
 #include "decodelab/prompts/records.h"
 #include "decodelab/system/log.h"
@@ -184,6 +185,12 @@ class TextFileBuilder {
     pooled_.WarnIfAny(path, by_cell_column ? Strings{"cell"} : fields_.cell);
     WarnOfTwinCells(path, file_.cells.list);
     file_.columns = numbers_.Finish();
+    if (!request_.truth_field.empty()) {
+      if (!saw_truth_field_) first_->RefuseMissing(request_.truth_field, "correct_by");
+      file_.columns[request_.truth_field] = std::move(truths_);
+    }
+    for (const auto& [prompt, text] : intervals_.Finish())
+      file_.prompts[prompt].references = {text};
     std::ranges::stable_sort(file_.texts, {}, &Text::set);
     return std::move(file_);
   }
@@ -193,7 +200,8 @@ class TextFileBuilder {
     first_ = record;
     if (fields_.text.empty()) fields_.text = ChooseTextColumn(record);
     std::set<std::string> parts{"cell"};
-    for (const std::string& field : {fields_.id, fields_.text, fields_.reference, fields_.prompt}) {
+    for (const std::string& field :
+         {fields_.id, fields_.text, fields_.reference, fields_.prompt, request_.truth_field}) {
       parts.insert(Lowercase(Trim(field)));
     }
     for (const std::string& field : fields_.cell) parts.insert(Lowercase(Trim(field)));
@@ -230,7 +238,36 @@ class TextFileBuilder {
     if (record.fields.value("finish", Json()) == "failed") ++file_.failed;
     file_.texts.push_back({cell, AddPrompt(record, id), RepeatOf(record),
                            file_.prompt_texts.Number(PromptText(record)), file_.texts.size(),
-                           std::move(*text)});
+                           std::move(*text), ReadIsCut(record)});
+    intervals_.Add(record, fields_.reference, file_.texts.back().prompt);
+    if (!request_.truth_field.empty()) AddTruth(record);
+  }
+
+  // These are the names that OpenAI's and Anthropic's interfaces, vLLM and we have for it.
+  bool ReadIsCut(const Record& record) {
+    bool is_cut = false;
+    for (const char* field : {"finish", "finish_reason", "stop_reason"}) {
+      const auto reason = record.fields.find(field);
+      if (reason == record.fields.end() || !reason->is_string()) continue;
+      file_.knows_cuts = true;
+      is_cut = is_cut || *reason == "length" || *reason == "max_tokens";
+    }
+    return is_cut;
+  }
+
+  // A record that lacks the value is wrong, as a sample with no score is.
+  void AddTruth(const Record& record) {
+    static const std::map<std::string, double> kTruths{
+        {"true", 1}, {"1", 1}, {"1.0", 1}, {"false", 0}, {"0", 0}, {"0.0", 0}, {"", 0}};
+    const std::string& field = request_.truth_field;
+    saw_truth_field_ = saw_truth_field_ || record.Has(field);
+    const std::string text = record.Text(field).value_or("");
+    const auto truth = kTruths.find(Lowercase(Trim(text)));
+    if (truth == kTruths.end()) {
+      Refuse("{}: {} is '{}', but correct_by needs true or false, or 1 or 0", record.place, field,
+             Shortened(text));
+    }
+    truths_.push_back(truth->second);
   }
 
   void NoteHowItWasDrawn(const Record& record) {
@@ -269,8 +306,10 @@ class TextFileBuilder {
 
   [[nodiscard]] std::string PromptText(const Record& record) const {
     if (!request_.needs_prompts) {
-      const Json* prompt = request_.keeps_records ? record.Find(fields_.prompt) : nullptr;
-      return prompt != nullptr && prompt->is_string() ? prompt->get<std::string>() : "";
+      const Json* prompt = record.Find(fields_.prompt);
+      if (prompt == nullptr || !prompt->is_string()) return "";
+      const auto& text = prompt->get_ref<const std::string&>();
+      return request_.keeps_records || request_.shapes_replies(text) ? text : "";
     }
     std::optional<std::string> prompt = record.Text(fields_.prompt);
     if (!prompt) {
@@ -290,6 +329,9 @@ class TextFileBuilder {
   PooledSettings pooled_;
   ReusedIds reused_;
   NumberColumns numbers_{Strings()};
+  IntervalReferences intervals_;
+  std::vector<double> truths_;
+  bool saw_truth_field_ = false;
   TextFile file_;
 };
 

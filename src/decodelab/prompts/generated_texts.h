@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -22,6 +23,7 @@ struct Text {
   uint32_t prompt_text;
   size_t record;  // Its number in the file, from 0.
   std::string text;
+  bool is_cut = false;  // Whether its record says that it reached the token limit.
 
   [[nodiscard]] auto set() const { return std::tie(cell, prompt, repeat); }
 };
@@ -51,6 +53,7 @@ struct TextFile {
   std::map<std::string, std::vector<double>> columns;  // Each has a number for each record.
   std::set<std::string> strategies;  // The values of the column `strategy`, if there is one.
   size_t failed = 0;                 // How many records have `finish: failed`.
+  bool knows_cuts = false;           // Whether some record says why its text ended.
   bool from_run = false;             // Whether the records are lines of a samples.jsonl of ours.
   // A field that only weighted samples, or those drawn without replacement, have; else empty.
   std::string weight_field;
@@ -63,6 +66,9 @@ struct TextRequest {
   // Whether to keep the prompts' texts and fields, which may take more memory than all the rest.
   // The first prompt's fields are always kept.
   bool keeps_records = false;
+  // Whether to keep this prompt's text all the same, since its replies cannot be read without it.
+  std::function<bool(std::string_view)> shapes_replies{};
+  std::string truth_field{};  // If the file has this column, it holds true and false.
 };
 
 TextFile ReadTexts(const std::filesystem::path& path, const TextRequest& request);

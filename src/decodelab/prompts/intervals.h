@@ -1,5 +1,5 @@
-// In a table, the reference [0, 1] is a list of two answers, or an interval. It is the interval where
-// the file's other references are mathematics.
+// In a table, the reference [0, 1] is a list of two answers, or an interval. It is the interval
+// where the file's other references are mathematics.
 #pragma once
 
 #include <map>

@@ -116,6 +116,7 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     planned.vocabulary = static_cast<int64_t>(info.vocabulary);
     planned.is_chat = std::ranges::count(*prompts[c], Prompt::kChat, &Prompt::form) > 0;
     configs.back().is_chat = planned.is_chat;
+    planned.stops = configs.back().stop_strings;
     planned.uses_reference = strategy.needs_reference;
     planned.stops_early = strategy.stops_early && strategy.stops_early(cell);
     planned.guarantee = strategy.guarantee;
@@ -241,7 +242,7 @@ void Plan::Fingerprint() {
     const std::vector<Token>& end_tokens = configs[c].end_tokens;
     cell.fingerprint =
         CellFingerprint(experiment.cells[c], set_index.models[model], end_tokens.size(), keys,
- constraints[model].HasTokensWithoutBytes());
+                        constraints[model].HasTokensWithoutBytes());
     // The model's hash covers its own end tokens, but not one that a chat template adds.
     if (end_tokens.size() > models[model]->info().end_tokens.size()) {
       cell.fingerprint = Hasher().Field(cell.fingerprint).Field(end_tokens).Hex();

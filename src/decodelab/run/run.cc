@@ -113,7 +113,7 @@ void Decode(const Prepared& prepared, const RunRequest& request, WorkDone& done,
   };
   execution.on_model = [&](const ModelSource& model) {
     flush();
-    writer.emplace(folder.sets(), Origin(model, plan.resources), plan.set_index.FormatVersion());
+    writer.emplace(folder.sets(), Origin(model, plan.resources));
   };
   execution.on_set = [&](const SetId& id, const SetResult& set) {
     writer.value().Add(plan.set_index.Key(id), set);

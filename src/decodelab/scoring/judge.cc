@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
@@ -37,7 +38,7 @@ std::string HashJudge(const ModelSource& source) {
 }
 
 // The keys of the scores of one judge. A score is stored as a set of one sample, or of none if the
-// text is too long to be scored.
+// text is too long to be scored. Where the judge's context was too short, `model_rows` holds it.
 class ScoreKeys {
  public:
   explicit ScoreKeys(const ResultsFolder& folder) : prompts_(folder) {}
@@ -46,6 +47,7 @@ class ScoreKeys {
   UnscoredByPrompt FindUnscored(const SetSource& source, std::string judge,
                                 const StoreReader& scores) {
     judge_ = std::move(judge);
+    all_.clear();
     UnscoredByPrompt unscored;
     source([&](std::span<const SavedSet> sets) {
       for (const SavedSet& set : sets) {
@@ -54,7 +56,9 @@ class ScoreKeys {
         hashes_[Label(set.prompt(), prompts_.ColumnsOf(set))] = hash;
         for (const Sample& sample : set.result.samples) {
           const Hash128 key = KeyAfter(hash, sample);
-          if (sample.finish == Finish::kFailed || scores.Has(key)) continue;
+          if (sample.finish == Finish::kFailed) continue;
+          all_.insert(key);
+          if (scores.Has(key)) continue;
           unscored.try_emplace(hash, prompt).first->second.samples[key] = {
               .text = sample.text, .tokens = sample.tokens, .finish = sample.finish};
         }
@@ -63,7 +67,9 @@ class ScoreKeys {
     return unscored;
   }
 
-  // For a sample that FindUnscored has seen.
+  // Those of the samples that FindUnscored has seen.
+  [[nodiscard]] const std::set<Hash128>& all() const { return all_; }
+  // For one of those samples.
   [[nodiscard]] Hash128 Of(const Sample& sample, const PromptInfo& prompt,
                            const Settings& columns) const {
     return KeyAfter(hashes_.at(Label(prompt, columns)), sample);
@@ -89,20 +95,23 @@ class ScoreKeys {
     Hasher hasher;
     hasher.Number(kScoreRevision).Field(judge_).Number(prompt[0]).Number(prompt[1]);
     hasher.Field(sample.text);
-    if (!prompts_.have_tokens()) return hasher.Short();
+    if (!prompts_.have_tokens())
+      return hasher.Number(sample.finish == Finish::kLength ? 1 : 0).Short();
     return hasher.Field(sample.tokens).Number(sample.finish == Finish::kEos ? 1 : 0).Short();
   }
 
   SavedPrompts prompts_;
   std::string judge_;
   std::map<Hash128, Hash128> hashes_;  // Of each SavedPrompt, by its Label.
+  std::set<Hash128> all_;
 };
 
-// A text that was cut, or that met a stop string, has no end token. Nothing says how another
-// engine's text ended, so it is taken as whole.
+// A text that was cut, or that met a stop string, has no end token. Another engine's text is
+// taken as whole, unless its record says that it was cut.
 std::vector<Token> TokensToJudge(const Sample& sample, const SavedPrompt& saved,
                                  const std::vector<Token>& end_tokens, const ModelSource& judge) {
-  const bool is_ended = sample.finish == Finish::kEos || saved.tokens.empty();
+  const bool is_ended =
+      sample.finish == Finish::kEos || (saved.tokens.empty() && sample.finish != Finish::kLength);
   std::vector<Token> tokens;
   if (saved.tokenizer_hash == judge.tokenizer().hash()) {
     tokens = sample.tokens;
@@ -158,19 +167,18 @@ class TextJudge {
       }
     }
     ScoreBatch();
-    WarnOfLongTexts();
   }
 
  private:
   void Add(const Hash128& key, const Prompt& prompt, std::vector<Token> continuation) {
     const size_t least_prompt = source_.tokenizer().start_tokens().size() + 1;
-    if (least_prompt + continuation.size() > source_.info().context) {
-      ++too_long_;
-      writer_.Add(key, {});
+    const auto context = static_cast<int64_t>(source_.info().context);
+    if (std::cmp_greater(least_prompt + continuation.size(), context)) {
+      writer_.Add(key, {.model_rows = context});
       return;
     }
     std::vector<Token> kept = FitPrompt(source_, prompt, continuation.size(), /*truncate=*/true);
-    if (kept.size() < prompt.tokens.value().size()) ++truncated_;
+    short_contexts_.push_back(kept.size() < prompt.tokens.value().size() ? context : 0);
     const bool shares_prompt = !requests_.empty() && requests_.back().prompt == kept;
     tokens_ += continuation.size() + (shares_prompt ? 1 : kept.size());
     keys_.push_back(key);
@@ -181,26 +189,15 @@ class TextJudge {
     if (!requests_.empty()) {
       const std::vector<Sample> scored = ScoreAll(source_, *model_, resources_, requests_);
       for (size_t i = 0; i < scored.size(); ++i) {
-        writer_.Add(keys_[i], {.samples = {{.model_logprob = scored[i].model_logprob}}});
+        writer_.Add(keys_[i], {.samples = {{.model_logprob = scored[i].model_logprob}},
+                               .model_rows = short_contexts_[i]});
       }
     }
     writer_.Flush();
     keys_.clear();
+    short_contexts_.clear();
     requests_.clear();
     tokens_ = 0;
-  }
-
-  void WarnOfLongTexts() const {
-    const size_t context = source_.info().context;
-    if (truncated_ > 0) {
-      Warn(
-          fmt::format("for {}, the start of the prompt is dropped to fit the judge's context of {}",
-                      Count(truncated_, "text"), context));
-    }
-    if (too_long_ > 0) {
-      Warn(fmt::format("judge_logprob is null for {} too long for the judge's context of {}",
-                       Count(too_long_, "text"), context));
-    }
   }
 
   const ModelSource& source_;
@@ -208,11 +205,10 @@ class TextJudge {
   std::string name_;
   Resources resources_;
   StoreWriter writer_;
-  size_t truncated_ = 0;
-  size_t too_long_ = 0;
 
   // The batch.
   std::vector<Hash128> keys_;
+  std::vector<int64_t> short_contexts_;
   std::vector<ScoreRequest> requests_;
   size_t tokens_ = 0;
 };
@@ -238,6 +234,27 @@ void ScoreNewTexts(const fs::path& store, const SetSource& sets, const JudgeRequ
   scores.MarkDamageRepaired();
 }
 
+// It reads the stored scores, so that every analysis has the same findings.
+void WarnOfLongTexts(const std::set<Hash128>& keys, const StoreReader& scores) {
+  size_t truncated = 0;
+  size_t too_long = 0;
+  int64_t context = 0;
+  for (const Hash128& key : keys) {
+    const SetResult stored = scores.Read(key);
+    if (stored.model_rows == 0) continue;
+    context = stored.model_rows;
+    ++(stored.samples.empty() ? too_long : truncated);
+  }
+  if (truncated > 0) {
+    Warn(fmt::format("for {}, the start of the prompt is dropped to fit the judge's context of {}",
+                     Count(truncated, "text"), context));
+  }
+  if (too_long > 0) {
+    Warn(fmt::format("judge_logprob is null for {} too long for the judge's context of {}",
+                     Count(too_long, "text"), context));
+  }
+}
+
 }  // namespace
 
 SampleScorer JudgeColumn() {
@@ -251,6 +268,7 @@ SampleScorer JudgeSets(const ResultsFolder& folder, const SetSource& sets,
   const auto keys = std::make_shared<ScoreKeys>(folder);
   At("judge", [&] { ScoreNewTexts(folder.judged(), sets, request, *keys); });
   const auto scores = std::make_shared<const StoreReader>(folder.judged());
+  WarnOfLongTexts(keys->all(), *scores);
   SampleScorer scorer = JudgeColumn();
   scorer.score = [keys, scores](const Sample& sample, const PromptInfo& prompt,
                                 const Settings& columns) -> std::optional<double> {

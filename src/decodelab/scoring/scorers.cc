@@ -179,7 +179,8 @@ SetSource ScoreSets(const SetSource& source, const Design& design,
                     std::vector<SampleScorer> scorers, const ResultsFolder& folder,
                     const Resources& resources) {
   if (scorers.empty()) return source;
-  // All fingerprints are taken first, since one scorer may change a value that another has captured.
+  // All fingerprints are taken first, since one scorer may change a value that another has
+  // captured.
   if (Caller* caller = CurrentCaller()) {
     caller->KeepReadsIn(folder.store());
     for (SampleScorer& scorer : scorers) {

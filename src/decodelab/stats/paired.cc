@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 #include <vector>
 
 #include "decodelab/stats/bayesian_bootstrap.h"
@@ -20,6 +21,14 @@ double DisagreementOf(std::span<const double> shares) {
   }
   const double mean = total / static_cast<double>(shares.size());
   return within > 0 && mean < 1 ? within / (total * (1 - mean)) : 0;
+}
+
+// Whether right answers, or wrong ones, add up to so few whole prompts that a kind of prompt which
+// gives nothing else may well be missing from the sample.
+bool IsRare(std::span<const double> shares) {
+  constexpr double kFewestPrompts = 2;
+  const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+  return std::min(total, static_cast<double>(shares.size()) - total) < kFewestPrompts;
 }
 
 // A difference that was seen can come again, so a made-up one is at least as far out.
@@ -73,6 +82,7 @@ PairedTest CompareShares(std::span<const double> own, std::span<const double> ba
   // For k independent draws against very many, this step is about 1 / k too.
   const auto [less, more] = std::minmax({DisagreementOf(own), DisagreementOf(baseline)});
   step = less > 0 ? std::max(step, 1 - less / more) : 1;
+  if (IsRare(own) || IsRare(baseline)) step = 1;
 
   std::vector<double> differences = Differences(own, baseline);
   Interval interval = WidenedIfFew(IntervalWithPair(differences, step), differences);

@@ -22,10 +22,10 @@ Strings ScoresOfFirstSample(const ResultsFolder& folder, const Manifest& manifes
   if (!record.is_object()) return names;
   bool is_past_sample = false;
   for (const auto& [name, value] : record.items()) {
-    const bool may_be_ours = name == "answer" || name == "correct" ||
-                             std::ranges::count(TargetFields(), name) > 0;
+    const bool may_be_ours =
+        name == "answer" || name == "correct" || std::ranges::count(TargetFields(), name) > 0;
     const bool is_score = !may_be_ours || std::ranges::count(manifest.metrics, name) > 0;
-    if (is_past_sample && is_score && name != kJudgeColumn) names.push_back(name);
+    if (is_past_sample && is_score) names.push_back(name);
     is_past_sample = is_past_sample || name == "model_rows";
   }
   return names;
@@ -34,8 +34,9 @@ Strings ScoresOfFirstSample(const ResultsFolder& folder, const Manifest& manifes
 }  // namespace
 
 KeptScores::KeptScores(const ResultsFolder& folder, const Manifest& manifest,
-                       const Registry& registry) {
+                       const Registry& registry, bool keeps_judge) {
   Strings names = ScoresOfFirstSample(folder, manifest);
+  if (!keeps_judge) std::erase(names, kJudgeColumn);
   for (const SampleScorer& scorer : registry.scorers()) std::erase(names, scorer.name);
   for (const Metric& metric : registry.metrics()) std::erase(names, metric.name);
   if (names.empty() || !FindDamageInSampleFiles(folder, manifest).empty()) return;
@@ -61,6 +62,10 @@ KeptScores::KeptScores(const ResultsFolder& folder, const Manifest& manifest,
       }
     });
   });
+}
+
+bool KeptScores::Has(const std::string& name) const {
+  return std::ranges::count(columns_, name, &Metric::name) > 0;
 }
 
 SetSource KeptScores::AddTo(const SetSource& source) const {

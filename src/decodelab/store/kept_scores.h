@@ -15,8 +15,12 @@ namespace decodelab {
 class KeptScores {
  public:
   KeptScores() = default;
-  // `manifest` is that of the folder. It keeps nothing of a file that is missing or damaged.
-  KeptScores(const ResultsFolder& folder, const Manifest& manifest, const Registry& registry);
+  // `manifest` is that of the folder. It keeps nothing of a file that is missing or damaged, and
+  // the judge's column only if it is told to.
+  KeptScores(const ResultsFolder& folder, const Manifest& manifest, const Registry& registry,
+             bool keeps_judge);
+
+  [[nodiscard]] bool Has(const std::string& name) const;
 
   // As the metrics that their means are.
   [[nodiscard]] const std::vector<Metric>& columns() const { return columns_; }

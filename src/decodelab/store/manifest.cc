@@ -78,14 +78,20 @@ Manifest ManifestFromJson(const Json& json) {
     for (const auto& metric : json.at("analysis").at("metrics").items()) {
       manifest.metrics.push_back(metric.key());
     }
+    // JSON has null in place of an infinite end.
+    for (const Json& scorer : json.at("analysis").value("scorers", Json::array())) {
+      Metric& mean = manifest.scorers.emplace_back(Metric{scorer.at("name"), scorer.at("summary")});
+      if (!scorer.at("min").is_null()) mean.range.min = scorer.at("min");
+      if (!scorer.at("max").is_null()) mean.range.max = scorer.at("max");
+    }
   }
   return manifest;
 }
 
 // It takes over what must outlast the folder's earlier manifest.
-Json NewManifest(const ResultsFolder& folder, int format_version, bool complete) {
+Json NewManifest(const ResultsFolder& folder, bool complete) {
   Json manifest{{"program", "decodelab"},
-                {"format_version", format_version},
+                {"format_version", kFormatVersion},
                 {"complete", complete},
                 {"version", Version()},
                 {"commit", Commit()}};
@@ -188,7 +194,7 @@ std::optional<OwnFiles> FindOwnFiles(const ResultsFolder& folder) {
 
 void WriteManifest(const ResultsFolder& folder, const SetIndex& index,
                    const std::optional<SampleFiles>& files, bool complete) {
-  Json manifest = NewManifest(folder, index.FormatVersion(), complete);
+  Json manifest = NewManifest(folder, complete);
   manifest["name"] = index.name;
   manifest["experiment"] = index.experiment;
   manifest["libraries"] = LibraryVersions();
@@ -203,7 +209,7 @@ void WriteManifest(const ResultsFolder& folder, const SetIndex& index,
 
 void WriteTextsManifest(const ResultsFolder& folder, const Design& design, const fs::path& texts,
                         const std::string& texts_hash) {
-  Json manifest = NewManifest(folder, /*format_version=*/1, /*complete=*/true);
+  Json manifest = NewManifest(folder, /*complete=*/true);
   manifest["texts"] = texts.string();
   manifest["texts_sha256"] = texts_hash;
   manifest.update(DesignToJson(design));

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "decodelab/api/metric.h"
 #include "decodelab/store/folder.h"
 #include "decodelab/store/set_index.h"
 
@@ -44,6 +45,7 @@ struct Manifest {
   Design design;
   std::optional<SampleFiles> files;  // Empty until they are written, and from the first release.
   Strings metrics;                   // Of the last analysis; empty if none has finished.
+  std::vector<Metric> scorers;       // Those of them that are the means of scorers.
   Strings warnings;                  // As SetIndex::AllWarnings.
   Strings experiment_files;          // Of each run, as its command gave them.
   std::string texts;                 // Another engine's file, as the command gave it.

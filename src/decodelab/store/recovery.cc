@@ -73,8 +73,7 @@ class KeyFinder {
 size_t RestoreSets(const ResultsFolder& folder, const Manifest& manifest, const SetIndex& index,
                    const StoreReader& store, int threads) {
   const bool one_origin = manifest.files && manifest.files->origins.size() == 1;
-  StoreWriter writer(folder.sets(), one_origin ? manifest.files->origins[0] : "",
-                     index.FormatVersion());
+  StoreWriter writer(folder.sets(), one_origin ? manifest.files->origins[0] : "");
   size_t restored = 0;
   const auto restore = [&](const Hash128& key, const SetResult& set) {
     if (store.Has(key)) return;

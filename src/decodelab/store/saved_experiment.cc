@@ -1,6 +1,7 @@
 #include "decodelab/store/saved_experiment.h"
 
 #include "decodelab/base/errors.h"
+#include "decodelab/experiment/earlier_defaults.h"
 #include "decodelab/store/manifest.h"
 #include "decodelab/system/log.h"
 #include "decodelab/system/text_file.h"
@@ -64,6 +65,7 @@ Yaml ReadSavedExperiment(const ResultsFolder& folder) {
   if (document.kind != Yaml::kMap) {
     Refuse("{} is damaged; run the experiment again to write it anew", path.string());
   }
+  AddFormatIfMissing(document);
   return document;
 }
 

@@ -26,6 +26,8 @@ struct Marks {
   std::vector<double> correct;
   std::map<std::string, std::vector<double>> columns;  // NaN where undefined.
   std::vector<double> unjudged{};  // 1 if math-verify gave up on it. Empty for other answers.
+  // How many replies are wrong as text, but have a right answer among their words.
+  size_t sentences_with_reference = 0;
 };
 
 struct SavedSet {

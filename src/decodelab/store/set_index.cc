@@ -86,6 +86,7 @@ Json CellToJson(const Cell& cell) {
   if (cell.subsets) json["subsets"] = kSubsetsNames.at(static_cast<size_t>(*cell.subsets));
   if (cell.answer_keys) json["answer_keys"] = SettingsToJson(*cell.answer_keys);
   if (cell.is_chat) json["is_chat"] = true;
+  if (!cell.stops.empty()) json["stops"] = cell.stops;
   if (cell.target) {
     json["target"] = {{"aim", kAimNames.at(static_cast<size_t>(cell.target->aim))},
                       {"own_distribution", cell.target->own_distribution},
@@ -108,6 +109,7 @@ Cell CellFromJson(const Json& json) {
             .guarantee = EnumFromJson<Guarantee>(json, "guarantee", kGuaranteeNames),
             .subsets = EnumFromJson<Subsets>(json, "subsets", kSubsetsNames)};
   if (json.contains("answer_keys")) cell.answer_keys = SettingsFromJson(json.at("answer_keys"));
+  cell.stops = json.value("stops", Strings());
   cell.is_chat = json.value("is_chat", json.at("settings").value("chat", Json()) == true);
   if (json.contains("target")) {
     const Json& target = json.at("target");
@@ -170,13 +172,6 @@ Strings SetIndex::AllWarnings() const {
   Strings all = reading_warnings;
   all.insert(all.end(), planning_warnings.begin(), planning_warnings.end());
   return all;
-}
-
-int SetIndex::FormatVersion() const {
-  const auto is_narrow = [](const ModelEntry& model) {
-    return model.precision != option::kPrecision.fallback;
-  };
-  return design.HasTarget() || std::ranges::any_of(models, is_narrow) ? 2 : 1;
 }
 
 Hash128 SetIndex::Key(const SetId& id) const {

@@ -78,8 +78,6 @@ struct SetIndex {
   void ForEachSet(const std::function<void(const SetId&)>& visit) const;
   // The scorings of prompts that the experiment records.
   void ForEachScoring(const std::function<void(const SetId&)>& visit) const;
-  // The lowest that can hold these results; see kFormatVersion.
-  [[nodiscard]] int FormatVersion() const;
   [[nodiscard]] std::string HashPrompts() const;
   [[nodiscard]] std::vector<PromptInfo> Prompts() const;  // Of every input.
 

@@ -17,10 +17,8 @@
 
 namespace decodelab {
 
-// Of results folders. A later release reads every earlier one. Version 2 adds what cells with a
-// target have, such as weights, and models in other precisions than float32. Other results keep
-// version 1, for earlier releases to read.
-constexpr int kFormatVersion = 2;
+// Of results folders. A later release reads every earlier one. docs/store.md says what each adds.
+constexpr int kFormatVersion = 3;
 
 // The sets that were there when it was made. A damaged record counts as missing.
 class StoreReader {
@@ -62,8 +60,8 @@ class StoreReader {
 class StoreWriter {
  public:
   // `origin` names the build, backend and CPU.
-  StoreWriter(fs::path folder, std::string origin, int format_version = 1)
-      : folder_(std::move(folder)), origin_(std::move(origin)), format_version_(format_version) {}
+  StoreWriter(fs::path folder, std::string origin)
+      : folder_(std::move(folder)), origin_(std::move(origin)) {}
 
   // All three may be called from several threads.
   void Add(const Hash128& key, const SetResult& set);
@@ -76,7 +74,6 @@ class StoreWriter {
 
   fs::path folder_;
   std::string origin_;
-  int format_version_;
   Stopwatch clock_;
 
   std::mutex pending_mutex_;

@@ -50,7 +50,7 @@ void StoreWriter::Append(std::string_view records) {
   const std::scoped_lock lock(file_mutex_);
   if (!file_) file_.emplace(folder_ / (UniqueName() + ".sets"));
   if (file_->empty()) {
-    const Json first_line{{"format_version", format_version_}, {"origin", origin_}};
+    const Json first_line{{"format_version", kFormatVersion}, {"origin", origin_}};
     file_->Append(DumpJson(WithChecksum(first_line)) + '\n');
   }
   file_->Append(records);

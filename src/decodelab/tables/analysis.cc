@@ -31,6 +31,19 @@ void WarnOfShortSets(const Design& design, const Measured& measured) {
                   Count(labels.size(), "cell"), labels[0]));
 }
 
+void WarnOfSentences(const Design& design, const Measured& measured) {
+  const auto often_has_them = [](const CellValues& cell) {
+    return 10 * cell.sentences_with_reference > cell.texts_read;
+  };
+  const auto first = std::ranges::find_if(measured.cells, often_has_them);
+  if (first == measured.cells.end()) return;
+  Warn(fmt::format(
+      "in '{}', {} of {} hold a reference among other words, and count as wrong; ask for the "
+      "answer alone or after \"Answer:\", or give a pattern in `answer`",
+      design.cells[first - measured.cells.begin()].label, first->sentences_with_reference,
+      Count(first->texts_read, "text")));
+}
+
 void WarnOfMissingAnswers(const Design& design, const Measured& measured) {
   const auto mostly_lacks_them = [](const CellValues& cell) {
     return 2 * cell.texts_without_answer > cell.texts_read;
@@ -38,8 +51,8 @@ void WarnOfMissingAnswers(const Design& design, const Measured& measured) {
   const auto first = std::ranges::find_if(measured.cells, mostly_lacks_them);
   if (first == measured.cells.end()) return;
   Warn(fmt::format(
-      "in '{}', {} of {} have no answer; check `answer` and `answer_type`, and that the texts are "
-      "not cut short",
+      "in '{}', {} of {} have no answer; raise max_new_tokens if they are cut short, or else check "
+      "`answer` and `answer_type`",
       design.cells[first - measured.cells.begin()].label, first->texts_without_answer,
       Count(first->texts_read, "text")));
 }
@@ -60,8 +73,9 @@ Json OptionsToJson(const AnalysisOptions& options, const TaskPlan& plan) {
 }  // namespace
 
 TaskPlan PlanTask(const Design& design, std::span<const PromptInfo> prompts, const TextFacts* texts,
-                  const AnalysisOptions& options, const Registry& registry) {
-  TaskPlan plan(design, prompts, texts, options, registry);
+                  const AnalysisOptions& options, const Registry& registry,
+                  std::span<const Metric> kept) {
+  TaskPlan plan(design, prompts, texts, options, registry, kept);
   if (!options.task.show_is_saved) CheckShow(options.task.show, plan);
   return plan;
 }
@@ -85,7 +99,8 @@ Analysis::Analysis(const ResultsFolder& folder, const Design& design, const SetS
   if (!judge.empty() && !request.sets_are_judged) {
     scorers.push_back(JudgeSets(folder, sets, {judge, request.resources, request.check_judge}));
   }
-  const SetSource scored = ScoreSets(sets, design, scorers, folder, request.resources);
+  const SetSource scored =
+      ScoreSets(request.kept->AddTo(sets), design, scorers, folder, request.resources);
   marked_sets_ = MarkSets(scored, design, plan, request.resources);
 }
 
@@ -100,6 +115,7 @@ void Analysis::WriteTables() {
   measurer_.reset();
   WarnOfShortSets(design_, measured);
   WarnOfMissingAnswers(design_, measured);
+  WarnOfSentences(design_, measured);
   conclusion_ = Conclude(tables_.path(), design_, measured, plan_, options_,
                          request_.resources.threads, request_.paths);
   tables_.Publish();
@@ -115,6 +131,15 @@ std::string Analysis::Report() const {
   analysis["display"] = conclusion_.display;
   for (const Metric& metric : MetricsOfProgram(request_.keys.registry())) {
     analysis["metrics"][metric.name] = metric.summary;
+  }
+  std::vector<Metric> scorers = request_.kept->columns();
+  for (const SampleScorer& scorer : plan_.scorers) scorers.push_back(MeanOfScorer(scorer));
+  for (const Metric& scorer : scorers) {
+    analysis["metrics"][scorer.name] = scorer.summary;
+    analysis["scorers"].push_back({{"name", scorer.name},
+                                   {"summary", scorer.summary},
+                                   {"min", scorer.range.min},
+                                   {"max", scorer.range.max}});
   }
   // These come and go with the options, so they are kept apart from the program's.
   analysis["task_metrics"] = Json::object();

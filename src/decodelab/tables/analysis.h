@@ -1,11 +1,13 @@
 // The steps of an analysis, which are the same wherever its sets come from.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "decodelab/api/resources.h"
 #include "decodelab/store/folder.h"
+#include "decodelab/store/kept_scores.h"
 #include "decodelab/store/own_files.h"
 #include "decodelab/store/saved_set.h"
 #include "decodelab/tables/conclude.h"
@@ -21,11 +23,13 @@ struct AnalyzeRequest {
   bool sets_are_judged = false;  // Whether they already have this judge's scores.
   bool has_plugins = false;      // Whether any Python plug-ins are loaded.
   PathNames paths{};
+  std::shared_ptr<const KeptScores> kept = std::make_shared<KeptScores>();
 };
 
 // A TaskPlan, once `show` has been checked against it.
 TaskPlan PlanTask(const Design& design, std::span<const PromptInfo> prompts, const TextFacts* texts,
-                  const AnalysisOptions& options, const Registry& registry);
+                  const AnalysisOptions& options, const Registry& registry,
+                  std::span<const Metric> kept = {});
 
 // The names of this program's metrics and scorers, with their meanings.
 std::vector<Metric> MetricsOfProgram(const Registry& registry);

@@ -7,6 +7,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/document.h"
+#include "decodelab/experiment/earlier_defaults.h"
 #include "decodelab/store/claim.h"
 #include "decodelab/store/own_files.h"
 #include "decodelab/store/pieces_file.h"
@@ -20,9 +21,12 @@
 namespace decodelab {
 namespace {
 
-void WarnOfLostMetrics(const Manifest& earlier, const Registry& registry) {
+void WarnOfLostMetrics(const Manifest& earlier, const AnalyzeRequest& request) {
   Strings lost = earlier.metrics;
-  for (const Metric& metric : MetricsOfProgram(registry)) std::erase(lost, metric.name);
+  for (const Metric& metric : MetricsOfProgram(request.keys.registry())) {
+    std::erase(lost, metric.name);
+  }
+  for (const Metric& kept : request.kept->columns()) std::erase(lost, kept.name);
   if (lost.empty()) return;
   Warn(fmt::format(
       "this program lacks {} of the last analysis, so the results leave out: {}. To get them "
@@ -76,6 +80,23 @@ AnalysisOptions ReadOptionsOfFolder(Yaml document, const Yaml& overrides, const 
   return options;
 }
 
+// Keeps the scores that this program cannot compute. A folder of an earlier format keeps its
+// judge's too, unless the command names one, since that judge may not be at hand.
+void KeepScores(const ResultsFolder& folder, const Manifest& manifest, const Yaml& document,
+                AnalysisOptions& options, AnalyzeRequest& request) {
+  const bool keeps_judge = HasEarlierDefaults(document, request.keys) && !request.check_judge &&
+                           !options.task.judge.empty() && manifest.files &&
+                           manifest.files->judge.empty();
+  request.kept =
+      std::make_shared<KeptScores>(folder, manifest, request.keys.registry(), keeps_judge);
+  if (!request.kept->Has(kJudgeColumn)) return;
+  Warn(fmt::format(
+      "judge_logprob is as an earlier release computed it, without the end of each text; to score "
+      "again, add judge={}",
+      request.paths.NameOf(options.task.judge)));
+  options.task.judge.clear();
+}
+
 std::string AnalyzeSampleFiles(const ResultsFolder& folder, const Yaml& document,
                                const Yaml& overrides, AnalyzeRequest request) {
   const std::string no_index =
@@ -104,15 +125,16 @@ std::string AnalyzeSampleFiles(const ResultsFolder& folder, const Yaml& document
   }
   const Registry& registry = request.keys.registry();
   const Design& design = manifest.design;
-  const AnalysisOptions options =
+  AnalysisOptions options =
       ReadOptionsOfFolder(document, overrides, design, /*from_first_release=*/false, request.keys);
+  KeepScores(folder, manifest, document, options, request);
   const std::string& judge = options.task.judge;
   const std::string judge_name = request.paths.NameOf(judge);
   request.sets_are_judged =
       !request.check_judge && manifest.files && manifest.files->judge == judge_name;
-  const TaskPlan plan =
-      PlanTask(design, PromptsFile(folder.prompts(), design).prompts(), nullptr, options, registry);
-  WarnOfLostMetrics(manifest, registry);
+  const TaskPlan plan = PlanTask(design, PromptsFile(folder.prompts(), design).prompts(), nullptr,
+                                 options, registry, request.kept->columns());
+  WarnOfLostMetrics(manifest, request);
   folder.RemoveUnfinishedFiles();
   const int threads = request.resources.threads;
   const auto read = [&](const SetVisitor& visit) {
@@ -155,17 +177,19 @@ std::string AnalyzeFolder(const fs::path& path, Yaml overrides, AnalyzeRequest r
 
   const bool edited = index->experiment != HashExperiment(ReadFile(folder.experiment()));
   const bool from_first_release = index->name.empty() && !edited;
-  const AnalysisOptions options =
+  AnalysisOptions options =
       ReadOptionsOfFolder(document, overrides, index->design, from_first_release, request.keys);
+  if (const auto manifest = FindManifest(folder); manifest && manifest->HasSetsOf(*index)) {
+    KeepScores(folder, *manifest, document, options, request);
+  }
   if (index->name.empty()) index->name = ReadOption(option::kName, document);
   if (edited) {
     Warn(
         "experiment.yaml has been edited. Its options of the analysis, such as events and "
-        "baseline, "
-        "are used; any other change needs `run`");
+        "baseline, are used; any other change needs `run`");
   }
-  const TaskPlan plan =
-      PlanTask(index->design, index->Prompts(), nullptr, options, request.keys.registry());
+  const TaskPlan plan = PlanTask(index->design, index->Prompts(), nullptr, options,
+                                 request.keys.registry(), request.kept->columns());
   const StoreReader store = SecureSamples(folder, &*index, request.resources.threads);
   store.WarnOfDamage();
   bool has_sets = false;
@@ -206,7 +230,7 @@ std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
                          const AnalysisOptions& options, const AnalyzeRequest& request) {
   const int threads = request.resources.threads;
   const std::optional<Manifest> earlier = FindManifest(folder);
-  if (earlier) WarnOfLostMetrics(*earlier, request.keys.registry());
+  if (earlier) WarnOfLostMetrics(*earlier, request);
   folder.RemoveUnfinishedFiles();
   for (const std::string& warning : index.AllWarnings()) Warn(warning);
   DiscardDamagedPieces(folder, index);

@@ -44,6 +44,15 @@ TextRequest RequestTexts(const Yaml& overrides, const AnalysisOptions& options, 
                       .settings = {std::string(option::kAnswer.name)},
                       .needs_prompts = !options.task.judge.empty(),
                       .keeps_records = HasPlugins(keys.registry())};
+  request.shapes_replies = [reader =
+                                AnswerReader(options.task.answer_keys)](std::string_view text) {
+    const ReplyContext context = reader.ContextOf(text, {}, {}, /*is_chat=*/false);
+    return context.starts_in_thought || !context.next_question.empty();
+  };
+  const std::string& correct_by = options.task.correct_by;
+  if (std::ranges::count(keys.registry().scorers(), correct_by, &SampleScorer::name) == 0) {
+    request.truth_field = correct_by;
+  }
   for (const Key& key : keys.all()) {
     // A number under this name is a score, since the setting's values are words.
     if (key.setting == option::kPrecision) continue;
@@ -65,7 +74,7 @@ TextFacts FactsOf(const TextFile& file) {
     sizes[rest[0].cell].push_back(size);
     rest = rest.subspan(size);
   }
-  TextFacts facts;
+  TextFacts facts{.knows_cuts = file.knows_cuts};
   for (const auto& [name, values] : file.columns) facts.columns.push_back(name);
   for (std::vector<size_t>& of_cell : sizes) {
     std::ranges::sort(of_cell);
@@ -111,7 +120,7 @@ std::string WhyNotPlainDraws(const TextFile& file, const Registry& registry) {
 // as long as nothing is estimated from them.
 void RefuseDependentDraws(const fs::path& path, const TextFile& file, const TaskPlan& plan,
                           const Registry& registry) {
-  if (!file.from_run && !plan.reader && plan.events.empty()) return;
+  if (!file.from_run && !plan.reader && !plan.has_marks() && plan.events.empty()) return;
   const std::string reason = WhyNotPlainDraws(file, registry);
   if (reason.empty()) return;
   Refuse(
@@ -165,6 +174,7 @@ TaskPlan PlanTexts(const Design& design, TextFile& file, AnalysisOptions& option
     const bool is_scored = std::ranges::count(plan.scorers, name, &SampleScorer::name) > 0 ||
                            (has_judge && name == kJudgeColumn);
     if (select_by == name && (asked != name || !is_scored)) select_by = column.key();
+    if (options.task.correct_by == name && !is_scored) options.task.correct_by = column.key();
     Warn(fmt::format("decodelab computes {} too, so the file's column is called {}", name,
                      column.key()));
     file.columns.insert(std::move(column));
@@ -204,7 +214,7 @@ SavedSet SetOfTexts(std::span<const Text> texts, const TextFile& file) {
                .prompt_fields = file.prompts[first.prompt].fields};
   for (const Text& text : texts) {
     Sample& sample = set.result.samples.emplace_back(text.text);
-    sample.finish = Finish::kStop;
+    sample.finish = text.is_cut ? Finish::kLength : Finish::kStop;
     for (const auto& [name, values] : file.columns) {
       set.marks.columns[name].push_back(values[text.record]);
       if (name == "model_logprob") sample.model_logprob = values[text.record];

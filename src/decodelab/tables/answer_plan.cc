@@ -61,6 +61,10 @@ void PlanAnswers(const Design& design, std::span<const PromptInfo> prompts,
   const AnswerType type = plan.reader.emplace(plan.answer_keys).type();
   if (type == AnswerType::kMath) RequireMathVerify();
   WarnOfOtherAnswerKeys(design, plan.answer_keys);
+  plan.cuts_lose_answers = std::ranges::any_of(design.cells, [&](const Cell& cell) {
+    return plan.reader->NeedsWholeReply({.type = type, .is_chat = cell.is_chat}) &&
+           IsCutAt(SIZE_MAX, cell.columns);
+  });
 
   if (plan.marks_answers()) {
     const std::optional<char> least = LeastIndex(prompts);
@@ -92,7 +96,6 @@ std::string DescribeMarking(const TaskPlan& plan) {
   if (!plan.correct_by.empty()) {
     return fmt::format("A sample is right if {} is true of it.", Printable(plan.correct_by));
   }
-  if (!plan.has_references) return "";
   const AnswerType type = plan.reader.value().type();
   return fmt::format("Answers are compared as {} (answer_type: {}{}).", kWords.at(type),
                      NameOf(type), plan.chose_answer_type ? ", chosen from the references" : "");

@@ -9,7 +9,7 @@ namespace decodelab {
 void PlanAnswers(const Design& design, std::span<const PromptInfo> prompts,
                  const TaskOptions& options, TaskPlan& plan);
 
-// A sentence for the findings that says what makes a sample right. Empty if nothing does.
+// A sentence for the findings that says what makes a sample right. Needs a plan that has marks.
 std::string DescribeMarking(const TaskPlan& plan);
 
 }  // namespace decodelab

@@ -7,6 +7,7 @@
 #include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/tables/answer.h"
+#include "decodelab/tables/answer_plan.h"
 #include "decodelab/tables/draws.h"
 #include "decodelab/tables/equal_cost.h"
 #include "decodelab/tables/interval_text.h"
@@ -34,6 +35,7 @@ class FindingsWriter {
     }
     for (const GroupGaps& each : told | std::views::take(kMostGroups)) AddGroup(each);
     findings_.answer = ChooseAnswer({design_, plan_, summary_, shown_, naming_}, told, foregone_);
+    if (plan_.has_marks()) findings_.notes.push_back(DescribeMarking(plan_));
     NoteMeansOfSets();
     AddNotes(groups);
     return std::move(findings_);

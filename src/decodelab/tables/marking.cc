@@ -126,6 +126,24 @@ void MarkByReferences(const AnswerReader& reader, SavedSet& set) {
   }
 }
 
+// A plain continuation that goes on after its answer is left out, since `stop` is there to end it.
+size_t CountSentencesWithReference(const Design& design, const TaskPlan& plan,
+                                   const SavedSet& set) {
+  const bool are_replies = !plan.has_model || design.cells[set.cell].is_chat;
+  if (!are_replies || plan.reader.value().type() != AnswerType::kText) return 0;
+  const Strings accepted = plan.reader->Accepted(set.references);
+  size_t count = 0;
+  for (size_t i = 0; i < set.marks.answers.size(); ++i) {
+    const std::optional<std::string>& answer = set.marks.answers[i];
+    if (!answer || set.marks.correct[i] != 0) continue;
+    const auto is_at_an_end = [&](const std::string& right) {
+      return answer->starts_with(right + ' ') || answer->ends_with(' ' + right);
+    };
+    if (std::ranges::any_of(accepted, is_at_an_end)) ++count;
+  }
+  return count;
+}
+
 // A sample with no value, such as one that failed, is wrong.
 void MarkByColumn(const std::string& name, SavedSet& set) {
   Marks& marks = set.marks;
@@ -167,7 +185,10 @@ SetSource MarkSets(const SetSource& source, const Design& design, const TaskPlan
     ReadAnswers(design, plan, set);
     if (math) math->Respell(set);
     set.marks.correct.clear();
-    if (plan.marks_answers()) MarkByReferences(plan.reader.value(), set);
+    if (plan.marks_answers()) {
+      MarkByReferences(plan.reader.value(), set);
+      set.marks.sentences_with_reference = CountSentencesWithReference(design, plan, set);
+    }
     if (!plan.correct_by.empty()) MarkByColumn(plan.correct_by, set);
   };
   if (!plan.reader && !plan.has_marks()) return source;

@@ -178,6 +178,7 @@ void Measurer::AccumulateSamples(const SavedSet& set) {
   cell.sequences += samples.size();
   cell.failed_sequences += failed;
   if (!set.marks.answers.empty()) {
+    cell.sentences_with_reference += set.marks.sentences_with_reference;
     cell.texts_read += samples.size() - failed;
     cell.texts_without_answer +=
         std::ranges::count(set.marks.answers, std::optional<std::string>()) - failed;

@@ -47,6 +47,7 @@ struct CellValues {
   size_t failed_sequences = 0;
   size_t texts_read = 0;  // For an answer.
   size_t texts_without_answer = 0;
+  size_t sentences_with_reference = 0;  // As in Marks.
 
   [[nodiscard]] size_t prompts() const { return prompt_hashes.size(); }
   [[nodiscard]] bool over_repeats() const { return prompts() == 1; }

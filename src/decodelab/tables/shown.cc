@@ -33,13 +33,24 @@ bool SomeCellHasOnly(const Summary& summary, const std::string& has, const std::
   return false;
 }
 
-bool AnythingFailed(const Summary& summary) {
-  const std::optional<size_t> m = summary.Find(FailureRate().name);
+bool IsEverAboveZero(const Summary& summary, const std::string& name) {
+  const std::optional<size_t> m = summary.Find(name);
   return m &&
          std::ranges::any_of(summary.means, [&](const auto& means) { return means[*m].mean > 0; });
 }
 
-// The largest K at which no prompt is lost. Prompts with many texts may be the easy ones.
+// These say why samples are wrong, and so follow the accuracy, whatever `show` lists.
+void AddCausesOfLostAnswers(const Summary& summary, const TaskPlan& plan, Shown& shown) {
+  Strings names{kUnjudgedRate};
+  if (plan.cuts_lose_answers) names.emplace_back(kCutRate);
+  for (const std::string& name : names) {
+    if (shown.Has(name) || !IsEverAboveZero(summary, name)) continue;
+    auto place = std::ranges::find(shown.metrics, "accuracy", &ShownMetric::name);
+    if (place != shown.metrics.end()) ++place;
+    shown.metrics.insert(place, {name});
+  }
+}
+
 size_t LargestK(const Summary& summary, const TaskPlan& plan, size_t cell) {
   size_t largest = 0;
   size_t most_units = 1;
@@ -82,7 +93,8 @@ std::string WhyNotAMetric(const std::string& name, const Strings& known, const T
   if (kind == "rows" || kind == "tokens") {
     if (!plan.has_model) return "these texts have no costs";
   } else if (!kind.empty() || name.ends_with("accuracy")) {
-    if (!plan.has_references) return "it needs references";
+    if (!plan.has_marks()) return "it needs references, or correct_by";
+    if (kind == "vote" && !plan.marks_answers()) return "correct_by gives none; use select: vote";
   }
   if (name.starts_with("text_distance") || name.starts_with("token_distance")) {
     return "it needs a constraint or a power, repeats above 1, and a cell of strategy: astar";
@@ -138,15 +150,19 @@ Shown ChooseShown(const Summary& summary, const TaskPlan& plan, const Strings& s
   }
   shown.metrics = with_values(ByName(show));
   shown.asked_for = !shown.metrics.empty();
-  if (shown.asked_for) return shown;
+  if (shown.asked_for) {
+    AddCausesOfLostAnswers(summary, plan, shown);
+    return shown;
+  }
 
-  if (plan.has_references) shown.metrics = with_values(TaskDefaults(plan));
+  if (plan.has_marks()) shown.metrics = with_values(TaskDefaults(plan));
   if (shown.metrics.empty()) {
     shown.metrics = with_values(DiversityDefaults());
     shown.metrics.resize(std::min(shown.metrics.size(), kMostDiversityMetrics));
   }
   // Whoever adds a scorer or a judge wants to see it.
   for (const Metric& column : plan.columns | std::views::take(kMostColumns)) {
+    if (column.name == plan.correct_by) continue;  // Its mean is the accuracy.
     const ShownMetric scored{column.name};
     if (!lacks_values(scored) && !shown.Has(column.name)) shown.metrics.push_back(scored);
   }
@@ -160,8 +176,9 @@ Shown ChooseShown(const Summary& summary, const TaskPlan& plan, const Strings& s
     if (SomeCellHasOnly(summary, upper.name, normalizer.name)) {
       shown.metrics.insert(shown.metrics.end(), {lower, upper});
     }
-    if (AnythingFailed(summary)) shown.metrics.push_back({FailureRate().name});
+    if (IsEverAboveZero(summary, FailureRate().name)) shown.metrics.push_back({FailureRate().name});
   }
+  AddCausesOfLostAnswers(summary, plan, shown);
   return shown;
 }
 

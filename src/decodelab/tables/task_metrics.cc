@@ -46,6 +46,14 @@ Metric AccuracyMetric() {
           .is_mean = true};
 }
 
+Metric UnjudgedMetric() {
+  return {.name = kUnjudgedRate,
+          .summary = "The chance that math-verify cannot judge one draw's answer in time.",
+          .range = kProbability,
+          .is_share = true,
+          .is_mean = true};
+}
+
 Metric CertifiedMetric() {
   return {.name = "certified",
           .summary = "Whether the likeliest answer is known for certain.",
@@ -122,21 +130,25 @@ std::vector<TaskMetric> AllTaskMetrics(const TaskPlan& plan) {
     metrics.push_back({plan.columns[i], [i](const TaskResult& r) { return r.columns[i]; }});
     metrics.back().metric.is_mean = true;
   }
-  if (plan.has_references) {
+  if (plan.has_marks()) {
     metrics.push_back({.metric = AccuracyMetric(),
                        .value = &TaskResult::accuracy,
                        .distinct_estimator = Estimator::kUnorderedSet});
   }
   for (const KindAtK& kind : kKindsAtK) {
-    if (kind.is_cost ? !plan.has_model : !plan.has_references) continue;
+    if (kind.is_cost ? !plan.has_model : !plan.has_marks()) continue;
+    if (kind.name == "vote" && !plan.marks_answers()) continue;
     for (size_t i = 0; i < plan.ks.size(); ++i) {
       metrics.push_back({MetricAtK(kind, std::to_string(plan.ks[i])),
                          [i, &kind](const TaskResult& r) { return r.at[i].*kind.value; }});
       if (kind.name == "pass") metrics.back().distinct_estimator = Estimator::kInOrder;
     }
   }
+  if (plan.reader && plan.reader->type() == AnswerType::kMath) {
+    metrics.push_back({UnjudgedMetric(), &TaskResult::unjudged});
+  }
   if (plan.reader && plan.has_model) metrics.push_back({CertifiedMetric(), Certified});
-  for (size_t i = 0; plan.has_references && i < plan.selectors.size(); ++i) {
+  for (size_t i = 0; plan.has_marks() && i < plan.selectors.size(); ++i) {
     metrics.push_back({SelectorMetric(plan.selectors[i]),
                        [i](const TaskResult& r) { return r.selections[i].correct; }});
   }
@@ -174,9 +186,9 @@ std::vector<TaskMetric> TaskMetricsOf(const TaskPlan& plan) {
 std::vector<Metric> KindsOfTaskMetric() {
   std::vector<Metric> metrics{AccuracyMetric()};
   for (const KindAtK& kind : kKindsAtK) metrics.push_back(MetricAtK(kind, "K"));
-  metrics.insert(metrics.end(),
-                 {CertifiedMetric(), SelectorMetric({.name = "NAME"}), EventMetric("NAME"),
-                  NormalizerMetric(), BoundMetric("lower"), BoundMetric("upper")});
+  metrics.insert(metrics.end(), {UnjudgedMetric(), CertifiedMetric(),
+                                 SelectorMetric({.name = "NAME"}), EventMetric("NAME"),
+                                 NormalizerMetric(), BoundMetric("lower"), BoundMetric("upper")});
   for (const TaskMetric& each : DistanceMetrics()) metrics.push_back(each.metric);
   return metrics;
 }

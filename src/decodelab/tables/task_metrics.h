@@ -13,6 +13,8 @@
 
 namespace decodelab {
 
+constexpr const char* kUnjudgedRate = "unjudged_rate";
+
 // Its Metric has no `compute`: the value is a part of the set's TaskResult.
 struct TaskMetric {
   Metric metric;

@@ -57,7 +57,7 @@ CellTask TaskOfCell(const Cell& cell, const Registry& registry) {
   return {.sampling = sampling,
           .subsets = cell.subsets.value_or(known ? strategy->subsets : Subsets::kUnknown),
           .size = static_cast<size_t>(cell.columns.Get(option::kSamples)),
-          .stops = cell.columns.Get(option::kStop),
+          .stops = cell.stops.empty() ? cell.columns.Get(option::kStop) : cell.stops,
           .has_probabilities = !cell.uses_reference && !cell.aims_at_target(),
           .needs_answers = cell.answer_keys.has_value(),
           .is_exact = known && DrawsExactly(*strategy) && sampling != Sampling::kStopped,
@@ -172,10 +172,8 @@ void CheckCorrectBy(const TaskPlan& plan) {
   Strings names;
   for (const Metric& column : plan.columns) names.push_back(column.name);
   if (plan.correct_by.empty() || std::ranges::count(names, plan.correct_by) > 0) return;
-  const char* remedy = plan.has_model ? "name the file that defines it with plugins=FILE"
-                                      : "it must be true or false, or 1 or 0, in every record";
-  Refuse("correct_by: there is no {} '{}'; {}{}", plan.has_model ? "scorer" : "column or scorer",
-         plan.correct_by, remedy, names.empty() ? "" : "; " + Suggest(plan.correct_by, names));
+  Refuse("correct_by: there is no scorer '{}'; name the file that defines it with plugins=FILE{}",
+         plan.correct_by, names.empty() ? "" : "; " + Suggest(plan.correct_by, names));
 }
 
 void CheckSelectors(const TaskPlan& plan) {
@@ -230,7 +228,10 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
     const std::vector<size_t> targets = NumberDistributions(design, registry, cells);
     has_distances = ChooseExactCells(design, targets, cells);
   } else {
-    std::erase_if(set_metrics, [](const Metric& metric) { return metric.needs_model; });
+    std::erase_if(set_metrics, [&](const Metric& metric) {
+      const bool is_cut_rate = metric.name == kCutRate && metric.yields;
+      return metric.needs_model && !(is_cut_rate && texts->knows_cuts);
+    });
     std::erase_if(scorers, [](const SampleScorer& scorer) { return scorer.needs_model; });
   }
   for (const auto& [name, pattern] : options.events) events.push_back(name);
@@ -244,7 +245,7 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
   CheckSelectors(*this);
   CheckCorrectBy(*this);
 
-  const bool wants_answers = marks_answers() || task.asks_for_answers() ||
+  const bool wants_answers = marks_answers() || task.asks_for_answers ||
                              std::ranges::any_of(cells, &CellTask::needs_answers);
   if (wants_answers) PlanAnswers(design, prompts, task, *this);
   if (!wants_answers && !has_marks()) return;

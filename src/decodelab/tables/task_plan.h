@@ -18,6 +18,7 @@ struct TextFacts {
   Strings columns;                  // Those that hold a number, or true or false.
   std::vector<size_t> usual_sizes;  // [cell]: the median size of its sets.
   size_t largest_size = 0;
+  bool knows_cuts = false;  // Whether it says which texts reached the token limit.
 };
 
 struct CellTask {
@@ -60,6 +61,7 @@ struct TaskPlan {
   Settings answer_keys;                // Those of `reader`, with the type that `auto` stands for.
   bool chose_answer_type = false;      // Whether the references decided that type.
   bool may_have_indexes = false;       // Whether they could all be the indexes of choices.
+  bool cuts_lose_answers = false;      // Whether, in some cell, a cut reply may have none.
   std::string correct_by;              // One of `columns`, or empty.
   std::vector<CellTask> cells;
   std::vector<size_t> ks;  // In increasing order; empty if there are neither answers nor marks.

@@ -58,7 +58,8 @@ void AddPassAndVotes(const WeightedSet& weighted, const Marks& marks, std::span<
                      uint64_t seed, double share, std::span<ResultAtK> results) {
   std::vector<size_t> draws(ks.begin(), ks.end());
   for (size_t& k : draws) k = std::min(k, weighted.draws);
-  const std::vector<double> votes = VotesAtK(weighted, marks.answers, marks.correct, draws, seed);
+  std::vector<double> votes(ks.size());  // Under `correct_by` there may be no answers.
+  if (!marks.answers.empty()) votes = VotesAtK(weighted, marks.answers, marks.correct, draws, seed);
   for (size_t i = 0; i < ks.size(); ++i) {
     results[i].vote += share * votes[i];
     results[i].pass += share * PassAtK(weighted, marks.correct, draws[i]);
@@ -70,7 +71,7 @@ std::vector<ResultAtK> MeasureAtEachK(const SavedSet& saved, const Settings& set
   std::vector<ResultAtK> results(plan.ks.size());
   const Marks& marks = saved.marks;
   // So that a gain and its cost are means over the same prompts.
-  if (plan.has_references && !marks.can_be_right) return results;
+  if (plan.has_marks() && !marks.can_be_right) return results;
   if (saved.result.outcome.out_of_rows) return results;
   const std::span<const size_t> ks = ValidValuesOfK(saved, plan);
   for (size_t i = 0; i < ks.size(); ++i) MeasureSubset(saved, ks[i], plan, results[i]);
@@ -135,6 +136,7 @@ TaskResult MeasureTask(const SavedSet& saved, const SetView& view, const Weighte
                        const Events& events, const TaskPlan& plan) {
   const Marks& marks = saved.marks;
   TaskResult result{.accuracy = marks.can_be_right ? ChanceOf(marks.correct, weighted) : NAN,
+                    .unjudged = ChanceOf(marks.unjudged, weighted),
                     .at = MeasureAtEachK(saved, view.set.settings, weighted, plan)};
   if (plan.reader) {
     const bool has_probabilities = plan.cells[saved.cell].has_probabilities;

@@ -30,6 +30,7 @@ struct Selection {
 // Each list follows the plan's list of that kind.
 struct TaskResult {
   double accuracy = NAN;
+  double unjudged = NAN;
   std::vector<ResultAtK> at;
   AnswerDistribution distribution;
   std::vector<Selection> selections;

@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeVar, overload
 
 from . import _adapters, _core, _flags
 from ._errors import UserError
-from ._scoring import Scorer
 from ._registry import Plugin, register
+from ._scoring import Scorer
 
 F = TypeVar("F", bound=Callable[..., Any])
 Default = bool | int | float | str | Sequence[str]

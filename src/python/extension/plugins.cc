@@ -182,7 +182,8 @@ void AddScorer(Call& call, const std::string& name, const std::string& summary, 
                              std::span<const ScoreQuery> queries, int threads,
                              const ScoreSink& sink) {
     const auto query = [&](size_t i) {
-      return DumpJson(SamplesToJson({queries[i].sample, 1}, queries[i].prompt, *queries[i].settings));
+      return DumpJson(
+          SamplesToJson({queries[i].sample, 1}, queries[i].prompt, *queries[i].settings));
     };
     const auto report = [&](size_t i, std::optional<double> score, bool is_of_text) {
       call.SaveReads();
@@ -190,8 +191,9 @@ void AddScorer(Call& call, const std::string& name, const std::string& summary, 
     };
     if (parallel) {
       call.Invoke(who, [&] {
-        scorer->attr("score_in_processes")(queries.size(), threads, nb::cpp_function(query),
-                                           nb::cpp_function(report, nb::arg(), nb::arg().none(), nb::arg()));
+        scorer->attr("score_in_processes")(
+            queries.size(), threads, nb::cpp_function(query),
+            nb::cpp_function(report, nb::arg(), nb::arg().none(), nb::arg()));
       });
       return;
     }
