@@ -1,5 +1,7 @@
 #include "decodelab/answers/answer_reader.h"
 
+#include <fmt/format.h>
+
 #include "decodelab/base/strings.h"
 #include "support.h"
 

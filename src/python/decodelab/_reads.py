@@ -175,7 +175,7 @@ def _note(functions: list[Notes], source: Source, writes: bool) -> None:
 
 
 def _hear_command(words: list[Any]) -> None:
-    """What another program reads cannot be seen, but it is likely to read the files that it names."""
+    """What another program reads cannot be seen, but it is likely to read the files it is given."""
     functions = list(_watched(sys._getframe(1).f_back))
     for word in map(os.fsdecode, words if functions else []):
         if word != sys.executable and os.path.isfile(word):  # noqa: PTH113 (It may be too long.)

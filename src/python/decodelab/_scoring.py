@@ -58,7 +58,7 @@ class Scorer:
             while running or submitted < count:
                 while submitted < count and len(running) < 4 * processes:
                     with warnings.catch_warnings():
-                        # Python warns of a fork beside other threads. Ours are waiting for this one.
+                        # Python warns of a fork beside other threads, but ours are all waiting.
                         warnings.simplefilter("ignore", DeprecationWarning)
                         running[pool.submit(_score_in_worker, query(submitted))] = submitted
                     submitted += 1
