@@ -13,7 +13,11 @@ from support import ROOT, call, write
 
 from analysis.intervals import Interval
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("configs/*/README.md")]
+PAGES = [
+    *sorted(ROOT.glob("*.md")),
+    *sorted(ROOT.glob("docs/*.md")),
+    *ROOT.glob("configs/*/README.md"),
+]
 BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 STUDIES = [folder.name for folder in ROOT.glob("results/published/*")]
 # These take minutes, so they are only planned.

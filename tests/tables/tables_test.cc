@@ -41,7 +41,7 @@ class MadeUpRun {
     const std::vector<PromptInfo> prompts{{.references = references_}};
     TaskPlan plan(design, prompts, nullptr, options, Builtin());
     plan.set_metrics = metrics;
-    for (SavedSet& set : sets_) MarkAnswers(plan, set);
+    for (SavedSet& set : sets_) MarkSet(design, plan, set);
     Measurer measurer(folder_.path, design, plan, options, 2);
     measurer.Add(sets_);
     const Measured measured = measurer.Finish();

@@ -40,7 +40,7 @@ class ToyTask {
     size_t repeat = 0;
     for (SetResult& decoded : bench_.Run(cell_, repeats)) {
       SavedSet set{0, "toy", repeat++, std::move(decoded), references_};
-      MarkAnswers(plan, set);
+      MarkSet(design, plan, set);
       const WeightedSet weighted(set.result.samples, plan.cells[0].sampling, plan.cells[0].size,
                                  set.result.outcome.out_of_rows);
       const TaskResult result =

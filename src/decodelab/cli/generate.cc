@@ -136,7 +136,7 @@ int Generate(const Arguments& arguments) {
     const Prompt& built = plan.set_index.PromptOf({cell.input, 0}).prompt;
     SavedSet set{c, built.id, repeat, std::move(result)};
     set.prompt_text = built.text;
-    ReadAnswers(design, task, set);
+    MarkSet(design, task, set);
     const Sample* scored_prompt = nullptr;
     if (RecordsPromptLogprobs(plan.experiment.cells[c])) {
       scored_prompt = &generated.scored_prompts.at(cell.input);

@@ -17,6 +17,20 @@ ReplyContext ContextOfSet(const Design& design, const TaskPlan& plan, const Save
                                        design.cells[set.cell].is_chat);
 }
 
+void ReadAnswers(const Design& design, const TaskPlan& plan, SavedSet& set) {
+  if (!plan.reader) return;
+  const ReplyContext context = ContextOfSet(design, plan, set);
+  set.marks.answers.clear();
+  for (const Sample& sample : set.result.samples) {
+    std::optional<std::string>& answer = set.marks.answers.emplace_back();
+    if (sample.finish == Finish::kFailed) continue;
+    const bool is_cut =
+        sample.finish == Finish::kLength &&
+        (!plan.has_model || IsCutAt(sample.tokens.size(), design.cells[set.cell].columns));
+    answer = plan.reader->Read(sample.text, is_cut, context);
+  }
+}
+
 void ReadAnswersOfAll(std::span<SavedSet> sets, const Design& design, const TaskPlan& plan,
                       int threads) {
   if (!plan.reader) return;
@@ -158,20 +172,20 @@ void MarkByColumn(const std::string& name, SavedSet& set) {
   }
 }
 
+void MarkRightAndWrong(const Design& design, const TaskPlan& plan, SavedSet& set) {
+  set.marks.correct.clear();
+  if (plan.marks_answers()) {
+    MarkByReferences(plan.reader.value(), set);
+    set.marks.sentences_with_reference = CountSentencesWithReference(design, plan, set);
+  }
+  if (!plan.correct_by.empty()) MarkByColumn(plan.correct_by, set);
+}
+
 }  // namespace
 
-void ReadAnswers(const Design& design, const TaskPlan& plan, SavedSet& set) {
-  if (!plan.reader) return;
-  const ReplyContext context = ContextOfSet(design, plan, set);
-  set.marks.answers.clear();
-  for (const Sample& sample : set.result.samples) {
-    std::optional<std::string>& answer = set.marks.answers.emplace_back();
-    if (sample.finish == Finish::kFailed) continue;
-    const bool is_cut =
-        sample.finish == Finish::kLength &&
-        (!plan.has_model || IsCutAt(sample.tokens.size(), design.cells[set.cell].columns));
-    answer = plan.reader->Read(sample.text, is_cut, context);
-  }
+void MarkSet(const Design& design, const TaskPlan& plan, SavedSet& set) {
+  ReadAnswers(design, plan, set);
+  MarkRightAndWrong(design, plan, set);
 }
 
 SetSource MarkSets(const SetSource& source, const Design& design, const TaskPlan& plan,
@@ -184,12 +198,7 @@ SetSource MarkSets(const SetSource& source, const Design& design, const TaskPlan
   const auto mark = [&design, &plan, math](SavedSet& set) {
     ReadAnswers(design, plan, set);
     if (math) math->Respell(set);
-    set.marks.correct.clear();
-    if (plan.marks_answers()) {
-      MarkByReferences(plan.reader.value(), set);
-      set.marks.sentences_with_reference = CountSentencesWithReference(design, plan, set);
-    }
-    if (!plan.correct_by.empty()) MarkByColumn(plan.correct_by, set);
+    MarkRightAndWrong(design, plan, set);
   };
   if (!plan.reader && !plan.has_marks()) return source;
   return [source, mark, threads = resources.threads](const SetVisitor& visit) {

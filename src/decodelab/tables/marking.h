@@ -9,8 +9,9 @@
 
 namespace decodelab {
 
-// Fills in the answers of the set, if the plan wants any.
-void ReadAnswers(const Design& design, const TaskPlan& plan, SavedSet& set);
+// Fills in the answers of one set, and whether they are right. Mathematics is compared by its
+// spelling alone.
+void MarkSet(const Design& design, const TaskPlan& plan, SavedSet& set);
 
 // The sets of `source`, which have their scores, with their answers and whether they are right.
 // Mathematics is judged here, once. `design` and `plan` must outlive the result.
