@@ -57,7 +57,7 @@ def parse(answer: str) -> list[Any]:
 
 def decimal_places(parsed: list[Any]) -> int:
     """math-verify compares six decimal places, which would make all small numbers equal."""
-    value = next(iter(parsed), None)
+    value: Any = next(iter(parsed), None)
     if not getattr(value, "is_Number", False) or not 0 < abs(value) < 0.1:
         return 6
     return 5 - math.floor(math.log10(max(abs(value), 1e-300)))

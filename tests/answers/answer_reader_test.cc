@@ -169,7 +169,7 @@ TEST(Answers, TheLastNumberIsNotMadeNegativeByASubtraction) {
 }
 
 TEST(Answers, AChoiceIsALetterThatIsNoWord) {
-  ExpectAllAre("choice", "C",
+  ExpectAllAre("choice", "c",
                {"c", "(C)", "C)", "**C**", "C. whale\n\nA trout is a fish, and so is B.",
                 "C\n\nA. is wrong", "A whale is a mammal.\nSo C", "I think it's C.",
                 "The correct option is (c).", "The answer is option C because A is wrong",
@@ -177,9 +177,9 @@ TEST(Answers, AChoiceIsALetterThatIsNoWord) {
                 "It is **C**, not D.", "So C, as in the U.S.A. at 5 °F"});
   ExpectAnswers(OfType("choice"), {{"A whale, I think.", kNone},
                                    {"The answer is a whale.", kNone},
-                                   {"The answer is A because of B.", "A"},
-                                   {"I pick option A here.", "A"}});
-  ExpectAnswers(OfType("choice", "first"), {{"Not B but C", "B"}});
+                                   {"The answer is A because of B.", "a"},
+                                   {"I pick option A here.", "a"}});
+  ExpectAnswers(OfType("choice", "first"), {{"Not B but C", "b"}});
 }
 
 TEST(Answers, AnExpressionKeepsItsSpelling) {
@@ -231,7 +231,7 @@ TEST(Answers, ACutReplyHasOnlyAnAnswerThatWasAnnouncedAndEnded) {
   const Situation chat{.is_cut = true, .is_chat = true};
   ExpectAnswers({}, {{"Oslo\nIt is", kNone}, {"Answer: New", kNone}, {"Answer: Oslo\nIt", "oslo"}},
                 chat);
-  ExpectAnswers(OfType("choice"), {{"A", kNone}, {"Answer: B", kNone}, {"Answer: B.", "B"}}, chat);
+  ExpectAnswers(OfType("choice"), {{"A", kNone}, {"Answer: B", kNone}, {"Answer: B.", "b"}}, chat);
   ExpectAnswers(OfType("number", "first"), {{"2 and", kNone}}, chat);
   ExpectAnswers(OfType("number").Set(option::kAnswer, R"(is (\d+))"),
                 {{"It is 2", kNone}, {"It is 20 and", "20"}}, chat);
@@ -243,7 +243,7 @@ TEST(Answers, APlainContinuationEndsAtItsFirstLineOrItsNextQuestion) {
   ExpectAnswers(OfType("number"),
                 {{" It is 4.\nQ: 3 + 3?\nA: 6\nQ", "4"}, {" 4\n3 + 3 = 6", "4"}, {" 4", kNone}},
                 plain);
-  ExpectAnswers(OfType("choice"), {{" B", "B"}}, plain);
+  ExpectAnswers(OfType("choice"), {{" B", "b"}}, plain);
   ExpectAnswers({}, {{" Oslo", "oslo"}, {" Oslo\nQ: Peru?\nA: Lima\n", "oslo"}}, plain);
 }
 
@@ -274,7 +274,7 @@ TEST(Answers, AReferenceStandsForWhatItAnnouncesAndIsNeverSearched) {
   EXPECT_EQ(accepted(OfType("text"), "A: Rome"), Strings{"rome"});
   EXPECT_EQ(accepted(OfType("math"), R"(So $\boxed{2x}$ is 3.)"), Strings{"2x"});
   EXPECT_EQ(accepted(OfType("math"), R"(\text{Evelyn})"), Strings{"evelyn"});
-  EXPECT_EQ(accepted(OfType("choice"), "2"), Strings{"C"});
+  EXPECT_EQ(accepted(OfType("choice"), "2"), Strings{"c"});
 }
 
 TEST(Answers, TheReferencesChooseTheType) {

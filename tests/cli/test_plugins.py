@@ -84,7 +84,8 @@ def test_a_scorer_gives_a_column_and_a_metric(experiment):
     assert [s["place_of_letter"] for s in run.samples] == [2, 1, None]
     mean = means("out")["place_of_letter"]
     assert (mean["mean"], mean["n"]) == ("1.5", "2")
-    assert "place_of_letter" in call("analyze", "out", "--no-report").err
+    assert "token_sum" in call("analyze", "out", "--no-report").err
+    assert means("out")["place_of_letter"] == mean
 
 
 def test_a_scorer_and_a_selector_work_on_another_engines_file():

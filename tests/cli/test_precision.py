@@ -73,7 +73,6 @@ def test_a_sweep_gives_each_cell_its_backend_and_its_own_sets(experiment):
     swept = Run(file, "precision=float32,int16,bfloat16")
     assert "warning" not in swept.done.err
     assert swept.manifest["backend"] == "tuned and portable"
-    assert (plain.manifest["format_version"], swept.manifest["format_version"]) == (1, 2)
     assert [model.get("precision") for model in swept.manifest["models"]] == [
         None,
         "int16",

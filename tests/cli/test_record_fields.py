@@ -201,7 +201,7 @@ def test_texts_that_disagree_about_their_prompt_are_named():
     assert "t.csv:3: the id '1' had another prompt" in analyzed_sets("t.csv")[1]
     assert analyzed_sets("t.csv", "id_field=prompt")[0] == {("a", "Q"), ("b", "R")}
     write("t.csv", "prompt_id,text,output\n1,The question,x\n")
-    assert "text_field" in analyzed_sets("t.csv")[1]
+    refused("analyze", "t.csv", saying="choose one with text_field")
 
 
 @pytest.mark.parametrize(

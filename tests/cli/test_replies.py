@@ -69,7 +69,7 @@ def test_text_is_equal_whatever_its_zeros_and_spaces():
 def test_the_spellings_of_a_letter_vote_together():
     analyze(REPLIES / "vote-split.jsonl", "select=vote")
     assert only_cell()["accuracy"] == 0.6
-    assert json_lines(Path("out/selected.jsonl").read_text())[0]["answer"] == "C"
+    assert json_lines(Path("out/selected.jsonl").read_text())[0]["answer"] == "c"
 
 
 def test_letters_against_indexes_are_refused_until_the_type_is_given():
@@ -193,7 +193,7 @@ def test_a_cut_reply_has_no_answer_and_the_cut_rate_is_in_view(keys):
     ]
     assert only_cell()["cut_rate"] == 1
     assert cut.done.out.split()[1:3] == ["accuracy", "cut_rate"]
-    assert "cut short" in Path("out/table.md").read_text()
+    assert "Cut short" in Path("out/table.md").read_text()
     assert "cut short" in Path("out/report.html").read_text()
     assert "cut_rate" in call("analyze", "out", "show=accuracy", "--no-report").out
 
@@ -219,7 +219,7 @@ def test_a_thought_that_the_prompt_opened_must_be_closed():
 
 def test_a_thought_that_a_chat_template_opened_must_be_closed():
     template = "{{ messages[0].content }}{{ '<end>' + messages[1].content + '<end>' if messages[1:] else '\\n<think>' }}"
-    model = write_talking_model("m", template, prompt_tokens=9, says=(*b"2", 259))
+    model = write_talking_model("m", template, prompt_tokens=8, says=(*b"2", 259))
     file = experiment_of(model, [{"prompt": "a", "reference": "2"}], chat=True, strategy="greedy")
     [sample] = Run(file).samples
     assert (sample["text"], sample["finish"], sample["answer"]) == ("2", "eos", None)

@@ -41,7 +41,7 @@ def estimators(folder, quantity):
 
 def test_each_strategy_saves_its_fields_and_has_its_estimators(experiment):
     run = Run(experiment(MIXED), "constraint=[0-3]{2}[.!]|t[a-z]+")
-    assert run.manifest["format_version"] == 2
+    assert run.manifest["format_version"] == 3
     fields = {"log_target", "log_weight", "gumbel", "out_of_rows", "log_upper_bound"}
     search = {"log_target", "out_of_rows", "log_upper_bound"}
     assert {s["strategy"]: fields & s.keys() for s in run.samples} == {
@@ -95,8 +95,8 @@ def test_a_failed_sequence_is_wrong_and_no_metric_or_selector_sees_it(experiment
     assert chosen["text"] == max(allowed, key=lambda s: s["model_logprob"])["text"]
     assert f"{len(failed)} of 40 sequences failed" in run.done.err
     assert "have no answer" not in run.done.err
-    as_file = call("analyze", "out/samples.jsonl", "--out=texts", "--no-report")
-    assert f"{len(failed)} texts with `finish: failed`" in as_file.err
+    call("analyze", "out/samples.jsonl", "--out=texts", "--no-report")
+    assert means("texts") == means()
 
 
 def test_a_search_that_runs_out_of_rows_says_so_everywhere(experiment):
@@ -196,6 +196,18 @@ def test_records_behind_a_damaged_one_are_found(experiment):
     assert Run(file).bytes == first.bytes
 
 
+def is_unbiased(row):
+    """The stored tables also have estimates from searches that ran out of rows, and means of
+    particles without their weights. test_weights.py has the right values of those."""
+    metric = row.get("metric", "")
+    if row["max_rows"] in ("0", "18"):
+        return metric in ("model_rows", "failure_rate") or "bound" in metric + row.get(
+            "estimator", ""
+        )
+    weighted = ("model_logprob", "sampler_logprob", "model_logprob_per_token", "perplexity")
+    return row["strategy"] != "smc" or metric not in weighted
+
+
 def test_a_stored_folder_of_format_2_opens_whole():
     shutil.copytree(ROOT / "tests/data/format-2", "out")
     stored = outputs("out"), Path("out/estimates.csv").read_bytes()
@@ -206,7 +218,7 @@ def test_a_stored_folder_of_format_2_opens_whole():
     # Later releases may add rows, and another processor may round them otherwise.
     for name, before in (("summary.csv", stored[0][1]), ("estimates.csv", stored[1])):
         now = {name_of(row): row["mean"] for row in table(f"out/{name}")}
-        for row in table(write("before.csv", before)):
+        for row in filter(is_unbiased, table(write("before.csv", before))):
             assert float(now[name_of(row)] or "nan") == pytest.approx(
                 float(row["mean"] or "nan"), nan_ok=True, abs=0
             )
@@ -216,9 +228,8 @@ def name_of(row):
     return tuple(row.get(key) for key in ("cell", "prompt_id", "metric", "quantity", "estimator"))
 
 
-def test_results_without_a_target_keep_format_1(experiment):
+def test_results_without_a_target_have_none_of_its_fields(experiment):
     run = Run(experiment("power: 1\nconstraint: ''"))
-    assert run.manifest["format_version"] == 1
     assert "log_target" not in run.samples[0]
     assert run.bytes == Run(experiment(), out="plain").bytes
 

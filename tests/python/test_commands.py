@@ -218,6 +218,9 @@ def test_a_folder_whose_show_names_a_scorer_is_analysed_without_it(run):
     dl.scorer(lambda sample: len(sample.text), name="letters")
     results = run(show=["letters", "length"])
     done = call("analyze", results.folder, "--no-report")
+    assert done.out.split()[:3] == ["cell", "letters", "length"]
+    (results.folder / "samples.jsonl").unlink()
+    done = call("analyze", results.folder, "--no-report")
     assert "no cell has a value of letters" in done.err
     assert done.out.split()[:2] == ["cell", "length"]
 

@@ -229,7 +229,7 @@ def test_the_plugins_of_a_file_serve_its_run_alone_and_are_read_afresh(run):
         write("lab/neighbour.py", f"def size(sample): return {number}")
         assert set(run(plugins=[Path("lab/mine.py")]).samples["size"]) == {number}
     with pytest.warns(dl.DecodelabWarning) as caught:
-        assert "size" not in dl.analyze("out", report=False).samples
+        assert set(dl.analyze("out", report=False).samples["size"]) == {22}
     assert "plugins=" in str(caught[0].message)
     assert "size" in dl.analyze("out", plugins="lab/mine.py", report=False).samples
     write("lab/mine.py", "open('ran', 'w').close()")

@@ -191,10 +191,10 @@ TEST(StartTokens, ComeOnce) {
   EXPECT_EQ(Barred(tokenizer, "<s>a"), "<s>|a");
 }
 
-TEST(StartTokens, DoNotComeFromTheSideFilesOfATokenizerJson) {
+TEST(StartTokens, ComeFromTheSideFilesIfATokenizerJsonHasNone) {
   const Tokenizer tokenizer = SmallFile::ByteFallback().Open(
       {{"tokenizer_config.json", R"({"add_bos_token": true, "bos_token": "<s>"})"}});
-  EXPECT_EQ(Barred(tokenizer, "a"), "a");
+  EXPECT_EQ(Barred(tokenizer, "a"), "<s>|a");
   EXPECT_EQ(tokenizer.bos_token(), kSmallStart);
 }
 

@@ -65,7 +65,7 @@ std::optional<std::string> LetterAtIndex(std::string_view reference) {
   static const Pattern kIndex(R"(^(?:1?[0-9]|2[0-5])\z)", "reference");
   const std::string index(Trim(reference));
   if (!kIndex.FoundIn(index)) return std::nullopt;
-  return std::string(1, static_cast<char>('A' + std::stoi(index)));
+  return std::string(1, static_cast<char>('a' + std::stoi(index)));
 }
 
 std::optional<std::string> ReadReference(std::string_view reference, AnswerType type) {

@@ -20,6 +20,12 @@ std::string AnswerAsWritten(std::string_view reference) {
       .value_or(std::string(Trim(reference)));
 }
 
+// A root or a multiple of π has many spellings, which only `math` knows to be equal.
+bool IsPlainNumber(std::string_view answer) {
+  const std::optional<std::string> value = NumberForm().Alone(answer);
+  return value && value->find_first_not_of("-0123456789./:") == std::string::npos;
+}
+
 }  // namespace
 
 AnswerType ParseAnswerType(std::string_view name) {
@@ -36,7 +42,7 @@ void AnswerTypeChooser::Add(std::string_view reference) {
   const std::string answer = AnswerAsWritten(reference);
   if (Words(answer).empty()) return;
   has_any_ = true;
-  all_are_numbers_ = all_are_numbers_ && NumberForm().Alone(answer);
+  all_are_numbers_ = all_are_numbers_ && IsPlainNumber(answer);
   all_are_letters_ = all_are_letters_ && ChoiceForm().Alone(answer);
   any_is_expression_ = any_is_expression_ || IsExpression(answer);
 }

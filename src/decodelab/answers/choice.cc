@@ -1,4 +1,4 @@
-// The letters of a multiple-choice question as answers. Each is spelled as one capital.
+// The letters of a multiple-choice question as answers. Each is spelled as `text` would spell it.
 #include <cctype>
 
 #include "decodelab/answers/answer_form.h"
@@ -25,7 +25,7 @@ Pattern PatternOfChoice(std::string_view source) {
   return {"(?x)" + whole, "answer_type"};
 }
 
-std::string Capital(char letter) { return {static_cast<char>(std::toupper(letter))}; }
+std::string SmallLetter(char letter) { return {static_cast<char>(std::tolower(letter))}; }
 
 class Choices final : public AnswerForm {
  public:
@@ -39,7 +39,7 @@ class Choices final : public AnswerForm {
         PatternOfChoice(R"(^ MARKUP*+ ([A-Za-z]) (?: MARKUP | [.。] )*+ \z)");
     const std::optional<Pattern::Capture> found = kAlone.FindCapture(line);
     if (!found) return std::nullopt;
-    return Capital(line[found->group.begin]);
+    return SmallLetter(line[found->group.begin]);
   }
 
   [[nodiscard]] std::optional<Leading> AtStart(std::string_view text) const override {
@@ -48,7 +48,7 @@ class Choices final : public AnswerForm {
     static const Pattern kSequel(R"(^\h*+[^\h])", "answer_type");
     const std::optional<Pattern::Capture> found = kLeading.FindCapture(text);
     if (!found) return std::nullopt;
-    return Leading{Capital(text[found->group.begin]),
+    return Leading{SmallLetter(text[found->group.begin]),
                    kSequel.FoundIn(text.substr(found->group.end))};
   }
 
@@ -61,7 +61,7 @@ class Choices final : public AnswerForm {
     if (std::optional<std::string> alone = Alone(text)) return alone;
     const std::optional<Pattern::Match> found = FindMatch(kChoice, text, last);
     if (!found) return std::nullopt;
-    return Capital(text[found->begin]);
+    return SmallLetter(text[found->begin]);
   }
 
   // A letter on a line of its own, or a labelled choice such as "B. whale" that starts no list.
@@ -72,7 +72,7 @@ class Choices final : public AnswerForm {
     if (const std::optional<std::string> alone = Alone(line)) return Leading{*alone, !rest.empty()};
     const std::optional<Pattern::Capture> label = kLabelled.FindCapture(reply);
     if (!label || kNextLabel.Find(reply, label->group.end)) return std::nullopt;
-    return Leading{Capital(reply[label->group.begin]), /*has_ended=*/true};
+    return Leading{SmallLetter(reply[label->group.begin]), /*has_ended=*/true};
   }
 
   // In "It is **B**, and not C", the bold type says which letter is the answer.
@@ -81,7 +81,7 @@ class Choices final : public AnswerForm {
     while (!reply.empty()) {
       const std::string_view line = PopLastLine(reply);
       if (const auto bold = FindMatch(kBold, line, /*last=*/true))
-        return Capital(line[bold->begin]);
+        return SmallLetter(line[bold->begin]);
       if (std::optional<std::string> choice = Search(line, /*last=*/true)) return choice;
     }
     return std::nullopt;

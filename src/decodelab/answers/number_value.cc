@@ -31,7 +31,7 @@ constexpr std::string_view kDecimalPattern = R"(
 // A dash is a sign only where it cannot be a hyphen or a subtraction, as in "B-12" and "10-5".
 constexpr std::string_view kWholeNumberPattern = R"(
     (?: (?<! [\p{L&}\p{N})\]%-] ) [-−–] (?: \\?\p{Sc} )? )?
-    (?: DECIMAL (?: \h \d{1,4} / \d{1,4} (?!\d) )? | SYMBOL )
+    (?: \d{1,6} \h \d{1,4} / \d{1,4} (?!\d) | DECIMAL | SYMBOL )
     (?: (?: \h? / \h? | : ) DECIMAL
       | (?: \h? / )? \h? SYMBOL
       | (?: \h? (?: [×x*·] | \\times | \\cdot ) \h? 10 )? \^ (?: \{ -?\d++ \} | -?\d++ )

@@ -31,7 +31,8 @@ std::string AbsolutePath(const std::string& path, const fs::path& base) {
 bool IsOfResultsFolder(const fs::path& file) {
   const fs::path folder = file.parent_path();
   const std::string name = file.filename();
-  return (name == "experiment.yaml" || name.starts_with("experiment-")) &&
+  return (name == "experiment.yaml" || name.starts_with("experiment-edited-") ||
+          name.starts_with(".submitted-")) &&
          (fs::is_directory(folder / "store" / "sets") ||
           (fs::exists(folder / "manifest.json") && fs::exists(folder / "samples.jsonl")));
 }

@@ -62,6 +62,8 @@ std::string SavedYaml(Yaml document, const std::string& name, const PathNames& p
   std::ranges::stable_partition(
       document.items, [](const Yaml& entry) { return entry.key != option::kPrompts.name; });
   for (const Yaml& entry : document.items) saved.Set(entry.key, entry);
+  // So that the experiment of an earlier folder is saved as it was, and is still that folder's.
+  if (HasEarlierDefaults(document, keys)) saved.Erase(option::kFormatVersion.name);
   return EmitYaml(saved);
 }
 

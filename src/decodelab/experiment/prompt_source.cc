@@ -104,7 +104,13 @@ std::vector<Prompt> PromptLoader::Read(const Yaml& source, const RecordNeeds& ne
            from_file ? source.text + ":1" : source.place);
   }
   reader.Finish();
-  for (const auto& [number, interval] : intervals.Finish()) prompts[number].references = {interval};
+  for (const auto& [number, interval] : intervals.Finish()) {
+    Prompt& prompt = prompts[number];
+    prompt.references = {interval};
+    Json fields = Json::parse(prompt.other_fields);
+    fields["reference"] = interval;
+    prompt.other_fields = DumpJson(fields);
+  }
   return prompts;
 }
 

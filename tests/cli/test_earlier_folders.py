@@ -1,0 +1,63 @@
+"""A stored folder keeps the settings that it ran with, although their defaults have changed."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support import ROOT, Run, call, json_lines, write, write_tiny_model
+
+
+def samples():
+    return json_lines(Path("out/samples.jsonl").read_text())
+
+
+def open_folder(name):
+    shutil.copytree(ROOT / "tests/data" / name, "out")
+    return samples()
+
+
+@pytest.fixture
+def cached_model(tmp_path, monkeypatch):
+    write_tiny_model(f"hub/models--lab--tiny/snapshots/{'c0' * 20}")
+    write("hub/models--lab--tiny/refs/main", "c0" * 20)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+
+
+@pytest.mark.usefixtures("cached_model")
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-2-marks"])
+def test_it_resumes_with_no_model_rows(name):
+    before = [sample["tokens"] for sample in open_folder(name)]
+    call("analyze", "out", "--no-report", "--offline")
+    for _ in range(2):
+        resumed = Run("out/experiment.yaml", "--offline")
+        assert (resumed.rows, [sample["tokens"] for sample in resumed.samples]) == (0, before)
+
+
+@pytest.mark.parametrize("with_store", [True, False])
+def test_it_keeps_its_marks_and_scores_without_its_scorer_or_its_judge(with_store):
+    before = open_folder("format-2-marks")
+    assert any(sample["letters"] and sample["judge_logprob"] for sample in before)
+    if not with_store:
+        shutil.rmtree("out/store")
+    for _ in range(2):
+        call("analyze", "out", "--no-report", "--offline")
+        assert samples() == before
+    assert "to score again, add judge=lab/tiny" in Path("out/findings.txt").read_text()
+
+
+def test_it_takes_the_new_defaults_when_it_is_told_to():
+    open_folder("format-2-marks")
+    for arguments, keys in [([], ["text", "first"]), (["format_version=3"], ["number", "auto"])]:
+        call("analyze", "out", "--no-report", *arguments)
+        analysis = json.loads(Path("out/manifest.json").read_text())["analysis"]
+        assert [analysis["answer_type"], analysis["answer_match"]] == keys
+
+
+@pytest.mark.usefixtures("cached_model")
+def test_a_copy_of_its_experiment_elsewhere_has_the_new_defaults():
+    assert "failed" in {sample["finish"] for sample in open_folder("format-2-marks")}
+    shutil.copy("out/experiment.yaml", "mine.yaml")
+    fresh = Run("mine.yaml", "--offline", out="fresh")
+    assert "failed" not in {sample["finish"] for sample in fresh.samples}
+    assert Run("fresh/experiment.yaml", "--offline", out="fresh").rows == 0
