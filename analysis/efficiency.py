@@ -48,7 +48,7 @@ def _analyze_copy(results: Results, copy: Path) -> Results:
 
 
 def _read_table(results: Results) -> pd.DataFrame:
-    if (results.folder / "efficiency.csv").is_file():
+    if results.has("efficiency.csv"):
         return results.efficiency
     has_repeats = any(cell["repeats"] > 1 for cell in results.manifest["cells"])
     # A version that writes findings.json writes efficiency.csv too, wherever that is defined.

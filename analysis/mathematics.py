@@ -5,13 +5,12 @@ and its distinct answers. It prints one line for each answer. If an answer takes
 ends this process, and the parent starts another without that answer.
 """
 
+import contextlib
 import dataclasses
 import functools
 import importlib.util
 import json
 import logging
-import math
-import os
 import re
 import resource
 import signal
@@ -27,6 +26,8 @@ IN_BRACKETS = r"\((?:[^()]|\([^()]*\))*\)"
 PLAIN_ROOT = re.compile(rf"(?:√|(?<![\\a-z])sqrt)\s*(\d+|[a-z]|{IN_BRACKETS})")
 PLAIN_POWER = re.compile(rf"\^({IN_BRACKETS})")
 PLAIN_PI = re.compile(r"(?<![\\a-z])pi\b")
+BASE = re.compile(r"\d_\{?(\d+)")
+HALF_OF_DAY = re.compile(r"\b([ap])\.?m\b")
 # math-verify would drop the t of 4t, as a unit.
 ENDS_IN_VARIABLE = re.compile(r"[\d})][a-z]$")
 
@@ -55,12 +56,18 @@ def parse(answer: str) -> list[Any]:
     )
 
 
-def decimal_places(parsed: list[Any]) -> int:
-    """math-verify compares six decimal places, which would make all small numbers equal."""
-    value: Any = next(iter(parsed), None)
-    if not getattr(value, "is_Number", False) or not 0 < abs(value) < 0.1:
-        return 6
-    return 5 - math.floor(math.log10(max(abs(value), 1e-300)))
+def differ_plainly(reference: str, answer: str) -> bool:
+    """math-verify overlooks the base of 52_8, the p.m. of a time, and all that is tiny."""
+    for pattern in (BASE, HALF_OF_DAY):
+        ours, theirs = pattern.findall(reference), pattern.findall(answer)
+        if ours and theirs and ours != theirs:
+            return True
+    values = [next(iter(parse(text)), None) for text in (reference, answer)]
+    if "%" in reference + answer or not all(getattr(each, "is_number", False) for each in values):
+        return False
+    first, second = (each.evalf() for each in values if each is not None)
+    both_are_finite = first.is_finite and second.is_finite
+    return bool(both_are_finite and abs(first - second) > 1e-4 * abs(first) > 0)
 
 
 def are_equal(reference: str, answer: str) -> bool:
@@ -68,9 +75,8 @@ def are_equal(reference: str, answer: str) -> bool:
 
     if reference == answer:
         return True
-    gold = parse(reference)
-    places = decimal_places(gold)
-    return bool(math_verify.verify(gold, parse(answer), places, timeout_seconds=None))
+    is_verified = math_verify.verify(parse(reference), parse(answer), timeout_seconds=None)
+    return bool(is_verified) and not differ_plainly(reference, answer)
 
 
 def signature(value: Any) -> Hashable:
@@ -83,10 +89,12 @@ def signature(value: Any) -> Hashable:
         return tuple(map(signature, value))
     if isinstance(value, sympy.Expr):
         # Each variable gets a value that follows from its name, and is no special number.
-        point = {each: 0.37 + sum(map(ord, str(each))) / 101 for each in value.free_symbols}
+        point = {
+            each: sympy.Float(0.37 + sum(map(ord, str(each))) / 101) for each in value.free_symbols
+        }
         try:
             number = complex(value.evalf(subs=point))
-        except (ArithmeticError, TypeError, ValueError):
+        except Exception:  # SymPy fails in many ways on what has no value.
             return str(value)
         return f"{number.real:.4g} {number.imag:.4g}"
     if isinstance(value, sympy.Basic):
@@ -115,10 +123,6 @@ class Question:
         return False, answer
 
 
-def give_up() -> None:
-    os.kill(os.getpid(), signal.SIGPROF)
-
-
 def limit_this_process() -> None:
     # The default actions end the process even in the middle of a long multiplication.
     for number in (signal.SIGINT, signal.SIGPROF):
@@ -140,12 +144,11 @@ def main() -> None:
         question = Question(request["references"])
         for answer in request["answers"]:
             signal.setitimer(signal.ITIMER_PROF, int(sys.argv[1]))
-            try:
-                is_right, spelling = question.judge(answer)
-            except (MemoryError, RecursionError):
-                give_up()
+            verdict: dict[str, object] = {"is_right": None, "spelling": answer}
+            with contextlib.suppress(Exception):  # Such as a lack of memory. It stays unjudged.
+                verdict["is_right"], verdict["spelling"] = question.judge(answer)
             signal.setitimer(signal.ITIMER_PROF, 0)
-            print(json.dumps({"is_right": is_right, "spelling": spelling}), flush=True)
+            print(json.dumps(verdict), flush=True)
 
 
 if __name__ == "__main__":

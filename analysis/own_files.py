@@ -30,7 +30,7 @@ def _with_checksum(hashes: dict[str, str]) -> dict[str, str]:
 def _may_be_ours(name: str, content: bytes, listed: Mapping[str, str] | None) -> bool:
     """Whether it may be from a release that kept no list, and so is likely to be out of date."""
     if listed is not None:
-        return listed.get(name) == ""
+        return False
     first_line = content.partition(b"\n")[0]
     return not name.startswith("table.") or paper.SIGNATURE.encode() in first_line
 
@@ -46,7 +46,7 @@ def _make_way(folder: Path, name: str, new: bytes, listed: Mapping[str, str] | N
     if name != _PAGE and not _may_be_ours(name, old, listed):
         command = "table" if name.startswith("table.") else "plot"
         remedy = f"remove it to get the new one, or use `decodelab {command}`"
-        print(f"warning: {path} is not decodelab's, so it stays; {remedy}", file=sys.stderr)
+        print(f"warning: {path} is yours, or was edited, so it stays; {remedy}", file=sys.stderr)
         return False
     kept = folder / "store" / "changed" / f"{path.stem}-{_hash(old)[:12]}{path.suffix}"
     kept.parent.mkdir(parents=True, exist_ok=True)

@@ -18,7 +18,7 @@ def efficiency_tables(display: Display) -> dict[str, Table]:
     columns = ["quantity", "estimator", "worth", "ci_low", "ci_high", "n"]
     # A user's setting of one of these names has taken the column.
     is_whole = not set(columns).intersection(results.manifest["columns"])
-    if not is_whole or not (results.folder / "efficiency.csv").is_file():
+    if not is_whole or not results.has("efficiency.csv"):
         return {}
     table = results.efficiency
     table = table[table["cell"] != table["baseline"]]  # Which is worth 1.

@@ -85,6 +85,10 @@ class Results:
     def prompts(self) -> pd.DataFrame:
         return pd.DataFrame(map(json.loads, self.lines("prompts.jsonl")))
 
+    def has(self, name: str) -> bool:
+        """Whether the analysis wrote this table. A user may keep a file of the same name."""
+        return name in self.manifest.get("written", [name]) and (self.folder / name).is_file()
+
     def open(self, name: str) -> BinaryIO:
         """A file of the folder."""
         return (self.folder / name).open("rb")

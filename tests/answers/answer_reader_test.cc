@@ -209,6 +209,8 @@ TEST(Answers, AThoughtIsNotRead) {
   }
   ExpectAnswers(OfType("number").Set(option::kThinkingEnd, "[/THINK]"),
                 {{"[THINK]7[/THINK]42", "42"}, {"[THINK]7", kNone}});
+  ExpectAnswers(Settings().Set(option::kAnswer, R"(</think>\s*(.*))"),
+                {{"Hm</think> Oslo", "oslo"}});
   ExpectAnswers(OfType("number").Set(option::kThinkingEnd, ""), {{"<think>7", "7"}});
 }
 
@@ -245,6 +247,81 @@ TEST(Answers, APlainContinuationEndsAtItsFirstLineOrItsNextQuestion) {
                 plain);
   ExpectAnswers(OfType("choice"), {{" B", "b"}}, plain);
   ExpectAnswers({}, {{" Oslo", "oslo"}, {" Oslo\nQ: Peru?\nA: Lima\n", "oslo"}}, plain);
+}
+
+TEST(Answers, AQuestionThatTheModelMakesUpIsNotRead) {
+  const Situation examples{.is_cut = true, .prompt = "Peru?\nAnswer: Lima\n\nNorway?\nAnswer:"};
+  ExpectAnswers({}, {{" Oslo\n\nName Italy's.\nAnswer: Rome\n\nAnd", "oslo"}}, examples);
+  ExpectAnswers(OfType("choice"), {{" C\n\n0 + 1?\nA. 1\nB. 2\nAnswer: A\n", "c"}}, examples);
+  ExpectAnswers(OfType("number"),
+                {{" 4 and 3.\nThat is 7.\n\nBob has 1.\nAdd 1.\nAnswer: 2\n", "7"},
+                 {" It is 7.\nAdd 1 and 1.\nAnswer: 2\n", "7"}},
+                examples);
+  ExpectAnswers(OfType("number"),
+                {{" Add them.\n4 + 3\nAnswer: 7\nOf 9", "7"},
+                 {" It is 7.\nAnd 1 + 1?\nAnswer: 2\n", "7"},
+                 {" 7\nAdd 1 and 1.\nAnswer: 2\n", "7"}},
+                {.prompt = "What is 4 + 3?\nAnswer:"});
+}
+
+TEST(Answers, NotEveryMentionOfAnAnswerAnnouncesOne) {
+  ExpectAllAre(
+      "choice", "b",
+      {"The correct answer is B.\n\nThe incorrect answer is C.", "B\nThe incorrect option is C"});
+  ExpectAnswers({}, {{"Oslo\n\nTell me if my answer is unclear.", "oslo"}});
+  ExpectAnswers(OfType("number"), {{"A: 5 apples\nB: 13 apples\nThat is 18.", "18"},
+                                   {"The answer is twenty five, 25", "25"},
+                                   {"{}_5\nfoo", "5"}});
+}
+
+TEST(Answers, AReplyThatOffersSeveralAnswersHasThemAll) {
+  ExpectAnswers(OfType("choice"), {{"Answer: A and C", "a, c"},
+                                   {R"(\boxed{A, C})", "a, c"},
+                                   {"The answer is **B** or **C**.", "b, c"},
+                                   {"None of A, B, C or D is correct.", "a, b, c, d"},
+                                   {"The answer is B, and C is wrong.", "b"}});
+  ExpectAnswers(OfType("number"), {{"The answer is 5 or 6.", "5 or 6"},
+                                   {"The answer is 0.5 or 1/2.", "0.5"},
+                                   {"The answer is 0.5 or 50%.", "0.5"}});
+  ExpectAnswers(OfType("math"), {{R"($x=\boxed{1}$ and $x=\boxed{2}$.)", "1, 2"},
+                                 {"The answer is $1$ or $2$.", "1, 2"}});
+}
+
+TEST(Answers, WhatIsRejectedOrOnlyAddedIsPassedOver) {
+  ExpectAllAre("choice", "b",
+               {"It is (B) vitamin C.", "I would go with B rather than C.", "故选B。A错误。",
+                R"({"answer": "b"})"});
+  ExpectAllAre(
+      "number", "18",
+      {"So the answer is 10? Wait, no: 10 + 8 = 18.", "He has 18.\n\n**Check:** 18 + 2 = 20",
+       "So she made 18 cookies (6 / 3).", "18 seeds in each of the 9 beds.",
+       R"({"answer": 18, "confidence": 0.95})", "Ответ: 18 рублей за 2 дня.",
+       "<thinking>The answer is 4.</thinking>\nIt is 18.", "[THINK]Answer: 4[/THINK]18"});
+  ExpectAnswers(OfType("number"), {{"One way to see it: each gets five.", kNone},
+                                   {"Answer: one third", kNone},
+                                   {"The answer is negative 5.", "-5"},
+                                   {"It costs $5k.", "5000"},
+                                   {"一共有3万人。", "30000"},
+                                   {R"(\boxed{3i})", "3i"}});
+}
+
+// Whatever a model writes at a high temperature, reading it does not throw.
+TEST(Answers, AnyMixOfMarksIsRead) {
+  const Strings pieces = Split(
+      R"(1|23|0|.|,|/|^|_|{|}|*|**|$|-|=|:|(|)|\|\frac|\boxed{|\text{|\(|\)| |½|²|e|x|A|Answer:|####|)"
+      "\n|\n\n|\r|the answer is |million|\\times|√|%|?|<answer>|</answer>",
+      '|');
+  std::mt19937_64 random = Seeded(3);
+  for (const char* type : {"text", "number", "choice", "math", "exact"}) {
+    const AnswerReader reader(OfType(type));
+    const ReplyContext context = reader.ContextOf("Answer:", {}, {}, /*is_chat=*/false);
+    for (int i = 0; i < 20'000; ++i) {
+      std::string text;
+      for (uint64_t n = random() % 12; n > 0; --n) text += pieces[random() % pieces.size()];
+      EXPECT_NE(reader.Read(text, i % 2 == 0, context), "") << text;
+      EXPECT_EQ(std::ranges::count(reader.Accepted({&text, 1}), ""), 0) << text;
+    }
+  }
 }
 
 TEST(Answers, APatternGivesItsGroupOrElseItsMatch) {
@@ -287,7 +364,8 @@ TEST(Answers, TheReferencesChooseTheType) {
       {{"Oslo", "4a-2"}, "math"},
       {{"[0, 1]"}, "math"},
       {{"2", "B"}, "text"},
-      {{"B-52", "1914-1918", "AC/DC", "C++", "the 1990s", "1990s", "3D", "$5 and $6"}, "text"},
+      {{"B-52", "1914-1918", "AC/DC", "n/a", "C++", "the 1990s", "1990s", "3D", "$5 and $6"},
+       "text"},
       {{"def f(x):\n    return x + 1"}, "text"}};
   for (const auto& [references, type] : cases) {
     AnswerTypeChooser chooser;

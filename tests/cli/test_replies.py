@@ -66,6 +66,12 @@ def test_text_is_equal_whatever_its_zeros_and_spaces():
     assert marks() == [1, 1, 0]
 
 
+def test_a_reason_after_yes_or_no_is_no_part_of_the_answer():
+    pairs = [("**Yes**, it is.", "yes"), ("No. It is not.", "No"), ("No one knows.", "no")]
+    analyze(file_of([*pairs, ("Yes, Minister", "Yes, Minister")]))
+    assert marks() == [1, 1, 0, 1]
+
+
 def test_the_spellings_of_a_letter_vote_together():
     analyze(REPLIES / "vote-split.jsonl", "select=vote")
     assert only_cell()["accuracy"] == 0.6
@@ -116,6 +122,7 @@ def test_mathematics_is_compared_by_its_value():
         ("-1 + sqrt(5)", r"\sqrt{5} - 1"),
         (r"\boxed{\{3, 1\}}", r"\{1,3\}"),
         (r"\boxed{x = 30°}", r"30^\circ"),
+        (r"\boxed{0.333333}", r"\frac13"),
         (r"\boxed{7200}", "7{,}200"),
         (r"They meet at \boxed{2:15 \text{ a.m.}}", r"\text{2:15 a.m.}"),
         (r"\boxed{\text{(B)}}", "B"),
@@ -126,6 +133,11 @@ def test_mathematics_is_compared_by_its_value():
         (r"\boxed{0.0000001}", "0.0000002"),
         (r"\boxed{5} or \boxed{6}", "6"),
         (r"\boxed{\frac{}", r"\frac12"),
+        (r"\boxed{\lfloor n/2 \rfloor}", "x+1"),
+        (r"\boxed{52_6}", "52_8"),
+        (r"\boxed{\frac{1}{2^{99}}}", r"\frac{1}{2^{98}}"),
+        (r"\boxed{3:30 \text{ p.m.}}", r"3:30 \text{ a.m.}"),
+        (r"\boxed{\frac{0}{0}}", "0/0 + x"),
     ]
     analyze(file_of(right + wrong))
     assert marks() == [1] * len(right) + [0] * len(wrong)

@@ -204,6 +204,8 @@ def is_unbiased(row):
         return metric in ("model_rows", "failure_rate") or "bound" in metric + row.get(
             "estimator", ""
         )
+    if metric == "vendi":  # Its last digit depends on how the eigenvalues are found.
+        return False
     weighted = ("model_logprob", "sampler_logprob", "model_logprob_per_token", "perplexity")
     return row["strategy"] != "smc" or metric not in weighted
 

@@ -75,11 +75,12 @@ def test_a_folder_with_no_list_of_its_files_loses_nothing(release):
     rated = Path("out/samples.jsonl").read_bytes().replace(b"}\n", b',"rating":5}\n')
     files = {
         "samples.jsonl": rated,
-        "summary.csv": b"edited summary",
+        "summary.csv": b"cell,metric,mean\nedited,length,1\nedited,vendi,1",
         "report.html": b"edited page",
         "table.tex": b"% Written by decodelab.\nedited table",
         "figures/mine.pdf": b"my figure",
         "figures/length.pdf": b"a figure of either of us",
+        "figures/difference-vendi.svg": b"one that is out of date",
     }
     for name, content in files.items():
         write(f"out/{name}", content)
@@ -88,6 +89,14 @@ def test_a_folder_with_no_list_of_its_files_loses_nothing(release):
     assert [name for name, content in files.items() if not holders("out", content)] == []
     assert Path("out/figures/mine.pdf").read_bytes() == b"my figure"
     assert Path("out/figures/length.pdf").read_bytes().startswith(b"%PDF")
+    assert not Path("out/figures/difference-vendi.svg").exists()
+
+
+def test_a_users_file_with_the_name_of_a_table_is_not_read(experiment):
+    Run(experiment())
+    write("out/efficiency.csv", "run,seconds\n1,40\n")
+    assert "Report: " in call("analyze", "out").out
+    assert Path("out/efficiency.csv").read_text() == "run,seconds\n1,40\n"
 
 
 def test_a_manifest_cannot_list_files_outside_its_folder(experiment):

@@ -5,6 +5,7 @@ import math
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -151,6 +152,34 @@ def test_a_scorer_whose_file_has_changed_is_called_again(run, parallel):
         assert set(run().samples["offset"]) == {value}
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"args": "cat < tests/offset.txt", "shell": True},
+        {"args": ["cat", "offset.txt"], "cwd": "tests"},
+        {"args": ["grep", "-rh", ".", "tests"]},
+    ],
+)
+def test_a_scorer_whose_command_names_a_changed_file_is_called_again(run, options):
+    @dl.scorer
+    def offset(sample):
+        return int(subprocess.check_output(**options))
+
+    for value in [1, 22]:
+        write("tests/offset.txt", str(value))
+        assert set(run(strategy="greedy").samples["offset"]) == {value}
+
+
+def test_a_scorer_that_hands_the_environment_on_does_not_depend_on_it(coding):
+    file = coding()
+    source = Path("tested.py").read_text().replace("space = {}", "space = {**os.environ}")
+    write("tested.py", "import os\n" + source)
+    Run(file, env={"SHLVL": "1"})
+    assert len(calls()) == 12
+    Run(file, env={"SHLVL": "2"})
+    assert calls() == []
+
+
 def test_a_scorer_that_reads_more_than_the_text_gets_each_samples_own_value(run):
     seen = []
 
@@ -195,7 +224,36 @@ def test_the_scores_before_an_exception_are_not_computed_again(run, parallel):
     Path("broken").unlink()
     calls()
     run(strategy="greedy", threads=1, prompts=[*map(str, range(20)), "the"])
-    assert {"the"} <= set(calls()) <= {"the", "17", "18", "19"}
+    assert calls() == ["the"]
+
+
+def test_a_parallel_scorer_that_ends_its_process_names_the_sample(run):
+    dl.scorer(lambda s: os._exit(0) if s.prompt.text == "two" else 1, name="ends", parallel=True)
+    with pytest.raises(dl.UserError, match="its process ended on prompt '2'"):
+        run(strategy="greedy")
+
+
+@pytest.mark.parametrize("parallel", [False, True])
+def test_a_test_that_ctrl_c_ended_is_not_stored_as_failed(experiment, parallel):
+    source = f"""
+import os, subprocess, decodelab as dl
+@dl.scorer(parallel={parallel}, revision=1)
+def passes(sample):
+    command = "kill -INT 0; sleep 30" if os.path.exists("interrupt") else "true"
+    return subprocess.run(command, shell=True).returncode == 0
+"""
+    file = experiment(f"plugins: {write('tested.py', source)}\nstrategy: greedy\nlimit: 1")
+    write("interrupt", "")
+    call("run", file, "--out=out", status=(130, -signal.SIGINT), start_new_session=True)
+    Path("interrupt").unlink()
+    assert [sample["passes"] for sample in Run(file).samples] == [1]
+
+
+def test_the_findings_count_the_texts_that_a_scorer_did_not_mark(run):
+    dl.scorer(lambda sample: None if sample.prompt.text == "one" else True, name="passes")
+    with pytest.warns(dl.DecodelabWarning, match="passes has no value for 1 text"):
+        samples = run(strategy="greedy", correct_by="passes").samples
+    assert list(samples["correct"]) == [False, True, True]
 
 
 def test_a_column_of_another_engine_marks_its_texts():

@@ -52,7 +52,11 @@ std::optional<std::string> AfterHashes(const Announced& announced, const AnswerF
 std::optional<std::string> AfterWords(const Announced& announced, const AnswerForm& form,
                                       bool is_cut) {
   if (announced.words == "####") return AfterHashes(announced, form, is_cut);
-  if (announced.words == "A:" && &form == &ChoiceForm()) return std::nullopt;  // It is a label.
+  const bool starts_list =
+      &form == &ChoiceForm() || announced.text.find("\nB:") != std::string_view::npos;
+  if (announced.words == "A:" && starts_list) return std::nullopt;
+  static const Pattern kOnlyAsks(R"(^[^\n.!]{0,24}?\?)", "answer");  // "So the answer is 10? No."
+  if (kOnlyAsks.FoundIn(announced.text) && announced.words.ends_with("is")) return std::nullopt;
   const bool reaches_cut = is_cut && announced.is_last;
   if (const std::optional<AnswerForm::Leading> leading = form.AtStart(announced.text)) {
     if (leading->has_ended || !reaches_cut) return leading->answer;
@@ -67,7 +71,8 @@ std::optional<std::string> AfterWords(const Announced& announced, const AnswerFo
 
 std::optional<std::string> LastBox(std::string_view text) {
   static const Pattern kOpening(R"((?:boxed|\\fbox)\h?\{|<answer>)", "answer");
-  static const Pattern kOnlyJoins(R"(^(?:[\s,;$]|\\[(),]|\\q?quad|and|or)*+\\\z)", "answer");
+  static const Pattern kOnlyJoins(R"(^(?:[\s,;$]|\\[(),]|\\q?quad|and|or|[a-z](?:_\d)?\h?=)*+\\\z)",
+                                  "answer");
   constexpr size_t kMostJoined = 16;
   const std::vector<Pattern::Match> openings = AllMatches(kOpening, text);
   std::optional<std::string> boxes;
@@ -95,16 +100,18 @@ std::optional<std::string> LastBox(std::string_view text) {
 std::optional<std::string> AnnouncedAnswer(std::string_view text, const AnswerForm& form,
                                            bool is_cut) {
   static const Pattern kAnnouncement(R"((?x)
+      (?= [Aa]nswer | ANSWER | option | choice )
+      (?<! [Ii]ncorrect \h | [Ww]rong \h | [Ii]f \h the \h | [Ii]f \h my \h | hether \h the \h
+         | [Tt]h(?:is|at) \h | [Yy]our \h | \b [Aa]n \h )
       (?: [Aa]nswer | ANSWER | (?<= orrect \h | est \h ) (?: option | choice ) )
-      (?<! [Ii]f \h the \h answer | hether \h the \h answer
-         | (?: [Tt]his | [Tt]hat | [Yy]our | \b [Aa]n ) \h answer )
-      [*_\h]{0,4}+
+      [*_"\h]{0,4}+
       (?: [:：] | \r?\n (?<= (?: [*\#] | inal | INAL ) \h Answer \n | \*\* \n | inal \h answer \n )
         | (?: to \h [^.\n]{1,60}? \h )? (?: is | (?: would | will | should | must ) \h be ) \b
           (?! \h (?: not | correct | right | wrong | incorrect | based | found | given ) \b ) )
     | (?<! \# ) \#\#\#\# (?! \# )
     | (?m: ^ A: )
-    | 答案 [是为為:：])",
+    | (?: Antwort | Réponse \h? | Respuesta | Resposta | Risposta | Ответ ) \*{0,2}+ :
+    | 答案 [是为為:：] | 故选)",
                                      "answer");
   if (const std::optional<std::string> box = LastBox(text)) {
     if (std::optional<std::string> answer = form.Whole(*box)) return answer;

@@ -44,14 +44,53 @@ std::string_view BeforeFirstStop(std::string_view text, std::span<const std::str
   return text.substr(0, end);
 }
 
-// "</think>" closes "<think>", and "[/THINK]" closes "[THINK]".
-std::string OpeningTag(std::string closing) {
-  const size_t slash = closing.find('/');
-  return slash == std::string::npos ? "" : closing.erase(slash, 1);
+// After a plain prompt, a model may go on to make up a question and answer it. Its reply ends
+// there.
+std::string_view BeforeNextQuestion(std::string_view reply, const ReplyContext& context) {
+  if (!context.next_question.empty()) reply = reply.substr(0, reply.find(context.next_question));
+  const auto [first_line, rest] = SplitFirstLine(reply);
+  const size_t label = rest.find(context.answer_label);
+  if (context.answer_label.empty() || label == std::string_view::npos) return reply;
+
+  // With no examples to follow, the label may instead end the working of the prompt's own question.
+  const std::string_view between = rest.substr(0, label);
+  const bool answered_at_once = FormOf(context.type).Opening(reply).has_value();
+  if (!context.has_examples && !answered_at_once && between.find('?') == std::string_view::npos) {
+    return reply;
+  }
+  // The question is the paragraph of the label, or else the line before it.
+  size_t question = between.rfind("\n\n");
+  if (question == std::string_view::npos) {
+    question = between.substr(0, between.rfind('\n')).rfind('\n');
+  }
+  const size_t kept = question == std::string_view::npos ? 0 : question;
+  return reply.substr(0, reply.size() - rest.size() + kept);
+}
+
+// "</think>" closes "<think>". The default stands for the tags of other models too: Claude's,
+// Magistral's and gpt-oss's.
+std::vector<ThoughtTags> TagsOfThoughts(const std::string& end) {
+  if (end.empty()) return {};
+  const size_t slash = end.find('/');
+  std::vector<ThoughtTags> tags{
+      {slash == std::string::npos ? "" : std::string(end).erase(slash, 1), end}};
+  if (end != option::kThinkingEnd.fallback) return tags;
+  tags.insert(tags.end(), {{"<thinking>", "</thinking>"},
+                           {"[THINK]", "[/THINK]"},
+                           {"<|channel|>analysis", "<|channel|>final<|message|>"}});
+  return tags;
+}
+
+// "Yes, because" and "No. It is" are answered by their first word.
+std::string YesOrNo(std::string answer) {
+  static const Pattern kWord(R"(^(?:yes|no|true|false)(?=[,.!:;—–]| [-—–] |\z))", "answer");
+  answer.resize(kWord.MatchEnd(answer).value_or(answer.size()));
+  return answer;
 }
 
 // An instruction such as "reason in <think> tags" opens no thought, since a word leads up to it.
-bool EndsInThought(std::string_view prompt, std::string_view start, std::string_view end) {
+bool EndsInThought(std::string_view prompt, const ThoughtTags& tags) {
+  const auto& [start, end] = tags;
   static const Pattern kWordBefore(R"([\p{L}\p{N},]\h\z|["'`“]\z)", "thinking_end");
   const size_t opened = start.empty() ? std::string_view::npos : prompt.rfind(start);
   if (opened == std::string_view::npos) return false;
@@ -85,10 +124,12 @@ std::optional<std::string> ReadReference(std::string_view reference, AnswerType 
 
 AnswerReader::AnswerReader(const Settings& settings)
     : type_(ParseAnswerType(settings.Get(option::kAnswerType))),
-      thinking_end_(settings.Get(option::kThinkingEnd)),
-      thinking_start_(OpeningTag(thinking_end_)) {
+      thoughts_(TagsOfThoughts(settings.Get(option::kThinkingEnd))) {
   const std::string pattern = settings.Get(option::kAnswer);
   if (!pattern.empty()) pattern_.emplace(pattern, "answer");
+  pattern_reads_thought_ =
+      !thoughts_.empty() &&
+      ReplaceAll(pattern, "\\", "").find(thoughts_[0].end) != std::string::npos;
   const std::string match = settings.Get(option::kAnswerMatch);
   if (match == "first") match_ = Match::kFirst;
   if (match == "last") match_ = Match::kLast;
@@ -111,25 +152,39 @@ AnswerType AnswerReader::TypeFor(std::span<const std::string> references) const 
 ReplyContext AnswerReader::ContextOf(std::string_view prompt,
                                      std::span<const std::string> references,
                                      std::span<const std::string> stops, bool is_chat) const {
-  static const Pattern kLabel(R"((?m)^(?:Q|Question|Problem):)", "answer");
+  static const Pattern kQuestionLabel(R"((?m)^(?:Q|Question|Problem):)", "answer");
+  static const Pattern kAnswerLabel(R"(\b(?:\p{L}++:|answer is)\z)", "answer");
+  static const Pattern kYesOrNo(R"((?i)^\s*+(?:yes|no|true|false)[.\s]*+\z)", "reference");
+  const auto is_open = [&](const ThoughtTags& tags) { return EndsInThought(prompt, tags); };
+  const auto is_yes_or_no = [](const std::string& text) { return kYesOrNo.FoundIn(text); };
   ReplyContext context{TypeFor(references), stops, is_chat,
-                       EndsInThought(prompt, thinking_start_, thinking_end_)};
-  const std::optional<Pattern::Match> label = is_chat ? std::nullopt : kLabel.Find(prompt);
-  if (label) context.next_question = '\n' + std::string(Matched(prompt, *label));
+                       std::ranges::any_of(thoughts_, is_open)};
+  context.is_yes_or_no = context.type == AnswerType::kText && match_ == Match::kAuto &&
+                         std::ranges::any_of(references, is_yes_or_no);
+  if (is_chat) return context;
+  if (const auto label = kQuestionLabel.Find(prompt)) {
+    context.next_question = '\n' + std::string(Matched(prompt, *label));
+  }
+  std::string_view before_last_line = Trim(prompt);
+  const std::string_view last_line = PopLastLine(before_last_line);
+  if (const auto label = kAnswerLabel.Find(last_line)) {
+    context.answer_label = Matched(last_line, *label);
+    context.has_examples = before_last_line.find(context.answer_label) != std::string_view::npos;
+  }
   return context;
 }
 
 std::optional<std::string_view> AnswerReader::AfterThought(std::string_view text,
                                                            const ReplyContext& context) const {
-  if (thinking_end_.empty()) return text;
   bool is_thinking = context.starts_in_thought;
-  for (size_t end = text.find(thinking_end_); end != std::string_view::npos;
-       end = text.find(thinking_end_)) {
-    text.remove_prefix(end + thinking_end_.size());
-    is_thinking = false;
+  for (const auto& [start, end] : thoughts_) {
+    for (size_t at = text.find(end); at != std::string_view::npos; at = text.find(end)) {
+      text.remove_prefix(at + end.size());
+      is_thinking = false;
+    }
   }
-  if (!thinking_start_.empty() && text.find(thinking_start_) != std::string_view::npos) {
-    is_thinking = true;
+  for (const auto& [start, end] : thoughts_) {
+    if (!start.empty() && text.find(start) != std::string_view::npos) is_thinking = true;
   }
   return is_thinking ? std::nullopt : std::optional(text);
 }
@@ -166,16 +221,16 @@ std::optional<std::string> AnswerReader::ReadByForm(std::string_view reply, bool
 
 std::optional<std::string> AnswerReader::Read(std::string_view text, bool is_cut,
                                               const ReplyContext& context) const {
+  if (pattern_reads_thought_) return ReadByPattern(text, is_cut, context);
   const std::optional<std::string_view> after_thought = AfterThought(text, context);
   if (!after_thought) return std::nullopt;
   if (pattern_) return ReadByPattern(*after_thought, is_cut, context);
 
   std::string_view reply = BeforeFirstStop(*after_thought, context.stops);
-  // A model that goes on to a question of its own has finished its reply.
-  if (match_ == Match::kAuto && !context.next_question.empty()) {
-    reply = reply.substr(0, reply.find(context.next_question));
-  }
-  return ReadByForm(reply, is_cut && reply.size() == after_thought->size(), context);
+  if (match_ == Match::kAuto) reply = BeforeNextQuestion(reply, context);
+  const bool is_still_cut = is_cut && reply.size() == after_thought->size();
+  const std::optional<std::string> answer = ReadByForm(reply, is_still_cut, context);
+  return answer && context.is_yes_or_no ? YesOrNo(*answer) : answer;
 }
 
 Strings AnswerReader::Accepted(std::span<const std::string> references) const {

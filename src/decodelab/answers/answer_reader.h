@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "decodelab/answers/answer_type.h"
 #include "decodelab/api/pattern.h"
@@ -20,6 +21,14 @@ struct ReplyContext {
   bool starts_in_thought = false;  // Whether the prompt opened a thought.
   // How the prompt starts each of its questions, such as "\nQ:". Empty if it has no such label.
   std::string next_question{};
+  std::string answer_label{};  // The one that the prompt ends in, such as "Answer:"; or empty.
+  bool has_examples = false;   // Whether that label is in the prompt more than once.
+  bool is_yes_or_no = false;   // Whether its references are such words.
+};
+
+struct ThoughtTags {
+  std::string start;  // Empty if it is not known.
+  std::string end;
 };
 
 // Equal answers are equal strings, except under `math`. An answer is never an empty string. All
@@ -55,10 +64,10 @@ class AnswerReader {
                                                       const ReplyContext& context) const;
 
   std::optional<Pattern> pattern_;
+  bool pattern_reads_thought_ = false;  // Whether it names `thinking_end` itself.
   Match match_ = Match::kAuto;
   AnswerType type_;
-  std::string thinking_end_;
-  std::string thinking_start_;  // Empty if it is not known.
+  std::vector<ThoughtTags> thoughts_;
 };
 
 // Whether a sample of this many tokens, which ended for its length, was cut by the cell's limit. A

@@ -27,6 +27,21 @@ Pattern PatternOfChoice(std::string_view source) {
 
 std::string SmallLetter(char letter) { return {static_cast<char>(std::tolower(letter))}; }
 
+// The answer that starts with the letter at `position`. A reply that lists several, as in "A or C",
+// has them all as its answer, and so is not right by naming the right one.
+std::string LettersFrom(std::string_view text, size_t position) {
+  static const Pattern kNext = PatternOfChoice(R"(
+      ^ [)*}]*+ (?: \h? [,/&] \h? (?: (?: and | or ) \h )? | \h (?: and | or ) \h ) [(*]*+
+      (?! (?<! or \h ) [A-J] \h (?: is | are ) \b | [AI] WORD ) \K [A-J] END)");
+  std::string letters = SmallLetter(text[position]);
+  text.remove_prefix(position + 1);
+  while (const std::optional<Pattern::Match> next = kNext.Find(text)) {
+    letters += ", " + SmallLetter(text[next->begin]);
+    text.remove_prefix(next->end);
+  }
+  return letters;
+}
+
 class Choices final : public AnswerForm {
  public:
   [[nodiscard]] std::optional<std::string> Whole(std::string_view text) const override {
@@ -48,20 +63,22 @@ class Choices final : public AnswerForm {
     static const Pattern kSequel(R"(^\h*+[^\h])", "answer_type");
     const std::optional<Pattern::Capture> found = kLeading.FindCapture(text);
     if (!found) return std::nullopt;
-    return Leading{SmallLetter(text[found->group.begin]),
+    return Leading{LettersFrom(text, found->group.begin),
                    kSequel.FoundIn(text.substr(found->group.end))};
   }
 
   // In running text only A to J count. In the middle of a sentence, a capital A is no article.
+  // A letter that is rejected, as in "B rather than C", is passed over.
   [[nodiscard]] std::optional<std::string> Search(std::string_view text, bool last) const override {
     static const Pattern kChoice = PatternOfChoice(R"(
-        (?<! [\p{Latin}\d°\\^'’] | \p{Latin} [-._] )
+        (?<! [\p{Latin}\d°\\^'’] | \p{Latin} [-._] | \b (?: not | than ) \h | nstead \h of \h
+           | [A-J] , \h | [A-J] \h (?: or | and ) \h | [A-J] , \h (?: or | and ) \h )
         (?: [B-HJ] | (?<= [\p{Ll},] \h ) A | [AI] (?! WORD )
           | (?<= \( ) (?<! \w\( ) [a-j] (?= \) ) ) END)");
     if (std::optional<std::string> alone = Alone(text)) return alone;
     const std::optional<Pattern::Match> found = FindMatch(kChoice, text, last);
     if (!found) return std::nullopt;
-    return SmallLetter(text[found->begin]);
+    return LettersFrom(text, found->begin);
   }
 
   // A letter on a line of its own, or a labelled choice such as "B. whale" that starts no list.
@@ -75,13 +92,15 @@ class Choices final : public AnswerForm {
     return Leading{SmallLetter(reply[label->group.begin]), /*has_ended=*/true};
   }
 
-  // In "It is **B**, and not C", the bold type says which letter is the answer.
+  // In "It is (B) vitamin C", the brackets say which letter is the answer, and so would bold type.
   [[nodiscard]] std::optional<std::string> Conclusion(std::string_view reply) const override {
-    static const Pattern kBold = PatternOfChoice(R"((?<= \w \h ) \*\* \(? \K [A-J] (?= [.):*] ))");
+    static const Pattern kSetOff = PatternOfChoice(R"(
+        (?<= \p{Ll} \h ) (?<! \b (?: not | than | or | and ) \h ) (?: \*\* \(? | \( ) \K [A-J] (?= [.):*] ))");
     while (!reply.empty()) {
       const std::string_view line = PopLastLine(reply);
-      if (const auto bold = FindMatch(kBold, line, /*last=*/true))
-        return SmallLetter(line[bold->begin]);
+      if (const auto set_off = FindMatch(kSetOff, line, /*last=*/true)) {
+        return LettersFrom(line, set_off->begin);
+      }
       if (std::optional<std::string> choice = Search(line, /*last=*/true)) return choice;
     }
     return std::nullopt;

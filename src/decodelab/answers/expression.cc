@@ -64,6 +64,8 @@ class Expressions final : public AnswerForm {
 
   [[nodiscard]] std::optional<Leading> AtStart(std::string_view text) const override {
     static const Pattern kLeadIn(R"(^[\s*:]*+)", "answer_type");
+    static const Pattern kAlternative(R"((?x) ^ \h (?: or | and ) \h)" + std::string(kFormula),
+                                      "answer_type");
     text = After(kLeadIn, text);
     const std::optional<Pattern::Capture> formula = FormulaPattern().FindCapture(text);
     const bool starts_with_formula = formula && formula->whole.begin == 0;
@@ -74,6 +76,11 @@ class Expressions final : public AnswerForm {
     std::optional<std::string> answer;
     if (starts_with_formula) {
       answer = Whole(Matched(text, formula->group));
+      // "$1$ or $2$" is the set of both.
+      const std::string_view sequel = text.substr(formula->whole.end);
+      if (const auto other = kAlternative.FindCapture(sequel); other && answer) {
+        *answer += ", " + Whole(Matched(sequel, other->group)).value_or("");
+      }
     } else if (CountProseWords(sentence) == 0) {
       answer = Whole(sentence);
     }
@@ -123,7 +130,7 @@ bool IsExpression(std::string_view text) {
   static const Pattern kOfAlgebra(R"((?x)
       [\w)] \h? [\^=<>≤≥+*] \h? [-\w({] | [√π∞] | \b sqrt \b
     | [(\[{] \h? -? [\d.]++ \h? , \h? -? [\d.]
-    | \b (?! \d{3,}+ s ) \d++ [a-z] \b | \b [a-z] \h? [-/] \h? \w \b | \d \h? [-/] \h? [a-z] \b)",
+    | \b (?! \d{3,}+ s ) \d++ [a-z] \b | \b [a-z] \h? [-/] \h? \d | \d \h? [-/] \h? [a-z] \b)",
                                   "answer_type");
   text = Trim(text);
   if (text.find('\n') != std::string_view::npos && !text.starts_with('\\')) return false;

@@ -40,7 +40,7 @@ ProcessResult RunMathScript(const std::string& requests) {
 }
 
 // Asks one child about the answers of the questions, but for those in `given_up`. Returns the
-// answer on which it ran out of time or memory, if any, and takes the questions before that one off
+// answer on which it ran out of time, if any, and takes the questions before that one off
 // `questions`.
 const std::string* AskChild(std::span<MathQuestion>& questions,
                             const std::set<const std::string*>& given_up) {
@@ -67,8 +67,9 @@ const std::string* AskChild(std::span<MathQuestion>& questions,
       if (end == std::string_view::npos) return &answer;
       const Json reply = Json::parse(replies.substr(0, end));
       replies.remove_prefix(end + 1);
-      verdict = {reply.at("is_right") ? MathVerdict::kRight : MathVerdict::kWrong,
-                 reply.at("spelling")};
+      verdict.spelling = reply.at("spelling");
+      const Json& is_right = reply.at("is_right");
+      if (!is_right.is_null()) verdict.kind = is_right ? MathVerdict::kRight : MathVerdict::kWrong;
     }
   }
   return nullptr;

@@ -30,8 +30,9 @@ std::optional<Pattern::Match> FindNumber(std::string_view text, bool last) {
   return FindMatch(kNumber, text, last);
 }
 
-// Takes lines off the end of `text`, up to the last that has a number. It has plain digits.
-std::optional<std::string> LastLineWithNumber(std::string_view text) {
+// Takes lines off the end of `text`, up to the last that has a number, and returns that with
+// plain digits.
+std::optional<std::string> PopLineWithNumber(std::string_view& text) {
   while (!text.empty()) {
     std::string line = WithPlainDigits(PopLastLine(text));
     if (FindNumber(line, /*last=*/false)) return line;
@@ -46,7 +47,8 @@ std::optional<AnswerForm::Leading> NumberInWords(std::string_view text) {
       "fifteen sixteen seventeen eighteen nineteen twenty",
       ' ');
   static const Pattern kWord(
-      R"((?xi) ^ [a-z]{3,9}+ (?! \h (?: of | hundred | thousand | million | and ) \b | [-\w] ))",
+      R"((?xi) ^ [a-z]{3,9}+ (?! \h (?: of | hundred | thousand | million | and | one | two | three | four | five
+                              | six | seven | eight | nine | half | third | quarter ) \b | [-\w] ))",
       "answer_type");
   const size_t end = kWord.MatchEnd(text).value_or(0);
   const auto word = std::ranges::find(kWords, Lowercase(text.substr(0, end)));
@@ -59,7 +61,7 @@ class Numbers final : public AnswerForm {
   // What is no number, such as "2x" or "3 + 4", is an answer too, and equals no number.
   [[nodiscard]] std::optional<std::string> Whole(std::string_view text) const override {
     static const Pattern kWithAnyWords = PatternWithNumber(R"(
-        ^ (?: DECORATION | [\p{L}:] )*+ (NUMBER) (?! [a-fnw-z] \b )
+        ^ (?: DECORATION | [\p{L}:] )*+ (NUMBER) (?! [a-finw-z] \b )
         (?: DECORATION | \^ \{? (?: \d | \\circ ) | [\p{L}°./] )*+ \z)");
     const std::string plain = WithPlainDigits(text.substr(text.rfind('=') + 1));
     if (const auto found = kWithAnyWords.FindCapture(plain)) {
@@ -92,6 +94,8 @@ class Numbers final : public AnswerForm {
         (?: (?! \.\s ) [^\n] ){0,200} =)",
                                   "answer_type");
     static const Pattern kNumber = PatternWithNumber("^ (?: NUMBER )");
+    static const Pattern kAlternative =
+        PatternWithNumber(R"(^ [*$]*+ \h or \h DECORATION*+ (NUMBER) (?! \h \p{L} ))");
     static const Pattern kFirstStep(R"(^\s*?\n[\s*]*+1[.)]\h)", "answer_type");
     // "2." may be the start of 2.5, and "2 " that of 2 1/2.
     static const Pattern kSequel(R"(\n|\p{L}|\*\*|\$)", "answer_type");
@@ -105,11 +109,19 @@ class Numbers final : public AnswerForm {
       end = kNumber.MatchEnd(rest);
       if (!end) return std::nullopt;
     }
-    return Leading{ValueOfNumber(rest.substr(0, *end)), kSequel.FoundIn(rest.substr(*end))};
+    std::string answer = ValueOfNumber(rest.substr(0, *end));
+    const std::string_view sequel = rest.substr(*end);
+    // A reply that offers two numbers is not right by naming the right one.
+    if (const std::optional<Pattern::Capture> other = kAlternative.FindCapture(sequel)) {
+      const std::string value = ValueOfNumber(Matched(sequel, other->group));
+      if (value != answer && !sequel.substr(other->whole.end).starts_with('%'))
+        answer += " or " + value;
+    }
+    return Leading{answer, kSequel.FoundIn(sequel)};
   }
 
   [[nodiscard]] std::optional<std::string> Search(std::string_view text, bool last) const override {
-    const std::string plain = last ? LastLineWithNumber(text).value_or("") : WithPlainDigits(text);
+    const std::string plain = last ? PopLineWithNumber(text).value_or("") : WithPlainDigits(text);
     const std::optional<Pattern::Match> found = FindNumber(plain, last);
     if (!found) return std::nullopt;
     return ValueOfNumber(Matched(plain, *found));
@@ -121,14 +133,27 @@ class Numbers final : public AnswerForm {
     static const Pattern kOperator(R"(^\r?\n\h*+[-+−×x÷=]\h*+\d)", "answer_type");
     const auto [line, rest] = SplitFirstLine(reply);
     if (rest.empty() || !kBare.FoundIn(line) || kOperator.FoundIn(rest)) return std::nullopt;
-    return Leading{Search(line, /*last=*/false).value(), /*has_ended=*/true};
+    const std::optional<std::string> number = Search(line, /*last=*/false);
+    if (!number) return std::nullopt;
+    return Leading{*number, /*has_ended=*/true};
   }
 
   // In "He needs **8** buses for the 240 pupils", the bold type says which number is the answer.
   [[nodiscard]] std::optional<std::string> Conclusion(std::string_view reply) const override {
     static const Pattern kBold(R"(\*\*[^*]{1,60}+\*\*)", "answer_type");
-    const std::optional<std::string> line = LastLineWithNumber(reply);
+    // What follows the answer in "18 cookies (6 × 3)" and in "5 seeds in each of the 9 beds".
+    static const Pattern kAside(R"(\([^()=]*+\)[.*\h]*+\z|\beach of (?:the )?\d[^=]{0,60}+\z)",
+                                "answer_type");
+    static const Pattern kCheck(R"(^[\s*#(]*+(?:Check|Verification|To (?:check|verify))\b)",
+                                "answer_type");
+    constexpr size_t kMostWordsOfShortReply = 3;
+    std::string_view rest = reply;
+    std::optional<std::string> line = PopLineWithNumber(rest);
+    if (line && kCheck.FoundIn(*line)) {
+      if (std::optional<std::string> before = PopLineWithNumber(rest)) line = std::move(before);
+    }
     if (!line) {
+      if (Words(reply).size() > kMostWordsOfShortReply) return std::nullopt;
       const std::optional<Leading> in_words = AtStart(reply);
       return in_words ? std::optional(in_words->answer) : std::nullopt;
     }
@@ -136,7 +161,10 @@ class Numbers final : public AnswerForm {
     if (bold && line->find('=', bold->end) == std::string::npos) {
       if (std::optional<std::string> answer = Alone(Matched(*line, *bold))) return answer;
     }
-    return ValueOfNumber(Matched(*line, FindNumber(*line, /*last=*/true).value()));
+    if (const std::optional<Pattern::Match> aside = kAside.Find(*line)) {
+      if (auto before = Search(line->substr(0, aside->begin), /*last=*/true)) return before;
+    }
+    return Search(*line, /*last=*/true);
   }
 };
 

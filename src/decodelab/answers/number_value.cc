@@ -30,12 +30,12 @@ constexpr std::string_view kDecimalPattern = R"(
 
 // A dash is a sign only where it cannot be a hyphen or a subtraction, as in "B-12" and "10-5".
 constexpr std::string_view kWholeNumberPattern = R"(
-    (?: (?<! [\p{L&}\p{N})\]%-] ) [-−–] (?: \\?\p{Sc} )? )?
+    (?: (?<! [\p{L&}\p{N})\]%-] ) [-−–] (?: \\?\p{Sc} )? | \b negative \h )?
     (?: \d{1,6} \h \d{1,4} / \d{1,4} (?!\d) | DECIMAL | SYMBOL )
     (?: (?: \h? / \h? | : ) DECIMAL
       | (?: \h? / )? \h? SYMBOL
       | (?: \h? (?: [×x*·] | \\times | \\cdot ) \h? 10 )? \^ (?: \{ -?\d++ \} | -?\d++ )
-      | \h (?: thousand | million | billion | trillion ) \b )*+
+      | \h (?: thousand | million | billion | trillion ) \b | k \b | [万亿] )*+
 )";
 constexpr std::string_view kSymbolPattern = R"(
     (?: \\[dt]?frac (?: \d\d | (?: \h? \{ (?: [^{}] | \{ [^{}]{0,40}+ \} ){1,80}+ \} ){2} )
@@ -166,7 +166,8 @@ NumberParts SplitNumber(std::string_view number) {
 // Of a shape that only moves the decimal point of its first number.
 std::optional<std::string> ValueOfScaled(const NumberParts& parts) {
   static const std::map<std::string_view, int> kZeros{
-      {"#", 0}, {"#thousand", 3}, {"#million", 6}, {"#billion", 9}, {"#trillion", 12}};
+      {"#", 0},         {"#k", 3},       {"#万", 4},      {"#亿", 8},
+      {"#thousand", 3}, {"#million", 6}, {"#billion", 9}, {"#trillion", 12}};
   const auto& [shape, decimals] = parts;
   int64_t zeros = 0;
   if (kZeros.contains(shape)) {
@@ -256,7 +257,7 @@ std::string ValueOfNumber(std::string_view number) {
   if (std::ranges::all_of(number, IsAsciiDigit)) {
     return SpellDecimal({std::string(number), std::ssize(number)});
   }
-  static const Pattern kSign(R"(^[-−–](?:\\?\p{Sc})?)", "answer_type");
+  static const Pattern kSign(R"(^(?:[-−–](?:\\?\p{Sc})?|negative\h))", "answer_type");
   const std::string_view size = After(kSign, number);
   const NumberParts parts = SplitNumber(size);
   std::optional<std::string> value = ValueOfScaled(parts);

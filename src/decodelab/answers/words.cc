@@ -41,7 +41,8 @@ std::string WithoutMarkup(std::string_view text) {
   static const Pattern kMarked(R"((?x)
       \\ (?:text|math) [a-z]{0,4} \{ ( [^{}]*+ ) \}
     | (?<! [\w*] ) (?| \*{1,3}+ ( [^*\s] [^*]*+ ) \*++ | _{1,2}+ ( [^_\s] [^_]*+ ) _++ ) (?! \w )
-    | ^ \s*+ \#{1,6} \h | \*\* | \\ [()]
+    | \\\( ( (?: [^\\] | \\ [^()] )*+ ) \\\)
+    | ^ \s*+ \#{1,6} \h | \*\*
     | ( \s\s++ | [^\S\x20] ))",
                                "answer_type");
   std::string plain;

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -135,8 +136,7 @@ class ReusedIds {
     if (warned_ || all_agree) return;
     Warn(
         fmt::format("{}: the id '{}' had another prompt in another cell, and the two are paired as "
-                    "one; if that "
-                    "is wrong, write id_field=prompt",
+                    "one; if that is wrong, write id_field=prompt",
                     record.place, id));
     warned_ = true;
   }
@@ -255,10 +255,9 @@ class TextFileBuilder {
     return is_cut;
   }
 
-  // A record that lacks the value is wrong, as a sample with no score is.
   void AddTruth(const Record& record) {
     static const std::map<std::string, double> kTruths{
-        {"true", 1}, {"1", 1}, {"1.0", 1}, {"false", 0}, {"0", 0}, {"0.0", 0}, {"", 0}};
+        {"true", 1}, {"1", 1}, {"1.0", 1}, {"false", 0}, {"0", 0}, {"0.0", 0}, {"", NAN}};
     const std::string& field = request_.truth_field;
     saw_truth_field_ = saw_truth_field_ || record.Has(field);
     const std::string text = record.Text(field).value_or("");

@@ -1,6 +1,7 @@
 #include "decodelab/scoring/scorers.h"
 
 #include <cmath>
+#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -34,14 +35,52 @@ void CallScorer(const SampleScorer& scorer, std::span<const ScoreQuery> queries,
   });
 }
 
+// Ctrl-C also ends a scorer's child processes, which it may take for a failed test. That score must
+// not be stored, and may arrive just before the interruption does. So each waits a moment.
+class ScoreWriter {
+ public:
+  explicit ScoreWriter(const fs::path& store) : writer_(store, "") {}
+
+  void Add(const Hash128& key, double score) {
+    constexpr double kSecondsToWait = 0.5;
+    waiting_.push_back({key, score, clock_.seconds()});
+    if (PendingSignal() == 0) WriteUpTo(clock_.seconds() - kSecondsToWait);
+  }
+
+  void Finish() {
+    if (PendingSignal() == 0) WriteUpTo(INFINITY);
+    writer_.Flush();
+  }
+
+ private:
+  struct Waiting {
+    Hash128 key;
+    double score;
+    double time;
+  };
+
+  // In the store, a score is a set of one sample, or of none if it is undefined.
+  void WriteUpTo(double time) {
+    for (; !waiting_.empty() && waiting_.front().time <= time; waiting_.pop_front()) {
+      const Waiting& next = waiting_.front();
+      SetResult set;
+      if (!std::isnan(next.score)) set.samples.push_back({.model_logprob = next.score});
+      writer_.Add(next.key, set);
+    }
+  }
+
+  StoreWriter writer_;
+  Stopwatch clock_;
+  std::deque<Waiting> waiting_;
+};
+
 // A score is kept under the key of its text if it depends on nothing else of the sample, and
-// otherwise under that of the whole sample. In the store it is a set of one sample, or of none if
-// it is undefined.
+// otherwise under that of the whole sample.
 class ScoreCache {
  public:
   // Without a fingerprint nothing is stored, and scores are shared only within this analysis.
   ScoreCache(const SampleScorer& scorer, std::string fingerprint, const StoreReader& stored,
-             StoreWriter& writer)
+             ScoreWriter& writer)
       : scorer_(scorer), fingerprint_(std::move(fingerprint)), stored_(stored), writer_(writer) {}
 
   // Only the scorer's answer shows whether it read more than the text. So one sample of each text
@@ -115,17 +154,14 @@ class ScoreCache {
           const double value = FiniteOrNan(score);
           const std::scoped_lock lock(mutex);
           fresh_.emplace(key, value);
-          if (fingerprint_.empty()) return;
-          SetResult set;
-          if (!std::isnan(value)) set.samples.push_back({.model_logprob = value});
-          writer_.Add(key, set);
+          if (!fingerprint_.empty()) writer_.Add(key, value);
         });
   }
 
   const SampleScorer& scorer_;
   std::string fingerprint_;
   const StoreReader& stored_;
-  StoreWriter& writer_;
+  ScoreWriter& writer_;
   std::map<Hash128, double> fresh_;
 };
 
@@ -147,7 +183,7 @@ std::vector<double> ScoreWith(const SampleScorer& scorer, const SetSource& sourc
   const std::string& fingerprint = scorer.fingerprint;
   const bool is_cached = !fingerprint.empty() || scorer.reads_only_text || scorer.score_all;
   const StoreReader stored(store);
-  StoreWriter writer(store, "");
+  ScoreWriter writer(store);
   if (!fingerprint.empty()) fs::create_directories(store);
   ScoreCache cache(scorer, fingerprint, stored, writer);
 
@@ -166,10 +202,10 @@ std::vector<double> ScoreWith(const SampleScorer& scorer, const SetSource& sourc
       all.insert(all.end(), scores.begin(), scores.end());
     });
   } catch (...) {
-    writer.Flush();
+    writer.Finish();
     throw;
   }
-  writer.Flush();
+  writer.Finish();
   return all;
 }
 

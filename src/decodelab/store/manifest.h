@@ -64,8 +64,7 @@ Manifest ReadManifest(const ResultsFolder& folder);
 // other name stays as it is.
 std::string ResolvedPath(const ResultsFolder& folder, const std::string& name);
 
-// The SHA-256 of each file that the last analysis wrote, by its path in the folder. It is empty for
-// a file that may be the user's.
+// The SHA-256 of each file that the last analysis wrote, by its path in the folder.
 using OwnFiles = std::map<std::string, std::string>;
 // Empty if the manifest is missing or damaged, or has no such list.
 std::optional<OwnFiles> FindOwnFiles(const ResultsFolder& folder);

@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "decodelab/api/pattern.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/store/manifest.h"
 #include "decodelab/system/log.h"
@@ -15,6 +16,21 @@ bool FirstLineHolds(const fs::path& path, std::string_view text) {
   std::ifstream file(path);
   std::string line;
   return std::getline(file, line) && line.find(text) != std::string::npos;
+}
+
+// As analysis/figures.py names them, after a metric that is in this summary.csv.
+bool IsNamedLikeOurFigure(std::string_view name, const std::string& summary) {
+  static const Pattern kFigure(R"((?x) ^
+      (?: spread-.+ | quality-diversity
+        | (?: difference- )? ( .+? ) (?: -against-(?:k|rows|tokens) )? )
+      \. (?: svg | pdf ) \z)",
+                               "figures");
+  const std::optional<Pattern::Capture> found = kFigure.FindCapture(name);
+  if (!found) return false;
+  const auto [begin, end] = found->group;
+  const std::string_view metric = name.substr(begin, end - begin);
+  return metric.empty() || summary.find(fmt::format(",{},", metric)) != std::string::npos ||
+         summary.find(fmt::format(",{}_at_", metric)) != std::string::npos;
 }
 
 // For a folder whose manifest has no list: the files that may be ours, each with an empty hash.
@@ -34,9 +50,12 @@ OwnFiles GuessOwnFiles(const ResultsFolder& folder) {
     if (FirstLineHolds(folder / name, sign)) files[name] = "";
   }
   std::error_code missing;
+  const std::string summary =
+      fs::exists(folder / "summary.csv") ? ReadFile(folder / "summary.csv") : "";
   for (const fs::path& path : fs::directory_iterator(folder.path() / kFigures, missing)) {
-    const std::string name = std::string(kFigures) + path.filename().string();
-    if ((name.ends_with(".svg") || name.ends_with(".pdf")) && IsUtf8(name)) files[name] = "";
+    const std::string name = path.filename();
+    if (IsUtf8(name) && IsNamedLikeOurFigure(name, summary))
+      files[std::string(kFigures) + name] = "";
   }
   return files;
 }
@@ -47,19 +66,15 @@ bool IsPlaceOfOurs(std::string_view name) {
   return name.find('/') == std::string_view::npos;
 }
 
-// Returns the figures that may be ours. The report sets one aside when it needs its name.
-OwnFiles RemoveOwnFiles(const ResultsFolder& folder) {
+void RemoveOwnFiles(const ResultsFolder& folder) {
   std::optional<OwnFiles> files = FindOwnFiles(folder);
   if (!files) files = GuessOwnFiles(folder);
-  OwnFiles left;
   size_t unknown = 0;
   for (const auto& [name, hash] : *files) {
     const fs::path path = folder / name;
     if (!IsPlaceOfOurs(name) || !fs::is_regular_file(path)) continue;
     const bool is_figure = name.starts_with(kFigures);
-    if (hash.empty() && is_figure) {
-      left[name] = hash;
-    } else if (hash.empty()) {
+    if (hash.empty()) {
       folder.SetAside(path);
       ++unknown;
     } else if (Hasher().File(path).Hex() == hash) {
@@ -77,12 +92,14 @@ OwnFiles RemoveOwnFiles(const ResultsFolder& folder) {
   }
   std::error_code not_empty;
   if (!fs::is_symlink(folder / "figures")) fs::remove(folder / "figures", not_empty);
-  return left;
 }
 
 }  // namespace
 
-void RemoveTables(const ResultsFolder& folder) { RecordOwnFiles(folder, RemoveOwnFiles(folder)); }
+void RemoveTables(const ResultsFolder& folder) {
+  RemoveOwnFiles(folder);
+  RecordOwnFiles(folder, {});
+}
 
 void RemoveSamples(const ResultsFolder& folder) {
   RemoveTables(folder);
@@ -101,7 +118,8 @@ NewTables::~NewTables() {
 }
 
 void NewTables::Publish() const {
-  OwnFiles files = RemoveOwnFiles(folder_);
+  RemoveOwnFiles(folder_);
+  OwnFiles files;
   const std::set<fs::path> tables(fs::directory_iterator(path_), {});
   for (const fs::path& table : tables) {
     const fs::path target = folder_ / table.filename();

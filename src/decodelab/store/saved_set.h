@@ -28,6 +28,7 @@ struct Marks {
   std::vector<double> unjudged{};  // 1 if math-verify gave up on it. Empty for other answers.
   // How many replies are wrong as text, but have a right answer among their words.
   size_t sentences_with_reference = 0;
+  size_t without_truth = 0;  // How many texts are wrong since `correct_by` has no value for them.
 };
 
 struct SavedSet {

@@ -1,5 +1,7 @@
 #include "decodelab/tables/analysis.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "decodelab/base/strings.h"
@@ -29,6 +31,14 @@ void WarnOfShortSets(const Design& design, const Measured& measured) {
       fmt::format("in {}, such as '{}', fewer sequences exist than `samples` asks for, so some "
                   "sets are smaller",
                   Count(labels.size(), "cell"), labels[0]));
+}
+
+void WarnOfMissingTruths(const Measured& measured, const TaskPlan& plan) {
+  size_t count = 0;
+  for (const CellValues& cell : measured.cells) count += cell.without_truth;
+  if (count == 0) return;
+  Warn(fmt::format("{} has no value for {}, and each counts as wrong", plan.correct_by,
+                   Count(count, "text")));
 }
 
 void WarnOfSentences(const Design& design, const Measured& measured) {
@@ -90,6 +100,19 @@ std::vector<Metric> MetricsOfProgram(const Registry& registry) {
   return metrics;
 }
 
+void WarnOfLostMetrics(const Manifest& earlier, const AnalyzeRequest& request) {
+  Strings lost = earlier.metrics;
+  for (const Metric& metric : MetricsOfProgram(request.keys.registry())) {
+    std::erase(lost, metric.name);
+  }
+  for (const Metric& kept : request.kept->columns()) std::erase(lost, kept.name);
+  if (lost.empty()) return;
+  Warn(fmt::format(
+      "this program lacks {} of the last analysis, so the results leave out: {}. To get them "
+      "back, analyse with the program or the plug-ins that made them",
+      Count(lost.size(), "metric"), fmt::join(lost, ", ")));
+}
+
 Analysis::Analysis(const ResultsFolder& folder, const Design& design, const SetSource& sets,
                    const TaskPlan& plan, const AnalysisOptions& options,
                    const AnalyzeRequest& request)
@@ -116,6 +139,7 @@ void Analysis::WriteTables() {
   WarnOfShortSets(design_, measured);
   WarnOfMissingAnswers(design_, measured);
   WarnOfSentences(design_, measured);
+  WarnOfMissingTruths(measured, plan_);
   conclusion_ = Conclude(tables_.path(), design_, measured, plan_, options_,
                          request_.resources.threads, request_.paths);
   tables_.Publish();

@@ -34,6 +34,9 @@ TaskPlan PlanTask(const Design& design, std::span<const PromptInfo> prompts, con
 // The names of this program's metrics and scorers, with their meanings.
 std::vector<Metric> MetricsOfProgram(const Registry& registry);
 
+// Names the metrics of the earlier analysis that this one can neither compute nor keep.
+void WarnOfLostMetrics(const Manifest& earlier, const AnalyzeRequest& request);
+
 // Its arguments must outlive it, and the folder must be locked.
 class Analysis {
  public:

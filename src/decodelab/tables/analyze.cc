@@ -21,19 +21,6 @@
 namespace decodelab {
 namespace {
 
-void WarnOfLostMetrics(const Manifest& earlier, const AnalyzeRequest& request) {
-  Strings lost = earlier.metrics;
-  for (const Metric& metric : MetricsOfProgram(request.keys.registry())) {
-    std::erase(lost, metric.name);
-  }
-  for (const Metric& kept : request.kept->columns()) std::erase(lost, kept.name);
-  if (lost.empty()) return;
-  Warn(fmt::format(
-      "this program lacks {} of the last analysis, so the results leave out: {}. To get them "
-      "back, analyse with the program or the plug-ins that made them",
-      Count(lost.size(), "metric"), fmt::join(lost, ", ")));
-}
-
 // A saved experiment has the names of its paths. The judge and the plug-ins are opened, so they get
 // their paths back. Returns the names.
 PathNames ResolveSavedPaths(Yaml& document) {
@@ -159,8 +146,10 @@ void WarnOfUnloadedPlugins(const Yaml& document, const AnalyzeRequest& request) 
     if (file.text.ends_with(".py")) files.push_back(file.text);
   }
   if (files.empty()) return;
-  Notify(fmt::format("`analyze` runs no code unasked; to use this experiment's plug-ins, add {}",
-                     ShellQuote("plugins=" + ShowValue(files))));
+  Notify(
+      fmt::format("`analyze` runs no code unasked, so any scores stay as they were; to use this "
+                  "experiment's plug-ins, add {}",
+                  ShellQuote("plugins=" + ShowValue(files))));
 }
 
 // Analyses the store, and so merges shards; or samples.jsonl, if the store has no index of it.

@@ -47,7 +47,8 @@ TextRequest RequestTexts(const Yaml& overrides, const AnalysisOptions& options, 
   request.shapes_replies = [reader =
                                 AnswerReader(options.task.answer_keys)](std::string_view text) {
     const ReplyContext context = reader.ContextOf(text, {}, {}, /*is_chat=*/false);
-    return context.starts_in_thought || !context.next_question.empty();
+    return context.starts_in_thought || !context.next_question.empty() ||
+           !context.answer_label.empty();
   };
   const std::string& correct_by = options.task.correct_by;
   if (std::ranges::count(keys.registry().scorers(), correct_by, &SampleScorer::name) == 0) {
@@ -285,6 +286,9 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, bool out_was
   }
 
   const FileLock lock = folder.Lock();
+  if (const std::optional<Manifest> earlier = FindManifest(folder)) {
+    WarnOfLostMetrics(*earlier, request);
+  }
   folder.RemoveUnfinishedFiles();
   const auto read = [&](const SetVisitor& visit) { ReadTextSets(file, tokenizer, threads, visit); };
   Analysis analysis(folder, design, read, plan, options, request);

@@ -72,8 +72,7 @@ void PlanAnswers(const Design& design, std::span<const PromptInfo> prompts,
     if (type == AnswerType::kChoice && least > '0') {
       Refuse(
           "under answer_type: choice the references are indexes, but none is 0, so {} may stand "
-          "for "
-          "either of two letters; write the references as letters",
+          "for either of two letters; write the references as letters",
           *least);
     }
     CheckUnusableReferences(prompts, plan);

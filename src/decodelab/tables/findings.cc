@@ -36,6 +36,11 @@ class FindingsWriter {
     for (const GroupGaps& each : told | std::views::take(kMostGroups)) AddGroup(each);
     findings_.answer = ChooseAnswer({design_, plan_, summary_, shown_, naming_}, told, foregone_);
     if (plan_.has_marks()) findings_.notes.push_back(DescribeMarking(plan_));
+    if (plan_.cuts_lose_answers && shown_.Has(kCutRate)) {
+      findings_.notes.emplace_back(
+          "A reply that was cut short has no answer unless it had announced one. To cut fewer, "
+          "raise max_new_tokens.");
+    }
     NoteMeansOfSets();
     AddNotes(groups);
     return std::move(findings_);

@@ -119,7 +119,8 @@ class MathMarks {
     }
     if (unjudged.empty()) return;
     Warn(fmt::format(
-        "math-verify could not judge {} in {} seconds, such as '{}'. They count as wrong, and "
+        "math-verify could not judge {}, with {} seconds for each, such as '{}'. They count as "
+        "wrong, and "
         "unjudged_rate gives their share",
         Count(unjudged.size(), "distinct answer"), kSecondsToJudge, Shortened(unjudged[0])));
   }
@@ -162,7 +163,11 @@ size_t CountSentencesWithReference(const Design& design, const TaskPlan& plan,
 void MarkByColumn(const std::string& name, SavedSet& set) {
   Marks& marks = set.marks;
   marks.can_be_right = true;
-  for (const double value : marks.columns.at(name)) {
+  const std::vector<double>& values = marks.columns.at(name);
+  marks.without_truth =
+      std::ranges::count_if(values, [](double value) { return std::isnan(value); }) -
+      std::ranges::count(set.result.samples, Finish::kFailed, &Sample::finish);
+  for (const double value : values) {
     if (!std::isnan(value) && value != 0 && value != 1) {
       Refuse(
           "correct_by: {} is {} for a sample of prompt '{}', but must be true or false, or 1 or 0",

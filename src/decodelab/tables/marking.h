@@ -1,7 +1,5 @@
-// Gives each sample its marks: its answer, whether it is right, and the scorers' values.
+// Gives each sample its marks: its answer, and whether it is right.
 #pragma once
-
-#include <vector>
 
 #include "decodelab/api/resources.h"
 #include "decodelab/store/saved_set.h"

@@ -177,6 +177,7 @@ void Measurer::AccumulateSamples(const SavedSet& set) {
   const size_t failed = CountFailed(set.result);
   cell.sequences += samples.size();
   cell.failed_sequences += failed;
+  cell.without_truth += set.marks.without_truth;
   if (!set.marks.answers.empty()) {
     cell.sentences_with_reference += set.marks.sentences_with_reference;
     cell.texts_read += samples.size() - failed;

@@ -47,7 +47,8 @@ struct CellValues {
   size_t failed_sequences = 0;
   size_t texts_read = 0;  // For an answer.
   size_t texts_without_answer = 0;
-  size_t sentences_with_reference = 0;  // As in Marks.
+  size_t sentences_with_reference = 0;  // This and the next are as in Marks.
+  size_t without_truth = 0;
 
   [[nodiscard]] size_t prompts() const { return prompt_hashes.size(); }
   [[nodiscard]] bool over_repeats() const { return prompts() == 1; }

@@ -6,11 +6,13 @@ functools cache are, since a plug-in may later get from the cache what they have
 """
 
 import functools
+import itertools
 import os
+import re
 import sys
 import sysconfig
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, KeysView
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +26,10 @@ _SYSTEM = ("/proc/", "/sys/", "/etc/", _PYTHON)
 _SOURCE_READERS = ("importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "linecache")
 # The functions of Python's own that look up a variable for their caller.
 _LOOKUPS = ("get", "getenv", "__contains__", "expandvars")
+_PROGRAMS = (*_SYSTEM, "/bin/", "/dev/", "/usr/")
+_WORD_OF_SHELL = re.compile(r"""[^\s'"<>|;&=()]+""")
+_IS_HIDDEN_OR_CACHE = re.compile(r"(^|/)(\.|__pycache__)")
+_MOST_FILES_OF_FOLDER = 1000
 _CACHE = type(functools.cache(len))
 
 
@@ -174,17 +180,36 @@ def _note(functions: list[Notes], source: Source, writes: bool) -> None:
             notes.add_read(read)
 
 
-def _hear_command(words: list[Any]) -> None:
-    """What another program reads cannot be seen, but it is likely to read the files it is given."""
+def _files_at(path: str) -> list[str]:
+    """The file, or those in the folder. One that holds the working folder is left out."""
+    if not os.path.isdir(path):  # noqa: PTH112 (Path raises an error for a name that is too long.)
+        return [path] if os.path.isfile(path) else []  # noqa: PTH113
+    if Path.cwd().is_relative_to(Path(path).resolve()):
+        return []
+    inside = itertools.islice(Path(path).rglob("*"), _MOST_FILES_OF_FOLDER)
+    kept = (each for each in inside if not _IS_HIDDEN_OR_CACHE.search(str(each.relative_to(path))))
+    return [str(each) for each in kept if each.is_file()]
+
+
+def _hear_named_files(words: Iterable[Any], folder: Any = None) -> None:
+    """What other code reads cannot be seen, but it is likely to read the files that it is given."""
     functions = list(_watched(sys._getframe(1).f_back))
-    for word in map(os.fsdecode, words if functions else []):
-        if word != sys.executable and os.path.isfile(word):  # noqa: PTH113 (It may be too long.)
-            _note(functions, Source("file", word), writes=False)
+    for word in set(map(os.fsdecode, words if functions else [])) - {sys.executable, ""}:
+        path = os.path.join(os.fsdecode(folder or ""), word)  # noqa: PTH118
+        if not path.startswith(_PROGRAMS) and not _is_installed(path):
+            for file in _files_at(path):
+                _note(functions, Source("file", file), writes=False)
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "subprocess.Popen":
-        _hear_command(arguments[1])
+        words = [os.fsdecode(word) for word in arguments[1]]
+        is_for_shell = len(words) > 2 and words[0].endswith("sh") and words[1] == "-c"
+        _hear_named_files(_WORD_OF_SHELL.findall(words[2]) if is_for_shell else words, arguments[2])
+    if event == "os.system":
+        _hear_named_files(_WORD_OF_SHELL.findall(os.fsdecode(arguments[0])))
+    if event == "sqlite3.connect":
+        _hear_named_files(arguments[:1])
     if event not in ("open", "os.listdir", "os.scandir", "tempfile.mkdtemp"):
         return
     if not isinstance(arguments[0], str | bytes | os.PathLike):  # It is open already.
@@ -214,11 +239,22 @@ def _askers() -> list[Notes]:
     return list(_watched(frame))
 
 
+def _instruction_of(frame: FrameType) -> tuple[int, int]:
+    return id(frame.f_code), frame.f_lasti
+
+
 class _WatchedEnvironment(type(os.environ)):  # type: ignore[misc]
     """Python has an audit event for a file that is opened, but none for a variable."""
 
+    _copied_at: tuple[int, int] | None = None
+
+    def keys(self) -> KeysView[str]:
+        """{**os.environ} calls this, and then asks for each variable, which it does not use."""
+        self._copied_at = _instruction_of(sys._getframe(1))
+        return KeysView(self)
+
     def __getitem__(self, name: str) -> str:
-        if isinstance(name, str):
+        if isinstance(name, str) and _instruction_of(sys._getframe(1)) != self._copied_at:
             _note(_askers(), Source("variable", name), writes=False)
         value: str = super().__getitem__(name)
         return value

@@ -2,14 +2,19 @@
 
 import math
 import multiprocessing
+import pickle
 import signal
+import sys
+import time
+import traceback
 import warnings
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from . import _reads
 from ._adapters import checked_number, read_set
+from ._errors import UserError
 from ._inputs import Sample
 
 Score = tuple[float | None, bool]
@@ -17,6 +22,7 @@ Score = tuple[float | None, bool]
 
 _OF_TEXT = frozenset(["text", "prompt", "prompt_id", "__class__"])
 _SECONDS_BETWEEN_LOOKS = 0.1
+_FORK = multiprocessing.get_context("fork")
 
 
 class _WatchedSample(Sample):
@@ -47,44 +53,95 @@ class Scorer:
         processes: int,
         query: Callable[[int], str],
         report: Callable[[int, float | None, bool], None],
+        is_interrupted: Callable[[], bool],
     ) -> None:
         """The processes are forked, so the function need not be one that can be pickled."""
-        others = multiprocessing.active_children()
-        context = multiprocessing.get_context("fork")
-        pool = ProcessPoolExecutor(min(count, processes), context, _start_worker, (self,))
-        running: dict[Future[tuple[Score, _reads.NewReads]], int] = {}
-        submitted = 0
+        counter = _FORK.Value("q", 0)
+        workers: dict[Any, _Worker] = {}
         try:
-            while running or submitted < count:
-                while submitted < count and len(running) < 4 * processes:
-                    with warnings.catch_warnings():
-                        # Python warns of a fork beside other threads, but ours are all waiting.
-                        warnings.simplefilter("ignore", DeprecationWarning)
-                        running[pool.submit(_score_in_worker, query(submitted))] = submitted
-                    submitted += 1
+            for _ in range(min(count, processes)):
+                worker = _Worker(self, query, count, counter)
+                workers[worker.results] = worker
+            while workers and not is_interrupted():
                 # Ctrl-C reaches this thread only between waits.
-                for future in wait(running, _SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED).done:
-                    score, reads = future.result()
-                    _reads.add_reads_of_child(reads)
-                    report(running.pop(future), *score)
-        except BaseException:
-            for worker in set(multiprocessing.active_children()) - set(others):
-                worker.kill()
-            raise
+                for results in wait(list(workers), _SECONDS_BETWEEN_LOOKS):
+                    if not workers[results].receive(report, is_interrupted):
+                        workers.pop(results).end()
         finally:
-            pool.shutdown(cancel_futures=True)
+            for worker in workers.values():
+                worker.end()
 
 
-_worker: tuple[Scorer, Callable[[], _reads.NewReads]]
+class _Worker:
+    """A process that takes the next query from a shared counter, until there are none."""
+
+    def __init__(
+        self, scorer: Scorer, query: Callable[[int], str], count: int, counter: Any
+    ) -> None:
+        self._scorer, self._query, self._count, self._counter = scorer, query, count, counter
+        self._index = _FORK.Value("q", 0, lock=False)
+        self.results, sender = _FORK.Pipe(duplex=False)
+        self._process = _FORK.Process(target=self._work, args=[sender])
+        with warnings.catch_warnings():
+            # Python warns of a fork beside other threads, but ours are all waiting.
+            warnings.simplefilter("ignore", DeprecationWarning)
+            self._process.start()
+        sender.close()
+
+    def receive(
+        self, report: Callable[[int, float | None, bool], None], is_interrupted: Callable[[], bool]
+    ) -> bool:
+        """Reports one score, and says whether more may come."""
+        try:
+            message = self.results.recv()
+        except EOFError:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)  # Ctrl-C may have reached it before it reaches us.
+            if is_interrupted():
+                return False
+            sample = read_set(self._query(self._index.value))[0]
+            raise UserError(
+                f"its process ended on prompt {sample.prompt.id!r}, with the text "
+                f"{sample.text[:200]!r}; run what may crash or exit in a subprocess"
+            ) from None
+        if isinstance(message, BaseException):
+            raise message
+        if message is None:
+            return False
+        index, score, reads = message
+        _reads.add_reads_of_child(reads)
+        report(index, *score)
+        return True
+
+    def end(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self.results.close()
+
+    def _work(self, sender: Connection) -> None:
+        self.results.close()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)
+        take_reads = _reads.follow_reads()
+        try:
+            while self._take_next():
+                score = self._scorer.score(self._query(self._index.value))
+                sender.send((self._index.value, score, take_reads()))
+        except Exception as error:
+            traceback.print_exc()  # A traceback cannot be sent.
+            sender.send(_sendable(error))
+        sys.stdout.flush()
+        sender.send(None)
+
+    def _take_next(self) -> bool:
+        with self._counter.get_lock():
+            self._index.value = self._counter.value
+            self._counter.value += 1
+        return bool(self._index.value < self._count)
 
 
-def _start_worker(scorer: Scorer) -> None:
-    global _worker
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_DFL)
-    _worker = scorer, _reads.follow_reads()
-
-
-def _score_in_worker(query: str) -> tuple[Score, _reads.NewReads]:
-    scorer, take_reads = _worker
-    return scorer.score(query), take_reads()
+def _sendable(error: Exception) -> Exception:
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(repr(error))
+    return error

@@ -193,8 +193,10 @@ void AddScorer(Call& call, const std::string& name, const std::string& summary, 
       call.Invoke(who, [&] {
         scorer->attr("score_in_processes")(
             queries.size(), threads, nb::cpp_function(query),
-            nb::cpp_function(report, nb::arg(), nb::arg().none(), nb::arg()));
+            nb::cpp_function(report, nb::arg(), nb::arg().none(), nb::arg()),
+            nb::cpp_function([] { return PendingSignal() != 0; }));
       });
+      ThrowIfInterrupted();
       return;
     }
     for (size_t i = 0; i < queries.size(); ++i) {
