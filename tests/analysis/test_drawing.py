@@ -171,7 +171,7 @@ def test_a_users_own_table_is_never_replaced(texts, capsys):
     call("analyze", texts, "--out=out", "--no-report")
     write("out/table.tex", "mine")
     report.write_report(analysis.load("out"))
-    assert "table.tex is not decodelab's" in capsys.readouterr().err
+    assert "table.tex is yours, or was edited" in capsys.readouterr().err
     assert Path("out/table.md").exists()
     call("analyze", texts, "--out=out", "--no-report")
     assert Path("out/table.tex").read_text() == "mine"

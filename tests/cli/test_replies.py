@@ -137,7 +137,7 @@ def test_mathematics_is_compared_by_its_value():
         (r"\boxed{52_6}", "52_8"),
         (r"\boxed{\frac{1}{2^{99}}}", r"\frac{1}{2^{98}}"),
         (r"\boxed{3:30 \text{ p.m.}}", r"3:30 \text{ a.m.}"),
-        (r"\boxed{\frac{0}{0}}", "0/0 + x"),
+        (r"\boxed{\frac{0}{0}}", "x+2"),
     ]
     analyze(file_of(right + wrong))
     assert marks() == [1] * len(right) + [0] * len(wrong)

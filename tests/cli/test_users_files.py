@@ -38,7 +38,7 @@ def test_figures_and_tables_of_the_users_stay_where_they_are():
     users = {name: Path("out", name).read_bytes() for name in names}
 
     messages = call(*command, "show=length").err
-    assert "length.pdf is not decodelab's" in messages and "damaged" not in messages
+    assert "length.pdf is yours, or was edited" in messages and "damaged" not in messages
     assert Path("out/figures/length.svg").exists()
     assert {name: Path("out", name).read_bytes() for name in names} == users
 
