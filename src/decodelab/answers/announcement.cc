@@ -9,9 +9,10 @@
 namespace decodelab {
 namespace {
 
-std::vector<Pattern::Match> AllMatches(const Pattern& pattern, std::string_view text) {
+std::vector<Pattern::Match> AllMatches(const Pattern& pattern, std::string_view text,
+                                       size_t from = 0) {
   std::vector<Pattern::Match> matches;
-  for (auto match = pattern.Find(text); match; match = pattern.Find(text, match->end)) {
+  for (auto match = pattern.Find(text, from); match; match = pattern.Find(text, match->end)) {
     matches.push_back(*match);
   }
   return matches;
@@ -99,30 +100,36 @@ std::optional<std::string> LastBox(std::string_view text) {
 
 std::optional<std::string> AnnouncedAnswer(std::string_view text, const AnswerForm& form,
                                            bool is_cut) {
+  // Each alternative starts with its literal, and looks back only then, so that a search can skip.
   static const Pattern kAnnouncement(R"((?x)
-      (?= [Aa]nswer | ANSWER | option | choice )
-      (?<! [Ii]ncorrect \h | [Ww]rong \h | [Ii]f \h the \h | [Ii]f \h my \h | hether \h the \h
-         | [Tt]h(?:is|at) \h | [Yy]our \h | \b [Aa]n \h )
-      (?: [Aa]nswer | ANSWER | (?<= orrect \h | est \h ) (?: option | choice ) )
+      (?: [Aa]nswer | ANSWER | option (?<= orrect \h option | est \h option )
+                             | choice (?<= orrect \h choice | est \h choice ) )
+      (?<! [Ii]ncorrect .{7} | [Ww]rong .{7} | [Ii]f \h the .{7} | [Ii]f \h my .{7}
+         | hether \h the .{7} | [Tt]h(?:is|at) .{7} | [Yy]our .{7} | \b [Aa]n .{7} )
       [*_"\h]{0,4}+
-      (?: [:：] | \r?\n (?<= (?: [*\#] | inal | INAL ) \h Answer \n | \*\* \n | inal \h answer \n )
+      (?: [:：] | \r?\n (?<= [*\#] \h Answer \n | (?i: inal ) \h Answer \n | \*\* \n | inal \h answer \n )
         | (?: to \h [^.\n]{1,60}? \h )? (?: is | (?: would | will | should | must ) \h be ) \b
           (?! \h (?: not | correct | right | wrong | incorrect | based | found | given ) \b ) )
-    | (?<! \# ) \#\#\#\# (?! \# )
-    | (?m: ^ A: )
+    | \#\#\#\# (?<! \#{5} ) (?! \# )
+    | A: (?<! [^\n] A: )
     | (?: Antwort | Réponse \h? | Respuesta | Resposta | Risposta | Ответ ) \*{0,2}+ :
     | 答案 [是为為:：] | 故选)",
                                      "answer");
   if (const std::optional<std::string> box = LastBox(text)) {
     if (std::optional<std::string> answer = form.Whole(*box)) return answer;
   }
-  const std::vector<Pattern::Match> announcements = AllMatches(kAnnouncement, text);
-  size_t end = text.size();
-  for (const Pattern::Match& each : announcements | std::views::reverse) {
-    const Announced announced{Matched(text, each), Matched(text, {each.end, end}),
-                              end == text.size()};
-    if (std::optional<std::string> answer = AfterWords(announced, form, is_cut)) return answer;
-    end = each.begin;
+  // Most replies announce their answer on the last line, so the lines are searched from there.
+  size_t end = text.size();  // Of what follows an announcement.
+  for (size_t unsearched = text.size(); unsearched > 0;) {
+    const size_t line_start = unsearched < 2 ? 0 : text.rfind('\n', unsearched - 2) + 1;
+    const auto announcements = AllMatches(kAnnouncement, text.substr(0, unsearched), line_start);
+    for (const Pattern::Match& each : announcements | std::views::reverse) {
+      const Announced announced{Matched(text, each), Matched(text, {each.end, end}),
+                                end == text.size()};
+      if (std::optional<std::string> answer = AfterWords(announced, form, is_cut)) return answer;
+      end = each.begin;
+    }
+    unsearched = line_start;
   }
   return std::nullopt;
 }

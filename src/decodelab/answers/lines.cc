@@ -32,6 +32,13 @@ std::string_view FirstSentence(std::string_view text) {
   return end ? text.substr(0, end->begin) : text;
 }
 
+bool IsAscii(std::string_view text) {
+  unsigned char bits = 0;
+#pragma omp simd reduction(| : bits)
+  for (const char byte : text) bits |= static_cast<unsigned char>(byte);
+  return bits < 0x80;
+}
+
 std::optional<Pattern::Match> FindMatch(const Pattern& pattern, std::string_view text, bool last) {
   std::optional<Pattern::Match> found = pattern.Find(text);
   while (found && last) {

@@ -20,6 +20,8 @@ std::string_view PopLastLine(std::string_view& text);
 // Up to the end of the first sentence or line, without its full stop.
 std::string_view FirstSentence(std::string_view text);
 
+bool IsAscii(std::string_view text);
+
 // The text without what `pattern` matches at its start. The pattern begins with ^.
 inline std::string_view After(const Pattern& pattern, std::string_view text) {
   return text.substr(pattern.MatchEnd(text).value_or(0));

@@ -25,8 +25,9 @@ Pattern PatternWithNumber(std::string_view source) {
 // In running text. The digits of "cm^2", "m2" and "x_1" are passed over.
 std::optional<Pattern::Match> FindNumber(std::string_view text, bool last) {
   static const Pattern kNumber = PatternWithNumber(R"(
-      (?: (?<= [\p{L})}] ) [\^_] \{? -? \d++ | (?<= \bm | \b[ckm]m ) [23] \b ) (*SKIP) (*FAIL)
-    | NUMBER)");
+      (?= [-−–0-9.\\√π^_] | negative )  # It lets a search skip all other characters.
+      (?: (?: (?<= [\p{L})}] ) [\^_] \{? -? \d++ | (?<= \bm | \b[ckm]m ) [23] \b ) (*SKIP) (*FAIL)
+        | NUMBER ))");
   return FindMatch(kNumber, text, last);
 }
 

@@ -227,7 +227,8 @@ const std::string& NumberPattern() {
 }
 
 std::string WithPlainDigits(std::string_view text) {
-  static const Pattern kOther(R"([^\D0-9]|[¼-¾⅐-⅞．]|⁻?[⁰¹²³⁴-⁹]++)", "answer_type");
+  static const Pattern kOther(R"([^\x00-\x7f](?<=[\d¼-¾⅐-⅞．])|⁻?[⁰¹²³⁴-⁹]++)", "answer_type");
+  if (IsAscii(text)) return std::string(text);
   std::string plain;
   size_t from = 0;
   while (const std::optional<Pattern::Match> other = kOther.Find(text, from)) {

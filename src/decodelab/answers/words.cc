@@ -18,8 +18,7 @@ namespace {
 // Unicode's full case folding, after which an accented letter, an apostrophe and a hyphen each have
 // one spelling.
 std::string FoldCase(std::string_view text) {
-  const auto is_ascii = [](unsigned char byte) { return byte < 0x80; };
-  if (std::ranges::all_of(text, is_ascii)) return Lowercase(text);
+  if (IsAscii(text)) return Lowercase(text);
   std::string folded;
   while (!text.empty()) {
     char32_t code = PopCodePoint(text);
@@ -72,6 +71,9 @@ std::string NormalizeWords(std::string_view text) {
   // Leading zeros belong to a code such as 007, which is no number.
   static const Pattern kDecimal(R"(^-?(?:0|[1-9][0-9]*+(?:,[0-9]{3})*+)(?:\.[0-9]++)?\z)",
                                 "answer_type");
+  // Most short answers are one plain word, which needs none of the steps below.
+  static const Pattern kPlainWord(R"(^ ?\K[A-Za-z]++(?=\.?\z))", "answer_type");
+  if (const auto word = kPlainWord.Find(text)) return Lowercase(Matched(text, *word));
   const std::string folded = WithoutMarkup(FoldCase(text));
   const std::string_view answer = WithoutWrapping(After(kArticle, WithoutWrapping(folded)));
   return kDecimal.FoundIn(answer) ? ValueOfNumber(answer) : std::string(answer);
