@@ -1,7 +1,8 @@
 # Everything that builds, runs and checks decodelab, the compiler included.
 #
 # ./decodelab and ./dev install it in parts, each when it is first needed. A line in brackets names
-# the parts that the packages after it belong to.
+# the parts that the packages after it belong to. They add math-verify with pip, since conda-forge
+# does not have it.
 name: decodelab
 channels:
   - conda-forge

@@ -47,10 +47,11 @@ std::optional<AnswerForm::Leading> NumberInWords(std::string_view text) {
       "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
       "fifteen sixteen seventeen eighteen nineteen twenty",
       ' ');
-  static const Pattern kWord(
-      R"((?xi) ^ [a-z]{3,9}+ (?! \h (?: of | hundred | thousand | million | and | one | two | three | four | five
-                              | six | seven | eight | nine | half | third | quarter ) \b | [-\w] ))",
-      "answer_type");
+  static const Pattern kWord(R"((?xi) ^ [a-z]{3,9}+
+      (?! \h (?: of | and | hundred | thousand | million | half | third | quarter
+               | one | two | three | four | five | six | seven | eight | nine ) \b
+        | [-\w] ))",
+                             "answer_type");
   const size_t end = kWord.MatchEnd(text).value_or(0);
   const auto word = std::ranges::find(kWords, Lowercase(text.substr(0, end)));
   if (word == kWords.end()) return std::nullopt;
@@ -115,8 +116,9 @@ class Numbers final : public AnswerForm {
     // A reply that offers two numbers is not right by naming the right one.
     if (const std::optional<Pattern::Capture> other = kAlternative.FindCapture(sequel)) {
       const std::string value = ValueOfNumber(Matched(sequel, other->group));
-      if (value != answer && !sequel.substr(other->whole.end).starts_with('%'))
+      if (value != answer && !sequel.substr(other->whole.end).starts_with('%')) {
         answer += " or " + value;
+      }
     }
     return Leading{answer, kSequel.FoundIn(sequel)};
   }
