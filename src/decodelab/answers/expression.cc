@@ -115,8 +115,9 @@ class Expressions final : public AnswerForm {
     static const Pattern kLeadIn(R"(\b(?:is|are|get|gives|equals|[Ss]o)\b:?|=)", "answer_type");
     text = Trim(text);
     std::string_view line = PopLastLine(text);
-    if (const auto lead_in = FindMatch(kLeadIn, line, /*last=*/true))
+    if (const auto lead_in = FindMatch(kLeadIn, line, /*last=*/true)) {
       line.remove_prefix(lead_in->end);
+    }
     const std::optional<std::string> result = Whole(line);
     return result && CountProseWords(*result) == 0 && IsExpression(*result) ? result : std::nullopt;
   }

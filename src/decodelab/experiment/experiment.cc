@@ -48,8 +48,9 @@ std::string SavedYaml(Yaml document, const std::string& name, const PathNames& p
   for (const Setting& setting :
        std::vector<Setting>{option::kFormatVersion, option::kModel, option::kSeed, option::kRepeats,
                             option::kMaxNewTokens}) {
-    if (!keys.Displaced(setting))
+    if (!keys.Displaced(setting)) {
       saved.Set(setting.name, Yaml::Scalar(ShowValue(setting.fallback)));
+    }
   }
   // These have had their effect on the name or on the frozen prompts.
   for (const Setting& applied :

@@ -189,8 +189,9 @@ class TextFileBuilder {
       if (!saw_truth_field_) first_->RefuseMissing(request_.truth_field, "correct_by");
       file_.columns[request_.truth_field] = std::move(truths_);
     }
-    for (const auto& [prompt, text] : intervals_.Finish())
+    for (const auto& [prompt, text] : intervals_.Finish()) {
       file_.prompts[prompt].references = {text};
+    }
     std::ranges::stable_sort(file_.texts, {}, &Text::set);
     return std::move(file_);
   }
@@ -276,7 +277,7 @@ class TextFileBuilder {
     for (const char* field : {"gumbel", "log_weight"}) {
       // A table has the column in every row, and an empty cell where it does not apply.
       const Json value = record.fields.value(field, Json());
-      if (!value.is_null() && value != "") file_.weight_field = field;
+      if (!value.is_null() && value != Json("")) file_.weight_field = field;
     }
   }
 

@@ -95,8 +95,9 @@ class ScoreKeys {
     Hasher hasher;
     hasher.Number(kScoreRevision).Field(judge_).Number(prompt[0]).Number(prompt[1]);
     hasher.Field(sample.text);
-    if (!prompts_.have_tokens())
+    if (!prompts_.have_tokens()) {
       return hasher.Number(sample.finish == Finish::kLength ? 1 : 0).Short();
+    }
     return hasher.Field(sample.tokens).Number(sample.finish == Finish::kEos ? 1 : 0).Short();
   }
 

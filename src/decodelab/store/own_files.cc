@@ -54,8 +54,9 @@ OwnFiles GuessOwnFiles(const ResultsFolder& folder) {
       fs::exists(folder / "summary.csv") ? ReadFile(folder / "summary.csv") : "";
   for (const fs::path& path : fs::directory_iterator(folder.path() / kFigures, missing)) {
     const std::string name = path.filename();
-    if (IsUtf8(name) && IsNamedLikeOurFigure(name, summary))
+    if (IsUtf8(name) && IsNamedLikeOurFigure(name, summary)) {
       files[std::string(kFigures) + name] = "";
+    }
   }
   return files;
 }
