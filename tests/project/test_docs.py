@@ -24,9 +24,11 @@ STUDIES = [folder.name for folder in ROOT.glob("results/published/*")]
 SLOW = [f"experiments/{name}.yaml" for name in [*STUDIES, "arithmetic"]]
 # These are run on a few prompts.
 LARGE = re.compile(r"experiments/(facts|chat|constraints)|precision=")
-# By their start: the commands that other tests run, since they install something or need PyTorch.
+# By their start: the commands that other tests run, since they install something, need PyTorch or
+# take minutes.
 RUN_ELSEWHERE = {
     "./dev test": ".ci/run",
+    "build/bin/decodelab_tests": "tests/stats/coverage_test.cc",
     "pip install": "tests/packaging/test_wheel.py",
     "./dev pack": "tests/packaging/test_wheel.py",
     "python check.py": "tests/packaging/test_wheel.py",
