@@ -52,7 +52,7 @@ def run_plugin(program):
 def test_install_and_find_package():
     shell(ROOT / "dev", "install", "prefix")
     program = build_example(f"-DCMAKE_PREFIX_PATH={Path('prefix').resolve()}")
-    assert str(ROOT) not in subprocess.check_output(
+    assert f"{ROOT}/" not in subprocess.check_output(
         ["ldd", program, "prefix/bin/decodelab"], text=True
     )
     Path("prefix/share/decodelab/configs/marker").touch()
