@@ -22,13 +22,12 @@ namespace {
 constexpr size_t kFewestAnswersForChild = 200;
 constexpr size_t kMostAnswersForChild = 2000;
 
-// The status of analysis/mathematics.py if the library is missing.
+// The status of mathematics.py if the library is missing.
 constexpr int kLacksLibrary = 3;
 
 ProcessResult RunMathScript(const std::string& requests) {
-  Strings command = ReportPython();
-  command.insert(command.end(),
-                 {ShareFolder() / "analysis" / "mathematics.py", std::to_string(kSecondsToJudge)});
+  Strings command = PythonChildCommand("mathematics");
+  command.push_back(std::to_string(kSecondsToJudge));
   std::optional<ProcessResult> result = RunProcess(command, requests);
   if (!result) {
     Refuse(

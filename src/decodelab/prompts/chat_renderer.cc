@@ -19,11 +19,8 @@ constexpr const char* kNeedsPython =
     "Chats need a Python with jinja2 3.1.6 or later; name one in DECODELAB_PYTHON";
 
 ProcessResult RunChatScript(const std::string& requests, size_t max_bytes) {
-  const fs::path script = ShareFolder() / "analysis" / "chat_template.py";
-  if (!fs::exists(script)) Refuse("{} is missing; install decodelab again", script.string());
-  Strings command = ReportPython();
-  command.insert(command.end(),
-                 {script, std::to_string(kMaxBuiltPromptBytes), std::to_string(max_bytes)});
+  Strings command = PythonChildCommand("chat_template");
+  command.insert(command.end(), {std::to_string(kMaxBuiltPromptBytes), std::to_string(max_bytes)});
   std::optional<ProcessResult> result = RunProcess(command, requests);
   if (!result) {
     const std::string reason = std::generic_category().message(errno);

@@ -1,4 +1,4 @@
-// Runs chat templates, which are Jinja, in one child process: analysis/chat_template.py.
+// Runs chat templates, which are Jinja, in one process: analysis/child-processes/chat_template.py.
 #pragma once
 
 #include <map>

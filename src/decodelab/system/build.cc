@@ -5,6 +5,7 @@
 
 #include <mutex>
 
+#include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/system/host.h"
 #include "decodelab/system/machine.h"
@@ -74,6 +75,17 @@ Strings ReportPython() {
   if (named.empty() && !ThisHost().python.empty()) return ThisHost().python;
   // -I keeps the working directory and the user's own packages out of the import path.
   return {named.empty() ? OwnPython() : named, "-I", "-B"};
+}
+
+Strings PythonChildCommand(const std::string& module) {
+  const std::filesystem::path folder = ShareFolder() / "analysis" / "child-processes";
+  const std::filesystem::path file = folder / (module + ".py");
+  if (!std::filesystem::exists(file)) {
+    Refuse("{} is missing; install decodelab again", file.string());
+  }
+  Strings command = ReportPython();
+  command.insert(command.end(), {folder, module});
+  return command;
 }
 
 void BuildPart(const std::string& part) {

@@ -29,6 +29,8 @@ std::string OwnPython();
 // The command of the Python that draws reports and renders chats: $DECODELAB_PYTHON, else the
 // host's, else OwnPython.
 Strings ReportPython();
+// The command that runs this module of analysis/child-processes. Its arguments may follow.
+Strings PythonChildCommand(const std::string& module);
 
 // A checkout sets up "torch", "python" and "math" when they are first used, with the script that
 // this variable names. Where it is not set, BuildPart does nothing.

@@ -1,48 +1,22 @@
 """The six ways to turn a function into a plug-in. Each returns the function unchanged."""
 
-import inspect
-import math
-import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar, overload
 
-from . import _adapters, _core, _flags
+from . import _adapters, _core
+from ._declaration import UNBOUNDED, Declaration, Range, checked_range
 from ._errors import UserError
 from ._registry import Plugin, register
 from ._scoring import Scorer
 
 F = TypeVar("F", bound=Callable[..., Any])
 Default = bool | int | float | str | Sequence[str]
-Range = tuple[float, float]
 Guarantee = Literal[
     "deterministic", "independent", "without_replacement", "marginal", "none", "weighted"
 ]
 Size = Literal["samples", "beam", "one"]
 Aim = Literal["step_by_step", "exact", "approximate"]
 Subsets = Literal["unknown", "first", "evenly_spaced"]
-
-_UNBOUNDED = (-math.inf, math.inf)
-
-
-def _as_setting(default: object, annotation: object = None) -> Any:
-    """The default as the library takes it, or None if no setting can have its type."""
-    if type(default) is int and annotation in (float, "float"):
-        return float(default)
-    if isinstance(default, list | tuple) and all(isinstance(item, str) for item in default):
-        return list(default)
-    if isinstance(default, bool | str):
-        return default
-    if isinstance(default, numbers.Integral):
-        return int(default)
-    return float(str(default)) if isinstance(default, numbers.Real) else None
-
-
-def _checked_range(range: Any) -> Range:
-    try:
-        low, high = map(float, range)
-    except (TypeError, ValueError):
-        raise UserError(f"range must be (least, greatest), not {range!r}") from None
-    return low, high
 
 
 def _index_in(choices: Any, option: str, value: str) -> int:
@@ -51,82 +25,6 @@ def _index_in(choices: Any, option: str, value: str) -> int:
     if value not in names:
         raise UserError(f"{option} must be one of {', '.join(names)}, not {value!r}")
     return names.index(value)
-
-
-class _Declaration:
-    """What a function says about itself. `receives` names the arguments that it will be given."""
-
-    def __init__(self, kind: str, function: Any, name: str | None, receives: list[str]) -> None:
-        if not callable(function):
-            raise UserError(
-                f"dl.{kind} takes a function, and its options by name, not {function!r}"
-            )
-        self.kind = kind
-        self.function = function
-        self.name = str(name or getattr(function, "__name__", "<lambda>"))
-        if self.name == "<lambda>":
-            raise UserError(f"this {kind} has no name of its own; give it one with name=")
-        self.summary = " ".join((function.__doc__ or "").strip().split("\n\n")[0].split())
-        self.summary = self.summary or f"A {kind} in Python."
-        is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
-            type(function).__call__
-        )
-        if is_async != (kind == "strategy"):
-            keyword = "def" if is_async else "async def"
-            raise UserError(f"the {kind} '{self.name}' must be written with `{keyword}`")
-        signature = inspect.signature(function)
-        try:
-            signature.bind(*receives)
-        except TypeError as error:
-            raise UserError(
-                f"the {kind} '{self.name}' must take ({', '.join(receives)}), and have a default "
-                f"for any other argument: {error}"
-            ) from None
-        self._parameters = list(signature.parameters.values())[len(receives) :]
-
-    def defaults(self) -> dict[str, Any]:
-        """Of the further parameters, each of which is a setting if its type allows."""
-        defaults = {
-            each.name: _as_setting(each.default, each.annotation)
-            for each in self._parameters
-            if each.kind is not each.POSITIONAL_ONLY
-        }
-        return {name: default for name, default in defaults.items() if default is not None}
-
-    def own_settings(self, free_text: bool = False) -> list[_core.Setting]:
-        # The same words for all, since strategies share a setting only if they declare it alike.
-        about = f"A setting of a {self.kind} in Python."
-        return [
-            _core.Setting(name, default, about, _UNBOUNDED, free_text and isinstance(default, str))
-            for name, default in self.defaults().items()
-        ]
-
-    def switch(self, default: object, range: Range, free_text: bool = False) -> _core.Setting:
-        """The setting that has the function's name."""
-        value = _as_setting(default)
-        if value is None:
-            raise UserError(
-                f"the {self.kind} '{self.name}' needs default=, the value at which it is off: "
-                f"a number, a Boolean, a text or a list of texts, not {default!r}"
-            )
-        free_text = free_text and isinstance(value, str)
-        return _core.Setting(self.name, value, self.summary, _checked_range(range), free_text)
-
-    def register(
-        self, add_to: Callable[[_core.Call], None], revision: object = None, traits: object = None
-    ) -> None:
-        """A kind that decodes gives `traits`: what else its sets depend on."""
-        if traits is None:
-            register(Plugin(self.kind, self.name, self.function, add_to))
-            return
-        settings = [*self.defaults(), *([] if self.kind == "strategy" else [self.name])]
-        if taken := set(settings) & set(_flags.NAMES):
-            raise UserError(
-                f"a setting cannot be named {taken.pop()}, which is a keyword of dl.run"
-            )
-        code = self.function if revision is None else str(revision)
-        identity = (code, traits, self.defaults())
-        register(Plugin(self.kind, self.name, self.function, add_to, identity))
 
 
 def _apply(function: F | None, declare: Callable[[F], None]) -> Any:
@@ -200,7 +98,7 @@ def strategy(
     """
 
     def declare(function: Any) -> None:
-        declared = _Declaration("strategy", function, name, ["search"])
+        declared = Declaration("strategy", function, name, ["search"])
         defaults, settings = declared.defaults(), declared.own_settings()
         start = _adapters.for_strategy(function, defaults)
         traits = {
@@ -242,7 +140,7 @@ def transform(
     /,
     *,
     default: Default | None = None,
-    range: Range = _UNBOUNDED,
+    range: Range = UNBOUNDED,
     name: str | None = None,
     revision: str | int | None = None,
 ) -> Any:
@@ -261,7 +159,7 @@ def transform(
     """
 
     def declare(function: Any) -> None:
-        declared = _Declaration("transform", function, name, ["logits", "value", "history"])
+        declared = Declaration("transform", function, name, ["logits", "value", "history"])
         settings = [declared.switch(default, range), *declared.own_settings()]
         apply = _adapters.for_transform(function, declared.defaults())
         declared.register(lambda call: call.add_transform(settings, apply), revision, ())
@@ -288,7 +186,7 @@ def constraint(
     *,
     default: Default | None = None,
     fields: Sequence[str] = (),
-    range: Range = _UNBOUNDED,
+    range: Range = UNBOUNDED,
     name: str | None = None,
     revision: str | int | None = None,
 ) -> Any:
@@ -308,7 +206,7 @@ def constraint(
     def declare(function: Any) -> None:
         names = [fields] if isinstance(fields, str) else list(fields)
         receives = ["value", "vocabulary", *(["fields"] if names else [])]
-        declared = _Declaration("constraint", function, name, receives)
+        declared = Declaration("constraint", function, name, receives)
         # A grammar or a schema has commas, so on the command line they sweep nothing.
         settings = [declared.switch(default, range, True), *declared.own_settings(True)]
         start = _adapters.for_constraint(function, declared.name, default, declared.defaults())
@@ -337,7 +235,7 @@ def scorer(
     function: Any = None,
     /,
     *,
-    range: Range = _UNBOUNDED,
+    range: Range = UNBOUNDED,
     parallel: bool = False,
     revision: object = None,
     name: str | None = None,
@@ -354,10 +252,10 @@ def scorer(
     """
 
     def declare(function: Any) -> None:
-        declared = _Declaration("scorer", function, name, ["sample"])
+        declared = Declaration("scorer", function, name, ["sample"])
         if declared.name in ("prompt", "settings"):
             raise UserError(f"a scorer cannot be named {declared.name}, which every Sample has")
-        calls, bounds = Scorer(function), _checked_range(range)
+        calls, bounds = Scorer(function), checked_range(range)
 
         def add_to(call: _core.Call) -> None:
             call.add_scorer(declared.name, declared.summary, bounds, calls, bool(parallel))
@@ -380,7 +278,7 @@ def metric(
     function: Any = None,
     /,
     *,
-    range: Range = _UNBOUNDED,
+    range: Range = UNBOUNDED,
     depends_on_size: bool = False,
     name: str | None = None,
 ) -> Any:
@@ -390,8 +288,8 @@ def metric(
     """
 
     def declare(function: Any) -> None:
-        declared = _Declaration("metric", function, name, ["samples"])
-        compute, bounds = _adapters.for_metric(function), _checked_range(range)
+        declared = Declaration("metric", function, name, ["samples"])
+        compute, bounds = _adapters.for_metric(function), checked_range(range)
         declared.register(
             lambda call: call.add_metric(
                 declared.name, declared.summary, bounds, bool(depends_on_size), compute
@@ -412,7 +310,7 @@ def selector(function: Any = None, /, *, name: str | None = None) -> Any:
     """
 
     def declare(function: Any) -> None:
-        declared = _Declaration("selector", function, name, ["samples"])
+        declared = Declaration("selector", function, name, ["samples"])
         choose = _adapters.for_selector(function)
         declared.register(lambda call: call.add_selector(declared.name, declared.summary, choose))
 

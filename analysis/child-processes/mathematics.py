@@ -12,11 +12,12 @@ import importlib.util
 import json
 import logging
 import re
-import resource
 import signal
 import sys
 from collections.abc import Hashable
 from typing import Any
+
+from limits import limit_this_process
 
 MOST_MEMORY = 2 << 30
 LACKS_LIBRARY = 3
@@ -123,20 +124,10 @@ class Question:
         return False, answer
 
 
-def limit_this_process() -> None:
-    # The default actions end the process even in the middle of a long multiplication.
-    for number in (signal.SIGINT, signal.SIGPROF):
-        signal.signal(number, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
-    limit, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
-    if limit == resource.RLIM_INFINITY or limit > MOST_MEMORY:
-        resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, ceiling))
-
-
 def main() -> None:
     if importlib.util.find_spec("math_verify") is None:
         sys.exit(LACKS_LIBRARY)
-    limit_this_process()
+    limit_this_process(MOST_MEMORY)
     logging.disable()  # math-verify warns that its own timers are off.
     for line in sys.stdin.buffer:
         parse("0")  # The library is loaded before any answer's time starts.
@@ -149,7 +140,3 @@ def main() -> None:
                 verdict["is_right"], verdict["spelling"] = question.judge(answer)
             signal.setitimer(signal.ITIMER_PROF, 0)
             print(json.dumps(verdict), flush=True)
-
-
-if __name__ == "__main__":
-    main()
