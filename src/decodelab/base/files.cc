@@ -95,6 +95,13 @@ std::string ReadFile(const fs::path& path, size_t limit) {
   return bytes;
 }
 
+std::string ReadFirstLine(const fs::path& path) {
+  std::ifstream in(path);
+  std::string line;
+  std::getline(in, line);
+  return line;
+}
+
 void ForEachLine(const fs::path& path, const std::function<void(std::string_view, size_t)>& visit) {
   std::ifstream in = Open(path);
   size_t number = 0;

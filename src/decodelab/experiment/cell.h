@@ -62,6 +62,16 @@ struct Cell {
   bool is_chat = false;  // Whether its samples are replies in a chat.
   Strings stops{};       // With any text that ends a turn of that chat. Empty before format 3.
 
+  // The values of these columns, to group cells by. One that the cell lacks is empty.
+  [[nodiscard]] std::vector<std::optional<Value>> ValuesOf(const Strings& names) const {
+    std::vector<std::optional<Value>> values;
+    for (const std::string& name : names) {
+      const Value* value = columns.Find(name);
+      values.push_back(value != nullptr ? std::optional(*value) : std::nullopt);
+    }
+    return values;
+  }
+
   // Whether its strategy aims at the target itself. Its samples' probabilities are then unknown.
   [[nodiscard]] bool aims_at_target() const { return target && target->aim != Aim::kStepByStep; }
 };

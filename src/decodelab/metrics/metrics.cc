@@ -1,5 +1,4 @@
 #include "decodelab/metrics/metrics.h"
-#include "decodelab/api/options.h"
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_set.hpp>
@@ -7,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "decodelab/api/options.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/metrics/bleu.h"
 #include "decodelab/metrics/compression.h"

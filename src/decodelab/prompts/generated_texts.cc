@@ -128,8 +128,7 @@ class ReusedIds {
     if (by_cell.try_emplace(cell, hash).first->second != hash) {
       Refuse(
           "{}: the id '{}' had another prompt before in this cell, and their texts would be "
-          "pooled. "
-          "Write id_field=prompt, or name the column that tells them apart with cell_field",
+          "pooled. Write id_field=prompt, or name the column that tells them apart with cell_field",
           record.place, id);
     }
     const bool all_agree = by_cell.begin()->second == hash && by_cell.rbegin()->second == hash;

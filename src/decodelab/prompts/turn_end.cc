@@ -30,10 +30,7 @@ TurnEnd FindTurnEnd(const Strings& endings, const Tokenizer& tokenizer) {
   // Some templates close no turn. A reply then ends at the token that opens the user's.
   for (const std::string& ending : endings) {
     for (const Token token : tokenizer.Encode(ending, TextKind::kContinuation)) {
-      // Some tokenizers have added tokens for runs of white space.
-      if (tokenizer.IsAdded(token) && !Trim(tokenizer.pieces()[token]).empty()) {
-        return TurnEndAt(token, tokenizer);
-      }
+      if (tokenizer.IsMarker(token)) return TurnEndAt(token, tokenizer);
     }
   }
   const std::string& before_user = endings.back();

@@ -73,9 +73,8 @@ std::string AsPlainText(const Json& messages) {
 
 // A text with a marker in it has been through a chat template already.
 bool HasMarker(const std::string& text, const Tokenizer& tokenizer) {
-  return std::ranges::any_of(tokenizer.Encode(text, TextKind::kContinuation), [&](Token token) {
-    return tokenizer.IsAdded(token) && !Trim(tokenizer.pieces()[token]).empty();
-  });
+  return std::ranges::any_of(tokenizer.Encode(text, TextKind::kContinuation),
+                             [&](Token token) { return tokenizer.IsMarker(token); });
 }
 
 std::vector<Token> EndTokensAfter(const Prompt& prompt, const ModelInfo& judge) {

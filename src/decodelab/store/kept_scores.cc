@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 
 #include "decodelab/base/strings.h"
 #include "decodelab/store/sample_json.h"
@@ -14,10 +13,8 @@ namespace {
 
 // SampleRecord writes the scores after `model_rows`, and before our own marks.
 Strings ScoresOfFirstSample(const ResultsFolder& folder, const Manifest& manifest) {
-  std::ifstream file(folder.samples());
-  std::string line;
-  std::getline(file, line);
-  const Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+  const Json record =
+      Json::parse(ReadFirstLine(folder.samples()), nullptr, /*allow_exceptions=*/false);
   Strings names;
   if (!record.is_object()) return names;
   bool is_past_sample = false;

@@ -1,7 +1,5 @@
 #include "decodelab/store/own_files.h"
 
-#include <fstream>
-
 #include "decodelab/api/pattern.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/store/manifest.h"
@@ -11,12 +9,6 @@ namespace decodelab {
 namespace {
 
 constexpr std::string_view kFigures = "figures/";
-
-bool FirstLineHolds(const fs::path& path, std::string_view text) {
-  std::ifstream file(path);
-  std::string line;
-  return std::getline(file, line) && line.find(text) != std::string::npos;
-}
 
 // As analysis/figures.py names them, after a metric that is in this summary.csv.
 bool IsNamedLikeOurFigure(std::string_view name, const std::string& summary) {
@@ -47,7 +39,7 @@ OwnFiles GuessOwnFiles(const ResultsFolder& folder) {
                                    {"selected.jsonl", R"(,"selector":")"},
                                    {"table.tex", "Written by decodelab"},
                                    {"table.md", "Written by decodelab"}}) {
-    if (FirstLineHolds(folder / name, sign)) files[name] = "";
+    if (ReadFirstLine(folder / name).find(sign) != std::string::npos) files[name] = "";
   }
   std::error_code missing;
   const std::string summary =

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 
 #include "decodelab/base/files.h"
 #include "decodelab/base/strings.h"
@@ -267,10 +266,7 @@ std::optional<SetIndex> SetIndex::Load(const fs::path& path) {
 }
 
 Strings LoadReadingWarnings(const fs::path& index) {
-  std::ifstream file(index);
-  std::string line;
-  std::getline(file, line);
-  Json head = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+  Json head = Json::parse(ReadFirstLine(index), nullptr, /*allow_exceptions=*/false);
   return RemoveChecksum(head) ? head.value("reading_warnings", Strings()) : Strings();
 }
 

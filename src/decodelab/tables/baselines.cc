@@ -95,17 +95,13 @@ std::vector<Comparison> PairWithinSweep(const Design& design, const Strings& var
   }
   if (shared.contains(std::string(option::kBeamWidth.name))) shared.emplace(option::kSamples.name);
 
+  const Strings matched(shared.begin(), shared.end());
   std::vector<Comparison> comparisons;
   std::map<std::vector<std::optional<Value>>, size_t> baselines;  // By their shared settings.
   for (size_t c = 0; c < design.cells.size(); ++c) {
     const Cell& cell = design.cells[c];
     if (cell.columns.Get(option::kStrategy) != strategy) continue;
-    std::vector<std::optional<Value>> values;
-    for (const std::string& name : shared) {
-      const Value* value = cell.columns.Find(name);
-      values.push_back(value != nullptr ? std::optional(*value) : std::nullopt);
-    }
-    const auto [baseline, is_new] = baselines.try_emplace(std::move(values), c);
+    const auto [baseline, is_new] = baselines.try_emplace(cell.ValuesOf(matched), c);
     if (!is_new) comparisons.push_back({c, baseline->second});
   }
   return comparisons;

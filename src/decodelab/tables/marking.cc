@@ -120,8 +120,7 @@ class MathMarks {
     if (unjudged.empty()) return;
     Warn(fmt::format(
         "math-verify could not judge {}, with {} seconds for each, such as '{}'. They count as "
-        "wrong, and "
-        "unjudged_rate gives their share",
+        "wrong, and unjudged_rate gives their share",
         Count(unjudged.size(), "distinct answer"), kSecondsToJudge, Shortened(unjudged[0])));
   }
 
@@ -131,9 +130,7 @@ class MathMarks {
   std::map<Key, size_t> numbers_;  // Of `questions_`.
 };
 
-void MarkByReferences(const AnswerReader& reader, SavedSet& set) {
-  Marks& marks = set.marks;
-  const Strings accepted = reader.Accepted(set.references);
+void MarkByReferences(const Strings& accepted, Marks& marks) {
   marks.can_be_right = !accepted.empty();
   for (const std::optional<std::string>& answer : marks.answers) {
     const double right = answer && std::ranges::binary_search(accepted, *answer) ? 1 : 0;
@@ -143,10 +140,9 @@ void MarkByReferences(const AnswerReader& reader, SavedSet& set) {
 
 // A plain continuation that goes on after its answer is left out, since `stop` is there to end it.
 size_t CountSentencesWithReference(const Design& design, const TaskPlan& plan,
-                                   const SavedSet& set) {
+                                   const Strings& accepted, const SavedSet& set) {
   const bool are_replies = !plan.has_model || design.cells[set.cell].is_chat;
   if (!are_replies || plan.reader.value().type() != AnswerType::kText) return 0;
-  const Strings accepted = plan.reader->Accepted(set.references);
   size_t count = 0;
   for (size_t i = 0; i < set.marks.answers.size(); ++i) {
     const std::optional<std::string>& answer = set.marks.answers[i];
@@ -180,8 +176,9 @@ void MarkByColumn(const std::string& name, SavedSet& set) {
 void MarkRightAndWrong(const Design& design, const TaskPlan& plan, SavedSet& set) {
   set.marks.correct.clear();
   if (plan.marks_answers()) {
-    MarkByReferences(plan.reader.value(), set);
-    set.marks.sentences_with_reference = CountSentencesWithReference(design, plan, set);
+    const Strings accepted = plan.reader.value().Accepted(set.references);
+    MarkByReferences(accepted, set.marks);
+    set.marks.sentences_with_reference = CountSentencesWithReference(design, plan, accepted, set);
   }
   if (!plan.correct_by.empty()) MarkByColumn(plan.correct_by, set);
 }

@@ -33,8 +33,8 @@ struct CellValues {
   std::vector<uint64_t> prompt_hashes;
   std::vector<size_t> first_prompt_repeats;
   std::vector<std::vector<double>> values;  // [metric][unit]; NaN where undefined.
-  std::vector<Skew>
-      skews;  // [metric]: of the draws within prompts, where ValuesOfSamples has them.
+  // [metric]: of the draws within prompts, where ValuesOfSamples has them.
+  std::vector<Skew> skews;
   std::vector<std::optional<double>> corpus_values;  // As CellMetrics().
   // By quantity and estimator, but for the bounds. Kept only if some cell has several repeats.
   std::map<std::pair<std::string, Estimator>, std::vector<PromptEstimate>> estimates;

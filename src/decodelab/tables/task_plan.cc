@@ -78,13 +78,9 @@ bool SaysHowToSample(const std::string& name, const Design& design, const Keys& 
 std::vector<size_t> NumberByColumns(const Design& design, const Strings& names) {
   std::map<std::vector<std::optional<Value>>, size_t> numbers;
   std::vector<size_t> by_cell;
+  by_cell.reserve(design.cells.size());
   for (const Cell& cell : design.cells) {
-    std::vector<std::optional<Value>> values;
-    for (const std::string& name : names) {
-      const Value* value = cell.columns.Find(name);
-      values.push_back(value != nullptr ? std::optional(*value) : std::nullopt);
-    }
-    by_cell.push_back(numbers.try_emplace(values, numbers.size()).first->second);
+    by_cell.push_back(numbers.try_emplace(cell.ValuesOf(names), numbers.size()).first->second);
   }
   return by_cell;
 }

@@ -47,6 +47,10 @@ Tokenizer::Tokenizer(TokenizerDefinition definition)
   hash_ = HashTokenizer(definition, bpe_, pieces_);
 }
 
+bool Tokenizer::IsMarker(Token token) const {
+  return added_.contains(token) && !Trim(pieces_[token]).empty();
+}
+
 void Tokenizer::Add(AddedToken token, const PieceDecoder& decoder) {
   if (token.id < 0 || token.id > kMaxTokenId) Refuse("the token id {} is out of range", token.id);
   added_.insert(token.id);

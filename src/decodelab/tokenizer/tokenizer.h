@@ -44,8 +44,9 @@ class Tokenizer {
   [[nodiscard]] std::optional<Token> bos_token() const { return bos_token_; }
   [[nodiscard]] std::optional<Token> eos_token() const { return eos_token_; }
 
-  // Whether it is cut out of a text whole, as the markers of a chat are.
-  [[nodiscard]] bool IsAdded(Token token) const { return added_.contains(token); }
+  // Whether it is cut out of a text whole, as the markers of a chat are. Some tokenizers cut out
+  // runs of white space too, and those do not count.
+  [[nodiscard]] bool IsMarker(Token token) const;
 
   // The bytes of each token.
   [[nodiscard]] const std::vector<std::string>& pieces() const { return pieces_; }
