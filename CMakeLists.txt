@@ -89,7 +89,7 @@ install(EXPORT decodelab NAMESPACE decodelab:: FILE decodelab-config.cmake
 install(FILES ${PROJECT_BINARY_DIR}/decodelab-config-version.cmake DESTINATION lib/cmake/decodelab)
 install(FILES src/decodelab/decodelab.h DESTINATION include/decodelab)
 install(DIRECTORY src/decodelab/api DESTINATION include/decodelab)
-install(DIRECTORY analysis configs experiments DESTINATION share/decodelab
+install(DIRECTORY analysis configs experiments src/python/child DESTINATION share/decodelab
         PATTERN __pycache__ EXCLUDE PATTERN wikitext.jsonl EXCLUDE)
 install(FILES packaging/completion.bash DESTINATION share/bash-completion/completions
         RENAME decodelab)

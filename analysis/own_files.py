@@ -1,7 +1,7 @@
 """Writes the report's files into a results folder, without losing any file of the user's.
 
 A file is ours to replace only while it has the hash that the manifest lists under `written`.
-src/decodelab/store/own_files.h holds the tables to the same rule.
+src/decodelab/results/store/own_files.h holds the tables to the same rule.
 """
 
 import hashlib
@@ -22,7 +22,7 @@ def _hash(content: bytes) -> str:
 
 
 def _with_checksum(hashes: dict[str, str]) -> dict[str, str]:
-    """As WithChecksum in src/decodelab/store/checksum.h."""
+    """As WithChecksum in src/decodelab/results/store/checksum.h."""
     text = json.dumps(hashes, separators=(",", ":"), ensure_ascii=False)
     return hashes | {"checksum": _hash(text.encode())[:16]}
 

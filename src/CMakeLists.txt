@@ -44,6 +44,7 @@ function(decodelab_add_objects target)
     list(TRANSFORM folders REPLACE "(.+)" "decodelab/\\1/*.cc" OUTPUT_VARIABLE patterns)
     file(GLOB sources CONFIGURE_DEPENDS ${patterns})
     list(GET folders 0 name)
+    string(MAKE_C_IDENTIFIER ${name} name)
     set_property(SOURCE ${sources} PROPERTY UNITY_GROUP ${name})
     target_sources(${target} PRIVATE ${sources})
   endforeach()
@@ -61,15 +62,17 @@ set(dependencies
     ${DECODELAB_PCRE2} ${DECODELAB_UTF8PROC} ${CMAKE_DL_LIBS})
 # A run spends its time in the first of these. The second is most of the code, and compiles a third
 # sooner for being optimised less.
-decodelab_add_objects(decodelab_hot "base system tokenizer"
-                      "engine backends/tuned answers constraints strategies transforms"
-                      "metrics selectors stats")
-decodelab_add_objects(decodelab_cold "hub model model/families backends" "prompts experiment"
-                      "store scoring tables" "check run cli")
+decodelab_add_objects(decodelab_hot "base base/system" model/tokenizer
+                      "decoding/engine model/backends/cpu" "decoding/strategies decoding/transforms"
+                      "decoding/answers decoding/constraints" "results/metrics results/stats")
+decodelab_add_objects(decodelab_cold "model model/families model/backends" model/open
+                      "experiment decoding" experiment/prompts results/store
+                      "results/measure results/compare" results/findings "run/analyze run/scoring"
+                      "run run/check" cli)
 target_compile_options(decodelab_cold PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 # Highway includes each of these files in itself, once for every instruction set, so they stay apart.
 # They are short, and come last to keep every core busy to the end.
-decodelab_add_objects(decodelab_kernels kernels)
+decodelab_add_objects(decodelab_kernels model/backends/cpu/kernels)
 set_target_properties(decodelab_kernels PROPERTIES UNITY_BUILD OFF)
 
 if(DECODELAB_WHEEL)
@@ -103,7 +106,7 @@ endif()
 string(APPEND libraries ",yaml-cpp=${yaml-cpp_VERSION},Eigen=${Eigen3_VERSION}")
 string(APPEND libraries ",${CMAKE_CXX_COMPILER_ID}=${CMAKE_CXX_COMPILER_VERSION}")
 set_property(
-  SOURCE decodelab/system/build.cc
+  SOURCE decodelab/base/system/build.cc
   PROPERTY COMPILE_DEFINITIONS
            DECODELAB_VERSION="${PROJECT_VERSION}" DECODELAB_COMMIT="${commit}"
            DECODELAB_LIBRARIES="${libraries}" DECODELAB_SOURCE="${PROJECT_SOURCE_DIR}"
@@ -120,7 +123,7 @@ add_library(decodelab_libtorch INTERFACE)
 target_link_libraries(decodelab_libtorch INTERFACE ${torch_libraries})
 target_include_directories(decodelab_libtorch SYSTEM INTERFACE ${DECODELAB_TORCH_INCLUDE})
 # Opened at run time. LibTorch's headers take long to compile, so its files are compiled as one.
-file(GLOB torch_sources CONFIGURE_DEPENDS decodelab/backends/torch/*.cc)
+file(GLOB torch_sources CONFIGURE_DEPENDS decodelab/model/backends/torch/*.cc)
 add_library(decodelab_torch MODULE ${torch_sources})
 target_link_libraries(decodelab_torch PRIVATE decodelab decodelab_private decodelab_libtorch)
 # No symbol of libtorch is used, but loading it is what brings in the CUDA operators.

@@ -5,9 +5,9 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "decodelab/base/system/build.h"
+#include "decodelab/base/system/host.h"
 #include "decodelab/decodelab.h"
-#include "decodelab/system/build.h"
-#include "decodelab/system/host.h"
 
 namespace decodelab {
 namespace {

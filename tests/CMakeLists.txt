@@ -5,7 +5,8 @@ find_package(GTest REQUIRED CONFIG)
 # These programs are never installed, and some tests copy them elsewhere.
 set(CMAKE_INSTALL_RPATH ${PROJECT_BINARY_DIR}/lib)
 
-file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cc)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cc)
+list(FILTER test_sources EXCLUDE REGEX "/backends/torch/[^/]+$")
 if(DECODELAB_SANITIZE_THREADS)  # Only the tests of the engine and the thread pool run there.
   list(FILTER test_sources INCLUDE REGEX "/(base|engine)/[^/]+$")
 endif()
@@ -17,7 +18,7 @@ target_link_libraries(decodelab_tests PRIVATE decodelab decodelab_private GTest:
 add_test(NAME unit COMMAND decodelab_tests)
 
 # Apart from the others, since it is linked to LibTorch.
-add_executable(decodelab_torch_tests backends/torch/portable_test.cc)
+add_executable(decodelab_torch_tests model/backends/torch/portable_test.cc)
 target_include_directories(decodelab_torch_tests PRIVATE .)
 target_link_libraries(decodelab_torch_tests PRIVATE decodelab decodelab_private decodelab_libtorch
                                                     GTest::gmock_main)

@@ -9,8 +9,8 @@
 #include <set>
 
 #include "decodelab/base/files.h"
-#include "decodelab/check/toy_bench.h"
 #include "decodelab/decodelab.h"
+#include "decodelab/run/check/toy_bench.h"
 
 namespace decodelab {
 

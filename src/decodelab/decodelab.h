@@ -1,5 +1,5 @@
 // The decodelab library. Include this header; the files under api/ are its parts.
-// Implemented in run/library.cc, check/conformance.cc and cli/main.cc.
+// Implemented in run/library.cc, run/check/conformance.cc and cli/main.cc.
 #pragma once
 
 #include <cstdint>

@@ -37,7 +37,7 @@ endforeach()
 
 set(folders ${PROJECT_SOURCE_DIR}/analysis)
 if(DECODELAB_WHEEL)
-  list(APPEND folders ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/experiments
+  list(APPEND folders child ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/experiments
        $ENV{DECODELAB_LICENSES})
   # What decodelab/_torch_module.py compiles.
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/src/decodelab DESTINATION ${package}/torch_source COMPONENT python

@@ -2,7 +2,7 @@
 
 #include "decodelab/base/hash.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/system/thread_pool.h"
+#include "decodelab/base/system/thread_pool.h"
 #include "support.h"
 
 namespace decodelab {

@@ -3,18 +3,18 @@
 
 #include <cstring>
 
-#include "decodelab/backends/source.h"
-#include "decodelab/backends/tuned/packer.h"
-#include "decodelab/engine/softmax.h"
-#include "decodelab/engine/transform_chain.h"
-#include "decodelab/kernels/attention.h"
-#include "decodelab/kernels/pages.h"
-#include "decodelab/kernels/product.h"
-#include "decodelab/metrics/metrics.h"
-#include "decodelab/metrics/ngrams.h"
+#include "decodelab/base/system/log.h"
+#include "decodelab/decoding/transforms/softmax.h"
+#include "decodelab/decoding/transforms/transform_chain.h"
+#include "decodelab/decoding/transforms/transforms.h"
+#include "decodelab/model/backends/cpu/kernels/attention.h"
+#include "decodelab/model/backends/cpu/kernels/pages.h"
+#include "decodelab/model/backends/cpu/kernels/product.h"
+#include "decodelab/model/backends/cpu/packer.h"
+#include "decodelab/model/open/source.h"
 #include "decodelab/model/toy_model.h"
-#include "decodelab/system/log.h"
-#include "decodelab/transforms/transforms.h"
+#include "decodelab/results/metrics/metrics.h"
+#include "decodelab/results/metrics/ngrams.h"
 
 namespace decodelab {
 namespace {

@@ -28,13 +28,13 @@ LARGE = re.compile(r"experiments/(facts|chat|constraints)|precision=")
 # take minutes.
 RUN_ELSEWHERE = {
     "./dev test": ".ci/run",
-    "build/bin/decodelab_tests": "tests/stats/coverage_test.cc",
+    "build/bin/decodelab_tests": "tests/results/stats/coverage_test.cc",
     "pip install": "tests/packaging/test_wheel.py",
     "./dev pack": "tests/packaging/test_wheel.py",
     "python check.py": "tests/packaging/test_wheel.py",
     "./dev install": "tests/packaging/test_install.py",
     "./dev exec cmake": "tests/packaging/test_install.py",
-    "/tmp/mylab/mylab": "tests/cli/test_example.py",
+    "/tmp/mylab/mylab": "tests/decoding/test_example.py",
     './decodelab generate "Hello" model=mine.pt': "tests/peers/test_torchscript.py",
 }
 

@@ -1,5 +1,5 @@
 // How a constraint is written: a state for each prefix, which says what may follow it.
-// Implemented in constraints/token_mask.cc and constraints/vocabulary.cc.
+// Implemented in decoding/constraints/token_mask.cc and decoding/constraints/vocabulary.cc.
 #pragma once
 
 #include <cstddef>

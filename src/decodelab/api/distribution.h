@@ -1,5 +1,5 @@
 // What a strategy sees at one prefix: the next token's distribution, and noise to draw from it.
-// Implemented in engine/node_distribution.cc and engine/noise.cc.
+// Implemented in decoding/engine/node_distribution.cc and decoding/engine/noise.cc.
 #pragma once
 
 #include <array>

@@ -1,6 +1,6 @@
 // What the analysis can be extended with: a metric gives a number for a set, a scorer gives one for
 // a sample, and a selector picks a sample. Each is a pure function, which may be called from
-// several threads at once. Implemented in metrics/, selectors/ and prompts/prompts.cc.
+// several threads at once. Implemented in metrics/, selectors/ and experiment/prompts/prompts.cc.
 #pragma once
 
 #include <cstddef>

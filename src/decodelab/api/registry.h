@@ -1,5 +1,5 @@
 // The strategies, transforms, constraints, metrics, scorers and selectors that a program knows.
-// Implemented in experiment/registry.cc.
+// Implemented in decoding/registry.cc.
 #pragma once
 
 #include <cstddef>

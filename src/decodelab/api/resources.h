@@ -1,4 +1,4 @@
-// How to compute. Nothing here changes a result beyond rounding. Checked in backends/source.cc.
+// How to compute. Nothing here changes a result beyond rounding. Checked in model/open/source.cc.
 #pragma once
 
 #include <cstdint>

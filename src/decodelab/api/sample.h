@@ -1,4 +1,5 @@
-// One generated sequence. Log-probabilities are in nats. Filled in by engine/running_set.cc.
+// One generated sequence. Log-probabilities are in nats. Filled in by
+// decoding/engine/running_set.cc.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,6 @@
 // How a decoding strategy is written: a coroutine that grows prefixes and returns finished ones.
-// Implemented in engine/prefix.cc, engine/search.cc and engine/running_set.cc.
+// Implemented in decoding/engine/prefix.cc, decoding/engine/search.cc and
+// decoding/engine/running_set.cc.
 #pragma once
 
 #include <coroutine>

@@ -1,4 +1,4 @@
-#include "decodelab/tables/analyze.h"
+#include "decodelab/run/analyze/analyze.h"
 
 #include "decodelab/cli/command.h"
 

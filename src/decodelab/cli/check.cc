@@ -1,6 +1,6 @@
-#include "decodelab/check/report.h"
+#include "decodelab/base/system/log.h"
 #include "decodelab/cli/command.h"
-#include "decodelab/system/log.h"
+#include "decodelab/run/check/report.h"
 
 namespace decodelab {
 namespace {

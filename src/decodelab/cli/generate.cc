@@ -1,15 +1,15 @@
 #include <mutex>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/log.h"
 #include "decodelab/cli/command.h"
+#include "decodelab/results/findings/target_messages.h"
+#include "decodelab/results/measure/marking.h"
+#include "decodelab/results/measure/normalizer.h"
+#include "decodelab/results/store/samples_file.h"
 #include "decodelab/run/execute.h"
 #include "decodelab/run/fingerprint.h"
 #include "decodelab/run/memory.h"
-#include "decodelab/store/samples_file.h"
-#include "decodelab/system/log.h"
-#include "decodelab/tables/marking.h"
-#include "decodelab/tables/normalizer.h"
-#include "decodelab/tables/target_messages.h"
 
 namespace decodelab {
 namespace {

@@ -1,6 +1,6 @@
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/build.h"
 #include "decodelab/cli/command.h"
-#include "decodelab/system/build.h"
 
 namespace decodelab {
 namespace {

@@ -3,13 +3,13 @@
 #include <cmath>
 
 #include "decodelab/base/json.h"
+#include "decodelab/base/system/terminal.h"
 #include "decodelab/base/values.h"
 #include "decodelab/cli/command.h"
-#include "decodelab/metrics/metrics.h"
-#include "decodelab/scoring/judge.h"
-#include "decodelab/system/terminal.h"
-#include "decodelab/tables/efficiency.h"
-#include "decodelab/tables/task_metrics.h"
+#include "decodelab/results/compare/efficiency.h"
+#include "decodelab/results/measure/task_metrics.h"
+#include "decodelab/results/metrics/metrics.h"
+#include "decodelab/run/scoring/judge.h"
 
 namespace decodelab {
 namespace {

@@ -3,10 +3,10 @@
 #include <cstdio>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/build.h"
+#include "decodelab/base/system/interrupts.h"
 #include "decodelab/cli/command.h"
 #include "decodelab/decodelab.h"
-#include "decodelab/system/build.h"
-#include "decodelab/system/interrupts.h"
 
 namespace decodelab {
 namespace {

@@ -1,6 +1,6 @@
 // `plot` and `table`, which give one figure or one table for a paper. Python does the work.
 #include "decodelab/cli/command.h"
-#include "decodelab/tables/report.h"
+#include "decodelab/run/analyze/report.h"
 
 namespace decodelab {
 namespace {

@@ -4,11 +4,11 @@
 
 #include "decodelab/base/arithmetic.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/text_file.h"
 #include "decodelab/cli/command.h"
-#include "decodelab/prompts/fitting.h"
-#include "decodelab/prompts/records.h"
-#include "decodelab/scoring/scoring.h"
-#include "decodelab/system/text_file.h"
+#include "decodelab/experiment/prompts/fitting.h"
+#include "decodelab/experiment/prompts/records.h"
+#include "decodelab/run/scoring/scoring.h"
 
 namespace decodelab {
 namespace {

@@ -2,15 +2,15 @@
 #include <optional>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/log.h"
 #include "decodelab/cli/command.h"
 #include "decodelab/experiment/prompt_keys.h"
-#include "decodelab/prompts/continuations.h"
-#include "decodelab/prompts/fitting.h"
-#include "decodelab/prompts/prompt_builder.h"
+#include "decodelab/experiment/prompts/continuations.h"
+#include "decodelab/experiment/prompts/fitting.h"
+#include "decodelab/experiment/prompts/prompt_builder.h"
+#include "decodelab/results/store/samples_reader.h"
 #include "decodelab/run/prompt_warnings.h"
-#include "decodelab/scoring/scoring.h"
-#include "decodelab/store/samples_reader.h"
-#include "decodelab/system/log.h"
+#include "decodelab/run/scoring/scoring.h"
 
 namespace decodelab {
 namespace {

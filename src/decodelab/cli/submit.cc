@@ -2,16 +2,16 @@
 
 #include "decodelab/base/arithmetic.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/build.h"
+#include "decodelab/base/system/host.h"
+#include "decodelab/base/system/interrupts.h"
+#include "decodelab/base/system/log.h"
+#include "decodelab/base/system/process.h"
+#include "decodelab/base/system/terminal.h"
 #include "decodelab/base/values.h"
 #include "decodelab/cli/command.h"
 #include "decodelab/cli/sbatch.h"
-#include "decodelab/store/manifest.h"
-#include "decodelab/system/build.h"
-#include "decodelab/system/host.h"
-#include "decodelab/system/interrupts.h"
-#include "decodelab/system/log.h"
-#include "decodelab/system/process.h"
-#include "decodelab/system/terminal.h"
+#include "decodelab/results/store/manifest.h"
 
 namespace decodelab {
 namespace {

@@ -1,13 +1,13 @@
 #include <fmt/ranges.h>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/text_file.h"
 #include "decodelab/base/values.h"
 #include "decodelab/cli/command.h"
 #include "decodelab/experiment/prompt_keys.h"
-#include "decodelab/prompts/fitting.h"
-#include "decodelab/prompts/prompt_builder.h"
-#include "decodelab/prompts/records.h"
-#include "decodelab/system/text_file.h"
+#include "decodelab/experiment/prompts/fitting.h"
+#include "decodelab/experiment/prompts/prompt_builder.h"
+#include "decodelab/experiment/prompts/records.h"
 
 namespace decodelab {
 namespace {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <set>
 
-#include "decodelab/answers/answer_type.h"
 #include "decodelab/api/pattern.h"
 #include "decodelab/base/errors.h"
 #include "decodelab/base/values.h"
-#include "decodelab/experiment/earlier_defaults.h"
-#include "decodelab/prompts/records.h"
+#include "decodelab/decoding/answers/answer_type.h"
+#include "decodelab/experiment/prompts/records.h"
+#include "decodelab/results/store/earlier_defaults.h"
 
 namespace decodelab {
 namespace {

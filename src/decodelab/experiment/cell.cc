@@ -7,8 +7,8 @@
 #include "decodelab/base/hash.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
-#include "decodelab/constraints/model_constraints.h"
-#include "decodelab/engine/generation_config.h"
+#include "decodelab/decoding/constraints/model_constraints.h"
+#include "decodelab/decoding/engine/generation_config.h"
 #include "decodelab/experiment/prompt_keys.h"
 
 namespace decodelab {

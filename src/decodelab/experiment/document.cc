@@ -8,11 +8,11 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/files.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/experiment/earlier_defaults.h"
+#include "decodelab/base/system/machine.h"
+#include "decodelab/base/system/text_file.h"
 #include "decodelab/experiment/path_names.h"
-#include "decodelab/hub/repository.h"
-#include "decodelab/system/machine.h"
-#include "decodelab/system/text_file.h"
+#include "decodelab/model/open/repository.h"
+#include "decodelab/results/store/earlier_defaults.h"
 
 namespace decodelab {
 namespace {

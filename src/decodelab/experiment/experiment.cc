@@ -6,13 +6,13 @@
 #include "decodelab/api/pattern.h"
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/log.h"
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/document.h"
-#include "decodelab/experiment/earlier_defaults.h"
 #include "decodelab/experiment/prompt_keys.h"
 #include "decodelab/experiment/prompt_sets.h"
 #include "decodelab/experiment/sweep.h"
-#include "decodelab/system/log.h"
+#include "decodelab/results/store/earlier_defaults.h"
 
 namespace decodelab {
 namespace {

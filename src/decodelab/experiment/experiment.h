@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "decodelab/base/system/log.h"
 #include "decodelab/experiment/analysis_options.h"
 #include "decodelab/experiment/cell.h"
 #include "decodelab/experiment/path_names.h"
-#include "decodelab/prompts/prompts.h"
-#include "decodelab/system/log.h"
+#include "decodelab/experiment/prompts/prompts.h"
 
 namespace decodelab {
 

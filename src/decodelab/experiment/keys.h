@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "decodelab/api/registry.h"
+#include "decodelab/experiment/prompts/field_names.h"
 #include "decodelab/experiment/yaml.h"
-#include "decodelab/prompts/field_names.h"
 
 namespace decodelab {
 namespace option {

@@ -7,7 +7,7 @@
 
 #include "decodelab/base/files.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/system/machine.h"
+#include "decodelab/base/system/machine.h"
 
 namespace decodelab {
 namespace {

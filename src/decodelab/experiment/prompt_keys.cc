@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/log.h"
 #include "decodelab/base/values.h"
+#include "decodelab/experiment/prompts/prompt_template.h"
 #include "decodelab/experiment/yaml_to_json.h"
-#include "decodelab/prompts/prompt_template.h"
-#include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {

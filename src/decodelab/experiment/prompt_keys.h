@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "decodelab/experiment/keys.h"
-#include "decodelab/prompts/prompt_format.h"
+#include "decodelab/experiment/prompts/prompt_format.h"
 
 namespace decodelab {
 

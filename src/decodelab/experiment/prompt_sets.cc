@@ -5,9 +5,9 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/hash.h"
-#include "decodelab/constraints/model_constraints.h"
+#include "decodelab/decoding/constraints/model_constraints.h"
 #include "decodelab/experiment/prompt_keys.h"
-#include "decodelab/prompts/records.h"
+#include "decodelab/experiment/prompts/records.h"
 
 namespace decodelab {
 namespace {

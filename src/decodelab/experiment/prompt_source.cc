@@ -4,9 +4,9 @@
 #include <unordered_map>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/experiment/prompts/intervals.h"
+#include "decodelab/experiment/prompts/records.h"
 #include "decodelab/experiment/yaml_to_json.h"
-#include "decodelab/prompts/intervals.h"
-#include "decodelab/prompts/records.h"
 
 namespace decodelab {
 namespace {

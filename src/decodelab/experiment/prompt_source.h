@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "decodelab/experiment/prompts/prompt_reader.h"
 #include "decodelab/experiment/yaml.h"
-#include "decodelab/prompts/prompt_reader.h"
 
 namespace decodelab {
 

@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "decodelab/kernels/activation.h"
+#include "decodelab/model/backends/cpu/kernels/activation.h"
 
 namespace decodelab {
 

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "decodelab/kernels/pages.h"
+#include "decodelab/model/backends/cpu/kernels/pages.h"
 
 namespace decodelab {
 

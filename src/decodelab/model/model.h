@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "decodelab/api/sample.h"
-#include "decodelab/system/thread_pool.h"
+#include "decodelab/base/system/thread_pool.h"
 
 namespace decodelab {
 

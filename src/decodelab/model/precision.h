@@ -7,7 +7,7 @@ namespace decodelab {
 
 enum class Precision : uint8_t {
   kFloat32,
-  kInt16,     // On the tuned backend: see kernels/int16_product.h.
+  kInt16,     // On the tuned backend: see model/backends/cpu/kernels/int16_product.h.
   kBfloat16,  // On the portable backend. Sums stay float32, and the cache is bfloat16 too.
 };
 

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "decodelab/hub/safetensors.h"
-#include "decodelab/kernels/number_type.h"
+#include "decodelab/model/backends/cpu/kernels/number_type.h"
+#include "decodelab/model/safetensors.h"
 
 namespace decodelab {
 

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "decodelab/base/errors.h"
-#include "decodelab/system/log.h"
+#include "decodelab/base/system/log.h"
 
 namespace decodelab {
 namespace {

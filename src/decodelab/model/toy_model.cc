@@ -5,8 +5,8 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/hash.h"
-#include "decodelab/kernels/int16_product.h"
-#include "decodelab/kernels/pages.h"
+#include "decodelab/model/backends/cpu/kernels/int16_product.h"
+#include "decodelab/model/backends/cpu/kernels/pages.h"
 
 namespace decodelab {
 namespace {

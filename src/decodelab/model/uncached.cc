@@ -1,8 +1,8 @@
 // The runner behind --no-kv-cache: the slow, plain twin that cached decoding is checked against.
 #include <algorithm>
 
+#include "decodelab/base/system/interrupts.h"
 #include "decodelab/model/model.h"
-#include "decodelab/system/interrupts.h"
 
 namespace decodelab {
 namespace {

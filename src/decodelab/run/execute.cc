@@ -5,9 +5,9 @@
 #include <ranges>
 
 #include "decodelab/base/arithmetic.h"
-#include "decodelab/scoring/scoring.h"
-#include "decodelab/system/caller.h"
-#include "decodelab/system/log.h"
+#include "decodelab/base/system/caller.h"
+#include "decodelab/base/system/log.h"
+#include "decodelab/run/scoring/scoring.h"
 
 namespace decodelab {
 namespace {

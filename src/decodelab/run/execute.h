@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "decodelab/engine/engine.h"
+#include "decodelab/decoding/engine/engine.h"
 #include "decodelab/run/plan.h"
 
 namespace decodelab {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "decodelab/base/system/caller.h"
+#include "decodelab/base/system/own_libraries.h"
 #include "decodelab/base/values.h"
-#include "decodelab/constraints/model_constraints.h"
-#include "decodelab/engine/generation_config.h"
-#include "decodelab/system/caller.h"
-#include "decodelab/system/own_libraries.h"
+#include "decodelab/decoding/constraints/model_constraints.h"
+#include "decodelab/decoding/engine/generation_config.h"
 
 namespace decodelab {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "decodelab/experiment/keys.h"
-#include "decodelab/store/set_index.h"
+#include "decodelab/results/store/set_index.h"
 
 namespace decodelab {
 

@@ -2,17 +2,17 @@
 
 #include <fmt/ranges.h>
 
+#include "decodelab/base/system/log.h"
 #include "decodelab/base/values.h"
-#include "decodelab/engine/engine.h"
+#include "decodelab/decoding/engine/engine.h"
 #include "decodelab/experiment/cell.h"
 #include "decodelab/experiment/prompt_keys.h"
-#include "decodelab/prompts/fitting.h"
-#include "decodelab/prompts/prompt_builder.h"
-#include "decodelab/prompts/turn_end.h"
+#include "decodelab/experiment/prompts/fitting.h"
+#include "decodelab/experiment/prompts/prompt_builder.h"
+#include "decodelab/experiment/prompts/turn_end.h"
+#include "decodelab/results/findings/target_messages.h"
 #include "decodelab/run/fingerprint.h"
-#include "decodelab/scoring/scoring.h"
-#include "decodelab/system/log.h"
-#include "decodelab/tables/target_messages.h"
+#include "decodelab/run/scoring/scoring.h"
 
 namespace decodelab {
 namespace {

@@ -4,10 +4,10 @@
 #include <memory>
 #include <string>
 
-#include "decodelab/backends/source.h"
-#include "decodelab/engine/work.h"
+#include "decodelab/decoding/engine/work.h"
 #include "decodelab/experiment/keys.h"
-#include "decodelab/prompts/prompts.h"
+#include "decodelab/experiment/prompts/prompts.h"
+#include "decodelab/model/open/source.h"
 
 namespace decodelab {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "decodelab/scoring/scoring.h"
+#include "decodelab/run/scoring/scoring.h"
 
 namespace decodelab {
 namespace {

@@ -6,15 +6,15 @@
 
 #include "decodelab/base/strings.h"
 #include "decodelab/experiment/prompt_keys.h"
-#include "decodelab/prompts/fitting.h"
-#include "decodelab/prompts/prompt_builder.h"
-#include "decodelab/prompts/turn_end.h"
+#include "decodelab/experiment/prompts/fitting.h"
+#include "decodelab/experiment/prompts/prompt_builder.h"
+#include "decodelab/experiment/prompts/turn_end.h"
+#include "decodelab/results/stats/estimators.h"
+#include "decodelab/results/store/pieces_file.h"
 #include "decodelab/run/fingerprint.h"
 #include "decodelab/run/memory.h"
 #include "decodelab/run/prompt_warnings.h"
 #include "decodelab/run/targets.h"
-#include "decodelab/stats/estimators.h"
-#include "decodelab/store/pieces_file.h"
 
 namespace decodelab {
 namespace {

@@ -6,13 +6,13 @@
 #include <memory>
 #include <vector>
 
-#include "decodelab/backends/source.h"
-#include "decodelab/constraints/model_constraints.h"
-#include "decodelab/engine/budget.h"
-#include "decodelab/engine/generation_config.h"
+#include "decodelab/decoding/constraints/model_constraints.h"
+#include "decodelab/decoding/engine/budget.h"
+#include "decodelab/decoding/engine/generation_config.h"
 #include "decodelab/experiment/experiment.h"
-#include "decodelab/prompts/chat_template.h"
-#include "decodelab/store/set_index.h"
+#include "decodelab/experiment/prompts/chat_template.h"
+#include "decodelab/model/open/source.h"
+#include "decodelab/results/store/set_index.h"
 
 namespace decodelab {
 

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/results/compare/compare.h"
+#include "decodelab/results/store/samples_file.h"
 #include "decodelab/run/execute.h"
-#include "decodelab/store/samples_file.h"
-#include "decodelab/tables/compare.h"
 
 namespace decodelab {
 namespace {

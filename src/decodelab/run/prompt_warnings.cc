@@ -5,9 +5,9 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/prompts/fitting.h"
-#include "decodelab/prompts/messages.h"
-#include "decodelab/system/log.h"
+#include "decodelab/base/system/log.h"
+#include "decodelab/experiment/prompts/fitting.h"
+#include "decodelab/experiment/prompts/messages.h"
 
 namespace decodelab {
 namespace {

@@ -1,9 +1,9 @@
 // Warnings about prompts that can be run, but are probably not what was meant.
 #pragma once
 
-#include "decodelab/backends/source.h"
-#include "decodelab/prompts/chat_template.h"
-#include "decodelab/prompts/prompts.h"
+#include "decodelab/experiment/prompts/chat_template.h"
+#include "decodelab/experiment/prompts/prompts.h"
+#include "decodelab/model/open/source.h"
 
 namespace decodelab {
 

@@ -4,11 +4,11 @@
 #include <cmath>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/caller.h"
+#include "decodelab/base/system/host.h"
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/document.h"
-#include "decodelab/store/claim.h"
-#include "decodelab/system/caller.h"
-#include "decodelab/system/host.h"
+#include "decodelab/results/store/claim.h"
 
 namespace decodelab {
 namespace {

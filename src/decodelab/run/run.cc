@@ -4,20 +4,20 @@
 #include <malloc.h>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/build.h"
+#include "decodelab/base/system/caller.h"
+#include "decodelab/base/system/machine.h"
 #include "decodelab/experiment/yaml_to_json.h"
-#include "decodelab/kernels/logit_math.h"
+#include "decodelab/model/backends/cpu/kernels/logit_math.h"
+#include "decodelab/results/metrics/selectors.h"
+#include "decodelab/results/store/claim.h"
+#include "decodelab/results/store/manifest.h"
+#include "decodelab/results/store/pieces_file.h"
+#include "decodelab/results/store/recovery.h"
+#include "decodelab/results/store/saved_experiment.h"
+#include "decodelab/results/store/store.h"
+#include "decodelab/run/analyze/analyze.h"
 #include "decodelab/run/execute.h"
-#include "decodelab/selectors/selectors.h"
-#include "decodelab/store/claim.h"
-#include "decodelab/store/manifest.h"
-#include "decodelab/store/pieces_file.h"
-#include "decodelab/store/recovery.h"
-#include "decodelab/store/saved_experiment.h"
-#include "decodelab/store/store.h"
-#include "decodelab/system/build.h"
-#include "decodelab/system/caller.h"
-#include "decodelab/system/machine.h"
-#include "decodelab/tables/analyze.h"
 
 namespace decodelab {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <string>
 
+#include "decodelab/base/system/log.h"
+#include "decodelab/results/measure/task_plan.h"
+#include "decodelab/results/store/folder.h"
 #include "decodelab/run/request.h"
-#include "decodelab/store/folder.h"
-#include "decodelab/system/log.h"
-#include "decodelab/tables/task_plan.h"
 
 namespace decodelab {
 

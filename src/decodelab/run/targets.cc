@@ -4,10 +4,10 @@
 #include <set>
 #include <tuple>
 
-#include "decodelab/stats/estimators.h"
-#include "decodelab/store/sample_json.h"
-#include "decodelab/system/interrupts.h"
-#include "decodelab/system/log.h"
+#include "decodelab/base/system/interrupts.h"
+#include "decodelab/base/system/log.h"
+#include "decodelab/results/stats/estimators.h"
+#include "decodelab/results/store/sample_json.h"
 
 namespace decodelab {
 namespace {

@@ -68,7 +68,7 @@ def compile_module(
     remedy = "name GCC 11 or later in CXX, or make a wheel for this torch with `./dev pack`"
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch, tempfile.TemporaryFile() as log:
         unit, built = Path(scratch, "module.cc"), Path(scratch, output.name)
-        files = sorted(SOURCE.glob("decodelab/backends/torch/*.cc"))
+        files = sorted(SOURCE.glob("decodelab/model/backends/torch/*.cc"))
         unit.write_text("".join(f'#include "{file.relative_to(SOURCE)}"\n' for file in files))
         command = [*compiler, *flags, str(unit), *libraries, *link_flags, "-o", str(built)]
         try:

@@ -19,8 +19,8 @@
 #include <mutex>
 
 #include "decodelab/api/registry.h"
-#include "decodelab/system/caller.h"
-#include "decodelab/system/interrupts.h"
+#include "decodelab/base/system/caller.h"
+#include "decodelab/base/system/interrupts.h"
 
 namespace decodelab {
 

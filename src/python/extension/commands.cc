@@ -1,14 +1,14 @@
 // What Python can ask the library to do.
 #include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/check/report.h"
+#include "decodelab/base/system/host.h"
 #include "decodelab/experiment/document.h"
+#include "decodelab/results/store/sample_json.h"
+#include "decodelab/results/store/samples_file.h"
+#include "decodelab/run/analyze/analyze.h"
+#include "decodelab/run/check/report.h"
 #include "decodelab/run/generator.h"
 #include "decodelab/run/preview.h"
-#include "decodelab/store/sample_json.h"
-#include "decodelab/store/samples_file.h"
-#include "decodelab/system/host.h"
-#include "decodelab/tables/analyze.h"
 #include "python/extension/convert.h"
 
 namespace decodelab {

@@ -1,6 +1,6 @@
 // decodelab._core, whose types are in decodelab/_core.pyi.
-#include "decodelab/system/build.h"
-#include "decodelab/system/host.h"
+#include "decodelab/base/system/build.h"
+#include "decodelab/base/system/host.h"
 #include "python/extension/call.h"
 
 namespace decodelab {

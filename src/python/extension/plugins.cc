@@ -1,7 +1,7 @@
 // Transforms, constraints, scorers, metrics and selectors in Python. The functions that arrive here
 // are those of decodelab/_adapters.py, which have checked what the user's own returned.
 #include "decodelab/base/json.h"
-#include "decodelab/store/sample_json.h"
+#include "decodelab/results/store/sample_json.h"
 #include "python/extension/convert.h"
 
 namespace decodelab {

@@ -4,7 +4,7 @@
 // distributions are copies, and a search that has ended refuses to be used.
 #include <fmt/ranges.h>
 
-#include "decodelab/engine/prefix.h"
+#include "decodelab/decoding/engine/prefix.h"
 #include "python/extension/convert.h"
 
 namespace decodelab {

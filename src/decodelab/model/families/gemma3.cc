@@ -1,8 +1,8 @@
 // Gemma 3 has all four norms. Five layers in six have a window, and a rotation of their own.
 #include <cmath>
 
+#include "decodelab/base/system/log.h"
 #include "decodelab/model/families/family.h"
-#include "decodelab/system/log.h"
 
 namespace decodelab {
 namespace {

@@ -1,0 +1,46 @@
+// How a limit on memory is divided between the weights, the batches, the cache and the results.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string>
+
+#include "decodelab/api/resources.h"
+#include "decodelab/decoding/engine/set_memory.h"
+#include "decodelab/model/model.h"
+
+namespace decodelab {
+
+struct Budget {
+  int workers = 1;
+  size_t batch_rows = 1;
+  size_t logit_rows = 1;  // Rows of logits held at once.
+  // These two are for all workers together. They are kept apart, because memory that has served
+  // as the cache is not given back to the system while the model is loaded.
+  size_t nodes = 0;
+  int64_t set_bytes = std::numeric_limits<int64_t>::max();
+  int64_t pass_bytes = 0;  // For each runner, if it copies the cache for a pass.
+};
+
+struct MemoryNeeds {
+  // Raises the needs to those of one set of `config` after a prompt of this length.
+  void Include(const GenerationConfig& config, size_t prompt_length);
+
+  size_t nodes = 0;
+  size_t prompt_nodes = 0;  // How many of `nodes` are the prompt's.
+  int64_t set_bytes = 0;
+  size_t visits = 0;  // The largest most_visits.
+  size_t length = 0;  // Of the longest sequence with its prompt. The context may be far longer.
+  // What the caller holds throughout, and the words for it if it is the cause of a refusal.
+  int64_t held_bytes = 0;
+  std::string held_name{};    // Such as "the prompts".
+  std::string held_remedy{};  // Such as "use fewer prompts".
+};
+
+// It fits both the host's memory and that of the model's GPU, if it has one.
+// Workers and batches shrink to make room for `needs`. If those cannot be met even so, that is a
+// UserError with the cause and the size needed.
+Budget DivideMemory(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs);
+
+}  // namespace decodelab

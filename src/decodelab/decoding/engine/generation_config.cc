@@ -1,0 +1,100 @@
+#include "decodelab/decoding/engine/generation_config.h"
+
+#include <algorithm>
+
+#include "decodelab/base/errors.h"
+#include "decodelab/base/hash.h"
+
+namespace decodelab {
+namespace {
+
+size_t Width(const Strategy& strategy, const Settings& settings) {
+  if (strategy.width) return std::max<size_t>(1, strategy.width(settings));
+  if (strategy.size == Size::kOne) return 1;
+  return settings.Get(strategy.size == Size::kBeam ? option::kBeamWidth : option::kSamples);
+}
+
+}  // namespace
+
+GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Transform> transforms,
+                                   Settings settings, const ModelInfo& model, bool constrained)
+    : strategy(strategy),
+      settings(std::move(settings)),
+      chain(transforms, this->settings),
+      masks_first(this->settings.Get(option::kMaskFirst) &&
+                  MaskOrderMatters(strategy, chain, constrained)),
+      width(Width(strategy, this->settings)),
+      max_new_tokens(this->settings.Get(option::kMaxNewTokens)),
+      vocabulary(model.vocabulary),
+      branching(model.vocabulary),
+      power(this->settings.Get(option::kPower)),
+      model_end_tokens(model.end_tokens),
+      stop_strings(this->settings.Get(option::kStop)),
+      record_kept(HasTarget(strategy, this->settings, constrained) && !masks_first) {
+  if (strategy.needs_hidden && model.hidden_size == 0) {
+    Refuse(
+        "the strategy {} needs hidden states, which this model does not give; add the methods "
+        "forward_hidden and project_hidden to it, or use a checkpoint",
+        strategy.name);
+  }
+  const size_t top_k = this->settings.Get(option::kTopK);
+  if (top_k > 0) branching = std::min(branching, top_k);
+  if (this->settings.Get(option::kStopAtEos)) end_tokens = model.end_tokens;
+  if (strategy.needs_answers && strategy.needs_answers(this->settings)) {
+    if (answer_reader.emplace(this->settings).type() == AnswerType::kMath) {
+      Refuse(
+          "{} reads answers while it decodes, and mathematics is compared only afterwards; set "
+          "answer_type to number or text",
+          strategy.name);
+    }
+  }
+
+  Strings known{"entropy", "rank", "top_logprobs", "prompt_logprobs"};
+  for (const std::string& name : this->settings.Get(option::kRecord)) {
+    record_entropy |= name == "entropy";
+    record_rank |= name == "rank";
+    record_top |= name == "top_logprobs";
+    if (std::ranges::count(known, name) > 0) continue;
+    const auto extra = std::ranges::find(model.extras, name);
+    if (extra == model.extras.end()) {
+      known.insert(known.end(), model.extras.begin(), model.extras.end());
+      Refuse("cannot record '{}'; {}", name, Suggest(name, known));
+    }
+    if (name == "model_logprobs" || name == "sampler_logprobs") {
+      Refuse("cannot record '{0}': token_{0} is taken; rename the model's output", name);
+    }
+    record_extras.emplace_back(name, extra - model.extras.begin());
+  }
+}
+
+size_t GenerationConfig::Nodes(size_t live) const {
+  if (within_prompt) return 0;
+  // The last token goes through the model only if its hidden vector may be read.
+  size_t levels = max_new_tokens;
+  if (levels > 0 && !strategy.needs_hidden) --levels;
+  // The first levels of the tree have fewer nodes than there are sequences.
+  size_t nodes = 0;
+  for (size_t level_size = branching; levels > 0 && level_size < live; level_size *= branching) {
+    nodes += level_size;
+    --levels;
+  }
+  return nodes + levels * live;
+}
+
+bool HasTarget(const Strategy& strategy, const Settings& cell, bool constrained) {
+  return constrained || cell.Get(option::kPower) != 1 || strategy.aim != Aim::kStepByStep;
+}
+
+bool MaskOrderMatters(const Strategy& strategy, const TransformChain& chain, bool constrained) {
+  // Weights are weights towards the target, so a strategy that promises them keeps its definition.
+  const bool is_for_target =
+      strategy.aim != Aim::kStepByStep || strategy.guarantee == Guarantee::kWeighted;
+  return constrained && !is_for_target && chain.compares_tokens();
+}
+
+Noise SetNoise(int64_t seed, std::span<const Token> prompt, size_t occurrence, size_t repeat) {
+  const auto [key, stream] = Hasher().Number(seed).Field(prompt).Number(occurrence).Short();
+  return Noise(key, stream).Fork(repeat);
+}
+
+}  // namespace decodelab

@@ -1,0 +1,73 @@
+// A cell's settings, read once into the form that decoding uses.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "decodelab/api/registry.h"
+#include "decodelab/decoding/answers/answer_reader.h"
+#include "decodelab/decoding/transforms/transform_chain.h"
+#include "decodelab/model/model.h"
+
+namespace decodelab {
+
+struct GenerationConfig {
+  // Refuses what `model` cannot give. The strategy and the transforms must outlive the config.
+  GenerationConfig(const Strategy& strategy, std::span<const Transform> transforms,
+                   Settings settings, const ModelInfo& model, bool constrained = false);
+
+  // The most generated nodes that a set can hold with `live` sequences alive.
+  [[nodiscard]] size_t Nodes(size_t live) const;
+  // How many sequences are alive at once. A set that unrolls can be made in parts of any size.
+  [[nodiscard]] size_t fewest_live() const { return strategy.unrolls ? 1 : width; }
+  [[nodiscard]] size_t preferred_live() const {
+    constexpr size_t kLargestPart = 256;
+    return strategy.unrolls ? std::min(width, kLargestPart) : width;
+  }
+  [[nodiscard]] size_t most_visits() const {
+    return strategy.most_visits ? strategy.most_visits(settings) : 0;
+  }
+  // Whether `record` asks for anything that a PositionRecord holds.
+  [[nodiscard]] bool records_positions() const {
+    return record_entropy || record_top || !record_extras.empty();
+  }
+
+  const Strategy& strategy;
+  Settings settings;
+  TransformChain chain;
+  // Whether the mask comes before a truncation. The samples then say nothing about the target.
+  bool masks_first;
+  size_t width;  // The sequences alive at once, if the set is made whole.
+  size_t max_new_tokens;
+  size_t vocabulary;
+  size_t branching;  // The most children that a prefix can have.
+  // Whether its sets only score their job's prompt, and so make no nodes of their own.
+  bool within_prompt = false;
+  double power;
+
+  std::vector<Token> end_tokens;  // Empty without stop_at_eos.
+  // What transforms see, with or without it. In a chat they include the token that ends a turn.
+  std::vector<Token> model_end_tokens;
+  Strings stop_strings;
+  StopPredicate stop_predicate;
+  std::optional<AnswerReader> answer_reader;  // Only if the strategy needs answers.
+  bool is_chat = false;                       // Whether that reads replies in a chat.
+
+  bool record_entropy = false;
+  bool record_rank = false;
+  bool record_top = false;
+  bool record_kept;  // Whether samples record "log_kept", as they do if they have a log_target.
+  // Each name with its index in ModelRunner::Extras.
+  std::vector<std::pair<std::string, size_t>> record_extras;
+};
+
+bool HasTarget(const Strategy& strategy, const Settings& cell, bool constrained);
+// Whether `mask_first` has any effect on such a cell.
+bool MaskOrderMatters(const Strategy& strategy, const TransformChain& chain, bool constrained);
+
+// The noise for one repeat of a prompt. It depends on nothing else, so cells share it.
+Noise SetNoise(int64_t seed, std::span<const Token> prompt, size_t occurrence, size_t repeat);
+
+}  // namespace decodelab

@@ -1,0 +1,53 @@
+// The prompts of one worker's jobs, in its runner. Where they start alike they have the same nodes.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "decodelab/decoding/engine/node.h"
+#include "decodelab/decoding/engine/prompt_position.h"
+
+namespace decodelab {
+
+// A prompt's position as one worker holds it. Its slot is released with its last holder.
+struct PromptNode {
+  PromptNode(ModelRunner& runner, std::shared_ptr<PromptPosition> position, NodeRef node)
+      : runner(runner), position(std::move(position)), node(std::move(node)) {}
+  PromptNode(const PromptNode&) = delete;
+  PromptNode& operator=(const PromptNode&) = delete;
+  ~PromptNode();
+
+  ModelRunner& runner;
+  std::shared_ptr<PromptPosition> position;
+  NodeRef node;
+};
+
+// One for each token of a prompt.
+using PromptNodes = std::vector<std::shared_ptr<PromptNode>>;
+
+class PromptCache {
+ public:
+  explicit PromptCache(ModelRunner& runner) : runner_(runner) {}
+
+  // The nodes of the next job's prompt. Those that the job after it will need are kept.
+  PromptNodes Add(std::span<const Token> tokens, const SharedPrompt& prompt);
+  // Lets go of the nodes kept for a later job.
+  void DropKept() { kept_.clear(); }
+
+  // Gives slots to a prompt's nodes, and appends those that must be computed, parents first. It
+  // returns false if another worker is computing a part of the prompt; try again after that.
+  // The caller must compute the slots without waiting for anything, so workers cannot deadlock.
+  bool Allocate(const PromptNodes& prompt, std::vector<Slot>& slots);
+  // Takes the slots that have been computed, in their order, and offers the prompts' to the other
+  // workers. It returns whether there were any.
+  bool Publish(std::span<const Slot> slots);
+
+ private:
+  ModelRunner& runner_;
+  PromptNodes kept_;
+  std::deque<const PromptNode*> claimed_;  // Not yet published, in the order of their slots.
+};
+
+}  // namespace decodelab

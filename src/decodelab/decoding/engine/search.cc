@@ -1,0 +1,79 @@
+// The loops that strategies share.
+#include <algorithm>
+#include <mutex>
+#include <numeric>
+#include <tuple>
+
+#include "decodelab/decoding/engine/prefix.h"
+
+namespace decodelab {
+
+Task<std::vector<Extension>> Search::Best(Prefixes prefixes, size_t k, Scorer scorer) {
+  // A total order, so that the result does not depend on which thread comes first.
+  const auto better = [](const Extension& a, const Extension& b) {
+    return std::tuple(-a.score, a.candidate.token, a.parent) <
+           std::tuple(-b.score, b.candidate.token, b.parent);
+  };
+  std::vector<Extension> heap;  // The worst is first.
+  std::mutex mutex;
+  const Visitor visitor = [&](size_t i, const Distribution& distribution) {
+    const std::vector<Scored> offers = scorer(i, distribution);
+    const std::scoped_lock lock(mutex);
+    for (const Scored& offer : offers) {
+      const Extension extension{i, offer.candidate, offer.score};
+      if (heap.size() == k) {
+        if (k == 0 || !better(extension, heap[0])) continue;
+        std::ranges::pop_heap(heap, better);
+        heap.pop_back();
+      }
+      heap.push_back(extension);
+      std::ranges::push_heap(heap, better);
+    }
+  };
+  co_await Visit{*this, prefixes, visitor};
+  std::ranges::sort_heap(heap, better);
+  co_return heap;
+}
+
+Task<Prefixes> Search::Unroll(size_t count, Step step) {
+  Prefixes sequences(count, root());
+  const size_t max_live = lanes();
+  for (size_t first = 0; first < count; first += max_live) {
+    std::vector<size_t> live(std::min(max_live, count - first));  // Indices into `sequences`.
+    std::iota(live.begin(), live.end(), first);
+    while (true) {
+      std::erase_if(live, [&](size_t i) { return sequences[i].finished(); });
+      if (live.empty()) break;
+      Prefixes prefixes;
+      for (const size_t i : live) prefixes.push_back(sequences[i]);
+      const Visitor visitor = [&](size_t j, const Distribution& distribution) {
+        sequences[live[j]] = Extend(prefixes[j], step(live[j], prefixes[j], distribution));
+      };
+      co_await Visit{*this, prefixes, visitor};
+    }
+  }
+  co_return sequences;
+}
+
+Task<Prefix> Search::Follow(std::span<const Token> tokens) {
+  // The tokens are known, so every position is visited at once, through stand-ins that lack
+  // their log-probabilities.
+  Prefixes stand_ins;
+  Prefix stand_in = root();
+  for (const Token token : tokens) {
+    if (stand_in.finished()) break;
+    stand_ins.push_back(stand_in);
+    stand_in = Extend(stand_in, {.token = token});
+  }
+  const auto choose = [&](size_t i, const Distribution& d) { return d.Choose(tokens[i]); };
+  const std::vector<Candidate> chosen = co_await Map(stand_ins, choose);
+
+  Prefix prefix = root();
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    prefix.state().notes = stand_ins[i].state().notes;
+    prefix = Extend(prefix, chosen[i]);
+  }
+  co_return prefix;
+}
+
+}  // namespace decodelab

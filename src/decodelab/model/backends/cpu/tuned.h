@@ -1,0 +1,14 @@
+// Checkpoints on our own kernels: the default on a CPU, and repeatable bit for bit.
+#pragma once
+
+#include <memory>
+
+#include "decodelab/model/open/checkpoint.h"
+#include "decodelab/model/precision.h"
+
+namespace decodelab {
+
+ModelInfo TunedInfo(const Checkpoint& checkpoint, Precision precision);
+std::unique_ptr<Model> LoadTuned(const Checkpoint& checkpoint, Precision precision, int threads);
+
+}  // namespace decodelab

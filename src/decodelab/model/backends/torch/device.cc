@@ -1,0 +1,154 @@
+#include "decodelab/model/backends/torch/device.h"
+
+#include <ATen/ATen.h>
+#include <ATen/DeviceAccelerator.h>
+#include <ATen/Parallel.h>
+#include <c10/core/StreamGuard.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+
+#include "decodelab/base/errors.h"
+#include "decodelab/base/strings.h"
+
+namespace decodelab {
+namespace {
+
+// Calls a function of CUDA's driver, for what LibTorch gives only through CUDA's headers.
+template <class... Arguments>
+void CallDriver(const char* name, Arguments... arguments) {
+  static void* const kDriver = dlopen("libcuda.so.1", RTLD_LAZY);
+  void* function = kDriver != nullptr ? dlsym(kDriver, name) : nullptr;
+  if (function == nullptr || reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) != 0) {
+    Refuse("{} failed; only NVIDIA's GPUs are supported, with their driver", name);
+  }
+}
+
+c10::DeviceIndex IndexOf(at::Device gpu) { return std::max<c10::DeviceIndex>(0, gpu.index()); }
+
+int DriverHandle(at::Device gpu) {
+  int handle = 0;
+  CallDriver("cuDeviceGet", &handle, int{IndexOf(gpu)});
+  return handle;
+}
+
+std::string GpuName(at::Device gpu) {
+  std::array<char, 256> name{};
+  CallDriver("cuDeviceGetName", name.data(), static_cast<int>(name.size()), DriverHandle(gpu));
+  return name.data();
+}
+
+bool Mentions(const std::exception& error, std::string_view words) {
+  return std::string_view(error.what()).find(words) != std::string_view::npos;
+}
+
+struct {
+  std::mutex mutex;
+  int holders = 0;
+  int original = 0;
+} thread_setting;
+
+}  // namespace
+
+GpuInfo DescribeGpu(const std::string& device) {
+  if (!at::hasCUDA()) {
+    Refuse(
+        "--device {}: this LibTorch has no CUDA, or the machine has no GPU; on one that has, use "
+        "pip's decodelab beside pip's torch, or set a checkout up with DECODELAB_CUDA=1; or else "
+        "use --device cpu",
+        device);
+  }
+  const size_t count = at::getNumGPUs();
+  const auto index = IndexOf(at::Device(device));
+  if (std::cmp_greater_equal(index, count)) {
+    Refuse("--device {}: there are {} CUDA GPUs, numbered from 0", device, count);
+  }
+  at::globalContext().lazyInitDevice(at::kCUDA);
+  // What LibTorch has freed, it keeps. That is as good as free.
+  const auto held = at::accelerator::getDeviceStats(index);
+  const int64_t kept = held.reserved_bytes[0].current - held.allocated_bytes[0].current;
+  const auto free = static_cast<int64_t>(at::accelerator::getMemoryInfo(index).first);
+  // The rest is for the allocator's gaps, and for the code and workspaces of CUDA's libraries.
+  return {GpuName(at::Device(device)), (free + kept) / 10 * 9};
+}
+
+bool MultipliesBfloat16(at::Device device) {
+  if (device.is_cpu()) return false;
+  constexpr int kMajorComputeCapability = 75;
+  int major = 0;
+  CallDriver("cuDeviceGetAttribute", &major, kMajorComputeCapability, DriverHandle(device));
+  return major >= 8;
+}
+
+at::Tensor Upload(std::span<const int64_t> values, at::Device device) {
+  const auto options = at::TensorOptions(at::kLong).pinned_memory(!device.is_cpu());
+  const at::Tensor staged = at::empty({std::ssize(values)}, options);
+  std::ranges::copy(values, staged.data_ptr<int64_t>());
+  return staged.to(device, at::kLong, /*non_blocking=*/true);
+}
+
+std::shared_ptr<float[]> NewDownloadBuffer(size_t floats, at::Device device) {
+  const auto options = at::TensorOptions(at::kFloat).pinned_memory(!device.is_cpu());
+  const auto buffer =
+      std::make_shared<at::Tensor>(at::empty({static_cast<int64_t>(floats)}, options));
+  return {buffer, buffer->data_ptr<float>()};
+}
+
+Download::Download(at::Tensor source) : source_(std::move(source)), ready_(at::kCUDA) {
+  ready_.record(c10::impl::VirtualGuardImpl(at::kCUDA).getStream(source_.device()));
+}
+
+void Download::Into(const at::Tensor& host) const {
+  const c10::Stream stream =
+      c10::impl::VirtualGuardImpl(at::kCUDA).getStreamFromGlobalPool(source_.device());
+  const c10::StreamGuard guard(stream);
+  ready_.block(stream);
+  host.copy_(source_);
+}
+
+TorchThreads::TorchThreads(int threads) {
+  const std::scoped_lock lock(thread_setting.mutex);
+  const int current = at::get_num_threads();  // A thread's first use would undo the setting.
+  at::set_num_threads(threads);
+  if (thread_setting.holders++ == 0) thread_setting.original = current;
+}
+
+TorchThreads::~TorchThreads() {
+  const std::scoped_lock lock(thread_setting.mutex);
+  if (--thread_setting.holders == 0) at::set_num_threads(thread_setting.original);
+}
+
+std::string Reason(const std::exception& error) {
+  const auto* native = dynamic_cast<const c10::Error*>(&error);
+  const std::string_view text =
+      Trim(native != nullptr ? native->what_without_backtrace() : error.what());
+  // The interpreter ends its traceback with the cause; the compiler begins with it.
+  if (Mentions(error, "Traceback of TorchScript")) {
+    return std::string(text.substr(text.rfind('\n') + 1));
+  }
+  return std::string(text.substr(0, text.find('\n')));
+}
+
+// The interpreter keeps only the text of an error, and not its type.
+void ThrowIfOutOfMemory(const std::exception& error) {
+  if (Mentions(error, "DefaultCPUAllocator")) throw std::bad_alloc();
+  if (Mentions(error, "CUDA out of memory") || Mentions(error, "CUDA error: out of memory") ||
+      Mentions(error, "CUBLAS_STATUS_ALLOC_FAILED")) {
+    throw UserError(
+        "the GPU has run out of memory; lower --device-memory to what other programs leave free, "
+        "or use a smaller model");
+  }
+}
+
+void RethrowReadably(const std::exception& error) {
+  ThrowIfOutOfMemory(error);
+  if (dynamic_cast<const c10::Error*>(&error) != nullptr || Mentions(error, "TorchScript")) {
+    throw std::runtime_error("LibTorch failed: " + Reason(error));
+  }
+  throw;
+}
+
+}  // namespace decodelab

@@ -1,0 +1,20 @@
+// A checkpoint as a TorchScript module of standard operators.
+#pragma once
+
+#include <torch/csrc/jit/api/module.h>
+
+#include "decodelab/model/backends/torch_backend.h"
+
+namespace decodelab {
+
+// The type of the products' inputs, and of the cache.
+inline at::ScalarType OperandType(Precision precision) {
+  return precision == Precision::kBfloat16 ? at::kBFloat16 : at::kFloat;
+}
+
+// With the methods of sequence_script.h, on the CPU.
+torch::jit::Module BuildSequenceModule(const PortableModel& model);
+// With those of tree_script.h.
+torch::jit::Module BuildTreeModule(const PortableModel& model, at::Device device, int threads);
+
+}  // namespace decodelab

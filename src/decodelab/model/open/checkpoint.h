@@ -1,0 +1,27 @@
+// A checkpoint in Hugging Face's layout, checked but not loaded.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "decodelab/model/architecture.h"
+#include "decodelab/model/model.h"
+#include "decodelab/model/open/repository.h"
+#include "decodelab/model/stored_weights.h"
+
+namespace decodelab {
+
+struct Checkpoint {
+  // Reads config.json and the headers of the weights, and refuses what cannot be run exactly.
+  explicit Checkpoint(Repository& repository);
+
+  std::string config_text;
+  Architecture architecture;
+  std::vector<fs::path> files;
+  StoredWeights weights;
+  // What all backends agree on. `cost` counts the weights alone. The end tokens are left to
+  // the caller, since they may come from the tokenizer.
+  ModelInfo info;
+};
+
+}  // namespace decodelab

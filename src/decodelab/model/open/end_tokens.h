@@ -1,0 +1,34 @@
+// The tokens at which a model's generation stops.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "decodelab/base/json.h"
+#include "decodelab/model/tokenizer/tokenizer.h"
+
+namespace decodelab {
+
+// A model's config.json and generation_config.json. One that it lacks is an empty object.
+struct ModelConfigs {
+  std::string origin;  // The folder, id or archive, for messages.
+  Json config;
+  Json generation_config;
+};
+
+// Takes those two from `files`, which has contents by name.
+ModelConfigs ParseModelConfigs(const std::map<std::string, std::string>& files,
+                               const std::string& origin);
+
+// Those of generation_config.json, else of config.json, else the tokenizer's own end token. That
+// also stands in, with a warning, for an id that is not below `vocabulary`.
+std::vector<Token> EndTokens(const ModelConfigs& configs, const Tokenizer& tokenizer,
+                             size_t vocabulary);
+
+// Whether `end_tokens` are those that the first release took: the eos_token_id of config.json as it
+// stands, or else <|endoftext|>.
+bool AreFirstReleaseEndTokens(const std::vector<Token>& end_tokens, const Json& config,
+                              const Tokenizer& tokenizer);
+
+}  // namespace decodelab

@@ -1,0 +1,170 @@
+#include "decodelab/model/tokenizer/tokenizer_files.h"
+
+#include <fmt/ranges.h>
+
+#include <set>
+#include <utility>
+
+#include "decodelab/base/system/log.h"
+#include "decodelab/model/tokenizer/side_files.h"
+#include "decodelab/model/tokenizer/split_pattern.h"
+#include "decodelab/model/tokenizer/tokenizer_json.h"
+#include "decodelab/model/tokenizer/unsupported.h"
+#include "decodelab/model/tokenizer/vocabulary_files.h"
+
+namespace decodelab {
+namespace {
+
+constexpr const char* kEndOfTextPiece = "<|endoftext|>";
+constexpr std::string_view kQwenWords =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*)"
+    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+std::optional<Token> FindNamedToken(const TokenizerDefinition& definition,
+                                    const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  for (const AddedToken& token : definition.added) {
+    if (token.text == text) return token.id;
+  }
+  const auto it = definition.bpe.vocabulary.find(text);
+  if (it == definition.bpe.vocabulary.end()) return std::nullopt;
+  return it->second;
+}
+
+// Adds those of `tokens` whose text and id are both new among the added tokens.
+void AddNewTokens(const std::vector<AddedToken>& tokens, TokenizerDefinition& definition) {
+  std::set<std::string> texts;
+  std::set<Token> ids;
+  for (const AddedToken& token : definition.added) {
+    texts.insert(token.text);
+    ids.insert(token.id);
+  }
+  for (const AddedToken& token : tokens) {
+    if (texts.contains(token.text) || ids.contains(token.id)) continue;
+    texts.insert(token.text);
+    ids.insert(token.id);
+    definition.added.push_back(token);
+  }
+}
+
+// Without tokenizer.json, it is the class in transformers that says how text is normalised and
+// split, and which tokens have the roles that the files leave out.
+struct TokenizerClass {
+  bool nfc = false;
+  std::string_view words;  // The pattern, unless it is GPT-2's.
+  std::string bos_token = kEndOfTextPiece;
+  std::string pad_token;
+};
+
+TokenizerClass FindTokenizerClass(const std::string& full_name) {
+  std::string name = full_name;
+  if (name.ends_with("Fast")) name.resize(name.size() - 4);
+  if (name.empty() || name == "GPT2Tokenizer" || name == "CodeGenTokenizer") return {};
+  if (name == "GPTNeoXTokenizer") return {.nfc = true, .pad_token = "<|padding|>"};
+  if (name == "Qwen2Tokenizer") return {.nfc = true, .words = kQwenWords, .bos_token = ""};
+  RefuseTokenizerFeature(
+      fmt::format("the tokenizer_class '{:.100}' without tokenizer.json", full_name));
+}
+
+void SetSteps(const TokenizerClass& type, bool add_prefix_space, TokenizerDefinition& definition) {
+  if (type.nfc) definition.normalizer.push_back({NormalizerStep::kNfc});
+  definition.pre_tokenizer = ByteLevelSteps(add_prefix_space, type.words.empty());
+  if (!type.words.empty()) {
+    definition.pre_tokenizer.emplace(definition.pre_tokenizer.begin(),
+                                     SplitStep(PcreFromOniguruma(type.words)));
+  }
+  definition.decoder.byte_level = true;
+}
+
+// A piece of the vocabulary that has a role is cut out whole, like an added token.
+void AddTokensWithRoles(const TokenizerSideFiles& side, const TokenizerClass& type,
+                        TokenizerDefinition& definition) {
+  std::vector<AddedToken> named = side.named;
+  named.push_back({.text = kEndOfTextPiece});
+  if (!side.pad_token) named.push_back({.text = type.pad_token});
+  std::vector<AddedToken> found;
+  for (AddedToken& token : named) {
+    const auto it = definition.bpe.vocabulary.find(token.text);
+    if (it == definition.bpe.vocabulary.end()) continue;
+    token.id = it->second;
+    found.push_back(token);
+  }
+  AddNewTokens(found, definition);
+}
+
+// The token that add_bos_token or add_eos_token asks for. Where the files say null, there is none.
+std::vector<Token> RequestedToken(const TokenizerDefinition& definition, std::string_view role,
+                                  const std::string& text) {
+  if (text.empty()) return {};
+  const std::optional<Token> token = FindNamedToken(definition, text);
+  if (!token) {
+    Refuse("add_{0} is true, but '{1:.100}' is not in the vocabulary; set {0} to a token that is",
+           role, text);
+  }
+  return {*token};
+}
+
+TokenizerDefinition ReadOlderFiles(const TokenizerFiles& files, const TokenizerSideFiles& side,
+                                   const std::string& origin) {
+  TokenizerDefinition definition;
+  ParseVocabJson(files.at("vocab.json"), origin + "/vocab.json", definition.bpe);
+  ParseMergesTxt(files.at("merges.txt"), origin + "/merges.txt", definition.bpe);
+  AddNewTokens(side.added, definition);
+
+  At(origin + "/tokenizer_config.json", [&] {
+    const TokenizerClass type = FindTokenizerClass(side.tokenizer_class);
+    SetSteps(type, side.add_prefix_space, definition);
+    AddTokensWithRoles(side, type, definition);
+    if (side.add_bos_token) {
+      definition.start_tokens =
+          RequestedToken(definition, "bos_token", side.bos_token.value_or(type.bos_token));
+    }
+    if (side.add_eos_token) {
+      definition.appended_tokens =
+          RequestedToken(definition, "eos_token", side.eos_token.value_or(kEndOfTextPiece));
+    }
+  });
+  return definition;
+}
+
+}  // namespace
+
+Tokenizer ParseTokenizer(const TokenizerFiles& files, const std::string& origin) {
+  const bool single_file = files.contains("tokenizer.json");
+  if (!single_file && !(files.contains("vocab.json") && files.contains("merges.txt"))) {
+    Refuse(
+        "{} has no tokenizer.json, nor vocab.json with merges.txt; add them, or name the model's "
+        "tokenizer with tokenizer=ID_OR_FOLDER. SentencePiece's tokenizer.model is not read: in "
+        "Python, AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER) converts it",
+        origin);
+  }
+  const TokenizerSideFiles side = ReadTokenizerSideFiles(files, origin);
+  const std::string place = origin + (single_file ? "/tokenizer.json" : "/vocab.json");
+  TokenizerDefinition definition;
+  if (single_file) {
+    definition = ReadTokenizerJson(files.at("tokenizer.json"), place);
+    AddNewTokens(side.added, definition);
+    // DeepSeek-R1's distilled models ask for their start token only in tokenizer_config.json.
+    if (side.add_bos_token && definition.start_tokens.empty()) {
+      definition.start_tokens = At(origin + "/tokenizer_config.json", [&] {
+        return RequestedToken(definition, "bos_token", side.bos_token.value_or(kEndOfTextPiece));
+      });
+      definition.start_is_beside_file = true;
+    }
+  } else {
+    definition = ReadOlderFiles(files, side, origin);
+  }
+  definition.bos_token = FindNamedToken(definition, side.bos_token.value_or(""));
+  definition.eos_token = FindNamedToken(definition, side.eos_token.value_or(""));
+
+  if (!definition.appended_tokens.empty()) {
+    Warn(
+        fmt::format("{}: the tokenizer's files put the ids [{}] after every text. They are left "
+                    "out, since the model is to continue a prompt; to have them, end the prompt "
+                    "with their text",
+                    origin, fmt::join(definition.appended_tokens, ", ")));
+  }
+  return At(place, [&] { return Tokenizer(std::move(definition)); });
+}
+
+}  // namespace decodelab

@@ -1,0 +1,18 @@
+// Means and intervals as people read them. analysis/intervals.py writes them in the same way.
+#pragma once
+
+#include <string>
+
+#include "decodelab/results/stats/inference.h"
+
+namespace decodelab {
+
+// Not if its ends are undefined, or have no width between them.
+inline bool IsWorthShowing(const Interval& interval) { return interval.low < interval.high; }
+
+// Such as "0.47", with as many significant digits as its interval calls for.
+std::string ShowMean(const Interval& interval);
+// Such as "0.47 [0.39, 0.55]", or only the mean.
+std::string ShowInterval(const Interval& interval);
+
+}  // namespace decodelab

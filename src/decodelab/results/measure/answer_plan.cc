@@ -1,0 +1,103 @@
+#include "decodelab/results/measure/answer_plan.h"
+
+#include <algorithm>
+#include <map>
+
+#include "decodelab/base/strings.h"
+#include "decodelab/base/system/log.h"
+#include "decodelab/decoding/answers/math_verify.h"
+#include "decodelab/experiment/prompts/prompts.h"
+
+namespace decodelab {
+namespace {
+
+// The least reference, if every one is a single digit.
+std::optional<char> LeastIndex(std::span<const PromptInfo> prompts) {
+  std::optional<char> least;
+  for (const PromptInfo& prompt : prompts) {
+    for (const std::string& reference : prompt.references) {
+      const std::string_view digit = Trim(reference);
+      if (digit.size() != 1 || digit[0] < '0' || digit[0] > '9') return std::nullopt;
+      least = std::min(least.value_or('9'), digit[0]);
+    }
+  }
+  return least;
+}
+
+void CheckUnusableReferences(std::span<const PromptInfo> prompts, const TaskPlan& plan) {
+  PromptIds unusable;
+  for (const PromptInfo& prompt : prompts) {
+    if (plan.reader.value().Accepted(prompt.references).empty()) {
+      unusable.Add(std::string(prompt.id));
+    }
+  }
+  if (unusable.empty()) return;
+  Warn(fmt::format(
+      "no reference of {} holds an answer under answer_type: {}, so its samples are not marked",
+      unusable.Show(), plan.answer_keys.Get(option::kAnswerType)));
+}
+
+// A key that a cell does not name did not exist when it was decoded.
+void WarnOfOtherAnswerKeys(const Design& design, const Settings& now) {
+  const auto is_stale = [&](const Cell& cell) {
+    const auto differs = [&](const auto& key) { return *now.Find(key.first) != key.second; };
+    return cell.answer_keys && std::ranges::any_of(cell.answer_keys->values(), differs);
+  };
+  const auto stale = std::ranges::find_if(design.cells, is_stale);
+  if (stale == design.cells.end()) return;
+  Warn(fmt::format(
+      "'{}' read its answers with other keys while it decoded, so its sets may have stopped too "
+      "early for these; use `run` to decode them again",
+      stale->label));
+}
+
+}  // namespace
+
+void PlanAnswers(const Design& design, std::span<const PromptInfo> prompts,
+                 const TaskOptions& options, TaskPlan& plan) {
+  plan.answer_keys = AnswerKeysIn(ResolveAnswerType(options.answer_keys, prompts));
+  plan.chose_answer_type =
+      options.answer_keys.Get(option::kAnswerType) == option::kAnswerType.fallback;
+  const AnswerType type = plan.reader.emplace(plan.answer_keys).type();
+  if (type == AnswerType::kMath) RequireMathVerify();
+  WarnOfOtherAnswerKeys(design, plan.answer_keys);
+  plan.cuts_lose_answers = std::ranges::any_of(design.cells, [&](const Cell& cell) {
+    return plan.reader->NeedsWholeReply({.type = type, .is_chat = cell.is_chat}) &&
+           IsCutAt(SIZE_MAX, cell.columns);
+  });
+
+  if (plan.marks_answers()) {
+    const std::optional<char> least = LeastIndex(prompts);
+    plan.may_have_indexes = least && plan.chose_answer_type;
+    if (type == AnswerType::kChoice && least > '0') {
+      Refuse(
+          "under answer_type: choice the references are indexes, but none is 0, so {} may stand "
+          "for either of two letters; write the references as letters",
+          *least);
+    }
+    CheckUnusableReferences(prompts, plan);
+  }
+  if (!plan.has_marks() && !prompts.empty() && prompts[0].Field("answer")) {
+    Warn(fmt::format(
+        "there are no references, so no answer is marked right or wrong; if the field `answer` "
+        "holds them, {}",
+        plan.has_model ? "`run` with reference_field: answer" : "add reference_field=answer"));
+  }
+}
+
+std::string DescribeMarking(const TaskPlan& plan) {
+  static const std::map<AnswerType, std::string_view> kWords{
+      {AnswerType::kText, "text"},
+      {AnswerType::kNumber, "numbers"},
+      {AnswerType::kChoice, "the letters of choices"},
+      {AnswerType::kMath, "mathematics"},
+      {AnswerType::kExact, "exact text"}};
+  if (!plan.correct_by.empty()) {
+    return fmt::format("A sample is right if {} is true of it.", Printable(plan.correct_by));
+  }
+  const AnswerType type = plan.reader.value().type();
+  return fmt::format("Answers are compared as {} (answer_type: {}{}).", kWords.at(type),
+                     NameOf(type), plan.chose_answer_type ? ", chosen from the references" : "");
+}
+
+}  // namespace decodelab

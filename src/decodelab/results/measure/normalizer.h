@@ -1,0 +1,25 @@
+// Estimates of the normalizer: the total mass of a target. docs/targets.md defines each.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "decodelab/decoding/engine/work.h"
+#include "decodelab/experiment/cell.h"
+#include "decodelab/results/stats/estimators.h"
+
+namespace decodelab {
+
+constexpr const char* kNormalizer = "normalizer";
+
+// The logarithm of the one unbiased estimate that these estimators give, or NaN.
+double LogNormalizer(const SetResult& set, const WeightedSet& weighted,
+                     std::span<const Estimator> estimators);
+
+// That estimate and the bounds, and none if the cell has no target. Which estimators give one does
+// not depend on the set.
+std::vector<Estimate> EstimateNormalizer(const SetResult& set, const WeightedSet& weighted,
+                                         const Cell& cell, std::span<const Estimator> estimators);
+
+}  // namespace decodelab

@@ -1,0 +1,257 @@
+#include "decodelab/results/measure/task_plan.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "decodelab/base/strings.h"
+#include "decodelab/base/system/log.h"
+#include "decodelab/results/measure/answer_plan.h"
+#include "decodelab/results/metrics/metrics.h"
+#include "decodelab/results/metrics/references.h"
+#include "decodelab/run/scoring/judge.h"
+
+namespace decodelab {
+namespace {
+
+// With more different sizes than this, the default values of K are just the powers of two.
+constexpr size_t kMostSizesAsK = 32;
+
+bool DrawsExactly(const Strategy& strategy) {
+  const bool promises = strategy.guarantee == Guarantee::kIndependent ||
+                        strategy.guarantee == Guarantee::kWithoutReplacement ||
+                        strategy.guarantee == Guarantee::kMarginal;
+  return promises && !strategy.own_distribution && strategy.aim != Aim::kApproximate;
+}
+
+bool OnlyTruncates(const Cell& cell, const Registry& registry) {
+  const std::vector<std::string_view> truncations = Words(
+      "top_k top_p min_p typical_p epsilon_cutoff eta_cutoff top_n_sigma top_h p_less "
+      "no_repeat_ngram_size min_new_tokens");
+  bool any_is_on = false;
+  for (const Transform& transform : registry.transforms()) {
+    const std::string& name = transform.setting.name;
+    const Value* value = cell.columns.Find(name);
+    if (value == nullptr || *value == transform.setting.fallback) continue;
+    if (!registry.IsBuiltin(name) || std::ranges::count(truncations, name) == 0) return false;
+    any_is_on = true;
+  }
+  return any_is_on;
+}
+
+// The first release did not record a cell's guarantee. Its estimators tell part of it, and the
+// strategy of that name tells the rest, if this program has one.
+CellTask TaskOfCell(const Cell& cell, const Registry& registry) {
+  const auto strategy = std::ranges::find(registry.strategies(),
+                                          cell.columns.Get(option::kStrategy), &Strategy::name);
+  const bool known = strategy != registry.strategies().end();
+  Guarantee guarantee = cell.guarantee.value_or(known ? strategy->guarantee : Guarantee::kNone);
+  if (std::ranges::count(cell.estimators, "unordered_set") > 0) {
+    guarantee = Guarantee::kWithoutReplacement;
+  }
+  Sampling sampling = SamplingOf(guarantee, cell.stops_early);
+  if (sampling == Sampling::kWithoutReplacement && cell.aims_at_target()) {
+    const bool has_times = std::ranges::count(cell.estimators, "arrival") > 0;
+    sampling = has_times ? Sampling::kArrivals : Sampling::kDependent;
+  }
+  return {.sampling = sampling,
+          .subsets = cell.subsets.value_or(known ? strategy->subsets : Subsets::kUnknown),
+          .size = static_cast<size_t>(cell.columns.Get(option::kSamples)),
+          .stops = cell.stops.empty() ? cell.columns.Get(option::kStop) : cell.stops,
+          .has_probabilities = !cell.uses_reference && !cell.aims_at_target(),
+          .needs_answers = cell.answer_keys.has_value(),
+          .is_exact = known && DrawsExactly(*strategy) && sampling != Sampling::kStopped,
+          .only_truncates = known && !strategy->own_distribution && OnlyTruncates(cell, registry)};
+}
+
+// A setting that this program does not know is a strategy's own if some cell lacks it.
+bool SaysHowToSample(const std::string& name, const Design& design, const Keys& keys) {
+  if (name == option::kStrategy.name || name == option::kRepeats.name || IsSizeSetting(name)) {
+    return true;
+  }
+  if (const Key* key = keys.Lookup(name)) return !key->strategies.empty();
+  return std::ranges::any_of(design.cells,
+                             [&](const Cell& cell) { return !cell.columns.Has(name); });
+}
+
+// A number for each cell, which is the same for cells that agree on the columns in `names`.
+std::vector<size_t> NumberByColumns(const Design& design, const Strings& names) {
+  std::map<std::vector<std::optional<Value>>, size_t> numbers;
+  std::vector<size_t> by_cell;
+  by_cell.reserve(design.cells.size());
+  for (const Cell& cell : design.cells) {
+    by_cell.push_back(numbers.try_emplace(cell.ValuesOf(names), numbers.size()).first->second);
+  }
+  return by_cell;
+}
+
+// Returns a number for each cell's target, which is the same wherever the mask comes.
+std::vector<size_t> NumberDistributions(const Design& design, const Registry& registry,
+                                        std::vector<CellTask>& cells) {
+  const Keys keys(registry);
+  Strings names = design.columns;
+  std::erase_if(names,
+                [&](const std::string& name) { return SaysHowToSample(name, design, keys); });
+  const std::vector<size_t> distributions = NumberByColumns(design, names);
+  for (size_t c = 0; c < cells.size(); ++c) cells[c].distribution = distributions[c];
+  if (!keys.Displaced(option::kMaskFirst)) std::erase(names, option::kMaskFirst.name);
+  return NumberByColumns(design, names);
+}
+
+// Of the cells that draw exactly from a target in several repeats, the one with the most draws
+// stands for it. Returns whether there is any.
+bool ChooseExactCells(const Design& design, const std::vector<size_t>& targets,
+                      std::vector<CellTask>& cells) {
+  const auto can_be_measured = [&](size_t c) {
+    const Cell& cell = design.cells[c];
+    return cell.target && cell.repeats > 1 && cells[c].sampling != Sampling::kStopped;
+  };
+  const auto draws = [&](size_t c) { return cells[c].size * design.cells[c].repeats; };
+  std::map<size_t, size_t> exact_cells;  // By target.
+  for (size_t c = 0; c < cells.size(); ++c) {
+    if (!can_be_measured(c) || !cells[c].is_exact || !design.cells[c].aims_at_target()) continue;
+    size_t& chosen = exact_cells.try_emplace(targets[c], c).first->second;
+    if (draws(c) > draws(chosen)) chosen = c;
+  }
+  for (size_t c = 0; c < cells.size(); ++c) {
+    const auto exact = exact_cells.find(targets[c]);
+    if (exact != exact_cells.end() && can_be_measured(c)) cells[c].exact_cell = exact->second;
+  }
+  return !exact_cells.empty();
+}
+
+std::vector<size_t> DefaultValuesOfK(const std::vector<CellTask>& cells) {
+  std::set<size_t> ks;
+  for (const CellTask& cell : cells) ks.insert(cell.size);
+  const size_t largest = *ks.rbegin();
+  if (ks.size() > kMostSizesAsK) ks.clear();
+  for (size_t k = 1; k <= largest; k *= 2) ks.insert(k);
+  return {ks.begin(), ks.end()};
+}
+
+bool HasReference(const PromptInfo& prompt) {
+  return !std::ranges::all_of(prompt.references, IsBlankReference);
+}
+
+// BLEU counts phrases of four words, so even a perfect match of fewer scores far below 1.
+bool MostReferencesAreShort(std::span<const PromptInfo> prompts) {
+  const auto is_long = [](const std::string& reference) { return Words(reference).size() >= 4; };
+  const auto has_long_one = [&](const PromptInfo& prompt) {
+    return std::ranges::any_of(prompt.references, is_long);
+  };
+  return 2 * std::ranges::count_if(prompts, has_long_one) <
+         std::ranges::count_if(prompts, HasReference);
+}
+
+std::vector<Metric> ColumnsOf(const TaskPlan& plan, const TextFacts* texts, bool has_judge) {
+  std::vector<SampleScorer> scorers = plan.scorers;
+  if (has_judge) {
+    const std::string name = kJudgeColumn;
+    if (std::ranges::count(scorers, name, &SampleScorer::name) > 0 ||
+        std::ranges::count(plan.set_metrics, name, &Metric::name) > 0) {
+      Refuse("this program has a {} of its own, so it cannot use `judge`; rename that", name);
+    }
+    scorers.push_back(JudgeColumn());
+  }
+  std::vector<Metric> columns;
+  for (const SampleScorer& scorer : scorers) columns.push_back(MeanOfScorer(scorer));
+  if (texts == nullptr) return columns;
+  for (const std::string& name : texts->columns) {
+    // A score that is computed now takes the place of the file's.
+    if (std::ranges::count(scorers, name, &SampleScorer::name) > 0) continue;
+    columns.push_back({.name = name, .summary = "The mean of this column of the file."});
+  }
+  return columns;
+}
+
+void CheckCorrectBy(const TaskPlan& plan) {
+  Strings names;
+  for (const Metric& column : plan.columns) names.push_back(column.name);
+  if (plan.correct_by.empty() || std::ranges::count(names, plan.correct_by) > 0) return;
+  Refuse("correct_by: there is no scorer '{}'; name the file that defines it with plugins=FILE{}",
+         plan.correct_by, names.empty() ? "" : "; " + Suggest(plan.correct_by, names));
+}
+
+void CheckSelectors(const TaskPlan& plan) {
+  Strings numbers;  // What a selector can read of each sample.
+  for (const Metric& column : plan.columns) numbers.push_back(column.name);
+  if (plan.has_model) numbers.insert(numbers.end(), {"model_logprob", "sampler_logprob"});
+  const auto has = [&](const std::string& name) { return std::ranges::count(numbers, name) > 0; };
+  const std::string choices = numbers.empty()
+                                  ? "there is no column that is a number in every record"
+                                  : Suggest(plan.select_by, numbers);
+
+  for (const Selector& selector : plan.selectors) {
+    if (selector.needs_logprobs && !has("model_logprob")) {
+      Refuse("the selector {} needs a column model_logprob that is a number in every record",
+             selector.name);
+    }
+    if (selector.needs_select_by && plan.select_by.empty()) {
+      Refuse("the selector {} needs select_by, to name a column; {}", selector.name, choices);
+    }
+  }
+  if (plan.select_by.empty()) return;
+  if (!has(plan.select_by)) {
+    const bool lacks_judge = plan.select_by == kJudgeColumn;
+    Refuse(
+        "select_by: there is no column '{}'; {}", plan.select_by,
+        lacks_judge ? "name a model with `judge`, in this command or in the experiment" : choices);
+  }
+  if (std::ranges::none_of(plan.selectors, &Selector::needs_select_by)) {
+    Warn("select_by is set, but no selector uses it; add best to `select`");
+  }
+}
+
+}  // namespace
+
+TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
+                   const TextFacts* texts, const AnalysisOptions& options, const Registry& registry,
+                   std::span<const Metric> kept)
+    : has_model(texts == nullptr),
+      has_target(design.HasTarget()),
+      has_references(std::ranges::any_of(prompts, HasReference)),
+      has_short_references(MostReferencesAreShort(prompts)),
+      correct_by(options.task.correct_by),
+      set_metrics(registry.metrics()),
+      scorers(registry.scorers()),
+      select_by(options.task.select_by) {
+  const TaskOptions& task = options.task;
+  for (size_t c = 0; c < design.cells.size(); ++c) {
+    cells.push_back(has_model ? TaskOfCell(design.cells[c], registry)
+                              : CellTask{.size = texts->usual_sizes[c], .distribution = c});
+  }
+  if (has_model) {
+    const std::vector<size_t> targets = NumberDistributions(design, registry, cells);
+    has_distances = ChooseExactCells(design, targets, cells);
+  } else {
+    std::erase_if(set_metrics, [&](const Metric& metric) {
+      const bool is_cut_rate = metric.name == kCutRate && metric.yields;
+      return metric.needs_model && !(is_cut_rate && texts->knows_cuts);
+    });
+    std::erase_if(scorers, [](const SampleScorer& scorer) { return scorer.needs_model; });
+  }
+  for (const auto& [name, pattern] : options.events) events.push_back(name);
+  columns = ColumnsOf(*this, texts, !task.judge.empty());
+  columns.insert(columns.end(), kept.begin(), kept.end());
+  for (const Metric& metric : set_metrics) users_metrics.insert(metric.name);
+  for (const Metric& column : columns) users_metrics.insert(column.name);
+  for (const Metric& metric : BuiltinMetrics()) users_metrics.erase(metric.name);
+  if (!task.judge.empty()) users_metrics.erase(kJudgeColumn);
+  for (const std::string& name : task.select) selectors.push_back(registry.FindSelector(name));
+  CheckSelectors(*this);
+  CheckCorrectBy(*this);
+
+  const bool wants_answers = marks_answers() || task.asks_for_answers ||
+                             std::ranges::any_of(cells, &CellTask::needs_answers);
+  if (wants_answers) PlanAnswers(design, prompts, task, *this);
+  if (!wants_answers && !has_marks()) return;
+  const size_t largest =
+      has_model ? std::ranges::max(cells, {}, &CellTask::size).size : texts->largest_size;
+  ks = task.at.empty() ? DefaultValuesOfK(cells) : task.at;
+  if (ks.back() > largest) {
+    Warn(fmt::format("no set has more than {}, so each larger K of `at` is left out",
+                     Count(largest, "sample")));
+  }
+}
+
+}  // namespace decodelab

@@ -1,0 +1,21 @@
+// store/tokenizers: the bytes of each token, from which the report shows single tokens.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "decodelab/results/store/folder.h"
+#include "decodelab/results/store/set_index.h"
+
+namespace decodelab {
+
+// A line for each token, in hexadecimal.
+std::string PiecesText(std::span<const std::string> pieces);
+
+// Both need the folder's lock.
+void SavePieces(const ResultsFolder& folder, const ModelEntry& model,
+                std::span<const std::string> pieces);
+// Warns of each model's file that is missing or damaged, and removes it so that nothing shows it.
+void DiscardDamagedPieces(const ResultsFolder& folder, const SetIndex& index);
+
+}  // namespace decodelab

@@ -1,0 +1,183 @@
+#include "decodelab/run/analyze/analysis.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "decodelab/base/strings.h"
+#include "decodelab/base/system/log.h"
+#include "decodelab/experiment/experiment.h"
+#include "decodelab/results/findings/shown.h"
+#include "decodelab/results/measure/marking.h"
+#include "decodelab/results/store/manifest.h"
+#include "decodelab/results/store/sample_json.h"
+#include "decodelab/results/store/saved_experiment.h"
+#include "decodelab/run/analyze/report.h"
+#include "decodelab/run/scoring/judge.h"
+#include "decodelab/run/scoring/scorers.h"
+
+namespace decodelab {
+namespace {
+
+void WarnOfShortSets(const Design& design, const Measured& measured) {
+  Strings labels;
+  for (size_t c = 0; c < design.cells.size(); ++c) {
+    if (measured.cells[c].short_sets > 0 && !design.cells[c].stops_early) {
+      labels.push_back(design.cells[c].label);
+    }
+  }
+  if (labels.empty()) return;
+  Warn(
+      fmt::format("in {}, such as '{}', fewer sequences exist than `samples` asks for, so some "
+                  "sets are smaller",
+                  Count(labels.size(), "cell"), labels[0]));
+}
+
+void WarnOfMissingTruths(const Measured& measured, const TaskPlan& plan) {
+  size_t count = 0;
+  for (const CellValues& cell : measured.cells) count += cell.without_truth;
+  if (count == 0) return;
+  Warn(fmt::format("{} has no value for {}, and each counts as wrong", plan.correct_by,
+                   Count(count, "text")));
+}
+
+void WarnOfSentences(const Design& design, const Measured& measured) {
+  const auto often_has_them = [](const CellValues& cell) {
+    return 10 * cell.sentences_with_reference > cell.texts_read;
+  };
+  const auto first = std::ranges::find_if(measured.cells, often_has_them);
+  if (first == measured.cells.end()) return;
+  Warn(fmt::format(
+      "in '{}', {} of {} hold a reference among other words, and count as wrong; ask for the "
+      "answer alone or after \"Answer:\", or give a pattern in `answer`",
+      design.cells[first - measured.cells.begin()].label, first->sentences_with_reference,
+      Count(first->texts_read, "text")));
+}
+
+void WarnOfMissingAnswers(const Design& design, const Measured& measured) {
+  const auto mostly_lacks_them = [](const CellValues& cell) {
+    return 2 * cell.texts_without_answer > cell.texts_read;
+  };
+  const auto first = std::ranges::find_if(measured.cells, mostly_lacks_them);
+  if (first == measured.cells.end()) return;
+  Warn(fmt::format(
+      "in '{}', {} of {} have no answer; raise max_new_tokens if they are cut short, or else check "
+      "`answer` and `answer_type`",
+      design.cells[first - measured.cells.begin()].label, first->texts_without_answer,
+      Count(first->texts_read, "text")));
+}
+
+Json OptionsToJson(const AnalysisOptions& options, const TaskPlan& plan) {
+  Json json{{"ngram_unit", options.words ? "word" : "token"},
+            {"baseline", SettingsToJson(options.baseline)},
+            {"events", Json::object()}};
+  for (const auto& [name, pattern] : options.events) json["events"][name] = pattern;
+  if (plan.reader) json.update(SettingsToJson(plan.answer_keys));
+  if (!plan.correct_by.empty()) json["correct_by"] = plan.correct_by;
+  json["at"] = plan.ks;
+  json["select"] = options.task.select;
+  json["select_by"] = options.task.select_by;
+  return json;
+}
+
+}  // namespace
+
+TaskPlan PlanTask(const Design& design, std::span<const PromptInfo> prompts, const TextFacts* texts,
+                  const AnalysisOptions& options, const Registry& registry,
+                  std::span<const Metric> kept) {
+  TaskPlan plan(design, prompts, texts, options, registry, kept);
+  if (!options.task.show_is_saved) CheckShow(options.task.show, plan);
+  return plan;
+}
+
+std::vector<Metric> MetricsOfProgram(const Registry& registry) {
+  std::vector<Metric> metrics = registry.metrics();
+  for (const SampleScorer& scorer : registry.scorers()) metrics.push_back(MeanOfScorer(scorer));
+  metrics.insert(metrics.end(), CellMetrics().begin(), CellMetrics().end());
+  if (std::ranges::count(metrics, FailureRate().name, &Metric::name) == 0) {
+    metrics.push_back(FailureRate());
+  }
+  return metrics;
+}
+
+void WarnOfLostMetrics(const Manifest& earlier, const AnalyzeRequest& request) {
+  Strings lost = earlier.metrics;
+  for (const Metric& metric : MetricsOfProgram(request.keys.registry())) {
+    std::erase(lost, metric.name);
+  }
+  for (const Metric& kept : request.kept->columns()) std::erase(lost, kept.name);
+  if (lost.empty()) return;
+  Warn(fmt::format(
+      "this program lacks {} of the last analysis, so the results leave out: {}. To get them "
+      "back, analyse with the program or the plug-ins that made them",
+      Count(lost.size(), "metric"), fmt::join(lost, ", ")));
+}
+
+Analysis::Analysis(const ResultsFolder& folder, const Design& design, const SetSource& sets,
+                   const TaskPlan& plan, const AnalysisOptions& options,
+                   const AnalyzeRequest& request)
+    : folder_(folder), design_(design), plan_(plan), options_(options), request_(request) {
+  std::vector<SampleScorer> scorers = plan.scorers;
+  const std::string& judge = options.task.judge;
+  if (!judge.empty() && !request.sets_are_judged) {
+    scorers.push_back(JudgeSets(folder, sets, {judge, request.resources, request.check_judge}));
+  }
+  const SetSource scored =
+      ScoreSets(request.kept->AddTo(sets), design, scorers, folder, request.resources);
+  marked_sets_ = MarkSets(scored, design, plan, request.resources);
+}
+
+void Analysis::Measure() {
+  measurer_.emplace(tables_.path(), design_, plan_, options_, request_.resources.threads);
+  marked_sets_([&](std::span<const SavedSet> sets) { measurer_->Add(sets); });
+}
+
+void Analysis::WriteTables() {
+  if (!measurer_) Measure();
+  const Measured measured = measurer_.value().Finish();
+  measurer_.reset();
+  WarnOfShortSets(design_, measured);
+  WarnOfMissingAnswers(design_, measured);
+  WarnOfSentences(design_, measured);
+  WarnOfMissingTruths(measured, plan_);
+  conclusion_ = Conclude(tables_.path(), design_, measured, plan_, options_,
+                         request_.resources.threads, request_.paths);
+  tables_.Publish();
+}
+
+std::string Analysis::Report() const {
+  Json analysis = OptionsToJson(options_, plan_);
+  analysis["judge"] = request_.paths.NameOf(options_.task.judge);
+  if (fs::exists(folder_.experiment())) {
+    analysis["experiment"] = ShownExperiment(ReadSavedExperiment(folder_));
+  }
+  analysis["show"] = conclusion_.shown;
+  analysis["display"] = conclusion_.display;
+  for (const Metric& metric : MetricsOfProgram(request_.keys.registry())) {
+    analysis["metrics"][metric.name] = metric.summary;
+  }
+  std::vector<Metric> scorers = request_.kept->columns();
+  for (const SampleScorer& scorer : plan_.scorers) scorers.push_back(MeanOfScorer(scorer));
+  for (const Metric& scorer : scorers) {
+    analysis["metrics"][scorer.name] = scorer.summary;
+    analysis["scorers"].push_back({{"name", scorer.name},
+                                   {"summary", scorer.summary},
+                                   {"min", scorer.range.min},
+                                   {"max", scorer.range.max}});
+  }
+  // These come and go with the options, so they are kept apart from the program's.
+  analysis["task_metrics"] = Json::object();
+  for (const TaskMetric& each : TaskMetricsOf(plan_)) {
+    analysis["task_metrics"][each.metric.name] = each.metric.summary;
+  }
+  RecordAnalysis(folder_, analysis);
+
+  if (request_.report &&
+      DrawReport(folder_.path(), request_.resources.threads, request_.all_figures)) {
+    return fmt::format("{}Report: {}\n", conclusion_.text,
+                       Printable((folder_ / "report.html").string()));
+  }
+  return fmt::format("{}Results: {}\n", conclusion_.text, Printable(folder_.path().string()));
+}
+
+}  // namespace decodelab
