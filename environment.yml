@@ -19,7 +19,6 @@ dependencies:
   - eigen
   - pcre2
   - nlohmann_json
-  - libcurl
   - openssl 3.*
   - zlib
   - libiconv
@@ -36,6 +35,10 @@ dependencies:
   - pandas
   - jinja2 >=3.1.6  # Earlier versions let a template out of its sandbox.
   - certifi
+  - huggingface_hub >=1.0
+  # [tests, lint]
+  - pyarrow-core
+  - openpyxl
   # [tests]
   - gtest
   - gmock
