@@ -27,12 +27,10 @@ namespace decodelab {
 class LanguageModel {
  public:
   // `name` is a Hugging Face id, a folder in that layout, or a TorchScript file. `tokenizer` names
-  // another id or folder, for a file that carries none.
+  // another id or folder, for a file that carries none. `precision` is a value of that setting.
   explicit LanguageModel(const std::string& name, const Resources& resources = {},
-                         Registry registry = BuiltinRegistry(), const std::string& tokenizer = "");
-  // With a value of option::kPrecision other than "float32".
-  LanguageModel(const std::string& name, const Resources& resources, Registry registry,
-                const std::string& tokenizer, const std::string& precision);
+                         Registry registry = BuiltinRegistry(), const std::string& tokenizer = "",
+                         const std::string& precision = "float32");
 
   // The tokens of `text` as a prompt, with any start token.
   [[nodiscard]] std::vector<Token> Tokenize(std::string_view text) const;

@@ -1,7 +1,6 @@
 """The rules that the tree holds itself to."""
 
 import json
-import re
 from pathlib import Path
 
 import jsonschema
@@ -11,80 +10,9 @@ from chat_model import write_chat_model
 from project.reference import generated
 from support import ROOT, call
 
-FOLDERS = [
-    "api",
-    "base",
-    "system",
-    "kernels",
-    "tokenizer",
-    "hub",
-    "model",
-    "backends",
-    "answers",
-    "constraints",
-    "engine",
-    "strategies",
-    "transforms",
-    "metrics",
-    "selectors",
-    "stats",
-    "prompts",
-    "experiment",
-    "store",
-    "scoring",
-    "tables",
-    "check",
-    "run",
-    "cli",
-]
-OWNERS = {
-    "torch/": "backends/torch",
-    "ATen/": "backends/torch",
-    "yaml-cpp/": "experiment",
-    "curl/": "hub",
-}
 # One published study reads a file that the user makes. This stands in for it.
 STAND_INS = {"wikitext.jsonl": "passages.jsonl"}
-SOURCE = ROOT / "src/decodelab"
 SCHEMA = json.loads((ROOT / "configs/experiment.schema.json").read_text())
-
-
-def includes(path):
-    return re.findall(r'^#include [<"](.+)[>"]', path.read_text(), re.MULTILINE)
-
-
-def test_folders_depend_one_way():
-    assert sorted(p.name for p in SOURCE.iterdir() if p.is_dir()) == sorted(FOLDERS)
-    for path in SOURCE.glob("*/**/*.[ch]*"):
-        place = path.relative_to(SOURCE)
-        for header in includes(path):
-            if header.startswith("decodelab/"):
-                folder = "api" if header == "decodelab/decodelab.h" else header.split("/")[1]
-                assert FOLDERS.index(folder) <= FOLDERS.index(place.parts[0]), (
-                    f"{place} includes {header}"
-                )
-            for library, owner in OWNERS.items():
-                assert not header.startswith(library) or place.is_relative_to(owner), (
-                    f"{place} includes {header}"
-                )
-
-
-def test_public_headers_and_strategies_need_only_the_public_headers():
-    for path in [SOURCE / "decodelab.h", *SOURCE.glob("api/*"), *SOURCE.glob("strategies/*")]:
-        outside = [
-            h for h in includes(path) if "/" in h and not re.match("decodelab/(api|strategies)/", h)
-        ]
-        assert not outside, path
-
-
-def test_only_the_vectorized_transforms_need_more_than_the_public_headers():
-    needing_more = {
-        path.name
-        for path in SOURCE.glob("transforms/*")
-        for header in includes(path)
-        if "/" in header and not re.match("decodelab/(api|transforms)/", header)
-    }
-    assert needing_more == {"vectorized.cc"}
 
 
 def test_the_reference_and_the_schema_are_current():

@@ -85,7 +85,7 @@ def test_failures_name_their_cause(experiment):
     write("mine.py", MINE)
     assert Run(file).rows == 0
     write("mine.py", MINE.replace("letters", "text"))
-    refused("run", file, saying="the name is taken")
+    refused("run", file, saying="the name of a column")
 
 
 def test_plugins_are_never_ignored(experiment):

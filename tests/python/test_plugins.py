@@ -190,7 +190,7 @@ async def waits(search):
     [
         (lambda: dl.scorer(lambda sample: 1), "name="),
         (lambda: dl.scorer("name"), "takes a function"),
-        (lambda: dl.scorer(lambda sample: 1, name="text"), "the name is taken"),
+        (lambda: dl.scorer(lambda sample: 1, name="text"), "the name of a column"),
         (lambda: dl.scorer(lambda sample: 1, name="Size"), "lower-case"),
         (lambda: dl.scorer(lambda sample, prompt: 1, name="a"), r"must take \(sample\)"),
         (lambda: dl.scorer(waits), "`def`"),

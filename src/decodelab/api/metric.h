@@ -68,7 +68,6 @@ struct Metric {
   Range range{};             // Intervals are clipped to it.
   bool needs_model = false;  // Left out for texts from another engine, which have no tokens.
   bool log_scale = false;    // `compute` gives a logarithm, which is averaged and then raised.
-  bool yields = false;       // Whether a metric of the same name may be registered in its place.
   // Whether more samples alone would move it. Only sets of one size are then said to differ.
   bool depends_on_size = false;
   // Whether it is the share of draws, or of sets, of which something is true. Its intervals and
@@ -112,7 +111,6 @@ struct Selector {
   std::function<std::optional<size_t>(const SampleSet&)> choose{};
   bool needs_logprobs = false;   // Reads model_logprob, which another engine's file may lack.
   bool needs_select_by = false;  // Reads SampleSet::select_by.
-  bool yields = false;           // As in Metric.
 };
 
 }  // namespace decodelab

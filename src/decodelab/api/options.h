@@ -37,37 +37,31 @@ inline const Option<std::string> kPrecision{
     .fallback = "float32",
     .help =
         "The numbers in the model's products; int16 is quicker on a CPU, and bfloat16 on a GPU.",
-    .choices = {"float32", "int16", "bfloat16"},
-    .yields = true};
+    .choices = {"float32", "int16", "bfloat16"}};
 
 // What the model is given, where that is more than the prompt's own text.
 inline const Option<std::string> kTemplate{
     .name = "template",
     .fallback = "",
     .help = "Builds the prompt from a record's fields, as in \"Q: {question}\"; {{ is a brace.",
-    .free_text = true,
-    .yields = true};
+    .free_text = true};
 inline const Option<bool> kChat{
     .name = "chat",
     .fallback = false,
-    .help = "Makes the prompt a user's message in the model's chat template.",
-    .yields = true};
+    .help = "Makes the prompt a user's message in the model's chat template."};
 inline const Option<std::string> kSystem{.name = "system",
                                          .fallback = "",
                                          .help = "The system message that starts a chat.",
-                                         .free_text = true,
-                                         .yields = true};
+                                         .free_text = true};
 // In Settings, its value is the text of a JSON object.
 inline const Option<std::string> kChatVariables{
     .name = "chat_variables",
     .fallback = "",
-    .help = "The chat template's own variables, as in {enable_thinking: false}.",
-    .yields = true};
+    .help = "The chat template's own variables, as in {enable_thinking: false}."};
 inline const Option<std::string> kChatDate{
     .name = "chat_date",
     .fallback = "2025-01-01",
-    .help = "The day that a chat template takes for today, so that its prompts repeat.",
-    .yields = true};
+    .help = "The day that a chat template takes for today, so that its prompts repeat."};
 
 // How a text's answer is read. They belong to the analysis, and to a cell only if its strategy
 // needs answers while it decodes.
@@ -75,50 +69,42 @@ inline const Option<std::string> kAnswer{
     .name = "answer",
     .fallback = "",
     .help = "A pattern whose first group, else its match, is a text's answer.",
-    .free_text = true,
-    .yields = true};
+    .free_text = true};
 inline const Option<std::string> kAnswerMatch{
     .name = "answer_match",
     .fallback = "auto",
     .help = "Which answer of a text counts; auto prefers one that is boxed or announced.",
-    .choices = {"auto", "first", "last"},
-    .yields = true};
+    .choices = {"auto", "first", "last"}};
 inline const Option<std::string> kAnswerType{
     .name = "answer_type",
     .fallback = "auto",
     .help = "How answers are found and compared; auto chooses by the references.",
-    .choices = {"auto", "text", "number", "choice", "math", "exact"},
-    .yields = true};
+    .choices = {"auto", "text", "number", "choice", "math", "exact"}};
 inline const Option<std::string> kThinkingEnd{
     .name = "thinking_end",
     .fallback = "</think>",
     .help = "The text that ends a model's thought. Answers are read after it.",
-    .free_text = true,
-    .yields = true};
+    .free_text = true};
 
 // A cell's target: its distribution of whole sequences, raised to a power, on the allowed texts.
 inline const Option<std::string> kConstraint{
     .name = "constraint",
     .fallback = "",
     .help = "A pattern that the whole text must match; {name} is a field of the record.",
-    .free_text = true,
-    .yields = true};
+    .free_text = true};
 inline const Option<std::string> kForbid{.name = "forbid",
                                          .fallback = "",
                                          .help = "A pattern that the text must not contain.",
-                                         .free_text = true,
-                                         .yields = true};
+                                         .free_text = true};
 inline const Option<double> kPower{.name = "power",
                                    .fallback = 1,
                                    .help = "Raises each sequence's probability to this power.",
-                                   .range = {1, 1e6},
-                                   .yields = true};
+                                   .range = {1, 1e6}};
 inline const Option<bool> kMaskFirst{
     .name = "mask_first",
     .fallback = true,
     .help =
-        "Step by step, a constraint masks before truncation; false measures against the target.",
-    .yields = true};
+        "Step by step, a constraint masks before truncation; false measures against the target."};
 
 // Transforms, each off at its default. transforms/ declares the others, and gives their order.
 inline const Option<double> kRepetitionPenalty{

@@ -1,5 +1,5 @@
 // The strategies, transforms, constraints, metrics, scorers and selectors that a program knows.
-// Implemented in decoding/registry.cc.
+// Implemented in decoding/registry.cc and run/builtin_registry.cc.
 #pragma once
 
 #include <cstddef>
@@ -57,8 +57,9 @@ struct Transform {
 
 class Registry {
  public:
-  // Each throws a UserError if a name is malformed or taken. An entry with `yields` set gives up
-  // its name, and is replaced. New built-in entries set it, so that they break no user's program.
+  // An entry replaces any of its kind that has its name; metrics and scorers count as one kind.
+  // Each throws a UserError if the entry is malformed. A setting that clashes with another key is
+  // refused when the registry is first used.
   Registry& Add(Strategy strategy);
   Registry& Add(Transform transform);
   Registry& Add(Metric metric);
@@ -82,9 +83,6 @@ class Registry {
 
  private:
   friend Registry BuiltinRegistry();
-  void CheckSetting(const Setting& setting, bool shareable) const;
-  void RemoveYieldingEntry(const std::string& name);
-  void RemoveYieldingSetting(const Setting& replacement);
 
   std::vector<Strategy> strategies_;
   std::vector<Transform> transforms_;

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <limits>
 #include <map>
-#include <set>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -35,7 +34,6 @@ struct Setting {
   Range range{};
   Strings choices{};       // For text: the values allowed, if not all are.
   bool free_text = false;  // On the command line, a comma is part of the value and sweeps nothing.
-  bool yields = false;     // Whether a setting of the same name may be registered in its place.
 
   bool operator==(const Setting&) const = default;
 };
@@ -49,12 +47,10 @@ struct Option {
   Range range{};
   Strings choices{};
   bool free_text = false;
-  bool yields = false;
 
   // NOLINTNEXTLINE(google-explicit-constructor): lets options of several types share one list.
   operator Setting() const {
-    return {std::string(name), Value(fallback), std::string(help), range, choices,
-            free_text,         yields};
+    return {std::string(name), Value(fallback), std::string(help), range, choices, free_text};
   }
 };
 
@@ -73,13 +69,8 @@ class Settings {
   }
   void Erase(std::string_view name) { values_.erase(std::string(name)); }
 
-  // Says that the value under `name` is that of a user's own setting. An option of that name that
-  // yields then reads as its default.
-  void MarkAsOwn(std::string_view name) { own_.emplace(name); }
-
   template <class T>
   [[nodiscard]] T Get(const Option<T>& option) const {
-    if (option.yields && own_.contains(option.name)) return option.fallback;
     const Value* value = Find(option.name);
     return value != nullptr ? std::get<T>(*value) : option.fallback;
   }
@@ -90,11 +81,10 @@ class Settings {
   [[nodiscard]] bool Has(std::string_view name) const { return values_.contains(name); }
   [[nodiscard]] const Map& values() const { return values_; }
 
-  bool operator==(const Settings& other) const { return values_ == other.values_; }
+  bool operator==(const Settings&) const = default;
 
  private:
   Map values_;
-  std::set<std::string, std::less<>> own_;
 };
 
 }  // namespace decodelab

@@ -195,7 +195,6 @@ struct Strategy {
   // Any text that changes whenever the code of an outside strategy does, or a file that it
   // reads. If it is empty, the hash of the program stands for the code.
   std::string fingerprint{};
-  bool yields = false;  // Whether a strategy of the same name may be registered in its place.
   Subsets subsets = Subsets::kUnknown;
   // Whether, with these settings, it calls Search::Answer. The answer keys are then part of a cell.
   std::function<bool(const Settings&)> needs_answers{};

@@ -101,16 +101,14 @@ void Print(std::string_view text) {
   }
 }
 
-Strings ModelKeys(const Keys& keys) {
-  Strings names{std::string(option::kModel.name), std::string(option::kTokenizer.name)};
-  if (!keys.Displaced(option::kPrecision)) names.emplace_back(option::kPrecision.name);
-  return names;
+Strings ModelKeys() {
+  return {std::string(option::kModel.name), std::string(option::kTokenizer.name),
+          std::string(option::kPrecision.name)};
 }
 
-std::unique_ptr<ModelSource> OpenModel(const Yaml& overrides, const Keys& keys,
-                                       const Resources& resources) {
+std::unique_ptr<ModelSource> OpenModel(const Yaml& overrides, const Resources& resources) {
   return OpenModel(ReadOption(option::kModel, overrides), ReadOption(option::kTokenizer, overrides),
-                   resources, keys.Read(option::kPrecision, overrides));
+                   resources, ReadOption(option::kPrecision, overrides));
 }
 
 }  // namespace decodelab

@@ -60,9 +60,8 @@ const std::vector<Command>& Commands();
 // To stdout; a failure to write is an error.
 void Print(std::string_view text);
 // The keys that OpenModel reads.
-Strings ModelKeys(const Keys& keys);
-std::unique_ptr<ModelSource> OpenModel(const Yaml& overrides, const Keys& keys,
-                                       const Resources& resources);
+Strings ModelKeys();
+std::unique_ptr<ModelSource> OpenModel(const Yaml& overrides, const Resources& resources);
 
 Command RunCommand();
 Command PlanCommand();

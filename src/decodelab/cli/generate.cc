@@ -101,10 +101,10 @@ std::string DescribeTrouble(const Cell& cell, const SetResult& set) {
                      size == 1 ? "exists" : "exist", asked);
 }
 
-void RefuseKeysOfTables(const Yaml& overrides, const Keys& keys) {
+void RefuseKeysOfTables(const Yaml& overrides) {
   for (const Setting& setting : TaskKeys()) {
     if (std::ranges::count(AnswerKeys(), setting) > 0) continue;
-    if (overrides.Find(setting.name) == nullptr || keys.Displaced(setting)) continue;
+    if (overrides.Find(setting.name) == nullptr) continue;
     Refuse("{} has no effect on this command, which makes no tables; use `run`", setting.name);
   }
 }
@@ -115,8 +115,8 @@ int Generate(const Arguments& arguments) {
   Yaml document = arguments.Overrides(1);
   document.Set("prompts",
                {.kind = Yaml::kList, .items = {Yaml::Scalar(prompt, "the prompt", true)}});
-  RefuseKeysOfTables(document, arguments.keys);
-  if (!arguments.keys.Read(option::kPlugins, document).empty()) {
+  RefuseKeysOfTables(document);
+  if (!ReadOption(option::kPlugins, document).empty()) {
     Refuse("`generate` loads no plug-ins from an `include`; write plugins=FILE");
   }
   const Registry& registry = arguments.keys.registry();

@@ -32,8 +32,8 @@ int Perplexity(const Arguments& arguments) {
   const std::string& path = arguments.First("the text file");
   const std::string text = DecodeTextFile(ReadFile(path, kMaxRecordFileBytes), path, true);
   const Resources resources = arguments.resources();
-  const Yaml overrides = arguments.Overrides(1, ModelKeys(arguments.keys));
-  const auto source = OpenModel(overrides, arguments.keys, resources);
+  const Yaml overrides = arguments.Overrides(1, ModelKeys());
+  const auto source = OpenModel(overrides, resources);
   const size_t context = source->info().context;
   const size_t length =
       arguments.Has("window") ? arguments.Positive("window", static_cast<int>(context)) : context;

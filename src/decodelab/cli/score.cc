@@ -28,7 +28,7 @@ class PairFile {
            const Arguments& arguments)
       : path_(std::move(path)),
         model_(model),
-        fields_(arguments.keys.ReadFieldNames(overrides)),
+        fields_(ReadFieldNames(overrides)),
         format_(ReadFormat(overrides, arguments.keys)),
         chat_source_(ChatSourceOf(model, TokenizerName(ReadOption(option::kModel, overrides),
                                                        ReadOption(option::kTokenizer, overrides)))),
@@ -96,9 +96,9 @@ void ReadResults(const ResultsFolder& folder, const Manifest& manifest, const Mo
 
 // The precision that is named, or else the one in which a folder's samples were made.
 std::string PrecisionFor(const ResultsFolder& folder, const Manifest& manifest,
-                         const Yaml& overrides, const Keys& keys) {
+                         const Yaml& overrides) {
   if (overrides.Find(option::kPrecision.name) != nullptr) {
-    return keys.Read(option::kPrecision, overrides);
+    return ReadOption(option::kPrecision, overrides);
   }
   for (const ModelEntry& model : manifest.models) {
     if (model.precision == manifest.models[0].precision) continue;
@@ -111,7 +111,7 @@ std::string PrecisionFor(const ResultsFolder& folder, const Manifest& manifest,
 // The model that made a folder's samples, at the same revision and with the same tokenizer.
 std::unique_ptr<ModelSource> OpenOriginalModel(const ResultsFolder& folder,
                                                const Manifest& manifest, const Yaml& overrides,
-                                               const Keys& keys, const Resources& resources) {
+                                               const Resources& resources) {
   const auto is_another = [&](const ModelEntry& model) {
     const ModelEntry& first = manifest.models[0];
     return model.name != first.name || model.tokenizer_hash != first.tokenizer_hash;
@@ -128,7 +128,7 @@ std::unique_ptr<ModelSource> OpenOriginalModel(const ResultsFolder& folder,
   }
 
   std::unique_ptr<ModelSource> model =
-      OpenModel(name, tokenizer, resources, PrecisionFor(folder, manifest, overrides, keys));
+      OpenModel(name, tokenizer, resources, PrecisionFor(folder, manifest, overrides));
   if (model->HashWeights() != original.weights_hash) {
     Refuse(
         "the weights of {} have changed since they made the samples of {}; name the original model "
@@ -139,8 +139,7 @@ std::unique_ptr<ModelSource> OpenOriginalModel(const ResultsFolder& folder,
 }
 
 std::unique_ptr<ModelSource> OpenJudge(const ResultsFolder& folder, const Manifest& manifest,
-                                       const Yaml& overrides, const Keys& keys,
-                                       const Resources& resources) {
+                                       const Yaml& overrides, const Resources& resources) {
   if (manifest.models.empty() && !fs::exists(folder.samples())) {
     Refuse(
         "{} holds the analysis of another engine's texts, and no tokens; score a file of prompts "
@@ -151,8 +150,8 @@ std::unique_ptr<ModelSource> OpenJudge(const ResultsFolder& folder, const Manife
   if (!damage.empty()) Refuse("{}; `analyze` writes it anew from the store", damage);
   const bool named = overrides.Find(option::kModel.name) != nullptr;
   std::unique_ptr<ModelSource> judge =
-      named ? OpenModel(overrides, keys, resources)
-            : OpenOriginalModel(folder, manifest, overrides, keys, resources);
+      named ? OpenModel(overrides, resources)
+            : OpenOriginalModel(folder, manifest, overrides, resources);
   for (const ModelEntry& original : manifest.models) {
     if (original.tokenizer_hash == judge->tokenizer().hash()) continue;
     Refuse(
@@ -167,7 +166,7 @@ std::unique_ptr<ModelSource> OpenJudge(const ResultsFolder& folder, const Manife
 int Score(const Arguments& arguments) {
   const fs::path path = arguments.First("the file or results folder to score");
   const bool is_folder = fs::is_directory(path);
-  Strings allowed = ModelKeys(arguments.keys);
+  Strings allowed = ModelKeys();
   allowed.insert(allowed.end(), {"truncate", "prompt_field", "id_field"});
   // A folder has the tokens of its prompts already.
   if (!is_folder) allowed = WithPromptKeys(allowed, arguments.keys);
@@ -183,12 +182,12 @@ int Score(const Arguments& arguments) {
     }
     const ResultsFolder folder(path);
     const Manifest manifest = ReadManifest(folder);
-    source = OpenJudge(folder, manifest, overrides, arguments.keys, resources);
+    source = OpenJudge(folder, manifest, overrides, resources);
     read = [&, folder, manifest](const Visit& visit) {
       ReadResults(folder, manifest, *source, resources.threads, visit);
     };
   } else {
-    source = OpenModel(overrides, arguments.keys, resources);
+    source = OpenModel(overrides, resources);
     pairs.emplace(path, *source, overrides, arguments);
     read = [&](const Visit& visit) { pairs->Read(visit); };
   }

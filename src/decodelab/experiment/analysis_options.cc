@@ -7,8 +7,8 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/values.h"
 #include "decodelab/decoding/answers/answer_type.h"
+#include "decodelab/experiment/earlier_defaults.h"
 #include "decodelab/experiment/prompts/records.h"
-#include "decodelab/results/store/earlier_defaults.h"
 
 namespace decodelab {
 namespace {
@@ -16,11 +16,10 @@ namespace {
 // Each K adds five metrics, and a pass over each set.
 constexpr size_t kMostValuesOfK = 64;
 
-// Null if the key is absent or empty, or if a user's own setting has taken its name.
-const Yaml* FindGiven(const Setting& setting, const Yaml& document, const Keys& keys) {
+// Null if the key is absent or empty.
+const Yaml* FindGiven(const Setting& setting, const Yaml& document) {
   const Yaml* node = document.Find(setting.name);
-  const bool given = node != nullptr && node->kind != Yaml::kNull && !keys.Displaced(setting);
-  return given ? node : nullptr;
+  return node != nullptr && node->kind != Yaml::kNull ? node : nullptr;
 }
 
 void ReadEvents(const Yaml* events, AnalysisOptions& options) {
@@ -49,7 +48,7 @@ void ReadBaseline(const Yaml* baseline, const Keys& keys, AnalysisOptions& optio
     } else if (entry.key == option::kPrompts.name) {
       options.baseline.Set(entry.key, RecordFileStem(entry.Text(entry.key)));
     } else if (const Key& key = keys.Find(entry); key.scope == Key::kCell) {
-      options.baseline.Set(entry.key, ReadValue(key, entry));
+      options.baseline.Set(entry.key, keys.Read(key, entry));
       options.defaults.Set(entry.key, key.setting.fallback);
     } else {
       Refuse("{}: {} is the same for all cells, so it cannot pick a baseline", entry.place,
@@ -68,39 +67,39 @@ Value ReadOneValue(const Setting& setting, const Yaml& node) {
   return ReadValue(setting, node);
 }
 
-std::string ReadText(const Setting& setting, const Yaml& document, const Keys& keys) {
-  const Yaml* node = FindGiven(setting, document, keys);
+std::string ReadText(const Setting& setting, const Yaml& document) {
+  const Yaml* node = FindGiven(setting, document);
   return node != nullptr ? std::get<std::string>(ReadOneValue(setting, *node)) : "";
 }
 
 // In their order, and each once.
-Strings ReadNames(const Option<Strings>& option, const Yaml& document, const Keys& keys) {
+Strings ReadNames(const Option<Strings>& option, const Yaml& document) {
   Strings names;
   std::set<std::string> seen;
-  for (const std::string& name : keys.Read(option, document)) {
+  for (const std::string& name : ReadOption(option, document)) {
     if (seen.insert(name).second) names.push_back(name);
   }
   return names;
 }
 
-Settings ReadAnswerKeys(const Yaml& document, const Keys& keys) {
+Settings ReadAnswerKeys(const Yaml& document) {
   Settings given;
   for (const Setting& setting : AnswerKeys()) {
-    const Yaml* node = FindGiven(setting, document, keys);
+    const Yaml* node = FindGiven(setting, document);
     if (node != nullptr) given.Set(setting.name, ReadOneValue(setting, *node));
   }
-  if (const Yaml* node = FindGiven(option::kAnswer, document, keys)) {
+  if (const Yaml* node = FindGiven(option::kAnswer, document)) {
     const Pattern checked(given.Get(option::kAnswer), node->place + ": answer");
   }
   return given;
 }
 
-std::vector<size_t> ReadValuesOfK(const Yaml& document, const Keys& keys) {
-  const Yaml* node = FindGiven(option::kAt, document, keys);
+std::vector<size_t> ReadValuesOfK(const Yaml& document) {
+  const Yaml* node = FindGiven(option::kAt, document);
   if (node == nullptr) return {};
   const Setting one{std::string(option::kAt.name), int64_t{1}, "", {1, 1e9}};
   std::set<size_t> ks;
-  for (const std::string& text : keys.Read(option::kAt, document)) {
+  for (const std::string& text : ReadOption(option::kAt, document)) {
     if (text.find(',') != std::string::npos) {
       Refuse("{}: a list goes in brackets; write at: [{}]", node->place, text);
     }
@@ -113,16 +112,16 @@ std::vector<size_t> ReadValuesOfK(const Yaml& document, const Keys& keys) {
 }
 
 TaskOptions ReadTaskOptions(const Yaml& document, const Keys& keys) {
-  TaskOptions task{.answer_keys = ReadAnswerKeys(document, keys),
-                   .correct_by = ReadText(option::kCorrectBy, document, keys),
-                   .at = ReadValuesOfK(document, keys),
-                   .select = ReadNames(option::kSelect, document, keys),
-                   .select_by = ReadText(option::kSelectBy, document, keys),
-                   .judge = ReadText(option::kJudge, document, keys),
-                   .show = ReadNames(option::kShow, document, keys)};
+  TaskOptions task{.answer_keys = ReadAnswerKeys(document),
+                   .correct_by = ReadText(option::kCorrectBy, document),
+                   .at = ReadValuesOfK(document),
+                   .select = ReadNames(option::kSelect, document),
+                   .select_by = ReadText(option::kSelectBy, document),
+                   .judge = ReadText(option::kJudge, document),
+                   .show = ReadNames(option::kShow, document)};
   task.asks_for_answers = !task.answer_keys.values().empty() || !task.select.empty() ||
                           (!task.at.empty() && task.correct_by.empty());
-  if (HasEarlierDefaults(document, keys)) AddEarlierAnswerKeys(task.answer_keys, keys);
+  if (HasEarlierDefaults(document)) AddEarlierAnswerKeys(task.answer_keys);
   for (const std::string& name : task.select) {
     At(document.Find(option::kSelect.name)->place,
        [&] { static_cast<void>(keys.registry().FindSelector(name)); });
@@ -138,7 +137,7 @@ AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys) {
   ReadEvents(document.Find("events"), options);
   ReadBaseline(document.Find("baseline"), keys, options);
   options.task = ReadTaskOptions(document, keys);
-  options.question = ReadText(option::kQuestion, document, keys);
+  options.question = ReadText(option::kQuestion, document);
   return options;
 }
 
@@ -151,12 +150,9 @@ Settings ResolveAnswerType(Settings given, std::span<const PromptInfo> prompts) 
   return given.Set(option::kAnswerType, NameOf(chooser.type()));
 }
 
-Strings AnalysisKeys(const Keys& keys) {
-  Strings names{"events", "baseline", "ngram_unit"};
-  if (!keys.Displaced(option::kFormatVersion)) names.emplace_back(option::kFormatVersion.name);
-  for (const Setting& setting : TaskKeys()) {
-    if (!keys.Displaced(setting)) names.push_back(setting.name);
-  }
+Strings AnalysisKeys() {
+  Strings names{"events", "baseline", "ngram_unit", std::string(option::kFormatVersion.name)};
+  for (const Setting& setting : TaskKeys()) names.push_back(setting.name);
   return names;
 }
 

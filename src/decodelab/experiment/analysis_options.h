@@ -39,6 +39,6 @@ struct AnalysisOptions {
 AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys);
 
 // The names of the keys that it reads.
-Strings AnalysisKeys(const Keys& keys);
+Strings AnalysisKeys();
 
 }  // namespace decodelab

@@ -8,7 +8,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
 #include "decodelab/decoding/constraints/model_constraints.h"
-#include "decodelab/decoding/engine/generation_config.h"
+#include "decodelab/decoding/transforms/transform_chain.h"
 #include "decodelab/experiment/prompt_keys.h"
 
 namespace decodelab {
@@ -148,7 +148,6 @@ Settings NormalizeCell(const Settings& given, const Keys& keys) {
     if (!Uses(strategy, key) || IsIdleParameter(key, checked, keys)) continue;
     if (!IsSizeSetting(name) && value == key.setting.fallback) continue;
     cell.Set(name, value);
-    if (!key.setting.yields) cell.MarkAsOwn(name);
   }
   const int64_t samples = cell.Get(option::kSamples);
   if (strategy.size == Size::kBeam && samples > cell.Get(option::kBeamWidth)) {
@@ -186,7 +185,7 @@ Design DescribeCells(const std::vector<Settings>& cells, const std::set<std::str
                      const Keys& keys, const std::set<std::string>& conversation_lists) {
   Design design{Columns(cells, swept, keys), {}};
   for (const Settings& cell : cells) {
-    const bool has_chats = HasChats(cell, conversation_lists, keys);
+    const bool has_chats = HasChats(cell, conversation_lists);
     design.cells.push_back(DescribeCell(cell, design.columns, keys, has_chats));
   }
   const Strings varying = design.Varying();

@@ -10,9 +10,9 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/machine.h"
 #include "decodelab/base/system/text_file.h"
+#include "decodelab/experiment/earlier_defaults.h"
 #include "decodelab/experiment/path_names.h"
 #include "decodelab/model/open/repository.h"
-#include "decodelab/results/store/earlier_defaults.h"
 
 namespace decodelab {
 namespace {
@@ -120,10 +120,6 @@ class DocumentReader {
     return key == option::kModel.name || key == option::kTokenizer.name;
   }
 
-  [[nodiscard]] bool NamesPlugins(const std::string& key) const {
-    return key == option::kPlugins.name && !keys_.Displaced(option::kPlugins);
-  }
-
   // Resolves one value of `key`. A swept include is replaced by the mapping that it names.
   void ResolveValue(const std::string& key, Yaml& value, const PathBase& base, bool in_sweep) {
     if (key == "include" && in_sweep && value.kind == Yaml::kMap) {
@@ -133,9 +129,8 @@ class DocumentReader {
       value.kind = Yaml::kMap;
     }
     if (value.kind != Yaml::kScalar || value.text.empty()) return;
-    const bool names_judge = key == option::kJudge.name && !keys_.Displaced(option::kJudge);
-    const bool names_model = NamesModel(key) || names_judge;
-    if (!names_model && key != option::kPrompts.name && !NamesPlugins(key)) return;
+    const bool names_model = NamesModel(key) || key == option::kJudge.name;
+    if (!names_model && key != option::kPrompts.name && key != option::kPlugins.name) return;
     value.written = value.text;
     if (const auto settled = base.resolved.find(value.text); settled != base.resolved.end()) {
       value.text = settled->second;
@@ -150,7 +145,8 @@ class DocumentReader {
   // of models is an axis anywhere.
   void ResolvePaths(Yaml& mapping, const PathBase& base, bool in_sweep) {
     for (Yaml& entry : mapping.items) {
-      const bool lists_paths = in_sweep || NamesModel(entry.key) || NamesPlugins(entry.key);
+      const bool lists_paths =
+          in_sweep || NamesModel(entry.key) || entry.key == option::kPlugins.name;
       if (entry.kind == Yaml::kList && lists_paths) {
         for (Yaml& value : entry.items) ResolveValue(entry.key, value, base, in_sweep);
       } else {
@@ -257,12 +253,12 @@ Yaml ResolveMapping(Yaml mapping, const Keys& keys) {
 }
 
 Strings ReadPluginFiles(const fs::path& file, const Keys& keys) {
-  return keys.Read(option::kPlugins, DocumentReader(keys, /*only_plugins=*/true).Read(file, file));
+  return ReadOption(option::kPlugins, DocumentReader(keys, /*only_plugins=*/true).Read(file, file));
 }
 
 Strings ReadPluginFiles(const Yaml& mapping, const Keys& keys) {
   DocumentReader reader(keys, /*only_plugins=*/true);
-  return keys.Read(option::kPlugins, reader.Resolve(mapping, {fs::current_path(), ""}));
+  return ReadOption(option::kPlugins, reader.Resolve(mapping, {fs::current_path(), ""}));
 }
 
 void RefuseOtherKeys(const Yaml& overrides, const Strings& allowed, const Keys& keys) {

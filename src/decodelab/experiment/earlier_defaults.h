@@ -9,10 +9,10 @@ namespace decodelab {
 // For the experiment.yaml of a results folder. Only those formats leave `format_version` out.
 void AddFormatIfMissing(Yaml& saved);
 
-bool HasEarlierDefaults(const Yaml& document, const Keys& keys);
+bool HasEarlierDefaults(const Yaml& document);
 
 // Each gives the settings that are not set their values of then.
-void AddEarlierAnswerKeys(Settings& answer_keys, const Keys& keys);
-void AddEarlierCellSettings(Settings& cell, const Keys& keys);
+void AddEarlierAnswerKeys(Settings& answer_keys);
+void AddEarlierCellSettings(Settings& cell);
 
 }  // namespace decodelab

@@ -9,10 +9,10 @@
 #include "decodelab/base/system/log.h"
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/document.h"
+#include "decodelab/experiment/earlier_defaults.h"
 #include "decodelab/experiment/prompt_keys.h"
 #include "decodelab/experiment/prompt_sets.h"
 #include "decodelab/experiment/sweep.h"
-#include "decodelab/results/store/earlier_defaults.h"
 
 namespace decodelab {
 namespace {
@@ -41,22 +41,19 @@ void FreezePrompts(Yaml& document, PromptSets& sets, bool may_inline) {
 
 // The text of experiment.yaml, from a document whose prompts are frozen. It starts with the name
 // and the main settings, and ends with the prompts.
-std::string SavedYaml(Yaml document, const std::string& name, const PathNames& paths,
-                      const Keys& keys) {
+std::string SavedYaml(Yaml document, const std::string& name, const PathNames& paths) {
   Yaml saved{.kind = Yaml::kMap};
   saved.Set(std::string(option::kName.name), Yaml::Scalar(name, "", true));
   for (const Setting& setting :
        std::vector<Setting>{option::kFormatVersion, option::kModel, option::kSeed, option::kRepeats,
                             option::kMaxNewTokens}) {
-    if (!keys.Displaced(setting)) {
-      saved.Set(setting.name, Yaml::Scalar(ShowValue(setting.fallback)));
-    }
+    saved.Set(setting.name, Yaml::Scalar(ShowValue(setting.fallback)));
   }
   // These have had their effect on the name or on the frozen prompts.
-  for (const Setting& applied :
-       std::vector<Setting>{option::kName, option::kPromptField, option::kReferenceField,
-                            option::kIdField, option::kLimit}) {
-    if (!keys.Displaced(applied)) document.Erase(applied.name);
+  for (const Setting& applied : std::vector<Setting>{
+           option::kName, option::kPromptField, option::kReferenceField, option::kIdField,
+           option::kRecordsField, option::kColumns, option::kEncoding, option::kLimit}) {
+    document.Erase(applied.name);
   }
   const Yaml resolved = paths.WriteInto(document);
   if (!resolved.items.empty()) document.Set(kResolvedPaths, resolved);
@@ -64,7 +61,7 @@ std::string SavedYaml(Yaml document, const std::string& name, const PathNames& p
       document.items, [](const Yaml& entry) { return entry.key != option::kPrompts.name; });
   for (const Yaml& entry : document.items) saved.Set(entry.key, entry);
   // So that the experiment of an earlier folder is saved as it was, and is still that folder's.
-  if (HasEarlierDefaults(document, keys)) saved.Erase(option::kFormatVersion.name);
+  if (HasEarlierDefaults(document)) saved.Erase(option::kFormatVersion.name);
   return EmitYaml(saved);
 }
 
@@ -74,9 +71,7 @@ Settings ResolvedAnswerKeys(const Experiment& experiment, const Sweep& sweep, co
   const auto needs_answers = [&](const Settings& cell) {
     return NeedsAnswers(keys.registry().FindStrategy(cell.Get(option::kStrategy)), cell);
   };
-  if (keys.Displaced(option::kAnswerType) || std::ranges::none_of(sweep.cells, needs_answers)) {
-    return given;
-  }
+  if (std::ranges::none_of(sweep.cells, needs_answers)) return given;
   std::vector<PromptInfo> references;
   for (const auto& [label, prompts] : experiment.prompt_sets) {
     for (const Prompt& prompt : prompts) references.push_back({.references = prompt.references});
@@ -168,8 +163,8 @@ std::string ReadExperimentName(const Yaml& document, const std::string& default_
   return name;
 }
 
-FieldNames ReadPromptFields(const Yaml& document, const Keys& keys) {
-  FieldNames fields = keys.ReadFieldNames(document);
+FieldNames ReadPromptFields(const Yaml& document) {
+  FieldNames fields = ReadFieldNames(document);
   const auto refuse = [&](std::string_view key) {
     Refuse("{}: {} has no effect on an experiment; it is for `analyze FILE`",
            document.Find(key)->place, key);
@@ -185,16 +180,16 @@ Experiment ReadExperiment(Yaml document, const std::string& default_name, const 
                           int64_t memory_bytes) {
   Experiment experiment;
   experiment.name = ReadExperimentName(document, default_name);
-  experiment.plugins = keys.Read(option::kPlugins, document);
+  experiment.plugins = ReadOption(option::kPlugins, document);
   experiment.paths.Add(document);
   experiment.analysis = ReadAnalysisOptions(document, keys);
   experiment.analysis.baseline = WithNamesOfPaths(experiment.analysis.baseline, experiment.paths);
 
   const size_t limit = ReadOption(option::kLimit, document);
-  PromptSets sets(PromptLoader(ReadPromptFields(document, keys), limit, memory_bytes), experiment);
+  PromptSets sets(PromptLoader(ReadPromptFields(document), limit, memory_bytes), experiment);
   Sweep sweep = ExpandSweep(document, keys, [&](const Yaml& source) { return sets.Label(source); });
-  if (HasEarlierDefaults(document, keys)) {
-    for (Settings& cell : sweep.cells) AddEarlierCellSettings(cell, keys);
+  if (HasEarlierDefaults(document)) {
+    for (Settings& cell : sweep.cells) AddEarlierCellSettings(cell);
   }
   const std::set<std::string> conversation_lists = sets.Read(sweep.cells, keys);
   experiment.mentions_chat = std::ranges::any_of(
@@ -219,7 +214,7 @@ Experiment ReadExperiment(Yaml document, const std::string& default_name, const 
   // A swept source stays a file, since its name is its label in the results.
   const bool prompts_swept = sweep.swept.contains(std::string(option::kPrompts.name));
   FreezePrompts(document, sets, !prompts_swept);
-  experiment.saved_yaml = SavedYaml(std::move(document), experiment.name, experiment.paths, keys);
+  experiment.saved_yaml = SavedYaml(std::move(document), experiment.name, experiment.paths);
   return experiment;
 }
 

@@ -10,33 +10,21 @@
 
 namespace decodelab {
 
-void RefuseKnownMistake(std::string_view strategy) {
-  static const std::map<std::string_view, std::string_view> kAdvice{
-      {"nucleus", "top_p=0.9"},
-      {"top_p", "top_p=0.9"},
-      {"top_k", "top_k=40"},
-      {"min_p", "min_p=0.05"},
-      {"typical", "typical_p=0.9"},
-      {"typical_p", "typical_p=0.9"},
-      {"epsilon", "epsilon_cutoff=0.0003"},
-      {"eta", "eta_cutoff=0.0003"},
-      {"temperature", "temperature=0.7"},
-      {"sample", "strategy=ancestral"},
-      {"multinomial", "strategy=ancestral"},
-      {"random", "strategy=ancestral"},
-      {"sampling", "strategy=ancestral"},
-      {"beam_search", "strategy=beam"},
-      {"best_of_n", "select=best"},
-      {"self_consistency", "select=vote"},
-      {"mbr", "select=mbr"}};
-  std::string name = ReplaceAll(Lowercase(strategy), "-", "_");
-  if (name.ends_with("_sampling")) name.resize(name.rfind('_'));
-  const auto advice = kAdvice.find(name);
-  if (advice == kAdvice.end()) return;
-  const bool is_setting = !advice->second.starts_with("strategy");
-  Refuse("unknown strategy '{}'; write {}{}", strategy, advice->second,
-         is_setting ? ", which goes with any strategy; the default one is ancestral" : "");
+namespace {
+
+// The columns that every results folder has. A setting or a scorer cannot have such a name.
+void CheckIsNoColumn(std::string_view kind, const std::string& name) {
+  constexpr std::string_view kFixedColumns =
+      "cell prompt_id repeat index text tokens finish model_logprob sampler_logprob gumbel "
+      "model_rows metric value mean sd n ci_low ci_high difference p_value p_adjusted quantity "
+      "estimator";
+  if (name.starts_with("token_") || std::ranges::count(Words(kFixedColumns), name) > 0) {
+    Refuse("the {0} '{1}' has the name of a column of the results; rename it, as my_{1}", kind,
+           name);
+  }
 }
+
+}  // namespace
 
 std::vector<Setting> AnswerKeys() {
   return {option::kAnswer, option::kAnswerMatch, option::kAnswerType, option::kThinkingEnd};
@@ -125,22 +113,25 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
   for (const Setting& setting : TaskKeys()) Add({setting, Key::kExperiment});
   Add(structure("sweep", "A grid of settings, or a list of grids; with zip and exclude."));
   Add(structure("baseline", "The settings of the cells that others are compared with."));
+  for (const SampleScorer& scorer : registry.scorers()) CheckIsNoColumn("scorer", scorer.name);
 }
 
-// The registry lets a name come twice only if strategies share the setting, or if one of the two
-// yields.
 void Keys::Add(Key key) {
-  const auto same_name = [&](const Key& other) { return other.setting.name == key.setting.name; };
-  const auto earlier = std::ranges::find_if(keys_, same_name);
-  if (earlier == keys_.end()) {
+  const std::string& name = key.setting.name;
+  CheckIsNoColumn("setting", name);
+  const auto earlier =
+      std::ranges::find_if(keys_, [&](const Key& other) { return other.setting.name == name; });
+  if (earlier == keys_.end() && name != "zip" && name != "exclude") {
     keys_.push_back(std::move(key));
-  } else if (earlier->setting.yields && !key.setting.yields) {
-    keys_.erase(earlier);
-    keys_.push_back(std::move(key));
-  } else if (earlier->setting == key.setting && !earlier->strategies.empty()) {
-    earlier->strategies.insert(earlier->strategies.end(), key.strategies.begin(),
-                               key.strategies.end());
+    return;
   }
+  // Strategies may share a setting, if they declare it alike.
+  const bool is_shared = earlier != keys_.end() && earlier->setting == key.setting &&
+                         !earlier->strategies.empty() && !key.strategies.empty();
+  if (!is_shared) {
+    Refuse("a plug-in has the setting '{0}', but that key is taken; rename it, as my_{0}", name);
+  }
+  earlier->strategies.push_back(key.strategies[0]);
 }
 
 const Key* Keys::Lookup(std::string_view name) const {
@@ -190,12 +181,12 @@ const Key& Keys::Find(const Yaml& entry) const {
   return *At(entry.place, [&] { return &Find(entry.key); });
 }
 
-FieldNames Keys::ReadFieldNames(const Yaml& mapping) const {
-  return {.prompt = Read(option::kPromptField, mapping),
-          .reference = Read(option::kReferenceField, mapping),
-          .id = Read(option::kIdField, mapping),
-          .text = Read(option::kTextField, mapping),
-          .cell = Read(option::kCellField, mapping)};
+FieldNames ReadFieldNames(const Yaml& mapping) {
+  return {.prompt = ReadOption(option::kPromptField, mapping),
+          .reference = ReadOption(option::kReferenceField, mapping),
+          .id = ReadOption(option::kIdField, mapping),
+          .text = ReadOption(option::kTextField, mapping),
+          .cell = ReadOption(option::kCellField, mapping)};
 }
 
 Value ReadValue(const Setting& setting, const Yaml& node) {
@@ -209,10 +200,9 @@ Value ReadValue(const Setting& setting, const Yaml& node) {
   return At(node.place, [&] { return ParseValue(setting, text); });
 }
 
-Value ReadValue(const Key& key, const Yaml& node) {
-  if (key.setting.name == option::kStrategy.name &&
-      std::ranges::count(key.setting.choices, node.text) == 0) {
-    At(node.place, [&] { RefuseKnownMistake(node.text); });
+Value Keys::Read(const Key& key, const Yaml& node) const {
+  if (key.setting.name == option::kStrategy.name && node.kind == Yaml::kScalar) {
+    return At(node.place, [&] { return registry_.FindStrategy(node.text).name; });
   }
   return key.shapes_prompt ? ReadPromptKey(key, node) : ReadValue(key.setting, node);
 }

@@ -35,13 +35,11 @@ inline const Option<int64_t> kFormatVersion{
     .name = "format_version",
     .fallback = 3,
     .help = "Set in a results folder, so that it keeps the defaults that it ran with.",
-    .range = {1, 3},
-    .yields = true};
+    .range = {1, 3}};
 inline const Option<Strings> kPlugins{
     .name = "plugins",
     .fallback = {},
-    .help = "Python files to run, which define strategies, scorers and other plug-ins.",
-    .yields = true};
+    .help = "Python files to run, which define strategies, scorers and other plug-ins."};
 inline const Option<std::string> kPromptField{
     .name = "prompt_field",
     .fallback = "",
@@ -53,73 +51,66 @@ inline const Option<std::string> kReferenceField{
     .name = "reference_field",
     .fallback = "",
     .help = "The column or path that holds the references; by default reference.",
-    .free_text = true,
-    .yields = true};
+    .free_text = true};
 inline const Option<std::string> kIdField{
     .name = "id_field",
     .fallback = "",
     .help = "The column or path that holds the prompt's id; by default id or prompt_id.",
-    .free_text = true,
-    .yields = true};
+    .free_text = true};
 inline const Option<std::string> kTextField{.name = "text_field",
                                             .fallback = "",
                                             .help =
                                                 "For `analyze FILE`: the column or path of the "
                                                 "text; by default text, output or completion.",
-                                            .free_text = true,
-                                            .yields = true};
+                                            .free_text = true};
 inline const Option<Strings> kCellField{
     .name = "cell_field",
     .fallback = {},
-    .help = "For `analyze FILE`: the columns or paths that tell cells apart; by default cell.",
-    .yields = true};
+    .help = "For `analyze FILE`: the columns or paths that tell cells apart; by default cell."};
+inline const Option<std::string> kRecordsField{
+    .name = "records_field",
+    .fallback = "",
+    .help = "The path to the list of records inside one JSON object.",
+    .free_text = true};
+inline const Option<Strings> kColumns{"columns", {}, "Names for a table that has no header."};
+inline const Option<std::string> kEncoding{
+    "encoding", "", "Of a prompt or text file; by default UTF-8, or what a byte-order mark says."};
 inline const Option<int64_t> kLimit{"limit", 0, "Only the first N prompts; 0 is all.", {.min = 0}};
 inline const Option<std::string> kNgramUnit{
     "ngram_unit", "token", "What n-grams are made of.", {}, {"token", "word"}};
 inline const Option<Strings> kAt{
     .name = "at",
     .fallback = {},
-    .help = "The K of pass_at_K and its like; by default the powers of two, and each `samples`.",
-    .yields = true};
+    .help = "The K of pass_at_K and its like; by default the powers of two, and each `samples`."};
 inline const Option<Strings> kSelect{
     .name = "select",
     .fallback = {},
-    .help = "The selectors that each pick one sample from every set; see `list selectors`.",
-    .yields = true};
+    .help = "The selectors that each pick one sample from every set; see `list selectors`."};
 inline const Option<std::string> kSelectBy{
     .name = "select_by",
     .fallback = "",
     .help = "The column whose highest value the selector `best` picks.",
-    .free_text = true,
-    .yields = true};
+    .free_text = true};
 inline const Option<std::string> kCorrectBy{
     .name = "correct_by",
     .fallback = "",
     .help = "A scorer, or a column of another engine's file, that says which samples are right.",
-    .free_text = true,
-    .yields = true};
+    .free_text = true};
 inline const Option<std::string> kJudge{
     .name = "judge",
     .fallback = "",
-    .help = "A model that scores every text after its prompt, into the column judge_logprob.",
-    .yields = true};
+    .help = "A model that scores every text after its prompt, into the column judge_logprob."};
 inline const Option<Strings> kShow{
     .name = "show",
     .fallback = {},
-    .help = "The metrics that come first in the terminal, the findings and the report.",
-    .yields = true};
+    .help = "The metrics that come first in the terminal, the findings and the report."};
 inline const Option<std::string> kQuestion{
     .name = "question",
     .fallback = "",
     .help = "What the experiment asks, in words. It heads the report.",
-    .free_text = true,
-    .yields = true};
+    .free_text = true};
 
 }  // namespace option
-
-// For a name that no strategy has. Refuses it with our way to ask for it, if it is another
-// library's word or that of a transform.
-void RefuseKnownMistake(std::string_view strategy);
 
 // The keys that say how an answer is read.
 std::vector<Setting> AnswerKeys();
@@ -152,18 +143,20 @@ struct Key {
 
 // One value of `setting`; an empty node gives the default.
 Value ReadValue(const Setting& setting, const Yaml& node);
-// The same, with the checks and the form that are the key's own.
-Value ReadValue(const Key& key, const Yaml& node);
 
-// The value of `option` in `mapping`. For an option that yields, use Keys::Read.
+// The value of `option` in `mapping`.
 template <class T>
 T ReadOption(const Option<T>& option, const Yaml& mapping) {
   const Yaml* node = mapping.Find(option.name);
   return node != nullptr ? std::get<T>(ReadValue(option, *node)) : option.fallback;
 }
 
+// The values of prompt_field and its like.
+FieldNames ReadFieldNames(const Yaml& mapping);
+
 class Keys {
  public:
+  // Refuses a setting of the registry whose name is that of another key.
   explicit Keys(const Registry& registry);
 
   [[nodiscard]] const std::vector<Key>& all() const { return keys_; }
@@ -173,17 +166,8 @@ class Keys {
   [[nodiscard]] const Key& Find(std::string_view name) const;
   [[nodiscard]] const Key& Find(const Yaml& entry) const;
 
-  // Whether a user's own setting has taken the name of `setting`.
-  [[nodiscard]] bool Displaced(const Setting& setting) const {
-    return setting.yields && !Find(setting.name).setting.yields;
-  }
-  // The value of `option` in `mapping`, or its default if it is displaced.
-  template <class T>
-  [[nodiscard]] T Read(const Option<T>& option, const Yaml& mapping) const {
-    return Displaced(option) ? option.fallback : ReadOption(option, mapping);
-  }
-  // The values of prompt_field and its like.
-  [[nodiscard]] FieldNames ReadFieldNames(const Yaml& mapping) const;
+  // One value of `key`, with the checks and the form that are the key's own.
+  [[nodiscard]] Value Read(const Key& key, const Yaml& node) const;
 
  private:
   void Add(Key key);

@@ -50,12 +50,6 @@ void WarnOfUnreadLineBreak(const std::string& name, const Yaml& node) {
       node.place, name, name));
 }
 
-template <class T>
-T PromptSetting(const Option<T>& option, const Settings& cell, const Keys& keys) {
-  if (!cell.Has(option.name) || keys.Displaced(option)) return option.fallback;
-  return cell.Get(option);
-}
-
 }  // namespace
 
 Value ReadPromptKey(const Key& key, const Yaml& node) {
@@ -75,17 +69,17 @@ Value ReadPromptKey(const Key& key, const Yaml& node) {
   return value;
 }
 
-PromptFormat FormatOfCell(const Settings& cell, const Keys& keys) {
-  return {.prompt_template = PromptSetting(option::kTemplate, cell, keys),
-          .chat = PromptSetting(option::kChat, cell, keys),
-          .system = PromptSetting(option::kSystem, cell, keys),
-          .variables = PromptSetting(option::kChatVariables, cell, keys),
-          .date = PromptSetting(option::kChatDate, cell, keys)};
+PromptFormat FormatOfCell(const Settings& cell) {
+  return {.prompt_template = cell.Get(option::kTemplate),
+          .chat = cell.Get(option::kChat),
+          .system = cell.Get(option::kSystem),
+          .variables = cell.Get(option::kChatVariables),
+          .date = cell.Get(option::kChatDate)};
 }
 
 PromptFormat CheckedFormat(const Settings& settings, const Keys& keys) {
   for (const auto& [name, value] : settings.values()) CheckValue(keys.Find(name).setting, value);
-  PromptFormat format = FormatOfCell(settings, keys);
+  PromptFormat format = FormatOfCell(settings);
   if (!IsUtf8(format.prompt_template) || !IsUtf8(format.system)) {
     Refuse("template and system must be valid UTF-8");
   }
@@ -107,7 +101,7 @@ PromptFormat ReadFormat(const Yaml& mapping, const Keys& keys) {
     }
     settings.Set(entry.key, ReadPromptKey(key, entry));
   }
-  return FormatOfCell(settings, keys);
+  return FormatOfCell(settings);
 }
 
 Strings WithPromptKeys(Strings names, const Keys& keys) {
@@ -117,11 +111,10 @@ Strings WithPromptKeys(Strings names, const Keys& keys) {
   return names;
 }
 
-bool HasChats(const Settings& cell, const std::set<std::string>& conversation_lists,
-              const Keys& keys) {
-  if (PromptSetting(option::kChat, cell, keys)) return true;
+bool HasChats(const Settings& cell, const std::set<std::string>& conversation_lists) {
+  if (cell.Get(option::kChat)) return true;
   return conversation_lists.contains(cell.Get(option::kPrompts)) &&
-         PromptSetting(option::kTemplate, cell, keys).empty();
+         cell.Get(option::kTemplate).empty();
 }
 
 void DropChatSettings(std::vector<Settings>& cells, const std::set<std::string>& conversation_lists,
@@ -129,7 +122,7 @@ void DropChatSettings(std::vector<Settings>& cells, const std::set<std::string>&
   std::set<std::string_view> dropped;
   std::set<std::string_view> kept;
   for (Settings& cell : cells) {
-    const bool has_chats = HasChats(cell, conversation_lists, keys);
+    const bool has_chats = HasChats(cell, conversation_lists);
     for (const Key& key : keys.all()) {
       const std::string& name = key.setting.name;
       const Value* value = key.only_for_chats ? cell.Find(name) : nullptr;

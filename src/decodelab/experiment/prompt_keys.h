@@ -13,8 +13,8 @@ namespace decodelab {
 // As ReadValue, for a key that shapes the prompt.
 Value ReadPromptKey(const Key& key, const Yaml& node);
 
-// A key that a user's own setting has displaced is at its default. The values are not checked.
-PromptFormat FormatOfCell(const Settings& cell, const Keys& keys);
+// The values are not checked.
+PromptFormat FormatOfCell(const Settings& cell);
 // From settings that a program has made, which are checked.
 PromptFormat CheckedFormat(const Settings& settings, const Keys& keys);
 // From key=value arguments that give one value each.
@@ -25,8 +25,7 @@ Strings WithPromptKeys(Strings names, const Keys& keys);
 
 // Whether any prompt of the cell is a chat. `conversation_lists` are the values of `prompts` in
 // which some record is a conversation.
-bool HasChats(const Settings& cell, const std::set<std::string>& conversation_lists,
-              const Keys& keys);
+bool HasChats(const Settings& cell, const std::set<std::string>& conversation_lists);
 // Removes `system` and its like from the cells that have no chats, and refuses one that is then
 // left in no cell.
 void DropChatSettings(std::vector<Settings>& cells, const std::set<std::string>& conversation_lists,

@@ -51,7 +51,7 @@ std::set<std::string> PromptSets::Read(const std::vector<Settings>& cells, const
   std::set<std::pair<std::string, std::string>> uses;  // (label, template)
   for (const Settings& cell : cells) {
     if (!cell.Has(option::kPrompts.name)) continue;
-    uses.emplace(cell.Get(option::kPrompts), FormatOfCell(cell, keys).prompt_template);
+    uses.emplace(cell.Get(option::kPrompts), FormatOfCell(cell).prompt_template);
     const Strings fields = ConstraintFields(keys.registry().constraints(), cell);
     RecordNeeds& needs = sources_.at(cell.Get(option::kPrompts)).needs;
     needs.constraint_fields.insert(fields.begin(), fields.end());

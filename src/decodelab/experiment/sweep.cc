@@ -106,7 +106,7 @@ class Expander {
       const bool is_range = entry.kind == Yaml::kMap && !takes_list && !is_text;
       if (is_range) values = ExpandRange(entry, entry.key);
       for (const Yaml& value : values) {
-        const Value step = prompts ? name_prompts_(value) : ReadValue(key, value);
+        const Value step = prompts ? name_prompts_(value) : keys_.Read(key, value);
         axis.push_back(Settings().Set(entry.key, step));
       }
     }

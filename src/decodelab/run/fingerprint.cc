@@ -6,7 +6,7 @@
 #include "decodelab/base/system/own_libraries.h"
 #include "decodelab/base/values.h"
 #include "decodelab/decoding/constraints/model_constraints.h"
-#include "decodelab/decoding/engine/generation_config.h"
+#include "decodelab/decoding/transforms/transform_chain.h"
 
 namespace decodelab {
 namespace {
@@ -30,7 +30,7 @@ Settings EffectiveSettings(const Settings& cell, const Keys& keys) {
   const Strategy& strategy = keys.registry().FindStrategy(cell.Get(option::kStrategy));
   for (const auto& [option, unnamed] :
        {std::pair(&option::kAnswerType, "text"), std::pair(&option::kAnswerMatch, "first")}) {
-    if (!NeedsAnswers(strategy, cell) || keys.Displaced(*option)) continue;
+    if (!NeedsAnswers(strategy, cell)) continue;
     effective.Set(*option, cell.Get(*option));
     if (cell.Get(*option) == unnamed) effective.Erase(option->name);
   }

@@ -17,8 +17,7 @@
 namespace decodelab {
 namespace {
 
-Settings WithPrecision(Settings settings, const std::string& loaded, const Keys& keys) {
-  if (keys.Displaced(option::kPrecision)) return settings;
+Settings WithPrecision(Settings settings, const std::string& loaded) {
   const Value* given = settings.Find(option::kPrecision.name);
   if (given != nullptr && *given != Value(loaded)) {
     Refuse("this model was loaded in {}; for precision={}, give that to a new LanguageModel",
@@ -81,7 +80,7 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
                                  const StopPredicate& stop) const {
   const auto& [resources, precision, source, tokenizer_name, model] = *loaded_;
   const Keys keys(registry_);
-  Settings cell = NormalizeCell(WithPrecision(settings, precision, keys), keys);
+  Settings cell = NormalizeCell(WithPrecision(settings, precision), keys);
   const Strategy& strategy = registry_.FindStrategy(cell.Get(option::kStrategy));
   for (const auto& [name, value] : settings.values()) {
     if (NeedsAnswers(strategy, cell) && AnswerKeysIn(cell).Has(name)) continue;

@@ -10,10 +10,6 @@ struct LanguageModel::State : Generator {
 };
 
 LanguageModel::LanguageModel(const std::string& name, const Resources& resources, Registry registry,
-                             const std::string& tokenizer)
-    : LanguageModel(name, resources, std::move(registry), tokenizer, option::kPrecision.fallback) {}
-
-LanguageModel::LanguageModel(const std::string& name, const Resources& resources, Registry registry,
                              const std::string& tokenizer, const std::string& precision)
     : state_(std::make_shared<const State>(
           std::make_shared<const LoadedModel>(name, tokenizer, resources, precision),

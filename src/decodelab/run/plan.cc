@@ -30,8 +30,7 @@ void CheckReferences(const Input& input, const ModelSource& model, const Strateg
   }
 }
 
-// A scorer may take the name of a setting that yields, but a sample has only one field of that
-// name.
+// A scorer may have the name of a setting, unless a sample would then have two fields of that name.
 void CheckScorersAreNoColumns(const Design& design, const Registry& registry) {
   for (const SampleScorer& scorer : registry.scorers()) {
     if (std::ranges::count(design.columns, scorer.name) == 0) continue;
@@ -77,7 +76,7 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
   CheckScorersAreNoColumns(experiment.design, registry);
   const Keys keys(registry);
   std::deque<std::vector<Prompt>> built;
-  const std::vector<const std::vector<Prompt>*> prompts = BuildPrompts(keys, built);
+  const std::vector<const std::vector<Prompt>*> prompts = BuildPrompts(built);
   std::set<size_t> with_references;
   std::set<std::pair<const std::vector<Prompt>*, size_t>> checked;  // (prompts, model)
   PromptWarnings warnings;
@@ -125,19 +124,18 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
   }
   PlanTargets(*this, registry);
   warnings.Report();
-  WarnOfChatModels(keys);
+  WarnOfChatModels();
   budgets = PlanMemory(*this);
 }
 
-std::vector<const std::vector<Prompt>*> Plan::BuildPrompts(const Keys& keys,
-                                                           std::deque<std::vector<Prompt>>& built) {
+std::vector<const std::vector<Prompt>*> Plan::BuildPrompts(std::deque<std::vector<Prompt>>& built) {
   PromptBuilder builder(resources.memory_bytes);
   std::map<std::tuple<std::string, size_t, PromptFormat>, const std::vector<Prompt>*> known;
   std::vector<const std::vector<Prompt>*> by_cell;
   for (const Settings& cell : experiment.cells) {
     const std::string list = cell.Get(option::kPrompts);
     const size_t model = ModelFor(cell);
-    const PromptFormat format = FormatOfCell(cell, keys);
+    const PromptFormat format = FormatOfCell(cell);
     const std::vector<Prompt>*& prompts = known[{list, model, format}];
     if (prompts == nullptr) {
       prompts = &experiment.prompt_sets.at(list);
@@ -157,8 +155,8 @@ ChatSource Plan::ChatSourceFor(size_t model) const {
   return ChatSourceOf(*models[model], TokenizerName(name.model, name.tokenizer));
 }
 
-void Plan::WarnOfChatModels(const Keys& keys) const {
-  if (experiment.mentions_chat || keys.Displaced(option::kChat)) return;
+void Plan::WarnOfChatModels() const {
+  if (experiment.mentions_chat) return;
   std::set<size_t> models_with_texts;
   for (const Input& input : set_index.inputs) {
     for (const InputPrompt& each : input.prompts) {
@@ -195,7 +193,7 @@ size_t Plan::InputFor(const Settings& settings, const Cell& cell, size_t model,
   Settings truncated = ColumnValues(
       cell, {kModel.name, kTokenizer.name, kPrompts.name, kTruncate.name, kMaxNewTokens.name},
       keys);
-  if (cell.columns.Has(kPrecision.name) && !keys.Displaced(kPrecision)) {
+  if (cell.columns.Has(kPrecision.name)) {
     whole.Set(kPrecision, settings.Get(kPrecision));
     truncated.Set(kPrecision, settings.Get(kPrecision));
   }

@@ -56,11 +56,10 @@ class Plan {
 
   size_t ModelFor(const Settings& cell);
   [[nodiscard]] ChatSource ChatSourceFor(size_t model) const;
-  void WarnOfChatModels(const Keys& keys) const;
+  void WarnOfChatModels() const;
   // By cell: the prompts as its model is to see them. `built` holds those that are not just the
   // experiment's own.
-  std::vector<const std::vector<Prompt>*> BuildPrompts(const Keys& keys,
-                                                       std::deque<std::vector<Prompt>>& built);
+  std::vector<const std::vector<Prompt>*> BuildPrompts(std::deque<std::vector<Prompt>>& built);
   size_t InputFor(const Settings& settings, const Cell& cell, size_t model,
                   const std::vector<Prompt>& prompts, const Keys& keys);
 

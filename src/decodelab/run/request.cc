@@ -36,13 +36,12 @@ Shard ParseShard(const std::string& text) {
 }
 
 std::optional<Strings> TakePluginFiles(Strings& arguments, const Keys& keys) {
-  if (keys.Displaced(option::kPlugins)) return std::nullopt;
   const auto names_plugins = [](const std::string& word) { return word.starts_with("plugins="); };
   Strings given;
   std::ranges::copy_if(arguments, std::back_inserter(given), names_plugins);
   if (given.empty()) return std::nullopt;
   std::erase_if(arguments, names_plugins);
-  return keys.Read(option::kPlugins, ParseOverrides(given, keys));
+  return ReadOption(option::kPlugins, ParseOverrides(given, keys));
 }
 
 Strings FindPluginFiles(const RunRequest& request, const Keys& keys) {
@@ -82,7 +81,7 @@ Experiment LoadExperiment(const RunRequest& request, const Keys& keys) {
   Overlay(document, ParseOverrides(request.overrides, keys));
   Overlay(document, ResolveMapping(request.keywords, keys));
 
-  const Strings plugins = keys.Read(option::kPlugins, document);
+  const Strings plugins = ReadOption(option::kPlugins, document);
   if (!plugins.empty() && plugins != FindPluginFiles(request, keys)) {
     Refuse(
         "`plugins` is read before all else, so it cannot come from a pipe or from an `include` on "

@@ -136,9 +136,11 @@ void CheckJudge(const Plan& plan) {
 }
 
 void WarnIfMbrMayRefuse(const TaskPlan& task) {
-  const auto is_ours = [](const Selector& each) { return each.name == "mbr" && each.yields; };
   const size_t largest = std::ranges::max(task.cells, {}, &CellTask::size).size;
-  if (largest <= kMostTextsForMbr || std::ranges::none_of(task.selectors, is_ours)) return;
+  if (largest <= kMostTextsForMbr ||
+      std::ranges::count(task.selectors, "mbr", &Selector::name) == 0) {
+    return;
+  }
   Notify(fmt::format(
       "mbr will stop the analysis if a set has more than {} distinct texts, and `samples` is {}",
       kMostTextsForMbr, largest));

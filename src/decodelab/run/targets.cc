@@ -12,7 +12,6 @@
 namespace decodelab {
 namespace {
 
-// Such a name cannot yield as others do, since samples.jsonl must be read back whole.
 void CheckNamesAreFree(const Design& design, const Registry& registry) {
   for (const std::string& name : TargetFields()) {
     if (std::ranges::count(design.columns, name) > 0 ||

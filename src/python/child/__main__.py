@@ -1,9 +1,18 @@
-"""Runs one of the library's child processes: python child MODULE ARGUMENT...
+"""The library's child process: python child TASK ARGUMENT..., where TASK is a module here.
 
-This folder is no part of the package, so that a chat needs only jinja2, and starts quickly.
+This folder is no part of the package, so a task imports only what it needs, and starts quickly.
 """
 
 import importlib
+import signal
 import sys
 
-importlib.import_module(sys.argv.pop(1)).main()
+from replies import Refusal, tell
+
+signal.signal(signal.SIGINT, signal.SIG_DFL)  # The parent reports the interruption.
+try:
+    importlib.import_module(sys.argv.pop(1)).main()
+except Refusal as refusal:
+    tell("refuse", str(refusal))
+except ModuleNotFoundError as error:
+    tell("lack", str(error.name).partition(".")[0])

@@ -72,6 +72,7 @@ def register(plugin: Plugin) -> None:
         if other.key != plugin.key:
             other.add_to(trial)
     plugin.add_to(trial)
+    trial.check_names()
     known()[plugin.key] = plugin
 
 

@@ -139,7 +139,7 @@ class PythonModel {
       Settings settings;
       for (const Yaml& entry : MappingFromJson(keywords, kKeywords).items) {
         const Key& key = keys.Find(entry);
-        if (entry.kind != Yaml::kNull) settings.Set(entry.key, ReadValue(key, entry));
+        if (entry.kind != Yaml::kNull) settings.Set(entry.key, keys.Read(key, entry));
       }
       return use(*generator, settings);
     });
@@ -217,7 +217,8 @@ void BindCommands(nb::module_& module, nb::class_<Call>& call) {
         return RepairUtf8(model.builtin().Detokenize(tokens));
       });
   module.def("defaults", DefaultsOfCell);
-  call.def("run", RunForPython)
+  call.def("check_names", [](Call& self) { const Keys checked(self.registry()); })
+      .def("run", RunForPython)
       .def("plan", PlanForPython)
       .def("analyze", AnalyzeForPython)
       .def("check", CheckForPython)

@@ -132,29 +132,7 @@ TEST(ConstraintPlugIn, IsRefusedWithoutAStartOrWithATakenName) {
   EXPECT_THROW(registry.AddConstraint({{option::kTopK}, StartFewAs}), UserError);
   registry.AddConstraint({{kMostAs}, StartFewAs});
   EXPECT_THROW(registry.AddConstraint({{kMostAs}, StartFewAs}), UserError);
-  EXPECT_THROW(registry.Add(Transform(kMostAs, [](auto...) {})), UserError);
-}
-
-// A program that was written before these names were taken.
-TEST(NewNames, YieldToAUsersOwn) {
-  Registry registry = BuiltinRegistry();
-  const auto nothing = [](auto...) {};
-  Settings own;
-  for (const char* name : {"power", "constraint", "forbid", "max_rows", "dry_base", "p_less",
-                           "xtc_probability", "presence_penalty", "mcmc_steps"}) {
-    registry.Add(Transform(Option<double>{name, 0, ""}, nothing));
-    own.Set(name, 3.0);
-  }
-  registry.Add(Strategy{.name = "smc", .run = Builtin().FindStrategy("ancestral").run});
-  const ToyBench theirs(registry, ToyModel::Random(4, 1));
-  const ToyBench ours(Builtin(), ToyModel::Random(4, 1));
-  own.Set("dry_multiplier", 2.0).Set(option::kMaxNewTokens, 8);
-  const Settings plain = Settings().Set("dry_multiplier", 2.0).Set(option::kMaxNewTokens, 8);
-  for (const char* strategy : {"ancestral", "astar", "mcmc"}) {
-    EXPECT_EQ(theirs.Run(WithStrategy(own, strategy, 8)),
-              ours.Run(WithStrategy(plain, strategy, 8)));
-  }
-  EXPECT_EQ(theirs.Run(WithStrategy(own, "smc", 8)), ours.Run(WithStrategy(plain, "ancestral", 8)));
+  EXPECT_THROW(Keys(registry.Add(Transform(kMostAs, [](auto...) {}))), UserError);
 }
 
 }  // namespace

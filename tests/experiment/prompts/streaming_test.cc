@@ -3,6 +3,7 @@
 
 #include "decodelab/experiment/prompts/csv.h"
 #include "decodelab/experiment/prompts/records.h"
+#include "decodelab/results/measure/table_writer.h"
 #include "support.h"
 
 namespace decodelab {

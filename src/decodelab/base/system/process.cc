@@ -10,105 +10,93 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <system_error>
+#include <utility>
 
 #include "decodelab/base/system/interrupts.h"
 
 namespace decodelab {
 namespace {
 
-// Closes a file descriptor when it goes out of scope, and leaves errno as it was.
-class ChildFile {
- public:
-  explicit ChildFile(int number = -1) : number_(number) {}
-  ChildFile(const ChildFile&) = delete;
-  ChildFile& operator=(const ChildFile&) = delete;
-  ~ChildFile() { Reset(); }
-
-  [[nodiscard]] int number() const { return number_; }
-  void Reset(int number = -1) {
-    const int error = errno;
-    if (number_ >= 0) close(number_);
-    number_ = number;
-    errno = error;
-  }
-
- private:
-  int number_;
-};
-
-struct ChildPipe {
-  ChildFile reader;
-  ChildFile writer;
-
-  bool Open() {
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) return false;
-    reader.Reset(ends[0]);
-    writer.Reset(ends[1]);
-    return true;
-  }
-};
-
-// Makes `from` the descriptor `to` of the program that is about to be executed.
-void Redirect(int from, int to) {
-  dup2(from, to);
-  fcntl(to, F_SETFD, 0);  // If the two are the same, dup2 leaves it marked to be closed.
-}
-
 // Runs in the forked child, where another thread may have held any lock, so it allocates nothing.
 // If the program cannot be executed, errno is written to `failure`.
 [[noreturn]] void BecomeProgram(char* const* argv, int input, int output, int failure,
                                 pid_t parent) {
-  // The signal comes when the thread that forked ends. That thread waits for the child, so it ends
-  // sooner only if the whole process dies. The process may have died before this call.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) _exit(127);
-
-  Redirect(input, STDIN_FILENO);
-  Redirect(output, STDOUT_FILENO);
+  if (getppid() != parent) _exit(127);  // It died before that call.
+  for (const auto& [from, to] :
+       {std::pair(input, STDIN_FILENO), std::pair(output, STDOUT_FILENO)}) {
+    dup2(from, to);
+    fcntl(to, F_SETFD, 0);  // If the two are the same, dup2 leaves it marked to be closed.
+  }
   execvp(argv[0], argv);
-  const int error = errno;
-  [[maybe_unused]] const ssize_t written = write(failure, &error, sizeof error);
+  [[maybe_unused]] const ssize_t written = write(failure, &errno, sizeof errno);
   _exit(127);
 }
 
-// The errno that the child reports, or 0 if its end of the pipe was closed by a successful exec.
-int ReadStartError(int descriptor) {
-  int error = 0;
-  while (read(descriptor, &error, sizeof error) < 0 && errno == EINTR) {
-  }
-  return error;
+}  // namespace
+
+// It forks, since neither posix_spawn nor reproc can have a child end with its parent.
+ChildProcess::ChildProcess(const std::vector<std::string>& arguments, const std::string& input) {
+  std::vector<char*> argv;
+  for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
+  argv.push_back(nullptr);
+
+  // The input waits in a file in memory, so that neither side can block the other.
+  const int input_file = memfd_create("input", MFD_CLOEXEC);
+  std::array output{-1, -1};
+  std::array failure{-1, -1};
+  const bool is_ready = pwrite(input_file, input.data(), input.size(), 0) == std::ssize(input) &&
+                        pipe2(output.data(), O_CLOEXEC) == 0 &&
+                        pipe2(failure.data(), O_CLOEXEC) == 0;
+  const pid_t parent = getpid();
+  pid_ = is_ready ? fork() : -1;
+  if (pid_ == 0) BecomeProgram(argv.data(), input_file, output[1], failure[1], parent);
+
+  int error = pid_ < 0 ? errno : 0;
+  for (const int descriptor : {input_file, output[1], failure[1]}) close(descriptor);
+  // A successful exec closes the other end, and so nothing is read.
+  TEMP_FAILURE_RETRY(read(failure[0], &error, sizeof error));
+  close(failure[0]);
+  output_ = output[0];
+  if (error == 0) return;
+  close(output_);
+  if (pid_ > 0) Wait();
+  throw std::system_error(error, std::generic_category());
 }
 
-// Reads to the end, and meanwhile passes SIGINT or SIGTERM on to the child.
-std::string ReadChildOutput(int descriptor, pid_t child) {
-  std::string output;
-  std::array<char, 4096> chunk{};
-  bool passed_on = false;
-  while (true) {
-    if (const int signal = PendingSignal(); signal != 0 && !passed_on) {
-      kill(child, signal);
-      passed_on = true;
-    }
+ChildProcess::~ChildProcess() {
+  close(output_);
+  if (pid_ == 0) return;
+  kill(pid_, SIGKILL);
+  Wait();
+}
+
+std::optional<std::string> ChildProcess::ReadLine() {
+  size_t line_break = unread_.find('\n', start_);
+  while (line_break == std::string::npos) {
+    unread_.erase(0, std::exchange(start_, 0));
+    if (PendingSignal() != 0 && !std::exchange(was_signalled_, true)) kill(pid_, PendingSignal());
     // A Caller's wish to stop comes with no signal that would end the wait.
-    constexpr int kMillisecondsBetweenLooks = 100;
-    pollfd readable{.fd = descriptor, .events = POLLIN};
-    if (poll(&readable, 1, kMillisecondsBetweenLooks) <= 0) continue;
-    const ssize_t got = read(descriptor, chunk.data(), chunk.size());
-    if (got < 0 && errno == EINTR) continue;
-    if (got <= 0) return output;
-    output.append(chunk.data(), got);
+    constexpr int kMillisecondsBetweenChecks = 100;
+    pollfd readable{.fd = output_, .events = POLLIN};
+    if (poll(&readable, 1, kMillisecondsBetweenChecks) <= 0) continue;
+    std::array<char, 1 << 16> chunk;
+    const ssize_t got = TEMP_FAILURE_RETRY(read(output_, chunk.data(), chunk.size()));
+    if (got <= 0) return unread_.empty() ? std::nullopt : std::optional(std::exchange(unread_, ""));
+    unread_.append(chunk.data(), got);
+    line_break = unread_.find('\n', unread_.size() - got);
   }
+  const size_t start = std::exchange(start_, line_break + 1);
+  return unread_.substr(start, start_ - start);
 }
 
-int WaitForChild(pid_t child) {
+int ChildProcess::Wait() {
   int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
+  TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0));
+  pid_ = 0;
   return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
-
-}  // namespace
 
 std::optional<ProcessResult> RunProcess(const std::vector<std::string>& arguments,
                                         const std::string& input) {
@@ -119,40 +107,15 @@ std::optional<ProcessResult> RunProcess(const std::vector<std::string>& argument
 
 std::optional<ProcessResult> RunProcessUntilInterrupted(const std::vector<std::string>& arguments,
                                                         const std::string& input) {
-  // The input waits in a file in memory, so that neither side can block the other.
-  const ChildFile input_file(memfd_create("input", MFD_CLOEXEC));
-  if (input_file.number() < 0) return std::nullopt;
-  const ssize_t written = pwrite(input_file.number(), input.data(), input.size(), 0);
-  if (written != std::ssize(input)) return std::nullopt;
-  ChildPipe output;
-  ChildPipe failure;
-  if (!output.Open() || !failure.Open()) return std::nullopt;
-
-  std::vector<char*> argv;
-  argv.reserve(arguments.size() + 1);
-  for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
-  argv.push_back(nullptr);
-
-  // posix_spawn cannot ask for the child to end with its parent.
-  const pid_t parent = getpid();
-  const pid_t child = fork();
-  if (child < 0) return std::nullopt;
-  if (child == 0) {
-    BecomeProgram(argv.data(), input_file.number(), output.writer.number(), failure.writer.number(),
-                  parent);
-  }
-  output.writer.Reset();
-  failure.writer.Reset();
-
-  if (const int error = ReadStartError(failure.reader.number()); error != 0) {
-    WaitForChild(child);
-    errno = error;
+  try {
+    ChildProcess child(arguments, input);
+    std::string output;
+    while (const std::optional<std::string> line = child.ReadLine()) output += *line;
+    return ProcessResult{child.Wait(), std::move(output)};
+  } catch (const std::system_error& error) {
+    errno = error.code().value();
     return std::nullopt;
   }
-  ProcessResult result;
-  result.output = ReadChildOutput(output.reader.number(), child);
-  result.status = WaitForChild(child);
-  return result;
 }
 
 }  // namespace decodelab

@@ -91,6 +91,10 @@ bool IsConstrained(std::span<const Constraint> constraints, const Settings& cell
   });
 }
 
+bool HasTarget(const Strategy& strategy, const Settings& cell, bool constrained) {
+  return constrained || cell.Get(option::kPower) != 1 || strategy.aim != Aim::kStepByStep;
+}
+
 Strings ConstraintFields(std::span<const Constraint> constraints, const Settings& cell) {
   std::set<std::string> names;
   for (const Constraint& constraint : constraints) {

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "decodelab/api/constraint.h"
+#include "decodelab/api/strategy.h"
 #include "decodelab/decoding/constraints/stop_tokens.h"
 
 namespace decodelab {
@@ -16,6 +17,7 @@ namespace decodelab {
 // The settings of `constraint` that a cell has away from their defaults. It is on if there are any.
 Settings OwnSettings(const Constraint& constraint, const Settings& cell);
 bool IsConstrained(std::span<const Constraint> constraints, const Settings& cell);
+bool HasTarget(const Strategy& strategy, const Settings& cell, bool constrained);
 // The fields of a record that a cell's constraints read, in order and without repeats.
 Strings ConstraintFields(std::span<const Constraint> constraints, const Settings& cell);
 

@@ -4,6 +4,7 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/hash.h"
+#include "decodelab/decoding/constraints/model_constraints.h"
 
 namespace decodelab {
 namespace {
@@ -79,17 +80,6 @@ size_t GenerationConfig::Nodes(size_t live) const {
     --levels;
   }
   return nodes + levels * live;
-}
-
-bool HasTarget(const Strategy& strategy, const Settings& cell, bool constrained) {
-  return constrained || cell.Get(option::kPower) != 1 || strategy.aim != Aim::kStepByStep;
-}
-
-bool MaskOrderMatters(const Strategy& strategy, const TransformChain& chain, bool constrained) {
-  // Weights are weights towards the target, so a strategy that promises them keeps its definition.
-  const bool is_for_target =
-      strategy.aim != Aim::kStepByStep || strategy.guarantee == Guarantee::kWeighted;
-  return constrained && !is_for_target && chain.compares_tokens();
 }
 
 Noise SetNoise(int64_t seed, std::span<const Token> prompt, size_t occurrence, size_t repeat) {

@@ -63,10 +63,6 @@ struct GenerationConfig {
   std::vector<std::pair<std::string, size_t>> record_extras;
 };
 
-bool HasTarget(const Strategy& strategy, const Settings& cell, bool constrained);
-// Whether `mask_first` has any effect on such a cell.
-bool MaskOrderMatters(const Strategy& strategy, const TransformChain& chain, bool constrained);
-
 // The noise for one repeat of a prompt. It depends on nothing else, so cells share it.
 Noise SetNoise(int64_t seed, std::span<const Token> prompt, size_t occurrence, size_t repeat);
 

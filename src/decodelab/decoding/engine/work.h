@@ -7,18 +7,11 @@
 #include <span>
 #include <vector>
 
+#include "decodelab/base/set_result.h"
 #include "decodelab/decoding/constraints/model_constraints.h"
 #include "decodelab/decoding/engine/generation_config.h"
 
 namespace decodelab {
-
-struct SetResult {
-  std::vector<Sample> samples;
-  int64_t model_rows = 0;  // The generated prefixes that this set alone would have expanded.
-  SearchOutcome outcome{};
-
-  bool operator==(const SetResult&) const = default;
-};
 
 struct SetRequest {
   const GenerationConfig* config = nullptr;

@@ -8,8 +8,7 @@ const Option<double> kUntilGap{
     .name = "until_gap",
     .fallback = 0,
     .help = "Searches until the bounds on the normalizer are within this share; 0 is off.",
-    .range = {.min = 0, .max = 1, .open_max = true},
-    .yields = true};
+    .range = {.min = 0, .max = 1, .open_max = true}};
 
 // One row can finish as many sequences as there are tokens. So that max_rows bounds the time and
 // memory of a search for bounds, it also limits how many of those the search may find.

@@ -28,7 +28,6 @@ double LogShareWithout(const Distribution& next, std::span<const Scored> taken) 
 Strategy AsTargetSearch(Strategy strategy) {
   strategy.settings.insert(strategy.settings.begin(), kMaxRows);
   strategy.width = [](const Settings&) { return kWidestTargetBatch; };
-  strategy.yields = true;
   strategy.aim = Aim::kExact;
   strategy.most_visits = [](const Settings& settings) { return settings.Get(kMaxRows); };
   return strategy;

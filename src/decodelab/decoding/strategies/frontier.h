@@ -22,8 +22,7 @@ namespace decodelab {
 inline const Option<int64_t> kMaxRows{.name = "max_rows",
                                       .fallback = 10'000,
                                       .help = "Gives up on a set after this many model rows.",
-                                      .range = {0, 1e9},
-                                      .yields = true};
+                                      .range = {0, 1e9}};
 
 // Declares what every search of the target with a Frontier has in common.
 Strategy AsTargetSearch(Strategy strategy);

@@ -22,8 +22,7 @@ const Option<std::string> kUntil{
 const Option<bool> kUntilCertified{
     .name = "until_certified",
     .fallback = false,
-    .help = "Stops drawing once the likeliest answer is known for certain.",
-    .yields = true};
+    .help = "Stops drawing once the likeliest answer is known for certain."};
 
 bool UntilCertified(const Settings& settings) { return settings.Get(kUntilCertified); }
 

@@ -11,8 +11,7 @@ namespace {
 const Option<int64_t> kMcmcSteps{.name = "mcmc_steps",
                                  .fallback = 10,
                                  .help = "How many proposals each chain is offered.",
-                                 .range = {0, 1e6},
-                                 .yields = true};
+                                 .range = {0, 1e6}};
 
 // Chains are independent, so they run a block at a time, which bounds their memory.
 constexpr size_t kChainsAtOnce = 128;
@@ -103,7 +102,6 @@ Strategy McmcStrategy() {
           .guarantee = Guarantee::kIndependent,
           .settings = {kMcmcSteps},
           .width = width,
-          .yields = true,
           .aim = Aim::kApproximate};
 }
 

@@ -11,8 +11,7 @@ const Option<double> kEssThreshold{
     .name = "ess_threshold",
     .fallback = 0.5,
     .help = "Resamples when the effective sample size falls below this share of the particles.",
-    .range = {0, 1},
-    .yields = true};
+    .range = {0, 1}};
 
 double LogWeight(const Prefix& particle) { return particle.log_weight.value_or(0); }
 
@@ -78,7 +77,6 @@ Strategy SmcStrategy() {
           .run = Smc,
           .guarantee = Guarantee::kWeighted,
           .settings = {kEssThreshold},
-          .yields = true,
           .aim = Aim::kApproximate};
 }
 

@@ -12,38 +12,32 @@ const Option<double> kPresencePenalty{
     .name = "presence_penalty",
     .fallback = 0,
     .help = "Subtracted from the logit of each token that has been generated.",
-    .range = {-1e6, 1e6},
-    .yields = true};
+    .range = {-1e6, 1e6}};
 const Option<double> kFrequencyPenalty{
     .name = "frequency_penalty",
     .fallback = 0,
     .help = "Subtracted from a token's logit once for each time that it has been generated.",
-    .range = {-1e6, 1e6},
-    .yields = true};
+    .range = {-1e6, 1e6}};
 const Option<double> kDryMultiplier{
     .name = "dry_multiplier",
     .fallback = 0,
     .help = "Subtracted from the logit of a token that would extend a repeated phrase.",
-    .range = {0, 1e6},
-    .yields = true};
+    .range = {0, 1e6}};
 const Option<double> kDryBase{
     .name = "dry_base",
     .fallback = 1.75,
     .help = "Multiplies dry_multiplier for each token by which the repeat is longer.",
-    .range = {1, 1e6},
-    .yields = true};
+    .range = {1, 1e6}};
 const Option<int64_t> kDryAllowedLength{
     .name = "dry_allowed_length",
     .fallback = 2,
     .help = "The shortest repeat, in tokens, that dry_multiplier keeps from growing.",
-    .range = {.min = 1},
-    .yields = true};
+    .range = {.min = 1}};
 const Option<Strings> kDrySequenceBreakers{
     .name = "dry_sequence_breakers",
     .fallback = {"\n", ":", "\"", "*"},
     .help = "Strings that a repeat does not reach across, for dry_multiplier.",
-    .free_text = true,
-    .yields = true};
+    .free_text = true};
 
 std::map<Token, int> CountGenerated(const History& history) {
   std::map<Token, int> counts;

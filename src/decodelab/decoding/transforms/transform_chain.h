@@ -51,4 +51,7 @@ class TransformChain {
   uint64_t id_ = 0;
 };
 
+// Whether `mask_first` has any effect on a cell with this strategy and these transforms.
+bool MaskOrderMatters(const Strategy& strategy, const TransformChain& chain, bool constrained);
+
 }  // namespace decodelab

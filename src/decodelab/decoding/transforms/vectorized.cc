@@ -61,21 +61,18 @@ void RemoveLessLikelyThan(std::span<float> logits, const Softmax& softmax, doubl
 const Option<bool> kPLess{
     .name = "p_less",
     .fallback = false,
-    .help = "Keeps tokens whose probability is at least the sum of all squared probabilities.",
-    .yields = true};
+    .help = "Keeps tokens whose probability is at least the sum of all squared probabilities."};
 const Option<double> kXtcProbability{
     .name = "xtc_probability",
     .fallback = 0,
     .help =
         "The chance of dropping all but the least likely of the tokens that reach xtc_threshold.",
-    .range = {0, 1},
-    .yields = true};
+    .range = {0, 1}};
 const Option<double> kXtcThreshold{
     .name = "xtc_threshold",
     .fallback = 0.1,
     .help = "The probability from which xtc_probability may drop a token.",
-    .range = {.min = 0, .max = 1, .open_min = true},
-    .yields = true};
+    .range = {.min = 0, .max = 1, .open_min = true}};
 
 // Tan, Wu and Howard 2025, arXiv 2509.23234.
 void ApplyPLess(std::span<float> logits, bool /*on*/, const History& /*history*/) {

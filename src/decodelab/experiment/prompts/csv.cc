@@ -1,7 +1,6 @@
 #include "decodelab/experiment/prompts/csv.h"
 
 #include <algorithm>
-#include <boost/algorithm/string/replace.hpp>
 
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/text_file.h"
@@ -24,13 +23,6 @@ bool LooksLikeFormula(std::string_view text) {
 }
 
 }  // namespace
-
-std::string CsvField(std::string_view text) {
-  std::string field(text);
-  if (LooksLikeFormula(text)) field.insert(0, "'");
-  if (field.find_first_of(",;\t\"\r\n") == std::string::npos) return field;
-  return '"' + boost::algorithm::replace_all_copy(field, "\"", "\"\"") + '"';
-}
 
 std::string WithoutFormulaGuard(std::string field) {
   if (field.starts_with('\'') && LooksLikeFormula(field)) field.erase(0, 1);

@@ -12,8 +12,6 @@ namespace decodelab {
 
 class TextReader;
 
-// Quotes `text` if need be, and puts an apostrophe before what a spreadsheet would run.
-std::string CsvField(std::string_view text);
 // Removes the apostrophe that CsvField added, if it added one.
 std::string WithoutFormulaGuard(std::string field);
 

@@ -5,9 +5,9 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/interrupts.h"
 #include "decodelab/base/system/thread_pool.h"
-#include "decodelab/experiment/prompts/csv.h"
 #include "decodelab/results/compare/equal_cost.h"
 #include "decodelab/results/measure/draws.h"
+#include "decodelab/results/measure/table_writer.h"
 
 namespace decodelab {
 namespace {

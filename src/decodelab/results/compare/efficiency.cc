@@ -5,7 +5,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/interrupts.h"
 #include "decodelab/base/system/thread_pool.h"
-#include "decodelab/experiment/prompts/csv.h"
+#include "decodelab/results/measure/table_writer.h"
 
 namespace decodelab {
 namespace {

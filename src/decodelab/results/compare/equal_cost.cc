@@ -4,7 +4,7 @@
 #include <cmath>
 #include <ranges>
 
-#include "decodelab/experiment/prompts/csv.h"
+#include "decodelab/results/measure/table_writer.h"
 
 namespace decodelab {
 namespace {

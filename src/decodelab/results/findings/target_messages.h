@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "decodelab/decoding/engine/work.h"
+#include "decodelab/base/set_result.h"
 
 namespace decodelab {
 

@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "decodelab/base/system/thread_pool.h"
-#include "decodelab/experiment/prompts/csv.h"
 #include "decodelab/results/measure/draws.h"
 #include "decodelab/results/measure/normalizer.h"
+#include "decodelab/results/measure/table_writer.h"
 #include "decodelab/results/metrics/ngrams.h"
 
 namespace decodelab {

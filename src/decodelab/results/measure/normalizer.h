@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "decodelab/decoding/engine/work.h"
+#include "decodelab/base/set_result.h"
 #include "decodelab/experiment/cell.h"
 #include "decodelab/results/stats/estimators.h"
 

@@ -1,4 +1,5 @@
 #include "decodelab/results/measure/table_writer.h"
+#include "decodelab/base/strings.h"
 
 #include <fmt/format.h>
 
@@ -6,10 +7,30 @@
 #include <cmath>
 
 #include "decodelab/base/errors.h"
+#include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
-#include "decodelab/experiment/prompts/csv.h"
+#include "decodelab/results/measure/table_writer.h"
 
 namespace decodelab {
+namespace {
+
+// Apostrophes before a formula count too, so that adding one and removing one are inverses.
+bool LooksLikeFormula(std::string_view text) {
+  constexpr std::string_view kFormulaStarts = "=+-@\t\r";
+  const size_t first = text.find_first_not_of('\'');
+  if (first == std::string_view::npos) return false;
+  return kFormulaStarts.find(text[first]) != std::string_view::npos &&
+         !ParseNumber(text.substr(first));
+}
+
+}  // namespace
+
+std::string CsvField(std::string_view text) {
+  std::string field(text);
+  if (LooksLikeFormula(text)) field.insert(0, "'");
+  if (field.find_first_of(",;\t\"\r\n") == std::string::npos) return field;
+  return '"' + ReplaceAll(field, "\"", "\"\"") + '"';
+}
 
 std::string CsvNumber(double number) {
   if (std::isnan(number)) return "";

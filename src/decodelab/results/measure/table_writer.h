@@ -12,6 +12,9 @@
 
 namespace decodelab {
 
+// Quotes `text` if need be, and puts an apostrophe before what a spreadsheet would run.
+std::string CsvField(std::string_view text);
+
 // The shortest text that reads back exactly; empty for what is undefined.
 std::string CsvNumber(double number);
 

@@ -9,7 +9,7 @@
 #include "decodelab/results/measure/answer_plan.h"
 #include "decodelab/results/metrics/metrics.h"
 #include "decodelab/results/metrics/references.h"
-#include "decodelab/run/scoring/judge.h"
+#include "decodelab/results/store/saved_set.h"
 
 namespace decodelab {
 namespace {
@@ -94,7 +94,7 @@ std::vector<size_t> NumberDistributions(const Design& design, const Registry& re
                 [&](const std::string& name) { return SaysHowToSample(name, design, keys); });
   const std::vector<size_t> distributions = NumberByColumns(design, names);
   for (size_t c = 0; c < cells.size(); ++c) cells[c].distribution = distributions[c];
-  if (!keys.Displaced(option::kMaskFirst)) std::erase(names, option::kMaskFirst.name);
+  std::erase(names, option::kMaskFirst.name);
   return NumberByColumns(design, names);
 }
 
@@ -225,7 +225,7 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
     has_distances = ChooseExactCells(design, targets, cells);
   } else {
     std::erase_if(set_metrics, [&](const Metric& metric) {
-      const bool is_cut_rate = metric.name == kCutRate && metric.yields;
+      const bool is_cut_rate = metric.name == kCutRate;
       return metric.needs_model && !(is_cut_rate && texts->knows_cuts);
     });
     std::erase_if(scorers, [](const SampleScorer& scorer) { return scorer.needs_model; });

@@ -1,6 +1,6 @@
 #include "decodelab/results/measure/task_tables.h"
 
-#include "decodelab/experiment/prompts/csv.h"
+#include "decodelab/results/measure/table_writer.h"
 #include "decodelab/results/store/samples_file.h"
 
 namespace decodelab {

@@ -213,8 +213,7 @@ std::vector<Metric> BuiltinMetrics() {
        .summary = "The share of sequences that reached max_new_tokens.",
        .compute = CutRate,
        .range = kShare,
-       .needs_model = true,
-       .yields = true}};
+       .needs_model = true}};
   for (size_t n = 1; n <= 4; ++n) {
     metrics.push_back({"distinct_" + std::to_string(n),
                        "Distinct " + std::to_string(n) + "-grams over all, across the set.",
@@ -263,7 +262,6 @@ std::vector<Metric> BuiltinMetrics() {
   return metrics;
 }
 
-// These metrics do not set Metric::yields, so no metric of a user's can have their names.
 std::optional<double> ValueOnEmptySet(const Metric& metric, const SampleSet& empty) {
   const std::string& name = metric.name;
   if (name == "unique_sequences" || name == "unique_texts" || name == "mass_covered") return 0;
@@ -286,7 +284,6 @@ Metric FailureRate() {
       .name = "failure_rate",
       .summary = "The share of sequences that failed; 1 for a set that is empty or out of rows.",
       .range = {0, 1},
-      .yields = true,
       .is_share = true,
       .is_mean = true};
 }

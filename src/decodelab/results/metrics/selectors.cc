@@ -80,22 +80,18 @@ Choice Best(const SampleSet& set) { return IndexOfLargest(set.select_by); }
 std::vector<Selector> BuiltinSelectors() {
   return {{.name = "vote",
            .summary = "The first sample whose answer has the most weight.",
-           .choose = Vote,
-           .yields = true},
+           .choose = Vote},
           {.name = "likeliest",
            .summary = "The sample with the highest model_logprob.",
            .choose = Likeliest,
-           .needs_logprobs = true,
-           .yields = true},
+           .needs_logprobs = true},
           {.name = "mbr",
            .summary = "Minimum Bayes risk: the text with the highest expected chrF.",
-           .choose = MinimumBayesRisk,
-           .yields = true},
+           .choose = MinimumBayesRisk},
           {.name = "best",
            .summary = "The sample with the highest value in the column that select_by names.",
            .choose = Best,
-           .needs_select_by = true,
-           .yields = true}};
+           .needs_select_by = true}};
 }
 
 }  // namespace decodelab

@@ -3,7 +3,7 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/system/log.h"
 #include "decodelab/base/system/text_file.h"
-#include "decodelab/results/store/earlier_defaults.h"
+#include "decodelab/experiment/earlier_defaults.h"
 #include "decodelab/results/store/manifest.h"
 
 namespace decodelab {

@@ -10,13 +10,19 @@
 #include <unordered_map>
 
 #include "decodelab/api/metric.h"
-#include "decodelab/decoding/engine/work.h"
+#include "decodelab/base/set_result.h"
 #include "decodelab/experiment/cell.h"
 
 namespace decodelab {
 
 // The name of the column that holds the judge's scores.
 constexpr const char* kJudgeColumn = "judge_logprob";
+// That column, without its `score`.
+inline SampleScorer JudgeColumn() {
+  return {.name = kJudgeColumn,
+          .summary = "The judge's log-probability of the text and its end, after its prompt.",
+          .range = {.max = 0}};
+}
 
 // What the analysis adds to the samples of a set. A list has an entry for each sample.
 struct Marks {

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "decodelab/base/hash.h"
-#include "decodelab/decoding/engine/work.h"
+#include "decodelab/base/set_result.h"
 
 namespace decodelab {
 

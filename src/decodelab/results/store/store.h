@@ -12,8 +12,8 @@
 
 #include "decodelab/base/files.h"
 #include "decodelab/base/hash.h"
+#include "decodelab/base/set_result.h"
 #include "decodelab/base/system/log.h"
-#include "decodelab/decoding/engine/work.h"
 
 namespace decodelab {
 

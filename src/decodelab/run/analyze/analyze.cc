@@ -7,8 +7,8 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/document.h"
+#include "decodelab/experiment/earlier_defaults.h"
 #include "decodelab/results/store/claim.h"
-#include "decodelab/results/store/earlier_defaults.h"
 #include "decodelab/results/store/own_files.h"
 #include "decodelab/results/store/pieces_file.h"
 #include "decodelab/results/store/prompts_file.h"
@@ -71,7 +71,7 @@ AnalysisOptions ReadOptionsOfFolder(Yaml document, const Yaml& overrides, const 
 // judge's too, unless the command names one, since that judge may not be at hand.
 void KeepScores(const ResultsFolder& folder, const Manifest& manifest, const Yaml& document,
                 AnalysisOptions& options, AnalyzeRequest& request) {
-  const bool keeps_judge = HasEarlierDefaults(document, request.keys) && !request.check_judge &&
+  const bool keeps_judge = HasEarlierDefaults(document) && !request.check_judge &&
                            !options.task.judge.empty() && manifest.files &&
                            manifest.files->judge.empty();
   request.kept =
@@ -140,7 +140,7 @@ std::string AnalyzeSampleFiles(const ResultsFolder& folder, const Yaml& document
 // A folder may come from anyone, so the code that it names is never run unasked.
 void WarnOfUnloadedPlugins(const Yaml& document, const AnalyzeRequest& request) {
   const Yaml* plugins = document.Find(option::kPlugins.name);
-  if (plugins == nullptr || request.has_plugins || request.keys.Displaced(option::kPlugins)) return;
+  if (plugins == nullptr || request.has_plugins) return;
   Strings files;
   for (const Yaml& file : plugins->kind == Yaml::kList ? plugins->items : std::vector{*plugins}) {
     if (file.text.ends_with(".py")) files.push_back(file.text);
@@ -260,7 +260,7 @@ Analyzed AnalyzePath(const fs::path& path, const fs::path& out, const Yaml& over
                      AnalyzeRequest request) {
   Warnings warnings;
   const WarningScope scope(&warnings);
-  Strings allowed = AnalysisKeys(request.keys);
+  Strings allowed = AnalysisKeys();
   if (!fs::exists(path)) {
     Refuse("{} does not exist; give a results folder or a file of texts", path.string());
   }

@@ -40,7 +40,7 @@ bool HasPlugins(const Registry& registry) {
 }
 
 TextRequest RequestTexts(const Yaml& overrides, const AnalysisOptions& options, const Keys& keys) {
-  TextRequest request{.fields = keys.ReadFieldNames(overrides),
+  TextRequest request{.fields = ReadFieldNames(overrides),
                       .settings = {std::string(option::kAnswer.name)},
                       .needs_prompts = !options.task.judge.empty(),
                       .keeps_records = HasPlugins(keys.registry())};

@@ -65,10 +65,10 @@ Settings PartOf(const Settings& settings, const Keys& keys, bool target) {
   return part;
 }
 
-ToyModel ToyModelFor(const Settings& given, const Keys& keys) {
+ToyModel ToyModelFor(const Settings& given) {
   ToyModel model = ToyModel::Random(4, 1);
   const Value* precision = given.Find(option::kPrecision.name);
-  if (precision == nullptr || keys.Displaced(option::kPrecision)) return model;
+  if (precision == nullptr) return model;
   if (CheckValue(option::kPrecision, *precision) == Value("bfloat16")) {
     Refuse(
         "`check` compares bits, which precision=bfloat16 does not promise; use float32 or int16");
@@ -84,7 +84,7 @@ class Suite {
  public:
   Suite(const Registry& registry, const std::string& name, const Settings& given)
       : strategy_(registry.FindStrategy(name)),
-        bench_(registry, ToyModelFor(given, Keys(registry))),
+        bench_(registry, ToyModelFor(given)),
         target_(PartOf(given, bench_.keys(), true)),
         four_(WithAcceptedSize(
             strategy_, PartOf(given, bench_.keys(), false).Set(option::kStrategy, name), 4)),
@@ -240,9 +240,8 @@ class Suite {
     Settings cell = WithLength(four_, 3);
     for (const auto& [name, value] : target_.values()) cell.Set(name, value);
     if (target_.values().empty()) {
-      const Keys& keys = bench_.keys();
-      if (!keys.Displaced(option::kConstraint)) cell.Set(option::kConstraint, "[bc]*a[ab]|c*");
-      if (!keys.Displaced(option::kPower)) cell.Set(option::kPower, 1.5);
+      cell.Set(option::kConstraint, "[bc]*a[ab]|c*");
+      cell.Set(option::kPower, 1.5);
     }
     return NormalizeCell(cell, bench_.keys());
   }

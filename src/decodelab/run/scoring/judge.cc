@@ -258,12 +258,6 @@ void WarnOfLongTexts(const std::set<Hash128>& keys, const StoreReader& scores) {
 
 }  // namespace
 
-SampleScorer JudgeColumn() {
-  return {.name = kJudgeColumn,
-          .summary = "The judge's log-probability of the text and its end, after its prompt.",
-          .range = {.max = 0}};
-}
-
 SampleScorer JudgeSets(const ResultsFolder& folder, const SetSource& sets,
                        const JudgeRequest& request) {
   const auto keys = std::make_shared<ScoreKeys>(folder);

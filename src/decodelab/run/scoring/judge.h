@@ -9,9 +9,6 @@
 
 namespace decodelab {
 
-// The judge's column, without its `score`.
-SampleScorer JudgeColumn();
-
 struct JudgeRequest {
   std::string model;
   Resources resources;  // Resolved.

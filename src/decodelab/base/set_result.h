@@ -1,0 +1,20 @@
+// A finished set: what the engine makes, the store keeps, and the analysis measures.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "decodelab/api/sample.h"
+#include "decodelab/api/strategy.h"
+
+namespace decodelab {
+
+struct SetResult {
+  std::vector<Sample> samples;
+  int64_t model_rows = 0;  // The generated prefixes that this set alone would have expanded.
+  SearchOutcome outcome{};
+
+  bool operator==(const SetResult&) const = default;
+};
+
+}  // namespace decodelab

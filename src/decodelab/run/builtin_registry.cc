@@ -1,0 +1,39 @@
+// Everything that ships with decodelab, in the order in which `list` shows it.
+#include "decodelab/api/registry.h"
+#include "decodelab/decoding/constraints/pattern_constraint.h"
+#include "decodelab/decoding/strategies/builtin.h"
+#include "decodelab/decoding/transforms/transforms.h"
+#include "decodelab/results/metrics/metrics.h"
+#include "decodelab/results/metrics/selectors.h"
+
+namespace decodelab {
+
+Registry BuiltinRegistry() {
+  Registry registry;
+  registry.Add(GreedyStrategy())
+      .Add(AncestralStrategy())
+      .Add(BeamStrategy())
+      .Add(StochasticBeamStrategy())
+      .Add(CoupledAncestralStrategy())
+      .Add(IncrementalStrategy())
+      .Add(ArithmeticStrategy())
+      .Add(DiverseBeamStrategy())
+      .Add(MirostatStrategy())
+      .Add(ContrastiveStrategy())
+      .Add(ReferenceStrategy())
+      .Add(AStarStrategy())
+      .Add(AStarDistinctStrategy())
+      .Add(BestFirstStrategy())
+      .Add(SmcStrategy())
+      .Add(McmcStrategy())
+      .AddConstraint(PatternConstraint());
+  for (Transform& transform : BuiltinTransforms()) registry.Add(std::move(transform));
+  for (Metric& metric : BuiltinMetrics()) registry.Add(std::move(metric));
+  for (Selector& selector : BuiltinSelectors()) registry.AddSelector(std::move(selector));
+
+  for (const Strategy& strategy : registry.strategies()) registry.builtin_.insert(strategy.name);
+  for (const Transform& t : registry.transforms()) registry.builtin_.insert(t.setting.name);
+  return registry;
+}
+
+}  // namespace decodelab
