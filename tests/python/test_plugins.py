@@ -213,14 +213,15 @@ def test_a_bad_declaration_is_refused_and_leaves_nothing(run, declare, words):
 
 
 @pytest.mark.filterwarnings("ignore:this program lacks")
-def test_a_name_is_replaced_and_forgotten_and_wins_over_a_later_built_in(run):
+def test_a_name_is_replaced_and_forgotten_but_a_key_cannot_be_taken(run):
     dl.metric(lambda samples: 1, name="mine")
     dl.scorer(lambda sample: 2, name="mine")
     assert set(run().samples["mine"]) == {2}
     dl.forget("mine")
     assert "mine" not in run().samples
-    dl.transform(lambda logits, value, history: None, name="power", default=1)
-    assert "log_target" not in run(power=2).samples
+    with pytest.raises(dl.UserError, match="rename it, as my_power"):
+        dl.transform(lambda logits, value, history: None, name="power", default=1)
+    assert "log_target" in run(power=2).samples
 
 
 def test_the_plugins_of_a_file_serve_its_run_alone_and_are_read_afresh(run):

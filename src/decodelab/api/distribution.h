@@ -84,14 +84,14 @@ class Distribution {
   // The logarithm of the mass that the mask and the power left, before it was renormalised. It is 0
   // without a target, and -infinity if the only candidate is kNoToken. Otherwise it is NaN if the
   // mask came before a truncation, which it never does for a strategy that sets its aim.
-  [[nodiscard]] virtual double LogKept() const { return 0; }
+  [[nodiscard]] virtual double LogKept() const = 0;
 
-  [[nodiscard]] virtual size_t vocabulary() const { return Logprobs().size(); }
+  [[nodiscard]] virtual size_t vocabulary() const = 0;
   // The log-probability of every token, which is -infinity for one that is removed.
-  [[nodiscard]] virtual std::vector<float> Logprobs() const;
+  [[nodiscard]] virtual std::vector<float> Logprobs() const = 0;
   // A copy that outlives the call, and has everything but Hidden. Its memory is reserved only if
   // the strategy sets Strategy::copies_distributions.
-  [[nodiscard]] virtual std::unique_ptr<Distribution> Copy() const;
+  [[nodiscard]] virtual std::unique_ptr<Distribution> Copy() const = 0;
 };
 
 }  // namespace decodelab

@@ -1,5 +1,5 @@
 // The settings that all strategies share. A strategy's own are declared in its file.
-// The transforms are implemented in transforms/.
+// The transforms are implemented in decoding/transforms/.
 #pragma once
 
 #include <cstdint>
@@ -106,7 +106,8 @@ inline const Option<bool> kMaskFirst{
     .help =
         "Step by step, a constraint masks before truncation; false measures against the target."};
 
-// Transforms, each off at its default. transforms/ declares the others, and gives their order.
+// Transforms, each off at its default. decoding/transforms/ declares the others, and gives their
+// order.
 inline const Option<double> kRepetitionPenalty{
     "repetition_penalty",
     1,

@@ -1,6 +1,5 @@
 // How a decoding strategy is written: a coroutine that grows prefixes and returns finished ones.
-// Implemented in decoding/engine/prefix.cc, decoding/engine/search.cc and
-// decoding/engine/running_set.cc.
+// Implemented in decoding/engine/.
 #pragma once
 
 #include <coroutine>
@@ -39,8 +38,9 @@ class Prefix {
   [[nodiscard]] const State& state() const { return *state_; }
 
   [[nodiscard]] bool failed() const;  // Finished, with a text that a constraint does not allow.
-  // `power` times the log-probability before any mask, or -infinity if it failed. Less logprob(),
-  // it is the logarithm of the importance weight. It is NaN where Distribution::LogKept is.
+  // `power` times the log-probability before any mask, or -infinity if it failed. Subtracting
+  // logprob() gives the logarithm of the importance weight. It is NaN where Distribution::LogKept
+  // is.
   [[nodiscard]] double log_target() const;
 
   // If a strategy sets these, they are saved with the sample.
@@ -91,20 +91,18 @@ class Search {
   // The tokens of the prompt's first reference. Needs Strategy::needs_reference.
   [[nodiscard]] virtual std::span<const Token> reference() const = 0;
   // The tokens that finish a prefix. A chat model has several; without stop_at_eos there are none.
-  [[nodiscard]] virtual std::span<const Token> end_tokens() const { return {}; }
+  [[nodiscard]] virtual std::span<const Token> end_tokens() const = 0;
 
   [[nodiscard]] virtual Prefix root() const = 0;
   [[nodiscard]] virtual Prefix Extend(const Prefix& prefix, const Candidate& next) const = 0;
   [[nodiscard]] virtual std::string Text(const Prefix& prefix) const = 0;
   // The answer in that text, as the analysis reads it. Needs Strategy::needs_answers.
-  [[nodiscard]] virtual std::optional<std::string> Answer(const Prefix& /*prefix*/) const {
-    return std::nullopt;
-  }
+  [[nodiscard]] virtual std::optional<std::string> Answer(const Prefix& prefix) const = 0;
   // A strategy that visits prefixes ahead of need, to fill a batch, says how many it has needed.
   // That is then the set's model_rows.
-  virtual void ReportRows(size_t /*rows*/) {}
+  virtual void ReportRows(size_t rows) = 0;
   // Needs a Strategy::aim other than kStepByStep.
-  virtual void ReportOutcome(const SearchOutcome& /*outcome*/) {}
+  virtual void ReportOutcome(const SearchOutcome& outcome) = 0;
 
   // function(i, distribution after prefixes[i]), for each i.
   template <class F, class R = std::invoke_result_t<F, size_t, const Distribution&>>
@@ -130,7 +128,7 @@ class Search {
   virtual void Request(const Prefixes& prefixes, const Visitor& visitor,
                        std::coroutine_handle<> resume) = 0;
   // How many unfinished sequences there is memory for.
-  [[nodiscard]] virtual size_t lanes() const = 0;
+  [[nodiscard]] virtual size_t max_live() const = 0;
 
  private:
   struct Visit {

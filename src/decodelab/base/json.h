@@ -1,4 +1,4 @@
-// JSON at the boundary.
+// Reading and writing JSON.
 #pragma once
 
 #include <nlohmann/json.hpp>

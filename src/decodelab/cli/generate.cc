@@ -9,7 +9,6 @@
 #include "decodelab/results/store/samples_file.h"
 #include "decodelab/run/execute.h"
 #include "decodelab/run/fingerprint.h"
-#include "decodelab/run/memory.h"
 
 namespace decodelab {
 namespace {
@@ -121,7 +120,7 @@ int Generate(const Arguments& arguments) {
   }
   const Registry& registry = arguments.keys.registry();
   Plan plan(ReadExperiment(document, "generate", arguments.keys), registry, arguments.resources());
-  plan.budgets = PlanMemory(plan, BytesOfAllSets(plan));
+  plan.PlanMemory(BytesOfAllSets(plan));
   const Design& design = plan.set_index.design;
   const TaskPlan task(design, plan.set_index.Prompts(), nullptr, plan.experiment.analysis,
                       registry);

@@ -46,14 +46,14 @@ int Perplexity(const Arguments& arguments) {
            Count(tokens.size(), "token"));
   }
 
-  const std::shared_ptr<const Model> model = source->Load();
+  const LoadedModel model(*source, resources);
   constexpr size_t kWindowsAtOnce = 1024;
   double logprob = 0;
   size_t scored = 0;
   for (size_t first = 0; scored + 1 < tokens.size(); first += kWindowsAtOnce) {
     auto windows = SlidingWindows(tokens, length, stride, first, kWindowsAtOnce);
     PutStartTokens(source->tokenizer().start_tokens(), windows);
-    for (const Sample& window : ScoreAll(*source, *model, resources, windows)) {
+    for (const Sample& window : ScoreAll(model, windows)) {
       logprob += window.model_logprob;
       scored += window.tokens.size();
     }

@@ -202,12 +202,12 @@ int Score(const Arguments& arguments) {
   });
   warnings.Report();
 
-  const std::shared_ptr<const Model> model = source->Load();
+  const LoadedModel model(*source, resources);
   std::vector<Json> lines;
   std::vector<ScoreRequest> requests;
   size_t held = 0;
   const auto flush = [&] {
-    const std::vector<Sample> scored = ScoreAll(*source, *model, resources, requests);
+    const std::vector<Sample> scored = ScoreAll(model, requests);
     for (size_t i = 0; i < scored.size(); ++i) {
       const std::vector<double>& ranks = scored[i].token_records.at("rank");
       lines[i].update({{"tokens", scored[i].tokens},

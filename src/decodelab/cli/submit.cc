@@ -86,7 +86,7 @@ class SlurmJobs {
     if (!shards.cluster.empty()) options.Take("clusters", 'M');
     Strings sbatch = Sbatch(experiment_.name + "-analyze", "analyze", options);
     if (!shards.cluster.empty()) sbatch.push_back("--clusters=" + shards.cluster);
-    // After a failure too, to say what is missing.
+    // The analysis runs even if a shard fails, so that it can say what is missing.
     sbatch.push_back("--dependency=afterany:" + shards.id);
     if (arguments_.Has("wait")) sbatch.emplace_back("--wait");
 
@@ -94,7 +94,7 @@ class SlurmJobs {
     if (!experiment_.plugins.empty()) {
       command.push_back("plugins=" + ShowValue(experiment_.plugins));
     }
-    // It must not count on what only the shards were given.
+    // The analysis gets --memory and --device only if its own job asks Slurm for them.
     Strings left_out;
     if (!options.AsksForMemory()) left_out.emplace_back("memory");
     if (!options.AsksForGpus()) left_out.insert(left_out.end(), {"device", "device-memory"});
@@ -206,8 +206,8 @@ int Submit(const Arguments& arguments) {
   const int shards = arguments.Positive("shards", 100000);
   if (shards == 0) Refuse("--shards N is missing; it says how many jobs to split the prompts over");
   RunRequest request = arguments.Request();
-  // The nodes may have a GPU, and more memory, than the machine that submits. What a GPU leaves for
-  // --memory to hold is known only there.
+  // The nodes may have a GPU, and more memory, than the machine that submits. How much of the
+  // host's memory a run on a GPU needs is known only there.
   const bool on_gpu = request.resources.device != "cpu";
   if (on_gpu) request.resources.backend = "portable";
   request.resources.device = "cpu";

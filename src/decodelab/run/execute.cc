@@ -117,8 +117,8 @@ Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const Mod
   return job;
 }
 
-// Each worker holds a batch's worth of jobs, all of which a kill loses. So a short run of narrow
-// jobs has fewer workers, which the other threads help, and each does several batches in turn.
+// A kill loses the jobs that are under way, and each worker has a batch of them. A short run of
+// narrow jobs therefore gets few workers, so that it saves work as it goes. The other threads help.
 Budget WithWorkersFor(const Execution::Count& count, const ModelInfo& model, Budget budget) {
   constexpr size_t kFewestBatchesEach = 6;
   const size_t useful =
@@ -166,17 +166,14 @@ void Execution::Run(WorkDone& done) const {
   }
   // Bad weights show only when they are read, so every model is read before any decoding. Going
   // backwards leaves the first one loaded.
-  std::shared_ptr<const Model> model;
-  for (const size_t m : busy | std::views::reverse) {
-    model.reset();
-    model = plan.models[m]->Load();
-  }
+  std::optional<LoadedModel> model;
+  for (const size_t m : busy | std::views::reverse) model.emplace(*plan.models[m], plan.resources);
   on_start();
 
   Progress progress("decoding", "tokens", effort, plan.resources.quiet);
   for (const size_t m : busy) {
     const ModelSource& source = *plan.models[m];
-    if (!model) model = source.Load();
+    if (!model) model.emplace(source, plan.resources);
     const WorkDone before = done;
     const auto report = [&](const WorkDone& now) {
       done = {before.model_rows + now.model_rows, before.generated_tokens + now.generated_tokens,
@@ -187,18 +184,13 @@ void Execution::Run(WorkDone& done) const {
     ScoringConfigs scoring(source.info());
     Blocks blocks(*this, m);
     on_model(source);
-    const Engine engine{.model = *model,
-                        .pieces = source.tokenizer().pieces(),
-                        .budget = WithWorkersFor(counts[m], source.info(), plan.budgets[m]),
-                        .threads = plan.resources.threads,
-                        .kv_cache = plan.resources.kv_cache,
-                        .on_progress = report,
-                        .total_width = counts[m].width};
-    engine.Run([&]() -> std::optional<Job> {
+    const auto next_job = [&]() -> std::optional<Job> {
       const std::vector<SetId> ids = blocks.Next();
       if (ids.empty()) return std::nullopt;
       return MakeJob(*this, ids, source, scoring);
-    });
+    };
+    const Budget budget = WithWorkersFor(counts[m], source.info(), plan.budgets[m]);
+    model->Run(next_job, budget, report, counts[m].width);
     model.reset();
   }
 }

@@ -24,7 +24,7 @@ struct Execution {
     size_t wanted = 0;
     double effort = 0;
     size_t width = 0;      // As Engine::total_width.
-    size_t wide_jobs = 0;  // Those that may fill a CPU's batch alone, and so are worth a worker.
+    size_t wide_jobs = 0;  // The jobs that can fill a batch alone.
   };
   [[nodiscard]] std::vector<Count> CountByModel() const;
 

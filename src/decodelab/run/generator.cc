@@ -4,14 +4,13 @@
 
 #include "decodelab/base/system/log.h"
 #include "decodelab/base/values.h"
-#include "decodelab/decoding/engine/engine.h"
 #include "decodelab/experiment/cell.h"
 #include "decodelab/experiment/prompt_keys.h"
 #include "decodelab/experiment/prompts/fitting.h"
 #include "decodelab/experiment/prompts/prompt_builder.h"
-#include "decodelab/experiment/prompts/turn_end.h"
 #include "decodelab/results/findings/target_messages.h"
 #include "decodelab/run/fingerprint.h"
+#include "decodelab/run/plan.h"
 #include "decodelab/run/scoring/scoring.h"
 
 namespace decodelab {
@@ -28,19 +27,19 @@ Settings WithPrecision(Settings settings, const std::string& loaded) {
 
 }  // namespace
 
-LoadedModel::LoadedModel(const std::string& name, const std::string& tokenizer,
-                         const Resources& asked, std::string precision)
+ResidentModel::ResidentModel(const std::string& name, const std::string& tokenizer,
+                             const Resources& asked, std::string precision)
     : resources(ResolveResources(asked)),
       precision(std::move(precision)),
       source(OpenModel(name, tokenizer, resources, this->precision)),
       tokenizer_name(TokenizerName(name, tokenizer)),
-      model(source->Load()) {}
+      model(*source, resources) {}
 
-Generator::Generator(std::shared_ptr<const LoadedModel> loaded, Registry registry)
+Generator::Generator(std::shared_ptr<const ResidentModel> loaded, Registry registry)
     : loaded_(std::move(loaded)),
       registry_(std::move(registry)),
       constraints_(registry_.constraints(), loaded_->source->tokenizer().pieces(),
-                   loaded_->model->info().vocabulary) {}
+                   loaded_->model.info().vocabulary) {}
 
 SetConstraint Generator::StartConstraints(std::string_view prompt, const Settings& cell) const {
   const Strings names = ConstraintFields(registry_.constraints(), cell);
@@ -94,12 +93,8 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
     Refuse("the strategy {} needs a reference; use Score", strategy.name);
   }
   const Prompt built = Build(prompt, cell, keys);
-  ModelInfo info = model->info();
-  StopAtTurnEnd(built.turn_end, cell, info);
-  GenerationConfig config(strategy, registry_.transforms(), cell, info,
-                          IsConstrained(registry_.constraints(), cell));
+  GenerationConfig config = ConfigureCell(cell, {&built, 1}, model.info(), registry_);
   config.stop_predicate = stop;
-  config.is_chat = built.form == Prompt::kChat;
   if (stop && IsConstrained(registry_.constraints(), cell)) {
     Refuse("a mask cannot know where a StopPredicate ends a text; with a constraint, use `stop`");
   }
@@ -112,17 +107,13 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
                            .noise = SetNoise(cell.Get(option::kSeed), tokens, 0, 0),
                            .done = [&](SetResult set) { result = std::move(set); },
                            .constraint = StartConstraints(prompt, cell)};
-  std::optional job = Job{tokens, {request}};
   MemoryNeeds needs;
   needs.Include(config, tokens.size());
-  const Budget budget = DivideMemory(model->info(), resources, needs);
-  const Engine engine{*model, source->tokenizer().pieces(), budget, resources.threads,
-                      resources.kv_cache};
-  engine.Run([&] { return std::exchange(job, std::nullopt); });
+  model.RunOne(Job{tokens, {request}}, model.BudgetFor(needs));
   if (const std::string trouble = DescribeTargetTrouble(result); !trouble.empty()) Warn(trouble);
   if (RecordsPromptLogprobs(cell)) {
     const std::vector<ScoreRequest> whole{{{tokens[0]}, {tokens.begin() + 1, tokens.end()}}};
-    const Sample scored = ScoreAll(*source, *model, resources, whole)[0];
+    const Sample scored = ScoreAll(model, whole)[0];
     for (Sample& sample : result.samples) {
       sample.token_records[kPromptLogprobs] = scored.token_model_logprobs;
     }
@@ -139,7 +130,7 @@ std::vector<Sample> Generator::Score(std::string_view prompt, const Strings& con
     std::vector<Token> tokens = EncodeFor(source, continuation, TextKind::kContinuation);
     requests.push_back({FitPrompt(source, built, tokens.size(), false), tokens});
   }
-  return ScoreAll(source, *loaded_->model, loaded_->resources, requests);
+  return ScoreAll(loaded_->model, requests);
 }
 
 }  // namespace decodelab

@@ -4,22 +4,22 @@
 #include <memory>
 #include <string>
 
-#include "decodelab/decoding/engine/work.h"
 #include "decodelab/experiment/keys.h"
 #include "decodelab/experiment/prompts/prompts.h"
-#include "decodelab/model/open/source.h"
+#include "decodelab/run/loaded_model.h"
 
 namespace decodelab {
 
-struct LoadedModel {
-  LoadedModel(const std::string& name, const std::string& tokenizer, const Resources& asked,
-              std::string precision);
+// A model by name, which stays loaded from call to call.
+struct ResidentModel {
+  ResidentModel(const std::string& name, const std::string& tokenizer, const Resources& asked,
+                std::string precision);
 
   Resources resources;
   std::string precision;
   std::unique_ptr<ModelSource> source;
   std::string tokenizer_name;
-  std::shared_ptr<const Model> model;
+  LoadedModel model;
 };
 
 struct GeneratedSet {
@@ -30,9 +30,9 @@ struct GeneratedSet {
 // Its methods are those of LanguageModel. Several, with different registries, may share a model.
 class Generator {
  public:
-  Generator(std::shared_ptr<const LoadedModel> loaded, Registry registry);
+  Generator(std::shared_ptr<const ResidentModel> loaded, Registry registry);
 
-  [[nodiscard]] const std::shared_ptr<const LoadedModel>& loaded() const { return loaded_; }
+  [[nodiscard]] const std::shared_ptr<const ResidentModel>& loaded() const { return loaded_; }
   [[nodiscard]] const Registry& registry() const { return registry_; }
 
   [[nodiscard]] std::vector<Token> Tokenize(std::string_view text, const Settings& format) const;
@@ -49,7 +49,7 @@ class Generator {
   // For the methods that take no other settings than those that shape a prompt.
   [[nodiscard]] Prompt BuildFromFormat(std::string_view text, const Settings& format) const;
 
-  std::shared_ptr<const LoadedModel> loaded_;
+  std::shared_ptr<const ResidentModel> loaded_;
   Registry registry_;
   ModelConstraints constraints_;
 };

@@ -12,7 +12,7 @@ struct LanguageModel::State : Generator {
 LanguageModel::LanguageModel(const std::string& name, const Resources& resources, Registry registry,
                              const std::string& tokenizer, const std::string& precision)
     : state_(std::make_shared<const State>(
-          std::make_shared<const LoadedModel>(name, tokenizer, resources, precision),
+          std::make_shared<const ResidentModel>(name, tokenizer, resources, precision),
           std::move(registry))) {}
 
 std::vector<Token> LanguageModel::Tokenize(std::string_view text) const {

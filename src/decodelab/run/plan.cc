@@ -12,9 +12,7 @@
 #include "decodelab/results/stats/estimators.h"
 #include "decodelab/results/store/pieces_file.h"
 #include "decodelab/run/fingerprint.h"
-#include "decodelab/run/memory.h"
 #include "decodelab/run/prompt_warnings.h"
-#include "decodelab/run/targets.h"
 
 namespace decodelab {
 namespace {
@@ -38,9 +36,10 @@ void CheckScorersAreNoColumns(const Design& design, const Registry& registry) {
   }
 }
 
-// Those of the cell's columns that are in `names` or that shape the prompt.
-Settings ColumnValues(const Cell& cell, std::initializer_list<std::string_view> names,
-                      const Keys& keys) {
+// The columns of `cell` that choose its model or its prompts, and those in `names`.
+Settings ColumnsOfInput(const Cell& cell, std::vector<std::string_view> names, const Keys& keys) {
+  names.insert(names.end(), {option::kModel.name, option::kTokenizer.name, option::kPrecision.name,
+                             option::kPrompts.name});
   Settings values;
   for (const auto& [name, value] : cell.columns.values()) {
     if (std::ranges::count(names, name) > 0 || keys.Find(name).shapes_prompt) {
@@ -70,6 +69,15 @@ std::vector<InputPrompt> TokenizePrompts(const std::vector<Prompt>& prompts,
 
 }  // namespace
 
+GenerationConfig ConfigureCell(Settings& cell, std::span<const Prompt> prompts, ModelInfo model,
+                               const Registry& registry) {
+  for (const Prompt& prompt : prompts) StopAtTurnEnd(prompt.turn_end, cell, model);
+  GenerationConfig config(registry.FindStrategy(cell.Get(option::kStrategy)), registry.transforms(),
+                          cell, model, IsConstrained(registry.constraints(), cell));
+  config.is_chat = std::ranges::count(prompts, Prompt::kChat, &Prompt::form) > 0;
+  return config;
+}
+
 Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     : experiment(std::move(read)), resources(ResolveResources(asked)), registry_(registry) {
   set_index.design = experiment.design;
@@ -84,10 +92,8 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     Settings& cell = experiment.cells[c];
     const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
     const size_t model = ModelFor(cell);
-    ModelInfo info = models[model]->info();
-    for (const Prompt& prompt : *prompts[c]) StopAtTurnEnd(prompt.turn_end, cell, info);
-    configs.emplace_back(strategy, registry.transforms(), cell, info,
-                         IsConstrained(registry.constraints(), cell));
+    const GenerationConfig& config =
+        configs.emplace_back(ConfigureCell(cell, *prompts[c], models[model]->info(), registry));
 
     const size_t input = InputFor(cell, experiment.design.cells[c], model, *prompts[c], keys);
     if (checked.emplace(prompts[c], model).second) {
@@ -112,20 +118,19 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
                         ConstraintFields(registry.constraints(), cell)};
     }
     planned.estimators = EstimatorsFor(strategy, cell, planned.target.has_value());
-    planned.vocabulary = static_cast<int64_t>(info.vocabulary);
-    planned.is_chat = std::ranges::count(*prompts[c], Prompt::kChat, &Prompt::form) > 0;
-    configs.back().is_chat = planned.is_chat;
-    planned.stops = configs.back().stop_strings;
+    planned.vocabulary = static_cast<int64_t>(config.vocabulary);
+    planned.is_chat = config.is_chat;
+    planned.stops = config.stop_strings;
     planned.uses_reference = strategy.needs_reference;
     planned.stops_early = strategy.stops_early && strategy.stops_early(cell);
     planned.guarantee = strategy.guarantee;
     planned.subsets = strategy.subsets;
     if (NeedsAnswers(strategy, cell)) planned.answer_keys = AnswerKeysIn(cell);
   }
-  PlanTargets(*this, registry);
+  PlanTargets();
   warnings.Report();
   WarnOfChatModels();
-  budgets = PlanMemory(*this);
+  PlanMemory();
 }
 
 std::vector<const std::vector<Prompt>*> Plan::BuildPrompts(std::deque<std::vector<Prompt>>& built) {
@@ -189,14 +194,8 @@ size_t Plan::InputFor(const Settings& settings, const Cell& cell, size_t model,
   using namespace option;  // NOLINT(google-build-using-namespace)
   const size_t new_tokens = settings.Get(kMaxNewTokens);
   const size_t context = models[model]->info().context;
-  Settings whole = ColumnValues(cell, {kModel.name, kTokenizer.name, kPrompts.name}, keys);
-  Settings truncated = ColumnValues(
-      cell, {kModel.name, kTokenizer.name, kPrompts.name, kTruncate.name, kMaxNewTokens.name},
-      keys);
-  if (cell.columns.Has(kPrecision.name)) {
-    whole.Set(kPrecision, settings.Get(kPrecision));
-    truncated.Set(kPrecision, settings.Get(kPrecision));
-  }
+  const Settings whole = ColumnsOfInput(cell, {}, keys);
+  const Settings truncated = ColumnsOfInput(cell, {kTruncate.name, kMaxNewTokens.name}, keys);
   for (const Settings* name : {&whole, &truncated}) {
     const auto found = input_names_.find(name->values());
     if (found != input_names_.end() && longest_prompt_[found->second] + new_tokens <= context) {

@@ -22,11 +22,19 @@ struct Shard {
   size_t count = 1;
 };
 
+// How `cell` is decoded after these prompts. Where a chat's turn ends in a text, that is added to
+// the cell's `stop`. The registry must outlive the result.
+GenerationConfig ConfigureCell(Settings& cell, std::span<const Prompt> prompts, ModelInfo model,
+                               const Registry& registry);
+
 class Plan {
  public:
   // Loads no weights. The registry must outlive the plan.
   Plan(Experiment read, const Registry& registry, const Resources& asked);
 
+  // Fills in `budgets`, or refuses a plan that cannot fit in memory. A caller that keeps the sets
+  // as they end, and does not save them, calls it again with their size. In plan_memory.cc.
+  void PlanMemory(int64_t kept_result_bytes = 0);
   // Hashes the weights and fills in the index's hashes, which the store's keys need.
   void Fingerprint();
 
@@ -54,6 +62,9 @@ class Plan {
     bool operator==(const ModelName&) const = default;
   };
 
+  // Gives each prompt the fields that constraints read, and starts every constraint once, so that
+  // one that cannot be met is refused before any decoding. In plan_targets.cc.
+  void PlanTargets();
   size_t ModelFor(const Settings& cell);
   [[nodiscard]] ChatSource ChatSourceFor(size_t model) const;
   void WarnOfChatModels() const;

@@ -14,11 +14,11 @@ namespace {
 
 // A sweep of templates or models may have any number of first prompts.
 constexpr size_t kMostPromptsShown = 8;
-// Of each end of a long prompt. The ends are where a template usually goes wrong.
+// Only the ends of a long prompt are shown, since they are where a template usually goes wrong.
 constexpr size_t kBytesShownAtEachEnd = 500;
 
 struct FirstPrompt {
-  const Cell& cell;  // The first that is given it.
+  const Cell& cell;  // The first cell that has this prompt.
   const InputPrompt& prompt;
   std::string text;  // Of its tokens, so that it shows a start token and what truncation left.
 };

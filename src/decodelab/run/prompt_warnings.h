@@ -7,7 +7,7 @@
 
 namespace decodelab {
 
-// Gives one warning of each kind, however many prompts have earned it.
+// Gives one warning of each kind, however many prompts it applies to.
 class PromptWarnings {
  public:
   void Check(const Prompt& prompt, const ModelSource& model);

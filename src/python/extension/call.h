@@ -58,7 +58,7 @@ class Call : public Caller {
     const std::scoped_lock one_at_a_time(plugin_mutex_);
     if (failure_in_library_) std::rethrow_exception(failure_in_library_);
     const nb::gil_scoped_acquire gil;
-    ThrowIfInterrupted();  // With the GIL, so that Stop comes either before this or during Running.
+    ThrowIfInterrupted();  // Under the GIL, so no Stop can fall between this and Running.
     const Running running(*this);
     try {
       if constexpr (std::is_void_v<decltype(function())>) {

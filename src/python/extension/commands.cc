@@ -120,10 +120,10 @@ int MainForPython(Call& call, const std::vector<nb::bytes>& arguments, const nb:
   return status;
 }
 
-// What decodelab.LanguageModel is written on.
+// The C++ side of decodelab.LanguageModel.
 class PythonModel {
  public:
-  explicit PythonModel(std::shared_ptr<const LoadedModel> loaded)
+  explicit PythonModel(std::shared_ptr<const ResidentModel> loaded)
       : hash_(loaded->source->HashWeights() + loaded->source->tokenizer().hash() +
               (loaded->precision == option::kPrecision.fallback ? "" : loaded->precision)),
         builtin_(std::make_shared<Generator>(std::move(loaded), BuiltinRegistry())) {}
@@ -157,7 +157,7 @@ PythonModel LoadForPython(Call& call, const std::string& name, const std::string
                           const std::string& precision, const nb::dict& flags) {
   const Resources resources = ReadResources(flags);
   return call.Work([&] {
-    return PythonModel(std::make_shared<LoadedModel>(name, tokenizer, resources, precision));
+    return PythonModel(std::make_shared<ResidentModel>(name, tokenizer, resources, precision));
   });
 }
 

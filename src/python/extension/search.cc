@@ -40,7 +40,7 @@ struct PythonDistribution {
   }
 };
 
-// What decodelab.Search is written on.
+// The C++ side of decodelab.Search.
 class SetInMaking {
  public:
   SetInMaking(Search& search, const Call& call) : search_(&search), call_(call) {}

@@ -126,12 +126,12 @@ TEST(ConstraintPlugIn, GivesWhatThePatternOfTheSameTextsDoes) {
   }
 }
 
-TEST(ConstraintPlugIn, IsRefusedWithoutAStartOrWithATakenName) {
+TEST(ConstraintPlugIn, ReplacesOneOfItsNameAndIsRefusedWithoutAStartOrWithAKeysName) {
   Registry registry = BuiltinRegistry();
   EXPECT_THROW(registry.AddConstraint({{kMostAs}}), UserError);
-  EXPECT_THROW(registry.AddConstraint({{option::kTopK}, StartFewAs}), UserError);
-  registry.AddConstraint({{kMostAs}, StartFewAs});
-  EXPECT_THROW(registry.AddConstraint({{kMostAs}, StartFewAs}), UserError);
+  EXPECT_THROW(Keys(BuiltinRegistry().AddConstraint({{option::kTopK}, StartFewAs})), UserError);
+  registry.AddConstraint({{kMostAs}, StartFewAs}).AddConstraint({{kMostAs}, StartFewAs});
+  EXPECT_EQ(registry.constraints().size(), Builtin().constraints().size() + 1);
   EXPECT_THROW(Keys(registry.Add(Transform(kMostAs, [](auto...) {}))), UserError);
 }
 

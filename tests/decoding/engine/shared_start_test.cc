@@ -307,10 +307,12 @@ TEST(EngineSharedStart, ScoringSharesTheStartsOfPromptsInAnyOrder) {
   for (const std::vector<Token>& prompt : prompts) requests.push_back({prompt, {3, 1}});
 
   const MeteredModel model(toy);
-  const std::vector<Sample> scored = ScoreAll(*source, model, resources, requests);
+  const std::vector<Sample> scored =
+      ScoreAll({model, source->tokenizer().pieces(), resources}, requests);
   EXPECT_EQ(model.meter.rows(), CountDistinctPrefixes(prompts) + prompts.size());
   for (size_t i = 0; i < requests.size(); i += 20) {
-    EXPECT_EQ(scored[i], ScoreAll(*source, toy, resources, std::span(requests).subspan(i, 1))[0]);
+    EXPECT_EQ(scored[i], ScoreAll({toy, source->tokenizer().pieces(), resources},
+                                  std::span(requests).subspan(i, 1))[0]);
   }
 }
 

@@ -33,7 +33,7 @@ size_t ClosingBrace(std::string_view text) {
   return std::string_view::npos;
 }
 
-// `text` follows an announcement, and ends before the next. Only `is_last` reaches the cut.
+// The text between one announcement and the next. Only the last can have been cut by the limit.
 struct Announced {
   std::string_view words;
   std::string_view text;
@@ -100,7 +100,7 @@ std::optional<std::string> LastBox(std::string_view text) {
 
 std::optional<std::string> AnnouncedAnswer(std::string_view text, const AnswerForm& form,
                                            bool is_cut) {
-  // Each alternative starts with its literal, and looks back only then, so that a search can skip.
+  // Each alternative starts with a literal, and only then looks behind. That lets PCRE2 skip ahead.
   static const Pattern kAnnouncement(R"((?x)
       (?: [Aa]nswer | ANSWER | option (?<= orrect \h option | est \h option )
                              | choice (?<= orrect \h choice | est \h choice ) )

@@ -39,7 +39,7 @@ class AnswerForm {
   }
 };
 
-// Each is implemented in the file of its name, and the last two in words.cc.
+// They are in number.cc, choice.cc, expression.cc and words.cc.
 const AnswerForm& NumberForm();
 const AnswerForm& ChoiceForm();
 const AnswerForm& ExpressionForm();

@@ -239,7 +239,7 @@ Strings AnswerReader::Accepted(std::span<const std::string> references) const {
   for (const std::string& reference : references) {
     if (Words(reference).empty()) continue;
     if (auto answer = ReadReference(reference, type)) accepted.insert(std::move(*answer));
-    // A pattern or a first line may hold the words of the announcement too.
+    // What a pattern or a first line gives may still start with words such as "the answer is".
     if (IsOfWords(type) && (pattern_ || match_ != Match::kAuto)) {
       if (auto whole = FormOf(type).Whole(reference)) accepted.insert(std::move(*whole));
     }

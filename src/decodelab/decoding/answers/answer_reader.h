@@ -23,7 +23,7 @@ struct ReplyContext {
   std::string next_question{};
   std::string answer_label{};  // The one that the prompt ends in, such as "Answer:"; or empty.
   bool has_examples = false;   // Whether that label is in the prompt more than once.
-  bool is_yes_or_no = false;   // Whether its references are such words.
+  bool is_yes_or_no = false;   // Whether the references are "yes" or "no".
 };
 
 struct ThoughtTags {

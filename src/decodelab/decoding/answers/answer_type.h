@@ -9,7 +9,7 @@ namespace decodelab {
 
 enum class AnswerType : uint8_t { kText, kNumber, kChoice, kMath, kExact };
 
-// `auto` is text, as it is where there are no references.
+// An unresolved `auto` gives text, which is also the type where there are no references.
 AnswerType ParseAnswerType(std::string_view name);
 std::string NameOf(AnswerType type);
 

@@ -67,8 +67,9 @@ class Choices final : public AnswerForm {
                    kSequel.FoundIn(text.substr(found->group.end))};
   }
 
-  // In running text only A to J count. In the middle of a sentence, a capital A is no article.
-  // A letter that is rejected, as in "B rather than C", is passed over.
+  // In running text only A to J count. A capital A in the middle of a sentence is a choice, since
+  // an article would be in lower case. A letter that is rejected, as in "B rather than C", is
+  // passed over.
   [[nodiscard]] std::optional<std::string> Search(std::string_view text, bool last) const override {
     static const Pattern kChoice = PatternOfChoice(R"(
         (?<! [\p{Latin}\d°\\^'’] | \p{Latin} [-._] | \b (?: not | than ) \h | nstead \h of \h

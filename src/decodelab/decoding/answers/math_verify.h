@@ -11,13 +11,13 @@
 
 namespace decodelab {
 
-// Of processor time, for one answer.
+// The processor time that one answer may take.
 constexpr int kSecondsToJudge = 5;
 
 struct MathVerdict {
   enum Kind : uint8_t { kRight, kWrong, kUnjudged };
   Kind kind = kUnjudged;
-  std::string spelling{};  // That of all the answers that equal this one.
+  std::string spelling{};  // One spelling for all the answers that are equal.
 };
 
 // The distinct answers that were given to prompts with these references.

@@ -8,7 +8,8 @@ namespace {
 constexpr char32_t kReplacementCharacter = U'\uFFFD';
 constexpr size_t kLongestCharacter = 4;
 
-// Those of `among` whose code has these bits above those of `missing_bytes` more bytes.
+// The characters of `among` whose code starts with these bits, if `missing_bytes` bytes are to
+// come.
 CodePointRange Narrow(const CodePointRange& among, char32_t bits, int missing_bytes) {
   const int shift = 6 * missing_bytes;
   return {std::max<char32_t>(among.begin, bits << shift),

@@ -24,7 +24,8 @@ class ByteAutomaton {
 
   explicit ByteAutomaton(Dfa dfa) : dfa_(std::move(dfa)) {}
 
-  // Empty if no allowed text starts so. Within a character, only CanGrow is sure.
+  // Empty if no allowed text starts so. In the middle of a character it may let a dead end through,
+  // which CanGrow then detects.
   [[nodiscard]] std::optional<Position> Step(const Position& from, uint8_t byte) const {
     if (from.missing_bytes > 0 || byte >= 0x80) return StepBeyondAscii(from, byte);
     return AfterCharacter(from.state, byte);

@@ -270,7 +270,7 @@ Dfa BuildDfa(const SyntaxTree* constraint, const SyntaxTree* forbid) {
            source.Name());
   }
   if (forbid != nullptr) {
-    // Either pattern may be at fault by itself.
+    // Building each alone refuses the one that is at fault, by its name.
     BuildDfa(constraint, nullptr);
     BuildDfa(nullptr, forbid);
     Refuse("{} matches nothing that is allowed: {} is found in all its matches", source.Name(),

@@ -43,7 +43,7 @@ bool CanHoldAny(const ByteAutomaton& automaton, const Strings& stops) {
                              [&](const std::string& stop) { return automaton.CanHold(stop); });
 }
 
-// Shows the constraint with a stop string after it, once it has made sure that this works.
+// Suggests the constraint with a stop string after it, if that pattern can be met.
 std::string AdviceOnStops(ConstraintContext context, const Strings& stops) {
   static const Pattern kFinalAnchor(R"((?<!\\)(?:\$|\\[zZ])\z)", "");
   std::string pattern = context.settings.Get(option::kConstraint);

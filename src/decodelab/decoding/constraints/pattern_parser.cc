@@ -237,7 +237,7 @@ class PatternParser {
         continue;
       }
       const std::string& value = ValueOf(field->second);
-      // A class cannot be empty, but no text holds a surrogate.
+      // A class cannot be empty, so an empty field becomes the surrogates, which match no text.
       filled += value.empty() ? "\\p{Cs}" : EscapeForPattern(value);
       at_ = field->second.end;
     }

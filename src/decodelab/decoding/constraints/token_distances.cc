@@ -22,8 +22,8 @@ struct PositionGraph {
 
   PositionGraph(const ByteAutomaton& automaton, const Vocabulary& vocabulary) {
     using Position = ByteAutomaton::Position;
-    // Positions within a character are many and unlikely, so they come last. Those that accept have
-    // their distance already, and matter only for what lies beyond them.
+    // The work is limited, so the useful positions are explored first. Those within a character are
+    // many and unlikely, and those that accept have their distance already.
     std::set<std::tuple<bool, bool, size_t>> waiting;
     std::map<Position, size_t> numbers;
     const auto find_or_add = [&](const Position& position) -> Vertex& {

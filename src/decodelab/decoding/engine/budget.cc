@@ -8,8 +8,8 @@
 namespace decodelab {
 namespace {
 
-// Every run is charged both of these. The first is for the libraries, the tokenizer and the buffers
-// of files. The second is for prompts and results, which cost more only once they outgrow it.
+// Every run is charged kProgramBytes for the libraries, the tokenizer and the buffers of files. It
+// is charged at least kLeastDataBytes for its prompts and results.
 constexpr int64_t kProgramBytes = 64 << 20;
 constexpr int64_t kLeastDataBytes = 64 << 20;
 constexpr int64_t kLeastThreadBytes = 4 << 20;
@@ -48,8 +48,9 @@ int64_t LogitBytes(const ModelInfo& model, const Budget& budget) {
   return Times(budget.logit_rows * model.vocabulary, sizeof(float));
 }
 
-// Passes may take a part of the spare memory too, so that long sequences still fill a batch. Half
-// of that part is for the tensors that a module makes itself. Returns what is left for the cache.
+// For a backend that copies the cache for each pass. It gets a quarter of the spare memory, so that
+// long sequences still fill a batch: half for the copy, and half for TorchScript's temporary
+// tensors. Returns what is left for the cache.
 int64_t WidenPasses(int64_t spare_bytes, Budget& budget) {
   if (budget.pass_bytes == 0) return spare_bytes;
   const int64_t part = spare_bytes / 4;
@@ -67,7 +68,7 @@ int64_t BatchBytes(const ModelInfo& model, const Resources& resources, const Bud
   if (!resources.kv_cache) {  // A pass then holds whole prefixes for its duration.
     bytes += Times(budget.batch_rows + length, model.cost.position_bytes + kTreeBytesPerNode);
   }
-  // A start that workers share has its cache once, but its nodes in each of them.
+  // Workers share the cache of a common start, but each has its own tree nodes for it.
   const int64_t copies_of_start = Times(length, kTreeBytesPerNode) * (budget.workers - 1);
   return budget.workers * bytes + copies_of_start;
 }

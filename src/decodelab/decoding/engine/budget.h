@@ -16,8 +16,8 @@ struct Budget {
   int workers = 1;
   size_t batch_rows = 1;
   size_t logit_rows = 1;  // Rows of logits held at once.
-  // These two are for all workers together. They are kept apart, because memory that has served
-  // as the cache is not given back to the system while the model is loaded.
+  // `nodes` and `set_bytes` are for all workers together. One cannot be traded for the other,
+  // because the cache's memory is not given back to the system while the model is loaded.
   size_t nodes = 0;
   int64_t set_bytes = std::numeric_limits<int64_t>::max();
   int64_t pass_bytes = 0;  // For each runner, if it copies the cache for a pass.

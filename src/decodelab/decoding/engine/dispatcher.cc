@@ -8,46 +8,46 @@
 namespace decodelab {
 namespace {
 
-Room Least(const Room& a, const Room& b) {
+Memory Least(const Memory& a, const Memory& b) {
   return {std::min(a.nodes, b.nodes), std::min(a.bytes, b.bytes)};
 }
 
-Room Most(const Room& a, const Room& b) {
+Memory Most(const Memory& a, const Memory& b) {
   return {std::max(a.nodes, b.nodes), std::max(a.bytes, b.bytes)};
 }
 
-// Enough for the sets that start together, and for any later one alone.
-Room WantedRoom(const Job& job) {
-  Room first_sets;
-  Room largest_set;
+// A job wants enough for the sets that start together, or for its largest set if that is more.
+Memory WantedMemory(const Job& job) {
+  Memory first_sets;
+  Memory largest_set;
   size_t live = 0;
   for (const SetRequest& request : job.sets) {
     const GenerationConfig& config = *request.config;
-    const Room room = RoomForSet(config, config.preferred_live());
-    if (live < kMostLiveInJob) first_sets += room;
+    const Memory memory = MemoryOfSet(config, config.preferred_live());
+    if (live < kMostLiveInJob) first_sets += memory;
     live += config.preferred_live();
-    largest_set = Most(largest_set, room);
+    largest_set = Most(largest_set, memory);
   }
-  Room wanted = RoomForJob(job);
+  Memory wanted = MemoryOfJob(job);
   wanted += Most(first_sets, largest_set);
   return wanted;
 }
 
 }  // namespace
 
-Room& Room::operator+=(const Room& other) {
+Memory& Memory::operator+=(const Memory& other) {
   nodes += other.nodes;
   bytes += other.bytes;
   return *this;
 }
 
-Room& Room::operator-=(const Room& other) {
+Memory& Memory::operator-=(const Memory& other) {
   nodes -= other.nodes;
   bytes -= other.bytes;
   return *this;
 }
 
-Room RoomForJob(const Job& job) {
+Memory MemoryOfJob(const Job& job) {
   constexpr size_t kCallbackBytes = 64;
   size_t bytes = job.tokens.size() * (sizeof(Token) + sizeof(std::shared_ptr<void>));
   for (const SetRequest& request : job.sets) {
@@ -56,7 +56,7 @@ Room RoomForJob(const Job& job) {
   return {.bytes = static_cast<int64_t>(bytes)};
 }
 
-Room RoomForSet(const GenerationConfig& config, size_t live) {
+Memory MemoryOfSet(const GenerationConfig& config, size_t live) {
   return {config.Nodes(live), SetBytes(config)};
 }
 
@@ -77,25 +77,25 @@ void Dispatcher::FetchNext() {
     return;
   }
   Assert(job->tokens.size() <= total_.nodes, "the budget has room for each prompt");
-  const Room beside_prompt{total_.nodes - job->tokens.size(), total_.bytes};
-  const Room room = Least(WantedRoom(*job), beside_prompt);
-  next_ = Assignment{std::move(*job), room};
+  const Memory beside_prompt{total_.nodes - job->tokens.size(), total_.bytes};
+  const Memory memory = Least(WantedMemory(*job), beside_prompt);
+  next_ = Assignment{std::move(*job), memory};
 }
 
-Room Dispatcher::FreeRoom() const {
-  return {total_.nodes - lent_.nodes - prompt_nodes_, total_.bytes - lent_.bytes};
+Memory Dispatcher::FreeMemory() const {
+  return {total_.nodes - allocated_.nodes - prompt_nodes_, total_.bytes - allocated_.bytes};
 }
 
 std::optional<Assignment> Dispatcher::TryTake() {
   const std::scoped_lock lock(mutex_);
   if (aborted_ || !next_) return std::nullopt;
   const size_t length = next_->job.tokens.size();
-  Room needed = next_->room;
+  Memory needed = next_->memory;
   needed.nodes += length - next_start_.size();
-  if (!FreeRoom().Holds(needed)) return std::nullopt;
+  if (!FreeMemory().Covers(needed)) return std::nullopt;
 
   std::optional<Assignment> taken = std::exchange(next_, std::nullopt);
-  lent_ += taken->room;
+  allocated_ += taken->memory;
   SharedPrompt& prompt = taken->prompt;
   prompt.common_with_previous = next_start_.size();
   while (next_start_.size() < length) {
@@ -120,17 +120,17 @@ std::optional<Assignment> Dispatcher::Take() {
   }
 }
 
-Room Dispatcher::Borrow(const Room& wanted) {
+Memory Dispatcher::Allocate(const Memory& wanted) {
   const std::scoped_lock lock(mutex_);
-  const Room taken = Least(wanted, FreeRoom());
-  lent_ += taken;
+  const Memory taken = Least(wanted, FreeMemory());
+  allocated_ += taken;
   return taken;
 }
 
-void Dispatcher::Return(const Room& room) {
+void Dispatcher::Free(const Memory& memory) {
   {
     const std::scoped_lock lock(mutex_);
-    lent_ -= room;
+    allocated_ -= memory;
   }
   AnnounceChange();
 }

@@ -1,5 +1,5 @@
-// All that workers share: the queue of jobs, the positions of their prompts, and the budget's room
-// for nodes and sets.
+// All that workers share: the queue of jobs, the positions of their prompts, and the budget of
+// memory, which it allocates to jobs.
 #pragma once
 
 #include <atomic>
@@ -16,29 +16,29 @@ namespace decodelab {
 // the cells of a repeat to advance in step.
 constexpr size_t kMostLiveInJob = 2048;
 
-// A part of the budget.
-struct Room {
+// An amount of the budget: nodes of the cache, and bytes for the samples of sets.
+struct Memory {
   size_t nodes = 0;
-  int64_t bytes = 0;  // Of Budget::set_bytes.
+  int64_t bytes = 0;
 
-  [[nodiscard]] bool Holds(const Room& other) const {
+  [[nodiscard]] bool Covers(const Memory& other) const {
     return other.nodes <= nodes && other.bytes <= bytes;
   }
-  Room& operator+=(const Room& other);
-  Room& operator-=(const Room& other);
+  Memory& operator+=(const Memory& other);
+  Memory& operator-=(const Memory& other);
 };
 
-// What a job takes before any of its sets starts: the requests that wait, and its hold on the
-// prompt. The prompt's nodes are counted apart, since they may be shared.
-Room RoomForJob(const Job& job);
+// What a job takes before any of its sets starts: the requests that wait, and its pointers to the
+// prompt's nodes. Those nodes are counted apart, since they may be shared.
+Memory MemoryOfJob(const Job& job);
 // The worst case of one set with at most `live` sequences alive.
-Room RoomForSet(const GenerationConfig& config, size_t live);
+Memory MemoryOfSet(const GenerationConfig& config, size_t live);
 
-// A job with its prompt's positions and the room that it may use beside them. That covers its
+// A job with its prompt's positions and the memory that is allocated to it. That covers its
 // largest set, so a job that has started always finishes.
 struct Assignment {
   Job job;
-  Room room;
+  Memory memory;
   SharedPrompt prompt{};
 };
 
@@ -47,15 +47,16 @@ class Dispatcher {
   // Without `share_starts`, each job has a whole prompt of its own.
   Dispatcher(JobSource source, const Budget& budget, bool share_starts, ThreadPool& thread_pool);
 
-  // The next job, if its room is free. A job that wants more than the whole budget gets all of it.
+  // The next job, if its memory is free. A job that wants more than the whole budget gets all of
+  // it.
   std::optional<Assignment> TryTake();
   // Helps other workers until it can return a job, or there will be none.
   std::optional<Assignment> Take();
   // Takes as much of `wanted` as is free, and returns what it took.
-  Room Borrow(const Room& wanted);
-  void Return(const Room& room);
+  Memory Allocate(const Memory& wanted);
+  void Free(const Memory& room);
 
-  // Counts the events that a worker may be waiting for: room is returned, positions are published,
+  // Counts the events that a worker may be waiting for: memory is freed, positions are published,
   // or the last job is taken.
   [[nodiscard]] uint64_t changes() const { return changes_; }
   void AnnounceChange();
@@ -68,18 +69,18 @@ class Dispatcher {
 
  private:
   void FetchNext();
-  [[nodiscard]] Room FreeRoom() const;
+  [[nodiscard]] Memory FreeMemory() const;
 
   JobSource source_;
   bool share_starts_;
   ThreadPool& thread_pool_;
   std::mutex mutex_;
-  Room total_;
-  Room lent_;                            // To the jobs.
+  Memory total_;
+  Memory allocated_;                     // To the running jobs.
   std::atomic<size_t> prompt_nodes_{0};  // How many PromptPositions exist.
   std::optional<Assignment> next_;
-  // What `next_` has in common with the job before it. It would need this room in any case, so
-  // keeping its start never stands in its way.
+  // The positions that `next_` shares with the job before it. Keeping them cannot delay it, since
+  // it needs their memory in any case.
   std::vector<std::shared_ptr<PromptPosition>> next_start_;
   std::atomic<bool> exhausted_{false};
   std::atomic<bool> aborted_{false};

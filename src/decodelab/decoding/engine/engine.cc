@@ -15,9 +15,8 @@ namespace {
 // If more prefixes than this wait for one node, they are shared among threads.
 constexpr size_t kPrefixesPerTask = 128;
 
-// A worker takes no more jobs once it expects this many rows a step. A kill loses the jobs under
-// way, so it goes beyond a full batch, which is a little faster still, only while those jobs are a
-// small part of its share of the run.
+// A worker takes no more jobs once it expects this many rows a step. More than a full batch is a
+// little faster, but a kill loses the jobs under way. So the target is higher only in a long run.
 size_t RowTarget(const Engine& engine) {
   constexpr size_t kPartsOfShare = 16;
   const size_t share = engine.total_width.value_or(0) / engine.budget.workers;
@@ -103,8 +102,8 @@ class Worker {
     }
   }
 
-  // It waits for a job only if it has none. It then holds nothing, so that a job which needs the
-  // whole budget can start.
+  // A worker waits for a job only if it has none. It first frees all its memory, so that a job
+  // which needs the whole budget can start.
   std::optional<Assignment> TakeJob() {
     std::optional<Assignment> taken = shared_.dispatcher.TryTake();
     if (taken || !jobs_.empty()) return taken;
@@ -135,7 +134,8 @@ class Worker {
   }
 
   // Returns false if the job must sit this step out, while another worker computes its start. Its
-  // rows count all the same, or this worker would take every job that has that start.
+  // rows still count towards the target. Otherwise this worker would take every job with that
+  // start.
   bool AddPromptToStep(RunningJob& job) {
     if (prompts_.Allocate(job.tree().prompt(), new_slots_)) {
       for (const auto& each : job.UnreadPromptNodes()) runner_->SkipOutputs(each->node->slot);
@@ -161,8 +161,8 @@ class Worker {
         job.tree().Allocate(node, new_slots_);
       }
     }
-    // Prefixes with equal transforms become neighbours, and so share one distribution. So do those
-    // of one cell, for its mask.
+    // Sorting puts prefixes with equal transforms side by side, so that they share one
+    // distribution. Among them, those of one cell are side by side, so that they share its mask.
     for (WaitingNode& each : std::span(waiting_).subspan(first)) {
       std::ranges::sort(each.prefixes, {}, [](const WaitingPrefix& prefix) {
         const GenerationConfig& config = prefix.set->config();

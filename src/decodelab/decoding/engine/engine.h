@@ -15,7 +15,7 @@ namespace decodelab {
 struct WorkDone {
   int64_t model_rows = 0;
   int64_t generated_tokens = 0;
-  double effort = 0;  // Towards the sum of the sets' Effort and the jobs' unshared tokens.
+  double effort = 0;  // For progress. It ends at the sets' Effort plus the prompts' rows.
 };
 
 struct Engine {

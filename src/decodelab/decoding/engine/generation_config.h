@@ -48,12 +48,12 @@ struct GenerationConfig {
   double power;
 
   std::vector<Token> end_tokens;  // Empty without stop_at_eos.
-  // What transforms see, with or without it. In a chat they include the token that ends a turn.
+  // The end tokens that transforms see, even without stop_at_eos. A chat adds the end of a turn.
   std::vector<Token> model_end_tokens;
   Strings stop_strings;
   StopPredicate stop_predicate;
   std::optional<AnswerReader> answer_reader;  // Only if the strategy needs answers.
-  bool is_chat = false;                       // Whether that reads replies in a chat.
+  bool is_chat = false;                       // Whether its samples are replies in a chat.
 
   bool record_entropy = false;
   bool record_rank = false;

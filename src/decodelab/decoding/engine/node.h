@@ -10,7 +10,7 @@
 namespace decodelab {
 
 struct Node;
-// While one of these exists outside its tree, a generated node and its ancestors stay.
+// A reference pins a generated node and its ancestors: the tree does not evict them.
 using NodeRef = std::shared_ptr<Node>;
 
 struct Node {

@@ -16,18 +16,6 @@ const T* Own(const std::shared_ptr<const T>& value, NodeDistribution::Owned& own
 
 }  // namespace
 
-// The defaults, for a class that a user has derived from Distribution.
-std::vector<float> Distribution::Logprobs() const {
-  std::vector<float> logprobs;
-  static_cast<void>(
-      Reshape([&](std::span<float> row) { logprobs.assign(row.begin(), row.end()); }));
-  return logprobs;
-}
-
-std::unique_ptr<Distribution> Distribution::Copy() const {
-  Refuse("only a Distribution that the engine made can be copied");
-}
-
 Candidate NodeDistribution::Choose(Token token) const {
   const std::span<const float> logits = context_.model->logits();
   Assert(token >= 0 && std::cmp_less(token, logits.size()), "a token is in the vocabulary");

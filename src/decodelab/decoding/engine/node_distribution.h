@@ -9,7 +9,7 @@ namespace decodelab {
 // What all the distributions at one node have in common, as one set sees it.
 struct NodeContext {
   const Softmax* model;
-  const Softmax* transformed;  // Before any mask and power; `model` if the mask comes first.
+  const Softmax* transformed;  // Before any mask or power. It is `model` under mask_first.
   const VisitNotes* notes;
   bool record_rank;
   double power;
@@ -20,7 +20,7 @@ struct NodeContext {
 
 class NodeDistribution : public Distribution {
  public:
-  // `owned` keeps alive what the others point to, unless the visit does.
+  // The buffers that a copy owns. During a visit, the visit owns them.
   using Owned = std::vector<std::shared_ptr<const void>>;
   NodeDistribution(const NodeContext& context, const Softmax& sampler, Owned owned = {})
       : context_(context), sampler_(sampler), owned_(std::move(owned)) {}
@@ -42,7 +42,7 @@ class NodeDistribution : public Distribution {
  protected:
   [[nodiscard]] const NodeContext& context() const { return context_; }
   [[nodiscard]] const Owned& owned() const { return owned_; }
-  // A context that needs nothing of the visit. What it points to is added to `owned`.
+  // Copies the context so that it outlives the visit, and adds its buffers to `owned`.
   [[nodiscard]] NodeContext CopyContext(Owned& owned) const;
 
  private:

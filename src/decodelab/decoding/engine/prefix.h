@@ -43,7 +43,7 @@ struct Link {
   std::shared_ptr<const Link> previous;
   Candidate candidate;
   std::shared_ptr<const PositionRecord> record;
-  double log_kept;  // Of the step that offered the candidate.
+  double log_kept;  // Distribution::LogKept of the step that offered the token.
 };
 
 // For each token offered at one prefix, what it adds to log_target. A strategy that reshapes its
@@ -77,7 +77,7 @@ struct Prefix::State {
   std::optional<Finish> finish;
   ConstraintState::Pointer constraint;  // Null if there is none, or if the prefix is finished.
 
-  // The prefix's own node once it has been visited, and an ancestor's before. A finished prefix
+  // It is an ancestor's node until the prefix has been visited, and then its own. A finished prefix
   // has none, so that it keeps no cache alive.
   mutable NodeRef node;
   // Several threads may visit one prefix.

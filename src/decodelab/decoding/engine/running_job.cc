@@ -24,17 +24,17 @@ RunningJob::RunningJob(Assignment assignment, ModelRunner& runner, PromptCache& 
       shared_positions_(
           std::max(assignment.prompt.common_with_previous, assignment.prompt.common_with_next)),
       first_read_position_(FirstReadPosition(job_)),
-      held_(assignment.room),
-      reserved_(RoomForJob(job_)),
+      allocated_(assignment.memory),
+      reserved_(MemoryOfJob(job_)),
       dispatcher_(dispatcher),
       pieces_(pieces),
       tree_(std::make_unique<Tree>(runner, prompts.Add(job_.tokens, assignment.prompt))) {}
 
 RunningJob::~RunningJob() {
-  // The memory must be free before another job may count on it.
+  // The memory must really be free before the dispatcher allocates it to another job.
   sets_.clear();
   tree_.reset();
-  dispatcher_.Return(held_);
+  dispatcher_.Free(allocated_);
 }
 
 std::span<const std::shared_ptr<PromptNode>> RunningJob::UnreadPromptNodes() const {
@@ -42,12 +42,12 @@ std::span<const std::shared_ptr<PromptNode>> RunningJob::UnreadPromptNodes() con
   return std::span(tree_->prompt()).subspan(first, first_read_position_ - first);
 }
 
-bool RunningJob::TryToHold(const Room& wanted) {
-  if (held_.Holds(wanted)) return true;
-  const Room lacking{wanted.nodes - std::min(wanted.nodes, held_.nodes),
-                     wanted.bytes - std::min(wanted.bytes, held_.bytes)};
-  held_ += dispatcher_.Borrow(lacking);
-  return held_.Holds(wanted);
+bool RunningJob::TryToAllocate(const Memory& wanted) {
+  if (allocated_.Covers(wanted)) return true;
+  const Memory lacking{wanted.nodes - std::min(wanted.nodes, allocated_.nodes),
+                       wanted.bytes - std::min(wanted.bytes, allocated_.bytes)};
+  allocated_ += dispatcher_.Allocate(lacking);
+  return allocated_.Covers(wanted);
 }
 
 void RunningJob::Admit() {
@@ -57,12 +57,12 @@ void RunningJob::Admit() {
   while (started_ < job_.sets.size() && live_ < kMostLiveInJob) {
     const GenerationConfig& config = *job_.sets[started_].config;
     size_t max_live = config.preferred_live();
-    Room wanted = reserved_;
-    wanted += RoomForSet(config, max_live);
-    if (!TryToHold(wanted)) {
+    Memory wanted = reserved_;
+    wanted += MemoryOfSet(config, max_live);
+    if (!TryToAllocate(wanted)) {
       if (!sets_.empty()) return;
       // No set will end and make room, so this one runs with as many sequences as fit.
-      const size_t free_nodes = held_.nodes - std::min(held_.nodes, reserved_.nodes);
+      const size_t free_nodes = allocated_.nodes - std::min(allocated_.nodes, reserved_.nodes);
       const size_t nodes_per_sequence = std::max<size_t>(1, config.Nodes(1));
       max_live = std::clamp(free_nodes / nodes_per_sequence, config.fewest_live(), max_live);
     }
@@ -72,7 +72,7 @@ void RunningJob::Admit() {
 }
 
 void RunningJob::Start(SetRequest request, size_t max_live) {
-  reserved_ += RoomForSet(*request.config, max_live);
+  reserved_ += MemoryOfSet(*request.config, max_live);
   live_ += max_live;
   NodeRef prompt = tree_->prompt()[request.prompt_length - 1]->node;
   sets_.push_back(std::make_unique<RunningSet>(std::move(request), *tree_, std::move(prompt),
@@ -82,15 +82,15 @@ void RunningJob::Start(SetRequest request, size_t max_live) {
 
 void RunningJob::Resolve() {
   for (const auto& set : sets_) set->Resolve();
-  if (TryToHold({.nodes = tree_->size()})) return;
+  if (TryToAllocate({.nodes = tree_->size()})) return;
   // Each eviction walks the whole tree, so it frees more than this step needs.
-  tree_->Evict(tree_->size() - held_.nodes + held_.nodes / 8);
+  tree_->Evict(tree_->size() - allocated_.nodes + allocated_.nodes / 8);
 }
 
 void RunningJob::Retire() {
   for (const auto& set : sets_) {
     if (!set->done()) continue;
-    reserved_ -= RoomForSet(set->config(), set->max_live());
+    reserved_ -= MemoryOfSet(set->config(), set->max_live());
     live_ -= set->max_live();
   }
   std::erase_if(sets_, [](const std::unique_ptr<RunningSet>& set) { return set->done(); });

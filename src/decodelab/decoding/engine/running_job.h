@@ -32,7 +32,7 @@ class RunningJob {
   [[nodiscard]] Tree& tree() { return *tree_; }
   // The tokens of its prompt after the start that it has in common with the job before it.
   [[nodiscard]] size_t new_prompt_tokens() const { return new_prompt_tokens_; }
-  // Those of the prompt that no other job has, and whose outputs none of its sets reads.
+  // The prompt's nodes that no other job shares, and whose outputs no set of this job reads.
   [[nodiscard]] std::span<const std::shared_ptr<PromptNode>> UnreadPromptNodes() const;
   // Whether it has been in a step. Until then it may be waiting for another worker.
   [[nodiscard]] bool begun() const { return load_.steps > 0; }
@@ -40,16 +40,16 @@ class RunningJob {
   [[nodiscard]] const JobLoad& load() const { return load_; }
 
  private:
-  // Borrows what is lacking of `wanted`, as far as it is free, and returns whether all is held.
-  bool TryToHold(const Room& wanted);
+  // Grows the allocation towards `wanted`, as far as memory is free. Returns whether it got there.
+  bool TryToAllocate(const Memory& wanted);
   void Start(SetRequest request, size_t max_live);
 
   Job job_;
   size_t new_prompt_tokens_;
-  size_t shared_positions_;  // Of its prompt, with any other job.
+  size_t shared_positions_;  // How much of its prompt it shares with another job.
   size_t first_read_position_;
-  Room held_;           // Of the budget. Nodes not reserved cache prefixes that may come again.
-  Room reserved_;       // The job's own room, and the worst cases of the running sets.
+  Memory allocated_;    // What is not reserved of it caches prefixes that may come again.
+  Memory reserved_;     // For the job itself, and the worst case of each running set.
   size_t live_ = 0;     // The most sequences that the running sets may have alive.
   size_t started_ = 0;  // How many of the job's sets have been started.
   JobLoad load_;

@@ -246,7 +246,7 @@ Sample RunningSet::ToSample(const Prefix& prefix) const {
   }
   const auto record = [&](const std::string& name, auto value) {
     std::vector<double>& values = sample.token_records[name];
-    values.clear();  // An output of the model may have the name of one of ours, and then wins.
+    values.clear();  // The model's output replaces a built-in record of the same name.
     values.reserve(links.size());
     for (const Link* link : links) values.push_back(value(*link));
   };
@@ -276,7 +276,8 @@ void RunningSet::Deliver(Prefixes sequences) {
   visited_ = std::vector<uint64_t>();
   sequences = Prefixes();
 
-  // Memory that one thread has freed is of no use to the others until it goes back to the system.
+  // The allocator keeps freed memory for the thread that freed it, so a large set returns it to the
+  // system.
   constexpr int64_t kLargeSetBytes = 8 << 20;
   const bool large =
       SetBytes(config(), std::min(distinct_visited_, config().most_visits())) >= kLargeSetBytes;

@@ -25,7 +25,7 @@ class RunningSet : public Search {
   [[nodiscard]] const GenerationConfig& config() const { return *request_.config; }
   [[nodiscard]] size_t prompt_length() const { return request_.prompt_length; }
   // The most sequences that it has room to keep alive.
-  [[nodiscard]] size_t max_live() const { return max_live_; }
+  [[nodiscard]] size_t max_live() const override { return max_live_; }
   // The effort spent since the last call; over all calls it adds up to Effort(config).
   double TakeEffort();
   [[nodiscard]] int64_t generated_tokens() const { return generated_tokens_; }
@@ -33,7 +33,7 @@ class RunningSet : public Search {
   [[nodiscard]] const SetConstraint& constraint() const { return request_.constraint; }
   // Whether its samples have a log_target.
   [[nodiscard]] bool has_log_target() const { return config().record_kept; }
-  // The tokens that the constraint allows after a prefix that has a state of it.
+  // The tokens that the constraint allows after this prefix, which must be constrained.
   [[nodiscard]] TokenMask AllowedAfter(const Prefix::State& state) const;
 
   [[nodiscard]] const Settings& settings() const override { return config().settings; }
@@ -48,7 +48,6 @@ class RunningSet : public Search {
   void ReportOutcome(const SearchOutcome& outcome) override;
 
  private:
-  [[nodiscard]] size_t lanes() const override { return max_live_; }
   void Request(const Prefixes& prefixes, const Visitor& visitor,
                std::coroutine_handle<> resume) override;
   [[nodiscard]] std::string Bytes(std::span<const Token> tokens) const;
@@ -71,7 +70,7 @@ class RunningSet : public Search {
   std::coroutine_handle<> resume_;
   size_t visits_ = 0;
   std::vector<uint64_t> visited_;  // The id of each generated prefix, perhaps several times.
-  size_t distinct_visited_ = 0;    // When its repeats were last removed.
+  size_t distinct_visited_ = 0;    // The size of `visited_` when its duplicates were last removed.
   std::optional<size_t> reported_rows_;
   SearchOutcome outcome_;
   double effort_taken_ = 0;

@@ -37,9 +37,8 @@ Task<std::vector<Extension>> Search::Best(Prefixes prefixes, size_t k, Scorer sc
 
 Task<Prefixes> Search::Unroll(size_t count, Step step) {
   Prefixes sequences(count, root());
-  const size_t max_live = lanes();
-  for (size_t first = 0; first < count; first += max_live) {
-    std::vector<size_t> live(std::min(max_live, count - first));  // Indices into `sequences`.
+  for (size_t first = 0; first < count; first += max_live()) {
+    std::vector<size_t> live(std::min(max_live(), count - first));  // Indices into `sequences`.
     std::iota(live.begin(), live.end(), first);
     while (true) {
       std::erase_if(live, [&](size_t i) { return sequences[i].finished(); });

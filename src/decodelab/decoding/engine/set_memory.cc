@@ -41,7 +41,7 @@ size_t TokenRecordCount(const GenerationConfig& config) {
 }
 
 // A search may ask each of its sequences for twice its width in candidates, and for its width again
-// for each further end token. The one that holds most, decoding/strategies/diverse_beam.cc, holds
+// for each further end token. diverse_beam, which holds the most, holds
 // at most 2^20 candidates at once, or those of 128 sequences if that is more.
 int64_t CandidateBytes(const GenerationConfig& config) {
   if (config.strategy.unrolls) return 0;
@@ -93,7 +93,8 @@ int64_t ResultBytes(const GenerationConfig& config) {
   return bytes;
 }
 
-// The Samples are there in each of the three phases, and the rest is freed between them.
+// A set is decoded, saved and measured in turn. It holds its Samples throughout, and beside them
+// only what the present phase needs.
 int64_t SetBytes(const GenerationConfig& config, size_t visits) {
   const int64_t measuring = kNgrams.Of(SampleCount(config), config.max_new_tokens);
   const int64_t decoding = DecodingBytes(config) + Times(visits, kVisitBytes);

@@ -15,8 +15,8 @@ namespace decodelab {
 
 struct SetRequest {
   const GenerationConfig* config = nullptr;
-  // How many of the job's tokens are its prompt: at least one. If that is not all of them, the set
-  // must follow the rest.
+  // How many of the job's tokens are this set's prompt: at least one. A set that scores the prompt
+  // itself has fewer than all, and follows the others as its reference.
   size_t prompt_length = 0;
   Noise noise{};
   std::vector<Token> reference{};

@@ -5,9 +5,9 @@
 namespace decodelab {
 namespace {
 
-// A prefix's key is the largest of those of all that lies below it, lost mass included. So it
-// bounds the keys of its allowed sequences, each of which is a Gumbel variable at its log_target.
-// In the order of their keys they are a sample without replacement, which needs no normalizer.
+// A prefix's key is the largest key below it, counting the mass that masks remove. So it bounds the
+// keys of its allowed sequences, each of which is a Gumbel variable at its log_target. In the order
+// of their keys they are a sample without replacement, which needs no normalizer.
 Task<Prefixes> AStarDistinct(Search& search) {
   Frontier frontier(search, Frontier::Tree::kTarget, KeyedRoot(search), KeyedTargetChildren);
   Prefixes drawn;

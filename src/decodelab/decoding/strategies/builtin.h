@@ -1,4 +1,4 @@
-// One function for each strategy file. Those files use api/ and the helpers in this folder.
+// One function for each strategy file. run/builtin_registry.cc registers them.
 #pragma once
 
 #include "decodelab/api/strategy.h"

@@ -87,7 +87,8 @@ void Frontier::Report() const {
   if (on_target_) search_.ReportOutcome({out_of_rows_, log_found_, LogUpperBound()});
 }
 
-// Rounding must not put a sibling before what stood for it, so its key is at most `highest_key`.
+// A sibling replaces an entry whose key was `highest_key`. Its own key is capped there, so that
+// rounding cannot break the order of the search.
 void Frontier::Add(std::shared_ptr<const Siblings> siblings, size_t index, double highest_key) {
   const std::vector<Scored>& known = siblings->known;
   const std::optional<double> key = index < known.size() ? known[index].score : siblings->next_key;
@@ -129,8 +130,8 @@ bool Frontier::GapIsClosed() {
   return seems_closed();
 }
 
-// It takes one prefix for each sequence that is expected. Where mass is lost many more will be
-// needed, so it takes further ones until the rows done ahead are a quarter of those counted.
+// A batch has one prefix for each sequence that the caller expects. A search under a mask needs
+// many more, so its batch grows until the rows expanded ahead are a quarter of those counted.
 std::vector<Frontier::Entries::iterator> Frontier::ChooseBatch(const Outlook& outlook) {
   size_t width = std::max<size_t>(1, outlook.sequences);
   if (on_target_) {
@@ -208,7 +209,8 @@ double Frontier::Entry::LogMass() const {
   return siblings->log_mass + log_share;
 }
 
-// What was found, and the frontier as it would be if nothing had been expanded ahead.
+// The bound is the mass that was found, plus that of the frontier as it would be if nothing had
+// been expanded ahead.
 double Frontier::LogUpperBound() const {
   const auto is_counted = [&](const std::optional<Place>& parent) {
     return !parent || !ahead_.contains(*parent);

@@ -48,7 +48,8 @@ class Frontier {
   // What the caller expects to ask for, which decides only what is expanded ahead.
   struct Outlook {
     size_t sequences = 1;
-    double key_range = std::numeric_limits<double>::infinity();  // Below the best key there is.
+    double key_range =
+        std::numeric_limits<double>::infinity();  // How far below the best key it will go.
   };
   // The next finished sequence. It is empty if the search has ended, or would go below `floor`.
   Task<std::optional<Prefix>> Next(Outlook outlook, double floor = kLogZero);
@@ -80,7 +81,7 @@ class Frontier {
     std::vector<Scored> known{};
     std::optional<double> next_key{};  // Of the first sibling after them, if there is one.
     double log_mass = 0;               // The target's mass in all the parent's children.
-    double log_rest = kLogZero;        // The share of that in those after `known`.
+    double log_rest = kLogZero;        // The share of log_mass in the siblings after `known`.
   };
   // It is one of three things:
   //  - a known sibling, together with all that come after it;

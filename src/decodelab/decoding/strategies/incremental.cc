@@ -46,7 +46,7 @@ Task<Prefixes> Incremental(Search& search) {
   double mass = 0;
   AnswerTally tally;
   while (drawn.size() < search.samples()) {
-    // If any draw may be the last, no more are worked on than have been needed so far.
+    // If the set may stop at any draw, the search looks ahead by no more draws than it has made.
     size_t expected = search.samples() - drawn.size();
     if (StopsEarly(search.settings())) expected = std::min(expected, 1 + drawn.size());
     const std::optional<Prefix> next = co_await frontier.Next({expected});

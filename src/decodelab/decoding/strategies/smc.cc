@@ -41,7 +41,8 @@ void ResampleIfUneven(Prefixes& particles, double threshold, const Noise& noise)
 }
 
 // Particles step as ancestral samples do, and each step multiplies a weight by the mass that it
-// kept. The noise belongs to a particle's place and not to its prefix, or copies would never part.
+// kept. Noise is keyed by a particle's index. If it were keyed by its prefix, two copies would
+// always draw the same token.
 Task<Prefixes> Smc(Search& search) {
   const Noise noise = search.noise("ancestral");
   Prefix root = search.root();

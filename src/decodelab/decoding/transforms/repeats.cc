@@ -1,9 +1,9 @@
-#include "decodelab/decoding/transforms/repeats.h"
-
+// The transforms that subtract from the logits of tokens that would repeat something.
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <utility>
+#include "decodelab/decoding/transforms/transforms.h"
 
 namespace decodelab {
 namespace {

@@ -14,7 +14,7 @@ class Softmax {
  public:
   // It does not own the logits.
   explicit Softmax(std::span<const float> logits);
-  // One that does.
+  // A Softmax that owns its logits.
   static std::shared_ptr<const Softmax> Owning(std::vector<float> logits);
   // A copy that owns its logits. It is made only once. This method is not thread-safe.
   [[nodiscard]] std::shared_ptr<const Softmax> Shared() const;
@@ -28,7 +28,7 @@ class Softmax {
   [[nodiscard]] std::vector<Ranked> Top(size_t k) const { return PlainTop(logits_, maxima_, k); }
   // Scores are log-probability plus Gumbel noise.
   [[nodiscard]] std::vector<Ranked> GumbelTop(const Noise& noise, size_t k) const;
-  // Of the candidate, only the token is filled in.
+  // Only the token of the result's candidate is filled in.
   [[nodiscard]] Located Locate(double u) const;
 
   [[nodiscard]] std::span<const float> logits() const { return logits_; }

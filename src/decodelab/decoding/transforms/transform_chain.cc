@@ -92,7 +92,7 @@ void TransformChain::Step::ApplyKeepingOne(std::span<float> logits, const Histor
 }
 
 bool MaskOrderMatters(const Strategy& strategy, const TransformChain& chain, bool constrained) {
-  // Weights are weights towards the target, so a strategy that promises them keeps its definition.
+  // A strategy that aims at the target, or weights its samples for it, always masks last.
   const bool is_for_target =
       strategy.aim != Aim::kStepByStep || strategy.guarantee == Guarantee::kWeighted;
   return constrained && !is_for_target && chain.compares_tokens();

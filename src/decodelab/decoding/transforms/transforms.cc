@@ -7,8 +7,6 @@
 #include <utility>
 
 #include "decodelab/api/options.h"
-#include "decodelab/decoding/transforms/repeats.h"
-#include "decodelab/decoding/transforms/vectorized.h"
 
 namespace decodelab {
 namespace {

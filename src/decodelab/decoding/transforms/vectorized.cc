@@ -1,5 +1,8 @@
-#include "decodelab/decoding/transforms/vectorized.h"
-
+// The transforms that use the engine's vector arithmetic.
+//
+// Which tokens these truncations keep depends on how the softmax's sum is rounded. They take
+// that sum from the engine, since one added up in another order would change samples. Temperature
+// is here for speed alone: nearly every sweep has it.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -7,6 +10,7 @@
 
 #include "decodelab/decoding/transforms/softmax.h"
 #include "decodelab/decoding/transforms/transform_chain.h"
+#include "decodelab/decoding/transforms/transforms.h"
 #include "decodelab/model/backends/cpu/kernels/logit_math.h"
 
 namespace decodelab {
@@ -136,7 +140,7 @@ void ApplyTypicalP(std::span<float> logits, double mass, const History& /*histor
   KeepNearest(logits, softmax, typical_logit, mass);
 }
 
-// This and the next: Hewitt et al. 2022, arXiv 2210.15191.
+// The epsilon and eta cutoffs are from Hewitt et al. 2022, arXiv 2210.15191.
 void ApplyEpsilonCutoff(std::span<float> logits, double epsilon, const History& /*history*/) {
   const Softmax softmax(logits);
   RemoveLessLikelyThan(logits, softmax, epsilon);

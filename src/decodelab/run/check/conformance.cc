@@ -11,7 +11,6 @@
 #include "decodelab/experiment/cell.h"
 #include "decodelab/results/metrics/ngrams.h"
 #include "decodelab/run/check/exact_target.h"
-#include "decodelab/run/check/expect.h"
 #include "decodelab/run/check/toy_bench.h"
 
 namespace decodelab {
@@ -235,7 +234,8 @@ class Suite {
     return sets;
   }
 
-  // With the given target, or with one in which sequences end early, and fail late.
+  // A cell with the given target. By default it has one in which some sequences end early and some
+  // fail.
   [[nodiscard]] Settings TargetCell() const {
     Settings cell = WithLength(four_, 3);
     for (const auto& [name, value] : target_.values()) cell.Set(name, value);
@@ -354,7 +354,7 @@ class Suite {
   const Strategy& strategy_;
   ToyBench bench_;
   Settings target_;  // Those of the given settings that make a target.
-  // The others, for sets of four and of eight sequences, or the next size accepted.
+  // The other given settings, for sets of four and of eight, or of the next size that is accepted.
   Settings four_;
   Settings eight_;
 };

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "decodelab/results/stats/inference.h"
-#include "decodelab/run/check/expect.h"
 
 namespace decodelab {
 namespace {
@@ -13,7 +12,7 @@ namespace {
 constexpr double kLogRounding = 1e-5;  // Of a sequence's log-probability.
 // A mean is this many standard errors from its expectation with a chance of 2e-9.
 constexpr double kMostStandardErrors = 6;
-// A mean of fewer values than this, beside zeros, is too far from normal to be tested so.
+// With fewer values above zero than this, a mean is too far from normal for that test.
 constexpr size_t kFewestSetsWithSequence = 500;
 
 void ExpectMean(const Moments& moments, double expected, std::string_view what) {

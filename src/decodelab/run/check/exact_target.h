@@ -1,13 +1,22 @@
 // A target on a toy model, enumerated, and the checks of what a strategy records about it.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <map>
 #include <span>
+#include <stdexcept>
 #include <vector>
 
 #include "decodelab/run/check/toy_bench.h"
 
 namespace decodelab {
+
+// Fails a check unless `holds`.
+template <class... Args>
+void Expect(bool holds, fmt::format_string<Args...> format, Args&&... args) {
+  if (!holds) throw std::runtime_error(fmt::format(format, std::forward<Args>(args)...));
+}
 
 class ExactTarget {
  public:

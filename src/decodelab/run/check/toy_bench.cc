@@ -8,6 +8,8 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/experiment/cell.h"
+#include "decodelab/run/loaded_model.h"
+#include "decodelab/run/plan.h"
 
 namespace decodelab {
 namespace {
@@ -41,30 +43,28 @@ double BinomialTest(const Bin& bin, double draws) {
 }  // namespace
 
 ToyBench::Outcome ToyBench::Run(const std::vector<Settings>& cells, size_t repeats, How how) const {
-  const Registry& registry = keys_.registry();
   std::deque<GenerationConfig> configs;
   std::vector<SetConstraint> constraints;
   for (const Settings& given : cells) {
-    const Settings cell = NormalizeCell(given, keys_);
-    const GenerationConfig& config = configs.emplace_back(
-        registry.FindStrategy(cell.Get(option::kStrategy)), registry.transforms(), cell,
-        model_.info(), IsConstrained(registry.constraints(), cell));
+    Settings cell = NormalizeCell(given, keys_);
+    const GenerationConfig& config =
+        configs.emplace_back(ConfigureCell(cell, {}, model_.info(), keys_.registry()));
     constraints.push_back(StartConstraints(cell));
     how.nodes = std::max(how.nodes, prompt.size() + config.Nodes(config.fewest_live()));
   }
   Outcome outcome{{cells.size(), std::vector<SetResult>(repeats)}, {}};
-  std::optional job = Job{prompt};
+  Job job{prompt};
   for (size_t repeat = 0; repeat < repeats; ++repeat) {
     for (size_t c = 0; c < cells.size(); ++c) {
       SetResult* into = &outcome.sets[c][repeat];
-      job->sets.push_back({&configs[c], prompt.size(),
-                           SetNoise(cells[c].Get(option::kSeed), prompt, 0, repeat), reference,
-                           [into](SetResult set) { *into = std::move(set); }, constraints[c]});
+      job.sets.push_back({&configs[c], prompt.size(),
+                          SetNoise(cells[c].Get(option::kSeed), prompt, 0, repeat), reference,
+                          [into](SetResult set) { *into = std::move(set); }, constraints[c]});
     }
   }
   const Budget budget{how.threads, how.batch_rows, how.batch_rows, how.nodes};
-  const Engine engine{model_, pieces_, budget, how.threads, how.kv_cache};
-  outcome.work = engine.Run([&] { return std::exchange(job, std::nullopt); });
+  const LoadedModel model(model_, pieces_, {.threads = how.threads, .kv_cache = how.kv_cache});
+  outcome.work = model.RunOne(std::move(job), budget);
   return outcome;
 }
 

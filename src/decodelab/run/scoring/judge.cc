@@ -139,7 +139,7 @@ class TextJudge {
  public:
   TextJudge(const ModelSource& source, const fs::path& store, const JudgeRequest& request)
       : source_(source),
-        model_(source.Load()),
+        model_(source, request.resources),
         name_(request.model),
         resources_(request.resources),
         writer_(store, "") {}
@@ -188,7 +188,7 @@ class TextJudge {
 
   void ScoreBatch() {
     if (!requests_.empty()) {
-      const std::vector<Sample> scored = ScoreAll(source_, *model_, resources_, requests_);
+      const std::vector<Sample> scored = ScoreAll(model_, requests_);
       for (size_t i = 0; i < scored.size(); ++i) {
         writer_.Add(keys_[i], {.samples = {{.model_logprob = scored[i].model_logprob}},
                                .model_rows = short_contexts_[i]});
@@ -202,7 +202,7 @@ class TextJudge {
   }
 
   const ModelSource& source_;
-  std::shared_ptr<const Model> model_;
+  LoadedModel model_;
   std::string name_;
   Resources resources_;
   StoreWriter writer_;

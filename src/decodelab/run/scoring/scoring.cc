@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "decodelab/base/system/log.h"
-#include "decodelab/decoding/engine/engine.h"
 #include "decodelab/decoding/strategies/builtin.h"
 
 namespace decodelab {
@@ -23,8 +22,8 @@ const GenerationConfig& ScoringConfigs::Find(size_t length, bool within_prompt) 
   return configs_.emplace(key, std::move(config)).first->second;
 }
 
-std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model,
-                             const Resources& resources, std::span<const ScoreRequest> requests) {
+std::vector<Sample> ScoreAll(const LoadedModel& model, std::span<const ScoreRequest> requests) {
+  const Resources& resources = model.resources();
   ScoringConfigs configs(model.info());
   std::vector<Sample> scored(requests.size());
   std::map<std::vector<Token>, std::vector<SetRequest>> by_prompt;
@@ -52,17 +51,13 @@ std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model,
     if (resources.kv_cache) previous = prompt;
   }
   Progress progress("scoring", "tokens", effort, resources.quiet);
-  const Engine engine{model,
-                      source.tokenizer().pieces(),
-                      DivideMemory(model.info(), resources, needs),
-                      resources.threads,
-                      resources.kv_cache,
-                      [&](const WorkDone& done) { progress.Update(done.effort); }};
-  engine.Run([&]() -> std::optional<Job> {
+  const auto next_job = [&]() -> std::optional<Job> {
     if (by_prompt.empty()) return std::nullopt;
     auto next = by_prompt.extract(by_prompt.begin());
     return Job{std::move(next.key()), std::move(next.mapped())};
-  });
+  };
+  const auto report = [&](const WorkDone& done) { progress.Update(done.effort); };
+  model.Run(next_job, model.BudgetFor(needs), report);
   return scored;
 }
 

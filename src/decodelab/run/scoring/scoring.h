@@ -6,8 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "decodelab/decoding/engine/work.h"
-#include "decodelab/model/open/source.h"
+#include "decodelab/run/loaded_model.h"
 
 namespace decodelab {
 
@@ -33,8 +32,7 @@ struct ScoreRequest {
 
 // One sample for each request, in order. Equal prompts share a tree, and any others their
 // common start.
-std::vector<Sample> ScoreAll(const ModelSource& source, const Model& model,
-                             const Resources& resources, std::span<const ScoreRequest> requests);
+std::vector<Sample> ScoreAll(const LoadedModel& model, std::span<const ScoreRequest> requests);
 
 // Windows of the model's context, `stride` apart, that score each token but the first once. A
 // window's last position scores the token after it.

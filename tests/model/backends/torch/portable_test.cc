@@ -167,8 +167,10 @@ TEST_F(Portable, WorkersShareTheCacheAndTheStartsOfPrompts) {
   }
   const Resources resources = ResolveResources({.threads = 4, .quiet = true});
   const auto source = OpenModel(checkpoint_.path(), "", resources);
-  const auto expected = ScoreAll(*source, *tuned_model_, resources, requests);
-  const auto scored = ScoreAll(*source, WithManyRunners(*portable_model_), resources, requests);
+  const auto expected =
+      ScoreAll({*tuned_model_, source->tokenizer().pieces(), resources}, requests);
+  const auto scored = ScoreAll(
+      {WithManyRunners(*portable_model_), source->tokenizer().pieces(), resources}, requests);
   for (size_t i = 0; i < requests.size(); ++i) {
     ASSERT_THAT(scored[i].token_model_logprobs,
                 testing::Pointwise(testing::DoubleNear(1e-3), expected[i].token_model_logprobs));

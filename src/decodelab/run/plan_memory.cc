@@ -1,7 +1,7 @@
-#include "decodelab/run/memory.h"
-
+// What a plan needs of the limit on memory.
 #include <algorithm>
 
+#include "decodelab/run/plan.h"
 #include "decodelab/run/scoring/scoring.h"
 
 namespace decodelab {
@@ -41,25 +41,24 @@ MemoryNeeds HeldThroughout(const Plan& plan, int64_t kept_result_bytes) {
 
 }  // namespace
 
-std::vector<Budget> PlanMemory(const Plan& plan, int64_t kept_result_bytes) {
-  std::vector<MemoryNeeds> needs(plan.models.size(), HeldThroughout(plan, kept_result_bytes));
-  for (size_t i = 0; i < plan.set_index.inputs.size(); ++i) {
-    const Input& input = plan.set_index.inputs[i];
+void Plan::PlanMemory(int64_t kept_result_bytes) {
+  std::vector<MemoryNeeds> needs(models.size(), HeldThroughout(*this, kept_result_bytes));
+  for (size_t i = 0; i < set_index.inputs.size(); ++i) {
+    const Input& input = set_index.inputs[i];
     size_t longest = 1;
     for (const InputPrompt& each : input.prompts) longest = std::max(longest, each.tokens.size());
-    for (const size_t cell : plan.CellsOf(i)) {
-      needs[input.model].Include(plan.configs[cell], longest);
+    for (const size_t cell : CellsOf(i)) {
+      needs[input.model].Include(configs[cell], longest);
     }
     if (input.scored) {
-      ScoringConfigs scoring(plan.models[input.model]->info());
+      ScoringConfigs scoring(models[input.model]->info());
       needs[input.model].Include(scoring.ForPrompt(longest), longest);
     }
   }
-  std::vector<Budget> budgets;
-  for (size_t m = 0; m < plan.models.size(); ++m) {
-    budgets.push_back(DivideMemory(plan.models[m]->info(), plan.resources, needs[m]));
+  budgets.clear();
+  for (size_t m = 0; m < models.size(); ++m) {
+    budgets.push_back(DivideMemory(models[m]->info(), resources, needs[m]));
   }
-  return budgets;
 }
 
 }  // namespace decodelab

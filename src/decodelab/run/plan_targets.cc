@@ -1,5 +1,4 @@
-#include "decodelab/run/targets.h"
-
+// The part of planning that is about constraints.
 #include <algorithm>
 #include <set>
 #include <tuple>
@@ -8,6 +7,7 @@
 #include "decodelab/base/system/log.h"
 #include "decodelab/results/stats/estimators.h"
 #include "decodelab/results/store/sample_json.h"
+#include "decodelab/run/plan.h"
 
 namespace decodelab {
 namespace {
@@ -43,30 +43,29 @@ void DropNormalizer(Cell& cell) {
 
 }  // namespace
 
-void PlanTargets(Plan& plan, const Registry& registry) {
-  const Design& design = plan.set_index.design;
-  if (design.HasTarget()) CheckNamesAreFree(design, registry);
-  const Keys keys(registry);
+void Plan::PlanTargets() {
+  const Design& design = set_index.design;
+  if (design.HasTarget()) CheckNamesAreFree(design, registry_);
+  const Keys keys(registry_);
   std::set<std::pair<size_t, Settings::Map>> checked;  // By input.
   std::set<std::string> warnings;
   std::set<std::string> empty_fields;
   for (size_t c = 0; c < design.cells.size(); ++c) {
-    const Settings& settings = plan.experiment.cells[c];
+    const Settings& settings = experiment.cells[c];
     const Cell& cell = design.cells[c];
-    if (!cell.target || !IsConstrained(registry.constraints(), settings)) continue;
-    if (plan.configs[c].masks_first) DropNormalizer(plan.set_index.design.cells[c]);
+    if (!cell.target || !IsConstrained(registry_.constraints(), settings)) continue;
+    if (configs[c].masks_first) DropNormalizer(set_index.design.cells[c]);
     if (!checked.emplace(cell.input, ConstraintSettings(settings, keys)).second) continue;
 
-    Input& input = plan.set_index.inputs[cell.input];
+    Input& input = set_index.inputs[cell.input];
     const auto check = [&](const ModelConstraints::Fields& fields) {
-      return plan.constraints[input.model].Start(settings, fields).start->Check(settings);
+      return constraints[input.model].Start(settings, fields).start->Check(settings);
     };
     if (cell.target->fields.empty()) {
       for (const std::string& warning : check({})) warnings.insert(warning);
       continue;
     }
-    const std::vector<Prompt>& records =
-        plan.experiment.prompt_sets.at(settings.Get(option::kPrompts));
+    const std::vector<Prompt>& records = experiment.prompt_sets.at(settings.Get(option::kPrompts));
     std::set<ModelConstraints::Fields> seen;
     for (size_t p = 0; p < records.size(); ++p) {
       ThrowIfInterrupted();
