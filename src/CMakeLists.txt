@@ -36,18 +36,12 @@ target_compile_definitions(
     "HWY_DISABLED_TARGETS=(HWY_ALL_SVE|HWY_RVV|HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_NEON_BF16)"
 )
 
-# decodelab_add_objects(TARGET "FOLDER..."...), with the folders of each unit in one pair of quotes.
-function(decodelab_add_objects target)
-  add_library(${target} OBJECT)
-  foreach(unit IN LISTS ARGN)
-    separate_arguments(folders UNIX_COMMAND ${unit})
-    list(TRANSFORM folders REPLACE "(.+)" "decodelab/\\1/*.cc" OUTPUT_VARIABLE patterns)
-    file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-    list(GET folders 0 name)
-    string(MAKE_C_IDENTIFIER ${name} name)
-    set_property(SOURCE ${sources} PROPERTY UNITY_GROUP ${name})
-    target_sources(${target} PRIVATE ${sources})
-  endforeach()
+# decodelab_add_objects(TARGET OPTIMIZATION FOLDER...)
+function(decodelab_add_objects target optimization)
+  list(TRANSFORM ARGN REPLACE "(.+)" "decodelab/\\1/*.cc" OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${target} OBJECT ${sources})
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:${optimization}>)
   decodelab_compile_in_units(${target})
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
@@ -60,19 +54,23 @@ set(dependencies
     decodelab_private Boost::program_options CURL::libcurl Eigen3::Eigen
     $<$<BOOL:${DECODELAB_ICONV}>:${DECODELAB_ICONV}> OpenSSL::Crypto yaml-cpp::yaml-cpp ZLIB::ZLIB
     ${DECODELAB_PCRE2} ${DECODELAB_UTF8PROC} ${CMAKE_DL_LIBS})
-# A run spends its time in the first of these. The second is most of the code, and compiles a third
-# sooner for being optimised less.
-decodelab_add_objects(decodelab_hot "base base/system" model/tokenizer
-                      "decoding/engine model/backends/cpu" "decoding/strategies decoding/transforms"
-                      "decoding/answers decoding/constraints" "results/metrics results/stats")
-decodelab_add_objects(decodelab_cold "model model/families model/backends" model/open
-                      "experiment decoding" experiment/prompts results/store
-                      "results/measure results/compare" results/findings "run/analyze run/scoring"
-                      "run run/check" cli)
-target_compile_options(decodelab_cold PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+# Most of the wait for a first result is the compiler's, so each folder is optimised only as far as
+# a run would notice. The hot ones work for each token, the warm ones for each sample or prompt, and
+# the cold ones once.
+decodelab_add_objects(decodelab_hot -O2 base model/tokenizer model/backends/cpu decoding/engine
+                      decoding/strategies decoding/transforms decoding/constraints results/stats)
+decodelab_add_objects(decodelab_warm -O1 base/system model model/backends decoding/answers
+                      experiment/prompts results/store results/metrics results/measure)
+decodelab_add_objects(decodelab_cold -Og model/families model/open decoding experiment results/compare
+                      results/findings run run/analyze run/check run/scoring cli)
+# The headers that nearly every file includes are parsed once for each level.
+foreach(target decodelab_hot decodelab_warm decodelab_cold)
+  target_precompile_headers(${target} PRIVATE <algorithm> <filesystem> <functional> <map> <mutex> <ranges> <set>
+                            <unordered_map> <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)
+endforeach()
 # Highway includes each of these files in itself, once for every instruction set, so they stay apart.
 # They are short, and come last to keep every core busy to the end.
-decodelab_add_objects(decodelab_kernels model/backends/cpu/kernels)
+decodelab_add_objects(decodelab_kernels -O2 model/backends/cpu/kernels)
 set_target_properties(decodelab_kernels PROPERTIES UNITY_BUILD OFF)
 
 if(DECODELAB_WHEEL)
@@ -81,9 +79,9 @@ else()
   add_library(decodelab SHARED)
 endif()
 add_library(decodelab::decodelab ALIAS decodelab)
-# Of the templates that both instantiate, the linker keeps the first.
+# Of the templates that several instantiate, the linker keeps the first, which is the fastest.
 target_sources(decodelab PRIVATE $<TARGET_OBJECTS:decodelab_kernels> $<TARGET_OBJECTS:decodelab_hot>
-                                 $<TARGET_OBJECTS:decodelab_cold>)
+                                 $<TARGET_OBJECTS:decodelab_warm> $<TARGET_OBJECTS:decodelab_cold>)
 target_include_directories(decodelab PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
 target_compile_features(decodelab PUBLIC cxx_std_20)
 target_link_libraries(decodelab PRIVATE "$<BUILD_LOCAL_INTERFACE:${dependencies}>")
