@@ -4,8 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .display import Cell, Display, Value
-from .intervals import Interval
+from .display import Cell, Display, Interval, Value
 from .views import BY_CELL, COSTS, View, stands_apart
 
 

@@ -1,12 +1,11 @@
 """What there is to show of a results folder: its cells and metrics, with their names in words.
 
-The program puts the words into the manifest. In a folder that it has not analysed since the first
-release, names only lose their underscores.
+The program puts the words into the manifest. It writes entries.json too, which has each mean as
+people read it, and says which differences are clear.
 """
 
 import json
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,13 +13,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from . import upgrade
 from .errors import AnalysisError
-from .intervals import Interval
-from .layout import varying
 from .results import Results
 
-AT_K = re.compile(r"(pass|vote|hit|rows|tokens)_at_(\d+)")
-SIGNIFICANCE_LEVEL = 0.05
+FEWEST_UNITS = 4  # For an interval.
 _LONGEST_VALUE = 28
 
 
@@ -44,8 +41,21 @@ def _distinct_labels(texts: list[str], words: dict[str, str]) -> dict[str, str]:
     return {text: f"{label} ({number})" for number, (text, label) in enumerate(labels.items(), 1)}
 
 
+class Interval(NamedTuple):
+    mean: float
+    low: float
+    high: float
+    n: int
+
+    @property
+    def is_worth_showing(self) -> bool:
+        """Not if it has no width, or is from the two or three prompts of an older folder."""
+        return self.n >= FEWEST_UNITS and self.low < self.high
+
+
 @dataclass
 class Cell:
+    index: int  # Its place among all the folder's cells.
     label: str  # As the tables have it.
     settings: dict[str, Any]
     size: int
@@ -66,9 +76,12 @@ class Metric(NamedTuple):
     name: str  # For a metric at K this may be the whole kind, such as hit_at_K.
     heading: str
     phrase: str
+    meaning: str
     depends_on_size: bool
     log_scale: bool
     misleading: bool
+    kind: str  # Such as hit_at_K for hit_at_4; empty unless the metric is at one K.
+    k: int
 
     @property
     def is_kind(self) -> bool:
@@ -100,8 +113,7 @@ class Display:
         if not (results.folder / "summary.csv").is_file():
             raise AnalysisError(f"{results.folder} has no tables yet; `analyze` makes them")
         self.results = results
-        self._analysis: dict[str, Any] = results.manifest.get("analysis", {})
-        self._words: dict[str, Any] = self._analysis.get("display", {})
+        self._words = upgrade.words(results)
         self.all_cells = self._read_cells()
         self.cells = self.all_cells
         for setting, wanted in (where or {}).items():
@@ -112,25 +124,25 @@ class Display:
 
     def _read_cells(self) -> list[Cell]:
         entries = self.results.manifest["cells"]
-        facts = self._words.get("cells") or [{}] * len(entries)
         cells = [
             Cell(
+                index=index,
                 label=entry["cell"],
                 settings=entry["settings"],
-                size=known.get("size", entry["settings"].get("samples", 0)),
-                k=known.get("k", 0),
-                only_truncates=known.get("only_truncates", False),
+                size=known["size"],
+                k=known["k"],
+                only_truncates=known["only_truncates"],
                 is_deterministic=entry.get("guarantee") == "deterministic",
                 off=set(entry.get("idle", [])) - {"samples"},
             )
-            for entry, known in zip(entries, facts, strict=True)
+            for index, (entry, known) in enumerate(zip(entries, self._words["cells"], strict=True))
         ]
         for cell in cells:  # Another engine's texts have only their labels.
             cell.settings = {"strategy": cell.label} | cell.settings
         for setting in {name for cell in cells for name in cell.settings}:
             having = [cell for cell in cells if setting in cell.settings]
             texts = [_as_text(cell.settings[setting]) for cell in having]
-            labels = _distinct_labels(texts, self._words.get("values", {}).get(setting, {}))
+            labels = _distinct_labels(texts, self._words["values"].get(setting, {}))
             for cell, text in zip(having, texts, strict=True):
                 cell.words[setting] = "off" if setting in cell.off else labels[text]
         return cells
@@ -164,7 +176,10 @@ class Display:
         """`repeats` is among them only if nothing else tells two cells apart."""
         columns = ["cell", *self.results.manifest["columns"]]
         frame = pd.DataFrame([cell.words for cell in self.cells]).reindex(columns=columns)
-        names = varying(frame)
+        names = [name for name in columns[1:] if frame[name].nunique() > 1]
+        widths = frame["beam_width"]
+        if "beam_width" in names and (widths.isna() | (widths == frame["samples"])).all():
+            names.remove("beam_width")  # It only repeats `samples`.
         others = [name for name in names if name != "repeats"]
         return others if others and not frame.duplicated(others).any() else names
 
@@ -186,7 +201,7 @@ class Display:
     def setting_words(self, setting: str) -> str:
         if setting == "strategy" and "texts" in self.results.manifest:
             return "cell"
-        return str(self._words.get("settings", {}).get(setting, setting.replace("_", " ")))
+        return str(self._words["settings"].get(setting, setting.replace("_", " ")))
 
     def value_words(self, cell: Cell, setting: str) -> str:
         """A value that can be read without its setting's name beside it: "temperature 0.5"."""
@@ -209,39 +224,28 @@ class Display:
     @property
     def units(self) -> int:
         """The most prompts, or repeats of one prompt, that any mean is over."""
-        return int(self._words.get("units") or max(self.results.summary["n"], default=0))
+        return int(self._words["units"])
 
     def count_units(self) -> str:
-        return f"{self.units:,} {self._words.get('unit', 'prompt')}{'s' * (self.units != 1)}"
+        return f"{self.units:,} {self._words['unit']}{'s' * (self.units != 1)}"
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
-        """Those that have a value, and before each metric at K its kind."""
-        present = self._means
-        names = []
-        for name in present:
-            if self._k_of(name):
-                names.append(f"{name.rpartition('_')[0]}_K")
-            names.append(name)
+        """Those that have a value. Each kind, such as hit_at_K, precedes its metrics at one K."""
+        known = self._words["metrics"]
+        names = [each for name in self._means for each in (known[name]["kind"], name) if each]
         return {name: self._metric(name) for name in names}
 
     def _metric(self, name: str) -> Metric:
-        words = self._words.get("metrics", {}).get(name, {})
-        plain = name.replace("_", " ")
-        return Metric(
-            name=name,
-            heading=shortened(words.get("heading", plain), 60),
-            phrase=shortened(words.get("phrase", plain), 60),
-            # Where that is not known, sets of different sizes are not compared.
-            depends_on_size=words.get("depends_on_size", True),
-            log_scale=words.get("log_scale", False),
-            misleading=words.get("misleading", False),
+        words = self._words["metrics"][name]
+        metric = Metric(name, *(words[field] for field in Metric._fields[1:]))
+        return metric._replace(
+            heading=shortened(metric.heading, 60), phrase=shortened(metric.phrase, 60)
         )
 
     def _k_of(self, name: str) -> int:
-        """0 unless it is one of our metrics at K. A user's own may have such a name."""
-        at_k = AT_K.fullmatch(name)
-        return int(at_k[2]) if at_k and name in self._analysis.get("task_metrics", {}) else 0
+        """0 unless it is a metric at one K."""
+        return int(self._words["metrics"][name]["k"])
 
     def metric(self, name: str) -> Metric:
         if name not in self.metrics:
@@ -249,17 +253,10 @@ class Display:
             raise AnalysisError(f"there is no metric {name!r}; choose from {_list(known)}")
         return self.metrics[name]
 
-    def meaning(self, metric: Metric) -> str:
-        meanings = self._analysis.get("metrics", {}) | self._analysis.get("task_metrics", {})
-        meaning = meanings.get(self.names_of(metric)[0], "")
-        return str(meaning.partition(" Here K is")[0] if metric.is_kind else meaning)
-
     @cached_property
     def shown(self) -> list[Metric]:
         """Those that come first."""
-        usual = ["duplicate_rate", "distinct_2", "mass_covered", "model_logprob_per_token"]
-        names = self._words.get("table") or self._analysis.get("show") or usual
-        return [self.metrics[name] for name in names if name in self.metrics]
+        return [self.metrics[name] for name in self._words["table"] if name in self.metrics]
 
     @cached_property
     def main_metrics(self) -> list[Metric]:
@@ -270,7 +267,7 @@ class Display:
     def names_of(self, metric: Metric) -> list[str]:
         if not metric.is_kind:
             return [metric.name]
-        return [name for name in self._means if name == metric.name_at(self._k_of(name))]
+        return [name for name in self._means if self._words["metrics"][name]["kind"] == metric.name]
 
     def values(self, metric: Metric, difference: bool = False) -> list[Value]:
         """Differences that size alone would make are left out.
@@ -301,6 +298,14 @@ class Display:
         assert value.baseline is not None
         return self.all_cells[value.baseline]
 
+    @cached_property
+    def entries(self) -> dict[str, Any]:
+        """The contents of entries.json, which docs/results.md describes."""
+        if not self.results.has("entries.json"):
+            sizes = [cell.size for cell in self.all_cells]
+            return upgrade.entries(self.results, self._words["metrics"], sizes)
+        return self.results.parse("entries.json", "means", "clear", "marked", "worths")
+
     def _rows(self, table: pd.DataFrame, columns: list[str]) -> Any:
         numbers = {cell.label: number for number, cell in enumerate(self.cells)}
         table = table[table["cell"].isin(numbers) & table[columns[0]].notna()]
@@ -319,26 +324,18 @@ class Display:
     def _differences(self) -> dict[str, list[Value]]:
         numbers = {cell.label: number for number, cell in enumerate(self.all_cells)}
         values: dict[str, list[Value]] = defaultdict(list)
-        columns = ["difference", "ci_low", "ci_high", "n", "baseline", "p_adjusted"]
-        for cell, name, *interval, baseline, p in self._rows(self.results.comparisons, columns):
-            is_clear = p < SIGNIFICANCE_LEVEL
+        columns = ["difference", "ci_low", "ci_high", "n", "baseline"]
+        clear = {(name, *pair) for name, pairs in self.entries["clear"].items() for pair in pairs}
+        for cell, name, *interval, baseline in self._rows(self.results.comparisons, columns):
+            is_clear = (name, self.cells[cell].index, numbers[baseline]) in clear
             value = Value(cell, self._k_of(name), Interval(*interval), numbers[baseline], is_clear)
             values[name].append(value)
         return dict(values)
 
     @cached_property
-    def _pairs(self) -> pd.DataFrame:
-        return self.results.comparisons[["cell", "baseline"]].drop_duplicates()
-
-    @cached_property
     def baselines(self) -> set[str]:
         """Their labels."""
-        return set(self._pairs["baseline"])
-
-    @cached_property
-    def baseline_counts(self) -> Counter[str]:
-        """By its label, how many baselines a cell has."""
-        return Counter(self._pairs["cell"])
+        return set(self.results.comparisons["baseline"])
 
     def count_values(self, setting: str) -> int:
         return len({cell.words[setting] for cell in self.cells if setting in cell.words})

@@ -13,7 +13,6 @@ from .display import Display
 from .drawing import draw
 from .errors import AnalysisError
 from .findings import answer_metric
-from .results import Results
 from .spread import spread_chart, spreads
 
 TRADEOFF = "quality-diversity"
@@ -115,7 +114,7 @@ def figure(
 
 
 def _every_view(display: Display) -> Iterator[views.View]:
-    """With each figure that the first release wrote."""
+    """Those of --all-figures."""
     metrics = [m for m in display.metrics.values() if m in display.main_metrics or m.misleading]
     for metric in metrics:
         yield views.choose(display, metric)
@@ -148,8 +147,3 @@ def main_drawings(display: Display, all_figures: bool = False) -> list[Drawing]:
         for name, (chart, zero) in charts.items()
         if chart.panels or all_figures
     ]
-
-
-def drawings(results: Results) -> Iterator[Drawing]:
-    """Every figure that --all-figures writes. Programs from the first release call this."""
-    yield from main_drawings(Display(results), all_figures=True)

@@ -28,7 +28,7 @@ def _with_checksum(hashes: dict[str, str]) -> dict[str, str]:
 
 
 def _may_be_ours(name: str, content: bytes, listed: Mapping[str, str] | None) -> bool:
-    """Whether it may be from a release that kept no list, and so is likely to be out of date."""
+    """Formats 1 and 2 have no list of their files, so any figure there may be ours."""
     if listed is not None:
         return False
     first_line = content.partition(b"\n")[0]

@@ -31,7 +31,7 @@ def _metric(display: Display, metric: Metric) -> dict[str, Any]:
     return {
         "name": metric.name,
         "phrase": metric.phrase,
-        "meaning": display.meaning(metric)[:300],
+        "meaning": metric.meaning[:300],
         "isKind": metric.is_kind,
         "dependsOnSize": metric.depends_on_size,
         "logScale": metric.log_scale,

@@ -45,12 +45,12 @@ class _Set:
     size: int = 0
     right: int = 0
     counts: dict[str, int] = field(default_factory=dict)  # Of each sequence, by its tokens.
-    log_weights: dict[str, list[float]] = field(default_factory=dict)  # Likewise.
+    log_weights: dict[str, list[float]] = field(default_factory=dict)  # By its tokens too.
     samples: list[Sample] = field(default_factory=list)  # The first of each, as far as is wanted.
 
 
 def _first_limits(display: Display, room: int) -> Limits:
-    """A generous guess, since sets with duplicates take less room."""
+    """A first guess at how many samples fit in the page. It is high, since duplicates are small."""
     lengths = display.values(display.metrics["length"]) if "length" in display.metrics else []
     length = sum(value.interval.mean for value in lengths) / max(1, len(lengths))
     cells, prompts = len(display.cells), min(_MOST_PROMPTS, max(1, display.units))

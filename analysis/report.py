@@ -3,7 +3,6 @@
 import base64
 import gzip
 import importlib.util
-import re
 import shlex
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from . import paper, style, views
+from . import paper, style, upgrade, views
 from .display import Display
 from .figures import file_name, main_drawings
 from .files import render
@@ -55,14 +54,6 @@ def _plotly() -> str | None:
     return base64.b64encode(gzip.compress(script, compresslevel=4, mtime=0)).decode()
 
 
-def _name(results: Results, experiment: str) -> str:
-    if "name" in results.manifest:
-        return str(results.manifest["name"])
-    # The first release kept the name only on the first line of experiment.yaml.
-    name = re.match(r'name: "(.*)"', experiment)
-    return name[1] if name else results.folder.name
-
-
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "page"),
@@ -93,7 +84,7 @@ def write_report(results: Results, jobs: int = 1, all_figures: bool = False) -> 
     # The file itself has absolute paths, and every field of the prompts' records.
     shown_experiment = results.manifest.get("analysis", {}).get("experiment", "")
     parts: dict[str, Any] = {
-        "name": _name(results, experiment),
+        "name": upgrade.name(results),
         "manifest": results.manifest,
         "setting": describe_setting(display),
         "findings": read_findings(results),

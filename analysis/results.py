@@ -1,5 +1,6 @@
 """A results folder as data frames. Ids and other text stay exactly as they were written."""
 
+import contextlib
 import io
 import json
 import re
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import pandas as pd
+
+from .errors import AnalysisError
 
 FORMAT_VERSION = 3
 _TEXT_COLUMNS = {"cell", "prompt_id", "baseline", "metric", "quantity", "estimator", "strategy"}
@@ -100,6 +103,14 @@ class Results:
     def text(self, name: str) -> str:
         """A file of the folder; empty if there is none."""
         return "".join(self.lines(name)) if (self.folder / name).is_file() else ""
+
+    def parse(self, name: str, *keys: str) -> dict[str, Any]:
+        """A JSON file of the folder, which must have these keys."""
+        with contextlib.suppress(ValueError):
+            parsed = json.loads(self.text(name))
+            if isinstance(parsed, dict) and set(keys) <= set(parsed):
+                return parsed
+        raise AnalysisError(f"{self.folder / name} is damaged; `decodelab analyze` writes it again")
 
     def _table(self, name: str, *text_columns: str) -> pd.DataFrame:
         text = {*_TEXT_COLUMNS, *text_columns} | {

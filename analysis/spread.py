@@ -3,8 +3,7 @@
 import pandas as pd
 
 from .chart import Chart, Line, Point
-from .display import Display, shortened
-from .intervals import Interval
+from .display import Display, Interval, shortened
 
 _MOST_QUANTITIES = 8
 _MOST_PANELS = 8

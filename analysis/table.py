@@ -1,14 +1,11 @@
 """The table of results: a row for each cell, with intervals and marks of significance."""
 
-import json
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .display import Display, Metric, Value
+from . import upgrade
+from .display import FEWEST_UNITS, Display, Interval, Metric
 from .findings import read_findings
-from .intervals import FEWEST_UNITS, Interval
-from .results import Results
 from .setting import describe_setting
 
 CLEAR_MARK = "*"
@@ -31,32 +28,24 @@ class Table(NamedTuple):
     name: str = ""
 
 
-def entry_of(interval: Interval, units: int, mark: str = "") -> Entry:
+def entry_of(interval: Interval, shown: list[str], units: int, mark: str = "") -> Entry:
+    """`shown` has the texts of its mean and of its ends."""
+    mean, ends = shown
     fewer = f"n = {interval.n}" if interval.n < units else ""
-    ends = " ".join(filter(None, [interval.show_ends(), fewer]))
-    return Entry(interval.show_mean(), interval.mean, ends, mark)
+    return Entry(mean, interval.mean, " ".join(filter(None, [ends, fewer])), mark)
 
 
 def _column(display: Display, metric: Metric) -> list[Entry]:
-    def is_shown(value: Value) -> bool:
-        return not metric.is_kind or value.k == display.cells[value.cell].k
-
-    clear: dict[int, list[bool]] = defaultdict(list)
-    for value in filter(is_shown, display.values(metric, difference=True)):
-        clear[value.cell].append(value.is_clear)
-    entries = [Entry("–")] * len(display.cells)
-    for value in filter(is_shown, display.values(metric)):
-        baselines = display.baseline_counts[display.cells[value.cell].label]
-        differs = 0 < baselines == sum(clear[value.cell])
-        entries[value.cell] = entry_of(value.interval, display.units, CLEAR_MARK * differs)
-    return entries
-
-
-def _means_of_sets(results: Results) -> list[str]:
-    """The names of the metrics that are plain means of sets without replacement."""
-    if "groups" not in read_findings(results):  # It also refuses a damaged file.
-        return []
-    return list(json.loads(results.text("findings.json")).get("means_of_sets", []))
+    column = [Entry("–")] * len(display.cells)
+    for value in display.values(metric):
+        cell = display.cells[value.cell]
+        if metric.is_kind and value.k != cell.k:
+            continue
+        name = metric.name_at(value.k)
+        shown = display.entries["means"][name][cell.index]
+        is_marked = cell.index in display.entries["marked"].get(name, [])
+        column[value.cell] = entry_of(value.interval, shown, display.units, CLEAR_MARK * is_marked)
+    return column
 
 
 def _caption(
@@ -77,7 +66,7 @@ def _caption(
         )
     if k_is_samples:
         sentences.append("K is the number of samples.")
-    of_sets = _means_of_sets(display.results)
+    of_sets = read_findings(display.results).get("means_of_sets", [])
     if phrases := [f"the {metric.phrase}" for metric in metrics if metric.name in of_sets]:
         verb = "describes" if len(phrases) == 1 else "describe"
         sentences.append(
@@ -121,5 +110,5 @@ def make_table(display: Display, names: Sequence[str] = ()) -> Table:
         rows,
         _caption(display, metrics, rows, k_is_samples),
         "; ".join(describe_setting(display)),
-        display.results.manifest.get("name", display.results.folder.name),
+        upgrade.name(display.results),
     )

@@ -88,7 +88,7 @@ def _usual_panels(display: Display, free: list[str], metric: Metric, x: str) -> 
         return setting == "samples" and metric.depends_on_size
 
     def every_strategy_sweeps(setting: str) -> bool:
-        """But for greedy decoding and its like, which can stand in every panel."""
+        """A cell with one sample, such as greedy decoding's, does not count: every panel has it."""
         values: dict[str, set[str]] = defaultdict(set)
         for cell in display.cells:
             if not stands_apart(cell, setting, metric):

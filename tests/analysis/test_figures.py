@@ -106,7 +106,10 @@ def test_the_points_of_quality_against_diversity_are_labelled(experiment):
 
 def test_drawings_still_gives_every_figure_by_name(experiment):
     Run(experiment(f"sweep: {SAMPLERS}"))
-    drawings = {drawing.name: drawing for drawing in figures.drawings(analysis.load("out"))}
+    drawings = {
+        drawing.name: drawing
+        for drawing in figures.main_drawings(Display(analysis.load("out")), all_figures=True)
+    }
     assert {"zipf", "quality-diversity", "difference-self_bleu"} < set(drawings)
     assert drawings["zipf"].draw().get_supylabel() == "Zipf coefficient"
 

@@ -92,7 +92,7 @@ class _CheckedState:
 
         is_iterable = isinstance(tokens, Iterable) and not hasattr(tokens, "__array__")
         given = np.asarray(list(tokens) if is_iterable else tokens)
-        # As many ids as there are tokens cannot all be 0 or 1.
+        # A list as long as the vocabulary, with only 0 and 1, is a mask and not a list of ids.
         if given.shape == (self._vocabulary,) and (
             given.dtype == bool or np.isin(given, [0, 1]).all()
         ):

@@ -75,7 +75,7 @@ class ReadLog:
             os.fsync(file.fileno())
 
     def _when_changing(self, source: Source) -> str:
-        """Sets of one run must agree. Scores need not, so their key is only made never to hold."""
+        """A change during a run stops its decoding. A scorer goes on, but none of it is reused."""
         if self._plugin.decodes:
             raise UserError(
                 f"the {self._plugin.kind} '{self._plugin.name}' reads the {source.kind} "

@@ -108,7 +108,7 @@ def notes_of(code: CodeType) -> Notes:
 
 
 def inputs_of(functions: list[Notes]) -> list[Read]:
-    """The reads of these functions, but for those of what one of them has made."""
+    """What these functions have read, except the files that one of them wrote."""
     reads = dict.fromkeys(read for each in functions for read in each.reads)
     return [read for read in reads if not any(each.has_made(read.source) for each in functions)]
 

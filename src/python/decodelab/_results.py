@@ -13,7 +13,6 @@ from . import analysis
 from ._errors import UserError
 from .analysis.display import Display
 from .analysis.errors import AnalysisError
-from .analysis.intervals import Interval
 from .analysis.table import Table, make_table
 
 if TYPE_CHECKING:
@@ -160,16 +159,15 @@ class Results(analysis.Results):
 
     def _overview(self) -> pd.DataFrame:
         """The metrics of `show` for each cell, with their intervals."""
-        summary = self.summary
-        shown = self.manifest.get("analysis", {}).get("show") or summary["metric"].unique()[:4]
-        table = pd.DataFrame(index=pd.Index(self.cells["cell"]))
-        for metric in shown:
-            rows = summary[summary["metric"] == metric]
-            means = map(Interval, rows["mean"], rows["ci_low"], rows["ci_high"], rows["n"])
-            table[metric] = pd.Series(
-                [mean.show() for mean in means], index=rows["cell"], dtype=object
-            )
-        return table.fillna("").rename_axis(None)
+        with _as_user_errors():
+            means = Display(self).entries["means"]
+        shown = self.manifest.get("analysis", {}).get("show") or list(means)[:4]
+        columns = {
+            metric: [" ".join(entry or []).strip() for entry in means[metric]]
+            for metric in shown
+            if metric in means
+        }
+        return pd.DataFrame(columns, index=list(self.cells["cell"]))
 
     def _where(self) -> str:
         return f"Report: {self.report}" if self.report else f"Results: {self.folder}"
