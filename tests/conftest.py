@@ -2,7 +2,7 @@ import os
 
 import pytest
 from chat_model import write_chat_model
-from mock_hub import MockHub
+from mock_hub import VARIABLES, MockHub
 from support import tiny_tensors, write, write_tiny_model
 
 
@@ -43,8 +43,10 @@ def experiment(tiny):
 
 
 @pytest.fixture
-def serve(tiny):
+def serve(tiny, monkeypatch):
     """Starts a MockHub, by default of the tiny model."""
+    for name in [name for name in os.environ if name.startswith(VARIABLES)]:
+        monkeypatch.delenv(name)
     hubs = []
 
     def start(folder=tiny, **options):

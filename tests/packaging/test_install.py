@@ -77,7 +77,7 @@ def test_conda_package():
         "packages.conda"
     ].values()
     assert "__glibc >=2.28,<3" in record["depends"]
-    assert [needed for needed in record["depends"] if " " not in needed] == ["certifi"]
+    assert [needed for needed in record["depends"] if " " not in needed] == []
     channel = Path("channel").resolve().as_uri()
     shell(
         "micromamba",

@@ -169,7 +169,7 @@ import {order}
 decodelab.run("{ROOT}/experiments/quickstart.yaml", out="out", report=False)
 assert torch.ones(3, 3).matmul(torch.ones(3)).sum() == 9 and ssl.create_default_context()
 """
-    shell(with_torch, "-c", script, HF_HUB_CACHE="empty")  # It downloads, through its own OpenSSL.
+    shell(with_torch, "-c", script, HF_HUB_CACHE="empty")  # It must download the model.
     shutil.rmtree("empty")
     assert outputs("out") == quickstart_bytes
 

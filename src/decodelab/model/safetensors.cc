@@ -1,10 +1,8 @@
 #include "decodelab/model/safetensors.h"
 
-#include <set>
+#include <optional>
 
 #include "decodelab/base/json.h"
-#include "decodelab/model/open/missing_files.h"
-#include "decodelab/model/open/repository.h"
 
 namespace decodelab {
 namespace {
@@ -99,34 +97,11 @@ TensorIndex IndexSafetensors(const fs::path& path) {
       last_end = std::max(last_end, end);
     });
   }
-  // Two downloads that wrote to one file leave it like this.
+  // Bytes are left over if two downloads wrote to the same file.
   if (last_end < data_size) {
     Refuse("{} has {} bytes after its last tensor; {}", place, data_size - last_end, kRemedy);
   }
   return index;
-}
-
-std::vector<fs::path> FindWeightFiles(Repository& repository) {
-  constexpr const char* kIndex = "model.safetensors.index.json";
-  // If the index is here already, the hub is not asked for a single file that it probably lacks.
-  const auto whole = repository.Local(kIndex) ? repository.Local("model.safetensors")
-                                              : repository.Find("model.safetensors");
-  if (whole) return {*whole};
-  const auto index = repository.Find(kIndex);
-  if (!index) RefuseMissingFile(repository, "model.safetensors");
-  const auto json = ParseJson<nlohmann::json>(ReadFile(*index), index->string());
-  std::set<std::string> shards;
-  ReadingJson(index->string(), [&] {
-    for (const auto& shard : json.at("weight_map")) shards.insert(shard.get<std::string>());
-  });
-  std::vector<fs::path> paths;
-  for (const std::string& shard : shards) {
-    if (shard.find('/') != std::string::npos) {
-      Refuse("{}: the shard '{}' is outside its folder", index->string(), shard);
-    }
-    paths.push_back(repository.Require(shard));
-  }
-  return paths;
 }
 
 }  // namespace decodelab

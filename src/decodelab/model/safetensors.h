@@ -12,8 +12,6 @@
 
 namespace decodelab {
 
-class Repository;
-
 struct StoredTensor {
   std::shared_ptr<const InputFile> file;
   std::string name;
@@ -35,7 +33,5 @@ using TensorIndex = std::map<std::string, StoredTensor>;
 
 // Reads the header alone, and checks it against the file's size.
 TensorIndex IndexSafetensors(const fs::path& path);
-// The one file or the shards of a checkpoint, downloaded if need be.
-std::vector<fs::path> FindWeightFiles(Repository& repository);
 
 }  // namespace decodelab

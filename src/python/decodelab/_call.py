@@ -116,15 +116,11 @@ class Fingerprints:
 
 @cache
 def set_host() -> None:
-    """Tells the library to use this Python for reports, chats and Slurm jobs, and the wheel to use
-    its torch."""
-    import certifi
-
+    """Tells the library to use this Python for its child processes and Slurm jobs, and the wheel to
+    use its torch."""
     python = [sys.executable, *(["-s"] if sys.flags.no_user_site else [])]
     script = str(Path(__file__).absolute().with_name("__main__.py"))
-    _core.set_host(
-        [*python, script], [*python, "-B"], certifi.where(), _torch_module.SOURCE.is_dir()
-    )
+    _core.set_host([*python, script], [*python, "-B"], _torch_module.SOURCE.is_dir())
 
 
 def _warn(messages: list[str]) -> None:

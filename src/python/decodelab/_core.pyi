@@ -13,11 +13,7 @@ _Path = str | Path
 def version() -> str: ...
 def defaults() -> dict[str, _Value]: ...
 def set_host(
-    program: Sequence[_Path],
-    python: Sequence[_Path],
-    certificates: _Path,
-    has_torch_source: bool,
-    /,
+    program: Sequence[_Path], python: Sequence[_Path], has_torch_source: bool, /
 ) -> None: ...
 
 @final

@@ -22,11 +22,9 @@ std::filesystem::path ModuleForPipsTorch() {
 }
 
 void SetHost(const std::vector<std::filesystem::path>& program,
-             const std::vector<std::filesystem::path>& python,
-             const std::filesystem::path& certificates, bool has_torch_source) {
+             const std::vector<std::filesystem::path>& python, bool has_torch_source) {
   ThisHost().program.assign(program.begin(), program.end());
   ThisHost().python.assign(python.begin(), python.end());
-  ThisHost().certificates = certificates;
   if (has_torch_source) ThisHost().torch_module = ModuleForPipsTorch;
 }
 

@@ -11,9 +11,8 @@ namespace decodelab {
 
 // An empty member leaves the choice to the library.
 struct Host {
-  Strings program;           // The command that starts this program again.
-  Strings python;            // The command of a Python that can draw reports and render chats.
-  std::string certificates;  // A file of those that downloads trust.
+  Strings program;  // The command that starts this program again.
+  Strings python;   // The command of a Python that has the packages that we need.
   // The registry with the plug-ins of these Python files added.
   std::function<Registry(const Strings& files)> load_plugins;
   // The source of those plug-ins and of the user's modules that they import, for other processes.

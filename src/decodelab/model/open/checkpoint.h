@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "decodelab/base/json.h"
 #include "decodelab/model/architecture.h"
 #include "decodelab/model/model.h"
 #include "decodelab/model/open/repository.h"
@@ -14,6 +15,10 @@ namespace decodelab {
 struct Checkpoint {
   // Reads config.json and the headers of the weights, and refuses what cannot be run exactly.
   explicit Checkpoint(Repository& repository);
+
+  // Stored results know their model by this hash of the configuration and the weights. It equals
+  // the first release's wherever that release ran the same model, so that its work resumes.
+  [[nodiscard]] std::string Hash(const Json& config, int threads) const;
 
   std::string config_text;
   Architecture architecture;

@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "decodelab/base/hash.h"
 #include "decodelab/base/system/log.h"
 
 namespace decodelab {
@@ -96,15 +97,17 @@ std::vector<Token> EndTokens(const ModelConfigs& configs, const Tokenizer& token
   return {};
 }
 
-bool AreFirstReleaseEndTokens(const std::vector<Token>& end_tokens, const Json& config,
-                              const Tokenizer& tokenizer) {
+std::string WithEndTokens(const std::string& hash, const std::vector<Token>& end_tokens,
+                          const Json& config, const Tokenizer& tokenizer) {
+  // The first release took the eos_token_id of config.json as it stands, or else <|endoftext|>.
   std::set<Json> released;
   if (NamesEndTokens(config)) {
     for (const Json& id : EndTokenList(config)) released.insert(id);
   } else if (const std::optional<Token> token = EndOfTextToken(tokenizer)) {
     released.insert(*token);
   }
-  return released == std::set<Json>(end_tokens.begin(), end_tokens.end());
+  if (released == std::set<Json>(end_tokens.begin(), end_tokens.end())) return hash;
+  return Hasher().Field(hash).Field(end_tokens).Hex();
 }
 
 }  // namespace decodelab

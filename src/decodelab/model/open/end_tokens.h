@@ -26,9 +26,9 @@ ModelConfigs ParseModelConfigs(const std::map<std::string, std::string>& files,
 std::vector<Token> EndTokens(const ModelConfigs& configs, const Tokenizer& tokenizer,
                              size_t vocabulary);
 
-// Whether `end_tokens` are those that the first release took: the eos_token_id of config.json as it
-// stands, or else <|endoftext|>.
-bool AreFirstReleaseEndTokens(const std::vector<Token>& end_tokens, const Json& config,
-                              const Tokenizer& tokenizer);
+// A model's `hash` with its end tokens added. They are left out where the first release took the
+// same ones, so that its stored work resumes.
+std::string WithEndTokens(const std::string& hash, const std::vector<Token>& end_tokens,
+                          const Json& config, const Tokenizer& tokenizer);
 
 }  // namespace decodelab

@@ -1,33 +1,61 @@
 #include "decodelab/model/open/repository.h"
 
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
 #include "decodelab/api/pattern.h"
 #include "decodelab/base/errors.h"
 #include "decodelab/base/files.h"
-#include "decodelab/base/hash.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/log.h"
-#include "decodelab/model/open/cache.h"
-#include "decodelab/model/open/environment.h"
-#include "decodelab/model/open/missing_files.h"
-#include "decodelab/model/open/remote_repository.h"
 
 namespace decodelab {
 namespace {
 
-// The name of a file that the hub served into `snapshot`. Empty if there is none.
-std::string AnyFileIn(const fs::path& snapshot) {
-  if (fs::exists(snapshot / "config.json")) return "config.json";
-  std::error_code no_snapshot;
-  for (const fs::path& file : fs::directory_iterator(snapshot, no_snapshot)) {
-    if (fs::is_regular_file(file) && !IsUnfinishedFile(file)) return file.filename().string();
-  }
-  return "";
+constexpr const char* kForAdapter =
+    "merge it into its base model with peft's merge_and_unload, and call save_pretrained";
+constexpr const char* kForGguf = "name the model that they were made from";
+
+bool HoldsExtension(const fs::path& folder, const char* extension) {
+  return std::ranges::any_of(fs::directory_iterator(folder), [&](const fs::directory_entry& file) {
+    return file.path().extension() == extension;
+  });
 }
 
-// A copy of one of the cache's snapshots has such links, unless the copying followed them.
+std::string HowToConvert(const std::string& name) {
+  const size_t at = name.find('@');
+  const std::string source =
+      at == std::string::npos || fs::is_directory(name)
+          ? fmt::format("{:?}", name)
+          : fmt::format("{:?}, revision={:?}", name.substr(0, at), name.substr(at + 1));
+  return fmt::format(
+      "in Python, call from_pretrained({}).save_pretrained(FOLDER) on transformers' "
+      "AutoModelForCausalLM and AutoTokenizer, and give that folder as `model`",
+      source);
+}
+
+[[noreturn]] void RefuseInFolder(const std::string& folder, const std::string& file) {
+  if (fs::exists(fs::path(folder) / "adapter_config.json")) {
+    Refuse("{} has no {}: it holds an adapter; {}", folder, file, kForAdapter);
+  }
+  if (file == "model.safetensors" && HoldsExtension(folder, ".safetensors")) {
+    Refuse(
+        "{} has no {}, and no model.safetensors.index.json to list its shards; copy that file "
+        "too, or save the model there with save_pretrained",
+        folder, file);
+  }
+  if (HoldsExtension(folder, ".gguf")) {
+    Refuse("{} has no {}, and GGUF files are not read; {}", folder, file, kForGguf);
+  }
+  if (file == "model.safetensors" && HoldsExtension(folder, ".bin")) {
+    Refuse("{} has no {}, and .bin files are not read. To convert them, {}", folder, file,
+           HowToConvert(folder));
+  }
+  Refuse("{} has no {}; save the model there with save_pretrained", folder, file);
+}
+
+// A folder that was copied out of the cache has broken links, unless the copy followed them.
 void RefuseBrokenLink(const fs::path& path) {
   std::error_code unreachable;
   if (!fs::is_symlink(path) || fs::exists(path, unreachable)) return;
@@ -64,37 +92,33 @@ Repository::Repository(std::string name, const Resources& resources)
   if (!LooksLikeHubId(name_)) {
     Refuse("'{}' is neither a folder nor a Hugging Face id such as openai-community/gpt2", name_);
   }
-  const size_t at = name_.find('@');
-  id_ = name_.substr(0, at);
-  if (at != std::string::npos) revision_ = name_.substr(at + 1);
-  if (revision_.size() == 40 && IsHex(revision_)) {
-    commit_ = revision_;
-  } else if (const fs::path ref = RepositoryCache(id_).Ref(revision_); fs::is_regular_file(ref)) {
-    commit_ = Trim(ReadFile(ref));
-  }
+  hub_.emplace(name_);
+  if (offline_) obstacle_ = "downloads are off";
+  expected_ = {{"tokenizer.json", "vocab.json"}, {"tokenizer.json", "merges.txt"}};
+  for (const char* file : kTokenizerSideFiles) Expect(file);
 }
 
 std::optional<fs::path> Repository::Local(const std::string& file) const {
-  if (!is_folder() && commit_.empty()) return std::nullopt;
-  const fs::path folder = is_folder() ? fs::path(name_) : RepositoryCache(id_).Snapshot(commit_);
-  fs::path path = folder / file;
-  // In the cache, a file whose blob was deleted is downloaded again.
-  if (is_folder()) RefuseBrokenLink(path);
-  if (!fs::is_regular_file(path)) return std::nullopt;
-  RefuseLfsPointer(path);
+  const std::optional<fs::path> path = hub_ ? hub_->Cached(file) : fs::path(name_) / file;
+  if (!path) return std::nullopt;
+  RefuseBrokenLink(*path);
+  if (!fs::is_regular_file(*path)) return std::nullopt;
+  RefuseLfsPointer(*path);
   return path;
 }
 
 std::optional<fs::path> Repository::Find(const std::string& file) {
-  if (auto path = Local(file)) return path;
-  if (is_folder()) return std::nullopt;
-  // The hub is asked even about a file that is marked absent, since a mirror may have gained it.
-  if (!offline_) return Keep(file, AskHub(file, /*patient=*/true));
-  if (IsKnownAbsent(file)) return std::nullopt;
+  if (auto path = Local(file); path || !hub_) return path;
+  // A mirror may have gained a file since the cache noted its absence, so it is asked once a run.
+  if (hub_->Lacks(file) && (offline_ || hub_->has_asked())) return std::nullopt;
+  if (!offline_) {
+    Download(file);
+    return Local(file);
+  }
   constexpr const char* kRemedy =
       "run once without --offline, HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE";
   const std::string cache = HubCacheFolder().string();
-  if (commit_.empty()) {
+  if (hub_->commit().empty()) {
     Refuse("{} is neither a folder nor a model in {}, and downloads are off; check the name, or {}",
            name_, cache, kRemedy);
   }
@@ -102,34 +126,71 @@ std::optional<fs::path> Repository::Find(const std::string& file) {
 }
 
 std::optional<fs::path> Repository::FindOptional(const std::string& file) {
-  if (auto path = Local(file)) return path;
-  if (is_folder() || IsKnownAbsent(file) || stopped_asking_) return std::nullopt;
-  if (commit_.empty()) return Find(file);
-  if (offline_) {
-    StopAsking(file, "downloads are off");
-    return std::nullopt;
+  if (auto path = Local(file); path || !hub_ || hub_->Lacks(file)) return path;
+  // transformers' tokenizers never fetch this file, and a chat that needs it is refused without it.
+  const auto is_needed = [&] { return hub_->Has(file) && file != "chat_template.json"; };
+  if (is_needed()) return Find(file);
+  if (obstacle_.empty()) {
+    try {
+      Download(file);
+      return Local(file);
+    } catch (const Interrupted&) {
+      throw;
+    } catch (const std::runtime_error& error) {
+      if (is_needed()) throw;
+      obstacle_ = fmt::format("the hub cannot be asked ({})", error.what());
+    }
   }
-  // A model that was in the cache must run without the hub. One that is being downloaded must not
-  // run half-fetched.
-  const FileLookup lookup = AskHub(file, /*patient=*/downloading_);
-  if (lookup.failure && !downloading_) {
-    StopAsking(file, fmt::format("the hub cannot be asked ({})", lookup.failure->cause));
-    return std::nullopt;
-  }
-  if (lookup.file && RepositoryCache(id_).IsReadOnly()) {
+  if (MayHaveBeenMissed(file) && !std::exchange(has_warned_, true)) {
     Warn(fmt::format(
-        "{} has a {}, but it cannot be added to {}, which is read-only. Going on without it, which "
-        "may change the tokens, the end tokens or the chat template. Set HF_HOME to a writable "
-        "folder",
-        name_, file, HubCacheFolder().string()));
-    return std::nullopt;
+        "the cache does not say whether {} has optional files such as {}, and {}. Going on without "
+        "them; any that it has may change the tokens, the end tokens or the chat template. One run "
+        "that can reach the hub settles it",
+        name_, file, obstacle_));
   }
-  return Keep(file, lookup);
+  return std::nullopt;
+}
+
+// Every program that loads a model asks for these two files, and the cache then has them or marks
+// them as absent. None asks for the other two, which come only with the whole repository.
+bool Repository::MayHaveBeenMissed(const std::string& file) const {
+  const bool is_always_asked_for =
+      file == "tokenizer_config.json" || file == "generation_config.json";
+  const bool is_whole_repository = hub_->Cached(".gitattributes") || hub_->Cached("README.md");
+  return is_always_asked_for && !is_whole_repository && !hub_->Lacks(file);
+}
+
+void Repository::Download(const std::string& file) {
+  Expect(file);
+  hub_->Download(expected_, quiet_);
+  // huggingface_hub may settle for what is in the cache if the connection fails.
+  if (hub_->Has(file) && !hub_->Cached(file)) {
+    throw std::runtime_error(
+        fmt::format("{} of {} did not arrive; run the command again", file, name_));
+  }
 }
 
 fs::path Repository::Require(const std::string& file) {
   if (const auto path = Find(file)) return *path;
-  RefuseMissingFile(*this, file);
+  RefuseMissing(file);
+}
+
+void Repository::RefuseMissing(const std::string& file) const {
+  if (!hub_) RefuseInFolder(name_, file);
+  if (file == "config.json") {
+    Refuse(
+        "{} is not a folder, and the hub has no config.json for it; check the name and revision. "
+        "If it holds GGUF files, {}. If it holds an adapter, {}",
+        name_, kForGguf, kForAdapter);
+  }
+  if (file == "model.safetensors") {
+    Refuse(
+        "{} has no model.safetensors, and no other format is read. If one of its pull requests "
+        "adds that file, name {}@refs/pr/NUMBER. Or else, {}",
+        name_, name_.substr(0, name_.find('@')), HowToConvert(name_));
+  }
+  Refuse("the hub has no {} for {}, so its checkpoint is incomplete; name another revision", file,
+         name_);
 }
 
 TokenizerFiles Repository::ReadTokenizerFiles() {
@@ -152,53 +213,6 @@ TokenizerFiles Repository::ReadTokenizerFiles() {
     if (const auto path = FindOptional(file)) files[file] = ReadFile(*path);
   }
   return files;
-}
-
-bool Repository::IsKnownAbsent(const std::string& file) const {
-  return !commit_.empty() && RepositoryCache(id_).IsMarkedAbsent(commit_, file);
-}
-
-FileLookup Repository::AskHub(const std::string& file, bool patient) {
-  if (!remote_) remote_ = std::make_shared<RemoteRepository>(id_, revision_);
-  FileQuery query{.file = file, .commit = commit_, .patient = patient};
-  if (!commit_.empty()) query.known_file = AnyFileIn(RepositoryCache(id_).Snapshot(commit_));
-  return remote_->Look(query);
-}
-
-std::optional<fs::path> Repository::Keep(const std::string& file, const FileLookup& lookup) {
-  if (lookup.failure) {
-    HubFailure failure = *lookup.failure;
-    // A mistyped folder may have the form of an id.
-    if (commit_.empty() && fs::is_directory(fs::path(name_).parent_path())) {
-      failure.remedy += fmt::format(". If you meant a folder, there is none named {}", name_);
-    }
-    failure.Throw(lookup.url);
-  }
-  const RepositoryCache cache(id_);
-  if (!lookup.file) {
-    if (!commit_.empty() && remote_->has_answered()) cache.MarkAbsent(commit_, file);
-    return std::nullopt;
-  }
-  const bool first_file = commit_.empty();
-  if (first_file) {
-    commit_ = lookup.commit.empty() ? Hasher().Bytes(revision_).Hex() : lookup.commit;
-  }
-  cache.Add(remote_->client(), *lookup.file, commit_, file, quiet_);
-  downloading_ = true;
-  if (first_file) {
-    fs::create_directories(cache.Ref(revision_).parent_path());
-    WriteFile(cache.Ref(revision_), commit_);
-  }
-  return Local(file);
-}
-
-void Repository::StopAsking(const std::string& file, const std::string& cause) {
-  stopped_asking_ = true;
-  Warn(fmt::format(
-      "the cache does not say whether {} has optional files such as {}, and {}. Going on without "
-      "them; any that it has may change the tokens, the end tokens or the chat template. One run "
-      "that can reach the hub settles it",
-      name_, file, cause));
 }
 
 }  // namespace decodelab

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <filesystem>
-#include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "decodelab/api/resources.h"
+#include "decodelab/model/open/hub_snapshot.h"
 #include "decodelab/model/tokenizer/tokenizer_files.h"
 
 namespace decodelab {
@@ -14,50 +15,46 @@ namespace decodelab {
 // Whether `name` has the form of `owner/name`, `name`, or either with `@revision`.
 bool LooksLikeHubId(const std::string& name);
 
-class RemoteRepository;
-struct FileLookup;
+// Refuses the small text file that Git leaves in place of a large one.
+void RefuseLfsPointer(const std::filesystem::path& path);
 
 class Repository {
  public:
   Repository(std::string name, const Resources& resources);
 
+  // Names a file that will be asked for. Each download starts Python, so it fetches all of these,
+  // and the tokenizer's files too.
+  void Expect(const std::string& file) { expected_.push_back({file}); }
+
   // The file if it is on this machine. Makes no request. A broken link in a folder is a UserError.
   [[nodiscard]] std::optional<std::filesystem::path> Local(const std::string& file) const;
   // The file, downloaded if need be. Empty if the repository has none.
   std::optional<std::filesystem::path> Find(const std::string& file);
-  // As Find, for a file that a checkpoint may lack. The cache remembers that it does, so the hub is
-  // asked once. If the hub cannot be asked, a model in the cache goes on without it, with a
-  // warning.
+  // As Find, for a file that most checkpoints can do without. If neither the cache nor the hub can
+  // say whether it exists, the model goes on without it.
   std::optional<std::filesystem::path> FindOptional(const std::string& file);
   // As Find, but a missing file is a UserError.
   std::filesystem::path Require(const std::string& file);
+  [[noreturn]] void RefuseMissing(const std::string& file) const;
 
   TokenizerFiles ReadTokenizerFiles();
 
   [[nodiscard]] const std::string& name() const { return name_; }
   // Empty for a folder.
-  [[nodiscard]] const std::string& commit() const { return commit_; }
-  [[nodiscard]] bool is_folder() const { return id_.empty(); }
+  [[nodiscard]] std::string commit() const { return hub_ ? hub_->commit() : ""; }
 
  private:
-  [[nodiscard]] bool IsKnownAbsent(const std::string& file) const;
-  FileLookup AskHub(const std::string& file, bool patient);
-  // Puts the file in the cache, or else a mark that there is none. Throws the lookup's failure.
-  std::optional<std::filesystem::path> Keep(const std::string& file, const FileLookup& lookup);
-  void StopAsking(const std::string& file, const std::string& cause);
+  void Download(const std::string& file);
+  // Whether the cache suggests that nobody has looked for this optional file yet.
+  [[nodiscard]] bool MayHaveBeenMissed(const std::string& file) const;
 
   std::string name_;
-  std::string id_;  // Empty for a folder.
-  std::string revision_ = "main";
-  std::string commit_;
+  std::optional<HubSnapshot> hub_;  // Empty for a folder.
   bool offline_;
   bool quiet_;
-  bool downloading_ = false;                  // Whether a file has been added to the cache.
-  bool stopped_asking_ = false;               // For optional files.
-  std::shared_ptr<RemoteRepository> remote_;  // Made for the first request.
+  std::vector<Strings> expected_;
+  std::string obstacle_;  // Why the hub cannot be asked about optional files, if it cannot.
+  bool has_warned_ = false;
 };
-
-// Refuses the small text file that Git leaves in place of a large one.
-void RefuseLfsPointer(const std::filesystem::path& path);
 
 }  // namespace decodelab

@@ -1,19 +1,20 @@
 #include "decodelab/model/open/source.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "decodelab/api/options.h"
 #include "decodelab/base/hash.h"
 #include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/log.h"
 #include "decodelab/base/system/machine.h"
 #include "decodelab/base/values.h"
 #include "decodelab/model/backends/cpu/tuned.h"
 #include "decodelab/model/backends/portable_layout.h"
 #include "decodelab/model/backends/torch_backend.h"
+#include "decodelab/model/open/checkpoint.h"
 #include "decodelab/model/open/end_tokens.h"
-#include "decodelab/model/open/model_hash.h"
-#include "decodelab/model/open/tokenizer_fit.h"
 
 namespace decodelab {
 namespace {
@@ -41,15 +42,51 @@ std::optional<Tokenizer> OwnTokenizer(const std::string& model, const Resources&
   }
 }
 
+void WarnOfTokenizerSize(const Tokenizer& tokenizer, const std::string& name,
+                         const std::string& model, size_t vocabulary) {
+  // Models pad their rows to a round number, and Gemma 3 1B has no row for its image token.
+  constexpr size_t kMostPaddedRows = 1024;
+  constexpr size_t kMostTokensWithoutRows = 1;
+  const size_t tokens = tokenizer.pieces().size();
+  const bool too_few = tokens + kMostPaddedRows < vocabulary;
+  const bool too_many = tokens > vocabulary + kMostTokensWithoutRows;
+  if (!too_few && !too_many) return;
+  Warn(fmt::format(
+      "the tokenizer of {} has {} tokens, but {} has a vocabulary of {}, so {}; set `tokenizer` to "
+      "the one that the model was trained with",
+      name, tokens, model, vocabulary,
+      too_few ? "some of its output has no text" : "it cannot read some text"));
+}
+
+// Refuses a tokenizer whose ids mean something else than in the model's `own`. Sizes do not show
+// that: GPT-2's tokenizer is just the size for Pythia.
+void RefuseOtherTokens(const Tokenizer& tokenizer, const std::string& name, const Tokenizer& own,
+                       const std::string& model) {
+  const auto& used_pieces = tokenizer.pieces();
+  const auto& own_pieces = own.pieces();
+  const size_t shared = std::min(used_pieces.size(), own_pieces.size());
+  size_t differing = 0;
+  for (size_t i = 0; i < shared; ++i) {
+    if (used_pieces[i] != own_pieces[i]) ++differing;
+  }
+  // A chat model often renames a few of its base model's reserved tokens.
+  if (differing <= shared / 100) return;
+  Refuse(
+      "the tokenizer of {} does not fit {}: {} of {} ids stand for other text than in the model's "
+      "own tokenizer; leave `tokenizer` out to use that, or remove the model's own if it is the "
+      "wrong one",
+      name, model, differing, shared);
+}
+
 // Checks that `tokenizer` was made for `model`, and lets it decode all that the model can emit.
 // `name` is empty for the model's own.
 void FitTokenizer(Tokenizer& tokenizer, const std::string& name, const std::string& model,
                   size_t vocabulary, const Resources& resources) {
   tokenizer.AllowIdsBelow(vocabulary);
-  WarnOfTokenizerSize({tokenizer, TokenizerName(model, name)}, model, vocabulary);
+  WarnOfTokenizerSize(tokenizer, TokenizerName(model, name), model, vocabulary);
   if (name.empty() || name == model) return;
   if (const std::optional<Tokenizer> own = OwnTokenizer(model, resources)) {
-    RefuseOtherTokens({tokenizer, name}, {*own, model});
+    RefuseOtherTokens(tokenizer, name, *own, model);
   }
 }
 
@@ -113,7 +150,7 @@ class CheckpointSource : public ModelSource {
   [[nodiscard]] std::string revision() const override { return repository_.commit(); }
 
   [[nodiscard]] std::string HashWeights() const override {
-    const std::string hash = HashCheckpoint(checkpoint_, configs_.config, resources_.threads);
+    const std::string hash = checkpoint_.Hash(configs_.config, resources_.threads);
     return WithEndTokens(hash, info_.end_tokens, configs_.config, tokenizer_);
   }
 
@@ -180,6 +217,7 @@ class ScriptSource : public ModelSource {
   [[nodiscard]] const Tokenizer& tokenizer() const override { return tokenizer_; }
   [[nodiscard]] const TokenizerFiles& tokenizer_files() const override { return tokenizer_files_; }
   [[nodiscard]] std::string backend() const override { return "portable"; }
+  [[nodiscard]] std::string revision() const override { return ""; }
   [[nodiscard]] std::string HashWeights() const override {
     return WithEndTokens(Hasher().File(path_).Hex(), info_.end_tokens, configs_.config, tokenizer_);
   }

@@ -20,8 +20,8 @@ class ModelSource {
   // The files that the tokenizer came from, which hold the chat template too.
   [[nodiscard]] virtual const TokenizerFiles& tokenizer_files() const = 0;
   [[nodiscard]] virtual std::string backend() const = 0;
-  // The hub's commit, if the model came from there.
-  [[nodiscard]] virtual std::string revision() const { return ""; }
+  // The hub's commit, or empty if the model did not come from there.
+  [[nodiscard]] virtual std::string revision() const = 0;
   // Reads all the weights and the configuration each time, since a file can change while its name
   // and date stay the same.
   [[nodiscard]] virtual std::string HashWeights() const = 0;
