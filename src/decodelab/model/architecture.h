@@ -14,13 +14,20 @@
 #include <string>
 #include <vector>
 
-#include "decodelab/model/backends/cpu/kernels/activation.h"
-
 namespace decodelab {
 
 enum class NormKind : uint8_t {
   kLayer,  // (x - mean) / sqrt(variance + epsilon) * gain + bias
   kRms,    // x / sqrt(mean of x^2 + epsilon) * gain
+};
+
+// The function between the two layers of an MLP.
+enum class Activation : uint8_t {
+  kNone,
+  kRelu,      // max(x, 0)
+  kSilu,      // x / (1 + exp(-x))
+  kGeluErf,   // x (1 + erf(x / sqrt(2))) / 2
+  kGeluTanh,  // x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2
 };
 
 enum class QueryKeyNorm : uint8_t {

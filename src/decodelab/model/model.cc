@@ -25,8 +25,8 @@ void ModelRunner::Release(Slot slot) noexcept {
   released_.push_back(slot);
 }
 
-// A product writes a little to each of many rows at a time, so on small pages it would miss the
-// TLB.
+// The buffer is on huge pages. A product writes a little to each of many rows at a time, so on
+// small pages it would keep missing the TLB.
 std::shared_ptr<float[]> ModelRunner::NewLogitBuffer(size_t floats) const {
   const auto pages = std::make_shared<Pages>(floats);
   return {pages, pages->data()};

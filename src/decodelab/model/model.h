@@ -1,4 +1,4 @@
-// What the engine needs of a language model. Nothing above backends/ knows an architecture.
+// What the engine needs of a language model. Nothing outside model/ knows an architecture.
 #pragma once
 
 #include <cstdint>
@@ -37,9 +37,10 @@ struct ModelInfo {
   std::vector<std::string> extras{};  // The names of its other outputs, one number a position.
 
   MemoryCost cost{};               // In the host's memory.
-  int64_t row_position_bytes = 0;  // More there, for each position that a row attends to.
+  int64_t row_position_bytes = 0;  // Host memory for each position that a row attends to.
   // A runner that copies the cache for a pass takes at least `pass_bytes` for that, and at least
-  // `pass_position_bytes` for each position of the longest sequence. That is on the GPU, if any.
+  // `pass_position_bytes` for each position of the longest sequence. Both are GPU memory if there
+  // is a GPU.
   int64_t pass_bytes = 0;
   int64_t pass_position_bytes = 0;
   std::optional<GpuInfo> gpu{};
@@ -58,7 +59,7 @@ using SharedPosition = std::shared_ptr<const void>;
 
 // A runner's part of the budget.
 struct RunnerLimits {
-  size_t slots = 0;  // That all the runners hold together.
+  size_t slots = 0;  // The most that all the runners hold together.
   int64_t pass_bytes = 0;
 };
 
@@ -81,18 +82,20 @@ class ModelRunner {
   // in part, and it neither throws nor allocates.
   void Release(Slot slot) noexcept;
 
-  // Gives a hold on a computed slot, which may outlive the runner, or null if this kind of runner
-  // cannot share its cache. Each runner then computes a common start of prompts for itself. The
-  // budget counts that start once, so such a model should have `most_runners` at 1.
+  // Lets the model's other runners use a computed slot, even after this runner is gone. A runner
+  // that cannot share its cache returns null, and is never asked to adopt. Each of its kind then
+  // computes a common start of prompts for itself, while the budget counts that start only once, so
+  // its model should set `most_runners` to 1.
   virtual SharedPosition Share(Slot /*slot*/) { return nullptr; }
-  // Takes the place of Compute for a slot with the same prefix as `position`. It counts no row.
+  // Fills a slot from another runner's `position` with the same prefix, and counts no row.
   virtual void Adopt(Slot /*slot*/, const SharedPosition& /*position*/) {}
 
-  // Memory of the kind that Logits fills quickest.
+  // A buffer for Logits, in the kind of memory that this runner fills quickest.
   [[nodiscard]] virtual std::shared_ptr<float[]> NewLogitBuffer(size_t floats) const;
   // Fills out[slots][vocabulary].
   virtual void Logits(std::span<const Slot> slots, std::span<float> out) = 0;
   [[nodiscard]] virtual std::span<const float> Hidden(Slot slot) const = 0;
+  // One number for each name in ModelInfo::extras, of which most models have none.
   [[nodiscard]] virtual std::span<const float> Extras(Slot /*slot*/) const { return {}; }
 
   // Token positions that have gone through the model.

@@ -74,7 +74,7 @@ struct StoredWeights {
   std::optional<StoredTensor> positions;  // [context, width]
   std::vector<StoredLayer> layers;
   StoredNorm final_norm;
-  std::optional<StoredLinear> head;  // The output matrix, unless the embedding serves as that.
+  std::optional<StoredLinear> head;  // The output matrix. Without one, the embedding is used.
 
   // All the matrices, each once.
   [[nodiscard]] std::vector<const StoredLinear*> Matrices() const;

@@ -21,8 +21,8 @@ std::string WithoutPrefixes(std::string_view name) {
   return std::string(name);
 }
 
-// Masks and tables that older checkpoints store though they are computed, and Gemma's image
-// encoder.
+// These are Gemma's image encoder, and the masks and tables that older checkpoints store although
+// they can be computed.
 bool PlaysNoPartInText(const std::string& name) {
   constexpr std::array kEndings{".attn.bias", ".attention.bias", ".masked_bias", ".inv_freq"};
   return std::ranges::any_of(kEndings, [&](const char* end) { return name.ends_with(end); }) ||
@@ -51,8 +51,8 @@ class WeightFinder {
     return weights;
   }
 
-  // A value head, or layers that the configuration cuts off, leave a whole model. A weight inside a
-  // layer that runs does not.
+  // The model is still whole without a value head, or layers that the configuration cuts off, so
+  // those get a warning. An unused weight inside a layer that runs is refused.
   void CheckUnused() const {
     std::vector<std::string> unused;
     for (const auto& [name, tensor] : tensors_) {

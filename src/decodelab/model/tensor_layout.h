@@ -33,7 +33,7 @@ struct TensorLayout {
 
   // If it is named, this one matrix has all the queries, then the keys, then the values.
   std::string fused_qkv;
-  bool qkv_by_head = false;  // It has the query, key and value of head 0, then those of head 1.
+  bool qkv_by_head = false;  // If set, it has head 0's query, key and value, then head 1's.
   // If it is named, this one matrix has `gate` and then `up`.
   std::string fused_gate_up;
 

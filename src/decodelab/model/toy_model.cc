@@ -91,7 +91,7 @@ std::vector<Token> LastTokensOf(size_t vocabulary, size_t count) {
 }  // namespace
 
 struct ToyModel::Int16Layer {
-  // Near the identity, so that the logits keep their spread.
+  // Its weights are near the identity matrix, so that the logits keep their spread.
   explicit Int16Layer(size_t size)
       : storage(Int16Weights::Floats(size, size)), weights(storage.data(), size, size) {
     std::vector<float> values = Arbitrary(0, {}, size * size, -0.1F, 0.1F);

@@ -1,4 +1,4 @@
-// The runner behind --no-kv-cache: the slow, plain twin that cached decoding is checked against.
+// The runner behind --no-kv-cache: a slow and plain reference against which the cache is checked.
 #include <algorithm>
 
 #include "decodelab/base/system/interrupts.h"

@@ -30,7 +30,7 @@ _stopped_at_exit: set[threading.Thread] = set()
 
 @atexit.register
 def _stop_all() -> None:
-    """A thread that comes back to Python while it shuts down would abort the process."""
+    """Ends the calls first, since one that returned during Python's shutdown would abort it."""
     calls = list(_under_way.items())
     for thread, call in calls:
         _stopped_at_exit.add(thread)
@@ -41,7 +41,8 @@ def _stop_all() -> None:
 
 
 def _state(fingerprint: Fingerprint) -> str:
-    """What a plug-in has kept for itself is valid only while all that it has read is unchanged."""
+    """The fingerprint, and the state of all that the plug-in has read. A value that it has cached
+    is valid only while both stay the same."""
     sources = sorted({read.source for read in inputs_of(fingerprint.functions)})
     return fingerprint.text + ascii([source.stamp() for source in sources])
 
@@ -51,7 +52,7 @@ def _outdated(fingerprint: Fingerprint) -> set[Read]:
 
 
 class Fingerprints:
-    """Of the plug-ins that one call uses."""
+    """The fingerprints of the plug-ins that one call uses."""
 
     def __init__(
         self, plugins: Callable[[], Iterable[Plugin]], warn: Callable[[str], None]
@@ -72,11 +73,11 @@ class Fingerprints:
         return self._keys[name]
 
     def of_scorer(self, name: str) -> str:
-        """Empty if a change to it could go unseen, so that its scores are not stored."""
+        """Empty if a change to the scorer could go unseen. Its scores are then not stored."""
         self.settle()
         [plugin] = [each for each in self._plugins() if (each.kind, each.name) == ("scorer", name)]
         fingerprint = Fingerprint(plugin.identity, plugin.module)
-        # What a scorer executes is the sample, which is part of a score's key.
+        # A scorer that calls exec() runs the sample's text, which is in the score's key already.
         return "" if fingerprint.unseen - {"exec()", "eval()"} else self._take(plugin, fingerprint)
 
     def save_reads(self) -> None:
@@ -84,8 +85,8 @@ class Fingerprints:
             log.save()
 
     def settle(self, with_scorers: bool = False) -> None:
-        """Notes what the plug-ins have changed themselves, which is no edit. It is called when they
-        have decoded, so that a scorer's changes to their values do count as edits."""
+        """Records the changes that plug-ins made to their own values, so that those do not count as
+        edits. It runs before the scorers do, so a change that a scorer makes to them does count."""
         taken, self._taken = self._taken, []
         for plugin, before, outdated_before in taken:
             if not plugin.decodes and not with_scorers:
@@ -154,7 +155,7 @@ def perform(work: Callable[[_core.Call], T], plugins: Iterable[Plugin] | None = 
         finally:
             del _under_way[thread]
 
-    # A daemon, since a second Ctrl-C leaves it behind.
+    # The thread is a daemon, since a second Ctrl-C stops waiting for it.
     thread = threading.Thread(
         target=contextvars.copy_context().run, args=[work_on_thread], daemon=True
     )

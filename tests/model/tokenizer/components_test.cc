@@ -7,7 +7,6 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/model/tokenizer/pre_tokenizer.h"
-#include "decodelab/model/tokenizer/split_pattern.h"
 #include "model/tokenizer/small_files.h"
 
 namespace decodelab {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "decodelab/base/json.h"
-#include "decodelab/model/tokenizer/byte_alphabet.h"
+#include "decodelab/model/tokenizer/pieces.h"
 #include "decodelab/model/tokenizer/tokenizer_files.h"
 
 namespace decodelab {

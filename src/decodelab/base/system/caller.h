@@ -7,8 +7,8 @@
 
 namespace decodelab {
 
-// It stands for one call, so calls on different threads can be stopped and heard apart. Its methods
-// are called from any of that call's threads.
+// Each call has its own, so calls on different threads are stopped and warned separately. Its
+// methods are called from any of that call's threads.
 class Caller {
  public:
   virtual ~Caller() = default;
@@ -18,17 +18,17 @@ class Caller {
 
   // These return whether the caller takes the message. If it does not, stderr does.
   virtual bool TakeWarning(std::string_view message) = 0;
-  // An empty text says that there is nothing to show: not yet, or no longer.
+  // An empty text hides the progress bar.
   virtual bool TakeProgress(std::string_view text, double share) = 0;
 
-  // Text that changes whenever the code behind one of the caller's own names does. It is asked for
-  // only where a run uses the name, since it can be costly.
+  // A text that changes whenever the code of the caller's plug-in of that name changes. It can be
+  // costly, so it is asked for only if a run uses the plug-in.
   [[nodiscard]] virtual std::string FingerprintOf(const std::string& name) = 0;
   // The same for one of its scorers. It is empty if the scores must not be stored.
   [[nodiscard]] virtual std::string FingerprintOfScorer(const std::string& /*name*/) { return ""; }
 
-  // A caller may watch which files and variables that code reads. It keeps the list in this store,
-  // and a fingerprint then changes with them too. To be called before FingerprintOf.
+  // A caller may watch which files and variables its plug-ins read. It keeps their list in
+  // `store`, and a fingerprint then changes when they do. To be called before FingerprintOf.
   virtual void KeepReadsIn(const std::filesystem::path& /*store*/) {}
   // Brings that list up to date. To be called before anything is stored under a fingerprint.
   virtual void SaveReads() {}

@@ -17,7 +17,7 @@ struct Host {
   std::function<Registry(const Strings& files)> load_plugins;
   // The source of those plug-ins and of the user's modules that they import, for other processes.
   std::function<std::string()> freeze_plugins;
-  // Loads a LibTorch of the host's, and gives the file of our module for it.
+  // Loads the host's own LibTorch, and returns the file of our backend that was built against it.
   std::function<std::filesystem::path()> torch_module;
 };
 

@@ -14,7 +14,7 @@ namespace decodelab {
 // also goes into its findings.
 void Warn(std::string_view message);
 // A warning about the work alone, such as a download or a repair. The findings leave it out, so
-// that they do not depend on how the samples were come by.
+// that they are the same whether a run was fresh or resumed.
 void Notify(std::string_view message);
 
 // They are sorted, so that their order does not depend on threads.
@@ -32,7 +32,8 @@ class WarningScope {
   Warnings* outer_;
 };
 
-// Those of this thread's innermost scope, or null. A ThreadPool hands them on to its threads.
+// The warnings of this thread's innermost scope, or null. A ThreadPool hands them on to its
+// threads.
 Warnings* CurrentWarnings();
 
 class Stopwatch {

@@ -65,8 +65,9 @@ NumberType HeldType(const MatrixStack& stack, Precision precision) {
   return stack.empty() ? NumberType::kFloat32 : stack[0]->type();
 }
 
-// A key is gathered with its value, and may be widened. There is a mask for each size of window,
-// with a row for each head that shares a key, and making one takes as much again.
+// A key takes three times its size, since it is gathered with its value and may be widened. Each
+// size of window has a mask, with a row for each head that shares a key, and one more mask's worth
+// of memory is needed while they are made.
 AttentionCost AttentionCostOf(const Architecture& architecture) {
   constexpr size_t kIndexBytes = 64;
   std::set<size_t> windows;

@@ -8,7 +8,6 @@
 
 #include "decodelab/model/architecture.h"
 #include "decodelab/model/backends/tree_passes.h"
-#include "decodelab/model/precision.h"
 #include "decodelab/model/stored_weights.h"
 
 namespace decodelab {
@@ -17,8 +16,8 @@ namespace decodelab {
 // extended by the module.
 constexpr int64_t kCopiesOfPast = 3;
 
-// The most elements of a 16-bit matrix that are held as float32 at one time. A CPU keeps so many in
-// its cache, and a GPU needs more to be busy.
+// The most elements of a 16-bit matrix that are held as float32 at one time. A CPU's number fits
+// in its cache, and a GPU needs more to stay busy.
 constexpr int64_t WidenedAtOnce(bool on_gpu) { return on_gpu ? 1 << 25 : 1 << 20; }
 // The most elements of a stored matrix that one thread holds while it loads.
 constexpr size_t kLoadedAtOnce = 1 << 19;

@@ -2,7 +2,7 @@
 // would add half a second to the start of every command.
 //
 // The wheel compiles that library on the user's machine, against pip's torch. So its files include
-// no other library's headers than LibTorch's and fmt's, which comes with that.
+// no other library's headers than LibTorch's and fmt's, which torch ships too.
 #pragma once
 
 #include <map>
@@ -12,7 +12,6 @@
 #include "decodelab/api/resources.h"
 #include "decodelab/model/architecture.h"
 #include "decodelab/model/model.h"
-#include "decodelab/model/precision.h"
 #include "decodelab/model/stored_weights.h"
 
 namespace decodelab {
@@ -31,7 +30,8 @@ class TorchBackend {
  public:
   virtual ~TorchBackend() = default;
 
-  // Of LibTorch: that of the headers, and that which the process has.
+  // The version of LibTorch that this was compiled against, and the one that the process has
+  // loaded.
   [[nodiscard]] virtual std::string BuiltForVersion() const = 0;
   [[nodiscard]] virtual std::string LoadedVersion() const = 0;
 

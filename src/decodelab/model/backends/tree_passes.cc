@@ -8,7 +8,7 @@
 namespace decodelab {
 namespace {
 
-// A GPU's attention would otherwise copy the mask, to align its rows.
+// The keys are padded to a multiple of this, or a GPU's attention would copy the mask to align it.
 constexpr size_t kKeyAlignment = 16;
 
 struct SortedRow {

@@ -16,8 +16,9 @@ constexpr size_t kMostRowsInGroup = 32;
 // A group's keys are at most its longest path, a quarter of that, and this many more.
 constexpr size_t kSpareKeysInGroup = 128;
 
-// B rows in G groups, each padded to R members and S keys. A member that pads repeats a row. A key
-// that pads repeats a slot and has no descendant, so no unwritten memory is ever gathered.
+// B rows in G groups, each padded to R members and S keys. The padding of the members
+// repeats a row. That of the keys repeats a slot and has no descendants, so no unwritten memory is
+// ever gathered.
 struct TreePass {
   int64_t groups = 0;
   std::vector<Slot> rows;          // [B], parents first.

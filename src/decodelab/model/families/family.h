@@ -7,7 +7,6 @@
 
 #include "decodelab/model/architecture.h"
 #include "decodelab/model/config.h"
-#include "decodelab/model/rotary.h"
 #include "decodelab/model/tensor_layout.h"
 
 namespace decodelab {
@@ -17,7 +16,7 @@ struct Family {
   TensorLayout layout;
 };
 
-// Calls the one of these that `model_type` names.
+// Calls the reader below that `model_type` names.
 Family ReadFamily(const ModelConfig& config);
 
 Family ReadGemma3(const ModelConfig& file);
@@ -32,7 +31,7 @@ Family ReadQwen2(const ModelConfig& file);
 Family ReadQwen3(const ModelConfig& file);
 Family ReadSmolLm3(const ModelConfig& file);
 
-// What follows is for the families themselves.
+// The rest is what those readers share.
 
 // ReadFamily calls this on the whole file. A family calls it on a configuration nested in that.
 void RefuseWhatNoFamilyImplements(const ModelConfig& config);
@@ -44,11 +43,22 @@ Family ReadCommonKeys(const ModelConfig& config);
 // `count` layers that attend to all positions, with the usual scale.
 std::vector<LayerAttention> PlainLayers(size_t count, size_t head_size);
 Activation ReadActivation(const ModelConfig& config, const std::string& key);
-// RotateAllLayers, for the families that have no partial rotation.
-void RotateWholeHeads(const ModelConfig& config, Architecture& architecture);
 // Gives `sliding_window` to the layers that `layer_types` calls sliding. Without that key, it
 // gives it to those for which `slides` holds, if there is a window at all.
 void ReadWindows(const ModelConfig& config, const std::function<bool(size_t layer)>& slides,
                  Architecture& architecture);
+
+// The rotary settings as newer files give them in `rope_parameters`. Older files have
+// `rope_scaling`, and keys such as `rope_theta` at the top.
+ModelConfig RopeSettings(const ModelConfig& config);
+// `rope_type`, which the oldest files call `type`.
+std::string RopeType(const ModelConfig& rope);
+
+// Gives every layer the rotation that `rope` describes. Some kinds lower the context too.
+void RotateAllLayers(const ModelConfig& rope, Architecture& architecture);
+// Returns that rotation, for a family whose layers differ.
+Rotary ReadRotary(const ModelConfig& rope, Architecture& architecture);
+// RotateAllLayers, for the families that have no partial rotation.
+void RotateWholeHeads(const ModelConfig& config, Architecture& architecture);
 
 }  // namespace decodelab

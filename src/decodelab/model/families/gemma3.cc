@@ -7,8 +7,8 @@
 namespace decodelab {
 namespace {
 
-// transformers 5 reads `type` in every other family, but leaves Gemma unscaled. We run the model
-// that the file describes.
+// transformers 5 takes `type` for `rope_type` in every family but this one, which it then leaves
+// unscaled. We scale it as the file says, and warn of the difference.
 ModelConfig ScalingOfFullLayers(const ModelConfig& config) {
   ModelConfig scaling = config.Section("rope_scaling");
   if (scaling.Has("rope_type") || RopeType(scaling) == "default") return scaling;
@@ -73,7 +73,8 @@ Family ReadGemma3Text(const ModelConfig& file) {
   for (LayerAttention& layer : architecture.layers) {
     layer.scale = static_cast<float>(1 / std::sqrt(config.Number("query_pre_attn_scalar")));
   }
-  static_cast<void>(config.Size("sliding_window"));  // It cannot be switched off.
+  // This refuses a null, since Gemma's window cannot be switched off.
+  static_cast<void>(config.Size("sliding_window"));
   const auto slides = [&](size_t layer) {
     return (layer + 1) % config.Size("sliding_window_pattern") != 0;
   };

@@ -9,7 +9,7 @@ Family ReadGpt2(const ModelConfig& file) {
       {"scale_attn_weights", true},
       {"tie_word_embeddings", true},
   });
-  // The names that the other families use are aliases, and win.
+  // The other families' names for the sizes are accepted too, and win if a file has both.
   const auto size = [&](const char* key, const char* alias, size_t fallback) {
     return config.Size(alias, config.Size(key, fallback));
   };

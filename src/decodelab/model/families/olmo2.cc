@@ -1,5 +1,5 @@
-// OLMo 2 normalises what attention and the MLP give, not what they take, and the whole vectors of
-// queries and keys.
+// OLMo 2 normalises the outputs of attention and of the MLP, instead of their inputs. It also
+// normalises the queries and the keys, with all heads together.
 #include "decodelab/model/families/family.h"
 
 namespace decodelab {

@@ -24,8 +24,8 @@ struct Checkpoint {
   Architecture architecture;
   std::vector<fs::path> files;
   StoredWeights weights;
-  // What all backends agree on. `cost` counts the weights alone. The end tokens are left to
-  // the caller, since they may come from the tokenizer.
+  // The part that does not depend on the backend, so `cost` counts only the weights. The end tokens
+  // are left to the caller, since they may come from the tokenizer.
   ModelInfo info;
 };
 

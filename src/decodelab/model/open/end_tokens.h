@@ -17,12 +17,12 @@ struct ModelConfigs {
   Json generation_config;
 };
 
-// Takes those two from `files`, which has contents by name.
+// `files` maps the names of files to their contents.
 ModelConfigs ParseModelConfigs(const std::map<std::string, std::string>& files,
                                const std::string& origin);
 
-// Those of generation_config.json, else of config.json, else the tokenizer's own end token. That
-// also stands in, with a warning, for an id that is not below `vocabulary`.
+// Gives the ids in generation_config.json, else those in config.json, else the tokenizer's own end
+// token. That token also stands in, with a warning, for an id that is not below `vocabulary`.
 std::vector<Token> EndTokens(const ModelConfigs& configs, const Tokenizer& tokenizer,
                              size_t vocabulary);
 

@@ -26,7 +26,7 @@ EmbeddedFiles ReadScriptFiles(const std::string& path) {
 
 TokenizerFiles ReadTokenizer(const std::string& name, const Resources& resources) {
   if (IsScriptFile(name)) return ReadScriptFiles(name);
-  // The file stands for its folder, since the files beside it are part of the tokenizer.
+  // A tokenizer.json stands for its folder, since the files beside it are part of the tokenizer.
   const bool is_file = fs::path(name).filename() == "tokenizer.json" && fs::is_regular_file(name);
   const std::string folder_or_id = is_file ? fs::absolute(name).parent_path().string() : name;
   return Repository(folder_or_id, resources).ReadTokenizerFiles();
@@ -234,7 +234,7 @@ class ScriptSource : public ModelSource {
   TokenizerFiles tokenizer_files_;
   Tokenizer tokenizer_;
   ModelConfigs configs_;
-  ModelInfo known_;  // What the archive's files say, and the module does not.
+  ModelInfo known_;  // What comes from the archive's files, and not from running its module.
   ModelInfo info_;
 };
 

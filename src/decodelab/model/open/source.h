@@ -22,8 +22,8 @@ class ModelSource {
   [[nodiscard]] virtual std::string backend() const = 0;
   // The hub's commit, or empty if the model did not come from there.
   [[nodiscard]] virtual std::string revision() const = 0;
-  // Reads all the weights and the configuration each time, since a file can change while its name
-  // and date stay the same.
+  // Hashes all the weights and the configuration anew on each call, since a file can change while
+  // its name and date stay the same.
   [[nodiscard]] virtual std::string HashWeights() const = 0;
 
   [[nodiscard]] virtual std::shared_ptr<const Model> Load() const = 0;

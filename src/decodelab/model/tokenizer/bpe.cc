@@ -6,7 +6,7 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/model/tokenizer/byte_alphabet.h"
+#include "decodelab/model/tokenizer/pieces.h"
 
 namespace decodelab {
 namespace {

@@ -37,7 +37,7 @@ struct BpeDefinition {
 
 class Bpe {
  public:
-  // With `byte_level`, words come spelled in the alphabet of byte_alphabet.h.
+  // With `byte_level`, words come as SpellBytes spells them.
   Bpe(const BpeDefinition& definition, bool byte_level);
 
   // Appends to `tokens`. It refuses a character that no token can stand for.

@@ -2,13 +2,15 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "decodelab/api/sample.h"
+#include "decodelab/base/errors.h"
 #include "decodelab/model/tokenizer/added_tokens.h"
 #include "decodelab/model/tokenizer/bpe.h"
 #include "decodelab/model/tokenizer/normalizer.h"
-#include "decodelab/model/tokenizer/piece_bytes.h"
+#include "decodelab/model/tokenizer/pieces.h"
 #include "decodelab/model/tokenizer/pre_tokenizer.h"
 
 namespace decodelab {
@@ -20,11 +22,20 @@ struct TokenizerDefinition {
   BpeDefinition bpe;
   PieceDecoder decoder;
   std::vector<Token> start_tokens;
-  // Whether add_bos_token asked for them, beside a tokenizer.json that has none.
+  // Whether they come only from add_bos_token in tokenizer_config.json, and not from
+  // tokenizer.json.
   bool start_is_beside_file = false;
   std::vector<Token> appended_tokens;  // What the files would put after a text.
   std::optional<Token> bos_token;
   std::optional<Token> eos_token;
 };
+
+// Refuses whatever a tokenizer's files ask for and this program lacks.
+[[noreturn]] inline void RefuseTokenizerFeature(std::string_view what) {
+  Refuse(
+      "{} is not implemented; docs/tokenizers.md lists what is. If another tokenizer has the same "
+      "ids, name it with `tokenizer`",
+      what);
+}
 
 }  // namespace decodelab

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "decodelab/model/tokenizer/byte_alphabet.h"
-#include "decodelab/model/tokenizer/split_pattern.h"
+#include "decodelab/model/tokenizer/pieces.h"
 
 namespace decodelab {
 namespace {
@@ -51,7 +50,7 @@ struct StepRunner {
     const auto pass = [&](size_t begin, size_t end) {
       Pass(text.substr(begin, end - begin), begin == 0 ? start : StretchStart::kCut);
     };
-    size_t held = 0;  // Under kMergedWithPrevious, the text from here on may yet gain a delimiter.
+    size_t held = 0;  // Under kMergedWithPrevious, the start of the word that is not yet passed on.
     bool after_delimiter = false;
     ForEachSpan(step.pattern, text, [&](size_t begin, size_t end, bool is_match) {
       const bool delimiter = is_match != step.invert;

@@ -31,7 +31,7 @@ struct SplitStep {
 // Puts a space before each stretch that has none.
 struct PrefixSpaceStep {};
 
-// Spells each byte in the alphabet of byte_alphabet.h.
+// Spells each byte as one printable character, with SpellBytes.
 struct SpellBytesStep {};
 
 // Writes each space as `replacement`, and puts one before the stretches that `prepend` names.
@@ -47,9 +47,14 @@ using PreTokenizerStep = std::variant<SplitStep, PrefixSpaceStep, SpellBytesStep
 std::vector<PreTokenizerStep> ByteLevelSteps(bool add_prefix_space, bool use_regex);
 bool IsByteLevel(std::span<const PreTokenizerStep> steps);
 
-// Each step works on the stretches of the one before. A byte that is not UTF-8 is a word by itself.
+// Each step works on what the step before it gave. A byte that is not UTF-8 is a word by itself.
 using WordSink = std::function<void(std::string_view word)>;
 void ForEachWord(std::span<const PreTokenizerStep> steps, std::string_view text, StretchStart start,
                  const WordSink& sink);
+
+// The patterns of tokenizer.json are written for Oniguruma. This rewrites one for PCRE2, and
+// refuses any syntax to which the two libraries might give different meanings.
+std::string PcreFromOniguruma(std::string_view source);
+std::string PcreFromLiteral(std::string_view literal);
 
 }  // namespace decodelab

@@ -1,9 +1,8 @@
-#include "decodelab/model/tokenizer/split_pattern.h"
-
+// Rewrites the patterns of tokenizer.json from Oniguruma's syntax into PCRE2's.
 #include <algorithm>
 #include <cctype>
 
-#include "decodelab/model/tokenizer/unsupported.h"
+#include "decodelab/model/tokenizer/definition.h"
 
 namespace decodelab {
 namespace {

@@ -8,7 +8,7 @@
 
 namespace decodelab {
 
-// Where a stretch of text begins. Some tokenizers put a space before a stretch because of that.
+// Where a stretch of text begins. This decides whether some tokenizers put a space before it.
 enum class StretchStart : uint8_t {
   kText,    // At the start of a whole text.
   kCut,     // After an added token or a split.

@@ -14,10 +14,10 @@
 
 namespace decodelab {
 
-// What a text is to the model. That decides what is put before it.
+// The kind of a text decides what Encode puts before it.
 enum class TextKind : uint8_t {
   kPrompt,        // The start tokens, once, and the space that some tokenizers put first.
-  kChat,          // That space alone: a chat template writes its own start tokens.
+  kChat,          // Only that space, since a chat template writes its own start tokens.
   kContinuation,  // Nothing.
 };
 
@@ -51,7 +51,7 @@ class Tokenizer {
   // The bytes of each token.
   [[nodiscard]] const std::vector<std::string>& pieces() const { return pieces_; }
   // Equal for tokenizers that behave alike, whichever files they came from. It leaves out a start
-  // token that only add_bos_token beside a tokenizer.json asks for.
+  // token that tokenizer_config.json asks for and tokenizer.json does not.
   [[nodiscard]] const std::string& hash() const { return hash_; }
 
  private:

@@ -7,16 +7,13 @@
 
 #include "decodelab/base/arithmetic.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/model/tokenizer/split_pattern.h"
-#include "decodelab/model/tokenizer/unsupported.h"
-#include "decodelab/model/tokenizer/vocabulary_files.h"
 
 namespace decodelab {
 namespace {
 
 // Each step takes a pass over the text. Published tokenizers have fewer than ten.
 constexpr size_t kMaxSequenceSteps = 32;
-// Steps that each lengthen a text multiply. Those of published tokenizers come to 12 at most.
+// How many times longer the steps together may make a text. Published tokenizers reach 12 at most.
 constexpr size_t kMaxGrowth = 64;
 
 std::string TypeOf(const Json& component) { return component.at("type").get<std::string>(); }
@@ -190,7 +187,7 @@ void ReadPostProcessorStep(const Json& json, TokenizerDefinition& definition) {
   const std::string type = TypeOf(json);
   if (type == "TemplateProcessing") {
     ReadTemplate(json, definition);
-  } else if (type != "ByteLevel") {  // That one only trims offsets.
+  } else if (type != "ByteLevel") {  // ByteLevel only trims offsets, which we do not use.
     RefuseType(json);
   }
 }
@@ -203,7 +200,7 @@ void ReadStrip(const Json& json, PieceDecoder& decoder) {
   decoder.strips_first_space = start == 1;
 }
 
-// Only in these orders do the steps come down to the bytes of each token.
+// In any other order, a token's bytes could depend on its neighbours.
 bool DecoderStepMayFollow(const std::string& type, const std::string& previous) {
   if (type == "ByteLevel") return previous.empty();
   if (type == "Replace" || type == "ByteFallback") return previous.empty() || previous == "Replace";

@@ -1,4 +1,5 @@
-// Reads the components of tokenizer.json, and refuses by name those that are not implemented.
+// Reads tokenizer.json, and the parts of it that a tokenizer's other files share. A component that
+// is not implemented is refused by name.
 #pragma once
 
 #include <string>
@@ -19,5 +20,17 @@ bool ReadFlag(const Json& object, const char* key, bool otherwise = false);
 
 // Whether `key` is present, with a value other than null, false, "" or 0.
 bool IsSetIn(const Json& object, const char* key);
+
+// The vocabulary and the merges are nearly all of the files, so vocabulary_files.cc streams them.
+
+// Moves model.vocab and model.merges into `bpe`, and returns the rest of the document.
+Json ParseTokenizerJson(std::string_view text, const std::string& place, BpeDefinition& bpe);
+
+void ParseVocabJson(std::string_view text, const std::string& place, BpeDefinition& bpe);
+// Call it after ParseVocabJson.
+void ParseMergesTxt(const std::string& text, const std::string& place, BpeDefinition& bpe);
+
+// Refuses anything but a whole number that is in range.
+Token ReadTokenId(const Json& id);
 
 }  // namespace decodelab

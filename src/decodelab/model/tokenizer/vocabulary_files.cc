@@ -1,11 +1,11 @@
-#include "decodelab/model/tokenizer/vocabulary_files.h"
-
+// Reads the vocabulary and the merges, from tokenizer.json or from vocab.json and merges.txt.
 #include <utility>
 #include <vector>
 
 #include "decodelab/base/json_builder.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/text_file.h"
+#include "decodelab/model/tokenizer/tokenizer_json.h"
 
 namespace decodelab {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 namespace decodelab {
 namespace {
@@ -34,6 +35,29 @@ void NormalizePieces(const std::optional<Norm>& norm, float* x, size_t size) {
 }
 
 }  // namespace
+
+void Rotation::Set(const Rotary& rotary, size_t position) {
+  const size_t pairs = rotary.frequencies.size();
+  cosines_.resize(pairs);
+  sines_.resize(pairs);
+  for (size_t i = 0; i < pairs; ++i) {
+    const float angle = static_cast<float>(position) * rotary.frequencies[i];
+    // In doubles, so that the last bit does not depend on the C library's version.
+    cosines_[i] = static_cast<float>(std::cos(double{angle})) * rotary.amplitude;
+    sines_[i] = static_cast<float>(std::sin(double{angle})) * rotary.amplitude;
+  }
+}
+
+void Rotation::Apply(float* head) const {
+  const size_t pairs = cosines_.size();
+#pragma omp simd
+  for (size_t i = 0; i < pairs; ++i) {
+    const float first = head[i];
+    const float second = head[i + pairs];
+    head[i] = first * cosines_[i] - second * sines_[i];
+    head[i + pairs] = second * cosines_[i] + first * sines_[i];
+  }
+}
 
 ForwardPass::ForwardPass(const Architecture& architecture, const TunedWeights& weights,
                          ThreadPool& thread_pool)
@@ -71,7 +95,7 @@ void ForwardPass::Run(std::span<const ForwardRow> rows, size_t with_hidden) {
   const MatrixView normed = Scratch(normed_, count, a.width);
   const MatrixView qkv = Scratch(wide_, count, WideColumns(a));
   const MatrixView attended = Scratch(attended_, count, a.query_width());
-  const MatrixView expanded = qkv;  // That has been used up by then.
+  const MatrixView expanded = qkv;  // Attention is done with qkv before the MLP starts.
 
   rotations_.resize(count * rotaries_.size());
   ForRows(thread_pool_, count, [&](size_t r) { Embed(r, residual[r]); });

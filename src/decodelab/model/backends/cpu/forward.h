@@ -6,7 +6,6 @@
 
 #include "decodelab/base/arithmetic.h"
 #include "decodelab/model/backends/cpu/kernels/attention.h"
-#include "decodelab/model/backends/cpu/rotation.h"
 #include "decodelab/model/backends/cpu/weights.h"
 
 namespace decodelab {
@@ -33,6 +32,19 @@ class BlockLayout {
   size_t kv_heads_;
   size_t head_floats_;
   size_t width_;
+};
+
+// The rotary embedding of one position. It is computed for each row and not kept in a table, so a
+// long context takes no memory.
+class Rotation {
+ public:
+  void Set(const Rotary& rotary, size_t position);
+  // Turns the first elements of one head's query or key.
+  void Apply(float* head) const;
+
+ private:
+  std::vector<float> cosines_;
+  std::vector<float> sines_;
 };
 
 // One position to compute.

@@ -6,12 +6,11 @@
 
 #include "decodelab/model/backends/cpu/kernels/int16_product.h"
 #include "decodelab/model/backends/cpu/kernels/product.h"
-#include "decodelab/model/precision.h"
 #include "decodelab/model/stored_weights.h"
 
 namespace decodelab {
 
-// PackedWeights, for Precision::kFloat32, keep the type that they are stored in.
+// Precision::kFloat32 uses PackedWeights, which keep the type in which the file stores them.
 using TunedMatrix = std::variant<PackedWeights, Int16Weights>;
 
 // The room that all the matrices take.

@@ -18,7 +18,7 @@ class TunedRunner : public ModelRunner {
   void Compute(std::span<const Slot> slots) override {
     blocks_.resize(capacity());
     rows_.resize(slots.size());
-    size_t with_outputs = 0;  // These come first, and the others fill the rows from the end.
+    size_t with_outputs = 0;  // Rows with outputs come first; the others fill from the end.
     size_t first_without = slots.size();
     for (const Slot slot : slots) {
       ForwardRow& row = entry(slot).has_outputs ? rows_[with_outputs++] : rows_[--first_without];

@@ -4,7 +4,6 @@
 #include <memory>
 
 #include "decodelab/model/open/checkpoint.h"
-#include "decodelab/model/precision.h"
 
 namespace decodelab {
 

@@ -5,11 +5,26 @@
 #include <vector>
 
 #include "decodelab/model/backends/cpu/kernels/pages.h"
-#include "decodelab/model/backends/cpu/norm.h"
 #include "decodelab/model/backends/cpu/packer.h"
 #include "decodelab/model/open/checkpoint.h"
 
 namespace decodelab {
+
+// A layer norm or an RMS norm.
+class Norm {
+ public:
+  Norm(const StoredNorm& stored, const Architecture& architecture);
+
+  // x and out are [size()], and may be the same.
+  void Apply(const float* x, float* out) const;
+  [[nodiscard]] size_t size() const { return gain_.size(); }
+
+ private:
+  NormKind kind_;
+  double epsilon_;
+  std::vector<float> gain_;
+  std::vector<float> bias_;  // A layer norm has one.
+};
 
 // Packed matrices are [inputs, outputs], and each has a bias of [outputs].
 struct TunedWeights {

@@ -67,7 +67,7 @@ GpuInfo DescribeGpu(const std::string& device) {
     Refuse("--device {}: there are {} CUDA GPUs, numbered from 0", device, count);
   }
   at::globalContext().lazyInitDevice(at::kCUDA);
-  // What LibTorch has freed, it keeps. That is as good as free.
+  // LibTorch keeps the memory that it has freed and will reuse it, so that counts as free.
   const auto held = at::accelerator::getDeviceStats(index);
   const int64_t kept = held.reserved_bytes[0].current - held.allocated_bytes[0].current;
   const auto free = static_cast<int64_t>(at::accelerator::getMemoryInfo(index).first);
@@ -111,7 +111,8 @@ void Download::Into(const at::Tensor& host) const {
 
 TorchThreads::TorchThreads(int threads) {
   const std::scoped_lock lock(thread_setting.mutex);
-  const int current = at::get_num_threads();  // A thread's first use would undo the setting.
+  // LibTorch resets the number on a thread's first use, so that use must come before our setting.
+  const int current = at::get_num_threads();
   at::set_num_threads(threads);
   if (thread_setting.holders++ == 0) thread_setting.original = current;
 }

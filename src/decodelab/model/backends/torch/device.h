@@ -18,14 +18,14 @@ GpuInfo DescribeGpu(const std::string& device);
 // Whether it has a product of bfloat16 with float32 results, as GPUs do from the A100 on.
 bool MultipliesBfloat16(at::Device device);
 
-// These numbers on `device`. It does not wait for the work that is queued there.
+// Copies the numbers to `device`. It does not wait for the work that is queued there.
 at::Tensor Upload(std::span<const int64_t> values, at::Device device);
 
 // Host memory that a copy from `device` fills quickest.
 std::shared_ptr<float[]> NewDownloadBuffer(size_t floats, at::Device device);
 
-// A copy from a GPU, which waits for the work that was queued when it was made and for none after.
-// It runs beside that later work.
+// A copy from a GPU to the host. It waits only for the work that was queued before it was
+// constructed, and runs beside any later work.
 class Download {
  public:
   explicit Download(at::Tensor source);
@@ -36,8 +36,8 @@ class Download {
   c10::Event ready_;
 };
 
-// While it exists, LibTorch runs this thread's operators on so many threads. The last one to go
-// gives the process its own setting back, since Python's torch shares that.
+// While it exists, LibTorch runs this thread's operators on `threads` threads. The last one to be
+// destroyed restores the process's own setting, since Python's torch shares that.
 class TorchThreads {
  public:
   explicit TorchThreads(int threads);

@@ -6,9 +6,8 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/model/backends/torch/device.h"
-#include "decodelab/model/backends/torch/script_model.h"
+#include "decodelab/model/backends/torch/script.h"
 #include "decodelab/model/backends/torch/transformer_module.h"
-#include "decodelab/model/backends/torch/tree_model.h"
 #include "decodelab/model/backends/torch_backend.h"
 
 namespace decodelab {

@@ -1,4 +1,4 @@
-// The layers of every Architecture in TorchScript, but for their attention.
+// The layers of every Architecture in TorchScript, without their attention.
 #pragma once
 
 namespace decodelab {

@@ -4,9 +4,12 @@
 #include <torch/csrc/jit/api/module.h>
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "decodelab/model/model.h"
 
 namespace decodelab {
 
@@ -50,5 +53,9 @@ class Script {
   bool split_;
   c10::TypePtr past_type_;  // The type of forward's cache argument; null if it has none.
 };
+
+// The model that runs `script` over the prefix tree, from script_model.cc.
+// `info` has the context, the end tokens and any GPU; the rest is found by running the module.
+std::unique_ptr<Model> AdaptScript(const Script& script, ModelInfo info, int threads);
 
 }  // namespace decodelab

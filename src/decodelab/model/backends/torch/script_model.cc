@@ -1,5 +1,4 @@
-#include "decodelab/model/backends/torch/script_model.h"
-
+// The adapter that runs a TorchScript file over the prefix tree.
 #include <ATen/ATen.h>
 
 #include <algorithm>
@@ -7,6 +6,7 @@
 
 #include "decodelab/model/backends/portable_layout.h"
 #include "decodelab/model/backends/torch/device.h"
+#include "decodelab/model/backends/torch/script.h"
 
 namespace decodelab {
 namespace {
@@ -19,7 +19,8 @@ class ScriptRunner : public ModelRunner {
   ScriptRunner(const Script& script, const ScriptOutput& sample, int threads)
       : script_(script), sample_(sample), threads_(threads) {}
 
-  // A module takes a rectangle, so chains of equal past and length run together, earliest first.
+  // A module takes a batch of equal lengths, so chains with the same past and length run together.
+  // Those with the shortest past go first, since the others may continue them.
   void Compute(std::span<const Slot> slots) override {
     held_.resize(capacity());
     std::map<std::pair<int64_t, int64_t>, std::vector<std::vector<Slot>>> groups;
@@ -44,7 +45,7 @@ class ScriptRunner : public ModelRunner {
     std::vector<at::Tensor> heads;
     for (const Slot slot : slots) heads.push_back(held_[slot].head);
     const at::Tensor logits = CallingTorch([&] {
-      // [1, slots, n]: three dimensions, as in the probe.
+      // [1, slots, n]: the module was probed with three dimensions.
       return script_.Logits(at::stack(heads).unsqueeze(0).to(sample_.head.scalar_type()));
     });
     std::copy_n(logits.data_ptr<float>(), logits.numel(), out.begin());

@@ -180,14 +180,14 @@ void AddWeights(torch::jit::Module& module, const StoredWeights& weights,
                weights.head ? reader.Matrices({&*weights.head})[0] : at::Tensor());
 }
 
-// All that kLayerScript reads.
+// A module with every parameter and attribute that kLayerScript reads.
 torch::jit::Module ModuleWithoutMethods(const PortableModel& model, at::Device device,
                                         int threads) {
   torch::jit::Module module("__torch__.decodelab.Transformer");
   AddAttribute(module, "training", false);
   AddAttribute(module, "widened_at_once", WidenedAtOnce(!device.is_cpu()));
   AddArchitecture(module, model.architecture);
-  // On the CPU, each copy starts LibTorch's own threads.
+  // On the CPU one thread loads, since LibTorch spreads each copy over threads of its own.
   AddWeights(module, model.weights, {model.precision, device, device.is_cpu() ? 1 : threads});
   return module;
 }

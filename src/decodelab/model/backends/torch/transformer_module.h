@@ -14,7 +14,10 @@ inline at::ScalarType OperandType(Precision precision) {
 
 // With the methods of sequence_script.h, on the CPU.
 torch::jit::Module BuildSequenceModule(const PortableModel& model);
-// With those of tree_script.h.
+// With the methods of tree_script.h.
 torch::jit::Module BuildTreeModule(const PortableModel& model, at::Device device, int threads);
+
+// The model that runs that module over the prefix tree, from tree_model.cc.
+std::unique_ptr<Model> LoadTreeModel(const PortableModel& model, const Resources& resources);
 
 }  // namespace decodelab

@@ -46,8 +46,8 @@ std::shared_ptr<const int64_t> TreeCache::TakePlace() {
   return {hold, &hold->place};
 }
 
-// One pool at a time, so that only one is ever held twice. If memory runs out on the way, the
-// hidden pool is still the smallest, and the next call tries again.
+// The pools grow one at a time, so that only one is ever held twice. The hidden pool grows last,
+// so if memory runs out on the way, the next call sees its old size and tries again.
 void TreeCache::Grow(int64_t needed, int64_t most) {
   if (needed <= hidden_pool_.size(0)) return;
   const int64_t wanted = needed <= most ? std::min(2 * needed, most) : needed + needed / 8;
@@ -69,7 +69,7 @@ void TreeCache::Grow(int64_t needed, int64_t most) {
 void TreeCache::Call(const char* method, std::vector<c10::IValue> arguments) {
   // Shapes change on every call, and each change would set the optimiser off again.
   const torch::jit::GraphOptimizerEnabledGuard no_optimizer(false);
-  const at::NoTF32Guard whole_float32;  // Even if the Python that holds us has switched TF32 on.
+  const at::NoTF32Guard whole_float32;  // A Python program around us may have turned TF32 on.
   module_.get_method(method)(std::move(arguments));
 }
 
@@ -95,7 +95,7 @@ void TreeCache::Forward(const TreeInputs& inputs, size_t most_places) {
 
 void TreeCache::Logits(std::span<const int64_t> places, std::span<float> out) {
   const c10::InferenceMode inference;
-  const c10::DeviceGuard on_device(device_);  // Or events would open a context on the first GPU.
+  const c10::DeviceGuard on_device(device_);  // Without it, events open a context on GPU 0.
   const int64_t rows = std::ssize(places);
   const at::Tensor host = at::from_blob(out.data(), {rows, std::ssize(out) / rows}, at::kFloat);
   const at::Tensor indices = Upload(places, device_);

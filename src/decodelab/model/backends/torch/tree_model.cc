@@ -1,5 +1,4 @@
-#include "decodelab/model/backends/torch/tree_model.h"
-
+// A checkpoint on the portable backend.
 #include "decodelab/model/backends/portable_layout.h"
 #include "decodelab/model/backends/torch/device.h"
 #include "decodelab/model/backends/torch/transformer_module.h"
@@ -78,8 +77,8 @@ class TreeRunner : public ModelRunner {
     return inputs;
   }
 
-  // A strategy that reads one hidden vector reads them all, so those that are lacking come
-  // together.
+  // A strategy that reads one hidden vector will read the others, so all that are lacking are
+  // fetched at once.
   void FetchHidden() const {
     constexpr size_t kAtOnce = 256;
     std::vector<Slot> lacking;

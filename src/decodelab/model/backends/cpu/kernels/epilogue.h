@@ -1,11 +1,11 @@
-// What products of every precision share: the widths in which they make their outputs, and what is
-// then done with those.
+// What the products of every precision share: how many outputs they compute at a time, and how
+// those are activated and written.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
-#include "decodelab/model/backends/cpu/kernels/activation.h"
+#include "decodelab/model/architecture.h"
 
 namespace decodelab {
 

@@ -38,7 +38,7 @@ constexpr size_t kCacheLine = 64;  // One pair of inputs in a panel.
 template <bool kVnni>
 HWY_INLINE void AddPairProducts(Pairs x, const Pairs* w, Sums* sum) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  // Members as operands would keep all the sums in memory.
+  // The operands are copies, since members would make the compiler keep all the sums in memory.
   auto first = sum[0].raw;
   auto second = sum[1].raw;
   if constexpr (kVnni) {
@@ -85,7 +85,7 @@ HWY_NOINLINE void MultiplyTile(const Tile& tile) {
   const size_t panel_size = tile.pairs * 2 * kPanel;
   const std::byte* prefetch = tile.prefetch;
   const int16_t* weights = tile.weights;
-  // Unrolled, this loop spills its sums.
+  // If this loop were unrolled, its sums would no longer fit in the registers.
   HWY_UNROLL(1)
   for (const int16_t* in = tile.in; in != tile.in + 2 * tile.pairs; in += 2) {
     HWY_UNROLL(4)
@@ -137,7 +137,7 @@ void MultiplyStrip(const Int16Rows& in, size_t first_row, size_t rows, const Int
   FillWithBias(weights.bias() + first_output, rows, sums);
 
   // The tiles share the prefetching of the next run. A lone tile is bound by memory, and looks only
-  // a little way ahead: least with one row, where more would fill the queue of loads.
+  // a little way ahead. With one row it looks least far, since more would fill the queue of loads.
   const size_t lone_distance = 512 * std::min<size_t>(4, rows * kTilePanels);
   const size_t tiles = CeilDiv(rows, kTileRows);
   for (size_t run = 0; run < weights.runs(); ++run) {
@@ -175,7 +175,7 @@ void MultiplyInt16(ThreadPool& thread_pool, const Int16Rows& in, const Int16Weig
                    Epilogue epilogue, MatrixView out, [[maybe_unused]] bool may_use_vnni) {
   auto* multiply_strip = MultiplyStrip<false>;
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  // Highway's own target with VNNI asks for more than that, which Cascade Lake does not have.
+  // We test for VNNI ourselves, since Highway's target for it needs more than Cascade Lake has.
   if (may_use_vnni && __builtin_cpu_supports("avx512vnni")) multiply_strip = MultiplyStrip<true>;
 #endif
   ForEachStrip(thread_pool, in.rows(), weights.strips(),

@@ -27,7 +27,7 @@ constexpr size_t kRun = 256;
 // even number.
 class Int16Weights {
  public:
-  // The room that it takes.
+  // The storage that it needs, in floats.
   static size_t Floats(size_t inputs, size_t outputs);
 
   Int16Weights() = default;

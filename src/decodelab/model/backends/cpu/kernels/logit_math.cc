@@ -40,7 +40,7 @@ std::span<const float> Block(std::span<const float> row, size_t b) {
   return row.subspan(b * kBlock, std::min(kBlock, row.size() - b * kBlock));
 }
 
-// This and the next: the sum of exp(logit - top) over a block.
+// This function and the next give the sum of exp(logit - top) over a block.
 double MassInDoubles(std::span<const float> block, float top) {
   const hn::ScalableTag<double> doubles;
   const hn::Rebind<float, decltype(doubles)> floats;  // With as many lanes as `doubles`.

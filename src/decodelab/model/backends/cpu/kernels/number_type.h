@@ -1,4 +1,4 @@
-// The types in which weights are stored. float32 holds them all.
+// The types in which weights are stored, and in which their products are computed.
 #pragma once
 
 #include <cstddef>
@@ -7,6 +7,14 @@
 
 namespace decodelab {
 
+// That of a model's matrix products. All else is computed in float32.
+enum class Precision : uint8_t {
+  kFloat32,
+  kInt16,     // On the tuned backend: see int16_product.h.
+  kBfloat16,  // On the portable backend. Sums stay float32, and the cache is bfloat16 too.
+};
+
+// That of stored weights. float32 holds every value of the other two exactly.
 enum class NumberType : uint8_t { kFloat32, kFloat16, kBfloat16 };
 
 constexpr size_t BytesOf(NumberType type) { return type == NumberType::kFloat32 ? 4 : 2; }

@@ -29,7 +29,7 @@ class PackedWeights {
   static constexpr size_t kDepth = 384;
 
   static constexpr size_t PaddedInputs(size_t inputs) { return inputs + inputs % 2; }
-  // The room that it takes.
+  // The storage that it needs, in floats.
   static size_t Floats(NumberType type, size_t inputs, size_t outputs);
 
   PackedWeights() = default;

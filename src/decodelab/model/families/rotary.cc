@@ -1,10 +1,12 @@
+// Rotary position embeddings, from their settings in config.json.
+//
 // Frequencies are rounded to float32 at the same steps as in transformers. An angle is a position
 // times a frequency, so at long positions the last bit of a frequency shows.
-#include "decodelab/model/rotary.h"
-
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+
+#include "decodelab/model/families/family.h"
 
 namespace decodelab {
 namespace {
@@ -133,7 +135,8 @@ Rotary RotaryOfItsType(const ModelConfig& rope, Architecture& architecture) {
   if (type == "llama3") return Llama3(rope, timescales, original);
   if (type == "yarn") return Yarn(rope, timescales, rotated, original, factor);
   if (type == "longrope") {
-    // A longer sequence would change the keys of its earlier positions, which a tree shares.
+    // Past the original context, LongRoPE rotates a sequence's earlier positions anew. A tree
+    // shares their keys with shorter sequences, so the context ends there.
     architecture.context = std::min(architecture.context, original_context);
     return LongRope(rope, timescales, original, factor);
   }
