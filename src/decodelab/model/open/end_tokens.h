@@ -17,18 +17,18 @@ struct ModelConfigs {
   Json generation_config;
 };
 
-// Takes those two from `files`, which has contents by name.
+// `files` maps the names of files to their contents.
 ModelConfigs ParseModelConfigs(const std::map<std::string, std::string>& files,
                                const std::string& origin);
 
-// Those of generation_config.json, else of config.json, else the tokenizer's own end token. That
-// also stands in, with a warning, for an id that is not below `vocabulary`.
+// Gives the ids in generation_config.json, else those in config.json, else the tokenizer's own end
+// token. That token also stands in, with a warning, for an id that is not below `vocabulary`.
 std::vector<Token> EndTokens(const ModelConfigs& configs, const Tokenizer& tokenizer,
                              size_t vocabulary);
 
-// Whether `end_tokens` are those that the first release took: the eos_token_id of config.json as it
-// stands, or else <|endoftext|>.
-bool AreFirstReleaseEndTokens(const std::vector<Token>& end_tokens, const Json& config,
-                              const Tokenizer& tokenizer);
+// A model's `hash` with its end tokens added. They are left out where the first release took the
+// same ones, so that its stored work resumes.
+std::string WithEndTokens(const std::string& hash, const std::vector<Token>& end_tokens,
+                          const Json& config, const Tokenizer& tokenizer);
 
 }  // namespace decodelab
