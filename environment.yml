@@ -34,7 +34,6 @@ dependencies:
   - plotly  # For its JavaScript, which goes into the report.
   - pandas
   - jinja2 >=3.1.6  # Earlier versions let a template out of its sandbox.
-  - certifi
   - huggingface_hub >=1.0
   # [tests, lint]
   - pyarrow-core

@@ -10,8 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 # As headers or as shared libraries.
-PACKAGES = """eigen fmt keyutils krb5 libboost libcurl libhwy libiconv libnghttp2 libssh2
-libutf8proc nlohmann_json openssl pcre2 yaml-cpp zstd"""
+PACKAGES = "eigen fmt libboost libhwy libiconv libutf8proc nlohmann_json openssl pcre2 yaml-cpp"
 
 
 def main(folder: Path) -> None:

@@ -33,7 +33,6 @@ requirements:
     - pcre2 >=10.42,<11
     - nlohmann_json >=3.11,<4
     - fmt 12.1.*
-    - libcurl >=8,<9
     - openssl 3.*
     - zlib >=1.2,<2
     - libiconv >=1.17,<2
@@ -49,7 +48,7 @@ requirements:
     - plotly >=5.24
     - pandas >=2
     - jinja2 >=3.1.6
-    - certifi
+    - huggingface_hub >=1.0
 
 tests:
   - script:

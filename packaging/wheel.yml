@@ -15,7 +15,6 @@ dependencies:
   - pcre2
   - nlohmann_json
   - fmt 12.1.*
-  - libcurl 8.20.*  # Later builds would bring 30 MB of ICU.
   - openssl 3.*
   - zlib
   - libiconv

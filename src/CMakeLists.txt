@@ -1,5 +1,4 @@
 find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
-find_package(CURL REQUIRED)
 find_package(Eigen3 REQUIRED CONFIG)
 find_package(fmt REQUIRED CONFIG)
 find_package(hwy REQUIRED CONFIG)
@@ -51,7 +50,7 @@ function(decodelab_add_objects target optimization)
 endfunction()
 
 set(dependencies
-    decodelab_private Boost::program_options CURL::libcurl Eigen3::Eigen
+    decodelab_private Boost::program_options Eigen3::Eigen
     $<$<BOOL:${DECODELAB_ICONV}>:${DECODELAB_ICONV}> OpenSSL::Crypto yaml-cpp::yaml-cpp ZLIB::ZLIB
     ${DECODELAB_PCRE2} ${DECODELAB_UTF8PROC} ${CMAKE_DL_LIBS})
 # Most of the wait for a first result is the compiler's, so each folder is optimised only as far as

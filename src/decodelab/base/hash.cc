@@ -13,9 +13,8 @@ namespace decodelab {
 
 static_assert(std::endian::native == std::endian::little, "stored keys assume little-endian");
 
-Hasher::Hasher(Algorithm algorithm) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  const EVP_MD* digest = algorithm == kSha1 ? EVP_sha1() : EVP_sha256();
-  const int status = EVP_DigestInit_ex(context_.get(), digest, nullptr);
+Hasher::Hasher() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  const int status = EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr);
   Assert(status == 1, "OpenSSL has SHA");
 }
 

@@ -17,8 +17,7 @@ using Hash128 = std::array<uint64_t, 2>;
 
 class Hasher {
  public:
-  enum Algorithm : uint8_t { kSha256, kSha1 };
-  explicit Hasher(Algorithm algorithm = kSha256);
+  Hasher();  // It is SHA-256.
 
   Hasher& Bytes(std::string_view bytes);
   Hasher& File(const std::filesystem::path& path);

@@ -26,7 +26,7 @@ std::filesystem::path ShareFolder();
 std::filesystem::path PythonPackage();
 // The Python that the build found, else that of the environment that decodelab is installed in.
 std::string OwnPython();
-// The command of the Python that draws reports and renders chats: $DECODELAB_PYTHON, else the
+// The command of the Python that draws reports and runs the child process: $DECODELAB_PYTHON, else the
 // host's, else OwnPython.
 Strings ReportPython();
 // The command that runs this module of src/python/child. Its arguments may follow.
