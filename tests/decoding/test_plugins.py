@@ -1,11 +1,11 @@
 """A user's own code, of every kind, through the program in tests/plugins."""
 
+import json
 import re
 import shutil
 from pathlib import Path
 
 import pytest
-from chat_model import write_chat_model
 from support import PROGRAM, ROOT, Run, call, json_lines, refused, table, write
 
 PLUGINS = Path(PROGRAM).with_name("decodelab_plugins")
@@ -25,36 +25,57 @@ def test_the_example_of_the_first_release_runs_unchanged(tiny):
     assert "commas" in means("out")
 
 
-def test_a_users_settings_win_over_later_keys(experiment):
-    file = experiment("strategy: constant\ntext_field: [97, 98]\nid_field: 0.5")
+def test_a_users_settings_are_swept_and_saved(experiment):
+    file = experiment("strategy: constant\nconstant_token: [97, 98]\neos_bonus: 0.5")
     for run in [Run(file, program=PLUGINS), Run("out/experiment.yaml", out="b", program=PLUGINS)]:
-        assert {(s["text_field"], s["id_field"], s["text"]) for s in run.samples} == {
+        assert {(s["constant_token"], s["eos_bonus"], s["text"]) for s in run.samples} == {
             (97, 0.5, "aaaaaa"),
             (98, 0.5, "bbbbbb"),
         }
-        assert [p["prompt_id"] for p in run.prompts] == ["1", "2", "3"]
-    refused("analyze", "out/samples.jsonl", "text_field=1", program=PLUGINS, saying="no effect")
 
 
-def test_a_users_chat_and_template_leave_the_prompts_alone(experiment):
-    model = write_chat_model("model")
-    run = Run(experiment(f"model: {model}\nchat: [0, 99]\ntemplate: 0.5"), program=PLUGINS)
-    assert [p["prompt"] for p in run.prompts] == ["one", "two", "the"]
-    assert {s["finish"] for s in run.samples if s["chat"] == 99} == {"eos"}
-    assert "chat template" not in run.done.err
-    refused("tokenize", "a", f"model={model}", "chat=1", program=PLUGINS, saying="no effect")
+# Its tables have a built-in metric of every kind.
+EVERY_KIND = """
+prompts: [{prompt: one, reference: t}, {prompt: two, reference: a}]
+answer: '[a-z]'
+constraint: '[at][hb]'
+strategy: [astar, ancestral]
+samples: 4
+repeats: 3
+select: vote
+events: {h: h}
+"""
 
 
-def test_any_program_opens_a_folder_in_which_a_later_key_was_a_users_setting(experiment):
-    run = Run(experiment("at: 0.5"), program=PLUGINS)
-    for _ in range(2):
-        call("analyze", "out", "--no-report")
-        assert {(row["at"], row["metric"]) for row in table("out/summary.csv")} >= {
-            ("0.5", "length")
+@pytest.mark.parametrize("variable", ["OWN_METRICS", "OWN_SCORERS"])
+def test_a_users_metric_or_scorer_replaces_a_built_in_one_of_any_kind(experiment, variable):
+    Run(experiment(EVERY_KIND), "show=worth_length")
+    names = {row["metric"] for row in table("out/summary.csv")} | {"judge_logprob"}
+    assert names >= {"length", "zipf", "accuracy", "pass_at_4", "failure_rate", "text_distance"}
+    if variable == "OWN_SCORERS":  # A scorer cannot have the name of a column of samples.jsonl.
+        names -= {"model_logprob", "sampler_logprob", "model_rows"}
+        names -= {name for name in names if name.startswith("token_")}
+    mine = {"program": PLUGINS, "env": {variable: " ".join(names)}}
+    analysis = Run("e.yaml", out="mine", **mine).manifest["analysis"]
+
+    for file, value, count in [("summary", "mean", 2), ("per_prompt", "value", 4)]:
+        rows = table(f"mine/{file}.csv")
+        for name in names:
+            values = [float(row[value]) for row in rows if row["metric"] == name]
+            assert values == pytest.approx([7] * count), name
+    listed = json.loads(call("list", "metrics", "--json", **mine).out)
+    for name in names:
+        assert [each["meaning"] for each in listed if each["name"] == name] == ["Mine."]
+        assert analysis["metrics"][name] == "Mine."
+        words = name.replace("_", " ")
+        assert analysis["display"]["metrics"][name] == {
+            "heading": words,
+            "phrase": words,
+            "depends_on_size": False,
+            "log_scale": False,
+            "misleading": False,
         }
-        assert not Path("out/answers.csv").exists()
-        shutil.rmtree("out/store")
-    assert {s["at"] for s in run.samples} == {0.5}
+    assert not [name for name in analysis["display"]["metrics"] if name.endswith("_K")]
 
 
 def test_a_metric_sees_whole_samples_with_and_without_the_store(experiment):
@@ -115,7 +136,7 @@ def test_a_metric_that_the_program_lacks_is_named(experiment, with_store):
 @pytest.mark.parametrize("variable", ["STRATEGY_FINGERPRINT", "TRANSFORM_FINGERPRINT"])
 def test_a_stated_fingerprint_stands_for_the_code(experiment, variable):
     program = Path(shutil.copy(PLUGINS, "mylab")).resolve()
-    file = experiment("strategy: constant\nid_field: 1")
+    file = experiment("strategy: constant\neos_bonus: 1")
     stated = {"STRATEGY_FINGERPRINT": "a", "TRANSFORM_FINGERPRINT": "a"}
     assert Run(file, program=program, env=stated).rows > 0
     assert Run(file, program=program, env=stated | {variable: "b"}).rows > 0
@@ -145,7 +166,7 @@ def test_a_shared_library_of_the_program_counts_as_its_code(experiment):
     linked = call(PLUGINS, program="ldd").out
     library = Path(shutil.copy(re.search(r"libz\.so\.1 => (\S+)", linked)[1], "libmine.so"))
     options = {"program": PLUGINS, "env": {"LD_PRELOAD": str(library.resolve())}}
-    file = experiment("id_field: 1")
+    file = experiment("eos_bonus: 1")
     assert Run(file, **options).rows > 0
     assert Run(file, **options).rows == 0
     with library.open("ab") as binary:

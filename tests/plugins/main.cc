@@ -1,6 +1,7 @@
 // decodelab with a user's own code that is awkward on purpose, for the command-line tests.
 #include <cstdlib>
 #include <numeric>
+#include <sstream>
 
 #include "decodelab/decodelab.h"
 
@@ -8,15 +9,11 @@ namespace dl = decodelab;
 
 namespace {
 
-// These have the names of keys that decodelab has had since after its first release.
-const dl::Option<double> kIdField{"id_field", 0, "Added to the logit of end-of-text."};
-const dl::Option<int64_t> kTextField{"text_field", 0, "The token that is always chosen."};
-const dl::Option<double> kChat{"chat", 0, "Added to the logit of end-of-text too."};
-const dl::Option<double> kTemplate{"template", 0, "And so is this."};
-const dl::Option<double> kAt{"at", 0, "And this."};
+const dl::Option<double> kEosBonus{"eos_bonus", 0, "Added to the logit of end-of-text."};
+const dl::Option<int64_t> kConstantToken{"constant_token", 0, "The token that is always chosen."};
 
 dl::Task<dl::Prefixes> Constant(dl::Search& search) {
-  const auto token = static_cast<dl::Token>(search.settings().Get(kTextField));
+  const auto token = static_cast<dl::Token>(search.settings().Get(kConstantToken));
   const auto step = [&](size_t, const dl::Prefix&, const dl::Distribution& next) {
     return next.Choose(token);
   };
@@ -94,19 +91,26 @@ std::string Environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
+// Registers a metric or a scorer that is always 7 under each name that these variables list.
+void AddSevens(dl::Registry& registry) {
+  const auto seven = [](const auto&...) { return 7.0; };
+  std::istringstream metrics(Environment("OWN_METRICS"));
+  for (std::string name; metrics >> name;) registry.Add(dl::Metric{name, "Mine.", seven});
+  std::istringstream scorers(Environment("OWN_SCORERS"));
+  for (std::string name; scorers >> name;) registry.AddScorer({name, "Mine.", seven});
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   dl::Strategy constant{
-      .name = "constant", .run = Constant, .size = dl::Size::kOne, .settings = {kTextField}};
+      .name = "constant", .run = Constant, .size = dl::Size::kOne, .settings = {kConstantToken}};
   constant.fingerprint = Environment("STRATEGY_FINGERPRINT");
-  dl::Transform eos_bonus(kIdField, EosBonus);
+  dl::Transform eos_bonus(kEosBonus, EosBonus);
   eos_bonus.fingerprint = Environment("TRANSFORM_FINGERPRINT");
 
   dl::Registry registry = dl::BuiltinRegistry();
   registry.Add(constant).Add(eos_bonus);
-  registry.Add(dl::Transform(kChat, EosBonus)).Add(dl::Transform(kTemplate, EosBonus));
-  registry.Add(dl::Transform(kAt, EosBonus));
   registry.Add(dl::Strategy{
       .name = "choosy", .run = Choosy, .size = dl::Size::kOne, .needs_reference = true});
   registry.Add(
@@ -119,5 +123,6 @@ int main(int argc, char** argv) {
        .start = [](const auto& context) { return std::make_shared<OnlyLetters>(context); },
        .fields = [](const dl::Settings& own) { return dl::Strings{own.Get(kLettersOf)}; },
        .fingerprint = Environment("CONSTRAINT_FINGERPRINT")});
+  AddSevens(registry);
   return dl::main(argc, argv, registry);
 }

@@ -1,6 +1,6 @@
 // What the analysis can be extended with: a metric gives a number for a set, a scorer gives one for
 // a sample, and a selector picks a sample. Each is a pure function, which may be called from
-// several threads at once. Implemented in metrics/, selectors/ and experiment/prompts/prompts.cc.
+// several threads at once. Implemented in results/metrics/ and experiment/prompts/prompts.cc.
 #pragma once
 
 #include <cstddef>
@@ -32,7 +32,7 @@ struct PromptInfo {
   std::span<const std::string> references{};
   std::string_view fields = "{}";  // The record's other fields, as a JSON object.
 
-  // One of those, by its name or by a path such as "meta.level". Text is given as it is, and any
+  // Reads a field by its name, or by a path such as "meta.level". Text is given as it is, and any
   // other value as JSON. Empty if the field is missing or null.
   [[nodiscard]] std::optional<std::string> Field(std::string_view name) const;
 };
@@ -47,10 +47,11 @@ struct SampleSet {
 
   PromptInfo prompt{};
   Settings settings{};  // The cell's, as its results show them.
-  // Each of the rest has an entry for each sample.
-  // Weights sum to 1. With them, a mean or a vote is right for the strategy that drew the set.
+
+  // The lists below have an entry for each sample.
+  // The weights sum to 1, and make a mean or a vote right for the strategy that drew the set.
   std::vector<double> weights{};
-  // Normalised. The list is empty unless there are references, or a key that asks for answers.
+  // Equal answers are spelled alike. The list is empty unless the analysis reads answers.
   std::vector<std::optional<std::string>> answers{};
   // By name: the values from each scorer, the judge or another engine's file. NaN where undefined.
   std::map<std::string, std::vector<double>> columns{};
@@ -60,6 +61,7 @@ struct SampleSet {
   bool is_weighted = false;
 };
 
+// It replaces any metric or scorer of the same name, and takes on nothing of that one.
 struct Metric {
   std::string name;
   std::string summary{};
@@ -67,13 +69,8 @@ struct Metric {
   std::function<std::optional<double>(const SampleSet&)> compute{};
   Range range{};             // Intervals are clipped to it.
   bool needs_model = false;  // Left out for texts from another engine, which have no tokens.
-  bool log_scale = false;    // `compute` gives a logarithm, which is averaged and then raised.
   // Whether more samples alone would move it. Only sets of one size are then said to differ.
   bool depends_on_size = false;
-  // Whether it is the share of draws, or of sets, of which something is true. Its intervals and
-  // tests then allow for outcomes that no prompt showed. docs/statistics.md has the methods.
-  bool is_share = false;
-  bool is_mean = false;  // Whether it is a mean over the samples, so that each is a part of it.
 };
 
 // What a scorer is asked about.
@@ -94,7 +91,7 @@ struct SampleScorer {
   // Empty where the score is undefined. It gets the cell's settings.
   std::function<std::optional<double>(const Sample&, const PromptInfo&, const Settings&)> score{};
   Range range{};             // Intervals are clipped to it.
-  bool needs_model = false;  // As in Metric.
+  bool needs_model = false;  // Left out for texts from another engine, which have no tokens.
   // If it is set, scores are stored, and are not computed again until it changes.
   std::string fingerprint{};
   // Whether `score` reads only the sample's text and its prompt. Equal texts then share one call.

@@ -1,15 +1,10 @@
 #include <fmt/ranges.h>
 
-#include <cmath>
-
 #include "decodelab/base/json.h"
 #include "decodelab/base/system/terminal.h"
 #include "decodelab/base/values.h"
 #include "decodelab/cli/command.h"
-#include "decodelab/results/compare/efficiency.h"
-#include "decodelab/results/measure/task_metrics.h"
-#include "decodelab/results/metrics/metrics.h"
-#include "decodelab/run/scoring/judge.h"
+#include "decodelab/results/measure/catalog.h"
 
 namespace decodelab {
 namespace {
@@ -65,17 +60,8 @@ std::vector<Entry> ListSettings(const Keys& keys) {
 }
 
 std::vector<Entry> ListMetrics(const Registry& registry) {
-  std::vector<Metric> metrics = registry.metrics();
-  metrics.insert(metrics.end(), CellMetrics().begin(), CellMetrics().end());
-  for (const SampleScorer& scorer : registry.scorers()) metrics.push_back(MeanOfScorer(scorer));
-  std::vector<Metric> of_tasks = KindsOfTaskMetric();
-  of_tasks.push_back(MeanOfScorer(JudgeColumn()));
-  of_tasks.push_back(WorthMetric("NAME"));
-  for (const Metric& metric : of_tasks) {
-    if (std::ranges::count(metrics, metric.name, &Metric::name) == 0) metrics.push_back(metric);
-  }
   std::vector<Entry> entries;
-  for (const Metric& metric : metrics) {
+  for (const MetricSpec& metric : ListedMetrics(registry)) {
     entries.push_back(
         {metric.name, metric.summary, {{"range", DescribeRange({"", 0.0, "", metric.range})}}});
   }

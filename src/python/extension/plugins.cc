@@ -27,7 +27,7 @@ class VocabularyTuples {
 
 std::vector<Token> Listed(std::span<const Token> tokens) { return {tokens.begin(), tokens.end()}; }
 
-// The first setting switches it on.
+// The first setting switches the transform on, and the others are its parameters.
 void AddTransform(Call& call, const std::vector<Setting>& settings, nb::object function) {
   Transform transform(Option<bool>{}, [](auto&&...) {});
   transform.setting = settings.at(0);
@@ -78,7 +78,7 @@ class PythonConstraintState : public ConstraintState {
   }
 
  private:
-  // From a byte for each token.
+  // `flags` has a byte for each token, which is not 0 if the token is allowed.
   [[nodiscard]] TokenMask ToMask(const nb::object& flags) const {
     const auto bytes = nb::cast<nb::bytes>(flags);
     Assert(bytes.size() == vocabulary_, "a mask has the size of the vocabulary");
@@ -99,7 +99,8 @@ class PythonConstraintState : public ConstraintState {
 
 void AddConstraint(Call& call, const std::vector<Setting>& settings, const Strings& fields,
                    nb::object function) {
-  // A vocabulary is known by its address, so it must last as long as its tuple.
+  // The tuples are looked up by the vocabulary's address. `seen` keeps each vocabulary alive, so
+  // that no other can get the same address.
   const auto seen = std::make_shared<std::set<std::shared_ptr<const Vocabulary>>>();
   const auto start = [&call, function = Hold(std::move(function)), seen,
                       who = fmt::format("the constraint '{}'", settings.at(0).name),

@@ -39,10 +39,9 @@ class MadeUpRun {
   // Returns the warnings.
   std::string Analyze() {
     const std::vector<PromptInfo> prompts{{.references = references_}};
-    TaskPlan plan(design, prompts, nullptr, options, Builtin());
-    plan.set_metrics = metrics;
+    const TaskPlan plan(design, prompts, nullptr, options, registry);
     for (SavedSet& set : sets_) MarkSet(design, plan, set);
-    Measurer measurer(folder_.path, design, plan, options, 2);
+    Measurer measurer(folder_.path, design, plan, 2);
     measurer.Add(sets_);
     const Measured measured = measurer.Finish();
     testing::internal::CaptureStderr();
@@ -61,7 +60,7 @@ class MadeUpRun {
 
   Design design;
   AnalysisOptions options;
-  std::vector<Metric> metrics = Builtin().metrics();
+  Registry registry = Builtin();
 
  private:
   TempFolder folder_;
@@ -108,10 +107,10 @@ TEST(Pairing, RepeatsArePairedOnlyWithinTheSamePrompt) {
 
 TEST(EmptySets, AreCountedAndNeverGivenToAMetric) {
   MadeUpRun run({"x"}, 3);
-  run.metrics.push_back({.name = "guard", .compute = [](const SampleSet& set) {
-                           EXPECT_FALSE(set.samples.empty());
-                           return 1.0;
-                         }});
+  run.registry.Add(Metric{.name = "guard", .compute = [](const SampleSet& set) {
+                            EXPECT_FALSE(set.samples.empty());
+                            return 1.0;
+                          }});
   const std::vector<std::vector<size_t>> lengths{{0, 2, 4}, {0, 0, 0}, {6, 6, 6}};
   for (size_t prompt = 0; prompt < 3; ++prompt) {
     for (size_t repeat = 0; repeat < 3; ++repeat) {
@@ -149,7 +148,7 @@ TEST(EmptySets, LetAnIntervalReachBelowItsMetricsRange) {
   EXPECT_EQ(Split(run.Rows("summary.csv", "unique_sequences").at(0), ',').at(3), "0");
 }
 
-TEST(EmptySets, FailureRateAppearsOnlyWithThemAndYieldsItsName) {
+TEST(EmptySets, FailureRateAppearsOnlyWithThemAndCanBeReplaced) {
   MadeUpRun run({"x"}, 2);
   run.Add(0, "1", 1, 0, 3);
   EXPECT_EQ(run.Analyze(), "");
@@ -159,12 +158,12 @@ TEST(EmptySets, FailureRateAppearsOnlyWithThemAndYieldsItsName) {
   run.Analyze();
   EXPECT_THAT(run.Rows("per_prompt.csv", "failure_rate"), ElementsAre("x,1,failure_rate,0.5"));
 
-  run.metrics.push_back({.name = "failure_rate", .compute = [](const SampleSet&) { return 7.0; }});
+  run.registry.Add(Metric{.name = "failure_rate", .compute = [](const SampleSet&) { return 7.0; }});
   run.Analyze();
   EXPECT_THAT(run.Rows("summary.csv", "failure_rate"), ElementsAre("x,failure_rate,7,,,1"));
 }
 
-TEST(Tables, AColumnYieldsToASettingOfItsName) {
+TEST(Tables, ASettingReplacesTheColumnOfItsName) {
   MadeUpRun run({"x"}, 2);
   run.design.columns = {"worth"};
   run.design.cells[0].columns.Set("worth", int64_t{42});

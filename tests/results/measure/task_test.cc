@@ -2,7 +2,7 @@
 #include <ranges>
 
 #include "decodelab/results/measure/marking.h"
-#include "decodelab/results/measure/task_metrics.h"
+#include "decodelab/results/measure/measured_set.h"
 #include "decodelab/results/stats/inference.h"
 #include "targets.h"
 
@@ -14,6 +14,10 @@ using AnswerChances = std::map<std::string, double>;  // "" stands for no answer
 
 // A text's answer is its last letter, and "b" is right.
 constexpr const char* kLastLetter = "(.)$";
+
+std::string NameAtK(std::string_view family, size_t k) {
+  return fmt::format("{}_at_{}", family, k);
+}
 
 // One cell on a toy model, analysed as `run` would.
 class ToyTask {
@@ -36,18 +40,17 @@ class ToyTask {
   void Run(size_t repeats, Visit visit) const {
     const std::vector<PromptInfo> prompts{{.references = references_}};
     const TaskPlan plan(design, prompts, nullptr, options, Builtin());
-    const std::vector<TaskMetric> task_metrics = TaskMetricsOf(plan);
     size_t repeat = 0;
     for (SetResult& decoded : bench_.Run(cell_, repeats)) {
       SavedSet set{0, "toy", repeat++, std::move(decoded), references_};
       MarkSet(design, plan, set);
-      const WeightedSet weighted(set.result.samples, plan.cells[0].sampling, plan.cells[0].size,
-                                 set.result.outcome.out_of_rows);
-      const TaskResult result =
-          MeasureTask(set, SetView(set, design.cells[0], weighted, plan), weighted, {}, plan);
+      const MeasuredSet result(set, design.cells[0], plan);
       Metrics metrics;
-      for (const TaskMetric& each : task_metrics) {
-        if (!std::isnan(each.value(result))) metrics[each.metric.name] = each.value(result);
+      for (const MetricSpec& metric : plan.metrics) {
+        if (!metric.of_set || metric.only_with_failures) continue;
+        if (const double value = result.ValueOf(metric); !std::isnan(value)) {
+          metrics[metric.name] = value;
+        }
       }
       visit(set, result, metrics);
     }
@@ -55,13 +58,13 @@ class ToyTask {
 
   [[nodiscard]] Metrics RunOnce() const {
     Metrics only;
-    Run(1, [&](const SavedSet&, const TaskResult&, const Metrics& metrics) { only = metrics; });
+    Run(1, [&](const SavedSet&, const MeasuredSet&, const Metrics& metrics) { only = metrics; });
     return only;
   }
 
   [[nodiscard]] std::map<std::string, Moments> Repeat(size_t repeats) const {
     std::map<std::string, Moments> moments;
-    Run(repeats, [&](const SavedSet&, const TaskResult&, const Metrics& metrics) {
+    Run(repeats, [&](const SavedSet&, const MeasuredSet&, const Metrics& metrics) {
       for (const auto& [name, value] : metrics) moments[name].Add(value);
     });
     return moments;
@@ -172,7 +175,7 @@ TEST(Task, SmcHasAWeightedAccuracyAndHitsOnlyForItsWholeSet) {
   task.options.task.at = {4, 512};
   const std::map<std::string, Moments> estimates = task.Repeat(200);
   using testing::Key;
-  EXPECT_THAT(estimates, testing::ElementsAre(Key("accuracy"), Key("hit_at_512"),
+  EXPECT_THAT(estimates, testing::ElementsAre(Key("accuracy"), Key("hit_at_512"), Key("normalizer"),
                                               Key("rows_at_512"), Key("tokens_at_512")));
   const double truth = task.TrueAnswers().at("b");
   EXPECT_LT(BiasOf(estimates.at("accuracy"), truth), 5);
@@ -232,7 +235,7 @@ TEST(Task, TheGainAndCostOfKAreThoseOfARunOfK) {
 
 TEST(Task, CostsAreDistinctPrefixesAndTokens) {
   ToyTask(ToyModel::Random(4, 5), CellSettings("ancestral", 8, 4))
-      .Run(50, [](const SavedSet& set, const TaskResult&, const Metrics& metrics) {
+      .Run(50, [](const SavedSet& set, const MeasuredSet&, const Metrics& metrics) {
         std::set<std::vector<Token>> prefixes;
         double tokens = 0;
         for (size_t k = 1; k <= 8; ++k) {
@@ -252,7 +255,7 @@ TEST(Task, CostsAreDistinctPrefixesAndTokens) {
 
 TEST(Task, ASearchPaysForTheWorkThatItRejects) {
   ToyTask(ToyModel::Random(4, 5), CellSettings("beam", 4, 5).Set(option::kBeamWidth, int64_t{4}))
-      .Run(1, [](const SavedSet& set, const TaskResult&, const Metrics& metrics) {
+      .Run(1, [](const SavedSet& set, const MeasuredSet&, const Metrics& metrics) {
         EXPECT_EQ(metrics.at("rows_at_4"), set.result.model_rows + 1);
         EXPECT_GE(metrics.at("tokens_at_4"), metrics.at("rows_at_4"));
       });
@@ -301,7 +304,7 @@ TEST(Task, BoundsHoldAndACertificateIsNeverWrong) {
     if (random() % 2 == 0) cell.Set(option::kTopP, 0.9);
     const ToyTask task(ToyModel::Random(4, seed, spread), cell);
     const AnswerChances truth = task.TrueAnswers();
-    task.Run(5, [&](const SavedSet&, const TaskResult& result, const Metrics& metrics) {
+    task.Run(5, [&](const SavedSet&, const MeasuredSet& result, const Metrics& metrics) {
       // The model's logits are floats, and the truth is worked out in doubles.
       for (const AnswerProbability& row : result.distribution.answers) {
         EXPECT_LE(row.lower_bound, truth.at(row.answer) + 1e-6) << seed;
@@ -330,7 +333,7 @@ TEST(Task, UntilCertifiedFindsTheAnswerOfFullEnumerationAndStopsThere) {
     ToyTask task(ToyModel::Random(4, seed, 5), cell);
     task.options.task.select = {"vote"};
     const std::string likeliest = LikeliestOf(task.TrueAnswers());
-    task.Run(3, [&](const SavedSet& set, const TaskResult& result, const Metrics& metrics) {
+    task.Run(3, [&](const SavedSet& set, const MeasuredSet& result, const Metrics& metrics) {
       EXPECT_EQ(metrics.at("certified"), 1) << seed;
       EXPECT_EQ(set.marks.answers[result.selections[0].sample.value()], likeliest) << seed;
 
@@ -348,7 +351,7 @@ TEST(Task, UntilCertifiedFindsTheAnswerOfFullEnumerationAndStopsThere) {
 TEST(Task, TheEstimatesOfAnswersAreUnbiased) {
   const ToyTask task(ToyModel::Random(4, 3), CellSettings("stochastic_beam", 4, 3));
   std::map<std::string, Moments> estimates;
-  task.Run(3000, [&](const SavedSet&, const TaskResult& result, const Metrics&) {
+  task.Run(3000, [&](const SavedSet&, const MeasuredSet& result, const Metrics&) {
     AnswerChances found{{"a", 0}, {"b", 0}, {"c", 0}};
     for (const AnswerProbability& row : result.distribution.answers) {
       found.at(row.answer) = row.estimate;

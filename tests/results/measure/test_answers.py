@@ -287,6 +287,8 @@ def test_an_answer_stays_text():
         ("show: distinct2", "distinct_2"),
         ("show: usefulness", "decodelab list metrics"),
         ("show: pass@4", "pass_at_4"),
+        ("show: normalizer", "needs a constraint or a power"),
+        ("show: event_the", "add its event to `events`"),
         ("judge: ./missing", "judge"),
     ],
 )

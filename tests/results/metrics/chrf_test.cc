@@ -1,4 +1,4 @@
-#include "decodelab/results/metrics/chrf.h"
+#include "decodelab/results/metrics/formulas.h"
 
 #include "support.h"
 

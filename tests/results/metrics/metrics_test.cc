@@ -139,8 +139,8 @@ TEST(Metrics, OfAWholeCell) {
   Corpus corpus(false);  // Counts of 12, 6, 4 and 3 follow Zipf's law exactly.
   corpus.Add(Letters({"abcd", "aaaaaaaaaabbbbccd"}), true);
   corpus.Add(Letters({"abcd"}), true);
-  EXPECT_THAT(corpus.Values(),
-              testing::ElementsAre(1, testing::Optional(testing::DoubleNear(1, 1e-12))));
+  EXPECT_EQ(corpus.SelfBleuOfFirsts(), 1);
+  EXPECT_NEAR(corpus.Zipf().value(), 1, 1e-12);
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include "decodelab/decoding/strategies/stochastic_beam.h"
 #include "decodelab/results/stats/inference.h"
-#include "decodelab/results/stats/unordered_set.h"
 #include "support.h"
 
 namespace decodelab {

@@ -1,6 +1,5 @@
-#include "decodelab/results/stats/pass_at_k.h"
+#include "decodelab/results/stats/at_k.h"
 
-#include "decodelab/results/stats/vote_at_k.h"
 #include "support.h"
 
 namespace decodelab {

@@ -4,8 +4,9 @@
 #include <map>
 #include <set>
 
+#include "decodelab/base/errors.h"
 #include "decodelab/base/system/log.h"
-#include "decodelab/results/findings/comparison_groups.h"
+#include "decodelab/results/compare/compare.h"
 
 namespace decodelab {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 // In `baseline`, this name stands for a cell's label.
 constexpr std::string_view kLabelKey = "cell";
 
-// The first strategy if there are several, and otherwise the first cell.
+// The baseline is the first strategy if there are several, and otherwise the first cell.
 Settings DefaultBaseline(const Design& design, const Strings& varying) {
   const Cell& first = design.cells[0];
   Settings baseline;
@@ -77,9 +78,9 @@ std::map<std::string, std::set<std::string>> SweptByStrategy(const Design& desig
   return swept;
 }
 
-// Where one strategy sweeps some settings and the others stand beside it, as greedy decoding does
-// beside a sweep of temperatures, the sweep asks a question of its own. So each of its cells is
-// compared with the first that differs from it only in those settings.
+// One strategy may sweep settings that the others do not, as when greedy decoding is run beside a
+// sweep of temperatures. The user then also wants to know what those settings do. So each cell of
+// the sweep is compared with the first one that differs from it only in them.
 std::vector<Comparison> PairWithinSweep(const Design& design, const Strings& varying) {
   const auto swept = SweptByStrategy(design, varying);
   if (swept.size() < 2) return {};
@@ -107,106 +108,79 @@ std::vector<Comparison> PairWithinSweep(const Design& design, const Strings& var
   return comparisons;
 }
 
-// Finds the baselines that agree with a cell on every setting that is active in both. A setting is
-// active in a cell that has it, unless it is idle there. Greedy decoding is the same at every
-// temperature, so that is idle too if greedy decoding is run at only one.
-//
-// Baselines are grouped by their active settings. For one group and one cell, the settings to
-// agree on are then fixed, so their values are the key of a map.
-class BaselineIndex {
- public:
-  BaselineIndex(const Design& design, Strings settings)
-      : design_(design),
-        settings_(std::move(settings)),
-        greedy_sweeps_temperature_(
-            !SweptByStrategy(design, {std::string(option::kTemperature.name)})["greedy"].empty()) {}
+using CellsBySettings = std::map<Strings, std::vector<size_t>>;
 
-  // All baselines are added before the first call of Find().
-  void Add(size_t baseline) { groups_[ActiveIn(baseline)].cells.push_back(baseline); }
+// Those of `settings` that the cell has, and that are not idle in it. Greedy decoding is the same
+// at every temperature, so if it is run at only one, it is compared with the cells of all.
+Strings ActiveIn(const Cell& cell, Strings settings, bool greedy_sweeps_temperature) {
+  std::erase_if(settings, [&](const std::string& name) {
+    return !cell.columns.Has(name) || std::ranges::count(cell.idle, name) > 0 ||
+           (name == option::kTemperature.name && IsGreedy(cell) && !greedy_sweeps_temperature);
+  });
+  return settings;
+}
 
-  std::vector<size_t> Find(size_t cell) {
-    const Strings active = ActiveIn(cell);
-    std::vector<size_t> found;
-    for (auto& [active_in_group, group] : groups_) {
+// Pairs each cell with the baselines that agree with it on every setting that is active in both.
+// Both are grouped by their active settings. Between two groups the settings to agree on are then
+// fixed, so a map finds the matches, where trying all pairs would be too slow for a large sweep.
+std::vector<Comparison> PairWithBaselines(const Design& design, const CellsBySettings& others,
+                                          const CellsBySettings& baselines) {
+  std::vector<Comparison> comparisons;
+  for (const auto& [active, cells] : others) {
+    for (const auto& [active_in_baselines, candidates] : baselines) {
       Strings shared;
-      std::ranges::set_intersection(active, active_in_group, std::back_inserter(shared));
-      CellsByValues& index = group.indexes[shared];
-      if (index.empty()) {
-        for (const size_t baseline : group.cells) {
-          index[ValuesOf(shared, baseline)].push_back(baseline);
+      std::ranges::set_intersection(active, active_in_baselines, std::back_inserter(shared));
+      std::map<std::vector<std::optional<Value>>, std::vector<size_t>> by_values;
+      for (const size_t b : candidates) by_values[design.cells[b].ValuesOf(shared)].push_back(b);
+      for (const size_t c : cells) {
+        for (const size_t b : by_values[design.cells[c].ValuesOf(shared)]) {
+          comparisons.push_back({c, b});
         }
       }
-      const auto matches = index.find(ValuesOf(shared, cell));
-      if (matches == index.end()) continue;
-      found.insert(found.end(), matches->second.begin(), matches->second.end());
     }
-    std::ranges::sort(found);
-    return found;
   }
-
- private:
-  using CellsByValues = std::map<std::vector<Value>, std::vector<size_t>>;
-  struct Group {
-    std::vector<size_t> cells;
-    std::map<Strings, CellsByValues> indexes;  // By the settings to agree on; made on first use.
-  };
-
-  [[nodiscard]] Strings ActiveIn(size_t c) const {
-    const Cell& cell = design_.cells[c];
-    const bool has_any_temperature = IsGreedy(cell) && !greedy_sweeps_temperature_;
-    Strings active;
-    for (const std::string& name : settings_) {
-      if (name == option::kTemperature.name && has_any_temperature) continue;
-      if (cell.columns.Has(name) && std::ranges::count(cell.idle, name) == 0) {
-        active.push_back(name);
-      }
-    }
-    return active;
-  }
-
-  [[nodiscard]] std::vector<Value> ValuesOf(const Strings& names, size_t c) const {
-    std::vector<Value> values;
-    for (const std::string& name : names) values.push_back(*design_.cells[c].columns.Find(name));
-    return values;
-  }
-
-  const Design& design_;
-  Strings settings_;
-  bool greedy_sweeps_temperature_;
-  std::map<Strings, Group> groups_;  // By their active settings.
-};
+  return comparisons;
+}
 
 }  // namespace
+
+bool AgreeOn(const std::string& setting, const Cell& a, const Cell& b) {
+  const Value* of_a = a.columns.Find(setting);
+  const Value* of_b = b.columns.Find(setting);
+  if (of_a == nullptr || of_b == nullptr) return of_a == of_b;
+  return *of_a == *of_b;
+}
+
+bool IsGreedy(const Cell& cell) { return cell.columns.Get(option::kStrategy) == "greedy"; }
 
 std::vector<Comparison> PairCells(const Design& design, const AnalysisOptions& options) {
   const Strings varying = design.Varying();
   Settings baseline = options.baseline;
   if (baseline.values().empty()) baseline = DefaultBaseline(design, varying);
 
-  BaselineIndex index(design, SettingsToMatch(varying, baseline));
-  std::vector<size_t> others;
+  const Strings settings = SettingsToMatch(varying, baseline);
+  const bool greedy_sweeps_temperature =
+      !SweptByStrategy(design, {std::string(option::kTemperature.name)})["greedy"].empty();
+  CellsBySettings baselines;
+  CellsBySettings others;
+  std::set<size_t> unmatched;
   for (size_t c = 0; c < design.cells.size(); ++c) {
-    if (IsBaseline(design.cells[c], baseline, design, options.defaults)) {
-      index.Add(c);
-    } else {
-      others.push_back(c);
-    }
+    const Cell& cell = design.cells[c];
+    const bool is_baseline = IsBaseline(cell, baseline, design, options.defaults);
+    const Strings active = ActiveIn(cell, settings, greedy_sweeps_temperature);
+    (is_baseline ? baselines : others)[active].push_back(c);
+    if (!is_baseline) unmatched.insert(c);
   }
 
-  std::vector<Comparison> comparisons;
-  Strings unmatched;
-  for (const size_t c : others) {
-    const std::vector<size_t> baselines = index.Find(c);
-    for (const size_t b : baselines) comparisons.push_back({c, b});
-    if (baselines.empty()) unmatched.push_back(design.cells[c].label);
-  }
+  std::vector<Comparison> comparisons = PairWithBaselines(design, others, baselines);
+  for (const Comparison& comparison : comparisons) unmatched.erase(comparison.cell);
   if (options.baseline.values().empty()) {
     std::ranges::move(PairWithinSweep(design, varying), std::back_inserter(comparisons));
-    std::ranges::sort(comparisons, {},
-                      [](const Comparison& each) { return std::pair(each.cell, each.baseline); });
   }
+  std::ranges::sort(comparisons, {},
+                    [](const Comparison& each) { return std::pair(each.cell, each.baseline); });
   if (!unmatched.empty()) {
-    std::string cells = fmt::format("'{}'", unmatched[0]);
+    std::string cells = fmt::format("'{}'", design.cells[*unmatched.begin()].label);
     if (unmatched.size() > 1) cells += fmt::format(" and {} more", unmatched.size() - 1);
     Warn(fmt::format("no baseline cell matches {}, so there is no comparison; check `baseline`",
                      cells));

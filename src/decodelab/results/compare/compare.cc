@@ -5,9 +5,6 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/interrupts.h"
 #include "decodelab/base/system/thread_pool.h"
-#include "decodelab/results/compare/equal_cost.h"
-#include "decodelab/results/measure/draws.h"
-#include "decodelab/results/measure/table_writer.h"
 
 namespace decodelab {
 namespace {
@@ -19,10 +16,11 @@ std::vector<double> WithoutNan(std::vector<double> values) {
   return values;
 }
 
-Interval CellMean(const CellValues& cell, const CellTask& task, const Metric& metric, size_t m) {
+Interval CellMean(const CellValues& cell, const CellTask& task, const MetricSpec& metric,
+                  size_t m) {
   const std::vector<double> values = WithoutNan(cell.values[m]);
   // A set that cannot hold a sequence twice has no duplicates on any other prompt either.
-  const bool is_certain = metric.name == "duplicate_rate" && !CanRepeat(task);
+  const bool is_certain = metric.decided_by == DecidedBy::kRepetition && !task.can_repeat();
   Interval interval = metric.is_share && !is_certain ? BoundedInterval(values, 0, 1)
                                                      : MeanInterval(values, kResamplingSeed);
   if (metric.log_scale) {
@@ -30,9 +28,9 @@ Interval CellMean(const CellValues& cell, const CellTask& task, const Metric& me
     interval.low = std::exp(interval.low);
     interval.high = std::exp(interval.high);
   }
-  // A metric's range is that of sets with samples. An empty set may be below it.
+  // A metric's range is that of sets with samples. An empty set counts as 0, which may be below it.
   double least = metric.range.min;
-  if (cell.empty_sets > 0) least = std::min(least, ValueOnEmptySet(metric, {}).value_or(least));
+  if (cell.empty_sets > 0 && metric.takes_empty_sets) least = std::min(least, 0.0);
   interval.low = std::min(std::max(interval.low, least), interval.mean);
   interval.high = std::max(std::min(interval.high, metric.range.max), interval.mean);
   return interval;
@@ -64,6 +62,19 @@ std::pair<Pairing, IndexPairs> PairUnits(const CellValues& a, const CellValues& 
   return {Pairing::kPaired, prompts};
 }
 
+// How far one draw can move the value of a prompt that has this many `sets`, as a part of that
+// draw's own value.
+double WeightOfOneDraw(const MetricSpec& metric, const CellTask& cell, double sets) {
+  if (cell.sampling == Sampling::kRanked) return 1;  // Each repeat of a search is the same.
+  const auto size = static_cast<double>(cell.size);
+  if (metric.draws == Draws::kEachSample) return 1 / (size * sets);
+  const bool over_subsets =
+      metric.draws == Draws::kSubsetsOfK ||
+      (metric.draws == Draws::kSubsetsIfIndependent && cell.sampling == Sampling::kIndependent);
+  // Each draw is in K / size of the subsets of K.
+  return (over_subsets ? std::min(1.0, static_cast<double>(metric.k) / size) : 1) / sets;
+}
+
 // One metric in one cell, as a side of a comparison.
 struct Arm {
   const std::vector<double>& values;  // [unit]
@@ -79,7 +90,7 @@ Arm ArmOf(size_t c, size_t m, const Measured& measured, const TaskPlan& plan) {
 }
 
 Difference TestDifferences(const Arm& own, const Arm& baseline, const IndexPairs& units,
-                           const Metric& metric, size_t comparisons) {
+                           const MetricSpec& metric, size_t comparisons) {
   std::vector<double> own_values;
   std::vector<double> baseline_values;
   for (const auto& [i, j] : units) {
@@ -90,7 +101,7 @@ Difference TestDifferences(const Arm& own, const Arm& baseline, const IndexPairs
   if (own_values.empty()) return {};
 
   const auto [light, heavy] = std::minmax(own.weight_of_draw, baseline.weight_of_draw);
-  // Skewed draws make the differences lopsided only so far as the cells differ in size.
+  // Between cells of one size the skew of the draws cancels, so only the gap in weight counts.
   const double skew = std::max(own.skew, baseline.skew) * (heavy - light);
   auto [interval, p_value] =
       metric.is_share
@@ -112,10 +123,9 @@ Difference TestDifferences(const Arm& own, const Arm& baseline, const IndexPairs
           .all_agree = own_values == baseline_values};
 }
 
-// Needs the means of `summary`.
+// `summary` must have its means by now.
 void TestComparison(Comparison& comparison, const Measured& measured, const TaskPlan& plan,
-                    const Summary& summary, std::span<const GainAndCost> points,
-                    ThreadPool& thread_pool) {
+                    const Summary& summary, ThreadPool& thread_pool) {
   const CellValues& cell = measured.cells[comparison.cell];
   const CellValues& baseline = measured.cells[comparison.baseline];
   IndexPairs units;
@@ -129,16 +139,14 @@ void TestComparison(Comparison& comparison, const Measured& measured, const Task
   thread_pool.For(measured.metrics.size(), [&](size_t m) {
     ThrowIfInterrupted();
     comparison.metrics[m] = test(m, m);
+    comparison.metrics[m].is_fair = IsFair(comparison, measured.metrics[m], plan);
   });
 
   for (const std::string_view cost : kKindsOfCost) {
-    const auto match = MatchCosts(cost, points, summary, comparison);
+    std::optional<EqualCost> match = MatchCosts(cost, plan.ks, summary, comparison);
     if (!match) continue;
-    const auto& [own, other] = *match;
-    const Difference difference = test(own.hit, other.hit);
-    if (difference.interval.n == 0) continue;
-    comparison.equal_costs.push_back({cost, own.SpendingOf(comparison.cell, summary),
-                                      other.SpendingOf(comparison.baseline, summary), difference});
+    match->difference = test(match->own.hits, match->baseline.hits);
+    if (match->difference.interval.n > 0) comparison.equal_costs.push_back(*match);
   }
 }
 
@@ -167,22 +175,32 @@ void AdjustPValues(Summary& summary) {
   for (const auto& [cost, family] : families) AdjustFamily(family);
 }
 
-void WriteMeans(const fs::path& path, const Design& design, const Measured& measured,
-                const Summary& summary) {
+// Adds a metric that has a figure for each cell but none for each prompt, and so no comparisons.
+void AddUnpaired(const MetricSpec& metric, std::vector<Interval> means, Summary& summary) {
+  summary.metrics.push_back(metric);
+  means.resize(summary.means.size());
+  for (size_t c = 0; c < means.size(); ++c) summary.means[c].push_back(means[c]);
+  for (Comparison& comparison : summary.comparisons) comparison.metrics.emplace_back();
+}
+
+std::vector<Interval> ValuesOfCells(const MetricSpec& metric, const Measured& measured) {
+  std::vector<Interval> values(measured.cells.size());
+  for (size_t c = 0; c < values.size(); ++c) {
+    const CellValues& cell = measured.cells[c];
+    const auto value = cell.of_cell.find(metric.name);
+    if (value != cell.of_cell.end()) values[c] = {.mean = value->second, .n = cell.prompts()};
+  }
+  return values;
+}
+
+void WriteMeans(const fs::path& path, const Design& design, const Summary& summary) {
   TableWriter table(path, design, {"metric", "mean", "ci_low", "ci_high", "n"});
   for (size_t c = 0; c < design.cells.size(); ++c) {
-    const auto write = [&](const Metric& metric, const Interval& mean) {
-      table.Row(c, {CsvField(metric.name), CsvNumber(mean.mean), CsvNumber(mean.low),
-                    CsvNumber(mean.high), std::to_string(mean.n)});
-    };
     for (size_t m = 0; m < summary.metrics.size(); ++m) {
-      if (summary.means[c][m].n > 0) write(summary.metrics[m], summary.means[c][m]);
-    }
-    const CellValues& cell = measured.cells[c];
-    for (size_t m = 0; m < cell.corpus_values.size(); ++m) {
-      if (const std::optional<double> value = cell.corpus_values[m]) {
-        write(CellMetrics()[m], {.mean = *value, .n = cell.prompts()});
-      }
+      const Interval& mean = summary.means[c][m];
+      if (mean.n == 0) continue;
+      table.Row(c, {CsvField(summary.metrics[m].name), CsvNumber(mean.mean), CsvNumber(mean.low),
+                    CsvNumber(mean.high), std::to_string(mean.n)});
     }
   }
   table.Commit();
@@ -209,17 +227,38 @@ void WriteComparisons(const fs::path& path, const Design& design, const Summary&
 
 }  // namespace
 
+// The smallest p-value that n pairs can give is 2 / 2^n.
+bool CanBeClear(size_t pairs, size_t comparisons) {
+  const double least_p = std::ldexp(2.0, -static_cast<int>(std::min<size_t>(pairs, 100)));
+  return Difference{.p_adjusted = least_p * static_cast<double>(comparisons)}.is_clear();
+}
+
 std::optional<size_t> Summary::Find(std::string_view name) const {
-  const auto found = std::ranges::find(metrics, name, &Metric::name);
+  const auto found = std::ranges::find(metrics, name, &MetricSpec::name);
   if (found == metrics.end()) return std::nullopt;
   return found - metrics.begin();
+}
+
+std::optional<size_t> Summary::Find(Role role, size_t k) const {
+  for (size_t m = 0; m < metrics.size(); ++m) {
+    if (metrics[m].role == role && metrics[m].k == k) return m;
+  }
+  return std::nullopt;
+}
+
+std::optional<size_t> Summary::FindIn(size_t cell, const MetricSpec& metric, size_t k) const {
+  for (size_t m = 0; m < metrics.size(); ++m) {
+    const bool is_it = metric.is_family() ? metrics[m].family == metric.name && metrics[m].k == k
+                                          : metrics[m].name == metric.name;
+    if (is_it && means[cell][m].n > 0) return m;
+  }
+  return std::nullopt;
 }
 
 std::string Summary::CountUnits() const { return Count(units, over_repeats ? "repeat" : "prompt"); }
 
 Summary Summarize(const fs::path& folder, const Design& design, const Measured& measured,
-                  const TaskPlan& plan, const AnalysisOptions& options,
-                  std::span<const UnpairedMetric> unpaired, int threads) {
+                  const TaskPlan& plan, const AnalysisOptions& options, int threads) {
   const size_t metrics = measured.metrics.size();
   Summary summary;
   summary.metrics = measured.metrics;
@@ -230,7 +269,6 @@ Summary Summarize(const fs::path& folder, const Design& design, const Measured& 
     summary.units = std::max(summary.units, cell.units());
   }
 
-  const std::vector<GainAndCost> points = FindGainsAndCosts(summary, plan.ks);
   ThreadPool thread_pool(threads);
   thread_pool.Run(1, [&](int /*worker*/) {
     thread_pool.For(design.cells.size() * metrics, [&](size_t i) {
@@ -240,17 +278,22 @@ Summary Summarize(const fs::path& folder, const Design& design, const Measured& 
       summary.means[c][m] = CellMean(measured.cells[c], plan.cells[c], measured.metrics[m], m);
     });
     thread_pool.For(summary.comparisons.size(), [&](size_t i) {
-      TestComparison(summary.comparisons[i], measured, plan, summary, points, thread_pool);
+      TestComparison(summary.comparisons[i], measured, plan, summary, thread_pool);
     });
   });
   AdjustPValues(summary);
-  for (const auto& [metric, means] : unpaired) {
-    summary.metrics.push_back(metric);
-    for (size_t c = 0; c < means.size(); ++c) summary.means[c].push_back(means[c]);
-    for (Comparison& comparison : summary.comparisons) comparison.metrics.emplace_back();
+
+  std::optional<Worths> worths = MeasureEfficiency(folder, design, measured, plan, threads);
+  for (const std::string& name : options.task.show) {
+    const MetricSpec* metric = plan.Find(name);
+    if (!worths || metric == nullptr || metric->worth_of.empty()) continue;
+    AddUnpaired(*metric, (*worths)[metric->worth_of], summary);
+  }
+  for (const MetricSpec& metric : plan.metrics) {
+    if (metric.of_cell) AddUnpaired(metric, ValuesOfCells(metric, measured), summary);
   }
 
-  WriteMeans(folder / "summary.csv", design, measured, summary);
+  WriteMeans(folder / "summary.csv", design, summary);
   WriteComparisons(folder / "comparisons.csv", design, summary);
   WriteEqualCosts(folder / "equal_cost.csv", design, summary);
   return summary;

@@ -1,6 +1,8 @@
 // Each cell's means with intervals, and its paired differences from the baseline.
 #pragma once
 
+#include <array>
+
 #include "decodelab/results/measure/measure.h"
 
 namespace decodelab {
@@ -13,9 +15,14 @@ struct Difference {
   double own_mean = NAN;
   double baseline_mean = NAN;
   bool all_agree = false;  // Whether no pair differs.
+  bool is_fair = true;     // As IsFair() says.
 
-  [[nodiscard]] bool is_clear() const { return p_adjusted < kSignificanceLevel; }
+  // This is the only rule for whether a difference is clear.
+  [[nodiscard]] bool is_clear() const { return is_fair && p_adjusted < kSignificanceLevel; }
 };
+
+// Whether that many pairs could make a difference clear, among that many comparisons.
+bool CanBeClear(size_t pairs, size_t comparisons);
 
 // How far the units of two cells could be paired.
 enum class Pairing : uint8_t {
@@ -25,11 +32,16 @@ enum class Pairing : uint8_t {
   kUnlikeUnits,     // One's units are the repeats of its only prompt, and the other's are prompts.
 };
 
+constexpr std::array<std::string_view, 2> kKindsOfCost{"rows", "tokens"};
+
 // The K samples of a cell, and their mean costs.
 struct Spending {
   size_t k;
+  size_t hits;  // The index in Summary::metrics of their chance of a right answer.
   double rows;
   double tokens;
+
+  [[nodiscard]] double In(std::string_view cost) const { return cost == "rows" ? rows : tokens; }
 };
 
 // hit_at_K of a cell against its baseline's at another K, where the two cost about the same.
@@ -48,14 +60,8 @@ struct Comparison {
   std::vector<EqualCost> equal_costs{};  // At most one for each kind of cost.
 };
 
-// A metric that has an interval in each cell, but no value for each prompt, and so no comparisons.
-struct UnpairedMetric {
-  Metric metric;
-  std::vector<Interval> means;  // [cell]
-};
-
 struct Summary {
-  std::vector<Metric> metrics;
+  std::vector<MetricSpec> metrics;
   std::vector<std::vector<Interval>> means;  // [cell][metric]
   std::vector<Comparison> comparisons;
   bool over_repeats = true;  // Whether no cell has several prompts.
@@ -63,24 +69,45 @@ struct Summary {
 
   // The index of the metric of this name, if there is one.
   [[nodiscard]] std::optional<size_t> Find(std::string_view name) const;
+  // The index of the metric that plays this role at this K, if there is one.
+  [[nodiscard]] std::optional<size_t> Find(Role role, size_t k) const;
+  // The index of the metric, or of a family's member at this K, if the cell has a value of it.
+  [[nodiscard]] std::optional<size_t> FindIn(size_t cell, const MetricSpec& metric, size_t k) const;
   // Such as "30 prompts".
   [[nodiscard]] std::string CountUnits() const;
 };
 
 // False if the metric depends on the size of a set, and the two cells differ in size.
 // comparisons.csv has such differences, but nothing that is shown claims them.
-inline bool IsFair(const Comparison& comparison, const Metric& metric, const TaskPlan& plan) {
+inline bool IsFair(const Comparison& comparison, const MetricSpec& metric, const TaskPlan& plan) {
   return !metric.depends_on_size ||
          plan.cells[comparison.cell].size == plan.cells[comparison.baseline].size;
 }
 
-// Which cells are compared with which, by cell and then by baseline. Warns of those that have no
-// baseline. Implemented in baselines.cc.
-std::vector<Comparison> PairCells(const Design& design, const AnalysisOptions& options);
-
-// Writes summary.csv, comparisons.csv and, if some costs are about equal, equal_cost.csv.
+// Writes summary.csv and comparisons.csv, and equal_cost.csv and efficiency.csv if they have rows.
 Summary Summarize(const fs::path& folder, const Design& design, const Measured& measured,
-                  const TaskPlan& plan, const AnalysisOptions& options,
-                  std::span<const UnpairedMetric> unpaired, int threads);
+                  const TaskPlan& plan, const AnalysisOptions& options, int threads);
+
+// These are in baselines.cc. The first says which cells are compared with which, by cell and then
+// by baseline, and warns of the cells that have no baseline.
+std::vector<Comparison> PairCells(const Design& design, const AnalysisOptions& options);
+// Whether both cells have one value of the setting, or both lack it.
+bool AgreeOn(const std::string& setting, const Cell& a, const Cell& b);
+// Whether its strategy is greedy decoding, which no temperature changes.
+bool IsGreedy(const Cell& cell);
+
+// These are in equal_cost.cc. The first finds the costliest K of the cell and of its baseline at
+// which `cost` is about equal, each being the nearest to the other. It finds nothing if that would
+// be one sample of each.
+std::optional<EqualCost> MatchCosts(std::string_view cost, std::span<const size_t> ks,
+                                    const Summary& summary, const Comparison& comparison);
+void WriteEqualCosts(const fs::path& path, const Design& design, const Summary& summary);
+
+// This is in efficiency.cc. It writes efficiency.csv, if some cell has independent draws to be
+// compared with, and returns each cell's worth for each quantity: [quantity][cell].
+using Worths = std::map<std::string, std::vector<Interval>>;
+std::optional<Worths> MeasureEfficiency(const fs::path& folder, const Design& design,
+                                        const Measured& measured, const TaskPlan& plan,
+                                        int threads);
 
 }  // namespace decodelab

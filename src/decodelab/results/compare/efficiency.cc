@@ -1,11 +1,10 @@
-#include "decodelab/results/compare/efficiency.h"
-
+// What the samples of each estimator are worth, in independent draws. docs/estimators.md defines
+// it.
 #include <algorithm>
 
-#include "decodelab/base/strings.h"
 #include "decodelab/base/system/interrupts.h"
 #include "decodelab/base/system/thread_pool.h"
-#include "decodelab/results/measure/table_writer.h"
+#include "decodelab/results/compare/compare.h"
 
 namespace decodelab {
 namespace {
@@ -28,7 +27,7 @@ struct EfficiencyRow {
   double bias_se = NAN;
 };
 
-// How fit a cell is to stand for independent draws: the higher the fitter, and 0 for not at all.
+// Ranks the cells that can stand for independent draws. It is 0 for one that cannot.
 int FitnessAsBaseline(const Cell& cell) {
   if (cell.repeats < 2) return 0;
   const std::string strategy = cell.columns.Get(option::kStrategy);
@@ -72,7 +71,7 @@ double VarianceOf(const PromptEstimate& estimate) {
   return estimate.moments.sd() * estimate.moments.sd();
 }
 
-// Leaves them undefined unless the truth is known for every prompt.
+// The bias stays undefined unless the truth is known for every prompt.
 void FillBias(const std::vector<const PromptEstimate*>& prompts, EfficiencyRow& row) {
   double errors = 0;
   double variances_of_means = 0;
@@ -117,55 +116,11 @@ void FillRow(const Measured& measured, EfficiencyRow& row) {
   FillBias(prompts, row);
 }
 
-std::vector<UnpairedMetric> WorthsToShow(const std::vector<EfficiencyRow>& rows,
-                                         const Strings& show, const TaskPlan& plan) {
-  std::vector<UnpairedMetric> worths;
-  const Strings names = NamesOfWorths(plan);
-  for (const std::string& name : show) {
-    if (std::ranges::count(names, name) == 0) continue;
-    const std::string_view quantity = std::string_view(name).substr(kWorthPrefix.size());
-    UnpairedMetric& worth =
-        worths.emplace_back(WorthMetric(quantity), std::vector<Interval>(plan.cells.size()));
-    for (const EfficiencyRow& row : rows) {
-      const bool is_alternative = row.estimator == Estimator::kThreshold ||
-                                  row.estimator == Estimator::kThresholdNormalized;
-      if (is_alternative || row.cell == row.baseline) continue;
-      if (ReplaceAll(row.quantity, "event:", "event_") == quantity) {
-        worth.means[row.cell] = row.worth;
-      }
-    }
-  }
-  return worths;
-}
-
 }  // namespace
 
-Metric WorthMetric(std::string_view quantity) {
-  return {.name = fmt::format("{}{}", kWorthPrefix, quantity),
-          .summary = fmt::format("How many independent draws a sample is worth, to estimate {}; "
-                                 "only if `show` names it.",
-                                 quantity),
-          .range = {0}};
-}
-
-Strings NamesOfWorths(const TaskPlan& plan) {
-  Strings quantities{"entropy", "model_logprob", "length"};
-  for (const std::string& event : plan.events) quantities.push_back("event_" + event);
-  const std::vector<TaskMetric> of_task = TaskMetricsOf(plan);
-  for (const TaskMetric& each : of_task) {
-    if (each.distinct_estimator) quantities.push_back(each.metric.name);
-  }
-  Strings names;
-  for (const std::string& quantity : quantities) names.push_back(WorthMetric(quantity).name);
-  // A user's metric of such a name wins.
-  for (const Metric& metric : plan.set_metrics) std::erase(names, metric.name);
-  for (const TaskMetric& each : of_task) std::erase(names, each.metric.name);
-  return names;
-}
-
-std::vector<UnpairedMetric> MeasureEfficiency(const fs::path& folder, const Design& design,
-                                              const Measured& measured, const TaskPlan& plan,
-                                              const Strings& show, int threads) {
+std::optional<Worths> MeasureEfficiency(const fs::path& folder, const Design& design,
+                                        const Measured& measured, const TaskPlan& plan,
+                                        int threads) {
   const Families families = FindFamilies(design, measured, plan);
   std::vector<EfficiencyRow> rows;
   for (const auto& [key, family] : families) {
@@ -177,7 +132,7 @@ std::vector<UnpairedMetric> MeasureEfficiency(const fs::path& folder, const Desi
       }
     }
   }
-  if (rows.empty()) return {};
+  if (rows.empty()) return std::nullopt;
   std::ranges::stable_sort(rows, {}, &EfficiencyRow::cell);
   ParallelFor(threads, rows.size(), [&](size_t i) {
     ThrowIfInterrupted();
@@ -195,7 +150,17 @@ std::vector<UnpairedMetric> MeasureEfficiency(const fs::path& folder, const Desi
                          std::to_string(row.worth.n), CsvNumber(row.bias), CsvNumber(row.bias_se)});
   }
   table.Commit();
-  return WorthsToShow(rows, show, plan);
+
+  // A cell's worth is that of the estimator which its metrics use, and so not a threshold's.
+  Worths worths;
+  for (const EfficiencyRow& row : rows) {
+    const bool is_threshold =
+        row.estimator == Estimator::kThreshold || row.estimator == Estimator::kThresholdNormalized;
+    if (is_threshold || row.cell == row.baseline) continue;
+    worths[row.quantity].resize(design.cells.size());
+    worths[row.quantity][row.cell] = row.worth;
+  }
+  return worths;
 }
 
 }  // namespace decodelab

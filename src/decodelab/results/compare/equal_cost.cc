@@ -1,10 +1,9 @@
-#include "decodelab/results/compare/equal_cost.h"
-
+// Comparing strategies for the same cost, rather than for the same number of samples.
 #include <algorithm>
 #include <cmath>
 #include <ranges>
 
-#include "decodelab/results/measure/table_writer.h"
+#include "decodelab/results/compare/compare.h"
 
 namespace decodelab {
 namespace {
@@ -12,46 +11,41 @@ namespace {
 // Two costs are about equal if the larger is no more than this times the smaller.
 constexpr double kMostCostRatio = 1.25;
 
-}  // namespace
-
-std::vector<GainAndCost> FindGainsAndCosts(const Summary& summary, std::span<const size_t> ks) {
-  std::vector<GainAndCost> points;
-  for (const size_t k : ks) {
-    const std::optional<size_t> hit = summary.Find(NameAtK("hit", k));
-    const std::optional<size_t> rows = summary.Find(NameAtK("rows", k));
-    const std::optional<size_t> tokens = summary.Find(NameAtK("tokens", k));
-    if (hit && rows && tokens) points.push_back({k, *hit, *rows, *tokens});
+// What the cell spends at each K for which it has hits and costs, the largest K first.
+std::vector<Spending> SpendingsOf(size_t cell, std::span<const size_t> ks, const Summary& summary) {
+  const std::vector<Interval>& means = summary.means[cell];
+  std::vector<Spending> spendings;
+  for (const size_t k : ks | std::views::reverse) {
+    const std::optional<size_t> hits = summary.Find(Role::kHits, k);
+    const std::optional<size_t> rows = summary.Find(Role::kCostInRows, k);
+    const std::optional<size_t> tokens = summary.Find(Role::kCostInTokens, k);
+    if (!hits || !rows || !tokens || means[*hits].n == 0 || means[*rows].n == 0) continue;
+    spendings.push_back({k, *hits, means[*rows].mean, means[*tokens].mean});
   }
-  return points;
+  return spendings;
 }
 
-std::optional<std::pair<GainAndCost, GainAndCost>> MatchCosts(std::string_view cost,
-                                                              std::span<const GainAndCost> points,
-                                                              const Summary& summary,
-                                                              const Comparison& comparison) {
-  // NaN where the cell lacks the point.
-  const auto cost_of = [&](size_t cell, const GainAndCost& point) {
-    const std::vector<Interval>& means = summary.means[cell];
-    const size_t metric = cost == "rows" ? point.rows : point.tokens;
-    return means[point.hit].n > 0 ? means[metric].mean : NAN;
-  };
+}  // namespace
+
+std::optional<EqualCost> MatchCosts(std::string_view cost, std::span<const size_t> ks,
+                                    const Summary& summary, const Comparison& comparison) {
+  const std::vector<Spending> of_cell = SpendingsOf(comparison.cell, ks, summary);
+  const std::vector<Spending> of_baseline = SpendingsOf(comparison.baseline, ks, summary);
+  if (of_baseline.empty()) return std::nullopt;
   // How many times the larger of two costs is the smaller.
-  const auto ratio = [&](const GainAndCost& own, const GainAndCost& other) -> double {
-    const double a = cost_of(comparison.cell, own);
-    const double b = cost_of(comparison.baseline, other);
-    if (std::isnan(a) || std::isnan(b)) return INFINITY;
-    return a == b ? 1 : std::max(a, b) / std::min(a, b);
+  const auto ratio = [&](const Spending& a, const Spending& b) {
+    const auto [less, more] = std::minmax({a.In(cost), b.In(cost)});
+    return less == more ? 1 : more / less;
   };
-  // Of several points that cost the same, the one with the largest K is the nearest.
-  const auto nearest = [&](const auto& distance) -> const GainAndCost& {
-    return *std::ranges::min_element(points | std::views::reverse, {}, distance);
+  // Of several that cost the same, it takes the first, which has the largest K.
+  const auto nearest = [&](const std::vector<Spending>& among, const Spending& to) {
+    return std::ranges::min(among, {}, [&](const Spending& each) { return ratio(each, to); });
   };
-  for (const GainAndCost& own : points | std::views::reverse) {
-    const GainAndCost& other = nearest([&](const GainAndCost& each) { return ratio(own, each); });
-    const GainAndCost& back = nearest([&](const GainAndCost& each) { return ratio(each, other); });
+  for (const Spending& own : of_cell) {
+    const Spending other = nearest(of_baseline, own);
     const bool are_single = own.k == 1 && other.k == 1;
-    if (back.k == own.k && ratio(own, other) <= kMostCostRatio && !are_single) {
-      return std::pair(own, other);
+    if (nearest(of_cell, other).k == own.k && ratio(own, other) <= kMostCostRatio && !are_single) {
+      return EqualCost{cost, own, other};
     }
   }
   return std::nullopt;

@@ -1,78 +1,69 @@
-#include "decodelab/results/findings/caveats.h"
-
+// What the tables leave out: empty sets, failures, and prompts that could not be paired.
 #include <algorithm>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/results/findings/findings.h"
 #include "decodelab/results/findings/target_messages.h"
 
 namespace decodelab {
 namespace {
 
-// How many of a run's sets are of one kind, and the first cell that has one.
-struct SetTally {
+// The first cell that has a set of this kind, and "3 of 40 sets". Empty if there is no such set.
+std::optional<std::pair<size_t, std::string>> FindSets(const Measured& measured,
+                                                       size_t CellValues::* kind) {
+  size_t first = 0;
   size_t count = 0;
-  size_t all_sets = 0;
-  size_t first_cell = 0;
-};
-
-SetTally TallySets(const Measured& measured, size_t CellValues::* kind) {
-  SetTally tally;
+  size_t all = 0;
   for (size_t c = 0; c < measured.cells.size(); ++c) {
-    if (tally.count == 0) tally.first_cell = c;
-    tally.count += measured.cells[c].*kind;
-    tally.all_sets += measured.cells[c].sets;
+    if (count == 0) first = c;
+    count += measured.cells[c].*kind;
+    all += measured.cells[c].sets;
   }
-  return tally;
+  if (count == 0) return std::nullopt;
+  return std::pair(first, fmt::format("{} of {}", count, Count(all, "set")));
 }
 
-void WarnOfEmptySets(const Design& design, const Measured& measured, const Naming& naming,
-                     Strings& warnings) {
-  const SetTally empty = TallySets(measured, &CellValues::empty_sets);
-  if (empty.count == 0) return;
-  const Cell& example = design.cells[empty.first_cell];
-  warnings.push_back(fmt::format(
-      "the strategy returned nothing for {} of {}, as in '{}'; an empty set counts in the sizes, "
-      "mass_covered, hit_rate and model_rows, and is left out of the metrics that need a "
-      "sequence{}",
-      empty.count, Count(empty.all_sets, "set"), naming.OfCell(example),
-      example.aims_at_target() ? fmt::format(". {}", kCausesOfFailure) : ""));
-}
+}  // namespace
 
-void WarnOfSetsOutOfRows(const Design& design, const Measured& measured, const Naming& naming,
-                         Strings& warnings) {
-  const SetTally cut = TallySets(measured, &CellValues::sets_out_of_rows);
-  if (cut.count == 0) return;
-  warnings.push_back(fmt::format(
-      "{} of {} ran out of rows at max_rows. They count in failure_rate, and their prompts have no "
-      "other figures but model_rows and the bounds. One is in '{}'. {}",
-      cut.count, Count(cut.all_sets, "set"), naming.OfCell(design.cells[cut.first_cell]),
-      AdviceOnRows(measured.cells[cut.first_cell].first_out_of_rows)));
-}
+Strings FindCaveats(const FindingsSource& source, const Measured& measured) {
+  const auto name_of = [&](size_t c) { return source.naming.OfCell(source.design.cells[c]); };
+  Strings warnings;
+  if (const auto empty = FindSets(measured, &CellValues::empty_sets)) {
+    const auto& [c, how_many] = *empty;
+    warnings.push_back(fmt::format(
+        "the strategy returned nothing for {}, as in '{}'; an empty set counts in the sizes, "
+        "mass_covered, hit_rate and model_rows, and is left out of the metrics that need a "
+        "sequence{}",
+        how_many, name_of(c),
+        source.design.cells[c].aims_at_target() ? fmt::format(". {}", kCausesOfFailure) : ""));
+  }
+  if (const auto out_of_rows = FindSets(measured, &CellValues::sets_out_of_rows)) {
+    const auto& [c, how_many] = *out_of_rows;
+    warnings.push_back(fmt::format(
+        "{} ran out of rows at max_rows. They count in failure_rate, and their prompts have no "
+        "other figures but model_rows and the bounds. One is in '{}'. {}",
+        how_many, name_of(c), AdviceOnRows(measured.cells[c].first_out_of_rows)));
+  }
 
-void WarnOfFailedSequences(const Design& design, const Measured& measured, const Naming& naming,
-                           Strings& warnings) {
-  const auto often_fails = [](const CellValues& cell) {
+  const auto failing = std::ranges::find_if(measured.cells, [](const CellValues& cell) {
     return 10 * cell.failed_sequences > cell.sequences;
-  };
-  const auto first = std::ranges::find_if(measured.cells, often_fails);
-  if (first == measured.cells.end()) return;
-  warnings.push_back(fmt::format(
-      "in '{}', {} of {} failed, as no allowed token was left. They count as wrong, and metrics "
-      "leave them out. {}, or look ahead with strategy: astar",
-      naming.OfCell(design.cells[first - measured.cells.begin()]), first->failed_sequences,
-      Count(first->sequences, "sequence"), kCausesOfFailure));
-}
+  });
+  if (failing != measured.cells.end()) {
+    warnings.push_back(fmt::format(
+        "in '{}', {} of {} failed, as no allowed token was left. They count as wrong, and metrics "
+        "leave them out. {}, or look ahead with strategy: astar",
+        name_of(failing - measured.cells.begin()), failing->failed_sequences,
+        Count(failing->sequences, "sequence"), kCausesOfFailure));
+  }
 
-void WarnOfPairing(const Design& design, const Summary& summary, const Naming& naming,
-                   Strings& warnings) {
+  const std::vector<Comparison>& comparisons = source.summary.comparisons;
   const auto warn = [&](Pairing pairing, std::string_view what) {
-    const auto first = std::ranges::find(summary.comparisons, pairing, &Comparison::pairing);
-    if (first == summary.comparisons.end()) return;
-    const size_t count = std::ranges::count(summary.comparisons, pairing, &Comparison::pairing);
+    const auto first = std::ranges::find(comparisons, pairing, &Comparison::pairing);
+    if (first == comparisons.end()) return;
+    const size_t count = std::ranges::count(comparisons, pairing, &Comparison::pairing);
     warnings.push_back(fmt::format("in {}, such as '{}' against '{}', {}",
-                                   Count(count, "comparison"),
-                                   naming.OfCell(design.cells[first->cell]),
-                                   naming.OfCell(design.cells[first->baseline]), what));
+                                   Count(count, "comparison"), name_of(first->cell),
+                                   name_of(first->baseline), what));
   };
   warn(Pairing::kNoSharedPrompt,
        "the cells share no prompt, so there is no paired difference; summary.csv has their means");
@@ -80,17 +71,6 @@ void WarnOfPairing(const Design& design, const Summary& summary, const Naming& n
   warn(Pairing::kUnlikeUnits,
        "one cell has a single prompt and the other has several, so there is no paired difference; "
        "summary.csv has their means");
-}
-
-}  // namespace
-
-Strings FindCaveats(const Design& design, const Measured& measured, const Summary& summary,
-                    const Naming& naming) {
-  Strings warnings;
-  WarnOfEmptySets(design, measured, naming, warnings);
-  WarnOfSetsOutOfRows(design, measured, naming, warnings);
-  WarnOfFailedSequences(design, measured, naming, warnings);
-  WarnOfPairing(design, summary, naming, warnings);
   return warnings;
 }
 

@@ -62,7 +62,8 @@ class GroupNamer {
     return settings;
   }
 
-  // That a strategy has a setting of its own, or gives one sequence, goes without saying.
+  // Between two strategies, a setting counts only if both let the user choose it. The strategy's
+  // name already implies a setting that only it has, or that it gives one sequence.
   [[nodiscard]] bool SetsSidesApart(const std::string& setting, bool same_strategy) const {
     return std::ranges::any_of(group_.comparisons, [&](const Comparison* comparison) {
       const Cell& cell = cells_[comparison->cell];
@@ -83,13 +84,6 @@ class GroupNamer {
 };
 
 }  // namespace
-
-bool AgreeOn(const std::string& setting, const Cell& a, const Cell& b) {
-  const Value* of_a = a.columns.Find(setting);
-  const Value* of_b = b.columns.Find(setting);
-  if (of_a == nullptr || of_b == nullptr) return of_a == of_b;
-  return *of_a == *of_b;
-}
 
 std::vector<ComparisonGroup> GroupComparisons(const Design& design, const Summary& summary,
                                               const Naming& naming) {

@@ -18,13 +18,8 @@ struct ComparisonGroup {
   Strings varying_in_baselines{};
 };
 
-// Whether both have one value of it, or both lack it.
-bool AgreeOn(const std::string& setting, const Cell& a, const Cell& b);
-
-// Whether its strategy is greedy decoding, which no temperature changes.
-inline bool IsGreedy(const Cell& cell) { return cell.columns.Get(option::kStrategy) == "greedy"; }
-
-// Those that have pairs, in the order in which each group first occurs.
+// Leaves out the comparisons whose cells could not be paired. The groups are in the order in which
+// each first occurs.
 std::vector<ComparisonGroup> GroupComparisons(const Design& design, const Summary& summary,
                                               const Naming& naming);
 

@@ -2,39 +2,31 @@
 
 #include "decodelab/base/system/log.h"
 #include "decodelab/base/system/terminal.h"
-#include "decodelab/results/compare/efficiency.h"
-#include "decodelab/results/findings/caveats.h"
 #include "decodelab/results/findings/findings.h"
-#include "decodelab/results/findings/summary_table.h"
 
 namespace decodelab {
 namespace {
 
-Json DescribeMetric(const std::string& name, const Metric& metric, const TaskPlan& plan,
-                    const Naming& naming) {
-  const MetricWords words = naming.WordsFor(name);
-  return {{"heading", words.heading},
-          {"phrase", words.phrase},
+Json DescribeMetric(const MetricSpec& metric) {
+  return {{"heading", metric.heading},
+          {"phrase", metric.phrase},
           {"depends_on_size", metric.depends_on_size},
           {"log_scale", metric.log_scale},
-          {"misleading", IsMisleading(name, plan)}};
+          {"misleading", !metric.misleading.empty()}};
 }
 
 // analysis/display.py reads this.
 Json DescribeDisplay(const TaskPlan& plan, const Summary& summary, const Shown& shown,
                      const Naming& words) {
   Json display = words.ToJson();
-  for (const std::vector<Metric>* metrics : {&summary.metrics, &CellMetrics()}) {
-    for (const Metric& metric : *metrics) {
-      display["metrics"][metric.name] = DescribeMetric(metric.name, metric, plan, words);
-      const std::string_view kind = KindOfMetric(metric.name);
-      if (kind.empty() || plan.users_metrics.contains(metric.name)) continue;
-      display["metrics"][NameAtK(kind, "K")] =
-          DescribeMetric(NameAtK(kind, "K"), metric, plan, words);
+  for (const MetricSpec& metric : summary.metrics) {
+    display["metrics"][metric.name] = DescribeMetric(metric);
+    if (const MetricSpec* family = plan.Find(metric.family)) {
+      display["metrics"][family->name] = DescribeMetric(*family);
     }
   }
   display["table"] = Json::array();
-  for (const ShownMetric& metric : shown.metrics) display["table"].push_back(metric.NameAt("K"));
+  for (const MetricSpec* metric : shown.metrics) display["table"].push_back(metric->name);
   display["units"] = summary.units;
   display["unit"] = summary.over_repeats ? "repeat" : "prompt";
   for (size_t c = 0; c < plan.cells.size(); ++c) {
@@ -45,7 +37,7 @@ Json DescribeDisplay(const TaskPlan& plan, const Summary& summary, const Shown& 
   return display;
 }
 
-// The caveats of the tables, and then all that was warned of before them.
+// Adds all that was warned of before the tables were made.
 Strings WithEarlierWarnings(Strings caveats, const PathNames& paths) {
   if (CurrentWarnings() == nullptr) return caveats;
   Warnings earlier;
@@ -58,31 +50,43 @@ Strings WithEarlierWarnings(Strings caveats, const PathNames& paths) {
   return caveats;
 }
 
+std::string FindingsText(const Json& findings, const Strings& warnings) {
+  std::string text;
+  for (const Json& group : findings.at("groups")) {
+    text += group.at("heading").get<std::string>() + ":\n";
+    for (const Json& finding : group.at("findings")) {
+      text += "  " + finding.at("sentence").get<std::string>() + '\n';
+    }
+  }
+  for (const Json& note : findings.at("notes")) text += note.get<std::string>() + '\n';
+  for (const std::string& warning : warnings) text += "Warning: " + warning + ".\n";
+  return text;
+}
+
 }  // namespace
 
 Conclusion Conclude(const fs::path& folder, const Design& design, const Measured& measured,
                     const TaskPlan& plan, const AnalysisOptions& options, int threads,
                     const PathNames& paths) {
-  const std::vector<UnpairedMetric> worths =
-      MeasureEfficiency(folder, design, measured, plan, options.task.show, threads);
-  const Summary summary = Summarize(folder, design, measured, plan, options, worths, threads);
+  const Summary summary = Summarize(folder, design, measured, plan, options, threads);
   const Shown shown = ChooseShown(summary, plan, options.task.show);
 
-  const Naming words(design, plan, Naming::kWords);
-  Findings for_report = DescribeFindings(design, plan, summary, shown, words);
-  if (!options.question.empty()) for_report.question = options.question;
-  const Naming identifiers(design, plan, Naming::kIdentifiers);
-  const Findings for_terminal = DescribeFindings(design, plan, summary, shown, identifiers);
-  const Strings caveats = FindCaveats(design, measured, summary, identifiers);
-  const Strings caveats_in_words = FindCaveats(design, measured, summary, words);
-  WriteFile(folder / "findings.json",
-            FindingsJson(for_report, WithEarlierWarnings(caveats_in_words, paths)));
-  WriteFile(folder / "findings.txt",
-            FindingsText(for_terminal, WithEarlierWarnings(caveats, paths)));
+  const Naming words(design, Naming::kWords);
+  const FindingsSource for_report{design, plan, summary, shown, words};
+  Json in_words = DescribeFindings(for_report);
+  if (!options.question.empty()) in_words["question"] = options.question;
+  in_words["warnings"] = WithEarlierWarnings(FindCaveats(for_report, measured), paths);
+  WriteFile(folder / "findings.json", DumpJson(in_words, 1) + '\n');
+
+  const Naming identifiers(design, Naming::kIdentifiers);
+  const FindingsSource for_terminal{design, plan, summary, shown, identifiers};
+  const Json findings = DescribeFindings(for_terminal);
+  const Strings caveats = FindCaveats(for_terminal, measured);
+  WriteFile(folder / "findings.txt", FindingsText(findings, WithEarlierWarnings(caveats, paths)));
 
   for (const std::string& caveat : caveats) Warn(caveat);
-  const std::string text = FindingsText(for_terminal, caveats);
-  std::string printed = SummaryTable(design, plan, summary, shown, identifiers) + '\n';
+  const std::string text = FindingsText(findings, caveats);
+  std::string printed = SummaryTable(for_terminal) + '\n';
   if (!text.empty()) printed += Wrap(text) + '\n';
   return {.text = printed,
           .shown = shown.Names(summary),

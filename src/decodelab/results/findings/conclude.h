@@ -15,7 +15,8 @@ struct Conclusion {
   Json display;      // What else the report needs, to show the tables as the terminal does.
 };
 
-// Writes them into `folder`. The findings get the warnings of the current WarningScope.
+// Writes the tables and the findings into `folder`. The findings include the warnings of the
+// current WarningScope.
 Conclusion Conclude(const fs::path& folder, const Design& design, const Measured& measured,
                     const TaskPlan& plan, const AnalysisOptions& options, int threads,
                     const PathNames& paths = {});

@@ -2,16 +2,9 @@
 
 #include <algorithm>
 #include <ranges>
-#include <set>
 
-#include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/results/compare/equal_cost.h"
-#include "decodelab/results/findings/answer.h"
 #include "decodelab/results/findings/interval_text.h"
-#include "decodelab/results/measure/answer_plan.h"
-#include "decodelab/results/measure/draws.h"
-#include "decodelab/results/measure/normalizer.h"
 
 namespace decodelab {
 namespace {
@@ -19,31 +12,44 @@ namespace {
 constexpr size_t kMostGroups = 12;
 constexpr size_t kMostSubjectsInQuestion = 4;
 
-class FindingsWriter {
- public:
-  FindingsWriter(const Design& design, const TaskPlan& plan, const Summary& summary,
-                 const Shown& shown, const Naming& naming)
-      : design_(design), plan_(plan), summary_(summary), shown_(shown), naming_(naming) {}
+// Whether the metric is a plain mean of a set without replacement. Such a mean describes the set,
+// and is no estimate for the distribution that the set was drawn from.
+bool DescribesOnlyTheSet(const MetricSpec& metric, const CellTask& cell) {
+  const bool is_distinct = cell.sampling == Sampling::kWithoutReplacement ||
+                           cell.sampling == Sampling::kArrivals ||
+                           cell.sampling == Sampling::kStopped;
+  return metric.compute && metric.draws == Draws::kEachSample && is_distinct && cell.size > 1;
+}
 
-  Findings Write() {
-    const std::vector<ComparisonGroup> groups = GroupComparisons(design_, summary_, naming_);
-    findings_.question = Question(groups);
+class FindingsWriter : FindingsSource {
+ public:
+  explicit FindingsWriter(const FindingsSource& source) : FindingsSource(source) {}
+
+  Json Write() {
+    const std::vector<ComparisonGroup> groups = GroupComparisons(design, summary, naming);
     std::vector<GroupGaps> told;
     for (const ComparisonGroup& group : groups) {
       std::vector<Gaps> gaps = FindAllGaps(group);
       if (!gaps.empty()) told.push_back({&group, std::move(gaps)});
     }
-    for (const GroupGaps& each : told | std::views::take(kMostGroups)) AddGroup(each);
-    findings_.answer = ChooseAnswer({design_, plan_, summary_, shown_, naming_}, told, foregone_);
-    if (plan_.has_marks()) findings_.notes.push_back(DescribeMarking(plan_));
-    if (plan_.cuts_lose_answers && shown_.Has(kCutRate)) {
-      findings_.notes.emplace_back(
-          "A reply that was cut short has no answer unless it had announced one. To cut fewer, "
-          "raise max_new_tokens.");
+
+    Json json{{"question", Question(groups)}, {"answer", Json::array()}, {"groups", Json::array()}};
+    for (const auto& [metric, sentence, detail] : ChooseAnswer(*this, told, foregone_)) {
+      json["answer"].push_back({{"metric", metric}, {"sentence", sentence}, {"detail", detail}});
     }
-    NoteMeansOfSets();
-    AddNotes(groups);
-    return std::move(findings_);
+    for (const GroupGaps& each : told | std::views::take(kMostGroups)) {
+      json["groups"].push_back(DescribeGroup(each));
+    }
+
+    if (plan.has_marks()) notes_.push_back(DescribeMarking(plan));
+    for (const MetricSpec& metric : plan.metrics) {
+      if (!metric.note.empty() && shown.Has(metric.name)) notes_.push_back(metric.note);
+    }
+    const Strings means_of_sets = NoteMeansOfSets();
+    NoteComparisons(groups);
+    json["notes"] = notes_;
+    json["means_of_sets"] = means_of_sets;
+    return json;
   }
 
  private:
@@ -60,87 +66,85 @@ class FindingsWriter {
   // Whether the result is known before any run: a set without replacement has no duplicates, and
   // exact samplers of one distribution agree on what describes that distribution.
   [[nodiscard]] bool HoldsByConstruction(const Comparison& comparison, size_t m) const {
-    const std::string& name = summary_.metrics[m].name;
-    if (plan_.users_metrics.contains(name)) return false;
-    const CellTask& cell = plan_.cells[comparison.cell];
-    const CellTask& baseline = plan_.cells[comparison.baseline];
-    if (name == "duplicate_rate") {
+    const DecidedBy decided_by = summary.metrics[m].decided_by;
+    if (decided_by == DecidedBy::kRepetition) {
       const auto cannot_repeat = [&](size_t c) {
-        const bool can = CanRepeat(plan_.cells[c]) && plan_.cells[c].sampling != Sampling::kStopped;
-        return !can && summary_.means[c][m].mean == 0;
+        const bool can = plan.cells[c].can_repeat() && plan.cells[c].sampling != Sampling::kStopped;
+        return !can && summary.means[c][m].mean == 0;
       };
       return cannot_repeat(comparison.cell) || cannot_repeat(comparison.baseline);
     }
-    const bool of_one_target =
-        cell.is_exact && baseline.is_exact && cell.distribution == baseline.distribution;
-    if (name == kNormalizer) return cell.distribution == baseline.distribution;
-    const bool same_aim = design_.cells[comparison.cell].aims_at_target() ==
-                          design_.cells[comparison.baseline].aims_at_target();
-    return of_one_target && same_aim && (name == "accuracy" || KindOfMetric(name) == "vote");
+    const CellTask& cell = plan.cells[comparison.cell];
+    const CellTask& baseline = plan.cells[comparison.baseline];
+    if (cell.distribution != baseline.distribution) return false;
+    if (decided_by == DecidedBy::kTarget) return true;
+    const bool same_aim = design.cells[comparison.cell].aims_at_target() ==
+                          design.cells[comparison.baseline].aims_at_target();
+    return decided_by == DecidedBy::kDistribution && cell.is_exact && baseline.is_exact && same_aim;
   }
 
   [[nodiscard]] bool IsWorthTelling(const Comparison& comparison, size_t m) {
+    const MetricSpec& metric = summary.metrics[m];
     if (comparison.metrics[m].interval.n == 0) return false;
-    if (!IsFair(comparison, summary_.metrics[m], plan_)) {
-      unfair_.insert(summary_.metrics[m].name);
+    if (!comparison.metrics[m].is_fair) {
+      unfair_[metric.name] = naming.OfMetric(metric);
       return false;
     }
-    if (shown_.asked_for || !HoldsByConstruction(comparison, m)) return true;
-    foregone_.insert(summary_.metrics[m].name);
+    if (shown.asked_for || !HoldsByConstruction(comparison, m)) return true;
+    foregone_.insert(metric.name);
     return false;
   }
 
-  // Whether the one cell's set is just the start of the other's, so that they agree at every K.
+  // Whether one cell's set is just the start of the other's, so that they agree at every K.
   [[nodiscard]] bool AreNested(const Comparison& comparison) const {
-    const CellTask& cell = plan_.cells[comparison.cell];
-    const CellTask& baseline = plan_.cells[comparison.baseline];
+    const CellTask& cell = plan.cells[comparison.cell];
+    const CellTask& baseline = plan.cells[comparison.baseline];
     return cell.is_exact && cell.subsets == Subsets::kFirst &&
            cell.distribution == baseline.distribution && baseline.is_exact &&
-           naming_.OfStrategy(design_.cells[comparison.cell]) ==
-               naming_.OfStrategy(design_.cells[comparison.baseline]);
+           naming.OfStrategy(design.cells[comparison.cell]) ==
+               naming.OfStrategy(design.cells[comparison.baseline]);
   }
 
   [[nodiscard]] Gap GapOf(const Comparison& comparison, const Difference& difference,
                           std::string detail) const {
     const size_t pairs = difference.interval.n;
-    if (pairs < summary_.units) detail += fmt::format("; n = {}", pairs);
-    return {&design_.cells[comparison.cell], &design_.cells[comparison.baseline], difference,
+    if (pairs < summary.units) detail += fmt::format("; n = {}", pairs);
+    return {&design.cells[comparison.cell], &design.cells[comparison.baseline], difference,
             std::move(detail)};
   }
 
-  // A kind of metric is compared at the largest K that both cells of a comparison have. One
-  // sample's hit or vote is its accuracy.
-  [[nodiscard]] Gaps FindGaps(const ShownMetric& metric, const ComparisonGroup& group) {
-    Gaps found{.comparisons = summary_.comparisons.size()};
+  // A family is compared at the largest K that both cells of a comparison have. At K = 1 it is left
+  // out if the accuracy is shown, since one sample's hit or vote says the same.
+  [[nodiscard]] Gaps FindGaps(const MetricSpec& metric, const ComparisonGroup& group) {
+    Gaps found{.comparisons = summary.comparisons.size()};
     for (const Comparison* comparison : group.comparisons) {
-      const size_t k = std::min(shown_.ks[comparison->cell], shown_.ks[comparison->baseline]);
-      const bool only_accuracy_counts = k == 1 && shown_.Has("accuracy");
-      if (metric.is_kind && (only_accuracy_counts || AreNested(*comparison))) continue;
-      const std::string name = metric.NameAt(k);
-      const std::optional<size_t> m = summary_.Find(name);
+      const size_t k = std::min(shown.ks[comparison->cell], shown.ks[comparison->baseline]);
+      const bool only_accuracy_counts = k == 1 && shown.Find(Role::kAccuracy) != nullptr;
+      if (metric.is_family() && (only_accuracy_counts || AreNested(*comparison))) continue;
+      const std::optional<size_t> m = summary.FindIn(comparison->cell, metric, k);
       if (!m || !IsWorthTelling(*comparison, *m)) continue;
       // The means are over the pairs, so that the gap is their difference.
-      Interval own = summary_.means[comparison->cell][*m];
-      Interval baseline = summary_.means[comparison->baseline][*m];
+      Interval own = summary.means[comparison->cell][*m];
+      Interval baseline = summary.means[comparison->baseline][*m];
       own.mean = comparison->metrics[*m].own_mean;
       baseline.mean = comparison->metrics[*m].baseline_mean;
       const std::string detail =
-          fmt::format("{}{} against {}", summary_.metrics[*m].log_scale ? "the log ratio of " : "",
+          fmt::format("{}{} against {}", summary.metrics[*m].log_scale ? "the log ratio of " : "",
                       ShowMean(own), ShowMean(baseline));
-      found.metric = found.gaps.empty() || found.metric == name ? name : metric.NameAt("K");
+      const MetricSpec* at_k = &summary.metrics[*m];
+      found.metric = found.gaps.empty() || found.metric == at_k ? at_k : &metric;
       found.gaps.push_back(GapOf(*comparison, comparison->metrics[*m], detail));
     }
     return found;
   }
 
-  [[nodiscard]] Gaps FindGapsAtEqual(std::string_view cost, const ComparisonGroup& group) const {
+  [[nodiscard]] Gaps FindGapsAtEqual(std::string_view cost, const MetricSpec* hits,
+                                     const ComparisonGroup& group) const {
     const auto describe = [&](const Spending& spending, size_t cell) {
-      return fmt::format("{}{} in {:.1f} {}", design_.cells[cell].stops_early ? "up to " : "",
-                         Count(spending.k, "sample"),
-                         cost == "rows" ? spending.rows : spending.tokens, cost);
+      return fmt::format("{}{} in {:.1f} {}", design.cells[cell].stops_early ? "up to " : "",
+                         Count(spending.k, "sample"), spending.In(cost), cost);
     };
-    Gaps found{
-        .metric = NameAtK("hit", "K"), .comparisons = summary_.comparisons.size(), .matched = cost};
+    Gaps found{.metric = hits, .comparisons = summary.comparisons.size(), .matched = cost};
     for (const Comparison* comparison : group.comparisons) {
       for (const EqualCost& each : comparison->equal_costs) {
         if (each.matched != cost || AreNested(*comparison)) continue;
@@ -154,122 +158,85 @@ class FindingsWriter {
 
   [[nodiscard]] std::vector<Gaps> FindAllGaps(const ComparisonGroup& group) {
     std::vector<Gaps> all;
-    for (const ShownMetric& metric : shown_.metrics) all.push_back(FindGaps(metric, group));
-    if (std::ranges::any_of(shown_.metrics, [](const ShownMetric& metric) {
-          return KindOfMetric(metric.NameAt("K")) == "hit";
-        })) {
-      for (const std::string_view cost : kKindsOfCost) all.push_back(FindGapsAtEqual(cost, group));
+    for (const MetricSpec* metric : shown.metrics) all.push_back(FindGaps(*metric, group));
+    if (const MetricSpec* hits = shown.Find(Role::kHits)) {
+      for (const std::string_view cost : kKindsOfCost) {
+        all.push_back(FindGapsAtEqual(cost, plan.Find(hits->family), group));
+      }
     }
     std::erase_if(all, [](const Gaps& gaps) { return gaps.gaps.empty(); });
     return all;
   }
 
-  void AddGroup(const GroupGaps& told) {
+  [[nodiscard]] Json DescribeGroup(const GroupGaps& told) const {
     const ComparisonGroup& group = *told.group;
-    FindingGroup& described = findings_.groups.emplace_back();
-    described.heading = fmt::format("{} against {}, in {}", group.subject, group.baseline,
-                                    Count(group.comparisons.size(), "paired comparison"));
+    Json json{{"heading", fmt::format("{} against {}, in {}", group.subject, group.baseline,
+                                      Count(group.comparisons.size(), "paired comparison"))}};
     for (const Gaps& gaps : told.gaps) {
-      described.findings.push_back({gaps.metric, DescribeGaps(gaps, group, naming_)});
+      json["findings"].push_back(
+          {{"metric", gaps.metric->name}, {"sentence", DescribeGaps(gaps, group, naming)}});
     }
+    return json;
   }
 
-  void NoteMeansOfSets() {
-    Strings shown;
-    for (const Metric& metric : summary_.metrics) {
+  // Returns the names of all the metrics that describe only the set in some cell, shown or not.
+  Strings NoteMeansOfSets() {
+    Strings names;
+    Strings told;
+    for (const MetricSpec& metric : summary.metrics) {
       const auto is_of_set = [&](const CellTask& cell) {
         return DescribesOnlyTheSet(metric, cell);
       };
-      if (std::ranges::none_of(plan_.cells, is_of_set)) continue;
-      findings_.means_of_sets.push_back(metric.name);
-      if (shown_.Has(metric.name)) shown.push_back(naming_.OfMetric(metric.name));
+      if (std::ranges::none_of(plan.cells, is_of_set)) continue;
+      names.push_back(metric.name);
+      if (shown.Has(metric.name)) told.push_back(naming.OfMetric(metric));
     }
-    if (shown.empty()) return;
-    findings_.notes.push_back(fmt::format(
+    if (told.empty()) return names;
+    notes_.push_back(fmt::format(
         "For a set without replacement, {} {} the set, and not the distribution that it was drawn "
         "from.",
-        ListInWords(shown), shown.size() == 1 ? "describes" : "describe"));
+        ListInWords(told), told.size() == 1 ? "describes" : "describe"));
+    return names;
   }
 
-  void AddNotes(const std::vector<ComparisonGroup>& groups) {
-    Strings& notes = findings_.notes;
+  void NoteComparisons(const std::vector<ComparisonGroup>& groups) {
     if (groups.empty()) {
-      if (!summary_.comparisons.empty()) {
-        notes.emplace_back("No cell could be paired with its baseline.");
-      } else if (design_.cells.size() > 1) {
-        notes.emplace_back("No cell has a baseline to be compared with.");
+      if (!summary.comparisons.empty()) {
+        notes_.emplace_back("No cell could be paired with its baseline.");
+      } else if (design.cells.size() > 1) {
+        notes_.emplace_back("No cell has a baseline to be compared with.");
       }
       return;
     }
     if (groups.size() > kMostGroups) {
-      notes.emplace_back("The other comparisons are in comparisons.csv.");
+      notes_.emplace_back("The other comparisons are in comparisons.csv.");
     }
     if (!unfair_.empty()) {
       Strings names;
-      for (const std::string& name : unfair_) names.push_back(naming_.OfMetric(name));
-      notes.push_back(
+      for (const auto& [name, words] : unfair_) names.push_back(words);
+      notes_.push_back(
           fmt::format("Sets of different sizes are not compared on {}, since size "
                       "alone would make a difference.",
                       ListInWords(names)));
     }
-    notes.emplace_back(
+    notes_.emplace_back(
         "A difference is clear if p is below 0.05 after Holm's adjustment for the number of "
         "comparisons. Brackets hold 95% intervals, which are not adjusted.");
-    if (!CanBeClear(summary_.units, summary_.comparisons.size())) {
-      notes.push_back(fmt::format("With only {}, no difference can be clear: add more.",
-                                  summary_.CountUnits()));
+    if (!CanBeClear(summary.units, summary.comparisons.size())) {
+      notes_.push_back(
+          fmt::format("With only {}, no difference can be clear: add more.", summary.CountUnits()));
     }
   }
 
-  const Design& design_;
-  const TaskPlan& plan_;
-  const Summary& summary_;
-  const Shown& shown_;
-  const Naming& naming_;
-  Findings findings_;
-  // The metrics that were left out of some comparison: for its sizes, and for being foregone.
-  std::set<std::string> unfair_;
+  Strings notes_;
+  // The metrics that were left out of a comparison of unlike sizes, with what they are called.
+  std::map<std::string, std::string> unfair_;
+  // Those that were left out of a comparison whose result was known beforehand.
   std::set<std::string> foregone_;
 };
 
 }  // namespace
 
-Findings DescribeFindings(const Design& design, const TaskPlan& plan, const Summary& summary,
-                          const Shown& shown, const Naming& naming) {
-  return FindingsWriter(design, plan, summary, shown, naming).Write();
-}
-
-std::string FindingsText(const Findings& findings, const Strings& warnings) {
-  std::string text;
-  for (const FindingGroup& group : findings.groups) {
-    text += group.heading + ":\n";
-    for (const Finding& finding : group.findings) text += "  " + finding.sentence + '\n';
-  }
-  for (const std::string& note : findings.notes) text += note + '\n';
-  for (const std::string& warning : warnings) text += "Warning: " + warning + ".\n";
-  return text;
-}
-
-std::string FindingsJson(const Findings& findings, const Strings& warnings) {
-  Json groups = Json::array();
-  for (const FindingGroup& group : findings.groups) {
-    Json items = Json::array();
-    for (const auto& [metric, sentence] : group.findings) {
-      items.push_back({{"metric", metric}, {"sentence", sentence}});
-    }
-    groups.push_back({{"heading", group.heading}, {"findings", items}});
-  }
-  Json answer = Json::array();
-  for (const auto& [metric, sentence, detail] : findings.answer) {
-    answer.push_back({{"metric", metric}, {"sentence", sentence}, {"detail", detail}});
-  }
-  const Json json{{"question", findings.question},
-                  {"answer", answer},
-                  {"groups", groups},
-                  {"notes", findings.notes},
-                  {"means_of_sets", findings.means_of_sets},
-                  {"warnings", warnings}};
-  return DumpJson(json, 1) + '\n';
-}
+Json DescribeFindings(const FindingsSource& source) { return FindingsWriter(source).Write(); }
 
 }  // namespace decodelab

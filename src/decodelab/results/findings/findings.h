@@ -1,6 +1,7 @@
-// The comparisons in sentences.
+// The results in words. Each function has a file of its own.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -9,31 +10,33 @@
 
 namespace decodelab {
 
-struct Finding {
-  std::string metric;
-  std::string sentence;
+// What there is to tell, and the names to tell it in.
+struct FindingsSource {
+  const Design& design;
+  const TaskPlan& plan;
+  const Summary& summary;
+  const Shown& shown;
+  const Naming& naming;
 };
 
-// The comparisons between one pair of strategies, with a finding for each metric that is shown.
-struct FindingGroup {
-  std::string heading;
-  std::vector<Finding> findings{};
+// The contents of findings.json, without its warnings.
+Json DescribeFindings(const FindingsSource& source);
+
+// The gaps of one group, in the order of the metrics that are shown.
+struct GroupGaps {
+  const ComparisonGroup* group;
+  std::vector<Gaps> gaps;
 };
 
-struct Findings {
-  std::string question;         // The one that its comparisons ask.
-  std::vector<Verdict> answer;  // One or two.
-  std::vector<FindingGroup> groups;
-  Strings notes;  // How to read them.
-  // The metrics that are plain means, in some cell, of sets without replacement.
-  Strings means_of_sets;
-};
+// The one or two sentences with which the report opens. `foregone` names the metrics that were
+// left out of some comparison because its result was known beforehand.
+std::vector<Verdict> ChooseAnswer(const FindingsSource& source, std::span<const GroupGaps> groups,
+                                  const std::set<std::string>& foregone);
 
-Findings DescribeFindings(const Design& design, const TaskPlan& plan, const Summary& summary,
-                          const Shown& shown, const Naming& naming);
+// Warnings about what the tables leave out: empty sets, failures, and prompts with no pair.
+Strings FindCaveats(const FindingsSource& source, const Measured& measured);
 
-// The contents of findings.txt, for the terminal, and of findings.json, for the report.
-std::string FindingsText(const Findings& findings, const Strings& warnings);
-std::string FindingsJson(const Findings& findings, const Strings& warnings);
+// The main means of each cell, as a table for a terminal.
+std::string SummaryTable(const FindingsSource& source);
 
 }  // namespace decodelab

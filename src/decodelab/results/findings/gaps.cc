@@ -28,7 +28,7 @@ size_t MostPairs(const Gaps& gaps) {
   return most;
 }
 
-// Not merely that wins and losses cancel.
+// This is stronger than a mean gap of 0, which wins and losses can also give by cancelling.
 bool NoPairDiffers(const Gaps& gaps) {
   return std::ranges::all_of(gaps.gaps, [](const Gap& gap) { return gap.difference.all_agree; });
 }
@@ -53,7 +53,7 @@ Strings ValuesWithoutClearGap(const std::string& setting, const Gaps& gaps, cons
   return values;
 }
 
-// A sentence that starts with a space, or nothing.
+// Returns a sentence that starts with a space, or nothing if every value has some clear gap.
 std::string WhereNoGapIsClear(const Gaps& gaps, const ComparisonGroup& group,
                               const Naming& naming) {
   Strings places;
@@ -86,8 +86,9 @@ std::string DescribeLargest(const Gaps& gaps, const ComparisonGroup& group, cons
   if (another_is_larger) which = "largest clear gap";
   std::string detail = gap.detail;
   const Interval& interval = gap.difference.interval;
-  const bool looks_clear = IsWorthShowing(interval) && (interval.low > 0 || interval.high < 0);
-  if (looks_clear && !gap.difference.is_clear()) {
+  // An interval is not adjusted, so it may leave out 0 although the gap is not clear.
+  const bool excludes_zero = IsWorthShowing(interval) && (interval.low > 0 || interval.high < 0);
+  if (excludes_zero && !gap.difference.is_clear()) {
     detail += fmt::format("; adjusted p = {:.2g}", gap.difference.p_adjusted);
   }
   std::string text =
@@ -120,24 +121,13 @@ std::string DescribeDirections(const Gaps& gaps, const std::string& down, const 
 
 }  // namespace
 
-std::string AsSentence(std::string text, const Naming& naming) {
-  if (naming.in_words() && text.starts_with("the ")) text[0] = 'T';
-  return text;
-}
-
 double LargestClearGap(const Gaps& gaps) {
   const Gap& gap = Largest(gaps);
   return gap.difference.is_clear() ? std::abs(MeanOf(gap)) : 0;
 }
 
-// The smallest p-value that n pairs can give is 2 / 2^n.
-bool CanBeClear(size_t pairs, size_t comparisons) {
-  const double least_p = std::ldexp(2.0, -static_cast<int>(std::min<size_t>(pairs, 100)));
-  return least_p * static_cast<double>(comparisons) < kSignificanceLevel;
-}
-
 std::string DescribeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming) {
-  const std::string subject = AsSentence(Condition(gaps) + naming.OfMetric(gaps.metric), naming);
+  const std::string subject = naming.AsSentence(Condition(gaps) + naming.OfMetric(*gaps.metric));
   if (NoPairDiffers(gaps)) return subject + " is the same.";
   const std::string size = DescribeLargest(gaps, group, naming);
   if (Largest(gaps).difference.is_clear()) {
@@ -151,31 +141,31 @@ std::string DescribeGaps(const Gaps& gaps, const ComparisonGroup& group, const N
 }
 
 Verdict JudgeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming) {
-  // One at equal cost follows the sentence about equal K, and so need not repeat its names.
+  // A verdict at equal cost follows the one at equal K, and so need not repeat its names.
   const bool follows = !gaps.matched.empty();
   const std::string opening =
       follows ? Condition(gaps) : fmt::format("Against {}, ", group.baseline);
   const std::string subject = follows ? "it" : group.subject;
   const std::string start = opening + subject;
-  const std::string object = follows ? "that chance" : naming.OfMetric(gaps.metric);
+  const std::string object = follows ? "that chance" : naming.OfMetric(*gaps.metric);
   if (NoPairDiffers(gaps)) {
-    return {gaps.metric, fmt::format("{} did not change {} in any of {}.", start, object,
-                                     Count(MostPairs(gaps), "pair"))};
+    return {gaps.metric->name, fmt::format("{} did not change {} in any of {}.", start, object,
+                                           Count(MostPairs(gaps), "pair"))};
   }
-  const std::string detail = AsSentence(DescribeLargest(gaps, group, naming), naming) + '.';
+  const std::string detail = naming.AsSentence(DescribeLargest(gaps, group, naming)) + '.';
   if (!Largest(gaps).difference.is_clear()) {
     const std::string sentence =
         CanBeClear(MostPairs(gaps), gaps.comparisons)
             ? fmt::format("{} made no clear difference to {}.", start, object)
             : fmt::format("{}there is too little data to tell whether {} changed {}.", opening,
                           subject, object);
-    return {gaps.metric, sentence, detail};
+    return {gaps.metric->name, sentence, detail};
   }
   const bool goes_down = CountClear(gaps, -1) > 0;
   const std::string directions =
       DescribeDirections(gaps, "lowered " + object, goes_down ? "raised it" : "raised " + object);
   const char* noun = gaps.gaps.size() > 1 ? " comparisons" : "";
-  return {gaps.metric, fmt::format("{} {}{}.", start, directions, noun),
+  return {gaps.metric->name, fmt::format("{} {}{}.", start, directions, noun),
           detail + (follows ? "" : WhereNoGapIsClear(gaps, group, naming))};
 }
 

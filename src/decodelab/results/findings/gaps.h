@@ -17,17 +17,14 @@ struct Gap {
 };
 
 struct Gaps {
-  std::string metric;
-  size_t comparisons;          // Of the whole run.
+  const MetricSpec* metric;    // A family, if the gaps are at different K.
+  size_t comparisons;          // How many the whole run has.
   std::vector<Gap> gaps{};     // At least one.
   std::string_view matched{};  // The kind of cost that is about equal, if K is not the same.
 };
 
-// Its size, or 0 if none is clear.
+// The size of the largest clear gap, or 0 if none is clear.
 double LargestClearGap(const Gaps& gaps);
-
-// Whether that many pairs could make a difference clear, among that many comparisons.
-bool CanBeClear(size_t pairs, size_t comparisons);
 
 // Such as "distinct_2 is higher in 2 of 6; the largest gap is ...".
 std::string DescribeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming);
@@ -40,8 +37,5 @@ struct Verdict {
 };
 
 Verdict JudgeGaps(const Gaps& gaps, const ComparisonGroup& group, const Naming& naming);
-
-// With its first letter a capital, if it is in words.
-std::string AsSentence(std::string text, const Naming& naming);
 
 }  // namespace decodelab

@@ -15,7 +15,7 @@ constexpr int kMostDigits = 10;
 // The power of ten of its first digit.
 double FirstPlace(double value) { return std::floor(std::log10(std::abs(value))); }
 
-// The fewest at which one step of the mean's last digit is no more than a quarter of the width.
+// The fewest digits at which a step in the last one is at most a quarter of the interval's width.
 int DigitsFor(const Interval& interval) {
   if (!IsWorthShowing(interval)) return kUsualDigits;
   const double digits =
@@ -33,7 +33,7 @@ std::string WithDigits(double value, int digits) {
   return fmt::format("{:.{}f}", value, std::max(0, digits - 1 - exponent));
 }
 
-// Differences that cancel leave only the rounding of their sum.
+// Differences that cancel can leave a tiny rounding error, which is shown as 0.
 double WithoutRounding(double value, const Interval& interval) {
   return std::abs(value) < 1e-12 * (interval.high - interval.low) ? 0 : value;
 }

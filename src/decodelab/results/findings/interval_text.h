@@ -7,7 +7,7 @@
 
 namespace decodelab {
 
-// Not if its ends are undefined, or have no width between them.
+// An interval is left out if its ends are undefined, or have no width between them.
 inline bool IsWorthShowing(const Interval& interval) { return interval.low < interval.high; }
 
 // Such as "0.47", with as many significant digits as its interval calls for.

@@ -14,6 +14,47 @@ namespace {
 
 using NamesOfValues = std::map<std::string, std::string>;
 
+using Dictionary = std::map<std::string_view, std::string_view>;
+
+// A name that the dictionary lacks only loses its underscores.
+std::string Translate(const Dictionary& dictionary, std::string_view name) {
+  const auto found = dictionary.find(name);
+  return found != dictionary.end() ? std::string(found->second) : ReplaceAll(name, "_", " ");
+}
+
+std::string WordsForSetting(std::string_view name) {
+  static const Dictionary kSettings{{"max_new_tokens", "token limit"},
+                                    {"top_k", "top-k"},
+                                    {"top_p", "top-p"},
+                                    {"min_p", "min-p"},
+                                    {"typical_p", "typical-p"},
+                                    {"mcmc_steps", "steps"},
+                                    {"mirostat_tau", "target surprise"},
+                                    {"ess_threshold", "ESS threshold"},
+                                    {"system", "system message"}};
+  return Translate(kSettings, name);
+}
+
+std::string WordsForStrategy(std::string_view name) {
+  static const Dictionary kStrategies{{"greedy", "greedy decoding"},
+                                      {"ancestral", "ancestral sampling"},
+                                      {"beam", "beam search"},
+                                      {"stochastic_beam", "stochastic beam search"},
+                                      {"coupled_ancestral", "coupled ancestral sampling"},
+                                      {"incremental", "incremental sampling"},
+                                      {"arithmetic", "arithmetic sampling"},
+                                      {"diverse_beam", "diverse beam search"},
+                                      {"mirostat", "Mirostat"},
+                                      {"contrastive", "contrastive search"},
+                                      {"reference", "the reference text"},
+                                      {"astar", "A* sampling"},
+                                      {"astar_distinct", "distinct A* sampling"},
+                                      {"best_first", "best-first search"},
+                                      {"smc", "SMC"},
+                                      {"mcmc", "MCMC"}};
+  return Translate(kStrategies, name);
+}
+
 bool TellCellsApart(const Strings& settings, const Design& design) {
   std::set<Strings> seen;
   for (const Cell& cell : design.cells) {
@@ -41,7 +82,7 @@ Strings SettingsToShow(const Design& design) {
   return TellCellsApart(without_repeats, design) ? without_repeats : names;
 }
 
-// Each is the last part of its id or path, unless two would then be alike.
+// Names each model or tokenizer by the last part of its id or path, unless two would be alike.
 NamesOfValues ShortNames(const Design& design, const Option<std::string>& option) {
   NamesOfValues names;
   std::set<std::string> taken;
@@ -93,12 +134,12 @@ std::string ListInWords(const Strings& items) {
   return fmt::format("{} and {}", fmt::join(items.begin(), items.end() - 1, ", "), items.back());
 }
 
-Naming::Naming(const Design& design, const TaskPlan& plan, Style style)
-    : design_(design), plan_(plan), style_(style), settings_(SettingsToShow(design)) {
+Naming::Naming(const Design& design, Style style)
+    : design_(design), style_(style), settings_(SettingsToShow(design)) {
   for (const Option<std::string>* option : {&option::kModel, &option::kTokenizer}) {
     values_[std::string(option->name)] = ShortNames(design, *option);
   }
-  // So that the report shortens a long text as the terminal does.
+  // The report gets the short forms of long texts, so that it shortens them as the terminal does.
   for (const Cell& cell : design.cells) {
     for (const auto& [setting, value] : cell.columns.values()) {
       const auto* text = std::get_if<std::string>(&value);
@@ -109,16 +150,9 @@ Naming::Naming(const Design& design, const TaskPlan& plan, Style style)
   if (in_words()) values_[std::string(option::kStrategy.name)] = StrategiesInWords(design);
 }
 
-MetricWords Naming::WordsFor(const std::string& metric) const {
-  if (!plan_.users_metrics.contains(metric)) return WordsForMetric(metric);
-  const std::string plain = ReplaceAll(metric, "_", " ");
-  return {plain, plain};
-}
-
-std::string Naming::OfMetric(const std::string& name) const {
-  if (!in_words()) return Printable(name);
-  const std::string phrase = Printable(WordsFor(name).phrase);
-  return phrase.starts_with("pass@") ? phrase : "the " + phrase;
+std::string Naming::OfMetric(const MetricSpec& metric) const {
+  if (!in_words()) return Printable(metric.name);
+  return (metric.takes_article ? "the " : "") + Printable(metric.phrase);
 }
 
 std::string Naming::OfSetting(const std::string& name) const {
@@ -149,7 +183,7 @@ std::string Naming::OfStrategy(const Cell& cell) const {
 
 std::string Naming::OfPlace(const Cell& cell, const Strings& settings) const {
   Strings parts;
-  Strings idle_parts;  // That a transform is off is said only if there is nothing else to say.
+  Strings idle_parts;  // A transform that is off is named only if there is nothing else to name.
   for (const std::string& name : settings) {
     const Value* value = cell.columns.Find(name);
     if (value == nullptr) continue;
@@ -169,6 +203,11 @@ std::string Naming::OfCell(const Cell& cell) const {
 std::string Naming::Join(const std::string& strategy, const std::string& place) const {
   if (strategy.empty() || place.empty()) return strategy + place;
   return strategy + (in_words() ? " with " : " ") + place;
+}
+
+std::string Naming::AsSentence(std::string text) const {
+  if (in_words() && text.starts_with("the ")) text[0] = 'T';
+  return text;
 }
 
 Json Naming::ToJson() const {

@@ -1,9 +1,9 @@
-#include "decodelab/results/findings/summary_table.h"
-
+// The main means of each cell, as a table for a terminal.
 #include <algorithm>
 
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/terminal.h"
+#include "decodelab/results/findings/findings.h"
 #include "decodelab/results/findings/interval_text.h"
 
 namespace decodelab {
@@ -12,46 +12,40 @@ namespace {
 constexpr size_t kMostTerminalRows = 64;
 
 // Whether the cell has a baseline, and differs clearly from each one that it has.
-bool DiffersClearly(size_t cell, size_t m, const TaskPlan& plan, const Summary& summary) {
+bool DiffersClearly(size_t cell, size_t m, const Summary& summary) {
   const auto own = std::ranges::equal_range(summary.comparisons, cell, {}, &Comparison::cell);
-  return !own.empty() && std::ranges::all_of(own, [&](const Comparison& comparison) {
-    return comparison.metrics[m].is_clear() && IsFair(comparison, summary.metrics[m], plan);
-  });
+  const auto is_clear = [&](const Comparison& each) { return each.metrics[m].is_clear(); };
+  return !own.empty() && std::ranges::all_of(own, is_clear);
 }
 
-// How the table says which K a cell's figures are at.
-struct LabelOfK {
-  std::string in_headings;
-  std::string note{};
-  bool has_column = false;
-};
+// How the table says which K a cell's figures are at. If all cells have one K, the headings say it.
+enum class PlaceOfK : uint8_t { kHeadings, kSamples, kOwnColumn };
 
-LabelOfK LabelK(const Design& design, const Strings& settings, const Shown& shown) {
-  if (std::ranges::none_of(shown.metrics, &ShownMetric::is_kind)) return {};
-  if (std::ranges::min(shown.ks) == std::ranges::max(shown.ks)) {
-    return {std::to_string(shown.ks[0])};
+PlaceOfK PlaceK(const Design& design, const Strings& settings, const Shown& shown) {
+  if (std::ranges::none_of(shown.metrics, &MetricSpec::is_family) ||
+      std::ranges::min(shown.ks) == std::ranges::max(shown.ks)) {
+    return PlaceOfK::kHeadings;
   }
   const auto samples = [](const Cell& cell) -> size_t {
     return cell.columns.Get(option::kSamples);
   };
-  if (std::ranges::count(settings, option::kSamples.name) > 0 &&
-      std::ranges::equal(design.cells, shown.ks, {}, samples)) {
-    return {.in_headings = "K", .note = "K is the number of samples."};
-  }
-  return {.in_headings = "K", .has_column = true};
+  const bool k_is_samples = std::ranges::count(settings, option::kSamples.name) > 0 &&
+                            std::ranges::equal(design.cells, shown.ks, {}, samples);
+  return k_is_samples ? PlaceOfK::kSamples : PlaceOfK::kOwnColumn;
 }
 
 }  // namespace
 
-std::string SummaryTable(const Design& design, const TaskPlan& plan, const Summary& summary,
-                         const Shown& shown, const Naming& naming) {
+std::string SummaryTable(const FindingsSource& source) {
+  const auto& [design, plan, summary, shown, naming] = source;
   const Strings& settings = naming.settings();
-  const LabelOfK k = LabelK(design, settings, shown);
+  const PlaceOfK k = PlaceK(design, settings, shown);
   Strings headings = settings.empty() ? Strings{"cell"} : settings;
-  if (k.has_column) headings.emplace_back("K");
+  if (k == PlaceOfK::kOwnColumn) headings.emplace_back("K");
   const size_t keys = headings.size();
-  for (const ShownMetric& metric : shown.metrics) {
-    headings.push_back(naming.OfMetric(metric.NameAt(k.in_headings)));
+  const Strings names = shown.Names(summary);
+  for (size_t i = 0; i < names.size(); ++i) {
+    headings.push_back(Printable(k == PlaceOfK::kHeadings ? names[i] : shown.metrics[i]->name));
   }
 
   std::vector<Strings> rows{headings};
@@ -64,16 +58,18 @@ std::string SummaryTable(const Design& design, const TaskPlan& plan, const Summa
       const Value* value = design.cells[c].columns.Find(name);
       row.push_back(value != nullptr ? naming.OfValue(name, *value) : "-");
     }
-    if (k.has_column) row.push_back(shown.ks[c] > 0 ? std::to_string(shown.ks[c]) : "-");
-    for (const ShownMetric& metric : shown.metrics) {
-      const std::optional<size_t> m = summary.Find(metric.NameAt(shown.ks[c]));
-      if (!m || summary.means[c][*m].n == 0) {
+    if (k == PlaceOfK::kOwnColumn) {
+      row.push_back(shown.ks[c] > 0 ? std::to_string(shown.ks[c]) : "-");
+    }
+    for (const MetricSpec* metric : shown.metrics) {
+      const std::optional<size_t> m = summary.FindIn(c, *metric, shown.ks[c]);
+      if (!m) {
         row.emplace_back("-");
         continue;
       }
       const Interval& mean = summary.means[c][*m];
       std::string& text = row.emplace_back(ShowInterval(mean));
-      if (DiffersClearly(c, *m, plan, summary)) {
+      if (DiffersClearly(c, *m, summary)) {
         text += '*';
         has_marks = true;
       }
@@ -94,7 +90,7 @@ std::string SummaryTable(const Design& design, const TaskPlan& plan, const Summa
   notes += summary.units >= kFewestUnitsForInterval ? ", with 95% intervals."
                                                     : ", which is too few for an interval.";
   if (has_marks) notes += " * marks a clear difference from the baseline.";
-  if (!k.note.empty()) notes += ' ' + k.note;
+  if (k == PlaceOfK::kSamples) notes += " K is the number of samples.";
   return out + Wrap(notes, 80, 0) + '\n';
 }
 

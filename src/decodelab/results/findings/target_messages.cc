@@ -11,7 +11,7 @@
 namespace decodelab {
 namespace {
 
-// It works from the logarithm, which may be of a number that no double holds.
+// The mass may be too small for a double, so it is given as a logarithm.
 std::string ShowMass(double log_mass) {
   constexpr double kSmallestLog = -700;
   if (log_mass > kSmallestLog || std::isinf(log_mass)) {

@@ -16,7 +16,7 @@ constexpr std::string_view kCausesOfFailure =
 // Such as "estimated at 2e-17, and certainly between 1.2e-17 and 3e-16". It is empty if the
 // estimate is NaN and the search gave no bounds.
 std::string DescribeNormalizer(double log_estimate, const SearchOutcome& outcome);
-// What to do about sets that ran out of rows, of which this is one.
+// Says what to do about sets that ran out of rows. `outcome` is that of one of them.
 std::string AdviceOnRows(const SearchOutcome& outcome);
 // The warning about one set that ran out of rows, or that has no allowed text. Otherwise empty.
 std::string DescribeTargetTrouble(const SetResult& set);

@@ -1,12 +1,13 @@
-#include "decodelab/results/measure/answer_plan.h"
-
+// The part of a TaskPlan that says how answers are read, and the checks on the references.
 #include <algorithm>
 #include <map>
 
+#include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/log.h"
 #include "decodelab/decoding/answers/math_verify.h"
 #include "decodelab/experiment/prompts/prompts.h"
+#include "decodelab/results/measure/task_plan.h"
 
 namespace decodelab {
 namespace {
@@ -37,7 +38,7 @@ void CheckUnusableReferences(std::span<const PromptInfo> prompts, const TaskPlan
       unusable.Show(), plan.answer_keys.Get(option::kAnswerType)));
 }
 
-// A key that a cell does not name did not exist when it was decoded.
+// Only the keys that a cell recorded are compared, since later ones did not exist when it ran.
 void WarnOfOtherAnswerKeys(const Design& design, const Settings& now) {
   const auto is_stale = [&](const Cell& cell) {
     const auto differs = [&](const auto& key) { return *now.Find(key.first) != key.second; };

@@ -7,7 +7,7 @@
 namespace decodelab {
 namespace {
 
-// Every way to give no allowed sequence is one outcome, which the target never has.
+// All failures count as this one outcome, which has no mass in the target.
 constexpr uint64_t kFailure = 0;
 
 uint64_t OutcomeOfTokens(const Sample& sample) {
@@ -27,7 +27,7 @@ void DistanceMeter::Add(const SavedSet& set, std::span<const double> weights) {
   if (last_ && *last_ != place) EndPrompt(last_->first, last_->second);
   last_ = place;
 
-  Draws& draws = draws_[set.cell][set.prompt_hash];
+  Outcomes& draws = draws_[set.cell][set.prompt_hash];
   draws.ran_out_of_rows = draws.ran_out_of_rows || set.result.outcome.out_of_rows;
   draws.tokens.StartSet(set.repeat);
   draws.texts.StartSet(set.repeat);
@@ -54,7 +54,7 @@ void DistanceMeter::EndPrompt(size_t cell, uint64_t prompt_hash) {
   draws_[cell].erase(prompt_hash);
 }
 
-const DistanceMeter::Draws* DistanceMeter::FindWhole(size_t cell, uint64_t prompt_hash) const {
+const DistanceMeter::Outcomes* DistanceMeter::FindWhole(size_t cell, uint64_t prompt_hash) const {
   const auto found = draws_[cell].find(prompt_hash);
   if (found == draws_[cell].end() || found->second.ran_out_of_rows) return nullptr;
   return &found->second;
@@ -64,8 +64,8 @@ std::optional<Distances> DistanceMeter::Measure(size_t cell, uint64_t prompt_has
   const std::optional<size_t> exact_cell = plan_.cells[cell].exact_cell;
   if (!exact_cell) return std::nullopt;
   if (measured_[cell].contains(prompt_hash)) return measured_[cell].at(prompt_hash);
-  const Draws* own = FindWhole(cell, prompt_hash);
-  const Draws* exact = FindWhole(*exact_cell, prompt_hash);
+  const Outcomes* own = FindWhole(cell, prompt_hash);
+  const Outcomes* exact = FindWhole(*exact_cell, prompt_hash);
   if (own == nullptr || exact == nullptr) return std::nullopt;
   const std::optional<TotalVariation> tokens = EstimateTotalVariation(own->tokens, exact->tokens);
   const std::optional<TotalVariation> texts = EstimateTotalVariation(own->texts, exact->texts);

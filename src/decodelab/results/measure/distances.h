@@ -1,4 +1,4 @@
-// How far each cell's draws are from its target, for which a cell of exact draws stands.
+// How far each cell's draws are from its target. The draws of an exact cell stand for the target.
 #pragma once
 
 #include <optional>
@@ -17,8 +17,8 @@ struct Distances {
   TotalVariation texts;
 };
 
-// It holds a weight for each distinct sequence of the exact cells, and of those that come before
-// them. Any other prompt is measured as soon as its last set has come.
+// It keeps a weight for each distinct sequence of the exact cells, and of the cells that come
+// before them. To save memory, a prompt of a later cell is measured as soon as its sets have come.
 class DistanceMeter {
  public:
   explicit DistanceMeter(const TaskPlan& plan)
@@ -31,18 +31,19 @@ class DistanceMeter {
   [[nodiscard]] std::optional<Distances> Measure(size_t cell, uint64_t prompt_hash) const;
 
  private:
-  struct Draws {
+  struct Outcomes {
     FoldedDistribution tokens;
     FoldedDistribution texts;
     bool ran_out_of_rows = false;
   };
 
   void EndPrompt(size_t cell, uint64_t prompt_hash);
-  [[nodiscard]] const Draws* FindWhole(size_t cell, uint64_t prompt_hash) const;
+  [[nodiscard]] const Outcomes* FindWhole(size_t cell, uint64_t prompt_hash) const;
 
   const TaskPlan& plan_;
-  std::vector<std::unordered_map<uint64_t, Draws>> draws_;  // [cell], by the prompt's hash.
-  std::vector<std::unordered_map<uint64_t, std::optional<Distances>>> measured_;  // Likewise.
+  // These two are by cell, and then by the prompt's hash.
+  std::vector<std::unordered_map<uint64_t, Outcomes>> draws_;
+  std::vector<std::unordered_map<uint64_t, std::optional<Distances>>> measured_;
   std::optional<std::pair<size_t, uint64_t>> last_;  // The cell and the prompt of the last set.
 };
 

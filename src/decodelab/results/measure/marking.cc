@@ -4,6 +4,7 @@
 #include <cmath>
 #include <memory>
 
+#include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/log.h"
 #include "decodelab/base/system/thread_pool.h"
@@ -37,7 +38,8 @@ void ReadAnswersOfAll(std::span<SavedSet> sets, const Design& design, const Task
   ParallelFor(threads, sets.size(), [&](size_t i) { ReadAnswers(design, plan, sets[i]); });
 }
 
-// Letters would all be wrong against references such as 0 to 3, which look like numbers.
+// References such as 0 to 3 may be the indexes of choices. They look like numbers, so every reply
+// that gives a letter would be marked wrong.
 void RefuseLettersAgainstIndexes(const SetSource& source, const TaskPlan& plan) {
   Settings keys = plan.answer_keys;
   const AnswerReader reader(keys.Set(option::kAnswerType, NameOf(AnswerType::kChoice)));
@@ -45,7 +47,7 @@ void RefuseLettersAgainstIndexes(const SetSource& source, const TaskPlan& plan) 
   size_t letters = 0;
   source([&](std::span<const SavedSet> sets) {
     for (const SavedSet& set : sets) {
-      // Read as if they were cut replies in a chat, only letters that are announced count.
+      // The texts are read as cut replies in a chat, so that only an announced letter counts.
       const ReplyContext context =
           reader.ContextOf(set.prompt_text, {}, plan.cells[set.cell].stops, /*is_chat=*/true);
       for (const Sample& sample : set.result.samples) {
@@ -138,7 +140,8 @@ void MarkByReferences(const Strings& accepted, Marks& marks) {
   }
 }
 
-// A plain continuation that goes on after its answer is left out, since `stop` is there to end it.
+// Counts the wrong answers that start or end with a reference. Only replies are counted, since a
+// plain continuation is expected to run on unless `stop` ends it.
 size_t CountSentencesWithReference(const Design& design, const TaskPlan& plan,
                                    const Strings& accepted, const SavedSet& set) {
   const bool are_replies = !plan.has_model || design.cells[set.cell].is_chat;

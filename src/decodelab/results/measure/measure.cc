@@ -4,112 +4,55 @@
 #include <numeric>
 
 #include "decodelab/base/system/thread_pool.h"
-#include "decodelab/results/measure/draws.h"
 #include "decodelab/results/measure/normalizer.h"
-#include "decodelab/results/measure/table_writer.h"
-#include "decodelab/results/metrics/ngrams.h"
+#include "decodelab/results/store/samples_file.h"
 
 namespace decodelab {
-namespace {
 
-size_t CountFailed(const SetResult& set) {
-  return std::ranges::count(set.samples, Finish::kFailed, &Sample::finish);
-}
-
-double FailureRateOf(const SetResult& set) {
-  if (set.samples.empty() || set.outcome.out_of_rows) return 1;
-  return static_cast<double>(CountFailed(set)) / static_cast<double>(set.samples.size());
-}
-
-}  // namespace
-
-Measurer::Measurer(const fs::path& folder, const Design& design, const TaskPlan& plan,
-                   const AnalysisOptions& options, int threads)
+Measurer::Measurer(const fs::path& folder, const Design& design, const TaskPlan& plan, int threads)
     : design_(design),
       plan_(plan),
-      task_metrics_(TaskMetricsOf(plan)),
-      words_(options.words),
       threads_(threads),
-      measured_{plan.set_metrics, std::vector<CellValues>(design.cells.size())},
       per_prompt_(folder / "per_prompt.csv", design, {"prompt_id", "metric", "value"}),
       estimates_(folder / "estimates.csv", design,
                  {"prompt_id", "quantity", "estimator", "mean", "sd", "n"}),
-      task_tables_(folder, design, plan),
       distances_(plan),
-      corpus_(words_) {
-  // A search that runs out of rows has found the draws that were cheap to find, or none. Its cost
-  // and its bounds are true, but its samples do not stand for its target.
-  for (size_t m = 0; m < plan.set_metrics.size(); ++m) {
-    if (plan.set_metrics[m].name != "model_rows") need_whole_sets_.push_back(m);
-  }
-  for (const TaskMetric& each : task_metrics_) {
-    if (!each.is_bound) need_whole_sets_.push_back(measured_.metrics.size());
-    if (each.needs_every_set) need_every_set_.push_back(measured_.metrics.size());
-    measured_.metrics.push_back(each.metric);
-  }
-  for (const auto& [name, pattern] : options.events) {
-    events_.emplace_back(name, Pattern(pattern, "event " + name));
-  }
-  for (const Cell& cell : design.cells) estimators_.push_back(ParseEstimators(cell.estimators));
+      corpus_(plan.ngrams_are_words) {
   if (std::ranges::any_of(design.cells, [](const Cell& cell) { return cell.repeats > 1; })) {
     per_repeat_.emplace(folder / "estimates_per_repeat.csv", design,
                         Strings{"prompt_id", "repeat", "quantity", "estimator", "value"});
   }
-  // The failure rate comes after the metrics. Only Finish() knows whether the tables will show it.
-  const size_t columns = measured_.metrics.size() + 1;
-  first_prompt_values_.resize(columns);
-  seen_.resize(columns);
+  if (plan.reader) {
+    answers_.emplace(folder / "answers.csv", design,
+                     Strings{"prompt_id", "repeat", "answer", "estimate", "lower_bound",
+                             "upper_bound", "correct"});
+  }
+  if (!plan.selectors.empty()) selected_.emplace(folder / "selected.jsonl");
+
+  std::ranges::copy_if(plan.metrics, std::back_inserter(measured_.metrics), &MetricSpec::is_paired);
+  const size_t metrics = measured_.metrics.size();
+  first_prompt_values_.resize(metrics);
+  seen_.resize(metrics);
+  measured_.cells.resize(design.cells.size());
   for (CellValues& cell : measured_.cells) {
-    cell.values.resize(columns);
-    cell.skews.resize(columns);
+    cell.values.resize(metrics);
+    cell.skews.resize(metrics);
   }
 }
 
 Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
-  const Cell& cell = design_.cells[saved.cell];
-  const std::vector<Sample>& samples = saved.result.samples;
-  const CellTask& task = plan_.cells[saved.cell];
-  const WeightedSet weighted(samples, task.sampling, task.size, saved.result.outcome.out_of_rows,
-                             cell.guarantee.value_or(Guarantee::kWithoutReplacement));
+  MeasuredSet set(saved, design_.cells[saved.cell], plan_);
   SetValues values;
-  // The estimates come first, so that their memory is free again before the n-grams take theirs.
-  const std::vector<Estimator>& estimators = estimators_[saved.cell];
-  values.estimates = EstimateAll({.samples = samples, .references = saved.references, .ngrams = {}},
-                                 weighted, estimators, events_, !cell.aims_at_target());
-  const std::vector<Estimate> normalizers =
-      EstimateNormalizer(saved.result, weighted, cell, estimators);
-  values.estimates.insert(values.estimates.end(), normalizers.begin(), normalizers.end());
-  for (Estimate& estimate : values.estimates) {
-    if (saved.result.outcome.out_of_rows && !IsBound(estimate.estimator)) estimate.value = NAN;
+  for (const MetricSpec& metric : measured_.metrics) {
+    values.metrics.push_back(set.ValueOf(metric));
+    std::vector<double>& of_samples = values.of_samples.emplace_back();
+    if (metric.of_samples) of_samples = metric.of_samples(set);
+    std::erase_if(of_samples, [](double value) { return !std::isfinite(value); });
   }
-
-  SetView view(saved, cell, weighted, plan_);
-  SampleSet& set = view.set;
-  set.ngrams = CountNgrams(UnitsOf(set.samples, words_));
-  for (const Metric& metric : plan_.set_metrics) {
-    std::optional<double> value;
-    if (!cell.aims_at_target() || !NeedsProbabilities(metric)) {
-      value = set.samples.empty() ? ValueOnEmptySet(metric, set) : metric.compute(set);
-    }
-    const bool defined = value && std::isfinite(*value);
-    values.metrics.push_back(defined ? *value : NAN);
-  }
-  values.task = At(fmt::format("'{}', prompt '{}'", cell.label, saved.prompt_id),
-                   [&] { return MeasureTask(saved, view, weighted, events_, plan_); });
-  const SearchOutcome& outcome = saved.result.outcome;
-  values.task.normalizer = std::exp(LogNormalizer(saved.result, weighted, estimators));
-  values.task.normalizer_lower_bound = std::exp(outcome.log_lower_bound.value_or(NAN));
-  values.task.normalizer_upper_bound = std::exp(outcome.log_upper_bound.value_or(NAN));
-  for (const TaskMetric& metric : task_metrics_) {
-    values.metrics.push_back(metric.value(values.task));
-  }
-  values.metrics.push_back(FailureRateOf(saved.result));
-  for (const Metric& metric : measured_.metrics) {
-    values.of_samples.push_back(metric.is_mean ? ValuesOfSamples(metric, saved)
-                                               : std::vector<double>());
-  }
-  values.of_samples.emplace_back();
-  if (task.exact_cell) values.weights = weighted.weights;
+  values.estimates = std::move(set.estimates);
+  values.distribution = std::move(set.distribution);
+  values.selections = std::move(set.selections);
+  if (plan_.cells[saved.cell].exact_cell) values.weights = std::move(set.weighted.weights);
   return values;
 }
 
@@ -138,7 +81,8 @@ void Measurer::Accumulate(const SavedSet& set, const SetValues& values) {
     }
   }
   AccumulateEstimates(set, values.estimates);
-  task_tables_.Add(set, values.task);
+  WriteAnswers(set, values.distribution);
+  WriteSelections(set, values.selections);
   distances_.Add(set, values.weights);
 }
 
@@ -174,7 +118,7 @@ void Measurer::AccumulateSamples(const SavedSet& set) {
   } else if (has_size && std::ssize(samples) < settings.Get(option::kSamples)) {
     ++cell.short_sets;
   }
-  const size_t failed = CountFailed(set.result);
+  const size_t failed = std::ranges::count(samples, Finish::kFailed, &Sample::finish);
   cell.sequences += samples.size();
   cell.failed_sequences += failed;
   cell.without_truth += set.marks.without_truth;
@@ -195,8 +139,9 @@ void Measurer::AccumulateEstimates(const SavedSet& set, const std::vector<Estima
   for (size_t e = 0; e < estimates.size(); ++e) {
     const Estimate& estimate = estimates[e];
     PromptEstimate& total = prompt_->estimates.at(e).total;
-    // A set with nothing to average is left out. The normalizer's mean would be biased without it,
-    // and so would any mean without a set that ran out of rows.
+    // A set with nothing to average is left out of most means, but the bounds and the normalizer
+    // would be biased without it. A set that ran out of rows is kept too, so that its NaN makes the
+    // mean undefined.
     const bool has_weight = !set.result.samples.empty() &&
                             !(estimate.estimator == Estimator::kSmc && std::isnan(estimate.value));
     if (has_weight || IsBound(estimate.estimator) || estimate.quantity == kNormalizer ||
@@ -212,6 +157,34 @@ void Measurer::AccumulateEstimates(const SavedSet& set, const std::vector<Estima
   }
 }
 
+void Measurer::WriteAnswers(const SavedSet& set, const AnswerDistribution& distribution) {
+  for (const AnswerProbability& answer : distribution.answers) {
+    std::string_view correct;
+    if (set.marks.can_be_right && plan_.marks_answers()) {
+      correct = set.marks.correct[answer.first_sample] > 0 ? "true" : "false";
+    }
+    answers_.value().Row(
+        set.cell, {CsvField(set.prompt_id), std::to_string(set.repeat), CsvField(answer.answer),
+                   CsvNumber(answer.estimate), CsvNumber(answer.lower_bound),
+                   CsvNumber(answer.upper_bound), correct});
+  }
+}
+
+void Measurer::WriteSelections(const SavedSet& set, std::span<const Selection> selections) {
+  for (size_t s = 0; s < selections.size(); ++s) {
+    const std::optional<size_t> chosen = selections[s].sample;
+    // emplace() keeps the value of a setting that has one of these names.
+    Json record = CellFields(design_, set.cell);
+    record.emplace("prompt_id", set.prompt_id);
+    record.emplace("repeat", set.repeat);
+    record.emplace("selector", plan_.selectors[s].name);
+    record.emplace("text", chosen ? Json(set.result.samples[*chosen].text) : Json());
+    record.emplace("answer", chosen ? AnswerToJson(set.marks.answers[*chosen]) : Json());
+    record.emplace("correct", CorrectToJson(selections[s].correct));
+    selected_.value().Write(DumpJson(record) + '\n');
+  }
+}
+
 void Measurer::StartPrompt(const SavedSet& set, const SetValues& values) {
   prompt_ = RunningPrompt{set.prompt_id, set.prompt_hash};
   prompt_->metrics.resize(values.metrics.size());
@@ -222,25 +195,27 @@ void Measurer::StartPrompt(const SavedSet& set, const SetValues& values) {
   prompt_ids_.try_emplace(set.prompt_hash, set.prompt_id);
 }
 
+void Measurer::WriteValue(size_t cell, const std::string& prompt_id, const MetricSpec& metric,
+                          double value) {
+  per_prompt_.Row(cell, {CsvField(prompt_id), CsvField(metric.name),
+                         CsvNumber(metric.log_scale ? std::exp(value) : value)});
+}
+
 void Measurer::EndPrompt() {
   CellValues& cell = measured_.cells[cell_];
   cell.prompt_hashes.push_back(prompt_->hash);
-  if (prompt_->ran_out_of_rows) {
-    for (const size_t m : need_whole_sets_) prompt_->metrics[m] = Moments();
-  }
-  for (size_t m = 0; m < cell.values.size(); ++m) {
-    cell.values[m].push_back(prompt_->metrics[m].mean());
-    cell.skews[m].Pool(prompt_->skews[m]);
-  }
-
-  const std::string id = CsvField(prompt_->id);
   for (size_t m = 0; m < measured_.metrics.size(); ++m) {
-    const Metric& metric = measured_.metrics[m];
+    const MetricSpec& metric = measured_.metrics[m];
+    if (prompt_->ran_out_of_rows && metric.out_of_rows != OutOfRows::kVoidsNothing) {
+      prompt_->metrics[m] = Moments();
+    }
     const double mean = prompt_->metrics[m].mean();
-    if (std::isnan(mean)) continue;
-    const double shown = metric.log_scale ? std::exp(mean) : mean;
-    per_prompt_.Row(cell_, {id, CsvField(metric.name), CsvNumber(shown)});
+    cell.values[m].push_back(mean);
+    cell.skews[m].Pool(prompt_->skews[m]);
+    if (!std::isnan(mean) && !metric.only_with_failures)
+      WriteValue(cell_, prompt_->id, metric, mean);
   }
+  const std::string id = CsvField(prompt_->id);
   for (const RunningEstimate& estimate : prompt_->estimates) {
     const Moments& moments = estimate.total.moments;
     estimates_.Row(
@@ -259,12 +234,12 @@ void Measurer::KeepSpreadOfGains() {
   const Sampling sampling = plan_.cells[cell_].sampling;
   const bool distinct = sampling == Sampling::kWithoutReplacement;
   if (!distinct && sampling != Sampling::kIndependent) return;
-  for (size_t t = 0; t < task_metrics_.size(); ++t) {
-    const TaskMetric& gain = task_metrics_[t];
-    const Moments& moments = prompt_->metrics[plan_.set_metrics.size() + t];
+  for (size_t m = 0; m < measured_.metrics.size(); ++m) {
+    const MetricSpec& gain = measured_.metrics[m];
+    const Moments& moments = prompt_->metrics[m];
     if (!gain.distinct_estimator || moments.n() == 0) continue;
     const Estimator estimator = distinct ? *gain.distinct_estimator : Estimator::kMean;
-    measured_.cells[cell_].estimates[{gain.metric.name, estimator}].push_back(
+    measured_.cells[cell_].estimates[{gain.quantity, estimator}].push_back(
         {.prompt_hash = prompt_->hash, .moments = moments, .exact = false});
   }
 }
@@ -274,13 +249,18 @@ void Measurer::EndCell() {
   EndPrompt();
   CellValues& cell = measured_.cells[cell_];
   if (cell.over_repeats()) cell.values = first_prompt_values_;
-  if (cell.sets_out_of_rows > 0) {
-    for (const size_t m : cell.over_repeats() ? need_whole_sets_ : need_every_set_) {
+  for (size_t m = 0; cell.sets_out_of_rows > 0 && m < cell.values.size(); ++m) {
+    const OutOfRows effect = measured_.metrics[m].out_of_rows;
+    if (effect == OutOfRows::kVoidsCell ||
+        (effect == OutOfRows::kVoidsPrompt && cell.over_repeats())) {
       std::ranges::fill(cell.values[m], NAN);
     }
   }
-  cell.corpus_values = corpus_.Values();
-  corpus_ = Corpus(words_);
+  for (const MetricSpec& metric : plan_.metrics) {
+    if (!metric.of_cell) continue;
+    if (const auto value = metric.of_cell(corpus_)) cell.of_cell[metric.name] = *value;
+  }
+  corpus_ = Corpus(plan_.ngrams_are_words);
   for (std::vector<double>& values : first_prompt_values_) values.clear();
 }
 
@@ -290,66 +270,52 @@ void Measurer::AddDistances() {
     CellValues& cell = measured_.cells[c];
     for (size_t p = 0; p < cell.prompts(); ++p) {
       const std::optional<Distances> distances = distances_.Measure(c, cell.prompt_hashes[p]);
-      if (!distances) continue;
-      const std::string id = CsvField(prompt_ids_.at(cell.prompt_hashes[p]));
-      for (size_t t = 0; t < task_metrics_.size(); ++t) {
-        const TaskMetric& each = task_metrics_[t];
-        if (!each.distance) continue;
-        const double value = each.distance(*distances);
-        cell.values[plan_.set_metrics.size() + t][p] = value;
-        per_prompt_.Row(c, {id, each.metric.name, CsvNumber(value)});
+      for (size_t m = 0; distances && m < measured_.metrics.size(); ++m) {
+        const MetricSpec& metric = measured_.metrics[m];
+        if (!metric.of_prompt) continue;
+        cell.values[m][p] = metric.of_prompt(*distances);
+        WriteValue(c, prompt_ids_.at(cell.prompt_hashes[p]), metric, cell.values[m][p]);
       }
     }
   }
 }
 
-// Its rows go at the end of per_prompt.csv, since the others were written before it was wanted.
-void Measurer::AddFailureRate() {
-  const Metric metric = FailureRate();
-  measured_.metrics.push_back(metric);
+// Its rows go at the end of per_prompt.csv, since only then is it known that a set was empty.
+void Measurer::AddFailures(size_t m) {
   for (size_t c = 0; c < measured_.cells.size(); ++c) {
     const CellValues& cell = measured_.cells[c];
-    const auto write = [&](size_t prompt, double rate) {
-      const std::string& id = prompt_ids_.at(cell.prompt_hashes[prompt]);
-      per_prompt_.Row(c, {CsvField(id), metric.name, CsvNumber(rate)});
-    };
-    if (cell.over_repeats()) {
-      const std::vector<double>& rates = cell.values.back();
-      write(0, std::accumulate(rates.begin(), rates.end(), 0.0) / static_cast<double>(cell.sets));
-    } else {
-      for (size_t p = 0; p < cell.prompts(); ++p) write(p, cell.values.back()[p]);
+    const std::vector<double>& rates = cell.values[m];
+    const double sum = std::accumulate(rates.begin(), rates.end(), 0.0);
+    for (size_t p = 0; p < cell.prompts(); ++p) {
+      const double rate = cell.over_repeats() ? sum / static_cast<double>(cell.sets) : rates[p];
+      WriteValue(c, prompt_ids_.at(cell.prompt_hashes[p]), measured_.metrics[m], rate);
     }
-  }
-}
-
-// A user's metric or score is a share if it says so, by its trait or its range, or if it never has
-// a value but 0 or 1.
-void Measurer::FindUsersShares() {
-  for (size_t m = 0; m < measured_.metrics.size(); ++m) {
-    Metric& metric = measured_.metrics[m];
-    if (!plan_.users_metrics.contains(metric.name) || metric.log_scale) continue;
-    const bool declared = metric.is_share || (metric.range.min == 0 && metric.range.max == 1);
-    metric.is_share = seen_[m].only_zero_or_one || (declared && seen_[m].from_zero_to_one);
   }
 }
 
 Measured Measurer::Finish() {
   EndCell();
-  FindUsersShares();
   AddDistances();
-  const bool any_empty = std::ranges::any_of(
-      measured_.cells, [](const CellValues& cell) { return cell.empty_sets > 0; });
-  const bool name_is_taken =
-      std::ranges::count(measured_.metrics, FailureRate().name, &Metric::name) > 0;
-  if ((any_empty || plan_.has_target) && !name_is_taken) {
-    AddFailureRate();
-  } else {
-    for (CellValues& cell : measured_.cells) cell.values.pop_back();
+  const auto has_empty_sets = [](const CellValues& cell) { return cell.empty_sets > 0; };
+  const bool has_failures =
+      plan_.has_target || std::ranges::any_of(measured_.cells, has_empty_sets);
+  for (size_t m = 0; m < measured_.metrics.size(); ++m) {
+    MetricSpec& metric = measured_.metrics[m];
+    if (metric.only_with_failures && has_failures) AddFailures(m);
+    if (metric.may_be_share) {
+      const bool is_declared = metric.range.min == 0 && metric.range.max == 1;
+      metric.is_share = seen_[m].only_zero_or_one || (is_declared && seen_[m].from_zero_to_one);
+    }
+  }
+  // The failure rate is the last of the metrics, so no other's values move when it is dropped.
+  if (!has_failures && !measured_.metrics.empty() && measured_.metrics.back().only_with_failures) {
+    measured_.metrics.pop_back();
   }
 
   per_prompt_.Commit();
   estimates_.Commit();
-  task_tables_.Commit();
+  if (answers_) answers_->Commit();
+  if (selected_) selected_->Commit();
   if (per_repeat_) per_repeat_->Commit();
   return std::move(measured_);
 }

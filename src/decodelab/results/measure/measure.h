@@ -6,19 +6,16 @@
 #include <optional>
 #include <unordered_map>
 
-#include "decodelab/experiment/analysis_options.h"
+#include "decodelab/results/measure/catalog.h"
+#include "decodelab/results/measure/distances.h"
+#include "decodelab/results/measure/measured_set.h"
 #include "decodelab/results/measure/table_writer.h"
-#include "decodelab/results/measure/task_metrics.h"
-#include "decodelab/results/measure/task_tables.h"
 #include "decodelab/results/metrics/corpus.h"
-#include "decodelab/results/metrics/metrics.h"
-#include "decodelab/results/stats/estimators.h"
 #include "decodelab/results/stats/paired.h"
-#include "decodelab/results/store/saved_set.h"
 
 namespace decodelab {
 
-// Fixed, so that an interval or a p-value depends on its own values alone.
+// The seed is fixed, so that an interval or a p-value depends on its own values alone.
 constexpr uint64_t kResamplingSeed = 0;
 
 // What one estimator gave for one quantity of one prompt, over the repeats.
@@ -33,21 +30,22 @@ struct CellValues {
   std::vector<uint64_t> prompt_hashes;
   std::vector<size_t> first_prompt_repeats;
   std::vector<std::vector<double>> values;  // [metric][unit]; NaN where undefined.
-  // [metric]: of the draws within prompts, where ValuesOfSamples has them.
-  std::vector<Skew> skews;
-  std::vector<std::optional<double>> corpus_values;  // As CellMetrics().
-  // By quantity and estimator, but for the bounds. Kept only if some cell has several repeats.
+  std::vector<Skew> skews;  // [metric]: of the draws within prompts, if it has `of_samples`.
+  std::map<std::string, double> of_cell;  // By name, for the metrics of a whole cell.
+  // By quantity and estimator, without the bounds. They are kept only if some cell has repeats.
   std::map<std::pair<std::string, Estimator>, std::vector<PromptEstimate>> estimates;
   size_t sets = 0;
-  size_t short_sets = 0;  // With some sequences, but fewer than were asked for, as no more exist.
-  size_t empty_sets = 0;  // Neither this nor short_sets counts those that ran out of rows.
+  // A set counts in at most one of these three.
   size_t sets_out_of_rows = 0;
+  size_t empty_sets = 0;
+  size_t short_sets = 0;  // They have fewer sequences than were asked for, since no more exist.
   SearchOutcome first_out_of_rows{};
   size_t sequences = 0;
   size_t failed_sequences = 0;
-  size_t texts_read = 0;  // For an answer.
+  size_t texts_read = 0;  // How many were searched for an answer.
   size_t texts_without_answer = 0;
-  size_t sentences_with_reference = 0;  // This and the next are as in Marks.
+  // These two are sums of the fields of Marks that have the same names.
+  size_t sentences_with_reference = 0;
   size_t without_truth = 0;
 
   [[nodiscard]] size_t prompts() const { return prompt_hashes.size(); }
@@ -58,15 +56,13 @@ struct CellValues {
 };
 
 struct Measured {
-  // The plan's set metrics, then the task's and, if anything can fail, FailureRate().
-  std::vector<Metric> metrics;
+  std::vector<MetricSpec> metrics;  // Those of the plan that have a value for each prompt.
   std::vector<CellValues> cells;
 };
 
 class Measurer {
  public:
-  Measurer(const fs::path& folder, const Design& design, const TaskPlan& plan,
-           const AnalysisOptions& options, int threads);
+  Measurer(const fs::path& folder, const Design& design, const TaskPlan& plan, int threads);
 
   // Sets come with their marks: by cell, then prompt, then repeat.
   void Add(std::span<const SavedSet> sets);
@@ -74,10 +70,11 @@ class Measurer {
 
  private:
   struct SetValues {
-    std::vector<double> metrics;                  // One for each metric, and then the failure rate.
-    std::vector<std::vector<double>> of_samples;  // [metric][sample], as ValuesOfSamples.
+    std::vector<double> metrics;
+    std::vector<std::vector<double>> of_samples;  // [metric][sample]
     std::vector<Estimate> estimates;
-    TaskResult task;
+    AnswerDistribution distribution;
+    std::vector<Selection> selections;
     std::vector<double> weights;
   };
   struct RunningEstimate {
@@ -89,13 +86,13 @@ class Measurer {
   struct RunningPrompt {
     std::string id;
     uint64_t hash = 0;
-    std::vector<Moments> metrics{};  // As SetValues::metrics.
-    std::vector<Skew> skews{};       // Likewise.
+    std::vector<Moments> metrics{};
+    std::vector<Skew> skews{};  // [metric]
     std::vector<RunningEstimate> estimates{};
     bool has_samples = false;
     bool ran_out_of_rows = false;
   };
-  // What all the values of a metric have been.
+  // What kind of values a metric has had so far, which decides whether a user's is a share.
   struct SeenValues {
     bool only_zero_or_one = true;
     bool from_zero_to_one = true;
@@ -108,32 +105,28 @@ class Measurer {
   void AccumulateMetrics(const SetValues& values);
   void AccumulateSamples(const SavedSet& set);
   void AccumulateEstimates(const SavedSet& set, const std::vector<Estimate>& estimates);
+  void WriteAnswers(const SavedSet& set, const AnswerDistribution& distribution);
+  void WriteSelections(const SavedSet& set, std::span<const Selection> selections);
   void StartPrompt(const SavedSet& set, const SetValues& values);
   void EndPrompt();
   void EndCell();
   void KeepSpreadOfGains();
+  void WriteValue(size_t cell, const std::string& prompt_id, const MetricSpec& metric,
+                  double value);
   void AddDistances();
-  void AddFailureRate();
-  void FindUsersShares();
+  void AddFailures(size_t m);
 
   const Design& design_;
   const TaskPlan& plan_;
-  std::vector<TaskMetric> task_metrics_;
-  // Indices of the metrics that a set which ran out of rows leaves undefined: for its prompt, and
-  // for its whole cell.
-  std::vector<size_t> need_whole_sets_;
-  std::vector<size_t> need_every_set_;
-  std::vector<SeenValues> seen_;  // As SetValues::metrics.
-  bool words_;
   int threads_;
-  Events events_;
-  std::vector<std::vector<Estimator>> estimators_;  // [cell]
   Measured measured_;
+  std::vector<SeenValues> seen_;  // [metric]
   TableWriter per_prompt_;
   TableWriter estimates_;
-  TaskTables task_tables_;
   DistanceMeter distances_;
   std::optional<TableWriter> per_repeat_;                 // Only if some cell has several repeats.
+  std::optional<TableWriter> answers_;                    // Only if answers are read.
+  std::optional<AtomicFile> selected_;                    // Only if there are selectors.
   std::unordered_map<uint64_t, std::string> prompt_ids_;  // By hash.
 
   // The cell whose sets are coming in.

@@ -5,7 +5,6 @@
 
 #include "decodelab/base/log_space.h"
 #include "decodelab/results/metrics/ngrams.h"
-#include "decodelab/results/stats/arrivals.h"
 
 namespace decodelab {
 namespace {
@@ -33,7 +32,8 @@ double LogMassFound(const SetResult& set) {
   return log_mass;
 }
 
-// No sequence has more mass in the target than it has probability step by step.
+// An upper bound on the normalizer. A sequence's mass in the target is at most its probability
+// under masking, so the unseen probability bounds the unseen mass.
 double MostMass(const SetResult& set, const WeightedSet& weighted, const CellTarget& target) {
   if (set.outcome.log_upper_bound) return std::exp(*set.outcome.log_upper_bound);
   if (target.aim != Aim::kStepByStep || target.own_distribution) return 1;

@@ -17,8 +17,8 @@ constexpr const char* kNormalizer = "normalizer";
 double LogNormalizer(const SetResult& set, const WeightedSet& weighted,
                      std::span<const Estimator> estimators);
 
-// That estimate and the bounds, and none if the cell has no target. Which estimators give one does
-// not depend on the set.
+// Returns that estimate and the bounds, or nothing if the cell has no target. Every set of a cell
+// gets the same list of estimators.
 std::vector<Estimate> EstimateNormalizer(const SetResult& set, const WeightedSet& weighted,
                                          const Cell& cell, std::span<const Estimator> estimators);
 

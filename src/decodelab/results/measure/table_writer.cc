@@ -1,5 +1,4 @@
 #include "decodelab/results/measure/table_writer.h"
-#include "decodelab/base/strings.h"
 
 #include <fmt/format.h>
 
@@ -9,12 +8,12 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
-#include "decodelab/results/measure/table_writer.h"
 
 namespace decodelab {
 namespace {
 
-// Apostrophes before a formula count too, so that adding one and removing one are inverses.
+// A formula that already has apostrophes before it gets one more, so that a reader can always get
+// the text back by removing one.
 bool LooksLikeFormula(std::string_view text) {
   constexpr std::string_view kFormulaStarts = "=+-@\t\r";
   const size_t first = text.find_first_not_of('\'');

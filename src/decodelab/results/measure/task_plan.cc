@@ -6,9 +6,8 @@
 
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/log.h"
-#include "decodelab/results/measure/answer_plan.h"
-#include "decodelab/results/metrics/metrics.h"
-#include "decodelab/results/metrics/references.h"
+#include "decodelab/results/measure/catalog.h"
+#include "decodelab/results/metrics/formulas.h"
 #include "decodelab/results/store/saved_set.h"
 
 namespace decodelab {
@@ -64,7 +63,8 @@ CellTask TaskOfCell(const Cell& cell, const Registry& registry) {
           .only_truncates = known && !strategy->own_distribution && OnlyTruncates(cell, registry)};
 }
 
-// A setting that this program does not know is a strategy's own if some cell lacks it.
+// Whether the setting chooses how to sample, and not what is sampled. One that this program does
+// not know must belong to a strategy if some cell lacks it.
 bool SaysHowToSample(const std::string& name, const Design& design, const Keys& keys) {
   if (name == option::kStrategy.name || name == option::kRepeats.name || IsSizeSetting(name)) {
     return true;
@@ -85,7 +85,8 @@ std::vector<size_t> NumberByColumns(const Design& design, const Strings& names) 
   return by_cell;
 }
 
-// Returns a number for each cell's target, which is the same wherever the mask comes.
+// Sets each cell's `distribution`, and returns a number for its target. Cells that differ only in
+// mask_first have different distributions, but one target.
 std::vector<size_t> NumberDistributions(const Design& design, const Registry& registry,
                                         std::vector<CellTask>& cells) {
   const Keys keys(registry);
@@ -98,8 +99,8 @@ std::vector<size_t> NumberDistributions(const Design& design, const Registry& re
   return NumberByColumns(design, names);
 }
 
-// Of the cells that draw exactly from a target in several repeats, the one with the most draws
-// stands for it. Returns whether there is any.
+// Sets each cell's `exact_cell`: of those that draw exactly from its target in several repeats, the
+// one with the most draws. Returns whether any target has such a cell.
 bool ChooseExactCells(const Design& design, const std::vector<size_t>& targets,
                       std::vector<CellTask>& cells) {
   const auto can_be_measured = [&](size_t c) {
@@ -129,9 +130,19 @@ std::vector<size_t> DefaultValuesOfK(const std::vector<CellTask>& cells) {
   return {ks.begin(), ks.end()};
 }
 
-bool HasReference(const PromptInfo& prompt) {
-  return !std::ranges::all_of(prompt.references, IsBlankReference);
+std::vector<size_t> ValuesOfK(const std::vector<CellTask>& cells, const TextFacts* texts,
+                              const std::vector<size_t>& asked) {
+  if (asked.empty()) return DefaultValuesOfK(cells);
+  const size_t largest =
+      texts != nullptr ? texts->largest_size : std::ranges::max(cells, {}, &CellTask::size).size;
+  if (asked.back() > largest) {
+    Warn(fmt::format("no set has more than {}, so each larger K of `at` is left out",
+                     Count(largest, "sample")));
+  }
+  return asked;
 }
+
+bool HasReference(const PromptInfo& prompt) { return HasReferences(prompt.references); }
 
 // BLEU counts phrases of four words, so even a perfect match of fewer scores far below 1.
 bool MostReferencesAreShort(std::span<const PromptInfo> prompts) {
@@ -143,12 +154,13 @@ bool MostReferencesAreShort(std::span<const PromptInfo> prompts) {
          std::ranges::count_if(prompts, HasReference);
 }
 
-std::vector<Metric> ColumnsOf(const TaskPlan& plan, const TextFacts* texts, bool has_judge) {
+std::vector<Metric> ColumnsOf(const TaskPlan& plan, const TextFacts* texts,
+                              const Registry& registry) {
   std::vector<SampleScorer> scorers = plan.scorers;
-  if (has_judge) {
+  if (plan.has_judge) {
     const std::string name = kJudgeColumn;
     if (std::ranges::count(scorers, name, &SampleScorer::name) > 0 ||
-        std::ranges::count(plan.set_metrics, name, &Metric::name) > 0) {
+        std::ranges::count(registry.metrics(), name, &Metric::name) > 0) {
       Refuse("this program has a {} of its own, so it cannot use `judge`; rename that", name);
     }
     scorers.push_back(JudgeColumn());
@@ -208,11 +220,13 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
                    const TextFacts* texts, const AnalysisOptions& options, const Registry& registry,
                    std::span<const Metric> kept)
     : has_model(texts == nullptr),
+      knows_cuts(has_model || texts->knows_cuts),
       has_target(design.HasTarget()),
+      has_judge(!options.task.judge.empty()),
+      ngrams_are_words(options.words),
       has_references(std::ranges::any_of(prompts, HasReference)),
       has_short_references(MostReferencesAreShort(prompts)),
       correct_by(options.task.correct_by),
-      set_metrics(registry.metrics()),
       scorers(registry.scorers()),
       select_by(options.task.select_by) {
   const TaskOptions& task = options.task;
@@ -224,19 +238,13 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
     const std::vector<size_t> targets = NumberDistributions(design, registry, cells);
     has_distances = ChooseExactCells(design, targets, cells);
   } else {
-    std::erase_if(set_metrics, [&](const Metric& metric) {
-      const bool is_cut_rate = metric.name == kCutRate;
-      return metric.needs_model && !(is_cut_rate && texts->knows_cuts);
-    });
     std::erase_if(scorers, [](const SampleScorer& scorer) { return scorer.needs_model; });
   }
-  for (const auto& [name, pattern] : options.events) events.push_back(name);
-  columns = ColumnsOf(*this, texts, !task.judge.empty());
+  for (const auto& [name, pattern] : options.events) {
+    events.emplace_back(name, Pattern(pattern, "event " + name));
+  }
+  columns = ColumnsOf(*this, texts, registry);
   columns.insert(columns.end(), kept.begin(), kept.end());
-  for (const Metric& metric : set_metrics) users_metrics.insert(metric.name);
-  for (const Metric& column : columns) users_metrics.insert(column.name);
-  for (const Metric& metric : BuiltinMetrics()) users_metrics.erase(metric.name);
-  if (!task.judge.empty()) users_metrics.erase(kJudgeColumn);
   for (const std::string& name : task.select) selectors.push_back(registry.FindSelector(name));
   CheckSelectors(*this);
   CheckCorrectBy(*this);
@@ -244,14 +252,17 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
   const bool wants_answers = marks_answers() || task.asks_for_answers ||
                              std::ranges::any_of(cells, &CellTask::needs_answers);
   if (wants_answers) PlanAnswers(design, prompts, task, *this);
-  if (!wants_answers && !has_marks()) return;
-  const size_t largest =
-      has_model ? std::ranges::max(cells, {}, &CellTask::size).size : texts->largest_size;
-  ks = task.at.empty() ? DefaultValuesOfK(cells) : task.at;
-  if (ks.back() > largest) {
-    Warn(fmt::format("no set has more than {}, so each larger K of `at` is left out",
-                     Count(largest, "sample")));
+  if (wants_answers || has_marks()) ks = ValuesOfK(cells, texts, task.at);
+
+  for (MetricSpec& metric : DeclareMetrics(*this, registry)) {
+    if (metric.compute && metric.missing.empty()) set_metrics.push_back({metric.name});
+    (metric.missing.empty() ? metrics : missing_metrics).push_back(std::move(metric));
   }
+}
+
+const MetricSpec* TaskPlan::Find(std::string_view name) const {
+  const auto found = std::ranges::find(metrics, name, &MetricSpec::name);
+  return found != metrics.end() ? &*found : nullptr;
 }
 
 }  // namespace decodelab

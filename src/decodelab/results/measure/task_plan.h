@@ -1,15 +1,14 @@
-// What an analysis is to work out about answers. Options that cannot be met are refused in making
-// it, which `run` does before it decodes.
+// What an analysis is to work out. Making the plan refuses options that cannot be met, and `run`
+// makes it before it decodes.
 #pragma once
 
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "decodelab/decoding/answers/answer_reader.h"
 #include "decodelab/experiment/analysis_options.h"
 #include "decodelab/experiment/cell.h"
-#include "decodelab/results/stats/weighted_set.h"
+#include "decodelab/results/metrics/metric_spec.h"
 
 namespace decodelab {
 
@@ -32,15 +31,24 @@ struct CellTask {
   // The same for cells that differ only in how they sample: in their strategy and its settings,
   // their size, or their repeats.
   size_t distribution = 0;
-  // Whether each draw is exactly from that distribution, or from its target if it aims at that.
+  // Whether each draw is exactly from that distribution or, if the strategy aims at a target, from
+  // the target.
   bool is_exact = false;
-  // Whether some transform is on, and all that are do nothing but rule tokens out.
+  // Whether it has transforms, and they do nothing but rule tokens out.
   bool only_truncates = false;
   // The cell whose draws stand for its target, if its distance from that can be measured.
   std::optional<size_t> exact_cell{};
+
+  // Whether its sets can hold one sequence twice. A set that was stopped may be of any kind.
+  [[nodiscard]] bool can_repeat() const {
+    return size > 1 && sampling != Sampling::kWithoutReplacement &&
+           sampling != Sampling::kArrivals && sampling != Sampling::kRanked;
+  }
 };
 
 struct TaskPlan {
+  // A plan with no cells and no options, under which the metrics can be listed.
+  TaskPlan() = default;
   // `texts` is null unless the sets are another engine's. `kept` are the columns of scores that the
   // sets come with. Warns of references that hold no answer.
   TaskPlan(const Design& design, std::span<const PromptInfo> prompts, const TextFacts* texts,
@@ -52,33 +60,47 @@ struct TaskPlan {
   // Whether it is a sample's answer that makes it right.
   [[nodiscard]] bool marks_answers() const { return has_references && correct_by.empty(); }
 
-  bool has_model;   // Whether samples have their own tokens, log-probabilities and costs.
-  bool has_target;  // In some cell.
+  // Null unless it is among `metrics`.
+  [[nodiscard]] const MetricSpec* Find(std::string_view name) const;
+
+  bool has_model = false;   // Whether samples have their own tokens, log-probabilities and costs.
+  bool knows_cuts = false;  // Whether samples say if they reached the token limit.
+  bool has_target = false;  // In some cell.
+  bool has_judge = false;
+  bool ngrams_are_words = false;
   bool has_references = false;
   bool has_short_references = false;   // Whether most have too few words for BLEU to mean anything.
   bool has_distances = false;          // Whether some cell has an exact_cell.
   std::optional<AnswerReader> reader;  // Empty if no answers are wanted.
   Settings answer_keys;                // Those of `reader`, with the type that `auto` stands for.
   bool chose_answer_type = false;      // Whether the references decided that type.
-  bool may_have_indexes = false;       // Whether they could all be the indexes of choices.
-  bool cuts_lose_answers = false;      // Whether, in some cell, a cut reply may have none.
+  bool may_have_indexes = false;       // Whether all references could be indexes of choices.
+  bool cuts_lose_answers = false;      // Whether a reply that is cut short may have no answer.
   std::string correct_by;              // One of `columns`, or empty.
   std::vector<CellTask> cells;
   std::vector<size_t> ks;  // In increasing order; empty if there are neither answers nor marks.
-  Strings events;
-  std::vector<Metric> set_metrics;    // Those of the registry that apply.
-  std::vector<SampleScorer> scorers;  // Likewise.
-  // Those of the scorers, the judge and the file, as the metrics that their means are.
+  Events events;
+  std::vector<SampleScorer> scorers;  // The registry's scorers that can read these samples.
+  // The columns of numbers that each sample has: from the scorers, the judge and the file.
   std::vector<Metric> columns;
-  // The names of those metrics and columns that are not ours. They mean nothing to us.
-  std::set<std::string> users_metrics;
   std::vector<Selector> selectors;
   std::string select_by;
+
+  std::vector<MetricSpec> metrics;          // In the order of the tables.
+  std::vector<MetricSpec> missing_metrics;  // Those that this analysis cannot have.
+  std::vector<Metric> set_metrics;  // For AnalyzeTexts: the names of those that have `compute`.
 };
 
-// The metric that is the mean of a scorer's values. It has no `compute`.
+// A scorer's column, as TaskPlan::columns has it.
 inline Metric MeanOfScorer(const SampleScorer& scorer) {
   return {.name = scorer.name, .summary = scorer.summary, .range = scorer.range};
 }
+
+// These two are in answer_plan.cc. The first sets the plan's reader, and the fields that go with
+// it.
+void PlanAnswers(const Design& design, std::span<const PromptInfo> prompts,
+                 const TaskOptions& options, TaskPlan& plan);
+// A sentence for the findings that says what makes a sample right. Needs a plan that has marks.
+std::string DescribeMarking(const TaskPlan& plan);
 
 }  // namespace decodelab

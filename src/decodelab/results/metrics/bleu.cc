@@ -1,11 +1,10 @@
-#include "decodelab/results/metrics/bleu.h"
-
+// Sentence BLEU-4, equal to NLTK's with smoothing method 1, in time linear in the set.
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <numeric>
 
-#include "decodelab/results/metrics/references.h"
+#include "decodelab/results/metrics/formulas.h"
 
 namespace decodelab {
 namespace {

@@ -1,10 +1,9 @@
-#include "decodelab/results/metrics/chrf.h"
-
+// chrF (Popović 2015), equal to sacreBLEU's sentence score at its defaults, over 100.
 #include <algorithm>
 #include <array>
 
 #include "decodelab/base/strings.h"
-#include "decodelab/results/metrics/ngrams.h"
+#include "decodelab/results/metrics/formulas.h"
 
 namespace decodelab {
 namespace {

@@ -1,9 +1,10 @@
-#include "decodelab/results/metrics/compression.h"
-
+// How far gzip shrinks a set's texts.
 #include <zlib.h>
 
 #include <new>
 #include <stdexcept>
+
+#include "decodelab/results/metrics/formulas.h"
 
 namespace decodelab {
 namespace {

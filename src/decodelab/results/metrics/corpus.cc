@@ -5,25 +5,17 @@
 #include <cmath>
 
 #include "decodelab/base/strings.h"
-#include "decodelab/results/metrics/bleu.h"
+#include "decodelab/results/metrics/formulas.h"
 #include "decodelab/results/metrics/metrics.h"
 
 namespace decodelab {
 namespace {
 
 constexpr size_t kMostZipfRanks = 5000;
+// With more prompts than this, self-BLEU uses an evenly spaced share of them.
+constexpr size_t kMostFirstSequences = 10000;
 
 }  // namespace
-
-const std::vector<Metric>& CellMetrics() {
-  static const std::vector<Metric> kMetrics{
-      {"corpus_self_bleu", "Self-BLEU across prompts, on each one's first sequence.", {}, {0, 1}},
-      {"zipf",
-       "Minus the slope of log count on log rank, over a cell's commonest units.",
-       {},
-       {0}}};
-  return kMetrics;
-}
 
 void Corpus::Add(std::span<const Sample> set, bool first_of_prompt) {
   for (const Sample& sample : set) CountUnits(sample);
@@ -50,7 +42,7 @@ void Corpus::KeepFirst(const Sample& sample) {
   ++prompts_;
   if (!wanted) return;
   firsts_.push_back({.text = sample.text, .tokens = sample.tokens, .finish = sample.finish});
-  if (firsts_.size() <= kMostSequences) return;
+  if (firsts_.size() <= kMostFirstSequences) return;
 
   // There are too many: drop every other one, and keep half as many from here on.
   for (size_t i = 1; 2 * i < firsts_.size(); ++i) firsts_[i] = std::move(firsts_[2 * i]);
@@ -75,8 +67,21 @@ std::optional<double> Corpus::Zipf() const {
   return 0 - slope;
 }
 
-std::vector<std::optional<double>> Corpus::Values() const {
-  return {SelfBleu(CountNgrams(UnitsOf(firsts_, words_))), Zipf()};
+std::optional<double> Corpus::SelfBleuOfFirsts() const {
+  return SelfBleu(CountNgrams(UnitsOf(firsts_, words_)));
+}
+
+std::vector<MetricSpec> CorpusMetrics() {
+  return {{.name = "corpus_self_bleu",
+           .summary = "Self-BLEU across prompts, on each one's first sequence.",
+           .phrase = "self-BLEU across prompts",
+           .of_cell = &Corpus::SelfBleuOfFirsts,
+           .range = kZeroToOne},
+          {.name = "zipf",
+           .summary = "Minus the slope of log count on log rank, over a cell's commonest units.",
+           .phrase = "Zipf coefficient",
+           .of_cell = &Corpus::Zipf,
+           .range = {0}}};
 }
 
 }  // namespace decodelab

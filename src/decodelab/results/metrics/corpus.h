@@ -1,4 +1,4 @@
-// The metrics that have one value for a whole cell, gathered a set at a time.
+// What the metrics of a whole cell need to know, gathered a set at a time.
 #pragma once
 
 #include <map>
@@ -13,20 +13,17 @@ namespace decodelab {
 
 class Corpus {
  public:
-  // With more prompts than this, corpus_self_bleu uses an evenly spaced share of them.
-  static constexpr size_t kMostSequences = 10000;
-
   // The units are words, or else tokens.
   explicit Corpus(bool words) : words_(words) {}
   // `set` is not empty.
   void Add(std::span<const Sample> set, bool first_of_prompt);
-  // In the order of CellMetrics().
-  [[nodiscard]] std::vector<std::optional<double>> Values() const;
+
+  [[nodiscard]] std::optional<double> SelfBleuOfFirsts() const;
+  [[nodiscard]] std::optional<double> Zipf() const;
 
  private:
   void CountUnits(const Sample& sample);
   void KeepFirst(const Sample& sample);
-  [[nodiscard]] std::optional<double> Zipf() const;
 
   bool words_;
   std::vector<int64_t> token_counts_;  // [token]

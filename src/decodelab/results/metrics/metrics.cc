@@ -1,17 +1,15 @@
 #include "decodelab/results/metrics/metrics.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <array>
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <cmath>
 #include <set>
-#include <string>
 
-#include "decodelab/api/options.h"
-#include "decodelab/base/strings.h"
-#include "decodelab/results/metrics/bleu.h"
-#include "decodelab/results/metrics/compression.h"
-#include "decodelab/results/metrics/references.h"
-#include "decodelab/results/metrics/vendi.h"
+#include "decodelab/results/measure/measured_set.h"
+#include "decodelab/results/metrics/formulas.h"
 
 namespace decodelab {
 namespace {
@@ -25,8 +23,8 @@ Result Ratio(A top, B bottom) {
   return static_cast<double>(top) / static_cast<double>(bottom);
 }
 
-// How much a sample counts in a mean. Only particles have weights here: the means of any other set
-// are those of its sequences as they are.
+// How much a sample counts in a mean. Only particles are weighted here. For any other set these
+// means describe the sequences as they are, and estimates.csv has the unbiased ones.
 double WeightOf(const SampleSet& set, size_t sample) {
   return set.is_weighted ? set.weights[sample] : 1;
 }
@@ -141,36 +139,22 @@ Result ModelRows(const SampleSet& set) { return static_cast<double>(set.model_ro
 template <class F>
 auto OverBleu(F reduce) {
   return [reduce](const SampleSet& set) -> Result {
-    if (!HasReferences(set)) return std::nullopt;
+    if (!HasReferences(set.references)) return std::nullopt;
     return reduce(ReferenceBleu(set));
   };
 }
 
 Result MeanBleu(const SampleSet& set) {
-  if (!HasReferences(set)) return std::nullopt;
+  if (!HasReferences(set.references)) return std::nullopt;
   const std::vector<double> bleu = ReferenceBleu(set);
   double sum = 0;
   for (size_t i = 0; i < bleu.size(); ++i) sum += WeightOf(set, i) * bleu[i];
   return Ratio(sum, TotalWeight(set));
 }
 
-void DeclareTraits(Metric& metric) {
-  const auto is_among = [&](std::string_view names) {
-    return std::ranges::count(Words(names), metric.name) > 0;
-  };
-  metric.depends_on_size = is_among(
-      "unique_sequences unique_texts duplicate_rate mass_covered best_model_logprob distinct_1 "
-      "distinct_2 distinct_3 distinct_4 ngram_diversity expectation_adjusted_distinct self_bleu "
-      "vendi compression_ratio hit_rate bleu_best bleu_worst");
-  metric.is_share = is_among("duplicate_rate eos_rate cut_rate loop_rate hit_rate");
-  metric.is_mean = is_among(
-      "model_logprob sampler_logprob model_logprob_per_token perplexity length eos_rate cut_rate "
-      "rep_2 rep_3 rep_4 loop_rate bleu_mean");
-}
-
-// A strategy may also return a shorter sequence that has not ended. Another engine's texts have no
-// limit to compare with.
-std::optional<double> CutRate(const SampleSet& set) {
+// A strategy may return a sequence that is unfinished but short, so the length is checked too.
+// Another engine's texts have no limit to compare with.
+Result CutRate(const SampleSet& set) {
   const bool has_limit = set.settings.Has(option::kMaxNewTokens.name);
   const int64_t limit = has_limit ? set.settings.Get(option::kMaxNewTokens) : 0;
   const auto is_cut = [limit](const Sample& sample) {
@@ -179,113 +163,267 @@ std::optional<double> CutRate(const SampleSet& set) {
   return MeanOf(is_cut)(set);
 }
 
+// For MetricSpec::of_samples.
+template <class F>
+auto EachOf(F f) {
+  return [f](const MeasuredSet& set) {
+    std::vector<double> values;
+    for (const Sample& sample : set.view.samples) values.push_back(std::invoke(f, sample));
+    return values;
+  };
+}
+
+constexpr std::array kNgramNames{"unigrams", "bigrams", "trigrams", "4-grams"};
+
+MetricSpec DistinctNgrams(size_t n, ShownPlace shown = {}) {
+  return {.name = fmt::format("distinct_{}", n),
+          .summary = fmt::format("Distinct {}-grams over all, across the set.", n),
+          .phrase = fmt::format("share of distinct {}", kNgramNames[n - 1]),
+          .heading = fmt::format("distinct {}", kNgramNames[n - 1]),
+          .compute =
+              [n](const SampleSet& set) {
+                return Ratio(set.ngrams[n - 1].distinct, set.ngrams[n - 1].total);
+              },
+          .range = kZeroToOne,
+          .depends_on_size = true,
+          .shown = std::move(shown)};
+}
+
+MetricSpec RepeatedNgrams(size_t n) {
+  return {.name = fmt::format("rep_{}", n),
+          .summary = fmt::format("The share of {}-grams repeated within their own sequence.", n),
+          .phrase = fmt::format("share of repeated {}", kNgramNames[n - 1]),
+          .heading = fmt::format("repeated {}", kNgramNames[n - 1]),
+          .compute = [n](const SampleSet& set) { return Repetition(set, set.ngrams[n - 1]); },
+          .range = kZeroToOne,
+          .draws = Draws::kEachSample};
+}
+
+// The `compute` of a built-in metric in a Registry. No user's function can have this type.
+struct BuiltinCompute {
+  std::string name;
+  std::function<Result(const SampleSet&)> compute;
+
+  Result operator()(const SampleSet& set) const { return compute(set); }
+};
+
 }  // namespace
 
-std::vector<Metric> BuiltinMetrics() {
-  constexpr Range kShare{0, 1};
+std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
   constexpr Range kLogprob{.max = 0};
-  constexpr bool kNeedsModel = true;
-  std::vector<Metric> metrics{
-      {"unique_sequences", "Distinct token sequences.", UniqueSequences, {1}},
-      {"unique_texts", "Distinct texts.", UniqueTexts, {1}},
-      {"duplicate_rate", "The share of sequences that repeat an earlier one.", DuplicateRate,
-       kShare},
-      {"mass_covered", "The sampler's probability of the distinct sequences.", MassCovered, kShare,
-       kNeedsModel},
-      {"model_logprob", "Mean log-probability under the untouched model.",
-       MeanOf(&Sample::model_logprob), kLogprob, kNeedsModel},
-      {"sampler_logprob", "Mean log-probability after the transforms.",
-       MeanOf(&Sample::sampler_logprob), kLogprob, kNeedsModel},
-      {"best_model_logprob", "The highest model log-probability in the set.", BestLogprob, kLogprob,
-       kNeedsModel},
-      {"model_logprob_per_token", "Total model log-probability over total tokens.", LogprobPerToken,
-       kLogprob, kNeedsModel},
+  const std::string needs_model = NeedsModel(plan.has_model);
+  const std::string bleu_is_low =
+      Unless(!plan.has_short_references,
+             "is low even for a right answer, as most references are shorter than BLEU's four "
+             "words; use accuracy");
+  return {
+      {.name = "unique_sequences",
+       .summary = "Distinct token sequences.",
+       .phrase = "number of distinct sequences",
+       .heading = "distinct sequences",
+       .compute = UniqueSequences,
+       .takes_empty_sets = true,
+       .range = {1},
+       .depends_on_size = true},
+      {.name = "unique_texts",
+       .summary = "Distinct texts.",
+       .phrase = "number of distinct texts",
+       .heading = "distinct texts",
+       .compute = UniqueTexts,
+       .takes_empty_sets = true,
+       .range = {1},
+       .depends_on_size = true},
+      {.name = "duplicate_rate",
+       .summary = "The share of sequences that repeat an earlier one.",
+       .phrase = "share of duplicates",
+       .heading = "duplicates",
+       .compute = DuplicateRate,
+       .range = kZeroToOne,
+       .is_share = true,
+       .depends_on_size = true,
+       .decided_by = DecidedBy::kRepetition,
+       .shown = {ShownAs::kDiversity, 1}},
+      {.name = "mass_covered",
+       .summary = "The sampler's probability of the distinct sequences.",
+       .phrase = "probability covered",
+       .compute = MassCovered,
+       .missing = needs_model,
+       .needs_probabilities = true,
+       .takes_empty_sets = true,
+       .range = kZeroToOne,
+       .depends_on_size = true,
+       .shown = {ShownAs::kDiversity, 3}},
+      {.name = "model_logprob",
+       .summary = "Mean log-probability under the untouched model.",
+       .phrase = "log-probability under the model",
+       .compute = MeanOf(&Sample::model_logprob),
+       .of_samples = EachOf(&Sample::model_logprob),
+       .missing = needs_model,
+       .range = kLogprob,
+       .draws = Draws::kEachSample,
+       .quantity = "model_logprob"},
+      {.name = "sampler_logprob",
+       .summary = "Mean log-probability after the transforms.",
+       .phrase = "log-probability under the sampler",
+       .compute = MeanOf(&Sample::sampler_logprob),
+       .of_samples = EachOf(&Sample::sampler_logprob),
+       .missing = needs_model,
+       .range = kLogprob,
+       .draws = Draws::kEachSample},
+      {.name = "best_model_logprob",
+       .summary = "The highest model log-probability in the set.",
+       .phrase = "highest log-probability",
+       .compute = BestLogprob,
+       .missing = needs_model,
+       .range = kLogprob,
+       .depends_on_size = true},
+      {.name = "model_logprob_per_token",
+       .summary = "Total model log-probability over total tokens.",
+       .phrase = "log-probability per token",
+       .compute = LogprobPerToken,
+       .missing = needs_model,
+       .range = kLogprob,
+       .draws = Draws::kEachSample,
+       .shown = {ShownAs::kDiversity, 4}},
       {.name = "perplexity",
        .summary = "exp(-model_logprob_per_token), averaged and compared on the log scale.",
        .compute = LogPerplexity,
+       .missing = needs_model,
        .range = {1},
-       .needs_model = true,
-       .log_scale = true},
-      {"length", "Mean tokens, with end-of-text counted.", MeanOf(Length), {0}},
-      {"eos_rate", "The share of sequences that ended at end-of-text.", MeanOf(EndsAtEos), kShare,
-       kNeedsModel},
-      {.name = kCutRate,
+       .log_scale = true,
+       .draws = Draws::kEachSample},
+      {.name = "length",
+       .summary = "Mean tokens, with end-of-text counted.",
+       .phrase = "length in tokens",
+       .compute = MeanOf(Length),
+       .of_samples = EachOf(Length),
+       .range = {0},
+       .draws = Draws::kEachSample,
+       .quantity = "length",
+       .shown = {ShownAs::kDiversity, 6}},
+      {.name = "eos_rate",
+       .summary = "The share of sequences that ended at end-of-text.",
+       .phrase = "share of texts that end by themselves",
+       .heading = "ended by themselves",
+       .compute = MeanOf(EndsAtEos),
+       .missing = needs_model,
+       .range = kZeroToOne,
+       .is_share = true,
+       .draws = Draws::kEachSample},
+      {.name = "cut_rate",
        .summary = "The share of sequences that reached max_new_tokens.",
+       .phrase = "share of texts cut short",
+       .heading = "cut short",
        .compute = CutRate,
-       .range = kShare,
-       .needs_model = true}};
-  for (size_t n = 1; n <= 4; ++n) {
-    metrics.push_back({"distinct_" + std::to_string(n),
-                       "Distinct " + std::to_string(n) + "-grams over all, across the set.",
-                       [n](const SampleSet& set) {
-                         return Ratio(set.ngrams[n - 1].distinct, set.ngrams[n - 1].total);
-                       },
-                       kShare});
+       .missing = Unless(plan.knows_cuts, "the file does not say which texts were cut short"),
+       .range = kZeroToOne,
+       .is_share = true,
+       .draws = Draws::kEachSample,
+       .shown = {.group = plan.cuts_lose_answers ? ShownAs::kCause : ShownAs::kNotShown,
+                 .rank = 2,
+                 .only_if_above_zero = true},
+       .note = plan.cuts_lose_answers ? "A reply that was cut short has no answer unless it had "
+                                        "announced one. To cut fewer, raise max_new_tokens."
+                                      : ""},
+      DistinctNgrams(1),
+      DistinctNgrams(2, {ShownAs::kDiversity, 2}),
+      DistinctNgrams(3),
+      DistinctNgrams(4),
+      {.name = "ngram_diversity",
+       .summary = "The mean of distinct_1 to distinct_4.",
+       .phrase = "n-gram diversity",
+       .compute = NgramDiversity,
+       .range = kZeroToOne,
+       .depends_on_size = true},
+      {.name = "expectation_adjusted_distinct",
+       .summary = "Distinct tokens over those that uniform draws would give.",
+       .phrase = "expectation-adjusted distinct score",
+       .compute = ExpectationAdjustedDistinct,
+       .range = {0},
+       .depends_on_size = true},
+      {.name = "self_bleu",
+       .summary = "Mean BLEU-4 of each sequence against the others; lower is more diverse.",
+       .phrase = "self-BLEU",
+       .compute = [](const SampleSet& set) { return SelfBleu(set.ngrams); },
+       .range = kZeroToOne,
+       .depends_on_size = true,
+       .shown = {ShownAs::kDiversity, 5}},
+      {.name = "vendi",
+       .summary = "The effective number of unlike sequences.",
+       .phrase = "Vendi score",
+       .compute = Vendi,
+       .range = {1},
+       .depends_on_size = true},
+      RepeatedNgrams(2),
+      RepeatedNgrams(3),
+      RepeatedNgrams(4),
+      {.name = "loop_rate",
+       .summary = "The share of sequences that end in three copies of a phrase.",
+       .phrase = "share of texts that end in a loop",
+       .heading = "ends in a loop",
+       .compute = MeanOf(EndsInLoop),
+       .range = kZeroToOne,
+       .is_share = true,
+       .draws = Draws::kEachSample},
+      {.name = "compression_ratio",
+       .summary = "Bytes of the joined texts over bytes after gzip.",
+       .compute = CompressionRatio,
+       .range = {0},
+       .depends_on_size = true},
+      {.name = "model_rows",
+       .summary = "Generated prefixes that this set alone would expand: its cost.",
+       .phrase = "cost in model rows",
+       .heading = "model rows",
+       .compute = ModelRows,
+       .missing = needs_model,
+       .takes_empty_sets = true,
+       .out_of_rows = OutOfRows::kVoidsNothing,
+       .range = {0}},
+      {.name = "hit_rate",
+       .summary = "Whether any text starts with a reference.",
+       .phrase = "chance that a text starts with a reference",
+       .heading = "starts with a reference",
+       .compute = HitRate,
+       .takes_empty_sets = true,
+       .range = kZeroToOne,
+       .is_share = true,
+       .depends_on_size = true},
+      {.name = "bleu_mean",
+       .summary = "Mean sentence BLEU against the references.",
+       .phrase = "mean BLEU",
+       .compute = MeanBleu,
+       .range = kZeroToOne,
+       .draws = Draws::kEachSample,
+       .misleading = bleu_is_low},
+      {.name = "bleu_best",
+       .summary = "The highest such BLEU in the set.",
+       .phrase = "highest BLEU",
+       .compute = OverBleu(std::ranges::max),
+       .range = kZeroToOne,
+       .depends_on_size = true,
+       .misleading = bleu_is_low},
+      {.name = "bleu_worst",
+       .summary = "The lowest such BLEU in the set.",
+       .phrase = "lowest BLEU",
+       .compute = OverBleu(std::ranges::min),
+       .range = kZeroToOne,
+       .depends_on_size = true,
+       .misleading = bleu_is_low}};
+}
+
+std::vector<Metric> BuiltinMetrics() {
+  const TaskPlan without_model;
+  std::vector<Metric> metrics;
+  for (const MetricSpec& spec : SetMetrics(without_model)) {
+    metrics.push_back({spec.name, spec.summary, BuiltinCompute{spec.name, spec.compute}, spec.range,
+                       /*needs_model=*/!spec.missing.empty(), spec.depends_on_size});
   }
-  metrics.insert(
-      metrics.end(),
-      {{"ngram_diversity", "The mean of distinct_1 to distinct_4.", NgramDiversity, kShare},
-       {"expectation_adjusted_distinct",
-        "Distinct tokens over those that uniform draws would give.",
-        ExpectationAdjustedDistinct,
-        {0}},
-       {"self_bleu", "Mean BLEU-4 of each sequence against the others; lower is more diverse.",
-        [](const SampleSet& set) { return SelfBleu(set.ngrams); }, kShare},
-       {"vendi",
-        "The effective number of unlike sequences.",
-        [](const SampleSet& set) { return Vendi(set.ngrams); },
-        {1}}});
-  for (size_t n = 2; n <= 4; ++n) {
-    metrics.push_back(
-        {"rep_" + std::to_string(n),
-         "The share of " + std::to_string(n) + "-grams repeated within their own sequence.",
-         [n](const SampleSet& set) { return Repetition(set, set.ngrams[n - 1]); }, kShare});
-  }
-  metrics.insert(
-      metrics.end(),
-      {{"loop_rate", "The share of sequences that end in three copies of a phrase.",
-        MeanOf(EndsInLoop), kShare},
-       {"compression_ratio",
-        "Bytes of the joined texts over bytes after gzip.",
-        CompressionRatio,
-        {0}},
-       {"model_rows",
-        "Generated prefixes that this set alone would expand: its cost.",
-        ModelRows,
-        {0},
-        kNeedsModel},
-       {"hit_rate", "Whether any text starts with a reference.", HitRate, kShare},
-       {"bleu_mean", "Mean sentence BLEU against the references.", MeanBleu, kShare},
-       {"bleu_best", "The highest such BLEU in the set.", OverBleu(std::ranges::max), kShare},
-       {"bleu_worst", "The lowest such BLEU in the set.", OverBleu(std::ranges::min), kShare}});
-  for (Metric& metric : metrics) DeclareTraits(metric);
   return metrics;
 }
 
-std::optional<double> ValueOnEmptySet(const Metric& metric, const SampleSet& empty) {
-  const std::string& name = metric.name;
-  if (name == "unique_sequences" || name == "unique_texts" || name == "mass_covered") return 0;
-  if (name == "hit_rate" && HasReferences(empty)) return 0;
-  if (name == "model_rows") return ModelRows(empty);
-  return std::nullopt;
-}
-
-std::optional<double> ValueOfSample(const Metric& metric, const Sample& sample) {
-  if (metric.name == "length") return Length(sample);
-  if (metric.name == "model_logprob") return sample.model_logprob;
-  if (metric.name == "sampler_logprob") return sample.sampler_logprob;
-  return std::nullopt;
-}
-
-bool NeedsProbabilities(const Metric& metric) { return metric.name == "mass_covered"; }
-
-Metric FailureRate() {
-  return {
-      .name = "failure_rate",
-      .summary = "The share of sequences that failed; 1 for a set that is empty or out of rows.",
-      .range = {0, 1},
-      .is_share = true,
-      .is_mean = true};
+bool IsBuiltin(const Metric& metric) {
+  const auto* builtin = metric.compute.target<BuiltinCompute>();
+  return builtin != nullptr && builtin->name == metric.name;
 }
 
 }  // namespace decodelab

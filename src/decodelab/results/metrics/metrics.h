@@ -1,31 +1,22 @@
-// The built-in metrics. docs/metrics.md defines each.
+// The built-in metrics that need only the samples. measure/task_metrics.cc declares the others.
 #pragma once
 
-#include <optional>
 #include <vector>
 
-#include "decodelab/api/metric.h"
+#include "decodelab/results/metrics/metric_spec.h"
 
 namespace decodelab {
 
-constexpr const char* kCutRate = "cut_rate";
+struct TaskPlan;
 
+// Those that have a value for each set.
+std::vector<MetricSpec> SetMetrics(const TaskPlan& plan);
+// Those that have one value for a whole cell.
+std::vector<MetricSpec> CorpusMetrics();
+
+// The metrics of a set, as a Registry holds them.
 std::vector<Metric> BuiltinMetrics();
-
-// The metrics that have one value for a whole cell. They have no `compute`: a Corpus gives them.
-const std::vector<Metric>& CellMetrics();
-
-// `Metric::compute` is never given a set with no samples. This gives the value on such a set of
-// the built-in metrics that have one: those that count what a set holds, or what it cost.
-std::optional<double> ValueOnEmptySet(const Metric& metric, const SampleSet& empty);
-
-// For the built-in metrics that are means of a number with no limit: that number.
-std::optional<double> ValueOfSample(const Metric& metric, const Sample& sample);
-
-// Whether a built-in metric needs to know how likely the strategy was to draw each sample.
-bool NeedsProbabilities(const Metric& metric);
-
-// It has no `compute` either: the tables count what failed.
-Metric FailureRate();
+// Whether this entry of a Registry is one of those, and not a user's that has taken its name.
+bool IsBuiltin(const Metric& metric);
 
 }  // namespace decodelab

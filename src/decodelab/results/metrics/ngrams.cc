@@ -54,7 +54,7 @@ Ngrams NumberNgrams(size_t n, const Ngrams& prefixes, const Ngrams& unigrams) {
     }
   }
 
-  // Each slot comes to hold the first slot of the same n-gram.
+  // The last unit in each slot is replaced by the first slot that has the same n-gram.
   std::vector<int32_t> first_slot(unigrams.distinct, -1);  // [last unit], for the prefix at hand
   int32_t begin = 0;
   for (size_t prefix = 0; prefix < prefixes.distinct; ++prefix) {

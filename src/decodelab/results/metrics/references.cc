@@ -1,8 +1,8 @@
-#include "decodelab/results/metrics/references.h"
-
+// Matching texts with a prompt's references.
 #include <algorithm>
 
 #include "decodelab/api/pattern.h"
+#include "decodelab/results/metrics/formulas.h"
 
 namespace decodelab {
 namespace {
@@ -29,12 +29,12 @@ bool IsBlankReference(std::string_view reference) {
   return WithoutLeadingSpaces(reference).empty();
 }
 
-bool HasReferences(const SampleSet& set) {
-  return !std::ranges::all_of(set.references, IsBlankReference);
+bool HasReferences(std::span<const std::string> references) {
+  return !std::ranges::all_of(references, IsBlankReference);
 }
 
 std::optional<double> HitRate(const SampleSet& set) {
-  if (!HasReferences(set)) return std::nullopt;
+  if (!HasReferences(set.references)) return std::nullopt;
   for (const std::string& reference : set.references) {
     if (IsBlankReference(reference)) continue;
     const std::string_view answer = WithoutLeadingSpaces(reference);

@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "decodelab/base/errors.h"
-#include "decodelab/results/metrics/chrf.h"
+#include "decodelab/results/metrics/formulas.h"
 
 namespace decodelab {
 namespace {
@@ -32,7 +32,7 @@ struct Pool {
   std::vector<double> weights;
 };
 
-// The first of the largest values. NaN is no value.
+// Of equal values it takes the first, and it passes over NaN.
 Choice IndexOfLargest(const std::vector<double>& values) {
   Choice largest;
   for (size_t i = 0; i < values.size(); ++i) {

@@ -1,11 +1,15 @@
-#include "decodelab/results/metrics/vendi.h"
-
+// The Vendi score (Friedman and Dieng 2023, arXiv 2210.02410) over n-gram counts.
 #include <Eigen/Eigenvalues>
 #include <cmath>
 #include <map>
 
+#include "decodelab/results/metrics/formulas.h"
+
 namespace decodelab {
 namespace {
+
+// Eigenvalues cost the cube of the number of distinct sequences.
+constexpr size_t kVendiMostSequences = 1024;
 
 // Equal sequences share a row of the kernel. Scaling it by the root of their number leaves the
 // eigenvalues that are not 0 as they are.
@@ -59,7 +63,8 @@ void AddCosines(const Ngrams& order, const std::vector<KernelRow>& rows, Eigen::
 
 }  // namespace
 
-std::optional<double> Vendi(const std::vector<Ngrams>& ngrams) {
+std::optional<double> Vendi(const SampleSet& set) {
+  const std::vector<Ngrams>& ngrams = set.ngrams;
   const std::vector<KernelRow> rows = DistinctRows(ngrams[0]);
   if (rows.size() > kVendiMostSequences) return std::nullopt;
   const auto k = static_cast<Eigen::Index>(rows.size());

@@ -1,5 +1,5 @@
-#include "decodelab/results/stats/arrivals.h"
-
+// Estimates from the times at which A* sampling draws its sequences. Each allowed sequence arrives
+// at the rate of its mass in the target, and a sample's `gumbel` is -log of its time.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -8,7 +8,7 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/log_space.h"
 #include "decodelab/results/stats/split_mix.h"
-#include "decodelab/results/stats/unordered_set.h"
+#include "decodelab/results/stats/weighted_set.h"
 
 namespace decodelab {
 namespace {
@@ -46,7 +46,7 @@ double LogNormalizerFromArrivals(std::span<const Sample> samples) {
   return std::log(samples.size() - 1) - LogTime(samples.back());
 }
 
-// Each mass over its chance of having arrived before the last sample did.
+// It sums each sample's mass, divided by its chance of arriving before the last sample did.
 double LogNormalizerFromFirstArrivals(std::span<const Sample> samples) {
   if (samples.size() < 2) return NAN;
   const double log_time = LogTime(samples.back());
@@ -58,8 +58,8 @@ double LogNormalizerFromFirstArrivals(std::span<const Sample> samples) {
   return log_sum;
 }
 
-// The first time says nothing about which sequence arrived, and its low bits nothing about the
-// other times. So it gives each set noise of its own.
+// The seed is the first arrival's time. That differs from set to set and is independent of which
+// sequence arrived, and its low bits say nothing about the other times.
 std::vector<std::vector<size_t>> ReplayArrivals(std::span<const Sample> samples) {
   SplitMix64 random(std::bit_cast<uint64_t>(LogTime(samples[0])));
   const size_t count =

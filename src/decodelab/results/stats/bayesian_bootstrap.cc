@@ -1,11 +1,14 @@
-#include "decodelab/results/stats/bayesian_bootstrap.h"
-
+// Rubin's Bayesian bootstrap, with one made-up value that stands for what the sample may have
+// missed. It gives the values random weights, uniform among those that sum to 1, and asks where
+// their weighted mean falls. Nothing is drawn: a saddlepoint approximation gives the chances.
 #include <algorithm>
 #include <boost/math/tools/toms748_solve.hpp>
 #include <cmath>
 #include <cstdint>
 #include <numbers>
 #include <vector>
+
+#include "decodelab/results/stats/inference.h"
 
 namespace decodelab {
 namespace {

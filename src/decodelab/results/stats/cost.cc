@@ -1,7 +1,8 @@
-#include "decodelab/results/stats/cost.h"
-
+// Which K sequences of a set a strategy would have given alone, and what they cost.
 #include <algorithm>
 #include <numeric>
+
+#include "decodelab/results/stats/at_k.h"
 
 namespace decodelab {
 
@@ -16,10 +17,10 @@ std::optional<std::vector<size_t>> SubsetOfSize(size_t k, size_t size, Subsets s
 
 Cost CostOfSubset(std::span<const Sample> samples, std::span<const size_t> subset) {
   Cost cost;
-  std::vector<std::span<const Token>> inputs;  // A sequence's last token is never put in.
+  std::vector<std::span<const Token>> inputs;  // The last token never goes into the model.
   for (const size_t i : subset) {
     const std::span<const Token> tokens = samples[i].tokens;
-    // That a sequence fails shows only in one more step.
+    // A failed sequence took one more step, in which it found that no token was allowed.
     const size_t steps = tokens.size() + (samples[i].finish == Finish::kFailed ? 1 : 0);
     cost.tokens += static_cast<double>(steps);
     if (steps > 0) inputs.push_back(tokens.first(steps - 1));

@@ -6,14 +6,12 @@
 #include <numeric>
 
 #include "decodelab/base/errors.h"
-#include "decodelab/results/metrics/bleu.h"
-#include "decodelab/results/metrics/references.h"
-#include "decodelab/results/stats/unordered_set.h"
+#include "decodelab/results/metrics/formulas.h"
 
 namespace decodelab {
 namespace {
 
-// In the order of Estimator.
+// The names are in the order of the enum Estimator.
 constexpr std::array<std::string_view, 10> kEstimatorNames{
     "mean",        "unordered_set", "threshold",  "threshold_normalized",
     "lower_bound", "upper_bound",   "importance", "arrival",
@@ -46,9 +44,10 @@ std::vector<Quantity> Quantities(const SampleSet& set, const Events& events) {
       {.name = "length", .values = each([](const Sample& s) { return s.tokens.size(); })}};
   for (const auto& event : events) {
     const auto found = [&](const Sample& s) { return HasEvent(s, event.second); };
-    quantities.push_back({.name = "event:" + event.first, .values = each(found), .event = true});
+    quantities.push_back(
+        {.name = QuantityOfEvent(event.first), .values = each(found), .event = true});
   }
-  if (HasReferences(set)) {
+  if (HasReferences(set.references)) {
     std::vector<double> bleu = ReferenceBleu(set);
     for (size_t i = 0; i < bleu.size(); ++i) {
       if (set.samples[i].finish == Finish::kFailed) bleu[i] = 0;

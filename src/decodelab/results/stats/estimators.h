@@ -41,6 +41,9 @@ Strings EstimatorsFor(const Strategy& strategy, const Settings& settings, bool h
 
 using Events = std::vector<std::pair<std::string, Pattern>>;
 
+// The name of an event in estimates.csv.
+inline std::string QuantityOfEvent(const std::string& event) { return "event:" + event; }
+
 inline bool HasEvent(const Sample& sample, const Pattern& event) {
   return sample.finish != Finish::kFailed && event.FoundIn(sample.text);
 }

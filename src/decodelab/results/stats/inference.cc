@@ -8,7 +8,6 @@
 #include <numbers>
 #include <numeric>
 
-#include "decodelab/results/stats/bayesian_bootstrap.h"
 #include "decodelab/results/stats/split_mix.h"
 
 namespace decodelab {
@@ -118,7 +117,7 @@ Interval MeanInterval(std::span<const double> values, uint64_t seed) {
   const auto [low_pivot, high_pivot] = Quantiles(pivots);
   Interval interval{mean, mean - high_pivot * sd, mean - low_pivot * sd, n};
   if (!std::isfinite(low_pivot) || !std::isfinite(high_pivot)) {
-    // Most values are equal, so that many resamples have no spread. The others are rare events.
+    // Most values are equal, so many resamples have no spread. The rest are treated as rare events.
     const auto [least, most] = std::ranges::minmax(values);
     interval = BoundedInterval(values, least, most);
   }
@@ -224,8 +223,8 @@ double PairedPValue(std::span<const double> differences, size_t comparisons, uin
   const size_t wanted = std::max(kFewestFlips, kFlipsPerComparison * comparisons);
   if (wanted <= kMostFlips) return SignFlipTest(differences, wanted, seed);
 
-  // These flips are too few to give the small p-values that so many comparisons need. The result
-  // stays valid: at a level that the flips can reach they decide, and below it the bound does.
+  // So many comparisons need smaller p-values than the flips can give. Where no flip is as extreme
+  // as the data, Chernoff's bound supplies one, and the test stays valid.
   const double p_value = SignFlipTest(differences, kMostFlips, seed);
   const bool none_as_extreme = p_value < 1.5 / static_cast<double>(kMostFlips + 1);
   return none_as_extreme ? std::min(p_value, SignFlipBound(differences)) : p_value;

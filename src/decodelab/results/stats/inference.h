@@ -16,7 +16,7 @@ struct Interval {
   size_t n = 0;
 };
 
-// `interval`, widened until it holds `other`.
+// Widens `interval` until it holds `other`.
 inline Interval Covering(Interval interval, const Interval& other) {
   interval.low = std::fmin(interval.low, other.low);
   interval.high = std::fmax(interval.high, other.high);
@@ -38,6 +38,11 @@ Interval MeanInterval(std::span<const double> values, uint64_t seed);
 // end allows for one more value, at the limit on its side. For values that are all 0 or 1 it is
 // Clopper and Pearson's interval.
 Interval BoundedInterval(std::span<const double> values, double least, double most);
+
+// In the Bayesian bootstrap: the chance that the randomly weighted mean of `values` and `made_up`
+// is above `level`, and the level that it is above with this `chance`.
+double ChanceOfMeanAbove(std::span<const double> values, double made_up, double level);
+double LevelWithChanceAbove(std::span<const double> values, double made_up, double chance);
 
 // Resampling a few values understates their spread. So with fewer than 20, an interval for their
 // mean is widened until it holds Student's.

@@ -5,8 +5,6 @@
 #include <numeric>
 #include <vector>
 
-#include "decodelab/results/stats/bayesian_bootstrap.h"
-
 namespace decodelab {
 namespace {
 
@@ -31,7 +29,7 @@ bool IsRare(std::span<const double> shares) {
   return std::min(total, static_cast<double>(shares.size()) - total) < kFewestPrompts;
 }
 
-// A difference that was seen can come again, so a made-up one is at least as far out.
+// The made-up difference is at least as large as any that was seen, since those can come again.
 Interval IntervalWithPair(std::span<const double> differences, double step) {
   const auto [least, most] = std::ranges::minmax(differences);
   return BoundedInterval(differences, std::min(least, -step), std::max(most, step));
@@ -48,7 +46,7 @@ PairedTest TestWith(const Interval& interval, std::vector<double> differences, d
                     size_t comparisons, uint64_t seed) {
   double p_value = PairedPValue(differences, comparisons, seed);
   if (step > 0) {
-    if (interval.mean > 0) {  // So that the made-up pair, which is positive, is against the rest.
+    if (interval.mean > 0) {  // The made-up pair is positive, and must oppose the mean.
       for (double& difference : differences) difference = -difference;
     }
     p_value = std::clamp(2 * ChanceOfMeanAbove(differences, step, 0), p_value, 1.0);
@@ -78,7 +76,7 @@ PairedTest CompareMeans(std::span<const double> own, std::span<const double> bas
 
 PairedTest CompareShares(std::span<const double> own, std::span<const double> baseline, double step,
                          size_t comparisons, uint64_t seed) {
-  // Draws that nearly always agree, as at a low temperature, move together and so count as fewer.
+  // Draws that nearly always agree, as at a low temperature, count as fewer, so the step grows.
   // For k independent draws against very many, this step is about 1 / k too.
   const auto [less, more] = std::minmax({DisagreementOf(own), DisagreementOf(baseline)});
   step = less > 0 ? std::max(step, 1 - less / more) : 1;

@@ -28,7 +28,8 @@ class Skew {
  private:
   double n_ = 0;
   double mean_ = 0;
-  double squares_ = 0;  // This and the next are sums over the distances from the mean.
+  // The sums of these powers of the distances from the mean.
+  double squares_ = 0;
   double cubes_ = 0;
 };
 
@@ -39,12 +40,13 @@ struct PairedTest {
   double p_value = NAN;
 };
 
-// For one of `comparisons` whose p-values will be adjusted together. A `step` of 0 adds no pair.
+// Tests one of `comparisons` differences whose p-values will be adjusted together. A `step` of 0
+// adds no made-up pair.
 PairedTest CompareMeans(std::span<const double> own, std::span<const double> baseline, double step,
                         size_t comparisons, uint64_t seed);
 
-// Likewise for shares. `step` is how far one draw moves a prompt's value, in the cell that has
-// fewer.
+// The same test for shares. `step` is how far one draw moves a prompt's value, in the cell that has
+// fewer draws.
 PairedTest CompareShares(std::span<const double> own, std::span<const double> baseline, double step,
                          size_t comparisons, uint64_t seed);
 

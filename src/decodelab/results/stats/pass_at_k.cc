@@ -1,8 +1,9 @@
-#include "decodelab/results/stats/pass_at_k.h"
-
+// pass@k: the chance that k independent draws hold a right answer.
 #include <algorithm>
 #include <cmath>
 #include <vector>
+
+#include "decodelab/results/stats/at_k.h"
 
 namespace decodelab {
 namespace {

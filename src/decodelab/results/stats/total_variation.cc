@@ -12,7 +12,7 @@ using ByFold = FoldedDistribution::ByFold;
 // Gaps that are smaller than this are the rounding of equal weights.
 constexpr double kNoGap = 1e-12;
 
-// An outcome's mean weight over the sets of every fold but `left_out`, which may be no fold.
+// An outcome's mean weight over the sets of every fold but `left_out`. Pass kFolds to use them all.
 double MeanWeight(const ByFold& weights, const ByFold& sets, size_t left_out) {
   double weight = 0;
   double count = 0;

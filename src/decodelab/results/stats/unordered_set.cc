@@ -1,7 +1,8 @@
-#include "decodelab/results/stats/unordered_set.h"
-
+// The unordered set estimator (Kool, van Hoof and Welling 2020, arXiv 2002.06043).
 #include <algorithm>
 #include <cmath>
+
+#include "decodelab/results/stats/weighted_set.h"
 
 namespace decodelab {
 namespace {
@@ -28,7 +29,7 @@ double LogGumbelSurvival(double x) {
 std::vector<double> UnorderedSetWeights(std::span<const double> logprobs, double rest) {
   const size_t k = logprobs.size();
   const double log_rest = std::log(rest);
-  // h(x), but for a constant. It leaves each sequence's term of the sum, less log p_i, in `terms`.
+  // This is h(x) plus a constant. It leaves each sequence's term, less log p_i, in `terms`.
   // Where p_i is tiny the term is huge and close to log p_i, so subtracting that keeps its digits.
   std::vector<double> terms(k);
   const auto h = [&](double x) {

@@ -1,9 +1,9 @@
-#include "decodelab/results/stats/vote_at_k.h"
-
+// The chance that the commonest answer of k independent draws is right.
 #include <algorithm>
 #include <map>
 #include <numeric>
 
+#include "decodelab/results/stats/at_k.h"
 #include "decodelab/results/stats/split_mix.h"
 
 namespace decodelab {

@@ -6,8 +6,6 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/results/metrics/ngrams.h"
-#include "decodelab/results/stats/arrivals.h"
-#include "decodelab/results/stats/unordered_set.h"
 
 namespace decodelab {
 namespace {
@@ -83,14 +81,14 @@ WeightedSet::WeightedSet(std::span<const Sample> samples, Sampling sampling, siz
   exhaustive = !out_of_rows && (samples.size() < requested || nothing_left);
   if (samples.empty()) return;
 
-  // Draws with replacement show their probabilities by repeating, whether or not they were stopped.
+  // A stopped set with replacement gets equal weights, since its likely sequences already repeat.
   const bool stopped = sampling == Sampling::kStopped;
   if (stopped && guarantee == Guarantee::kWithoutReplacement) {
     weights = ScaledProbabilities(samples);
   } else if (sampling == Sampling::kWeighted || (stopped && guarantee == Guarantee::kWeighted)) {
     weights = WeightsFrom(samples, &Sample::log_weight);
   } else if (sampling == Sampling::kArrivals && exhaustive) {
-    // Their masses sum to the normalizer, so their probabilities are known after all.
+    // The set holds every allowed sequence, so each one's share of the mass is its probability.
     this->sampling = Sampling::kWithoutReplacement;
     weights = WeightsFrom(samples, &Sample::log_target);
     probabilities = weights;

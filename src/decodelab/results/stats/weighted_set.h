@@ -17,7 +17,7 @@ enum class Sampling : uint8_t {
   kWithoutReplacement,
   kDependent,  // Random, but with no promise about two samples together.
   kRanked,     // A deterministic search, with its best sequence first.
-  kStopped,    // What was drawn decided when to stop.
+  kStopped,    // It ended by a rule that looked at what had been drawn, which biases any mean.
   kArrivals,   // Without replacement from a target, with the time of each arrival.
   kWeighted,   // Each sample has its log_weight.
 };
@@ -29,7 +29,7 @@ struct WeightedSet {
   // `guarantee` is read only for a set that was stopped, whose `sampling` does not tell it.
   WeightedSet(std::span<const Sample> samples, Sampling sampling, size_t requested,
               bool out_of_rows = false, Guarantee guarantee = Guarantee::kWithoutReplacement);
-  // Of `count` independent draws about which nothing else is known.
+  // Stands for `count` independent draws, about which nothing else is known.
   explicit WeightedSet(size_t count);
 
   // Whether the weights estimate the distribution that the strategy draws from.
@@ -62,5 +62,20 @@ struct WeightedSet {
   // For arrivals: lists of samples, each of which stands for independent draws.
   std::vector<std::vector<size_t>> replays;
 };
+
+// The weights of a sample S without replacement: p(s) I(S without s) / I(S) for each s, which sum
+// to 1. `rest` is the probability outside S, and is positive.
+std::vector<double> UnorderedSetWeights(std::span<const double> logprobs, double rest);
+// log(1 - exp(-exp(x))): the log-probability that a Gumbel with location x is above 0.
+double LogGumbelSurvival(double x);
+
+// Lets each of the distinct samples of A* sampling arrive again at its rate, and gives the indices
+// of as many arrivals as there are samples. Those are independent draws from the target. There are
+// several such replays, since their mean varies less.
+std::vector<std::vector<size_t>> ReplayArrivals(std::span<const Sample> samples);
+// The logarithms of two unbiased estimates of the normalizer, or NaN for fewer than two samples.
+// The first is for all arrivals, and the second for the first arrival of each sequence.
+double LogNormalizerFromArrivals(std::span<const Sample> samples);
+double LogNormalizerFromFirstArrivals(std::span<const Sample> samples);
 
 }  // namespace decodelab

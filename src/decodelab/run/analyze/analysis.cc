@@ -90,19 +90,9 @@ TaskPlan PlanTask(const Design& design, std::span<const PromptInfo> prompts, con
   return plan;
 }
 
-std::vector<Metric> MetricsOfProgram(const Registry& registry) {
-  std::vector<Metric> metrics = registry.metrics();
-  for (const SampleScorer& scorer : registry.scorers()) metrics.push_back(MeanOfScorer(scorer));
-  metrics.insert(metrics.end(), CellMetrics().begin(), CellMetrics().end());
-  if (std::ranges::count(metrics, FailureRate().name, &Metric::name) == 0) {
-    metrics.push_back(FailureRate());
-  }
-  return metrics;
-}
-
 void WarnOfLostMetrics(const Manifest& earlier, const AnalyzeRequest& request) {
   Strings lost = earlier.metrics;
-  for (const Metric& metric : MetricsOfProgram(request.keys.registry())) {
+  for (const MetricSpec& metric : MetricsOfProgram(request.keys.registry())) {
     std::erase(lost, metric.name);
   }
   for (const Metric& kept : request.kept->columns()) std::erase(lost, kept.name);
@@ -128,7 +118,7 @@ Analysis::Analysis(const ResultsFolder& folder, const Design& design, const SetS
 }
 
 void Analysis::Measure() {
-  measurer_.emplace(tables_.path(), design_, plan_, options_, request_.resources.threads);
+  measurer_.emplace(tables_.path(), design_, plan_, request_.resources.threads);
   marked_sets_([&](std::span<const SavedSet> sets) { measurer_->Add(sets); });
 }
 
@@ -153,7 +143,7 @@ std::string Analysis::Report() const {
   }
   analysis["show"] = conclusion_.shown;
   analysis["display"] = conclusion_.display;
-  for (const Metric& metric : MetricsOfProgram(request_.keys.registry())) {
+  for (const MetricSpec& metric : MetricsOfProgram(request_.keys.registry())) {
     analysis["metrics"][metric.name] = metric.summary;
   }
   std::vector<Metric> scorers = request_.kept->columns();
@@ -165,10 +155,11 @@ std::string Analysis::Report() const {
                                    {"min", scorer.range.min},
                                    {"max", scorer.range.max}});
   }
-  // These come and go with the options, so they are kept apart from the program's.
+  // These depend on the options, so WarnOfLostMetrics must not find them among the program's.
   analysis["task_metrics"] = Json::object();
-  for (const TaskMetric& each : TaskMetricsOf(plan_)) {
-    analysis["task_metrics"][each.metric.name] = each.metric.summary;
+  for (const MetricSpec& metric : plan_.metrics) {
+    if (!metric.is_paired() || metric.compute || metric.only_with_failures) continue;
+    analysis["task_metrics"][metric.name] = metric.summary;
   }
   RecordAnalysis(folder_, analysis);
 

@@ -16,23 +16,20 @@ namespace decodelab {
 
 struct AnalyzeRequest {
   const Keys& keys;
-  Resources resources;  // Resolved.
+  Resources resources;  // With its defaults filled in.
   bool report = true;
   bool all_figures = false;
-  bool check_judge = true;       // As JudgeRequest::check_files.
+  bool check_judge = true;       // Whether to read its files even if all its scores are stored.
   bool sets_are_judged = false;  // Whether they already have this judge's scores.
   bool has_plugins = false;      // Whether any Python plug-ins are loaded.
   PathNames paths{};
   std::shared_ptr<const KeptScores> kept = std::make_shared<KeptScores>();
 };
 
-// A TaskPlan, once `show` has been checked against it.
+// Makes a TaskPlan, and checks `show` against it.
 TaskPlan PlanTask(const Design& design, std::span<const PromptInfo> prompts, const TextFacts* texts,
                   const AnalysisOptions& options, const Registry& registry,
                   std::span<const Metric> kept = {});
-
-// The names of this program's metrics and scorers, with their meanings.
-std::vector<Metric> MetricsOfProgram(const Registry& registry);
 
 // Names the metrics of the earlier analysis that this one can neither compute nor keep.
 void WarnOfLostMetrics(const Manifest& earlier, const AnalyzeRequest& request);
