@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "decodelab/base/errors.h"
 #include "decodelab/base/system/log.h"
 #include "decodelab/base/values.h"
 

@@ -1,5 +1,7 @@
 // The built-in metrics that need more than a set's samples: its marks, its weights or its target.
 // docs/answers.md and docs/targets.md define each.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/log.h"
 #include "decodelab/results/measure/catalog.h"
