@@ -39,7 +39,7 @@ def _values(display: Display, view: View) -> list[Value]:
     values = display.values(view.metric, view.difference)
     if not view.difference:
         values = values + display.levels(view.metric)
-    if view.metric.is_kind and not view.x_is_cost:  # One K for each cell, or pair of cells.
+    if view.metric.is_family and not view.x_is_cost:  # One K for each cell, or pair of cells.
         largest: dict[tuple[int, int | None], Value] = {}
         for value in sorted(values, key=lambda value: value.k):
             if value.k <= display.cells[value.cell].size:

@@ -73,22 +73,22 @@ class Cell:
 
 
 class Metric(NamedTuple):
-    name: str  # For a metric at K this may be the whole kind, such as hit_at_K.
+    name: str  # For a metric at K this may be the whole family, such as hit_at_K.
     heading: str
     phrase: str
     meaning: str
     depends_on_size: bool
     log_scale: bool
     misleading: bool
-    kind: str  # Such as hit_at_K for hit_at_4; empty unless the metric is at one K.
+    family: str  # Such as hit_at_K for hit_at_4; empty unless the metric is at one K.
     k: int
 
     @property
-    def is_kind(self) -> bool:
+    def is_family(self) -> bool:
         return self.name.endswith("_at_K")
 
     def name_at(self, k: int) -> str:
-        return f"{self.name[:-1]}{k}" if self.is_kind else self.name
+        return f"{self.name[:-1]}{k}" if self.is_family else self.name
 
 
 class Value(NamedTuple):
@@ -231,9 +231,9 @@ class Display:
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
-        """Those that have a value. Each kind, such as hit_at_K, precedes its metrics at one K."""
+        """Those that have a value. Each family, such as hit_at_K, precedes its metrics at one K."""
         known = self._words["metrics"]
-        names = [each for name in self._means for each in (known[name]["kind"], name) if each]
+        names = [each for name in self._means for each in (known[name]["family"], name) if each]
         return {name: self._metric(name) for name in names}
 
     def _metric(self, name: str) -> Metric:
@@ -260,24 +260,26 @@ class Display:
 
     @cached_property
     def main_metrics(self) -> list[Metric]:
-        """Each kind in place of its metrics at every K, and none that would mislead."""
+        """Each family in place of its metrics at every K, and none that would mislead."""
         others = [m for m in self.metrics.values() if not m.misleading and not self._k_of(m.name)]
         return list(dict.fromkeys(self.shown + others))
 
     def names_of(self, metric: Metric) -> list[str]:
-        if not metric.is_kind:
+        if not metric.is_family:
             return [metric.name]
-        return [name for name in self._means if self._words["metrics"][name]["kind"] == metric.name]
+        return [
+            name for name in self._means if self._words["metrics"][name]["family"] == metric.name
+        ]
 
     def values(self, metric: Metric, difference: bool = False) -> list[Value]:
         """Differences that size alone would make are left out.
 
-        A kind has those at every K that all of a cell's prompts have, so that a curve compares
+        A family has those at every K that all of a cell's prompts have, so that a curve compares
         like with like.
         """
         table = self._differences if difference else self._means
         values = [value for name in self.names_of(metric) for value in table.get(name, [])]
-        if metric.is_kind:
+        if metric.is_family:
             most: dict[tuple[int, int | None], int] = defaultdict(int)
             for v in values:
                 most[v.cell, v.baseline] = max(most[v.cell, v.baseline], v.interval.n)

@@ -32,7 +32,7 @@ def _metric(display: Display, metric: Metric) -> dict[str, Any]:
         "name": metric.name,
         "phrase": metric.phrase,
         "meaning": metric.meaning[:300],
-        "isKind": metric.is_kind,
+        "isFamily": metric.is_family,
         "dependsOnSize": metric.depends_on_size,
         "logScale": metric.log_scale,
         "costs": views.costs_of(display, metric),

@@ -39,7 +39,7 @@ def _column(display: Display, metric: Metric) -> list[Entry]:
     column = [Entry("–")] * len(display.cells)
     for value in display.values(metric):
         cell = display.cells[value.cell]
-        if metric.is_kind and value.k != cell.k:
+        if metric.is_family and value.k != cell.k:
             continue
         name = metric.name_at(value.k)
         shown = display.entries["means"][name][cell.index]
@@ -91,7 +91,7 @@ def make_table(display: Display, names: Sequence[str] = ()) -> Table:
             row[0] = row[0]._replace(mark=BASELINE_MARK)
 
     ks = {cell.k for cell in cells}
-    k_varies = len(ks) > 1 and any(metric.is_kind for metric in metrics)
+    k_varies = len(ks) > 1 and any(metric.is_family for metric in metrics)
     k_is_samples = k_varies and "samples" in settings and all(c.k == c.size for c in cells)
     if k_varies and not k_is_samples:
         headings.append("K")
@@ -100,7 +100,7 @@ def make_table(display: Display, names: Sequence[str] = ()) -> Table:
     keys = len(headings)
 
     for metric in metrics:
-        at_one_k = metric.is_kind and not k_varies
+        at_one_k = metric.is_family and not k_varies
         headings.append(metric.heading.replace("K", str(max(ks))) if at_one_k else metric.heading)
         for row, entry in zip(rows, _column(display, metric), strict=True):
             row.append(entry)

@@ -26,7 +26,7 @@ def _metric(name: str, analysis: dict[str, Any]) -> dict[str, Any]:
         "depends_on_size": True,  # It is not known, so sets of different sizes are not compared.
         "log_scale": False,
         "misleading": False,
-        "kind": f"{at_k[1]}_at_K" if at_k else "",
+        "family": f"{at_k[1]}_at_K" if at_k else "",
         "k": int(at_k[2]) if at_k else 0,
     }
 
@@ -39,8 +39,8 @@ def words(results: Results) -> dict[str, Any]:
     metrics = dict(stored.get("metrics", {}))
     for name in results.summary["metric"].unique():
         metric = metrics[name] = _metric(name, analysis) | metrics.get(name, {})
-        if kind := metric["kind"]:
-            metrics[kind] = metric | {"kind": "", "k": 0} | metrics.get(kind, {})
+        if family := metric["family"]:
+            metrics[family] = metric | {"family": "", "k": 0} | metrics.get(family, {})
     defaults = {
         "settings": {},
         "values": {},

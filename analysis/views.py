@@ -50,7 +50,7 @@ def count_panels(cells: Sequence[Cell], settings: Sequence[str], metric: Metric)
 
 def costs_of(display: Display, metric: Metric) -> list[str]:
     """Those that can be x."""
-    if not metric.is_kind or len(display.names_of(metric)) < 2:
+    if not metric.is_family or len(display.names_of(metric)) < 2:
         return []
     has = {cost for cost in COSTS if cost == "K" or f"{cost}_at_K" in display.metrics}
     has -= {*display.settings, *display.metrics}  # A user's name wins.
@@ -151,7 +151,7 @@ def _reads_well_as_lines(display: Display, view: View) -> bool:
 def _check(display: Display, view: View) -> None:
     settings = display.settings
     xs = [*settings, BY_CELL, *costs_of(display, view.metric)]
-    is_metric = view.x in display.metrics and not display.metrics[view.x].is_kind
+    is_metric = view.x in display.metrics and not display.metrics[view.x].is_family
     if view.x not in xs and not is_metric:
         raise AnalysisError(f"x cannot be {view.x!r}; choose a metric, or from {', '.join(xs)}")
     chosen = [name for name in (view.colour, *view.panels) if name is not None]
@@ -229,13 +229,12 @@ def main_view(display: Display, metric_name: str | None) -> View | None:
     axes = tradeoff(display)
     if axes and {metric.name for metric in display.shown[:2]} == {axes[0].name, axes[1]}:
         return choose(display, axes[0], x=axes[1])
-    kind = f"{(metric_name or '').rpartition('_')[0]}_K"
-    metrics = [display.metrics[name] for name in (kind, metric_name) if name in display.metrics]
-    if metrics and metrics[0].is_kind and metrics[0] not in display.shown:
-        metrics.pop(0)
-    metrics += display.main_metrics
+    metrics = display.main_metrics
+    if answered := display.metrics.get(metric_name or ""):
+        family = display.metrics.get(answered.family)
+        metrics = [family if family and family in display.shown else answered]
     if not metrics:
         return None
     metric = metrics[0]
     is_hidden = _hides_its_gaps(display, metric)
-    return choose(display, metric, difference=is_hidden and not metric.is_kind)
+    return choose(display, metric, difference=is_hidden and not metric.is_family)

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 FILES = ["summary.csv", "comparisons.csv", "equal_cost.csv", "efficiency.csv"]
-FILES += ["findings.txt", "findings.json", "table.md", "table.tex"]
+FILES += ["findings.txt", "findings.json", "entries.json", "table.md", "table.tex"]
 # By study, its figures, as `decodelab plot` names them.
 FIGURES = {
     "distinct-answers": ["hit-against-rows", "hit-against-tokens"],

@@ -29,7 +29,7 @@ function standsApart(cell, setting, metric) {
 
 function valuesOf(view, metric, other) {
   let values = (view.difference ? metric.differences : [...metric.values, ...metric.levels]).map(readValue);
-  if (metric.isKind && !isCost(view)) {
+  if (metric.isFamily && !isCost(view)) {
     const byK = values.filter((value) => value.k <= value.cell.size).sort((a, b) => a.k - b.k);
     values = [...new Map(byK.map((value) => [`${value.number} ${value.baseline}`, value])).values()];
   }

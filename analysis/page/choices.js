@@ -4,7 +4,7 @@ let view = data.chart?.opening;
 let hasOwnLayout = false; // Whether the reader has chosen x, the colours or the panels.
 
 function choicesOfX(metric) {
-  const others = data.chart.metrics.filter((other) => other !== metric && !other.isKind && !settingNamed(other.name));
+  const others = data.chart.metrics.filter((other) => other !== metric && !other.isFamily && !settingNamed(other.name));
   return [
     ...metric.costs.map((cost) => [cost, data.chart.costs[cost]]),
     ...data.chart.settings.map((setting) => [setting.name, setting.words]),

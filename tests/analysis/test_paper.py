@@ -1,7 +1,6 @@
 """The table of results, in the terminal and for a paper."""
 
 import json
-import math
 import re
 from pathlib import Path
 
@@ -11,33 +10,10 @@ from support import HOSTILE, Run, call, refused, table, write
 import analysis
 from analysis import paper
 from analysis.display import Display
-from analysis.intervals import Interval
 from analysis.table import make_table
 
 PROMPTS = [{"prompt": f"prompt {i}", "reference": list("abcdefghijklm")} for i in range(14)]
 SWEEP = "strategy: [ancestral, stochastic_beam, greedy]\ntemperature: [0.1, 1]\nsamples: 8"
-
-
-@pytest.mark.parametrize(
-    ("interval", "text"),
-    [
-        ((0.0523, 0.011, 0.404, 16), "0.052 [0.011, 0.40]"),
-        ((1.3e-5, 1.26e-7, 2.3e-4, 16), "1.3e-05 [1.3e-07, 0.00023]"),
-        ((0.99612, 0.99555, 0.99671, 50), "0.9961 [0.9956, 0.9967]"),
-        ((-1.9, -2.1, -1.6, 16), "-1.90 [-2.10, -1.60]"),
-        ((-10.12, -10.25, -9.973, 16), "-10.12 [-10.25, -9.97]"),
-        ((0, 0, 0.1, 16), "0 [0, 0.10]"),
-        ((1000003.2, 1000001.1, 1000005, 9), "1000003.2 [1000001.1, 1000005.0]"),
-        ((-0.2, -0.42, -2.8e-17, 9), "-0.20 [-0.42, 0]"),
-        ((1234.5, 1100.2, 1401, 9), "1234 [1100, 1401]"),
-        ((1e-18, -0.1, 0.1, 9), "0 [-0.10, 0.10]"),
-        ((0.0813, 0.079, 0.0837, 2), "0.0813"),
-        ((0, 0, 0, 100), "0"),
-        ((0.5, math.nan, math.nan, 1), "0.500"),
-    ],
-)
-def test_an_interval_has_its_ends_in_significant_digits(interval, text):
-    assert Interval(*interval).show() == text
 
 
 @pytest.mark.parametrize("show", ["", "show: [mass_covered, perplexity, duplicate_rate, eos_rate]"])

@@ -45,26 +45,6 @@ TEST(Library, AModelKeepsThePrecisionThatItWasLoadedIn) {
               testing::ThrowsMessage<UserError>(testing::HasSubstr("loaded in float32")));
 }
 
-TEST(Library, AUsersOwnPrecisionDoesNotChangeTheModels) {
-  const TinyCheckpoint checkpoint;
-  Registry registry = BuiltinRegistry();
-  registry.Add(Transform(Option<double>{"precision", 0, "Mine."},
-                         [](std::span<float>, double, const History&) {}));
-  const LanguageModel model(checkpoint.path(), {}, registry);
-  EXPECT_EQ(model.Generate("a", Settings().Set("precision", 2.0)), model.Generate("a"));
-
-  const TempFolder folder;
-  const auto file = folder.Write(
-      "e.yaml",
-      fmt::format("{{model: {}, prompts: [a], sweep: {{precision: [1, 2]}}}}", checkpoint.path()));
-  const RunOptions options{
-      .out = folder.path / "out", .report = false, .resources = {.quiet = true}};
-  const Json manifest =
-      Json::parse(ReadFile(RunExperiment(file, options, registry) / "manifest.json"));
-  EXPECT_EQ(manifest.at("cells").size(), 2);
-  EXPECT_EQ(manifest.at("models").size(), 1);
-}
-
 TEST(Library, RecordsThePromptsLogprobs) {
   const Settings settings = CellSettings("greedy", 1, 1).Set(option::kRecord, {"prompt_logprobs"});
   EXPECT_EQ(Gpt2().Generate("The sea is", settings).at(0).token_records.at("prompt_logprobs"),

@@ -150,7 +150,7 @@ def test_stored_sets_keep_their_keys_unless_their_samples_change(experiment, pad
 @pytest.mark.parametrize(
     "transform",
     [
-        "id_field=99",  # A transform in C++, which favours end-of-text.
+        "eos_bonus=99",  # A transform in C++, which favours end-of-text.
         "xtc_probability=1 xtc_threshold=0.01",
         "typical_p=0.2",
         "no_repeat_ngram_size=1 transform_order=temperature",

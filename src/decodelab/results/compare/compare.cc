@@ -255,6 +255,12 @@ std::optional<size_t> Summary::FindIn(size_t cell, const MetricSpec& metric, siz
   return std::nullopt;
 }
 
+bool Summary::DiffersClearly(size_t cell, size_t m) const {
+  const auto own = std::ranges::equal_range(comparisons, cell, {}, &Comparison::cell);
+  const auto is_clear = [&](const Comparison& each) { return each.metrics[m].is_clear(); };
+  return !own.empty() && std::ranges::all_of(own, is_clear);
+}
+
 std::string Summary::CountUnits() const { return Count(units, over_repeats ? "repeat" : "prompt"); }
 
 Summary Summarize(const fs::path& folder, const Design& design, const Measured& measured,
@@ -284,10 +290,11 @@ Summary Summarize(const fs::path& folder, const Design& design, const Measured& 
   AdjustPValues(summary);
 
   std::optional<Worths> worths = MeasureEfficiency(folder, design, measured, plan, threads);
+  if (worths) summary.worths = worths->by_row;
   for (const std::string& name : options.task.show) {
     const MetricSpec* metric = plan.Find(name);
     if (!worths || metric == nullptr || metric->worth_of.empty()) continue;
-    AddUnpaired(*metric, (*worths)[metric->worth_of], summary);
+    AddUnpaired(*metric, worths->by_quantity[metric->worth_of], summary);
   }
   for (const MetricSpec& metric : plan.metrics) {
     if (metric.of_cell) AddUnpaired(metric, ValuesOfCells(metric, measured), summary);

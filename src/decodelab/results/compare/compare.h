@@ -64,8 +64,9 @@ struct Summary {
   std::vector<MetricSpec> metrics;
   std::vector<std::vector<Interval>> means;  // [cell][metric]
   std::vector<Comparison> comparisons;
-  bool over_repeats = true;  // Whether no cell has several prompts.
-  size_t units = 0;          // The most prompts, or repeats, in any cell.
+  std::vector<Interval> worths;  // Of each row of efficiency.csv.
+  bool over_repeats = true;      // Whether no cell has several prompts.
+  size_t units = 0;              // The most prompts, or repeats, in any cell.
 
   // The index of the metric of this name, if there is one.
   [[nodiscard]] std::optional<size_t> Find(std::string_view name) const;
@@ -73,6 +74,8 @@ struct Summary {
   [[nodiscard]] std::optional<size_t> Find(Role role, size_t k) const;
   // The index of the metric, or of a family's member at this K, if the cell has a value of it.
   [[nodiscard]] std::optional<size_t> FindIn(size_t cell, const MetricSpec& metric, size_t k) const;
+  // Whether the cell has a baseline, and differs clearly in metric `m` from each one that it has.
+  [[nodiscard]] bool DiffersClearly(size_t cell, size_t m) const;
   // Such as "30 prompts".
   [[nodiscard]] std::string CountUnits() const;
 };
@@ -104,8 +107,11 @@ std::optional<EqualCost> MatchCosts(std::string_view cost, std::span<const size_
 void WriteEqualCosts(const fs::path& path, const Design& design, const Summary& summary);
 
 // This is in efficiency.cc. It writes efficiency.csv, if some cell has independent draws to be
-// compared with, and returns each cell's worth for each quantity: [quantity][cell].
-using Worths = std::map<std::string, std::vector<Interval>>;
+// compared with.
+struct Worths {
+  std::vector<Interval> by_row;
+  std::map<std::string, std::vector<Interval>> by_quantity;  // For each cell.
+};
 std::optional<Worths> MeasureEfficiency(const fs::path& folder, const Design& design,
                                         const Measured& measured, const TaskPlan& plan,
                                         int threads);

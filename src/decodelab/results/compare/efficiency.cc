@@ -139,11 +139,13 @@ std::optional<Worths> MeasureEfficiency(const fs::path& folder, const Design& de
     FillRow(measured, rows[i]);
   });
 
+  Worths worths;
   TableWriter table(
       folder / "efficiency.csv", design,
       {"baseline", "quantity", "estimator", "worth", "ci_low", "ci_high", "n", "bias", "bias_se"});
   for (const EfficiencyRow& row : rows) {
     if (row.worth.n == 0) continue;
+    worths.by_row.push_back(row.worth);
     table.Row(row.cell, {CsvField(design.cells[row.baseline].label), CsvField(row.quantity),
                          EstimatorName(row.estimator), CsvNumber(row.worth.mean),
                          CsvNumber(row.worth.low), CsvNumber(row.worth.high),
@@ -152,13 +154,12 @@ std::optional<Worths> MeasureEfficiency(const fs::path& folder, const Design& de
   table.Commit();
 
   // A cell's worth is that of the estimator which its metrics use, and so not a threshold's.
-  Worths worths;
   for (const EfficiencyRow& row : rows) {
     const bool is_threshold =
         row.estimator == Estimator::kThreshold || row.estimator == Estimator::kThresholdNormalized;
     if (is_threshold || row.cell == row.baseline) continue;
-    worths[row.quantity].resize(design.cells.size());
-    worths[row.quantity][row.cell] = row.worth;
+    worths.by_quantity[row.quantity].resize(design.cells.size());
+    worths.by_quantity[row.quantity][row.cell] = row.worth;
   }
   return worths;
 }

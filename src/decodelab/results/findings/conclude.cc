@@ -3,6 +3,7 @@
 #include "decodelab/base/system/log.h"
 #include "decodelab/base/system/terminal.h"
 #include "decodelab/results/findings/findings.h"
+#include "decodelab/results/findings/interval_text.h"
 
 namespace decodelab {
 namespace {
@@ -10,6 +11,9 @@ namespace {
 Json DescribeMetric(const MetricSpec& metric) {
   return {{"heading", metric.heading},
           {"phrase", metric.phrase},
+          {"meaning", metric.summary},
+          {"family", metric.is_family() ? "" : metric.family},
+          {"k", metric.k},
           {"depends_on_size", metric.depends_on_size},
           {"log_scale", metric.log_scale},
           {"misleading", !metric.misleading.empty()}};
@@ -35,6 +39,30 @@ Json DescribeDisplay(const TaskPlan& plan, const Summary& summary, const Shown& 
                                 {"only_truncates", plan.cells[c].only_truncates}});
   }
   return display;
+}
+
+// The entries of the report's tables, so that Python words no number and judges no difference.
+Json DescribeEntries(const Summary& summary) {
+  const auto describe = [](const Interval& each) {
+    return each.n == 0 ? Json() : Json::array({ShowMean(each), ShowEnds(each)});
+  };
+  Json entries{{"means", Json::object()},
+               {"clear", Json::object()},
+               {"marked", Json::object()},
+               {"worths", Json::array()}};
+  for (size_t m = 0; m < summary.metrics.size(); ++m) {
+    const std::string& name = summary.metrics[m].name;
+    for (size_t c = 0; c < summary.means.size(); ++c) {
+      entries["means"][name].push_back(describe(summary.means[c][m]));
+      if (summary.DiffersClearly(c, m)) entries["marked"][name].push_back(c);
+    }
+    for (const Comparison& comparison : summary.comparisons) {
+      if (!comparison.metrics[m].is_clear()) continue;
+      entries["clear"][name].push_back(Json::array({comparison.cell, comparison.baseline}));
+    }
+  }
+  for (const Interval& worth : summary.worths) entries["worths"].push_back(describe(worth));
+  return entries;
 }
 
 // Adds all that was warned of before the tables were made.
@@ -70,6 +98,8 @@ Conclusion Conclude(const fs::path& folder, const Design& design, const Measured
                     const PathNames& paths) {
   const Summary summary = Summarize(folder, design, measured, plan, options, threads);
   const Shown shown = ChooseShown(summary, plan, options.task.show);
+
+  WriteFile(folder / "entries.json", DumpJson(DescribeEntries(summary)) + '\n');
 
   const Naming words(design, Naming::kWords);
   const FindingsSource for_report{design, plan, summary, shown, words};

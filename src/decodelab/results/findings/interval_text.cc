@@ -51,10 +51,13 @@ std::string ShowMean(const Interval& interval) {
   return WithDigits(WithoutRounding(interval.mean, interval), DigitsFor(interval));
 }
 
+std::string ShowEnds(const Interval& interval) {
+  if (!IsWorthShowing(interval)) return "";
+  return fmt::format("[{}, {}]", ShowEnd(interval.low, interval), ShowEnd(interval.high, interval));
+}
+
 std::string ShowInterval(const Interval& interval) {
-  if (!IsWorthShowing(interval)) return ShowMean(interval);
-  return fmt::format("{} [{}, {}]", ShowMean(interval), ShowEnd(interval.low, interval),
-                     ShowEnd(interval.high, interval));
+  return ShowMean(interval) + (IsWorthShowing(interval) ? " " : "") + ShowEnds(interval);
 }
 
 }  // namespace decodelab

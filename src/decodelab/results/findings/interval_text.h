@@ -1,4 +1,4 @@
-// Means and intervals as people read them. analysis/intervals.py writes them in the same way.
+// Means and intervals as people read them.
 #pragma once
 
 #include <string>
@@ -12,6 +12,8 @@ inline bool IsWorthShowing(const Interval& interval) { return interval.low < int
 
 // Such as "0.47", with as many significant digits as its interval calls for.
 std::string ShowMean(const Interval& interval);
+// Such as "[0.39, 0.55]", or nothing.
+std::string ShowEnds(const Interval& interval);
 // Such as "0.47 [0.39, 0.55]", or only the mean.
 std::string ShowInterval(const Interval& interval);
 

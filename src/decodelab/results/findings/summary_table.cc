@@ -11,13 +11,6 @@ namespace {
 
 constexpr size_t kMostTerminalRows = 64;
 
-// Whether the cell has a baseline, and differs clearly from each one that it has.
-bool DiffersClearly(size_t cell, size_t m, const Summary& summary) {
-  const auto own = std::ranges::equal_range(summary.comparisons, cell, {}, &Comparison::cell);
-  const auto is_clear = [&](const Comparison& each) { return each.metrics[m].is_clear(); };
-  return !own.empty() && std::ranges::all_of(own, is_clear);
-}
-
 // How the table says which K a cell's figures are at. If all cells have one K, the headings say it.
 enum class PlaceOfK : uint8_t { kHeadings, kSamples, kOwnColumn };
 
@@ -69,7 +62,7 @@ std::string SummaryTable(const FindingsSource& source) {
       }
       const Interval& mean = summary.means[c][*m];
       std::string& text = row.emplace_back(ShowInterval(mean));
-      if (DiffersClearly(c, *m, summary)) {
+      if (summary.DiffersClearly(c, *m)) {
         text += '*';
         has_marks = true;
       }

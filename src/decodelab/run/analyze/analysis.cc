@@ -155,12 +155,6 @@ std::string Analysis::Report() const {
                                    {"min", scorer.range.min},
                                    {"max", scorer.range.max}});
   }
-  // These depend on the options, so WarnOfLostMetrics must not find them among the program's.
-  analysis["task_metrics"] = Json::object();
-  for (const MetricSpec& metric : plan_.metrics) {
-    if (!metric.is_paired() || metric.compute || metric.only_with_failures) continue;
-    analysis["task_metrics"][metric.name] = metric.summary;
-  }
   RecordAnalysis(folder_, analysis);
 
   if (request_.report &&
