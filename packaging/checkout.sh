@@ -38,19 +38,23 @@ use_parts() {
   done
 }
 
-# install_math PART... adds math-verify, which only PyPI has, to the Python of each of these parts.
-install_math() {
-  local part prefix requirement
-  requirement=$(grep -o 'math-verify[^"]*' "$root/pyproject.toml")
-  for part in "$@"; do
-    prefix=$(prefix_of "$(specs_of_part "$part")")
-    [[ $(cat "$prefix/.math" 2>/dev/null) != "$requirement" ]] || continue
+# The packages that only some experiments need, by the names that build_part takes.
+declare -A extras=([math]=math-verify [arrow]=pyarrow [excel]=openpyxl)
+
+# install_extras PART EXTRA... adds these packages with pip to the Python of that part. Their
+# versions are those that pyproject.toml asks for.
+install_extras() {
+  local extra prefix requirement
+  prefix=$(prefix_of "$(specs_of_part "$1")")
+  for extra in "${@:2}"; do
+    requirement=$(grep -o "${extras[$extra]}>[^\"]*" "$root/pyproject.toml")
+    [[ $(cat "$prefix/.$extra" 2>/dev/null) != "$requirement" ]] || continue
     (
       flock 9
-      echo "Installing math-verify into $prefix (once)"
+      echo "Installing ${extras[$extra]} into $prefix (once)"
       "$prefix/bin/python" -I -m pip install --quiet --root-user-action ignore "$requirement" ||
         die "could not install $requirement"
-      echo "$requirement" >"$prefix/.math"
+      echo "$requirement" >"$prefix/.$extra"
     ) 9>"$cache/install.lock" >&2 || return
   done
 }

@@ -27,11 +27,11 @@ TEST(PromptFiles, GiveBackAnyTextFromCsvJsonlAndTheSavedExperiment) {
   const TempFolder folder;
   const Keys keys(Builtin());
   auto random = Seeded(4);
-  for (int trial = 0; trial < 200; ++trial) {
+  for (int trial = 0; trial < 3; ++trial) {
     std::vector<Prompt> prompts;
     std::string csv = "id,prompt\n";
     std::string jsonl;
-    for (int i = 0; i < 4; ++i) {
+    for (int i = 0; i < 300; ++i) {
       prompts.push_back({"0" + std::to_string(i), AwkwardText(random)});
       csv += prompts.back().id + "," + Quoted(prompts.back().text) + "\n";
       jsonl += prompts.back().ToJsonLine() + "\n";
@@ -45,19 +45,16 @@ TEST(PromptFiles, GiveBackAnyTextFromCsvJsonlAndTheSavedExperiment) {
   }
 }
 
+// tests/experiment/prompts/test_child_readers.py does the same for the formats that Python reads.
 TEST(PromptFiles, AreReadOrRefusedWhenDamaged) {
   const TempFolder folder;
   auto random = Seeded(5);
   testing::internal::CaptureStderr();
-  for (
-      const auto& [name, text] : std::map<std::string, std::string>{
-          {"p.csv", "Title\nid;prompt;reference\n1;\"a \"\"b\"\"\nc\";d\n2;e;f\n"},
-          {"p.json",
-           R"([{"id": 1e3, "prompt": "a\"]", "reference": ["b"]}, "c", {"prompt_tokens": [1, 2]}])"},
-          {"p.jsonl", "{\"id\": 1.50, \"text\": \"a\"}\n\"b\"\n"},
-          {"p.txt", std::string("\xFF\xFE"
-                                "a\0\r\0\n\0b\0",
-                                10)}}) {
+  for (const auto& [name, text] :
+       std::map<std::string, std::string>{{"p.jsonl", "{\"id\": 1.50, \"text\": \"a\"}\n\"b\"\n"},
+                                          {"p.txt", std::string("\xFF\xFE"
+                                                                "a\0\r\0\n\0b\0",
+                                                                10)}}) {
     for (int trial = 0; trial < 1000; ++trial) {
       try {
         EXPECT_FALSE(

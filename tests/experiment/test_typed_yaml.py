@@ -59,3 +59,37 @@ def test_the_saved_experiment_keeps_any_text(experiment):
     Run(experiment(f"stop: {json.dumps(stops)}"))
     [cell] = json.loads(call("plan", "out/experiment.yaml", "--json").out)["cells"]
     assert cell["stop"] == stops
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "prompts:\n- The #1 song was",
+        "prompts:\n- Count the # of apples",
+        "prompts:\n- &a Café, the\n  song #1",
+        "prompts:\n- prompt: a\n  reference: #### 18",
+        "prompts:\n- messages:\n  - role: user\n    content: Fix bug #12",
+        "template: Song #{id}",
+        "system: You are the #1 fan\nchat: true",
+        "sweep:\n  template:\n  - Q #1 {prompt}",
+        "stop: ###",
+    ],
+)
+def test_a_comment_that_may_cut_a_text_short_is_refused(experiment, text):
+    refused("plan", experiment(text), saying=["e.yaml:", "as a comment", "in quotes"])
+
+
+def test_true_comments_stay_comments(experiment):
+    lines = [
+        "prompts: # three",
+        "- 'The #1 song' #quoted",
+        "- C# is  # set off",
+        "- id: x #1",
+        "  prompt: a",
+        "template: # none",
+        "seed: 1 #one",
+    ]
+    run = Run(experiment("\n".join(lines)))
+    assert [p["prompt"] for p in run.prompts] == ["The #1 song", "C# is", "a"]
+    write("p.txt", "a")
+    call("plan", experiment("sweep:\n  prompts:\n  - p.txt #a path"))

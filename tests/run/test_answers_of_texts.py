@@ -61,7 +61,7 @@ def test_a_vote_over_last_numbers():
 def test_a_column_of_numbers_is_a_metric_and_can_choose():
     fields = {"temperature": 0.7, "seed": 1, "variant": 2}
     rows = question("abc", "b", **fields)
-    for row, reward, partly in zip(rows, [0, 5, 1], [1, 2, None], strict=True):
+    for row, reward, partly in zip(rows, [0, 5, 1], [1, 2, "high"], strict=True):
         row.update(reward=reward, partly=partly)
     call(*command(rows, "cell_field=variant", "select=best", "select_by=reward"))
     metrics = only_cell()

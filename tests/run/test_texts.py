@@ -5,7 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import Run, call, means, refused, write
+from support import ROOT, Run, call, means, refused, write
+
+DATA = ROOT / "tests/data/files"
 
 
 def analyze(*arguments):
@@ -89,3 +91,100 @@ def test_the_column_of_texts_is_not_guessed():
     file = records({"text": "The question", "completion": "a"})
     refused("analyze", file, "--no-report", saying=["completion", "text_field"])
     analyze(file, "text_field=completion")
+
+
+def metrics(*arguments):
+    analyze(*arguments, "--out=out")
+    return means()["texts"]
+
+
+def test_a_list_holds_the_samples_of_its_record():
+    fields = "id_field=idx", "text_field=replies", "reference_field=gold"
+    assert metrics(DATA / "list-of-replies.jsonl", *fields)["accuracy"] == 0.625
+
+
+def test_a_list_as_long_as_the_texts_has_a_value_for_each():
+    lists = {"ok": [True, False], "reward": [1, 4], "finish_reason": ["stop", "length"]}
+    file = records({"text": ["a", "b"], "size": 3} | lists)
+    got = metrics(file, "correct_by=ok", "select=best", "select_by=reward")
+    assert (got["accuracy"], got["best_accuracy"]) == (0.5, 0)
+    assert (got["reward"], got["size"], got["cut_rate"]) == (2.5, 3, 0.5)
+    refused("analyze", records({"text": [{"a": "b"}]}), saying="a path such as text.0")
+
+
+def test_a_failed_request_is_a_wrong_draw():
+    file, path = DATA / "null-reply.jsonl", "text_field=response.body.choices.0.message.content"
+    warning = analyze(file, "id_field=custom_id", path, "--out=out").err
+    assert "null-reply.jsonl:2" in warning
+    assert "2 of 4" in warning
+    assert means()["texts"]["accuracy"] == 0.5
+    refused("analyze", file, "id_field=custom_id", path + "s", saying="text_field")
+    failures = {"text": [None, "a"]}, {"text": []}, {"error": "timeout"}
+    assert metrics(records(*(row | {"reference": "a"} for row in failures)))["accuracy"] == 0.25
+    refused("analyze", records({"text": "a"}, {"output": "b"}), saying="t.jsonl:2")
+
+
+def test_two_filters_are_not_pooled():
+    fields = "id_field=doc_id", "text_field=resps", "reference_field=target"
+    refused("analyze", DATA / "two-filters.jsonl", *fields, saying="cell_field=filter")
+    analyze(DATA / "two-filters.jsonl", *fields, "cell_field=filter", "--out=out")
+    assert [cell["accuracy"] for cell in means().values()] == [0.5, 0.5]
+
+
+def with_column(name, *values_by_prompt):
+    rows = [
+        {"prompt_id": prompt, "text": "a", name: value}
+        for prompt, values in enumerate(values_by_prompt)
+        for value in values
+    ]
+    return records(*rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("model_id", "xy"), ("temp", [0, 1]), ("variant", "xyxy"), ("T", [0.2, 0.8])],
+)
+def test_a_column_that_splits_every_prompt_is_not_pooled(name, values):
+    file = with_column(name, values, values[::-1], values)
+    refused("analyze", file, saying=f"cell_field={name}")
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("k", [1, 2, 3]), ("seed", [7, 42]), ("run", "xy"), ("passed", [True, False])],
+)
+def test_a_column_that_counts_or_marks_the_draws_splits_nothing(name, values):
+    assert "cell_field" not in analyze(with_column(name, values, values, values)).err
+
+
+def test_a_column_that_differs_between_prompts_is_no_setting():
+    assert "cell_field" not in analyze(with_column("grade", "CI", "CC", "IC")).err
+    assert "cell_field=model" in analyze(with_column("model", "xy", "xx", "xx")).err
+
+
+@pytest.mark.parametrize(
+    ("cells", "mean"),
+    [
+        (["0,5", "1,250"], 0.875),
+        (["1.000,5", "−0,5"], 500),
+        (["1,000.5", "1,000"], 1000.25),
+        (["TRUE", "False"], 0.5),
+        (["", "NA", "3", "4"], 3.5),
+    ],
+)
+def test_a_score_is_a_metric_however_it_is_written(cells, mean):
+    file = write("t.csv", "prompt_id;text;score\n" + "".join(f"1;a;{cell}\n" for cell in cells))
+    assert metrics(file)["score"] == mean
+
+
+def test_a_score_may_be_missing_from_the_first_record():
+    rows = {"text": "a"}, {"text": "b", "score": -2, "ok": True}, {"text": "c", "score": "-1.5"}
+    got = metrics(records(*rows), "select=best", "select_by=score")
+    assert (got["score"], got["ok"]) == (-1.75, 1)
+    assert json.loads(Path("out/selected.jsonl").read_text())["text"] == "c"
+
+
+def test_a_comma_that_could_be_either_mark_is_not_guessed():
+    done = analyze(write("t.csv", "prompt_id;text;score\n1;a;7\n1;b;1,250\n"), "--out=out")
+    assert "t.csv:3: 1,250 may have a decimal comma" in done.err
+    assert "score" not in means()["texts"]

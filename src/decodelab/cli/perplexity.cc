@@ -30,9 +30,12 @@ void PutStartTokens(const std::vector<Token>& start, std::vector<ScoreRequest>& 
 
 int Perplexity(const Arguments& arguments) {
   const std::string& path = arguments.First("the text file");
-  const std::string text = DecodeTextFile(ReadFile(path, kMaxRecordFileBytes), path, true);
   const Resources resources = arguments.resources();
-  const Yaml overrides = arguments.Overrides(1, ModelKeys());
+  Strings allowed = ModelKeys();
+  allowed.emplace_back(option::kEncoding.name);
+  const Yaml overrides = arguments.Overrides(1, allowed);
+  const std::string text =
+      ReadTextFile(path, ReadOption(option::kEncoding, overrides), kMaxRecordFileBytes);
   const auto source = OpenModel(overrides, resources);
   const size_t context = source->info().context;
   const size_t length =

@@ -5,9 +5,10 @@
 #include "decodelab/base/system/log.h"
 #include "decodelab/cli/command.h"
 #include "decodelab/experiment/prompt_keys.h"
-#include "decodelab/experiment/prompts/continuations.h"
 #include "decodelab/experiment/prompts/fitting.h"
 #include "decodelab/experiment/prompts/prompt_builder.h"
+#include "decodelab/experiment/prompts/prompt_reader.h"
+#include "decodelab/experiment/prompts/records.h"
 #include "decodelab/results/store/samples_reader.h"
 #include "decodelab/run/prompt_warnings.h"
 #include "decodelab/run/scoring/scoring.h"
@@ -18,7 +19,7 @@ namespace {
 // Records are scored this many tokens at a time. Within that, equal prompts share their work.
 constexpr size_t kTokensAtOnce = 1 << 18;
 
-// visit(the fields to copy, the prompt, the continuation)
+// Takes the fields to copy to the output, the prompt, and the continuation's tokens.
 using Visit = std::function<void(Json, const Prompt&, std::vector<Token>)>;
 
 // A file of prompts and continuations, which may be read more than once.
@@ -36,30 +37,49 @@ class PairFile {
 
   void Read(const Visit& visit) {
     bool has_chats = format_.chat;
-    ReadContinuations(path_, fields_, format_.prompt_template, [&](const Continuation& pair) {
-      const bool is_chat = format_.MakesChat(pair.prompt);
-      has_chats = has_chats || is_chat;
-      Prompt& prompt = waiting_.emplace_back(pair).prompt;
-      At(pair.place, [&] { builder_.Add({&prompt, 1}, format_, chat_source_); });
+    RecordNeeds needs;
+    needs.Add(format_.prompt_template);
+    RecordOptions options{{"prompt", "continuation"}, fields_.file};
+    if (!fields_.prompt.empty()) options.expected_fields.push_back(fields_.prompt);
+    needs.AddExpectedFields(options.expected_fields);
+    PromptReader prompts(fields_, needs);
+    ReadRecords(path_, options, [&](const Record& record) {
+      const std::optional<std::string> text = record.Text("continuation");
+      if (!text) {
+        Refuse("{}: no continuation; each record needs prompt and continuation", record.place);
+      }
+      Prompt& prompt =
+          waiting_.emplace_back(Pair{prompts.Read(record), *text, record.place}).prompt;
+      has_chats = has_chats || format_.MakesChat(prompt);
+      At(record.place, [&] { builder_.Add({&prompt, 1}, format_, chat_source_); });
       waiting_bytes_ +=
-          kBytesOfRecord + pair.text.size() + prompt.text.size() + prompt.other_fields.size();
+          kBytesOfRecord + text->size() + prompt.text.size() + prompt.other_fields.size();
       if (!has_chats || waiting_bytes_ >= kBytesAtOnce) Flush(visit);
+      return true;
     });
+    if (prompts.count() == 0) Refuse("{} holds no records", path_.string());
+    prompts.Finish();
     Flush(visit);
     if (!has_chats && !format_.ChatSetting().empty()) RefuseWithoutChat(format_.ChatSetting());
   }
 
  private:
+  struct Pair {
+    Prompt prompt;
+    std::string continuation;
+    std::string place;
+  };
+
   // Chats wait until there are this many bytes of records, and then share one child process.
   static constexpr size_t kBytesAtOnce = 4 << 20;
   static constexpr size_t kBytesOfRecord = 256;
 
   void Flush(const Visit& visit) {
     builder_.Finish();
-    for (const Continuation& pair : waiting_) {
+    for (const Pair& pair : waiting_) {
       At(pair.place, [&] {
         visit({{"prompt_id", pair.prompt.id}}, pair.prompt,
-              EncodeFor(model_, pair.text, TextKind::kContinuation));
+              EncodeFor(model_, pair.continuation, TextKind::kContinuation));
       });
     }
     waiting_.clear();
@@ -72,7 +92,7 @@ class PairFile {
   PromptFormat format_;
   ChatSource chat_source_;
   PromptBuilder builder_;
-  std::deque<Continuation> waiting_;
+  std::deque<Pair> waiting_;
   size_t waiting_bytes_ = 0;
 };
 
@@ -167,7 +187,8 @@ int Score(const Arguments& arguments) {
   const fs::path path = arguments.First("the file or results folder to score");
   const bool is_folder = fs::is_directory(path);
   Strings allowed = ModelKeys();
-  allowed.insert(allowed.end(), {"truncate", "prompt_field", "id_field"});
+  allowed.insert(allowed.end(),
+                 {"truncate", "prompt_field", "id_field", "encoding", "columns", "records_field"});
   // A folder has the tokens of its prompts already.
   if (!is_folder) allowed = WithPromptKeys(allowed, arguments.keys);
   const Yaml overrides = arguments.Overrides(1, allowed);
@@ -176,6 +197,7 @@ int Score(const Arguments& arguments) {
   std::optional<PairFile> pairs;
   std::function<void(const Visit&)> read;
   if (is_folder) {
+    RefuseFileKeys(ReadFieldNames(overrides).file, "a results folder");
     for (const char* key : {"prompt_field", "id_field"}) {
       if (overrides.Find(key) == nullptr) continue;
       Warn(fmt::format("{} has no effect on a results folder, which has its prompts already", key));
@@ -223,7 +245,7 @@ int Score(const Arguments& arguments) {
   read([&](Json line, const Prompt& prompt, std::vector<Token> tokens) {
     lines.push_back(std::move(line));
     requests.push_back({FitPrompt(*source, prompt, tokens.size(), truncate), std::move(tokens)});
-    // In units of one scored token. A prompt's token is only an id, and a record has other fields.
+    // Memory is counted in scored tokens. A token of the prompt takes less, since it has no scores.
     constexpr size_t kCostOfRecord = 32;
     constexpr size_t kPromptTokensForOne = 8;
     const ScoreRequest& request = requests.back();

@@ -23,23 +23,36 @@ std::vector<Token> ParseTokenIds(const std::string& input, const Tokenizer& toke
   return tokens;
 }
 
+std::string ReadInputFile(const fs::path& path, const std::string& encoding) {
+  if (encoding.empty()) {
+    // Plain UTF-8 is tokenised as it is, even with a NUL, which no other text file may have.
+    std::string bytes = ReadFile(path, kMaxRecordFileBytes);
+    if (IsUtf8(bytes) && !bytes.starts_with("\uFEFF")) return bytes;
+    if (fs::is_other(path)) return DecodeTextFile(std::move(bytes), path);  // A pipe has one pass.
+  }
+  return ReadTextFile(path, encoding, kMaxRecordFileBytes);
+}
+
 int Tokenize(const Arguments& arguments) {
-  // Ids to decode may come as one operand or as many.
+  Strings allowed{"model", "tokenizer"};
   size_t used = 0;
   std::string input;
   if (arguments.Has("file")) {
-    input = ReadFile(arguments.Text("file"), kMaxRecordFileBytes);
+    allowed.emplace_back(option::kEncoding.name);
   } else {
     input = arguments.First("the text, or --file,");
+    // Ids to decode may come as one operand or as many.
     for (used = 1; arguments.Has("decode") && used < arguments.operands.size() &&
                    ParseNumber(arguments.operands[used]);
          ++used) {
       input += ' ' + arguments.operands[used];
     }
   }
-  Strings allowed{"model", "tokenizer"};
   if (!arguments.Has("decode")) allowed = WithPromptKeys(allowed, arguments.keys);
   const Yaml overrides = arguments.Overrides(used, allowed);
+  if (arguments.Has("file")) {
+    input = ReadInputFile(arguments.Text("file"), ReadOption(option::kEncoding, overrides));
+  }
   const PromptFormat format = ReadFormat(overrides, arguments.keys);
   const Resources resources = arguments.resources();
   const std::string name = TokenizerName(ReadOption(option::kModel, overrides),

@@ -12,7 +12,7 @@ namespace decodelab {
 
 namespace {
 
-// The columns that every results folder has. A setting or a scorer cannot have such a name.
+// A setting or a scorer becomes a column, so it cannot have the name of one that is always there.
 void CheckIsNoColumn(std::string_view kind, const std::string& name) {
   constexpr std::string_view kFixedColumns =
       "cell prompt_id repeat index text tokens finish model_logprob sampler_logprob gumbel "
@@ -57,6 +57,9 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
            {kIdField, Key::kExperiment},
            {kTextField, Key::kExperiment},
            {kCellField, Key::kExperiment},
+           {kRecordsField, Key::kExperiment},
+           {kColumns, Key::kExperiment},
+           {kEncoding, Key::kExperiment},
            {kLimit, Key::kExperiment},
            {.setting = kTruncate, .in_fingerprint = false},
            {.setting = kTemplate,
@@ -186,10 +189,19 @@ FieldNames ReadFieldNames(const Yaml& mapping) {
           .reference = ReadOption(option::kReferenceField, mapping),
           .id = ReadOption(option::kIdField, mapping),
           .text = ReadOption(option::kTextField, mapping),
-          .cell = ReadOption(option::kCellField, mapping)};
+          .cell = ReadOption(option::kCellField, mapping),
+          .file = {.encoding = ReadOption(option::kEncoding, mapping),
+                   .columns = ReadOption(option::kColumns, mapping),
+                   .records_field = ReadOption(option::kRecordsField, mapping)}};
 }
 
 Value ReadValue(const Setting& setting, const Yaml& node) {
+  // A sentence may well hold a #, and a stop string or a pattern may start with one. After any
+  // other value it starts a comment.
+  const bool is_prose = setting.name == option::kTemplate.name ||
+                        setting.name == option::kSystem.name ||
+                        setting.name == option::kQuestion.name;
+  if (is_prose || (setting.free_text && node.kind == Yaml::kNull)) node.RefuseIfCutByComment();
   if (node.kind == Yaml::kNull) return setting.fallback;
   if (node.kind == Yaml::kList && std::holds_alternative<Strings>(setting.fallback)) {
     Strings list;

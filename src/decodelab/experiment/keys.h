@@ -17,7 +17,7 @@ inline const Option<std::string> kModel{
 inline const Option<std::string> kTokenizer{"tokenizer", "",
                                             "An id or folder, if not the model's own tokenizer."};
 inline const Option<std::string> kPrompts{
-    "prompts", "", "A .txt, .jsonl, .json, .csv or .tsv file, or a list of strings or of records."};
+    "prompts", "", "A .txt, .jsonl, .json, .csv, .tsv, .xlsx, .parquet or .arrow file, or a list."};
 inline const Option<std::string> kTruncate{"truncate",
                                            "none",
                                            "left drops the start of a prompt that does not fit.",
@@ -57,12 +57,13 @@ inline const Option<std::string> kIdField{
     .fallback = "",
     .help = "The column or path that holds the prompt's id; by default id or prompt_id.",
     .free_text = true};
-inline const Option<std::string> kTextField{.name = "text_field",
-                                            .fallback = "",
-                                            .help =
-                                                "For `analyze FILE`: the column or path of the "
-                                                "text; by default text, output or completion.",
-                                            .free_text = true};
+inline const Option<std::string> kTextField{
+    .name = "text_field",
+    .fallback = "",
+    .help =
+        "For `analyze FILE`: the column or path of the "
+        "text or list of texts; by default text, output or completion.",
+    .free_text = true};
 inline const Option<Strings> kCellField{
     .name = "cell_field",
     .fallback = {},
@@ -70,7 +71,7 @@ inline const Option<Strings> kCellField{
 inline const Option<std::string> kRecordsField{
     .name = "records_field",
     .fallback = "",
-    .help = "The path to the list of records inside one JSON object.",
+    .help = "The path to the list of records inside one JSON object, or the sheet of a workbook.",
     .free_text = true};
 inline const Option<Strings> kColumns{"columns", {}, "Names for a table that has no header."};
 inline const Option<std::string> kEncoding{
@@ -114,7 +115,8 @@ inline const Option<std::string> kQuestion{
 
 // The keys that say how an answer is read.
 std::vector<Setting> AnswerKeys();
-// Those, and the others that are about a task and its report. All are options of the analysis.
+// The keys that are about a task and its report, AnswerKeys included. All are options of the
+// analysis.
 std::vector<Setting> TaskKeys();
 
 struct Key {
@@ -126,13 +128,13 @@ struct Key {
   Setting setting;
   Scope scope = kCell;
   bool transform = false;
-  // False if a set's key takes it in by another way: through the hash of the weights or of the
-  // tokenizer, the prompt's tokens, or the number of the repeat.
+  // Whether its value is hashed into a set's key. If not, it reaches that key through the hash of
+  // the weights or of the tokenizer, the prompt's tokens, or the number of the repeat.
   bool in_fingerprint = true;
-  // Set for `prompts` and `repeats`, so that adding more of either leaves earlier records as they
-  // were; and for `template` and `system`, which may be pages long.
+  // Whether the results have a column for it only if it is swept. So adding prompts or repeats
+  // leaves earlier records as they were, and a long template is not copied into every row.
   bool column_only_if_swept = false;
-  Strings strategies{};  // Those that declare it, if it is a strategy's own.
+  Strings strategies{};  // If it is a setting of strategies, their names.
   // Set for `template`, `chat` and their like. They reach a set's key through the prompt's tokens.
   bool shapes_prompt = false;
   bool only_for_chats = false;
@@ -151,7 +153,7 @@ T ReadOption(const Option<T>& option, const Yaml& mapping) {
   return node != nullptr ? std::get<T>(ReadValue(option, *node)) : option.fallback;
 }
 
-// The values of prompt_field and its like.
+// The values of the keys that say how to read a file of records.
 FieldNames ReadFieldNames(const Yaml& mapping);
 
 class Keys {
@@ -162,7 +164,7 @@ class Keys {
   [[nodiscard]] const std::vector<Key>& all() const { return keys_; }
   [[nodiscard]] const Registry& registry() const { return registry_; }
   [[nodiscard]] const Key* Lookup(std::string_view name) const;
-  // Refuses an unknown name, with the nearest one or with our word for transformers'.
+  // Refuses an unknown name. It suggests the nearest key, or ours for one of transformers'.
   [[nodiscard]] const Key& Find(std::string_view name) const;
   [[nodiscard]] const Key& Find(const Yaml& entry) const;
 

@@ -11,7 +11,7 @@
 namespace decodelab {
 namespace {
 
-// A template takes any text as true, so False and no must be read as `chat` itself reads them.
+// Jinja takes any text as true, so a word such as False or no must become a Boolean here.
 Json VariableToJson(const Yaml& node) {
   if (node.kind == Yaml::kScalar && !node.quoted) {
     if (const std::optional<bool> flag = ParseBoolean(node.text)) return *flag;
@@ -54,7 +54,7 @@ void WarnOfUnreadLineBreak(const std::string& name, const Yaml& node) {
 
 Value ReadPromptKey(const Key& key, const Yaml& node) {
   const Setting& setting = key.setting;
-  if (node.kind == Yaml::kNull) return setting.fallback;
+  if (node.kind == Yaml::kNull) return ReadValue(setting, node);
   if (key.mapping) return ReadChatVariables(node);
   if (setting.free_text && node.kind == Yaml::kMap) {
     Refuse("{}: YAML reads this {} as a mapping; put it in quotes", node.place, setting.name);

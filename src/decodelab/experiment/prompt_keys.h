@@ -13,11 +13,11 @@ namespace decodelab {
 // As ReadValue, for a key that shapes the prompt.
 Value ReadPromptKey(const Key& key, const Yaml& node);
 
-// The values are not checked.
+// For a cell of an experiment, whose values have been checked already.
 PromptFormat FormatOfCell(const Settings& cell);
-// From settings that a program has made, which are checked.
+// For settings that a user's program has made. It checks their values.
 PromptFormat CheckedFormat(const Settings& settings, const Keys& keys);
-// From key=value arguments that give one value each.
+// For the key=value arguments of a command that cannot sweep.
 PromptFormat ReadFormat(const Yaml& mapping, const Keys& keys);
 
 // `names`, and then the keys that shape a prompt.

@@ -18,8 +18,8 @@ std::string EmitPrompts(const Yaml& source) {
   return EmitYaml(holder);
 }
 
-// The prompts as a YAML list, if that reads back the same. JSON may nest deeper than our YAML, for
-// one, and may have longer keys.
+// The prompts as a YAML list, if that reads back the same. It may not, since JSON can nest deeper
+// than our YAML, and can have longer keys.
 std::optional<std::vector<Yaml>> AsYamlList(const std::vector<Prompt>& prompts,
                                             const RecordNeeds& needs) {
   try {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/base/values.h"
 #include "decodelab/experiment/prompts/intervals.h"
 #include "decodelab/experiment/prompts/records.h"
 #include "decodelab/experiment/yaml_to_json.h"
@@ -11,7 +12,14 @@
 namespace decodelab {
 namespace {
 
+void RefuseIfAnyIsCut(const Yaml& node) {
+  // What follows an id or a number is surely a comment.
+  if (node.key != "id" && !ParseNumber(node.text)) node.RefuseIfCutByComment();
+  std::ranges::for_each(node.items, RefuseIfAnyIsCut);
+}
+
 Record ListItemToRecord(const Yaml& item) {
+  RefuseIfAnyIsCut(item);
   if (item.kind == Yaml::kMap) return {YamlToJson(item), item.place, Record::kYaml};
   return Record::BareText(item.Text("a prompt"), item.place);
 }
@@ -31,8 +39,8 @@ void RefuseIfNotYetMade(const std::filesystem::path& path) {
   }
 }
 
-// What is left beside the program. A limit that leaves almost nothing is no fault of the prompts:
-// they get a few MiB, and planning then says how much the run needs.
+// The memory that the program leaves. Prompts always get a few MiB, so that a tiny --memory is
+// refused by the planner, which can say how much the run needs.
 size_t BytesForPrompts(int64_t memory_bytes) {
   constexpr int64_t kBytesForProgram = 128 << 20;
   constexpr int64_t kLeastBytes = 16 << 20;
@@ -84,17 +92,20 @@ std::vector<Prompt> PromptLoader::Read(const Yaml& source, const RecordNeeds& ne
   if (from_file) {
     RefuseIfNotYetMade(source.text);
     RecordOptions options{.expected_fields = {"prompt", "text", "prompt_tokens", "id", "messages"},
+                          .keys = fields_.file,
                           .memory_bytes = free_bytes_};
-    if (!fields_.prompt.empty()) options.expected_fields = {Lowercase(Trim(fields_.prompt))};
+    if (!fields_.prompt.empty()) options.expected_fields = {fields_.prompt};
     needs.AddExpectedFields(options.expected_fields);
-    // A copy is JSON with an id in each record, so it can be larger than the file that it copies.
     if (IsSavedCopy(source.text)) {
+      RefuseFileKeys(fields_.file, "the prompts that a results folder has saved");
+      // A copy is JSON with an id in each record, so it can be larger than its original.
       options.max_file_bytes *= 1024;
       options.max_record_bytes *= 64;
     }
     ReadRecords(source.text, options, add);
   } else {
     source.Expect(Yaml::kList, "prompts, if not a file,");
+    RefuseFileKeys(fields_.file, "the list of prompts at " + source.place);
     for (const Yaml& item : source.items) {
       if (!add(ListItemToRecord(item))) break;
     }

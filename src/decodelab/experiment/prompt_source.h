@@ -30,7 +30,7 @@ class PromptLoader {
   FieldNames fields_;
   size_t limit_;
   int64_t memory_bytes_;
-  size_t free_bytes_;  // Of the part of the memory that prompts can have.
+  size_t free_bytes_;  // What the prompts that are still to be read may take.
   size_t prompts_read_ = 0;
 };
 

@@ -123,6 +123,18 @@ void Yaml::Expect(Kind wanted, std::string_view what) const {
          kind == kNull ? "empty" : YamlWriter().Write(*this, 0));
 }
 
+void Yaml::RefuseIfCutByComment() const {
+  // A comment is usually set off by two spaces before its # and one after, and a sentence is not.
+  static const Pattern kSetOff(R"(^(?:\t|\s\s+)#+(?:\s|\z))", "");
+  static const Pattern kAfterNothing(R"(^\s+#\s)", "");
+  if (comment.empty() || (kind == kNull ? kAfterNothing : kSetOff).FoundIn(comment)) return;
+  Refuse(
+      "{}: YAML takes '{:.40}' as a comment, which leaves '{:.40}'; put the text in quotes, with "
+      "any "
+      "comment after them",
+      place, Trim(comment), text);
+}
+
 std::string EmitYaml(const Yaml& mapping) {
   std::string out;
   for (const Yaml& entry : mapping.items) {

@@ -20,10 +20,11 @@ struct Yaml {
   std::string text{};
   bool quoted = false;
   std::string place{};  // Such as "sweep.yaml:4".
-  std::string key{};    // In its parent, if that is a mapping.
+  std::string key{};    // Its name in its parent, if that is a mapping.
   std::vector<Yaml> items{};
   bool merges = false;    // Laid over another mapping, it adds to that one instead of replacing it.
   std::string written{};  // For a path: what the user wrote, before `text` was made absolute.
+  std::string comment{};  // One that follows an unquoted value, with the spaces before its #.
 
   static Yaml Scalar(std::string text, std::string place = "", bool quoted = false) {
     return {kScalar, std::move(text), quoted, std::move(place)};
@@ -38,6 +39,8 @@ struct Yaml {
   // These refuse a node of another kind, with its place. `what` names it.
   [[nodiscard]] const std::string& Text(std::string_view what) const;
   void Expect(Kind wanted, std::string_view what) const;
+  // For free text, as in "The #1 song". It refuses a comment that may be the rest of the text.
+  void RefuseIfCutByComment() const;
 };
 
 // Expands aliases and merge keys, and refuses repeated keys and anything beyond the limits.

@@ -73,7 +73,9 @@ class YamlBuilder : public YAML::EventHandler {
     if (!plain) CheckQuotes(mark);
     // yaml-cpp turns the escapes \_ and \N into lone bytes.
     if (!IsUtf8(value)) Refuse("{}: write this escape as \\uXXXX", Place(mark));
-    Leaf(Yaml::Scalar(value, Place(mark), !plain), anchor);
+    Yaml node = Yaml::Scalar(value, Place(mark), !plain);
+    if (plain) node.comment = CommentAfter(mark, value);
+    Leaf(std::move(node), anchor);
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto it = anchors_.find(anchor);
@@ -92,13 +94,32 @@ class YamlBuilder : public YAML::EventHandler {
   void OnMapEnd() override { Close(); }
 
  private:
+  // A scalar's mark is at its anchor or tag, if it has one.
+  [[nodiscard]] size_t StartOfScalar(const YAML::Mark& mark) const {
+    size_t start = mark.pos;
+    while (start < text_.size() && (text_[start] == '&' || text_[start] == '!')) {
+      start = text_.find_first_not_of(" \t\n", text_.find_first_of(" \t\n", start));
+    }
+    return start;
+  }
+
+  // The comment that ends an unquoted scalar, or that follows the colon after a key.
+  [[nodiscard]] std::string CommentAfter(const YAML::Mark& mark, std::string_view value) const {
+    size_t end = StartOfScalar(mark);
+    // The text differs from the value only in its white space, where lines were folded.
+    for (const char c : value) {
+      if (c != ' ' && c != '\n') end = std::min(text_.find(c, end), text_.size() - 1) + 1;
+    }
+    std::string_view rest = text_.substr(std::min(end, text_.size()));
+    if (rest.starts_with(':')) rest.remove_prefix(1);
+    const size_t next = rest.find_first_not_of(" \t");
+    if (next == std::string_view::npos || rest[next] != '#') return "";
+    return RepairUtf8(rest.substr(0, rest.find('\n')));
+  }
+
   // yaml-cpp lets a quote that is never closed take the rest of the file as its text.
   void CheckQuotes(const YAML::Mark& mark) const {
-    // The mark is at the scalar's anchor or tag, if it has one.
-    size_t opening = mark.pos;
-    while (opening < text_.size() && (text_[opening] == '&' || text_[opening] == '!')) {
-      opening = text_.find_first_not_of(" \t\n", text_.find_first_of(" \t\n", opening));
-    }
+    const size_t opening = StartOfScalar(mark);
     if (opening >= text_.size() || (text_[opening] != '"' && text_[opening] != '\'')) return;
     const char quote = text_[opening];
     const size_t closing = FindClosingQuote(text_, opening);
@@ -116,7 +137,7 @@ class YamlBuilder : public YAML::EventHandler {
   // Counts `node` and all within it against the limits.
   void Charge(const Yaml& node, size_t depth) {
     if (depth > kMaxYamlDepth) Refuse("{}: nested more than {} deep", node.place, kMaxYamlDepth);
-    bytes_ += node.text.size() + node.key.size();
+    bytes_ += node.text.size() + node.key.size() + node.comment.size();
     ++nodes_;
     if (nodes_ > kMaxYamlNodes || bytes_ > 8 * kMaxYamlBytes) {
       Refuse("{}: too large once aliases are expanded; the limit is {} nodes", node.place,
@@ -165,6 +186,7 @@ class YamlBuilder : public YAML::EventHandler {
         merged = value.kind == Yaml::kList ? std::move(value.items) : std::vector{std::move(value)};
         continue;
       }
+      if (value.kind == Yaml::kNull) value.comment = flat[i].comment;
       value.key = key;
       value.place = flat[i].place;
       entries.push_back(std::move(value));

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from jinja_sandbox import RefusalError
+from jinja_sandbox import TemplateFault
 
 Message = dict[str, Any]
 
@@ -13,7 +13,7 @@ THOUGHT_TAG = re.compile(r"<\w[\w:]*>|\[[A-Z]+\]")  # Such as <think> or [THINK]
 
 
 def prepared(message: Message) -> Message:
-    """Without null fields, and with any reasoning under both names that templates read."""
+    """Drops null fields, and puts any reasoning under both of the names that templates read."""
     message = {key: value for key, value in message.items() if value is not None}
     for field in REASONING_FIELDS:
         if field in message:
@@ -22,7 +22,7 @@ def prepared(message: Message) -> Message:
 
 
 def text_parts(message: Message) -> list[dict[str, Any]]:
-    """Those of a content that is a list of parts, as OpenAI's API allows."""
+    """The parts that have a text, if the content is a list of parts, as OpenAI's API allows."""
     if not isinstance(message.get("content"), list):
         return []
     return [part for part in message["content"] if isinstance(part, dict) and "text" in part]
@@ -34,7 +34,7 @@ def with_parts_joined(message: Message) -> Message:
         return message
     texts = [part["text"] for part in text_parts(message) if isinstance(part["text"], str)]
     if len(texts) < len(message["content"]):
-        raise RefusalError(
+        raise TemplateFault(
             "does not read a content that is a list of parts, and one of them is not text; "
             "write each message's content as one string"
         )
@@ -70,7 +70,7 @@ def mark_end(message: Message) -> str:
     holder, key = place_of_last_text(message)
     text = holder.get(key)
     if not isinstance(text, str):
-        raise RefusalError("cannot continue the last message, which has no text; remove it")
+        raise TemplateFault("cannot continue the last message, which has no text; remove it")
     holder[key] = f"{text}{END_MARK} "
     return text
 
@@ -78,7 +78,7 @@ def mark_end(message: Message) -> str:
 def cut_at_mark(prompt: str, last_text: str) -> str:
     before, mark, after = prompt.rpartition(END_MARK)
     if not mark or last_text.strip() not in before:
-        raise RefusalError(
+        raise TemplateFault(
             "changes or leaves out the assistant's last message, so that it cannot be continued; "
             "remove that message, or write the prompt out as plain text"
         )

@@ -20,7 +20,7 @@ from chat_messages import (
     text_parts,
     without_empty_thought,
 )
-from jinja_sandbox import RefusalError, compiled, names_in
+from jinja_sandbox import TemplateFault, compiled, names_in
 
 
 class Setup:
@@ -38,7 +38,7 @@ class Setup:
         if tools is not None and "tool_use" in self.templates:
             return self.templates["tool_use"]
         if "default" not in self.templates:
-            raise RefusalError(
+            raise TemplateFault(
                 f"is a list of {', '.join(sorted(self.templates))}, with none called default; "
                 "save the one to use as chat_template.jinja beside the tokenizer"
             )
@@ -52,7 +52,7 @@ class Setup:
         unread = sorted(self.own_variables.keys() - names)
         for name in unread:
             for meant in difflib.get_close_matches(name, sorted(names), n=1, cutoff=0.85):
-                raise RefusalError(
+                raise TemplateFault(
                     f"never reads {name}, which chat_variables sets; did you mean {meant}?"
                 )
         return unread
@@ -68,7 +68,7 @@ class Setup:
         for piece in compiled(self.source(variables["tools"])).generate(variables):
             text += piece.encode()
             if len(text) > most_bytes:
-                raise RefusalError(f"writes more than the limit of {most_bytes >> 20} MiB")
+                raise TemplateFault(f"writes more than the limit of {most_bytes >> 20} MiB")
         return text.decode()
 
     def trace(self, request: dict[str, Any], most_bytes: int) -> tuple[list[Message], str]:
@@ -115,7 +115,7 @@ class Setup:
             return True
         try:
             prompt = self.fill([*map(prepared, request["messages"])], request, most_bytes)
-        except (TypeError, jinja2.UndefinedError, RefusalError):
+        except (TypeError, jinja2.UndefinedError, TemplateFault):
             return False
         lost, _ = self.trace(request, most_bytes)
         return not any(map(text_parts, lost)) and not any(x and str(x) in prompt for x in lists)
@@ -126,20 +126,20 @@ class Setup:
         tools = self.variables["tools"] if request["tools"] is None else request["tools"]
         names = names_in(self.source(tools))
         if lost and not prompt.strip():
-            raise RefusalError("writes nothing; mend it, or write the prompt out with `template`")
+            raise TemplateFault("writes nothing; mend it, or write the prompt out with `template`")
         if "messages" not in names:
             return ["never reads the messages, so every chat gives the same prompt"]
         if lost:
-            raise RefusalError(
+            raise TemplateFault(
                 f"leaves out a message with the role {lost[0]['role'][:40]!r}, so the model would "
                 "never see it; move its text to another message"
             )
         if request["tools"] and "tools" not in names:
-            raise RefusalError(
+            raise TemplateFault(
                 "never reads the record's `tools`; remove them, and describe them in a message"
             )
         if not request["continue"] and is_rendered_chat(request["messages"][-1], ending):
-            raise RefusalError(
+            raise TemplateFault(
                 "is given a message that is already a rendered chat, and would wrap it again; set "
                 "`chat` to false for such a text"
             )

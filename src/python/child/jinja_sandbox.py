@@ -13,7 +13,7 @@ import jinja2.utils
 from jinja2 import nodes
 
 
-class RefusalError(Exception):
+class TemplateFault(Exception):
     """Its text finishes a sentence that starts with the template's name."""
 
 
@@ -70,7 +70,7 @@ def to_json(
 
 
 def raise_exception(message: object) -> NoReturn:
-    raise RefusalError(f"refuses this conversation: {str(message)[:500]}")
+    raise TemplateFault(f"refuses this conversation: {str(message)[:500]}")
 
 
 @cache

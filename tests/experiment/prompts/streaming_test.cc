@@ -1,7 +1,6 @@
 // Files are read in pieces, and no result may depend on where a piece ends.
 #include <fmt/format.h>
 
-#include "decodelab/experiment/prompts/csv.h"
 #include "decodelab/experiment/prompts/records.h"
 #include "decodelab/results/measure/table_writer.h"
 #include "support.h"
@@ -29,9 +28,7 @@ TEST(Streaming, APieceMayEndAtAnyByteOfARecord) {
   const TempFolder folder;
   for (const Format& format : std::vector<Format>{
            {"p.txt", "", "\r\né😀\"\r\nz"},
-           {"p.csv", "text,n\r\n", ",1\r\n\"é😀\"\"\",2\r\nz,3"},
-           {"p.jsonl", "\"", "\"\r\n{\"n\":-Infinity,\"text\":\"é😀\\\"\"}\r\n\"z\""},
-           {"p.json", "[\"", "\",\r\n{\"n\":NaN,\"text\":\"é😀\\\"\"},\"z\"]"}}) {
+           {"p.jsonl", "\"", "\"\r\n{\"n\":-Infinity,\"text\":\"é😀\\\"\"}\r\n\"z\""}}) {
     for (size_t cut = 0; cut <= format.after_filler.size(); ++cut) {
       const std::string filler(kFirstPieceBytes - format.before_filler.size() - cut, 'a');
       const fs::path path =

@@ -84,4 +84,4 @@ def test_a_python_that_cannot_render_is_named(chatty):
     refused("plan", file, env=NO_PYTHON, saying=["/no/such/python", "DECODELAB_PYTHON"])
     bare = write("python", f'#!/bin/sh\nexec {sys.executable} -S "$@"')  # No site-packages.
     bare.chmod(0o755)
-    refused("plan", file, env={"DECODELAB_PYTHON": str(bare.resolve())}, saying="'jinja2'")
+    refused("plan", file, env={"DECODELAB_PYTHON": str(bare.resolve())}, saying="package jinja2")

@@ -27,13 +27,6 @@ def test_limit_reads_only_the_start_of_a_file(experiment, name, start, record):
     assert peak < 128
 
 
-def test_limit_does_not_change_the_encoding(experiment):
-    write("p.txt", "Ã©\n".encode("cp1252") + b"a\n" * 100_000 + "é".encode("cp1252"))
-    run = Run(experiment("prompts: p.txt\nlimit: 1"))
-    assert run.prompts[0]["prompt"] == "Ã©"
-    assert "p.txt:100002:" in run.done.err
-
-
 @measures_memory
 def test_prompts_that_outgrow_the_memory_are_named(experiment):
     write("p.txt", ("word " * 2000 + "end\n") * 9600)
@@ -89,8 +82,9 @@ def test_a_record_above_the_limit_is_refused(experiment, name, content):
     refused("plan", experiment(f"prompts: {write(name, content)}"), saying=[name, "1 MiB"])
 
 
-def test_a_compressed_file_that_is_cut_short_is_refused(experiment):
-    whole = gzip.compress("".join(f"prompt {i}\n" for i in range(100)).encode())
-    assert call("plan", experiment(f"prompts: {write('p.txt.gz', whole)}")).out
-    write("p.txt.gz", whole[:-20])
-    refused("plan", "e.yaml", saying=["p.txt.gz", "cut short"])
+@pytest.mark.parametrize("name", ["p.txt.gz", "p.csv.gz"])
+def test_a_compressed_file_that_is_cut_short_is_refused(experiment, name):
+    whole = gzip.compress("".join(["prompt\n", *(f"a {i}\n" for i in range(100))]).encode())
+    assert call("plan", experiment(f"prompts: {write(name, whole)}")).out
+    write(name, whole[:-20])
+    refused("plan", "e.yaml", saying=[name, "cut short"])

@@ -22,6 +22,7 @@ FILES = {
     "excel-europe.csv": CSV.replace('"Café, the end"', "Café, the end"),
     "semicolons.csv": 'sep=;\nMy prompts;\n;\nnote; Prompt \na;Café, the end\n;\nb;=1+1\n"c\nd";"say ""hi""; go"',
     "typed.csv": 'n, prompt\n1, "Café, the end"\n2, =1+1\n3, say "hi"; go',
+    "utf-32.txt": "\n".join(PLAIN).encode("utf-32"),
     "titled.csv": "Study 3\n\n" + CSV,
     "tabs.csv": FRAME.assign(text="no").to_csv(sep="\t", index=False),
     "unicode-text.tsv": FRAME.assign(n=1).to_csv(sep="\t", index=False).encode("utf-16"),
@@ -49,12 +50,6 @@ def test_a_saved_file_gives_the_samples_of_a_clean_one(experiment, name):
     assert run.bytes == clean.bytes
 
 
-def test_windows_1252_is_read_with_a_warning(experiment):
-    run = Run(experiment(), f"prompts={write('p.txt', '“Café”'.encode('cp1252'))}")
-    assert run.prompts[0]["prompt"] == "“Café”"
-    assert "Windows-1252" in run.done.err
-
-
 def test_fields_limits_and_quoted_newlines(experiment):
     write("p.csv", 'id,a,b,reference\nx,no,"one\r\ntwo",r\ny,no,three,\n')
     [prompt] = Run(experiment("prompts: p.csv\nprompt_field: b\nlimit: 1")).prompts
@@ -75,7 +70,7 @@ def test_fields_limits_and_quoted_newlines(experiment):
         ("p.jsonl", '[\n"a"]', ["p.jsonl:1", "one list .json"]),
         ("p.txt", "\n\n", "no prompts"),
         ("p.txt", "a\n" + "b" * (2**20 + 1), ["p.txt:2", "1 MiB"]),
-        ("p.xlsx", "PK", ".csv"),
+        ("p.ods", "PK", ".csv"),
     ],
     ids=range(11),
 )

@@ -113,11 +113,6 @@ def test_an_apostrophe_is_removed_only_from_a_table_of_results(experiment):
     assert Run(file, out="again").prompts[0]["prompt_id"] == "=1+1"
 
 
-def test_the_first_line_that_is_not_utf8_is_named(experiment):
-    write("p.txt", "one\r\ncafé\rthé".encode()[:-1])
-    assert "p.txt:3: this line is not UTF-8" in call("plan", experiment("prompts: p.txt")).err
-
-
 def test_lists_that_pandas_wrote_into_a_table_are_lists(experiment):
     references = [[" a", " b"], ["it's", 'say "\\n\n', "'\"\xa0"], [], "[citation needed]"]
     pd.DataFrame({"prompt": list("wxyz"), "reference": references}).to_csv("p.csv")
@@ -141,11 +136,6 @@ def test_the_index_of_pandas_columns_gives_the_ids(experiment, ids):
     refused("plan", "e.yaml", saying='orient="records"')
 
 
-@pytest.mark.parametrize(("name", "reader"), [("p.parquet", "parquet"), ("p.xlsx", "excel")])
-def test_other_formats_get_the_line_that_converts_them(experiment, name, reader):
-    refused("plan", experiment(f"prompts: {write(name, 'PK')}"), saying=f"pandas.read_{reader}(")
-
-
 def test_empty_references_are_dropped(experiment):
     run = Run(experiment('prompts: [{prompt: a, reference: [Rome, "", " "]}]\nmax_new_tokens: 0'))
     assert run.prompts[0]["reference"] == ["Rome", " "]  # A space can be scored, but is no hit.
@@ -160,9 +150,7 @@ def analyzed_sets(*arguments):
 
 def test_cells_of_another_engine_come_from_cell_field():
     write("t.csv", "prompt_id,strategy,temperature,text\n1,beam,,a\n1,top,0.5,b\n1,top,1,c\n")
-    sets, warnings = analyzed_sets("t.csv")
-    assert sets == {("texts", "1")}
-    assert "cell_field=strategy,temperature" in warnings
+    refused("analyze", "t.csv", saying="cell_field=strategy,temperature")
     sets, warnings = analyzed_sets("t.csv", "cell_field=strategy,temperature")
     assert sets == {("beam", "1"), ("top temperature=0.5", "1"), ("top temperature=1", "1")}
     assert "cell_field" not in warnings

@@ -1,49 +1,31 @@
-// Text files as people save them. They are read as UTF-8 with "\n" line ends and no byte-order
-// mark, from UTF-8, from UTF-16 or, with a warning, from Windows-1252.
+// Text files, decoded to UTF-8. A byte-order mark names the encoding, and is removed. Without one,
+// the text is in the `encoding` that the user gave, or in UTF-8 if that is empty.
 #pragma once
 
 #include <cstddef>
 #include <filesystem>
-#include <memory>
+#include <functional>
 #include <string>
 #include <string_view>
 
 namespace decodelab {
 
-// Decodes a whole file. `origin` names it in messages.
-std::string DecodeTextFile(std::string bytes, const std::string& origin,
-                           bool keep_line_ends = false);
+// For a file that has no `encoding`, such as an experiment. Every line end becomes "\n". `origin`
+// names the file in messages.
+std::string DecodeTextFile(std::string bytes, const std::string& origin);
 
-class TextDecoder;
+// Refuses a file that is missing, or has more than `max_bytes`.
+void CheckFileSize(const std::filesystem::path& path, size_t max_bytes);
 
-// Decodes as much of a file as is asked for. A regular file may be compressed with gzip. A pipe
-// may not, and is read whole. Offsets count the bytes of the decoded text from its start.
-class TextReader {
- public:
-  // A file of more than `max_bytes`, compressed or not, is refused.
-  TextReader(const std::filesystem::path& path, size_t max_bytes);
-  TextReader(const TextReader&) = delete;
-  TextReader& operator=(const TextReader&) = delete;
-  ~TextReader();
+// These two unpack a file that was compressed with gzip, and refuse more than `max_bytes` of it.
 
-  // Some of the text from `offset` on; it is empty only at the end. Like the result of Slice, it is
-  // valid until the next call.
-  std::string_view From(size_t offset);
-  // The text in [begin, end), or as much of that as there is.
-  std::string_view Slice(size_t begin, size_t end);
-  // The first offset in [begin, end) that holds one of `characters`. Without one it is `end`, or
-  // the end of the text if that comes first.
-  size_t Find(std::string_view characters, size_t begin, size_t end);
-  // Frees the text before `offset`, which must not be asked for again.
-  void Discard(size_t offset);
-
- private:
-  // Reads until the buffer reaches `end` or the text is over.
-  void Load(size_t end);
-
-  std::unique_ptr<TextDecoder> decoder_;
-  std::string buffer_;
-  size_t buffer_offset_ = 0;
-};
+// The whole text, with its line ends as they are.
+std::string ReadTextFile(const std::filesystem::path& path, const std::string& encoding,
+                         size_t max_bytes);
+// Calls visit(line, number from 1) until that returns false, and refuses nothing after that line.
+// A line of more than `max_line_bytes` may be visited before it is complete.
+void ReadTextLines(const std::filesystem::path& path, const std::string& encoding, size_t max_bytes,
+                   size_t max_line_bytes,
+                   const std::function<bool(std::string_view, size_t)>& visit);
 
 }  // namespace decodelab

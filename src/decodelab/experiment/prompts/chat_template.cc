@@ -85,7 +85,7 @@ Json ReadSpecialTokenVariables(const ChatSource& source) {
 
   const Json config = ReadSideFile(source, kTokenizerConfig);
   AddTokenVariables(config, variables);
-  // transformers reads the older file only beside a configuration of the older kind.
+  // transformers ignores special_tokens_map.json if the configuration has this key.
   if (!config.contains("added_tokens_decoder")) {
     AddTokenVariables(ReadSideFile(source, "special_tokens_map.json"), variables);
   }

@@ -15,7 +15,7 @@ struct ChatSource {
   std::string name;  // The id or folder, for messages.
 };
 
-// It refuses nothing, so that a template with a fault does not stop a run that has no chats.
+// This does not check the template, so that a faulty one cannot stop a run that has no chats.
 bool HasChatTemplate(const ChatSource& source);
 
 // The text of each template by its name, which is "default" if there is just one. The object is

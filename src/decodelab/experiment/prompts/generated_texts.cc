@@ -3,24 +3,26 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <set>
 
 #include "decodelab/api/options.h"
-#include "decodelab/api/pattern.h"
 #include "decodelab/base/files.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/log.h"
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/prompts/intervals.h"
-#include "decodelab/experiment/prompts/number_columns.h"
 #include "decodelab/experiment/prompts/records.h"
+#include "decodelab/experiment/prompts/text_columns.h"
 
 namespace decodelab {
 namespace {
 
 constexpr const char* kDefaultCell = "texts";
+// What we, OpenAI, vLLM and Anthropic call the reason that a text ended.
+constexpr std::array kFinishFields{"finish", "finish_reason", "stop_reason"};
 
 // The one column that holds every record's text, if text_field does not name it.
 std::string ChooseTextColumn(const Record& record) {
@@ -53,56 +55,6 @@ std::string CellLabel(const Record& record, const Strings& cell_fields) {
   return parts.empty() ? kDefaultCell : fmt::format("{}", fmt::join(parts, " "));
 }
 
-// `name` is in lower case.
-bool IsNamedLikeSetting(std::string_view name) {
-  static const std::set<std::string_view> kSettingNames{
-      "model",
-      "method",
-      "decoder",
-      "sampler",
-      "num_beams",
-      "do_sample",
-      option::kStrategy.name,
-      option::kBeamWidth.name,
-      option::kTemperature.name,
-      option::kTopK.name,
-      option::kTopP.name,
-      option::kMinP.name,
-      option::kTypicalP.name,
-      option::kEpsilonCutoff.name,
-      option::kEtaCutoff.name,
-      option::kRepetitionPenalty.name,
-      option::kMaxNewTokens.name,
-  };
-  return kSettingNames.contains(name);
-}
-
-// Notices columns that are named like settings and differ within a cell. Texts that differ in them
-// are pooled, which is seldom what the user wants.
-class PooledSettings {
- public:
-  void Add(const Record& record, uint32_t cell) {
-    for (const auto& item : record.fields.items()) {
-      const std::string name = Lowercase(Trim(item.key()));
-      if (!IsNamedLikeSetting(name)) continue;
-      const Json& first = first_values_.try_emplace({cell, name}, item.value()).first->second;
-      if (first != item.value()) varying_.insert(name);
-    }
-  }
-
-  void WarnIfAny(const fs::path& path, Strings cell_fields) const {
-    if (varying_.empty()) return;
-    cell_fields.insert(cell_fields.end(), varying_.begin(), varying_.end());
-    Warn(fmt::format(
-        "{}: texts that differ in {} are pooled in one cell; to compare them, add cell_field={}",
-        path.string(), fmt::join(varying_, " and "), fmt::join(cell_fields, ",")));
-  }
-
- private:
-  std::map<std::pair<uint32_t, std::string>, Json> first_values_;  // By cell and name.
-  std::set<std::string> varying_;
-};
-
 void WarnOfTwinCells(const fs::path& path, const Strings& labels) {
   std::map<std::string, std::string> labels_by_word;
   for (const std::string& label : labels) {
@@ -116,8 +68,8 @@ void WarnOfTwinCells(const fs::path& path, const Strings& labels) {
   }
 }
 
-// Notices an id that stands for different prompts, where the file has a column of them. Two cells
-// may word one prompt differently, but the texts of a set are draws for one prompt.
+// Notices an id that stands for different prompts, if the file has a column `prompt`. Two cells may
+// word a prompt differently, but all the texts of one set must answer the same one.
 class ReusedIds {
  public:
   void Add(const Record& record, uint32_t cell, const std::string& id) {
@@ -152,10 +104,16 @@ uint32_t RepeatOf(const Record& record) {
   return static_cast<uint32_t>(std::get<int64_t>(repeat));
 }
 
-// `name` is in lower case. pandas saves its index under no name, and reads that as "Unnamed: 0".
-bool IsNamedLikeId(std::string_view name) {
-  static const Pattern kId(R"(^(?:(?:.*[_ ])?(?:id|idx|index)|repeat|unnamed: \d+|)$)", "id");
-  return kId.FoundIn(name);
+// The list of texts in a field's value, or null if it holds none. lm-evaluation-harness puts the
+// replies to a request in a list of their own, inside the list of requests.
+const Json* ListOfTexts(const Json* value) {
+  if (value == nullptr || !value->is_array() || value->empty()) return nullptr;
+  return value->size() == 1 && value->front().is_array() ? ListOfTexts(&value->front()) : value;
+}
+
+// pandas writes a list into a table as Python prints it.
+bool LooksLikePrintedList(std::string_view text) {
+  return (text.starts_with("['") || text.starts_with("[\"")) && text.ends_with(']');
 }
 
 class TextFileBuilder {
@@ -165,33 +123,33 @@ class TextFileBuilder {
     for (const std::string& field : fields_.cell) unseen_[field] = "cell_field";
     if (!fields_.reference.empty()) unseen_[fields_.reference] = "reference_field";
     if (!fields_.prompt.empty()) unseen_[fields_.prompt] = "prompt_field";
+    if (!request.truth_field.empty()) unseen_[request.truth_field] = "correct_by";
     if (fields_.id.empty()) fields_.id = "prompt_id";
     if (fields_.reference.empty()) fields_.reference = "reference";
     if (fields_.prompt.empty()) fields_.prompt = "prompt";
   }
 
   TextFile Read(const fs::path& path) {
-    const std::string text = fields_.text.empty() ? "text" : Lowercase(Trim(fields_.text));
-    ReadRecords(path, {{Lowercase(Trim(fields_.id)), text}}, [&](const Record& record) {
+    const RecordOptions options{{fields_.id, fields_.text.empty() ? "text" : fields_.text},
+                                fields_.file};
+    ReadRecords(path, options, [&](const Record& record) {
       if (!first_) Start(record);
       Add(record);
       return true;
     });
     if (!first_) Refuse("{} holds no texts", path.string());
     if (!unseen_.empty()) first_->RefuseMissing(unseen_.begin()->first, unseen_.begin()->second);
+    ReportOddTexts(path);
 
+    std::ranges::stable_sort(file_.texts, {}, &Text::set);
     const bool by_cell_column = fields_.cell.empty() && first_->Has("cell");
-    pooled_.WarnIfAny(path, by_cell_column ? Strings{"cell"} : fields_.cell);
+    columns_.RefuseIfPooled(file_.texts, path, by_cell_column ? Strings{"cell"} : fields_.cell);
     WarnOfTwinCells(path, file_.cells.list);
-    file_.columns = numbers_.Finish();
-    if (!request_.truth_field.empty()) {
-      if (!saw_truth_field_) first_->RefuseMissing(request_.truth_field, "correct_by");
-      file_.columns[request_.truth_field] = std::move(truths_);
-    }
+    file_.columns = columns_.Metrics();
+    if (!request_.truth_field.empty()) file_.columns[request_.truth_field] = std::move(truths_);
     for (const auto& [prompt, text] : intervals_.Finish()) {
       file_.prompts[prompt].references = {text};
     }
-    std::ranges::stable_sort(file_.texts, {}, &Text::set);
     return std::move(file_);
   }
 
@@ -199,72 +157,121 @@ class TextFileBuilder {
   void Start(const Record& record) {
     first_ = record;
     if (fields_.text.empty()) fields_.text = ChooseTextColumn(record);
-    std::set<std::string> parts{"cell"};
+    std::set<std::string> parts(kFinishFields.begin(), kFinishFields.end());
+    parts.insert("cell");
     for (const std::string& field :
          {fields_.id, fields_.text, fields_.reference, fields_.prompt, request_.truth_field}) {
       parts.insert(Lowercase(Trim(field)));
     }
     for (const std::string& field : fields_.cell) parts.insert(Lowercase(Trim(field)));
-    Strings candidates = record.Keys();
-    std::erase_if(candidates, [&](const std::string& key) {
-      const std::string name = Lowercase(Trim(key));
-      return parts.contains(name) || IsNamedLikeId(name) || IsNamedLikeSetting(name) ||
-             request_.settings.contains(name);
-    });
-    numbers_ = NumberColumns(candidates);
+    columns_ = TextColumns(std::move(parts), request_.settings);
   }
 
   void Add(const Record& record) {
     std::erase_if(unseen_, [&](const auto& entry) { return record.Has(entry.first); });
-    if (!request_.fields.text.empty() && !record.Has(fields_.text)) {
-      record.RefuseMissing(fields_.text, "text_field");
-    }
-    if (!request_.fields.id.empty() && !record.Has(fields_.id)) {
-      record.RefuseMissing(fields_.id, "id_field");
-    }
-    std::optional<std::string> text = record.Text(fields_.text);
+    std::vector<std::optional<std::string>> texts = TextsOf(record);
     const std::string id = record.Label(fields_.id);
-    if (!text || id.empty()) {
-      Refuse(
-          "{}: no {}; each record needs prompt_id and text, or the columns that id_field and "
-          "text_field name, and may have cell, repeat and reference",
-          record.place, text ? fields_.id : fields_.text);
-    }
+    if (id.empty()) RefuseWithout(record, fields_.id, request_.fields.id, "id_field");
     const uint32_t cell = file_.cells.Number(CellLabel(record, fields_.cell));
-    pooled_.Add(record, cell);
+    const uint32_t prompt = AddPrompt(record, id);
+    const uint32_t repeat = RepeatOf(record);
+    const uint32_t prompt_text = file_.prompt_texts.Number(PromptText(record));
     reused_.Add(record, cell, id);
-    numbers_.Add(record);
+    intervals_.Add(record, fields_.reference, prompt);
     NoteHowItWasDrawn(record);
-    if (record.fields.value("finish", Json()) == "failed") ++file_.failed;
-    file_.texts.push_back({cell, AddPrompt(record, id), RepeatOf(record),
-                           file_.prompt_texts.Number(PromptText(record)), file_.texts.size(),
-                           std::move(*text), ReadIsCut(record)});
-    intervals_.Add(record, fields_.reference, file_.texts.back().prompt);
-    if (!request_.truth_field.empty()) AddTruth(record);
+
+    const bool is_list = ListOfTexts(record.Find(fields_.text)) != nullptr;
+    for (size_t i = 0; i < texts.size(); ++i) {
+      const TextFields own{record, i, is_list ? texts.size() : 0};
+      if (!texts[i]) missing_places_.push_back(record.place);
+      if (record.fields.value("finish", Json()) == "failed") ++file_.failed;
+      columns_.Add(own);
+      if (!request_.truth_field.empty()) AddTruth(own);
+      file_.texts.push_back({cell, prompt, repeat, prompt_text, file_.texts.size(),
+                             std::move(texts[i]).value_or(""), ReadIsCut(own)});
+    }
   }
 
-  // These are the names that OpenAI's and Anthropic's interfaces, vLLM and we have for it.
-  bool ReadIsCut(const Record& record) {
+  // The record's one text, or the items of its list. A request that failed gives no value.
+  [[nodiscard]] std::vector<std::optional<std::string>> TextsOf(const Record& record) const {
+    const std::string& field = fields_.text;
+    const Json* value = record.Find(field);
+    if (const Json* list = ListOfTexts(value)) {
+      std::vector<std::optional<std::string>> texts;
+      for (const Json& item : *list) {
+        if (item.is_structured()) {
+          Refuse("{0}: {1} must hold texts, not {2:.40}; a path such as {1}.0 names a part of it",
+                 record.place, field, DumpJson(item));
+        }
+        std::optional<std::string>& text = texts.emplace_back();
+        if (!item.is_null()) text = item.is_string() ? item.get<std::string>() : DumpJson(item);
+      }
+      return texts;
+    }
+    if (value != nullptr && !value->is_null() && !value->is_array()) return {record.Text(field)};
+    // A failed request leaves null, an empty list or an error somewhere on the way to its text. In
+    // a table, though, only a row that is too short has a null.
+    const bool has_failed =
+        value != nullptr || record.Has(Split(field, '.')[0]) || record.Has("error");
+    if (!has_failed || record.syntax == Record::kTable) {
+      RefuseWithout(record, field, request_.fields.text, "text_field");
+    }
+    return {std::nullopt};
+  }
+
+  // `given` is the value of the key that can name the field.
+  [[noreturn]] static void RefuseWithout(const Record& record, const std::string& field,
+                                         const std::string& given, std::string_view key) {
+    if (!given.empty() && !record.Has(field)) record.RefuseMissing(field, key);
+    Refuse(
+        "{}: no {}; each record needs prompt_id and text, or the columns that id_field and "
+        "text_field name, and may have cell, repeat and reference{}",
+        record.place, field, record.syntax == Record::kTable ? kNoHeaderHint : "");
+  }
+
+  void ReportOddTexts(const fs::path& path) const {
+    if (missing_places_.size() == file_.texts.size()) {
+      RefuseWithout(*first_, fields_.text, request_.fields.text, "text_field");
+    }
+    if (!missing_places_.empty()) {
+      Warn(fmt::format(
+          "{}: this text is missing, as after a failed request. That is so for {} of {}, and each "
+          "counts as an empty text, which is a wrong draw",
+          missing_places_[0], missing_places_.size(), Count(file_.texts.size(), "text")));
+    }
+    if (first_->syntax == Record::kTable &&
+        std::ranges::all_of(file_.texts, LooksLikePrintedList, &Text::text)) {
+      Warn(
+          fmt::format("{}: each {} looks like a list, but is taken as one text. If its items are "
+                      "the samples, {}",
+                      path.string(), fields_.text, kSaveAsJsonLines));
+    }
+  }
+
+  bool ReadIsCut(const TextFields& text) {
     bool is_cut = false;
-    for (const char* field : {"finish", "finish_reason", "stop_reason"}) {
-      const auto reason = record.fields.find(field);
-      if (reason == record.fields.end() || !reason->is_string()) continue;
+    for (const char* field : kFinishFields) {
+      const auto value = text.record.fields.find(field);
+      if (value == text.record.fields.end()) continue;
+      const Json& reason = text.Own(*value);
+      if (!reason.is_string()) continue;
       file_.knows_cuts = true;
-      is_cut = is_cut || *reason == "length" || *reason == "max_tokens";
+      is_cut = is_cut || reason == "length" || reason == "max_tokens";
     }
     return is_cut;
   }
 
-  void AddTruth(const Record& record) {
+  void AddTruth(const TextFields& text) {
     static const std::map<std::string, double> kTruths{
-        {"true", 1}, {"1", 1}, {"1.0", 1}, {"false", 0}, {"0", 0}, {"0.0", 0}, {"", NAN}};
-    const std::string& field = request_.truth_field;
-    saw_truth_field_ = saw_truth_field_ || record.Has(field);
-    const std::string text = record.Text(field).value_or("");
-    const auto truth = kTruths.find(Lowercase(Trim(text)));
+        {"true", 1}, {"1", 1},   {"1.0", 1}, {"1,0", 1}, {"false", 0},
+        {"0", 0},    {"0.0", 0}, {"0,0", 0}, {"", NAN},  {"null", NAN}};
+    const Json* field = text.record.Find(request_.truth_field);
+    const Json value = field != nullptr ? text.Own(*field) : Json();
+    const std::string word = value.is_string() ? value.get<std::string>() : DumpJson(value);
+    const auto truth = kTruths.find(Lowercase(Trim(word)));
     if (truth == kTruths.end()) {
-      Refuse("{}: {} is '{}', but correct_by needs true or false, or 1 or 0", record.place, field,
-             Shortened(text));
+      Refuse("{}: {} is '{}', but correct_by needs true or false, or 1 or 0", text.record.place,
+             request_.truth_field, Shortened(word));
     }
     truths_.push_back(truth->second);
   }
@@ -321,16 +328,15 @@ class TextFileBuilder {
   }
 
   const TextRequest& request_;
-  FieldNames fields_;  // With their defaults.
+  FieldNames fields_;  // Those of the request, with the defaults filled in.
   // The fields that some record must have, each with the key that names it.
   std::map<std::string, std::string> unseen_;
   std::optional<Record> first_;
-  PooledSettings pooled_;
   ReusedIds reused_;
-  NumberColumns numbers_{Strings()};
+  TextColumns columns_{{}, {}};
   IntervalReferences intervals_;
   std::vector<double> truths_;
-  bool saw_truth_field_ = false;
+  Strings missing_places_;  // One for each text that is missing.
   TextFile file_;
 };
 

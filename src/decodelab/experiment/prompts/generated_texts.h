@@ -17,11 +17,11 @@
 namespace decodelab {
 
 struct Text {
-  uint32_t cell;
+  uint32_t cell;  // This, `prompt` and `prompt_text` are numbers in TextFile's lists of names.
   uint32_t prompt;
   uint32_t repeat;
   uint32_t prompt_text;
-  size_t record;  // Its number in the file, from 0.
+  size_t number;  // Its place among the file's texts, from 0.
   std::string text;
   bool is_cut = false;  // Whether its record says that it reached the token limit.
 
@@ -41,16 +41,16 @@ struct Names {
 
 struct TextPrompt {
   Strings references{};
-  std::string fields = "{}";  // Those of its first record but for the text, as a JSON object.
+  std::string fields = "{}";  // Its first record without the text, as a JSON object.
 };
 
 struct TextFile {
   std::vector<Text> texts;  // By cell, prompt and repeat.
   Names cells;
   Names prompt_ids;
-  std::vector<TextPrompt> prompts;  // As `prompt_ids`.
+  std::vector<TextPrompt> prompts;  // In the order of `prompt_ids`.
   Names prompt_texts;
-  std::map<std::string, std::vector<double>> columns;  // Each has a number for each record.
+  std::map<std::string, std::vector<double>> columns;  // By Text::number. NaN is a missing value.
   std::set<std::string> strategies;  // The values of the column `strategy`, if there is one.
   size_t failed = 0;                 // How many records have `finish: failed`.
   bool knows_cuts = false;           // Whether some record says why its text ended.
@@ -68,7 +68,7 @@ struct TextRequest {
   bool keeps_records = false;
   // Whether to keep this prompt's text all the same, since its replies cannot be read without it.
   std::function<bool(std::string_view)> shapes_replies{};
-  std::string truth_field{};  // If the file has this column, it holds true and false.
+  std::string truth_field{};  // The column that `correct_by` names, if any.
 };
 
 TextFile ReadTexts(const std::filesystem::path& path, const TextRequest& request);

@@ -1,8 +1,11 @@
 // A conversation in a record: a list of messages, each with a role and a content.
 #pragma once
 
+#include <map>
+#include <string>
 #include <string_view>
 
+#include "decodelab/experiment/prompts/prompt_format.h"
 #include "decodelab/experiment/prompts/record.h"
 
 namespace decodelab {
@@ -15,17 +18,23 @@ bool IsConversationAsText(const Json& value);
 // Whether the field `name` is a list of messages. ShareGPT's form of one is refused.
 bool HoldsConversation(const Record& record, const std::string& name);
 
-// The value of the field `name`. A table's cell may hold it as JSON or as Python prints it.
-Json ReadStructuredField(const Record& record, std::string_view name);
-
-// Puts the list in the field `name`, checked, in `saved` as `messages`, and the record's list of
-// tools as `tools`. A table's cell may hold either as JSON or as Python prints it.
+// Checks the list in the field `name`, and puts it in `saved` as `messages`. The record's tools go
+// there as `tools`. A table's cell may hold either as JSON or as Python prints it.
 void SaveConversation(const Record& record, const std::string& name, Json& saved);
-
-// The first role in `messages` that chat templates do not usually know, or "".
-std::string FindUnusualRole(const Json& messages);
 
 // Whether the model is to continue the last message, and not to answer it.
 bool EndsWithAssistant(const Json& messages);
+
+// What a chat template is given for one record.
+struct Conversation {
+  Json messages = Json::array();
+  Json tools{};  // Null, or a list that takes the place of the variable of that name.
+  Json variables = Json::object();                // The record's own, which join the cell's.
+  std::map<std::string, std::string> warnings{};  // By their kind, so that each can be given once.
+};
+
+// Gathers a record's messages or text, its system message, its tools and its variables. `prompt`
+// has been through any template, and is not yet made into a chat.
+Conversation ReadConversation(const Prompt& prompt, const PromptFormat& format);
 
 }  // namespace decodelab

@@ -1,10 +1,15 @@
 #include "decodelab/experiment/prompts/prompt_builder.h"
 
+#include <csignal>
+#include <map>
 #include <utility>
 
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/log.h"
+#include "decodelab/base/system/python_child.h"
+#include "decodelab/experiment/prompts/messages.h"
 #include "decodelab/experiment/prompts/prompt_template.h"
+#include "decodelab/experiment/prompts/turn_end.h"
 
 namespace decodelab {
 namespace {
@@ -12,6 +17,22 @@ namespace {
 // A run holds several copies of each prompt, and its tokens.
 constexpr int64_t kMemoryForEachByte = 8;
 constexpr size_t kBytesOfEmptyPrompt = 128;
+
+// The child's reply to its next request, which is about `place`.
+Json NextChatReply(PythonChild& child, const std::string& place) {
+  std::string line;
+  try {
+    line = child.NextLine().value_or("");
+  } catch (const UserError& error) {
+    // A timer ends the child with this signal, so the child cannot say so itself.
+    const std::string timed_out = fmt::format("ended with status {},", 128 + SIGPROF);
+    if (std::string_view(error.what()).find(timed_out) == std::string_view::npos) throw;
+    Refuse("{} ran past its time limit; mend the template, which may loop without end", place);
+  }
+  Json reply = ParseJson(line, "Python's reply for " + place);
+  if (reply.contains("error")) Refuse("{} {}", place, reply["error"].get<std::string>());
+  return reply;
+}
 
 }  // namespace
 
@@ -51,11 +72,35 @@ void PromptBuilder::FillTemplate(std::span<Prompt> prompts, const std::string& t
   }
 }
 
+void PromptBuilder::UseChatTemplate(const ChatSource& source, const PromptFormat& format) {
+  if (!subjects_.empty() && files_ == &source.files && format_ == format) return;
+  files_ = &source.files;
+  format_ = format;
+  const Json templates = ReadChatTemplates(source);
+  if (templates.empty()) {
+    Refuse(
+        "{} has no chat template, in chat_template.jinja or tokenizer_config.json, so it cannot "
+        "take a chat. Use a model that was tuned for chat, or write the prompt out with `template`",
+        source.name);
+  }
+  const Json variables = format.variables.empty() ? Json::object() : Json::parse(format.variables);
+  const Json request{{"templates", templates},
+                     {"special_tokens", ReadSpecialTokenVariables(source)},
+                     {"variables", variables},
+                     {"date", format.date}};
+  requests_ += DumpJson(request) + '\n';
+  subjects_.push_back({"the chat template of " + source.name, &source.tokenizer, nullptr});
+}
+
 void PromptBuilder::AddChat(Prompt& prompt, const PromptFormat& format) {
   Conversation conversation = ReadConversation(prompt, format);
   for (const auto& [kind, message] : conversation.warnings) WarnOnce(kind, message);
-  renderer_.Add(prompt.id, conversation);
-  chats_.push_back(&prompt);
+  const Json request{{"messages", conversation.messages},
+                     {"tools", conversation.tools},
+                     {"variables", conversation.variables},
+                     {"continue", EndsWithAssistant(conversation.messages)}};
+  requests_ += DumpJson(request) + '\n';
+  subjects_.push_back({subjects_.back().template_name, subjects_.back().tokenizer, &prompt});
 
   Json other = Json::parse(prompt.other_fields);
   if (prompt.form != Prompt::kMessages && other.contains("messages")) {
@@ -78,7 +123,7 @@ void PromptBuilder::Add(std::span<Prompt> prompts, const PromptFormat& format,
                                      "they are, without `template` or `chat`",
                                      prompt.id));
     } else if (format.MakesChat(prompt)) {
-      renderer_.Use(source, format);
+      UseChatTemplate(source, format);
       AddChat(prompt, format);
     } else if (!format.system.empty()) {
       WarnOnce("plain", fmt::format("prompt '{}' is not a conversation. Without `chat`, such a "
@@ -88,19 +133,35 @@ void PromptBuilder::Add(std::span<Prompt> prompts, const PromptFormat& format,
   }
 }
 
-void PromptBuilder::Finish() {
+void PromptBuilder::RenderChats() {
   const size_t free_bytes = static_cast<size_t>(memory_bytes_ / kMemoryForEachByte) - held_bytes_;
-  ChatRenderer::Result result = std::exchange(renderer_, {}).Render(free_bytes);
-  for (const std::string& warning : result.warnings) WarnOnce(warning, warning);
-  for (const auto& [doubt, ids] : result.doubts) {
-    WarnOnce(doubt, fmt::format("{}: {}", ids.Show(), doubt));
+  const Json limits{{"bytes_each", kMaxBuiltPromptBytes}, {"bytes_in_all", free_bytes}};
+  PythonChild child("chat_template", DumpJson(limits) + '\n' + std::exchange(requests_, ""),
+                    "render chats");
+  std::map<std::string, PromptIds> doubts;  // By the text of the warning.
+  for (const auto& [name, tokenizer, prompt] : std::exchange(subjects_, {})) {
+    if (prompt == nullptr) {
+      const Json reply = NextChatReply(child, name);
+      for (const std::string& variable : reply.at("unread").get<Strings>()) {
+        const std::string warning =
+            fmt::format("chat_variables sets {}, which {} never reads", variable, name);
+        WarnOnce(warning, warning);
+      }
+      continue;
+    }
+    const Json reply = NextChatReply(child, fmt::format("prompt '{}': {}", prompt->id, name));
+    prompt->text = reply.at("text");
+    prompt->turn_end = FindTurnEnd(reply.at("endings").get<Strings>(), *tokenizer);
+    prompt->form = Prompt::kChat;
+    for (const std::string& doubt : reply.at("doubts").get<Strings>()) {
+      doubts[fmt::format("{} {}", name, doubt)].Add(prompt->id);
+    }
   }
-  for (size_t i = 0; i < chats_.size(); ++i) {
-    chats_[i]->text = std::move(result.chats.at(i).text);
-    chats_[i]->turn_end = std::move(result.chats[i].turn_end);
-    chats_[i]->form = Prompt::kChat;
-  }
-  chats_.clear();
+  for (const auto& [doubt, ids] : doubts) WarnOnce(doubt, fmt::format("{}: {}", ids.Show(), doubt));
+}
+
+void PromptBuilder::Finish() {
+  if (!subjects_.empty()) RenderChats();
   held_bytes_ = 0;
 }
 

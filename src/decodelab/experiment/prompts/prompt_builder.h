@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "decodelab/experiment/prompts/chat_renderer.h"
+#include "decodelab/experiment/prompts/chat_template.h"
+#include "decodelab/experiment/prompts/prompt_format.h"
 #include "decodelab/experiment/prompts/prompts.h"
 
 namespace decodelab {
@@ -19,21 +20,33 @@ class PromptBuilder {
   // Texts that would not fit in `memory_bytes` are refused while they are made.
   explicit PromptBuilder(int64_t memory_bytes);
 
-  // The prompt must stay where it is until Finish. Its other fields gain what it was made from:
-  // `record_prompt` for a template, and `messages` for a chat.
+  // The prompts and the tokenizer must stay where they are until Finish. A prompt's other fields
+  // gain what it was made from: `record_prompt` for a template, and `messages` for a chat.
   void Add(std::span<Prompt> prompts, const PromptFormat& format, const ChatSource& source);
   void Finish();
 
  private:
+  // What one line of `requests_` is about. A line with no prompt sets up the template.
+  struct Subject {
+    std::string template_name;  // Such as "the chat template of gpt2".
+    const Tokenizer* tokenizer;
+    Prompt* prompt;
+  };
+
   void FillTemplate(std::span<Prompt> prompts, const std::string& text);
+  void UseChatTemplate(const ChatSource& source, const PromptFormat& format);
   void AddChat(Prompt& prompt, const PromptFormat& format);
+  void RenderChats();
   void Charge(size_t bytes);
   void WarnOnce(const std::string& kind, const std::string& message);
 
   int64_t memory_bytes_;
-  size_t held_bytes_ = 0;  // Of the texts that have been made since the last Finish.
-  ChatRenderer renderer_;
-  std::vector<Prompt*> chats_;  // Those that wait for the renderer.
+  size_t held_bytes_ = 0;  // The size of the texts that were made since the last Finish.
+  std::string requests_;   // The input of src/python/child/chat_template.py.
+  std::vector<Subject> subjects_;
+  // What the last template in `requests_` was set up from.
+  const TokenizerFiles* files_ = nullptr;
+  PromptFormat format_;
   std::set<std::string> warned_;
 };
 

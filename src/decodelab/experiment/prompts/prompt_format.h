@@ -18,7 +18,7 @@ struct PromptFormat {
   std::string variables{};  // A JSON object, or empty.
   std::string date = option::kChatDate.fallback;
 
-  // Whether the prompt is anything but the record's own text or conversation.
+  // Whether a template or a chat replaces the record's own text.
   [[nodiscard]] bool Rewrites() const { return chat || !prompt_template.empty(); }
   [[nodiscard]] bool MakesChat(const Prompt& prompt) const;
   // The name of a setting that is given and that only a chat reads, or "" if there is none.

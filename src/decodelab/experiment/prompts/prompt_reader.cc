@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* kTokensField = "prompt_tokens";
 
-// The logs of APIs have a count under the name prompt_tokens.
+// In the log of an API, prompt_tokens is a count and not a list of tokens.
 bool HasTokenCount(const Record& record) {
   const Json* value = record.Find(kTokensField);
   if (value == nullptr) return false;
@@ -95,8 +95,8 @@ void RecordNeeds::Add(const std::string& prompt_template) {
 }
 
 void RecordNeeds::AddExpectedFields(Strings& expected) const {
-  for (const std::string& field : template_fields) expected.push_back(Lowercase(field));
-  for (const std::string& field : constraint_fields) expected.push_back(Lowercase(field));
+  expected.insert(expected.end(), template_fields.begin(), template_fields.end());
+  expected.insert(expected.end(), constraint_fields.begin(), constraint_fields.end());
 }
 
 PromptReader::PromptReader(FieldNames fields, RecordNeeds needs)
@@ -115,11 +115,12 @@ std::string PromptReader::ChooseColumn(const Record& record) {
     const Strings candidates = CandidateColumns(record, fields_);
     if (candidates.empty() && record.Has(kTokensField)) return "";
     if (candidates.size() != 1 || yaml) {
+      const char* hint = record.syntax == Record::kTable ? kNoHeaderHint : "";
+      if (yaml) hint = ". Text with a colon needs quotes in YAML";
       Refuse(
           "{}: cannot tell which of {:.400} holds the prompt; call it `prompt`, or set "
           "prompt_field or template{}",
-          record.place, fmt::format("{}", record.Keys()),
-          yaml ? ". Text with a colon needs quotes in YAML" : "");
+          record.place, fmt::format("{}", record.Keys()), hint);
     }
     column = candidates[0];
   }
@@ -200,9 +201,9 @@ std::string PromptReader::MessagesField(const Record& record) {
   return is_list ? "messages" : "";
 }
 
-// A template or a constraint is filled from the saved record, so that the saved experiment does the
-// same. That record lacks the columns that became its parts, and the spelling of a number such as
-// 1.50. Those that `reader` names are put back.
+// Templates and constraints are filled from the saved record, so that a saved experiment gives the
+// same prompts. Saving loses the columns that became the prompt, the id or the reference, and the
+// spelling of a number such as 1.50. This puts back those of them that are in `names`.
 void PromptReader::KeepFields(const Record& record, const std::set<std::string>& names,
                               std::string_view reader, Prompt& prompt) const {
   if (names.empty()) return;
@@ -271,7 +272,8 @@ std::string PromptReader::ReadText(const Record& record, Prompt& prompt) {
   return field;
 }
 
-// Templates make the prompt from other fields. A `prompt` is kept for the results.
+// For records whose prompt a template makes from other fields. A field `prompt` is kept all the
+// same, for the results.
 std::string PromptReader::ReadTextIfAny(const Record& record, Prompt& prompt) {
   prompt.tokens = Tokens(record, /*has_text=*/true);
   if (HasValue(record, "prompt") && !record.Find("prompt")->is_structured()) {

@@ -19,7 +19,7 @@ struct RecordNeeds {
 
   // `prompt_template` is a cell's, or empty.
   void Add(const std::string& prompt_template);
-  // The columns, in lower case, that mark a table's header.
+  // Adds the fields, since a row that has one of them is a table's header.
   void AddExpectedFields(Strings& expected) const;
 };
 
@@ -56,9 +56,10 @@ class PromptReader {
   RecordNeeds needs_;
   bool needs_prompt_;         // Whether each record must have a prompt of its own.
   std::string column_;        // Empty until it is chosen.
-  std::string column_place_;  // Of the record that chose it.
+  std::string column_place_;  // Where the record is that decided the column.
   size_t count_ = 0;
-  std::optional<Record> first_with_fields_;  // Or the last bare text, while there is no other.
+  // For messages: the first record that has fields, or a bare text if none has.
+  std::optional<Record> first_with_fields_;
   bool saw_prompt_field_ = false;
   bool saw_reference_field_ = false;
   bool warned_of_bare_text_ = false;

@@ -19,13 +19,13 @@ constexpr size_t kMaxBuiltPromptBytes = 8 << 20;
 // What a chat template writes to end the assistant's turn.
 struct TurnEnd {
   std::optional<Token> token{};
-  std::string text{};  // The token's, or else a marker in plain text. Empty if there is neither.
+  std::string text{};  // The token's text, or else a marker in plain text, if there is either.
 
   bool operator==(const TurnEnd&) const = default;
 };
 
 struct Prompt {
-  // PromptBuilder leaves only the first two.
+  // Once PromptBuilder has finished, every prompt has one of the first two forms.
   enum Form : uint8_t {
     kText,
     kChat,      // A chat template wrote the text, with any start token.
@@ -41,7 +41,7 @@ struct Prompt {
   // `prompt_tokens` only if that is a count, and never as a list.
   std::string other_fields = "{}";
   Form form = kText;
-  TurnEnd turn_end{};  // Of a chat.
+  TurnEnd turn_end{};  // Only a chat has one.
 
   // As a line of a .jsonl prompt file, which is also valid YAML.
   [[nodiscard]] std::string ToJsonLine() const;

@@ -16,7 +16,7 @@ struct FoundField {
   const Json* value = nullptr;
 };
 
-// The field of an object, or the item of a list, that has exactly this name.
+// The field of an object, or the item of a list, that has this name. It follows no path.
 FoundField FindChild(const Json& parent, std::string_view name, const std::string& place) {
   name = Trim(name);
   if (parent.is_array()) {
@@ -139,7 +139,7 @@ std::string Record::RequiredText(std::string_view name, std::string_view reader)
     Refuse("{}: '{}', which the {} names, is null; give it a value, or remove the record", place,
            name, reader);
   }
-  // Such a name is more likely a piece of JSON or of code.
+  // A name with these characters is more likely a piece of JSON or of code.
   if (name.find_first_of("\"':\n") != std::string_view::npos) {
     Refuse("{}: no column '{:.40}', which the template names; write a brace as {{{{ or }}}}", place,
            name);
@@ -189,7 +189,7 @@ Strings Record::References(std::string_view name) const {
       references.push_back(item.is_string() ? item.get<std::string>() : DumpJson(item));
     }
   }
-  std::erase(references, "");  // Every text would start with it.
+  std::erase(references, "");  // Every text starts with an empty one, and would be right.
   return references;
 }
 

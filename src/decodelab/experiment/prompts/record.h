@@ -13,6 +13,9 @@ namespace decodelab {
 // The remedy for a table that pandas saved in a form that cannot be read.
 constexpr const char* kSaveAsJsonLines =
     "save the table with to_json(FILE, orient=\"records\", lines=True)";
+// Ends a message about a column that a table seems to lack.
+constexpr const char* kNoHeaderHint =
+    ". If the table has no header, name its columns, as in columns=prompt,reference";
 
 // How a JSON file wrote a number such as 1e3 or 1.50, which parsing forgets.
 struct NumberSpelling {
@@ -27,9 +30,9 @@ struct NumberSpelling {
 struct Record {
   enum Syntax : uint8_t {
     kBareText,  // A line or a string. It has the one field "text".
-    kJson,
+    kJson,      // Also a row of Parquet or Arrow, whose values have types too.
     kYaml,
-    kTable,
+    kTable,  // A row of a spreadsheet, whose values are all text.
   };
 
   Json fields;        // An object.
@@ -45,13 +48,13 @@ struct Record {
   [[nodiscard]] bool Has(std::string_view name) const { return Find(name) != nullptr; }
   [[nodiscard]] Strings Keys() const;
 
-  // A single value as the text that the file has. Empty if the field is missing or null.
+  // A single value, spelled as in the file. There is none if the field is missing or null.
   [[nodiscard]] std::optional<std::string> Text(std::string_view name) const;
-  // The same for a field that must have a value. `reader` names it: "template" or "constraint".
+  // The same for a field that must have a value. `reader` is "template" or "constraint".
   [[nodiscard]] std::string RequiredText(std::string_view name, std::string_view reader) const;
   // As Text, for an id or a label: a table's cell is trimmed, and a missing value is "".
   [[nodiscard]] std::string Label(std::string_view name) const;
-  // One text or a list of them; none for an empty cell.
+  // The field's one text, or the items of its list. An empty cell gives none.
   [[nodiscard]] Strings Texts(std::string_view name) const;
   // As Texts, but a table's cell may hold a list as Python prints it, and empty texts are dropped.
   [[nodiscard]] Strings References(std::string_view name) const;

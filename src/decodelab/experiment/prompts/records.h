@@ -1,4 +1,5 @@
-// Reads a .txt, .jsonl, .json, .csv or .tsv file as a series of records.
+// Reads a file as a series of records. JSON Lines and plain text are read here, and the Python
+// child turns every other format into JSON Lines.
 #pragma once
 
 #include <filesystem>
@@ -6,6 +7,7 @@
 #include <limits>
 #include <string>
 
+#include "decodelab/experiment/prompts/field_names.h"
 #include "decodelab/experiment/prompts/record.h"
 
 namespace decodelab {
@@ -14,7 +16,8 @@ constexpr size_t kMaxRecordFileBytes = size_t{1} << 30;
 constexpr size_t kMaxRecordBytes = 1 << 20;
 
 struct RecordOptions {
-  Strings expected_fields;  // In lower case. One of them marks a table's header.
+  Strings expected_fields;  // A table's header is the row that has one of these.
+  FileKeys keys{};
   size_t max_file_bytes = kMaxRecordFileBytes;
   size_t max_record_bytes = kMaxRecordBytes;
   // For JSON that is arranged by columns, which is the one form that must be read whole.
@@ -24,12 +27,14 @@ struct RecordOptions {
 // Returns whether to go on reading.
 using RecordVisitor = std::function<bool(const Record&)>;
 
+// Refuses a key that cannot apply to the file's format.
 void ReadRecords(const std::filesystem::path& path, const RecordOptions& options,
                  const RecordVisitor& visit);
 
+// Refuses any of the keys that is set, since `source` is not a file of the user's.
+void RefuseFileKeys(const FileKeys& keys, std::string_view source);
+
 // The file's name without its extension, and without a ".gz" after that.
 std::string RecordFileStem(const std::filesystem::path& path);
-
-[[noreturn]] void RefuseLargeRecord(const std::string& place);
 
 }  // namespace decodelab

@@ -29,7 +29,7 @@ AnalysisOptions ReadTextOptions(const Yaml& overrides, const Keys& keys) {
   return options;
 }
 
-// Only a user's own metrics, scorers and selectors can read a prompt's record.
+// Whether the user has added a metric, a scorer or a selector. Only those read a prompt's record.
 bool HasPlugins(const Registry& registry) {
   const auto same = [](const auto& a, const auto& b) {
     return a.name == b.name && a.summary == b.summary;
@@ -55,7 +55,7 @@ TextRequest RequestTexts(const Yaml& overrides, const AnalysisOptions& options, 
     request.truth_field = correct_by;
   }
   for (const Key& key : keys.all()) {
-    // A number under this name is a score, since the setting's values are words.
+    // A column of numbers called `precision` is a score, since that setting's values are words.
     if (key.setting == option::kPrecision) continue;
     if (key.scope == Key::kCell) request.settings.insert(key.setting.name);
   }
@@ -117,8 +117,8 @@ std::string WhyNotPlainDraws(const TextFile& file, const Registry& registry) {
   return "";
 }
 
-// Our own samples have other values in their folder. Another engine's texts can still be described,
-// as long as nothing is estimated from them.
+// Our own samples are always refused, since their folder would give other values. Another engine's
+// texts can still be described, as long as nothing is estimated from them.
 void RefuseDependentDraws(const fs::path& path, const TextFile& file, const TaskPlan& plan,
                           const Registry& registry) {
   if (!file.from_run && !plan.reader && !plan.has_marks() && plan.events.empty()) return;
@@ -189,7 +189,8 @@ std::string HashTexts(const fs::path& path) {
   return fs::is_regular_file(path) ? Hasher().File(path).Hex() : "";
 }
 
-// For a folder that the user did not name. The same file may have been edited, or moved.
+// A folder that the user did not name may be reused only for the same file, which may have been
+// edited or moved since.
 void RefuseIfOfOtherTexts(const ResultsFolder& folder, const fs::path& path,
                           const std::string& hash) {
   const std::optional<Manifest> manifest = FindManifest(folder);
@@ -217,8 +218,8 @@ SavedSet SetOfTexts(std::span<const Text> texts, const TextFile& file) {
     Sample& sample = set.result.samples.emplace_back(text.text);
     sample.finish = text.is_cut ? Finish::kLength : Finish::kStop;
     for (const auto& [name, values] : file.columns) {
-      set.marks.columns[name].push_back(values[text.record]);
-      if (name == "model_logprob") sample.model_logprob = values[text.record];
+      set.marks.columns[name].push_back(values[text.number]);
+      if (name == "model_logprob") sample.model_logprob = values[text.number];
     }
   }
   return set;
