@@ -169,7 +169,7 @@ def test_a_column_that_differs_between_prompts_is_no_setting():
         (["1.000,5", "−0,5"], 500),
         (["1,000.5", "1,000"], 1000.25),
         (["TRUE", "False"], 0.5),
-        (["", "NA", "3", "4"], 3.5),
+        (["", "NA", "#DIV/0!", "3", "4"], 3.5),
     ],
 )
 def test_a_score_is_a_metric_however_it_is_written(cells, mean):
@@ -188,3 +188,15 @@ def test_a_comma_that_could_be_either_mark_is_not_guessed():
     done = analyze(write("t.csv", "prompt_id;text;score\n1;a;7\n1;b;1,250\n"), "--out=out")
     assert "t.csv:3: 1,250 may have a decimal comma" in done.err
     assert "score" not in means()["texts"]
+
+
+def test_a_spreadsheet_may_have_capitals_but_no_totals():
+    rows = "Prompt_ID,Text,Finish_Reason,Score\n1,a,length,1\n1,b,stop,2\n"
+    assert metrics(write("t.csv", rows))["cut_rate"] == 0.5
+    refused("analyze", write("t.csv", rows + "Total,,,3\n"), saying=["t.csv:4", "totals"])
+
+
+def test_a_text_with_no_log_probability_is_not_the_likeliest():
+    rows = {"text": "a", "model_logprob": None}, {"text": "b", "model_logprob": -3}
+    assert metrics(records(*rows), "select=likeliest")["model_logprob"] == -3
+    assert json.loads(Path("out/selected.jsonl").read_text())["text"] == "b"

@@ -86,8 +86,9 @@ class RecordFile:
     def bad_byte(self, place: str) -> Refusal:
         return self.refusal(
             place,
-            f"this line is not {self.encoding.removesuffix('-sig').upper()} text; save the file as "
-            "UTF-8, or name its encoding, such as encoding=cp1252 for Western Windows",
+            f"this line is not {self.encoding.removesuffix('-sig').upper()} text, or has a NUL; "
+            "save the file as UTF-8, or name its encoding, such as encoding=cp1252 for Western "
+            "Windows",
         )
 
     def too_large(self, place: str) -> Refusal:

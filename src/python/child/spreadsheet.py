@@ -98,8 +98,8 @@ def check_header(file: RecordFile, header: Header, delimiter: str) -> None:
         raise file.refusal(
             place,
             f"cannot tell whether '{header.row.filled[0][:60]}' is the column's name or its first "
-            "text. If the table has no header, add columns=prompt; if it has one, name the column "
-            "with prompt_field",
+            "text. If the table has no header, add columns=prompt; if it has one, put that on the "
+            "first line, and name the column with prompt_field",
         )
     is_sentence = header.is_recognised and could_be_sentence(header)
     if is_sentence and header.titles:

@@ -202,3 +202,8 @@ def test_texts_that_disagree_about_their_prompt_are_named():
 )
 def test_other_shapes_of_a_table_are_refused_by_name(experiment, name, content, saying):
     refused("plan", experiment(f"prompts: {write(name, content)}"), saying=saying)
+
+
+def test_numbers_that_are_taken_as_prompts_are_reported(experiment):
+    write("p.csv", "id,level,reference\nq,1.5,a\n")
+    assert "the numbers in 'level'" in call("plan", experiment("prompts: p.csv")).err

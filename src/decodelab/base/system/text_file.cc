@@ -72,7 +72,7 @@ class TextDecoder {
       bytes_ += more;
     }
     if (bytes_.empty() && !is_stuck_) return Convert(/*at_end=*/true);
-    Refuse("{}:{}: this line is not {} text; {}", origin_, line_, encoding_, remedy_);
+    Refuse("{}:{}: this line is not {} text, or has a NUL; {}", origin_, line_, encoding_, remedy_);
   }
 
  private:

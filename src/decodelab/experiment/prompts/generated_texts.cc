@@ -9,6 +9,7 @@
 #include <set>
 
 #include "decodelab/api/options.h"
+#include "decodelab/api/pattern.h"
 #include "decodelab/base/files.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/log.h"
@@ -111,6 +112,11 @@ const Json* ListOfTexts(const Json* value) {
   return value->size() == 1 && value->front().is_array() ? ListOfTexts(&value->front()) : value;
 }
 
+bool IsSummaryLabel(std::string_view id) {
+  static const Pattern kLabel(R"((?i)^(?:(?:grand |sub)?totals?|sum|mean|average):?\z)", "id");
+  return kLabel.FoundIn(id);
+}
+
 // pandas writes a list into a table as Python prints it.
 bool LooksLikePrintedList(std::string_view text) {
   return (text.starts_with("['") || text.starts_with("[\"")) && text.ends_with(']');
@@ -172,6 +178,9 @@ class TextFileBuilder {
     std::vector<std::optional<std::string>> texts = TextsOf(record);
     const std::string id = record.Label(fields_.id);
     if (id.empty()) RefuseWithout(record, fields_.id, request_.fields.id, "id_field");
+    if (record.syntax == Record::kTable && texts[0].value_or("").empty() && IsSummaryLabel(id)) {
+      Refuse("{}: '{}' is a row of totals, and has no text; remove it", record.place, id);
+    }
     const uint32_t cell = file_.cells.Number(CellLabel(record, fields_.cell));
     const uint32_t prompt = AddPrompt(record, id);
     const uint32_t repeat = RepeatOf(record);
@@ -251,8 +260,8 @@ class TextFileBuilder {
   bool ReadIsCut(const TextFields& text) {
     bool is_cut = false;
     for (const char* field : kFinishFields) {
-      const auto value = text.record.fields.find(field);
-      if (value == text.record.fields.end()) continue;
+      const Json* value = text.record.Find(field);
+      if (value == nullptr) continue;
       const Json& reason = text.Own(*value);
       if (!reason.is_string()) continue;
       file_.knows_cuts = true;

@@ -123,6 +123,11 @@ std::string PromptReader::ChooseColumn(const Record& record) {
           record.place, fmt::format("{}", record.Keys()), hint);
     }
     column = candidates[0];
+    const Json& value = record.fields.at(column);
+    if (value.is_number() || (value.is_string() && ParseNumber(value.get<std::string>()))) {
+      Warn(fmt::format("{}: there is no column `prompt`, so the numbers in '{}' are the prompts",
+                       record.place, column));
+    }
   }
   column_ = column;
   column_place_ = record.place;

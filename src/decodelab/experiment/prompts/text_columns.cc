@@ -40,9 +40,10 @@ bool IsNamedLikeDraw(std::string_view name) {
   return kDraw.FoundIn(name);
 }
 
-// As pandas, R and spreadsheets write a missing value.
+// As pandas, R and spreadsheets write a value that is missing or could not be computed.
 bool IsMissingValue(const Json& value) {
-  static const Pattern kMissing(R"((?i)^\s*(?:|-|#?n/?a|<na>|nan|none|null|-?inf)\s*\z)", "column");
+  static const Pattern kMissing(
+      R"((?i)^\s*(?:|-|#?n/?a|#[a-z/0]+[!?]|<na>|nan|none|null|-?inf)\s*\z)", "column");
   return value.is_null() || (value.is_string() && kMissing.FoundIn(value.get<std::string>()));
 }
 

@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/interrupts.h"
@@ -219,7 +220,9 @@ SavedSet SetOfTexts(std::span<const Text> texts, const TextFile& file) {
     sample.finish = text.is_cut ? Finish::kLength : Finish::kStop;
     for (const auto& [name, values] : file.columns) {
       set.marks.columns[name].push_back(values[text.number]);
-      if (name == "model_logprob") sample.model_logprob = values[text.number];
+      if (name != "model_logprob") continue;
+      // A text with no value must never be the likeliest.
+      sample.model_logprob = std::isnan(values[text.number]) ? -INFINITY : values[text.number];
     }
   }
   return set;
