@@ -66,7 +66,8 @@ def test_the_saved_experiment_keeps_any_text(experiment):
     [
         "prompts:\n- The #1 song was",
         "prompts:\n- Count the # of apples",
-        "prompts:\n- &a Café by the\n  song #1",
+        "prompts:\n- &a a song #1",
+        "prompts:\n  - Café by the\n    song #1",
         "prompts:\n- prompt: a\n  reference: #### 18",
         "prompts:\n- messages:\n  - role: user\n    content: Fix bug #12",
         "template: Song #{id}",
