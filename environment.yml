@@ -1,8 +1,8 @@
 # Everything that builds, runs and checks decodelab, the compiler included.
 #
 # ./decodelab and ./dev install it in parts, each when it is first needed. A line in brackets names
-# the parts that the packages after it belong to. They add math-verify with pip, since conda-forge
-# does not have it.
+# the parts that the packages after it belong to. They add math-verify, pyarrow and openpyxl with
+# pip, when an experiment first needs one.
 name: decodelab
 channels:
   - conda-forge
@@ -35,9 +35,6 @@ dependencies:
   - pandas
   - jinja2 >=3.1.6  # Earlier versions let a template out of its sandbox.
   - huggingface_hub >=1.0
-  # [tests, lint]
-  - pyarrow-core
-  - openpyxl
   # [tests]
   - gtest
   - gmock

@@ -200,3 +200,19 @@ def test_a_text_with_no_log_probability_is_not_the_likeliest():
     rows = {"text": "a", "model_logprob": None}, {"text": "b", "model_logprob": -3}
     assert metrics(records(*rows), "select=likeliest")["model_logprob"] == -3
     assert json.loads(Path("out/selected.jsonl").read_text())["text"] == "b"
+
+
+def test_texts_take_the_keys_of_a_file():
+    table = write("t.csv", "1;Zürich;Zürich\n1;Bern;Zürich\n".encode("cp1252"))
+    keys = "encoding=cp1252", "columns=prompt_id,text,reference"
+    assert metrics(table, *keys)["accuracy"] == 0.5
+    samples = [
+        {"id": i, "epoch": epoch, "target": "a", "output": {"completion": text}}
+        for i in range(3)
+        for epoch, text in enumerate("abbb", 1)
+    ]
+    log = write("t.json", {"eval": {"model": "m"}, "samples": samples})
+    fields = "id_field=id", "text_field=output.completion", "reference_field=target"
+    refused("analyze", log, *fields, saying="records_field=samples")
+    assert metrics(log, "records_field=samples", *fields)["accuracy"] == 0.25
+    refused("analyze", log, "columns=text", saying="columns has no effect")

@@ -38,11 +38,11 @@ std::optional<std::string> PythonChild::NextLine() {
     }
     (kind == "warn" ? Warn : Notify)(text);
   }
-  const int status = process_->Wait();
+  status_ = process_->Wait();
   process_.reset();
   ThrowIfInterrupted();
-  if (status == 0) return std::nullopt;
-  Refuse("{} ended with status {}, and did not {}", ReportPython()[0], status, purpose_);
+  if (status_ == 0) return std::nullopt;
+  Refuse("{} ended with status {}, and did not {}", ReportPython()[0], status_, purpose_);
 }
 
 }  // namespace decodelab

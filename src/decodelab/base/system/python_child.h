@@ -18,10 +18,13 @@ class PythonChild {
   // The next line of the task's output, without its line break, or nothing once it has succeeded.
   // Its warnings are passed on, and its refusal is thrown as a UserError. So is a missing package.
   std::optional<std::string> NextLine();
+  // As from ChildProcess::Wait, once NextLine has seen it end. Until then it is 0.
+  [[nodiscard]] int status() const { return status_; }
 
  private:
   std::string purpose_;
   std::optional<ChildProcess> process_;  // Empty once it has ended.
+  int status_ = 0;
 };
 
 }  // namespace decodelab

@@ -23,10 +23,9 @@ Json NextChatReply(PythonChild& child, const std::string& place) {
   std::string line;
   try {
     line = child.NextLine().value_or("");
-  } catch (const UserError& error) {
+  } catch (const UserError&) {
     // A timer ends the child with this signal, so the child cannot say so itself.
-    const std::string timed_out = fmt::format("ended with status {},", 128 + SIGPROF);
-    if (std::string_view(error.what()).find(timed_out) == std::string_view::npos) throw;
+    if (child.status() != 128 + SIGPROF) throw;
     Refuse("{} ran past its time limit; mend the template, which may loop without end", place);
   }
   Json reply = ParseJson(line, "Python's reply for " + place);

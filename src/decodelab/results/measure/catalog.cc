@@ -156,18 +156,4 @@ Specs MetricsOfProgram(const Registry& registry) {
   return metrics;
 }
 
-std::vector<TaskMetric> TaskMetricsOf(const TaskPlan& plan) {
-  std::vector<TaskMetric> metrics;
-  for (const MetricSpec& metric : TaskMetricsAtEachK(plan)) {
-    if (metric.missing.empty()) metrics.push_back({{metric.name}});
-  }
-  return metrics;
-}
-
-std::vector<Metric> CellMetrics() {
-  std::vector<Metric> metrics;
-  for (const MetricSpec& metric : CorpusMetrics()) metrics.push_back({metric.name});
-  return metrics;
-}
-
 }  // namespace decodelab

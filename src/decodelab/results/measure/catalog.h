@@ -26,11 +26,4 @@ MetricSpec MeanOfJudge();
 // The mean of a column of scores, which is a scorer's or one of another engine's file.
 MetricSpec MeanOfColumn(const Metric& column);
 
-// AnalyzeTexts reads the names of the built-in metrics from these, to rename a file's columns.
-struct TaskMetric {
-  Metric metric;
-};
-std::vector<TaskMetric> TaskMetricsOf(const TaskPlan& plan);
-std::vector<Metric> CellMetrics();
-
 }  // namespace decodelab

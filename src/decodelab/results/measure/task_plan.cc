@@ -256,7 +256,6 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
   if (wants_answers || has_marks()) ks = ValuesOfK(cells, texts, task.at);
 
   for (MetricSpec& metric : DeclareMetrics(*this, registry)) {
-    if (metric.compute && metric.missing.empty()) set_metrics.push_back({metric.name});
     (metric.missing.empty() ? metrics : missing_metrics).push_back(std::move(metric));
   }
 }

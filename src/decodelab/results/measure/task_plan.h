@@ -88,7 +88,6 @@ struct TaskPlan {
 
   std::vector<MetricSpec> metrics;          // In the order of the tables.
   std::vector<MetricSpec> missing_metrics;  // Those that this analysis cannot have.
-  std::vector<Metric> set_metrics;  // For AnalyzeTexts: the names of those that have `compute`.
 };
 
 // A scorer's column, as TaskPlan::columns has it.

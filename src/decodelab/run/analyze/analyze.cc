@@ -192,8 +192,8 @@ std::string AnalyzeFolder(const fs::path& path, Yaml overrides, AnalyzeRequest r
 
 // The keys that say how to read a file of texts.
 Strings KeysOfTexts() {
-  return {"model",      "tokenizer",       "text_field",  "id_field",
-          "cell_field", "reference_field", "prompt_field"};
+  return {"model",           "tokenizer",    "text_field",    "id_field", "cell_field",
+          "reference_field", "prompt_field", "records_field", "columns",  "encoding"};
 }
 
 // Whether `file` is the samples.jsonl of a results folder, as `run` wrote it, and is not asked to

@@ -135,13 +135,16 @@ void RefuseDependentDraws(const fs::path& path, const TextFile& file, const Task
 }
 
 // The file's columns that have the name of a metric or a score that the analysis computes.
-Strings ColumnsNamedLikeMetrics(const TextFacts& facts, const TaskPlan& plan, bool has_judge) {
+Strings ColumnsNamedLikeMetrics(const TextFacts& facts, const TaskPlan& plan, bool has_judge,
+                                const Registry& registry) {
   TaskPlan without_columns = plan;
   without_columns.columns.clear();
   std::set<std::string> taken;
-  for (const TaskMetric& each : TaskMetricsOf(without_columns)) taken.insert(each.metric.name);
-  for (const Metric& metric : plan.set_metrics) taken.insert(metric.name);
-  for (const Metric& metric : CellMetrics()) taken.insert(metric.name);
+  for (const MetricSpec& metric : DeclareMetrics(without_columns, registry)) {
+    const bool is_computed =
+        metric.missing.empty() && metric.worth_of.empty() && !metric.only_with_failures;
+    if (is_computed) taken.insert(metric.name);
+  }
   for (const SampleScorer& scorer : plan.scorers) taken.insert(scorer.name);
   if (has_judge) taken.insert(kJudgeColumn);
   Strings names = facts.columns;
@@ -164,7 +167,7 @@ TaskPlan PlanTexts(const Design& design, TextFile& file, AnalysisOptions& option
   TextFacts facts = FactsOf(file);
   TaskPlan plan(design, PromptsOf(file), &facts, options, registry);
   const bool has_judge = !options.task.judge.empty();
-  const Strings clashing = ColumnsNamedLikeMetrics(facts, plan, has_judge);
+  const Strings clashing = ColumnsNamedLikeMetrics(facts, plan, has_judge, registry);
   if (clashing.empty()) {
     CheckShow(options.task.show, plan);
     return plan;
