@@ -146,6 +146,15 @@ def test_without_the_store_the_scores_in_the_samples_are_used_and_kept(experimen
     refused("analyze", "out", saying="judge")
 
 
+def test_without_the_store_a_judge_still_knows_whose_tokens_it_reads(experiment):
+    write_tiny_model("m")
+    write_chat_model("other")
+    first = Run(experiment("model: [m, other]\njudge: m\nsamples: 4\ntemperature: 20"))
+    shutil.rmtree("out/store")
+    call("analyze", "out", "--no-report", "judge=./m")
+    assert outputs("out") == first.bytes
+
+
 def test_a_judge_whose_weights_changed_scores_again(experiment, judge):
     first = Run(experiment(f"judge: {judge}"))
     write_tiny_model(judge, tiny_tensors(seed=2))

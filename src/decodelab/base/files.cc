@@ -210,7 +210,8 @@ AppendOnlyFile::AppendOnlyFile(fs::path path)
     : path_(std::move(path)),
       descriptor_(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) FailToWrite(path_);
-  flock(descriptor_, LOCK_EX);  // Only for IsOpen, so a file system without locks will do.
+  // The lock only tells IsOpen that the file is in use, so it does no harm if it fails.
+  flock(descriptor_, LOCK_EX);
   SyncFolderOf(path_);
 }
 

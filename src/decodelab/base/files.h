@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 
 // A missing or unreadable file, or one above `limit` bytes, is a UserError.
 std::string ReadFile(const fs::path& path, size_t limit = std::numeric_limits<size_t>::max());
-// Without its line break. It is empty if the file is missing.
+// Returns the line without its line break, or nothing if the file is missing.
 std::string ReadFirstLine(const fs::path& path);
 // Calls visit(line, number from 1) without holding the file in memory.
 void ForEachLine(const fs::path& path, const std::function<void(std::string_view, size_t)>& visit);
@@ -67,7 +67,7 @@ bool IsUnfinishedFile(const fs::path& path);
 // Whether nothing can still be writing that file: its process ran on this machine and has ended, or
 // it has not changed for a day. A lock cannot tell, since some file systems keep locks to one node.
 bool IsAbandoned(const fs::path& unfinished);
-// Differs between calls, processes and machines, and sorts by time.
+// A name that differs between calls, processes and machines. Such names sort by time.
 std::string UniqueName();
 
 // A new file that only grows. What Append has returned from survives a crash.

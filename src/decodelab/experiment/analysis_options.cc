@@ -7,8 +7,8 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/values.h"
 #include "decodelab/decoding/answers/answer_type.h"
-#include "decodelab/experiment/earlier_defaults.h"
 #include "decodelab/experiment/prompts/records.h"
+#include "decodelab/experiment/upgrade.h"
 
 namespace decodelab {
 namespace {
@@ -72,7 +72,7 @@ std::string ReadText(const Setting& setting, const Yaml& document) {
   return node != nullptr ? std::get<std::string>(ReadOneValue(setting, *node)) : "";
 }
 
-// In their order, and each once.
+// Keeps the order of the names, and drops any that is repeated.
 Strings ReadNames(const Option<Strings>& option, const Yaml& document) {
   Strings names;
   std::set<std::string> seen;
@@ -119,9 +119,11 @@ TaskOptions ReadTaskOptions(const Yaml& document, const Keys& keys) {
                    .select_by = ReadText(option::kSelectBy, document),
                    .judge = ReadText(option::kJudge, document),
                    .show = ReadNames(option::kShow, document)};
-  task.asks_for_answers = !task.answer_keys.values().empty() || !task.select.empty() ||
-                          (!task.at.empty() && task.correct_by.empty());
-  if (HasEarlierDefaults(document)) AddEarlierAnswerKeys(task.answer_keys);
+  const auto user_wrote = [&](const auto& setting) {
+    return document.Find(setting.first)->place != kPlaceOfEarlierDefaults;
+  };
+  task.asks_for_answers = std::ranges::any_of(task.answer_keys.values(), user_wrote) ||
+                          !task.select.empty() || (!task.at.empty() && task.correct_by.empty());
   for (const std::string& name : task.select) {
     At(document.Find(option::kSelect.name)->place,
        [&] { static_cast<void>(keys.registry().FindSelector(name)); });
@@ -151,7 +153,7 @@ Settings ResolveAnswerType(Settings given, std::span<const PromptInfo> prompts) 
 }
 
 Strings AnalysisKeys() {
-  Strings names{"events", "baseline", "ngram_unit", std::string(option::kFormatVersion.name)};
+  Strings names{"events", "baseline", "ngram_unit"};
   for (const Setting& setting : TaskKeys()) names.push_back(setting.name);
   return names;
 }

@@ -23,22 +23,21 @@ struct TaskOptions {
   bool asks_for_answers = false;  // Whether they are wanted even where there are no references.
 };
 
-// `given` with a type in place of `answer_type: auto`: the one that these prompts' references call
-// for.
+// Replaces `answer_type: auto` by the type that these prompts' references call for.
 Settings ResolveAnswerType(Settings given, std::span<const PromptInfo> prompts);
 
 struct AnalysisOptions {
   std::vector<std::pair<std::string, std::string>> events;  // Name, pattern.
   bool words = false;
   Settings baseline;  // Empty for the default. "cell" matches a label.
-  Settings defaults;  // Of the baseline's settings: their values wherever they are not columns.
+  Settings defaults;  // The defaults of the baseline's settings, for those that are no columns.
   TaskOptions task;
   std::string question;
 };
 
 AnalysisOptions ReadAnalysisOptions(const Yaml& document, const Keys& keys);
 
-// The names of the keys that it reads.
+// The names of the keys that ReadAnalysisOptions reads.
 Strings AnalysisKeys();
 
 }  // namespace decodelab

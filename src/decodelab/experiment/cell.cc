@@ -78,7 +78,7 @@ Strings Columns(const std::vector<Settings>& cells, const std::set<std::string>&
   return columns;
 }
 
-// Without its label, which depends on the other cells.
+// The label is left empty, since it depends on the other cells.
 Cell DescribeCell(const Settings& settings, const Strings& columns, const Keys& keys,
                   bool has_chats) {
   const Strategy& strategy = keys.registry().FindStrategy(settings.Get(option::kStrategy));

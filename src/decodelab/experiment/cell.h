@@ -18,6 +18,7 @@ inline bool IsSizeSetting(std::string_view name) {
 // Makes `samples` and `beam_width` default to each other.
 void LinkSizes(Settings& settings);
 
+// Whether the strategy reads this setting.
 bool Uses(const Strategy& strategy, const Key& key);
 // Whether `key` is a parameter of a transform or constraint that `settings` have off.
 bool IsIdleParameter(const Key& key, const Settings& settings, const Keys& keys);
@@ -29,8 +30,8 @@ inline bool NeedsAnswers(const Strategy& strategy, const Settings& cell) {
 // The values of the answer keys in `settings`, with their defaults filled in.
 Settings AnswerKeysIn(const Settings& settings);
 
-// Checks `given`, and keeps the strategy, the sizes and what the strategy uses that is not at its
-// default.
+// Checks `given`, and keeps the strategy and the sizes. Any other setting is kept only if the
+// strategy uses it and it is not at its default.
 Settings NormalizeCell(const Settings& given, const Keys& keys);
 
 // What the tables need to know about a cell that has a target.
@@ -51,16 +52,16 @@ struct Cell {
   size_t input = 0;  // Which of the experiment's sets of tokenised prompts it reads.
   size_t repeats = 1;
   Strings estimators{};
+  std::optional<Guarantee> guarantee{};  // Empty, like `subsets`, for another engine's texts.
+  std::optional<Subsets> subsets{};
   int64_t vocabulary = 0;
   bool uses_reference = false;
   bool stops_early = false;
-  std::string fingerprint{};             // Of the model, and of the settings that affect a set.
-  std::optional<Guarantee> guarantee{};  // Empty, like `subsets`, if the first release planned it.
-  std::optional<Subsets> subsets{};
+  bool is_chat = false;  // Whether its samples are replies in a chat.
+  Strings stops{};       // Its stop strings, with any text that ends a turn of that chat.
   std::optional<Settings> answer_keys{};  // Those that it was decoded with, if it needs answers.
   std::optional<CellTarget> target{};
-  bool is_chat = false;  // Whether its samples are replies in a chat.
-  Strings stops{};       // With any text that ends a turn of that chat. Empty before format 3.
+  std::string fingerprint{};  // A hash of the model, and of the settings that affect a set.
 
   // The values of these columns, to group cells by. One that the cell lacks is empty.
   [[nodiscard]] std::vector<std::optional<Value>> ValuesOf(const Strings& names) const {
@@ -93,8 +94,8 @@ Strings StandardColumns();
 Design DescribeCells(const std::vector<Settings>& cells, const std::set<std::string>& swept,
                      const Keys& keys, const std::set<std::string>& conversation_lists = {});
 
-// Text on one line and of a label's length. What is cut short ends in a hash of the whole, since
-// few-shot templates may differ only in the middle.
+// Puts `text` on one line, and cuts it to the length of a label. A text that is cut ends in a hash
+// of the whole, since few-shot templates may differ only in the middle.
 std::string Abbreviate(const std::string& text);
 
 }  // namespace decodelab

@@ -10,8 +10,8 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/machine.h"
 #include "decodelab/base/system/text_file.h"
-#include "decodelab/experiment/earlier_defaults.h"
 #include "decodelab/experiment/path_names.h"
+#include "decodelab/experiment/upgrade.h"
 #include "decodelab/model/open/repository.h"
 
 namespace decodelab {
@@ -46,7 +46,7 @@ struct PathBase {
 
 class DocumentReader {
  public:
-  // If `only_plugins` is set, it reads no other key.
+  // With `only_plugins`, it reads no key but `plugins` and `include`.
   explicit DocumentReader(const Keys& keys, bool only_plugins = false)
       : keys_(keys), only_plugins_(only_plugins) {}
 
@@ -224,8 +224,8 @@ Yaml MergeOver(const Yaml& below, Yaml top) {
   return top;
 }
 
-// `entry`, from chat_variables.NAME=VALUE, replaces the value `swept`, and must not silently drop
-// the other variables there.
+// An override such as chat_variables.NAME=VALUE replaces a whole sweep of chat_variables. That is
+// refused if it would drop other variables, which `swept` sets and `entry` does not.
 void RefuseIfVariablesAreLost(const Yaml* swept, const Yaml& entry) {
   if (swept == nullptr || !entry.merges || entry.key != option::kChatVariables.name) return;
   if (swept->kind == Yaml::kList) {

@@ -9,15 +9,16 @@
 #include "decodelab/base/system/log.h"
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/document.h"
-#include "decodelab/experiment/earlier_defaults.h"
 #include "decodelab/experiment/prompt_keys.h"
 #include "decodelab/experiment/prompt_sets.h"
 #include "decodelab/experiment/sweep.h"
+#include "decodelab/experiment/upgrade.h"
 
 namespace decodelab {
 namespace {
 
-// Freezes every value of `prompts`, at the top of the document and in its sweep.
+// Replaces every value of `prompts` by the prompts that were read, or by the name of a copy of
+// them, so that the saved experiment does not depend on the user's files.
 void FreezePrompts(Yaml& document, PromptSets& sets, bool may_inline) {
   const auto freeze_value = [&](Yaml& mapping) {
     if (Yaml* prompts = mapping.Find(option::kPrompts.name)) sets.Freeze(*prompts, may_inline);
@@ -60,8 +61,8 @@ std::string SavedYaml(Yaml document, const std::string& name, const PathNames& p
   std::ranges::stable_partition(
       document.items, [](const Yaml& entry) { return entry.key != option::kPrompts.name; });
   for (const Yaml& entry : document.items) saved.Set(entry.key, entry);
-  // So that the experiment of an earlier folder is saved as it was, and is still that folder's.
-  if (HasEarlierDefaults(document)) saved.Erase(option::kFormatVersion.name);
+  // A folder knows its experiment by the hash of this text, so an earlier one must keep its bytes.
+  if (HasEarlierFormat(document)) saved.Erase(option::kFormatVersion.name);
   return EmitYaml(saved);
 }
 
@@ -182,15 +183,13 @@ Experiment ReadExperiment(Yaml document, const std::string& default_name, const 
   experiment.name = ReadExperimentName(document, default_name);
   experiment.plugins = ReadOption(option::kPlugins, document);
   experiment.paths.Add(document);
-  experiment.analysis = ReadAnalysisOptions(document, keys);
+  const Yaml upgraded = WithEarlierDefaults(document);
+  experiment.analysis = ReadAnalysisOptions(upgraded, keys);
   experiment.analysis.baseline = WithNamesOfPaths(experiment.analysis.baseline, experiment.paths);
 
   const size_t limit = ReadOption(option::kLimit, document);
   PromptSets sets(PromptLoader(ReadPromptFields(document), limit, memory_bytes), experiment);
-  Sweep sweep = ExpandSweep(document, keys, [&](const Yaml& source) { return sets.Label(source); });
-  if (HasEarlierDefaults(document)) {
-    for (Settings& cell : sweep.cells) AddEarlierCellSettings(cell);
-  }
+  Sweep sweep = ExpandSweep(upgraded, keys, [&](const Yaml& source) { return sets.Label(source); });
   const std::set<std::string> conversation_lists = sets.Read(sweep.cells, keys);
   experiment.mentions_chat = std::ranges::any_of(
       sweep.cells, [](const Settings& cell) { return cell.Has(option::kChat.name); });

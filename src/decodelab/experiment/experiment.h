@@ -24,10 +24,11 @@ struct Experiment {
   Warnings warnings;  // Those that LoadExperiment gave.
   std::map<std::string, std::vector<Prompt>> prompt_sets;
   AnalysisOptions analysis;
-  Strings plugins;             // Their files.
+  Strings plugins;             // The files of the plug-ins.
   bool mentions_chat = false;  // Whether any cell sets `chat`, even to its default.
 
-  // The same experiment, needing no file but `saved_files`, whose paths are relative to it.
+  // The text of experiment.yaml. It needs no file but `saved_files`, whose paths are relative to
+  // it.
   std::string saved_yaml;
   std::map<std::string, std::string> saved_files;
 };

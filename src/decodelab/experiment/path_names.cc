@@ -41,7 +41,8 @@ std::map<std::string, std::string> TakeResolvedPaths(Yaml& document) {
 void PathNames::Add(const Yaml& document) {
   std::set<std::string> taken;
   for (const auto& [path, name] : names_) taken.insert(name);
-  ForEachPath(document, [&](const Yaml& path) { taken.insert(path.text); });  // The hub's ids.
+  // A name must not be the id of a model on the hub that the document uses too.
+  ForEachPath(document, [&](const Yaml& path) { taken.insert(path.text); });
   ForEachPath(document, [&](const Yaml& path) {
     const bool was_relative = path.written != path.text && !path.written.starts_with('/');
     if (!was_relative || names_.contains(path.text)) return;
@@ -59,7 +60,7 @@ std::string PathNames::NameOf(const std::string& path) const {
 }
 
 std::string PathNames::Shorten(std::string text) const {
-  // In this order a path comes before any that is the start of it.
+  // In reverse order, a long path is replaced before a shorter one that it starts with.
   for (const auto& [path, name] : std::views::reverse(names_)) text = ReplaceAll(text, path, name);
   const std::string home = Env("HOME");
   return home.size() > 1 ? ReplaceAll(text, (fs::path(home) / "").string(), "~/") : text;

@@ -184,7 +184,7 @@ class Expander {
         for (const auto& [name, value] : step.values()) sweep_.swept.insert(name);
       }
     }
-    // The top level's axes turn fastest, and yield to whatever the grid sets.
+    // The top level's axes turn fastest. One that the grid sets itself is left out.
     const size_t inner = axes.size();
     for (const auto& [name, axis] : outer_) {
       if (!own.contains(name)) axes.push_back(axis);

@@ -26,7 +26,8 @@ Settings EffectiveSettings(const Settings& cell, const Keys& keys) {
   for (const auto& [name, value] : cell.values()) {
     if (keys.Find(name).in_fingerprint) effective.Set(name, value);
   }
-  // The keys of format 2 leave out these two values, which were its defaults, and name any other.
+  // These two values were the defaults of format 2, so its keys left them out. They are still left
+  // out, and any other value is hashed, so that its sets are found.
   const Strategy& strategy = keys.registry().FindStrategy(cell.Get(option::kStrategy));
   for (const auto& [option, unnamed] :
        {std::pair(&option::kAnswerType, "text"), std::pair(&option::kAnswerMatch, "first")}) {
@@ -63,7 +64,8 @@ std::string CellFingerprint(const Settings& cell, const ModelEntry& model, size_
   const bool searches =
       strategy.size == Size::kBeam && strategy.guarantee == Guarantee::kDeterministic;
   if (searches && end_token_count > 1) hasher.Number(end_token_count);
-  // Each of these rules changes the samples of some cells, and enters only their keys.
+  // Each of these later rules changed the samples of some cells. It is hashed only for those cells,
+  // so that the stored sets of all others are still found.
   const TransformChain chain(registry.transforms(), cell);
   const bool constrained = IsConstrained(registry.constraints(), cell);
   if (constrained && has_tokens_without_bytes) hasher.Field("only tokens with bytes");
@@ -72,7 +74,8 @@ std::string CellFingerprint(const Settings& cell, const ModelEntry& model, size_
     hasher.Field("the mask comes first");
   }
 
-  // For outside code with no fingerprint, the Caller is asked, or else the program is hashed.
+  // A user's code may state a fingerprint. If it does not, Python's Caller makes one, and a C++
+  // program is hashed whole.
   bool needs_executable = false;
   const auto add_code = [&](const std::string& name, const std::string& fingerprint, bool is_ours) {
     if (!fingerprint.empty()) {
@@ -93,7 +96,8 @@ std::string CellFingerprint(const Settings& cell, const ModelEntry& model, size_
     if (own.values().empty()) continue;
     const std::string& name =
         constraint.first_is_switch ? constraint.settings[0].name : own.values().begin()->first;
-    add_code(name, constraint.fingerprint, /*is_ours=*/false);  // Ours has a fingerprint.
+    // Our own constraint states a fingerprint, so it needs no exception.
+    add_code(name, constraint.fingerprint, /*is_ours=*/false);
   }
   return hasher.Field(needs_executable ? ExecutableHash() : "").Hex();
 }

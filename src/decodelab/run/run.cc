@@ -11,9 +11,9 @@
 #include "decodelab/model/backends/cpu/kernels/logit_math.h"
 #include "decodelab/results/metrics/selectors.h"
 #include "decodelab/results/store/claim.h"
+#include "decodelab/results/store/import.h"
 #include "decodelab/results/store/manifest.h"
 #include "decodelab/results/store/pieces_file.h"
-#include "decodelab/results/store/recovery.h"
 #include "decodelab/results/store/saved_experiment.h"
 #include "decodelab/results/store/store.h"
 #include "decodelab/run/analyze/analyze.h"
@@ -22,7 +22,7 @@
 namespace decodelab {
 namespace {
 
-// Sets of different origins agree only to rounding.
+// Names the build, the backend and the processor. Sets of different origins agree only to rounding.
 std::string Origin(const ModelSource& model, const Resources& resources) {
   const std::optional<GpuInfo>& gpu = model.info().gpu;
   return fmt::format("decodelab {} ({:.10}), {}{} on {}, {}, {}", Version(), Commit(),
@@ -81,7 +81,7 @@ Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& don
   return invocation;
 }
 
-// Copies back what the store has lost, so that it is not decoded again. A shard leaves that to the
+// Imports what the store has lost, so that it is not decoded again. A shard leaves that to the
 // analysis, since many may start at once.
 StoreReader OpenStore(const Prepared& prepared, const RunRequest& request) {
   const ResultsFolder& folder = prepared.folder;
@@ -128,7 +128,7 @@ void Decode(const Prepared& prepared, const RunRequest& request, WorkDone& done,
   flush();
 }
 
-// So that a judge that cannot be found or read is refused before any decoding.
+// Refuses a judge that cannot be found or read, before anything is decoded.
 void CheckJudge(const Plan& plan) {
   const std::string& name = plan.experiment.analysis.task.judge;
   if (name.empty()) return;
@@ -153,13 +153,14 @@ auto Collecting(Warnings& warnings, F function) {
 }
 
 // A run of a saved experiment, as in a Slurm job, does not read the files that it was made from. So
-// it takes over what they were warned of. There are none for any other experiment.
+// it takes over the warnings about them from its index. Any other experiment inherits none.
 Strings InheritedWarnings(const Experiment& experiment, const std::string& hash) {
   if (experiment.file.empty() || ReadFile(experiment.file) != experiment.saved_yaml) return {};
   return LoadReadingWarnings(experiment.file.parent_path() / "store/layouts" / (hash + ".jsonl"));
 }
 
-// The index is what results are written from, so it has no path that the user did not write.
+// Adds the warnings to the index, and names each path as the user wrote it, since the index goes
+// into results that are shared.
 void CompleteIndex(SetIndex& index, const Experiment& experiment, const Warnings& planning) {
   const auto shortened = [&](const Warnings& warnings) {
     Strings texts;
@@ -225,7 +226,7 @@ std::string Run(const Prepared& prepared, const RunRequest& request, const Keys&
     if (!request.shard) ListInvocationsInManifest(folder);
     throw;
   }
-  malloc_trim(0);  // So that the analysis can use the memory that decoding held.
+  malloc_trim(0);  // This lets the analysis use the memory that decoding held.
 
   const Json invocation = Invocation(plan, request, done, clock.seconds());
   const FileLock lock = folder.Lock();
@@ -238,7 +239,7 @@ std::string Run(const Prepared& prepared, const RunRequest& request, const Keys&
   }
   prepared.Claim();  // Again, as another process may have been here meanwhile.
   const StoreReader store = SecureSamples(folder, &plan.set_index, plan.resources.threads);
-  // These have been shown, and go into the findings.
+  // These warnings have been shown already, and are collected for the findings.
   Warnings warnings = prepared.task_warnings;
   for (const std::string& warning : plan.set_index.AllWarnings()) warnings.insert(warning);
   const WarningScope scope(&warnings);

@@ -10,14 +10,14 @@
 
 namespace decodelab {
 
-// What `run`, `plan` and `submit` have in common: all the checks, which write nothing.
+// An experiment that has passed all the checks of `run`, `plan` and `submit`. They write nothing.
 struct Prepared {
   Prepared(const RunRequest& request, const Keys& keys);
 
   // Makes the folder describe this experiment. Needs its lock.
   void Claim() const;
 
-  // Those of the task follow from the options of the analysis, so they are not saved with the rest.
+  // Each analysis finds the task's warnings anew, so only those of planning are saved.
   Warnings task_warnings;
   Warnings planning_warnings;
   ResultsFolder folder;

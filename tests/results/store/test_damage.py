@@ -1,5 +1,6 @@
 """A damaged results folder gives the right result or names the damage, and loses no sample."""
 
+import hashlib
 import json
 import os
 import random
@@ -105,6 +106,58 @@ def test_without_a_store_damage_is_named_before_anything_is_written(original, na
         assert snapshot("out") == before
 
 
+def test_a_folder_without_its_store_is_imported_once(original):
+    shutil.copytree(original / "out", "out", ignore=shutil.ignore_patterns("store"))
+    assert not analyze().err
+    imported = snapshot("out/store")
+    assert stored_file().stat().st_size > 0
+    analyze("answer=.")
+    assert outputs("out") != outputs(original / "out")
+    analyze()
+    assert snapshot("out/store") == imported
+    now, whole = snapshot("out"), snapshot(original / "out")
+    assert [now[name] for name in DERIVED] == [whole[name] for name in DERIVED]
+
+
+def test_an_earlier_import_does_not_replace_other_samples(experiment):
+    """The same experiment gives slightly different samples on another kind of CPU."""
+    first = Run(experiment())
+    shutil.rmtree("out/store")
+    analyze()
+    other = first.bytes[0].replace(b'"text":"', b'"text":"!')
+    write("out/samples.jsonl", other)
+    del first.manifest["checksum"]
+    first.manifest["files"]["samples_sha256"] = hashlib.sha256(other).hexdigest()
+    write("out/manifest.json", first.manifest)
+    analyze()
+    assert outputs("out")[0] == other
+
+
+@pytest.mark.parametrize("shard", ["0/1", "1/2"])
+def test_swept_lists_are_paired_alike_without_the_store(experiment, shard):
+    write("a.json", [{"id": name, "prompt": name} for name in "wxyz"])
+    write("d.json", [{"id": name, "prompt": name} for name in "wzyx"])
+    write("b.txt", "one\ntwo\none\nfour\n")
+    write("c.txt", "two\ntwo\nsix\none\nfour\n")
+    file = experiment("sweep: {prompts: [a.json, b.txt, c.txt, d.json]}")
+    call("run", file, f"--shard={shard}", "--out=out")
+    analyze()
+    before = snapshot("out")
+    shutil.rmtree("out/store")
+    analyze()
+    now = snapshot("out")
+    assert [now[name] for name in DERIVED] == [before[name] for name in DERIVED]
+    assert json.loads(now["manifest.json"])["complete"] == (shard == "0/1")
+
+
+def test_sets_with_no_samples_are_imported(experiment):
+    first = Run(experiment("constraint: '[ab]{3}'\nstrategy: astar\nmax_rows: 1"))
+    assert not first.samples
+    shutil.rmtree("out/store")
+    analyze()
+    assert outputs("out") == first.bytes
+
+
 def test_line_ends_from_windows_are_no_damage(original):
     shutil.copytree(original / "out", "out", ignore=shutil.ignore_patterns("store"))
     for name in ("samples.jsonl", "prompts.jsonl", "manifest.json", "experiment.yaml"):
@@ -145,7 +198,7 @@ def test_a_bad_record_costs_only_itself_and_is_named_until_it_is_redone(experime
 def test_the_only_copy_of_the_samples_is_not_replaced(experiment, how):
     first = Run(experiment())
     shutil.rmtree("out/store")
-    for _ in range(2):  # An analysis in between leaves an empty store, which is no better.
+    for _ in range(2):  # An analysis in between imports the samples, but not their index.
         refused("run", "e.yaml", "seed=3", "--out=out", *how, saying=["only copy", "--out"])
         assert outputs("out") == first.bytes
         analyze()
@@ -276,6 +329,17 @@ class TestFolderOfTheFirstRelease:
         path = Path("out/samples.jsonl")
         write(path, b"".join(path.read_bytes().splitlines(keepends=True)[:lines]))
         refused("analyze", "out", saying="samples.jsonl is damaged")
+
+    @pytest.mark.parametrize("key", ["models", "input"])
+    def test_a_manifest_that_makes_no_index_is_named(self, key):
+        shutil.rmtree("out/store")
+        manifest = json.loads(Path("out/manifest.json").read_text())
+        if key == "models":
+            manifest["models"] = []
+        else:
+            manifest["cells"][0]["input"] = 10**12
+        write("out/manifest.json", manifest)
+        refused("analyze", "out", saying="manifest.json is damaged")
 
     def test_a_search_that_was_cut_short_is_not_restored(self):
         shutil.rmtree("out/store/sets")

@@ -46,6 +46,36 @@ def test_it_keeps_its_marks_and_scores_without_its_scorer_or_its_judge(with_stor
     assert "to score again, add judge=lab/tiny" in Path("out/findings.txt").read_text()
 
 
+@pytest.mark.parametrize("with_store", [True, False])
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_an_analysis_writes_todays_format(name, with_store):
+    open_folder(name)
+    if not with_store:
+        shutil.rmtree("out/store")
+    for _ in range(2):
+        call("analyze", "out", "--no-report")
+        manifest = json.loads(Path("out/manifest.json").read_text())
+        assert manifest["format_version"] == 3
+        assert "summary.csv" in manifest["written"]
+
+
+def test_format_1_learns_what_its_strategies_promise():
+    open_folder("format-1")
+    call("analyze", "out", "--no-report")
+    cells = json.loads(Path("out/manifest.json").read_text())["cells"]
+    assert [(cell["guarantee"], cell["subsets"]) for cell in cells] == [
+        ("independent", "first"),
+        ("without_replacement", "first"),
+        ("marginal", "evenly_spaced"),
+    ]
+
+
+def test_the_earlier_defaults_do_not_ask_for_answers(experiment):
+    run = Run(experiment("format_version: 2"))
+    assert "answer" not in run.samples[0]
+    assert "answer" in Run("e.yaml", "answer_type=text").samples[0]
+
+
 def test_it_takes_the_new_defaults_when_it_is_told_to():
     open_folder("format-2-marks")
     for arguments, keys in [([], ["text", "first"]), (["format_version=3"], ["number", "auto"])]:

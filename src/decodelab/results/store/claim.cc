@@ -1,9 +1,9 @@
 #include "decodelab/results/store/claim.h"
 
 #include "decodelab/results/store/checksum.h"
+#include "decodelab/results/store/import.h"
 #include "decodelab/results/store/manifest.h"
 #include "decodelab/results/store/own_files.h"
-#include "decodelab/results/store/recovery.h"
 #include "decodelab/results/store/samples_reader.h"
 #include "decodelab/results/store/saved_experiment.h"
 
@@ -18,11 +18,7 @@ bool FitsItsName(const fs::path& copy) {
 // Whether the files at the top of the folder are about this very experiment.
 bool Describes(const ResultsFolder& folder, const SetIndex& index) {
   const std::optional<Manifest> manifest = FindManifest(folder);
-  if (!manifest || !manifest->HasSetsOf(index)) return false;
-  if (!manifest->experiment.empty()) return manifest->experiment == index.experiment;
-  // The first release's manifest does not name its experiment.
-  return fs::exists(folder.experiment()) &&
-         HashExperiment(ReadFile(folder.experiment())) == index.experiment;
+  return manifest && manifest->experiment == index.experiment && manifest->HasSetsOf(index);
 }
 
 // Whether `from` has an undamaged copy of the samples of `to`.
@@ -30,6 +26,13 @@ bool HasSamplesOf(const ResultsFolder& from, const ResultsFolder& to) {
   const std::optional<Manifest> manifest = FindManifest(from);
   return manifest && fs::exists(to.samples()) && FindDamageInSampleFiles(from, *manifest).empty() &&
          HashLines(from.samples()) == HashLines(to.samples());
+}
+
+// Call SecureSamples first.
+void RemoveSamplesAndTables(const ResultsFolder& folder) {
+  RemoveTables(folder);
+  fs::remove(folder.samples());
+  fs::remove(folder.prompts());
 }
 
 void CopyStore(const ResultsFolder& from, const ResultsFolder& to) {
@@ -56,7 +59,7 @@ void ClaimFolder(const ResultsFolder& folder, const Experiment& experiment, cons
     if (fs::exists(folder.samples()) || fs::exists(folder.prompts())) {
       SecureSamples(folder, &index, threads);
     }
-    RemoveSamples(folder);
+    RemoveSamplesAndTables(folder);
     if (fs::exists(folder.manifest())) {
       WriteManifest(folder, index, std::nullopt, /*complete=*/false);
     }
@@ -80,7 +83,7 @@ void CopyResults(const ResultsFolder& from, const ResultsFolder& to, int threads
   } else {
     SecureSamples(to, nullptr, threads);
   }
-  RemoveSamples(to);
+  RemoveSamplesAndTables(to);
   fs::remove(to.manifest());
   CopyStore(from, to);
   SaveExperiment(to, ReadFile(from.experiment()), from.experiment());

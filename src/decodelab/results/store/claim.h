@@ -1,4 +1,4 @@
-// Gives a results folder to an experiment: the files at its top then describe that one.
+// Gives a results folder to an experiment, so that the files at its top describe that experiment.
 #pragma once
 
 #include "decodelab/experiment/experiment.h"

@@ -32,8 +32,8 @@ ResultsFolder::ResultsFolder(fs::path path) : path_(std::move(path)) {
     }
   }
   if (!fs::exists(path_)) return;
-  // Another process may be making the folder just now, so this is looked at first, and the signs of
-  // results afterwards.
+  // Another process may be filling the folder just now. It is tested for being empty first and for
+  // results afterwards, so that it passes one of the two tests.
   const bool empty = std::ranges::all_of(fs::directory_iterator(path_), [](const auto& entry) {
     return entry.path().filename() == "store" && entry.is_directory() && fs::is_empty(entry);
   });
@@ -69,7 +69,7 @@ fs::path ResultsFolder::SetAside(const fs::path& file) const {
 void ResultsFolder::RemoveUnfinishedFiles() const {
   std::vector<fs::path> paths(fs::directory_iterator(path_), {});
   std::error_code missing;
-  paths.insert(paths.end(), fs::directory_iterator(path_ / "figures", missing), {});
+  paths.insert(paths.end(), fs::directory_iterator(figures(), missing), {});
   paths.insert(paths.end(), fs::recursive_directory_iterator(store()), {});
   for (const fs::path& path : paths) {
     if (IsUnfinishedFile(path) && IsAbandoned(path)) fs::remove_all(path);

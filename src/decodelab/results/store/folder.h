@@ -1,4 +1,4 @@
-// A results folder: where things are in it.
+// Says where things are in a results folder.
 #pragma once
 
 #include <string>
@@ -21,6 +21,7 @@ class ResultsFolder {
   [[nodiscard]] fs::path manifest() const { return path_ / "manifest.json"; }
   [[nodiscard]] fs::path samples() const { return path_ / "samples.jsonl"; }
   [[nodiscard]] fs::path prompts() const { return path_ / "prompts.jsonl"; }
+  [[nodiscard]] fs::path figures() const { return path_ / "figures"; }
   [[nodiscard]] fs::path store() const { return path_ / "store"; }
   [[nodiscard]] fs::path sets() const { return store() / "sets"; }
   [[nodiscard]] fs::path indexes() const { return store() / "layouts"; }
@@ -40,7 +41,7 @@ class ResultsFolder {
   // Makes the folder, and keeps other processes out. Only sets may be written without it.
   [[nodiscard]] FileLock Lock() const;
 
-  // Moves a file into changed(), under a name that tells its content, and returns its new path.
+  // Moves a file into changed(), with a hash of its content in its name, and returns its new path.
   fs::path SetAside(const fs::path& file) const;  // NOLINT(modernize-use-nodiscard)
 
   // Removes what processes were writing when they were killed.

@@ -10,6 +10,7 @@
 #include "decodelab/results/store/sample_json.h"
 #include "decodelab/results/store/saved_experiment.h"
 #include "decodelab/results/store/store.h"
+#include "decodelab/results/store/upgrade.h"
 
 namespace decodelab {
 namespace {
@@ -18,7 +19,7 @@ namespace {
 // Python cannot repeat the one of the whole: it spells some numbers differently.
 constexpr const char* kWritten = "written";
 
-// An object without its checksums; empty if the file is missing or damaged.
+// The object in a file, without its checksums. It is empty if the file is missing or damaged.
 std::optional<Json> ReadWholeJson(const fs::path& path) {
   if (!fs::is_regular_file(path)) return std::nullopt;
   Json json = Json::parse(ReadFile(path), nullptr, /*allow_exceptions=*/false);
@@ -28,6 +29,17 @@ std::optional<Json> ReadWholeJson(const fs::path& path) {
   if (!RemoveChecksum(json) || !RemoveChecksum(written)) return std::nullopt;
   if (has_list) json[kWritten] = std::move(written);
   return std::make_optional<Json>(std::move(json));
+}
+
+// The same for manifest.json, which comes back in today's format.
+std::optional<Json> ReadManifestJson(const ResultsFolder& folder) {
+  std::optional<Json> manifest = ReadWholeJson(folder.manifest());
+  try {
+    if (manifest) UpgradeManifest(*manifest, folder);
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+  return manifest;
 }
 
 Json FilesToJson(const SampleFiles& files) {
@@ -50,10 +62,11 @@ Json FilesToJson(const SampleFiles& files) {
 }
 
 SampleFiles FilesFromJson(const Json& json) {
-  SampleFiles files{json.at("samples_sha256"), json.at("prompts_sha256"), {}, json.at("origins")};
-  files.next_samples_hash = json.value("next_samples_sha256", "");
-  // The key "judge" of earlier formats stands for scores without the end of the text.
-  files.judge = json.value("judged_by", "");
+  SampleFiles files{.samples_hash = json.at("samples_sha256"),
+                    .next_samples_hash = json.value("next_samples_sha256", ""),
+                    .prompts_hash = json.at("prompts_sha256"),
+                    .origins = json.at("origins"),
+                    .judge = json.value("judged_by", "")};
   for (const Json& set : json.at("empty_sets")) {
     files.empty_sets.push_back({set.at("position"), set.at("cell"), set.at("prompt_id"),
                                 set.at("repeat"), set.at("model_rows"), OutcomeFromJson(set)});
@@ -88,14 +101,14 @@ Manifest ManifestFromJson(const Json& json) {
   return manifest;
 }
 
-// It takes over what must outlast the folder's earlier manifest.
+// The list of runs and the list of our files are carried over from the manifest that it replaces.
 Json NewManifest(const ResultsFolder& folder, bool complete) {
   Json manifest{{"program", "decodelab"},
                 {"format_version", kFormatVersion},
                 {"complete", complete},
                 {"version", Version()},
                 {"commit", Commit()}};
-  const std::optional<Json> earlier = ReadWholeJson(folder.manifest());
+  const std::optional<Json> earlier = ReadManifestJson(folder);
   if (!earlier && fs::exists(folder.manifest())) {
     Notify(fmt::format("{} is damaged or edited. It is written anew, and kept as {}",
                        folder.manifest().string(), folder.SetAside(folder.manifest()).string()));
@@ -115,9 +128,10 @@ void SaveManifest(const ResultsFolder& folder, Json manifest) {
 }
 
 void SetInManifest(const ResultsFolder& folder, const char* key, const Json& value) {
-  Json manifest = ReadWholeJson(folder.manifest()).value();
-  manifest[key] = value;
-  SaveManifest(folder, std::move(manifest));
+  std::optional<Json> manifest = ReadManifestJson(folder);
+  if (!manifest) return;
+  (*manifest)[key] = value;
+  SaveManifest(folder, std::move(*manifest));
 }
 
 // Adds the store's invocations to those that `manifest` lists, so that losing either copy of one
@@ -141,7 +155,7 @@ void AddInvocations(const ResultsFolder& folder, Json& manifest) {
   for (const char* key : {"device", "backend", "cpu", "threads", "work"}) {
     manifest[key] = invocations.empty() ? Json() : invocations.back().value(key, Json());
   }
-  manifest.erase("invocations");  // So that this long list comes after the keys above.
+  manifest.erase("invocations");  // This moves the long list behind the keys above.
   manifest["invocations"] = std::move(invocations);
 }
 
@@ -156,7 +170,7 @@ bool Manifest::HasSetsOf(const SetIndex& index) const {
 }
 
 std::optional<Manifest> FindManifest(const ResultsFolder& folder) {
-  const std::optional<Json> json = ReadWholeJson(folder.manifest());
+  const std::optional<Json> json = ReadManifestJson(folder);
   if (!json) return std::nullopt;
   try {
     return ManifestFromJson(*json);
@@ -186,7 +200,7 @@ std::string ResolvedPath(const ResultsFolder& folder, const std::string& name) {
 }
 
 std::optional<OwnFiles> FindOwnFiles(const ResultsFolder& folder) {
-  const std::optional<Json> manifest = ReadWholeJson(folder.manifest());
+  const std::optional<Json> manifest = ReadManifestJson(folder);
   if (!manifest || !manifest->contains(kWritten)) return std::nullopt;
   return ReadingJson(folder.manifest().string() + " is damaged",
                      [&] { return manifest->at(kWritten).get<OwnFiles>(); });
@@ -217,10 +231,7 @@ void WriteTextsManifest(const ResultsFolder& folder, const Design& design, const
 }
 
 void RecordOwnFiles(const ResultsFolder& folder, const OwnFiles& files) {
-  std::optional<Json> manifest = ReadWholeJson(folder.manifest());
-  if (!manifest) return;
-  (*manifest)[kWritten] = files;
-  SaveManifest(folder, std::move(*manifest));
+  SetInManifest(folder, kWritten, files);
 }
 
 void RecordSampleFiles(const ResultsFolder& folder, const SampleFiles& files) {
@@ -236,7 +247,7 @@ void RecordInvocation(const ResultsFolder& folder, const Json& invocation) {
 }
 
 void ListInvocationsInManifest(const ResultsFolder& folder) {
-  std::optional<Json> manifest = ReadWholeJson(folder.manifest());
+  std::optional<Json> manifest = ReadManifestJson(folder);
   if (!manifest) return;
   AddInvocations(folder, *manifest);
   SaveManifest(folder, std::move(*manifest));

@@ -22,32 +22,27 @@ struct EmptySet {
   SearchOutcome outcome{};
 };
 
-// What it takes to read samples.jsonl and prompts.jsonl back whole.
+// What the manifest says of samples.jsonl and prompts.jsonl, so that they can be read back whole.
 struct SampleFiles {
-  std::string samples_hash;  // Both are from HashLines.
+  std::string samples_hash;       // The hashes are from HashLines.
+  std::string next_samples_hash;  // Set only while samples.jsonl is being replaced.
   std::string prompts_hash;
   std::vector<EmptySet> empty_sets;
-  Strings origins;                  // What made the samples, as StoreWriter takes it.
-  std::string next_samples_hash{};  // Set only while samples.jsonl is being replaced.
-  std::string judge{};              // The model whose scores samples.jsonl has, if any.
-  bool mixes_origins = false;  // Whether the sets of one precision have several. It is not saved.
-
-  [[nodiscard]] bool Describes(const std::string& hash_of_samples) const {
-    return hash_of_samples == samples_hash || hash_of_samples == next_samples_hash;
-  }
+  Strings origins;    // What made the samples, as StoreWriter takes it.
+  std::string judge;  // The model whose scores samples.jsonl has, if any.
 };
 
 struct Manifest {
   bool complete = false;
-  std::string experiment;  // As in SetIndex; empty if the first release wrote the manifest.
+  std::string experiment;  // As in SetIndex.
   std::string prompts_hash;
   std::vector<ModelEntry> models;
   Design design;
-  std::optional<SampleFiles> files;  // Empty until they are written, and from the first release.
-  Strings metrics;                   // Of the last analysis; empty if none has finished.
+  std::optional<SampleFiles> files;  // Empty if their hashes are not known.
+  Strings metrics;                   // Those of the last analysis, if one has finished.
   std::vector<Metric> scorers;       // Those of them that are the means of scorers.
   Strings warnings;                  // As SetIndex::AllWarnings.
-  Strings experiment_files;          // Of each run, as its command gave them.
+  Strings experiment_files;          // The file that each `run` was given.
   std::string texts;                 // Another engine's file, as the command gave it.
   std::string texts_hash;
 
@@ -57,7 +52,8 @@ struct Manifest {
 
 // Empty if the file is missing or damaged.
 std::optional<Manifest> FindManifest(const ResultsFolder& folder);
-// The same, but refuses those. Its `models` are named by where their files are, to be opened.
+// Refuses a file that is missing or damaged. Each model is named by its absolute path, so that it
+// can be opened.
 Manifest ReadManifest(const ResultsFolder& folder);
 
 // The absolute path that a model or tokenizer of this name had in the folder's experiment. Any
@@ -66,7 +62,7 @@ std::string ResolvedPath(const ResultsFolder& folder, const std::string& name);
 
 // The SHA-256 of each file that the last analysis wrote, by its path in the folder.
 using OwnFiles = std::map<std::string, std::string>;
-// Empty if the manifest is missing or damaged, or has no such list.
+// Empty if the manifest is missing or damaged, or if no analysis has begun.
 std::optional<OwnFiles> FindOwnFiles(const ResultsFolder& folder);
 
 // The rest need the folder's lock.
@@ -75,11 +71,10 @@ void WriteManifest(const ResultsFolder& folder, const SetIndex& index,
 // For a folder that holds the analysis of another engine's `texts`.
 void WriteTextsManifest(const ResultsFolder& folder, const Design& design, const fs::path& texts,
                         const std::string& texts_hash);
-// Sets the key "written", if there is a manifest.
+// Each sets one key of the manifest: "written", "files" or "analysis". Without a whole manifest
+// they do nothing.
 void RecordOwnFiles(const ResultsFolder& folder, const OwnFiles& files);
-// Sets the key "files".
 void RecordSampleFiles(const ResultsFolder& folder, const SampleFiles& files);
-// Sets the key "analysis".
 void RecordAnalysis(const ResultsFolder& folder, const Json& analysis);
 
 // Saves an account of one `run` in the store. The manifest lists it once it is next written.

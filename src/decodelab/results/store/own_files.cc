@@ -1,57 +1,15 @@
 #include "decodelab/results/store/own_files.h"
 
-#include "decodelab/api/pattern.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/log.h"
 #include "decodelab/results/store/manifest.h"
+#include "decodelab/results/store/store.h"
+#include "decodelab/results/store/upgrade.h"
 
 namespace decodelab {
 namespace {
 
 constexpr std::string_view kFigures = "figures/";
-
-// As analysis/figures.py names them, after a metric that is in this summary.csv.
-bool IsNamedLikeOurFigure(std::string_view name, const std::string& summary) {
-  static const Pattern kFigure(R"((?x) ^
-      (?: spread-.+ | quality-diversity
-        | (?: difference- )? ( .+? ) (?: -against-(?:k|rows|tokens) )? )
-      \. (?: svg | pdf ) \z)",
-                               "figures");
-  const std::optional<Pattern::Capture> found = kFigure.FindCapture(name);
-  if (!found) return false;
-  const auto [begin, end] = found->group;
-  const std::string_view metric = name.substr(begin, end - begin);
-  return metric.empty() || summary.find(fmt::format(",{},", metric)) != std::string::npos ||
-         summary.find(fmt::format(",{}_at_", metric)) != std::string::npos;
-}
-
-// For a folder whose manifest has no list: the files that may be ours, each with an empty hash.
-OwnFiles GuessOwnFiles(const ResultsFolder& folder) {
-  OwnFiles files;
-  for (const char* name : {"per_prompt.csv", "summary.csv", "comparisons.csv", "estimates.csv",
-                           "estimates_per_repeat.csv", "efficiency.csv", "findings.txt",
-                           "findings.json", "report.html"}) {
-    files[name] = "";
-  }
-  // The first release wrote none of these, so a user may have a file of their own by that name.
-  for (const auto& [name, sign] : {std::pair{"answers.csv", ",estimate,lower_bound,upper_bound,"},
-                                   {"equal_cost.csv", ",baseline_k,rows,baseline_rows,"},
-                                   {"selected.jsonl", R"(,"selector":")"},
-                                   {"table.tex", "Written by decodelab"},
-                                   {"table.md", "Written by decodelab"}}) {
-    if (ReadFirstLine(folder / name).find(sign) != std::string::npos) files[name] = "";
-  }
-  std::error_code missing;
-  const std::string summary =
-      fs::exists(folder / "summary.csv") ? ReadFile(folder / "summary.csv") : "";
-  for (const fs::path& path : fs::directory_iterator(folder.path() / kFigures, missing)) {
-    const std::string name = path.filename();
-    if (IsUtf8(name) && IsNamedLikeOurFigure(name, summary)) {
-      files[std::string(kFigures) + name] = "";
-    }
-  }
-  return files;
-}
 
 // A folder may come from anyone, so its list must not lead out of it.
 bool IsPlaceOfOurs(std::string_view name) {
@@ -61,7 +19,7 @@ bool IsPlaceOfOurs(std::string_view name) {
 
 void RemoveOwnFiles(const ResultsFolder& folder) {
   std::optional<OwnFiles> files = FindOwnFiles(folder);
-  if (!files) files = GuessOwnFiles(folder);
+  if (!files) files = GuessOwnFiles(folder, kFormatVersion);
   size_t unknown = 0;
   for (const auto& [name, hash] : *files) {
     const fs::path path = folder / name;
@@ -84,7 +42,7 @@ void RemoveOwnFiles(const ResultsFolder& folder) {
                     Count(unknown, "file"), folder.changed().string()));
   }
   std::error_code not_empty;
-  if (!fs::is_symlink(folder / "figures")) fs::remove(folder / "figures", not_empty);
+  if (!fs::is_symlink(folder.figures())) fs::remove(folder.figures(), not_empty);
 }
 
 }  // namespace
@@ -92,12 +50,6 @@ void RemoveOwnFiles(const ResultsFolder& folder) {
 void RemoveTables(const ResultsFolder& folder) {
   RemoveOwnFiles(folder);
   RecordOwnFiles(folder, {});
-}
-
-void RemoveSamples(const ResultsFolder& folder) {
-  RemoveTables(folder);
-  fs::remove(folder.samples());
-  fs::remove(folder.prompts());
 }
 
 NewTables::NewTables(const ResultsFolder& folder)
@@ -122,7 +74,8 @@ void NewTables::Publish() const {
     }
     files[table.filename()] = Hasher().File(table).Hex();
   }
-  RecordOwnFiles(folder_, files);  // First, so that a crash leaves no table that is not listed.
+  // The list is saved first, so that a crash leaves no table that is not on it.
+  RecordOwnFiles(folder_, files);
   for (const fs::path& table : tables) fs::rename(table, folder_ / table.filename());
 }
 

@@ -1,6 +1,6 @@
-// The tables, the findings, the report and its figures. A file is ours to remove or replace only
-// while it has the hash that the manifest lists. analysis/own_files.py holds the report to the same
-// rule. All of this needs the folder's lock.
+// Replaces the tables, the findings, the report and its figures without losing a file of the
+// user's. A file is ours to remove only while it has the hash that the manifest lists.
+// analysis/own_files.py holds the report to the same rule. All of this needs the folder's lock.
 #pragma once
 
 #include "decodelab/results/store/folder.h"
@@ -8,10 +8,8 @@
 namespace decodelab {
 
 // Removes all of them. A figure or a table for a paper that the user has changed stays where it is.
-// The others are read back, so a changed one is set aside.
+// Any other file that was changed is set aside, since the report would read it back.
 void RemoveTables(const ResultsFolder& folder);
-// The same, with samples.jsonl and prompts.jsonl. Call SecureSamples first.
-void RemoveSamples(const ResultsFolder& folder);
 
 // A hidden folder for an analysis to write into, so that it replaces nothing until it is whole.
 class NewTables {

@@ -1,4 +1,4 @@
-// store/tokenizers: the bytes of each token, from which the report shows single tokens.
+// Saves the bytes of each token in store/tokenizers, so that the report can show single tokens.
 #pragma once
 
 #include <span>

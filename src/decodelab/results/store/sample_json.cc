@@ -95,6 +95,13 @@ Strings TargetFields() {
           "log_lower_bound", "log_upper_bound", "drawn_tokens"};
 }
 
+Strings ReferencesFromJson(const Json& record) {
+  const auto found = record.find("reference");
+  if (found == record.end()) return {};
+  if (found->is_array()) return found->get<Strings>();
+  return {found->get<std::string>()};
+}
+
 Json SettingsToJson(const Settings& settings) {
   Json json = Json::object();
   for (const auto& [name, value] : settings.values()) json[name] = ToJson(value);

@@ -1,4 +1,4 @@
-// A sample's fields in samples.jsonl and in the store.
+// Samples and their settings as JSON, which is the same in samples.jsonl and in the store.
 #pragma once
 
 #include "decodelab/api/sample.h"
@@ -17,6 +17,9 @@ SearchOutcome OutcomeFromJson(const Json& record);
 
 // The fields that only a cell with a target has.
 Strings TargetFields();
+
+// The field `reference` of a prompt's record, which is one text or a list.
+Strings ReferencesFromJson(const Json& record);
 
 Json SettingsToJson(const Settings& settings);
 Settings SettingsFromJson(const Json& json);

@@ -1,11 +1,13 @@
 #include "decodelab/results/store/samples_file.h"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <cmath>
 #include <set>
 
 #include "decodelab/base/system/thread_pool.h"
 #include "decodelab/results/store/checksum.h"
-#include "decodelab/results/store/prompts_file.h"
 #include "decodelab/results/store/sample_json.h"
 
 namespace decodelab {
@@ -37,7 +39,7 @@ void ForEachSampleLine(const Design& design, std::span<const SavedSet> sets, int
   visit_batch();
 }
 
-// Returns the hash of the lines, and the sets that have none.
+// Returns the hash of the lines, and a list of the empty sets, which have no line.
 SampleFiles WriteSampleLines(AtomicFile& file, const Design& design, const SetSource& source,
                              int threads) {
   SampleFiles files;
@@ -60,18 +62,87 @@ SampleFiles WriteSampleLines(AtomicFile& file, const Design& design, const SetSo
   return files;
 }
 
-// The origins of the stored sets, by their precision.
-std::map<std::string, std::set<std::string>> OriginsByPrecision(const SetIndex& index,
-                                                                const StoreReader& store) {
-  std::map<std::string, std::set<std::string>> origins;
+Json PromptRecord(const SetIndex& index, const StoreReader& store, const SetId& id) {
+  const InputPrompt& each = index.PromptOf(id);
+  Json record{{"prompt_id", each.prompt.id}, {"prompt", each.prompt.text}, {"tokens", each.tokens}};
+  const bool scored = index.inputs[id.input].scored;
+  const Json other = Json::parse(each.prompt.other_fields);
+  for (const auto& [key, value] : other.items()) {
+    record[IsOwnPromptKey(key, index.design, scored) ? std::string(kRenamed) + key : key] = value;
+  }
+  if (scored && store.Has(index.Key(id))) {
+    record["token_model_logprobs"] = store.Read(index.Key(id)).samples.at(0).token_model_logprobs;
+  }
+  return record;
+}
+
+// Whether the inputs differ in a template, or in how a chat is made.
+bool FormatsDiffer(const SetIndex& index) {
+  const auto format_of = [](const Input& input) {
+    Settings format = input.settings;
+    for (const std::string_view name :
+         {option::kModel.name, option::kTokenizer.name, option::kPrecision.name,
+          option::kPrompts.name, option::kTruncate.name, option::kMaxNewTokens.name}) {
+      format.Erase(name);
+    }
+    return format;
+  };
+  const Settings first = format_of(index.inputs[0]);
+  return std::ranges::any_of(index.inputs,
+                             [&](const Input& input) { return format_of(input) != first; });
+}
+
+// A later input's record is left out where it would say the same as the first input's. Where
+// formats differ, nearly all records do, so then each is written and names its settings.
+void ForEachLineOfPrompts(const SetIndex& index, const StoreReader& store,
+                          const std::function<void(const std::string&)>& visit) {
+  const auto same_as_first = [&](size_t input, size_t p) {
+    return p < index.inputs[0].prompts.size() && p < index.inputs[input].prompts.size() &&
+           PromptRecord(index, store, {input, p}) == PromptRecord(index, store, {0, p});
+  };
+  std::vector<bool> same_in_all(index.inputs[0].prompts.size(), true);  // By prompt.
+  for (size_t input = 1; input < index.inputs.size(); ++input) {
+    for (size_t p = 0; p < same_in_all.size(); ++p) {
+      same_in_all[p] = same_in_all[p] && same_as_first(input, p);
+    }
+  }
+
+  const bool formats_differ = FormatsDiffer(index);
+  for (size_t i = 0; i < index.inputs.size(); ++i) {
+    const Input& input = index.inputs[i];
+    const bool truncated = input.settings.Has(option::kMaxNewTokens.name);
+    for (size_t p = 0; p < input.prompts.size(); ++p) {
+      // A truncated cell also has the settings of the untruncated input, so it would read that
+      // input's record unless it had one that names its max_new_tokens.
+      const bool same_for_all = p < same_in_all.size() && same_in_all[p];
+      const bool needs_own = formats_differ || (truncated && !same_for_all);
+      if (i > 0 && !needs_own && same_as_first(i, p)) continue;
+      Json record = PromptRecord(index, store, {i, p});
+      if (i > 0 || needs_own || input.settings.Has(option::kPrompts.name)) {
+        record.update(SettingsToJson(input.settings));
+      }
+      visit(DumpJson(record) + '\n');
+    }
+  }
+}
+
+// Returns the origins of the stored sets, and warns if those of one precision have several.
+Strings CheckOrigins(const SetIndex& index, const StoreReader& store) {
+  std::set<std::string> all;
+  std::map<std::string, std::set<std::string>> by_precision;
   const auto add = [&](const SetId& id) {
     const Hash128 key = index.Key(id);
     if (!store.Has(key) || store.Origin(key).empty()) return;
-    origins[index.models[index.inputs[id.input].model].precision].insert(store.Origin(key));
+    all.insert(store.Origin(key));
+    by_precision[index.models[index.inputs[id.input].model].precision].insert(store.Origin(key));
   };
   index.ForEachScoring(add);
   index.ForEachSet(add);
-  return origins;
+  if (std::ranges::any_of(by_precision, [](const auto& each) { return each.second.size() > 1; })) {
+    Warn(fmt::format("these results mix builds, backends or CPUs, which agree only to rounding: {}",
+                     fmt::join(all, "; ")));
+  }
+  return {all.begin(), all.end()};
 }
 
 }  // namespace
@@ -107,6 +178,11 @@ Json SampleRecord(const Design& design, const SavedSet& set, size_t i) {
   return record;
 }
 
+bool IsOwnPromptKey(std::string_view key, const Design& design, bool scored) {
+  return key == "prompt_id" || key == "prompt" || key == "tokens" ||
+         (scored && key == "token_model_logprobs") || std::ranges::count(design.columns, key) > 0;
+}
+
 std::string HashSampleLines(const Design& design, const SetSource& sets, int threads) {
   Hasher hasher;
   sets([&](std::span<const SavedSet> some) {
@@ -115,25 +191,31 @@ std::string HashSampleLines(const Design& design, const SetSource& sets, int thr
   return hasher.Hex();
 }
 
+std::string HashPromptLines(const SetIndex& index, const StoreReader& store) {
+  Hasher hasher;
+  ForEachLineOfPrompts(index, store, [&](const std::string& line) { hasher.Bytes(line); });
+  return hasher.Hex();
+}
+
 SampleFiles WriteSampleFiles(const ResultsFolder& folder, const SetIndex& index,
                              const StoreReader& store, const SetSource& sets, int threads) {
-  AtomicFile file(folder.samples());
-  SampleFiles files = WriteSampleLines(file, index.design, sets, threads);
-  files.prompts_hash = WritePromptsFile(folder.prompts(), index, store);
-  std::set<std::string> origins;
-  for (const auto& [precision, of_precision] : OriginsByPrecision(index, store)) {
-    origins.insert(of_precision.begin(), of_precision.end());
-    files.mixes_origins = files.mixes_origins || of_precision.size() > 1;
-  }
-  files.origins.assign(origins.begin(), origins.end());
-  file.Commit();
+  AtomicFile samples(folder.samples());
+  SampleFiles files = WriteSampleLines(samples, index.design, sets, threads);
+  AtomicFile prompts(folder.prompts());
+  ForEachLineOfPrompts(index, store, [&](const std::string& line) { prompts.Write(line); });
+  prompts.Commit();
+  samples.Commit();
+  files.prompts_hash = HashLines(folder.prompts());
+  files.origins = CheckOrigins(index, store);
   return files;
 }
 
 void ReplaceMarksInSamplesFile(const ResultsFolder& folder, const Manifest& manifest,
                                const SetSource& sets, const std::string& judge, int threads) {
+  // Without a hash the file is not known to be intact, and a new one would hide any damage.
+  if (!manifest.files) return;
   AtomicFile file(folder.samples());
-  SampleFiles files = manifest.files.value();
+  SampleFiles files = *manifest.files;
   files.samples_hash = HashLines(folder.samples());
   files.next_samples_hash = WriteSampleLines(file, manifest.design, sets, threads).samples_hash;
   if (files.next_samples_hash == files.samples_hash) return;

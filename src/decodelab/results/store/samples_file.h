@@ -1,5 +1,5 @@
-// Writes samples.jsonl. Its order is fixed, so that runs that were resumed or sharded give the same
-// bytes.
+// Exports samples.jsonl and prompts.jsonl from the store. Their order is fixed, so that runs that
+// were resumed or sharded give the same bytes.
 #pragma once
 
 #include "decodelab/results/store/manifest.h"
@@ -11,25 +11,30 @@ namespace decodelab {
 // The label and the settings of a cell, as results show them.
 Json CellFields(const Design& design, size_t cell);
 
-// One entry of Marks. Both are null where there is none.
+// Each converts one entry of Marks, and gives null where there is none.
 Json AnswerToJson(const std::optional<std::string>& answer);
 Json CorrectToJson(double correct);
 
 // The line for sample number `i` of a set.
 Json SampleRecord(const Design& design, const SavedSet& set, size_t i);
 
-// The HashLines that a samples.jsonl of these sets would have.
-std::string HashSampleLines(const Design& design, const SetSource& sets, int threads);
+// Whether prompts.jsonl uses this key itself. If a user's record has it too, the user's field is
+// written with kRenamed before its name.
+bool IsOwnPromptKey(std::string_view key, const Design& design, bool scored);
+constexpr std::string_view kRenamed = "record_";
 
-// Writes prompts.jsonl too. `sets` are those of the store, with their marks. Call SecureSamples
-// first.
+// The HashLines that each file would have. Nothing is written.
+std::string HashSampleLines(const Design& design, const SetSource& sets, int threads);
+std::string HashPromptLines(const SetIndex& index, const StoreReader& store);
+
+// Writes both files. `sets` are those of the store, with their marks. Call SecureSamples first.
 SampleFiles WriteSampleFiles(const ResultsFolder& folder, const SetIndex& index,
                              const StoreReader& store, const SetSource& sets, int threads);
 
-// Gives new marks to a samples.jsonl that has no store behind it. `sets` are read from that file,
-// which has been checked against `manifest.files`. After a crash at any point, the manifest still
-// describes the file. `judge` names the model of their scores; if it is empty, the file keeps those
-// that it has.
+// Takes the place of WriteSampleFiles where the index was rebuilt. The next analysis needs both
+// files to rebuild it again, so only the marks change, and the manifest describes samples.jsonl
+// even after a crash. `judge` names the model of the scores in `sets`; if it is empty, they are the
+// scores that the file had.
 void ReplaceMarksInSamplesFile(const ResultsFolder& folder, const Manifest& manifest,
                                const SetSource& sets, const std::string& judge, int threads);
 

@@ -3,7 +3,7 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/system/log.h"
 #include "decodelab/base/system/text_file.h"
-#include "decodelab/experiment/earlier_defaults.h"
+#include "decodelab/experiment/upgrade.h"
 #include "decodelab/results/store/manifest.h"
 
 namespace decodelab {
@@ -14,7 +14,7 @@ bool IsSameFile(const fs::path& a, const fs::path& b) {
   return fs::equivalent(a, b, missing);
 }
 
-// As experiment.yaml does, and the copy that Slurm jobs read.
+// This is true of experiment.yaml, and of the copy that Slurm jobs read.
 bool LiesIn(const ResultsFolder& folder, const fs::path& file) {
   return !file.empty() && IsSameFile(fs::absolute(file).parent_path(), folder.path());
 }
@@ -26,7 +26,7 @@ fs::path FindSource(const ResultsFolder& folder) {
   if (fs::exists(folder.source())) {
     source = folder / ReadFile(folder.source());
   } else if (const std::optional<Manifest> manifest = FindManifest(folder)) {
-    // Earlier releases recorded only the commands.
+    // The store has no record of it, so it is the last file that a `run` was given.
     for (const std::string& file : manifest->experiment_files) {
       if (!LiesIn(folder, file)) source = file;
     }
@@ -40,7 +40,8 @@ std::string SavedText(const ResultsFolder& folder) {
   return fs::exists(folder.experiment()) ? ReadFile(folder.experiment()) : "";
 }
 
-// An edited one stays at the top of the folder, where its paths still hold and it can be run.
+// An edited experiment.yaml stays at the top of the folder, where its paths still hold and it can
+// be run.
 void KeepReplacedExperiment(const ResultsFolder& folder, const std::string& yaml) {
   const std::string hash = HashExperiment(yaml);
   if (fs::exists(folder.IndexPath(hash))) {
@@ -67,6 +68,10 @@ Yaml ReadSavedExperiment(const ResultsFolder& folder) {
   }
   AddFormatIfMissing(document);
   return document;
+}
+
+std::string HashSavedExperiment(const ResultsFolder& folder) {
+  return HashExperiment(SavedText(folder));
 }
 
 void RefuseIfTaken(const ResultsFolder& folder, const fs::path& file,

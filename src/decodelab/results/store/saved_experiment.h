@@ -1,4 +1,4 @@
-// experiment.yaml, and the user's file that it came from.
+// Reads and writes a folder's experiment.yaml, and knows which file of the user's it came from.
 #pragma once
 
 #include <string>
@@ -11,8 +11,11 @@ namespace decodelab {
 // Refuses one that is missing or damaged.
 Yaml ReadSavedExperiment(const ResultsFolder& folder);
 
-// For a folder that the user did not name: refuses it if it holds the results of another file than
-// `file`, which is empty for a mapping. `experiment` is from HashExperiment.
+// The HashExperiment of experiment.yaml as it is now. A missing file counts as an empty one.
+std::string HashSavedExperiment(const ResultsFolder& folder);
+
+// Refuses a folder that holds the results of another file than `file`, which is empty for a
+// mapping. Call it only if the user did not name the folder. `experiment` is from HashExperiment.
 void RefuseIfTaken(const ResultsFolder& folder, const fs::path& file,
                    const std::string& experiment);
 

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <array>
 
-#include "decodelab/base/files.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/results/store/checksum.h"
-#include "decodelab/results/store/prompt_json.h"
 #include "decodelab/results/store/sample_json.h"
+#include "decodelab/results/store/upgrade.h"
 
 namespace decodelab {
 namespace {
@@ -24,9 +23,9 @@ void ForEachPromptLine(const SetIndex& index,
 }
 
 void ReadHead(const Json& head, SetIndex& index) {
-  index.name = head.value("name", "");
-  index.reading_warnings = head.value("reading_warnings", Strings());
-  index.planning_warnings = head.value("planning_warnings", Strings());
+  index.name = head.at("name");
+  index.reading_warnings = head.at("reading_warnings");
+  index.planning_warnings = head.at("planning_warnings");
   index.design = DesignFromJson(head);
   index.models = ModelsFromJson(head.at("models"));
   for (const Json& input : head.at("inputs")) {
@@ -35,7 +34,23 @@ void ReadHead(const Json& head, SetIndex& index) {
   }
 }
 
-// Whether the line belongs to one of the inputs.
+// The inverse of Prompt::ToJsonLine. It does not use the rules for users' files, so that a change
+// to those cannot change the keys of stored sets.
+Prompt PromptFromJson(Json record) {
+  Prompt prompt{.id = record.at("id"), .text = record.value("prompt", "")};
+  // A single number under this name is a count, which stays among the other fields.
+  if (const auto tokens = record.find("prompt_tokens");
+      tokens != record.end() && tokens->is_array()) {
+    prompt.tokens = tokens->get<std::vector<Token>>();
+    record.erase(tokens);
+  }
+  prompt.references = ReferencesFromJson(record);
+  for (const char* name : {"id", "prompt"}) record.erase(name);
+  prompt.other_fields = DumpJson(record);
+  return prompt;
+}
+
+// Returns whether the line belongs to one of the inputs.
 bool ReadPromptLine(const Json& line, SetIndex& index) {
   const size_t input = line.at("input");
   if (input >= index.inputs.size()) return false;
@@ -45,7 +60,7 @@ bool ReadPromptLine(const Json& line, SetIndex& index) {
   return true;
 }
 
-// All that can be checked of a file that has no checksum.
+// Whether the cells and inputs refer only to things that the index has.
 bool IsConsistent(const SetIndex& index) {
   const auto has_input = [&](const Cell& cell) { return cell.input < index.inputs.size(); };
   const auto has_model_and_prompts = [&](const Input& input) {
@@ -55,7 +70,7 @@ bool IsConsistent(const SetIndex& index) {
          std::ranges::all_of(index.inputs, has_model_and_prompts);
 }
 
-// In the order of their enumerations.
+// Each list is in the order of its enumeration.
 constexpr std::array<std::string_view, 6> kGuaranteeNames{
     "deterministic", "independent", "without_replacement", "marginal", "none", "weighted"};
 constexpr std::array<std::string_view, 3> kAimNames{"step_by_step", "exact", "approximate"};
@@ -80,12 +95,12 @@ Json CellToJson(const Cell& cell) {
             {"vocabulary", cell.vocabulary},
             {"uses_reference", cell.uses_reference},
             {"stops_early", cell.stops_early},
+            {"is_chat", cell.is_chat},
+            {"stops", cell.stops},
             {"fingerprint", cell.fingerprint}};
   if (cell.guarantee) json["guarantee"] = kGuaranteeNames.at(static_cast<size_t>(*cell.guarantee));
   if (cell.subsets) json["subsets"] = kSubsetsNames.at(static_cast<size_t>(*cell.subsets));
   if (cell.answer_keys) json["answer_keys"] = SettingsToJson(*cell.answer_keys);
-  if (cell.is_chat) json["is_chat"] = true;
-  if (!cell.stops.empty()) json["stops"] = cell.stops;
   if (cell.target) {
     json["target"] = {{"aim", kAimNames.at(static_cast<size_t>(cell.target->aim))},
                       {"own_distribution", cell.target->own_distribution},
@@ -101,15 +116,15 @@ Cell CellFromJson(const Json& json) {
             .input = json.at("input"),
             .repeats = json.at("repeats"),
             .estimators = json.at("estimators"),
+            .guarantee = EnumFromJson<Guarantee>(json, "guarantee", kGuaranteeNames),
+            .subsets = EnumFromJson<Subsets>(json, "subsets", kSubsetsNames),
             .vocabulary = json.at("vocabulary"),
             .uses_reference = json.at("uses_reference"),
             .stops_early = json.at("stops_early"),
-            .fingerprint = json.at("fingerprint"),
-            .guarantee = EnumFromJson<Guarantee>(json, "guarantee", kGuaranteeNames),
-            .subsets = EnumFromJson<Subsets>(json, "subsets", kSubsetsNames)};
+            .is_chat = json.at("is_chat"),
+            .stops = json.at("stops"),
+            .fingerprint = json.at("fingerprint")};
   if (json.contains("answer_keys")) cell.answer_keys = SettingsFromJson(json.at("answer_keys"));
-  cell.stops = json.value("stops", Strings());
-  cell.is_chat = json.value("is_chat", json.at("settings").value("chat", Json()) == true);
   if (json.contains("target")) {
     const Json& target = json.at("target");
     cell.target = {EnumFromJson<Aim>(target, "aim", kAimNames).value_or(Aim::kStepByStep),
@@ -137,7 +152,7 @@ std::vector<ModelEntry> ModelsFromJson(const Json& json) {
   std::vector<ModelEntry> models;
   for (const Json& model : json) {
     models.push_back({model.at("model"), model.at("revision"), model.at("weights_hash"),
-                      model.at("tokenizer_hash"), model.value("pieces_hash", ""),
+                      model.at("tokenizer_hash"), model.at("pieces_hash"),
                       model.value("precision", option::kPrecision.fallback)});
   }
   return models;
@@ -185,6 +200,9 @@ Hash128 SetIndex::Key(const SetId& id) const {
   }
   const Cell& cell = design.cells[*id.cell];
   hasher.Field(cell.fingerprint).Number(prompt.occurrence).Number(id.repeat);
+  if (is_rebuilt()) {
+    return hasher.Field(rebuilt_from).Field(cell.label).Field(prompt.prompt.id).Short();
+  }
   if (cell.uses_reference) hasher.Field(prompt.prompt.references.at(0));
   if (cell.target) {
     for (const std::string& name : cell.target->fields) hasher.Field(prompt.fields.at(name));
@@ -193,6 +211,10 @@ Hash128 SetIndex::Key(const SetId& id) const {
 }
 
 void SetIndex::ForEachSet(const std::function<void(const SetId&)>& visit) const {
+  if (is_rebuilt()) {
+    std::ranges::for_each(rebuilt_sets, visit);
+    return;
+  }
   for (size_t c = 0; c < design.cells.size(); ++c) {
     const Cell& cell = design.cells[c];
     for (size_t p = 0; p < inputs[cell.input].prompts.size(); ++p) {
@@ -254,6 +276,7 @@ std::optional<SetIndex> SetIndex::Load(const fs::path& path) {
       }
       whole = RemoveChecksum(json);
       recorded_hash = json.value("lines_hash", "");
+      UpgradeIndexHead(json);
       ReadHead(json, index);
     });
   } catch (const Json::exception&) {

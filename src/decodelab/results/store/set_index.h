@@ -2,13 +2,13 @@
 // can be gathered from there without the model.
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "decodelab/api/metric.h"
+#include "decodelab/base/files.h"
 #include "decodelab/base/hash.h"
 #include "decodelab/base/json.h"
 #include "decodelab/experiment/cell.h"
@@ -21,14 +21,14 @@ struct ModelEntry {
   std::string revision;
   std::string weights_hash;
   std::string tokenizer_hash;
-  std::string pieces_hash{};  // Of its file in store/tokenizers; empty if that is not known.
+  std::string pieces_hash{};  // The hash of its file in store/tokenizers, if that is known.
   std::string precision = option::kPrecision.fallback;
 };
 
 Json ModelsToJson(const std::vector<ModelEntry>& models);
 std::vector<ModelEntry> ModelsFromJson(const Json& json);
 
-// The keys "columns" and "cells".
+// A design takes the keys "columns" and "cells" of an object.
 Json DesignToJson(const Design& design);
 Design DesignFromJson(const Json& json);
 
@@ -44,7 +44,7 @@ struct InputPrompt {
 // tokens.
 struct Input {
   size_t model = 0;
-  Settings settings;    // Those that tell it from the other inputs.
+  Settings settings;    // The settings in which it differs from the other inputs.
   bool scored = false;  // Whether prompt_logprobs is recorded.
   std::vector<InputPrompt> prompts;
 };
@@ -58,37 +58,41 @@ struct SetId {
 };
 
 struct SetIndex {
-  std::string name;        // The experiment's; empty if the first release saved the index.
+  std::string name;        // The experiment's.
   std::string experiment;  // The hash of its experiment.yaml, which names the index's file.
   std::string prompts_hash;
   std::vector<ModelEntry> models;
   std::vector<Input> inputs;
   Design design;
-  // What `run` warned of, for the findings of every later analysis. The first are about the user's
-  // own files, which a run of the saved experiment does not read.
+  // The warnings of `run` are saved for the findings of every later analysis. Those about reading
+  // the user's files are kept apart, since a run of the saved experiment does not read those files.
   Strings reading_warnings;
   Strings planning_warnings;
+  // Only RebuildIndex sets these: a hash of the samples that it found, and their sets in order.
+  std::string rebuilt_from;
+  std::vector<SetId> rebuilt_sets;
 
+  [[nodiscard]] bool is_rebuilt() const { return !rebuilt_from.empty(); }
   [[nodiscard]] Strings AllWarnings() const;
   [[nodiscard]] Hash128 Key(const SetId& id) const;
   [[nodiscard]] const InputPrompt& PromptOf(const SetId& id) const {
     return inputs[id.input].prompts[id.prompt];
   }
-  // The sets of every cell, by cell, prompt and repeat: the order of all results.
+  // Visits the sets by cell, prompt and repeat, which is the order of all results.
   void ForEachSet(const std::function<void(const SetId&)>& visit) const;
-  // The scorings of prompts that the experiment records.
+  // Visits the scoring of each prompt, where the experiment records prompt_logprobs.
   void ForEachScoring(const std::function<void(const SetId&)>& visit) const;
   [[nodiscard]] std::string HashPrompts() const;
   [[nodiscard]] std::vector<PromptInfo> Prompts() const;  // Of every input.
 
-  void Save(const std::filesystem::path& path) const;
+  void Save(const fs::path& path) const;
   // Empty if the file is missing or damaged.
-  static std::optional<SetIndex> Load(const std::filesystem::path& path);
+  static std::optional<SetIndex> Load(const fs::path& path);
 };
 
-// The `reading_warnings` of a saved index, without the cost of its prompts. There are none if the
+// Reads only the `reading_warnings` of a saved index, and not its prompts. There are none if the
 // file is missing or damaged.
-Strings LoadReadingWarnings(const std::filesystem::path& index);
+Strings LoadReadingWarnings(const fs::path& index);
 
 // The value of SetIndex::experiment.
 std::string HashExperiment(std::string_view saved_yaml);

@@ -6,7 +6,6 @@
 
 #include <mutex>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -17,10 +16,10 @@
 
 namespace decodelab {
 
-// Of results folders. A later release reads every earlier one. docs/store.md says what each adds.
+// The format of results folders that this program writes. upgrade.h opens the earlier ones.
 constexpr int kFormatVersion = 3;
 
-// The sets that were there when it was made. A damaged record counts as missing.
+// Reads the sets that the folder had when the reader was made. A damaged record counts as missing.
 class StoreReader {
  public:
   explicit StoreReader(const fs::path& folder);
@@ -29,7 +28,7 @@ class StoreReader {
   // These three need a key that the store has, and may be called from several threads.
   [[nodiscard]] SetResult Read(const Hash128& key) const;
   [[nodiscard]] size_t Bytes(const Hash128& key) const;
-  // What made the set, as given to StoreWriter; empty if that is unknown.
+  // The `origin` that the set's StoreWriter was given.
   [[nodiscard]] const std::string& Origin(const Hash128& key) const;
 
   // Names each damaged file, until MarkDamageRepaired has been called for that damage.

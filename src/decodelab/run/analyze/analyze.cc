@@ -1,28 +1,26 @@
 #include "decodelab/run/analyze/analyze.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/document.h"
-#include "decodelab/experiment/earlier_defaults.h"
+#include "decodelab/experiment/upgrade.h"
 #include "decodelab/results/store/claim.h"
+#include "decodelab/results/store/import.h"
 #include "decodelab/results/store/own_files.h"
 #include "decodelab/results/store/pieces_file.h"
-#include "decodelab/results/store/prompts_file.h"
-#include "decodelab/results/store/recovery.h"
 #include "decodelab/results/store/samples_file.h"
 #include "decodelab/results/store/samples_reader.h"
 #include "decodelab/results/store/saved_experiment.h"
 #include "decodelab/results/store/stored_sets.h"
+#include "decodelab/results/store/upgrade.h"
 
 namespace decodelab {
 namespace {
 
-// A saved experiment has the names of its paths. The judge and the plug-ins are opened, so they get
-// their paths back. Returns the names.
+// A saved experiment has each path as the user wrote it. The judge and the plug-ins will be opened,
+// so this gives them their absolute paths. Returns the names of all the paths.
 PathNames ResolveSavedPaths(Yaml& document) {
   const std::map<std::string, std::string> paths = TakeResolvedPaths(document);
   const auto resolve = [&](Yaml& value) {
@@ -39,7 +37,7 @@ PathNames ResolveSavedPaths(Yaml& document) {
   return names;
 }
 
-// A baseline's model is compared with the cells', which go by their names. The user may give its
+// Cells know their models by name, so a baseline's model must be a name too. The user may give its
 // path from anywhere, or its name as the tables show it.
 void NameModelOfBaseline(Yaml& overrides, const PathNames& names, const ResultsFolder& folder) {
   Yaml* baseline = overrides.Find("baseline");
@@ -52,89 +50,27 @@ void NameModelOfBaseline(Yaml& overrides, const PathNames& names, const ResultsF
   }
 }
 
-// A key of the folder's experiment is no option of the analysis if it was a setting of the program
-// that made the folder. Such a setting is a column, unless it was at its default. The first release
-// had none of these keys, so in a file that it wrote they are all a user's.
-AnalysisOptions ReadOptionsOfFolder(Yaml document, const Yaml& overrides, const Design& design,
-                                    bool from_first_release, const Keys& keys) {
-  for (const Setting& setting : TaskKeys()) {
-    const bool is_column = std::ranges::count(design.columns, setting.name) > 0;
-    if (is_column || from_first_release) document.Erase(setting.name);
-  }
-  Overlay(document, overrides);
-  AnalysisOptions options = ReadAnalysisOptions(document, keys);
-  options.task.show_is_saved = overrides.Find(option::kShow.name) == nullptr;
-  return options;
-}
-
-// Keeps the scores that this program cannot compute. A folder of an earlier format keeps its
-// judge's too, unless the command names one, since that judge may not be at hand.
-void KeepScores(const ResultsFolder& folder, const Manifest& manifest, const Yaml& document,
+// Keeps the scores of samples.jsonl that this program cannot compute. That includes the judge's
+// in two cases, since the judge may not be at hand: if the store is lost, and if an earlier release
+// computed them. A `judge` on the command line scores again.
+void KeepScores(const ResultsFolder& folder, const SetIndex& index, const Yaml& document,
                 AnalysisOptions& options, AnalyzeRequest& request) {
-  const bool keeps_judge = HasEarlierDefaults(document) && !request.check_judge &&
-                           !options.task.judge.empty() && manifest.files &&
-                           manifest.files->judge.empty();
-  request.kept =
-      std::make_shared<KeptScores>(folder, manifest, request.keys.registry(), keeps_judge);
-  if (!request.kept->Has(kJudgeColumn)) return;
+  const std::optional<Manifest> manifest = FindManifest(folder);
+  if (!manifest || !manifest->HasSetsOf(index)) return;
+  const std::string judge = request.paths.NameOf(options.task.judge);
+  const std::string judged_by = manifest->files ? manifest->files->judge : "";
+  const bool are_lost = index.is_rebuilt() && !judged_by.empty();
+  const bool are_earlier =
+      !judge.empty() && !request.check_judge && HasEarlierJudgeScores(document, *manifest);
+  request.kept = std::make_shared<KeptScores>(folder, *manifest, request.keys.registry(),
+                                              are_lost || are_earlier, request.resources.threads);
+  request.sets_are_judged = are_lost && !request.check_judge && judge == judged_by;
+  if (std::ranges::count(request.kept->columns(), kJudgeColumn, &Metric::name) == 0) return;
   Warn(fmt::format(
       "judge_logprob is as an earlier release computed it, without the end of each text; to score "
       "again, add judge={}",
-      request.paths.NameOf(options.task.judge)));
+      judge));
   options.task.judge.clear();
-}
-
-std::string AnalyzeSampleFiles(const ResultsFolder& folder, const Yaml& document,
-                               const Yaml& overrides, AnalyzeRequest request) {
-  const std::string no_index =
-      fmt::format("the index of this experiment is missing from {}, or experiment.yaml was edited",
-                  folder.indexes().string());
-  if (!fs::exists(folder.manifest())) {
-    Refuse(
-        "there is no manifest.json, and {}; run the experiment again, which keeps its finished "
-        "work",
-        no_index);
-  }
-  const Manifest manifest = ReadManifest(folder);
-  for (const std::string& warning : manifest.warnings) Warn(warning);
-  const std::string damage = FindDamageInSampleFiles(folder, manifest);
-  if (!damage.empty()) {
-    Refuse(
-        "{}, and {}. Run the experiment again, or restore the folder from a copy; `analyze FILE` "
-        "reads samples as they are",
-        damage, no_index);
-  }
-  if (!manifest.complete) {
-    Warn(
-        fmt::format("samples.jsonl is incomplete, and no shard can be merged into it, since {}; "
-                    "run the experiment again",
-                    no_index));
-  }
-  const Registry& registry = request.keys.registry();
-  const Design& design = manifest.design;
-  AnalysisOptions options =
-      ReadOptionsOfFolder(document, overrides, design, /*from_first_release=*/false, request.keys);
-  KeepScores(folder, manifest, document, options, request);
-  const std::string& judge = options.task.judge;
-  const std::string judge_name = request.paths.NameOf(judge);
-  request.sets_are_judged =
-      !request.check_judge && manifest.files && manifest.files->judge == judge_name;
-  const TaskPlan plan = PlanTask(design, PromptsFile(folder.prompts(), design).prompts(), nullptr,
-                                 options, registry, request.kept->columns());
-  WarnOfLostMetrics(manifest, request);
-  folder.RemoveUnfinishedFiles();
-  const int threads = request.resources.threads;
-  const auto read = [&](const SetVisitor& visit) {
-    ReadSampleFiles(folder, manifest, threads, visit);
-  };
-  Analysis analysis(folder, design, read, plan, options, request);
-  analysis.Measure();
-  // The first release's file has no hash to show that it is intact, so it is left alone.
-  if (manifest.files) {
-    ReplaceMarksInSamplesFile(folder, manifest, analysis.marked_sets(), judge_name, threads);
-  }
-  analysis.WriteTables();
-  return analysis.Report();
 }
 
 // A folder may come from anyone, so the code that it names is never run unasked.
@@ -152,42 +88,43 @@ void WarnOfUnloadedPlugins(const Yaml& document, const AnalyzeRequest& request) 
                   ShellQuote("plugins=" + ShowValue(files))));
 }
 
-// Analyses the store, and so merges shards; or samples.jsonl, if the store has no index of it.
+// The sets come from the store, so this also merges shards.
 std::string AnalyzeFolder(const fs::path& path, Yaml overrides, AnalyzeRequest request) {
+  const Registry& registry = request.keys.registry();
+  const int threads = request.resources.threads;
   const ResultsFolder folder(path);
   Yaml document = ReadSavedExperiment(folder);
   request.paths = ResolveSavedPaths(document);
   NameModelOfBaseline(overrides, request.paths, folder);
   request.paths.Add(overrides);
   WarnOfUnloadedPlugins(document, request);
-  const FileLock lock = folder.Lock();
-  std::optional<SetIndex> index = LoadCurrentIndex(folder);
-  if (!index) return AnalyzeSampleFiles(folder, document, overrides, request);
 
-  const bool edited = index->experiment != HashExperiment(ReadFile(folder.experiment()));
-  const bool from_first_release = index->name.empty() && !edited;
-  AnalysisOptions options =
-      ReadOptionsOfFolder(document, overrides, index->design, from_first_release, request.keys);
-  if (const auto manifest = FindManifest(folder); manifest && manifest->HasSetsOf(*index)) {
-    KeepScores(folder, *manifest, document, options, request);
-  }
-  if (index->name.empty()) index->name = ReadOption(option::kName, document);
-  if (edited) {
+  const FileLock lock = folder.Lock();
+  SetIndex index = OpenIndex(folder, threads);
+  const bool was_edited = index.experiment != HashSavedExperiment(folder);
+  UpgradeForAnalysis(index, document, was_edited, registry);
+  if (was_edited) {
     Warn(
         "experiment.yaml has been edited. Its options of the analysis, such as events and "
         "baseline, are used; any other change needs `run`");
   }
-  const TaskPlan plan = PlanTask(index->design, index->Prompts(), nullptr, options,
-                                 request.keys.registry(), request.kept->columns());
-  const StoreReader store = SecureSamples(folder, &*index, request.resources.threads);
+  Yaml asked = document;
+  Overlay(asked, overrides);
+  AnalysisOptions options = ReadAnalysisOptions(WithEarlierDefaults(asked), request.keys);
+  options.task.show_is_saved = overrides.Find(option::kShow.name) == nullptr;
+  KeepScores(folder, index, document, options, request);
+  const TaskPlan plan =
+      PlanTask(index.design, index.Prompts(), nullptr, options, registry, request.kept->columns());
+
+  const StoreReader store = SecureSamples(folder, &index, threads);
   store.WarnOfDamage();
   bool has_sets = false;
-  index->ForEachSet([&](const SetId& id) { has_sets = has_sets || store.Has(index->Key(id)); });
+  index.ForEachSet([&](const SetId& id) { has_sets = has_sets || store.Has(index.Key(id)); });
   if (!has_sets) {
     Refuse("{} has no finished set of this experiment, so there is nothing to analyse; run it",
            folder.sets().string());
   }
-  return AnalyzeStore(folder, *index, store, plan, options, request);
+  return AnalyzeStore(folder, index, store, plan, options, request);
 }
 
 // The keys that say how to read a file of texts.
@@ -222,24 +159,29 @@ std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
   if (earlier) WarnOfLostMetrics(*earlier, request);
   folder.RemoveUnfinishedFiles();
   for (const std::string& warning : index.AllWarnings()) Warn(warning);
-  DiscardDamagedPieces(folder, index);
 
-  const auto read = [&](const SetVisitor& visit) { ReadStoredSets(index, store, threads, visit); };
-  Analysis analysis(folder, index.design, read, plan, options, request);
-  // A refusal should leave finished results as they are, and a new run with its samples.jsonl.
+  Analysis analysis(folder, index.design, StoredSets(index, store, threads), plan, options,
+                    request);
+  const std::string judge = request.paths.NameOf(options.task.judge);
+  if (index.is_rebuilt()) {
+    analysis.Measure();
+    ReplaceMarksInSamplesFile(folder, earlier.value(), analysis.marked_sets(), judge, threads);
+    analysis.WriteTables();
+    return analysis.Report();
+  }
+
+  DiscardDamagedPieces(folder, index);
+  // Measuring can be refused. Finished results should then stay as they are, while a new run should
+  // still get its samples.jsonl.
   if (earlier && earlier->complete) analysis.Measure();
   SampleFiles files = WriteSampleFiles(folder, index, store, analysis.marked_sets(), threads);
-  files.judge = request.paths.NameOf(options.task.judge);
+  files.judge = judge;
   const bool unchanged = earlier && earlier->files &&
                          earlier->files->samples_hash == files.samples_hash &&
                          earlier->files->prompts_hash == files.prompts_hash;
-  if (!unchanged) {  // So that the folder is truthful even if the analysis fails.
+  if (!unchanged) {  // The old tables are out of date now, even if the analysis goes on to fail.
     WriteManifest(folder, index, files, /*complete=*/false);
     RemoveTables(folder);
-  }
-  if (files.mixes_origins) {
-    Warn(fmt::format("these results mix builds, backends or CPUs, which agree only to rounding: {}",
-                     fmt::join(files.origins, "; ")));
   }
   const std::string missing = DescribeMissingSets(index, store);
   if (missing.empty()) {
@@ -273,12 +215,13 @@ Analyzed AnalyzePath(const fs::path& path, const fs::path& out, const Yaml& over
     request.paths.Add(overrides);
     return {folder, AnalyzeTexts(path, folder, !out.empty(), overrides, request)};
   }
+  allowed.emplace_back(option::kFormatVersion.name);
   RefuseOtherKeys(overrides, allowed, request.keys);
   // A folder can be analysed on a machine that lacks the judge that it was made with.
   request.check_judge = overrides.Find(option::kJudge.name) != nullptr;
   const fs::path source = is_file ? fs::proximate(fs::absolute(path).parent_path()) : path;
   if (fs::weakly_canonical(folder) != fs::weakly_canonical(source)) {
-    // Another analysis of the same samples, beside the first.
+    // The samples are copied, so that the first analysis stays as it is.
     const ResultsFolder from(source);
     const ResultsFolder to(folder);
     if (out.empty()) RefuseIfTaken(to, from.experiment(), "");

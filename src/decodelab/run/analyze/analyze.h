@@ -1,5 +1,5 @@
-// From saved samples to tables and the report. No model is loaded, but for a judge that has texts
-// to score.
+// Makes the tables and the report from saved samples. No model is loaded, except a judge that has
+// texts to score.
 #pragma once
 
 #include <filesystem>
@@ -18,7 +18,8 @@ namespace decodelab {
 std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
                          const StoreReader& store, const TaskPlan& plan,
                          const AnalysisOptions& options, const AnalyzeRequest& request);
-// A file of texts from any engine. If the user named `out`, it may hold those of another file.
+// Analyses a file of texts from any engine. If the user named `out`, it may hold those of another
+// file.
 std::string AnalyzeTexts(const fs::path& file, const fs::path& out, bool out_was_named,
                          const Yaml& overrides, const AnalyzeRequest& request);
 
@@ -26,8 +27,9 @@ struct Analyzed {
   fs::path folder;
   std::string text;
 };
-// A results folder or a file of texts. If `out` is empty, a folder is analysed where it is, and a
-// file goes to results/<name>. The samples.jsonl of a results folder stands for that folder.
+// Analyses a results folder or a file of texts. If `out` is empty, a folder is analysed where it
+// is, and a file goes to results/<name>. The samples.jsonl of a results folder stands for that
+// folder.
 Analyzed AnalyzePath(const fs::path& path, const fs::path& out, const Yaml& overrides,
                      AnalyzeRequest request);
 

@@ -16,10 +16,10 @@
 namespace decodelab {
 namespace {
 
-// Enough for full batches, and few enough that a kill loses little.
+// This many tokens fill the batches, and are few enough that a kill loses little.
 constexpr size_t kTokensJudgedAtOnce = 1 << 14;
 
-// It is raised when a score comes to mean something else, so that no stored one is reused.
+// Raise this when a score comes to mean something else, so that no stored one is reused.
 constexpr uint64_t kScoreRevision = 2;
 
 // The samples of one prompt that have no score.
@@ -37,12 +37,10 @@ std::string HashJudge(const ModelSource& source) {
   return hasher.Hex();
 }
 
-// The keys of the scores of one judge. A score is stored as a set of one sample, or of none if the
+// Makes the keys of one judge's scores. A score is stored as a set of one sample, or of none if the
 // text is too long to be scored. Where the judge's context was too short, `model_rows` holds it.
 class ScoreKeys {
  public:
-  explicit ScoreKeys(const ResultsFolder& folder) : prompts_(folder) {}
-
   // Makes the keys those of `judge`, which is from HashJudge.
   UnscoredByPrompt FindUnscored(const SetSource& source, std::string judge,
                                 const StoreReader& scores) {
@@ -51,9 +49,10 @@ class ScoreKeys {
     UnscoredByPrompt unscored;
     source([&](std::span<const SavedSet> sets) {
       for (const SavedSet& set : sets) {
-        const SavedPrompt prompt = prompts_.Of(set);
+        const SavedPrompt prompt = SavedPromptOf(set);
         const Hash128 hash = prompt.Hash();
-        hashes_[Label(set.prompt(), prompts_.ColumnsOf(set))] = hash;
+        has_tokens_ = set.settings != nullptr;
+        hashes_[Label(set.prompt(), has_tokens_ ? *set.settings : Settings())] = hash;
         for (const Sample& sample : set.result.samples) {
           const Hash128 key = KeyAfter(hash, sample);
           if (sample.finish == Finish::kFailed) continue;
@@ -67,21 +66,21 @@ class ScoreKeys {
     return unscored;
   }
 
-  // Those of the samples that FindUnscored has seen.
+  // The keys of all the samples that FindUnscored has seen.
   [[nodiscard]] const std::set<Hash128>& all() const { return all_; }
-  // For one of those samples.
+  // The key of one of those samples.
   [[nodiscard]] Hash128 Of(const Sample& sample, const PromptInfo& prompt,
                            const Settings& columns) const {
     return KeyAfter(hashes_.at(Label(prompt, columns)), sample);
   }
 
  private:
-  // A scorer is not given a prompt's tokens, so they are found by all that decides them.
+  // A scorer is not given a prompt's tokens, so the prompt is found by a hash of what decides them.
   [[nodiscard]] Hash128 Label(const PromptInfo& prompt, const Settings& columns) const {
     using namespace option;  // NOLINT(google-build-using-namespace)
     Hasher hasher;
     hasher.Field(prompt.text);
-    if (!prompts_.have_tokens()) return hasher.Short();
+    if (!has_tokens_) return hasher.Short();
     for (const std::string_view name :
          {kModel.name, kTokenizer.name, kPrompts.name, kMaxNewTokens.name, kChat.name,
           kChatVariables.name, kChatDate.name}) {
@@ -95,15 +94,15 @@ class ScoreKeys {
     Hasher hasher;
     hasher.Number(kScoreRevision).Field(judge_).Number(prompt[0]).Number(prompt[1]);
     hasher.Field(sample.text);
-    if (!prompts_.have_tokens()) {
+    if (!has_tokens_) {
       return hasher.Number(sample.finish == Finish::kLength ? 1 : 0).Short();
     }
     return hasher.Field(sample.tokens).Number(sample.finish == Finish::kEos ? 1 : 0).Short();
   }
 
-  SavedPrompts prompts_;
   std::string judge_;
-  std::map<Hash128, Hash128> hashes_;  // Of each SavedPrompt, by its Label.
+  bool has_tokens_ = false;            // It stays false for another engine's texts.
+  std::map<Hash128, Hash128> hashes_;  // The hash of each SavedPrompt, by its Label.
   std::set<Hash128> all_;
 };
 
@@ -153,7 +152,7 @@ class TextJudge {
     }
     const std::vector<JudgePrompt> prompts =
         BuildJudgePrompts(saved, source_, name_, resources_.memory_bytes);
-    // This takes the place of each batch's own progress.
+    // One bar covers all the batches, so their own bars are turned off.
     Progress progress("judging", "texts", static_cast<double>(total), resources_.quiet);
     resources_.quiet = true;
     double done = 0;
@@ -219,7 +218,8 @@ void ScoreNewTexts(const fs::path& store, const SetSource& sets, const JudgeRequ
                    ScoreKeys& keys) {
   const StoreReader scores(store);
   scores.WarnOfDamage();
-  // It holds the hash that the model of this name last had.
+  // This file holds the hash that the judge of this name last had, so the judge need not be at
+  // hand.
   const fs::path hash_file = store / (Hasher().Field(request.model).Hex() + ".judge");
   if (!request.check_files && fs::exists(hash_file) &&
       keys.FindUnscored(sets, ReadFile(hash_file), scores).empty()) {
@@ -235,7 +235,7 @@ void ScoreNewTexts(const fs::path& store, const SetSource& sets, const JudgeRequ
   scores.MarkDamageRepaired();
 }
 
-// It reads the stored scores, so that every analysis has the same findings.
+// The counts come from the stored scores, so that every analysis has the same findings.
 void WarnOfLongTexts(const std::set<Hash128>& keys, const StoreReader& scores) {
   size_t truncated = 0;
   size_t too_long = 0;
@@ -260,7 +260,7 @@ void WarnOfLongTexts(const std::set<Hash128>& keys, const StoreReader& scores) {
 
 SampleScorer JudgeSets(const ResultsFolder& folder, const SetSource& sets,
                        const JudgeRequest& request) {
-  const auto keys = std::make_shared<ScoreKeys>(folder);
+  const auto keys = std::make_shared<ScoreKeys>();
   At("judge", [&] { ScoreNewTexts(folder.judged(), sets, request, *keys); });
   const auto scores = std::make_shared<const StoreReader>(folder.judged());
   WarnOfLongTexts(keys->all(), *scores);

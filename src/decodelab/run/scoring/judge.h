@@ -1,4 +1,4 @@
-// A second model's score for each text. The scores are stored, so each is computed once.
+// Has a second model score each text. The scores are stored, so each is computed once.
 #pragma once
 
 #include <string>

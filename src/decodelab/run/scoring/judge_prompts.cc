@@ -1,15 +1,12 @@
 #include "decodelab/run/scoring/judge_prompts.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "decodelab/base/strings.h"
 #include "decodelab/experiment/prompts/fitting.h"
 #include "decodelab/experiment/prompts/messages.h"
 #include "decodelab/experiment/prompts/prompt_builder.h"
-#include "decodelab/results/store/manifest.h"
-#include "decodelab/results/store/recovery.h"
 
 namespace decodelab {
 namespace {
@@ -56,14 +53,14 @@ std::string ConversationOf(const SavedSet& set, const Settings& columns) {
   return DumpJson(fields);
 }
 
-// A user's own setting may have taken the name of one of ours, with a value of another type.
+// In a stored folder, the column may be a user's own setting of that name and of another type.
 std::string TextColumn(const Settings& columns, const Option<std::string>& option) {
   const Value* value = columns.Find(option.name);
   const auto* text = value != nullptr ? std::get_if<std::string>(value) : nullptr;
   return text != nullptr ? *text : option.fallback;
 }
 
-// For a judge that knows no markers of turns: each message, and then a line break.
+// A judge that has no chat template reads each message as a line.
 std::string AsPlainText(const Json& messages) {
   std::string text;
   for (const Json& message : messages) text += TextOfMessage(message) + '\n';
@@ -94,39 +91,13 @@ Hash128 SavedPrompt::Hash() const {
   return hasher.Field(chat).Field(format.variables).Field(format.date).Short();
 }
 
-SavedPrompts::SavedPrompts(const ResultsFolder& folder) {
-  if (!fs::exists(folder.experiment())) return;
-  if (const std::optional<SetIndex> index = LoadCurrentIndex(folder)) {
-    cells_ = index->design.cells;
-    for (const Cell& cell : cells_) {
-      tokenizer_hashes_.push_back(index->models[index->inputs[cell.input].model].tokenizer_hash);
-    }
-    return;
-  }
-  // The manifest does not link cells to models, so a cell's model is found by its name.
-  const Manifest manifest = ReadManifest(folder);
-  cells_ = manifest.design.cells;
-  for (const Cell& cell : cells_) {
-    const Value* name = cell.columns.Find(option::kModel.name);
-    std::set<std::string> hashes;
-    for (const ModelEntry& model : manifest.models) {
-      if (name == nullptr || *name == Value(model.name)) hashes.insert(model.tokenizer_hash);
-    }
-    tokenizer_hashes_.push_back(hashes.size() == 1 ? *hashes.begin() : "");
-  }
-}
-
-Settings SavedPrompts::ColumnsOf(const SavedSet& set) const {
-  return cells_.empty() ? Settings() : cells_.at(set.cell).columns;
-}
-
-SavedPrompt SavedPrompts::Of(const SavedSet& set) const {
+SavedPrompt SavedPromptOf(const SavedSet& set) {
   SavedPrompt saved{set.prompt_id,
                     std::string(set.prompt_text),
                     {set.prompt_tokens.begin(), set.prompt_tokens.end()}};
-  if (cells_.empty()) return saved;
-  const Settings& columns = cells_.at(set.cell).columns;
-  saved.tokenizer_hash = tokenizer_hashes_[set.cell];
+  if (set.settings == nullptr) return saved;
+  const Settings& columns = *set.settings;
+  saved.tokenizer_hash = set.tokenizer_hash;
   saved.chat = ConversationOf(set, columns);
   saved.format.variables = TextColumn(columns, option::kChatVariables);
   saved.format.date = TextColumn(columns, option::kChatDate);

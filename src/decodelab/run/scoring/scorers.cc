@@ -35,8 +35,9 @@ void CallScorer(const SampleScorer& scorer, std::span<const ScoreQuery> queries,
   });
 }
 
-// Ctrl-C also ends a scorer's child processes, which it may take for a failed test. That score must
-// not be stored, and may arrive just before the interruption does. So each waits a moment.
+// Ctrl-C also ends a scorer's child processes, and the scorer may take that for a failed test. Such
+// a score must not be stored, but it can arrive just before the interruption does. So every score
+// waits a moment before it is written.
 class ScoreWriter {
  public:
   explicit ScoreWriter(const fs::path& store) : writer_(store, "") {}
@@ -165,7 +166,7 @@ class ScoreCache {
   std::map<Hash128, double> fresh_;
 };
 
-// Of the samples that did not fail.
+// Makes a query for each sample that did not fail.
 std::vector<ScoreQuery> QueriesOf(std::span<const SavedSet> sets, const Design& design) {
   std::vector<ScoreQuery> queries;
   for (const SavedSet& set : sets) {
