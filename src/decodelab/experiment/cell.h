@@ -52,11 +52,11 @@ struct Cell {
   size_t input = 0;  // Which of the experiment's sets of tokenised prompts it reads.
   size_t repeats = 1;
   Strings estimators{};
-  std::optional<Guarantee> guarantee{};  // Empty, like `subsets`, for another engine's texts.
-  std::optional<Subsets> subsets{};
   int64_t vocabulary = 0;
   bool uses_reference = false;
   bool stops_early = false;
+  std::optional<Guarantee> guarantee{};  // Empty, like `subsets`, for another engine's texts.
+  std::optional<Subsets> subsets{};
   bool is_chat = false;  // Whether its samples are replies in a chat.
   Strings stops{};       // Its stop strings, with any text that ends a turn of that chat.
   std::optional<Settings> answer_keys{};  // Those that it was decoded with, if it needs answers.

@@ -116,11 +116,11 @@ Cell CellFromJson(const Json& json) {
             .input = json.at("input"),
             .repeats = json.at("repeats"),
             .estimators = json.at("estimators"),
-            .guarantee = EnumFromJson<Guarantee>(json, "guarantee", kGuaranteeNames),
-            .subsets = EnumFromJson<Subsets>(json, "subsets", kSubsetsNames),
             .vocabulary = json.at("vocabulary"),
             .uses_reference = json.at("uses_reference"),
             .stops_early = json.at("stops_early"),
+            .guarantee = EnumFromJson<Guarantee>(json, "guarantee", kGuaranteeNames),
+            .subsets = EnumFromJson<Subsets>(json, "subsets", kSubsetsNames),
             .is_chat = json.at("is_chat"),
             .stops = json.at("stops"),
             .fingerprint = json.at("fingerprint")};
