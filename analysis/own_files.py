@@ -10,7 +10,6 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from . import paper
 from .files import write_whole
 
 _UNFINISHED = ".report.unfinished"  # The program removes it if this process is killed.
@@ -27,23 +26,18 @@ def _with_checksum(hashes: dict[str, str]) -> dict[str, str]:
     return hashes | {"checksum": _hash(text.encode())[:16]}
 
 
-def _may_be_ours(name: str, content: bytes, listed: Mapping[str, str] | None) -> bool:
-    """Formats 1 and 2 have no list of their files, so any figure there may be ours."""
-    if listed is not None:
-        return False
-    first_line = content.partition(b"\n")[0]
-    return not name.startswith("table.") or paper.SIGNATURE.encode() in first_line
-
-
 def _make_way(folder: Path, name: str, new: bytes, listed: Mapping[str, str] | None) -> bool:
-    """Whether the new file may take this name. What was there is set aside if it might be lost."""
+    """Whether the new file may take this name. What was there is set aside if it might be lost.
+
+    Formats 1 and 2 have no list, so any file there may be an outdated one of ours.
+    """
     path = folder / name
     if not path.is_file():
         return True
     old = path.read_bytes()
     if old == new or _hash(old) == (listed or {}).get(name):
         return True
-    if name != _PAGE and not _may_be_ours(name, old, listed):
+    if name != _PAGE and listed is not None:
         command = "table" if name.startswith("table.") else "plot"
         remedy = f"remove it to get the new one, or use `decodelab {command}`"
         print(f"warning: {path} is yours, or was edited, so it stays; {remedy}", file=sys.stderr)

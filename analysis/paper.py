@@ -7,8 +7,7 @@ import unicodedata
 from .style import capitalised
 from .table import BASELINE_MARK, CLEAR_MARK, Entry, Table
 
-# The first line of a table of ours has this.
-SIGNATURE = "Written by decodelab"
+_SIGNATURE = "Written by decodelab"
 _ROWS_A_FLOAT = 40
 _CHARACTERS_A_LINE = 84  # Of the article class's text, in the table's font.
 _CHARACTERS_A_COLUMN = 58  # A wider table spans both columns of a paper that has two.
@@ -136,7 +135,7 @@ def latex(table: Table) -> str:
             rf"\end{{{kind}}}",
         ]
         floats.append("\n".join(lines) + "\n")
-    return f"% {SIGNATURE}.\n" + "\\clearpage\n".join(floats)
+    return f"% {_SIGNATURE}.\n" + "\\clearpage\n".join(floats)
 
 
 def _markdown_text(text: str) -> str:
@@ -156,4 +155,4 @@ def markdown(table: Table) -> str:
     ]
     lines = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     caption = table.caption.replace(CLEAR_MARK, "\\" + CLEAR_MARK)
-    return f"<!-- {SIGNATURE}. -->\n\n{lines}\n{_markdown_text(table.setting)}. {caption}\n"
+    return f"<!-- {_SIGNATURE}. -->\n\n{lines}\n{_markdown_text(table.setting)}. {caption}\n"

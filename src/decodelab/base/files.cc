@@ -15,7 +15,6 @@
 #include <fstream>
 #include <random>
 #include <system_error>
-#include <thread>
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
@@ -240,18 +239,9 @@ bool AppendOnlyFile::IsOpen(const fs::path& path) {
   return locked;
 }
 
-FileLock::FileLock(const fs::path& path, const std::function<void()>& while_waiting)
+FileLock::FileLock(const fs::path& path)
     : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) FailToWrite(path);
-  try {
-    while (while_waiting && flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-      while_waiting();
-      std::this_thread::sleep_for(std::chrono::milliseconds(25));
-    }
-  } catch (...) {
-    close(descriptor_);
-    throw;
-  }
   // Only SIGINT and SIGTERM are caught, so nothing else cuts this wait short.
   if (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
     close(descriptor_);

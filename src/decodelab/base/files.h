@@ -94,8 +94,7 @@ class AppendOnlyFile {
 // Excludes other processes, where the file system has locks.
 class FileLock {
  public:
-  // While another process holds the lock, `while_waiting` is called often. It may throw.
-  explicit FileLock(const fs::path& path, const std::function<void()>& while_waiting = {});
+  explicit FileLock(const fs::path& path);
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;
   ~FileLock();

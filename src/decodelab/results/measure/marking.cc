@@ -14,7 +14,8 @@ namespace decodelab {
 namespace {
 
 ReplyContext ContextOfSet(const Design& design, const TaskPlan& plan, const SavedSet& set) {
-  return plan.reader.value().ContextOf(set.prompt_text, set.references, plan.cells[set.cell].stops,
+  return plan.reader.value().ContextOf(set.prompt_text, set.references,
+                                       design.cells[set.cell].stops,
                                        design.cells[set.cell].is_chat);
 }
 
@@ -49,7 +50,7 @@ void RefuseLettersAgainstIndexes(const SetSource& source, const TaskPlan& plan) 
     for (const SavedSet& set : sets) {
       // The texts are read as cut replies in a chat, so that only an announced letter counts.
       const ReplyContext context =
-          reader.ContextOf(set.prompt_text, {}, plan.cells[set.cell].stops, /*is_chat=*/true);
+          reader.ContextOf(set.prompt_text, {}, design.cells[set.cell].stops, /*is_chat=*/true);
       for (const Sample& sample : set.result.samples) {
         ++texts;
         if (reader.Read(sample.text + '\n', /*is_cut=*/true, context)) ++letters;

@@ -39,25 +39,20 @@ bool OnlyTruncates(const Cell& cell, const Registry& registry) {
   return any_is_on;
 }
 
-// The first release did not record a cell's guarantee. Its estimators tell part of it, and the
-// strategy of that name tells the rest, if this program has one.
+// Another engine's texts declare no guarantee, and are taken as independent draws.
 CellTask TaskOfCell(const Cell& cell, const Registry& registry) {
   const auto strategy = std::ranges::find(registry.strategies(),
                                           cell.columns.Get(option::kStrategy), &Strategy::name);
   const bool known = strategy != registry.strategies().end();
-  Guarantee guarantee = cell.guarantee.value_or(known ? strategy->guarantee : Guarantee::kNone);
-  if (std::ranges::count(cell.estimators, "unordered_set") > 0) {
-    guarantee = Guarantee::kWithoutReplacement;
-  }
-  Sampling sampling = SamplingOf(guarantee, cell.stops_early);
+  Sampling sampling =
+      SamplingOf(cell.guarantee.value_or(Guarantee::kIndependent), cell.stops_early);
   if (sampling == Sampling::kWithoutReplacement && cell.aims_at_target()) {
     const bool has_times = std::ranges::count(cell.estimators, "arrival") > 0;
     sampling = has_times ? Sampling::kArrivals : Sampling::kDependent;
   }
   return {.sampling = sampling,
-          .subsets = cell.subsets.value_or(known ? strategy->subsets : Subsets::kUnknown),
+          .subsets = cell.subsets.value_or(Subsets::kFirst),
           .size = static_cast<size_t>(cell.columns.Get(option::kSamples)),
-          .stops = cell.stops.empty() ? cell.columns.Get(option::kStop) : cell.stops,
           .has_probabilities = !cell.uses_reference && !cell.aims_at_target(),
           .needs_answers = cell.answer_keys.has_value(),
           .is_exact = known && DrawsExactly(*strategy) && sampling != Sampling::kStopped,

@@ -24,7 +24,6 @@ struct CellTask {
   Sampling sampling = Sampling::kIndependent;
   Subsets subsets = Subsets::kUnknown;
   size_t size = 0;  // Its `samples`.
-  Strings stops{};
   // Whether its samples say how likely the strategy was to draw them.
   bool has_probabilities = false;
   bool needs_answers = false;  // Whether its strategy read the answers while it decoded.
