@@ -13,7 +13,7 @@ option(DECODELAB_WHEEL "Put the whole library into the Python package; see packa
 set(DECODELAB_PYTHON_FOLDER lib/python CACHE STRING "Where the Python package goes, in the prefix")
 option(DECODELAB_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(DECODELAB_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
-option(DECODELAB_UNITY "Compile the files of a folder together, which is several times quicker" ON)
+option(DECODELAB_UNITY "Compile neighbouring files together, which is several times quicker" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -45,8 +45,9 @@ elseif(DECODELAB_SANITIZE_THREADS)
   add_link_options(-fsanitize=thread)
 endif()
 
-# Compiles the files of each folder of `target` as one unit, since most of a file's time goes to the
-# templates that it shares with its neighbours. No two files of a folder may define the same name.
+# Compiles the files of `target` in units, since most of a file's time goes to the headers that it
+# shares with its neighbours. A unit is a folder, or the files that were given one UNITY_GROUP. No two
+# files of a unit may define the same name.
 function(decodelab_compile_in_units target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${DECODELAB_UNITY} UNITY_BUILD_MODE GROUP)
   # GCC takes the files of a unit for headers, and warns of their private types.
@@ -55,9 +56,12 @@ function(decodelab_compile_in_units target)
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1000000>)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME group)
-    set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
+    get_property(has_group SOURCE ${source} PROPERTY UNITY_GROUP SET)
+    if(NOT has_group)
+      cmake_path(GET source PARENT_PATH folder)
+      cmake_path(GET folder FILENAME group)
+      set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
+    endif()
   endforeach()
 endfunction()
 

@@ -89,6 +89,5 @@ in_environment() {
   env -u CFLAGS -u CXXFLAGS -u CPPFLAGS -u LDFLAGS -u LIBRARY_PATH -u CPATH -u LD_LIBRARY_PATH \
     PATH="${tools_path:-}${env:?}/bin:$PATH" CXX="$env/bin/g++" CMAKE_GENERATOR=Ninja \
     CMAKE_PREFIX_PATH="$env${libraries_path:-}" CMAKE_CXX_COMPILER_LAUNCHER="$env/bin/ccache" \
-    CCACHE_DIR="$cache/ccache" CCACHE_BASEDIR="$root" CCACHE_DEPEND=1 \
-    CCACHE_SLOPPINESS=pch_defines,time_macros "$@"
+    CCACHE_DIR="$cache/ccache" CCACHE_BASEDIR="$root" CCACHE_DEPEND=1 "$@"
 }

@@ -35,11 +35,18 @@ target_compile_definitions(
     "HWY_DISABLED_TARGETS=(HWY_ALL_SVE|HWY_RVV|HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_NEON_BF16)"
 )
 
-# decodelab_add_objects(TARGET OPTIMIZATION FOLDER...)
+# decodelab_add_objects(TARGET OPTIMIZATION "FOLDER..."...), with each unit in one pair of quotes.
 function(decodelab_add_objects target optimization)
-  list(TRANSFORM ARGN REPLACE "(.+)" "decodelab/\\1/*.cc" OUTPUT_VARIABLE patterns)
-  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-  add_library(${target} OBJECT ${sources})
+  add_library(${target} OBJECT)
+  foreach(unit IN LISTS ARGN)
+    separate_arguments(folders UNIX_COMMAND ${unit})
+    list(TRANSFORM folders REPLACE "(.+)" "decodelab/\\1/*.cc" OUTPUT_VARIABLE patterns)
+    file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+    list(GET folders 0 name)
+    string(MAKE_C_IDENTIFIER ${name} name)
+    set_property(SOURCE ${sources} PROPERTY UNITY_GROUP ${name})
+    target_sources(${target} PRIVATE ${sources})
+  endforeach()
   target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:${optimization}>)
   decodelab_compile_in_units(${target})
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -53,20 +60,16 @@ set(dependencies
     decodelab_private Boost::program_options Eigen3::Eigen
     $<$<BOOL:${DECODELAB_ICONV}>:${DECODELAB_ICONV}> OpenSSL::Crypto yaml-cpp::yaml-cpp ZLIB::ZLIB
     ${DECODELAB_PCRE2} ${DECODELAB_UTF8PROC} ${CMAKE_DL_LIBS})
-# Most of the wait for a first result is the compiler's, so each folder is optimised only as far as
-# a run would notice. The hot ones work for each token, the warm ones for each sample or prompt, and
-# the cold ones once.
-decodelab_add_objects(decodelab_hot -O2 base model/tokenizer model/backends/cpu decoding/engine
-                      decoding/strategies decoding/transforms decoding/constraints results/stats)
-decodelab_add_objects(decodelab_warm -O1 base/system model model/backends decoding/answers
-                      experiment/prompts results/store results/metrics results/measure)
-decodelab_add_objects(decodelab_cold -Og model/families model/open decoding experiment results/compare
-                      results/findings run run/analyze run/check run/scoring cli)
-# The headers that nearly every file includes are parsed once for each level.
-foreach(target decodelab_hot decodelab_warm decodelab_cold)
-  target_precompile_headers(${target} PRIVATE <algorithm> <filesystem> <functional> <map> <mutex> <ranges> <set>
-                            <unordered_map> <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)
-endforeach()
+# Most of the wait for a first result is the compiler's, so each unit is optimised only as far as a
+# run would notice. The hot ones work for each token, the warm ones for each sample, and the cold ones
+# once. A unit costs about three seconds more than its files, so small folders share one.
+decodelab_add_objects(decodelab_hot -O2 "base base/system" "model/tokenizer model/backends/cpu"
+                      "decoding/engine decoding/strategies decoding/transforms")
+decodelab_add_objects(decodelab_warm -O1 "decoding/constraints decoding/answers decoding"
+                      "results/metrics results/stats results/measure" results/store)
+decodelab_add_objects(decodelab_cold -Og "model model/families model/open model/backends"
+                      "experiment experiment/prompts" "results/findings results/compare"
+                      "run run/analyze run/scoring" "cli run/check")
 # Highway includes each of these files in itself, once for every instruction set, so they stay apart.
 # They are short, and come last to keep every core busy to the end.
 decodelab_add_objects(decodelab_kernels -O2 model/backends/cpu/kernels)
@@ -103,7 +106,7 @@ endif()
 string(APPEND libraries ",yaml-cpp=${yaml-cpp_VERSION},Eigen=${Eigen3_VERSION}")
 string(APPEND libraries ",${CMAKE_CXX_COMPILER_ID}=${CMAKE_CXX_COMPILER_VERSION}")
 set_property(
-  SOURCE decodelab/base/system/build.cc
+  SOURCE decodelab/base/system/build_facts.cc
   PROPERTY COMPILE_DEFINITIONS
            DECODELAB_VERSION="${PROJECT_VERSION}" DECODELAB_COMMIT="${commit}"
            DECODELAB_LIBRARIES="${libraries}" DECODELAB_SOURCE="${PROJECT_SOURCE_DIR}"

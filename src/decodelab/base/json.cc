@@ -5,8 +5,7 @@
 namespace decodelab {
 namespace {
 
-template <class J>
-class WholeTextBuilder : public JsonBuilder<J> {
+class WholeTextBuilder : public JsonBuilder {
  public:
   explicit WholeTextBuilder(std::string_view place) : place_(place) {}
 
@@ -18,14 +17,19 @@ class WholeTextBuilder : public JsonBuilder<J> {
 
 }  // namespace
 
-template <class J>
-J ParseJson(std::string_view text, std::string_view place) {
-  WholeTextBuilder<J> builder(place);
-  J::sax_parse(text, &builder);
+void JsonBuilder::Parse(std::string_view text) { Json::sax_parse(text, this); }
+
+Json ParseJson(std::string_view text, std::string_view place) {
+  WholeTextBuilder builder(place);
+  builder.Parse(text);
   return builder.Take();
 }
-template Json ParseJson(std::string_view, std::string_view);
-template nlohmann::json ParseJson(std::string_view, std::string_view);
+
+Json ParseOwnJson(std::string_view text) { return Json::parse(text); }
+
+Json TryParseJson(std::string_view text) {
+  return Json::parse(text, nullptr, /*allow_exceptions=*/false);
+}
 
 std::string DumpJson(const Json& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);

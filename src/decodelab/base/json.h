@@ -13,9 +13,14 @@ namespace decodelab {
 
 using Json = nlohmann::basic_json<InsertionOrderedMap>;
 
-// Broken or absurdly nested JSON is a UserError that begins with `place`.
-template <class J = Json>
-J ParseJson(std::string_view text, std::string_view place);
+// The parser takes seconds to compile, so only json.cc calls it. The first of these is for a
+// user's text: broken or absurdly nested JSON is a UserError that begins with `place`.
+Json ParseJson(std::string_view text, std::string_view place);
+// For text that decodelab wrote. It throws a Json::exception.
+Json ParseOwnJson(std::string_view text);
+// The result is_discarded() if the text is no JSON.
+Json TryParseJson(std::string_view text);
+
 std::string DumpJson(const Json& json, int indent = -1);
 
 Json ToJson(const Value& value);

@@ -10,14 +10,15 @@
 
 namespace decodelab {
 
-template <class J>
-class JsonBuilder : public nlohmann::json_sax<J> {
+class JsonBuilder : public nlohmann::json_sax<Json> {
  public:
   // The parser takes any depth, but copying or printing its result recurses.
   static constexpr size_t kMaxDepth = 64;
 
+  // Gives the events of `text` to this builder. It is in json.cc.
+  void Parse(std::string_view text);
   // The value that was built last.
-  J Take() { return std::move(root_); }
+  Json Take() { return std::move(root_); }
 
   bool null() override { return Add(nullptr); }
   bool boolean(bool value) override { return Add(value); }
@@ -25,17 +26,17 @@ class JsonBuilder : public nlohmann::json_sax<J> {
   bool number_unsigned(uint64_t value) override { return Add(value); }
   bool number_float(double value, const std::string& /*text*/) override { return Add(value); }
   bool string(std::string& value) override { return Add(value); }
-  bool binary(typename J::binary_t& value) override { return Add(value); }
+  bool binary(Json::binary_t& value) override { return Add(value); }
   bool key(std::string& key) override {
     key_ = key;
     return true;
   }
-  bool start_object(size_t /*size*/) override { return Open(J::object()); }
-  bool start_array(size_t /*size*/) override { return Open(J::array()); }
+  bool start_object(size_t /*size*/) override { return Open(Json::object()); }
+  bool start_array(size_t /*size*/) override { return Open(Json::array()); }
   bool end_object() override { return Close(); }
   bool end_array() override { return Close(); }
   bool parse_error(size_t /*position*/, const std::string& /*token*/,
-                   const typename J::exception& error) override {
+                   const Json::exception& error) override {
     const std::string_view what = error.what();  // Starts with an id in brackets.
     Refuse("{}: broken JSON: {:.200}", Place(), what.substr(what.find("] ") + 2));
   }
@@ -54,19 +55,19 @@ class JsonBuilder : public nlohmann::json_sax<J> {
   [[nodiscard]] const std::string& last_key() const { return key_; }
 
  private:
-  J& NextSlot() {
+  Json& NextSlot() {
     OnValue();
     if (open_.empty()) return root_;
-    J& parent = *open_.back();
+    Json& parent = *open_.back();
     return parent.is_object() ? parent[key_] : parent.emplace_back();
   }
-  bool Add(J value) {
+  bool Add(Json value) {
     NextSlot() = std::move(value);
     return !open_.empty() || OnComplete();
   }
-  bool Open(J empty) {
+  bool Open(Json empty) {
     if (open_.size() == kMaxDepth) Refuse("{}: JSON nested more than {} deep", Place(), kMaxDepth);
-    J& slot = NextSlot();
+    Json& slot = NextSlot();
     slot = std::move(empty);
     open_.push_back(&slot);
     return true;
@@ -76,8 +77,8 @@ class JsonBuilder : public nlohmann::json_sax<J> {
     return !open_.empty() || OnComplete();
   }
 
-  J root_;
-  std::vector<J*> open_;
+  Json root_;
+  std::vector<Json*> open_;
   std::string key_;
 };
 

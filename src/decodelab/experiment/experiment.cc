@@ -1,7 +1,6 @@
 #include "decodelab/experiment/experiment.h"
 
 #include <algorithm>
-#include <boost/algorithm/string/replace.hpp>
 
 #include "decodelab/api/pattern.h"
 #include "decodelab/base/errors.h"
@@ -141,8 +140,7 @@ void WarnOfUnreadEscapes(const std::vector<Settings>& cells) {
   }
   for (const std::string& stop : stops) {
     if (!kEscape.FoundIn(stop)) continue;
-    const std::string list =
-        fmt::format("[\"{}\"]", boost::algorithm::replace_all_copy(stop, "\"", "\\\""));
+    const std::string list = fmt::format("[\"{}\"]", ReplaceAll(stop, "\"", "\\\""));
     Warn(fmt::format(
         "the stop string '{}' holds a backslash and a letter, not a line break or a tab. For "
         "those, write stop: {} in a file, or stop={} on the command line",

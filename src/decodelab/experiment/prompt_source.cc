@@ -118,7 +118,7 @@ std::vector<Prompt> PromptLoader::Read(const Yaml& source, const RecordNeeds& ne
   for (const auto& [number, interval] : intervals.Finish()) {
     Prompt& prompt = prompts[number];
     prompt.references = {interval};
-    Json fields = Json::parse(prompt.other_fields);
+    Json fields = ParseOwnJson(prompt.other_fields);
     fields["reference"] = interval;
     prompt.other_fields = DumpJson(fields);
   }

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/algorithm/string/replace.hpp>
 
 #include "decodelab/api/pattern.h"
 #include "decodelab/base/errors.h"
@@ -24,7 +23,7 @@ class YamlWriter {
   std::string Write(const Yaml& node, int block_levels) {
     WriteNode(node, block_levels);
     Assert(emitter_.good(), "YAML can be written");
-    return boost::algorithm::replace_all_copy(std::string(emitter_.c_str()), EscapeMarker(), "\\U");
+    return ReplaceAll(emitter_.c_str(), EscapeMarker(), "\\U");
   }
 
  private:

@@ -5,7 +5,7 @@ namespace {
 
 Json YamlScalarToJson(const Yaml& node) {
   if (node.quoted) return node.text;
-  const Json parsed = Json::parse(node.text, nullptr, false);
+  const Json parsed = TryParseJson(node.text);
   const bool typed = (parsed.is_number() || parsed.is_boolean()) && DumpJson(parsed) == node.text;
   return typed ? parsed : Json(node.text);
 }

@@ -66,7 +66,7 @@ TensorIndex IndexSafetensors(const fs::path& path) {
       header_size > file->size() - kLengthBytes) {
     Refuse("{} is cut short or is not a safetensors file; {}", place, kRemedy);
   }
-  const auto header = ParseJson<nlohmann::json>(file->Read(kLengthBytes, header_size), place);
+  const auto header = ParseJson(file->Read(kLengthBytes, header_size), place);
   if (!header.is_object()) Refuse("{} is not a safetensors file; {}", place, kRemedy);
   const uint64_t data_size = file->size() - kLengthBytes - header_size;
 

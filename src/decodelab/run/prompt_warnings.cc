@@ -30,7 +30,7 @@ bool DecodesTo(const std::vector<Token>& tokens, const std::string& text,
 bool EndsInOwnSpace(const Prompt& prompt) {
   if (!prompt.text.ends_with(' ')) return false;
   if (prompt.form != Prompt::kChat) return true;
-  const Json messages = Json::parse(prompt.other_fields).at("messages");
+  const Json messages = ParseOwnJson(prompt.other_fields).at("messages");
   return EndsWithAssistant(messages) && messages.back().at("content") != Json("");
 }
 

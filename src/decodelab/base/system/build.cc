@@ -7,6 +7,7 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/build_facts.h"
 #include "decodelab/base/system/host.h"
 #include "decodelab/base/system/machine.h"
 #include "decodelab/base/system/process.h"
@@ -19,12 +20,12 @@ std::map<std::string, std::string> noted_versions;
 
 }  // namespace
 
-std::string Version() { return DECODELAB_VERSION; }
-std::string Commit() { return DECODELAB_COMMIT; }
+std::string Version() { return kBuild.version; }
+std::string Commit() { return kBuild.commit; }
 
 std::map<std::string, std::string> LibraryVersions() {
   std::map<std::string, std::string> versions;
-  for (const std::string& entry : Split(DECODELAB_LIBRARIES, ',')) {
+  for (const std::string& entry : Split(kBuild.libraries, ',')) {
     const std::vector<std::string> name_and_version = Split(entry, '=');
     versions[name_and_version.at(0)] = name_and_version.at(1);
   }
@@ -55,16 +56,16 @@ std::filesystem::path ShareFolder() {
   const bool is_in_wheel = std::filesystem::is_directory(LibraryFolder() / "experiments");
   if (is_in_wheel) return LibraryFolder();
   const auto installed = LibraryFolder().parent_path() / "share" / "decodelab";
-  return std::filesystem::is_directory(installed) ? installed : DECODELAB_SOURCE;
+  return std::filesystem::is_directory(installed) ? installed : kBuild.source;
 }
 
 std::filesystem::path PythonPackage() {
-  return LibraryFolder().parent_path() / DECODELAB_PYTHON_FOLDER / "decodelab";
+  return LibraryFolder().parent_path() / kBuild.python_folder / "decodelab";
 }
 
 std::string OwnPython() {
-  for (const auto& python : {std::filesystem::path(DECODELAB_PYTHON),
-                             LibraryFolder().parent_path() / "bin" / "python3"}) {
+  for (const auto& python :
+       {std::filesystem::path(kBuild.python), LibraryFolder().parent_path() / "bin" / "python3"}) {
     if (python.is_absolute() && std::filesystem::exists(python)) return python;
   }
   return "python3";
@@ -78,7 +79,7 @@ Strings ReportPython() {
 }
 
 Strings PythonChildCommand(const std::string& module) {
-  const bool is_checkout = ShareFolder() == DECODELAB_SOURCE;
+  const bool is_checkout = ShareFolder() == kBuild.source;
   const std::filesystem::path folder = ShareFolder() / (is_checkout ? "src/python/child" : "child");
   const std::filesystem::path file = folder / (module + ".py");
   if (!std::filesystem::exists(file)) {

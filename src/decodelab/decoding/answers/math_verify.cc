@@ -64,7 +64,7 @@ const std::string* AskChild(std::span<MathQuestion>& questions,
       if (given_up.contains(&answer)) continue;
       const size_t end = replies.find('\n');
       if (end == std::string_view::npos) return &answer;
-      const Json reply = Json::parse(replies.substr(0, end));
+      const Json reply = ParseOwnJson(replies.substr(0, end));
       replies.remove_prefix(end + 1);
       verdict.spelling = reply.at("spelling");
       const Json& is_right = reply.at("is_right");

@@ -82,7 +82,7 @@ Record FieldsLeftToSend(const Prompt& prompt, const PromptFormat& format) {
   for (const PromptTemplate parsed(format.prompt_template); const auto& field : parsed.fields()) {
     in_template.insert(Lowercase(Trim(field.substr(0, field.find('.')))));
   }
-  const Json fields = Json::parse(prompt.other_fields);
+  const Json fields = ParseOwnJson(prompt.other_fields);
   Record record{Json::object(), fmt::format("prompt '{}'", prompt.id)};
   for (const auto& [key, value] : fields.get_ref<const Json::object_t&>()) {
     if (in_template.contains(Lowercase(Trim(key)))) continue;
@@ -141,7 +141,7 @@ void AddRecordVariables(const Record& record, const std::string& of_cell, Conver
   if (!record.Has(kField)) return;
   const Json given = ReadStructuredField(record, kField);
   At(fmt::format("{}: {}", record.place, kField), [&] { return NormalizeChatVariables(given); });
-  const Json set = of_cell.empty() ? Json::object() : Json::parse(of_cell);
+  const Json set = of_cell.empty() ? Json::object() : ParseOwnJson(of_cell);
   for (const auto& [name, value] : given.items()) {
     // A table that came from Parquet has null for each variable that only other records set.
     if (value.is_null()) continue;
@@ -157,7 +157,7 @@ void AddRecordVariables(const Record& record, const std::string& of_cell, Conver
 void WarnOfFieldInSystem(const Prompt& prompt, const std::string& system, Conversation& chat) {
   const std::set<std::string> names = ColumnsInBraces(system);
   if (names.empty()) return;
-  for (const std::string& key : Record{Json::parse(prompt.ToJsonLine()), ""}.Keys()) {
+  for (const std::string& key : Record{ParseOwnJson(prompt.ToJsonLine()), ""}.Keys()) {
     if (!names.contains(Lowercase(Trim(key)))) continue;
     chat.warnings["field in system"] = fmt::format(
         "`system` is not a template, so the model sees {{{:.40}}} with its braces; to give each "

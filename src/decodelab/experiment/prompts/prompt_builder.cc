@@ -62,7 +62,7 @@ void PromptBuilder::FillTemplate(std::span<Prompt> prompts, const std::string& t
     std::string filled = prompt_template.Fill(prompt);
     Charge(filled.size());
     if (prompt.form == Prompt::kText) {
-      Json other = Json::parse(prompt.other_fields);
+      Json other = ParseOwnJson(prompt.other_fields);
       other.emplace("record_prompt", prompt.text);
       prompt.other_fields = DumpJson(other);
     }
@@ -82,7 +82,7 @@ void PromptBuilder::UseChatTemplate(const ChatSource& source, const PromptFormat
         "take a chat. Use a model that was tuned for chat, or write the prompt out with `template`",
         source.name);
   }
-  const Json variables = format.variables.empty() ? Json::object() : Json::parse(format.variables);
+  const Json variables = format.variables.empty() ? Json::object() : ParseOwnJson(format.variables);
   const Json request{{"templates", templates},
                      {"special_tokens", ReadSpecialTokenVariables(source)},
                      {"variables", variables},
@@ -101,7 +101,7 @@ void PromptBuilder::AddChat(Prompt& prompt, const PromptFormat& format) {
   requests_ += DumpJson(request) + '\n';
   subjects_.push_back({subjects_.back().template_name, subjects_.back().tokenizer, &prompt});
 
-  Json other = Json::parse(prompt.other_fields);
+  Json other = ParseOwnJson(prompt.other_fields);
   if (prompt.form != Prompt::kMessages && other.contains("messages")) {
     other.emplace("record_messages", Json(other["messages"]));
   }

@@ -212,8 +212,8 @@ std::string PromptReader::MessagesField(const Record& record) {
 void PromptReader::KeepFields(const Record& record, const std::set<std::string>& names,
                               std::string_view reader, Prompt& prompt) const {
   if (names.empty()) return;
-  Json other = Json::parse(prompt.other_fields);
-  Record saved{Json::parse(prompt.ToJsonLine()), record.place};
+  Json other = ParseOwnJson(prompt.other_fields);
+  Record saved{ParseOwnJson(prompt.ToJsonLine()), record.place};
   for (const std::string& name : names) {
     if (const std::string* column = ColumnOfPart(name, fields_)) {
       if (!column->empty() && record.Has(name) && record.Find(name) != record.Find(*column)) {

@@ -33,7 +33,7 @@ PromptTemplate::PromptTemplate(std::string_view text) : literals_(1) {
 }
 
 std::string PromptTemplate::Fill(const Prompt& prompt) const {
-  const Record record{Json::parse(prompt.ToJsonLine()), fmt::format("prompt '{}'", prompt.id)};
+  const Record record{ParseOwnJson(prompt.ToJsonLine()), fmt::format("prompt '{}'", prompt.id)};
   std::string text = literals_[0];
   for (size_t i = 0; i < fields_.size(); ++i) {
     text += record.RequiredText(fields_[i], "template");

@@ -16,14 +16,14 @@ std::string Prompt::ToJsonLine() const {
     json["prompt"] = text;
   }
   if (tokens) json["prompt_tokens"] = *tokens;
-  json.update(Json::parse(other_fields));
+  json.update(ParseOwnJson(other_fields));
   return DumpJson(json);
 }
 
 std::map<std::string, std::string> Prompt::FieldValues(const Strings& names) const {
   std::map<std::string, std::string> values;
   if (names.empty()) return values;
-  const Record record{Json::parse(ToJsonLine()), fmt::format("prompt '{}'", id)};
+  const Record record{ParseOwnJson(ToJsonLine()), fmt::format("prompt '{}'", id)};
   for (const std::string& name : names) values[name] = record.RequiredText(name, "constraint");
   return values;
 }

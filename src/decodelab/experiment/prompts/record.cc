@@ -176,7 +176,7 @@ Strings Record::Texts(std::string_view name) const {
 Strings Record::References(std::string_view name) const {
   Strings references = Texts(name);
   if (syntax == kTable && !references.empty() && LooksLikePythonCollection(Trim(references[0]))) {
-    const Json list = Json::parse(PythonListToJson(references[0]), nullptr, false);
+    const Json list = TryParseJson(PythonListToJson(references[0]));
     const auto is_plain = [](const Json& item) { return item.is_string() || item.is_number(); };
     if (!list.is_array() || !std::ranges::all_of(list, is_plain)) {
       Refuse(

@@ -79,16 +79,16 @@ std::string WithoutNonFiniteNumbers(std::string_view json) {
 }
 
 // It notes how each fraction is spelled, which nlohmann's own parser forgets.
-class RecordBuilder : public JsonBuilder<Json> {
+class RecordBuilder : public JsonBuilder {
  public:
   RecordBuilder(std::string place, Record::Syntax syntax) : record_{{}, std::move(place), syntax} {}
 
   Record Parse(std::string_view json) && {
     const auto has = [&](const char* word) { return json.find(word) != std::string_view::npos; };
     if (has("NaN") || has("Infinity")) {
-      Json::sax_parse(WithoutNonFiniteNumbers(json), this);
+      JsonBuilder::Parse(WithoutNonFiniteNumbers(json));
     } else {
-      Json::sax_parse(json, this);
+      JsonBuilder::Parse(json);
     }
     record_.fields = Take();
     const Json& value = record_.fields;

@@ -34,7 +34,7 @@ std::vector<fs::path> FindWeightFiles(Repository& repository) {
   if (whole) return {*whole};
   const auto index = repository.Find(kIndex);
   if (!index) repository.RefuseMissing("model.safetensors");
-  const auto json = ParseJson<nlohmann::json>(ReadFile(*index), index->string());
+  const auto json = ParseJson(ReadFile(*index), index->string());
   std::set<std::string> shards;
   ReadingJson(index->string(), [&] {
     for (const auto& shard : json.at("weight_map")) shards.insert(shard.get<std::string>());

@@ -70,7 +70,7 @@ bool IsInCache(const fs::path& path) {
 
 // Empty if the listing is damaged, or in a form that we do not know.
 std::optional<std::set<std::string>> FilesListedIn(const std::string& listing) {
-  const auto json = nlohmann::json::parse(listing, nullptr, /*allow_exceptions=*/false);
+  const auto json = TryParseJson(listing);
   if (!json.contains("files") || !json["files"].is_object()) return std::nullopt;
   std::set<std::string> files;
   for (const auto& file : json["files"].items()) files.insert(file.key());

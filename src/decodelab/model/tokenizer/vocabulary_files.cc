@@ -20,7 +20,7 @@ std::pair<std::string, std::string> SplitMerge(std::string_view line, std::strin
 
 // Builds a JSON document, but sends the entries of the vocabulary and of the merges straight to a
 // BpeDefinition. As JSON values they would take several times the memory and the time.
-class VocabularyBuilder : public JsonBuilder<Json> {
+class VocabularyBuilder : public JsonBuilder {
  public:
   // With `bare`, the whole document is the vocabulary.
   VocabularyBuilder(std::string_view place, bool bare, BpeDefinition& bpe)
@@ -108,13 +108,13 @@ class VocabularyBuilder : public JsonBuilder<Json> {
 
 Json ParseTokenizerJson(std::string_view text, const std::string& place, BpeDefinition& bpe) {
   VocabularyBuilder builder(place, false, bpe);
-  Json::sax_parse(text, &builder);
+  builder.Parse(text);
   return builder.Take();
 }
 
 void ParseVocabJson(std::string_view text, const std::string& place, BpeDefinition& bpe) {
   VocabularyBuilder builder(place, true, bpe);
-  Json::sax_parse(text, &builder);
+  builder.Parse(text);
   if (bpe.vocabulary.empty()) Refuse("{}: the vocabulary is missing", place);
 }
 

@@ -41,7 +41,8 @@ void ReadAnswersOfAll(std::span<SavedSet> sets, const Design& design, const Task
 
 // References such as 0 to 3 may be the indexes of choices. They look like numbers, so every reply
 // that gives a letter would be marked wrong.
-void RefuseLettersAgainstIndexes(const SetSource& source, const TaskPlan& plan) {
+void RefuseLettersAgainstIndexes(const SetSource& source, const Design& design,
+                                 const TaskPlan& plan) {
   Settings keys = plan.answer_keys;
   const AnswerReader reader(keys.Set(option::kAnswerType, NameOf(AnswerType::kChoice)));
   size_t texts = 0;
@@ -196,7 +197,7 @@ void MarkSet(const Design& design, const TaskPlan& plan, SavedSet& set) {
 
 SetSource MarkSets(const SetSource& source, const Design& design, const TaskPlan& plan,
                    const Resources& resources) {
-  if (plan.may_have_indexes) RefuseLettersAgainstIndexes(source, plan);
+  if (plan.may_have_indexes) RefuseLettersAgainstIndexes(source, design, plan);
   std::shared_ptr<const MathMarks> math;
   if (plan.reader && plan.reader->type() == AnswerType::kMath) {
     math = std::make_shared<const MathMarks>(source, design, plan, resources);

@@ -12,7 +12,7 @@ namespace decodelab {
 
 bool IsOurManifest(const fs::path& path) {
   if (!fs::is_regular_file(path)) return false;
-  const Json manifest = Json::parse(ReadFile(path), nullptr, /*allow_exceptions=*/false);
+  const Json manifest = TryParseJson(ReadFile(path));
   if (!manifest.is_object() || manifest.value("program", Json()) != "decodelab") return false;
   const Json version = manifest.value("format_version", Json());
   if (version > kFormatVersion) {

@@ -147,7 +147,7 @@ bool NamesSetsOutsideStore(const fs::path& samples, const SetIndex& index,
   const KeyFinder keys(index);
   bool outside = false;
   ForEachLine(samples, [&](std::string_view line, size_t /*number*/) {
-    Json json = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    Json json = TryParseJson(line);
     const bool readable = json.is_object() && json["cell"].is_string() &&
                           json["prompt_id"].is_string() && json["repeat"].is_number_unsigned();
     if (!readable) return;

@@ -10,8 +10,7 @@ namespace {
 
 // The names of the scores, which SampleRecord writes after `model_rows` and before our own marks.
 Strings ScoresOfFirstSample(const ResultsFolder& folder, const Manifest& manifest) {
-  const Json record =
-      Json::parse(ReadFirstLine(folder.samples()), nullptr, /*allow_exceptions=*/false);
+  const Json record = TryParseJson(ReadFirstLine(folder.samples()));
   Strings names;
   if (!record.is_object()) return names;
   bool is_past_sample = false;

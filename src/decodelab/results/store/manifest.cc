@@ -22,7 +22,7 @@ constexpr const char* kWritten = "written";
 // The object in a file, without its checksums. It is empty if the file is missing or damaged.
 std::optional<Json> ReadWholeJson(const fs::path& path) {
   if (!fs::is_regular_file(path)) return std::nullopt;
-  Json json = Json::parse(ReadFile(path), nullptr, /*allow_exceptions=*/false);
+  Json json = TryParseJson(ReadFile(path));
   if (!json.is_object()) return std::nullopt;
   Json written = json.value(kWritten, Json::object());
   const bool has_list = json.erase(kWritten) > 0;

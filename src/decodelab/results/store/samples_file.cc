@@ -66,7 +66,7 @@ Json PromptRecord(const SetIndex& index, const StoreReader& store, const SetId& 
   const InputPrompt& each = index.PromptOf(id);
   Json record{{"prompt_id", each.prompt.id}, {"prompt", each.prompt.text}, {"tokens", each.tokens}};
   const bool scored = index.inputs[id.input].scored;
-  const Json other = Json::parse(each.prompt.other_fields);
+  const Json other = ParseOwnJson(each.prompt.other_fields);
   for (const auto& [key, value] : other.items()) {
     record[IsOwnPromptKey(key, index.design, scored) ? std::string(kRenamed) + key : key] = value;
   }

@@ -268,7 +268,7 @@ std::optional<SetIndex> SetIndex::Load(const fs::path& path) {
   bool whole = true;
   try {
     ForEachLine(path, [&](std::string_view line, size_t number) {
-      Json json = Json::parse(line);
+      Json json = ParseOwnJson(line);
       if (number > 1) {
         lines.Field(Trim(line));
         whole = whole && ReadPromptLine(json, index);
@@ -289,7 +289,7 @@ std::optional<SetIndex> SetIndex::Load(const fs::path& path) {
 }
 
 Strings LoadReadingWarnings(const fs::path& index) {
-  Json head = Json::parse(ReadFirstLine(index), nullptr, /*allow_exceptions=*/false);
+  Json head = TryParseJson(ReadFirstLine(index));
   return RemoveChecksum(head) ? head.value("reading_warnings", Strings()) : Strings();
 }
 

@@ -124,7 +124,7 @@ std::optional<FirstLine> ParseFirstLine(const InputFile& file) {
   const std::string start = file.Read(0, std::min<uint64_t>(file.size(), 4096));
   const size_t end = start.find('\n');
   if (end == std::string::npos) return std::nullopt;
-  Json line = Json::parse(start.substr(0, end), nullptr, /*allow_exceptions=*/false);
+  Json line = TryParseJson(start.substr(0, end));
   if (!RemoveChecksum(line) || !line["origin"].is_string()) return std::nullopt;
   if (line["format_version"] > kFormatVersion) {
     Refuse("{} was written by a later decodelab; upgrade to read it", file.path().string());

@@ -35,7 +35,7 @@ bool WrapsMessages(std::string_view prompt, const Json& messages) {
 }
 
 std::string ConversationOf(const SavedSet& set, const Settings& columns) {
-  const Record record{Json::parse(set.prompt_fields), fmt::format("prompt '{}'", set.prompt_id)};
+  const Record record{ParseOwnJson(set.prompt_fields), fmt::format("prompt '{}'", set.prompt_id)};
   const Json messages = record.fields.value("messages", Json());
   if (!messages.is_array() || messages.empty() || !messages[0].contains("role")) return "";
   const Value* chat = columns.Find(option::kChat.name);
@@ -122,7 +122,7 @@ std::vector<JudgePrompt> BuildJudgePrompts(const std::vector<const SavedPrompt*>
     } else if (has_template && each.tokens.empty() && !HasMarker(each.text, tokenizer)) {
       builder.Add({&prompt, 1}, {.chat = true}, source);
     } else if (!each.chat.empty() && each.tokenizer_hash != tokenizer.hash()) {
-      prompt.text = AsPlainText(Json::parse(each.chat).at("messages"));
+      prompt.text = AsPlainText(ParseOwnJson(each.chat).at("messages"));
     }
   }
   builder.Finish();
