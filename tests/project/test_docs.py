@@ -11,8 +11,6 @@ from pathlib import Path
 import pytest
 from support import ROOT, call, write
 
-from analysis.intervals import Interval
-
 PAGES = [
     *sorted(ROOT.glob("*.md")),
     *sorted(ROOT.glob("docs/*.md")),
@@ -62,7 +60,7 @@ def test_the_readme_lists_every_page():
 
 
 def published_intervals(study):
-    """As text, and without signs, since a sentence may say "lower by"."""
+    """With either sign, since a sentence may say "lower by"."""
     for name, column in [
         ("summary", "mean"),
         ("comparisons", "difference"),
@@ -71,12 +69,18 @@ def published_intervals(study):
     ]:
         path = ROOT / "results/published" / study / f"{name}.csv"
         for row in csv.DictReader(path.read_text().splitlines()) if path.exists() else []:
-            numbers = [float(row[key] or "nan") for key in (column, "ci_low", "ci_high")]
-            mean, low, high = numbers
-            yield Interval(*numbers, int(row["n"])).show()
-            yield Interval(-mean, -high, -low, int(row["n"])).show()
+            mean, low, high = (float(row[key] or "nan") for key in (column, "ci_low", "ci_high"))
+            yield mean, low, high
+            yield -mean, -high, -low
             if row.get("metric") == "tokens_at_64":  # For one draw.
-                yield f"{mean / 64:.1f} [{low / 64:.1f}, {high / 64:.1f}]"
+                yield mean / 64, low / 64, high / 64
+
+
+def rounds_to(numbers, texts):
+    return all(
+        round(number, len(text.partition(".")[2])) == float(text)
+        for number, text in zip(numbers, texts, strict=True)
+    )
 
 
 def test_each_interval_of_the_findings_is_in_the_tables_of_its_study():
@@ -85,10 +89,10 @@ def test_each_interval_of_the_findings_is_in_the_tables_of_its_study():
     for section in sections:
         studies = re.findall(r"run experiments/(\S+)\.yaml", section)
         named += studies
-        known = {text for study in studies for text in published_intervals(study)}
-        claims = re.findall(r"(-?[\d.]+)\*? (\[-?[\d.]+, -?[\d.]+\])", section)
+        known = [numbers for study in studies for numbers in published_intervals(study)]
+        claims = re.findall(r"(-?[\d.]+)\*? \[(-?[\d.]+), (-?[\d.]+)\]", section)
         assert claims
-        assert {" ".join(claim) for claim in claims} - known == set()
+        assert [c for c in claims if not any(rounds_to(numbers, c) for numbers in known)] == []
     assert sorted(named) == sorted(STUDIES)
 
 
