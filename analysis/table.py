@@ -1,5 +1,6 @@
 """The table of results: a row for each cell, with intervals and marks of significance."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -101,7 +102,7 @@ def make_table(display: Display, names: Sequence[str] = ()) -> Table:
 
     for metric in metrics:
         at_one_k = metric.is_family and not k_varies
-        headings.append(metric.heading.replace("K", str(max(ks))) if at_one_k else metric.heading)
+        headings.append(re.sub(r"\bK\b", str(max(ks)) if at_one_k else "K", metric.heading))
         for row, entry in zip(rows, _column(display, metric), strict=True):
             row.append(entry)
     return Table(

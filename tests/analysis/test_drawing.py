@@ -61,7 +61,9 @@ def is_alive(pid):
 
 @pytest.fixture
 def texts():
-    return write("t.csv", "prompt_id,cell,text\n1,a,x\n1,a,y\n1,b,z\n1,b,y\n")
+    """In JSON Lines, so that the program starts Python only to draw."""
+    rows = [{"prompt_id": 1, "cell": cell, "text": text} for cell, text in ("ax", "ay", "bz", "by")]
+    return write("t.jsonl", "\n".join(map(json.dumps, rows)))
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ TEST(Names, AStrategyReplacesTheOneOfItsName) {
     registry.Add(Strategy{.name = builtin.name, .summary = "Mine.", .run = JustTheRoot});
     EXPECT_EQ(registry.FindStrategy(builtin.name).summary, "Mine.");
     EXPECT_EQ(registry.strategies().size(), Builtin().strategies().size());
-    EXPECT_FALSE(registry.IsBuiltin(builtin.name));  // So that no stored set of ours is reused.
+    EXPECT_FALSE(registry.IsBuiltin(registry.FindStrategy(builtin.name)));
     EXPECT_EQ(ClashIn(registry), "");
   }
 }
@@ -42,8 +42,14 @@ TEST(Names, ATransformReplacesTheOneOfItsNameUnlessTheEngineReadsThat) {
     }
     EXPECT_EQ(Keys(registry.Add(mine)).Find(name).setting.help, "Mine.");
     EXPECT_EQ(registry.transforms().size(), Builtin().transforms().size());
-    EXPECT_FALSE(registry.IsBuiltin(name));
+    EXPECT_FALSE(registry.IsBuiltin(mine));
   }
+}
+
+TEST(Names, AStrategyWithTheNameOfATransformLeavesThatBuiltIn) {
+  Registry registry = Builtin();
+  registry.Add(Strategy{.name = "top_p", .run = JustTheRoot});
+  for (const Transform& each : registry.transforms()) EXPECT_TRUE(registry.IsBuiltin(each));
 }
 
 TEST(Names, MetricsAndScorersReplaceEachOther) {

@@ -71,6 +71,9 @@ def test_a_users_metric_or_scorer_replaces_a_built_in_one_of_any_kind(experiment
         assert analysis["display"]["metrics"][name] == {
             "heading": words,
             "phrase": words,
+            "meaning": "Mine.",
+            "family": "",
+            "k": 0,
             "depends_on_size": False,
             "log_scale": False,
             "misleading": False,

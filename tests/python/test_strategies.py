@@ -178,3 +178,26 @@ def test_the_copied_rows_are_charged_to_memory(tiny):
     assert dl.plan(**wide, strategy="stochastic_beam", top_k=2).sets_left == 1
     with pytest.raises(dl.UserError, match="one set needs"):
         dl.plan(**wide, strategy="gumbel_beam", top_k=2)
+
+
+@pytest.mark.parametrize("name", ["ancestral", "greedy"])
+def test_a_strategy_with_a_built_in_name_is_analysed_as_under_any_other(run, name):
+    async def best(search):
+        prefix = search.root
+        while not prefix.finished:
+            [distribution] = await search.next([prefix])
+            prefix = search.extend(prefix, distribution.best())
+        return [prefix]
+
+    def analysed(own):
+        dl.forget()
+        dl.strategy(best, name=own)
+        sweep = [{"strategy": "stochastic_beam", "temperature": [0.5, 1]}, {"strategy": own}]
+        run(sweep=sweep, repeats=4, out=own)
+        dl.forget()
+        results = dl.analyze(own, report=False)
+        assert not results.has("efficiency.csv")
+        texts = results.text("comparisons.csv") + results.text("findings.json")
+        return texts.replace(own.capitalize(), "Own").replace(own, "own")
+
+    assert analysed(name) == analysed("mine")

@@ -159,14 +159,5 @@ TEST(GoodnessOfFit, PassesNothingThatItCannotTest) {
   EXPECT_EQ(GoodnessOfFit(Outcomes{{1000, 1}}), 1);
 }
 
-TEST(Registry, RefusesNamesThatAreTaken) {
-  Registry registry = Builtin();
-  Strategy strategy = registry.FindStrategy("beam");
-  EXPECT_THROW(registry.Add(strategy), UserError);
-  strategy.name = "mine";
-  strategy.settings = {option::kTopK};
-  EXPECT_THROW(registry.Add(strategy), UserError);
-}
-
 }  // namespace
 }  // namespace decodelab

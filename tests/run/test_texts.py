@@ -151,7 +151,13 @@ def test_a_column_that_splits_every_prompt_is_not_pooled(name, values):
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("k", [1, 2, 3]), ("seed", [7, 42]), ("run", "xy"), ("passed", [True, False])],
+    [
+        ("k", [1, 2, 3]),
+        ("seed", [7, 42]),
+        ("run", "xy"),
+        ("passed", [True, False]),
+        ("score", [1, -1]),
+    ],
 )
 def test_a_column_that_counts_or_marks_the_draws_splits_nothing(name, values):
     assert "cell_field" not in analyze(with_column(name, values, values, values)).err
@@ -216,3 +222,29 @@ def test_texts_take_the_keys_of_a_file():
     refused("analyze", log, *fields, saying="records_field=samples")
     assert metrics(log, "records_field=samples", *fields)["accuracy"] == 0.25
     refused("analyze", log, "columns=text", saying="columns has no effect")
+
+
+def test_a_setting_in_a_list_or_inside_a_field_is_not_pooled():
+    refused(
+        "analyze", records({"text": ["a", "b"], "model": ["x", "y"]}), saying="cell_field=model"
+    )
+    file = with_column("params", [{"temperature": 0.2}, {"temperature": 1.5}])
+    refused("analyze", file, saying="cell_field=params.temperature")
+    analyze(file, "cell_field=params.temperature", "--out=out")
+    assert sorted(means()) == ["0.2", "1.5"]
+
+
+def test_a_reply_is_cut_by_the_reason_beside_it():
+    def reply(epoch, reason):
+        choice = {"message": {"content": "2 and 2 is 4"}, "stop_reason": reason}
+        return {"epoch": epoch, "reference": "4", "output": {"choices": [choice]}}
+
+    file = records(reply(1, "stop"), reply(2, "max_tokens"))
+    found = metrics(file, "text_field=output.choices.0.message.content")
+    assert (found["accuracy"], found["cut_rate"]) == (0.5, 0.5)
+    assert "epoch" not in found
+
+
+def test_an_error_that_is_null_is_no_failed_request():
+    file = records({"text": "a"}, {"output": "a", "error": None})
+    refused("analyze", file, saying="t.jsonl:2: no text")

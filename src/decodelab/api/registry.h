@@ -78,8 +78,17 @@ class Registry {
   // Both throw a UserError that suggests the nearest name.
   [[nodiscard]] const Strategy& FindStrategy(std::string_view name) const;
   [[nodiscard]] const Selector& FindSelector(std::string_view name) const;
-  // Whether a strategy or transform ships with decodelab.
-  [[nodiscard]] bool IsBuiltin(const std::string& name) const { return builtin_.contains(name); }
+  // Whether an entry of this registry ships with decodelab.
+  [[nodiscard]] bool IsBuiltin(const Strategy& strategy) const {
+    return !users_strategies_.contains(strategy.name);
+  }
+  [[nodiscard]] bool IsBuiltin(const Transform& transform) const {
+    return !users_transforms_.contains(transform.setting.name);
+  }
+  // With those that a user's have replaced, since stored sets may have been made by them.
+  [[nodiscard]] const std::vector<Strategy>& builtin_strategies() const {
+    return builtin_strategies_;
+  }
 
  private:
   friend Registry BuiltinRegistry();
@@ -89,8 +98,10 @@ class Registry {
   std::vector<Metric> metrics_;
   std::vector<SampleScorer> scorers_;
   std::vector<Selector> selectors_;
-  std::set<std::string> builtin_;
   std::vector<Constraint> constraints_;
+  std::vector<Strategy> builtin_strategies_;
+  std::set<std::string> users_strategies_;
+  std::set<std::string> users_transforms_;
 };
 
 Registry BuiltinRegistry();

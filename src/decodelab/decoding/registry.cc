@@ -73,7 +73,7 @@ Registry& Registry::Add(Strategy strategy) {
   CheckNames(strategy.settings);
   if (!strategy.run) Refuse("cannot register the strategy '{}': it has no `run`", name);
   RemoveEntry(strategies_, name);
-  builtin_.erase(name);
+  users_strategies_.insert(name);
   strategies_.push_back(std::move(strategy));
   return *this;
 }
@@ -89,7 +89,7 @@ Registry& Registry::Add(Transform transform) {
            name);
   }
   std::erase_if(transforms_, has_name);
-  builtin_.erase(name);
+  users_transforms_.insert(name);
   transforms_.push_back(std::move(transform));
   return *this;
 }

@@ -163,6 +163,17 @@ Settings NormalizeCell(const Settings& given, const Keys& keys) {
   return cell;
 }
 
+const Strategy* Cell::FindStrategy(const Registry& registry) const {
+  const std::string name = columns.Get(option::kStrategy);
+  for (const Strategy& builtin : registry.builtin_strategies()) {
+    if (Runs(builtin.name)) return &builtin;
+  }
+  for (const Strategy& strategy : registry.strategies()) {
+    if (strategy.name == name && !registry.IsBuiltin(strategy)) return &strategy;
+  }
+  return nullptr;
+}
+
 Strings Design::Varying() const {
   Strings varying;
   for (const std::string& name : columns) {

@@ -1,6 +1,7 @@
 // A cell: one full choice of settings, in a form in which equal cells are equal.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <set>
 #include <string>
@@ -57,6 +58,8 @@ struct Cell {
   bool stops_early = false;
   std::optional<Guarantee> guarantee{};  // Empty, like `subsets`, for another engine's texts.
   std::optional<Subsets> subsets{};
+  // Its strategy and transforms that were a user's. They may have the names of built-in ones.
+  Strings users_code{};
   bool is_chat = false;  // Whether its samples are replies in a chat.
   Strings stops{};       // Its stop strings, with any text that ends a turn of that chat.
   std::optional<Settings> answer_keys{};  // Those that it was decoded with, if it needs answers.
@@ -72,6 +75,16 @@ struct Cell {
     }
     return values;
   }
+
+  [[nodiscard]] bool IsUsers(const std::string& name) const {
+    return std::ranges::count(users_code, name) > 0;
+  }
+  // Whether its strategy is the built-in one of this name.
+  [[nodiscard]] bool Runs(const std::string& builtin) const {
+    return columns.Get(option::kStrategy) == builtin && !IsUsers(builtin);
+  }
+  // The strategy that made its sets, or null if this program lacks it.
+  [[nodiscard]] const Strategy* FindStrategy(const Registry& registry) const;
 
   // Whether its strategy aims at the target itself. Its samples' probabilities are then unknown.
   [[nodiscard]] bool aims_at_target() const { return target && target->aim != Aim::kStepByStep; }

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/log.h"
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/prompts/intervals.h"
 #include "decodelab/experiment/prompts/records.h"
@@ -13,14 +14,24 @@ namespace decodelab {
 namespace {
 
 void RefuseIfAnyIsCut(const Yaml& node) {
-  // What follows an id or a number is surely a comment.
-  if (node.key != "id" && !ParseNumber(node.text)) node.RefuseIfCutByComment();
+  // What follows an id, or a field that is a number, is surely a comment.
+  const bool is_number_field = !node.key.empty() && ParseNumber(node.text);
+  if (node.key != "id" && !is_number_field) node.RefuseIfCutByComment();
   std::ranges::for_each(node.items, RefuseIfAnyIsCut);
 }
 
 Record ListItemToRecord(const Yaml& item) {
   RefuseIfAnyIsCut(item);
   if (item.kind == Yaml::kMap) return {YamlToJson(item), item.place, Record::kYaml};
+  if (item.kind == Yaml::kNull) {
+    Refuse("{}: the prompt here or just above is empty; if it starts with #, put it in quotes",
+           item.place);
+  }
+  if (!item.comment.empty()) {
+    Warn(
+        fmt::format("{}: YAML takes '{:.40}' as a comment; if the prompt goes on, put it in quotes",
+                    item.place, Trim(item.comment)));
+  }
   return Record::BareText(item.Text("a prompt"), item.place);
 }
 
@@ -55,7 +66,7 @@ PromptLoader::PromptLoader(FieldNames fields, size_t limit, int64_t memory_bytes
       memory_bytes_(memory_bytes),
       free_bytes_(BytesForPrompts(memory_bytes)) {}
 
-// A run holds several copies of each prompt. run/memory.cc charges for them at the same rate.
+// A run holds several copies of each prompt. run/plan_memory.cc charges for them at the same rate.
 void PromptLoader::Charge(const Prompt& prompt, const std::string& place) {
   const size_t tokens = prompt.tokens ? prompt.tokens->size() : 0;
   const size_t bytes =

@@ -128,9 +128,8 @@ void Yaml::RefuseIfCutByComment() const {
   static const Pattern kAfterNothing(R"(^\s+#\s)", "");
   if (comment.empty() || (kind == kNull ? kAfterNothing : kSetOff).FoundIn(comment)) return;
   Refuse(
-      "{}: YAML takes '{:.40}' as a comment, which leaves '{:.40}'; put the text in quotes, with "
-      "any "
-      "comment after them",
+      "{}: YAML takes '{:.40}' as a comment, which leaves '{:.40}'; put the text in quotes, "
+      "with any comment after them",
       place, Trim(comment), text);
 }
 

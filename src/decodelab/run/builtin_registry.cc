@@ -31,8 +31,9 @@ Registry BuiltinRegistry() {
   for (Metric& metric : BuiltinMetrics()) registry.Add(std::move(metric));
   for (Selector& selector : BuiltinSelectors()) registry.AddSelector(std::move(selector));
 
-  for (const Strategy& strategy : registry.strategies()) registry.builtin_.insert(strategy.name);
-  for (const Transform& t : registry.transforms()) registry.builtin_.insert(t.setting.name);
+  registry.builtin_strategies_ = registry.strategies_;
+  registry.users_strategies_.clear();
+  registry.users_transforms_.clear();
   return registry;
 }
 

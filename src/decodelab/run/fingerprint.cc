@@ -121,10 +121,10 @@ std::string CellFingerprint(const Settings& cell, const ModelEntry& model, size_
       needs_executable = true;
     }
   };
-  add_code(strategy.name, strategy.fingerprint, registry.IsBuiltin(strategy.name));
+  add_code(strategy.name, strategy.fingerprint, registry.IsBuiltin(strategy));
   for (const Transform& transform : registry.transforms()) {
     const std::string& name = transform.setting.name;
-    if (cell.Has(name)) add_code(name, transform.fingerprint, registry.IsBuiltin(name));
+    if (cell.Has(name)) add_code(name, transform.fingerprint, registry.IsBuiltin(transform));
   }
   for (const Constraint& constraint : registry.constraints()) {
     const Settings own = OwnSettings(constraint, cell);

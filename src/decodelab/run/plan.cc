@@ -49,6 +49,17 @@ Settings ColumnsOfInput(const Cell& cell, std::vector<std::string_view> names, c
   return values;
 }
 
+Strings UsersCodeIn(const Settings& cell, const Registry& registry) {
+  const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
+  Strings names;
+  if (!registry.IsBuiltin(strategy)) names.push_back(strategy.name);
+  for (const Transform& transform : registry.transforms()) {
+    const std::string& name = transform.setting.name;
+    if (cell.Has(name) && !registry.IsBuiltin(transform)) names.push_back(name);
+  }
+  return names;
+}
+
 std::vector<InputPrompt> TokenizePrompts(const std::vector<Prompt>& prompts,
                                          const ModelSource& model, size_t new_tokens,
                                          bool truncate) {
@@ -125,6 +136,7 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     planned.stops_early = strategy.stops_early && strategy.stops_early(cell);
     planned.guarantee = strategy.guarantee;
     planned.subsets = strategy.subsets;
+    planned.users_code = UsersCodeIn(cell, registry);
     if (NeedsAnswers(strategy, cell)) planned.answer_keys = AnswerKeysIn(cell);
   }
   PlanTargets();

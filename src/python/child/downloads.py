@@ -136,4 +136,6 @@ def main() -> None:
         if remedy := remedy_for(error, request):
             raise Refusal(f"{message}. {remedy}") from None
         advice = "Check the network and HF_ENDPOINT, and run the command again"
+        if isinstance(error, errors.HfHubHTTPError) and error.response.status_code in (429, 503):
+            advice = "The hub is busy; run the command again in a few minutes"
         send({"failure": f"{message}. {advice}"})

@@ -41,6 +41,7 @@ class Respeller:
 
     def __init__(self, delimiter: str, is_spaced: bool) -> None:
         self.is_spaced = is_spaced
+        self.has_delimiter = delimiter != NO_DELIMITER
         start = re.escape(delimiter)
         padding = "" if delimiter == NO_DELIMITER else " ?"
         quoted = rf'{padding}"[^"]*(?:""[^"]*)*(?:"|\Z)'
@@ -58,6 +59,8 @@ class Respeller:
                 return delimiter + quoted.lstrip(" ")
             if is_in_quotes and match.start() == 0:
                 return match[0]  # An open quote has met that of a later field, which is refused.
+            if quoted.endswith(' "') and rest[0].isalnum() and self.has_delimiter:
+                return match[0]  # That quote opens a quotation inside the field, which is refused.
             return delimiter + '"' + (quoted + rest).replace('"', '""') + '"'
 
         if is_in_quotes:
@@ -91,6 +94,15 @@ def split(file: RecordFile, lines: Lines, delimiter: str, is_spaced: bool = Fals
 def delimiter_for_columns(file: RecordFile, tops: dict[str, list[Row]]) -> str:
     """The delimiter that gives the most of the first rows a cell for each name."""
     if len(file.columns) == 1:
+        for delimiter, rows in tops.items():
+            # In a sentence a space follows each comma, and between columns none does.
+            is_split = all(row.cells[1:] and not row.cells[1].startswith(" ") for row in rows)
+            if is_split and len(rows) > 1:
+                raise file.refusal(
+                    "",
+                    f"columns names 1, but {delimiter!r} splits each row; give a name for each "
+                    "column, or name a file of one prompt a line .txt",
+                )
         return NO_DELIMITER
     fits = {
         delimiter: sum(len(row.cells) == len(file.columns) for row in rows)
@@ -105,8 +117,8 @@ def delimiter_for_columns(file: RecordFile, tops: dict[str, list[Row]]) -> str:
     if len(best) > 1:
         raise file.refusal(
             "",
-            f"cannot tell whether {best[0]!r} or {best[1]!r} separates the columns; put a line "
-            f"such as sep={best[0]} at the top",
+            f"cannot tell whether {best[0]!r} or {best[1]!r} separates the columns; put the "
+            f"line sep={best[0]} or sep={best[1]} at the top",
         )
     return best[0]
 

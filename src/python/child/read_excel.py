@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import openpyxl
+from openpyxl.utils.cell import range_boundaries
 from openpyxl.utils.escape import unescape
 
 from record_file import RecordFile, Records, folded, print_records
@@ -61,9 +62,27 @@ def cell_text(cell: Any) -> str:
     return re.sub(r"\r\n?", "\n", unescape(str(value)))
 
 
+def last_merged_rows(sheet: Any) -> dict[tuple[int, int], int]:
+    """By the row and column of its first cell, the last row of each block of merged cells.
+
+    openpyxl lists them only for a workbook that it holds whole in memory.
+    """
+    last_rows = {}
+    with sheet._get_source() as xml:
+        text = b""
+        while piece := xml.read(1 << 20):
+            text = text[-100:] + piece
+            for block in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', text):
+                column, row, _, last_row = range_boundaries(block.decode())
+                last_rows[row, column] = last_row
+    return last_rows
+
+
 def sheet_rows(file: RecordFile, values: Any, formulas: Any) -> Iterator[Row]:
     """openpyxl gives either the value that a formula had when it was saved, or its text."""
     width = 0
+    last_rows = last_merged_rows(values)
+    merged: dict[int, tuple[str, int]] = {}  # By column: the text of a block, and its last row.
     for number, (cells, sources) in enumerate(zip(values.rows, formulas.rows, strict=True), 1):
         place = f", row {number}"
         texts = []
@@ -79,7 +98,13 @@ def sheet_rows(file: RecordFile, values: Any, formulas: Any) -> Iterator[Row]:
             texts.append("" if cell.data_type == "e" else cell_text(cell))
         # A sheet does not store the empty cells at the end of a row.
         width = max(width, len(texts), len(file.columns))
-        yield Row(place, texts + [""] * (width - len(texts)))
+        texts += [""] * (width - len(texts))
+        for column, text in enumerate(texts, 1):
+            if (number, column) in last_rows:
+                merged[column] = text, last_rows[number, column]
+            elif column in merged and number <= merged[column][1] and any(texts):
+                texts[column - 1] = merged[column][0]
+        yield Row(place, texts)
 
 
 def read_sheet(file: RecordFile) -> Records:

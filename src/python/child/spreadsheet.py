@@ -126,8 +126,12 @@ def check_columns(file: RecordFile, first: Row) -> None:
         raise file.refusal(first.place, first.problem)
     if any("," in name for name in file.columns):
         raise file.refusal("", f"a list goes in brackets; write columns: [{file.columns[0]}]")
-    if [*map(folded, first.filled)] == [folded(name) for name in file.columns if name]:
-        raise file.refusal(first.place, "this is a header, so remove `columns`")
+    cells = [folded(cell) for cell in first.filled]
+    is_named_alike = cells == [folded(name) for name in file.columns if name]
+    if is_named_alike or any(map(USUAL_NAME.fullmatch, cells)):
+        raise file.refusal(
+            first.place, "this is a header, so remove `columns`; prompt_field chooses a column"
+        )
     if not len(first.filled) <= len(file.columns) <= len(first.cells):
         raise file.refusal(
             first.place,

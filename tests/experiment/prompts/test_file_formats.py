@@ -261,3 +261,44 @@ def test_a_checkout_installs_a_library_when_it_is_needed(experiment):
 def test_lines_need_no_python(experiment, name):
     write(name, RUSSIAN[name].encode("cp1251"))
     assert prompts(experiment(f"prompts: {name}\nencoding: cp1251"), env=NO_PYTHON)
+
+
+@pytest.mark.parametrize("name", ["p.txt", "p.csv"])
+@pytest.mark.parametrize(("encoding", "text"), [("shift_jis", "海 C:\\x ~"), ("latin-1", "é")])
+def test_an_encoding_has_one_meaning_in_every_format(experiment, name, encoding, text):
+    write(name, (("prompt\n" if name == "p.csv" else "") + text).encode(encoding))
+    assert texts(experiment(f"prompts: {name}"), f"encoding={encoding}") == [text]
+
+
+@pytest.mark.parametrize(
+    ("table", "columns", "saying"),
+    [
+        ("question,answer\nq,a\n", "prompt,reference", "this is a header"),
+        ("Oslo is in,Norway\nLima is in,Peru\n", "prompt", "give a name for each column"),
+        ("Well, go;a\nNo, stay;b\n", "prompt,reference", "sep=, or sep=;"),
+    ],
+)
+def test_columns_that_do_not_fit_the_table_are_refused(experiment, table, columns, saying):
+    write("p.csv", table)
+    refused("plan", experiment("prompts: p.csv"), f"columns={columns}", saying=saying)
+
+
+def test_a_quotation_inside_quotes_does_not_split_its_field(experiment):
+    write("p.csv", 'id,prompt,reference\n1,"He said "hi, there" ok"\n')
+    refused("plan", experiment("prompts: p.csv"), saying=["p.csv:2", 'write " as ""'])
+
+
+def test_a_merged_cell_is_the_value_of_each_of_its_rows(experiment):
+    book = openpyxl.Workbook()
+    for row in (["topic", "prompt"], ["sea", "a"], [None, "b"], [None, "c"]):
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save("p.xlsx")
+    file = experiment("prompts: p.xlsx\ntemplate: '{topic}:{prompt}'")
+    assert texts(file) == ["sea:a", "sea:b", ":c"]
+
+
+def test_no_hash_cuts_a_prompt_in_silence(experiment):
+    for item in ("1984 #1 song was", "#1 hit is"):
+        refused("plan", experiment(f"prompts:\n  - {item}"), saying="in quotes")
+    assert "as a comment" in call("plan", experiment("prompts:\n  - x = 1  # set x to")).err

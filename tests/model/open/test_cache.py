@@ -49,6 +49,9 @@ def test_a_cache_of_hf_download_gives_no_warning(serve):
     for listing in CACHE.glob("trees/*"):  # Earlier versions keep none.
         listing.unlink()
     assert_runs_in_silence(hub, "--offline")
+    (CACHE / "snapshots" / COMMIT / "model.safetensors").unlink()  # As if it had been stopped.
+    stopped = call("tokenize", "a", "model=lab/tiny", "--offline", env=hub.env)
+    assert "the cache does not say" in stopped.err
 
 
 def test_its_listing_shows_which_files_are_missing(serve):

@@ -47,11 +47,20 @@ ByteStream OpenBytes(const fs::path& path, size_t max_bytes) {
   };
 }
 
+// Python reads the tables, so its names for an encoding must mean the same here. iconv's own
+// Shift_JIS would turn a backslash into a yen sign.
+std::string NameForIconv(const std::string& encoding) {
+  const std::string name = ReplaceAll(Lowercase(encoding), "_", "-");
+  if (name == "shift-jis" || name == "sjis") return "CP932";
+  if (name == "utf-8-sig") return "UTF-8";
+  return name == "latin-1" ? "latin1" : encoding;
+}
+
 class TextDecoder {
  public:
   TextDecoder(ByteStream read, std::string origin, const std::string& encoding, const char* remedy)
       : read_(std::move(read)), origin_(std::move(origin)), remedy_(remedy), bytes_(read_()) {
-    if (!encoding.empty()) encoding_ = encoding;
+    if (!encoding.empty()) encoding_ = NameForIconv(encoding);
     TakeByteOrderMark();
     iconv_t converter = iconv_open("UTF-8", encoding_.c_str());
     if (reinterpret_cast<intptr_t>(converter) == -1) {

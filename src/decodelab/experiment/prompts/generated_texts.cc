@@ -27,20 +27,25 @@ constexpr std::array kFinishFields{"finish", "finish_reason", "stop_reason"};
 
 // The one column that holds every record's text, if text_field does not name it.
 std::string ChooseTextColumn(const Record& record) {
-  if (record.Has("text")) {
-    if (record.Has("output") || record.Has("completion")) {
-      Refuse("{}: both text and {} could hold the generated text; choose one with text_field",
-             record.place, record.Has("output") ? "output" : "completion");
-    }
-    return "text";
+  Strings found{"text", "output", "completion"};
+  std::erase_if(found, [&](const std::string& name) { return !record.Has(name); });
+  if (found.size() > 1) {
+    Refuse("{}: both {} and {} could hold the generated text; choose one with text_field",
+           record.place, found[0], found[1]);
   }
-  if (record.Has("output") && record.Has("completion")) {
-    Refuse("{}: both output and completion could hold the text; choose one with text_field",
-           record.place);
+  return found.empty() ? "text" : found[0];
+}
+
+// The fields that may say why a text ended: at the top of its record, or on the way to the text,
+// as output.choices.0.stop_reason is for output.choices.0.message.content.
+Strings FinishFieldsFor(const std::string& text_field) {
+  Strings fields;
+  std::string path;
+  for (const std::string& part : Split(text_field, '.')) {
+    for (const char* name : kFinishFields) fields.push_back(path + name);
+    path += part + '.';
   }
-  if (record.Has("output")) return "output";
-  if (record.Has("completion")) return "completion";
-  return "text";
+  return fields;
 }
 
 // One field gives its value. Several give a label like those of `run`: "beam temperature=0.5".
@@ -163,6 +168,7 @@ class TextFileBuilder {
   void Start(const Record& record) {
     first_ = record;
     if (fields_.text.empty()) fields_.text = ChooseTextColumn(record);
+    finish_fields_ = FinishFieldsFor(fields_.text);
     std::set<std::string> parts(kFinishFields.begin(), kFinishFields.end());
     parts.insert("cell");
     for (const std::string& field :
@@ -220,8 +226,9 @@ class TextFileBuilder {
     if (value != nullptr && !value->is_null() && !value->is_array()) return {record.Text(field)};
     // A failed request leaves null, an empty list or an error somewhere on the way to its text. In
     // a table, though, only a row that is too short has a null.
-    const bool has_failed =
-        value != nullptr || record.Has(Split(field, '.')[0]) || record.Has("error");
+    const Json* error = record.Find("error");
+    const bool has_failed = value != nullptr || record.Has(Split(field, '.')[0]) ||
+                            (error != nullptr && !error->is_null());
     if (!has_failed || record.syntax == Record::kTable) {
       RefuseWithout(record, field, request_.fields.text, "text_field");
     }
@@ -259,7 +266,7 @@ class TextFileBuilder {
 
   bool ReadIsCut(const TextFields& text) {
     bool is_cut = false;
-    for (const char* field : kFinishFields) {
+    for (const std::string& field : finish_fields_) {
       const Json* value = text.record.Find(field);
       if (value == nullptr) continue;
       const Json& reason = text.Own(*value);
@@ -340,6 +347,7 @@ class TextFileBuilder {
   FieldNames fields_;  // Those of the request, with the defaults filled in.
   // The fields that some record must have, each with the key that names it.
   std::map<std::string, std::string> unseen_;
+  Strings finish_fields_;
   std::optional<Record> first_;
   ReusedIds reused_;
   TextColumns columns_{{}, {}};

@@ -20,7 +20,7 @@ struct RecordOptions {
   FileKeys keys{};
   size_t max_file_bytes = kMaxRecordFileBytes;
   size_t max_record_bytes = kMaxRecordBytes;
-  // For JSON that is arranged by columns, which is the one form that must be read whole.
+  // For the parts of a .json file that must be read whole, such as the columns of pandas.
   size_t memory_bytes = std::numeric_limits<size_t>::max();
 };
 

@@ -30,12 +30,15 @@ bool IsNamedLikeSetting(std::string_view name) {
 
 // pandas saves its index under no name, and reads that back as "Unnamed: 0".
 bool IsNamedLikeId(std::string_view name) {
-  static const Pattern kId(R"(^(?:(?:.*[_ ])?(?:id|idx|index)|repeat|unnamed: \d+|)$)", "column");
+  static const Pattern kId(R"(^(?:(?:.*[_ ])?(?:id|idx|index)|repeat|epoch|unnamed: \d+|)$)",
+                           "column");
   return kId.FoundIn(name);
 }
 
+// Such a column counts the draws of a set, or scores them, so it differs within every set.
 bool IsNamedLikeDraw(std::string_view name) {
-  static const Pattern kDraw(R"((?:^|[_ ])(?:seed|run|sample|draw|trial|attempt|epoch|rollout)\z)",
+  static const Pattern kDraw(R"((?x) (?:^|[_ ]) (?: seed | run | sample | draw | trial | attempt
+        | rollout | score | reward | rating | label | grade )\z)",
                              "column");
   return kDraw.FoundIn(name);
 }
@@ -104,11 +107,12 @@ TextColumns::Column& TextColumns::ColumnNamed(std::string_view key) {
   if (const auto known = columns_.find(key); known != columns_.end()) return known->second;
   const std::string name = Lowercase(key);
   const bool has_meaning = parts_.contains(name);
-  const bool is_setting = IsNamedLikeSetting(name);
+  const bool is_setting = IsNamedLikeSetting(Split(name, '.').back());
   const bool is_id = IsNamedLikeId(name);
   return columns_[std::string(key)] = {
              .may_be_metric = !has_meaning && !is_setting && !is_id && !settings_.contains(name),
-             .may_be_setting = !has_meaning && (is_setting || (!is_id && !IsNamedLikeDraw(name)))};
+             .may_be_setting = !has_meaning && (is_setting || (!is_id && !IsNamedLikeDraw(name))),
+             .is_named_like_setting = is_setting};
 }
 
 void TextColumns::AddNumber(const Json& value, const Record& record, Column& column) const {
@@ -139,16 +143,26 @@ void TextColumns::AddNumber(const Json& value, const Record& record, Column& col
   }
 }
 
+void TextColumns::AddLevel(const Json& value, Column& column) const {
+  if (!column.may_be_setting || value.is_structured() || value.is_null()) return;
+  const uint32_t level =
+      column.levels.Number(value.is_string() ? value.get<std::string>() : DumpJson(value));
+  column.may_be_setting = level < kMostLevels;
+  column.level_of_text.resize(texts_ + 1);
+  column.level_of_text.back() = static_cast<uint8_t>(level + 1);
+}
+
 void TextColumns::Add(const TextFields& text) {
   for (const auto& [key, value] : text.record.fields.get_ref<const Json::object_t&>()) {
     Column& column = ColumnNamed(Trim(key));
     if (column.may_be_metric) AddNumber(text.Own(value), text.record, column);
-    if (!column.may_be_setting || value.is_structured() || value.is_null()) continue;
-    const uint32_t level =
-        column.levels.Number(value.is_string() ? value.get<std::string>() : DumpJson(value));
-    column.may_be_setting = level < kMostLevels;
-    column.level_of_text.resize(texts_ + 1);
-    column.level_of_text.back() = static_cast<uint8_t>(level + 1);
+    AddLevel(text.Own(value), column);
+    if (!value.is_object()) continue;
+    // Logs often gather their settings in one field, as in params.temperature.
+    for (const auto& [inner_key, inner] : value.get_ref<const Json::object_t&>()) {
+      if (!IsNamedLikeSetting(Lowercase(inner_key))) continue;
+      AddLevel(inner, ColumnNamed(fmt::format("{}.{}", key, inner_key)));
+    }
   }
   if (columns_.size() > kMostColumns) {
     Refuse("{}: the file has more than the limit of {} columns", text.record.place, kMostColumns);
@@ -170,7 +184,7 @@ void TextColumns::RefuseIfPooled(const std::vector<Text>& texts, const std::stri
     };
     const size_t split_sets = std::ranges::count_if(sets, is_split);
     if (split_sets == 0) continue;
-    if (IsNamedLikeSetting(Lowercase(name))) {
+    if (column.is_named_like_setting) {
       (2 * split_sets > sets.size() ? splitting : varying).push_back(name);
       continue;
     }

@@ -50,6 +50,7 @@ class TextColumns {
   struct Column {
     bool may_be_metric = false;
     bool may_be_setting = false;
+    bool is_named_like_setting = false;
     size_t values = 0;
     size_t numbers = 0;
     size_t quoted_whole_numbers = 0;
@@ -61,6 +62,7 @@ class TextColumns {
   };
 
   Column& ColumnNamed(std::string_view key);
+  void AddLevel(const Json& value, Column& column) const;
   void AddNumber(const Json& value, const Record& record, Column& column) const;
 
   std::set<std::string> parts_;

@@ -127,7 +127,8 @@ std::optional<fs::path> Repository::Find(const std::string& file) {
 
 std::optional<fs::path> Repository::FindOptional(const std::string& file) {
   if (auto path = Local(file); path || !hub_ || hub_->Lacks(file)) return path;
-  // transformers' tokenizers never fetch this file, and a chat that needs it is refused without it.
+  // A cache that transformers filled lacks chat_template.json even if the repository has it. That
+  // must not stop a run, and a chat that needs the file is refused later.
   const auto is_needed = [&] { return hub_->Has(file) && file != "chat_template.json"; };
   if (is_needed()) return Find(file);
   if (obstacle_.empty()) {
@@ -152,11 +153,14 @@ std::optional<fs::path> Repository::FindOptional(const std::string& file) {
 }
 
 // Every program that loads a model asks for these two files, and the cache then has them or marks
-// them as absent. None asks for the other two, which come only with the whole repository.
+// them as absent. `hf download` marks nothing, but it fetches the whole repository. Its README
+// shows that it began, and the weights, which take longest, that it finished.
 bool Repository::MayHaveBeenMissed(const std::string& file) const {
   const bool is_always_asked_for =
       file == "tokenizer_config.json" || file == "generation_config.json";
-  const bool is_whole_repository = hub_->Cached(".gitattributes") || hub_->Cached("README.md");
+  const bool is_whole_repository =
+      (hub_->Cached(".gitattributes") || hub_->Cached("README.md")) &&
+      (hub_->Cached("model.safetensors") || hub_->Cached("model.safetensors.index.json"));
   return is_always_asked_for && !is_whole_repository && !hub_->Lacks(file);
 }
 

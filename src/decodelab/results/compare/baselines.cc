@@ -151,7 +151,7 @@ bool AgreeOn(const std::string& setting, const Cell& a, const Cell& b) {
   return *of_a == *of_b;
 }
 
-bool IsGreedy(const Cell& cell) { return cell.columns.Get(option::kStrategy) == "greedy"; }
+bool IsGreedy(const Cell& cell) { return cell.Runs("greedy"); }
 
 std::vector<Comparison> PairCells(const Design& design, const AnalysisOptions& options) {
   const Strings varying = design.Varying();

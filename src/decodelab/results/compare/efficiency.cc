@@ -30,9 +30,8 @@ struct EfficiencyRow {
 // Ranks the cells that can stand for independent draws. It is 0 for one that cannot.
 int FitnessAsBaseline(const Cell& cell) {
   if (cell.repeats < 2) return 0;
-  const std::string strategy = cell.columns.Get(option::kStrategy);
-  if (strategy == "ancestral") return 2;
-  return strategy == "coupled_ancestral" ? 1 : 0;
+  if (cell.Runs("ancestral")) return 2;
+  return cell.Runs("coupled_ancestral") ? 1 : 0;
 }
 
 void AddToFamily(size_t c, const Design& design, const Measured& measured, Family& family) {

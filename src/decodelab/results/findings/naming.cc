@@ -123,6 +123,7 @@ NamesOfValues StrategiesInWords(const Design& design) {
     if (names.contains(name)) continue;
     const bool is_ancestral = name == option::kStrategy.fallback;
     names[name] = is_ancestral ? WordsForAncestral(design) : WordsForStrategy(name);
+    if (cell.IsUsers(name)) names[name] = ReplaceAll(name, "_", " ");
   }
   return names;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "decodelab/api/pattern.h"
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/results/metrics/metrics.h"
@@ -21,9 +22,10 @@ MetricSpec WithWords(MetricSpec metric) {
 }
 
 MetricSpec MemberOf(const MetricSpec& family, size_t index, size_t k) {
+  static const Pattern kLoneK(R"((?<!\pL)K(?!\pL))", "metric");  // Not the K of KL.
   MetricSpec member = WithWords(family);
   for (std::string* text : {&member.name, &member.phrase, &member.heading, &member.quantity}) {
-    *text = ReplaceAll(*text, "K", std::to_string(k));
+    while (const auto found = kLoneK.Find(*text)) text->replace(found->begin, 1, std::to_string(k));
   }
   if (k == 1) member.phrase = ReplaceAll(member.phrase, "samples", "sample");
   member.summary += fmt::format(" Here K is {}.", k);
@@ -107,7 +109,8 @@ void AddColumns(const TaskPlan& plan, Specs& metrics) {
     // Another engine's file may give a figure that we cannot compute, such as model_logprob.
     const auto same = std::ranges::find(metrics, column.name, &MetricSpec::name);
     if (same != metrics.end()) {
-      if (same->missing.empty()) continue;  // AnalyzeTexts renames the column, and plans again.
+      // If we can compute it, ours keeps the name, and the column gets file_ before its own.
+      if (same->missing.empty()) continue;
       mean.phrase = same->phrase;
       mean.heading = same->heading;
       mean.may_be_share = same->may_be_share;

@@ -33,7 +33,8 @@ bool OnlyTruncates(const Cell& cell, const Registry& registry) {
     const std::string& name = transform.setting.name;
     const Value* value = cell.columns.Find(name);
     if (value == nullptr || *value == transform.setting.fallback) continue;
-    if (!registry.IsBuiltin(name) || std::ranges::count(truncations, name) == 0) return false;
+    const bool is_ours = registry.IsBuiltin(transform) && !cell.IsUsers(name);
+    if (!is_ours || std::ranges::count(truncations, name) == 0) return false;
     any_is_on = true;
   }
   return any_is_on;
@@ -41,9 +42,8 @@ bool OnlyTruncates(const Cell& cell, const Registry& registry) {
 
 // Another engine's texts declare no guarantee, and are taken as independent draws.
 CellTask TaskOfCell(const Cell& cell, const Registry& registry) {
-  const auto strategy = std::ranges::find(registry.strategies(),
-                                          cell.columns.Get(option::kStrategy), &Strategy::name);
-  const bool known = strategy != registry.strategies().end();
+  const Strategy* strategy = cell.FindStrategy(registry);
+  const bool known = strategy != nullptr;
   Sampling sampling =
       SamplingOf(cell.guarantee.value_or(Guarantee::kIndependent), cell.stops_early);
   if (sampling == Sampling::kWithoutReplacement && cell.aims_at_target()) {

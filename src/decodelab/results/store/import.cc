@@ -61,7 +61,8 @@ std::vector<Input> InputsWithoutPrompts(const Manifest& manifest) {
 }
 
 // prompts.jsonl does not always say which swept list a prompt is in, so these are the ids of all
-// lists. Numbers come first, since a default id is recognised by being equal to its place.
+// lists. Ids that are numbers come first, in order. An id that equals its position in the list is
+// then seen to be a default one.
 Strings IdsOfAllLists(const PromptsFile& prompts, const Design& design) {
   Strings ids = prompts.ids();
   if (std::ranges::count(design.columns, option::kPrompts.name) == 0) return ids;
@@ -127,7 +128,8 @@ size_t ImportSets(const ResultsFolder& folder, const Manifest& manifest, const S
     }
   });
 
-  // Without hashes, the scores of a prompt that is not scored yet may be a field of the user's.
+  // In an unfinished folder of format 1, token_model_logprobs in prompts.jsonl may have come from
+  // the user's own record, and not from the model. It is then not imported.
   const bool scores_are_ours = manifest.files || manifest.complete;
   const PromptsFile prompts(folder.prompts(), index.design);
   index.ForEachScoring([&](const SetId& id) {

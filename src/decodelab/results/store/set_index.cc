@@ -95,6 +95,7 @@ Json CellToJson(const Cell& cell) {
             {"vocabulary", cell.vocabulary},
             {"uses_reference", cell.uses_reference},
             {"stops_early", cell.stops_early},
+            {"users_code", cell.users_code},
             {"is_chat", cell.is_chat},
             {"stops", cell.stops},
             {"fingerprint", cell.fingerprint}};
@@ -121,6 +122,7 @@ Cell CellFromJson(const Json& json) {
             .stops_early = json.at("stops_early"),
             .guarantee = EnumFromJson<Guarantee>(json, "guarantee", kGuaranteeNames),
             .subsets = EnumFromJson<Subsets>(json, "subsets", kSubsetsNames),
+            .users_code = json.at("users_code"),
             .is_chat = json.at("is_chat"),
             .stops = json.at("stops"),
             .fingerprint = json.at("fingerprint")};

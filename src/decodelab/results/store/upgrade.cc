@@ -20,6 +20,7 @@ bool IsOfFormat1(const SetIndex& index) { return index.name.empty() && !index.is
 void UpgradeCellsAndModels(Json& json) {
   for (Json& cell : json.at("cells")) {
     const Json settings = cell.at("settings");
+    cell.emplace("users_code", Json::array());
     cell.emplace("is_chat", settings.value("chat", Json()) == true);
     cell.emplace("stops", settings.value("stop", Json::array()));
   }
@@ -30,9 +31,8 @@ void UpgradeCellsAndModels(Json& json) {
 // Format 1 did not record what a cell's strategy promises. Its estimators tell part of that, and
 // the strategy of the same name tells the rest, if this program has one.
 void AddGuarantee(Cell& cell, const Registry& registry) {
-  const auto strategy = std::ranges::find(registry.strategies(),
-                                          cell.columns.Get(option::kStrategy), &Strategy::name);
-  const bool is_known = strategy != registry.strategies().end();
+  const Strategy* strategy = cell.FindStrategy(registry);
+  const bool is_known = strategy != nullptr;
   cell.guarantee = is_known ? strategy->guarantee : Guarantee::kNone;
   cell.subsets = is_known ? strategy->subsets : Subsets::kUnknown;
   if (std::ranges::count(cell.estimators, "unordered_set") > 0) {
@@ -150,7 +150,8 @@ OwnFiles GuessOwnFiles(const ResultsFolder& folder, int format) {
 
 bool IsDamagedIndexOfFormat1(const SetIndex& index, const ResultsFolder& folder,
                              const Manifest& manifest) {
-  // It should agree with the manifest, unless that is about another index.
+  // Format 1 has no checksum on its index. It is damaged if it disagrees with the manifest, and the
+  // folder has no other index that the manifest describes.
   return IsOfFormat1(index) && !manifest.HasSetsOf(index) && !FindIndexOf(folder, manifest);
 }
 

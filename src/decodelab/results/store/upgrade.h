@@ -1,6 +1,7 @@
 // All that opens the folders of earlier releases, so that other code knows only today's format.
-// docs/store.md says what each format added. Two things are elsewhere: the defaults of an old
-// experiment file are in experiment/upgrade.h, and the old hashes are in run/fingerprint.cc.
+// docs/store.md says what each format added. The defaults of an old experiment file are in
+// experiment/upgrade.h, and what the report needs is in analysis/upgrade.py. Each old hash stays
+// beside the code that computes it.
 #pragma once
 
 #include <string>
