@@ -96,7 +96,7 @@ def delimiter_for_columns(file: RecordFile, tops: dict[str, list[Row]]) -> str:
     if len(file.columns) == 1:
         for delimiter, rows in tops.items():
             # In a sentence a space follows each comma, and between columns none does.
-            is_split = all(row.cells[1:] and not row.cells[1].startswith(" ") for row in rows)
+            is_split = all(row.filled[1:] and not row.cells[1].startswith(" ") for row in rows)
             if is_split and len(rows) > 1:
                 raise file.refusal(
                     "",
