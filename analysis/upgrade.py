@@ -41,7 +41,7 @@ def words(results: Results) -> dict[str, Any]:
         metric = metrics[name] = _metric(name, analysis) | metrics.get(name, {})
         if family := metric["family"]:
             metrics[family] = metric | {"family": "", "k": 0} | metrics.get(family, {})
-    defaults = {
+    defaults: dict[str, Any] = {
         "settings": {},
         "values": {},
         "table": analysis.get("show") or _FIRST_METRICS,

@@ -1,4 +1,4 @@
-"""The library's child process: python child TASK ARGUMENT..., where TASK is a module here.
+"""The library's child process: python child TASK, where TASK is a module here.
 
 This folder is no part of the package, so a task imports only what it needs, and starts quickly.
 """

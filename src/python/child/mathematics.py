@@ -1,8 +1,8 @@
 """Says which mathematical answers are right, and which are equal, by math-verify's equality.
 
-decoding/answers/math_verify.cc runs it. Each line of its input has the references of one question
-and its distinct answers. It prints one line for each answer. If an answer takes too long, a timer
-ends this process, and the parent starts another without that answer.
+decoding/answers/math_verify.cc runs it. Each line of its input has the references of one question,
+its distinct answers and their time limit. It prints one line for each answer. If an answer takes
+too long, a timer ends this process, and the parent starts another without that answer.
 """
 
 import contextlib
@@ -20,7 +20,6 @@ from typing import Any
 from limits import limit_this_process
 
 MOST_MEMORY = 2 << 30
-LACKS_LIBRARY = 3
 
 LATEX_FOR_SIGN = {"°": r"^\circ", "**": "^", "²": "^2", "³": "^3", "−": "-", "∞": r"\infty "}
 IN_BRACKETS = r"\((?:[^()]|\([^()]*\))*\)"
@@ -126,7 +125,7 @@ class Question:
 
 def main() -> None:
     if importlib.util.find_spec("math_verify") is None:
-        sys.exit(LACKS_LIBRARY)
+        raise ModuleNotFoundError(name="math-verify")
     limit_this_process(MOST_MEMORY)
     logging.disable()  # math-verify warns that its own timers are off.
     for line in sys.stdin.buffer:
@@ -134,7 +133,7 @@ def main() -> None:
         request = json.loads(line)
         question = Question(request["references"])
         for answer in request["answers"]:
-            signal.setitimer(signal.ITIMER_PROF, int(sys.argv[1]))
+            signal.setitimer(signal.ITIMER_PROF, request["seconds"])
             verdict: dict[str, object] = {"is_right": None, "spelling": answer}
             with contextlib.suppress(Exception):  # Such as a lack of memory. It stays unjudged.
                 verdict["is_right"], verdict["spelling"] = question.judge(answer)

@@ -1,18 +1,15 @@
 #include "decodelab/decoding/answers/math_verify.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <csignal>
 #include <mutex>
 #include <set>
-#include <system_error>
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/json.h"
-#include "decodelab/base/strings.h"
 #include "decodelab/base/system/build.h"
 #include "decodelab/base/system/log.h"
-#include "decodelab/base/system/process.h"
+#include "decodelab/base/system/python_child.h"
 #include "decodelab/base/system/thread_pool.h"
 
 namespace decodelab {
@@ -22,21 +19,7 @@ namespace {
 constexpr size_t kFewestAnswersForChild = 200;
 constexpr size_t kMostAnswersForChild = 2000;
 
-// The status of mathematics.py if the library is missing.
-constexpr int kLacksLibrary = 3;
-
-ProcessResult RunMathScript(const std::string& requests) {
-  Strings command = PythonChildCommand("mathematics");
-  command.push_back(std::to_string(kSecondsToJudge));
-  std::optional<ProcessResult> result = RunProcess(command, requests);
-  if (!result) {
-    Refuse(
-        "{} could not be started: {}. Mathematics is marked in Python; name one in "
-        "DECODELAB_PYTHON",
-        command[0], std::generic_category().message(errno));
-  }
-  return std::move(*result);
-}
+constexpr const char* kPurposeOfChild = "mark mathematics";
 
 // Asks one child about the answers of the questions, but for those in `given_up`. Returns the
 // answer on which it ran out of time, if any, and takes the questions before that one off
@@ -49,23 +32,21 @@ const std::string* AskChild(std::span<MathQuestion>& questions,
     for (const auto& [answer, verdict] : question.answers) {
       if (!given_up.contains(&answer)) answers.push_back(answer);
     }
-    requests += DumpJson({{"references", question.references}, {"answers", answers}}) + '\n';
+    const Json request{
+        {"references", question.references}, {"answers", answers}, {"seconds", kSecondsToJudge}};
+    requests += DumpJson(request) + '\n';
   }
-  const ProcessResult child = RunMathScript(requests);
-  const bool was_stopped = child.status == 128 + SIGPROF;
-  if (child.status != 0 && !was_stopped) {
-    throw std::runtime_error(fmt::format("{} ended with status {} while it marked mathematics",
-                                         ReportPython()[0], child.status));
-  }
-
-  std::string_view replies = child.output;
+  PythonChild child("mathematics", requests, kPurposeOfChild);
   for (; !questions.empty(); questions = questions.subspan(1)) {
     for (auto& [answer, verdict] : questions[0].answers) {
       if (given_up.contains(&answer)) continue;
-      const size_t end = replies.find('\n');
-      if (end == std::string_view::npos) return &answer;
-      const Json reply = ParseOwnJson(replies.substr(0, end));
-      replies.remove_prefix(end + 1);
+      Json reply;
+      try {
+        reply = ParseOwnJson(child.NextLine().value_or(""));
+      } catch (const UserError&) {
+        if (child.status() == 128 + SIGPROF) return &answer;
+        throw;
+      }
       verdict.spelling = reply.at("spelling");
       const Json& is_right = reply.at("is_right");
       if (!is_right.is_null()) verdict.kind = is_right ? MathVerdict::kRight : MathVerdict::kWrong;
@@ -91,13 +72,8 @@ size_t CountAnswers(std::span<const MathQuestion> questions) {
 }  // namespace
 
 void RequireMathVerify() {
-  if (RunMathScript("").status != kLacksLibrary) return;
   BuildPart("math");
-  if (RunMathScript("").status != kLacksLibrary) return;
-  Refuse(
-      "answer_type: math needs the package math-verify; install it with `{} -m pip install "
-      "math-verify`, or choose another answer_type",
-      ShellQuote(ReportPython()[0]));
+  PythonChild("mathematics", "", kPurposeOfChild).NextLine();
 }
 
 void JudgeMathematics(std::span<MathQuestion> questions, int threads, bool quiet) {
