@@ -11,7 +11,7 @@ from replies import Refusal, tell
 
 signal.signal(signal.SIGINT, signal.SIG_DFL)  # The parent reports the interruption.
 try:
-    importlib.import_module(sys.argv.pop(1)).main()
+    importlib.import_module(sys.argv[1]).main()
 except Refusal as refusal:
     tell("refuse", str(refusal))
 except ModuleNotFoundError as error:

@@ -78,18 +78,6 @@ Strings ReportPython() {
   return {named.empty() ? OwnPython() : named, "-I", "-B"};
 }
 
-Strings PythonChildCommand(const std::string& module) {
-  const bool is_checkout = ShareFolder() == kBuild.source;
-  const std::filesystem::path folder = ShareFolder() / (is_checkout ? "src/python/child" : "child");
-  const std::filesystem::path file = folder / (module + ".py");
-  if (!std::filesystem::exists(file)) {
-    Refuse("{} is missing; install decodelab again", file.string());
-  }
-  Strings command = ReportPython();
-  command.insert(command.end(), {folder, module});
-  return command;
-}
-
 void BuildPart(const std::string& part) {
   const std::string script = Env(kBuildPartVariable);
   if (script.empty()) return;

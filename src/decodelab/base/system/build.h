@@ -29,8 +29,6 @@ std::string OwnPython();
 // The command of the Python that draws reports and runs the child process: $DECODELAB_PYTHON, else
 // the host's, else OwnPython.
 Strings ReportPython();
-// The command that runs this module of src/python/child. Its arguments may follow.
-Strings PythonChildCommand(const std::string& module);
 
 // A checkout sets up a part, such as "torch" or "arrow", when it is first used, with the script
 // that this variable names. Where it is not set, BuildPart does nothing.

@@ -5,14 +5,30 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/json.h"
 #include "decodelab/base/system/build.h"
+#include "decodelab/base/system/build_facts.h"
 #include "decodelab/base/system/interrupts.h"
 #include "decodelab/base/system/log.h"
 
 namespace decodelab {
+namespace {
+
+Strings CommandForTask(const std::string& task) {
+  const bool is_checkout = ShareFolder() == kBuild.source;
+  const std::filesystem::path folder = ShareFolder() / (is_checkout ? "src/python/child" : "child");
+  const std::filesystem::path file = folder / (task + ".py");
+  if (!std::filesystem::exists(file)) {
+    Refuse("{} is missing; install decodelab again", file.string());
+  }
+  Strings command = ReportPython();
+  command.insert(command.end(), {folder, task});
+  return command;
+}
+
+}  // namespace
 
 PythonChild::PythonChild(const std::string& task, const std::string& input, std::string purpose)
     : purpose_(std::move(purpose)) {
-  const Strings command = PythonChildCommand(task);
+  const Strings command = CommandForTask(task);
   try {
     process_.emplace(command, input);
   } catch (const std::system_error& error) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "decodelab/api/options.h"
+#include "decodelab/api/pattern.h"
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/decoding/constraints/token_distances.h"

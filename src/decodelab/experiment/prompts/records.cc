@@ -83,12 +83,12 @@ class RecordBuilder : public JsonBuilder {
  public:
   RecordBuilder(std::string place, Record::Syntax syntax) : record_{{}, std::move(place), syntax} {}
 
-  Record Parse(std::string_view json) && {
+  Record Build(std::string_view json) && {
     const auto has = [&](const char* word) { return json.find(word) != std::string_view::npos; };
     if (has("NaN") || has("Infinity")) {
-      JsonBuilder::Parse(WithoutNonFiniteNumbers(json));
+      Parse(WithoutNonFiniteNumbers(json));
     } else {
-      JsonBuilder::Parse(json);
+      Parse(json);
     }
     record_.fields = Take();
     const Json& value = record_.fields;
@@ -127,7 +127,7 @@ void ReadRecordLines(const fs::path& path, const FileFormat& format, const Recor
           R"({{"messages": [...]}}, or name a file that is one list .json)",
           place);
     }
-    return visit(RecordBuilder(place, format.syntax).Parse(line));
+    return visit(RecordBuilder(place, format.syntax).Build(line));
   };
   ReadTextLines(path, options.keys.encoding, options.max_file_bytes, options.max_record_bytes,
                 read_line);
@@ -156,7 +156,7 @@ void ReadRecordsInPython(const fs::path& path, const FileFormat& format,
     const size_t tab = line->find('\t');
     if (tab == std::string::npos) continue;  // Something else in that Python has printed it.
     const std::string place = path.string() + line->substr(0, tab);
-    if (!visit(RecordBuilder(place, format.syntax).Parse(line->substr(tab + 1)))) return;
+    if (!visit(RecordBuilder(place, format.syntax).Build(line->substr(tab + 1)))) return;
   }
 }
 

@@ -22,6 +22,7 @@ struct TextFields {
     const bool is_parallel = list_size > 0 && value.is_array() && value.size() == list_size;
     return is_parallel ? value[index] : value;
   }
+  const Json& Own(Json&& value) const = delete;  // The result would dangle.
 };
 
 class TextColumns {

@@ -99,7 +99,7 @@ Repository::Repository(std::string name, const Resources& resources)
 }
 
 std::optional<fs::path> Repository::Local(const std::string& file) const {
-  const std::optional<fs::path> path = hub_ ? hub_->Cached(file) : fs::path(name_) / file;
+  std::optional<fs::path> path = hub_ ? hub_->Cached(file) : fs::path(name_) / file;
   if (!path) return std::nullopt;
   RefuseBrokenLink(*path);
   if (!fs::is_regular_file(*path)) return std::nullopt;

@@ -212,8 +212,9 @@ void Measurer::EndPrompt() {
     const double mean = prompt_->metrics[m].mean();
     cell.values[m].push_back(mean);
     cell.skews[m].Pool(prompt_->skews[m]);
-    if (!std::isnan(mean) && !metric.only_with_failures)
+    if (!std::isnan(mean) && !metric.only_with_failures) {
       WriteValue(cell_, prompt_->id, metric, mean);
+    }
   }
   const std::string id = CsvField(prompt_->id);
   for (const RunningEstimate& estimate : prompt_->estimates) {
