@@ -180,6 +180,7 @@ def test_the_copied_rows_are_charged_to_memory(tiny):
         dl.plan(**wide, strategy="gumbel_beam", top_k=2)
 
 
+@pytest.mark.filterwarnings("ignore:in 1 cell")  # The strategy returns only one sequence.
 @pytest.mark.parametrize("name", ["ancestral", "greedy"])
 def test_a_strategy_with_a_built_in_name_is_analysed_as_under_any_other(run, name):
     async def best(search):
