@@ -4,164 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/unordered/unordered_flat_set.hpp>
-#include <cmath>
-#include <set>
 
 #include "decodelab/results/measure/measured_set.h"
-#include "decodelab/results/metrics/formulas.h"
+#include "decodelab/results/metrics/short_formulas.h"
 
 namespace decodelab {
 namespace {
-
-using Result = std::optional<double>;
-
-// Undefined if `bottom` is 0.
-template <class A, class B>
-Result Ratio(A top, B bottom) {
-  if (bottom == 0) return std::nullopt;
-  return static_cast<double>(top) / static_cast<double>(bottom);
-}
-
-// How much a sample counts in a mean. Only particles are weighted here. For any other set these
-// means describe the sequences as they are, and estimates.csv has the unbiased ones.
-double WeightOf(const SampleSet& set, size_t sample) {
-  return set.is_weighted ? set.weights[sample] : 1;
-}
-
-template <class F>
-double Sum(const SampleSet& set, F f) {
-  double sum = 0;
-  for (size_t i = 0; i < set.samples.size(); ++i) {
-    sum += WeightOf(set, i) * static_cast<double>(std::invoke(f, set.samples[i]));
-  }
-  return sum;
-}
-
-double TotalWeight(const SampleSet& set) {
-  return Sum(set, [](const Sample& /*sample*/) { return 1; });
-}
-
-// The metric that is the mean of `f` over the samples.
-template <class F>
-auto MeanOf(F f) {
-  return [f](const SampleSet& set) { return Ratio(Sum(set, f), TotalWeight(set)); };
-}
-
-size_t Length(const Sample& sample) { return sample.tokens.size(); }
-
-Result UniqueSequences(const SampleSet& set) { return DistinctSequences(set.samples).size(); }
-
-Result UniqueTexts(const SampleSet& set) {
-  std::set<std::string_view> texts;
-  for (const Sample& sample : set.samples) texts.insert(sample.text);
-  return texts.size();
-}
-
-Result DuplicateRate(const SampleSet& set) {
-  return Ratio(set.samples.size() - DistinctSequences(set.samples).size(), set.samples.size());
-}
-
-Result MassCovered(const SampleSet& set) {
-  double mass = 0;
-  for (const size_t i : DistinctSequences(set.samples)) {
-    mass += std::exp(set.samples[i].sampler_logprob);
-  }
-  return std::min(mass, 1.0);
-}
-
-Result BestLogprob(const SampleSet& set) {
-  return std::ranges::max_element(set.samples, {}, &Sample::model_logprob)->model_logprob;
-}
-
-Result LogprobPerToken(const SampleSet& set) {
-  return Ratio(Sum(set, &Sample::model_logprob), Sum(set, Length));
-}
-
-Result LogPerplexity(const SampleSet& set) {
-  return Ratio(-Sum(set, &Sample::model_logprob), Sum(set, Length));
-}
-
-Result NgramDiversity(const SampleSet& set) {
-  double sum = 0;
-  for (const Ngrams& order : set.ngrams) {
-    const Result share = Ratio(order.distinct, order.total);
-    if (!share) return std::nullopt;
-    sum += *share;
-  }
-  return Ratio(sum, set.ngrams.size());
-}
-
-// Liu et al. 2022, arXiv 2202.13587.
-Result ExpectationAdjustedDistinct(const SampleSet& set) {
-  if (set.vocabulary < 2) return std::nullopt;
-  boost::unordered_flat_set<Token> distinct;
-  double total = 0;
-  for (const Sample& sample : set.samples) {
-    const std::span<const Token> tokens = Body(sample);
-    distinct.insert(tokens.begin(), tokens.end());
-    total += static_cast<double>(tokens.size());
-  }
-  const auto vocabulary = static_cast<double>(set.vocabulary);
-  const double expected = -vocabulary * std::expm1(total * std::log1p(-1 / vocabulary));
-  return Ratio(distinct.size(), expected);
-}
-
-Result Repetition(const SampleSet& set, const Ngrams& order) {
-  std::vector<int32_t> zeros(order.distinct);
-  double repeated = 0;
-  double all = 0;
-  for (size_t i = 0; i < order.ids.size(); ++i) {
-    size_t distinct = 0;
-    ForEachCount(order.ids[i], zeros, [&](int32_t /*id*/, int32_t /*times*/) { ++distinct; });
-    repeated += WeightOf(set, i) * static_cast<double>(order.ids[i].size() - distinct);
-    all += WeightOf(set, i) * static_cast<double>(order.ids[i].size());
-  }
-  return Ratio(repeated, all);
-}
-
-bool EndsInLoop(const Sample& sample) {
-  constexpr size_t kLongestPhrase = 90;
-  const std::span<const Token> tokens = Body(sample);
-  for (size_t phrase = 2; phrase <= kLongestPhrase && 3 * phrase <= tokens.size(); ++phrase) {
-    // Three phrases are equal if the first two are the same as the last two.
-    const std::span<const Token> three = tokens.last(3 * phrase);
-    if (std::ranges::equal(three.first(2 * phrase), three.last(2 * phrase))) return true;
-  }
-  return false;
-}
-
-bool EndsAtEos(const Sample& sample) { return sample.finish == Finish::kEos; }
-
-Result ModelRows(const SampleSet& set) { return static_cast<double>(set.model_rows); }
-
-// The metric that is `reduce` of the samples' BLEU against the references.
-template <class F>
-auto OverBleu(F reduce) {
-  return [reduce](const SampleSet& set) -> Result {
-    if (!HasReferences(set.references)) return std::nullopt;
-    return reduce(ReferenceBleu(set));
-  };
-}
-
-Result MeanBleu(const SampleSet& set) {
-  if (!HasReferences(set.references)) return std::nullopt;
-  const std::vector<double> bleu = ReferenceBleu(set);
-  double sum = 0;
-  for (size_t i = 0; i < bleu.size(); ++i) sum += WeightOf(set, i) * bleu[i];
-  return Ratio(sum, TotalWeight(set));
-}
-
-// A strategy may return a sequence that is unfinished but short, so the length is checked too.
-// Another engine's texts have no limit to compare with.
-Result CutRate(const SampleSet& set) {
-  const bool has_limit = set.settings.Has(option::kMaxNewTokens.name);
-  const int64_t limit = has_limit ? set.settings.Get(option::kMaxNewTokens) : 0;
-  const auto is_cut = [limit](const Sample& sample) {
-    return sample.finish == Finish::kLength && std::ssize(sample.tokens) >= limit ? 1.0 : 0.0;
-  };
-  return MeanOf(is_cut)(set);
-}
 
 // For MetricSpec::of_samples.
 template <class F>
@@ -182,7 +30,7 @@ MetricSpec DistinctNgrams(size_t n, ShownPlace shown = {}) {
           .heading = fmt::format("distinct {}", kNgramNames[n - 1]),
           .compute =
               [n](const SampleSet& set) {
-                return Ratio(set.ngrams[n - 1].distinct, set.ngrams[n - 1].total);
+                return formula::Ratio(set.ngrams[n - 1].distinct, set.ngrams[n - 1].total);
               },
           .range = kZeroToOne,
           .depends_on_size = true,
@@ -190,21 +38,22 @@ MetricSpec DistinctNgrams(size_t n, ShownPlace shown = {}) {
 }
 
 MetricSpec RepeatedNgrams(size_t n) {
-  return {.name = fmt::format("rep_{}", n),
-          .summary = fmt::format("The share of {}-grams repeated within their own sequence.", n),
-          .phrase = fmt::format("share of repeated {}", kNgramNames[n - 1]),
-          .heading = fmt::format("repeated {}", kNgramNames[n - 1]),
-          .compute = [n](const SampleSet& set) { return Repetition(set, set.ngrams[n - 1]); },
-          .range = kZeroToOne,
-          .draws = Draws::kEachSample};
+  return {
+      .name = fmt::format("rep_{}", n),
+      .summary = fmt::format("The share of {}-grams repeated within their own sequence.", n),
+      .phrase = fmt::format("share of repeated {}", kNgramNames[n - 1]),
+      .heading = fmt::format("repeated {}", kNgramNames[n - 1]),
+      .compute = [n](const SampleSet& set) { return formula::Repetition(set, set.ngrams[n - 1]); },
+      .range = kZeroToOne,
+      .draws = Draws::kEachSample};
 }
 
 // The `compute` of a built-in metric in a Registry. No user's function can have this type.
 struct BuiltinCompute {
   std::string name;
-  std::function<Result(const SampleSet&)> compute;
+  std::function<formula::Result(const SampleSet&)> compute;
 
-  Result operator()(const SampleSet& set) const { return compute(set); }
+  formula::Result operator()(const SampleSet& set) const { return compute(set); }
 };
 
 }  // namespace
@@ -221,7 +70,7 @@ std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
        .summary = "Distinct token sequences.",
        .phrase = "number of distinct sequences",
        .heading = "distinct sequences",
-       .compute = UniqueSequences,
+       .compute = formula::UniqueSequences,
        .takes_empty_sets = true,
        .range = {1},
        .depends_on_size = true},
@@ -229,7 +78,7 @@ std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
        .summary = "Distinct texts.",
        .phrase = "number of distinct texts",
        .heading = "distinct texts",
-       .compute = UniqueTexts,
+       .compute = formula::UniqueTexts,
        .takes_empty_sets = true,
        .range = {1},
        .depends_on_size = true},
@@ -237,7 +86,7 @@ std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
        .summary = "The share of sequences that repeat an earlier one.",
        .phrase = "share of duplicates",
        .heading = "duplicates",
-       .compute = DuplicateRate,
+       .compute = formula::DuplicateRate,
        .range = kZeroToOne,
        .is_share = true,
        .depends_on_size = true,
@@ -246,7 +95,7 @@ std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
       {.name = "mass_covered",
        .summary = "The sampler's probability of the distinct sequences.",
        .phrase = "probability covered",
-       .compute = MassCovered,
+       .compute = formula::MassCovered,
        .missing = needs_model,
        .needs_probabilities = true,
        .takes_empty_sets = true,
@@ -256,7 +105,7 @@ std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
       {.name = "model_logprob",
        .summary = "Mean log-probability under the untouched model.",
        .phrase = "log-probability under the model",
-       .compute = MeanOf(&Sample::model_logprob),
+       .compute = formula::MeanOf(&Sample::model_logprob),
        .of_samples = EachOf(&Sample::model_logprob),
        .missing = needs_model,
        .range = kLogprob,
@@ -265,7 +114,7 @@ std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
       {.name = "sampler_logprob",
        .summary = "Mean log-probability after the transforms.",
        .phrase = "log-probability under the sampler",
-       .compute = MeanOf(&Sample::sampler_logprob),
+       .compute = formula::MeanOf(&Sample::sampler_logprob),
        .of_samples = EachOf(&Sample::sampler_logprob),
        .missing = needs_model,
        .range = kLogprob,
@@ -273,21 +122,21 @@ std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
       {.name = "best_model_logprob",
        .summary = "The highest model log-probability in the set.",
        .phrase = "highest log-probability",
-       .compute = BestLogprob,
+       .compute = formula::BestLogprob,
        .missing = needs_model,
        .range = kLogprob,
        .depends_on_size = true},
       {.name = "model_logprob_per_token",
        .summary = "Total model log-probability over total tokens.",
        .phrase = "log-probability per token",
-       .compute = LogprobPerToken,
+       .compute = formula::LogprobPerToken,
        .missing = needs_model,
        .range = kLogprob,
        .draws = Draws::kEachSample,
        .shown = {ShownAs::kDiversity, 4}},
       {.name = "perplexity",
        .summary = "exp(-model_logprob_per_token), averaged and compared on the log scale.",
-       .compute = LogPerplexity,
+       .compute = formula::LogPerplexity,
        .missing = needs_model,
        .range = {1},
        .log_scale = true,
@@ -295,8 +144,8 @@ std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
       {.name = "length",
        .summary = "Mean tokens, with end-of-text counted.",
        .phrase = "length in tokens",
-       .compute = MeanOf(Length),
-       .of_samples = EachOf(Length),
+       .compute = formula::MeanOf(formula::Length),
+       .of_samples = EachOf(formula::Length),
        .range = {0},
        .draws = Draws::kEachSample,
        .quantity = "length",
@@ -305,7 +154,7 @@ std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
        .summary = "The share of sequences that ended at end-of-text.",
        .phrase = "share of texts that end by themselves",
        .heading = "ended by themselves",
-       .compute = MeanOf(EndsAtEos),
+       .compute = formula::MeanOf(formula::EndsAtEos),
        .missing = needs_model,
        .range = kZeroToOne,
        .is_share = true,
@@ -314,7 +163,7 @@ std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
        .summary = "The share of sequences that reached max_new_tokens.",
        .phrase = "share of texts cut short",
        .heading = "cut short",
-       .compute = CutRate,
+       .compute = formula::CutRate,
        .missing = Unless(plan.knows_cuts, "the file does not say which texts were cut short"),
        .range = kZeroToOne,
        .is_share = true,
@@ -332,13 +181,13 @@ std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
       {.name = "ngram_diversity",
        .summary = "The mean of distinct_1 to distinct_4.",
        .phrase = "n-gram diversity",
-       .compute = NgramDiversity,
+       .compute = formula::NgramDiversity,
        .range = kZeroToOne,
        .depends_on_size = true},
       {.name = "expectation_adjusted_distinct",
        .summary = "Distinct tokens over those that uniform draws would give.",
        .phrase = "expectation-adjusted distinct score",
-       .compute = ExpectationAdjustedDistinct,
+       .compute = formula::ExpectationAdjustedDistinct,
        .range = {0},
        .depends_on_size = true},
       {.name = "self_bleu",
@@ -361,7 +210,7 @@ std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
        .summary = "The share of sequences that end in three copies of a phrase.",
        .phrase = "share of texts that end in a loop",
        .heading = "ends in a loop",
-       .compute = MeanOf(EndsInLoop),
+       .compute = formula::MeanOf(formula::EndsInLoop),
        .range = kZeroToOne,
        .is_share = true,
        .draws = Draws::kEachSample},
@@ -374,7 +223,7 @@ std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
        .summary = "Generated prefixes that this set alone would expand: its cost.",
        .phrase = "cost in model rows",
        .heading = "model rows",
-       .compute = ModelRows,
+       .compute = formula::ModelRows,
        .missing = needs_model,
        .takes_empty_sets = true,
        .out_of_rows = OutOfRows::kVoidsNothing,
@@ -391,21 +240,21 @@ std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
       {.name = "bleu_mean",
        .summary = "Mean sentence BLEU against the references.",
        .phrase = "mean BLEU",
-       .compute = MeanBleu,
+       .compute = formula::MeanBleu,
        .range = kZeroToOne,
        .draws = Draws::kEachSample,
        .misleading = bleu_is_low},
       {.name = "bleu_best",
        .summary = "The highest such BLEU in the set.",
        .phrase = "highest BLEU",
-       .compute = OverBleu(std::ranges::max),
+       .compute = formula::OverBleu(std::ranges::max),
        .range = kZeroToOne,
        .depends_on_size = true,
        .misleading = bleu_is_low},
       {.name = "bleu_worst",
        .summary = "The lowest such BLEU in the set.",
        .phrase = "lowest BLEU",
-       .compute = OverBleu(std::ranges::min),
+       .compute = formula::OverBleu(std::ranges::min),
        .range = kZeroToOne,
        .depends_on_size = true,
        .misleading = bleu_is_low}};
