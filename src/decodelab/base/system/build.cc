@@ -87,4 +87,8 @@ void BuildPart(const std::string& part) {
   }
 }
 
+void InstallExtra(const std::string& extra) {
+  if (Env("DECODELAB_PYTHON").empty()) BuildPart(extra);
+}
+
 }  // namespace decodelab

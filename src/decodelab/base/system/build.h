@@ -34,5 +34,7 @@ Strings ReportPython();
 // that this variable names. Where it is not set, BuildPart does nothing.
 constexpr const char* kBuildPartVariable = "DECODELAB_BUILD_PART";
 void BuildPart(const std::string& part);
+// The same for a package of Python, unless the user has named a Python of their own.
+void InstallExtra(const std::string& extra);
 
 }  // namespace decodelab

@@ -4,6 +4,7 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/json.h"
+#include "decodelab/base/strings.h"
 #include "decodelab/base/system/build.h"
 #include "decodelab/base/system/build_facts.h"
 #include "decodelab/base/system/interrupts.h"
@@ -50,7 +51,7 @@ std::optional<std::string> PythonChild::NextLine() {
     if (kind == "refuse") Refuse("{}", text);
     if (kind == "lack") {
       Refuse("to {0}, {1} needs the package {2}; install it with {1} -m pip install {2}", purpose_,
-             ReportPython()[0], text);
+             ShellQuote(ReportPython()[0]), text);
     }
     (kind == "warn" ? Warn : Notify)(text);
   }

@@ -72,7 +72,7 @@ size_t CountAnswers(std::span<const MathQuestion> questions) {
 }  // namespace
 
 void RequireMathVerify() {
-  BuildPart("math");
+  InstallExtra("math");
   PythonChild("mathematics", "", kPurposeOfChild).NextLine();
 }
 

@@ -7,7 +7,6 @@
 #include "decodelab/base/json_builder.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/build.h"
-#include "decodelab/base/system/machine.h"
 #include "decodelab/base/system/python_child.h"
 #include "decodelab/base/system/text_file.h"
 
@@ -137,10 +136,7 @@ void ReadRecordLines(const fs::path& path, const FileFormat& format, const Recor
 void ReadRecordsInPython(const fs::path& path, const FileFormat& format,
                          const RecordOptions& options, const RecordVisitor& visit) {
   CheckFileSize(path, options.max_file_bytes);
-  // A Python that the user named is theirs to install into.
-  if (!format.extra.empty() && Env("DECODELAB_PYTHON").empty()) {
-    BuildPart(std::string(format.extra));
-  }
+  if (!format.extra.empty()) InstallExtra(std::string(format.extra));
   const Json request{{"name", path.string()},
                      {"extension", format.extension},
                      {"expected_fields", options.expected_fields},
