@@ -68,7 +68,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def etag(body):
-    return hashlib.sha1(body).hexdigest()
+    """As the hub's: SHA-256 for a large file, and git's hash for a small one."""
+    if len(body) > 10_000:
+        return hashlib.sha256(body).hexdigest()
+    return hashlib.sha1(b"blob %d\0" % len(body) + body).hexdigest()
 
 
 class MockHub(ThreadingHTTPServer):

@@ -6,6 +6,7 @@ second one has a `failure`, if the download stopped for a reason that is not the
 
 import contextlib
 import errno
+import hashlib
 import json
 import os
 import re
@@ -54,6 +55,25 @@ def write_atomically(path: Path, text: str) -> None:
     temporary.replace(path)
 
 
+def discard_if_damaged(file: Path) -> bool:
+    """The library checks only a file's size, but it names the blob by the hub's hash."""
+    blob = file.parent / file.readlink() if file.is_symlink() else file
+    if re.fullmatch("[0-9a-f]{64}", blob.name):
+        digest = hashlib.sha256()
+    elif re.fullmatch("[0-9a-f]{40}", blob.name):
+        digest = hashlib.sha1(b"blob %d\0" % blob.stat().st_size)  # As git hashes a file.
+    else:
+        return False
+    with blob.open("rb") as contents:
+        while piece := contents.read(1 << 20):
+            digest.update(piece)
+    if digest.hexdigest() == blob.name:
+        return False
+    file.unlink(missing_ok=True)
+    blob.unlink(missing_ok=True)
+    return True
+
+
 def download(request: Request) -> None:
     repository, folder = request["repository"], Path(request["folder"])
     info = model_info(
@@ -72,11 +92,14 @@ def download(request: Request) -> None:
 
     available = [[file for file in choices if file in files] for choices in request["files"]]
     wanted = [choices[0] for choices in available if choices]
-    missing = [file for file in wanted if not (folder / "snapshots" / commit / file).exists()]
+    snapshot = folder / "snapshots" / commit
+    missing = [file for file in wanted if not (snapshot / file).exists()]
     if missing:
         snapshot_download(
             repository, revision=commit, allow_patterns=missing, cache_dir=folder.parent
         )
+    if damaged := [file for file in missing if discard_if_damaged(snapshot / file)]:
+        raise ValueError(f"{', '.join(damaged)} arrived damaged")
     if not request["commit"]:
         write_atomically(folder / "refs" / request["revision"], commit)
 

@@ -195,3 +195,17 @@ def test_a_cache_that_cannot_be_made_is_named(serve):
 
 def test_a_download_says_that_it_needs_python(serve):
     refused(*GENERATE, env=serve().env | NO_PYTHON, saying="Python is needed to download lab/tiny")
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors"])
+def test_a_file_that_arrives_damaged_is_not_kept(serve, tiny, expected, name):
+    def change_last_byte(request):
+        if (request.method, request.name) == ("GET", name):
+            return 200, {}, (tiny / name).read_bytes()[:-1] + b"?"
+        return None
+
+    hub = serve(intercept=change_last_byte)
+    assert f"{name} arrived damaged" in call(*GENERATE, env=hub.env, status=1).err
+    assert not (SNAPSHOT / name).exists()
+    hub.intercept = lambda _: None
+    assert call(*GENERATE, env=hub.env).out == expected
