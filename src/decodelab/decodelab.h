@@ -27,10 +27,12 @@ namespace decodelab {
 class LanguageModel {
  public:
   // `name` is a Hugging Face id, a folder in that layout, or a TorchScript file. `tokenizer` names
-  // another id or folder, for a file that carries none. `precision` is a value of that setting.
+  // another id or folder, for a file that carries none. The precisions are values of those two
+  // settings.
   explicit LanguageModel(const std::string& name, const Resources& resources = {},
                          Registry registry = BuiltinRegistry(), const std::string& tokenizer = "",
-                         const std::string& precision = "float32");
+                         const std::string& precision = "float32",
+                         const std::string& kv_precision = "auto");
 
   // The tokens of `text` as a prompt, with any start token.
   [[nodiscard]] std::vector<Token> Tokenize(std::string_view text) const;

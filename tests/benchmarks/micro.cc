@@ -2,12 +2,14 @@
 #include <benchmark/benchmark.h>
 
 #include <cstring>
+#include <deque>
 
 #include "decodelab/base/system/log.h"
+#include "decodelab/decoding/engine/set_memory.h"
 #include "decodelab/decoding/transforms/softmax.h"
 #include "decodelab/decoding/transforms/transform_chain.h"
 #include "decodelab/decoding/transforms/transforms.h"
-#include "decodelab/model/backends/cpu/kernels/attention.h"
+#include "decodelab/model/backends/cpu/attention_plan.h"
 #include "decodelab/model/backends/cpu/kernels/pages.h"
 #include "decodelab/model/backends/cpu/kernels/product.h"
 #include "decodelab/model/backends/cpu/packer.h"
@@ -119,29 +121,62 @@ BENCHMARK(Products<Gpt2Float32>)->Apply(ByRows);
 BENCHMARK(Products<Gpt2Int16>)->Apply(ByRows);
 BENCHMARK(Products<SmolLm2Bfloat16>)->Apply(ByRows);
 
-// One head for 16 rows with `shared` positions in common and 8 of their own.
+// All the heads of SmolLM2-135M, for 16 rows with some positions in common and some of their own.
+template <NumberType kType>
 void TreeAttention(benchmark::State& state) {
-  constexpr size_t kHeadSize = 64;
-  constexpr size_t kHeads = 144;   // In all the layers of GPT-2 small.
-  constexpr size_t kSlot = 19264;  // Floats from one position's keys and values to the next's.
+  constexpr size_t kRows = 16;
+  constexpr size_t kQueries = 3;
   const size_t shared = state.range(0);
-  const Pages slots((shared + 8 * kAttentionGroup) * kSlot);
-  std::fill_n(slots.data(), (shared + 8 * kAttentionGroup) * kSlot, 0.1F);
-  std::vector<std::vector<const float*>> paths(kAttentionGroup);
-  std::vector<float> vectors(2 * kHeadSize, 0.1F);
-  std::vector<AttentionRow> rows;
-  for (size_t r = 0; r < paths.size(); ++r) {
-    for (size_t i = 0; i < shared + 8; ++i) {
-      paths[r].push_back(slots.data() + (i < shared ? i : i + 8 * r) * kSlot);
+  const size_t own = state.range(1);
+  Architecture architecture;
+  architecture.layers.resize(30);
+  architecture.kv_heads = 3;
+  architecture.head_size = 64;
+  KvCache cache(PageLayout(architecture, kType));
+
+  std::deque<CachedPosition> positions;
+  const auto extend = [&](const CachedPosition* parent) {
+    return &positions.emplace_back(cache, parent, std::numeric_limits<size_t>::max());
+  };
+  const CachedPosition* start = nullptr;
+  for (size_t i = 0; i < shared; ++i) start = extend(start);
+  std::vector<const CachedPosition*> ends(kRows, start);
+  for (size_t i = 0; i < own; ++i) std::ranges::transform(ends, ends.begin(), extend);
+
+  const std::vector<float> numbers(kQueries * architecture.head_size, 0.1F);
+  std::vector<CachedHead> heads;
+  for (size_t i = 0; i < architecture.layers.size() * architecture.kv_heads; ++i) {
+    heads.push_back(cache.layout().Head(i / architecture.kv_heads, i % architecture.kv_heads));
+    for (const CachedPosition& each : positions) {
+      benchmark::DoNotOptimize(
+          StoreInCache(numbers.data(), numbers.data(), heads.back(), each.place()));
     }
-    rows.push_back({paths[r], vectors.data(), vectors.data() + kHeadSize});
   }
-  for (size_t head = 0; [[maybe_unused]] const auto iteration : state) {
-    Attend(rows, head * 2 * kHeadSize, kHeadSize, 0.125F);
-    head = (head + 1) % kHeads;
+
+  AttentionPlan plan;
+  plan.Make(ends, 0, kRows);
+  std::vector<float> out(numbers.size());
+  for ([[maybe_unused]] const auto iteration : state) {
+    for (const CachedHead& head : heads) {
+      for (const auto& group : plan.groups()) {
+        std::vector<AttentionRow> rows;
+        for (const auto& row : group)
+          rows.push_back({row.blocks, row.begin, row.end, numbers.data(), out.data()});
+        Attend(rows, kQueries, head, 0.125F);
+      }
+    }
   }
+  const size_t flops = heads.size() * kRows * (shared + own) * 4 * numbers.size();
+  state.counters["FLOPS"] = {static_cast<double>(flops),
+                             benchmark::Counter::kIsIterationInvariantRate};
+  state.SetBytesProcessed(state.iterations() *
+                          Times(heads.size() * positions.size(), 2 * heads[0].bytes()));
 }
-BENCHMARK(TreeAttention)->Arg(16)->Arg(900)->Unit(benchmark::kMicrosecond);
+void ByShape(benchmark::Benchmark* benchmark) {
+  benchmark->Args({16, 8})->Args({1900, 16})->Args({16, 512})->Unit(benchmark::kMicrosecond);
+}
+BENCHMARK(TreeAttention<NumberType::kFloat32>)->Apply(ByShape);
+BENCHMARK(TreeAttention<NumberType::kFloat16>)->Apply(ByShape);
 
 void Transforms(benchmark::State& state) {
   const std::vector<Transform> transforms = BuiltinTransforms();

@@ -15,7 +15,10 @@ inline const Option<int64_t> kSamples{
 inline const Option<int64_t> kBeamWidth{
     "beam_width", 4, "Sequences kept alive; follows samples if only that is set.", {1, 65536}};
 inline const Option<int64_t> kMaxNewTokens{
-    "max_new_tokens", 32, "The most tokens in a continuation.", {0, 1e6}};
+    "max_new_tokens",
+    32,
+    "The most tokens in a continuation; in a chat, by default 2048 or what the context leaves.",
+    {0, 1e6}};
 inline const Option<int64_t> kSeed{"seed", 0, "The seed of all random choices.", {.min = 0}};
 inline const Option<bool> kStopAtEos{"stop_at_eos", true,
                                      "End a sequence at any of the model's end tokens."};
@@ -31,13 +34,19 @@ inline const Option<Strings> kRecord{
 inline const Option<Strings> kTransformOrder{
     "transform_order", {}, "Transforms to apply first, in this order; the others follow."};
 
-// It belongs to the model: a LanguageModel takes it when it is loaded.
+// These two belong to the model: a LanguageModel takes them when it is loaded.
 inline const Option<std::string> kPrecision{
     .name = "precision",
     .fallback = "float32",
     .help =
         "The numbers in the model's products; int16 is quicker on a CPU, and bfloat16 on a GPU.",
     .choices = {"float32", "int16", "bfloat16"}};
+inline const Option<std::string> kKvPrecision{
+    .name = "kv_precision",
+    .fallback = "auto",
+    .help =
+        "The numbers in the cache of keys and values; float16 halves its memory, and is quicker.",
+    .choices = {"auto", "float32", "float16"}};
 
 // What the model is given, where that is more than the prompt's own text.
 inline const Option<std::string> kTemplate{

@@ -103,12 +103,13 @@ void Print(std::string_view text) {
 
 Strings ModelKeys() {
   return {std::string(option::kModel.name), std::string(option::kTokenizer.name),
-          std::string(option::kPrecision.name)};
+          std::string(option::kPrecision.name), std::string(option::kKvPrecision.name)};
 }
 
 std::unique_ptr<ModelSource> OpenModel(const Yaml& overrides, const Resources& resources) {
-  return OpenModel(ReadOption(option::kModel, overrides), ReadOption(option::kTokenizer, overrides),
-                   resources, ReadOption(option::kPrecision, overrides));
+  return OpenModel(
+      ReadOption(option::kModel, overrides), ReadOption(option::kTokenizer, overrides), resources,
+      {ReadOption(option::kPrecision, overrides), ReadOption(option::kKvPrecision, overrides)});
 }
 
 }  // namespace decodelab

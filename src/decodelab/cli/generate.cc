@@ -135,6 +135,7 @@ int Generate(const Arguments& arguments) {
     const Prompt& built = plan.set_index.PromptOf({cell.input, 0}).prompt;
     SavedSet set{c, built.id, repeat, std::move(result)};
     set.prompt_text = built.text;
+    set.prompt_tokens = plan.set_index.PromptOf({cell.input, 0}).tokens;
     MarkSet(design, task, set);
     const Sample* scored_prompt = nullptr;
     if (RecordsPromptLogprobs(plan.experiment.cells[c])) {

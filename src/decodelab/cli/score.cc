@@ -114,18 +114,18 @@ void ReadResults(const ResultsFolder& folder, const Manifest& manifest, const Mo
   });
 }
 
-// The precision that is named, or else the one in which a folder's samples were made.
-std::string PrecisionFor(const ResultsFolder& folder, const Manifest& manifest,
+// The value of `key` that is named, or else the one in which a folder's samples were made.
+std::string PrecisionFor(const Option<std::string>& key, std::string Precisions::* part,
+                         const ResultsFolder& folder, const Manifest& manifest,
                          const Yaml& overrides) {
-  if (overrides.Find(option::kPrecision.name) != nullptr) {
-    return ReadOption(option::kPrecision, overrides);
-  }
+  if (overrides.Find(key.name) != nullptr) return ReadOption(key, overrides);
+  const std::string& first = manifest.models[0].precisions.*part;
   for (const ModelEntry& model : manifest.models) {
-    if (model.precision == manifest.models[0].precision) continue;
-    Refuse("{} was made in several precisions; name one to score in, such as precision=float32",
-           folder.path().string());
+    if (model.precisions.*part == first) continue;
+    Refuse("{} was made in several precisions; name one to score in, such as {}=float32",
+           folder.path().string(), key.name);
   }
-  return manifest.models[0].precision;
+  return first;
 }
 
 // The model that made a folder's samples, at the same revision and with the same tokenizer.
@@ -147,8 +147,10 @@ std::unique_ptr<ModelSource> OpenOriginalModel(const ResultsFolder& folder,
     tokenizer = ResolvedPath(folder, manifest.design.cells.at(0).columns.Get(option::kTokenizer));
   }
 
-  std::unique_ptr<ModelSource> model =
-      OpenModel(name, tokenizer, resources, PrecisionFor(folder, manifest, overrides));
+  const Precisions precisions{
+      PrecisionFor(option::kPrecision, &Precisions::products, folder, manifest, overrides),
+      PrecisionFor(option::kKvPrecision, &Precisions::cache, folder, manifest, overrides)};
+  std::unique_ptr<ModelSource> model = OpenModel(name, tokenizer, resources, precisions);
   if (model->HashWeights() != original.weights_hash) {
     Refuse(
         "the weights of {} have changed since they made the samples of {}; name the original model "

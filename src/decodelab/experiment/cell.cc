@@ -163,6 +163,13 @@ Settings NormalizeCell(const Settings& given, const Keys& keys) {
   return cell;
 }
 
+Settings Cell::ColumnsAfter(size_t prompt_length) const {
+  if (!context) return columns;
+  const auto room = static_cast<int64_t>(*context - prompt_length);
+  return Settings(columns).Set(option::kMaxNewTokens,
+                               std::min(room, columns.Get(option::kMaxNewTokens)));
+}
+
 const Strategy* Cell::FindStrategy(const Registry& registry) const {
   const std::string name = columns.Get(option::kStrategy);
   for (const Strategy& builtin : registry.builtin_strategies()) {

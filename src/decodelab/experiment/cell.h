@@ -49,11 +49,15 @@ struct Cell {
   // The columns that need not agree for a comparison: transforms that are off, and a fixed size.
   Strings idle{};
 
+  // Whether it has a chat's default limit, which gives way to the model's context.
+  bool has_chat_limit = false;
+
   // Planning fills in the rest, which is what the tables need to know without the model.
   size_t input = 0;  // Which of the experiment's sets of tokenised prompts it reads.
   size_t repeats = 1;
   Strings estimators{};
   int64_t vocabulary = 0;
+  std::optional<size_t> context{};  // The model's, if it has the limit of a chat.
   bool uses_reference = false;
   bool stops_early = false;
   std::optional<Guarantee> guarantee{};  // Empty, like `subsets`, for another engine's texts.
@@ -75,6 +79,9 @@ struct Cell {
     }
     return values;
   }
+
+  // Its columns after a prompt of this length, which may leave less room than max_new_tokens.
+  [[nodiscard]] Settings ColumnsAfter(size_t prompt_length) const;
 
   [[nodiscard]] bool IsUsers(const std::string& name) const {
     return std::ranges::count(users_code, name) > 0;

@@ -41,7 +41,8 @@ void FreezePrompts(Yaml& document, PromptSets& sets, bool may_inline) {
 
 // The text of experiment.yaml, from a document whose prompts are frozen. It starts with the name
 // and the main settings, and ends with the prompts.
-std::string SavedYaml(Yaml document, const std::string& name, const PathNames& paths) {
+std::string SavedYaml(Yaml document, const std::string& name, const PathNames& paths,
+                      bool has_chat_limit) {
   Yaml saved{.kind = Yaml::kMap};
   saved.Set(std::string(option::kName.name), Yaml::Scalar(name, "", true));
   for (const Setting& setting :
@@ -49,6 +50,7 @@ std::string SavedYaml(Yaml document, const std::string& name, const PathNames& p
                             option::kMaxNewTokens}) {
     saved.Set(setting.name, Yaml::Scalar(ShowValue(setting.fallback)));
   }
+  if (has_chat_limit) saved.Erase(option::kMaxNewTokens.name);  // It is not one number.
   // These have had their effect on the name or on the frozen prompts.
   for (const Setting& applied : std::vector<Setting>{
            option::kName, option::kPromptField, option::kReferenceField, option::kIdField,
@@ -97,13 +99,19 @@ void LeaveOutRecords(Yaml& node, bool under_prompts) {
 }
 
 // Normalises the cells, and merges those that become equal.
+// `with_chat_limit` receives the numbers of those that take the default limit of a chat.
 std::vector<Settings> MergeCells(const Sweep& sweep, const Settings& answer_keys,
-                                 const Keys& keys) {
+                                 const std::set<std::string>& conversation_lists, const Keys& keys,
+                                 std::set<size_t>& with_chat_limit) {
   std::vector<Settings> cells;
   std::set<Settings::Map> seen;
   std::map<std::string, bool> used;
   for (const Settings& given : sweep.cells) {
-    Settings cell = NormalizeCell(given, keys);
+    const bool takes_chat_limit =
+        !given.Has(option::kMaxNewTokens.name) && HasChats(given, conversation_lists);
+    Settings cell = given;
+    if (takes_chat_limit) cell.Set(option::kMaxNewTokens, kChatLimit);
+    cell = NormalizeCell(cell, keys);
     const Strategy& strategy = keys.registry().FindStrategy(cell.Get(option::kStrategy));
     if (NeedsAnswers(strategy, cell)) {
       for (const auto& [name, value] : answer_keys.values()) cell.Set(name, value);
@@ -117,7 +125,9 @@ std::vector<Settings> MergeCells(const Sweep& sweep, const Settings& answer_keys
       const bool uses = gives_size ? strategy.size != Size::kOne : Uses(strategy, key);
       used[name] = used[name] || (uses && !IsIdleParameter(key, given, keys));
     }
-    if (seen.insert(cell.values()).second) cells.push_back(std::move(cell));
+    if (!seen.insert(cell.values()).second) continue;
+    if (takes_chat_limit) with_chat_limit.insert(cells.size());
+    cells.push_back(std::move(cell));
   }
   for (const auto& [name, is_used] : used) {
     if (is_used) continue;
@@ -191,9 +201,11 @@ Experiment ReadExperiment(Yaml document, const std::string& default_name, const 
   const std::set<std::string> conversation_lists = sets.Read(sweep.cells, keys);
   experiment.mentions_chat = std::ranges::any_of(
       sweep.cells, [](const Settings& cell) { return cell.Has(option::kChat.name); });
+  std::set<size_t> with_chat_limit;
   experiment.cells = At(document.place, [&] {
     DropChatSettings(sweep.cells, conversation_lists, keys);
-    return MergeCells(sweep, ResolvedAnswerKeys(experiment, sweep, keys), keys);
+    return MergeCells(sweep, ResolvedAnswerKeys(experiment, sweep, keys), conversation_lists, keys,
+                      with_chat_limit);
   });
   for (const Settings& cell : experiment.cells) {
     if (!cell.Has(option::kPrompts.name)) {
@@ -207,11 +219,13 @@ Experiment ReadExperiment(Yaml document, const std::string& default_name, const 
     named_cells.push_back(WithNamesOfPaths(cell, experiment.paths));
   }
   experiment.design = DescribeCells(named_cells, sweep.swept, keys, conversation_lists);
+  for (const size_t c : with_chat_limit) experiment.design.cells[c].has_chat_limit = true;
 
   // A swept source stays a file, since its name is its label in the results.
   const bool prompts_swept = sweep.swept.contains(std::string(option::kPrompts.name));
   FreezePrompts(document, sets, !prompts_swept);
-  experiment.saved_yaml = SavedYaml(std::move(document), experiment.name, experiment.paths);
+  experiment.saved_yaml =
+      SavedYaml(std::move(document), experiment.name, experiment.paths, !with_chat_limit.empty());
   return experiment;
 }
 

@@ -26,6 +26,8 @@ Strings WithPromptKeys(Strings names, const Keys& keys);
 // Whether any prompt of the cell is a chat. `conversation_lists` are the values of `prompts` in
 // which some record is a conversation.
 bool HasChats(const Settings& cell, const std::set<std::string>& conversation_lists);
+// A chat that sets no max_new_tokens gets this many, or what the context leaves after each prompt.
+constexpr int64_t kChatLimit = 2048;
 // Removes `system` and its like from the cells that have no chats, and refuses one that is then
 // left in no cell.
 void DropChatSettings(std::vector<Settings>& cells, const std::set<std::string>& conversation_lists,

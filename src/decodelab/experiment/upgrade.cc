@@ -15,8 +15,10 @@ bool HasEarlierFormat(const Yaml& document) {
 
 Yaml WithEarlierDefaults(Yaml document) {
   if (!HasEarlierFormat(document)) return document;
-  for (const auto& [key, value] :
-       {std::pair{"answer_type", "text"}, {"answer_match", "first"}, {"mask_first", "false"}}) {
+  for (const auto& [key, value] : {std::pair{"answer_type", "text"},
+                                   {"answer_match", "first"},
+                                   {"mask_first", "false"},
+                                   {"max_new_tokens", "32"}}) {
     const Yaml* given = document.Find(key);
     if (given != nullptr && given->kind != Yaml::kNull) continue;
     document.Set(key, Yaml::Scalar(value, kPlaceOfEarlierDefaults));

@@ -1,5 +1,5 @@
 // A results folder keeps the settings that it ran with. Formats 1 and 2 had other defaults for
-// answer_type, answer_match and mask_first, and did not write them down. The rest of what opens
+// answer_type, answer_match, mask_first and a chat's max_new_tokens. The rest of what opens
 // such a folder is in results/store/upgrade.h.
 #pragma once
 

@@ -16,22 +16,26 @@
 namespace decodelab {
 namespace {
 
-Settings WithPrecision(Settings settings, const std::string& loaded) {
-  const Value* given = settings.Find(option::kPrecision.name);
-  if (given != nullptr && *given != Value(loaded)) {
-    Refuse("this model was loaded in {}; for precision={}, give that to a new LanguageModel",
-           loaded, ShowValue(*given));
+Settings WithPrecisions(Settings settings, const Precisions& loaded) {
+  for (const auto& [key, value] :
+       {std::pair(&option::kPrecision, loaded.products), {&option::kKvPrecision, loaded.cache}}) {
+    const Value* given = settings.Find(key->name);
+    if (given != nullptr && *given != Value(value)) {
+      Refuse("this model was loaded in {}; for {}={}, give that to a new LanguageModel", value,
+             key->name, ShowValue(*given));
+    }
+    settings.Set(*key, value);
   }
-  return settings.Set(option::kPrecision, loaded);
+  return settings;
 }
 
 }  // namespace
 
 ResidentModel::ResidentModel(const std::string& name, const std::string& tokenizer,
-                             const Resources& asked, std::string precision)
+                             const Resources& asked, Precisions precisions)
     : resources(ResolveResources(asked)),
-      precision(std::move(precision)),
-      source(OpenModel(name, tokenizer, resources, this->precision)),
+      precisions(std::move(precisions)),
+      source(OpenModel(name, tokenizer, resources, this->precisions)),
       tokenizer_name(TokenizerName(name, tokenizer)),
       model(*source, resources) {}
 
@@ -77,9 +81,11 @@ std::string Generator::Detokenize(std::span<const Token> tokens) const {
 
 GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settings,
                                  const StopPredicate& stop) const {
-  const auto& [resources, precision, source, tokenizer_name, model] = *loaded_;
+  const auto& [resources, precisions, source, tokenizer_name, model] = *loaded_;
   const Keys keys(registry_);
-  Settings cell = NormalizeCell(WithPrecision(settings, precision), keys);
+  Settings cell = NormalizeCell(WithPrecisions(settings, precisions), keys);
+  const bool has_chat_limit = cell.Get(option::kChat) && !settings.Has(option::kMaxNewTokens.name);
+  if (has_chat_limit) cell.Set(option::kMaxNewTokens, kChatLimit);
   const Strategy& strategy = registry_.FindStrategy(cell.Get(option::kStrategy));
   for (const auto& [name, value] : settings.values()) {
     if (NeedsAnswers(strategy, cell) && AnswerKeysIn(cell).Has(name)) continue;
@@ -95,12 +101,13 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
   const Prompt built = Build(prompt, cell, keys);
   GenerationConfig config = ConfigureCell(cell, {&built, 1}, model.info(), registry_);
   config.stop_predicate = stop;
+  if (has_chat_limit) config.context = model.info().context;
   if (stop && IsConstrained(registry_.constraints(), cell)) {
     Refuse("a mask cannot know where a StopPredicate ends a text; with a constraint, use `stop`");
   }
 
   const std::vector<Token> tokens =
-      FitPrompt(*source, built, config.max_new_tokens, cell.Get(option::kTruncate) == "left");
+      FitPrompt(*source, built, config.least_room(), cell.Get(option::kTruncate) == "left");
   SetResult result;
   const SetRequest request{.config = &config,
                            .prompt_length = tokens.size(),

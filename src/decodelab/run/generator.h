@@ -13,10 +13,10 @@ namespace decodelab {
 // A model by name, which stays loaded from call to call.
 struct ResidentModel {
   ResidentModel(const std::string& name, const std::string& tokenizer, const Resources& asked,
-                std::string precision);
+                Precisions precisions);
 
   Resources resources;
-  std::string precision;
+  Precisions precisions;
   std::unique_ptr<ModelSource> source;
   std::string tokenizer_name;
   LoadedModel model;

@@ -10,9 +10,11 @@ struct LanguageModel::State : Generator {
 };
 
 LanguageModel::LanguageModel(const std::string& name, const Resources& resources, Registry registry,
-                             const std::string& tokenizer, const std::string& precision)
+                             const std::string& tokenizer, const std::string& precision,
+                             const std::string& kv_precision)
     : state_(std::make_shared<const State>(
-          std::make_shared<const ResidentModel>(name, tokenizer, resources, precision),
+          std::make_shared<const ResidentModel>(name, tokenizer, resources,
+                                                Precisions{precision, kv_precision}),
           std::move(registry))) {}
 
 std::vector<Token> LanguageModel::Tokenize(std::string_view text) const {

@@ -39,7 +39,7 @@ void CheckScorersAreNoColumns(const Design& design, const Registry& registry) {
 // The columns of `cell` that choose its model or its prompts, and those in `names`.
 Settings ColumnsOfInput(const Cell& cell, std::vector<std::string_view> names, const Keys& keys) {
   names.insert(names.end(), {option::kModel.name, option::kTokenizer.name, option::kPrecision.name,
-                             option::kPrompts.name});
+                             option::kKvPrecision.name, option::kPrompts.name});
   Settings values;
   for (const auto& [name, value] : cell.columns.values()) {
     if (std::ranges::count(names, name) > 0 || keys.Find(name).shapes_prompt) {
@@ -103,15 +103,16 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     Settings& cell = experiment.cells[c];
     const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
     const size_t model = ModelFor(cell);
-    const GenerationConfig& config =
+    GenerationConfig& config =
         configs.emplace_back(ConfigureCell(cell, *prompts[c], models[model]->info(), registry));
+    if (experiment.design.cells[c].has_chat_limit) config.context = models[model]->info().context;
 
-    const size_t input = InputFor(cell, experiment.design.cells[c], model, *prompts[c], keys);
+    const size_t input = InputFor(config, experiment.design.cells[c], model, *prompts[c], keys);
     if (checked.emplace(prompts[c], model).second) {
       for (const Prompt& prompt : *prompts[c]) warnings.Check(prompt, *models[model]);
     }
     if (cells_of_[input].empty()) {
-      const size_t new_tokens = cell.Get(option::kMaxNewTokens);
+      const size_t new_tokens = config.least_room();
       for (const InputPrompt& each : set_index.inputs[input].prompts) {
         warnings.CheckFit(each.prompt, *models[model], each.tokens.size(), new_tokens);
       }
@@ -130,6 +131,7 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
     }
     planned.estimators = EstimatorsFor(strategy, cell, planned.target.has_value());
     planned.vocabulary = static_cast<int64_t>(config.vocabulary);
+    planned.context = config.context;
     planned.is_chat = config.is_chat;
     planned.stops = config.stop_strings;
     planned.uses_reference = strategy.needs_reference;
@@ -186,25 +188,25 @@ void Plan::WarnOfChatModels() const {
 
 size_t Plan::ModelFor(const Settings& cell) {
   const ModelName name{cell.Get(option::kModel), cell.Get(option::kTokenizer),
-                       cell.Get(option::kPrecision)};
+                       Precisions::Of(cell)};
   const size_t index = std::ranges::find(model_names_, name) - model_names_.begin();
   if (index == models.size()) {
-    models.push_back(OpenModel(name.model, name.tokenizer, resources, name.precision));
+    models.push_back(OpenModel(name.model, name.tokenizer, resources, name.precisions));
     model_names_.push_back(name);
     constraints.emplace_back(registry_.constraints(), models[index]->tokenizer().pieces(),
                              models[index]->info().vocabulary);
     set_index.models.push_back({name.model, models[index]->revision(), "",
-                                models[index]->tokenizer().hash(), "", name.precision});
+                                models[index]->tokenizer().hash(), "", name.precisions});
   }
   return index;
 }
 
 // Cells share an input of whole prompts wherever those fit. Otherwise a cell's prompts are
 // truncated for its own max_new_tokens, so that other cells cannot change its samples.
-size_t Plan::InputFor(const Settings& settings, const Cell& cell, size_t model,
+size_t Plan::InputFor(const GenerationConfig& config, const Cell& cell, size_t model,
                       const std::vector<Prompt>& prompts, const Keys& keys) {
   using namespace option;  // NOLINT(google-build-using-namespace)
-  const size_t new_tokens = settings.Get(kMaxNewTokens);
+  const size_t new_tokens = config.least_room();
   const size_t context = models[model]->info().context;
   const Settings whole = ColumnsOfInput(cell, {}, keys);
   const Settings truncated = ColumnsOfInput(cell, {kTruncate.name, kMaxNewTokens.name}, keys);
@@ -215,7 +217,7 @@ size_t Plan::InputFor(const Settings& settings, const Cell& cell, size_t model,
     }
   }
 
-  const bool truncate = settings.Get(kTruncate) == "left";
+  const bool truncate = config.settings.Get(kTruncate) == "left";
   Input input{model, whole, false, TokenizePrompts(prompts, *models[model], new_tokens, truncate)};
   size_t longest = 0;
   for (const InputPrompt& each : input.prompts) longest = std::max(longest, each.tokens.size());

@@ -57,7 +57,7 @@ class Plan {
   struct ModelName {
     std::string model;
     std::string tokenizer;
-    std::string precision;
+    Precisions precisions;
 
     bool operator==(const ModelName&) const = default;
   };
@@ -71,7 +71,7 @@ class Plan {
   // By cell: the prompts as its model is to see them. `built` holds those that are not just the
   // experiment's own.
   std::vector<const std::vector<Prompt>*> BuildPrompts(std::deque<std::vector<Prompt>>& built);
-  size_t InputFor(const Settings& settings, const Cell& cell, size_t model,
+  size_t InputFor(const GenerationConfig& config, const Cell& cell, size_t model,
                   const std::vector<Prompt>& prompts, const Keys& keys);
 
   const Registry& registry_;

@@ -31,6 +31,7 @@ class LanguageModel:
         name: A Hugging Face id, or a folder in that layout.
         tokenizer: An id or a folder, if not the model's own tokenizer.
         precision: "float32", "int16" or "bfloat16", for all that this model computes.
+        kv_precision: "auto", "float32" or "float16", for its cache of keys and values.
         flags: As in `run`, such as `threads` and `memory`.
     """
 
@@ -40,20 +41,24 @@ class LanguageModel:
         *,
         tokenizer: str | os.PathLike[str] | None = None,
         precision: str = "float32",
+        kv_precision: str = "auto",
         **flags: Any,
     ) -> None:
         self.name = _name(name, "the model")
         self._tokenizer = "" if tokenizer is None else _name(tokenizer, "the tokenizer")
         self.precision = checked_text(precision, "precision")
+        self.kv_precision = checked_text(kv_precision, "kv_precision")
         self._flags = dict(flags)
         resources = take_flags(flags)
         if flags:
             raise UserError(
-                f"LanguageModel takes no {next(iter(flags))}; it takes tokenizer, precision and "
-                f"the flags {', '.join(resources)}, and settings go to generate"
+                f"LanguageModel takes no {next(iter(flags))}; it takes tokenizer, precision, "
+                f"kv_precision and the flags {', '.join(resources)}, and settings go to generate"
             )
         self._model = perform(
-            lambda call: call.load_model(self.name, self._tokenizer, self.precision, resources),
+            lambda call: call.load_model(
+                self.name, self._tokenizer, self.precision, self.kv_precision, resources
+            ),
             plugins=[],
         )
 
@@ -91,6 +96,7 @@ class LanguageModel:
         keywords: dict[str, Any] = {
             "tokenizer": self._tokenizer or None,
             "precision": self.precision,
+            "kv_precision": self.kv_precision,
         }
         return partial(LanguageModel, **keywords | self._flags), (self.name,)
 
@@ -100,4 +106,5 @@ class LanguageModel:
 
     def __repr__(self) -> str:
         precision = "" if self.precision == "float32" else f", precision={self.precision!r}"
-        return f"LanguageModel({self.name!r}{precision})"
+        cache = "" if self.kv_precision == "auto" else f", kv_precision={self.kv_precision!r}"
+        return f"LanguageModel({self.name!r}{precision}{cache})"

@@ -125,7 +125,7 @@ class PythonModel {
  public:
   explicit PythonModel(std::shared_ptr<const ResidentModel> loaded)
       : hash_(loaded->source->HashWeights() + loaded->source->tokenizer().hash() +
-              (loaded->precision == option::kPrecision.fallback ? "" : loaded->precision)),
+              loaded->precisions.KeyText()),
         builtin_(std::make_shared<Generator>(std::move(loaded), BuiltinRegistry())) {}
 
   // use(generator, settings), with the call's plug-ins. Without any, masks stay cached.
@@ -154,10 +154,12 @@ class PythonModel {
 };
 
 PythonModel LoadForPython(Call& call, const std::string& name, const std::string& tokenizer,
-                          const std::string& precision, const nb::dict& flags) {
+                          const std::string& precision, const std::string& kv_precision,
+                          const nb::dict& flags) {
   const Resources resources = ReadResources(flags);
   return call.Work([&] {
-    return PythonModel(std::make_shared<ResidentModel>(name, tokenizer, resources, precision));
+    return PythonModel(std::make_shared<ResidentModel>(name, tokenizer, resources,
+                                                       Precisions{precision, kv_precision}));
   });
 }
 

@@ -18,6 +18,14 @@ struct GenerationConfig {
   GenerationConfig(const Strategy& strategy, std::span<const Transform> transforms,
                    Settings settings, const ModelInfo& model, bool constrained = false);
 
+  // The most tokens in a sequence after a prompt of this length.
+  [[nodiscard]] size_t LimitAfter(size_t prompt_length) const {
+    return context ? std::min(max_new_tokens, *context - prompt_length) : max_new_tokens;
+  }
+  // The new tokens for which every prompt must leave room in the context.
+  [[nodiscard]] size_t least_room() const {
+    return context ? option::kMaxNewTokens.fallback : max_new_tokens;
+  }
   // The most generated nodes that a set can hold with `live` sequences alive.
   [[nodiscard]] size_t Nodes(size_t live) const;
   // How many sequences are alive at once. A set that unrolls can be made in parts of any size.
@@ -41,6 +49,7 @@ struct GenerationConfig {
   bool masks_first;
   size_t width;  // The sequences alive at once, if the set is made whole.
   size_t max_new_tokens;
+  std::optional<size_t> context;  // The model's, if max_new_tokens gives way to it.
   size_t vocabulary;
   size_t branching;  // The most children that a prefix can have.
   // Whether its sets only score their job's prompt, and so make no nodes of their own.

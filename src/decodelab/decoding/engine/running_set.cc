@@ -35,10 +35,11 @@ RunningSet::RunningSet(SetRequest request, Tree& tree, NodeRef prompt, size_t ma
     : request_(std::move(request)),
       tree_(tree),
       prompt_(std::move(prompt)),
+      limit_(config().LimitAfter(request_.prompt_length)),
       max_live_(max_live),
       pieces_(pieces) {
   const auto state = std::make_shared<Prefix::State>();
-  if (config().max_new_tokens == 0) state->finish = Finish::kLength;
+  if (limit_ == 0) state->finish = Finish::kLength;
   if (constraint().start) Constrain(*state, constraint().start);
   root_ = Prefix(state);
 }
@@ -68,7 +69,7 @@ void RunningSet::Resolve() {
   const Prefix::State* previous = nullptr;
   for (const Prefix& prefix : waiting()) {
     const Prefix::State& state = prefix.state();
-    Assert(state.length <= config().max_new_tokens, "a strategy stays within max_new_tokens");
+    Assert(state.length <= limit_, "a strategy stays within max_new_tokens");
     if (!state.node) {
       // In a chain of prefixes, each one token longer, the search for a node starts from the last
       // one found. Starting from the prompt would take quadratic time.
@@ -131,7 +132,7 @@ Prefix RunningSet::Extend(const Prefix& prefix, const Candidate& next) const {
 TokenMask RunningSet::AllowedAfter(const Prefix::State& state) const {
   const ConstraintState& text = *state.constraint;
   const StopTokens& stop_tokens = *constraint().stop_tokens;
-  const size_t room = config().max_new_tokens - state.length;
+  const size_t room = limit_ - state.length;
   TokenMask allowed =
       config().strategy.aim == Aim::kExact ? text.AllowedWithin(room) : text.Allowed();
   if (allowed.size() != stop_tokens.vocabulary()) {
@@ -189,7 +190,7 @@ std::optional<Finish> RunningSet::Ending(const Prefix::State& state) const {
     const std::vector<Token> tokens = state.LastTokens(state.length);
     if (config().stop_predicate(tokens, Bytes(tokens))) return Finish::kStop;
   }
-  if (state.length >= config().max_new_tokens) return Finish::kLength;
+  if (state.length >= limit_) return Finish::kLength;
   return std::nullopt;
 }
 

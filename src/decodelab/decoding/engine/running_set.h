@@ -61,6 +61,7 @@ class RunningSet : public Search {
   SetRequest request_;
   Tree& tree_;
   NodeRef prompt_;
+  size_t limit_;
   size_t max_live_;
   std::span<const std::string> pieces_;
   Prefix root_;

@@ -79,10 +79,9 @@ AttentionCost AttentionCostOf(const Architecture& architecture) {
 }
 
 void SetPortableMemory(const Architecture& architecture, const StoredWeights& weights,
-                       Precision precision, ModelInfo& info) {
+                       Precision precision, NumberType kv_type, ModelInfo& info) {
   const Architecture& a = architecture;
-  const int64_t element_bytes = precision == Precision::kBfloat16 ? 2 : kFloatBytes;
-  const auto layer_bytes = static_cast<int64_t>(2 * a.key_width()) * element_bytes;
+  const auto layer_bytes = static_cast<int64_t>(2 * a.key_width() * BytesOf(kv_type));
   const auto hidden_bytes = static_cast<int64_t>(a.width) * kFloatBytes;
   // Each operator makes a new tensor, and the queries are padded to whole groups.
   const auto row_floats = static_cast<int64_t>(6 * a.width + 12 * a.qkv_width() + 5 * a.inner);

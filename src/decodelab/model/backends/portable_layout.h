@@ -35,7 +35,7 @@ AttentionCost AttentionCostOf(const Architecture& architecture);
 
 // These two fill in the memory of `info`. If it has a `gpu`, the model is to run there.
 void SetPortableMemory(const Architecture& architecture, const StoredWeights& weights,
-                       Precision precision, ModelInfo& info);
+                       Precision precision, NumberType kv_type, ModelInfo& info);
 // For a TorchScript file. Each position keeps `cache_bytes` of keys and values, and a hidden vector
 // or logits of `head_floats`.
 void SetScriptMemory(int64_t weight_bytes, int64_t cache_bytes, int64_t head_floats,

@@ -24,6 +24,7 @@ struct PortableModel {
   const StoredWeights& weights;
   const ModelInfo& info;
   Precision precision;
+  NumberType kv_type;
 };
 
 class TorchBackend {

@@ -106,6 +106,13 @@ Precision PrecisionOn(const Resources& resources, const std::string& name) {
   return name == "bfloat16" ? Precision::kBfloat16 : Precision::kFloat32;
 }
 
+NumberType CacheType(const Precisions& precisions) {
+  CheckValue(option::kKvPrecision, precisions.cache);
+  if (precisions.cache == "float16") return NumberType::kFloat16;
+  const bool follows_products = precisions.cache == "auto" && precisions.products == "bfloat16";
+  return follows_products ? NumberType::kBfloat16 : NumberType::kFloat32;
+}
+
 // Opens LibTorch in any case, so that its lack is refused while planning.
 std::optional<GpuInfo> GpuOf(const Resources& resources) {
   const TorchBackend& torch = Torch();
@@ -118,9 +125,10 @@ std::optional<GpuInfo> GpuOf(const Resources& resources) {
 class CheckpointSource : public ModelSource {
  public:
   CheckpointSource(const std::string& model, const std::string& tokenizer, Resources resources,
-                   Precision precision)
+                   const Precisions& precisions)
       : resources_(std::move(resources)),
-        precision_(precision),
+        precision_(PrecisionOn(resources_, precisions.products)),
+        kv_type_(CacheType(precisions)),
         repository_(model, resources_),
         checkpoint_(repository_),
         tokenizer_files_(tokenizer.empty() ? repository_.ReadTokenizerFiles()
@@ -135,11 +143,11 @@ class CheckpointSource : public ModelSource {
     FitTokenizer(tokenizer_, tokenizer, model, vocabulary, resources_);
     checkpoint_.info.end_tokens = EndTokens(configs_, tokenizer_, vocabulary);
     if (tuned()) {
-      info_ = TunedInfo(checkpoint_, precision_);
+      info_ = TunedInfo(checkpoint_, precision_, kv_type_);
     } else {
       info_ = checkpoint_.info;
       info_.gpu = GpuOf(resources_);
-      SetPortableMemory(checkpoint_.architecture, checkpoint_.weights, precision_, info_);
+      SetPortableMemory(checkpoint_.architecture, checkpoint_.weights, precision_, kv_type_, info_);
     }
   }
 
@@ -155,7 +163,7 @@ class CheckpointSource : public ModelSource {
   }
 
   [[nodiscard]] std::shared_ptr<const Model> Load() const override {
-    return tuned() ? LoadTuned(checkpoint_, precision_, resources_.threads)
+    return tuned() ? LoadTuned(checkpoint_, precision_, kv_type_, resources_.threads)
                    : Torch().LoadPortable(portable(), resources_);
   }
 
@@ -176,11 +184,12 @@ class CheckpointSource : public ModelSource {
            precision_ != Precision::kBfloat16;
   }
   [[nodiscard]] PortableModel portable() const {
-    return {checkpoint_.architecture, checkpoint_.weights, info_, precision_};
+    return {checkpoint_.architecture, checkpoint_.weights, info_, precision_, kv_type_};
   }
 
   Resources resources_;
   Precision precision_;
+  NumberType kv_type_;
   Repository repository_;
   Checkpoint checkpoint_;
   TokenizerFiles tokenizer_files_;
@@ -249,13 +258,18 @@ std::string TokenizerName(const std::string& model, const std::string& tokenizer
 }
 
 std::unique_ptr<ModelSource> OpenModel(const std::string& model, const std::string& tokenizer,
-                                       const Resources& resources, const std::string& precision) {
+                                       const Resources& resources, const Precisions& precisions) {
   if (!IsScriptFile(model)) {
-    return std::make_unique<CheckpointSource>(model, tokenizer, resources,
-                                              PrecisionOn(resources, precision));
+    return std::make_unique<CheckpointSource>(model, tokenizer, resources, precisions);
   }
-  if (precision != option::kPrecision.fallback) {
-    Refuse("precision={} needs a checkpoint; {} computes as its own code says", precision, model);
+  if (precisions.products != option::kPrecision.fallback) {
+    Refuse("precision={} needs a checkpoint; {} computes as its own code says", precisions.products,
+           model);
+  }
+  if (precisions.cache != option::kKvPrecision.fallback) {
+    Refuse(
+        "kv_precision={} needs a checkpoint; {} keeps the keys and values that its own code gives",
+        precisions.cache, model);
   }
   return std::make_unique<ScriptSource>(model, tokenizer, resources);
 }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "decodelab/api/resources.h"
+#include "decodelab/base/precisions.h"
 #include "decodelab/model/model.h"
 #include "decodelab/model/tokenizer/tokenizer_files.h"
 
@@ -36,10 +37,10 @@ bool IsScriptFile(const std::string& model);
 std::string TokenizerName(const std::string& model, const std::string& tokenizer);
 
 // `tokenizer` is empty for the model's own. `resources` has been through ResolveResources.
-// `precision` is a value of that setting. It chooses the backend, if `resources` has not.
+// The precision of the products chooses the backend, if `resources` has not.
 std::unique_ptr<ModelSource> OpenModel(const std::string& model, const std::string& tokenizer,
                                        const Resources& resources,
-                                       const std::string& precision = "float32");
+                                       const Precisions& precisions = {});
 // The same model's tokenizer and its files, without its weights.
 TokenizerFiles OpenTokenizerFiles(const std::string& model, const std::string& tokenizer,
                                   const Resources& resources);

@@ -22,13 +22,13 @@ ReplyContext ContextOfSet(const Design& design, const TaskPlan& plan, const Save
 void ReadAnswers(const Design& design, const TaskPlan& plan, SavedSet& set) {
   if (!plan.reader) return;
   const ReplyContext context = ContextOfSet(design, plan, set);
+  const Settings columns = design.cells[set.cell].ColumnsAfter(set.prompt_tokens.size());
   set.marks.answers.clear();
   for (const Sample& sample : set.result.samples) {
     std::optional<std::string>& answer = set.marks.answers.emplace_back();
     if (sample.finish == Finish::kFailed) continue;
-    const bool is_cut =
-        sample.finish == Finish::kLength &&
-        (!plan.has_model || IsCutAt(sample.tokens.size(), design.cells[set.cell].columns));
+    const bool is_cut = sample.finish == Finish::kLength &&
+                        (!plan.has_model || IsCutAt(sample.tokens.size(), columns));
     answer = plan.reader->Read(sample.text, is_cut, context);
   }
 }

@@ -186,7 +186,7 @@ void MeasuredSet::MakeView(const TaskPlan& plan) {
           .vocabulary = cell.vocabulary,
           .model_rows = saved.result.model_rows,
           .prompt = saved.prompt(),
-          .settings = cell.columns,
+          .settings = cell.ColumnsAfter(saved.prompt_tokens.size()),
           .weights = ValuesAt(weighted.weights, indices_),
           .answers = ValuesAt(saved.marks.answers, indices_),
           .is_weighted = cell.guarantee == Guarantee::kWeighted};

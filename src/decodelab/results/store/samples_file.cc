@@ -82,7 +82,8 @@ bool FormatsDiffer(const SetIndex& index) {
     Settings format = input.settings;
     for (const std::string_view name :
          {option::kModel.name, option::kTokenizer.name, option::kPrecision.name,
-          option::kPrompts.name, option::kTruncate.name, option::kMaxNewTokens.name}) {
+          option::kKvPrecision.name, option::kPrompts.name, option::kTruncate.name,
+          option::kMaxNewTokens.name}) {
       format.Erase(name);
     }
     return format;
@@ -129,12 +130,12 @@ void ForEachLineOfPrompts(const SetIndex& index, const StoreReader& store,
 // Returns the origins of the stored sets, and warns if those of one precision have several.
 Strings CheckOrigins(const SetIndex& index, const StoreReader& store) {
   std::set<std::string> all;
-  std::map<std::string, std::set<std::string>> by_precision;
+  std::map<Precisions, std::set<std::string>> by_precision;
   const auto add = [&](const SetId& id) {
     const Hash128 key = index.Key(id);
     if (!store.Has(key) || store.Origin(key).empty()) return;
     all.insert(store.Origin(key));
-    by_precision[index.models[index.inputs[id.input].model].precision].insert(store.Origin(key));
+    by_precision[index.models[index.inputs[id.input].model].precisions].insert(store.Origin(key));
   };
   index.ForEachScoring(add);
   index.ForEachSet(add);

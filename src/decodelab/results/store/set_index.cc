@@ -99,6 +99,7 @@ Json CellToJson(const Cell& cell) {
             {"is_chat", cell.is_chat},
             {"stops", cell.stops},
             {"fingerprint", cell.fingerprint}};
+  if (cell.context) json["context"] = *cell.context;
   if (cell.guarantee) json["guarantee"] = kGuaranteeNames.at(static_cast<size_t>(*cell.guarantee));
   if (cell.subsets) json["subsets"] = kSubsetsNames.at(static_cast<size_t>(*cell.subsets));
   if (cell.answer_keys) json["answer_keys"] = SettingsToJson(*cell.answer_keys);
@@ -126,6 +127,7 @@ Cell CellFromJson(const Json& json) {
             .is_chat = json.at("is_chat"),
             .stops = json.at("stops"),
             .fingerprint = json.at("fingerprint")};
+  if (json.contains("context")) cell.context = json.at("context");
   if (json.contains("answer_keys")) cell.answer_keys = SettingsFromJson(json.at("answer_keys"));
   if (json.contains("target")) {
     const Json& target = json.at("target");
@@ -145,7 +147,9 @@ Json ModelsToJson(const std::vector<ModelEntry>& models) {
                     {"weights_hash", model.weights_hash},
                     {"tokenizer_hash", model.tokenizer_hash},
                     {"pieces_hash", model.pieces_hash}});
-    if (model.precision != option::kPrecision.fallback) json.back()["precision"] = model.precision;
+    const auto& [products, cache] = model.precisions;
+    if (products != option::kPrecision.fallback) json.back()["precision"] = products;
+    if (cache != option::kKvPrecision.fallback) json.back()["kv_precision"] = cache;
   }
   return json;
 }
@@ -153,9 +157,13 @@ Json ModelsToJson(const std::vector<ModelEntry>& models) {
 std::vector<ModelEntry> ModelsFromJson(const Json& json) {
   std::vector<ModelEntry> models;
   for (const Json& model : json) {
-    models.push_back({model.at("model"), model.at("revision"), model.at("weights_hash"),
-                      model.at("tokenizer_hash"), model.at("pieces_hash"),
-                      model.value("precision", option::kPrecision.fallback)});
+    models.push_back({model.at("model"),
+                      model.at("revision"),
+                      model.at("weights_hash"),
+                      model.at("tokenizer_hash"),
+                      model.at("pieces_hash"),
+                      {model.value("precision", option::kPrecision.fallback),
+                       model.value("kv_precision", option::kKvPrecision.fallback)}});
   }
   return models;
 }
@@ -197,7 +205,7 @@ Hash128 SetIndex::Key(const SetId& id) const {
   if (!id.cell) {
     const ModelEntry& model = models[inputs[id.input].model];
     hasher.Field(model.weights_hash).Field("prompt");
-    if (model.precision != option::kPrecision.fallback) hasher.Field(model.precision);
+    if (model.precisions != Precisions()) hasher.Field(model.precisions.KeyText());
     return hasher.Short();
   }
   const Cell& cell = design.cells[*id.cell];

@@ -11,6 +11,7 @@
 #include "decodelab/base/files.h"
 #include "decodelab/base/hash.h"
 #include "decodelab/base/json.h"
+#include "decodelab/base/precisions.h"
 #include "decodelab/experiment/cell.h"
 #include "decodelab/experiment/prompts/prompts.h"
 
@@ -22,7 +23,7 @@ struct ModelEntry {
   std::string weights_hash;
   std::string tokenizer_hash;
   std::string pieces_hash{};  // The hash of its file in store/tokenizers, if that is known.
-  std::string precision = option::kPrecision.fallback;
+  Precisions precisions{};
 };
 
 Json ModelsToJson(const std::vector<ModelEntry>& models);

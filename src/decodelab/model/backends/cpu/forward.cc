@@ -4,12 +4,16 @@
 #include <array>
 #include <cmath>
 
+#include "decodelab/base/errors.h"
+
 namespace decodelab {
 namespace {
 
 // Rows are padded, so that neighbouring ones do not compete for the same sets of the processor's
 // cache.
 constexpr size_t kRowPadding = 16;
+// The queries of a group, and their outputs, stay in the processor's nearest caches.
+constexpr size_t kMostQueriesInGroup = 48;
 
 // A [rows][columns] matrix in `storage`.
 MatrixView Scratch(std::vector<float>& storage, size_t rows, size_t columns) {
@@ -60,15 +64,13 @@ void Rotation::Apply(float* head) const {
 }
 
 ForwardPass::ForwardPass(const Architecture& architecture, const TunedWeights& weights,
-                         ThreadPool& thread_pool)
-    : architecture_(architecture),
-      weights_(weights),
-      thread_pool_(thread_pool),
-      layout_(architecture) {
+                         const PageLayout& layout, ThreadPool& thread_pool)
+    : architecture_(architecture), weights_(weights), thread_pool_(thread_pool), layout_(layout) {
   for (const LayerAttention& layer : architecture.layers) {
     const auto found = std::ranges::find(rotaries_, layer.rotary);
     rotary_of_layer_.push_back(found - rotaries_.begin());
     if (found == rotaries_.end()) rotaries_.push_back(layer.rotary);
+    plan_of_window_.try_emplace(layer.window);
   }
 }
 
@@ -87,10 +89,12 @@ size_t ForwardPass::RowBytes(const Architecture& architecture, Precision precisi
 //   qkv       [rows][qkv_width]    queries, keys and values
 //   attended  [rows][query_width]  the heads' outputs, side by side
 //   expanded  [rows][inner]        the middle layer of the MLP
-void ForwardPass::Run(std::span<const ForwardRow> rows, size_t with_hidden) {
+void ForwardPass::Run(std::span<const Token> tokens,
+                      std::span<const CachedPosition* const> positions, size_t with_hidden) {
   const Architecture& a = architecture_;
-  const size_t count = rows.size();
-  rows_ = rows;
+  const size_t count = tokens.size();
+  rows_ = positions;
+  PlanAttention();
   const MatrixView residual = Scratch(residual_, count, a.width);
   const MatrixView normed = Scratch(normed_, count, a.width);
   const MatrixView qkv = Scratch(wide_, count, WideColumns(a));
@@ -98,14 +102,14 @@ void ForwardPass::Run(std::span<const ForwardRow> rows, size_t with_hidden) {
   const MatrixView expanded = qkv;  // Attention is done with qkv before the MLP starts.
 
   rotations_.resize(count * rotaries_.size());
-  ForRows(thread_pool_, count, [&](size_t r) { Embed(r, residual[r]); });
+  ForRows(thread_pool_, count, [&](size_t r) { Embed(r, tokens[r], residual[r]); });
   for (size_t i = 0; i < weights_.layers.size(); ++i) {
     const TunedWeights::Layer& layer = weights_.layers[i];
 
     Normalize(layer.before_attention, residual, normed);
     Product(rows_.size(), normed, layer.qkv, {Write::kStore}, qkv);
     StoreKeysAndValues(i, qkv);
-    if (i + 1 == weights_.layers.size()) rows_ = rows.first(with_hidden);
+    if (i + 1 == weights_.layers.size()) rows_ = rows_.first(with_hidden);
     if (rows_.empty()) return;
     AttendAllHeads(i, qkv, attended);
     if (a.parallel) Normalize(layer.before_mlp, residual, normed);
@@ -120,26 +124,33 @@ void ForwardPass::Run(std::span<const ForwardRow> rows, size_t with_hidden) {
     }
     AddBranch(expanded, layer.down, layer.after_mlp, residual);
   }
-  ForRows(thread_pool_, with_hidden, [&](size_t r) {
-    weights_.final_norm.Apply(residual[r], rows[r].block + layout_.hidden_offset());
-  });
+  ForRows(thread_pool_, with_hidden,
+          [&](size_t r) { weights_.final_norm.Apply(residual[r], rows_[r]->hidden()); });
 }
 
-void ForwardPass::Logits(std::span<const float* const> blocks, std::span<float> logits) {
+void ForwardPass::Logits(std::span<const float* const> vectors, std::span<float> logits) {
   const size_t width = architecture_.width;
-  const MatrixView hidden = Scratch(normed_, blocks.size(), width);
-  ForRows(thread_pool_, blocks.size(),
-          [&](size_t r) { std::copy_n(blocks[r] + layout_.hidden_offset(), width, hidden[r]); });
-  Product(blocks.size(), hidden, weights_.head, {Write::kStore},
+  const MatrixView hidden = Scratch(normed_, vectors.size(), width);
+  ForRows(thread_pool_, vectors.size(),
+          [&](size_t r) { std::copy_n(vectors[r], width, hidden[r]); });
+  Product(vectors.size(), hidden, weights_.head, {Write::kStore},
           {logits.data(), architecture_.vocabulary});
 }
 
+// A group of rows is one task for each kv head, and there are enough tasks for all the threads.
+void ForwardPass::PlanAttention() {
+  const Architecture& a = architecture_;
+  const size_t fewest_groups = CeilDiv(2 * static_cast<size_t>(thread_pool_.threads()), a.kv_heads);
+  const size_t most_rows = std::min(CeilDiv(kMostQueriesInGroup, a.heads / a.kv_heads),
+                                    CeilDiv(rows_.size(), fewest_groups));
+  for (auto& [window, plan] : plan_of_window_) plan.Make(rows_, window, most_rows);
+}
+
 // Fills x[width] with a row's embedding, and sets the rotations of its position.
-void ForwardPass::Embed(size_t row, float* x) {
+void ForwardPass::Embed(size_t row, Token token, float* x) {
   const size_t width = architecture_.width;
-  const size_t position = rows_[row].path.size() - 1;
-  std::visit([&](const auto& tokens) { tokens.GetOutput(rows_[row].token, {x, width}); },
-             weights_.tokens);
+  const size_t position = rows_[row]->position();
+  std::visit([&](const auto& tokens) { tokens.GetOutput(token, {x, width}); }, weights_.tokens);
   for (size_t i = 0; i < width; ++i) x[i] *= architecture_.embedding_scale;
   if (architecture_.learned_positions) {
     for (size_t i = 0; i < width; ++i) x[i] += weights_.positions[position * width + i];
@@ -185,34 +196,35 @@ void ForwardPass::StoreKeysAndValues(size_t layer, MatrixView qkv) {
     for (size_t head = 0; head < a.heads; ++head) rotation.Apply(queries + head * size);
     for (size_t head = 0; head < a.kv_heads; ++head) {
       rotation.Apply(keys + head * size);
-      float* cached = rows_[r].block + layout_.KeyOffset(layer, head);
-      std::copy_n(keys + head * size, size, cached);
-      std::copy_n(values + head * size, size, cached + PaddedHead(size));
+      if (!StoreInCache(keys + head * size, values + head * size, layout_.Head(layer, head),
+                        rows_[r]->place())) {
+        Refuse(
+            "layer {} of this model has keys or values too large for float16; leave out "
+            "kv_precision",
+            layer);
+      }
     }
   });
 }
 
-// `out` is [rows][heads][head_size]. The queries that read one kv head, of all the rows, go through
-// the kernel in groups.
+// `out` is [rows][heads][head_size].
 void ForwardPass::AttendAllHeads(size_t layer, MatrixView qkv, MatrixView out) {
   const Architecture& a = architecture_;
   const LayerAttention& attention = a.layers[layer];
   const size_t heads_per_kv = a.heads / a.kv_heads;
-  const size_t queries = rows_.size() * heads_per_kv;
-  const size_t groups = CeilDiv(queries, kAttentionGroup);
-  thread_pool_.For(a.kv_heads * groups, [&](size_t part) {
-    const size_t kv_head = part / groups;
-    const size_t first = part % groups * kAttentionGroup;
-    const size_t count = std::min(kAttentionGroup, queries - first);
-    std::array<AttentionRow, kAttentionGroup> group{};
-    for (size_t i = 0; i < count; ++i) {
-      const size_t r = (first + i) / heads_per_kv;
-      const size_t head = kv_head * heads_per_kv + (first + i) % heads_per_kv;
-      std::span<const float* const> seen = rows_[r].path;
-      if (attention.window > 0) seen = seen.last(std::min(attention.window, seen.size()));
-      group[i] = {seen, qkv[r] + head * a.head_size, out[r] + head * a.head_size};
+  const auto& groups = plan_of_window_.at(attention.window).groups();
+  thread_pool_.For(a.kv_heads * groups.size(), [&](size_t task) {
+    const size_t kv_head = task / groups.size();
+    const size_t column = kv_head * heads_per_kv * a.head_size;
+    std::array<AttentionRow, kMostQueriesInGroup> rows;
+    size_t count = 0;
+    for (const AttentionPlan::Row& row : groups[task % groups.size()]) {
+      if (row.index >= rows_.size()) continue;  // It needs no output from the last layer.
+      rows[count++] = {row.blocks, row.begin, row.end, qkv[row.index] + column,
+                       out[row.index] + column};
     }
-    Attend(std::span(group).first(count), layout_.KeyOffset(layer, kv_head), a.head_size,
+    if (count == 0) return;
+    Attend(std::span(rows).first(count), heads_per_kv, layout_.Head(layer, kv_head),
            attention.scale);
   });
 }

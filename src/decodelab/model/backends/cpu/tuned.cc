@@ -5,100 +5,96 @@
 namespace decodelab {
 namespace {
 
-// Keeps a block of the pool for each slot, and hands the rows to the forward pass.
+// Keeps a position of the cache for each slot, and hands the rows to the forward pass.
 class TunedRunner : public ModelRunner {
  public:
-  TunedRunner(const Architecture& architecture, const TunedWeights& weights, BlockPool& pool,
+  TunedRunner(const Architecture& architecture, const TunedWeights& weights, KvCache& cache,
               ThreadPool& thread_pool)
       : width_(architecture.width),
-        hidden_offset_(BlockLayout(architecture).hidden_offset()),
-        pool_(pool),
-        forward_(architecture, weights, thread_pool) {}
+        cache_(cache),
+        forward_(architecture, weights, cache.layout(), thread_pool) {}
 
   void Compute(std::span<const Slot> slots) override {
-    blocks_.resize(capacity());
-    rows_.resize(slots.size());
+    positions_.resize(capacity());
+    std::vector<Token> tokens(slots.size());
+    std::vector<const CachedPosition*> rows(slots.size());
     size_t with_outputs = 0;  // Rows with outputs come first; the others fill from the end.
     size_t first_without = slots.size();
     for (const Slot slot : slots) {
-      ForwardRow& row = entry(slot).has_outputs ? rows_[with_outputs++] : rows_[--first_without];
-      row.token = entry(slot).token;
-      row.block = pool_.Take();
-      blocks_[slot].reset(row.block, [&pool = pool_](float* block) { pool.Give(block); });
-      row.path.clear();
-      for (const Slot ancestor : Path(slot)) row.path.push_back(block(ancestor));
+      const Entry& added = entry(slot);
+      const CachedPosition* parent =
+          added.parent == kNoSlot ? nullptr : positions_[added.parent].get();
+      positions_[slot] = std::make_shared<const CachedPosition>(cache_, parent, limits().slots);
+      const size_t row = added.has_outputs ? with_outputs++ : --first_without;
+      tokens[row] = added.token;
+      rows[row] = positions_[slot].get();
     }
-    forward_.Run(rows_, with_outputs);
+    forward_.Run(tokens, rows, with_outputs);
     CountRows(std::ssize(slots));
   }
 
   void Logits(std::span<const Slot> slots, std::span<float> out) override {
-    std::vector<const float*> blocks;
-    for (const Slot slot : slots) blocks.push_back(block(slot));
-    forward_.Logits(blocks, out);
+    std::vector<const float*> vectors;
+    for (const Slot slot : slots) vectors.push_back(positions_[slot]->hidden());
+    forward_.Logits(vectors, out);
   }
 
-  SharedPosition Share(Slot slot) override { return blocks_[slot]; }
+  SharedPosition Share(Slot slot) override { return positions_[slot]; }
   void Adopt(Slot slot, const SharedPosition& position) override {
-    blocks_.resize(capacity());
-    blocks_[slot] = position;
+    positions_.resize(capacity());
+    positions_[slot] = std::static_pointer_cast<const CachedPosition>(position);
   }
 
   [[nodiscard]] std::span<const float> Hidden(Slot slot) const override {
-    return {block(slot) + hidden_offset_, width_};
+    return {positions_[slot]->hidden(), width_};
   }
 
  private:
   void Free(Slot slot) noexcept override {
-    if (slot < std::ssize(blocks_)) blocks_[slot].reset();
-  }
-  [[nodiscard]] const float* block(Slot slot) const {
-    return static_cast<const float*>(blocks_[slot].get());
+    if (slot < std::ssize(positions_)) positions_[slot].reset();
   }
 
   size_t width_;
-  size_t hidden_offset_;
-  BlockPool& pool_;
+  KvCache& cache_;
   ForwardPass forward_;
-  std::vector<SharedPosition> blocks_;  // By slot; null until it is computed.
-  std::vector<ForwardRow> rows_;
+  std::vector<std::shared_ptr<const CachedPosition>> positions_;  // By slot; null until computed.
 };
 
 class TunedModel : public Model {
  public:
-  TunedModel(const Checkpoint& checkpoint, Precision precision, int threads)
-      : Model(TunedInfo(checkpoint, precision)),
+  TunedModel(const Checkpoint& checkpoint, Precision precision, NumberType kv_type, int threads)
+      : Model(TunedInfo(checkpoint, precision, kv_type)),
         architecture_(checkpoint.architecture),
         weights_(checkpoint, precision, threads),
-        pool_(BlockLayout(architecture_).floats()) {}
+        cache_(PageLayout(architecture_, kv_type)) {}
 
   [[nodiscard]] std::unique_ptr<ModelRunner> NewRunner(ThreadPool& thread_pool) const override {
-    return std::make_unique<TunedRunner>(architecture_, weights_, pool_, thread_pool);
+    return std::make_unique<TunedRunner>(architecture_, weights_, cache_, thread_pool);
   }
 
  private:
   Architecture architecture_;
   TunedWeights weights_;
-  mutable BlockPool pool_;
+  mutable KvCache cache_;
 };
 
 }  // namespace
 
-ModelInfo TunedInfo(const Checkpoint& checkpoint, Precision precision) {
+ModelInfo TunedInfo(const Checkpoint& checkpoint, Precision precision, NumberType kv_type) {
   const Architecture& architecture = checkpoint.architecture;
   ModelInfo info = checkpoint.info;
   const size_t packed_bytes = PackedFloats(checkpoint.weights, precision) * sizeof(float);
   info.cost.fixed_bytes += static_cast<int64_t>(packed_bytes) - checkpoint.weights.MatrixBytes();
   info.cost.position_bytes =
-      static_cast<int64_t>(BlockLayout(architecture).floats() * sizeof(float));
+      static_cast<int64_t>(KvCache::PositionBytes(PageLayout(architecture, kv_type)));
   info.cost.row_bytes = static_cast<int64_t>(ForwardPass::RowBytes(architecture, precision));
-  // A row's path has a pointer for each position, and as much room again to grow.
-  info.row_position_bytes = 2 * sizeof(float*);
+  info.row_position_bytes = 1;  // The plan of attention has a pointer for each block of a row.
   return info;
 }
 
-std::unique_ptr<Model> LoadTuned(const Checkpoint& checkpoint, Precision precision, int threads) {
-  return std::make_unique<TunedModel>(checkpoint, precision, threads);
+std::unique_ptr<Model> LoadTuned(const Checkpoint& checkpoint, Precision precision,
+                                 NumberType kv_type, int threads) {
+  return std::make_unique<TunedModel>(checkpoint, precision, kv_type, threads);
 }
 
 }  // namespace decodelab

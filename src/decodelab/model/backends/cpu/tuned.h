@@ -7,7 +7,8 @@
 
 namespace decodelab {
 
-ModelInfo TunedInfo(const Checkpoint& checkpoint, Precision precision);
-std::unique_ptr<Model> LoadTuned(const Checkpoint& checkpoint, Precision precision, int threads);
+ModelInfo TunedInfo(const Checkpoint& checkpoint, Precision precision, NumberType kv_type);
+std::unique_ptr<Model> LoadTuned(const Checkpoint& checkpoint, Precision precision,
+                                 NumberType kv_type, int threads);
 
 }  // namespace decodelab

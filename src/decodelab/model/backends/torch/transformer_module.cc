@@ -19,12 +19,6 @@
 namespace decodelab {
 namespace {
 
-at::ScalarType ScalarTypeOf(NumberType type) {
-  if (type == NumberType::kFloat16) return at::kHalf;
-  if (type == NumberType::kBfloat16) return at::kBFloat16;
-  return at::kFloat;
-}
-
 // The name by which the script's `activate` knows it.
 std::string NameOf(Activation activation) {
   switch (activation) {

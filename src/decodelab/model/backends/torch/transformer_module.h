@@ -7,7 +7,13 @@
 
 namespace decodelab {
 
-// The type of the products' inputs, and of the cache.
+inline at::ScalarType ScalarTypeOf(NumberType type) {
+  if (type == NumberType::kFloat16) return at::kHalf;
+  if (type == NumberType::kBfloat16) return at::kBFloat16;
+  return at::kFloat;
+}
+
+// The type of the products' inputs.
 inline at::ScalarType OperandType(Precision precision) {
   return precision == Precision::kBfloat16 ? at::kBFloat16 : at::kFloat;
 }

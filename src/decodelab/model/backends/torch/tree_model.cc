@@ -112,7 +112,7 @@ class TreeModel : public Model {
         threads_(threads),
         attention_cost_(AttentionCostOf(model.architecture)),
         cache_(BuildTreeModule(model, device, threads), model.architecture,
-               OperandType(model.precision), device) {}
+               ScalarTypeOf(model.kv_type), device) {}
 
   [[nodiscard]] std::unique_ptr<ModelRunner> NewRunner(ThreadPool& /*thread_pool*/) const override {
     return std::make_unique<TreeRunner>(cache_, attention_cost_, threads_);

@@ -1,7 +1,10 @@
 #include "decodelab/model/backends/cpu/kernels/attention.h"
 
 #include <algorithm>
+#include <bit>
+#include <cfloat>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #undef HWY_TARGET_INCLUDE
@@ -11,6 +14,7 @@
 #include <hwy/highway.h>
 
 #include "decodelab/model/backends/cpu/kernels/exp-inl.h"
+#include "decodelab/model/backends/cpu/kernels/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace decodelab::HWY_NAMESPACE {
@@ -22,153 +26,328 @@ constexpr hn::ScalableTag<float> kD;
 constexpr size_t kLanes = hn::MaxLanes(kD);
 using V = hn::Vec<decltype(kD)>;
 
-// A head is processed in slices of this many floats, which fit in the registers.
-constexpr size_t kSlice = PaddedHead(1);
-constexpr size_t kVectors = kSlice / kLanes;
-// Positions are processed in chunks of this many, which stay in the L1 cache for all the rows.
-constexpr size_t kChunk = 32;
-constexpr size_t kFloatsPerCacheLine = 16;
+// Both products make this many columns at a time: the scores of a block, or a slice of a head.
+constexpr size_t kColumns = kBlockPositions;
+constexpr size_t kMostTileRows = 6;
+constexpr size_t kSumRegisters = HWY_ARCH_X86 && kLanes < 16 ? 12 : 24;
+constexpr size_t kCacheLine = 64;
 
-using Path = std::span<const float* const>;
-
-// Up to kChunk slots from the position `from` on. Empty past the end of the path.
-HWY_INLINE Path Chunk(Path path, size_t from) {
-  if (from >= path.size()) return {};
-  return path.subspan(from, std::min(kChunk, path.size() - from));
-}
-
-// scores[j] += query . key j
-//   query   [kSlice]
-//   key j   [kSlice], at slots[j] + offset
-//   scores  [slots.size()]
-HWY_INLINE void AddScores(const float* query, Path slots, size_t offset, float* scores) {
-  V q[kVectors];
-  HWY_UNROLL(16)
-  for (size_t v = 0; v < kVectors; ++v) q[v] = hn::LoadU(kD, query + v * kLanes);
-  for (size_t j = 0; j < slots.size(); ++j) {
-    const float* key = slots[j] + offset;
-    // Two sums, so that each multiply-add need not wait for the one before it.
-    V even = hn::Zero(kD);
-    V odd = hn::Zero(kD);
-    HWY_UNROLL(8)
-    for (size_t v = 0; v < kVectors; v += 2) {
-      even = hn::MulAdd(q[v], hn::Load(kD, key + v * kLanes), even);
-      odd = hn::MulAdd(q[v + 1], hn::Load(kD, key + (v + 1) * kLanes), odd);
-    }
-    scores[j] += hn::ReduceSum(kD, hn::Add(even, odd));
+template <class Number>
+HWY_INLINE V LoadAsFloats(const std::byte* numbers, size_t first) {
+  const auto* from = reinterpret_cast<const Number*>(numbers) + first;
+  if constexpr (std::is_same_v<Number, float>) {
+    return hn::Load(kD, from);
+  } else {
+    return hn::PromoteTo(kD, hn::Load(hn::Rebind<Number, decltype(kD)>(), from));
   }
 }
 
-// out += the sum of weights[j] * value j
-//   weights  [slots.size()]
-//   value j  [kSlice], at slots[j] + offset
-//   out      [kSlice]
-HWY_INLINE void AddValues(const float* weights, Path slots, size_t offset, float* out) {
-  V sum[kVectors];
-  HWY_UNROLL(16)
-  for (size_t v = 0; v < kVectors; ++v) sum[v] = hn::LoadU(kD, out + v * kLanes);
-  for (size_t j = 0; j < slots.size(); ++j) {
-    const V weight = hn::Set(kD, weights[j]);
-    const float* value = slots[j] + offset;
+// Some rows of a matrix, each `offset` bytes from its own address.
+struct ScatteredRows {
+  const std::byte* const* addresses = nullptr;
+  size_t count = 0;
+  size_t offset = 0;
+};
+
+// out += in * matrix, summed in the order of the matrix's rows.
+//   in      [kRows, matrix.count], with rows `in_stride` apart
+//   matrix  [matrix.count, kColumns] of Number
+//   out     [kRows, kColumns], with rows `out_stride` apart
+// So that memory and arithmetic overlap, it prefetches a row of `next` for each of its own.
+template <class Number, size_t kRows>
+HWY_NOINLINE void AddTileProduct(const float* in, size_t in_stride, const ScatteredRows& matrix,
+                                 const ScatteredRows& next, size_t next_bytes, float* out,
+                                 size_t out_stride) {
+  constexpr size_t kVectors = std::min(kColumns / kLanes, std::bit_floor(kSumRegisters / kRows));
+  for (size_t column = 0; column < kColumns; column += kVectors * kLanes) {
+    V sum[kRows][kVectors];
+    HWY_UNROLL(6)
+    for (size_t r = 0; r < kRows; ++r) {
+      HWY_UNROLL(16)
+      for (size_t v = 0; v < kVectors; ++v) {
+        sum[r][v] = hn::Load(kD, out + r * out_stride + column + v * kLanes);
+      }
+    }
+    const size_t prefetched = column == 0 ? next.count : 0;
+    for (size_t i = 0; i < matrix.count; ++i) {
+      if (i < prefetched) {
+        const std::byte* row = next.addresses[i] + next.offset;
+        for (size_t at = 0; at < next_bytes; at += kCacheLine) __builtin_prefetch(row + at, 0, 2);
+      }
+      V w[kVectors];
+      HWY_UNROLL(16)
+      for (size_t v = 0; v < kVectors; ++v) {
+        w[v] = LoadAsFloats<Number>(matrix.addresses[i] + matrix.offset, column + v * kLanes);
+      } HWY_UNROLL(6)
+      for (size_t r = 0; r < kRows; ++r) {
+        const V x = hn::Set(kD, in[r * in_stride + i]);
+        HWY_UNROLL(16)
+        for (size_t v = 0; v < kVectors; ++v) AddProduct(x, w[v], sum[r][v]);
+      }
+    } HWY_UNROLL(6)
+    for (size_t r = 0; r < kRows; ++r) {
+      HWY_UNROLL(16)
+      for (size_t v = 0; v < kVectors; ++v) {
+        hn::Store(sum[r][v], kD, out + r * out_stride + column + v * kLanes);
+      }
+    }
+  }
+}
+
+template <class Number>
+constexpr std::array kTileOfHeight{AddTileProduct<Number, 1>, AddTileProduct<Number, 2>,
+                                   AddTileProduct<Number, 3>, AddTileProduct<Number, 4>,
+                                   AddTileProduct<Number, 5>, AddTileProduct<Number, 6>};
+
+// Writes kLanes keys as the columns of `out`, which is [size rounded up to kLanes][kColumns].
+template <class Number>
+HWY_NOINLINE void TransposeKeys(const std::byte* const (&keys)[kLanes], size_t size, float* out) {
+  for (size_t first = 0; first < size; first += kLanes) {
+    V rows[kLanes];
     HWY_UNROLL(16)
-    for (size_t v = 0; v < kVectors; ++v) {
-      sum[v] = hn::MulAdd(weight, hn::Load(kD, value + v * kLanes), sum[v]);
+    for (size_t i = 0; i < kLanes; ++i) rows[i] = LoadAsFloats<Number>(keys[i], first);
+    // Interleaving the two halves of a square matrix, log2 of its size times, transposes it.
+    HWY_UNROLL(4)
+    for (size_t round = 1; round < kLanes; round *= 2) {
+      V mixed[kLanes];
+      HWY_UNROLL(8)
+      for (size_t i = 0; i < kLanes / 2; ++i) {
+        mixed[2 * i] = hn::InterleaveWholeLower(kD, rows[i], rows[i + kLanes / 2]);
+        mixed[2 * i + 1] = hn::InterleaveWholeUpper(kD, rows[i], rows[i + kLanes / 2]);
+      } HWY_UNROLL(16)
+      for (size_t i = 0; i < kLanes; ++i) rows[i] = mixed[i];
+    } HWY_UNROLL(16)
+    for (size_t i = 0; i < kLanes; ++i) hn::Store(rows[i], kD, out + (first + i) * kColumns);
+  }
+}
+
+// One query's softmax so far.
+struct RunningSoftmax {
+  alignas(64) float totals[kLanes] = {};  // Their sum is that of the weights.
+  float top = -FLT_MAX;                   // A weight is exp(score - top).
+
+  // Replaces the scores [begin, end) of a block by their weights, and the others by 0. If the top
+  // rises, the earlier weights shrink, and so does their sum of values, which is out[padded].
+  HWY_INLINE void Weigh(float* scores, size_t begin, size_t end, float* out, size_t padded) {
+    std::fill(scores, scores + begin, -INFINITY);
+    std::fill(scores + end, scores + kColumns, -INFINITY);
+    V highest = hn::Load(kD, scores);
+    HWY_UNROLL(16)
+    for (size_t i = kLanes; i < kColumns; i += kLanes) {
+      highest = hn::Max(highest, hn::Load(kD, scores + i));
     }
+    V total = hn::Load(kD, totals);
+    if (!hn::AllFalse(kD, hn::Gt(highest, hn::Set(kD, top)))) {
+      const float new_top = hn::ReduceMax(kD, highest);
+      const V factor = ExpOfNegative(kD, hn::Set(kD, top - new_top));
+      top = new_top;
+      total = hn::Mul(total, factor);
+      for (size_t i = 0; i < padded; i += kLanes) {
+        hn::Store(hn::Mul(hn::Load(kD, out + i), factor), kD, out + i);
+      }
+    }
+    const V shift = hn::Set(kD, top);
+    HWY_UNROLL(4)
+    for (size_t i = 0; i < kColumns; i += kLanes) {
+      const V weight = ExpOfNegative(kD, hn::Sub(hn::Load(kD, scores + i), shift));
+      hn::Store(weight, kD, scores + i);
+      total = hn::Add(total, weight);
+    }
+    hn::Store(total, kD, totals);
   }
-  // Write the sums back.
-  HWY_UNROLL(16)
-  for (size_t v = 0; v < kVectors; ++v) hn::StoreU(sum[v], kD, out + v * kLanes);
+};
+
+// One block, with the neighbouring rows that have it.
+struct SharedBlock {
+  const BlockPlaces* places;
+  size_t start;  // The position of places[0].
+  size_t first_row;
+  size_t rows;
+  size_t begin;  // Some row sees each of places [begin, end).
+  size_t end;
+};
+
+// The part of the block at `start` that a row sees.
+std::pair<size_t, size_t> SeenPart(const AttentionRow& row, size_t start) {
+  return {std::max(row.begin, start) - start, std::min(row.end - start, kBlockPositions)};
 }
 
-// Replaces each score by exp(score - max), and returns their sum.
-//   scores  [count + kLanes]: the extra floats are filled with -infinity, to complete a last vector
-float Exponentiate(float* scores, size_t count) {
-  hn::StoreU(hn::Set(kD, -INFINITY), kD, scores + count);
-  V top = hn::Set(kD, -INFINITY);
-  for (size_t j = 0; j < count; j += kLanes) top = hn::Max(top, hn::LoadU(kD, scores + j));
-  top = hn::MaxOfLanes(kD, top);
-  V total = hn::Zero(kD);
-  for (size_t j = 0; j < count; j += kLanes) {
-    const V weight = ExpOfNegative(kD, hn::Sub(hn::LoadU(kD, scores + j), top));
-    hn::StoreU(weight, kD, scores + j);
-    total = hn::Add(total, weight);
+// Lists the rows' blocks in the order of their positions.
+void ListBlocks(std::span<const AttentionRow> rows, std::vector<SharedBlock>& blocks) {
+  blocks.clear();
+  size_t from = rows[0].begin;
+  size_t to = 0;
+  for (const AttentionRow& row : rows) {
+    from = std::min(from, row.begin);
+    to = std::max(to, row.end);
   }
-  return hn::ReduceSum(kD, total);
-}
-
-HWY_INLINE void PrefetchSlices(Path slots, size_t offset) {
-  for (const float* slot : slots) {
-    for (size_t i = 0; i < kSlice; i += kFloatsPerCacheLine) __builtin_prefetch(slot + offset + i);
-  }
-}
-
-// Calls visit(row, first position, slots) for each chunk of each row. Slots lie too far apart for
-// the processor to foresee which comes next, so the next chunk is prefetched meanwhile.
-template <class F>
-HWY_INLINE void ForEachChunk(std::span<const AttentionRow> rows, size_t longest, size_t offset,
-                             F visit) {
-  for (size_t from = 0; from < longest; from += kChunk) {
-    // Two chunks that end in the same slot are the same chunk, and one prefetch serves both.
-    const float* last_prefetched = nullptr;
+  for (size_t number = from / kBlockPositions; number * kBlockPositions < to; ++number) {
+    const size_t start = number * kBlockPositions;
     for (size_t r = 0; r < rows.size(); ++r) {
-      const Path next = Chunk(rows[r].path, from + kChunk);
-      if (!next.empty() && next.back() != last_prefetched) {
-        PrefetchSlices(next, offset);
-        last_prefetched = next.back();
+      const AttentionRow& row = rows[r];
+      if (row.end <= start || row.begin >= start + kBlockPositions) continue;
+      const BlockPlaces* places = row.blocks[number - row.begin / kBlockPositions];
+      const auto [begin, end] = SeenPart(row, start);
+      SharedBlock* last = blocks.empty() ? nullptr : &blocks.back();
+      if (last != nullptr && last->places == places && last->first_row + last->rows == r) {
+        ++last->rows;
+        last->begin = std::min(last->begin, begin);
+        last->end = std::max(last->end, end);
+      } else {
+        blocks.push_back({places, start, r, 1, begin, end});
       }
-      const Path slots = Chunk(rows[r].path, from);
-      // No chunk comes before a row's first, so the row before it prefetches where the two differ.
-      if (from == 0 && r + 1 < rows.size()) {
-        const Path following = Chunk(rows[r + 1].path, 0);
-        PrefetchSlices({std::ranges::mismatch(following, slots).in1, following.end()}, offset);
-      }
-      if (!slots.empty()) visit(r, from, slots);
     }
   }
+}
+
+struct alignas(64) Slice {
+  float numbers[kColumns];
+};
+
+// A thread's working memory.
+struct AttentionScratch {
+  std::vector<SharedBlock> blocks;
+  std::vector<RunningSoftmax> softmaxes;   // [queries]
+  std::vector<Slice> queries;              // [queries][padded]
+  std::vector<Slice> outs;                 // [queries][padded]
+  std::vector<Slice> keys;                 // [padded][kBlockPositions]
+  std::vector<const std::byte*> key_rows;  // [padded]
+};
+
+// The attention of some rows on one head, whose cache holds Number.
+template <class Number>
+class HeadAttention {
+ public:
+  HeadAttention(std::span<const AttentionRow> rows, size_t queries_per_row, const CachedHead& head,
+                AttentionScratch& scratch)
+      : rows_(rows),
+        queries_per_row_(queries_per_row),
+        head_(head),
+        padded_(head.padded()),
+        scratch_(scratch) {
+    const size_t queries = rows.size() * queries_per_row;
+    scratch.softmaxes.assign(queries, {});
+    scratch.queries.resize(queries * padded_ / kColumns);
+    scratch.outs.assign(queries * padded_ / kColumns, {});
+    if (scratch.keys.size() < padded_) {
+      scratch.keys.resize(padded_);
+      scratch.key_rows.clear();
+      for (const Slice& row : scratch.keys) {
+        scratch.key_rows.push_back(reinterpret_cast<const std::byte*>(&row));
+      }
+    }
+  }
+
+  void Run(float scale) {
+    const size_t queries = scratch_.softmaxes.size();
+    for (size_t q = 0; q < queries; ++q) {
+      const float* given = rows_[q / queries_per_row_].queries + q % queries_per_row_ * head_.size;
+      Scale(given, scale, Query(q));
+    }
+    ListBlocks(rows_, scratch_.blocks);
+    const std::vector<SharedBlock>& blocks = scratch_.blocks;
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      AddBlock(blocks[i], i + 1 < blocks.size() ? &blocks[i + 1] : nullptr);
+    }
+    for (size_t q = 0; q < queries; ++q) {
+      const float total = hn::ReduceSum(kD, hn::Load(kD, scratch_.softmaxes[q].totals));
+      Scale(Out(q), 1 / total, rows_[q / queries_per_row_].out + q % queries_per_row_ * head_.size);
+    }
+  }
+
+ private:
+  float* Query(size_t q) { return scratch_.queries[q * padded_ / kColumns].numbers; }
+  float* Out(size_t q) { return scratch_.outs[q * padded_ / kColumns].numbers; }
+
+  void Scale(const float* from, float factor, float* to) const {
+#pragma omp simd
+    for (size_t i = 0; i < head_.size; ++i) to[i] = from[i] * factor;
+  }
+
+  // The part of each place of a block that lies `offset` bytes into the head.
+  ScatteredRows RowsOf(const SharedBlock* block, size_t offset) const {
+    if (block == nullptr) return {};
+    return {block->places->data() + block->begin, block->end - block->begin, head_.offset + offset};
+  }
+
+  // Makes the block's keys the columns of a matrix.
+  void LoadKeys(const SharedBlock& block) {
+    for (size_t part = block.begin / kLanes; part * kLanes < block.end; ++part) {
+      const std::byte* keys[kLanes];
+      for (size_t i = 0; i < kLanes; ++i) {
+        keys[i] = (*block.places)[std::min(part * kLanes + i, block.end - 1)] + head_.offset;
+      }
+      // Two parts that end in the same key have the same keys.
+      if (std::exchange(last_key_of_part_[part], keys[kLanes - 1]) == keys[kLanes - 1]) continue;
+      TransposeKeys<Number>(keys, head_.size, scratch_.keys[0].numbers + part * kLanes);
+    }
+  }
+
+  void AddBlock(const SharedBlock& block, const SharedBlock* next) {
+    LoadKeys(block);
+    const ScatteredRows keys{scratch_.key_rows.data(), head_.size};
+    const size_t end = (block.first_row + block.rows) * queries_per_row_;
+    for (size_t first = block.first_row * queries_per_row_; first < end; first += kMostTileRows) {
+      const size_t height = std::min(kMostTileRows, end - first);
+      Slice scores[kMostTileRows];
+      std::fill_n(scores, height, Slice{});
+      kTileOfHeight<float>[height - 1](Query(first), padded_, keys, RowsOf(next, 0), head_.bytes(),
+                                       scores[0].numbers, kColumns);
+      for (size_t q = first; q < first + height; ++q) {
+        const auto [seen_begin, seen_end] = SeenPart(rows_[q / queries_per_row_], block.start);
+        scratch_.softmaxes[q].Weigh(scores[q - first].numbers, seen_begin, seen_end, Out(q),
+                                    padded_);
+      }
+      for (size_t slice = 0; slice < padded_; slice += kColumns) {
+        const size_t offset = head_.bytes() + slice * sizeof(Number);
+        kTileOfHeight<Number>[height - 1](scores[0].numbers + block.begin, kColumns,
+                                          RowsOf(&block, offset), RowsOf(next, offset),
+                                          kColumns * sizeof(Number), Out(first) + slice, padded_);
+      }
+      next = nullptr;  // The first tile has prefetched it.
+    }
+  }
+
+  std::span<const AttentionRow> rows_;
+  size_t queries_per_row_;
+  CachedHead head_;
+  size_t padded_;
+  AttentionScratch& scratch_;
+  const std::byte* last_key_of_part_[kBlockPositions / kLanes] = {};
+};
+
+bool StoreHalves(const float* numbers, size_t size, std::byte* to) {
+  constexpr float kLargestHalf = 65504;
+  const hn::Rebind<hwy::float16_t, decltype(kD)> halves;
+  auto overflows = hn::MaskFalse(kD);
+  for (size_t i = 0; i < size; i += kLanes) {
+    const V some = hn::LoadN(kD, numbers + i, size - i);
+    overflows = hn::Or(overflows, hn::Gt(hn::Abs(some), hn::Set(kD, kLargestHalf)));
+    hn::Store(hn::DemoteTo(halves, some), halves, reinterpret_cast<hwy::float16_t*>(to) + i);
+  }
+  return hn::AllFalse(kD, overflows);
 }
 
 }  // namespace
 
-void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size, float scale) {
-  const size_t padded = PaddedHead(head_size);
-  size_t longest = 0;
-  for (const AttentionRow& row : rows) longest = std::max(longest, row.path.size());
+bool StoreInCache(const float* key, const float* value, const CachedHead& head, std::byte* place) {
+  std::byte* const key_place = place + head.offset;
+  std::byte* const value_place = key_place + head.bytes();
+  if (head.type == NumberType::kFloat16) {
+    return StoreHalves(key, head.size, key_place) && StoreHalves(value, head.size, value_place);
+  }
+  std::copy_n(key, head.size, reinterpret_cast<float*>(key_place));
+  std::copy_n(value, head.size, reinterpret_cast<float*>(value_place));
+  return true;
+}
 
-  // Three matrices lie side by side in one buffer, so the rows of each are `stride` apart.
-  const size_t stride = 2 * padded + longest + kLanes;
-  thread_local std::vector<float> scratch;
-  scratch.assign(rows.size() * stride, 0);
-  float* const queries = scratch.data();  // [rows, padded]
-  float* const outs = queries + padded;   // [rows, padded]
-  float* const scores = outs + padded;    // [rows, longest + kLanes]
-
-  // scores = scale * query . keys
-  for (size_t r = 0; r < rows.size(); ++r) {
-#pragma omp simd
-    for (size_t i = 0; i < head_size; ++i) queries[r * stride + i] = rows[r].query[i] * scale;
-  }
-  for (size_t slice = 0; slice < padded; slice += kSlice) {
-    const size_t key_offset = offset + slice;
-    ForEachChunk(rows, longest, key_offset, [&](size_t r, size_t from, Path slots) HWY_ATTR {
-      AddScores(queries + r * stride + slice, slots, key_offset, scores + r * stride + from);
-    });
-  }
-
-  // out = softmax(scores) * values, with the softmax's division left to the end.
-  float totals[kAttentionGroup];
-  for (size_t r = 0; r < rows.size(); ++r) {
-    totals[r] = Exponentiate(scores + r * stride, rows[r].path.size());
-  }
-  for (size_t slice = 0; slice < padded; slice += kSlice) {
-    const size_t value_offset = offset + padded + slice;
-    ForEachChunk(rows, longest, value_offset, [&](size_t r, size_t from, Path slots) HWY_ATTR {
-      AddValues(scores + r * stride + from, slots, value_offset, outs + r * stride + slice);
-    });
-  }
-  for (size_t r = 0; r < rows.size(); ++r) {
-    const float inverse = 1 / totals[r];
-#pragma omp simd
-    for (size_t i = 0; i < head_size; ++i) rows[r].out[i] = outs[r * stride + i] * inverse;
+void Attend(std::span<const AttentionRow> rows, size_t queries_per_row, const CachedHead& head,
+            float scale) {
+  thread_local AttentionScratch scratch;
+  if (head.type == NumberType::kFloat16) {
+    HeadAttention<hwy::float16_t>(rows, queries_per_row, head, scratch).Run(scale);
+  } else {
+    HeadAttention<float>(rows, queries_per_row, head, scratch).Run(scale);
   }
 }
 
@@ -178,10 +357,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace decodelab {
 
+HWY_EXPORT(StoreInCache);
 HWY_EXPORT(Attend);
 
-void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size, float scale) {
-  HWY_DYNAMIC_DISPATCH(Attend)(rows, offset, head_size, scale);
+bool StoreInCache(const float* key, const float* value, const CachedHead& head, std::byte* place) {
+  return HWY_DYNAMIC_DISPATCH(StoreInCache)(key, value, head, place);
+}
+
+void Attend(std::span<const AttentionRow> rows, size_t queries_per_row, const CachedHead& head,
+            float scale) {
+  HWY_DYNAMIC_DISPATCH(Attend)(rows, queries_per_row, head, scale);
 }
 
 }  // namespace decodelab

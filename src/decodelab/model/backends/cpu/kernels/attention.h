@@ -1,32 +1,55 @@
-// Attention over a tree of cached positions, with nothing gathered or reordered.
+// Attention as matrix products, over a tree of cached positions.
 //
-// A slot is the KV cache of one position. For each layer and head it holds a key and then a value,
-// each [PaddedHead(head_size)]. Rows with a common prefix point to the same slots.
+// A sequence is cut into blocks at fixed positions. For each block, the queries of all the rows
+// that have it are multiplied by its keys, and their weights by its values. A running maximum joins
+// the blocks (Milakov and Gimelshein 2018, arXiv 1805.02867). Every sum runs in the order of the
+// positions or of a head's elements, so no bit of a row depends on the other rows, or on where its
+// positions lie in memory.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <span>
 
 #include "decodelab/base/arithmetic.h"
+#include "decodelab/model/backends/cpu/kernels/number_type.h"
 
 namespace decodelab {
 
-// Keys and values are padded with zeros to this many floats.
-constexpr size_t PaddedHead(size_t head_size) { return CeilDiv(head_size, 64) * 64; }
+constexpr size_t kBlockPositions = 64;
 
-struct AttentionRow {
-  std::span<const float* const> path;  // [positions]: the slots that it sees, its own last.
-  const float* query;                  // [head_size]
-  float* out;                          // [head_size]
+// Where each position of one block has the key of its first head.
+using BlockPlaces = std::array<const std::byte*, kBlockPositions>;
+
+// One head of the cache. A position has its key, and then its value, `offset` bytes from its place.
+struct CachedHead {
+  NumberType type;  // float32 or float16.
+  size_t size;
+  size_t offset = 0;
+
+  // Keys and values are padded with zeros to this many numbers.
+  [[nodiscard]] constexpr size_t padded() const { return CeilDiv(size, 64) * 64; }
+  // Of one key, or of one value.
+  [[nodiscard]] constexpr size_t bytes() const { return padded() * BytesOf(type); }
 };
 
-constexpr size_t kAttentionGroup = 16;
+// Stores one position's key and value, each [head.size]. Returns false if the head's type cannot
+// hold them.
+[[nodiscard]] bool StoreInCache(const float* key, const float* value, const CachedHead& head,
+                                std::byte* place);
 
-// out = softmax(scale * query . keys) * values, for up to kAttentionGroup queries that read the
-// same head of the cache. That head's key lies `offset` floats into each slot.
-//
-// The rows go through the positions together, so that shared ancestors are read from memory once.
-// A row's result does not depend on the other rows.
-void Attend(std::span<const AttentionRow> rows, size_t offset, size_t head_size, float scale);
+struct AttentionRow {
+  // The blocks of the positions that it sees, which are [begin, end). The last position is its own.
+  std::span<const BlockPlaces* const> blocks;
+  size_t begin;
+  size_t end;
+  const float* queries;  // [queries_per_row][head.size]
+  float* out;            // [queries_per_row][head.size]
+};
+
+// out = softmax(scale * query . keys) * values, for each query. Neighbouring rows that have the
+// same block read it once.
+void Attend(std::span<const AttentionRow> rows, size_t queries_per_row, const CachedHead& head,
+            float scale);
 
 }  // namespace decodelab

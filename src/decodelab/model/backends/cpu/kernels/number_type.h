@@ -11,10 +11,10 @@ namespace decodelab {
 enum class Precision : uint8_t {
   kFloat32,
   kInt16,     // On the tuned backend: see int16_product.h.
-  kBfloat16,  // On the portable backend. Sums stay float32, and the cache is bfloat16 too.
+  kBfloat16,  // On the portable backend. Sums stay float32.
 };
 
-// That of stored weights. float32 holds every value of the other two exactly.
+// That of stored weights, or of the cache. float32 holds every value of the other two exactly.
 enum class NumberType : uint8_t { kFloat32, kFloat16, kBfloat16 };
 
 constexpr size_t BytesOf(NumberType type) { return type == NumberType::kFloat32 ? 4 : 2; }

@@ -4,8 +4,6 @@
 
 #include <new>
 
-#include "decodelab/base/arithmetic.h"
-
 namespace decodelab {
 
 Pages::Pages(size_t floats) {
@@ -18,26 +16,6 @@ Pages::Pages(size_t floats) {
   size_t room = mapped;
   data_ = static_cast<float*>(std::align(kHugePage, bytes, start, room));
   madvise(data_, bytes, MADV_HUGEPAGE);
-}
-
-float* BlockPool::Take() {
-  const std::scoped_lock lock(mutex_);
-  if (free_.empty()) {
-    constexpr size_t kSlabFloats = 8 << 20;
-    const size_t blocks = CeilDiv(kSlabFloats, block_floats_);
-    free_.reserve((slabs_.size() + 1) * blocks);  // Room for every block to be given back.
-    float* slab = slabs_.emplace_back(blocks * block_floats_).data();
-    // In reverse, so that blocks are taken in the order of their addresses.
-    for (size_t i = blocks; i > 0; --i) free_.push_back(slab + (i - 1) * block_floats_);
-  }
-  float* block = free_.back();
-  free_.pop_back();
-  return block;
-}
-
-void BlockPool::Give(float* block) noexcept {
-  const std::scoped_lock lock(mutex_);
-  free_.push_back(block);
 }
 
 }  // namespace decodelab

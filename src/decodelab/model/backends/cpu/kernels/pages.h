@@ -3,8 +3,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <mutex>
-#include <vector>
 
 namespace decodelab {
 
@@ -17,23 +15,6 @@ class Pages {
  private:
   std::shared_ptr<void> mapping_;
   float* data_;
-};
-
-// Blocks of one size, shared by all workers so that what one frees another reuses.
-class BlockPool {
- public:
-  explicit BlockPool(size_t block_floats) : block_floats_(block_floats) {}
-
-  // New blocks are zero; reused ones keep their contents.
-  float* Take();
-  // It allocates nothing, so that it is safe when memory has run out.
-  void Give(float* block) noexcept;
-
- private:
-  size_t block_floats_;
-  std::mutex mutex_;
-  std::vector<Pages> slabs_;
-  std::vector<float*> free_;
 };
 
 }  // namespace decodelab

@@ -12,6 +12,8 @@
 //
 #include <hwy/highway.h>
 
+#include "decodelab/model/backends/cpu/kernels/tile-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace decodelab::HWY_NAMESPACE {
 namespace {
@@ -47,17 +49,6 @@ HWY_INLINE V LoadWeights(const std::byte* pair, size_t output) {
     if constexpr (kSecond == 0) return hn::BitCast(kD, hn::ShiftLeft<16>(both));
     return hn::BitCast(kD, hn::And(both, hn::Set(words, 0xFFFF0000)));
   }
-}
-
-// sum += x * w. With AVX2 the compiler would move the sums between registers, and spill some.
-HWY_INLINE void AddProduct(V x, V w, V& sum) {
-#if HWY_TARGET == HWY_AVX2
-  auto total = sum.raw;  // A member as an operand would keep all the sums in memory.
-  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(total) : "x"(x.raw), "x"(w.raw));
-  sum.raw = total;
-#else
-  sum = hn::MulAdd(x, w, sum);
-#endif
 }
 
 // One input adds the outer product of a column of `in` and a row of the weights.
