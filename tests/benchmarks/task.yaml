@@ -1,5 +1,5 @@
 # The task sweep: short answers to questions that each follow three shared examples.
-# `./dev bench task` gives it the model and the prompts. peer.py draws as many sequences.
+# `./dev bench task` gives it the model and the prompts. CTranslate2 draws as many sequences.
 samples: 16
 max_new_tokens: 6
 stop: [".", "\n"]

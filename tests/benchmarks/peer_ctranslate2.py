@@ -1,16 +1,34 @@
-"""One job on another engine: peer.py JOB.json.
+"""CTranslate2 as a contender. It is timed from loading the model to the last token."""
 
-Prints the seconds from loading the model to the last token. Starting Python and its imports are
-left out.
-"""
-
-import asyncio
-import itertools
 import json
 import os
 import sys
 import time
 from pathlib import Path
+
+from timing import CACHE, Peer, call
+
+# Left to itself, it takes oneDNN or MKL by the maker of the processor.
+LIBRARIES = {
+    "default": {},
+    "oneDNN": {"CT2_USE_MKL": "0"},
+    "MKL": {"CT2_USE_MKL": "1", "CT2_PACKED_GEMM": "0"},
+    "packed MKL": {"CT2_USE_MKL": "1", "CT2_PACKED_GEMM": "1"},
+}
+CHOICES = {"library": ["oneDNN", "MKL", "packed MKL"]}
+
+
+class CTranslate2(Peer):
+    def _folder(self):
+        return CACHE / f"ctranslate2-{self.job['model'].replace('/', '--')}-{self.job['type']}"
+
+    def prepare(self):
+        super().prepare()
+        if not (self._folder() / "tokenizer.json").exists():
+            call(convert, self.job | {"folder": str(self._folder())})
+
+    def phases(self):
+        return call(time_job, self.job | {"folder": str(self._folder())})
 
 
 def sample(model, tokenizer, job):
@@ -83,8 +101,37 @@ def answer(model, tokenizer, job):
     return [result.result() for result in pending]
 
 
-def run_ctranslate2(job):
-    os.environ.update(job["environment"])
+def read_shared_start(model, tokenizer, job):
+    """Caches the start that all prompts share. Gives its tokens, and the rest of each prompt."""
+    prompts = [tokenizer.encode(text).tokens for text in job["texts"]]
+    shared = os.path.commonprefix([prompt[:-1] for prompt in prompts])
+    rests = [prompt[len(shared) :] for prompt in prompts]
+    if shared:
+        model.generate_batch(
+            rests[:1], static_prompt=shared, include_prompt_in_result=False, max_length=1
+        )
+    return shared or None, rests
+
+
+def draw(model, shared, rests, job):
+    """Each sequence has its own copy of the prompt's cache, so a batch's size is set in sequences."""
+    hypotheses = min(job["sequences"], job["samples"])
+    results = model.generate_batch(
+        [rest for rest in rests for _ in range(job["samples"] // hypotheses)],
+        static_prompt=shared,
+        include_prompt_in_result=False,
+        min_length=job["tokens"],
+        max_length=job["tokens"],
+        num_hypotheses=hypotheses,
+        sampling_topk=0,
+        max_batch_size=job["sequences"] // hypotheses,
+    )
+    lengths = [len(sequence) for result in results for sequence in result.sequences_ids]
+    assert lengths == [job["tokens"]] * (len(rests) * job["samples"]), lengths
+
+
+def time_job(job):
+    os.environ.update(LIBRARIES[job["library"]])
     # CTranslate2 imports these for its converters if it can, which would only slow its start.
     sys.modules.update(torch=None, transformers=None)
     import ctranslate2
@@ -92,86 +139,22 @@ def run_ctranslate2(job):
 
     start = time.perf_counter()
     tokenizer = Tokenizer.from_file(job["folder"] + "/tokenizer.json")
-    work = {"sample": sample, "search": search, "score": score, "answer": answer}[job["work"]]
-    # Independent workers are quickest wherever there is more than one batch.
-    inter, intra = (1, job["threads"]) if work is search else (job["threads"], 1)
+    inter, intra = (job["threads"], 1) if job["workers"] else (1, job["threads"])
     model = ctranslate2.Generator(
         job["folder"], compute_type=job["type"], inter_threads=inter, intra_threads=intra
     )
+    if job["work"] == "draw":
+        shared, rests = read_shared_start(model, tokenizer, job)
+        middle = time.perf_counter()
+        draw(model, shared, rests, job)
+        return [middle - start, time.perf_counter() - middle]
+    work = {"sample": sample, "search": search, "score": score, "answer": answer}[job["work"]]
     work(model, tokenizer, job)
-    return time.perf_counter() - start
-
-
-def run_transformers(job):
-    import torch
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    start = time.perf_counter()
-    torch.set_num_threads(job["threads"])
-    tokenizer = AutoTokenizer.from_pretrained(job["model"])
-    model = AutoModelForCausalLM.from_pretrained(job["model"], dtype=torch.float32)
-    cells = itertools.product(job["texts"], [0.25, 0.5, 0.75, 1.0], [2, 4, 8, 16], [False, True])
-    for text, temperature, width, beam in cells:
-        model.generate(
-            **tokenizer(text, return_tensors="pt"),
-            do_sample=True,
-            top_k=0,
-            temperature=temperature,
-            num_beams=width if beam else 1,
-            num_return_sequences=width,
-            max_new_tokens=16,
-            pad_token_id=tokenizer.eos_token_id,
-        )
-    return time.perf_counter() - start
-
-
-def run_genlm(job):
-    """By default a sequence must end in end-of-text. Ending it at a stop string gives our target."""
-    import torch
-    from genlm.control import AWRS, BoolFSA, PromptedLLM
-
-    start = time.perf_counter()
-    torch.set_num_threads(job["threads"])
-    model = PromptedLLM.from_name(job["model"], backend="hf", batch_size=job["particles"])
-    pattern = BoolFSA.from_regex(job["pattern"])
-    sampler = AWRS(model, pattern.coerce(model, f=b"".join))
-    stop = job["stop"].encode()
-
-    async def decode():
-        for text in job["texts"]:
-            model.model.clear_cache()
-            model.set_prompt_from_str(text)
-            with torch.no_grad():
-                model.model.cache_kv(model.prompt_ids)
-            particles = await sampler.smc(
-                job["particles"],
-                ess_threshold=0.5,
-                max_tokens=job["tokens"] + 1,  # It counts the end-of-text that it appends.
-                resampling_method="stratified",
-                terminate_when=lambda tokens: stop in b"".join(tokens),
-            )
-            print("log normalizer", particles.log_ml)
-        await sampler.cleanup()
-
-    asyncio.run(decode())
-    return time.perf_counter() - start
+    return [time.perf_counter() - start]
 
 
 def convert(job):
     from ctranslate2.converters import TransformersConverter
 
-    start = time.perf_counter()
     converter = TransformersConverter(job["model"], copy_files=["tokenizer.json"])
     converter.convert(job["folder"], quantization=job["type"], force=True)
-    return time.perf_counter() - start
-
-
-if __name__ == "__main__":
-    request = json.loads(Path(sys.argv[1]).read_text())
-    engines = {
-        "ctranslate2": run_ctranslate2,
-        "transformers": run_transformers,
-        "genlm": run_genlm,
-        "convert": convert,
-    }
-    print(engines[request["engine"]](request))
