@@ -134,7 +134,8 @@ struct ConstraintContext {
 // constraints are on, a text must satisfy each.
 struct Constraint {
   std::vector<Setting> settings;
-  // The state of the empty text. It throws a UserError for settings that make no sense.
+  // The state of the empty text. It throws a UserError for settings that make no sense. Several
+  // threads may call it at once.
   std::function<ConstraintState::Pointer(const ConstraintContext&)> start{};
   // The names of the fields of a prompt's record that it reads with these settings.
   std::function<Strings(const Settings&)> fields{};

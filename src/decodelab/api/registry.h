@@ -19,6 +19,8 @@
 
 namespace decodelab {
 
+class HistoryIndex;
+
 // What precedes the token being chosen.
 struct History {
   std::span<const Token> tokens;  // The prompt, then the continuation.
@@ -28,6 +30,7 @@ struct History {
   std::span<const std::string> pieces{};  // The bytes of each token that the tokenizer has.
   // Whether a constraint's mask came first. To remove every token then makes the sequence fail.
   bool masked = false;
+  const HistoryIndex* index = nullptr;  // It saves the built-in penalties from reading `tokens`.
 };
 
 // Edits the logits in place; -infinity removes a token. It is off while its setting has the
@@ -53,6 +56,7 @@ struct Transform {
   std::string fingerprint{};          // As Strategy::fingerprint.
   std::vector<Setting> parameters{};  // Further settings, which do not switch it on.
   Effect effect;
+  bool reads_tokens = true;  // If not, History::tokens may be empty.
 };
 
 class Registry {

@@ -22,7 +22,8 @@
 
 namespace decodelab {
 
-// A continuation of the prompt. Cheap to copy; the model's cache for it lasts while a copy does.
+// A continuation of the prompt. It is cheap to copy. The model's cache for it lasts while a copy
+// does, unless memory is short; it is then computed again when it is needed.
 class Prefix {
  public:
   struct State;
@@ -110,9 +111,14 @@ class Search {
     static_assert(!std::is_same_v<R, bool>, "threads cannot share a vector<bool>; return an int");
     std::vector<R> results(prefixes.size());
     const Visitor visitor = [&](size_t i, const Distribution& d) { results[i] = function(i, d); };
-    co_await Visit{*this, prefixes, visitor};
+    co_await Visit(*this, prefixes, visitor);
     co_return results;
   }
+
+  // Calls `visitor` for as many of the first prefixes as there is room for, and returns how many
+  // that was: at least one, if there are any. With the most urgent prefixes first, a set can be
+  // larger than memory. Its results must not depend on the number.
+  Task<size_t> VisitFirst(Prefixes prefixes, Visitor visitor);
 
   // The k highest scores that `scorer` gives over all the prefixes, in order.
   Task<std::vector<Extension>> Best(Prefixes prefixes, size_t k, Scorer scorer);
@@ -124,22 +130,40 @@ class Search {
   Task<Prefix> Follow(std::span<const Token> tokens);
 
  protected:
-  // Both references stay valid until `resume` is called.
-  virtual void Request(const Prefixes& prefixes, const Visitor& visitor,
-                       std::coroutine_handle<> resume) = 0;
-  // How many unfinished sequences there is memory for.
-  [[nodiscard]] virtual size_t max_live() const = 0;
+  // It lasts until `resume` is called.
+  struct Request {
+    const Prefixes* prefixes = nullptr;
+    const Visitor* visitor = nullptr;
+    bool is_divisible = false;  // Whether the first few prefixes will do.
+    std::coroutine_handle<> resume{};
+    size_t granted = 0;  // How many prefixes the engine visits.
+  };
+  virtual void Submit(Request& request) = 0;
+
+  // For Strategy::returns_unrolled. `rows` is how many of the sequence's prefixes were expanded.
+  virtual void SaveSequence(size_t index, const Prefix& sequence, size_t rows) = 0;
+  // Whether an earlier run saved this sequence. The engine then puts it into the set.
+  virtual bool RestoreSequence(size_t index) = 0;
 
  private:
-  struct Visit {
-    Search& search;
-    const Prefixes& prefixes;
-    const Visitor& visitor;
+  class Visit {
+   public:
+    Visit(Search& search, const Prefixes& prefixes, const Visitor& visitor,
+          bool is_divisible = false)
+        : search_(search), request_{&prefixes, &visitor, is_divisible} {}
+
     // NOLINTBEGIN(readability-identifier-naming): the language fixes these names.
-    [[nodiscard]] bool await_ready() const { return prefixes.empty(); }
-    void await_suspend(std::coroutine_handle<> h) const { search.Request(prefixes, visitor, h); }
-    void await_resume() const {}
+    [[nodiscard]] bool await_ready() const { return request_.prefixes->empty(); }
+    void await_suspend(std::coroutine_handle<> resume) {
+      request_.resume = resume;
+      search_.Submit(request_);
+    }
+    size_t await_resume() const { return request_.granted; }  // NOLINT(modernize-use-nodiscard)
     // NOLINTEND(readability-identifier-naming)
+
+   private:
+    Search& search_;
+    Request request_;
   };
 };
 
@@ -177,7 +201,8 @@ struct Strategy {
   Size size = Size::kSamples;
   std::vector<Setting> settings{};
 
-  // The most sequences alive at once, if that is not beam_width or samples. It reserves memory.
+  // The most sequences alive at once, if that is not beam_width or samples. Memory is planned by
+  // it.
   std::function<size_t(const Settings&)> width{};
   // Throws a UserError for settings that are each in range and do not fit together.
   std::function<void(const Settings&)> validate{};
@@ -202,11 +227,14 @@ struct Strategy {
   // Sets Prefix::gumbel to -log of the time at which the sequence arrives, if each does so at the
   // rate of its mass in the target.
   bool arrival_keys = false;
-  // For a search that holds far more prefixes than `width`: the most that it visits. They reserve
-  // no cache, and are computed again if theirs was needed for something else.
+  // For a search that holds far more prefixes than `width`: the most that it visits.
   std::function<size_t(const Settings&)> most_visits{};
   // Keeps a Distribution::Copy for each live sequence, of this step and of the one before.
   bool copies_distributions = false;
+  // Awaits only VisitFirst, so it needs no more cache than one sequence takes.
+  bool visits_first = false;
+  // Returns the result of one Unroll as it is. Long sequences are then saved as they end.
+  bool returns_unrolled = false;
 };
 
 }  // namespace decodelab

@@ -12,6 +12,7 @@ const std::vector<Flag>& Flags() {
   static const std::vector<Flag> kFlags{
       {"out", "PATH", "The results folder, by default results/<name>; or the file of a figure."},
       {"shard", "I/N", "Only every Nth prompt, from the Ith, counting from 0."},
+      {"pilot", "N", "Run N prompts, and forecast the lengths, the time and the memory."},
       {"no-report", "", "Write the samples and tables, and no report."},
       {"all-figures", "", "Write a figure of every metric, and not only the main ones."},
       {"x", "NAME",

@@ -23,9 +23,11 @@ int64_t BytesOfAllSets(const Plan& plan) {
   double bytes = 0;
   for (size_t c = 0; c < plan.configs.size(); ++c) {
     const auto repeats = static_cast<double>(plan.set_index.design.cells[c].repeats);
-    bytes += repeats * static_cast<double>(ResultBytes(plan.configs[c]));
+    bytes +=
+        repeats * static_cast<double>(ResultBytes(plan.configs[c], plan.configs[c].max_new_tokens));
   }
-  bytes -= static_cast<double>(ResultBytes(plan.configs[0]));  // A budget has room for any one.
+  bytes -= static_cast<double>(ResultBytes(
+      plan.configs[0], plan.configs[0].max_new_tokens));  // A budget has room for any one.
   return static_cast<int64_t>(std::min(bytes, 1e18));
 }
 

@@ -47,6 +47,7 @@ struct ModelInfo {
 
   int most_runners = std::numeric_limits<int>::max();
   size_t full_batch = kFullBatch;
+  bool shares_positions = true;  // Whether its runners have Share and Adopt.
 };
 
 // One position of one sequence in a runner's cache.
@@ -85,7 +86,7 @@ class ModelRunner {
   // Lets the model's other runners use a computed slot, even after this runner is gone. A runner
   // that cannot share its cache returns null, and is never asked to adopt. Each of its kind then
   // computes a common start of prompts for itself, while the budget counts that start only once, so
-  // its model should set `most_runners` to 1.
+  // its model should set `most_runners` to 1, and clear `shares_positions`.
   virtual SharedPosition Share(Slot /*slot*/) { return nullptr; }
   // Fills a slot from another runner's `position` with the same prefix, and counts no row.
   virtual void Adopt(Slot /*slot*/, const SharedPosition& /*position*/) {}

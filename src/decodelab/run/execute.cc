@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <mutex>
 #include <ranges>
 
 #include "decodelab/base/arithmetic.h"
+#include "decodelab/base/strings.h"
 #include "decodelab/base/system/caller.h"
 #include "decodelab/base/system/log.h"
+#include "decodelab/run/prompt_order.h"
 #include "decodelab/run/scoring/scoring.h"
 
 namespace decodelab {
@@ -15,84 +18,120 @@ namespace {
 // All of a prompt's repeats share one tree, up to this many sets. Their requests take memory.
 constexpr size_t kMostSetsInJob = 1 << 15;
 
-struct PromptId {
-  size_t input;
-  size_t prompt;
+// The wanted sets of one prompt, for some of its repeats.
+struct Block {
+  std::vector<SetId> sets;
+  SharedStart start;
 };
 
-// The shard's prompts for one model, from all its inputs, in the order of their tokens. Each then
-// has no longer a start in common with any earlier prompt than with the one just before it.
-std::vector<PromptId> PromptsInTokenOrder(const Execution& execution, size_t model) {
-  const std::vector<Input>& inputs = execution.plan.set_index.inputs;
-  const Shard& shard = execution.shard;
-  std::vector<PromptId> ids;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].model != model) continue;
-    for (size_t p = shard.index; p < inputs[i].prompts.size(); p += shard.count) {
-      ids.push_back({i, p});
-    }
-  }
-  std::ranges::stable_sort(ids, [&](const PromptId& a, const PromptId& b) {
-    return inputs[a.input].prompts[a.prompt].tokens < inputs[b.input].prompts[b.prompt].tokens;
-  });
-  return ids;
-}
-
-// Walks one model's share of the work, a prompt and a block of repeats at a time.
+// Walks one model's share of the work.
 class Blocks {
  public:
-  Blocks(const Execution& execution, size_t model)
-      : execution_(execution), prompts_(PromptsInTokenOrder(execution, model)) {}
+  Blocks(const Execution& execution, size_t model) : execution_(execution) {
+    const Plan& plan = execution.plan;
+    for (const PromptId& prompt : OrderPrompts(plan, execution.shard, model)) {
+      bool is_wanted = false;
+      plan.ForEachSet(prompt.input, prompt.prompt, 0, plan.MostRepeats(prompt.input),
+                      [&](const SetId& id) {
+                        ++all_sets_;
+                        is_wanted = is_wanted || execution.wanted(id);
+                      });
+      if (is_wanted) prompts_.push_back(prompt);
+    }
+    starts_ = FindSharedStarts(plan.set_index, prompts_);
+  }
 
-  // The wanted sets of the next block that has any; none at the end.
-  std::vector<SetId> Next() {
+  std::optional<Block> Next() {
     const Plan& plan = execution_.plan;
-    std::vector<SetId> ids;
-    while (ids.empty() && at_ < prompts_.size()) {
+    while (at_ < prompts_.size()) {
       const auto [input, prompt] = prompts_[at_];
       const size_t repeats = plan.MostRepeats(input);
       const size_t last =
           std::min(repeats, repeat_ + CeilDiv(kMostSetsInJob, plan.CellsOf(input).size()));
+      Block block{{}, starts_[at_]};
       plan.ForEachSet(input, prompt, repeat_, last, [&](const SetId& id) {
-        ++seen_;
-        if (execution_.wanted(id)) ids.push_back(id);
+        if (execution_.wanted(id)) block.sets.push_back(id);
       });
+      if (!block.sets.empty())
+        starts_[at_].earlier = plan.set_index.PromptOf(block.sets[0]).tokens.size();
       repeat_ = last;
       if (repeat_ == repeats) {
         repeat_ = 0;
         ++at_;
       }
+      if (!block.sets.empty()) return block;
     }
-    return ids;
+    return std::nullopt;
   }
-  [[nodiscard]] size_t seen() const { return seen_; }
+  [[nodiscard]] size_t all_sets() const { return all_sets_; }  // Wanted or not.
 
  private:
   const Execution& execution_;
   std::vector<PromptId> prompts_;
-  size_t at_ = 0;  // In `prompts_`.
+  std::vector<SharedStart> starts_;
+  size_t at_ = 0;  // In those two.
   size_t repeat_ = 0;
-  size_t seen_ = 0;
+  size_t all_sets_ = 0;
 };
 
-const InputPrompt& PromptOf(const Plan& plan, const SetId& id) {
-  return plan.set_index.inputs[id.input].prompts[id.prompt];
-}
+// Collects the sets that outgrow the memory, so that the run can go on without them.
+class Oversized {
+ public:
+  void Add(const SetIndex& index, const SetId& id, const std::string& message) {
+    const std::scoped_lock lock(mutex_);
+    if (++count_ > 1) return;
+    const std::string cell = id.cell ? Printable(index.design.cells[*id.cell].label) + ", " : "";
+    first_ =
+        fmt::format("{}prompt '{}': {}", cell, Printable(index.PromptOf(id).prompt.id), message);
+  }
+  // Tells the user at once, if there are other sets to wait for.
+  void NotifyOnce() {
+    const std::scoped_lock lock(mutex_);
+    if (count_ > 0 && !std::exchange(has_notified_, true))
+      Notify(first_ + ". The other sets go on");
+  }
+  void ThrowIfAny() const {
+    if (count_ == 1) throw SetsTooLarge(first_);
+    if (count_ > 1)
+      throw SetsTooLarge(fmt::format("{}. So did {}", first_, Count(count_ - 1, "other set")));
+  }
+
+ private:
+  std::mutex mutex_;
+  size_t count_ = 0;
+  std::string first_;
+  bool has_notified_ = false;
+};
 
 const GenerationConfig& ConfigOf(const Plan& plan, const SetId& id, ScoringConfigs& scoring) {
-  return id.cell ? plan.configs[*id.cell] : scoring.ForPrompt(PromptOf(plan, id).tokens.size());
+  return id.cell ? plan.configs[*id.cell]
+                 : scoring.ForPrompt(plan.set_index.PromptOf(id).tokens.size());
 }
 
-Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const ModelSource& model,
-            ScoringConfigs& scoring) {
-  const InputPrompt& prompt = PromptOf(execution.plan, ids[0]);
-  Job job{prompt.tokens};
-  job.sets.reserve(ids.size());
+// Starting a constraint may compile a pattern.
+void StartConstraints(const Plan& plan, const PromptId& prompt, std::span<SetRequest> requests) {
+  const Input& input = plan.set_index.inputs[prompt.input];
+  std::map<const GenerationConfig*, SetConstraint> started;
+  for (SetRequest& request : requests) {
+    if (!request.config->constrained) continue;
+    const auto [entry, is_new] = started.try_emplace(request.config);
+    if (is_new)
+      entry->second = plan.constraints[input.model].Start(request.config->settings,
+                                                          input.prompts[prompt.prompt].fields);
+    request.constraint = entry->second;
+  }
+}
+
+Job MakeJob(const Execution& execution, const Block& block, const ModelSource& model,
+            ScoringConfigs& scoring, Oversized& oversized) {
   const Plan& plan = execution.plan;
-  const ModelConstraints& constraints = plan.constraints[plan.set_index.inputs[ids[0].input].model];
-  std::map<size_t, SetConstraint> started;  // By cell.
-  for (const SetId& id : ids) {
-    const GenerationConfig& config = ConfigOf(execution.plan, id, scoring);
+  const InputPrompt& prompt = plan.set_index.PromptOf(block.sets[0]);
+  Job job{.tokens = prompt.tokens, .shared_later = block.start.later};
+  job.prepare = std::bind_front(StartConstraints, std::cref(plan),
+                                PromptId{block.sets[0].input, block.sets[0].prompt});
+  job.sets.reserve(block.sets.size());
+  for (const SetId& id : block.sets) {
+    const GenerationConfig& config = ConfigOf(plan, id, scoring);
     // The prompt itself is scored as the continuation of its first token.
     const size_t prompt_length = id.cell ? prompt.tokens.size() : 1;
     SetRequest& request = job.sets.emplace_back(&config, prompt_length);
@@ -102,11 +141,11 @@ Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const Mod
       if (CurrentCaller() != nullptr) CurrentCaller()->SaveReads();
       execution.on_set(id, std::move(set));
     };
-    if (id.cell) {
-      const auto [entry, is_new] = started.try_emplace(*id.cell);
-      if (is_new) entry->second = constraints.Start(config.settings, prompt.fields);
-      request.constraint = entry->second;
-    }
+    request.too_large = [&plan, &oversized, id](const std::string& message) {
+      oversized.Add(plan.set_index, id, message);
+    };
+    if (config.strategy.returns_unrolled && config.max_new_tokens > kLongLength)
+      request.keeper = execution.keeper_of(id);
     if (!id.cell) {
       request.reference.assign(prompt.tokens.begin() + 1, prompt.tokens.end());
     } else if (config.strategy.needs_reference) {
@@ -117,14 +156,16 @@ Job MakeJob(const Execution& execution, const std::vector<SetId>& ids, const Mod
   return job;
 }
 
-// A kill loses the jobs that are under way, and each worker has a batch of them. A short run of
-// narrow jobs therefore gets few workers, so that it saves work as it goes. The other threads help.
-Budget WithWorkersFor(const Execution::Count& count, const ModelInfo& model, Budget budget) {
-  constexpr size_t kFewestBatchesEach = 6;
-  const size_t useful =
-      std::max(count.wide_jobs, count.width / (kFewestBatchesEach * model.full_batch));
-  budget.workers = static_cast<int>(std::clamp<size_t>(useful, 1, budget.workers));
-  return budget;
+// The sets to come are expected to use as much of their limits as those that have ended.
+void UpdateProgress(Progress& progress, std::span<const Execution::Count> counts,
+                    const WorkDone& done) {
+  const bool has_ended = done.ended_most_effort > 0;
+  const double share_used = has_ended ? done.ended_effort / done.ended_most_effort : 1;
+  double total = 0;
+  for (const Execution::Count& count : counts)
+    total += static_cast<double>(count.prompt_rows) + share_used * count.most_effort;
+  progress.SetTotal(std::max(total, done.effort), /*is_bound=*/!has_ended);
+  progress.Update(done.effort);
 }
 
 }  // namespace
@@ -132,37 +173,47 @@ Budget WithWorkersFor(const Execution::Count& count, const ModelInfo& model, Bud
 std::vector<Execution::Count> Execution::CountByModel() const {
   std::vector<Count> counts(plan.models.size());
   for (size_t m = 0; m < counts.size(); ++m) {
+    Count& count = counts[m];
     ScoringConfigs scoring(plan.models[m]->info());
     Blocks blocks(*this, m);
-    std::span<const Token> previous;
-    for (std::vector<SetId> ids = blocks.Next(); !ids.empty(); ids = blocks.Next()) {
-      const std::span<const Token> prompt = PromptOf(plan, ids[0]).tokens;
-      const size_t prompt_rows = prompt.size() - CommonStart(previous, prompt);
-      if (plan.resources.kv_cache) previous = prompt;
-      counts[m].wanted += ids.size();
-      counts[m].effort += static_cast<double>(prompt_rows);
+    count.sets = blocks.all_sets();
+    while (const std::optional<Block> block = blocks.Next()) {
+      size_t prompt_rows = plan.set_index.PromptOf(block->sets[0]).tokens.size();
+      if (plan.resources.kv_cache) prompt_rows -= block->start.earlier;
       size_t sequences = 0;
-      for (const SetId& id : ids) {
+      for (const SetId& id : block->sets) {
         const GenerationConfig& config = ConfigOf(plan, id, scoring);
-        counts[m].effort += Effort(config);
+        count.most_effort += MostEffort(config);
         sequences += config.width;
       }
       const size_t width = std::max(prompt_rows, sequences);
-      counts[m].width += width;
-      if (width >= kFullBatch) ++counts[m].wide_jobs;
+      count.wanted += block->sets.size();
+      ++count.jobs;
+      count.prompt_rows += prompt_rows;
+      count.sequences += sequences;
+      count.width += width;
+      if (width >= kFullBatch) ++count.wide_jobs;
     }
-    counts[m].sets = blocks.seen();
   }
   return counts;
+}
+
+// A kill loses the jobs that are under way, and each worker has a batch of them. A short run of
+// narrow jobs therefore gets few workers, so that it saves work as it goes. The other threads help.
+Budget Execution::BudgetFor(size_t model, const Count& count) const {
+  constexpr size_t kFewestBatchesEach = 6;
+  const size_t full_batch = plan.models[model]->info().full_batch;
+  const size_t useful = std::max(count.wide_jobs, count.width / (kFewestBatchesEach * full_batch));
+  Budget budget = plan.budgets[model];
+  budget.workers = static_cast<int>(std::clamp<size_t>(useful, 1, budget.workers));
+  return budget;
 }
 
 void Execution::Run(WorkDone& done) const {
   const std::vector<Count> counts = CountByModel();
   std::vector<size_t> busy;
-  double effort = 0;
   for (size_t m = 0; m < counts.size(); ++m) {
     if (counts[m].wanted > 0) busy.push_back(m);
-    effort += counts[m].effort;
   }
   // Bad weights show only when they are read, so every model is read before any decoding. Going
   // backwards leaves the first one loaded.
@@ -170,29 +221,33 @@ void Execution::Run(WorkDone& done) const {
   for (const size_t m : busy | std::views::reverse) model.emplace(*plan.models[m], plan.resources);
   on_start();
 
-  Progress progress("decoding", "tokens", effort, plan.resources.quiet);
+  Progress progress("decoding", "tokens", 0, plan.resources.quiet);
+  Oversized oversized;
   for (const size_t m : busy) {
     const ModelSource& source = *plan.models[m];
     if (!model) model.emplace(source, plan.resources);
     const WorkDone before = done;
     const auto report = [&](const WorkDone& now) {
-      done = {before.model_rows + now.model_rows, before.generated_tokens + now.generated_tokens,
-              before.effort + now.effort};
-      progress.Update(done.effort);
+      if (now.model_rows + before.model_rows > done.model_rows) oversized.NotifyOnce();
+      done = before;
+      done += now;
+      UpdateProgress(progress, counts, done);
       on_batch();
     };
     ScoringConfigs scoring(source.info());
     Blocks blocks(*this, m);
-    on_model(source);
+    on_model(m);
     const auto next_job = [&]() -> std::optional<Job> {
-      const std::vector<SetId> ids = blocks.Next();
-      if (ids.empty()) return std::nullopt;
-      return MakeJob(*this, ids, source, scoring);
+      const std::optional<Block> block = blocks.Next();
+      if (!block) return std::nullopt;
+      return MakeJob(*this, *block, source, scoring, oversized);
     };
-    const Budget budget = WithWorkersFor(counts[m], source.info(), plan.budgets[m]);
-    model->Run(next_job, budget, report, counts[m].width);
+    const WorkDone work =
+        model->EngineFor(BudgetFor(m, counts[m]), report, counts[m].width).Run(next_job);
+    after_model(m, *model, work);
     model.reset();
   }
+  oversized.ThrowIfAny();
 }
 
 }  // namespace decodelab

@@ -33,20 +33,21 @@ class LoadedModel {
     return DivideMemory(info(), resources_, needs);
   }
 
-  // Engine describes the last two arguments.
-  WorkDone Run(JobSource jobs, const Budget& budget, OnProgress on_progress = {},
-               std::optional<size_t> total_width = {}) const {
-    const Engine engine{.model = model_,
-                        .pieces = pieces_,
-                        .budget = budget,
-                        .threads = resources_.threads,
-                        .kv_cache = resources_.kv_cache,
-                        .on_progress = std::move(on_progress),
-                        .total_width = total_width};
-    return engine.Run(std::move(jobs));
+  // Engine describes `on_progress` and `total_width`.
+  [[nodiscard]] Engine EngineFor(const Budget& budget, OnProgress on_progress = {},
+                                 std::optional<size_t> total_width = {}) const {
+    return {.model = model_,
+            .pieces = pieces_,
+            .budget = budget,
+            .threads = resources_.threads,
+            .kv_cache = resources_.kv_cache,
+            .on_progress = std::move(on_progress),
+            .total_width = total_width};
   }
-  WorkDone RunOne(std::optional<Job> job, const Budget& budget) const {
-    return Run([&] { return std::exchange(job, std::nullopt); }, budget);
+  WorkDone RunOne(std::optional<Job> job, const Budget& budget, OnProgress on_progress = {}) const {
+    return EngineFor(budget, std::move(on_progress)).Run([&] {
+      return std::exchange(job, std::nullopt);
+    });
   }
 
  private:

@@ -32,8 +32,9 @@ class Plan {
   // Loads no weights. The registry must outlive the plan.
   Plan(Experiment read, const Registry& registry, const Resources& asked);
 
-  // Fills in `budgets`, or refuses a plan that cannot fit in memory. A caller that keeps the sets
-  // as they end, and does not save them, calls it again with their size. In plan_memory.cc.
+  // Fills in `needs` and `budgets`, or refuses a plan that cannot fit in memory. A caller that
+  // keeps the sets as they end, and does not save them, calls it again with their size. In
+  // plan_memory.cc.
   void PlanMemory(int64_t kept_result_bytes = 0);
   // Hashes the weights and fills in the index's hashes, which the store's keys need.
   void Fingerprint();
@@ -43,6 +44,7 @@ class Plan {
                   const std::function<void(const SetId&)>& visit) const;
   [[nodiscard]] size_t MostRepeats(size_t input) const;
   [[nodiscard]] const std::vector<size_t>& CellsOf(size_t input) const { return cells_of_[input]; }
+  [[nodiscard]] size_t LongestPrompt(size_t input) const { return longest_prompt_[input]; }
   [[nodiscard]] size_t PromptCount() const;
 
   Experiment experiment;
@@ -50,6 +52,7 @@ class Plan {
   SetIndex set_index;
   std::vector<std::unique_ptr<ModelSource>> models;
   std::deque<ModelConstraints> constraints;  // By model.
+  std::vector<MemoryNeeds> needs;            // By model.
   std::vector<Budget> budgets;               // By model.
   std::deque<GenerationConfig> configs;      // By cell.
 

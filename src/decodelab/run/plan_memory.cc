@@ -42,11 +42,10 @@ MemoryNeeds HeldThroughout(const Plan& plan, int64_t kept_result_bytes) {
 }  // namespace
 
 void Plan::PlanMemory(int64_t kept_result_bytes) {
-  std::vector<MemoryNeeds> needs(models.size(), HeldThroughout(*this, kept_result_bytes));
+  needs.assign(models.size(), HeldThroughout(*this, kept_result_bytes));
   for (size_t i = 0; i < set_index.inputs.size(); ++i) {
     const Input& input = set_index.inputs[i];
-    size_t longest = 1;
-    for (const InputPrompt& each : input.prompts) longest = std::max(longest, each.tokens.size());
+    const size_t longest = std::max<size_t>(1, LongestPrompt(i));
     for (const size_t cell : CellsOf(i)) {
       needs[input.model].Include(configs[cell], longest);
     }

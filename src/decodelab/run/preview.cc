@@ -8,6 +8,7 @@
 #include "decodelab/results/compare/compare.h"
 #include "decodelab/results/store/samples_file.h"
 #include "decodelab/run/execute.h"
+#include "decodelab/run/pilot.h"
 
 namespace decodelab {
 namespace {
@@ -79,14 +80,38 @@ Execution::Count CountSets(const Prepared& prepared, const Shard& shard) {
   for (const Execution::Count& count : execution.CountByModel()) {
     all.sets += count.sets;
     all.wanted += count.wanted;
-    all.effort += count.effort;
+    all.most_effort += count.most_effort + static_cast<double>(count.prompt_rows);
   }
   return all;
 }
 
+// Each sequence is counted with a prompt of its own, so samples of one prompt fit more easily.
+Preview PreviewCache(const Plan& plan, size_t model) {
+  const ModelInfo& info = plan.models[model]->info();
+  const int64_t position_bytes = (info.gpu ? info.gpu->cost : info.cost).position_bytes;
+  const size_t positions = plan.budgets[model].nodes;
+  const size_t length = plan.needs[model].length;
+  const std::string& name = plan.set_index.models[model].name;
+  const std::string text = fmt::format(
+      "A position{} takes {:.1f}K of memory, and {} holds {} positions: {} of full length ({} "
+      "tokens with the prompt).\n",
+      plan.models.size() > 1 ? " of " + Printable(name) : "",
+      static_cast<double>(position_bytes) / 1024,
+      info.gpu ? "the GPU" : "--memory " + FormatBytes(plan.resources.memory_bytes), positions,
+      Count(positions / length, "sequence"), length);
+  return {text,
+          {{"model", name},
+           {"position_bytes", position_bytes},
+           {"positions", positions},
+           {"full_length", length},
+           {"full_sequences", positions / length}}};
+}
+
 }  // namespace
 
-Preview PreviewRun(const Prepared& prepared, const RunRequest& request) {
+Preview PreviewRun(const Prepared& prepared, const RunRequest& request, size_t pilot_prompts) {
+  std::optional<Preview> pilot;
+  if (pilot_prompts > 0) pilot = RunPilot(prepared, request, pilot_prompts);
   const Plan& plan = prepared.plan;
   const Design& design = plan.set_index.design;
   const size_t comparisons = PairCells(design, plan.experiment.analysis).size();
@@ -112,7 +137,16 @@ Preview PreviewRun(const Prepared& prepared, const RunRequest& request) {
       fmt::format("{}, {}, {}.\n{} of {} done in {}; {} left, of up to {:.0f} tokens.\n",
                   Count(design.cells.size(), "cell"), Count(plan.PromptCount(), "prompt"),
                   Count(comparisons, "comparison"), all.sets - all.wanted, Count(all.sets, "set"),
-                  Printable(prepared.folder.path().string()), all.wanted, all.effort);
+                  Printable(prepared.folder.path().string()), all.wanted, all.most_effort);
+  for (size_t m = 0; m < plan.models.size(); ++m) {
+    const Preview cache = PreviewCache(plan, m);
+    text += cache.text;
+    json["caches"].push_back(cache.json);
+  }
+  if (pilot) {
+    text += '\n' + pilot->text;
+    json["pilot"] = pilot->json;
+  }
   return {text, std::move(json)};
 }
 

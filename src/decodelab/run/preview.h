@@ -1,4 +1,4 @@
-// What `plan` shows: the cells, the first prompts, and the work that is left.
+// What `plan` shows: the cells, the first prompts, the room in memory, and the work that is left.
 #pragma once
 
 #include "decodelab/base/json.h"
@@ -11,6 +11,7 @@ struct Preview {
   Json json;
 };
 
-Preview PreviewRun(const Prepared& prepared, const RunRequest& request);
+// With `pilot_prompts` above 0, it first runs so many, and adds what they show.
+Preview PreviewRun(const Prepared& prepared, const RunRequest& request, size_t pilot_prompts);
 
 }  // namespace decodelab

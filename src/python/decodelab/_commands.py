@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -136,6 +137,10 @@ class Plan:
         self.prompts: int = facts["prompts"]
         self.sets_done: int = facts["sets_done"]
         self.sets_left: int = facts["sets_left"]
+        self.caches: pd.DataFrame = pd.DataFrame(facts["caches"])
+        """For each model, the bytes of a position, and how many full-length sequences fit."""
+        self.pilot: dict[str, Any] | None = facts.get("pilot")
+        """A pilot's lengths and cut rate, and the hours and memory of the whole run."""
 
     def __repr__(self) -> str:
         return self._text.rstrip()
@@ -148,12 +153,20 @@ def plan(
     out: PathLike | None = None,
     report: bool = True,
     shard: str | None = None,
+    pilot: int | None = None,
     **settings: Any,
 ) -> Plan:
-    """Checks an experiment, and says what is left to do. It takes the arguments of `run`."""
+    """Checks an experiment, and says what is left to do. It takes the arguments of `run`.
+
+    With `pilot`, it first runs that many prompts into the results folder, and forecasts the rest.
+    """
+    if pilot is not None and (
+        isinstance(pilot, bool) or not isinstance(pilot, Integral) or not 1 <= pilot <= 10**6
+    ):
+        raise UserError(f"pilot must be a number of prompts from 1 to 1000000, not {pilot!r}")
     request = _request(experiment, out, shard, report, settings)
     with with_files(request.plugin_files()):
-        text, facts = perform(lambda call: call.plan(request))
+        text, facts = perform(lambda call: call.plan(request, int(pilot or 0)))
     return Plan(text, json.loads(facts))
 
 

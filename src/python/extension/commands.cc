@@ -63,9 +63,10 @@ fs::path RunForPython(Call& call, const RunRequest& request) {
   });
 }
 
-std::pair<std::string, std::string> PlanForPython(Call& call, const RunRequest& request) {
+std::pair<std::string, std::string> PlanForPython(Call& call, const RunRequest& request,
+                                                  size_t pilot) {
   return call.Work([&] {
-    const Preview preview = PreviewRun(Prepared(request, Keys(call.registry())), request);
+    const Preview preview = PreviewRun(Prepared(request, Keys(call.registry())), request, pilot);
     return std::pair(preview.text, DumpJson(preview.json));
   });
 }

@@ -100,14 +100,6 @@ struct EndOfSet {
   ~EndOfSet() { set.End(); }
 };
 
-// The nodes stay cached, and the next step finds them from the prompt.
-struct Unpinning {
-  const Prefixes& prefixes;
-  ~Unpinning() {
-    for (const Prefix& prefix : prefixes) prefix.state().node.reset();
-  }
-};
-
 // start(set) gives a function that takes the distributions that the strategy waits for, and returns
 // whether it waits again.
 Task<Prefixes> DriveStrategy(Search& search, Call* call, Held start, std::string who) {
@@ -117,7 +109,6 @@ Task<Prefixes> DriveStrategy(Search& search, Call* call, Held start, std::string
   std::vector<PythonDistribution> distributions;
   while (call->Invoke(who, [&] { return nb::cast<bool>((*step)(std::move(distributions))); })) {
     const Prefixes prefixes = set->TakePrefixes();
-    const Unpinning unpinning{prefixes};
     const auto copy = [&](size_t i, const Distribution& next) {
       return PythonDistribution{next.Copy(), set->OwnerOf(prefixes[i]), next.vocabulary()};
     };

@@ -41,6 +41,8 @@ TEST(Engine, WithoutACacheRecomputesEachPrefix) {
             2 + 3 + 4);
 }
 
+MemoryNeeds Exactly(const Memory& memory) { return {.least = memory, .most = memory}; }
+
 TEST(Engine, RefusesWhatCannotFitWithItsCause) {
   const ModelInfo info{.vocabulary = 10, .cost = {.position_bytes = 1 << 20}};
   const Resources resources{.threads = 2, .memory_bytes = 1 << 30};
@@ -54,11 +56,12 @@ TEST(Engine, RefusesWhatCannotFitWithItsCause) {
   };
   using testing::AllOf;
   using testing::HasSubstr;
-  EXPECT_GE(DivideMemory(info, resources, {.nodes = 800}).nodes, 800);
-  EXPECT_THAT(refusal({.nodes = 2048}), AllOf(HasSubstr("needs 2.2G"), HasSubstr("beam_width")));
-  EXPECT_THAT(refusal({.nodes = 2048, .prompt_nodes = 2000}),
+  EXPECT_GE(DivideMemory(info, resources, Exactly({.nodes = 800})).nodes, 800);
+  EXPECT_THAT(refusal(Exactly({.nodes = 2048})),
+              AllOf(HasSubstr("needs 2.2G"), HasSubstr("beam_width")));
+  EXPECT_THAT(refusal({.least = {2048}, .most = {2048}, .prompt_nodes = 2000}),
               AllOf(HasSubstr("shorten the prompts"), Not(HasSubstr("beam_width"))));
-  EXPECT_THAT(refusal({.set_bytes = 1 << 30}),
+  EXPECT_THAT(refusal(Exactly({.bytes = 1 << 30})),
               AllOf(HasSubstr("needs 1.1G"), HasSubstr("1.0G for its results")));
   EXPECT_THAT(refusal({.held_bytes = 1 << 30, .held_name = "the prompts"}),
               AllOf(HasSubstr("1.0G of it for the prompts"), Not(HasSubstr("beam_width"))));
@@ -75,9 +78,9 @@ TEST(Engine, AGpuHasABudgetOfItsOwn) {
                  .full_batch = 512};
   // The host could hold neither the weights nor the cache.
   const Resources resources{.threads = 8, .memory_bytes = 600 * kMebibyte};
-  const auto divide = [&](int64_t mebibytes, size_t nodes) {
+  const auto divide = [&](int64_t mebibytes, int64_t nodes) {
     info.gpu->limit_bytes = mebibytes * kMebibyte;
-    return DivideMemory(info, resources, {.nodes = nodes});
+    return DivideMemory(info, resources, Exactly({.nodes = nodes}));
   };
   const Budget roomy = divide(8000, 1000);
   EXPECT_EQ(roomy.workers, 4);
@@ -130,7 +133,7 @@ TEST(Engine, DestroysADeepTreeWithoutRecursion) {
   const ToyModel model = ToyModel::Random(4, 9);
   ThreadPool thread_pool(1);
   const std::unique_ptr<ModelRunner> runner = model.NewRunner(thread_pool);
-  const NodeRef prompt = std::make_shared<Node>(nullptr, 1, kNoSlot, 1);
+  const NodeRef prompt = std::make_shared<Node>(nullptr, 1);
   Tree tree(*runner, {std::make_shared<PromptNode>(*runner, nullptr, prompt)});
   EXPECT_EQ(tree.Descend(prompt, std::vector<Token>(1 << 17, 1))->depth, 1 + (1 << 17));
 }

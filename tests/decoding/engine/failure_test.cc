@@ -181,7 +181,7 @@ class FaultyRun {
     const Budget budget{.workers = std::min(threads_, model_.info().most_runners),
                         .batch_rows = 4,
                         .logit_rows = 2,
-                        .nodes = 2 * (5 + configs_[0].Nodes(2) + configs_[1].Nodes(128))};
+                        .nodes = 2 * (5 + configs_[0].Nodes(2, 3) + configs_[1].Nodes(128, 3))};
     const auto progress = [&](const WorkDone&) { fault_.Pass(FaultPlace::kProgress); };
     Engine{model_, {}, budget, threads_, kv_cache_, progress}.Run(next_job);
     return sets;

@@ -84,8 +84,10 @@ TEST(EngineScheduling, RunsOnlyAsManySetsAtOnceAsTheirResultsHaveRoomFor) {
   const SetRequest request{
       .config = &config, .prompt_length = 1, .done = [&](const SetResult&) { --running; }};
   std::optional job = Job{{1}, std::vector(10, request)};
-  const Budget budget{
-      .batch_rows = 64, .logit_rows = 64, .nodes = 1 << 20, .set_bytes = SetBytes(config) * 7 / 2};
+  const Budget budget{.batch_rows = 64,
+                      .logit_rows = 64,
+                      .nodes = 1 << 20,
+                      .set_bytes = SetBytes(config, 4) * 7 / 2};
   Engine{model, {}, budget}.Run([&] { return std::exchange(job, std::nullopt); });
   EXPECT_EQ(most_running, 3);
 }

@@ -56,11 +56,17 @@ class Progress {
 
   // Call it as often as is convenient, from one thread at a time.
   void Update(double done);
+  // For work whose size shows only as it goes. With `is_bound`, the time left is "at most".
+  void SetTotal(double total, bool is_bound) {
+    total_ = total;
+    total_is_bound_ = is_bound;
+  }
 
  private:
   std::string label_;
   std::string unit_;
   double total_;
+  bool total_is_bound_ = false;
   bool quiet_;
   bool terminal_;
   bool taken_by_caller_;

@@ -111,11 +111,10 @@ bool ModelConstraints::HasTokensWithoutBytes() const {
 
 SetConstraint ModelConstraints::Start(const Settings& cell, const Fields& fields) const {
   if (!IsConstrained(constraints_, cell)) return {};
-  const std::scoped_lock lock(mutex_);
-  if (!vocabulary_) {
+  std::call_once(vocabulary_made_, [this] {
     vocabulary_ = std::make_shared<Vocabulary>(pieces_, vocabulary_size_);
     if (HasTokensWithoutBytes()) with_bytes_ = std::make_shared<OnlyTokensWithBytes>(*vocabulary_);
-  }
+  });
   SetConstraint started;
   started.start = with_bytes_;
   for (const Constraint& constraint : constraints_) {
@@ -125,6 +124,7 @@ SetConstraint ModelConstraints::Start(const Settings& cell, const Fields& fields
     started.start = started.start ? std::make_shared<BothStates>(started.start, start) : start;
   }
   const Strings stops = cell.Get(option::kStop);
+  const std::scoped_lock lock(mutex_);
   std::shared_ptr<const StopTokens>& stop_tokens = stop_tokens_[stops];
   if (!stop_tokens) stop_tokens = std::make_shared<StopTokens>(*vocabulary_, stops);
   started.stop_tokens = stop_tokens;
@@ -137,11 +137,15 @@ ConstraintState::Pointer ModelConstraints::StartOne(const Constraint& constraint
   ConstraintContext context{own, {}, vocabulary_};
   for (const std::string& name : FieldsOf(constraint, own)) context.fields[name] = fields.at(name);
   const std::pair key(own.values(), context.fields);
+  std::unique_lock lock(mutex_);
   ConstraintState::Pointer start = starts_[key].lock();
   if (!start) {
-    std::erase_if(starts_, [](const auto& entry) { return entry.second.expired(); });
+    // Compiling can take long, and other workers must not wait for it.
+    lock.unlock();
     start = constraint.start(context);
     if (!start) Refuse("{}: the constraint gave no first state", own.values().begin()->first);
+    lock.lock();
+    std::erase_if(starts_, [](const auto& entry) { return entry.second.expired(); });
     starts_[key] = start;
   }
   std::erase(latest_, start);

@@ -49,9 +49,11 @@ class ModelConstraints {
   std::span<const std::string> pieces_;
   size_t vocabulary_size_;
 
-  mutable std::mutex mutex_;  // Guards all that follows.
+  mutable std::once_flag vocabulary_made_;
   mutable std::shared_ptr<const Vocabulary> vocabulary_;
   mutable ConstraintState::Pointer with_bytes_;  // Null if every token has bytes.
+
+  mutable std::mutex mutex_;  // Guards all that follows.
   mutable std::map<Strings, std::shared_ptr<const StopTokens>> stop_tokens_;
   // A start lasts while a set uses it, or while it is among the latest few that were asked for.
   mutable std::map<std::pair<Settings::Map, Fields>, std::weak_ptr<const ConstraintState>> starts_;

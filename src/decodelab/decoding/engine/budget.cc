@@ -1,9 +1,11 @@
 #include "decodelab/decoding/engine/budget.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/decoding/transforms/history_index.h"
 
 namespace decodelab {
 namespace {
@@ -35,6 +37,24 @@ int64_t ProgramBytes(const ModelInfo& model) {
 int64_t ThreadBytes(const ModelInfo& model, const Resources& resources) {
   const int64_t each = std::max(kLeastThreadBytes, Times(model.vocabulary, kThreadBytesPerToken));
   return resources.threads * each;
+}
+
+int64_t NodeBytes(const ModelInfo& model, const MemoryNeeds& needs) {
+  return model.cost.position_bytes + kTreeBytesPerNode +
+         (needs.reads_history ? kHistoryBytesPerToken : 0);
+}
+
+int64_t DataBytes(const MemoryNeeds& needs, const Memory& sets) {
+  return std::max(kLeastDataBytes, needs.held_bytes + sets.bytes);
+}
+
+// All that the host holds beside the batches.
+int64_t ResidentBytes(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs,
+                      const Memory& sets) {
+  const size_t history_tokens = needs.reads_history ? resources.threads * needs.length : 0;
+  return model.cost.fixed_bytes + ProgramBytes(model) + ThreadBytes(model, resources) +
+         Times(history_tokens, kHistoryBytesPerToken) + DataBytes(needs, sets) +
+         sets.nodes * NodeBytes(model, needs);
 }
 
 // With a large vocabulary and little memory, logits must not take the room that the cache needs to
@@ -76,9 +96,10 @@ int64_t BatchBytes(const ModelInfo& model, const Resources& resources, const Bud
 [[noreturn]] void RefuseNeeds(const ModelInfo& model, const Resources& resources,
                               const MemoryNeeds& needs, int64_t total) {
   const std::string limit = FormatBytes(resources.memory_bytes);
-  const int64_t cache = Times(needs.nodes, model.cost.position_bytes + kTreeBytesPerNode);
-  const int64_t one_set = cache + needs.set_bytes;
-  if (needs.held_bytes > one_set && needs.held_bytes + needs.set_bytes > kLeastDataBytes) {
+  const auto [nodes, set_bytes] = needs.least;
+  const int64_t cache = nodes * NodeBytes(model, needs);
+  const int64_t one_set = cache + set_bytes;
+  if (needs.held_bytes > one_set && needs.held_bytes + set_bytes > kLeastDataBytes) {
     Refuse(
         "the run needs {} of memory, {} of it for {}, but the limit is {}; raise --memory, or {}",
         FormatBytes(total), FormatBytes(needs.held_bytes), needs.held_name, limit,
@@ -92,20 +113,20 @@ int64_t BatchBytes(const ModelInfo& model, const Resources& resources, const Bud
         FormatBytes(total), FormatBytes(threads), resources.threads, limit);
   }
   const char* remedy = "lower beam_width, samples or max_new_tokens";
-  if (needs.set_bytes > std::max(cache, kLeastDataBytes)) {
-    const bool searches = 2 * Times(needs.visits, kVisitBytes) > needs.set_bytes;
+  if (set_bytes > std::max(cache, kLeastDataBytes)) {
+    const bool searches = 2 * Times(needs.visits, kVisitBytes) > set_bytes;
     remedy = searches ? "lower max_rows" : "lower samples or max_new_tokens, or record less";
-  } else if (2 * needs.prompt_nodes > needs.nodes) {
+  } else if (std::cmp_greater(2 * needs.prompt_nodes, nodes)) {
     remedy = "shorten the prompts, or the --window of `perplexity`";
   }
   if (total - one_set > resources.memory_bytes) {
     remedy = model.gpu ? "run on the CPU, without CUDA's libraries" : "use a smaller model";
   }
   Refuse(
-      "one set needs {} of memory ({} for the model and program, {} for up to {} cached positions, "
+      "one set needs {} of memory ({} for the model and program, {} for {} cached positions, "
       "and {} for its results), but the limit is {}; raise --memory, or {}",
-      FormatBytes(total), FormatBytes(total - one_set), FormatBytes(cache), needs.nodes,
-      FormatBytes(needs.set_bytes), limit, remedy);
+      FormatBytes(total), FormatBytes(total - one_set), FormatBytes(cache), nodes,
+      FormatBytes(set_bytes), limit, remedy);
 }
 
 // Takes away a worker, or else half of a batch. Returns false if nothing is left to take.
@@ -120,89 +141,149 @@ bool ShrinkBatches(Budget& budget) {
   return true;
 }
 
-Budget DivideHostMemory(const ModelInfo& model, const Resources& resources,
-                        const MemoryNeeds& needs) {
-  const int64_t node_bytes = model.cost.position_bytes + kTreeBytesPerNode;
-  const int64_t data_bytes = std::max(kLeastDataBytes, needs.held_bytes + needs.set_bytes);
-  const int64_t needed = model.cost.fixed_bytes + ProgramBytes(model) +
-                         ThreadBytes(model, resources) + data_bytes +
-                         Times(needs.nodes, node_bytes);
-  const int64_t spare = resources.memory_bytes - needed;
-
-  const int64_t set_bytes_per_node =
-      kSetBytesPerNode + Times(needs.visits, kVisitBytes) / std::max<int64_t>(1, needs.nodes);
-
-  Budget budget;
-  budget.workers = std::min(model.most_runners, resources.threads);
-  budget.batch_rows = resources.batch_rows > 0 ? resources.batch_rows : 2 * model.full_batch;
-  budget.pass_bytes = std::max(model.pass_bytes, Times(needs.length, model.pass_position_bytes));
-  while (true) {
-    budget.logit_rows = std::min(budget.batch_rows, MostLogitRows(model, spare));
-    const int64_t batches = BatchBytes(model, resources, budget, needs.length);
-    // More workers are worth having only while the cache keeps most of the room.
-    const int64_t room_for_batches = budget.workers > 1 ? spare / 3 : spare;
-    if (batches <= room_for_batches) {
-      const int64_t left = model.gpu ? spare - batches : WidenPasses(spare - batches, budget);
-      const int64_t more_nodes = left / (node_bytes + set_bytes_per_node);
-      budget.nodes = needs.nodes + more_nodes;
-      budget.set_bytes = data_bytes - needs.held_bytes + more_nodes * set_bytes_per_node;
-      return budget;
-    }
-    if (!ShrinkBatches(budget)) RefuseNeeds(model, resources, needs, needed + batches);
-  }
+Budget FullBatches(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs) {
+  return {.workers = std::min(model.most_runners, resources.threads),
+          .batch_rows = resources.batch_rows > 0 ? resources.batch_rows : 2 * model.full_batch,
+          .pass_bytes = std::max(model.pass_bytes, Times(needs.length, model.pass_position_bytes))};
 }
 
-// Shrinks a budget that fits the host's memory until it fits the GPU's too. The workers take turns
-// there, so only their logits need room for each.
-void FitOnGpu(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs,
-              Budget& budget) {
-  const MemoryCost& cost = model.gpu->cost;
-  const int64_t cache = Times(needs.nodes, cost.position_bytes);
-  while (true) {
-    budget.logit_rows = std::min(budget.logit_rows, budget.batch_rows);
-    int64_t batches = Times(budget.batch_rows, cost.row_bytes) + budget.pass_bytes +
-                      (budget.workers + 1) * LogitBytes(model, budget);
-    if (!resources.kv_cache) {
-      batches += budget.workers * Times(budget.batch_rows + needs.length, cost.position_bytes);
-    }
-    const int64_t total = cost.fixed_bytes + cache + batches;
-    if (total <= model.gpu->limit_bytes) {
-      const int64_t spare = WidenPasses(model.gpu->limit_bytes - total, budget);
-      const size_t more_nodes = spare / std::max<int64_t>(1, cost.position_bytes);
-      budget.nodes = std::min(budget.nodes, needs.nodes + more_nodes);
-      return;
-    }
-    if (ShrinkBatches(budget)) continue;
-    const char* remedy =
-        total - cache > model.gpu->limit_bytes
-            ? "use a smaller model"
-            : "lower beam_width, samples or max_new_tokens, or shorten the prompts";
-    Refuse(
-        "one set needs {} of the GPU's memory ({} for the model and a batch, and {} for up to {} "
-        "cached positions), but the limit on the {} is {}; raise --device-memory if more is free, "
-        "or {}",
-        FormatBytes(total), FormatBytes(total - cache), FormatBytes(cache), needs.nodes,
-        model.gpu->name, FormatBytes(model.gpu->limit_bytes), remedy);
+Budget SmallestBatches(Budget budget) {
+  while (ShrinkBatches(budget)) {
   }
+  budget.logit_rows = budget.batch_rows;
+  return budget;
+}
+
+// What is set aside for one set before the batches get anything. That is its worst case if there
+// is room. If not, it is the least that it needs, and half of the `spare` bytes beyond those.
+Memory ReservedForOneSet(const MemoryNeeds& needs, int64_t node_bytes, int64_t spare) {
+  const int64_t for_nodes = (needs.most.nodes - needs.least.nodes) * node_bytes;
+  const int64_t for_data = DataBytes(needs, needs.most) - DataBytes(needs, needs.least);
+  if (for_nodes + for_data <= spare) return needs.most;
+  const int64_t room = spare / 2;
+  const int64_t bytes = std::min(for_data, std::max(room / 2, room - for_nodes));
+  return needs.least + Memory{std::min(for_nodes, room - bytes) / node_bytes, bytes};
+}
+
+Budget DivideHostMemory(const ModelInfo& model, const Resources& resources,
+                        const MemoryNeeds& needs) {
+  Budget budget = FullBatches(model, resources, needs);
+  const int64_t least = HostBytes(model, resources, needs, SmallestBatches(budget), needs.least);
+  if (least > resources.memory_bytes) RefuseNeeds(model, resources, needs, least);
+  const int64_t node_bytes = NodeBytes(model, needs);
+  const Memory reserved = ReservedForOneSet(needs, node_bytes, resources.memory_bytes - least);
+  const int64_t spare = resources.memory_bytes - ResidentBytes(model, resources, needs, reserved);
+
+  int64_t batches = 0;
+  do {
+    budget.logit_rows = std::min(budget.batch_rows, MostLogitRows(model, spare));
+    batches = BatchBytes(model, resources, budget, needs.length);
+    // More workers are worth having only while the cache keeps most of the room.
+  } while (batches > (budget.workers > 1 ? spare / 3 : spare) && ShrinkBatches(budget));
+
+  const int64_t left = model.gpu ? spare - batches : WidenPasses(spare - batches, budget);
+  const int64_t set_bytes_per_node =
+      kSetBytesPerNode +
+      Times(needs.visits, kVisitBytes) / std::max<int64_t>(1, needs.searched_nodes);
+  const int64_t more_nodes = left / (node_bytes + set_bytes_per_node);
+  budget.nodes = reserved.nodes + more_nodes;
+  budget.set_bytes =
+      DataBytes(needs, reserved) - needs.held_bytes + more_nodes * set_bytes_per_node;
+  return budget;
+}
+
+[[noreturn]] void RefuseNeedsOnGpu(const GpuInfo& gpu, int64_t nodes, int64_t total) {
+  const int64_t cache = nodes * gpu.cost.position_bytes;
+  const char* remedy = total - cache > gpu.limit_bytes
+                           ? "use a smaller model"
+                           : "lower beam_width, samples or max_new_tokens, or shorten the prompts";
+  Refuse(
+      "one set needs {} of the GPU's memory ({} for the model and a batch, and {} for {} "
+      "cached positions), but the limit on the {} is {}; raise --device-memory if more is free, "
+      "or {}",
+      FormatBytes(total), FormatBytes(total - cache), FormatBytes(cache), nodes, gpu.name,
+      FormatBytes(gpu.limit_bytes), remedy);
+}
+
+// Shrinks a budget that fits the host's memory until it fits the GPU's too.
+void FitOnGpu(const ModelInfo& model, const GpuInfo& gpu, const Resources& resources,
+              const MemoryNeeds& needs, Budget& budget) {
+  const auto spare_with = [&](const Budget& batches, int64_t nodes) {
+    return gpu.limit_bytes - GpuBytes(model, resources, needs, batches, nodes);
+  };
+  const int64_t node_bytes = std::max<int64_t>(1, gpu.cost.position_bytes);
+  const int64_t spare = spare_with(SmallestBatches(budget), needs.least.nodes);
+  if (spare < 0) RefuseNeedsOnGpu(gpu, needs.least.nodes, gpu.limit_bytes - spare);
+  int64_t reserved = needs.most.nodes;
+  if (spare_with(SmallestBatches(budget), reserved) < 0)
+    reserved = needs.least.nodes + spare / 2 / node_bytes;
+
+  while (spare_with(budget, reserved) < 0 && ShrinkBatches(budget)) {
+    budget.logit_rows = std::min(budget.logit_rows, budget.batch_rows);
+  }
+  const int64_t left = WidenPasses(spare_with(budget, reserved), budget);
+  budget.nodes = std::min<size_t>(budget.nodes, reserved + left / node_bytes);
+}
+
+// Names the limits under which the worst case fits.
+std::string Remedy(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs) {
+  const Budget smallest = SmallestBatches(FullBatches(model, resources, needs));
+  const int64_t on_host = HostBytes(model, resources, needs, smallest, needs.most);
+  std::string flags = "--memory " + FormatBytes(std::max(on_host, resources.memory_bytes));
+  if (model.gpu) {
+    flags += " --device-memory " +
+             FormatBytes(GpuBytes(model, resources, needs, smallest, needs.most.nodes));
+  }
+  return fmt::format(
+      "at full length it needs up to {}, or else lower beam_width, samples or max_new_tokens",
+      flags);
 }
 
 }  // namespace
 
 void MemoryNeeds::Include(const GenerationConfig& config, size_t prompt_length) {
-  const size_t set_nodes = prompt_length + config.Nodes(config.fewest_live());
-  if (set_nodes > nodes) {
-    nodes = set_nodes;
-    prompt_nodes = prompt_length;
+  const Memory prompt{.nodes = static_cast<int64_t>(prompt_length)};
+  // Beyond their first tokens, the sequences of a beam may all be one.
+  const size_t certain = config.LeastLengthAfter(prompt_length);
+  const size_t first_tokens = std::min(certain, kShortLength);
+  const size_t nodes = config.Nodes(config.fewest_live(), first_tokens) + config.Nodes(1, certain) -
+                       config.Nodes(1, first_tokens);
+  const Memory at_least = prompt + Memory{static_cast<int64_t>(nodes), SetBytes(config, certain)};
+  if (at_least.nodes > least.nodes) prompt_nodes = prompt_length;
+  least = Most(least, at_least);
+
+  // After a shorter prompt, the context may leave more of the limit.
+  const size_t limit = config.LimitAfter(1);
+  most = Most(most, prompt + MemoryOfSet(config, limit));
+  length = std::max(length,
+                    prompt_length + (config.within_prompt ? 0 : config.LimitAfter(prompt_length)));
+  reads_history = reads_history || config.chain.reads_tokens();
+  if (config.most_visits() > visits) {
+    visits = config.most_visits();
+    searched_nodes = prompt_length + config.Nodes(config.width, kLongLength);
   }
-  set_bytes = std::max(set_bytes, SetBytes(config));
-  visits = std::max(visits, config.most_visits());
-  length = std::max(length, prompt_length + (config.within_prompt ? 0 : config.max_new_tokens));
 }
 
 Budget DivideMemory(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs) {
   Budget budget = DivideHostMemory(model, resources, needs);
-  if (model.gpu) FitOnGpu(model, resources, needs, budget);
+  if (model.gpu) FitOnGpu(model, *model.gpu, resources, needs, budget);
+  budget.remedy = Remedy(model, resources, needs);
   return budget;
+}
+
+int64_t HostBytes(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs,
+                  const Budget& budget, const Memory& sets) {
+  return ResidentBytes(model, resources, needs, sets) +
+         BatchBytes(model, resources, budget, needs.length);
+}
+
+// The workers take turns on a GPU, so only their logits need room for each.
+int64_t GpuBytes(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs,
+                 const Budget& budget, int64_t nodes) {
+  const MemoryCost& cost = model.gpu.value().cost;
+  if (!resources.kv_cache) nodes += Times(budget.batch_rows + needs.length, budget.workers);
+  return cost.fixed_bytes + nodes * cost.position_bytes + Times(budget.batch_rows, cost.row_bytes) +
+         budget.pass_bytes + (budget.workers + 1) * LogitBytes(model, budget);
 }
 
 }  // namespace decodelab

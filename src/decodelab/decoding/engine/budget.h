@@ -21,16 +21,21 @@ struct Budget {
   size_t nodes = 0;
   int64_t set_bytes = std::numeric_limits<int64_t>::max();
   int64_t pass_bytes = 0;  // For each runner, if it copies the cache for a pass.
+  std::string remedy{};    // What to tell the user if a set outgrows it.
 };
 
 struct MemoryNeeds {
   // Raises the needs to those of one set of `config` after a prompt of this length.
   void Include(const GenerationConfig& config, size_t prompt_length);
 
-  size_t nodes = 0;
-  size_t prompt_nodes = 0;  // How many of `nodes` are the prompt's.
-  int64_t set_bytes = 0;
-  size_t visits = 0;  // The largest most_visits.
+  // Each is for one set with its prompt. A run cannot start without `least`. With `most` it is
+  // certain to finish, however long its sequences turn out.
+  Memory least{};
+  Memory most{};
+  size_t prompt_nodes = 0;     // How many of least.nodes are the prompt's.
+  bool reads_history = false;  // Whether a transform reads the tokens before a position.
+  size_t visits = 0;           // The largest most_visits.
+  size_t searched_nodes = 0;   // About how much of the cache that search uses at once.
   size_t length = 0;  // Of the longest sequence with its prompt. The context may be far longer.
   // What the caller holds throughout, and the words for it if it is the cause of a refusal.
   int64_t held_bytes = 0;
@@ -39,8 +44,14 @@ struct MemoryNeeds {
 };
 
 // It fits both the host's memory and that of the model's GPU, if it has one.
-// Workers and batches shrink to make room for `needs`. If those cannot be met even so, that is a
-// UserError with the cause and the size needed.
+// Workers and batches shrink to make room for needs.most, if that is enough. If not even
+// needs.least can be met, that is a UserError with the cause and the size needed.
 Budget DivideMemory(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs);
+
+// The memory that a run takes with the batches of `budget`, if its sets hold `sets`.
+int64_t HostBytes(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs,
+                  const Budget& budget, const Memory& sets);
+int64_t GpuBytes(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs,
+                 const Budget& budget, int64_t nodes);
 
 }  // namespace decodelab

@@ -6,133 +6,125 @@
 #include "decodelab/base/errors.h"
 
 namespace decodelab {
-namespace {
-
-Memory Least(const Memory& a, const Memory& b) {
-  return {std::min(a.nodes, b.nodes), std::min(a.bytes, b.bytes)};
-}
-
-Memory Most(const Memory& a, const Memory& b) {
-  return {std::max(a.nodes, b.nodes), std::max(a.bytes, b.bytes)};
-}
-
-// A job wants enough for the sets that start together, or for its largest set if that is more.
-Memory WantedMemory(const Job& job) {
-  Memory first_sets;
-  Memory largest_set;
-  size_t live = 0;
-  for (const SetRequest& request : job.sets) {
-    const GenerationConfig& config = *request.config;
-    const Memory memory = MemoryOfSet(config, config.preferred_live());
-    if (live < kMostLiveInJob) first_sets += memory;
-    live += config.preferred_live();
-    largest_set = Most(largest_set, memory);
-  }
-  Memory wanted = MemoryOfJob(job);
-  wanted += Most(first_sets, largest_set);
-  return wanted;
-}
-
-}  // namespace
-
-Memory& Memory::operator+=(const Memory& other) {
-  nodes += other.nodes;
-  bytes += other.bytes;
-  return *this;
-}
-
-Memory& Memory::operator-=(const Memory& other) {
-  nodes -= other.nodes;
-  bytes -= other.bytes;
-  return *this;
-}
-
-Memory MemoryOfJob(const Job& job) {
-  constexpr size_t kCallbackBytes = 64;
-  size_t bytes = job.tokens.size() * (sizeof(Token) + sizeof(std::shared_ptr<void>));
-  for (const SetRequest& request : job.sets) {
-    bytes += sizeof request + kCallbackBytes + request.reference.size() * sizeof(Token);
-  }
-  return {.bytes = static_cast<int64_t>(bytes)};
-}
-
-Memory MemoryOfSet(const GenerationConfig& config, size_t live) {
-  return {config.Nodes(live), SetBytes(config)};
-}
 
 Dispatcher::Dispatcher(JobSource source, const Budget& budget, bool share_starts,
                        ThreadPool& thread_pool)
     : source_(std::move(source)),
       share_starts_(share_starts),
       thread_pool_(thread_pool),
-      total_{budget.nodes, budget.set_bytes} {
-  FetchNext();
+      total_{static_cast<int64_t>(budget.nodes), budget.set_bytes},
+      next_(source_()),
+      accounts_(budget.workers) {}
+
+Memory Dispatcher::ShareWith(size_t more_positions, int more_workers) const {
+  const int64_t busy =
+      std::ranges::count_if(accounts_, [](const Account& each) { return each.jobs > 0; });
+  const int64_t workers = std::max<int64_t>(1, busy + more_workers);
+  const int64_t nodes = total_.nodes - static_cast<int64_t>(starts_.positions() + more_positions);
+  // If the prompts alone take too much, the share covers nothing.
+  return {nodes < 0 ? nodes : nodes / workers, total_.bytes / workers};
 }
 
-void Dispatcher::FetchNext() {
-  std::optional<Job> job = source_();
-  if (!job) {
-    exhausted_ = true;
-    AnnounceChange();
-    return;
+bool Dispatcher::HasRoomFor(const Job& job, int worker, const Memory& planned) const {
+  if (running_.empty()) return true;
+  Memory wanted = Most(least_share_, planned);
+  for (int other = 0; other < std::ssize(accounts_); ++other) {
+    if (other != worker) wanted = Most(wanted, accounts_[other].planned);
   }
-  Assert(job->tokens.size() <= total_.nodes, "the budget has room for each prompt");
-  const Memory beside_prompt{total_.nodes - job->tokens.size(), total_.bytes};
-  const Memory memory = Least(WantedMemory(*job), beside_prompt);
-  next_ = Assignment{std::move(*job), memory};
+  const size_t new_positions = job.tokens.size() - starts_.Find(job.tokens);
+  return ShareWith(new_positions, accounts_[worker].jobs == 0 ? 1 : 0).Covers(wanted);
 }
 
-Memory Dispatcher::FreeMemory() const {
-  return {total_.nodes - allocated_.nodes - prompt_nodes_, total_.bytes - allocated_.bytes};
-}
-
-std::optional<Assignment> Dispatcher::TryTake() {
+std::optional<Assignment> Dispatcher::TryTake(int worker, const PlanWith& plan_with) {
   const std::scoped_lock lock(mutex_);
-  if (aborted_ || !next_) return std::nullopt;
-  const size_t length = next_->job.tokens.size();
-  Memory needed = next_->memory;
-  needed.nodes += length - next_start_.size();
-  if (!FreeMemory().Covers(needed)) return std::nullopt;
+  if (aborted_ || (returned_.empty() && !next_)) return std::nullopt;
+  Job& first = returned_.empty() ? next_.value() : returned_.front();
+  Assert(std::cmp_less_equal(first.tokens.size(), total_.nodes),
+         "the budget has room for each prompt");
+  const Memory planned = plan_with(first);
+  if (!HasRoomFor(first, worker, planned)) return std::nullopt;
 
-  std::optional<Assignment> taken = std::exchange(next_, std::nullopt);
-  allocated_ += taken->memory;
-  SharedPrompt& prompt = taken->prompt;
-  prompt.common_with_previous = next_start_.size();
-  while (next_start_.size() < length) {
-    next_start_.push_back(std::make_shared<PromptPosition>(prompt_nodes_));
+  Job job = std::move(first);
+  std::optional<size_t> shared_later;  // For a job that has returned, it is no longer known.
+  if (returned_.empty()) {
+    next_.reset();
+    next_ = source_();
+    if (share_starts_) {
+      shared_later = next_ ? std::max(job.shared_later, CommonStart(job.tokens, next_->tokens)) : 0;
+    }
+  } else {
+    returned_.pop_front();
   }
-  prompt.positions = next_start_;
-
-  FetchNext();
-  if (share_starts_ && next_) {
-    prompt.common_with_next = CommonStart(taken->job.tokens, next_->job.tokens);
-  }
-  next_start_.resize(prompt.common_with_next);
-  return taken;
+  SharedPrompt prompt = starts_.Take(job.tokens, shared_later);
+  running_.emplace(++jobs_taken_, worker);
+  ++accounts_[worker].jobs;
+  accounts_[worker].planned = planned;
+  AnnounceChange();
+  return Assignment{std::move(job), jobs_taken_, std::move(prompt)};
 }
 
-std::optional<Assignment> Dispatcher::Take() {
-  while (true) {
+std::optional<Assignment> Dispatcher::Take(int worker, const PlanWith& plan_with) {
+  while (!aborted_) {
     const uint64_t seen = changes_;
-    if (exhausted_ || aborted_) return std::nullopt;
-    if (auto assignment = TryTake()) return assignment;
+    if (auto assignment = TryTake(worker, plan_with)) return assignment;
+    if (const std::scoped_lock lock(mutex_); returned_.empty() && !next_) break;
     HelpUntilChange(seen);
   }
+  return std::nullopt;
 }
 
-Memory Dispatcher::Allocate(const Memory& wanted) {
+void Dispatcher::Release(size_t number, std::optional<Job> unfinished) {
   const std::scoped_lock lock(mutex_);
-  const Memory taken = Least(wanted, FreeMemory());
-  allocated_ += taken;
-  return taken;
-}
-
-void Dispatcher::Free(const Memory& memory) {
-  {
-    const std::scoped_lock lock(mutex_);
-    allocated_ -= memory;
+  Account& account = accounts_[running_.extract(number).mapped()];
+  if (--account.jobs == 0) account = {};
+  if (unfinished) {
+    returned_.push_front(std::move(*unfinished));
+  } else {
+    // The demand may have been that of one unusual job, so it fades.
+    least_share_ = {least_share_.nodes * 15 / 16, least_share_.bytes * 15 / 16};
   }
   AnnounceChange();
+}
+
+Memory Dispatcher::Share() {
+  const std::scoped_lock lock(mutex_);
+  return ShareWith(0, 0);
+}
+
+void Dispatcher::SetHeld(Account& account, const Memory& held) {
+  if (!held.Covers(std::exchange(account.held, held))) AnnounceChange();
+}
+
+bool Dispatcher::Hold(int worker, const Memory& planned, const Memory& used) {
+  const std::scoped_lock lock(mutex_);
+  Account& own = accounts_[worker];
+  if (!planned.Covers(std::exchange(own.planned, planned))) AnnounceChange();
+  Memory all = used + Memory{.nodes = static_cast<int64_t>(starts_.positions())};
+  for (const Account& other : accounts_) {
+    if (&other != &own) all = all + other.held;
+  }
+  const bool fits = total_.Covers(all);
+  SetHeld(own, fits ? used : Least(own.held, used));
+  return fits;
+}
+
+void Dispatcher::Demand(int worker, const Memory& needed) {
+  const std::scoped_lock lock(mutex_);
+  SetHeld(accounts_[worker], Least(accounts_[worker].held, needed));
+  const Memory share = ShareWith(0, 0);
+  if (share.Covers(needed)) AnnounceChange();  // It has grown since the worker asked.
+  // The set is still growing, so it gets half as much again of what it lacks.
+  Memory wanted = least_share_;
+  if (needed.nodes > std::max(share.nodes, wanted.nodes)) wanted.nodes = needed.nodes * 3 / 2;
+  if (needed.bytes > std::max(share.bytes, wanted.bytes)) wanted.bytes = needed.bytes * 3 / 2;
+  if (std::exchange(least_share_, wanted) != wanted) AnnounceChange();
+  if (running_.size() == 1 && starts_.DropUnused()) AnnounceChange();
+}
+
+bool Dispatcher::MustReturn(size_t number) {
+  const std::scoped_lock lock(mutex_);
+  return running_.size() > 1 && running_.rbegin()->first == number &&
+         !ShareWith(0, 0).Covers(least_share_);
 }
 
 void Dispatcher::AnnounceChange() {

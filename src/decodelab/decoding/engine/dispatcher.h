@@ -1,63 +1,58 @@
-// All that workers share: the queue of jobs, the positions of their prompts, and the budget of
-// memory, which it allocates to jobs.
+// All that workers share: the queue of jobs, the positions of their prompts, and the budget.
+//
+// The prompts' positions come off the top of the budget, and the workers that have jobs get equal
+// shares of the rest. If a share is too small for one step of a worker's oldest set, the youngest
+// jobs go back into the queue until it is large enough. So the oldest job always advances.
 #pragma once
 
 #include <atomic>
+#include <deque>
+#include <functional>
+#include <map>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "decodelab/decoding/engine/budget.h"
-#include "decodelab/decoding/engine/prompt_position.h"
+#include "decodelab/decoding/engine/kept_starts.h"
 #include "decodelab/decoding/engine/work.h"
 
 namespace decodelab {
 
-// A job starts sets together until this many sequences are alive: enough to fill batches, and for
-// the cells of a repeat to advance in step.
-constexpr size_t kMostLiveInJob = 2048;
-
-// An amount of the budget: nodes of the cache, and bytes for the samples of sets.
-struct Memory {
-  size_t nodes = 0;
-  int64_t bytes = 0;
-
-  [[nodiscard]] bool Covers(const Memory& other) const {
-    return other.nodes <= nodes && other.bytes <= bytes;
-  }
-  Memory& operator+=(const Memory& other);
-  Memory& operator-=(const Memory& other);
-};
-
-// What a job takes before any of its sets starts: the requests that wait, and its pointers to the
-// prompt's nodes. Those nodes are counted apart, since they may be shared.
-Memory MemoryOfJob(const Job& job);
-// The worst case of one set with at most `live` sequences alive.
-Memory MemoryOfSet(const GenerationConfig& config, size_t live);
-
-// A job with its prompt's positions and the memory that is allocated to it. That covers its
-// largest set, so a job that has started always finishes.
 struct Assignment {
   Job job;
-  Memory memory;
-  SharedPrompt prompt{};
+  size_t number;  // A job that was taken later has a higher one.
+  SharedPrompt prompt;
 };
 
 class Dispatcher {
  public:
+  // What a worker would plan to use if it took this job.
+  using PlanWith = std::function<Memory(const Job&)>;
+
   // Without `share_starts`, each job has a whole prompt of its own.
   Dispatcher(JobSource source, const Budget& budget, bool share_starts, ThreadPool& thread_pool);
 
-  // The next job, if its memory is free. A job that wants more than the whole budget gets all of
-  // it.
-  std::optional<Assignment> TryTake();
-  // Helps other workers until it can return a job, or there will be none.
-  std::optional<Assignment> Take();
-  // Takes as much of `wanted` as is free, and returns what it took.
-  Memory Allocate(const Memory& wanted);
-  void Free(const Memory& room);
+  // The next job, if each worker's share would still cover what it plans to use.
+  std::optional<Assignment> TryTake(int worker, const PlanWith& plan_with);
+  // Helps other workers until it can return a job, or there is none left.
+  std::optional<Assignment> Take(int worker, const PlanWith& plan_with);
+  // The job's memory must be free by now. What is `unfinished` of it returns to the queue.
+  void Release(size_t number, std::optional<Job> unfinished = std::nullopt);
 
-  // Counts the events that a worker may be waiting for: memory is freed, positions are published,
-  // or the last job is taken.
+  [[nodiscard]] const Memory& total() const { return total_; }
+  // What each worker with jobs may use. It shrinks as jobs are taken.
+  [[nodiscard]] Memory Share();
+  // Records what a worker plans to use, and lets it hold `used`, which is within its share. It
+  // returns false if another worker has yet to shrink to its own.
+  bool Hold(int worker, const Memory& planned, const Memory& used);
+  // Says that a worker cannot go on until its share covers `needed`, of which it holds no more.
+  void Demand(int worker, const Memory& needed);
+  // Whether this job is the youngest, and stands in the way of such a demand.
+  [[nodiscard]] bool MustReturn(size_t number);
+
+  // Counts the events that a worker may be waiting for: memory is freed or demanded, positions are
+  // published, or a job is taken.
   [[nodiscard]] uint64_t changes() const { return changes_; }
   void AnnounceChange();
   // Helps other workers until changes() is no longer `seen`, or the run is aborted.
@@ -68,21 +63,31 @@ class Dispatcher {
   [[nodiscard]] bool aborted() const { return aborted_; }
 
  private:
-  void FetchNext();
-  [[nodiscard]] Memory FreeMemory() const;
+  struct Account {
+    size_t jobs = 0;
+    Memory planned{};
+    Memory held{};
+  };
+
+  // These need the lock.
+  [[nodiscard]] Memory ShareWith(size_t more_positions, int more_workers) const;
+  [[nodiscard]] bool HasRoomFor(const Job& job, int worker, const Memory& planned) const;
+  void SetHeld(Account& account, const Memory& held);
 
   JobSource source_;
   bool share_starts_;
   ThreadPool& thread_pool_;
-  std::mutex mutex_;
   Memory total_;
-  Memory allocated_;                     // To the running jobs.
-  std::atomic<size_t> prompt_nodes_{0};  // How many PromptPositions exist.
-  std::optional<Assignment> next_;
-  // The positions that `next_` shares with the job before it. Keeping them cannot delay it, since
-  // it needs their memory in any case.
-  std::vector<std::shared_ptr<PromptPosition>> next_start_;
-  std::atomic<bool> exhausted_{false};
+
+  std::mutex mutex_;
+  std::optional<Job> next_;
+  std::deque<Job> returned_;  // These come before `next_`.
+  KeptStarts starts_;
+  std::map<size_t, int> running_;  // The worker of each job, by its number.
+  size_t jobs_taken_ = 0;
+  std::vector<Account> accounts_;  // By worker.
+  Memory least_share_;             // What has been demanded lately.
+
   std::atomic<bool> aborted_{false};
   std::atomic<uint64_t> changes_{0};
 };

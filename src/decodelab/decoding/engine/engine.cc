@@ -1,28 +1,17 @@
 #include "decodelab/decoding/engine/engine.h"
 
 #include <algorithm>
-#include <list>
-#include <unordered_map>
+#include <mutex>
 
 #include "decodelab/base/arithmetic.h"
 #include "decodelab/base/system/interrupts.h"
-#include "decodelab/decoding/engine/running_job.h"
-#include "decodelab/decoding/engine/visit.h"
+#include "decodelab/decoding/engine/scheduler.h"
 
 namespace decodelab {
 namespace {
 
 // If more prefixes than this wait for one node, they are shared among threads.
 constexpr size_t kPrefixesPerTask = 128;
-
-// A worker takes no more jobs once it expects this many rows a step. More than a full batch is a
-// little faster, but a kill loses the jobs under way. So the target is higher only in a long run.
-size_t RowTarget(const Engine& engine) {
-  constexpr size_t kPartsOfShare = 16;
-  const size_t share = engine.total_width.value_or(0) / engine.budget.workers;
-  const size_t full_batch = engine.model.info().full_batch;
-  return std::clamp(share / kPartsOfShare, full_batch, 4 * full_batch);
-}
 
 // Calls body(part) on even parts of at most `most` items, as a small last one would be slow.
 template <class T, class F>
@@ -46,147 +35,57 @@ struct SharedByWorkers {
   const Engine& engine;
   ThreadPool& thread_pool;
   Dispatcher& dispatcher;
-  std::mutex mutex{};  // Guards `total`, and the calls of on_progress.
+  std::mutex total_mutex{};
   WorkDone total{};
+  std::mutex progress_mutex{};  // Held while on_progress runs.
 };
 
-// Owns a runner and the jobs that it has taken, and advances all their sets in step.
+// Owns a runner, and runs the steps that its scheduler plans.
 class Worker {
  public:
-  explicit Worker(SharedByWorkers& shared)
+  Worker(SharedByWorkers& shared, int index)
       : shared_(shared),
         engine_(shared.engine),
         runner_(NewRunner(engine_, shared.thread_pool)),
-        prompts_(*runner_) {}
+        prompts_(*runner_),
+        scheduler_(engine_, shared.dispatcher, index, *runner_, prompts_),
+        histories_(engine_.budget.nodes / engine_.budget.workers) {}
 
   void Run() {
     Dispatcher& dispatcher = shared_.dispatcher;
     while (!dispatcher.aborted()) {
       const uint64_t seen = dispatcher.changes();
-      PlanStep();
-      if (jobs_.empty()) break;
-      if (new_slots_.empty() && waiting_.empty()) {
-        dispatcher.HelpUntilChange(seen);  // Other workers are computing its prompts' starts.
+      const std::optional<Step> step = scheduler_.Plan();
+      if (!step) break;
+      if (step->new_slots.empty() && step->waiting.empty()) {
+        dispatcher.HelpUntilChange(seen);
       } else {
-        RunStep();
+        RunStep(*step);
       }
     }
-    Report(0);
+    Report({}, /*must_show=*/true);
   }
 
  private:
-  // A node whose logits are wanted in this step, with the prefixes that want them.
-  struct WaitingNode {
-    const Node* node;
-    std::vector<WaitingPrefix> prefixes{};
-  };
-
-  // Collects the next step's work, and takes jobs until there is enough. It ends with no job only
-  // if none is left to take.
-  void PlanStep() {
-    new_slots_.clear();
-    waiting_.clear();
-    step_effort_ = 0;
-    expected_rows_ = 0;
-    postponed_rows_ = 0;
-    for (RunningJob& job : jobs_) AddToStep(job);
-    jobs_.remove_if([](const RunningJob& job) { return job.done(); });
-
-    while (!HasEnoughWork()) {
-      std::optional<Assignment> taken = TakeJob();
-      if (!taken) return;
-      RunningJob& job = jobs_.emplace_back(std::move(*taken), *runner_, prompts_,
-                                           shared_.dispatcher, engine_.pieces);
-      AddToStep(job);
-      if (job.done()) jobs_.pop_back();
-    }
-  }
-
-  // A worker waits for a job only if it has none. It first frees all its memory, so that a job
-  // which needs the whole budget can start.
-  std::optional<Assignment> TakeJob() {
-    std::optional<Assignment> taken = shared_.dispatcher.TryTake();
-    if (taken || !jobs_.empty()) return taken;
-    prompts_.DropKept();
-    return shared_.dispatcher.Take();
-  }
-
-  [[nodiscard]] bool HasEnoughWork() const {
-    const size_t full_batch = engine_.model.info().full_batch;
-    return new_slots_.size() + postponed_rows_ >= full_batch || waiting_.size() >= full_batch ||
-           expected_rows_ >= static_cast<double>(RowTarget(engine_));
-  }
-
-  void AddToStep(RunningJob& job) {
-    do {
-      job.Admit();
-      RetireSets(job);
-    } while (job.sets().empty() && !job.done());
-    if (job.done()) {
-      if (job.load().steps < RowForecast::kSettlingSteps) forecast_.Learn(job.load());
-      return;
-    }
-    if (!job.begun() && !AddPromptToStep(job)) return;
-    job.Resolve();
-    job.CountStep(AddWaitingNodes(job));
-    if (job.load().steps == RowForecast::kSettlingSteps) forecast_.Learn(job.load());
-    expected_rows_ += forecast_.Rows(job.load());
-  }
-
-  // Returns false if the job must sit this step out, while another worker computes its start. Its
-  // rows still count towards the target. Otherwise this worker would take every job with that
-  // start.
-  bool AddPromptToStep(RunningJob& job) {
-    if (prompts_.Allocate(job.tree().prompt(), new_slots_)) {
-      for (const auto& each : job.UnreadPromptNodes()) runner_->SkipOutputs(each->node->slot);
-      step_effort_ += static_cast<double>(job.new_prompt_tokens());
-      return true;
-    }
-    postponed_rows_ += job.new_prompt_tokens();
-    expected_rows_ += forecast_.Rows({.rows = 1, .sequences = job.live()});
-    return false;
-  }
-
-  // Returns how many were added.
-  size_t AddWaitingNodes(RunningJob& job) {
-    const size_t first = waiting_.size();
-    std::unordered_map<const Node*, size_t> index_of;  // In `waiting_`.
-    for (const auto& set : job.sets()) {
-      step_effort_ += set->TakeEffort();
-      for (size_t i = 0; i < set->waiting().size(); ++i) {
-        Node& node = *set->waiting()[i].state().node;
-        const auto [entry, is_new] = index_of.try_emplace(&node, waiting_.size());
-        if (is_new) waiting_.push_back({&node});
-        waiting_[entry->second].prefixes.push_back({set.get(), i});
-        job.tree().Allocate(node, new_slots_);
-      }
-    }
-    // Sorting puts prefixes with equal transforms side by side, so that they share one
-    // distribution. Among them, those of one cell are side by side, so that they share its mask.
-    for (WaitingNode& each : std::span(waiting_).subspan(first)) {
-      std::ranges::sort(each.prefixes, {}, [](const WaitingPrefix& prefix) {
-        const GenerationConfig& config = prefix.set->config();
-        return std::pair(config.chain.id(), reinterpret_cast<uintptr_t>(&config));
-      });
-    }
-    return waiting_.size() - first;
-  }
-
-  void RunStep() {
+  void RunStep(const Step& step) {
     // A step can take seconds, so its effort is reported as its batches finish.
     const double effort_per_row =
-        step_effort_ / static_cast<double>(new_slots_.size() + waiting_.size());
-    InParts(new_slots_, engine_.budget.batch_rows, [&](std::span<const Slot> batch) {
+        step.effort / static_cast<double>(step.new_slots.size() + step.waiting.size());
+    InParts(step.new_slots, engine_.budget.batch_rows, [&](std::span<const Slot> batch) {
       runner_->Compute(batch);
       if (prompts_.Publish(batch)) shared_.dispatcher.AnnounceChange();
-      Report(effort_per_row * static_cast<double>(batch.size()));
+      Report({.effort = effort_per_row * static_cast<double>(batch.size())});
     });
-    InParts(waiting_, engine_.budget.logit_rows, [&](std::span<const WaitingNode> batch) {
+    histories_.StartStep();
+    InParts(step.waiting, engine_.budget.logit_rows, [&](std::span<const WaitingNode> batch) {
       Visit(batch);
-      Report(effort_per_row * static_cast<double>(batch.size()));
+      Report({.visited_rows = std::ssize(batch),
+              .effort = effort_per_row * static_cast<double>(batch.size())});
     });
-    ResumeSets();
-    Report(0);
+    // A strategy touches nothing but its own set, so sets resume in parallel.
+    shared_.thread_pool.For(step.sets.size(), [&](size_t i) { step.sets[i]->Resume(); });
+    scheduler_.Retire();
+    Report({.steps = 1});
   }
 
   void Visit(std::span<const WaitingNode> batch) {
@@ -207,38 +106,22 @@ class Worker {
     shared_.thread_pool.For(tasks.size(), [&](size_t i) {
       const auto& [row, prefixes] = tasks[i];
       VisitNode(*batch[row].node, logits.subspan(row * info.vocabulary, info.vocabulary), prefixes,
-                *runner_);
+                *runner_, histories_);
     });
   }
 
-  // A strategy touches nothing but its own set, so sets resume in parallel.
-  void ResumeSets() {
-    std::vector<RunningSet*> sets;
-    for (const RunningJob& job : jobs_) {
-      if (!job.begun()) continue;
-      for (const auto& set : job.sets()) sets.push_back(set.get());
+  // on_progress may write to a disk, so a worker goes on without it if another is there already.
+  void Report(WorkDone work, bool must_show = false) {
+    work += scheduler_.TakeWork();
+    work.model_rows = runner_->rows() - std::exchange(reported_rows_, runner_->rows());
+    std::unique_lock progress_lock(shared_.progress_mutex, std::try_to_lock);
+    if (must_show && !progress_lock) progress_lock.lock();
+    WorkDone total;
+    {
+      const std::scoped_lock lock(shared_.total_mutex);
+      total = shared_.total += work;
     }
-    shared_.thread_pool.For(sets.size(), [&](size_t i) { sets[i]->Resume(); });
-    for (RunningJob& job : jobs_) RetireSets(job);
-  }
-
-  // Counts the sets' work, and drops those that are done.
-  void RetireSets(RunningJob& job) {
-    for (const auto& set : job.sets()) {
-      unreported_.effort += set->TakeEffort();
-      unreported_.generated_tokens += set->generated_tokens();
-    }
-    job.Retire();
-  }
-
-  void Report(double effort) {
-    const std::scoped_lock lock(shared_.mutex);
-    shared_.total.effort += effort + unreported_.effort;
-    shared_.total.generated_tokens += unreported_.generated_tokens;
-    shared_.total.model_rows += runner_->rows() - reported_rows_;
-    reported_rows_ = runner_->rows();
-    unreported_ = {};
-    if (engine_.on_progress) engine_.on_progress(shared_.total);
+    if (progress_lock && engine_.on_progress) engine_.on_progress(total);
     ThrowIfInterrupted();
   }
 
@@ -247,31 +130,36 @@ class Worker {
   std::unique_ptr<ModelRunner> runner_;
   // These two come after the runner, to which they release their slots.
   PromptCache prompts_;
-  std::list<RunningJob> jobs_;
-  RowForecast forecast_;
+  Scheduler scheduler_;
+  HistoryPool histories_;
   std::shared_ptr<float[]> logits_ =  // [logit_rows][vocabulary]
       runner_->NewLogitBuffer(engine_.budget.logit_rows * engine_.model.info().vocabulary);
-
-  // The step that is being planned or run.
-  std::vector<Slot> new_slots_;  // Still to be computed, parents first.
-  std::vector<WaitingNode> waiting_;
-  double expected_rows_ = 0;   // Of each step, once the jobs have settled.
-  size_t postponed_rows_ = 0;  // Of the prompts that wait for another worker.
-  double step_effort_ = 0;
-
-  WorkDone unreported_;
   int64_t reported_rows_ = 0;
 };
 
 }  // namespace
 
+// A kill loses what is under way, so only a long run has more than the least batch that is
+// efficient. With short sequences that is a full one, since it takes no time. With long ones, a
+// CPU makes do with the rows at which its products come within a few percent of their best.
+size_t Engine::RowTarget(bool is_long) const {
+  constexpr size_t kPartsOfRun = 16;
+  constexpr size_t kRowsPerThread = 16;
+  const size_t full_batch = model.info().full_batch;
+  size_t least = full_batch;
+  if (is_long && !model.info().gpu) {
+    least = std::min(kRowsPerThread * CeilDiv(threads, budget.workers), full_batch / 2);
+  }
+  return std::clamp(total_width.value_or(0) / budget.workers / kPartsOfRun, least, 4 * full_batch);
+}
+
 WorkDone Engine::Run(JobSource jobs) const {
   ThreadPool thread_pool(threads);
   Dispatcher dispatcher(std::move(jobs), budget, /*share_starts=*/kv_cache, thread_pool);
   SharedByWorkers shared{*this, thread_pool, dispatcher};
-  thread_pool.Run(budget.workers, [&](int /*index*/) {
+  thread_pool.Run(budget.workers, [&](int index) {
     try {
-      Worker(shared).Run();
+      Worker(shared, index).Run();
     } catch (...) {
       dispatcher.Abort();
       throw;

@@ -26,6 +26,8 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
                   MaskOrderMatters(strategy, chain, constrained)),
       width(Width(strategy, this->settings)),
       max_new_tokens(this->settings.Get(option::kMaxNewTokens)),
+      min_new_tokens(this->settings.Get(option::kMinNewTokens)),
+      constrained(constrained),
       vocabulary(model.vocabulary),
       branching(model.vocabulary),
       power(this->settings.Get(option::kPower)),
@@ -68,11 +70,19 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
   }
 }
 
-size_t GenerationConfig::Nodes(size_t live) const {
+size_t GenerationConfig::LeastLengthAfter(size_t prompt_length) const {
+  const size_t limit = LimitAfter(prompt_length);
+  size_t certain = end_tokens.empty() ? limit : min_new_tokens;
+  if (constrained || stop_predicate || !stop_strings.empty()) certain = 0;
+  return std::min(limit, std::max(certain, kShortLength));
+}
+
+size_t GenerationConfig::Nodes(size_t live, size_t length) const {
   if (within_prompt) return 0;
   // The last token goes through the model only if its hidden vector may be read.
-  size_t levels = max_new_tokens;
+  size_t levels = length;
   if (levels > 0 && !strategy.needs_hidden) --levels;
+  if (branching == 1) return levels;
   // The first levels of the tree have fewer nodes than there are sequences.
   size_t nodes = 0;
   for (size_t level_size = branching; levels > 0 && level_size < live; level_size *= branching) {

@@ -13,6 +13,14 @@
 
 namespace decodelab {
 
+// Search::Unroll has at most this many sequences alive.
+constexpr size_t kMostUnrolled = 256;
+// Whatever their limit, sequences are expected to reach this length, and a run must have room for
+// it.
+constexpr size_t kShortLength = 16;
+// Sequences that are longer take enough time to be finished a few at a time, and saved one by one.
+constexpr size_t kLongLength = 32;
+
 struct GenerationConfig {
   // Refuses what `model` cannot give. The strategy and the transforms must outlive the config.
   GenerationConfig(const Strategy& strategy, std::span<const Transform> transforms,
@@ -26,13 +34,16 @@ struct GenerationConfig {
   [[nodiscard]] size_t least_room() const {
     return context ? option::kMaxNewTokens.fallback : max_new_tokens;
   }
-  // The most generated nodes that a set can hold with `live` sequences alive.
-  [[nodiscard]] size_t Nodes(size_t live) const;
-  // How many sequences are alive at once. A set that unrolls can be made in parts of any size.
-  [[nodiscard]] size_t fewest_live() const { return strategy.unrolls ? 1 : width; }
-  [[nodiscard]] size_t preferred_live() const {
-    constexpr size_t kLargestPart = 256;
-    return strategy.unrolls ? std::min(width, kLargestPart) : width;
+  // The length that its sequences are certain to reach, or kShortLength, but at most the limit.
+  [[nodiscard]] size_t LeastLengthAfter(size_t prompt_length) const;
+  // The most generated nodes that a set can hold with `live` sequences of up to `length` tokens.
+  [[nodiscard]] size_t Nodes(size_t live, size_t length) const;
+  // How many sequences it needs in the cache at once, and how many it asks for.
+  [[nodiscard]] size_t fewest_live() const {
+    return strategy.unrolls || strategy.visits_first ? 1 : width;
+  }
+  [[nodiscard]] size_t most_live() const {
+    return strategy.unrolls ? std::min(width, kMostUnrolled) : width;
   }
   [[nodiscard]] size_t most_visits() const {
     return strategy.most_visits ? strategy.most_visits(settings) : 0;
@@ -49,6 +60,8 @@ struct GenerationConfig {
   bool masks_first;
   size_t width;  // The sequences alive at once, if the set is made whole.
   size_t max_new_tokens;
+  size_t min_new_tokens;
+  bool constrained;
   std::optional<size_t> context;  // The model's, if max_new_tokens gives way to it.
   size_t vocabulary;
   size_t branching;  // The most children that a prefix can have.

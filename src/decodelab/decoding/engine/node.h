@@ -5,22 +5,31 @@
 #include <memory>
 #include <vector>
 
+#include "decodelab/base/hash.h"
 #include "decodelab/model/model.h"
 
 namespace decodelab {
 
 struct Node;
-// A reference pins a generated node and its ancestors: the tree does not evict them.
+// The tree evicts the nodes that nothing refers to before the others.
 using NodeRef = std::shared_ptr<Node>;
 
 struct Node {
   using Children = std::map<Token, NodeRef>;
 
-  Node* parent = nullptr;  // Null for a prompt's first token.
-  Token token = 0;
+  Node(Node* parent, Token token)
+      : parent(parent),
+        token(token),
+        depth(parent == nullptr ? 1 : parent->depth + 1),
+        id(Chain(parent == nullptr ? 0 : parent->id, token)) {}
+
+  Node* parent;  // Null for a prompt's first token.
+  Token token;
   Slot slot = kNoSlot;
-  size_t depth = 0;     // Tokens in the prefix.
-  Children children{};  // Empty in a prompt's nodes, which belong to no one tree.
+  size_t depth;          // Tokens in the prefix.
+  uint64_t id;           // A hash of them.
+  Children children;     // Empty in a prompt's nodes, which belong to no one tree.
+  bool evicted = false;  // It is then in no tree, and has neither a parent nor a slot.
 
   [[nodiscard]] std::vector<Token> Tokens() const {
     std::vector<Token> tokens(depth);

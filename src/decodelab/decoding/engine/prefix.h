@@ -78,7 +78,7 @@ struct Prefix::State {
   ConstraintState::Pointer constraint;  // Null if there is none, or if the prefix is finished.
 
   // It is an ancestor's node until the prefix has been visited, and then its own. A finished prefix
-  // has none, so that it keeps no cache alive.
+  // has none, so that its cache is evicted first.
   mutable NodeRef node;
   // Several threads may visit one prefix.
   mutable VisitNotes notes;

@@ -14,12 +14,12 @@ PromptNodes PromptCache::Add(std::span<const Token> tokens, const SharedPrompt& 
     if (i < kept_.size() && kept_[i]->position == prompt.positions[i]) {
       nodes.push_back(kept_[i]);
     } else {
-      NodeRef node = std::make_shared<Node>(parent, tokens[i], kNoSlot, i + 1);
+      NodeRef node = std::make_shared<Node>(parent, tokens[i]);
       nodes.push_back(std::make_shared<PromptNode>(runner_, prompt.positions[i], std::move(node)));
     }
     parent = nodes.back()->node.get();
   }
-  kept_.assign(nodes.begin(), nodes.begin() + prompt.common_with_next);
+  kept_.assign(nodes.begin(), nodes.begin() + prompt.shared_later);
   return nodes;
 }
 

@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "decodelab/decoding/engine/node.h"
@@ -31,10 +32,10 @@ class PromptCache {
  public:
   explicit PromptCache(ModelRunner& runner) : runner_(runner) {}
 
-  // The nodes of the next job's prompt. Those that the job after it will need are kept.
+  // The nodes of the next job's prompt. Those that later jobs need are kept until the next call.
   PromptNodes Add(std::span<const Token> tokens, const SharedPrompt& prompt);
-  // Lets go of the nodes kept for a later job.
-  void DropKept() { kept_.clear(); }
+  // Lets go of the nodes kept for a later job, and returns whether there were any.
+  bool DropKept() { return !std::exchange(kept_, {}).empty(); }
 
   // Gives slots to a prompt's nodes, and appends those that must be computed, parents first. It
   // returns false if another worker is computing a part of the prompt; try again after that.

@@ -41,11 +41,11 @@ class PromptPosition {
   SharedPosition result_;
 };
 
-// A job's prompt, and what it has in common with those of the jobs before and after it.
+// A job's prompt, and how much of its start it has in common with earlier jobs and with later ones.
 struct SharedPrompt {
   std::vector<std::shared_ptr<PromptPosition>> positions{};  // One for each token.
-  size_t common_with_previous = 0;
-  size_t common_with_next = 0;
+  size_t shared_earlier = 0;
+  size_t shared_later = 0;
 };
 
 }  // namespace decodelab

@@ -1,6 +1,9 @@
 #include "decodelab/decoding/engine/running_job.h"
 
 #include <algorithm>
+#include <iterator>
+
+#include "decodelab/base/errors.h"
 
 namespace decodelab {
 namespace {
@@ -17,83 +20,73 @@ size_t FirstReadPosition(const Job& job) {
 
 }  // namespace
 
-RunningJob::RunningJob(Assignment assignment, ModelRunner& runner, PromptCache& prompts,
-                       Dispatcher& dispatcher, std::span<const std::string> pieces)
-    : job_(std::move(assignment.job)),
-      new_prompt_tokens_(job_.tokens.size() - assignment.prompt.common_with_previous),
-      shared_positions_(
-          std::max(assignment.prompt.common_with_previous, assignment.prompt.common_with_next)),
-      first_read_position_(FirstReadPosition(job_)),
-      allocated_(assignment.memory),
-      reserved_(MemoryOfJob(job_)),
-      dispatcher_(dispatcher),
-      pieces_(pieces),
-      tree_(std::make_unique<Tree>(runner, prompts.Add(job_.tokens, assignment.prompt))) {}
+int64_t JobBytes(const Job& job) {
+  constexpr size_t kCallbackBytes = 192;
+  size_t bytes = job.tokens.size() * (sizeof(Token) + sizeof(std::shared_ptr<void>));
+  for (const SetRequest& request : job.sets) {
+    bytes += sizeof request + kCallbackBytes + request.reference.size() * sizeof(Token);
+  }
+  return static_cast<int64_t>(bytes);
+}
 
-RunningJob::~RunningJob() {
-  // The memory must really be free before the dispatcher allocates it to another job.
-  sets_.clear();
-  tree_.reset();
-  dispatcher_.Free(allocated_);
+RunningJob::RunningJob(Assignment assignment, ModelRunner& runner, PromptCache& prompts,
+                       std::span<const std::string> pieces)
+    : number_(assignment.number),
+      bytes_(JobBytes(assignment.job)),
+      new_prompt_tokens_(assignment.job.tokens.size() - assignment.prompt.shared_earlier),
+      shared_positions_(std::max(assignment.prompt.shared_earlier, assignment.prompt.shared_later)),
+      first_read_position_(FirstReadPosition(assignment.job)),
+      tokens_(std::move(assignment.job.tokens)),
+      pieces_(pieces),
+      tree_(runner, prompts.Add(tokens_, assignment.prompt)) {
+  if (assignment.job.prepare) assignment.job.prepare(assignment.job.sets);
+  std::ranges::move(assignment.job.sets, std::back_inserter(unstarted_));
+}
+
+const RunningSet& RunningJob::StartSet(size_t expected_length) {
+  sets_.push_back(
+      std::make_unique<RunningSet>(std::move(unstarted_.front()), tree_, expected_length, pieces_));
+  unstarted_.pop_front();
+  sets_.back()->Resume();
+  return *sets_.back();
+}
+
+void RunningJob::RestartLastSet() {
+  unstarted_.push_front(sets_.back()->TakeRequest());
+  sets_.pop_back();
+}
+
+void RunningJob::GiveUp(const RunningSet& set, const std::string& message) {
+  const auto place = std::ranges::find(sets_, &set, &std::unique_ptr<RunningSet>::get);
+  const SetRequest request = (*place)->TakeRequest();
+  sets_.erase(place);
+  if (!request.too_large) throw UserError(message);
+  request.too_large(message);
+}
+
+WorkDone RunningJob::Retire() {
+  WorkDone work;
+  for (const auto& set : sets_) {
+    if (set->done()) work += set->Work();
+  }
+  std::erase_if(sets_, [](const std::unique_ptr<RunningSet>& set) { return set->done(); });
+  return work;
+}
+
+Job RunningJob::TakeUnfinished() {
+  while (!sets_.empty()) RestartLastSet();
+  Job job{tokens_};
+  std::ranges::move(std::exchange(unstarted_, {}), std::back_inserter(job.sets));
+  return job;
+}
+
+bool RunningJob::HasGrants() const {
+  return std::ranges::any_of(sets_, [](const auto& set) { return !set->granted().empty(); });
 }
 
 std::span<const std::shared_ptr<PromptNode>> RunningJob::UnreadPromptNodes() const {
   const size_t first = std::min(shared_positions_, first_read_position_);
-  return std::span(tree_->prompt()).subspan(first, first_read_position_ - first);
-}
-
-bool RunningJob::TryToAllocate(const Memory& wanted) {
-  if (allocated_.Covers(wanted)) return true;
-  const Memory lacking{wanted.nodes - std::min(wanted.nodes, allocated_.nodes),
-                       wanted.bytes - std::min(wanted.bytes, allocated_.bytes)};
-  allocated_ += dispatcher_.Allocate(lacking);
-  return allocated_.Covers(wanted);
-}
-
-void RunningJob::Admit() {
-  // Sets that start together reach their shared nodes in the same step, and so share the output
-  // layer too. So the next sets wait until most of the running ones are done.
-  if (live_ > kMostLiveInJob / 8) return;
-  while (started_ < job_.sets.size() && live_ < kMostLiveInJob) {
-    const GenerationConfig& config = *job_.sets[started_].config;
-    size_t max_live = config.preferred_live();
-    Memory wanted = reserved_;
-    wanted += MemoryOfSet(config, max_live);
-    if (!TryToAllocate(wanted)) {
-      if (!sets_.empty()) return;
-      // No set will end and make room, so this one runs with as many sequences as fit.
-      const size_t free_nodes = allocated_.nodes - std::min(allocated_.nodes, reserved_.nodes);
-      const size_t nodes_per_sequence = std::max<size_t>(1, config.Nodes(1));
-      max_live = std::clamp(free_nodes / nodes_per_sequence, config.fewest_live(), max_live);
-    }
-    Start(std::move(job_.sets[started_]), max_live);
-    ++started_;
-  }
-}
-
-void RunningJob::Start(SetRequest request, size_t max_live) {
-  reserved_ += MemoryOfSet(*request.config, max_live);
-  live_ += max_live;
-  NodeRef prompt = tree_->prompt()[request.prompt_length - 1]->node;
-  sets_.push_back(std::make_unique<RunningSet>(std::move(request), *tree_, std::move(prompt),
-                                               max_live, pieces_));
-  sets_.back()->Resume();
-}
-
-void RunningJob::Resolve() {
-  for (const auto& set : sets_) set->Resolve();
-  if (TryToAllocate({.nodes = tree_->size()})) return;
-  // Each eviction walks the whole tree, so it frees more than this step needs.
-  tree_->Evict(tree_->size() - allocated_.nodes + allocated_.nodes / 8);
-}
-
-void RunningJob::Retire() {
-  for (const auto& set : sets_) {
-    if (!set->done()) continue;
-    reserved_ -= MemoryOfSet(set->config(), set->max_live());
-    live_ -= set->max_live();
-  }
-  std::erase_if(sets_, [](const std::unique_ptr<RunningSet>& set) { return set->done(); });
+  return std::span(tree_.prompt()).subspan(first, first_read_position_ - first);
 }
 
 }  // namespace decodelab

@@ -1,6 +1,7 @@
-// A job under way: its tree, and its sets, which are admitted as their worst cases fit.
+// A job under way: its tree, the sets that are running, and those still to start.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <vector>
 
@@ -10,53 +11,59 @@
 
 namespace decodelab {
 
+// What a job takes before any of its sets starts: the requests that wait, and its pointers to the
+// prompt's nodes. Those nodes are counted apart, since they may be shared.
+int64_t JobBytes(const Job& job);
+
 class RunningJob {
  public:
   RunningJob(Assignment assignment, ModelRunner& runner, PromptCache& prompts,
-             Dispatcher& dispatcher, std::span<const std::string> pieces);
-  RunningJob(const RunningJob&) = delete;
-  RunningJob& operator=(const RunningJob&) = delete;
-  ~RunningJob();
+             std::span<const std::string> pieces);
 
-  // Starts as many sets as fit. Some may be done at once.
-  void Admit();
-  // Makes the nodes that the sets wait for, and room for them.
-  void Resolve();
-  // Notes that the sets wait for `rows` distinct nodes in this step.
-  void CountStep(size_t rows) { load_ = {load_.steps + 1, rows, live_}; }
-  // Drops the sets that are done.
-  void Retire();
+  // Null if every set has been started.
+  [[nodiscard]] const SetRequest* next_request() const {
+    return unstarted_.empty() ? nullptr : &unstarted_.front();
+  }
+  // Starts that one, which may be done at once.
+  const RunningSet& StartSet(size_t expected_length);
+  // Drops the youngest set, which will start again from nothing.
+  void RestartLastSet();
+  // Drops a set that can never fit, and tells its owner.
+  void GiveUp(const RunningSet& set, const std::string& message);
+  // Drops the sets that are done, and returns their totals.
+  WorkDone Retire();
+  // The job that is left if the running sets are dropped, which they are.
+  Job TakeUnfinished();
 
-  [[nodiscard]] bool done() const { return sets_.empty() && started_ == job_.sets.size(); }
+  [[nodiscard]] size_t number() const { return number_; }
+  [[nodiscard]] bool done() const { return sets_.empty() && unstarted_.empty(); }
   [[nodiscard]] const std::vector<std::unique_ptr<RunningSet>>& sets() const { return sets_; }
-  [[nodiscard]] Tree& tree() { return *tree_; }
-  // The tokens of its prompt after the start that it has in common with the job before it.
+  [[nodiscard]] Tree& tree() { return tree_; }
+  [[nodiscard]] const Tree& tree() const { return tree_; }
+  [[nodiscard]] int64_t bytes() const { return bytes_; }  // As JobBytes.
+  // Whether any of its sets has a prefix in the next step.
+  [[nodiscard]] bool HasGrants() const;
+
+  [[nodiscard]] size_t prompt_length() const { return tokens_.size(); }
+  // The tokens of its prompt after the start that it has in common with earlier jobs.
   [[nodiscard]] size_t new_prompt_tokens() const { return new_prompt_tokens_; }
   // The prompt's nodes that no other job shares, and whose outputs no set of this job reads.
   [[nodiscard]] std::span<const std::shared_ptr<PromptNode>> UnreadPromptNodes() const;
-  // Whether it has been in a step. Until then it may be waiting for another worker.
-  [[nodiscard]] bool begun() const { return load_.steps > 0; }
-  [[nodiscard]] size_t live() const { return live_; }
-  [[nodiscard]] const JobLoad& load() const { return load_; }
+
+  bool has_prompt = false;  // Whether its prompt is in the cache, or in the step that is running.
+  JobLoad load;             // Of its latest step that had all of its prefixes.
 
  private:
-  // Grows the allocation towards `wanted`, as far as memory is free. Returns whether it got there.
-  bool TryToAllocate(const Memory& wanted);
-  void Start(SetRequest request, size_t max_live);
-
-  Job job_;
+  size_t number_;
+  int64_t bytes_;
   size_t new_prompt_tokens_;
   size_t shared_positions_;  // How much of its prompt it shares with another job.
   size_t first_read_position_;
-  Memory allocated_;    // What is not reserved of it caches prefixes that may come again.
-  Memory reserved_;     // For the job itself, and the worst case of each running set.
-  size_t live_ = 0;     // The most sequences that the running sets may have alive.
-  size_t started_ = 0;  // How many of the job's sets have been started.
-  JobLoad load_;
-  Dispatcher& dispatcher_;
+  std::vector<Token> tokens_;
   std::span<const std::string> pieces_;
-  std::unique_ptr<Tree> tree_;
-  std::vector<std::unique_ptr<RunningSet>> sets_;
+  std::deque<SetRequest> unstarted_;
+  Tree tree_;
+  std::vector<std::unique_ptr<RunningSet>> sets_;  // The oldest first.
 };
 
 }  // namespace decodelab

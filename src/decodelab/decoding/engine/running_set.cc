@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "decodelab/base/arithmetic.h"
 #include "decodelab/base/errors.h"
 #include "decodelab/base/hash.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/machine.h"
 #include "decodelab/decoding/engine/set_memory.h"
+#include "decodelab/decoding/engine/to_sample.h"
 
 namespace decodelab {
 namespace {
@@ -30,14 +32,16 @@ Prefix Failed(const Prefix::State& dead_end) {
 
 }  // namespace
 
-RunningSet::RunningSet(SetRequest request, Tree& tree, NodeRef prompt, size_t max_live,
+RunningSet::RunningSet(SetRequest request, Tree& tree, size_t expected_length,
                        std::span<const std::string> pieces)
     : request_(std::move(request)),
       tree_(tree),
-      prompt_(std::move(prompt)),
+      prompt_(tree.prompt()[request_.prompt_length - 1]->node),
       limit_(config().LimitAfter(request_.prompt_length)),
-      max_live_(max_live),
-      pieces_(pieces) {
+      pieces_(pieces),
+      charged_length_(config().LeastLengthAfter(request_.prompt_length)),
+      bytes_(SetBytes(config(), charged_length_)),
+      expected_bytes_(SetBytes(config(), expected_length)) {
   const auto state = std::make_shared<Prefix::State>();
   if (limit_ == 0) state->finish = Finish::kLength;
   if (constraint().start) Constrain(*state, constraint().start);
@@ -45,32 +49,40 @@ RunningSet::RunningSet(SetRequest request, Tree& tree, NodeRef prompt, size_t ma
 }
 
 void RunningSet::Resume() {
-  if (waiting_ != nullptr && config().strategy.most_visits) {
-    for (const Prefix& prefix : waiting()) prefix.state().node.reset();
-  }
-  waiting_ = nullptr;
-  if (task_) {
-    resume_.resume();
+  if (waiting_ != nullptr) {
+    std::exchange(waiting_, nullptr)->resume.resume();
   } else {
     task_ = config().strategy.run(*this);
     task_->await_suspend(std::noop_coroutine());
   }
-  if (task_->await_ready()) Deliver(task_->await_resume());
+  if (task_.value().await_ready()) Deliver(task_->await_resume());
 }
 
-void RunningSet::Request(const Prefixes& prefixes, const Visitor& visitor,
-                         std::coroutine_handle<> resume) {
-  waiting_ = &prefixes;
-  visitor_ = &visitor;
-  resume_ = resume;
+void RunningSet::Submit(Request& request) {
+  waiting_ = &request;
+  RaiseBytes();
+}
+
+// Unrolled sequences hold only the tokens that were drawn. Any others may be copies of the longest.
+void RunningSet::RaiseBytes() {
+  if (charged_length_ == limit_) return;
+  size_t length = 0;
+  if (config().strategy.unrolls) {
+    length = CeilDiv(visits_ + waiting().size() + restored_tokens_, config().width);
+  } else {
+    for (const Prefix& prefix : waiting()) length = std::max(length, prefix.length() + 1);
+  }
+  if (length <= charged_length_) return;
+  charged_length_ = std::min(limit_, length + length / 8);
+  bytes_ = SetBytes(config(), charged_length_);
 }
 
 void RunningSet::Resolve() {
   const Prefix::State* previous = nullptr;
-  for (const Prefix& prefix : waiting()) {
+  for (const Prefix& prefix : granted()) {
     const Prefix::State& state = prefix.state();
     Assert(state.length <= limit_, "a strategy stays within max_new_tokens");
-    if (!state.node) {
+    if (!state.node || state.node->evicted) {
       // In a chain of prefixes, each one token longer, the search for a node starts from the last
       // one found. Starting from the prompt would take quadratic time.
       const bool follows =
@@ -79,11 +91,19 @@ void RunningSet::Resolve() {
     }
     const size_t missing = prompt_->depth + state.length - state.node->depth;
     state.node = tree_.Descend(state.node, state.LastTokens(missing));
-    if (state.length > 0) visited_.push_back(state.id);
     previous = &state;
   }
-  visits_ += waiting().size();
+}
+
+double RunningSet::CountVisits() {
+  for (const Prefix& prefix : granted()) {
+    if (prefix.length() > 0) visited_.push_back(prefix.id());
+  }
   if (visited_.size() > 2 * distinct_visited_) RemoveRepeatedVisits();
+  const double effort_before = Effort();
+  visits_ += granted().size();
+  ++steps_;
+  return Effort() - effort_before;
 }
 
 void RunningSet::RemoveRepeatedVisits() {
@@ -92,12 +112,35 @@ void RunningSet::RemoveRepeatedVisits() {
   distinct_visited_ = visited_.size();
 }
 
-double RunningSet::TakeEffort() {
-  const double all = Effort(config());
-  const double spent = done() ? all : std::min(all, static_cast<double>(visits_));
-  const double untaken = spent - effort_taken_;
-  effort_taken_ = spent;
-  return untaken;
+double RunningSet::Effort() const {
+  return std::min(MostEffort(config()), static_cast<double>(visits_));
+}
+
+WorkDone RunningSet::Work() const {
+  return {.generated_tokens = generated_tokens_,
+          .ended_effort = Effort(),
+          .ended_most_effort = MostEffort(config())};
+}
+
+void RunningSet::SaveSequence(size_t index, const Prefix& sequence, size_t rows) {
+  if (!keeps_sequences() || sequence.length() <= kLongLength) return;
+  SetResult alone{.samples = {}, .model_rows = static_cast<int64_t>(rows)};
+  alone.samples.push_back(ToSample(sequence, Text(sequence), config()));
+  request_.keeper->Keep(index, alone);
+}
+
+bool RunningSet::RestoreSequence(size_t index) {
+  if (!keeps_sequences()) return false;
+  std::optional<SetResult> kept = request_.keeper->Find(index);
+  if (!kept) return false;
+  const Sample& sample = restored_[index] = std::move(kept->samples.at(0));
+  restored_tokens_ += sample.tokens.size();
+  uint64_t id = root_.id();
+  for (int64_t i = 0; i < kept->model_rows; ++i) {
+    id = Chain(id, sample.tokens.at(i));
+    visited_.push_back(id);
+  }
+  return true;
 }
 
 Noise RunningSet::noise(std::string_view purpose) const {
@@ -206,58 +249,9 @@ std::optional<std::string> RunningSet::Answer(const Prefix& prefix) const {
   const AnswerReader& reader = *config().answer_reader;
   const ReplyContext context = reader.ContextOf(RepairUtf8(Bytes(prompt_->Tokens())), {},
                                                 config().stop_strings, config().is_chat);
-  const bool is_cut =
-      prefix.state().finish == Finish::kLength && IsCutAt(prefix.state().length, config().settings);
+  const bool is_cut = prefix.state().finish == Finish::kLength &&
+                      IsCutAt(config().max_new_tokens, config().settings);
   return reader.Read(Text(prefix), is_cut, context);
-}
-
-Sample RunningSet::ToSample(const Prefix& prefix) const {
-  std::vector<const Link*> links;
-  for (const Link* link = prefix.state().last.get(); link != nullptr; link = link->previous.get()) {
-    links.push_back(link);
-  }
-  std::ranges::reverse(links);
-
-  Sample sample;
-  sample.text = Text(prefix);
-  sample.finish = prefix.state().finish.value_or(Finish::kLength);
-  sample.sampler_logprob = prefix.logprob();
-  sample.gumbel = prefix.gumbel;
-  if (has_log_target()) {
-    sample.log_target = prefix.log_target();
-    if (config().strategy.aim == Aim::kStepByStep) {
-      sample.log_weight = prefix.log_target() - prefix.logprob();
-    } else {
-      sample.log_weight = prefix.log_weight;
-      sample.sampler_logprob = prefix.state().log_target / config().power;
-    }
-  }
-  sample.tokens.reserve(links.size());
-  sample.token_model_logprobs.reserve(links.size());
-  sample.token_sampler_logprobs.reserve(links.size());
-  if (config().record_top) sample.token_top_logprobs.emplace().reserve(links.size());
-  for (const Link* link : links) {
-    Assert(!config().records_positions() || link->record,
-           "a strategy extends only prefixes that it visited");
-    sample.tokens.push_back(link->candidate.token);
-    sample.token_model_logprobs.push_back(link->candidate.model_logprob);
-    sample.token_sampler_logprobs.push_back(link->candidate.logprob);
-    sample.model_logprob += link->candidate.model_logprob;
-    if (sample.token_top_logprobs) sample.token_top_logprobs->push_back(link->record->Top());
-  }
-  const auto record = [&](const std::string& name, auto value) {
-    std::vector<double>& values = sample.token_records[name];
-    values.clear();  // The model's output replaces a built-in record of the same name.
-    values.reserve(links.size());
-    for (const Link* link : links) values.push_back(value(*link));
-  };
-  if (config().record_entropy) record("entropy", [](const Link& l) { return l.record->entropy; });
-  if (config().record_rank) record("rank", [](const Link& l) { return l.candidate.rank; });
-  if (config().record_kept) record("log_kept", [](const Link& l) { return l.log_kept; });
-  for (const auto& extra : config().record_extras) {
-    record(extra.first, [&](const Link& l) { return l.record->extras[extra.second]; });
-  }
-  return sample;
 }
 
 void RunningSet::Deliver(Prefixes sequences) {
@@ -268,9 +262,14 @@ void RunningSet::Deliver(Prefixes sequences) {
   if (config().strategy.aim == Aim::kApproximate) result.outcome.drawn_tokens = visits_;
   result.samples.reserve(sequences.size());
   for (Prefix& prefix : sequences) {
+    if (auto restored = restored_.extract(result.samples.size())) {
+      result.samples.push_back(std::move(restored.mapped()));
+      continue;
+    }
     const ConstraintState::Pointer& cut_short = prefix.state().constraint;
     const bool allowed = !cut_short || cut_short->accepts();
-    result.samples.push_back(ToSample(allowed ? prefix : Failed(prefix.state())));
+    if (!allowed) prefix = Failed(prefix.state());
+    result.samples.push_back(ToSample(prefix, Text(prefix), config()));
     generated_tokens_ += static_cast<int64_t>(prefix.length());
     prefix = {};  // The next sample can use its memory.
   }
@@ -281,7 +280,8 @@ void RunningSet::Deliver(Prefixes sequences) {
   // system.
   constexpr int64_t kLargeSetBytes = 8 << 20;
   const bool large =
-      SetBytes(config(), std::min(distinct_visited_, config().most_visits())) >= kLargeSetBytes;
+      SetBytes(config(), charged_length_, std::min(distinct_visited_, config().most_visits())) >=
+      kLargeSetBytes;
   if (large) ReturnFreedMemory();
   request_.done(std::move(result));
   if (large) ReturnFreedMemory();

@@ -1,6 +1,8 @@
 // A set in the making: its strategy's coroutine, and the Search that the strategy talks to.
 #pragma once
 
+#include <algorithm>
+#include <map>
 #include <optional>
 
 #include "decodelab/decoding/engine/prefix.h"
@@ -10,25 +12,41 @@ namespace decodelab {
 
 class RunningSet : public Search {
  public:
-  // `pieces` holds the bytes of each token.
-  RunningSet(SetRequest request, Tree& tree, NodeRef prompt, size_t max_live,
+  // `pieces` holds the bytes of each token. Memory is planned for sequences of `expected_length`.
+  RunningSet(SetRequest request, Tree& tree, size_t expected_length,
              std::span<const std::string> pieces);
 
   // Runs the strategy until it waits for the model or returns. It throws what the strategy throws.
   void Resume();
-  // Finds or makes the nodes of the prefixes waited for.
+  // Lets the first `count` of the prefixes that it waits for into the next step.
+  void Grant(size_t count) { waiting_->granted = count; }
+  // Finds or makes the nodes of the granted prefixes.
   void Resolve();
+  // Notes that the granted prefixes are being visited, and returns the effort of that.
+  double CountVisits();
+  // Gives its request back, to be started again or given up. The set cannot go on after that.
+  SetRequest TakeRequest() { return std::move(request_); }
 
   [[nodiscard]] bool done() const { return waiting_ == nullptr; }
-  [[nodiscard]] const Prefixes& waiting() const { return *waiting_; }
-  [[nodiscard]] const Visitor& visitor() const { return *visitor_; }
+  [[nodiscard]] const Prefixes& waiting() const { return *waiting_->prefixes; }
+  [[nodiscard]] std::span<const Prefix> granted() const {
+    return std::span(waiting()).first(waiting_->granted);
+  }
+  [[nodiscard]] bool is_divisible() const { return waiting_->is_divisible; }
+  [[nodiscard]] const Visitor& visitor() const { return *waiting_->visitor; }
+  [[nodiscard]] size_t steps() const { return steps_; }
+
   [[nodiscard]] const GenerationConfig& config() const { return *request_.config; }
   [[nodiscard]] size_t prompt_length() const { return request_.prompt_length; }
-  // The most sequences that it has room to keep alive.
-  [[nodiscard]] size_t max_live() const override { return max_live_; }
-  // The effort spent since the last call; over all calls it adds up to Effort(config).
-  double TakeEffort();
-  [[nodiscard]] int64_t generated_tokens() const { return generated_tokens_; }
+  [[nodiscard]] bool keeps_sequences() const {
+    return request_.keeper && config().strategy.returns_unrolled;
+  }
+  // What it holds beside its nodes: by the end of the next step, and as it is expected to end.
+  [[nodiscard]] int64_t bytes() const { return bytes_; }
+  [[nodiscard]] int64_t planned_bytes() const { return std::max(bytes_, expected_bytes_); }
+  // The totals of a set that has ended.
+  [[nodiscard]] WorkDone Work() const;
+
   [[nodiscard]] std::span<const std::string> pieces() const { return pieces_; }
   [[nodiscard]] const SetConstraint& constraint() const { return request_.constraint; }
   // Whether its samples have a log_target.
@@ -48,13 +66,15 @@ class RunningSet : public Search {
   void ReportOutcome(const SearchOutcome& outcome) override;
 
  private:
-  void Request(const Prefixes& prefixes, const Visitor& visitor,
-               std::coroutine_handle<> resume) override;
+  void Submit(Request& request) override;
+  void SaveSequence(size_t index, const Prefix& sequence, size_t rows) override;
+  bool RestoreSequence(size_t index) override;
+  void RaiseBytes();
+  [[nodiscard]] double Effort() const;
   [[nodiscard]] std::string Bytes(std::span<const Token> tokens) const;
   // The bytes of the last tokens: at least `bytes` of them, if there are that many.
   [[nodiscard]] std::string Tail(const Prefix::State& state, size_t bytes) const;
   [[nodiscard]] std::optional<Finish> Ending(const Prefix::State& state) const;
-  [[nodiscard]] Sample ToSample(const Prefix& prefix) const;
   void RemoveRepeatedVisits();
   void Deliver(Prefixes sequences);
 
@@ -62,19 +82,22 @@ class RunningSet : public Search {
   Tree& tree_;
   NodeRef prompt_;
   size_t limit_;
-  size_t max_live_;
   std::span<const std::string> pieces_;
   Prefix root_;
 
-  const Prefixes* waiting_ = nullptr;
-  const Visitor* visitor_ = nullptr;
-  std::coroutine_handle<> resume_;
+  size_t charged_length_;  // The length of sequences that `bytes_` covers.
+  int64_t bytes_;
+  int64_t expected_bytes_;
+
+  Request* waiting_ = nullptr;
+  size_t steps_ = 0;
   size_t visits_ = 0;
   std::vector<uint64_t> visited_;  // The id of each generated prefix, perhaps several times.
   size_t distinct_visited_ = 0;    // The size of `visited_` when its duplicates were last removed.
   std::optional<size_t> reported_rows_;
   SearchOutcome outcome_;
-  double effort_taken_ = 0;
+  std::map<size_t, Sample> restored_;  // By index in the set.
+  size_t restored_tokens_ = 0;
   int64_t generated_tokens_ = 0;
   std::optional<Task<Prefixes>> task_;
 };

@@ -1,9 +1,9 @@
 // The loops that strategies share.
 #include <algorithm>
 #include <mutex>
-#include <numeric>
 #include <tuple>
 
+#include "decodelab/decoding/engine/generation_config.h"
 #include "decodelab/decoding/engine/prefix.h"
 
 namespace decodelab {
@@ -30,28 +30,43 @@ Task<std::vector<Extension>> Search::Best(Prefixes prefixes, size_t k, Scorer sc
       std::ranges::push_heap(heap, better);
     }
   };
-  co_await Visit{*this, prefixes, visitor};
+  co_await Visit(*this, prefixes, visitor);
   std::ranges::sort_heap(heap, better);
   co_return heap;
 }
 
+Task<size_t> Search::VisitFirst(Prefixes prefixes, Visitor visitor) {
+  co_return co_await Visit(*this, prefixes, visitor, /*is_divisible=*/true);
+}
+
 Task<Prefixes> Search::Unroll(size_t count, Step step) {
   Prefixes sequences(count, root());
-  for (size_t first = 0; first < count; first += max_live()) {
-    std::vector<size_t> live(std::min(max_live(), count - first));  // Indices into `sequences`.
-    std::iota(live.begin(), live.end(), first);
-    while (true) {
-      std::erase_if(live, [&](size_t i) { return sequences[i].finished(); });
-      if (live.empty()) break;
-      Prefixes prefixes;
-      for (const size_t i : live) prefixes.push_back(sequences[i]);
-      const Visitor visitor = [&](size_t j, const Distribution& distribution) {
-        sequences[live[j]] = Extend(prefixes[j], step(live[j], prefixes[j], distribution));
-      };
-      co_await Visit{*this, prefixes, visitor};
+  if (root().finished()) co_return sequences;
+  std::vector<size_t> live;  // Indices into `sequences`, the oldest first.
+  size_t started = 0;
+  while (true) {
+    // Sequences that start together share the logits of their common start, so many start at once.
+    if (live.size() <= kMostUnrolled / 2) {
+      for (; started < count && live.size() < kMostUnrolled; ++started) {
+        if (!RestoreSequence(started)) live.push_back(started);
+      }
     }
+    if (live.empty()) co_return sequences;
+
+    Prefixes prefixes;
+    for (const size_t i : live) prefixes.push_back(sequences[i]);
+    const Visitor visitor = [&](size_t j, const Distribution& distribution) {
+      sequences[live[j]] = Extend(prefixes[j], step(live[j], prefixes[j], distribution));
+    };
+    const size_t visited = co_await Visit(*this, prefixes, visitor, /*is_divisible=*/true);
+
+    const auto has_ended = [&](size_t i) { return sequences[i].finished(); };
+    if (started == count && std::ranges::all_of(live, has_ended)) co_return sequences;
+    for (size_t j = 0; j < visited; ++j) {
+      if (has_ended(live[j])) SaveSequence(live[j], sequences[live[j]], prefixes[j].length());
+    }
+    std::erase_if(live, has_ended);
   }
-  co_return sequences;
 }
 
 Task<Prefix> Search::Follow(std::span<const Token> tokens) {

@@ -24,8 +24,10 @@ constexpr Footprint kSaved{2 * 150, 2 * 21};
 constexpr Footprint kSavedRecord{2 * 24, 2 * 9};
 constexpr Footprint kSavedTop{2 * 24, 2 * 65};
 constexpr Footprint kNgrams{0, 100};
-constexpr Footprint kPrefix{240, 112};    // Its state; a Link and a visited id for each token.
-constexpr Footprint kTrajectory{0, 288};  // A chain holds a whole Prefix for each token.
+constexpr Footprint kPrefix{240, 112};  // Its state; a Link and a visited id for each token.
+// A chain holds a whole Prefix for each token. So may a beam, whose last sequences are to follow
+// later.
+constexpr Footprint kTrajectory{0, 416};
 constexpr Footprint kPositionRecords{0, 128};
 constexpr Footprint kExtraOutputs{0, 32};
 constexpr int64_t kRunningSetBytes = 2048;   // With its coroutines.
@@ -60,22 +62,23 @@ int64_t CopiedRowBytes(const GenerationConfig& config) {
   return Times(kSteps * kRows * config.width * config.vocabulary, kBytesPerLogit);
 }
 
-int64_t DecodingBytes(const GenerationConfig& config) {
-  const size_t length = config.max_new_tokens;
+int64_t DecodingBytes(const GenerationConfig& config, size_t length) {
   const size_t sequences = std::max(config.width, SampleCount(config));
   int64_t bytes = kRunningSetBytes + kPrefix.Of(sequences, length) + CandidateBytes(config);
   bytes += CopiedRowBytes(config);
-  if (config.strategy.aim == Aim::kApproximate) bytes += kTrajectory.Of(config.width, length);
+  if (config.strategy.aim == Aim::kApproximate ||
+      (config.strategy.visits_first && !config.strategy.most_visits)) {
+    bytes += kTrajectory.Of(config.width, length);
+  }
   if (config.records_positions()) bytes += kPositionRecords.Of(sequences, length);
   if (!config.record_extras.empty()) bytes += kExtraOutputs.Of(sequences, length);
   // All the positions of a reference are visited in one step.
-  const size_t live = config.strategy.needs_reference ? length : config.preferred_live();
+  const size_t live = config.strategy.needs_reference ? length : config.most_live();
   return bytes + Times(live, kLiveSequenceBytes);
 }
 
-int64_t SavingBytes(const GenerationConfig& config) {
+int64_t SavingBytes(const GenerationConfig& config, size_t length) {
   const size_t samples = SampleCount(config);
-  const size_t length = config.max_new_tokens;
   int64_t bytes = kSaved.Of(samples, length);
   bytes += Times(TokenRecordCount(config), kSavedRecord.Of(samples, length));
   if (config.record_top) bytes += kSavedTop.Of(samples, length);
@@ -84,9 +87,8 @@ int64_t SavingBytes(const GenerationConfig& config) {
 
 }  // namespace
 
-int64_t ResultBytes(const GenerationConfig& config) {
+int64_t ResultBytes(const GenerationConfig& config, size_t length) {
   const size_t samples = SampleCount(config);
-  const size_t length = config.max_new_tokens;
   int64_t bytes = kSample.Of(samples, length);
   bytes += Times(TokenRecordCount(config), kSampleRecord.Of(samples, length));
   if (config.record_top) bytes += kSampleTop.Of(samples, length);
@@ -95,10 +97,10 @@ int64_t ResultBytes(const GenerationConfig& config) {
 
 // A set is decoded, saved and measured in turn. It holds its Samples throughout, and beside them
 // only what the present phase needs.
-int64_t SetBytes(const GenerationConfig& config, size_t visits) {
-  const int64_t measuring = kNgrams.Of(SampleCount(config), config.max_new_tokens);
-  const int64_t decoding = DecodingBytes(config) + Times(visits, kVisitBytes);
-  return ResultBytes(config) + std::max({decoding, SavingBytes(config), measuring});
+int64_t SetBytes(const GenerationConfig& config, size_t length, size_t visits) {
+  const int64_t measuring = kNgrams.Of(SampleCount(config), length);
+  const int64_t decoding = DecodingBytes(config, length) + Times(visits, kVisitBytes);
+  return ResultBytes(config, length) + std::max({decoding, SavingBytes(config, length), measuring});
 }
 
 }  // namespace decodelab

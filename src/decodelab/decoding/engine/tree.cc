@@ -1,6 +1,7 @@
 #include "decodelab/decoding/engine/tree.h"
 
 #include <ranges>
+#include <utility>
 
 #include "decodelab/base/errors.h"
 
@@ -28,7 +29,7 @@ NodeRef Tree::Descend(NodeRef from, std::span<const Token> tokens) {
     Node::Children& children = ChildrenOf(*from);
     auto child = children.find(token);
     if (child == children.end()) {
-      NodeRef added = std::make_shared<Node>(from.get(), token, kNoSlot, from->depth + 1);
+      NodeRef added = std::make_shared<Node>(from.get(), token);
       child = children.emplace(token, std::move(added)).first;
       ++size_;
     }
@@ -46,13 +47,15 @@ void Tree::Allocate(Node& node, std::vector<Slot>& slots) {
   }
 }
 
-void Tree::Evict(size_t count) {
+int64_t Tree::Evict(int64_t count, const std::function<bool(const NodeRef&)>& must_stay) {
+  if (count <= 0) return 0;
+  int64_t removed = 0;
   for (const NodeRef* node : ByDepth() | std::views::reverse) {
-    if (count == 0) return;
-    if (node->use_count() > 1 || !(*node)->children.empty()) continue;
+    if (!(*node)->children.empty() || must_stay(*node)) continue;
     Remove(**node);
-    --count;
+    if (++removed == count) break;
   }
+  return removed;
 }
 
 Node::Children& Tree::ChildrenOf(Node& node) {
@@ -70,9 +73,10 @@ std::vector<const NodeRef*> Tree::ByDepth() const {
 }
 
 void Tree::Remove(Node& leaf) {
-  if (leaf.slot != kNoSlot) runner_.Release(leaf.slot);
-  const Token token = leaf.token;  // A copy, as erasing destroys the leaf.
-  ChildrenOf(*leaf.parent).erase(token);
+  if (leaf.slot != kNoSlot) runner_.Release(std::exchange(leaf.slot, kNoSlot));
+  leaf.evicted = true;
+  const Token token = leaf.token;  // A copy, as erasing may destroy the leaf.
+  ChildrenOf(*std::exchange(leaf.parent, nullptr)).erase(token);
   --size_;
 }
 

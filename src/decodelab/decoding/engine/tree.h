@@ -1,6 +1,7 @@
 // The prefix tree of one job. Each distinct prefix is one node, with at most one cache slot.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -21,8 +22,9 @@ class Tree {
   // Gives slots to `node` and its ancestors where they lack them, and appends those, parents first.
   // The prompt must have its slots already.
   void Allocate(Node& node, std::vector<Slot>& slots);
-  // Removes up to `count` nodes that nothing refers to, deepest first: they are shared least.
-  void Evict(size_t count);
+  // Removes up to `count` nodes, and returns how many. The deepest go first, as they are shared
+  // least. It spares those that `must_stay` names, and their ancestors.
+  int64_t Evict(int64_t count, const std::function<bool(const NodeRef&)>& must_stay);
 
   [[nodiscard]] const PromptNodes& prompt() const { return prompt_; }
   // How many generated nodes there are.

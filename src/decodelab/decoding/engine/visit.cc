@@ -70,7 +70,8 @@ TargetStep MaskFirst(std::span<const float> logits, const History& history, cons
 }  // namespace
 
 void VisitNode(const Node& node, std::span<const float> logits,
-               std::span<const WaitingPrefix> prefixes, const ModelRunner& runner) {
+               std::span<const WaitingPrefix> prefixes, const ModelRunner& runner,
+               HistoryPool& histories) {
   // A thread reuses its buffers from node to node. They are taken out while in use, because a
   // strategy or a transform may run another model, and so come back here on the same thread.
   thread_local std::array<std::vector<float>, 2> spare_buffers;
@@ -81,7 +82,7 @@ void VisitNode(const Node& node, std::span<const float> logits,
   const Softmax untouched(logits);
   std::optional<Softmax> after_chain;
   const RunningSet* transformed_for = nullptr;
-  std::vector<Token> tokens;
+  std::unique_ptr<HistoryPool::Entry> known;
   TargetStep step;
   const RunningSet* step_for = nullptr;
   std::shared_ptr<const PositionRecord> record;
@@ -90,9 +91,12 @@ void VisitNode(const Node& node, std::span<const float> logits,
     const Prefix::State& state = set->waiting()[index].state();
     const bool masks_first = config.masks_first && state.constraint;
     const bool transforms = !config.chain.empty() && !masks_first;
-    if (tokens.empty() && !config.chain.empty()) tokens = node.Tokens();
-    const History history{tokens, set->prompt_length(), config.model_end_tokens, nullptr,
-                          set->pieces()};
+    if (!known && config.chain.reads_tokens()) known = histories.Take(node, set->prompt_length());
+    History history{{}, set->prompt_length(), config.model_end_tokens, nullptr, set->pieces()};
+    if (known) {
+      history.tokens = known->index.tokens();
+      history.index = &known->index;
+    }
     if (transforms && (transformed_for == nullptr || !TransformsAlike(*transformed_for, *set))) {
       edited.assign(logits.begin(), logits.end());
       config.chain.Apply(edited, history);
@@ -133,6 +137,7 @@ void VisitNode(const Node& node, std::span<const float> logits,
       set->visitor()(index, DeadEnd(context));
     }
   }
+  if (known) histories.Give(std::move(known));
   spare_buffers = std::move(buffers);
 }
 

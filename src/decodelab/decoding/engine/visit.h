@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "decodelab/decoding/engine/history_pool.h"
 #include "decodelab/decoding/engine/running_set.h"
 
 namespace decodelab {
@@ -15,6 +16,7 @@ struct WaitingPrefix {
 
 // Neighbouring prefixes with equal transforms share one distribution.
 void VisitNode(const Node& node, std::span<const float> logits,
-               std::span<const WaitingPrefix> prefixes, const ModelRunner& runner);
+               std::span<const WaitingPrefix> prefixes, const ModelRunner& runner,
+               HistoryPool& histories);
 
 }  // namespace decodelab

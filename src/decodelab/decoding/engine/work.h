@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -13,6 +14,16 @@
 
 namespace decodelab {
 
+// Keeps the finished sequences of one set, so that they outlast a run that is stopped. Each is held
+// as a set of one sample. It is called on any thread.
+class SequenceKeeper {
+ public:
+  virtual ~SequenceKeeper() = default;
+
+  virtual void Keep(size_t index, const SetResult& sequence) = 0;
+  [[nodiscard]] virtual std::optional<SetResult> Find(size_t index) const = 0;
+};
+
 struct SetRequest {
   const GenerationConfig* config = nullptr;
   // How many of the job's tokens are this set's prompt: at least one. A set that scores the prompt
@@ -22,18 +33,26 @@ struct SetRequest {
   std::vector<Token> reference{};
   std::function<void(SetResult)> done{};  // Called on a worker's thread.
   SetConstraint constraint{};
+  std::shared_ptr<SequenceKeeper> keeper{};
+  // Called in place of `done` if the set outgrows the whole budget. Without it, the run stops.
+  std::function<void(const std::string& message)> too_large{};
 };
 
 // Sets that share one tree. Those that should advance together are neighbours.
 struct Job {
   std::vector<Token> tokens;
   std::vector<SetRequest> sets{};
+  // The longest start of its prompt that a later job has. That of the next job need not be given.
+  size_t shared_later = 0;
+  // Completes the requests, on the worker that takes the job. Slow work belongs here, since no
+  // other worker waits for it.
+  std::function<void(std::span<SetRequest>)> prepare{};
 };
 
 // Gives jobs until there are none. It is called by one thread at a time.
 //
-// A job shares the start of its prompt with the job before it. So if jobs come in the order of
-// their tokens, each distinct prefix of the prompts goes through the model once.
+// Each distinct prefix of the prompts goes through the model once if the jobs give `shared_later`,
+// or come in the order of their tokens.
 using JobSource = std::function<std::optional<Job>()>;
 
 // How many tokens two prompts have in common at their start.
@@ -41,9 +60,32 @@ inline size_t CommonStart(std::span<const Token> a, std::span<const Token> b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
 
-// A rough cost in tokens, for progress.
-inline double Effort(const GenerationConfig& config) {
-  return static_cast<double>(1 + std::max(config.Nodes(config.width), config.most_visits()));
+// The most tokens that a set makes, roughly. Progress is counted in them.
+inline double MostEffort(const GenerationConfig& config) {
+  const size_t nodes = config.Nodes(config.width, config.max_new_tokens);
+  return static_cast<double>(1 + std::max(nodes, config.most_visits()));
 }
+
+struct WorkDone {
+  int64_t model_rows = 0;
+  int64_t generated_tokens = 0;
+  int64_t steps = 0;
+  int64_t visited_rows = 0;  // Those whose logits were computed.
+  double effort = 0;         // The tokens of the sets so far, and the rows of their prompts.
+  // Of the sets that have ended: their effort, and their MostEffort.
+  double ended_effort = 0;
+  double ended_most_effort = 0;
+
+  WorkDone& operator+=(const WorkDone& more) {
+    model_rows += more.model_rows;
+    generated_tokens += more.generated_tokens;
+    steps += more.steps;
+    visited_rows += more.visited_rows;
+    effort += more.effort;
+    ended_effort += more.ended_effort;
+    ended_most_effort += more.ended_most_effort;
+    return *this;
+  }
+};
 
 }  // namespace decodelab

@@ -21,7 +21,8 @@ Strategy AncestralStrategy() {
           .run = Ancestral,
           .guarantee = Guarantee::kIndependent,
           .unrolls = true,
-          .subsets = Subsets::kFirst};
+          .subsets = Subsets::kFirst,
+          .returns_unrolled = true};
 }
 
 }  // namespace decodelab

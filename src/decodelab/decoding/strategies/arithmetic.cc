@@ -36,7 +36,8 @@ Strategy ArithmeticStrategy() {
           .run = Arithmetic,
           .guarantee = Guarantee::kMarginal,
           .unrolls = true,
-          .subsets = Subsets::kEvenlySpaced};
+          .subsets = Subsets::kEvenlySpaced,
+          .returns_unrolled = true};
 }
 
 }  // namespace decodelab

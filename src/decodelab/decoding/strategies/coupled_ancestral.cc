@@ -36,7 +36,8 @@ Strategy CoupledAncestralStrategy() {
           .citation = "builds on Kool, van Hoof and Welling 2019, arXiv 1903.06059",
           .run = CoupledAncestral,
           .guarantee = Guarantee::kIndependent,
-          .subsets = Subsets::kFirst};
+          .subsets = Subsets::kFirst,
+          .visits_first = true};
 }
 
 }  // namespace decodelab

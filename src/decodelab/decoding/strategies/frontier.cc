@@ -29,6 +29,7 @@ Strategy AsTargetSearch(Strategy strategy) {
   strategy.settings.insert(strategy.settings.begin(), kMaxRows);
   strategy.width = [](const Settings&) { return kWidestTargetBatch; };
   strategy.aim = Aim::kExact;
+  strategy.visits_first = true;
   strategy.most_visits = [](const Settings& settings) { return settings.Get(kMaxRows); };
   return strategy;
 }
@@ -70,13 +71,8 @@ Task<std::optional<Prefix>> Frontier::Next(Outlook outlook, double floor) {
     if (out_of_rows_) break;
 
     const std::vector<Entries::iterator> batch = ChooseBatch(outlook);
-    Prefixes prefixes;
-    for (const auto item : batch) prefixes.push_back(item->second.to_visit());
-    const auto fetch = [&](size_t i, const Distribution& next) {
-      return Fetch(*batch[i], next, CountToFetch(batch, i));
-    };
-    std::vector<Siblings> fetched = co_await search_.Map(std::move(prefixes), fetch);
-    for (size_t i = 0; i < batch.size(); ++i) Replace(batch[i], std::move(fetched[i]));
+    std::vector<Siblings> fetched = co_await FetchBatch(batch);
+    for (size_t i = 0; i < fetched.size(); ++i) Replace(batch[i], std::move(fetched[i]));
     if (!on_target_) DropUnneeded();
   }
   co_return std::nullopt;
@@ -157,6 +153,26 @@ size_t Frontier::CountToFetch(const std::vector<Entries::iterator>& batch, size_
   // Each prefix before this one in the batch leads to a sequence that beats all of this one's.
   const size_t room = std::max<size_t>(1, Excess(search_.samples(), found_ + i));
   return std::min(room, std::max(count, kMostSiblingsInBatch / batch.size()));
+}
+
+// It may stop after the first few, so that they go ahead in little memory. A search of the target
+// does not, since the last bits of its bounds depend on what has been expanded.
+Task<std::vector<Frontier::Siblings>> Frontier::FetchBatch(
+    const std::vector<Entries::iterator>& batch) {
+  std::vector<Siblings> fetched(batch.size());
+  size_t done = 0;
+  const auto fetch = [&](size_t i, const Distribution& next) {
+    fetched[done + i] = Fetch(*batch[done + i], next, CountToFetch(batch, done + i));
+  };
+  do {
+    Prefixes prefixes;
+    for (const auto item : std::span(batch).subspan(done))
+      prefixes.push_back(item->second.to_visit());
+    const size_t visited = co_await search_.VisitFirst(std::move(prefixes), fetch);
+    done += visited;
+  } while (on_target_ && done < batch.size());
+  fetched.resize(done);
+  co_return fetched;
 }
 
 Frontier::Siblings Frontier::Fetch(const Entries::value_type& item, const Distribution& next,

@@ -113,6 +113,7 @@ class Frontier {
   [[nodiscard]] bool GapIsClosed();
   [[nodiscard]] std::vector<Entries::iterator> ChooseBatch(const Outlook& outlook);
   [[nodiscard]] size_t CountToFetch(const std::vector<Entries::iterator>& batch, size_t i) const;
+  Task<std::vector<Siblings>> FetchBatch(const std::vector<Entries::iterator>& batch);
   [[nodiscard]] Siblings Fetch(const Entries::value_type& item, const Distribution& next,
                                size_t count) const;
   void Replace(Entries::iterator item, Siblings children);

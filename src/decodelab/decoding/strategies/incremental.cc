@@ -76,7 +76,8 @@ Strategy IncrementalStrategy() {
           .validate = Until,
           .stops_early = StopsEarly,
           .subsets = Subsets::kFirst,
-          .needs_answers = UntilCertified};
+          .needs_answers = UntilCertified,
+          .visits_first = true};
 }
 
 }  // namespace decodelab

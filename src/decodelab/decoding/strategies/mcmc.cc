@@ -29,10 +29,10 @@ Task<std::vector<Trajectory>> Complete(Search& search, std::vector<Trajectory> c
     }
     if (live.empty()) co_return chains;
     const auto advance = [&](size_t i, const Distribution& next) {
-      return search.Extend(live[i], next.Draw(noises[places[i]].Fork(live[i].length())));
+      const Candidate drawn = next.Draw(noises[places[i]].Fork(live[i].length()));
+      chains[places[i]].push_back(search.Extend(live[i], drawn));
     };
-    const Prefixes children = co_await search.Map(live, advance);
-    for (size_t i = 0; i < places.size(); ++i) chains[places[i]].push_back(children[i]);
+    co_await search.VisitFirst(live, advance);
   }
 }
 
@@ -102,7 +102,8 @@ Strategy McmcStrategy() {
           .guarantee = Guarantee::kIndependent,
           .settings = {kMcmcSteps},
           .width = width,
-          .aim = Aim::kApproximate};
+          .aim = Aim::kApproximate,
+          .visits_first = true};
 }
 
 }  // namespace decodelab

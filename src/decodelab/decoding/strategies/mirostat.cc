@@ -42,7 +42,8 @@ Strategy MirostatStrategy() {
           .settings = {kTau, kEta},
           .unrolls = true,
           .own_distribution = true,
-          .subsets = Subsets::kFirst};
+          .subsets = Subsets::kFirst,
+          .returns_unrolled = true};
 }
 
 }  // namespace decodelab

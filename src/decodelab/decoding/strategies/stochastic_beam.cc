@@ -4,6 +4,7 @@
 
 #include "decodelab/base/log_space.h"
 #include "decodelab/decoding/strategies/builtin.h"
+#include "decodelab/decoding/strategies/keyed_beam.h"
 
 namespace decodelab {
 namespace {
@@ -65,32 +66,13 @@ Prefix KeyedExtend(const Search& search, const Prefix& parent, const Scored& chi
 }
 
 Task<Prefixes> SampleWithoutReplacement(Search& search, size_t k) {
-  Prefixes beam{KeyedRoot(search)};
-  while (true) {
-    // A finished sequence keeps its key, and competes for its place to the end.
-    Prefixes live;
-    Prefixes next;
-    for (const Prefix& prefix : beam) {
-      if (prefix.finished()) {
-        next.push_back(prefix);
-      } else {
-        live.push_back(prefix);
-      }
-    }
-    if (live.empty()) co_return beam;
-
-    // Each parent passes its key to one of its children. So the i parents before this one each have
-    // a child that beats all of its own, and at most k - i of those can enter the beam.
-    const auto children = [&](size_t i, const Distribution& distribution) {
-      return KeyedChildren(search, live[i], distribution, k - i);
-    };
-    for (const Extension& best : co_await search.Best(live, k, children)) {
-      next.push_back(KeyedExtend(search, live[best.parent], {best.candidate, best.score}));
-    }
-    std::ranges::stable_sort(next, std::greater(), Key);
-    next.resize(std::min(next.size(), k));
-    beam = std::move(next);
+  KeyedBeam beam(search, k);
+  while (!beam.live().empty()) {
+    const auto offer = [&](size_t i, const Distribution& next) { beam.OfferChildren(i, next); };
+    const size_t visited = co_await search.VisitFirst(beam.live(), offer);
+    beam.Advance(visited);
   }
+  co_return beam.Sequences();
 }
 
 Strategy StochasticBeamStrategy() {
@@ -101,7 +83,8 @@ Strategy StochasticBeamStrategy() {
           .guarantee = Guarantee::kWithoutReplacement,
           .size = Size::kBeam,
           .threshold_keys = true,
-          .subsets = Subsets::kFirst};
+          .subsets = Subsets::kFirst,
+          .visits_first = true};
 }
 
 }  // namespace decodelab

@@ -1,8 +1,12 @@
-// The transforms that subtract from the logits of tokens that would repeat something.
+// The transforms that lower the logits of tokens that would repeat something.
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <optional>
 #include <utility>
+
+#include "decodelab/api/options.h"
+#include "decodelab/decoding/transforms/history_index.h"
 #include "decodelab/decoding/transforms/transforms.h"
 
 namespace decodelab {
@@ -39,22 +43,35 @@ const Option<Strings> kDrySequenceBreakers{
     .help = "Strings that a repeat does not reach across, for dry_multiplier.",
     .free_text = true};
 
-std::map<Token, int> CountGenerated(const History& history) {
-  std::map<Token, int> counts;
-  for (const Token token : history.tokens.subspan(history.prompt_length)) ++counts[token];
-  return counts;
+// Keskar et al. 2019, arXiv 1909.05858.
+void ApplyRepetitionPenalty(std::span<float> logits, double penalty, const History& history) {
+  const auto index = HistoryIndex::Of(history);
+  const auto factor = static_cast<float>(penalty);
+  for (const HistoryIndex::TokenCount& seen : index->counts()) {
+    float& logit = logits[seen.token];
+    logit = logit < 0 ? logit * factor : logit / factor;
+  }
 }
 
 void ApplyPresencePenalty(std::span<float> logits, double penalty, const History& history) {
-  for (const auto& [token, count] : CountGenerated(history)) {
-    logits[token] -= static_cast<float>(penalty);
+  const auto index = HistoryIndex::Of(history);
+  for (const HistoryIndex::TokenCount& seen : index->counts()) {
+    if (seen.generated > 0) logits[seen.token] -= static_cast<float>(penalty);
   }
 }
 
 void ApplyFrequencyPenalty(std::span<float> logits, double penalty, const History& history) {
-  for (const auto& [token, count] : CountGenerated(history)) {
-    logits[token] -= static_cast<float>(penalty * count);
+  const auto index = HistoryIndex::Of(history);
+  for (const HistoryIndex::TokenCount& seen : index->counts()) {
+    if (seen.generated > 0) logits[seen.token] -= static_cast<float>(penalty * seen.generated);
   }
+}
+
+// Wherever the last n - 1 tokens have occurred before, the token that followed them is removed.
+void ApplyNoRepeatNgram(std::span<float> logits, size_t n, const History& history) {
+  const auto index = HistoryIndex::Of(history);
+  index->Repeats().ForEachRepeat(
+      n - 1, [&](size_t /*length*/, Token token) { logits[token] = -INFINITY; });
 }
 
 std::string_view PieceOf(Token token, const History& history) {
@@ -62,39 +79,24 @@ std::string_view PieceOf(Token token, const History& history) {
   return history.pieces[token];
 }
 
-// How many tokens come after the last one in which a breaker ends.
-size_t TokensSinceBreaker(const History& history, const Strings& breakers) {
-  std::string text;
-  std::vector<size_t> starts;
-  for (const Token token : history.tokens) {
-    starts.push_back(text.size());
-    text += PieceOf(token, history);
+bool EndsInToken(const std::string& breaker, size_t place, const History& history) {
+  std::string before;  // Only what a breaker that ends in this token can reach.
+  for (size_t i = place; i > 0 && before.size() + 1 < breaker.size(); --i) {
+    before.insert(0, PieceOf(history.tokens[i - 1], history));
   }
-  size_t end = 0;
-  for (const std::string& breaker : breakers) {
-    const size_t found = text.rfind(breaker);
-    if (found != std::string::npos) end = std::max(end, found + breaker.size());
-  }
-  return starts.end() - std::ranges::lower_bound(starts, end);
+  if (before.size() + 1 > breaker.size()) before.erase(0, before.size() + 1 - breaker.size());
+  return before.append(PieceOf(history.tokens[place], history)).find(breaker) != std::string::npos;
 }
 
-// For each distance d, how many of the last tokens are the same as those d places before them. This
-// is the Z-algorithm, run from the end.
-std::vector<size_t> RepeatLengths(std::span<const Token> tokens) {
-  const auto from_end = [&](size_t i) { return tokens[tokens.size() - 1 - i]; };
-  std::vector<size_t> lengths(tokens.size());
-  size_t left = 0;  // The repeat that reaches furthest so far is [left, right).
-  size_t right = 0;
-  for (size_t d = 1; d < tokens.size(); ++d) {
-    size_t length = d < right ? std::min(right - d, lengths[d - left]) : 0;
-    while (d + length < tokens.size() && from_end(length) == from_end(d + length)) ++length;
-    lengths[d] = length;
-    if (d + length > right) {
-      left = d;
-      right = d + length;
+// How many tokens come after the last one in which a breaker ends, or `most` if that is less.
+size_t TokensSinceBreaker(const History& history, const Strings& breakers, size_t most) {
+  for (size_t count = 0; count < most; ++count) {
+    const size_t place = history.tokens.size() - 1 - count;
+    for (const std::string& breaker : breakers) {
+      if (EndsInToken(breaker, place, history)) return count;
     }
   }
-  return lengths;
+  return most;
 }
 
 // "Don't repeat yourself", as llama.cpp has it, over the prompt and the continuation.
@@ -102,16 +104,14 @@ void ApplyDry(std::span<float> logits, double multiplier, const History& history
   const Settings parameters = history.parameters != nullptr ? *history.parameters : Settings();
   const Strings breakers = parameters.Get(kDrySequenceBreakers);
   const size_t allowed = parameters.Get(kDryAllowedLength);
-  const size_t limit = TokensSinceBreaker(history, breakers);
-  const std::vector<size_t> lengths = RepeatLengths(history.tokens);
+  const auto index = HistoryIndex::Of(history);
 
+  std::optional<size_t> limit;
   std::map<Token, size_t> longest;  // Of the repeats that each token would extend.
-  for (size_t d = 1; d < lengths.size(); ++d) {
-    const size_t length = std::min(lengths[d], limit);
-    if (length < allowed) continue;
-    size_t& known = longest[history.tokens[lengths.size() - d]];
-    known = std::max(known, length);
-  }
+  index->Repeats().ForEachRepeat(allowed, [&](size_t length, Token token) {
+    if (!limit) limit = TokensSinceBreaker(history, breakers, length);
+    if (*limit >= allowed) longest.try_emplace(token, std::min(length, *limit));
+  });
   for (const auto& [token, length] : longest) {
     const std::string_view piece = PieceOf(token, history);
     const auto is_held = [&](const std::string& breaker) {
@@ -127,18 +127,14 @@ void ApplyDry(std::span<float> logits, double multiplier, const History& history
 
 }  // namespace
 
-Transform PresencePenalty() {
-  return {kPresencePenalty, ApplyPresencePenalty, Transform::kPerToken};
-}
-
-Transform FrequencyPenalty() {
-  return {kFrequencyPenalty, ApplyFrequencyPenalty, Transform::kPerToken};
-}
-
-Transform DryPenalty() {
-  Transform transform(kDryMultiplier, ApplyDry, Transform::kPerToken);
-  transform.parameters = {kDryBase, kDryAllowedLength, kDrySequenceBreakers};
-  return transform;
+std::vector<Transform> RepeatPenalties() {
+  Transform dry(kDryMultiplier, ApplyDry, Transform::kPerToken);
+  dry.parameters = {kDryBase, kDryAllowedLength, kDrySequenceBreakers};
+  return {{option::kRepetitionPenalty, ApplyRepetitionPenalty, Transform::kPerToken},
+          {kPresencePenalty, ApplyPresencePenalty, Transform::kPerToken},
+          {kFrequencyPenalty, ApplyFrequencyPenalty, Transform::kPerToken},
+          dry,
+          {option::kNoRepeatNgramSize, ApplyNoRepeatNgram, Transform::kPerToken}};
 }
 
 }  // namespace decodelab

@@ -13,6 +13,7 @@ TransformChain::TransformChain(std::span<const Transform> transforms, const Sett
   for (const Transform& transform : transforms) {
     const Value* value = settings.Find(transform.setting.name);
     if (value == nullptr || *value == transform.setting.fallback) continue;
+    reads_tokens_ = reads_tokens_ || transform.reads_tokens;
     Step& step = steps_.emplace_back(&transform, *value);
     for (const Setting& parameter : transform.parameters) {
       if (const Value* given = settings.Find(parameter.name)) {

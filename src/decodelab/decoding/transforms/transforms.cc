@@ -54,27 +54,6 @@ void KeepAtLeast(std::span<float> logits, float floor) {
   }
 }
 
-// Keskar et al. 2019, arXiv 1909.05858.
-void ApplyRepetitionPenalty(std::span<float> logits, double penalty, const History& history) {
-  std::vector<Token> seen(history.tokens.begin(), history.tokens.end());
-  std::ranges::sort(seen);
-  seen.erase(std::ranges::unique(seen).begin(), seen.end());
-  const auto factor = static_cast<float>(penalty);
-  for (const Token token : seen) {
-    logits[token] = logits[token] < 0 ? logits[token] * factor : logits[token] / factor;
-  }
-}
-
-// Wherever the last n - 1 tokens have occurred before, the token that followed them is removed.
-void ApplyNoRepeatNgram(std::span<float> logits, size_t n, const History& history) {
-  const std::span<const Token> tokens = history.tokens;
-  for (size_t start = 0; start + n <= tokens.size(); ++start) {
-    if (std::ranges::equal(tokens.subspan(start, n - 1), tokens.last(n - 1))) {
-      logits[tokens[start + n - 1]] = kMinusInfinity;
-    }
-  }
-}
-
 void ApplyMinNewTokens(std::span<float> logits, size_t count, const History& history) {
   const size_t generated = history.tokens.size() - history.prompt_length;
   if (generated >= count) return;
@@ -136,23 +115,23 @@ void ApplyTopNSigma(std::span<float> logits, double n, const History& /*history*
 }  // namespace
 
 std::vector<Transform> BuiltinTransforms() {
-  return {{option::kRepetitionPenalty, ApplyRepetitionPenalty, Transform::kPerToken},
-          PresencePenalty(),
-          FrequencyPenalty(),
-          DryPenalty(),
-          {option::kNoRepeatNgramSize, ApplyNoRepeatNgram, Transform::kPerToken},
-          {option::kMinNewTokens, ApplyMinNewTokens, Transform::kPerToken},
-          {option::kTemperature, ApplyTemperature, Transform::kPerToken},
-          {option::kTopH, ApplyTopH, Transform::kCutsTail},
-          {option::kTopK, ApplyTopK, Transform::kCutsTail},
-          {option::kTopP, ApplyTopP, Transform::kCutsTail},
-          {option::kMinP, ApplyMinP, Transform::kCutsTail},
-          {option::kTypicalP, ApplyTypicalP},
-          {option::kEpsilonCutoff, ApplyEpsilonCutoff, Transform::kCutsTail},
-          {option::kEtaCutoff, ApplyEtaCutoff, Transform::kCutsTail},
-          {option::kTopNSigma, ApplyTopNSigma, Transform::kCutsTail},
-          PLess(),
-          ExcludeTopChoices()};
+  std::vector<Transform> transforms = RepeatPenalties();
+  transforms.emplace_back(option::kMinNewTokens, ApplyMinNewTokens, Transform::kPerToken);
+  const std::vector<Transform> of_logits_alone{
+      {option::kTemperature, ApplyTemperature, Transform::kPerToken},
+      {option::kTopH, ApplyTopH, Transform::kCutsTail},
+      {option::kTopK, ApplyTopK, Transform::kCutsTail},
+      {option::kTopP, ApplyTopP, Transform::kCutsTail},
+      {option::kMinP, ApplyMinP, Transform::kCutsTail},
+      {option::kTypicalP, ApplyTypicalP},
+      {option::kEpsilonCutoff, ApplyEpsilonCutoff, Transform::kCutsTail},
+      {option::kEtaCutoff, ApplyEtaCutoff, Transform::kCutsTail},
+      {option::kTopNSigma, ApplyTopNSigma, Transform::kCutsTail},
+      PLess(),
+      ExcludeTopChoices()};
+  for (const Transform& transform : of_logits_alone)
+    transforms.emplace_back(transform).reads_tokens = false;
+  return transforms;
 }
 
 }  // namespace decodelab

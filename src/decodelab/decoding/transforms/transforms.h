@@ -12,9 +12,7 @@ namespace decodelab {
 std::vector<Transform> BuiltinTransforms();
 
 // In repeats.cc.
-Transform PresencePenalty();
-Transform FrequencyPenalty();
-Transform DryPenalty();
+std::vector<Transform> RepeatPenalties();
 
 // In vectorized.cc.
 void ApplyTemperature(std::span<float> logits, double temperature, const History& history);

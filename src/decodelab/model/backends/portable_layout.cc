@@ -109,6 +109,7 @@ void SetScriptMemory(int64_t weight_bytes, int64_t cache_bytes, int64_t head_flo
   // A pass's outputs come back from a GPU whole.
   if (info.gpu) info.cost.row_bytes = head_floats * kFloatBytes;
   info.pass_position_bytes = kCopiesOfPast * cache_bytes;
+  info.shares_positions = false;
 }
 
 }  // namespace decodelab

@@ -66,6 +66,16 @@ fs::path ResultsFolder::SetAside(const fs::path& file) const {
   return kept;
 }
 
+void ResultsFolder::RemoveWorkInProgress() const {
+  std::error_code error;  // Either folder may be missing, and one that is in use stays.
+  const std::vector<fs::path> files(fs::directory_iterator(sequences(), error), {});
+  for (const fs::path& file : files) {
+    if (!AppendOnlyFile::IsOpen(file)) fs::remove(file);
+  }
+  fs::remove(sequences(), error);
+  fs::remove_all(queues());
+}
+
 void ResultsFolder::RemoveUnfinishedFiles() const {
   std::vector<fs::path> paths(fs::directory_iterator(path_), {});
   std::error_code missing;

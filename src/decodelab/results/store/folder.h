@@ -24,6 +24,8 @@ class ResultsFolder {
   [[nodiscard]] fs::path figures() const { return path_ / "figures"; }
   [[nodiscard]] fs::path store() const { return path_ / "store"; }
   [[nodiscard]] fs::path sets() const { return store() / "sets"; }
+  [[nodiscard]] fs::path sequences() const { return store() / "sequences"; }
+  [[nodiscard]] fs::path queues() const { return store() / "queues"; }
   [[nodiscard]] fs::path indexes() const { return store() / "layouts"; }
   [[nodiscard]] fs::path invocations() const { return store() / "invocations"; }
   [[nodiscard]] fs::path tokenizers() const { return store() / "tokenizers"; }
@@ -46,6 +48,8 @@ class ResultsFolder {
 
   // Removes what processes were writing when they were killed.
   void RemoveUnfinishedFiles() const;
+  // Removes what only an unfinished experiment needs, unless a process is still writing it.
+  void RemoveWorkInProgress() const;
 
  private:
   fs::path path_;

@@ -162,7 +162,7 @@ bool NamesSetsOutsideStore(const fs::path& samples, const SetIndex& index,
 StoreReader ImportLostSets(const ResultsFolder& folder, const std::optional<Manifest>& manifest,
                            const SetIndex& index, int threads) {
   StoreReader store(folder.sets());
-  if (DescribeMissingSets(index, store).empty()) return store;
+  if (UnfinishedPrompts(index, store).empty()) return store;
 
   const std::string damage = manifest ? FindDamageInSampleFiles(folder, *manifest)
                                       : folder.manifest().string() + " is missing or damaged";

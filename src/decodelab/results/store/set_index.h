@@ -50,6 +50,14 @@ struct Input {
   std::vector<InputPrompt> prompts;
 };
 
+// One prompt of one input.
+struct PromptId {
+  size_t input;
+  size_t prompt;
+
+  auto operator<=>(const PromptId&) const = default;
+};
+
 // One stored set. Without a cell, it is the scoring of the prompt itself.
 struct SetId {
   size_t input;

@@ -247,6 +247,7 @@ void StoreReader::MarkDamageRepaired() const {
 void StoreWriter::Add(const Hash128& key, const SetResult& set) {
   const std::string record = EncodeRecord(key, set);
   if (record.size() >= kMostPendingBytes) {
+    const std::scoped_lock lock(file_mutex_);
     Append(record);
     return;
   }
@@ -264,10 +265,15 @@ void StoreWriter::FlushIfDue() {
     const double interval = std::clamp(now / 200, 0.5, 30.0);
     if (pending_.size() < kMostPendingBytes && now - flushed_at_ < interval) return;
   }
-  Flush();
+  if (const std::unique_lock lock(file_mutex_, std::try_to_lock); lock) AppendPending();
 }
 
 void StoreWriter::Flush() {
+  const std::scoped_lock lock(file_mutex_);
+  AppendPending();
+}
+
+void StoreWriter::AppendPending() {
   std::string records;
   {
     const std::scoped_lock lock(pending_mutex_);
@@ -279,8 +285,10 @@ void StoreWriter::Flush() {
 }
 
 void StoreWriter::Append(std::string_view records) {
-  const std::scoped_lock lock(file_mutex_);
-  if (!file_) file_.emplace(folder_ / (UniqueName() + ".sets"));
+  if (!file_) {
+    fs::create_directories(folder_);
+    file_.emplace(folder_ / (UniqueName() + ".sets"));
+  }
   if (file_->empty()) {
     const Json first_line{{"format_version", kFormatVersion}, {"origin", origin_}};
     file_->Append(DumpJson(WithChecksum(first_line)) + '\n');

@@ -64,11 +64,14 @@ class StoreWriter {
 
   // All three may be called from several threads.
   void Add(const Hash128& key, const SetResult& set);
-  // Flushes about every half second at first, and more rarely as a run grows long.
+  // Flushes about every half second at first, and more rarely as a run grows long. It does not wait
+  // for another thread's flush.
   void FlushIfDue();
   void Flush();
 
  private:
+  // These two need the lock of the file.
+  void AppendPending();
   void Append(std::string_view records);
 
   fs::path folder_;

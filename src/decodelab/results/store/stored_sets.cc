@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <set>
 #include <unordered_map>
 
@@ -9,6 +10,7 @@
 #include "decodelab/base/system/interrupts.h"
 #include "decodelab/base/system/thread_pool.h"
 #include "decodelab/results/store/import.h"
+#include "decodelab/results/store/queues.h"
 #include "decodelab/results/store/saved_experiment.h"
 #include "decodelab/results/store/upgrade.h"
 
@@ -44,7 +46,7 @@ std::vector<std::vector<uint64_t>> PairingHashes(const SetIndex& index) {
 }
 
 void ReadStoredSets(const SetIndex& index, const StoreReader& store, int threads,
-                    const SetVisitor& visit) {
+                    const std::set<PromptId>& left_out, const SetVisitor& visit) {
   constexpr size_t kBytesAtOnce = 2 << 20;
   constexpr size_t kBytesBesideRecord = 512;  // This bounds a batch of empty sets too.
   const std::vector<std::vector<uint64_t>> hashes = PairingHashes(index);
@@ -61,7 +63,7 @@ void ReadStoredSets(const SetIndex& index, const StoreReader& store, int threads
   };
   index.ForEachSet([&](const SetId& id) {
     const Hash128 key = index.Key(id);
-    if (!store.Has(key)) return;
+    if (!store.Has(key) || left_out.contains({id.input, id.prompt})) return;
     const InputPrompt& each = index.PromptOf(id);
     sets.push_back({.cell = id.cell.value(),
                     .prompt_id = each.prompt.id,
@@ -78,6 +80,40 @@ void ReadStoredSets(const SetIndex& index, const StoreReader& store, int threads
     if (bytes >= kBytesAtOnce) read_batch();
   });
   read_batch();
+}
+
+struct MissingSets {
+  size_t total = 0;
+  size_t missing = 0;
+  std::set<PromptId> prompts;
+};
+
+MissingSets FindMissingSets(const SetIndex& index, const StoreReader& store, bool with_scorings) {
+  MissingSets found;
+  const auto count = [&](const SetId& id) {
+    ++found.total;
+    if (store.Has(index.Key(id))) return;
+    ++found.missing;
+    found.prompts.insert({id.input, id.prompt});
+  };
+  if (with_scorings) index.ForEachScoring(count);
+  index.ForEachSet(count);
+  return found;
+}
+
+std::string NameFirstPrompts(const SetIndex& index, const std::set<PromptId>& prompts) {
+  constexpr size_t kMostNamed = 12;
+  std::vector<PromptId> in_order(prompts.begin(), prompts.end());
+  std::ranges::stable_sort(in_order, {}, &PromptId::prompt);
+  Strings ids;
+  for (const auto& [input, prompt] : in_order) {
+    if (ids.size() == kMostNamed) {
+      ids.emplace_back("...");
+      break;
+    }
+    ids.push_back(index.PromptOf({input, prompt}).prompt.id);
+  }
+  return fmt::format("{} ({})", Count(prompts.size(), "prompt"), fmt::join(ids, ", "));
 }
 
 }  // namespace
@@ -108,35 +144,50 @@ std::optional<SetIndex> FindIndexOf(const ResultsFolder& folder, const Manifest&
   return std::nullopt;
 }
 
-SetSource StoredSets(const SetIndex& index, const StoreReader& store, int threads) {
-  return [&, threads](const SetVisitor& visit) { ReadStoredSets(index, store, threads, visit); };
+SetSource StoredSets(const SetIndex& index, const StoreReader& store, int threads,
+                     std::set<PromptId> left_out) {
+  return [&, threads, left_out = std::move(left_out)](const SetVisitor& visit) {
+    ReadStoredSets(index, store, threads, left_out, visit);
+  };
 }
 
-std::string DescribeMissingSets(const SetIndex& index, const StoreReader& store) {
-  size_t total = 0;
-  size_t missing = 0;
-  std::set<std::pair<size_t, size_t>> prompts;  // (prompt, input)
-  const auto count = [&](const SetId& id) {
-    ++total;
-    if (store.Has(index.Key(id))) return;
-    ++missing;
-    prompts.emplace(id.prompt, id.input);
-  };
-  index.ForEachScoring(count);
-  index.ForEachSet(count);
-  if (missing == 0) return "";
+std::set<PromptId> UnfinishedPrompts(const SetIndex& index, const StoreReader& store) {
+  return FindMissingSets(index, store, /*with_scorings=*/true).prompts;
+}
 
-  constexpr size_t kMostNamed = 12;
-  Strings ids;
-  for (const auto& [prompt, input] : prompts) {
-    if (ids.size() == kMostNamed) {
-      ids.emplace_back("...");
-      break;
+Coverage FindCoverage(const ResultsFolder& folder, const SetIndex& index,
+                      const StoreReader& store) {
+  // A rebuilt index serves only the tables, which do not use the scorings of prompts.
+  const auto [total, missing, unfinished] = FindMissingSets(index, store, !index.is_rebuilt());
+  if (missing == 0) return {.left_out = {}, .has_prompts = total > 0, .missing = ""};
+
+  // Other cells may have the same prompt in another input, as with another model or template.
+  const std::vector<std::vector<uint64_t>> hashes = PairingHashes(index);
+  std::set<PromptId> unusable = PromptsAheadOfTurn(folder, index, unfinished);
+  unusable.insert(unfinished.begin(), unfinished.end());
+  std::set<uint64_t> unusable_hashes;
+  for (const auto& [input, prompt] : unusable) unusable_hashes.insert(hashes.at(input).at(prompt));
+
+  Coverage coverage;
+  std::set<uint64_t> used;
+  for (size_t input = 0; input < hashes.size(); ++input) {
+    for (size_t prompt = 0; prompt < hashes[input].size(); ++prompt) {
+      if (unusable_hashes.contains(hashes[input][prompt])) {
+        coverage.left_out.insert({input, prompt});
+      } else {
+        used.insert(hashes[input][prompt]);
+      }
     }
-    ids.push_back(index.PromptOf({input, prompt}).prompt.id);
   }
-  return fmt::format("{} of {} are missing, for {} ({})", missing, Count(total, "set"),
-                     Count(prompts.size(), "prompt"), fmt::join(ids, ", "));
+  coverage.has_prompts = !used.empty();
+  coverage.missing = fmt::format("{} of {} are missing, for {}", missing, Count(total, "set"),
+                                 NameFirstPrompts(index, unfinished));
+  if (coverage.has_prompts) {
+    coverage.missing +=
+        fmt::format(", so these results are those of {} that every cell has finished in turn",
+                    Count(used.size(), "prompt"));
+  }
+  return coverage;
 }
 
 }  // namespace decodelab

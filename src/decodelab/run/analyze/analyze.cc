@@ -118,12 +118,6 @@ std::string AnalyzeFolder(const fs::path& path, Yaml overrides, AnalyzeRequest r
 
   const StoreReader store = SecureSamples(folder, &index, threads);
   store.WarnOfDamage();
-  bool has_sets = false;
-  index.ForEachSet([&](const SetId& id) { has_sets = has_sets || store.Has(index.Key(id)); });
-  if (!has_sets) {
-    Refuse("{} has no finished set of this experiment, so there is nothing to analyse; run it",
-           folder.sets().string());
-  }
   return AnalyzeStore(folder, index, store, plan, options, request);
 }
 
@@ -155,13 +149,20 @@ std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
                          const StoreReader& store, const TaskPlan& plan,
                          const AnalysisOptions& options, const AnalyzeRequest& request) {
   const int threads = request.resources.threads;
+  const Coverage coverage = FindCoverage(folder, index, store);
+  if (!coverage.has_prompts) {
+    Refuse(
+        "{} has no prompt that every cell has finished in turn, so there is nothing to analyse "
+        "yet; run the experiment{}",
+        folder.path().string(), coverage.missing.empty() ? "" : ". Now " + coverage.missing);
+  }
   const std::optional<Manifest> earlier = FindManifest(folder);
   if (earlier) WarnOfLostMetrics(*earlier, request);
   folder.RemoveUnfinishedFiles();
   for (const std::string& warning : index.AllWarnings()) Warn(warning);
 
-  Analysis analysis(folder, index.design, StoredSets(index, store, threads), plan, options,
-                    request);
+  Analysis analysis(folder, index.design, StoredSets(index, store, threads, coverage.left_out),
+                    plan, options, request);
   const std::string judge = request.paths.NameOf(options.task.judge);
   if (index.is_rebuilt()) {
     analysis.Measure();
@@ -183,9 +184,10 @@ std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
     WriteManifest(folder, index, files, /*complete=*/false);
     RemoveTables(folder);
   }
-  const std::string missing = DescribeMissingSets(index, store);
+  const std::string& missing = coverage.missing;
   if (missing.empty()) {
     store.MarkDamageRepaired();
+    folder.RemoveWorkInProgress();
   } else {
     const char* or_else = request.has_plugins ? ". If all have run, a plug-in or a value that it "
                                                 "uses differed between them; give it a revision"

@@ -50,7 +50,8 @@ ToyBench::Outcome ToyBench::Run(const std::vector<Settings>& cells, size_t repea
     const GenerationConfig& config =
         configs.emplace_back(ConfigureCell(cell, {}, model_.info(), keys_.registry()));
     constraints.push_back(StartConstraints(cell));
-    how.nodes = std::max(how.nodes, prompt.size() + config.Nodes(config.fewest_live()));
+    how.nodes = std::max(how.nodes,
+                         prompt.size() + config.Nodes(config.fewest_live(), config.max_new_tokens));
   }
   Outcome outcome{{cells.size(), std::vector<SetResult>(repeats)}, {}};
   Job job{prompt};

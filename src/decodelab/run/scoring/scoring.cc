@@ -37,9 +37,9 @@ std::vector<Sample> ScoreAll(const LoadedModel& model, std::span<const ScoreRequ
     // The caller holds the tokens of every request, and `by_prompt` a copy of each distinct prompt.
     size_t held_tokens = prompt.size() + 2 * continuation.size();
     if (sets.empty()) held_tokens += prompt.size();
-    effort += Effort(config);
+    effort += MostEffort(config);
     needs.Include(config, prompt.size());
-    needs.held_bytes += ResultBytes(config);
+    needs.held_bytes += ResultBytes(config, continuation.size());
     needs.held_bytes += static_cast<int64_t>(sizeof(SetRequest) + held_tokens * sizeof(Token));
     const auto keep = [&scored, i](SetResult set) { scored[i] = std::move(set.samples[0]); };
     sets.push_back({&config, prompt.size(), {}, continuation, keep});
@@ -57,7 +57,7 @@ std::vector<Sample> ScoreAll(const LoadedModel& model, std::span<const ScoreRequ
     return Job{std::move(next.key()), std::move(next.mapped())};
   };
   const auto report = [&](const WorkDone& done) { progress.Update(done.effort); };
-  model.Run(next_job, model.BudgetFor(needs), report);
+  model.EngineFor(model.BudgetFor(needs), report).Run(next_job);
   return scored;
 }
 
