@@ -67,19 +67,19 @@ def generate(prompt, *arguments, **options):
     return json_lines(call("generate", prompt, *arguments, "--json", **options).out)
 
 
-def precision_errors(model, precisions, passages=None):
-    """By precision, how far each token of the shipped passages moves from its float32 score."""
+def precision_errors(model, settings, passages=None):
+    """By setting, how far each token of the shipped passages moves from its float32 score."""
     lines = json_lines((ROOT / "configs/prompts/passages.jsonl").read_text())[:passages]
     pairs = ({"prompt": line["prompt"], "continuation": line["reference"]} for line in lines)
     with tempfile.TemporaryDirectory() as folder:
         file = write(f"{folder}/pairs.jsonl", "\n".join(map(json.dumps, pairs)))
 
-        def scores(precision):
-            done = call("score", file, f"model={model}", f"precision={precision}")
+        def scores(setting):
+            done = call("score", file, f"model={model}", *setting.split())
             return np.concatenate([line["token_model_logprobs"] for line in json_lines(done.out)])
 
-        exact = scores("float32")
-        return {precision: np.abs(scores(precision) - exact) for precision in precisions}
+        exact = scores("precision=float32")
+        return {setting: np.abs(scores(setting) - exact) for setting in settings}
 
 
 def write(name, content):

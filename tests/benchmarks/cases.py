@@ -307,7 +307,7 @@ class Cases:
         return runs, [("20 prompts", "2 prompts"), ("width 640", "width 64")]
 
 
-def billion(options):
+def billion(options, _scratch):
     folder = CACHE / "random-llama-1b"
     if not (folder / "config.json").exists():
         # In a process of its own, since a child's peak memory includes that of its parent.

@@ -8,9 +8,12 @@ from pathlib import Path
 
 from cases import GPT2, PROGRAM, TARGETS, Cases, billion
 from first_result import RELEASE
+from long_runs import limits, survival, window
 from timing import Peer, run, tuned
 
 RIVALS = ["release", "CT2", "CT2 int8", "llama.cpp", "transformers", "genlm-control"]
+# These compare decodelab with itself, on models of their own, and run only when they are named.
+CHECKS = {check.__name__: check for check in (billion, limits, window, survival)}
 # A peer that takes this many seconds in the first round is not run again.
 MINUTES = 120
 
@@ -62,7 +65,12 @@ def positive(text):
 def parse_options(names):
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
-    add("cases", nargs="*", choices=[*names, "billion"], help="by default, all but billion")
+    add(
+        "cases",
+        nargs="*",
+        choices=[*names, *CHECKS],
+        help=f"by default, all but {', '.join(CHECKS)}",
+    )
     add("--model", default=GPT2, help="an id or a folder, with a tokenizer.json")
     add("--prompt-file", type=Path, help='.txt, or .jsonl with a "prompt" field; for every case')
     add(
@@ -96,7 +104,7 @@ def parse_options(names):
 def main():
     names = [name for name in vars(Cases) if not name.startswith("_")]
     options = parse_options(names)
-    timed = [case for case in options.cases or names if case != "billion"]
+    timed = [case for case in options.cases or names if case not in CHECKS]
     if options.dry_run:
         print(f"Would run on {options.model}: {', '.join(options.cases or names)}")
         return
@@ -110,8 +118,10 @@ def main():
             print("Ratios of times: the median, and the lowest to highest of the rounds.")
             for case in timed:
                 compare(case, *getattr(cases, case)(), options)
-    if "billion" in options.cases:
-        billion(options)
+    for name in options.cases:
+        if name in CHECKS:
+            with tempfile.TemporaryDirectory() as scratch:
+                CHECKS[name](options, Path(scratch))
 
 
 if __name__ == "__main__":

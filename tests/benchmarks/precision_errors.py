@@ -1,4 +1,4 @@
-"""Prints how far int16 and bfloat16 move the log-probabilities of text: [MODEL...]."""
+"""Prints how far each narrower precision moves the log-probabilities of text: [MODEL...]."""
 
 import statistics
 import sys
@@ -15,9 +15,16 @@ MODELS = [
     "EleutherAI/pythia-160m",
 ]
 
+SETTINGS = [
+    "precision=int16",
+    "precision=bfloat16",
+    "kv_precision=float16",
+    "precision=int16 kv_precision=float16",
+]
+
 if __name__ == "__main__":
     print("The mean and the largest error against float32, in nats a token.")
     for model in sys.argv[1:] or MODELS:
-        for precision, errors in precision_errors(model, ["int16", "bfloat16"]).items():
+        for setting, errors in precision_errors(model, SETTINGS).items():
             figures = f"{statistics.mean(errors):.4f}  {max(errors):.3f}"
-            print(f"{model:<38}{precision:<10}{figures}  over {len(errors)} tokens", flush=True)
+            print(f"{model:<38}{setting:<38}{figures}  over {len(errors)} tokens", flush=True)

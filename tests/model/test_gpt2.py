@@ -64,7 +64,9 @@ def test_every_stochastic_beam_has_the_log_probabilities_of_an_uncached_pass():
 
 
 def test_int16_is_within_its_stated_error():
-    assert 0 < precision_errors(GPT2, ["int16"], passages=2)["int16"].mean() < 0.005
+    settings = "precision=int16", "kv_precision=float16"
+    for setting, errors in precision_errors(GPT2, settings, passages=2).items():
+        assert 0 < errors.mean() < 0.005, setting
 
 
 def test_samplers_fit_the_enumerated_distribution_on_one_small_tree():

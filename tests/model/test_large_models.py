@@ -94,7 +94,9 @@ def test_the_portable_backend_is_charged_for_its_copies_of_a_long_past(model, co
     write_family("m", "qwen3-layer_types", max_position_embeddings=131_072)
     call("export", "m.pt", "model=m")
     position_bytes = 7 * 2 * 2 * 128 * 4  # Layers, key and value, kv heads, head size, float32.
-    file = write("e.yaml", {"model": model, "prompts": ["one"], "strategy": "greedy"})
+    file = write(
+        "e.yaml", {"model": model, "prompts": ["one"], "strategy": "greedy", "stop_at_eos": False}
+    )
     short, long = (
         least_mebibytes(file, "--backend=portable", "--threads=1", f"max_new_tokens={tokens}")
         for tokens in (5_000, 6_500)

@@ -6,7 +6,17 @@ import families
 import numpy as np
 import pytest
 from families import CASES, PROMPT
-from support import Run, call, generate, json_lines, means, refused, write
+from support import (
+    Run,
+    call,
+    generate,
+    json_lines,
+    means,
+    refused,
+    tiny_tensors,
+    write,
+    write_tiny_model,
+)
 
 # Trees that branch, from prompts that start alike and are longer than the families' windows.
 TREES = {
@@ -163,3 +173,39 @@ def test_a_score_called_precision_in_another_engines_texts_is_still_a_metric():
 
 def test_check_says_that_it_tests_no_device():
     assert "tests no --device" in call("check", "greedy", "--device=cuda").err
+
+
+@pytest.mark.parametrize("backend", ["tuned", "portable"])
+def test_a_cache_of_float16_is_near_float32_in_every_family(folders, backend):
+    file = sweep_of(folders, families.FAMILIES)
+    exact = Run(file, out="exact")
+    narrow = Run(file, "kv_precision=float16", f"--backend={backend}", "--threads=1")
+    errors = errors_by_model(narrow.samples, exact.samples)
+    assert len(errors) == len(families.FAMILIES)
+    for model, of_model in errors.items():
+        assert len(of_model) > 200 and 5e-5 < of_model.mean() < 5e-3, model
+
+
+def test_the_bits_of_a_cache_of_float16_depend_on_no_flag(folders):
+    file = sweep_of(folders, ["gpt2", "gemma3_text"])
+    expected = Run(file, "kv_precision=float16", "--threads=1").bytes
+    for i, flags in enumerate([["--threads=5"], ["--batch-rows=7"], ["--no-kv-cache"]]):
+        assert Run(file, "kv_precision=float16", *flags, out=str(i)).bytes == expected, flags
+
+
+def test_each_precision_of_the_cache_has_its_own_sets_and_scores(experiment):
+    plain = Run(experiment())
+    narrow = Run(experiment(), "kv_precision=float16")
+    assert narrow.rows > 0
+    made = [s["token_model_logprobs"] for s in narrow.samples]
+    assert made != [s["token_model_logprobs"] for s in plain.samples]
+    assert [s["token_model_logprobs"] for s in json_lines(call("score", "out").out)] == made
+    assert Run(experiment(), "kv_precision=auto,float16").rows == 0
+
+
+def test_keys_that_float16_cannot_hold_are_refused():
+    tensors = tiny_tensors()
+    tensors["h.1.attn.c_attn.bias"][30] = 1e5
+    model = write_tiny_model("large", tensors)
+    assert generate("a", f"model={model}")
+    refused("generate", "a", f"model={model}", "kv_precision=float16", saying="layer 1")

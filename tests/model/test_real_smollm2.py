@@ -91,7 +91,9 @@ def test_log_probabilities_are_those_of_a_pass_that_shares_nothing():
 
 
 def test_int16_is_within_its_stated_error():
-    assert 0 < precision_errors(MODEL, ["int16"], passages=2)["int16"].mean() < 0.005
+    settings = "precision=int16", "kv_precision=float16"
+    for setting, errors in precision_errors(MODEL, settings, passages=2).items():
+        assert 0 < errors.mean() < 0.005, setting
 
 
 def test_samplers_fit_the_distribution_that_a_prompt_has_alone():

@@ -210,7 +210,7 @@ def test_an_exception_has_its_traceback_and_keeps_finished_sets(tiny):
 
     @dl.transform(default=False, revision=1)
     def fragile(logits, value, history):
-        if broken and history.tokens[: history.prompt_length] == list(b"prompt 9"):
+        if broken and history.tokens[: history.prompt_length] == list(b"prompt 59"):
             return 1 / 0
         return None
 
@@ -221,7 +221,7 @@ def test_an_exception_has_its_traceback_and_keeps_finished_sets(tiny):
     assert "return 1 / 0" in shown
     assert "the transform 'fragile'" in shown or sys.version_info < (3, 11)
     left = dl.plan(experiment, out="out").sets_left
-    assert 0 < left < 120  # That prompt is the last of the 60 in the order of tokens.
+    assert 0 < left < 120  # That prompt is the last of the 60.
     broken = False
     whole = outputs(dl.run(experiment, out="whole", report=False))
     assert outputs(dl.run(experiment, out="out", report=False)) == whole

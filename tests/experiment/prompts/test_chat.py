@@ -107,7 +107,7 @@ def test_every_command_takes_a_chat(chatty):
     chat = [f"model={chatty}", "chat=true", "system=s, t"]
     written_out = "[system]s, t<end>[user]a<end>[assistant]"
     assert ids("a", *chat) == ids(written_out, *plain)
-    assert drawn(generate("a", *chat)) == drawn(generate(written_out, *plain))
+    assert drawn(generate("a", *chat, "max_new_tokens=32")) == drawn(generate(written_out, *plain))
     assert "[user]" not in call("generate", "a", *chat).out
 
     records = [{"prompt": "a"}, {"messages": [user("a")]}]
@@ -116,6 +116,19 @@ def test_every_command_takes_a_chat(chatty):
     scores = json_lines(call("score", pairs, *chat).out)
     assert scores == json_lines(call("score", expected, *plain).out)
     assert [score["tokens"] for score in scores] == [[ord("b")]] * 2
+
+
+def test_a_chat_may_use_what_the_context_leaves_of_a_generous_limit(chatty):
+    context = json.loads((chatty / "config.json").read_text())["n_positions"]
+    keys = {"model": str(chatty), "prompts": ["a", "b" * 20], "chat": True, "stop_at_eos": False}
+    file = write("e.yaml", keys | {"strategy": "greedy", "stop": []})
+    run = Run(file)
+    assert run.manifest["cells"][0]["settings"]["max_new_tokens"] == 2048
+    for prompt, sample in zip(run.prompts, run.samples, strict=True):
+        assert len(prompt["tokens"]) + len(sample["tokens"]) == context
+    assert Run("out/experiment.yaml").rows == 0
+    assert {len(s["tokens"]) for s in Run(file, "chat=false", out="plain").samples} == {32}
+    refused("plan", file, "max_new_tokens=2048", saying="context")
 
 
 def test_score_keeps_the_order_of_many_chats(chatty):
