@@ -173,7 +173,11 @@ void TreeAttention(benchmark::State& state) {
                           Times(heads.size() * positions.size(), 2 * heads[0].bytes()));
 }
 void ByShape(benchmark::Benchmark* benchmark) {
-  benchmark->Args({16, 8})->Args({1900, 16})->Args({16, 512})->Unit(benchmark::kMicrosecond);
+  benchmark->Args({16, 8})
+      ->Args({1900, 16})
+      ->Args({16, 512})
+
+      ->Unit(benchmark::kMicrosecond);
 }
 BENCHMARK(TreeAttention<NumberType::kFloat32>)->Apply(ByShape);
 BENCHMARK(TreeAttention<NumberType::kFloat16>)->Apply(ByShape);

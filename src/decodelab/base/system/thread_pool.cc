@@ -115,6 +115,26 @@ void ThreadPool::For(size_t count, const std::function<void(size_t)>& body) {
   loop.error.Rethrow();
 }
 
+void ThreadPool::ForInRanges(size_t count, const std::function<void(size_t)>& body) {
+  struct alignas(64) Range {
+    std::atomic<size_t> taken{0};
+  };
+  // Even if no thread is helping now, one may come, and then takes the second range.
+  std::vector<Range> ranges(std::min<size_t>(
+      {count, static_cast<size_t>(threads_), static_cast<size_t>(std::max(2, helpers() + 1))}));
+  For(ranges.size(), [&](size_t own) {
+    for (size_t r = own; r < own + ranges.size(); ++r) {
+      const size_t range = r % ranges.size();
+      const size_t begin = count * range / ranges.size();
+      const size_t end = count * (range + 1) / ranges.size();
+      std::atomic<size_t>& taken = ranges[range].taken;
+      while (begin + taken < end) {
+        if (const size_t i = begin + taken++; i < end) body(i);
+      }
+    }
+  });
+}
+
 ThreadPool::Loop* ThreadPool::JoinLoop() {
   const std::scoped_lock lock(mutex_);
   Loop* best = nullptr;

@@ -22,6 +22,10 @@ class ThreadPool {
   // body(i) for each i below `count`, on this thread and on any that are helping.
   void For(size_t count, const std::function<void(size_t)>& body);
 
+  // The same, but each thread goes through a range of its own in order, and only then helps with
+  // the others' ranges.
+  void ForInRanges(size_t count, const std::function<void(size_t)>& body);
+
   // Helps until `done` holds. Whoever makes it hold must then call Wake().
   void HelpUntil(const std::function<bool()>& done);
   void Wake();

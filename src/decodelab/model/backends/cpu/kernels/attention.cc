@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "decodelab/model/backends/cpu/kernels/prefetcher.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "decodelab/model/backends/cpu/kernels/attention.cc"
 #include <hwy/foreach_target.h>  // Compiles this file once for each instruction set.
@@ -30,7 +32,10 @@ using V = hn::Vec<decltype(kD)>;
 constexpr size_t kColumns = kBlockPositions;
 constexpr size_t kMostTileRows = 6;
 constexpr size_t kSumRegisters = HWY_ARCH_X86 && kLanes < 16 ? 12 : 24;
-constexpr size_t kCacheLine = 64;
+
+// The loops over a block then have about as many turns as the block has pieces.
+template <class Number>
+using PrefetcherOf = Prefetcher<sizeof(Number) / 2>;
 
 template <class Number>
 HWY_INLINE V LoadAsFloats(const std::byte* numbers, size_t first) {
@@ -53,11 +58,10 @@ struct ScatteredRows {
 //   in      [kRows, matrix.count], with rows `in_stride` apart
 //   matrix  [matrix.count, kColumns] of Number
 //   out     [kRows, kColumns], with rows `out_stride` apart
-// So that memory and arithmetic overlap, it prefetches a row of `next` for each of its own.
-template <class Number, size_t kRows>
+template <class Number, size_t kRows, class Ahead>
 HWY_NOINLINE void AddTileProduct(const float* in, size_t in_stride, const ScatteredRows& matrix,
-                                 const ScatteredRows& next, size_t next_bytes, float* out,
-                                 size_t out_stride) {
+                                 float* out, size_t out_stride, Ahead& prefetcher) {
+  Ahead ahead = prefetcher;
   constexpr size_t kVectors = std::min(kColumns / kLanes, std::bit_floor(kSumRegisters / kRows));
   for (size_t column = 0; column < kColumns; column += kVectors * kLanes) {
     V sum[kRows][kVectors];
@@ -68,12 +72,8 @@ HWY_NOINLINE void AddTileProduct(const float* in, size_t in_stride, const Scatte
         sum[r][v] = hn::Load(kD, out + r * out_stride + column + v * kLanes);
       }
     }
-    const size_t prefetched = column == 0 ? next.count : 0;
     for (size_t i = 0; i < matrix.count; ++i) {
-      if (i < prefetched) {
-        const std::byte* row = next.addresses[i] + next.offset;
-        for (size_t at = 0; at < next_bytes; at += kCacheLine) __builtin_prefetch(row + at, 0, 2);
-      }
+      ahead.FetchPiece();
       V w[kVectors];
       HWY_UNROLL(16)
       for (size_t v = 0; v < kVectors; ++v) {
@@ -92,16 +92,20 @@ HWY_NOINLINE void AddTileProduct(const float* in, size_t in_stride, const Scatte
       }
     }
   }
+  prefetcher = ahead;
 }
 
-template <class Number>
-constexpr std::array kTileOfHeight{AddTileProduct<Number, 1>, AddTileProduct<Number, 2>,
-                                   AddTileProduct<Number, 3>, AddTileProduct<Number, 4>,
-                                   AddTileProduct<Number, 5>, AddTileProduct<Number, 6>};
+template <class Number, class Ahead>
+constexpr std::array kTileOfHeight{
+    AddTileProduct<Number, 1, Ahead>, AddTileProduct<Number, 2, Ahead>,
+    AddTileProduct<Number, 3, Ahead>, AddTileProduct<Number, 4, Ahead>,
+    AddTileProduct<Number, 5, Ahead>, AddTileProduct<Number, 6, Ahead>};
 
 // Writes kLanes keys as the columns of `out`, which is [size rounded up to kLanes][kColumns].
 template <class Number>
-HWY_NOINLINE void TransposeKeys(const std::byte* const (&keys)[kLanes], size_t size, float* out) {
+HWY_NOINLINE void TransposeKeys(const std::byte* const (&keys)[kLanes], size_t size, float* out,
+                                PrefetcherOf<Number>& prefetcher) {
+  PrefetcherOf<Number> ahead = prefetcher;
   for (size_t first = 0; first < size; first += kLanes) {
     V rows[kLanes];
     HWY_UNROLL(16)
@@ -109,6 +113,8 @@ HWY_NOINLINE void TransposeKeys(const std::byte* const (&keys)[kLanes], size_t s
     // Interleaving the two halves of a square matrix, log2 of its size times, transposes it.
     HWY_UNROLL(4)
     for (size_t round = 1; round < kLanes; round *= 2) {
+      ahead.FetchPiece();
+      if constexpr (kLanes == 16) ahead.FetchPiece();
       V mixed[kLanes];
       HWY_UNROLL(8)
       for (size_t i = 0; i < kLanes / 2; ++i) {
@@ -119,6 +125,7 @@ HWY_NOINLINE void TransposeKeys(const std::byte* const (&keys)[kLanes], size_t s
     } HWY_UNROLL(16)
     for (size_t i = 0; i < kLanes; ++i) hn::Store(rows[i], kD, out + (first + i) * kColumns);
   }
+  prefetcher = ahead;
 }
 
 // One query's softmax so far.
@@ -207,6 +214,7 @@ struct alignas(64) Slice {
 // A thread's working memory.
 struct AttentionScratch {
   std::vector<SharedBlock> blocks;
+  std::vector<const std::byte*> pieces;    // For the prefetcher.
   std::vector<RunningSoftmax> softmaxes;   // [queries]
   std::vector<Slice> queries;              // [queries][padded]
   std::vector<Slice> outs;                 // [queries][padded]
@@ -247,7 +255,13 @@ class HeadAttention {
     ListBlocks(rows_, scratch_.blocks);
     const std::vector<SharedBlock>& blocks = scratch_.blocks;
     for (size_t i = 0; i < blocks.size(); ++i) {
-      AddBlock(blocks[i], i + 1 < blocks.size() ? &blocks[i + 1] : nullptr);
+      ahead_ = {};
+      if (i + 1 < blocks.size()) {
+        const ScatteredRows next = RowsOf(blocks[i + 1], 0);
+        ahead_ =
+            Ahead({next.addresses, next.count}, next.offset, 2 * head_.bytes(), scratch_.pieces);
+      }
+      AddBlock(blocks[i]);
     }
     for (size_t q = 0; q < queries; ++q) {
       const float total = hn::ReduceSum(kD, hn::Load(kD, scratch_.softmaxes[q].totals));
@@ -256,6 +270,8 @@ class HeadAttention {
   }
 
  private:
+  using Ahead = PrefetcherOf<Number>;
+
   float* Query(size_t q) { return scratch_.queries[q * padded_ / kColumns].numbers; }
   float* Out(size_t q) { return scratch_.outs[q * padded_ / kColumns].numbers; }
 
@@ -265,9 +281,8 @@ class HeadAttention {
   }
 
   // The part of each place of a block that lies `offset` bytes into the head.
-  ScatteredRows RowsOf(const SharedBlock* block, size_t offset) const {
-    if (block == nullptr) return {};
-    return {block->places->data() + block->begin, block->end - block->begin, head_.offset + offset};
+  ScatteredRows RowsOf(const SharedBlock& block, size_t offset) const {
+    return {block.places->data() + block.begin, block.end - block.begin, head_.offset + offset};
   }
 
   // Makes the block's keys the columns of a matrix.
@@ -279,11 +294,11 @@ class HeadAttention {
       }
       // Two parts that end in the same key have the same keys.
       if (std::exchange(last_key_of_part_[part], keys[kLanes - 1]) == keys[kLanes - 1]) continue;
-      TransposeKeys<Number>(keys, head_.size, scratch_.keys[0].numbers + part * kLanes);
+      TransposeKeys<Number>(keys, head_.size, scratch_.keys[0].numbers + part * kLanes, ahead_);
     }
   }
 
-  void AddBlock(const SharedBlock& block, const SharedBlock* next) {
+  void AddBlock(const SharedBlock& block) {
     LoadKeys(block);
     const ScatteredRows keys{scratch_.key_rows.data(), head_.size};
     const size_t end = (block.first_row + block.rows) * queries_per_row_;
@@ -291,8 +306,8 @@ class HeadAttention {
       const size_t height = std::min(kMostTileRows, end - first);
       Slice scores[kMostTileRows];
       std::fill_n(scores, height, Slice{});
-      kTileOfHeight<float>[height - 1](Query(first), padded_, keys, RowsOf(next, 0), head_.bytes(),
-                                       scores[0].numbers, kColumns);
+      kTileOfHeight<float, Ahead>[height - 1](Query(first), padded_, keys, scores[0].numbers,
+                                              kColumns, ahead_);
       for (size_t q = first; q < first + height; ++q) {
         const auto [seen_begin, seen_end] = SeenPart(rows_[q / queries_per_row_], block.start);
         scratch_.softmaxes[q].Weigh(scores[q - first].numbers, seen_begin, seen_end, Out(q),
@@ -300,11 +315,10 @@ class HeadAttention {
       }
       for (size_t slice = 0; slice < padded_; slice += kColumns) {
         const size_t offset = head_.bytes() + slice * sizeof(Number);
-        kTileOfHeight<Number>[height - 1](scores[0].numbers + block.begin, kColumns,
-                                          RowsOf(&block, offset), RowsOf(next, offset),
-                                          kColumns * sizeof(Number), Out(first) + slice, padded_);
+        kTileOfHeight<Number, Ahead>[height - 1](scores[0].numbers + block.begin, kColumns,
+                                                 RowsOf(block, offset), Out(first) + slice, padded_,
+                                                 ahead_);
       }
-      next = nullptr;  // The first tile has prefetched it.
     }
   }
 
@@ -313,6 +327,7 @@ class HeadAttention {
   CachedHead head_;
   size_t padded_;
   AttentionScratch& scratch_;
+  Ahead ahead_;
   const std::byte* last_key_of_part_[kBlockPositions / kLanes] = {};
 };
 

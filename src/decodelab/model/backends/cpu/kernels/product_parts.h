@@ -20,26 +20,19 @@ template <class F>
 void ForEachStrip(ThreadPool& thread_pool, size_t rows, size_t strips, F multiply) {
   // A larger product gets more parts than there are threads, so that a slow thread takes fewer.
   const size_t threads = thread_pool.helpers() + 1;
-  const bool one_part_each = threads == 1 || rows <= kTileRows;
-  const size_t parts_wanted = one_part_each ? threads : 6 * threads;
+  const size_t parts_wanted = threads == 1 || rows <= kTileRows ? threads : 6 * threads;
 
   // The outputs are split first, since then each weight is read by one thread only. The rows are
   // split too if that gives too few parts, or if there are too many for one.
-  const size_t output_parts = std::min(strips, parts_wanted);
-  const size_t row_parts_wanted =
-      std::min(CeilDiv(parts_wanted, output_parts), rows / (2 * kTileRows));
+  const size_t row_parts_wanted = std::min(CeilDiv(parts_wanted, strips), rows / (2 * kTileRows));
   const size_t row_parts = std::max(CeilDiv(rows, kMostRowsInPart), row_parts_wanted);
 
-  thread_pool.For(output_parts * row_parts, [&](size_t part) {
+  // A strip prefetches the start of the next, so each thread should take neighbours.
+  thread_pool.ForInRanges(strips * row_parts, [&](size_t part) {
     const size_t row_part = part % row_parts;
     const size_t first_row = rows * row_part / row_parts;
     const size_t end_row = rows * (row_part + 1) / row_parts;
-    const size_t output_part = part / row_parts;
-    const size_t first_strip = strips * output_part / output_parts;
-    const size_t end_strip = strips * (output_part + 1) / output_parts;
-    for (size_t strip = first_strip; strip < end_strip; ++strip) {
-      multiply(first_row, end_row - first_row, strip);
-    }
+    multiply(first_row, end_row - first_row, part / row_parts);
   });
 }
 
