@@ -67,7 +67,7 @@ void AttentionPlan::ListRows(std::span<const CachedPosition* const> positions, s
 // Rows that share little gain nothing from one group, and small groups keep the threads evenly
 // busy.
 void AttentionPlan::CutIntoGroups(size_t most_rows) {
-  constexpr size_t kFewestBlocksInGroup = 16;
+  constexpr size_t kFewestBlocksInGroup = 32;
   groups_.clear();
   size_t first = 0;
   size_t blocks = 0;

@@ -1,13 +1,11 @@
 #include "decodelab/model/backends/cpu/kernels/attention.h"
 
 #include <algorithm>
-#include <bit>
 #include <cfloat>
 #include <cmath>
+#include <numbers>
 #include <utility>
 #include <vector>
-
-#include "decodelab/model/backends/cpu/kernels/prefetcher.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "decodelab/model/backends/cpu/kernels/attention.cc"
@@ -15,123 +13,19 @@
 //
 #include <hwy/highway.h>
 
+#include "decodelab/model/backends/cpu/kernels/attention_products-inl.h"
 #include "decodelab/model/backends/cpu/kernels/exp-inl.h"
-#include "decodelab/model/backends/cpu/kernels/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace decodelab::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-constexpr hn::ScalableTag<float> kD;
-constexpr size_t kLanes = hn::MaxLanes(kD);
-using V = hn::Vec<decltype(kD)>;
-
-// Both products make this many columns at a time: the scores of a block, or a slice of a head.
-constexpr size_t kColumns = kBlockPositions;
-constexpr size_t kMostTileRows = 6;
-constexpr size_t kSumRegisters = HWY_ARCH_X86 && kLanes < 16 ? 12 : 24;
-
-// The loops over a block then have about as many turns as the block has pieces.
-template <class Number>
-using PrefetcherOf = Prefetcher<sizeof(Number) / 2>;
-
-template <class Number>
-HWY_INLINE V LoadAsFloats(const std::byte* numbers, size_t first) {
-  const auto* from = reinterpret_cast<const Number*>(numbers) + first;
-  if constexpr (std::is_same_v<Number, float>) {
-    return hn::Load(kD, from);
-  } else {
-    return hn::PromoteTo(kD, hn::Load(hn::Rebind<Number, decltype(kD)>(), from));
-  }
-}
-
-// Some rows of a matrix, each `offset` bytes from its own address.
-struct ScatteredRows {
-  const std::byte* const* addresses = nullptr;
-  size_t count = 0;
-  size_t offset = 0;
-};
-
-// out += in * matrix, summed in the order of the matrix's rows.
-//   in      [kRows, matrix.count], with rows `in_stride` apart
-//   matrix  [matrix.count, kColumns] of Number
-//   out     [kRows, kColumns], with rows `out_stride` apart
-template <class Number, size_t kRows, class Ahead>
-HWY_NOINLINE void AddTileProduct(const float* in, size_t in_stride, const ScatteredRows& matrix,
-                                 float* out, size_t out_stride, Ahead& prefetcher) {
-  Ahead ahead = prefetcher;
-  constexpr size_t kVectors = std::min(kColumns / kLanes, std::bit_floor(kSumRegisters / kRows));
-  for (size_t column = 0; column < kColumns; column += kVectors * kLanes) {
-    V sum[kRows][kVectors];
-    HWY_UNROLL(6)
-    for (size_t r = 0; r < kRows; ++r) {
-      HWY_UNROLL(16)
-      for (size_t v = 0; v < kVectors; ++v) {
-        sum[r][v] = hn::Load(kD, out + r * out_stride + column + v * kLanes);
-      }
-    }
-    for (size_t i = 0; i < matrix.count; ++i) {
-      ahead.FetchPiece();
-      V w[kVectors];
-      HWY_UNROLL(16)
-      for (size_t v = 0; v < kVectors; ++v) {
-        w[v] = LoadAsFloats<Number>(matrix.addresses[i] + matrix.offset, column + v * kLanes);
-      } HWY_UNROLL(6)
-      for (size_t r = 0; r < kRows; ++r) {
-        const V x = hn::Set(kD, in[r * in_stride + i]);
-        HWY_UNROLL(16)
-        for (size_t v = 0; v < kVectors; ++v) AddProduct(x, w[v], sum[r][v]);
-      }
-    } HWY_UNROLL(6)
-    for (size_t r = 0; r < kRows; ++r) {
-      HWY_UNROLL(16)
-      for (size_t v = 0; v < kVectors; ++v) {
-        hn::Store(sum[r][v], kD, out + r * out_stride + column + v * kLanes);
-      }
-    }
-  }
-  prefetcher = ahead;
-}
-
-template <class Number, class Ahead>
-constexpr std::array kTileOfHeight{
-    AddTileProduct<Number, 1, Ahead>, AddTileProduct<Number, 2, Ahead>,
-    AddTileProduct<Number, 3, Ahead>, AddTileProduct<Number, 4, Ahead>,
-    AddTileProduct<Number, 5, Ahead>, AddTileProduct<Number, 6, Ahead>};
-
-// Writes kLanes keys as the columns of `out`, which is [size rounded up to kLanes][kColumns].
-template <class Number>
-HWY_NOINLINE void TransposeKeys(const std::byte* const (&keys)[kLanes], size_t size, float* out,
-                                PrefetcherOf<Number>& prefetcher) {
-  PrefetcherOf<Number> ahead = prefetcher;
-  for (size_t first = 0; first < size; first += kLanes) {
-    V rows[kLanes];
-    HWY_UNROLL(16)
-    for (size_t i = 0; i < kLanes; ++i) rows[i] = LoadAsFloats<Number>(keys[i], first);
-    // Interleaving the two halves of a square matrix, log2 of its size times, transposes it.
-    HWY_UNROLL(4)
-    for (size_t round = 1; round < kLanes; round *= 2) {
-      ahead.FetchPiece();
-      if constexpr (kLanes == 16) ahead.FetchPiece();
-      V mixed[kLanes];
-      HWY_UNROLL(8)
-      for (size_t i = 0; i < kLanes / 2; ++i) {
-        mixed[2 * i] = hn::InterleaveWholeLower(kD, rows[i], rows[i + kLanes / 2]);
-        mixed[2 * i + 1] = hn::InterleaveWholeUpper(kD, rows[i], rows[i + kLanes / 2]);
-      } HWY_UNROLL(16)
-      for (size_t i = 0; i < kLanes; ++i) rows[i] = mixed[i];
-    } HWY_UNROLL(16)
-    for (size_t i = 0; i < kLanes; ++i) hn::Store(rows[i], kD, out + (first + i) * kColumns);
-  }
-  prefetcher = ahead;
-}
+using namespace attention;  // NOLINT(google-build-using-namespace)
 
 // One query's softmax so far.
 struct RunningSoftmax {
   alignas(64) float totals[kLanes] = {};  // Their sum is that of the weights.
-  float top = -FLT_MAX;                   // A weight is exp(score - top).
+  float top = -FLT_MAX;                   // A weight is 2^(score - top).
 
   // Replaces the scores [begin, end) of a block by their weights, and the others by 0. If the top
   // rises, the earlier weights shrink, and so does their sum of values, which is out[padded].
@@ -146,7 +40,7 @@ struct RunningSoftmax {
     V total = hn::Load(kD, totals);
     if (!hn::AllFalse(kD, hn::Gt(highest, hn::Set(kD, top)))) {
       const float new_top = hn::ReduceMax(kD, highest);
-      const V factor = ExpOfNegative(kD, hn::Set(kD, top - new_top));
+      const V factor = Exp2OfNegative(kD, hn::Set(kD, top - new_top));
       top = new_top;
       total = hn::Mul(total, factor);
       for (size_t i = 0; i < padded; i += kLanes) {
@@ -156,7 +50,7 @@ struct RunningSoftmax {
     const V shift = hn::Set(kD, top);
     HWY_UNROLL(4)
     for (size_t i = 0; i < kColumns; i += kLanes) {
-      const V weight = ExpOfNegative(kD, hn::Sub(hn::Load(kD, scores + i), shift));
+      const V weight = Exp2OfNegative(kD, hn::Sub(hn::Load(kD, scores + i), shift));
       hn::Store(weight, kD, scores + i);
       total = hn::Add(total, weight);
     }
@@ -214,7 +108,6 @@ struct alignas(64) Slice {
 // A thread's working memory.
 struct AttentionScratch {
   std::vector<SharedBlock> blocks;
-  std::vector<const std::byte*> pieces;    // For the prefetcher.
   std::vector<RunningSoftmax> softmaxes;   // [queries]
   std::vector<Slice> queries;              // [queries][padded]
   std::vector<Slice> outs;                 // [queries][padded]
@@ -250,17 +143,13 @@ class HeadAttention {
     const size_t queries = scratch_.softmaxes.size();
     for (size_t q = 0; q < queries; ++q) {
       const float* given = rows_[q / queries_per_row_].queries + q % queries_per_row_ * head_.size;
-      Scale(given, scale, Query(q));
+      Scale(given, scale * std::numbers::log2e_v<float>, Query(q));
     }
     ListBlocks(rows_, scratch_.blocks);
     const std::vector<SharedBlock>& blocks = scratch_.blocks;
+    PrefetcherFor(blocks[0]).FetchAll();
     for (size_t i = 0; i < blocks.size(); ++i) {
-      ahead_ = {};
-      if (i + 1 < blocks.size()) {
-        const ScatteredRows next = RowsOf(blocks[i + 1], 0);
-        ahead_ =
-            Ahead({next.addresses, next.count}, next.offset, 2 * head_.bytes(), scratch_.pieces);
-      }
+      ahead_ = i + 1 < blocks.size() ? PrefetcherFor(blocks[i + 1]) : Ahead();
       AddBlock(blocks[i]);
     }
     for (size_t q = 0; q < queries; ++q) {
@@ -283,6 +172,11 @@ class HeadAttention {
   // The part of each place of a block that lies `offset` bytes into the head.
   ScatteredRows RowsOf(const SharedBlock& block, size_t offset) const {
     return {block.places->data() + block.begin, block.end - block.begin, head_.offset + offset};
+  }
+
+  [[nodiscard]] Ahead PrefetcherFor(const SharedBlock& block) const {
+    const ScatteredRows rows = RowsOf(block, 0);
+    return {{rows.addresses, rows.count}, rows.offset, 2 * head_.bytes()};
   }
 
   // Makes the block's keys the columns of a matrix.

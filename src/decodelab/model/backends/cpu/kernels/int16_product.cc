@@ -136,17 +136,18 @@ void MultiplyStrip(const Int16Rows& in, size_t first_row, size_t rows, const Int
   const MatrixView outputs{out[first_row] + first_output, out.stride};
   FillWithBias(weights.bias() + first_output, rows, sums);
 
-  // The tiles share the prefetching of the next run. A lone tile is bound by memory, and looks only
-  // a little way ahead. With one row it looks least far, since more would fill the queue of loads.
+  constexpr size_t kRunBytes = kRun * kStrip * sizeof(int16_t);
+  // The tiles share the prefetching, one full run ahead. A lone tile is bound by memory, and looks
+  // only a little way ahead. With one row it looks least far, since more would fill the queue of
+  // loads.
   const size_t lone_distance = 512 * std::min<size_t>(4, rows * kTilePanels);
   const size_t tiles = CeilDiv(rows, kTileRows);
   for (size_t run = 0; run < weights.runs(); ++run) {
     const int16_t* block = weights.At(run, first_output);
     const float* steps = weights.Step(run, first_output);
     Tile tile{.pairs = weights.PairsIn(run), .prefetch_step = CeilDiv(kCacheLine, tiles)};
-    const size_t block_bytes = tile.pairs * kStrip * 2 * sizeof(int16_t);
     tile.prefetch =
-        reinterpret_cast<const std::byte*>(block) + (tiles == 1 ? lone_distance : block_bytes);
+        reinterpret_cast<const std::byte*>(block) + (tiles == 1 ? lone_distance : kRunBytes);
     for (size_t column = 0; column < kStrip; column += kTileColumns) {
       tile.weights = block + column * 2 * tile.pairs;
       tile.weight_steps = steps + column;

@@ -6,7 +6,6 @@
 
 #include <cstddef>
 #include <span>
-#include <vector>
 
 namespace decodelab {
 
@@ -15,34 +14,41 @@ template <size_t kLines>
 class Prefetcher {
  public:
   Prefetcher() = default;
-  // It will fetch `bytes` from each of `places`, from `offset` on. `pieces` holds its list.
-  Prefetcher(std::span<const std::byte* const> places, size_t offset, size_t bytes,
-             std::vector<const std::byte*>& pieces) {
-    const size_t per_place = bytes / kPieceBytes;
-    if (pieces.size() < places.size() * per_place) pieces.resize(places.size() * per_place);
-    const std::byte** piece = pieces.data();
-    for (size_t i = 0; i < places.size(); ++i) {
-      // The two halves take turns, since memory serves two streams a little faster than one.
-      const std::byte* place = places[i / 2 + i % 2 * ((places.size() + 1) / 2)] + offset;
-      for (size_t j = 0; j < per_place; ++j) *piece++ = place + j * kPieceBytes;
-    }
-    next_ = pieces.data();
-    end_ = piece;
-  }
+  // It will fetch `bytes` from each of `places`, from `offset` on. `bytes` is a multiple of a
+  // piece.
+  Prefetcher(std::span<const std::byte* const> places, size_t offset, size_t bytes)
+      : place_(places.data()),
+        end_(places.data() + places.size()),
+        first_(offset),
+        last_(offset + bytes - kPieceBytes),
+        offset_(offset) {}
 
   [[gnu::always_inline]] void FetchPiece() {
-    if (next_ == end_) return;
-    const std::byte* piece = *next_++;
+    if (place_ == end_) return;
     for (size_t line = 0; line < kLines; ++line)
-      __builtin_prefetch(piece + line * kLineBytes, 0, 2);
+      __builtin_prefetch(*place_ + offset_ + line * kLineBytes, 0, 2);
+    if (offset_ == last_) {
+      ++place_;
+      offset_ = first_;
+    } else {
+      offset_ += kPieceBytes;
+    }
+  }
+
+  void FetchAll() {
+    while (place_ != end_) FetchPiece();
   }
 
  private:
   static constexpr size_t kLineBytes = 64;
   static constexpr size_t kPieceBytes = kLines * kLineBytes;
 
-  const std::byte* const* next_ = nullptr;
+  const std::byte* const* place_ = nullptr;
   const std::byte* const* end_ = nullptr;
+  // The offsets of a place's first piece, of its last, and of the next to be fetched.
+  size_t first_ = 0;
+  size_t last_ = 0;
+  size_t offset_ = 0;
 };
 
 }  // namespace decodelab

@@ -125,15 +125,16 @@ void MultiplyStrip(size_t rows, MatrixView in, const PackedWeights& weights, siz
   const size_t first_output = strip * kStrip;
   FillWithBias(weights.bias() + first_output, rows, sums);
 
-  // While they work on one block of weights, the tiles share the prefetching of the next. A lone
-  // tile uses each weight once, as fast as memory delivers it, so it looks only a little way ahead.
+  // While they work on one block of weights, the tiles share the prefetching of as many bytes one
+  // full block ahead. A lone tile uses each weight once, as fast as memory delivers it, so it looks
+  // only a little way ahead.
   const size_t tiles = CeilDiv(rows, kTileRows);
   const size_t prefetch_step = CeilDiv(kCacheLine, tiles);
   for (size_t first_input = 0; first_input < weights.inputs(); first_input += kDepth) {
     const size_t depth = std::min(kDepth, weights.inputs() - first_input);
     const size_t output_bytes = PackedWeights::PaddedInputs(depth) * BytesOf(kType);
     const std::byte* block = weights.At(first_input, first_output);
-    const std::byte* prefetch = block + (tiles == 1 ? 2048 : kStrip * output_bytes);
+    const std::byte* prefetch = block + (tiles == 1 ? 2048 : kStrip * kDepth * BytesOf(kType));
     for (size_t t = 0; t < tiles; ++t) {
       // The rows are split evenly. A short last tile would have too few independent sums to hide
       // the latency of a multiply-add.
