@@ -352,7 +352,9 @@ TEST_P(Kernels, AttentionIsRightAndDoesNotDependOnItsGroup) {
                                 {NumberType::kFloat32, 80},
                                 {NumberType::kFloat16, 6},
                                 {NumberType::kFloat16, 64},
-                                {NumberType::kFloat16, 80}}) {
+                                {NumberType::kFloat16, 80},
+                                {NumberType::kFloat16, 100},
+                                {NumberType::kFloat32, 128}}) {
     // Multiples of 1/64 are exact in float16.
     const auto exact_numbers = [&] {
       std::vector<float> numbers = Normal(head.size);

@@ -13,7 +13,7 @@
 namespace decodelab {
 
 // The most that an index takes for each of its tokens.
-constexpr int64_t kHistoryBytesPerToken = 256;
+constexpr int64_t kHistoryBytesPerToken = 384;
 
 // One thread uses it at a time.
 class HistoryIndex {

@@ -40,7 +40,7 @@ void SuffixAutomaton::Truncate(size_t size) {
   for (; edges_.size() > mark.edges; edges_.pop_back()) {
     const Edge& edge = edges_.back();
     states_[edge.from].first_edge = edge.next;
-    if (edge.from == kRoot) root_edges_.erase(edge.token);
+    edge_index_.erase(KeyOf(edge.from, edge.token));
   }
   states_.resize(mark.states);
   marks_.resize(size);
@@ -56,18 +56,12 @@ void SuffixAutomaton::AddEdge(int32_t from, Token token, int32_t to) {
   const auto index = static_cast<int32_t>(edges_.size());
   edges_.push_back({from, token, to, states_[from].first_edge});
   states_[from].first_edge = index;
-  if (from == kRoot) root_edges_[token] = index;
+  edge_index_.emplace(KeyOf(from, token), index);
 }
 
 SuffixAutomaton::Edge* SuffixAutomaton::FindEdge(int32_t from, Token token) {
-  if (from == kRoot) {
-    const auto found = root_edges_.find(token);
-    return found == root_edges_.end() ? nullptr : &edges_[found->second];
-  }
-  for (int32_t edge = states_[from].first_edge; edge != kNone; edge = edges_[edge].next) {
-    if (edges_[edge].token == token) return &edges_[edge];
-  }
-  return nullptr;
+  const auto found = edge_index_.find(KeyOf(from, token));
+  return found == edge_index_.end() ? nullptr : &edges_[found->second];
 }
 
 void SuffixAutomaton::Set(int32_t& place, int32_t value) {

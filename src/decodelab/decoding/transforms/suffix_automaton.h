@@ -66,6 +66,10 @@ class SuffixAutomaton {
     int32_t last;
   };
 
+  static uint64_t KeyOf(int32_t from, Token token) {
+    return static_cast<uint64_t>(from) << 32 | static_cast<uint32_t>(token);
+  }
+
   int32_t AddState(int32_t length, int32_t link);
   void AddEdge(int32_t from, Token token, int32_t to);
   Edge* FindEdge(int32_t from, Token token);
@@ -77,7 +81,7 @@ class SuffixAutomaton {
   // In a deque, an element stays where it is, so a Change can point to it.
   std::deque<State> states_{{0, kNone}};
   std::deque<Edge> edges_;
-  std::unordered_map<Token, int32_t> root_edges_;  // The root has too many to search its list.
+  std::unordered_map<uint64_t, int32_t> edge_index_;
   std::deque<Change> changes_;
   std::deque<Mark> marks_;
   int32_t last_ = kRoot;  // The state of the whole text.

@@ -124,7 +124,7 @@ class HeadAttention {
       : rows_(rows),
         queries_per_row_(queries_per_row),
         head_(head),
-        padded_(head.padded()),
+        padded_(CeilDiv(head.size, kColumns) * kColumns),
         scratch_(scratch) {
     const size_t queries = rows.size() * queries_per_row;
     scratch.softmaxes.assign(queries, {});
@@ -200,18 +200,21 @@ class HeadAttention {
       const size_t height = std::min(kMostTileRows, end - first);
       Slice scores[kMostTileRows];
       std::fill_n(scores, height, Slice{});
-      kTileOfHeight<float, Ahead>[height - 1](Query(first), padded_, keys, scores[0].numbers,
-                                              kColumns, ahead_);
+      kTileOfHeight<float, kColumns, Ahead>[height - 1](Query(first), padded_, keys,
+                                                        scores[0].numbers, kColumns, ahead_);
       for (size_t q = first; q < first + height; ++q) {
         const auto [seen_begin, seen_end] = SeenPart(rows_[q / queries_per_row_], block.start);
         scratch_.softmaxes[q].Weigh(scores[q - first].numbers, seen_begin, seen_end, Out(q),
                                     padded_);
       }
-      for (size_t slice = 0; slice < padded_; slice += kColumns) {
-        const size_t offset = head_.bytes() + slice * sizeof(Number);
-        kTileOfHeight<Number, Ahead>[height - 1](scores[0].numbers + block.begin, kColumns,
-                                                 RowsOf(block, offset), Out(first) + slice, padded_,
-                                                 ahead_);
+      for (size_t column = 0; column < head_.size;) {
+        const bool is_wide = column + kColumns <= head_.padded();
+        const auto& tiles = is_wide ? kTileOfHeight<Number, kColumns, Ahead>
+                                    : kTileOfHeight<Number, kHeadPadding, Ahead>;
+        const ScatteredRows values = RowsOf(block, head_.bytes() + column * sizeof(Number));
+        tiles[height - 1](scores[0].numbers + block.begin, kColumns, values, Out(first) + column,
+                          padded_, ahead_);
+        column += is_wide ? kColumns : kHeadPadding;
       }
     }
   }
@@ -219,7 +222,7 @@ class HeadAttention {
   std::span<const AttentionRow> rows_;
   size_t queries_per_row_;
   CachedHead head_;
-  size_t padded_;
+  size_t padded_;  // The size of a query and of an output in the scratch, in whole slices.
   AttentionScratch& scratch_;
   Ahead ahead_;
   const std::byte* last_key_of_part_[kBlockPositions / kLanes] = {};

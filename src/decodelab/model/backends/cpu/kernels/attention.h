@@ -17,6 +17,7 @@
 namespace decodelab {
 
 constexpr size_t kBlockPositions = 64;
+constexpr size_t kHeadPadding = 16;
 
 // Where each position of one block has the key of its first head.
 using BlockPlaces = std::array<const std::byte*, kBlockPositions>;
@@ -28,7 +29,9 @@ struct CachedHead {
   size_t offset = 0;
 
   // Keys and values are padded with zeros to this many numbers.
-  [[nodiscard]] constexpr size_t padded() const { return CeilDiv(size, 64) * 64; }
+  [[nodiscard]] constexpr size_t padded() const {
+    return CeilDiv(size, kHeadPadding) * kHeadPadding;
+  }
   // Of one key, or of one value.
   [[nodiscard]] constexpr size_t bytes() const { return padded() * BytesOf(type); }
 };

@@ -26,7 +26,8 @@ constexpr hn::ScalableTag<float> kD;
 constexpr size_t kLanes = hn::MaxLanes(kD);
 using V = hn::Vec<decltype(kD)>;
 
-// Both products make this many columns at a time: the scores of a block, or a slice of a head.
+// Both products make this many columns at a time: the scores of a block, or a slice of a head. What
+// is left of a head goes kHeadPadding at a time.
 constexpr size_t kColumns = kBlockPositions;
 constexpr size_t kMostTileRows = 6;
 constexpr size_t kSumRegisters = HWY_ARCH_X86 && kLanes < 16 ? 12 : 24;
@@ -82,14 +83,14 @@ HWY_INLINE void AddOuterProduct(const float* in, size_t stride, const std::byte*
 
 // out += in * matrix, summed in the order of the matrix's rows.
 //   in      [kRows, matrix.count], with rows `in_stride` apart
-//   matrix  [matrix.count, kColumns] of Number
-//   out     [kRows, kColumns], with rows `out_stride` apart
-template <class Number, size_t kRows, class Ahead>
+//   matrix  [matrix.count, kWidth] of Number
+//   out     [kRows, kWidth], with rows `out_stride` apart
+template <class Number, size_t kRows, size_t kWidth, class Ahead>
 HWY_NOINLINE void AddTileProduct(const float* in, size_t in_stride, const ScatteredRows& matrix,
                                  float* out, size_t out_stride, Ahead& prefetcher) {
   Ahead ahead = prefetcher;
-  constexpr size_t kVectors = std::min(kColumns / kLanes, std::bit_floor(kSumRegisters / kRows));
-  for (size_t column = 0; column < kColumns; column += kVectors * kLanes) {
+  constexpr size_t kVectors = std::min(kWidth / kLanes, std::bit_floor(kSumRegisters / kRows));
+  for (size_t column = 0; column < kWidth; column += kVectors * kLanes) {
     V sum[kRows][kVectors];
     HWY_UNROLL(6)
     for (size_t r = 0; r < kRows; ++r) {
@@ -114,11 +115,11 @@ HWY_NOINLINE void AddTileProduct(const float* in, size_t in_stride, const Scatte
   prefetcher = ahead;
 }
 
-template <class Number, class Ahead>
+template <class Number, size_t kWidth, class Ahead>
 constexpr std::array kTileOfHeight{
-    AddTileProduct<Number, 1, Ahead>, AddTileProduct<Number, 2, Ahead>,
-    AddTileProduct<Number, 3, Ahead>, AddTileProduct<Number, 4, Ahead>,
-    AddTileProduct<Number, 5, Ahead>, AddTileProduct<Number, 6, Ahead>};
+    AddTileProduct<Number, 1, kWidth, Ahead>, AddTileProduct<Number, 2, kWidth, Ahead>,
+    AddTileProduct<Number, 3, kWidth, Ahead>, AddTileProduct<Number, 4, kWidth, Ahead>,
+    AddTileProduct<Number, 5, kWidth, Ahead>, AddTileProduct<Number, 6, kWidth, Ahead>};
 
 // Interleaving the two halves of a square matrix, log2 of its size times, transposes it. AVX2 is
 // quick only within the halves of a vector, so it swaps two quarters and transposes each by itself.
