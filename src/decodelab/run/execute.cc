@@ -156,15 +156,21 @@ Job MakeJob(const Execution& execution, const Block& block, const ModelSource& m
   return job;
 }
 
-// The sets to come are expected to use as much of their limits as those that have ended.
+// What is to come is expected to use as much of its limit as the sets that have ended. Until one
+// has, all the tokens so far are put down to the sequences that have ended, which errs on the long
+// side.
 void UpdateProgress(Progress& progress, std::span<const Execution::Count> counts,
                     const WorkDone& done) {
-  const bool has_ended = done.ended_most_effort > 0;
-  const double share_used = has_ended ? done.ended_effort / done.ended_most_effort : 1;
+  double share_used = 1;
+  if (done.ended_most_effort > 0) {
+    share_used = done.ended_effort / done.ended_most_effort;
+  } else if (done.ended_sequences_most_effort > done.effort) {
+    share_used = done.effort / done.ended_sequences_most_effort;
+  }
   double total = 0;
   for (const Execution::Count& count : counts)
     total += static_cast<double>(count.prompt_rows) + share_used * count.most_effort;
-  progress.SetTotal(std::max(total, done.effort), /*is_bound=*/!has_ended);
+  progress.SetTotal(std::max(total, done.effort), /*is_bound=*/done.ended_most_effort == 0);
   progress.Update(done.effort);
 }
 

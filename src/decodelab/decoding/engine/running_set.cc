@@ -95,7 +95,7 @@ void RunningSet::Resolve() {
   }
 }
 
-double RunningSet::CountVisits() {
+WorkDone RunningSet::CountVisits() {
   for (const Prefix& prefix : granted()) {
     if (prefix.length() > 0) visited_.push_back(prefix.id());
   }
@@ -103,7 +103,16 @@ double RunningSet::CountVisits() {
   const double effort_before = Effort();
   visits_ += granted().size();
   ++steps_;
-  return Effort() - effort_before;
+  WorkDone work{.effort = Effort() - effort_before};
+
+  // A set waits for one prefix fewer when a sequence ends. A search of the target has no such rule.
+  const size_t before = std::exchange(last_waiting_, waiting().size());
+  if (before > last_waiting_ && config().strategy.aim == Aim::kStepByStep) {
+    const double share =
+        static_cast<double>(before - last_waiting_) / static_cast<double>(config().width);
+    work.ended_sequences_most_effort = share * MostEffort(config());
+  }
+  return work;
 }
 
 void RunningSet::RemoveRepeatedVisits() {

@@ -22,8 +22,9 @@ class RunningSet : public Search {
   void Grant(size_t count) { waiting_->granted = count; }
   // Finds or makes the nodes of the granted prefixes.
   void Resolve();
-  // Notes that the granted prefixes are being visited, and returns the effort of that.
-  double CountVisits();
+  // Notes that the granted prefixes are being visited. Returns the effort of that, and what has
+  // ended since the step before.
+  WorkDone CountVisits();
   // Gives its request back, to be started again or given up. The set cannot go on after that.
   SetRequest TakeRequest() { return std::move(request_); }
 
@@ -91,6 +92,7 @@ class RunningSet : public Search {
 
   Request* waiting_ = nullptr;
   size_t steps_ = 0;
+  size_t last_waiting_ = 0;  // How many prefixes it waited for in its latest step.
   size_t visits_ = 0;
   std::vector<uint64_t> visited_;  // The id of each generated prefix, perhaps several times.
   size_t distinct_visited_ = 0;    // The size of `visited_` when its duplicates were last removed.

@@ -181,7 +181,9 @@ void Scheduler::AddToStep(RunningJob& job, Step& step) {
   for (const auto& set : job.sets()) {
     if (set->granted().empty()) continue;
     step.sets.push_back(set.get());
-    step.effort += set->CountVisits();
+    WorkDone work = set->CountVisits();
+    step.effort += std::exchange(work.effort, 0);
+    ended_ += work;
     lengths_.Learn(*set);
     for (size_t i = 0; i < set->granted().size(); ++i) {
       Node& node = *set->granted()[i].state().node;

@@ -34,7 +34,7 @@ class Scheduler {
   std::optional<Step> Plan();
   // Drops the sets and the jobs that are done.
   void Retire();
-  // The totals of the sets that have ended since the last call.
+  // The totals of what has ended since the last call.
   WorkDone TakeWork() { return std::exchange(ended_, {}); }
 
  private:

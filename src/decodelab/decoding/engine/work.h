@@ -75,6 +75,8 @@ struct WorkDone {
   // Of the sets that have ended: their effort, and their MostEffort.
   double ended_effort = 0;
   double ended_most_effort = 0;
+  // The part of MostEffort that falls to the sequences that have ended while their sets went on.
+  double ended_sequences_most_effort = 0;
 
   WorkDone& operator+=(const WorkDone& more) {
     model_rows += more.model_rows;
@@ -84,6 +86,7 @@ struct WorkDone {
     effort += more.effort;
     ended_effort += more.ended_effort;
     ended_most_effort += more.ended_most_effort;
+    ended_sequences_most_effort += more.ended_sequences_most_effort;
     return *this;
   }
 };
