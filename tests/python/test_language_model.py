@@ -74,7 +74,7 @@ def test_a_precision_is_chosen_at_loading_and_survives_a_copy(model, tiny):
     assert 0 < abs(exact.model_logprob - rounded.model_logprob) < 0.01
     assert pickle.loads(pickle.dumps(narrow)).score("a", ["bcd"]) == [rounded]
     assert narrow.generate("a")[0].precision == "int16"
-    with pytest.raises(dl.UserError, match="loaded in int16"):
+    with pytest.raises(dl.UserError, match="loaded with precision=int16"):
         narrow.generate("a", precision="float32")
     with pytest.raises(dl.UserError, match="bfloat16"):
         dl.LanguageModel(tiny, precision="half")

@@ -95,7 +95,7 @@ def test_each_shard_has_its_own_turn(script):
 
 def test_without_a_finished_first_prompt_there_is_nothing_to_analyse(script):
     stop(experiment_of(["a 60", "b 5"]), script, "a 60", 40)
-    refused("analyze", "out", saying="no prompt that every cell has finished")
+    refused("analyze", "out", saying=["nothing to analyse yet", "their replies are shorter"])
 
 
 def test_a_damaged_queue_is_named(script):
@@ -113,6 +113,7 @@ def test_sequences_are_kept_as_they_end(script):
 
     stop(experiment, script, "a 40 90", 50)
     assert dl.plan(experiment, out="out").sets_done == 0
+    dl.run(experiment | {"max_new_tokens": 2}, out="out", report=False)  # It leaves them alone.
     resumed = dl.run(experiment, out="out", report=False)
     assert outputs(resumed) == outputs(whole)
     assert resumed.manifest["work"]["generated_tokens"] == 90 * lengths.count(90)

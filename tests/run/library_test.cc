@@ -41,8 +41,9 @@ TEST(Library, AModelKeepsThePrecisionThatItWasLoadedIn) {
   EXPECT_THAT(std::abs(error), testing::AllOf(testing::Gt(0), testing::Lt(0.01)));
   const Settings in_int16 = Settings().Set(option::kPrecision, "int16");
   EXPECT_EQ(narrow.Generate("a", in_int16), narrow.Generate("a"));
-  EXPECT_THAT([&] { return exact.Generate("a", in_int16); },
-              testing::ThrowsMessage<UserError>(testing::HasSubstr("loaded in float32")));
+  EXPECT_THAT(
+      [&] { return exact.Generate("a", in_int16); },
+      testing::ThrowsMessage<UserError>(testing::HasSubstr("loaded with precision=float32")));
 }
 
 TEST(Library, RecordsThePromptsLogprobs) {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import families
 import pytest
-from support import Run, call, measured, measures_memory, refused, write
+from support import Run, call, generate, measured, measures_memory, refused, write
 
 STRATEGIES = ["ancestral", "stochastic_beam", "incremental", "mirostat", "coupled_ancestral"]
 THREADS = "--threads=2"
@@ -72,6 +72,7 @@ def test_a_search_that_outgrows_the_memory_names_a_size_and_keeps_the_rest(long_
     assert "error: smc, prompt '1': a set of smc outgrew the memory" in message
     assert "So did 2 other sets" in message
     assert plan(file)["sets_left"] == 3
+    assert list(Path("out/store/queues").iterdir())  # The prompts that did fit are the short ones.
     enough = re.search(r"--memory (\w+)", message.splitlines()[-1])[1]
     assert Run(file, THREADS, f"--memory={enough}").bytes == Run(file, out="whole").bytes
 
@@ -114,6 +115,27 @@ def test_a_pilot_reports_on_its_samples_and_the_run_reuses_them(long_model):
     assert rest.bytes == whole.bytes
     assert rest.rows < 0.8 * whole.rows
     assert "nothing for a pilot" in call("plan", file, "--out=out", "--pilot=1").out
+
+
+def test_a_pilot_of_another_experiment_leaves_the_results_in_its_folder(experiment):
+    def files():
+        return {path.name: path.read_bytes() for path in Path("out").iterdir() if path.is_file()}
+
+    Run(experiment())
+    before = files()
+    assert plan(experiment(), "max_new_tokens=9", "--pilot=1")["sets_done"] == 1
+    assert files() == before
+
+
+def test_generate_holds_short_results_under_a_generous_limit(long_model):
+    keys = "samples=64", "repeats=20", "max_new_tokens=16000", "temperature=3", "--memory=300M"
+    stops = json.dumps([chr(letter) for letter in range(ord("A"), ord("z"))])
+    assert len(generate("a", f"model={long_model}", f"stop={stops}", THREADS, *keys)) == 64 * 20
+
+
+def test_without_a_cache_a_limit_that_cannot_fit_is_named(long_model):
+    file = experiment_of(long_model, max_new_tokens=16_000)
+    refused("plan", file, THREADS, "--no-kv-cache", "--memory=200M", saying="max_new_tokens")
 
 
 def test_a_pilot_needs_some_prompts(experiment):

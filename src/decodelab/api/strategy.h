@@ -142,7 +142,8 @@ class Search {
 
   // For Strategy::returns_unrolled. `rows` is how many of the sequence's prefixes were expanded.
   virtual void SaveSequence(size_t index, const Prefix& sequence, size_t rows) = 0;
-  // Whether an earlier run saved this sequence. The engine then puts it into the set.
+  // Called before each sequence starts. Returns whether an earlier run saved it, in which case the
+  // engine puts it into the set.
   virtual bool RestoreSequence(size_t index) = 0;
 
  private:

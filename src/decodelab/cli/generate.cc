@@ -18,26 +18,46 @@ struct Generated {
   std::map<size_t, Sample> scored_prompts;              // By input.
 };
 
-// They are all held until the end, so that they can be printed in order.
-int64_t BytesOfAllSets(const Plan& plan) {
-  double bytes = 0;
+// All the sets are held until the end, so that they can be printed in order. They get room for
+// their full length only while that is a small part of the memory.
+int64_t RoomForSets(const Plan& plan) {
+  double least = 0;
+  double most = 0;
   for (size_t c = 0; c < plan.configs.size(); ++c) {
-    const auto repeats = static_cast<double>(plan.set_index.design.cells[c].repeats);
-    bytes +=
-        repeats * static_cast<double>(ResultBytes(plan.configs[c], plan.configs[c].max_new_tokens));
+    const GenerationConfig& config = plan.configs[c];
+    const Cell& cell = plan.set_index.design.cells[c];
+    const auto sets = static_cast<double>(cell.repeats);
+    least += sets * static_cast<double>(ResultBytes(
+                        config, config.LeastLengthAfter(plan.LongestPrompt(cell.input))));
+    most += sets * static_cast<double>(ResultBytes(config, config.max_new_tokens));
   }
-  bytes -= static_cast<double>(ResultBytes(
-      plan.configs[0], plan.configs[0].max_new_tokens));  // A budget has room for any one.
-  return static_cast<int64_t>(std::min(bytes, 1e18));
+  if (plan.configs.size() == 1 && plan.set_index.design.cells[0].repeats == 1) return 0;
+  const double small_part = static_cast<double>(plan.resources.memory_bytes) / 8;
+  return static_cast<int64_t>(std::min({std::max(least, small_part), most, 1e18}));
 }
 
-Generated Decode(const Plan& plan) {
+size_t MeanLength(const SetResult& set) {
+  size_t tokens = 0;
+  for (const Sample& sample : set.samples) tokens += sample.tokens.size();
+  return tokens / std::max<size_t>(1, set.samples.size());
+}
+
+Generated Decode(const Plan& plan, int64_t room) {
   Generated generated;
+  int64_t held = 0;
   std::mutex mutex;
   Execution execution{plan};
   execution.on_set = [&](const SetId& id, SetResult set) {
     const std::scoped_lock lock(mutex);
     if (id.cell) {
+      // The last set is within the budget of the engine.
+      if (held > room) {
+        Refuse(
+            "the results have outgrown their {} of memory; raise --memory, or use `run`, which "
+            "saves each set as it ends",
+            FormatBytes(room));
+      }
+      held += ResultBytes(plan.configs[*id.cell], MeanLength(set));
       generated.sets[{*id.cell, id.repeat}] = std::move(set);
     } else {
       generated.scored_prompts[id.input] = std::move(set.samples.at(0));
@@ -122,11 +142,12 @@ int Generate(const Arguments& arguments) {
   }
   const Registry& registry = arguments.keys.registry();
   Plan plan(ReadExperiment(document, "generate", arguments.keys), registry, arguments.resources());
-  plan.PlanMemory(BytesOfAllSets(plan));
+  const int64_t room = RoomForSets(plan);
+  plan.PlanMemory(room);
   const Design& design = plan.set_index.design;
   const TaskPlan task(design, plan.set_index.Prompts(), nullptr, plan.experiment.analysis,
                       registry);
-  Generated generated = Decode(plan);
+  Generated generated = Decode(plan, room);
 
   std::set<size_t> warned;
   for (auto& [place, result] : generated.sets) {

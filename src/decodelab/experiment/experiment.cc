@@ -50,7 +50,8 @@ std::string SavedYaml(Yaml document, const std::string& name, const PathNames& p
                             option::kMaxNewTokens}) {
     saved.Set(setting.name, Yaml::Scalar(ShowValue(setting.fallback)));
   }
-  if (has_chat_limit) saved.Erase(option::kMaxNewTokens.name);  // It is not one number.
+  // A chat's default depends on the prompt, so no number can stand for it.
+  if (has_chat_limit) saved.Erase(option::kMaxNewTokens.name);
   // These have had their effect on the name or on the frozen prompts.
   for (const Setting& applied : std::vector<Setting>{
            option::kName, option::kPromptField, option::kReferenceField, option::kIdField,
@@ -183,6 +184,24 @@ FieldNames ReadPromptFields(const Yaml& document) {
   return fields;
 }
 
+// A chat and a plain prompt have different limits by default, and are compared all the same.
+void MarkChatLimits(const std::set<size_t>& with_chat_limit, const Sweep& sweep,
+                    const std::set<std::string>& conversation_lists, Design& design) {
+  const bool defaults_differ =
+      !with_chat_limit.empty() && std::ranges::any_of(sweep.cells, [&](const Settings& given) {
+        return !given.Has(option::kMaxNewTokens.name) && !HasChats(given, conversation_lists);
+      });
+  for (const size_t c : with_chat_limit) {
+    design.cells[c].has_chat_limit = true;
+    if (defaults_differ) design.cells[c].idle.emplace_back(option::kMaxNewTokens.name);
+  }
+  if (!defaults_differ) return;
+  Warn(
+      fmt::format("max_new_tokens is {} in the chats and {} in the other cells; set it to give "
+                  "them all one limit",
+                  kChatLimit, option::kMaxNewTokens.fallback));
+}
+
 }  // namespace
 
 Experiment ReadExperiment(Yaml document, const std::string& default_name, const Keys& keys,
@@ -219,7 +238,7 @@ Experiment ReadExperiment(Yaml document, const std::string& default_name, const 
     named_cells.push_back(WithNamesOfPaths(cell, experiment.paths));
   }
   experiment.design = DescribeCells(named_cells, sweep.swept, keys, conversation_lists);
-  for (const size_t c : with_chat_limit) experiment.design.cells[c].has_chat_limit = true;
+  MarkChatLimits(with_chat_limit, sweep, conversation_lists, experiment.design);
 
   // A swept source stays a file, since its name is its label in the results.
   const bool prompts_swept = sweep.swept.contains(std::string(option::kPrompts.name));

@@ -83,6 +83,18 @@ double ForecastSeconds(const Execution& execution, size_t model, const LoadedMod
   return at_same_pace * (1 - share_that_gains * gain);
 }
 
+double StragglerSeconds(const Plan& plan, size_t model, const LoadedModel& loaded,
+                        const Trial& trial) {
+  size_t limit = 0;
+  for (size_t c = 0; c < plan.configs.size(); ++c) {
+    const size_t input = plan.set_index.design.cells[c].input;
+    if (plan.set_index.inputs[input].model != model) continue;
+    limit = std::max(limit, plan.configs[c].LimitAfter(plan.LongestPrompt(input)));
+  }
+  if (limit <= trial.longest) return 0;
+  return static_cast<double>(limit - trial.longest) * SecondsPerRow(loaded, plan.budgets[model], 1);
+}
+
 // A full batch of typical sequences with their prompts, or the largest set with the longest.
 Memory ForecastMemory(const Plan& plan, size_t model, size_t rows, const Trial& trial,
                       const Execution::Count& run) {
@@ -113,6 +125,7 @@ Cost ForecastCost(const Execution& execution, size_t model, const LoadedModel& l
   const Memory sets =
       ForecastMemory(plan, model, RowsAimedAt(loaded, budget, trial, run), trial, run);
   Cost cost{ForecastSeconds(execution, model, loaded, trial, run),
+            StragglerSeconds(plan, model, loaded, trial),
             HostBytes(loaded.info(), plan.resources, plan.needs[model], budget, sets)};
   if (loaded.info().gpu)
     cost.device_memory_bytes =

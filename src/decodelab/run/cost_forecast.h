@@ -17,6 +17,8 @@ struct Trial {
 
 struct Cost {
   double seconds = 0;
+  // What one sequence would add if it went on alone from the longest of the trial to the limit.
+  double straggler_seconds = 0;
   // With these, batches are full and nothing that is in use is evicted.
   int64_t memory_bytes = 0;
   int64_t device_memory_bytes = 0;  // 0 without a GPU.

@@ -12,6 +12,7 @@
 #include "decodelab/results/store/import.h"
 #include "decodelab/results/store/manifest.h"
 #include "decodelab/results/store/queues.h"
+#include "decodelab/results/store/saved_experiment.h"
 #include "decodelab/results/store/store.h"
 #include "decodelab/run/prompt_order.h"
 
@@ -88,8 +89,10 @@ StoreReader OpenStore(const Prepared& prepared, const RunRequest& request) {
 
 // Where one model's work goes.
 struct Writers {
-  Writers(const ResultsFolder& folder, const std::string& origin)
-      : origin(origin), sets(folder.sets(), origin), sequences(folder.sequences(), origin) {}
+  Writers(const ResultsFolder& folder, const std::string& origin, const std::string& experiment)
+      : origin(origin),
+        sets(folder.sets(), origin),
+        sequences(folder.sequences(), origin, experiment + '-') {}
 
   std::string origin;
   StoreWriter sets;
@@ -130,8 +133,11 @@ class StoredSequences : public SequenceKeeper {
 // One invocation's use of the folder.
 class Decoding {
  public:
-  Decoding(const Prepared& prepared, const RunRequest& request)
-      : prepared_(prepared), request_(request), store_(OpenStore(prepared, request)) {
+  Decoding(const Prepared& prepared, const RunRequest& request, OtherExperiment other)
+      : prepared_(prepared),
+        request_(request),
+        other_(other),
+        store_(OpenStore(prepared, request)) {
     store_.WarnOfDamage();
   }
 
@@ -155,13 +161,16 @@ class Decoding {
       writers_.value().sequences.FlushIfDue();
     };
     execution.after_model = [&](size_t model, const LoadedModel& loaded, const WorkDone& work) {
-      EndModel();
+      Flush();
+      writers_.reset();
       given.after_model(model, loaded, work);
     };
     execution.keeper_of = [&](const SetId& id) {
       return std::make_shared<StoredSequences>(index.Key(id), sequences_.value(), writers_.value());
     };
     execution.Run(done_);
+    const FileLock lock = prepared_.folder.Lock();
+    for (const fs::path& queue : queues_) fs::remove(queue);
   }
 
   void Flush() {
@@ -171,7 +180,7 @@ class Decoding {
   }
 
   void Record() const {
-    if (!sequences_) return;  // The folder was never claimed.
+    if (!has_claimed_) return;
     const Json invocation = Invocation(prepared_.plan, request_, done_, clock_.seconds());
     const FileLock lock = prepared_.folder.Lock();
     RecordInvocation(prepared_.folder, invocation);
@@ -184,44 +193,44 @@ class Decoding {
   void Start() {
     const ResultsFolder& folder = prepared_.folder;
     const FileLock lock = folder.Lock();
+    sequences_.emplace(folder.sequences());
+    const bool is_of_other = fs::exists(folder.experiment()) &&
+                             HashSavedExperiment(folder) != prepared_.plan.set_index.experiment;
+    if (is_of_other && other_ == OtherExperiment::kLeave) return;
     prepared_.Claim();
     if (!request_.shard && !fs::exists(folder.manifest())) {
       WriteManifest(folder, prepared_.plan.set_index, std::nullopt, /*complete=*/false);
     }
-    sequences_.emplace(folder.sequences());
+    has_claimed_ = true;
   }
 
   void StartModel(const Execution& given, size_t model) {
     const Plan& plan = prepared_.plan;
-    writers_.emplace(prepared_.folder, Origin(*plan.models[model], plan.resources));
+    writers_.emplace(prepared_.folder, Origin(*plan.models[model], plan.resources),
+                     plan.set_index.experiment);
     std::vector<PromptId> order = OrderPrompts(plan, given.shard, model);
     std::erase_if(order, [&](const PromptId& id) { return !given.wanted({id.input, id.prompt}); });
     const FileLock lock = prepared_.folder.Lock();
-    queue_ = SaveQueue(prepared_.folder, plan.set_index, order);
-  }
-
-  void EndModel() {
-    Flush();
-    writers_.reset();
-    const FileLock lock = prepared_.folder.Lock();
-    fs::remove(queue_);
+    queues_.push_back(SaveQueue(prepared_.folder, plan.set_index, order));
   }
 
   const Prepared& prepared_;
   const RunRequest& request_;
+  OtherExperiment other_;
   Stopwatch clock_;
   StoreReader store_;
   std::optional<StoreReader> sequences_;
   std::optional<Writers> writers_;
-  fs::path queue_;
+  std::vector<fs::path> queues_;
+  bool has_claimed_ = false;
   WorkDone done_;
 };
 
 }  // namespace
 
 WorkDone DecodeIntoFolder(const Prepared& prepared, const RunRequest& request,
-                          const Execution& given) {
-  Decoding decoding(prepared, request);
+                          const Execution& given, OtherExperiment other) {
+  Decoding decoding(prepared, request, other);
   try {
     decoding.Run(given);
   } catch (const Interrupted&) {
@@ -230,8 +239,7 @@ WorkDone DecodeIntoFolder(const Prepared& prepared, const RunRequest& request,
     throw;
   } catch (const SetsTooLarge& error) {
     decoding.Record();
-    Refuse("{}. All other sets are saved, and the same command with more memory makes only these",
-           error.what());
+    Refuse("{}. What has ended is saved, and will not be made again", error.what());
   } catch (...) {
     decoding.Flush();
     throw;

@@ -6,10 +6,13 @@
 
 namespace decodelab {
 
-// Runs those of the wanted sets that the store lacks, and records the invocation, even
-// if it is interrupted. `given.wanted` must go by the prompt alone. Its `on_model`, `after_model`
-// and `on_set` are still called.
+// What to do if the folder describes another experiment.
+enum class OtherExperiment : uint8_t { kReplace, kLeave };
+
+// Runs those of the wanted sets that the store lacks, and records the invocation, even if it is
+// interrupted. `given.wanted` must go by the prompt alone. Its `on_model`, `after_model` and
+// `on_set` are still called.
 WorkDone DecodeIntoFolder(const Prepared& prepared, const RunRequest& request,
-                          const Execution& given);
+                          const Execution& given, OtherExperiment other);
 
 }  // namespace decodelab

@@ -52,6 +52,7 @@ class Blocks {
       plan.ForEachSet(input, prompt, repeat_, last, [&](const SetId& id) {
         if (execution_.wanted(id)) block.sets.push_back(id);
       });
+      // The next block of the same prompt shares all of it.
       if (!block.sets.empty())
         starts_[at_].earlier = plan.set_index.PromptOf(block.sets[0]).tokens.size();
       repeat_ = last;
@@ -156,21 +157,15 @@ Job MakeJob(const Execution& execution, const Block& block, const ModelSource& m
   return job;
 }
 
-// What is to come is expected to use as much of its limit as the sets that have ended. Until one
-// has, all the tokens so far are put down to the sequences that have ended, which errs on the long
-// side.
+// The sets that have not started are expected to use as much of their limits as those that have.
 void UpdateProgress(Progress& progress, std::span<const Execution::Count> counts,
                     const WorkDone& done) {
-  double share_used = 1;
-  if (done.ended_most_effort > 0) {
-    share_used = done.ended_effort / done.ended_most_effort;
-  } else if (done.ended_sequences_most_effort > done.effort) {
-    share_used = done.effort / done.ended_sequences_most_effort;
-  }
+  const double share_used = done.most_effort > 0 ? done.expected_effort / done.most_effort : 1;
   double total = 0;
-  for (const Execution::Count& count : counts)
+  for (const Execution::Count& count : counts) {
     total += static_cast<double>(count.prompt_rows) + share_used * count.most_effort;
-  progress.SetTotal(std::max(total, done.effort), /*is_bound=*/done.ended_most_effort == 0);
+  }
+  progress.SetTotal(total, done.ended_sequences == 0 ? " at full length" : "");
   progress.Update(done.effort);
 }
 
@@ -189,7 +184,7 @@ std::vector<Execution::Count> Execution::CountByModel() const {
       size_t sequences = 0;
       for (const SetId& id : block->sets) {
         const GenerationConfig& config = ConfigOf(plan, id, scoring);
-        count.most_effort += MostEffort(config);
+        count.most_effort += MostEffort(config, plan.set_index.PromptOf(id).tokens.size());
         sequences += config.width;
       }
       const size_t width = std::max(prompt_rows, sequences);

@@ -21,8 +21,8 @@ Settings WithPrecisions(Settings settings, const Precisions& loaded) {
        {std::pair(&option::kPrecision, loaded.products), {&option::kKvPrecision, loaded.cache}}) {
     const Value* given = settings.Find(key->name);
     if (given != nullptr && *given != Value(value)) {
-      Refuse("this model was loaded in {}; for {}={}, give that to a new LanguageModel", value,
-             key->name, ShowValue(*given));
+      Refuse("this model was loaded with {0}={1}; for {0}={2}, give that to a new LanguageModel",
+             key->name, value, ShowValue(*given));
     }
     settings.Set(*key, value);
   }

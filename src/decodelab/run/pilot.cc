@@ -28,9 +28,9 @@ class Lengths {
   [[nodiscard]] size_t samples() const { return samples_; }
   [[nodiscard]] double mean() const { return PerSample(tokens_); }
   [[nodiscard]] double cut_rate() const { return PerSample(cut_); }
-  [[nodiscard]] size_t typical() const {
-    return squares_ / std::max<size_t>(1, tokens_);
-  }  // As in Trial.
+  [[nodiscard]] size_t cut() const { return cut_; }
+  // The mean length if each sample counts once for each of its tokens.
+  [[nodiscard]] size_t typical() const { return squares_ / std::max<size_t>(1, tokens_); }
   // The least length that this share of the samples stay within.
   [[nodiscard]] size_t Quantile(double share) const {
     size_t within = 0;
@@ -89,15 +89,14 @@ PilotResult Measure(const Prepared& prepared, const RunRequest& request, size_t 
   const Plan& plan = prepared.plan;
   const StoreReader stored(prepared.folder.sets());
   const auto is_unfinished = [&](const SetId& id) { return !stored.Has(plan.set_index.Key(id)); };
-  Execution execution{plan, request.shard.value_or(Shard())};
-  const std::vector<Execution::Count> whole = execution.CountByModel();
-  execution.wanted = is_unfinished;
-  const std::vector<Execution::Count> left = execution.CountByModel();
-  const std::set<size_t> chosen = ChoosePrompts(execution, prompts);
-  execution.wanted = [&](const SetId& id) {
-    return chosen.contains(id.prompt) && is_unfinished(id);
-  };
-  const std::vector<Execution::Count> tried = execution.CountByModel();
+  const Shard shard = request.shard.value_or(Shard());
+  const Execution unfinished{plan, shard, is_unfinished};
+  const std::set<size_t> chosen = ChoosePrompts(unfinished, prompts);
+  const auto is_chosen = [&](const SetId& id) { return chosen.contains(id.prompt); };
+  const auto is_tried = [&](const SetId& id) { return is_chosen(id) && is_unfinished(id); };
+  const std::vector<Execution::Count> whole = Execution{plan, shard}.CountByModel();
+  const std::vector<Execution::Count> left = unfinished.CountByModel();
+  const std::vector<Execution::Count> tried = Execution{plan, shard, is_tried}.CountByModel();
 
   PilotResult result;
   result.prompts = chosen.size();
@@ -106,7 +105,7 @@ PilotResult Measure(const Prepared& prepared, const RunRequest& request, size_t 
   Lengths of_model;
   Stopwatch clock;
   double loading_seconds = 0;
-  execution.wanted = [&](const SetId& id) { return chosen.contains(id.prompt); };
+  Execution execution{plan, shard, is_chosen};
   execution.on_model = [&](size_t /*model*/) {
     loading_seconds += std::exchange(clock, {}).seconds();
     of_model = {};
@@ -126,46 +125,56 @@ PilotResult Measure(const Prepared& prepared, const RunRequest& request, size_t 
     result.seconds_left +=
         cost.seconds * (left[m].most_effort - tried[m].most_effort) / whole[m].most_effort;
     Cost& all = result.whole_run;
-    all = {all.seconds + cost.seconds, std::max(all.memory_bytes, cost.memory_bytes),
+    all = {all.seconds + cost.seconds, all.straggler_seconds + cost.straggler_seconds,
+           std::max(all.memory_bytes, cost.memory_bytes),
            std::max(all.device_memory_bytes, cost.device_memory_bytes)};
     clock = {};
   };
-  DecodeIntoFolder(prepared, request, execution);
+  DecodeIntoFolder(prepared, request, execution, OtherExperiment::kLeave);
   result.whole_run.seconds += loading_seconds;
   if (result.seconds_left > 0) result.seconds_left += loading_seconds;
   return result;
 }
 
-std::string Describe(const PilotResult& result, const Design& design) {
+std::string DescribeLengths(const PilotResult& result, const Design& design) {
   const Lengths& all = result.all;
-  std::string text = fmt::format("The pilot made {} of {} in {}.\n", Count(all.samples(), "sample"),
-                                 Count(result.prompts, "prompt"), FormatDuration(result.seconds));
-  text +=
-      fmt::format("  Lengths: mean {:.0f} tokens, median {}, nine in ten within {}, longest {}.\n",
-                  all.mean(), all.Quantile(0.5), all.Quantile(0.9), all.Quantile(1));
-  text += fmt::format("  Cut by max_new_tokens: {:.1f}%", 100 * all.cut_rate());
+  std::string text = fmt::format("  Lengths: mean {:.0f} tokens, half within {}, longest {}.\n",
+                                 all.mean(), all.Quantile(0.5), all.Quantile(1));
+  text += fmt::format("  Cut by max_new_tokens: {} of {} ({:.0f}%)", all.cut(), all.samples(),
+                      100 * all.cut_rate());
   const auto most_cut = std::ranges::max_element(
       result.by_cell, {}, [](const auto& cell) { return cell.second.cut_rate(); });
   if (most_cut != result.by_cell.end() && most_cut->second.cut_rate() > all.cut_rate()) {
-    text += fmt::format(", and {:.1f}% in {}", 100 * most_cut->second.cut_rate(),
+    text += fmt::format(", and {:.0f}% in {}", 100 * most_cut->second.cut_rate(),
                         Printable(design.cells[most_cut->first].label));
   }
+  return text + ".\n";
+}
+
+std::string DescribeCost(const PilotResult& result) {
   const Cost& cost = result.whole_run;
-  text += fmt::format(
-      ".\n  Time: about {} ({:.2f} hours) to decode the whole run, of which {} is left.\n",
-      FormatDuration(cost.seconds), cost.seconds / 3600, FormatDuration(result.seconds_left));
+  std::string text = fmt::format("  Time: about {} to decode the whole run, of which {} is left.\n",
+                                 FormatDuration(cost.seconds), FormatDuration(result.seconds_left));
+  if (cost.straggler_seconds > std::max(1.0, cost.seconds / 10)) {
+    text += fmt::format(
+        "    No sample reached the limit. One that does, as a reply in a loop will, adds about "
+        "{}.\n",
+        FormatDuration(cost.straggler_seconds));
+  }
   text += fmt::format("  Memory: about {}", FormatBytes(cost.memory_bytes));
-  if (cost.device_memory_bytes > 0)
+  if (cost.device_memory_bytes > 0) {
     text += fmt::format(", and {} on the GPU,", FormatBytes(cost.device_memory_bytes));
+  }
   return text + " for full batches.\n";
 }
 
 Json PilotToJson(const PilotResult& result, const Design& design) {
   Json json = result.all.ToJson();
   json["prompts"] = result.prompts;
-  json["pilot_seconds"] = result.seconds;
+  json["pilot_hours"] = result.seconds / 3600;
   json["hours"] = result.whole_run.seconds / 3600;
   json["hours_left"] = result.seconds_left / 3600;
+  json["straggler_hours"] = result.whole_run.straggler_seconds / 3600;
   json["memory_bytes"] = result.whole_run.memory_bytes;
   if (result.whole_run.device_memory_bytes > 0)
     json["device_memory_bytes"] = result.whole_run.device_memory_bytes;
@@ -181,7 +190,11 @@ Preview RunPilot(const Prepared& prepared, const RunRequest& request, size_t pro
   if (result.prompts == 0)
     return {"Every set is done, so there is nothing for a pilot to run.\n", nullptr};
   const Design& design = prepared.plan.set_index.design;
-  return {Describe(result, design), PilotToJson(result, design)};
+  const std::string head =
+      fmt::format("The pilot made {} of {} in {}.\n", Count(result.all.samples(), "sample"),
+                  Count(result.prompts, "prompt"), FormatDuration(result.seconds));
+  return {head + DescribeLengths(result, design) + DescribeCost(result),
+          PilotToJson(result, design)};
 }
 
 }  // namespace decodelab

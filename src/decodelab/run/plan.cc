@@ -211,7 +211,7 @@ size_t Plan::InputFor(const GenerationConfig& config, const Cell& cell, size_t m
   const Settings whole = ColumnsOfInput(cell, {}, keys);
   const Settings truncated = ColumnsOfInput(cell, {kTruncate.name, kMaxNewTokens.name}, keys);
   for (const Settings* name : {&whole, &truncated}) {
-    const auto found = input_names_.find(name->values());
+    const auto found = input_names_.find({name->values(), name == &whole ? 0 : new_tokens});
     if (found != input_names_.end() && longest_prompt_[found->second] + new_tokens <= context) {
       return found->second;
     }
@@ -221,10 +221,11 @@ size_t Plan::InputFor(const GenerationConfig& config, const Cell& cell, size_t m
   Input input{model, whole, false, TokenizePrompts(prompts, *models[model], new_tokens, truncate)};
   size_t longest = 0;
   for (const InputPrompt& each : input.prompts) longest = std::max(longest, each.tokens.size());
-  if (truncate && longest + new_tokens == context) input.settings = truncated;
+  const bool is_truncated = truncate && longest + new_tokens == context;
+  if (is_truncated) input.settings = truncated;
 
   const size_t number = set_index.inputs.size();
-  input_names_[input.settings.values()] = number;
+  input_names_[{input.settings.values(), is_truncated ? new_tokens : 0}] = number;
   set_index.inputs.push_back(std::move(input));
   longest_prompt_.push_back(longest);
   cells_of_.emplace_back();

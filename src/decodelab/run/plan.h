@@ -79,7 +79,8 @@ class Plan {
 
   const Registry& registry_;
   std::vector<ModelName> model_names_;
-  std::map<Settings::Map, size_t> input_names_;
+  // By their settings, and by the room that their prompts were truncated for, or 0.
+  std::map<std::pair<Settings::Map, size_t>, size_t> input_names_;
   std::vector<std::vector<size_t>> cells_of_;  // By input.
   std::vector<size_t> longest_prompt_;         // By input, in tokens.
 };

@@ -58,11 +58,15 @@ void Plan::PlanTargets() {
     if (!checked.emplace(cell.input, ConstraintSettings(settings, keys)).second) continue;
 
     Input& input = set_index.inputs[cell.input];
-    const auto check = [&](const ModelConstraints::Fields& fields) {
-      return constraints[input.model].Start(settings, fields).start->Check(settings);
+    const auto check = [&](const ModelConstraints::Fields& fields, size_t prompt_length) {
+      const auto limit = static_cast<int64_t>(configs[c].LimitAfter(prompt_length));
+      return constraints[input.model]
+          .Start(settings, fields)
+          .start->Check(Settings(settings).Set(option::kMaxNewTokens, limit));
     };
     if (cell.target->fields.empty()) {
-      for (const std::string& warning : check({})) warnings.insert(warning);
+      for (const std::string& warning : check({}, LongestPrompt(cell.input)))
+        warnings.insert(warning);
       continue;
     }
     const std::vector<Prompt>& records = experiment.prompt_sets.at(settings.Get(option::kPrompts));
@@ -73,7 +77,8 @@ void Plan::PlanTargets() {
       input.prompts[p].fields.insert(fields.begin(), fields.end());
       if (!seen.insert(fields).second) continue;
       const std::string place = fmt::format("prompt '{}'", records[p].id);
-      for (const std::string& warning : At(place, [&] { return check(fields); })) {
+      for (const std::string& warning :
+           At(place, [&] { return check(fields, input.prompts[p].tokens.size()); })) {
         warnings.insert(warning);
       }
       for (const auto& [name, value] : fields) {

@@ -92,15 +92,19 @@ Preview PreviewCache(const Plan& plan, size_t model) {
   const size_t positions = plan.budgets[model].nodes;
   const size_t length = plan.needs[model].length;
   const std::string& name = plan.set_index.models[model].name;
+  const auto& [products, cache] = plan.set_index.models[model].precisions;
+  const std::string which =
+      fmt::format(" of {} (precision={}, kv_precision={})", Printable(name), products, cache);
   const std::string text = fmt::format(
       "A position{} takes {:.1f}K of memory, and {} holds {} positions: {} of full length ({} "
       "tokens with the prompt).\n",
-      plan.models.size() > 1 ? " of " + Printable(name) : "",
-      static_cast<double>(position_bytes) / 1024,
+      plan.models.size() > 1 ? which : "", static_cast<double>(position_bytes) / 1024,
       info.gpu ? "the GPU" : "--memory " + FormatBytes(plan.resources.memory_bytes), positions,
       Count(positions / length, "sequence"), length);
   return {text,
           {{"model", name},
+           {"precision", products},
+           {"kv_precision", cache},
            {"position_bytes", position_bytes},
            {"positions", positions},
            {"full_length", length},

@@ -99,8 +99,8 @@ void Prepared::Claim() const {
 std::string Run(const Prepared& prepared, const RunRequest& request, const Keys& keys) {
   const ResultsFolder& folder = prepared.folder;
   const Plan& plan = prepared.plan;
-  const WorkDone done =
-      DecodeIntoFolder(prepared, request, {plan, request.shard.value_or(Shard())});
+  const WorkDone done = DecodeIntoFolder(prepared, request, {plan, request.shard.value_or(Shard())},
+                                         OtherExperiment::kReplace);
   if (request.shard) {
     return fmt::format(
         "Shard {}/{} is done, with {} model rows. When all are: decodelab analyze {}\n",

@@ -141,6 +141,25 @@ TEST(EngineEviction, NewSequencesTakeThePlacesOfThoseThatEnd) {
   EXPECT_GT(model.meter.rows() / model.meter.batches.size(), 80);
 }
 
+TEST(EngineEviction, ProgressLearnsTheLengthsAndEndsAtItsTotal) {
+  for (const char* strategy : {"ancestral", "stochastic_beam"}) {
+    SCOPED_TRACE(strategy);
+    const ToyModel toy = EndingWithChance(0.02F, 3);
+    PromptSweep sweep(toy.info(), {CellSettings(strategy, 32, 1000)}, false);
+    std::vector<WorkDone> reports;
+    Engine engine{toy, {}, {.batch_rows = 256, .logit_rows = 256, .nodes = kAmpleNodes}};
+    engine.on_progress = [&](const WorkDone& done) { reports.push_back(done); };
+    sweep.Run(engine, {{0}});
+
+    const double total = reports.back().expected_effort;
+    EXPECT_NEAR(reports.back().effort, total + 1, 1e-6);  // With the prompt's row.
+    for (const WorkDone& done : reports) {
+      if (done.ended_sequences < 8) continue;
+      EXPECT_THAT(done.expected_effort / total, testing::AllOf(testing::Gt(0.5), testing::Lt(2)));
+    }
+  }
+}
+
 // Keeps what it is given, and stops the run once it has enough.
 struct KeeperInMemory : SequenceKeeper {
   void Keep(size_t index, const SetResult& sequence) override {

@@ -131,6 +131,20 @@ def test_a_chat_may_use_what_the_context_leaves_of_a_generous_limit(chatty):
     refused("plan", file, "max_new_tokens=2048", saying="context")
 
 
+def test_chats_are_compared_with_plain_prompts_under_their_own_default_limits(chatty):
+    keys = {"prompts": ["a", "b"], "sweep": {"chat": [False, True]}, "baseline": {"chat": False}}
+    file = write("e.yaml", {"model": str(chatty)} | keys)
+    done = call("plan", file)
+    assert "1 comparison" in done.out
+    assert "max_new_tokens is 2048 in the chats and 32" in done.err
+    assert "max_new_tokens" not in call("plan", file, "max_new_tokens=8").err
+
+
+def test_a_pattern_must_fit_what_the_context_leaves_of_a_chat(chatty):
+    keys = f"model={chatty}", "chat=true", "constraint=[a-d]{1000}"
+    refused("generate", "a", *keys, saying="max_new_tokens")
+
+
 def test_score_keeps_the_order_of_many_chats(chatty):
     padding = "x" * 900_000  # So that they are rendered in two batches.
     records = [

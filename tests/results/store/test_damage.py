@@ -186,7 +186,7 @@ def test_a_bad_record_costs_only_itself_and_is_named_until_it_is_redone(experime
     flip(path, path.read_bytes().index(b"\n") + 1 + offset)
     damaged = path.read_bytes()
     assert json.loads(call("plan", "e.yaml", "--out=out", "--json").out)["sets_left"] == 1
-    assert "1 of 9 sets are missing" in analyze().err
+    assert "1 of 9 sets is missing" in analyze().err
     again = Run("e.yaml")
     assert f"{path.name} is damaged" in again.done.err
     assert again.bytes == first.bytes

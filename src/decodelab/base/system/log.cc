@@ -84,8 +84,8 @@ void Progress::Update(double done) {
   const double seconds_left = std::max(total_ - done, 0.0) / rate;
   const int decimals = rate < 100 ? 1 : 0;
   const std::string figures =
-      fmt::format("{:3.0f}%, {:.{}f} {}/s, {}{} left", 100 * share, rate, decimals, unit_,
-                  total_is_bound_ ? "at most " : "", FormatDuration(seconds_left));
+      fmt::format("{:3.0f}%, {:.{}f} {}/s, {} left{}", 100 * share, rate, decimals, unit_,
+                  FormatDuration(seconds_left), condition_);
   if (taken_by_caller_) {
     CurrentCaller()->TakeProgress(fmt::format("{}: {}", Printable(label_), figures), share);
   } else if (terminal_) {

@@ -56,17 +56,17 @@ class Progress {
 
   // Call it as often as is convenient, from one thread at a time.
   void Update(double done);
-  // For work whose size shows only as it goes. With `is_bound`, the time left is "at most".
-  void SetTotal(double total, bool is_bound) {
+  // For work whose size shows only as it goes. `condition` is printed after the time left.
+  void SetTotal(double total, const char* condition) {
     total_ = total;
-    total_is_bound_ = is_bound;
+    condition_ = condition;
   }
 
  private:
   std::string label_;
   std::string unit_;
   double total_;
-  bool total_is_bound_ = false;
+  const char* condition_ = "";
   bool quiet_;
   bool terminal_;
   bool taken_by_caller_;

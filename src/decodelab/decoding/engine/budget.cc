@@ -93,6 +93,31 @@ int64_t BatchBytes(const ModelInfo& model, const Resources& resources, const Bud
   return budget.workers * bytes + copies_of_start;
 }
 
+// Takes away a worker, or else half of a batch. Returns false if nothing is left to take.
+bool ShrinkBatches(Budget& budget) {
+  if (budget.workers > 1) {
+    --budget.workers;
+  } else if (budget.batch_rows > kFewestBatchRows) {
+    budget.batch_rows /= 2;
+  } else {
+    return false;
+  }
+  return true;
+}
+
+Budget FullBatches(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs) {
+  return {.workers = std::min(model.most_runners, resources.threads),
+          .batch_rows = resources.batch_rows > 0 ? resources.batch_rows : 2 * model.full_batch,
+          .pass_bytes = std::max(model.pass_bytes, Times(needs.length, model.pass_position_bytes))};
+}
+
+Budget SmallestBatches(Budget budget) {
+  while (ShrinkBatches(budget)) {
+  }
+  budget.logit_rows = budget.batch_rows;
+  return budget;
+}
+
 [[noreturn]] void RefuseNeeds(const ModelInfo& model, const Resources& resources,
                               const MemoryNeeds& needs, int64_t total) {
   const std::string limit = FormatBytes(resources.memory_bytes);
@@ -119,7 +144,12 @@ int64_t BatchBytes(const ModelInfo& model, const Resources& resources, const Bud
   } else if (std::cmp_greater(2 * needs.prompt_nodes, nodes)) {
     remedy = "shorten the prompts, or the --window of `perplexity`";
   }
-  if (total - one_set > resources.memory_bytes) {
+  // Without a cache, and on the portable backend, a pass has room for the longest sequence.
+  const int64_t for_length =
+      BatchBytes(model, resources, SmallestBatches(FullBatches(model, resources, needs)),
+                 needs.length) -
+      BatchBytes(model, resources, SmallestBatches(FullBatches(model, resources, {})), 0);
+  if (total - one_set - for_length > resources.memory_bytes) {
     remedy = model.gpu ? "run on the CPU, without CUDA's libraries" : "use a smaller model";
   }
   Refuse(
@@ -127,31 +157,6 @@ int64_t BatchBytes(const ModelInfo& model, const Resources& resources, const Bud
       "and {} for its results), but the limit is {}; raise --memory, or {}",
       FormatBytes(total), FormatBytes(total - one_set), FormatBytes(cache), nodes,
       FormatBytes(set_bytes), limit, remedy);
-}
-
-// Takes away a worker, or else half of a batch. Returns false if nothing is left to take.
-bool ShrinkBatches(Budget& budget) {
-  if (budget.workers > 1) {
-    --budget.workers;
-  } else if (budget.batch_rows > kFewestBatchRows) {
-    budget.batch_rows /= 2;
-  } else {
-    return false;
-  }
-  return true;
-}
-
-Budget FullBatches(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs) {
-  return {.workers = std::min(model.most_runners, resources.threads),
-          .batch_rows = resources.batch_rows > 0 ? resources.batch_rows : 2 * model.full_batch,
-          .pass_bytes = std::max(model.pass_bytes, Times(needs.length, model.pass_position_bytes))};
-}
-
-Budget SmallestBatches(Budget budget) {
-  while (ShrinkBatches(budget)) {
-  }
-  budget.logit_rows = budget.batch_rows;
-  return budget;
 }
 
 // What is set aside for one set before the batches get anything. That is its worst case if there
@@ -234,9 +239,7 @@ std::string Remedy(const ModelInfo& model, const Resources& resources, const Mem
     flags += " --device-memory " +
              FormatBytes(GpuBytes(model, resources, needs, smallest, needs.most.nodes));
   }
-  return fmt::format(
-      "at full length it needs up to {}, or else lower beam_width, samples or max_new_tokens",
-      flags);
+  return fmt::format("at full length it needs up to {}, or else a lower max_new_tokens", flags);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ Memory Dispatcher::ShareWith(size_t more_positions, int more_workers) const {
 
 bool Dispatcher::HasRoomFor(const Job& job, int worker, const Memory& planned) const {
   if (running_.empty()) return true;
-  Memory wanted = Most(least_share_, planned);
+  Memory wanted = Most(demanded_share_, planned);
   for (int other = 0; other < std::ssize(accounts_); ++other) {
     if (other != worker) wanted = Most(wanted, accounts_[other].planned);
   }
@@ -81,7 +81,7 @@ void Dispatcher::Release(size_t number, std::optional<Job> unfinished) {
     returned_.push_front(std::move(*unfinished));
   } else {
     // The demand may have been that of one unusual job, so it fades.
-    least_share_ = {least_share_.nodes * 15 / 16, least_share_.bytes * 15 / 16};
+    demanded_share_ = {demanded_share_.nodes * 15 / 16, demanded_share_.bytes * 15 / 16};
   }
   AnnounceChange();
 }
@@ -114,17 +114,17 @@ void Dispatcher::Demand(int worker, const Memory& needed) {
   const Memory share = ShareWith(0, 0);
   if (share.Covers(needed)) AnnounceChange();  // It has grown since the worker asked.
   // The set is still growing, so it gets half as much again of what it lacks.
-  Memory wanted = least_share_;
+  Memory wanted = demanded_share_;
   if (needed.nodes > std::max(share.nodes, wanted.nodes)) wanted.nodes = needed.nodes * 3 / 2;
   if (needed.bytes > std::max(share.bytes, wanted.bytes)) wanted.bytes = needed.bytes * 3 / 2;
-  if (std::exchange(least_share_, wanted) != wanted) AnnounceChange();
+  if (std::exchange(demanded_share_, wanted) != wanted) AnnounceChange();
   if (running_.size() == 1 && starts_.DropUnused()) AnnounceChange();
 }
 
 bool Dispatcher::MustReturn(size_t number) {
   const std::scoped_lock lock(mutex_);
   return running_.size() > 1 && running_.rbegin()->first == number &&
-         !ShareWith(0, 0).Covers(least_share_);
+         !ShareWith(0, 0).Covers(demanded_share_);
 }
 
 void Dispatcher::AnnounceChange() {

@@ -86,7 +86,7 @@ class Dispatcher {
   std::map<size_t, int> running_;  // The worker of each job, by its number.
   size_t jobs_taken_ = 0;
   std::vector<Account> accounts_;  // By worker.
-  Memory least_share_;             // What has been demanded lately.
+  Memory demanded_share_;          // What has been demanded lately.
 
   std::atomic<bool> aborted_{false};
   std::atomic<uint64_t> changes_{0};

@@ -63,7 +63,7 @@ class Worker {
         RunStep(*step);
       }
     }
-    Report({}, /*must_show=*/true);
+    Report(scheduler_.TakeWork(), /*must_show=*/true);
   }
 
  private:
@@ -84,8 +84,8 @@ class Worker {
     });
     // A strategy touches nothing but its own set, so sets resume in parallel.
     shared_.thread_pool.For(step.sets.size(), [&](size_t i) { step.sets[i]->Resume(); });
-    scheduler_.Retire();
-    Report({.steps = 1});
+    scheduler_.RetireSetsAndJobs();
+    Report(scheduler_.TakeWork() += {.steps = 1});
   }
 
   void Visit(std::span<const WaitingNode> batch) {
@@ -112,7 +112,6 @@ class Worker {
 
   // on_progress may write to a disk, so a worker goes on without it if another is there already.
   void Report(WorkDone work, bool must_show = false) {
-    work += scheduler_.TakeWork();
     work.model_rows = runner_->rows() - std::exchange(reported_rows_, runner_->rows());
     std::unique_lock progress_lock(shared_.progress_mutex, std::try_to_lock);
     if (must_show && !progress_lock) progress_lock.lock();

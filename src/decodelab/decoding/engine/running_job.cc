@@ -64,13 +64,8 @@ void RunningJob::GiveUp(const RunningSet& set, const std::string& message) {
   request.too_large(message);
 }
 
-WorkDone RunningJob::Retire() {
-  WorkDone work;
-  for (const auto& set : sets_) {
-    if (set->done()) work += set->Work();
-  }
+void RunningJob::DropFinishedSets() {
   std::erase_if(sets_, [](const std::unique_ptr<RunningSet>& set) { return set->done(); });
-  return work;
 }
 
 Job RunningJob::TakeUnfinished() {

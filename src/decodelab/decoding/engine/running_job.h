@@ -30,8 +30,7 @@ class RunningJob {
   void RestartLastSet();
   // Drops a set that can never fit, and tells its owner.
   void GiveUp(const RunningSet& set, const std::string& message);
-  // Drops the sets that are done, and returns their totals.
-  WorkDone Retire();
+  void DropFinishedSets();
   // The job that is left if the running sets are dropped, which they are.
   Job TakeUnfinished();
 

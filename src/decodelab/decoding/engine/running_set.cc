@@ -60,11 +60,11 @@ void RunningSet::Resume() {
 
 void RunningSet::Submit(Request& request) {
   waiting_ = &request;
-  RaiseBytes();
+  ChargeForLength();
 }
 
 // Unrolled sequences hold only the tokens that were drawn. Any others may be copies of the longest.
-void RunningSet::RaiseBytes() {
+void RunningSet::ChargeForLength() {
   if (charged_length_ == limit_) return;
   size_t length = 0;
   if (config().strategy.unrolls) {
@@ -95,7 +95,7 @@ void RunningSet::Resolve() {
   }
 }
 
-WorkDone RunningSet::CountVisits() {
+double RunningSet::RecordStep() {
   for (const Prefix& prefix : granted()) {
     if (prefix.length() > 0) visited_.push_back(prefix.id());
   }
@@ -103,16 +103,7 @@ WorkDone RunningSet::CountVisits() {
   const double effort_before = Effort();
   visits_ += granted().size();
   ++steps_;
-  WorkDone work{.effort = Effort() - effort_before};
-
-  // A set waits for one prefix fewer when a sequence ends. A search of the target has no such rule.
-  const size_t before = std::exchange(last_waiting_, waiting().size());
-  if (before > last_waiting_ && config().strategy.aim == Aim::kStepByStep) {
-    const double share =
-        static_cast<double>(before - last_waiting_) / static_cast<double>(config().width);
-    work.ended_sequences_most_effort = share * MostEffort(config());
-  }
-  return work;
+  return Effort() - effort_before;
 }
 
 void RunningSet::RemoveRepeatedVisits() {
@@ -122,13 +113,7 @@ void RunningSet::RemoveRepeatedVisits() {
 }
 
 double RunningSet::Effort() const {
-  return std::min(MostEffort(config()), static_cast<double>(visits_));
-}
-
-WorkDone RunningSet::Work() const {
-  return {.generated_tokens = generated_tokens_,
-          .ended_effort = Effort(),
-          .ended_most_effort = MostEffort(config())};
+  return std::min(MostEffort(config(), prompt_length()), static_cast<double>(visits_));
 }
 
 void RunningSet::SaveSequence(size_t index, const Prefix& sequence, size_t rows) {
@@ -139,6 +124,7 @@ void RunningSet::SaveSequence(size_t index, const Prefix& sequence, size_t rows)
 }
 
 bool RunningSet::RestoreSequence(size_t index) {
+  ++unrolled_;
   if (!keeps_sequences()) return false;
   std::optional<SetResult> kept = request_.keeper->Find(index);
   if (!kept) return false;

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "decodelab/decoding/engine/prefix.h"
+#include "decodelab/decoding/engine/row_forecast.h"
 #include "decodelab/decoding/engine/work.h"
 
 namespace decodelab {
@@ -22,9 +23,8 @@ class RunningSet : public Search {
   void Grant(size_t count) { waiting_->granted = count; }
   // Finds or makes the nodes of the granted prefixes.
   void Resolve();
-  // Notes that the granted prefixes are being visited. Returns the effort of that, and what has
-  // ended since the step before.
-  WorkDone CountVisits();
+  // Notes that the granted prefixes are being visited, and returns the effort of that.
+  double RecordStep();
   // Gives its request back, to be started again or given up. The set cannot go on after that.
   SetRequest TakeRequest() { return std::move(request_); }
 
@@ -35,7 +35,13 @@ class RunningSet : public Search {
   }
   [[nodiscard]] bool is_divisible() const { return waiting_->is_divisible; }
   [[nodiscard]] const Visitor& visitor() const { return *waiting_->visitor; }
-  [[nodiscard]] size_t steps() const { return steps_; }
+  // Its sequences all start from one prefix, so at first it is taken to have as many as it may.
+  [[nodiscard]] size_t live_sequences() const {
+    return steps_ < RowForecast::kSettlingSteps ? config().most_live() : waiting().size();
+  }
+  [[nodiscard]] size_t unstarted_sequences() const {
+    return config().strategy.unrolls ? config().width - std::min(config().width, unrolled_) : 0;
+  }
 
   [[nodiscard]] const GenerationConfig& config() const { return *request_.config; }
   [[nodiscard]] size_t prompt_length() const { return request_.prompt_length; }
@@ -45,8 +51,9 @@ class RunningSet : public Search {
   // What it holds beside its nodes: by the end of the next step, and as it is expected to end.
   [[nodiscard]] int64_t bytes() const { return bytes_; }
   [[nodiscard]] int64_t planned_bytes() const { return std::max(bytes_, expected_bytes_); }
-  // The totals of a set that has ended.
-  [[nodiscard]] WorkDone Work() const;
+  // Its tokens so far, but no more than MostEffort.
+  [[nodiscard]] double Effort() const;
+  [[nodiscard]] int64_t generated_tokens() const { return generated_tokens_; }  // Once it is done.
 
   [[nodiscard]] std::span<const std::string> pieces() const { return pieces_; }
   [[nodiscard]] const SetConstraint& constraint() const { return request_.constraint; }
@@ -70,8 +77,7 @@ class RunningSet : public Search {
   void Submit(Request& request) override;
   void SaveSequence(size_t index, const Prefix& sequence, size_t rows) override;
   bool RestoreSequence(size_t index) override;
-  void RaiseBytes();
-  [[nodiscard]] double Effort() const;
+  void ChargeForLength();
   [[nodiscard]] std::string Bytes(std::span<const Token> tokens) const;
   // The bytes of the last tokens: at least `bytes` of them, if there are that many.
   [[nodiscard]] std::string Tail(const Prefix::State& state, size_t bytes) const;
@@ -92,7 +98,7 @@ class RunningSet : public Search {
 
   Request* waiting_ = nullptr;
   size_t steps_ = 0;
-  size_t last_waiting_ = 0;  // How many prefixes it waited for in its latest step.
+  size_t unrolled_ = 0;  // How many sequences Unroll has come to.
   size_t visits_ = 0;
   std::vector<uint64_t> visited_;  // The id of each generated prefix, perhaps several times.
   size_t distinct_visited_ = 0;    // The size of `visited_` when its duplicates were last removed.

@@ -11,16 +11,6 @@ namespace {
 // the cells of a repeat to advance in step.
 constexpr size_t kMostLiveInJob = 2048;
 
-// A set's sequences all start from one prefix, so at first it is taken to have as many as it may.
-size_t LiveSequences(const RunningJob& job) {
-  size_t live = 0;
-  for (const auto& set : job.sets()) {
-    const bool has_settled = set->steps() >= RowForecast::kSettlingSteps;
-    live += has_settled ? set->waiting().size() : set->config().most_live();
-  }
-  return live;
-}
-
 // Sorting puts prefixes with equal transforms side by side, so that they share one distribution.
 // Among them, those of one cell are side by side, so that they share its mask.
 void SortByTransforms(std::vector<WaitingPrefix>& prefixes) {
@@ -50,7 +40,7 @@ std::optional<Step> Scheduler::Plan() {
   }
 
   for (RunningJob& job : jobs_) AddJob(job, draft);
-  Retire();
+  RetireSetsAndJobs();
   TakeJobs(draft);
   if (jobs_.empty()) return std::nullopt;
   ReturnIdleJobs(draft);
@@ -86,7 +76,8 @@ void Scheduler::StartSets(RunningJob& job, Draft& draft) {
   if (job.next_request() == nullptr) return;
   // Sets that start together reach their shared nodes in the same step, and so share the output
   // layer too. So the next sets wait until most of the running sequences have ended.
-  size_t live = LiveSequences(job);
+  size_t live = 0;
+  for (const auto& set : job.sets()) live += set->live_sequences();
   if (live > kMostLiveInJob / 8) return;
   while (job.next_request() != nullptr && live < kMostLiveInJob && !draft.is_out_of_bytes) {
     const GenerationConfig& config = *job.next_request()->config;
@@ -108,12 +99,14 @@ void Scheduler::StartSets(RunningJob& job, Draft& draft) {
 
 void Scheduler::RetireSets(RunningJob& job) {
   for (const auto& set : job.sets()) {
-    if (set->done()) lengths_.Learn(*set);
+    if (!set->done()) continue;
+    lengths_.Learn(*set);
+    efforts_.AddEnded(*set);
   }
-  ended_ += job.Retire();
+  job.DropFinishedSets();
 }
 
-void Scheduler::Retire() {
+void Scheduler::RetireSetsAndJobs() {
   for (auto job = jobs_.begin(); job != jobs_.end();) {
     RetireSets(*job);
     if (!job->done()) {
@@ -151,7 +144,7 @@ void Scheduler::TakeJobs(Draft& draft) {
     AddJob(job, draft);
     if (!job.done()) continue;
     draft.planned_bytes -= job.bytes();
-    Retire();
+    RetireSetsAndJobs();
   }
 }
 
@@ -181,9 +174,7 @@ void Scheduler::AddToStep(RunningJob& job, Step& step) {
   for (const auto& set : job.sets()) {
     if (set->granted().empty()) continue;
     step.sets.push_back(set.get());
-    WorkDone work = set->CountVisits();
-    step.effort += std::exchange(work.effort, 0);
-    ended_ += work;
+    step.effort += set->RecordStep();
     lengths_.Learn(*set);
     for (size_t i = 0; i < set->granted().size(); ++i) {
       Node& node = *set->granted()[i].state().node;

@@ -5,6 +5,7 @@
 #include <list>
 #include <vector>
 
+#include "decodelab/decoding/engine/effort_forecast.h"
 #include "decodelab/decoding/engine/engine.h"
 #include "decodelab/decoding/engine/selection.h"
 #include "decodelab/decoding/engine/visit.h"
@@ -33,9 +34,9 @@ class Scheduler {
   // run at once. There is none if no job is left.
   std::optional<Step> Plan();
   // Drops the sets and the jobs that are done.
-  void Retire();
-  // The totals of what has ended since the last call.
-  WorkDone TakeWork() { return std::exchange(ended_, {}); }
+  void RetireSetsAndJobs();
+  // How the totals of its sets have changed since the last call.
+  WorkDone TakeWork() { return efforts_.TakeChange(jobs_); }
 
  private:
   // What the step that is being planned has so far.
@@ -75,7 +76,7 @@ class Scheduler {
   std::list<RunningJob> jobs_;  // The oldest first.
   RowForecast rows_;
   LengthForecast lengths_;
-  WorkDone ended_;
+  EffortForecast efforts_;
 };
 
 }  // namespace decodelab

@@ -66,7 +66,8 @@ bool Scheduler::MakeRoom(const Draft& draft) {
   if (Used().nodes > share.nodes) {
     // A set has more sequences than its strategy said, or is too large for the share by itself.
     Selection first_only(lengths_, 0);
-    for (const RunningJob& job : jobs_) first_only.Add(job, -1);
+    constexpr int64_t kRoomForNothing = -1;
+    for (const RunningJob& job : jobs_) first_only.Add(job, kRoomForNothing);
     Evict(share.nodes);
   }
 
@@ -116,7 +117,7 @@ bool Scheduler::GiveUpIfTooLarge() {
   job->GiveUp(set,
               fmt::format("a set of {} outgrew the memory after {}; {}", set.config().strategy.name,
                           Count(length, "token"), engine_.budget.remedy));
-  Retire();
+  RetireSetsAndJobs();
   dispatcher_.AnnounceChange();
   return true;
 }

@@ -36,7 +36,8 @@ size_t Selection::AddSet(const RunningSet& set, int64_t room, Ids& chosen) {
     if (!is_cut_ && rows_ > 0) {
       is_out_of_room_ = nodes_ + static_cast<int64_t>(nodes) > room;
       // To finish a part of a set early is of use only if that part is saved.
-      const bool can_wait = is_long && (rows_ == rows_before || set.keeps_sequences());
+      const bool has_rows = rows_ > rows_before;
+      const bool can_wait = is_long && (!has_rows || set.keeps_sequences());
       is_cut_ = is_out_of_room_ || (can_wait && rows_ >= long_rows_);
     }
     if (is_cut_) {

@@ -25,8 +25,8 @@ constexpr Footprint kSavedRecord{2 * 24, 2 * 9};
 constexpr Footprint kSavedTop{2 * 24, 2 * 65};
 constexpr Footprint kNgrams{0, 100};
 constexpr Footprint kPrefix{240, 112};  // Its state; a Link and a visited id for each token.
-// A chain holds a whole Prefix for each token. So may a beam, whose last sequences are to follow
-// later.
+// A whole Prefix for each token: in a chain of mcmc, or in the offers that a keyed beam keeps for
+// the ranks that lag behind.
 constexpr Footprint kTrajectory{0, 416};
 constexpr Footprint kPositionRecords{0, 128};
 constexpr Footprint kExtraOutputs{0, 32};

@@ -61,8 +61,8 @@ inline size_t CommonStart(std::span<const Token> a, std::span<const Token> b) {
 }
 
 // The most tokens that a set makes, roughly. Progress is counted in them.
-inline double MostEffort(const GenerationConfig& config) {
-  const size_t nodes = config.Nodes(config.width, config.max_new_tokens);
+inline double MostEffort(const GenerationConfig& config, size_t prompt_length) {
+  const size_t nodes = config.Nodes(config.width, config.LimitAfter(prompt_length));
   return static_cast<double>(1 + std::max(nodes, config.most_visits()));
 }
 
@@ -72,11 +72,11 @@ struct WorkDone {
   int64_t steps = 0;
   int64_t visited_rows = 0;  // Those whose logits were computed.
   double effort = 0;         // The tokens of the sets so far, and the rows of their prompts.
-  // Of the sets that have ended: their effort, and their MostEffort.
-  double ended_effort = 0;
-  double ended_most_effort = 0;
-  // The part of MostEffort that falls to the sequences that have ended while their sets went on.
-  double ended_sequences_most_effort = 0;
+  int64_t ended_sequences = 0;
+  // Of the sets that have started: the effort that they are expected to end with, and their
+  // MostEffort.
+  double expected_effort = 0;
+  double most_effort = 0;
 
   WorkDone& operator+=(const WorkDone& more) {
     model_rows += more.model_rows;
@@ -84,9 +84,9 @@ struct WorkDone {
     steps += more.steps;
     visited_rows += more.visited_rows;
     effort += more.effort;
-    ended_effort += more.ended_effort;
-    ended_most_effort += more.ended_most_effort;
-    ended_sequences_most_effort += more.ended_sequences_most_effort;
+    ended_sequences += more.ended_sequences;
+    expected_effort += more.expected_effort;
+    most_effort += more.most_effort;
     return *this;
   }
 };

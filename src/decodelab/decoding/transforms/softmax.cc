@@ -17,7 +17,9 @@ Softmax::Softmax(std::span<const float> logits)
       total_(BlockMasses(logits, maxima_, top_, masses_)),
       log_total_(std::log(total_)) {
   if (!std::isfinite(top_) || !(total_ >= 1)) {
-    Refuse("the logits are NaN or infinite; check the model's weights and the transforms");
+    Refuse(
+        "the logits are NaN or infinite; check the model's weights and the transforms, and leave "
+        "out any kv_precision");
   }
 }
 

@@ -66,14 +66,16 @@ fs::path ResultsFolder::SetAside(const fs::path& file) const {
   return kept;
 }
 
-void ResultsFolder::RemoveWorkInProgress() const {
-  std::error_code error;  // Either folder may be missing, and one that is in use stays.
-  const std::vector<fs::path> files(fs::directory_iterator(sequences(), error), {});
-  for (const fs::path& file : files) {
-    if (!AppendOnlyFile::IsOpen(file)) fs::remove(file);
+void ResultsFolder::RemoveWorkInProgress(const std::string& experiment) const {
+  for (const fs::path& folder : {sequences(), queues()}) {
+    std::error_code error;  // The folder may be missing, and it stays unless it is empty.
+    const std::vector<fs::path> files(fs::directory_iterator(folder, error), {});
+    for (const fs::path& file : files) {
+      const bool is_own = file.filename().string().starts_with(experiment);
+      if (is_own && !AppendOnlyFile::IsOpen(file)) fs::remove(file);
+    }
+    fs::remove(folder, error);
   }
-  fs::remove(sequences(), error);
-  fs::remove_all(queues());
 }
 
 void ResultsFolder::RemoveUnfinishedFiles() const {

@@ -48,8 +48,9 @@ class ResultsFolder {
 
   // Removes what processes were writing when they were killed.
   void RemoveUnfinishedFiles() const;
-  // Removes what only an unfinished experiment needs, unless a process is still writing it.
-  void RemoveWorkInProgress() const;
+  // Removes the files of sequences() and queues() whose names start with the hash of this finished
+  // experiment, unless a process is still writing them.
+  void RemoveWorkInProgress(const std::string& experiment) const;
 
  private:
   fs::path path_;

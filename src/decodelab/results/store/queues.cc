@@ -9,10 +9,10 @@ fs::path SaveQueue(const ResultsFolder& folder, const SetIndex& index,
                    std::span<const PromptId> order) {
   Json prompts = Json::array();
   for (const PromptId& id : order) prompts.push_back({id.input, id.prompt});
-  const std::string text =
-      DumpJson(WithChecksum({{"experiment", index.experiment}, {"prompts", std::move(prompts)}}));
+  const std::string text = DumpJson(WithChecksum({{"prompts", std::move(prompts)}}));
   fs::create_directories(folder.queues());
-  fs::path file = folder.queues() / fmt::format("{:.16}.json", Hasher().Bytes(text).Hex());
+  fs::path file =
+      folder.queues() / fmt::format("{}-{:.16}.json", index.experiment, Hasher().Bytes(text).Hex());
   WriteFile(file, text + '\n');
   return file;
 }
@@ -23,12 +23,11 @@ std::set<PromptId> PromptsAheadOfTurn(const ResultsFolder& folder, const SetInde
   std::set<PromptId> in_turn;
   std::error_code missing;
   for (const fs::path& file : fs::directory_iterator(folder.queues(), missing)) {
-    if (file.extension() != ".json") continue;
+    if (!file.filename().string().starts_with(index.experiment)) continue;
     Json queue = TryParseJson(ReadFile(file));
     if (!queue.contains("checksum") || !RemoveChecksum(queue)) {
       Refuse("{} is damaged; run the experiment again, or delete it", file.string());
     }
-    if (queue.at("experiment") != index.experiment) continue;
     bool is_in_turn = true;
     for (const Json& prompt : queue.at("prompts")) {
       const PromptId id{prompt.at(0), prompt.at(1)};

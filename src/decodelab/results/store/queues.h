@@ -13,7 +13,7 @@
 
 namespace decodelab {
 
-// Returns the file, which the run removes once it has come to its end.
+// Returns the file, which the run removes once it has made all its sets.
 fs::path SaveQueue(const ResultsFolder& folder, const SetIndex& index,
                    std::span<const PromptId> order);
 

@@ -287,7 +287,7 @@ void StoreWriter::AppendPending() {
 void StoreWriter::Append(std::string_view records) {
   if (!file_) {
     fs::create_directories(folder_);
-    file_.emplace(folder_ / (UniqueName() + ".sets"));
+    file_.emplace(folder_ / (prefix_ + UniqueName() + ".sets"));
   }
   if (file_->empty()) {
     const Json first_line{{"format_version", kFormatVersion}, {"origin", origin_}};

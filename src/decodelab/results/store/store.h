@@ -58,9 +58,9 @@ class StoreReader {
 
 class StoreWriter {
  public:
-  // `origin` names the build, backend and CPU.
-  StoreWriter(fs::path folder, std::string origin)
-      : folder_(std::move(folder)), origin_(std::move(origin)) {}
+  // `origin` names the build, backend and CPU. The name of its file starts with `prefix`.
+  StoreWriter(fs::path folder, std::string origin, std::string prefix = "")
+      : folder_(std::move(folder)), origin_(std::move(origin)), prefix_(std::move(prefix)) {}
 
   // All three may be called from several threads.
   void Add(const Hash128& key, const SetResult& set);
@@ -76,6 +76,7 @@ class StoreWriter {
 
   fs::path folder_;
   std::string origin_;
+  std::string prefix_;
   Stopwatch clock_;
 
   std::mutex pending_mutex_;

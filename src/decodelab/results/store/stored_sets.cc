@@ -180,12 +180,16 @@ Coverage FindCoverage(const ResultsFolder& folder, const SetIndex& index,
     }
   }
   coverage.has_prompts = !used.empty();
-  coverage.missing = fmt::format("{} of {} are missing, for {}", missing, Count(total, "set"),
-                                 NameFirstPrompts(index, unfinished));
-  if (coverage.has_prompts) {
+  coverage.missing = fmt::format("{} of {} {} missing, for {}", missing, Count(total, "set"),
+                                 missing == 1 ? "is" : "are", NameFirstPrompts(index, unfinished));
+  if (unusable.size() > unfinished.size()) {
     coverage.missing +=
-        fmt::format(", so these results are those of {} that every cell has finished in turn",
-                    Count(used.size(), "prompt"));
+        ". Prompts that ended while an earlier one went on are left out, since their replies are "
+        "shorter";
+  }
+  if (coverage.has_prompts) {
+    coverage.missing += fmt::format(". These results are those of {} that every cell has finished",
+                                    Count(used.size(), "prompt"));
   }
   return coverage;
 }

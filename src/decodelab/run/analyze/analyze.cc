@@ -151,10 +151,8 @@ std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
   const int threads = request.resources.threads;
   const Coverage coverage = FindCoverage(folder, index, store);
   if (!coverage.has_prompts) {
-    Refuse(
-        "{} has no prompt that every cell has finished in turn, so there is nothing to analyse "
-        "yet; run the experiment{}",
-        folder.path().string(), coverage.missing.empty() ? "" : ". Now " + coverage.missing);
+    Refuse("{} has nothing to analyse yet: {}; unless the experiment is still running, run it",
+           folder.path().string(), coverage.missing.empty() ? "it has no sets" : coverage.missing);
   }
   const std::optional<Manifest> earlier = FindManifest(folder);
   if (earlier) WarnOfLostMetrics(*earlier, request);
@@ -187,12 +185,14 @@ std::string AnalyzeStore(const ResultsFolder& folder, const SetIndex& index,
   const std::string& missing = coverage.missing;
   if (missing.empty()) {
     store.MarkDamageRepaired();
-    folder.RemoveWorkInProgress();
+    folder.RemoveWorkInProgress(index.experiment);
   } else {
     const char* or_else = request.has_plugins ? ". If all have run, a plug-in or a value that it "
                                                 "uses differed between them; give it a revision"
                                               : "";
-    Warn(missing + "; run the experiment, or its unfinished shards, again" + or_else);
+    Warn(missing +
+         "; unless it is still running, run the experiment, or its unfinished shards, again" +
+         or_else);
   }
 
   analysis.WriteTables();

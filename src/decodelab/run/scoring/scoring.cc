@@ -37,7 +37,7 @@ std::vector<Sample> ScoreAll(const LoadedModel& model, std::span<const ScoreRequ
     // The caller holds the tokens of every request, and `by_prompt` a copy of each distinct prompt.
     size_t held_tokens = prompt.size() + 2 * continuation.size();
     if (sets.empty()) held_tokens += prompt.size();
-    effort += MostEffort(config);
+    effort += MostEffort(config, prompt.size());
     needs.Include(config, prompt.size());
     needs.held_bytes += ResultBytes(config, continuation.size());
     needs.held_bytes += static_cast<int64_t>(sizeof(SetRequest) + held_tokens * sizeof(Token));
