@@ -65,31 +65,32 @@ TARGETS = {
     },
 }
 
+# What --tune tries. The first of each list was the quickest on the manual's machine.
 LONG_SETTINGS = {
     "traces": {
         "CT2": {
-            "library": ["oneDNN", "MKL", "packed MKL"],
+            "library": ["MKL", "oneDNN", "packed MKL"],
             "workers": [True, False],
-            "sequences": [8, 4, 16],
+            "sequences": [4, 8, 2, 1],
         },
         "llama.cpp": {
             "flash": ["on", "off"],
-            "weights": ["f16", "bf16", "f32"],
+            "weights": ["f32", "f16", "bf16"],
             "cache": ["f16", "f32"],
-            "workers": [False, True],
+            "workers": [True, False],
             "unified": [False],
             "batch": [512],
         },
     },
     "long_prompt": {
         "CT2": {
-            "library": ["oneDNN", "MKL", "packed MKL"],
+            "library": ["packed MKL", "oneDNN", "MKL"],
             "workers": [True, False],
-            "sequences": [4, 1, 8],
+            "sequences": [1, 4, 8],
         },
         "llama.cpp": {
             "flash": ["on", "off"],
-            "weights": ["f16", "bf16", "f32"],
+            "weights": ["f32", "f16", "bf16"],
             "cache": ["f16", "f32"],
             "workers": [False, True],
             "unified": [True, False],

@@ -160,8 +160,9 @@ void TreeAttention(benchmark::State& state) {
     for (const CachedHead& head : heads) {
       for (const auto& group : plan.groups()) {
         std::vector<AttentionRow> rows;
-        for (const auto& row : group)
+        for (const auto& row : group) {
           rows.push_back({row.blocks, row.begin, row.end, numbers.data(), out.data()});
+        }
         Attend(rows, kQueries, head, 0.125F);
       }
     }

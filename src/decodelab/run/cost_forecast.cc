@@ -127,9 +127,10 @@ Cost ForecastCost(const Execution& execution, size_t model, const LoadedModel& l
   Cost cost{ForecastSeconds(execution, model, loaded, trial, run),
             StragglerSeconds(plan, model, loaded, trial),
             HostBytes(loaded.info(), plan.resources, plan.needs[model], budget, sets)};
-  if (loaded.info().gpu)
+  if (loaded.info().gpu) {
     cost.device_memory_bytes =
         GpuBytes(loaded.info(), plan.resources, plan.needs[model], budget, sets.nodes);
+  }
   return cost;
 }
 

@@ -53,8 +53,9 @@ class Blocks {
         if (execution_.wanted(id)) block.sets.push_back(id);
       });
       // The next block of the same prompt shares all of it.
-      if (!block.sets.empty())
+      if (!block.sets.empty()) {
         starts_[at_].earlier = plan.set_index.PromptOf(block.sets[0]).tokens.size();
+      }
       repeat_ = last;
       if (repeat_ == repeats) {
         repeat_ = 0;
@@ -88,13 +89,15 @@ class Oversized {
   // Tells the user at once, if there are other sets to wait for.
   void NotifyOnce() {
     const std::scoped_lock lock(mutex_);
-    if (count_ > 0 && !std::exchange(has_notified_, true))
+    if (count_ > 0 && !std::exchange(has_notified_, true)) {
       Notify(first_ + ". The other sets go on");
+    }
   }
   void ThrowIfAny() const {
     if (count_ == 1) throw SetsTooLarge(first_);
-    if (count_ > 1)
+    if (count_ > 1) {
       throw SetsTooLarge(fmt::format("{}. So did {}", first_, Count(count_ - 1, "other set")));
+    }
   }
 
  private:
@@ -116,9 +119,10 @@ void StartConstraints(const Plan& plan, const PromptId& prompt, std::span<SetReq
   for (SetRequest& request : requests) {
     if (!request.config->constrained) continue;
     const auto [entry, is_new] = started.try_emplace(request.config);
-    if (is_new)
+    if (is_new) {
       entry->second = plan.constraints[input.model].Start(request.config->settings,
                                                           input.prompts[prompt.prompt].fields);
+    }
     request.constraint = entry->second;
   }
 }
@@ -145,8 +149,9 @@ Job MakeJob(const Execution& execution, const Block& block, const ModelSource& m
     request.too_large = [&plan, &oversized, id](const std::string& message) {
       oversized.Add(plan.set_index, id, message);
     };
-    if (config.strategy.returns_unrolled && config.max_new_tokens > kLongLength)
+    if (config.strategy.returns_unrolled && config.max_new_tokens > kLongLength) {
       request.keeper = execution.keeper_of(id);
+    }
     if (!id.cell) {
       request.reference.assign(prompt.tokens.begin() + 1, prompt.tokens.end());
     } else if (config.strategy.needs_reference) {

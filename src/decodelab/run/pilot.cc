@@ -74,14 +74,16 @@ std::set<size_t> ChoosePrompts(const Execution& unfinished, size_t count) {
   std::set<size_t> numbers;
   unfinished.plan.set_index.ForEachSet([&](const SetId& id) {
     const bool is_in_shard = id.prompt % unfinished.shard.count == unfinished.shard.index;
-    if (is_in_shard && !numbers.contains(id.prompt) && unfinished.wanted(id))
+    if (is_in_shard && !numbers.contains(id.prompt) && unfinished.wanted(id)) {
       numbers.insert(id.prompt);
+    }
   });
   if (count >= numbers.size()) return numbers;
   const std::vector<size_t> in_order(numbers.begin(), numbers.end());
   numbers.clear();
-  for (size_t i = 0; i < count; ++i)
+  for (size_t i = 0; i < count; ++i) {
     numbers.insert(in_order[(2 * i + 1) * in_order.size() / (2 * count)]);
+  }
   return numbers;
 }
 
@@ -114,8 +116,9 @@ PilotResult Measure(const Prepared& prepared, const RunRequest& request, size_t 
     if (!id.cell) return;
     const std::scoped_lock lock(mutex);
     for (const Sample& sample : set.samples) {
-      for (Lengths* lengths : {&result.all, &result.by_cell[*id.cell], &of_model})
+      for (Lengths* lengths : {&result.all, &result.by_cell[*id.cell], &of_model}) {
         lengths->Add(sample);
+      }
     }
   };
   execution.after_model = [&](size_t m, const LoadedModel& loaded, const WorkDone& work) {
@@ -176,10 +179,12 @@ Json PilotToJson(const PilotResult& result, const Design& design) {
   json["hours_left"] = result.seconds_left / 3600;
   json["straggler_hours"] = result.whole_run.straggler_seconds / 3600;
   json["memory_bytes"] = result.whole_run.memory_bytes;
-  if (result.whole_run.device_memory_bytes > 0)
+  if (result.whole_run.device_memory_bytes > 0) {
     json["device_memory_bytes"] = result.whole_run.device_memory_bytes;
-  for (const auto& [cell, lengths] : result.by_cell)
+  }
+  for (const auto& [cell, lengths] : result.by_cell) {
     json["cells"][design.cells[cell].label] = lengths.ToJson();
+  }
   return json;
 }
 
@@ -187,8 +192,9 @@ Json PilotToJson(const PilotResult& result, const Design& design) {
 
 Preview RunPilot(const Prepared& prepared, const RunRequest& request, size_t prompts) {
   const PilotResult result = Measure(prepared, request, prompts);
-  if (result.prompts == 0)
+  if (result.prompts == 0) {
     return {"Every set is done, so there is nothing for a pilot to run.\n", nullptr};
+  }
   const Design& design = prepared.plan.set_index.design;
   const std::string head =
       fmt::format("The pilot made {} of {} in {}.\n", Count(result.all.samples(), "sample"),

@@ -65,8 +65,9 @@ void Plan::PlanTargets() {
           .start->Check(Settings(settings).Set(option::kMaxNewTokens, limit));
     };
     if (cell.target->fields.empty()) {
-      for (const std::string& warning : check({}, LongestPrompt(cell.input)))
+      for (const std::string& warning : check({}, LongestPrompt(cell.input))) {
         warnings.insert(warning);
+      }
       continue;
     }
     const std::vector<Prompt>& records = experiment.prompt_sets.at(settings.Get(option::kPrompts));

@@ -18,8 +18,9 @@ class PromptsSoFar {
   size_t Add(std::span<const Token> prompt) {
     const auto added = sorted_.insert(prompt);
     size_t shared = added == sorted_.begin() ? 0 : CommonStart(prompt, *std::prev(added));
-    if (std::next(added) != sorted_.end())
+    if (std::next(added) != sorted_.end()) {
       shared = std::max(shared, CommonStart(prompt, *std::next(added)));
+    }
     return shared;
   }
 
@@ -51,8 +52,9 @@ size_t RoomForKeptStarts(const Plan& plan, size_t model) {
   for (size_t i = 0; i < plan.set_index.inputs.size(); ++i) {
     if (plan.set_index.inputs[i].model != model) continue;
     prompts += 2 * plan.LongestPrompt(i);
-    for (const size_t cell : plan.CellsOf(i))
+    for (const size_t cell : plan.CellsOf(i)) {
       longest_limit = std::max(longest_limit, plan.configs[cell].max_new_tokens);
+    }
   }
   if (!plan.models[model]->info().shares_positions) return 0;
   return std::min(plan.budgets[model].nodes / 8,
@@ -66,8 +68,9 @@ std::vector<PromptId> OrderPrompts(const Plan& plan, const Shard& shard, size_t 
   std::vector<PromptId> order;
   for (size_t i = 0; i < index.inputs.size(); ++i) {
     if (index.inputs[i].model != model) continue;
-    for (size_t p = shard.index; p < index.inputs[i].prompts.size(); p += shard.count)
+    for (size_t p = shard.index; p < index.inputs[i].prompts.size(); p += shard.count) {
       order.push_back({i, p});
+    }
   }
   std::ranges::stable_sort(order, {}, &PromptId::prompt);
   if (plan.resources.kv_cache && MostKept(index, order) > RoomForKeptStarts(plan, model)) {

@@ -11,8 +11,9 @@ std::map<Token, size_t> PlainRepeats(std::span<const Token> tokens, size_t short
   std::map<Token, size_t> longest;
   for (size_t place = 0; place < tokens.size(); ++place) {
     size_t length = 0;
-    while (length < place && tokens[place - 1 - length] == tokens[tokens.size() - 1 - length])
+    while (length < place && tokens[place - 1 - length] == tokens[tokens.size() - 1 - length]) {
       ++length;
+    }
     if (length >= shortest) longest[tokens[place]] = std::max(longest[tokens[place]], length);
   }
   return longest;
@@ -40,8 +41,9 @@ TEST(HistoryIndex, StaysRightAsTokensComeAndGo) {
     index.SetPromptLength(seed % 7);
     std::vector<Token> tokens;
     for (int step = 0; step < 300; ++step) {
-      if (random() % 10 == 0)
+      if (random() % 10 == 0) {
         tokens.resize(tokens.size() - random() % (std::min<size_t>(tokens.size(), 12) + 1));
+      }
       index.Truncate(tokens.size());
       index.Append(tokens.emplace_back(random() % (1 + seed % 5)));
       if (random() % 3 > 0) ExpectIndexOf(index, tokens, seed % 7, random() % 4);

@@ -393,8 +393,9 @@ TEST_P(Kernels, AttentionIsRightAndDoesNotDependOnItsGroup) {
       EXPECT_EQ(alone, outs[r]);
       for (size_t q = 0; q < kQueries; ++q) {
         const std::vector<double> expected = cache.Attended(row, q, kScale);
-        for (size_t i = 0; i < head.size; ++i)
+        for (size_t i = 0; i < head.size; ++i) {
           ASSERT_NEAR(alone[q * head.size + i], expected[i], 1e-5);
+        }
       }
     }
   }

@@ -129,7 +129,7 @@ def test_shards_give_the_findings_of_one_run(doubtful):
     Run(doubtful, out="whole")
     call("run", doubtful, "--shard=0/2", "--out=out")
     call("analyze", "out", "--no-report")
-    assert any("sets are missing" in warning for warning in warnings())
+    assert any("missing, for 1 prompt" in warning for warning in warnings())
     call("run", "out/experiment.yaml", "--shard=1/2", "--out=out")
     call("analyze", "out", "--no-report")
     assert findings() == findings("whole")

@@ -220,8 +220,9 @@ void FitOnGpu(const ModelInfo& model, const GpuInfo& gpu, const Resources& resou
   const int64_t spare = spare_with(SmallestBatches(budget), needs.least.nodes);
   if (spare < 0) RefuseNeedsOnGpu(gpu, needs.least.nodes, gpu.limit_bytes - spare);
   int64_t reserved = needs.most.nodes;
-  if (spare_with(SmallestBatches(budget), reserved) < 0)
+  if (spare_with(SmallestBatches(budget), reserved) < 0) {
     reserved = needs.least.nodes + spare / 2 / node_bytes;
+  }
 
   while (spare_with(budget, reserved) < 0 && ShrinkBatches(budget)) {
     budget.logit_rows = std::min(budget.logit_rows, budget.batch_rows);

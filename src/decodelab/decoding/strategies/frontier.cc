@@ -166,8 +166,9 @@ Task<std::vector<Frontier::Siblings>> Frontier::FetchBatch(
   };
   do {
     Prefixes prefixes;
-    for (const auto item : std::span(batch).subspan(done))
+    for (const auto item : std::span(batch).subspan(done)) {
       prefixes.push_back(item->second.to_visit());
+    }
     const size_t visited = co_await search_.VisitFirst(std::move(prefixes), fetch);
     done += visited;
   } while (on_target_ && done < batch.size());

@@ -75,8 +75,9 @@ void KeyedBeam::CatchUp(size_t rank) {
   const Lane& lane = lanes_[rank];
   const auto is_live = [&] { return lane.prefix && !lane.prefix->finished(); };
   while (!is_live() && rank > 0 && lane.level < lanes_[rank - 1].level) {
-    if (lane.prefix)
+    if (lane.prefix) {
       Add(lane.level + 1, {lane.prefix->gumbel.value(), rank, 0, *lane.prefix, std::nullopt});
+    }
     MoveUp(rank);
   }
   if (!is_live() && rank == final_lanes_) ++final_lanes_;

@@ -129,8 +129,9 @@ std::vector<Transform> BuiltinTransforms() {
       {option::kTopNSigma, ApplyTopNSigma, Transform::kCutsTail},
       PLess(),
       ExcludeTopChoices()};
-  for (const Transform& transform : of_logits_alone)
+  for (const Transform& transform : of_logits_alone) {
     transforms.emplace_back(transform).reads_tokens = false;
+  }
   return transforms;
 }
 

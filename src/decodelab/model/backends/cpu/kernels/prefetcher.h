@@ -25,8 +25,9 @@ class Prefetcher {
 
   [[gnu::always_inline]] void FetchPiece() {
     if (place_ == end_) return;
-    for (size_t line = 0; line < kLines; ++line)
+    for (size_t line = 0; line < kLines; ++line) {
       __builtin_prefetch(*place_ + offset_ + line * kLineBytes, 0, 2);
+    }
     if (offset_ == last_) {
       ++place_;
       offset_ = first_;
