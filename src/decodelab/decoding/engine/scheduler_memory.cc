@@ -7,6 +7,7 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/decoding/engine/scheduler.h"
 
