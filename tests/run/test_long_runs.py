@@ -141,3 +141,14 @@ def test_without_a_cache_a_limit_that_cannot_fit_is_named(long_model):
 def test_a_pilot_needs_some_prompts(experiment):
     refused("plan", experiment(), "--pilot=0", saying="--pilot")
     refused("run", experiment(), "--pilot=1", saying="pilot")
+
+
+@measures_memory
+def test_generate_prints_its_finished_sets_when_memory_runs_out(long_model):
+    # With top_k=1 the samples share every pass, so only the results are large.
+    keys = "top_k=1", "samples=100", "repeats=200", "max_new_tokens=500"
+    done = call("generate", "one", f"model={long_model}", *keys, THREADS, "--memory=400M", status=2)
+    assert "outgrown" in done.err
+    sets = len(re.findall(r"^ logprob  ", done.out, re.MULTILINE))
+    assert 0 < sets < 200
+    assert done.out.count("\n") == sets * 101

@@ -16,7 +16,11 @@ namespace {
 struct Generated {
   std::map<std::pair<size_t, size_t>, SetResult> sets;  // By cell and repeat.
   std::map<size_t, Sample> scored_prompts;              // By input.
+  bool out_of_room = false;                             // Decoding was stopped early.
 };
+
+// Stops the decoding.
+struct OutOfRoom : std::exception {};
 
 // All the sets are held until the end, so that they can be printed in order. They get room for
 // their full length only while that is a small part of the memory.
@@ -51,24 +55,24 @@ Generated Decode(const Plan& plan, int64_t room) {
     const std::scoped_lock lock(mutex);
     if (id.cell) {
       // The last set is within the budget of the engine.
-      if (held > room) {
-        Refuse(
-            "the results have outgrown their {} of memory; raise --memory, or use `run`, which "
-            "saves each set as it ends",
-            FormatBytes(room));
-      }
+      const bool was_full = held > room;
       held += ResultBytes(plan.configs[*id.cell], MeanLength(set));
       generated.sets[{*id.cell, id.repeat}] = std::move(set);
+      if (was_full) throw OutOfRoom();
     } else {
       generated.scored_prompts[id.input] = std::move(set.samples.at(0));
     }
   };
   WorkDone done;
-  execution.Run(done);
+  try {
+    execution.Run(done);
+  } catch (const OutOfRoom&) {
+    generated.out_of_room = true;
+  }
   return generated;
 }
 
-// In both, `scored_prompt` is null unless the cell records prompt_logprobs.
+// In both, `scored_prompt` is null unless the cell records prompt_logprobs and has them.
 void PrintJson(const Design& design, const SavedSet& set, const Sample* scored_prompt) {
   for (size_t i = 0; i < set.result.samples.size(); ++i) {
     Json record = SampleRecord(design, set, i);
@@ -161,7 +165,8 @@ int Generate(const Arguments& arguments) {
     set.prompt_tokens = plan.set_index.PromptOf({cell.input, 0}).tokens;
     MarkSet(design, task, set);
     const Sample* scored_prompt = nullptr;
-    if (RecordsPromptLogprobs(plan.experiment.cells[c])) {
+    if (RecordsPromptLogprobs(plan.experiment.cells[c]) &&
+        generated.scored_prompts.contains(cell.input)) {
       scored_prompt = &generated.scored_prompts.at(cell.input);
     }
     if (arguments.Has("json")) {
@@ -169,6 +174,12 @@ int Generate(const Arguments& arguments) {
     } else {
       PrintText(cell, task.cells[c], built, set, scored_prompt);
     }
+  }
+  if (generated.out_of_room) {
+    Refuse(
+        "the results have outgrown their {} of memory, so only the finished sets were printed; "
+        "raise --memory, or use `run`, which saves each set as it ends",
+        FormatBytes(room));
   }
   return 0;
 }
