@@ -63,11 +63,11 @@ set(dependencies
 # Most of the wait for a first result is the compiler's, so each unit is optimised only as far as a
 # run would notice. The hot ones work for each token, the warm ones for each sample, and the cold ones
 # once. A unit costs about three seconds more than its files, so small folders share one.
-decodelab_add_objects(decodelab_hot -O2 "base base/system" "model/tokenizer model/backends/cpu"
+decodelab_add_objects(decodelab_hot -O2 "base base/system" "model/tokenizer model/backends model/backends/cpu"
                       "decoding/engine decoding/strategies decoding/transforms")
 decodelab_add_objects(decodelab_warm -O1 "decoding/constraints decoding/answers decoding"
                       "results/metrics results/stats results/measure" results/store)
-decodelab_add_objects(decodelab_cold -Og "model model/families model/open model/backends"
+decodelab_add_objects(decodelab_cold -Og "model model/families model/open"
                       "experiment experiment/prompts" "results/findings results/compare"
                       "run run/analyze run/scoring" "cli run/check")
 # Highway includes each of these files in itself, once for every instruction set, so they stay apart.

@@ -18,7 +18,10 @@ target_link_libraries(decodelab_tests PRIVATE decodelab decodelab_private GTest:
 add_test(NAME unit COMMAND decodelab_tests)
 
 # Apart from the others, since it is linked to LibTorch.
-add_executable(decodelab_torch_tests model/backends/torch/portable_test.cc)
+file(GLOB torch_test_sources CONFIGURE_DEPENDS model/backends/torch/*_test.cc)
+add_executable(decodelab_torch_tests ${torch_test_sources})
+set_target_properties(decodelab_torch_tests PROPERTIES UNITY_BUILD ON)
+target_compile_options(decodelab_torch_tests PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 target_include_directories(decodelab_torch_tests PRIVATE .)
 target_link_libraries(decodelab_torch_tests PRIVATE decodelab decodelab_private decodelab_libtorch
                                                     GTest::gmock_main)

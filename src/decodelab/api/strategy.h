@@ -130,11 +130,15 @@ class Search {
   Task<Prefix> Follow(std::span<const Token> tokens);
 
  protected:
+  // The prefix that will be wanted after prefixes[i], once that has been visited.
+  using Successor = std::function<const Prefix&(size_t index)>;
+
   // It lasts until `resume` is called.
   struct Request {
     const Prefixes* prefixes = nullptr;
     const Visitor* visitor = nullptr;
-    bool is_divisible = false;  // Whether the first few prefixes will do.
+    bool is_divisible = false;             // Whether the first few prefixes will do.
+    const Successor* successor = nullptr;  // With it, the model can go on before `resume`.
     std::coroutine_handle<> resume{};
     size_t granted = 0;  // How many prefixes the engine visits.
   };
@@ -150,8 +154,8 @@ class Search {
   class Visit {
    public:
     Visit(Search& search, const Prefixes& prefixes, const Visitor& visitor,
-          bool is_divisible = false)
-        : search_(search), request_{&prefixes, &visitor, is_divisible} {}
+          bool is_divisible = false, const Successor* successor = nullptr)
+        : search_(search), request_{&prefixes, &visitor, is_divisible, successor} {}
 
     // NOLINTBEGIN(readability-identifier-naming): the language fixes these names.
     [[nodiscard]] bool await_ready() const { return request_.prefixes->empty(); }

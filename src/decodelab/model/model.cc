@@ -32,6 +32,11 @@ std::shared_ptr<float[]> ModelRunner::NewLogitBuffer(size_t floats) const {
   return {pages, pages->data()};
 }
 
+std::function<void()> ModelRunner::StartLogits(std::span<const Slot> slots, std::span<float> out) {
+  Logits(slots, out);
+  return [] {};
+}
+
 std::vector<Slot> ModelRunner::Path(Slot slot) const {
   std::vector<Slot> path(entries_[slot].position + 1);
   for (; slot != kNoSlot; slot = entries_[slot].parent) path[entries_[slot].position] = slot;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -38,16 +39,21 @@ struct ModelInfo {
 
   MemoryCost cost{};               // In the host's memory.
   int64_t row_position_bytes = 0;  // Host memory for each position that a row attends to.
-  // A runner that copies the cache for a pass takes at least `pass_bytes` for that, and at least
-  // `pass_position_bytes` for each position of the longest sequence. Both are GPU memory if there
-  // is a GPU.
+  int64_t kept_hidden_bytes = 0;  // More host memory for each position, if hidden vectors are kept.
+  // A runner that copies parts of the cache for a pass takes at least `pass_bytes` for that, and at
+  // least `pass_position_bytes` for each position of the longest sequence. Both are GPU memory if
+  // there is a GPU.
   int64_t pass_bytes = 0;
   int64_t pass_position_bytes = 0;
+  bool copies_whole_cache = false;  // If so, its batches are only as large as its passes allow.
   std::optional<GpuInfo> gpu{};
 
   int most_runners = std::numeric_limits<int>::max();
   size_t full_batch = kFullBatch;
   bool shares_positions = true;  // Whether its runners have Share and Adopt.
+  // Whether its runners' Compute and StartLogits only queue their work, as on a GPU. Extras may
+  // then be called while those run.
+  bool queues_work = false;
 };
 
 // One position of one sequence in a runner's cache.
@@ -62,6 +68,11 @@ using SharedPosition = std::shared_ptr<const void>;
 struct RunnerLimits {
   size_t slots = 0;  // The most that all the runners hold together.
   int64_t pass_bytes = 0;
+  size_t batch_rows = kFullBatch;
+  int64_t idle_gpu_bytes = 0;  // How much memory that has been freed may be kept for reuse.
+  // Without it Hidden is never called, and a runner may forget an old slot's outputs, and compute
+  // them again from its ancestors.
+  bool keeps_hidden = true;
 };
 
 // Owns a cache, which is a tree: each slot knows its parent, so a cache cannot be mismatched with
@@ -78,9 +89,9 @@ class ModelRunner {
   void SkipOutputs(Slot slot) { entries_[slot].has_outputs = false; }
   // Runs the model. Each slot's parent is computed already or comes earlier in `slots`.
   virtual void Compute(std::span<const Slot> slots) = 0;
-  // A slot's outputs stay readable after its ancestors are released, but it cannot be extended.
-  // This also runs while an exception unwinds, so it takes slots that were never computed, or only
-  // in part, and it neither throws nor allocates.
+  // Once its ancestors are released a slot cannot be extended, but with `keeps_hidden` its outputs
+  // stay readable. This also runs while an exception unwinds, so it takes slots that were never
+  // computed, or only in part, and it neither throws nor allocates.
   void Release(Slot slot) noexcept;
 
   // Lets the model's other runners use a computed slot, even after this runner is gone. A runner
@@ -95,6 +106,9 @@ class ModelRunner {
   [[nodiscard]] virtual std::shared_ptr<float[]> NewLogitBuffer(size_t floats) const;
   // Fills out[slots][vocabulary].
   virtual void Logits(std::span<const Slot> slots, std::span<float> out) = 0;
+  // The same, but `out` may be full only once the result has been called, which any thread may do.
+  [[nodiscard]] virtual std::function<void()> StartLogits(std::span<const Slot> slots,
+                                                          std::span<float> out);
   [[nodiscard]] virtual std::span<const float> Hidden(Slot slot) const = 0;
   // One number for each name in ModelInfo::extras, of which most models have none.
   [[nodiscard]] virtual std::span<const float> Extras(Slot /*slot*/) const { return {}; }
@@ -136,6 +150,8 @@ class Model {
   virtual ~Model() = default;
 
   [[nodiscard]] const ModelInfo& info() const { return info_; }
+  // Whether a kernel was found to be wrong on loading, so that a slower one stands in for it.
+  [[nodiscard]] virtual bool failed_self_check() const { return false; }
   // The runner shares its loops through `thread_pool`. Both that and the model must outlive it.
   [[nodiscard]] virtual std::unique_ptr<ModelRunner> NewRunner(ThreadPool& thread_pool) const = 0;
 

@@ -20,10 +20,12 @@ namespace decodelab {
 namespace {
 
 // Names the build, the backend and the processor. Sets of different origins agree only to rounding.
-std::string Origin(const ModelSource& model, const Resources& resources) {
+std::string Origin(const ModelSource& model, const LoadedModel& loaded) {
   const std::optional<GpuInfo>& gpu = model.info().gpu;
-  return fmt::format("decodelab {} ({:.10}), {}{} on {}, {}, {}", Version(), Commit(),
+  const Resources& resources = loaded.resources();
+  return fmt::format("decodelab {} ({:.10}), {}{}{} on {}, {}, {}", Version(), Commit(),
                      model.backend(), resources.kv_cache ? "" : " without a cache",
+                     loaded.failed_self_check() ? kAfterFailedCheck : "",
                      gpu ? gpu->name : resources.device, CpuName(), VectorTarget());
 }
 
@@ -148,9 +150,9 @@ class Decoding {
       return given.wanted(id) && !store_.Has(index.Key(id));
     };
     execution.on_start = [&] { Start(); };
-    execution.on_model = [&](size_t model) {
-      StartModel(given, model);
-      given.on_model(model);
+    execution.on_model = [&](size_t model, const LoadedModel& loaded) {
+      StartModel(given, model, loaded);
+      given.on_model(model, loaded);
     };
     execution.on_set = [&](const SetId& id, SetResult set) {
       writers_.value().sets.Add(index.Key(id), set);
@@ -204,9 +206,9 @@ class Decoding {
     has_claimed_ = true;
   }
 
-  void StartModel(const Execution& given, size_t model) {
+  void StartModel(const Execution& given, size_t model, const LoadedModel& loaded) {
     const Plan& plan = prepared_.plan;
-    writers_.emplace(prepared_.folder, Origin(*plan.models[model], plan.resources),
+    writers_.emplace(prepared_.folder, Origin(*plan.models[model], loaded),
                      plan.set_index.experiment);
     std::vector<PromptId> order = OrderPrompts(plan, given.shard, model);
     std::erase_if(order, [&](const PromptId& id) { return !given.wanted({id.input, id.prompt}); });

@@ -198,7 +198,7 @@ std::vector<Execution::Count> Execution::CountByModel() const {
       count.prompt_rows += prompt_rows;
       count.sequences += sequences;
       count.width += width;
-      if (width >= kFullBatch) ++count.wide_jobs;
+      if (width >= plan.models[m]->info().full_batch) ++count.wide_jobs;
     }
   }
   return counts;
@@ -242,7 +242,7 @@ void Execution::Run(WorkDone& done) const {
     };
     ScoringConfigs scoring(source.info());
     Blocks blocks(*this, m);
-    on_model(m);
+    on_model(m, *model);
     const auto next_job = [&]() -> std::optional<Job> {
       const std::optional<Block> block = blocks.Next();
       if (!block) return std::nullopt;

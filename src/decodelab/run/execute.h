@@ -34,7 +34,7 @@ struct Execution {
   // Called once every model that has work has been read, before any decoding.
   std::function<void()> on_start = [] {};
   // Called with a model's index before its first set, and after its last.
-  std::function<void(size_t)> on_model = [](size_t) {};
+  std::function<void(size_t, const LoadedModel&)> on_model = [](size_t, const LoadedModel&) {};
   std::function<void(size_t, const LoadedModel&, const WorkDone&)> after_model =
       [](size_t, const LoadedModel&, const WorkDone&) {};
   std::function<void(const SetId&, SetResult)> on_set{};  // From any thread.

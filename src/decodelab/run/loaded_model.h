@@ -28,6 +28,7 @@ class LoadedModel {
       : model_(model), pieces_(pieces), resources_(std::move(resources)) {}
 
   [[nodiscard]] const ModelInfo& info() const { return model_.info(); }
+  [[nodiscard]] bool failed_self_check() const { return model_.failed_self_check(); }
   [[nodiscard]] const Resources& resources() const { return resources_; }
   [[nodiscard]] Budget BudgetFor(const MemoryNeeds& needs) const {
     return DivideMemory(info(), resources_, needs);

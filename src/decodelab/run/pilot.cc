@@ -108,7 +108,7 @@ PilotResult Measure(const Prepared& prepared, const RunRequest& request, size_t 
   Stopwatch clock;
   double loading_seconds = 0;
   Execution execution{plan, shard, is_chosen};
-  execution.on_model = [&](size_t /*model*/) {
+  execution.on_model = [&](size_t /*model*/, const LoadedModel& /*loaded*/) {
     loading_seconds += std::exchange(clock, {}).seconds();
     of_model = {};
   };

@@ -86,19 +86,23 @@ TEST(Engine, AGpuHasABudgetOfItsOwn) {
   EXPECT_EQ(roomy.workers, 4);
   EXPECT_EQ(roomy.batch_rows, 1024);
   EXPECT_GT(roomy.nodes, 5000);
-  EXPECT_GT(roomy.pass_bytes, 5 * info.pass_bytes);
-  for (const int64_t limit : {1620, 1700, 1780, 3000, 8000}) {
+  EXPECT_EQ(roomy.pass_bytes, info.pass_bytes);
+  for (const int64_t limit : {1720, 1800, 1880, 3000, 8000}) {
     const Budget budget = divide(limit, 1000);
     EXPECT_GE(budget.nodes, 1000);
     const size_t logits = budget.workers * budget.logit_rows * info.vocabulary * sizeof(float);
-    EXPECT_LE(on_gpu.fixed_bytes + budget.nodes * on_gpu.position_bytes +
-                  budget.batch_rows * on_gpu.row_bytes + budget.pass_bytes + logits,
-              limit * kMebibyte);
+    const size_t working = budget.batch_rows * on_gpu.row_bytes + budget.pass_bytes + logits;
+    EXPECT_GE(budget.idle_gpu_bytes, working);  // Or each step would give its memory back.
+    EXPECT_LE(
+        on_gpu.fixed_bytes + budget.nodes * on_gpu.position_bytes + working + budget.idle_gpu_bytes,
+        limit * kMebibyte);
   }
+  info.copies_whole_cache = true;
+  EXPECT_GT(divide(8000, 1000).pass_bytes, 5 * info.pass_bytes);
   using testing::HasSubstr;
   using testing::ThrowsMessage;
   EXPECT_THAT([&] { divide(1500, 1000); }, ThrowsMessage<UserError>(testing::AllOf(
-                                               HasSubstr("needs 1.6G of the GPU's memory"),
+                                               HasSubstr("needs 1.7G of the GPU's memory"),
                                                HasSubstr("Example"), HasSubstr("beam_width"))));
   EXPECT_THAT([&] { divide(550, 1); }, ThrowsMessage<UserError>(HasSubstr("a smaller model")));
 }

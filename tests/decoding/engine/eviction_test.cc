@@ -4,15 +4,6 @@
 namespace decodelab {
 namespace {
 
-// Its sequences end with this chance at each token, so their lengths are very uneven.
-ToyModel EndingWithChance(float chance, uint64_t seed) {
-  return {5, [random = ToyModel::Random(5, seed, 2), chance](std::span<const Token> history) {
-            std::vector<float> logits = random.Logits(history);
-            logits.back() = std::log(12 * chance);
-            return logits;
-          }};
-}
-
 // Every reply is ten tokens and an end token, whatever the strategy.
 ToyModel EndingAfterTen(size_t prompt_length) {
   return {5, [random = ToyModel::Random(5, 1, 2), prompt_length](std::span<const Token> history) {

@@ -12,12 +12,25 @@ namespace decodelab {
 
 using Prompts = std::vector<std::vector<Token>>;
 
+// Its sequences end with this chance at each token, so their lengths are very uneven.
+inline ToyModel EndingWithChance(float chance, uint64_t seed) {
+  return {5, [random = ToyModel::Random(5, seed, 2), chance](std::span<const Token> history) {
+            std::vector<float> logits = random.Logits(history);
+            logits.back() = std::log(12 * chance);
+            return logits;
+          }};
+}
+
 // What the runners of one model have done, all together.
 struct Meter {
   std::mutex mutex;
   size_t cached = 0;  // Positions in memory now.
   size_t most_cached = 0;
   std::vector<size_t> batches;
+  // How often logits were waited for, and how often no later batch had been queued by then, so that
+  // a GPU would have been idle.
+  size_t waits = 0;
+  size_t idle_waits = 0;
 
   [[nodiscard]] size_t rows() const { return std::reduce(batches.begin(), batches.end()); }
 };
@@ -73,6 +86,22 @@ class MeteredRunner : public ModelRunner {
       to = std::ranges::copy(toy_.Logits(cache_[slot]->history), to).out;
     }
   }
+  // The logits arrive only when they are waited for.
+  [[nodiscard]] std::function<void()> StartLogits(std::span<const Slot> slots,
+                                                  std::span<float> out) override {
+    std::vector<float> logits(out.size());
+    Logits(slots, logits);
+    std::ranges::fill(out, NAN);
+    const std::scoped_lock lock(meter_.mutex);
+    return [&meter = meter_, logits, out, batches = meter_.batches.size(),
+            has_arrived = false]() mutable {
+      const std::scoped_lock waiting(meter.mutex);
+      if (std::exchange(has_arrived, true)) return;
+      std::ranges::copy(logits, out.begin());
+      ++meter.waits;
+      if (meter.batches.size() == batches) ++meter.idle_waits;
+    };
+  }
   [[nodiscard]] std::span<const float> Hidden(Slot slot) const override {
     return cache_[slot]->hidden;
   }
@@ -90,8 +119,8 @@ class MeteredRunner : public ModelRunner {
 
 class MeteredModel : public Model {
  public:
-  explicit MeteredModel(ToyModel toy, bool can_share = true)
-      : Model(toy.info()), toy_(std::move(toy)), can_share_(can_share) {}
+  explicit MeteredModel(ToyModel toy, bool can_share = true, bool queues_work = false)
+      : Model(InfoOf(toy, queues_work)), toy_(std::move(toy)), can_share_(can_share) {}
 
   [[nodiscard]] std::unique_ptr<ModelRunner> NewRunner(ThreadPool& /*pool*/) const override {
     return std::make_unique<MeteredRunner>(toy_, meter, can_share_);
@@ -100,6 +129,13 @@ class MeteredModel : public Model {
   mutable Meter meter;
 
  private:
+  static ModelInfo InfoOf(const ToyModel& toy, bool queues_work) {
+    ModelInfo info = toy.info();
+    info.queues_work = queues_work;
+    if (queues_work) info.gpu = GpuInfo{"Example"};
+    return info;
+  }
+
   ToyModel toy_;
   bool can_share_;
 };

@@ -94,7 +94,8 @@ void ThreadPool::Run(int workers, const std::function<void(int)>& work) {
   error.Rethrow();
 }
 
-void ThreadPool::For(size_t count, const std::function<void(size_t)>& body) {
+void ThreadPool::For(size_t count, const std::function<void(size_t)>& body,
+                     const std::function<void()>& first) {
   Loop loop{body, count};
   const bool shared = count > 1 && threads_ > 1;
   if (shared) {
@@ -104,6 +105,7 @@ void ThreadPool::For(size_t count, const std::function<void(size_t)>& body) {
     }
     Wake();
   }
+  if (first && !loop.error.Guard(first)) loop.next = count;
   loop.Work();
   if (shared) {
     {

@@ -19,8 +19,10 @@ class ThreadPool {
   // If the system will not start all the threads, nothing is run, and that is a UserError.
   void Run(int workers, const std::function<void(int)>& work);
 
-  // body(i) for each i below `count`, on this thread and on any that are helping.
-  void For(size_t count, const std::function<void(size_t)>& body);
+  // body(i) for each i below `count`, on this thread and on any that are helping. If there is a
+  // `first`, this thread does that while the others begin.
+  void For(size_t count, const std::function<void(size_t)>& body,
+           const std::function<void()>& first = {});
 
   // The same, but each thread goes through a range of its own in order, and only then helps with
   // the others' ranges.

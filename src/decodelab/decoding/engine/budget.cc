@@ -28,6 +28,7 @@ constexpr int64_t kSetBytesPerNode = 512;
 
 constexpr size_t kFewestBatchRows = 16;
 constexpr size_t kMostLogitRows = 192;
+constexpr size_t kMostLogitRowsFromGpu = 256;
 
 int64_t ProgramBytes(const ModelInfo& model) {
   const size_t more_tokens = std::max(model.vocabulary, kSmallVocabulary) - kSmallVocabulary;
@@ -39,8 +40,14 @@ int64_t ThreadBytes(const ModelInfo& model, const Resources& resources) {
   return resources.threads * each;
 }
 
-int64_t NodeBytes(const ModelInfo& model, const MemoryNeeds& needs) {
+// Without a cache, a position's outputs outlast the keys and values that they came from.
+bool KeepsHidden(const Resources& resources, const MemoryNeeds& needs) {
+  return needs.reads_hidden || !resources.kv_cache;
+}
+
+int64_t NodeBytes(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs) {
   return model.cost.position_bytes + kTreeBytesPerNode +
+         (KeepsHidden(resources, needs) ? model.kept_hidden_bytes : 0) +
          (needs.reads_history ? kHistoryBytesPerToken : 0);
 }
 
@@ -54,25 +61,33 @@ int64_t ResidentBytes(const ModelInfo& model, const Resources& resources, const 
   const size_t history_tokens = needs.reads_history ? resources.threads * needs.length : 0;
   return model.cost.fixed_bytes + ProgramBytes(model) + ThreadBytes(model, resources) +
          Times(history_tokens, kHistoryBytesPerToken) + DataBytes(needs, sets) +
-         sets.nodes * NodeBytes(model, needs);
+         sets.nodes * NodeBytes(model, resources, needs);
 }
 
 // With a large vocabulary and little memory, logits must not take the room that the cache needs to
 // fill a batch.
 size_t MostLogitRows(const ModelInfo& model, int64_t spare_bytes) {
   const int64_t rows = spare_bytes / 3 / Times(model.vocabulary, sizeof(float));
-  return std::clamp<int64_t>(rows, kFewestBatchRows, kMostLogitRows);
+  return std::clamp<int64_t>(rows, kFewestBatchRows,
+                             model.gpu ? kMostLogitRowsFromGpu : kMostLogitRows);
 }
 
+// Of one worker. If the model queues its work, one buffer fills while another is read.
 int64_t LogitBytes(const ModelInfo& model, const Budget& budget) {
-  return Times(budget.logit_rows * model.vocabulary, sizeof(float));
+  return Times(budget.logit_rows * model.vocabulary, sizeof(float)) * (model.queues_work ? 2 : 1);
+}
+
+// The workers take turns on a GPU, so only their logits need room for each.
+int64_t GpuWorkingBytes(const ModelInfo& model, const Budget& budget) {
+  return Times(budget.batch_rows, model.gpu.value().cost.row_bytes) + budget.pass_bytes +
+         budget.workers * LogitBytes(model, budget);
 }
 
 // For a backend that copies the cache for each pass. It gets a quarter of the spare memory, so that
 // long sequences still fill a batch: half for the copy, and half for TorchScript's temporary
 // tensors. Returns what is left for the cache.
-int64_t WidenPasses(int64_t spare_bytes, Budget& budget) {
-  if (budget.pass_bytes == 0) return spare_bytes;
+int64_t WidenPasses(const ModelInfo& model, int64_t spare_bytes, Budget& budget) {
+  if (!model.copies_whole_cache) return spare_bytes;
   const int64_t part = spare_bytes / 4;
   budget.pass_bytes += part / 2;
   return spare_bytes - part;
@@ -86,7 +101,8 @@ int64_t BatchBytes(const ModelInfo& model, const Resources& resources, const Bud
   // Logits from a GPU come into pinned memory, whose size is rounded up to a power of two.
   bytes += model.gpu ? LogitBytes(model, budget) : budget.pass_bytes;
   if (!resources.kv_cache) {  // A pass then holds whole prefixes for its duration.
-    bytes += Times(budget.batch_rows + length, model.cost.position_bytes + kTreeBytesPerNode);
+    bytes += Times(budget.batch_rows + length,
+                   model.cost.position_bytes + model.kept_hidden_bytes + kTreeBytesPerNode);
   }
   // Workers share the cache of a common start, but each has its own tree nodes for it.
   const int64_t copies_of_start = Times(length, kTreeBytesPerNode) * (budget.workers - 1);
@@ -122,7 +138,7 @@ Budget SmallestBatches(Budget budget) {
                               const MemoryNeeds& needs, int64_t total) {
   const std::string limit = FormatBytes(resources.memory_bytes);
   const auto [nodes, set_bytes] = needs.least;
-  const int64_t cache = nodes * NodeBytes(model, needs);
+  const int64_t cache = nodes * NodeBytes(model, resources, needs);
   const int64_t one_set = cache + set_bytes;
   if (needs.held_bytes > one_set && needs.held_bytes + set_bytes > kLeastDataBytes) {
     Refuse(
@@ -175,7 +191,7 @@ Budget DivideHostMemory(const ModelInfo& model, const Resources& resources,
   Budget budget = FullBatches(model, resources, needs);
   const int64_t least = HostBytes(model, resources, needs, SmallestBatches(budget), needs.least);
   if (least > resources.memory_bytes) RefuseNeeds(model, resources, needs, least);
-  const int64_t node_bytes = NodeBytes(model, needs);
+  const int64_t node_bytes = NodeBytes(model, resources, needs);
   const Memory reserved = ReservedForOneSet(needs, node_bytes, resources.memory_bytes - least);
   const int64_t spare = resources.memory_bytes - ResidentBytes(model, resources, needs, reserved);
 
@@ -186,7 +202,7 @@ Budget DivideHostMemory(const ModelInfo& model, const Resources& resources,
     // More workers are worth having only while the cache keeps most of the room.
   } while (batches > (budget.workers > 1 ? spare / 3 : spare) && ShrinkBatches(budget));
 
-  const int64_t left = model.gpu ? spare - batches : WidenPasses(spare - batches, budget);
+  const int64_t left = model.gpu ? spare - batches : WidenPasses(model, spare - batches, budget);
   const int64_t set_bytes_per_node =
       kSetBytesPerNode +
       Times(needs.visits, kVisitBytes) / std::max<int64_t>(1, needs.searched_nodes);
@@ -224,11 +240,14 @@ void FitOnGpu(const ModelInfo& model, const GpuInfo& gpu, const Resources& resou
     reserved = needs.least.nodes + spare / 2 / node_bytes;
   }
 
-  while (spare_with(budget, reserved) < 0 && ShrinkBatches(budget)) {
+  // Large batches are worth having only while the cache keeps most of the room.
+  const int64_t least_left = spare_with(SmallestBatches(budget), reserved) / 2;
+  while (spare_with(budget, reserved) < least_left && ShrinkBatches(budget)) {
     budget.logit_rows = std::min(budget.logit_rows, budget.batch_rows);
   }
-  const int64_t left = WidenPasses(spare_with(budget, reserved), budget);
+  const int64_t left = WidenPasses(model, spare_with(budget, reserved), budget);
   budget.nodes = std::min<size_t>(budget.nodes, reserved + left / node_bytes);
+  budget.idle_gpu_bytes = GpuWorkingBytes(model, budget);
 }
 
 // Names the limits under which the worst case fits.
@@ -262,6 +281,7 @@ void MemoryNeeds::Include(const GenerationConfig& config, size_t prompt_length) 
   length = std::max(length,
                     prompt_length + (config.within_prompt ? 0 : config.LimitAfter(prompt_length)));
   reads_history = reads_history || config.chain.reads_tokens();
+  reads_hidden = reads_hidden || config.strategy.needs_hidden;
   if (config.most_visits() > visits) {
     visits = config.most_visits();
     searched_nodes = prompt_length + config.Nodes(config.width, kLongLength);
@@ -271,6 +291,7 @@ void MemoryNeeds::Include(const GenerationConfig& config, size_t prompt_length) 
 Budget DivideMemory(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs) {
   Budget budget = DivideHostMemory(model, resources, needs);
   if (model.gpu) FitOnGpu(model, *model.gpu, resources, needs, budget);
+  budget.keeps_hidden = KeepsHidden(resources, needs);
   budget.remedy = Remedy(model, resources, needs);
   return budget;
 }
@@ -281,13 +302,12 @@ int64_t HostBytes(const ModelInfo& model, const Resources& resources, const Memo
          BatchBytes(model, resources, budget, needs.length);
 }
 
-// The workers take turns on a GPU, so only their logits need room for each.
+// The working memory counts twice, since as much again may lie idle in blocks of the wrong sizes.
 int64_t GpuBytes(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs,
                  const Budget& budget, int64_t nodes) {
   const MemoryCost& cost = model.gpu.value().cost;
   if (!resources.kv_cache) nodes += Times(budget.batch_rows + needs.length, budget.workers);
-  return cost.fixed_bytes + nodes * cost.position_bytes + Times(budget.batch_rows, cost.row_bytes) +
-         budget.pass_bytes + (budget.workers + 1) * LogitBytes(model, budget);
+  return cost.fixed_bytes + nodes * cost.position_bytes + 2 * GpuWorkingBytes(model, budget);
 }
 
 }  // namespace decodelab

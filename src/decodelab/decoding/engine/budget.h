@@ -15,13 +15,15 @@ namespace decodelab {
 struct Budget {
   int workers = 1;
   size_t batch_rows = 1;
-  size_t logit_rows = 1;  // Rows of logits held at once.
+  size_t logit_rows = 1;  // Rows of logits in one buffer.
   // `nodes` and `set_bytes` are for all workers together. One cannot be traded for the other,
   // because the cache's memory is not given back to the system while the model is loaded.
   size_t nodes = 0;
   int64_t set_bytes = std::numeric_limits<int64_t>::max();
-  int64_t pass_bytes = 0;  // For each runner, if it copies the cache for a pass.
-  std::string remedy{};    // What to tell the user if a set outgrows it.
+  int64_t pass_bytes = 0;      // For each runner, if it copies the cache for a pass.
+  int64_t idle_gpu_bytes = 0;  // These two are as in RunnerLimits.
+  bool keeps_hidden = true;
+  std::string remedy{};  // What to tell the user if a set outgrows it.
 };
 
 struct MemoryNeeds {
@@ -34,6 +36,7 @@ struct MemoryNeeds {
   Memory most{};
   size_t prompt_nodes = 0;     // How many of least.nodes are the prompt's.
   bool reads_history = false;  // Whether a transform reads the tokens before a position.
+  bool reads_hidden = false;   // Whether a strategy reads hidden vectors.
   size_t visits = 0;           // The largest most_visits.
   size_t searched_nodes = 0;   // About how much of the cache that search uses at once.
   size_t length = 0;  // Of the longest sequence with its prompt. The context may be far longer.

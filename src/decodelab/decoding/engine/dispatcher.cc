@@ -121,6 +121,11 @@ void Dispatcher::Demand(int worker, const Memory& needed) {
   if (running_.size() == 1 && starts_.DropUnused()) AnnounceChange();
 }
 
+bool Dispatcher::IsAlone(int worker) {
+  const std::scoped_lock lock(mutex_);
+  return accounts_[worker].jobs == running_.size();
+}
+
 bool Dispatcher::MustReturn(size_t number) {
   const std::scoped_lock lock(mutex_);
   return running_.size() > 1 && running_.rbegin()->first == number &&

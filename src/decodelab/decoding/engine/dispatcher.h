@@ -48,6 +48,8 @@ class Dispatcher {
   bool Hold(int worker, const Memory& planned, const Memory& used);
   // Says that a worker cannot go on until its share covers `needed`, of which it holds no more.
   void Demand(int worker, const Memory& needed);
+  // Whether no other worker has a job.
+  [[nodiscard]] bool IsAlone(int worker);
   // Whether this job is the youngest, and stands in the way of such a demand.
   [[nodiscard]] bool MustReturn(size_t number);
 

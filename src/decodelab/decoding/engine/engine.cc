@@ -13,22 +13,16 @@ namespace {
 // If more prefixes than this wait for one node, they are shared among threads.
 constexpr size_t kPrefixesPerTask = 128;
 
-// Calls body(part) on even parts of at most `most` items, as a small last one would be slow.
-template <class T, class F>
-void InParts(const std::vector<T>& items, size_t most, F body) {
-  const size_t parts = CeilDiv(items.size(), most);
-  for (size_t i = 0; i < parts; ++i) {
-    const size_t begin = items.size() * i / parts;
-    const size_t end = items.size() * (i + 1) / parts;
-    body(std::span(items).subspan(begin, end - begin));
-  }
-}
+// With fewer rows, choosing their tokens takes less time than reading the weights once more.
+constexpr size_t kFewestRowsToTakeTurns = 96;
 
 std::unique_ptr<ModelRunner> NewRunner(const Engine& engine, ThreadPool& thread_pool) {
   std::unique_ptr<ModelRunner> runner = engine.model.NewRunner(thread_pool);
-  runner->set_limits({engine.budget.nodes, engine.budget.pass_bytes});
+  const Budget& budget = engine.budget;
+  runner->set_limits({budget.nodes, budget.pass_bytes, budget.batch_rows, budget.idle_gpu_bytes,
+                      budget.keeps_hidden});
   if (engine.kv_cache) return runner;
-  return WithoutCache(std::move(runner), engine.budget.batch_rows);
+  return WithoutCache(std::move(runner), budget.batch_rows);
 }
 
 struct SharedByWorkers {
@@ -46,6 +40,7 @@ class Worker {
   Worker(SharedByWorkers& shared, int index)
       : shared_(shared),
         engine_(shared.engine),
+        index_(index),
         runner_(NewRunner(engine_, shared.thread_pool)),
         prompts_(*runner_),
         scheduler_(engine_, shared.dispatcher, index, *runner_, prompts_),
@@ -55,7 +50,7 @@ class Worker {
     Dispatcher& dispatcher = shared_.dispatcher;
     while (!dispatcher.aborted()) {
       const uint64_t seen = dispatcher.changes();
-      const std::optional<Step> step = scheduler_.Plan();
+      std::optional<Step> step = scheduler_.Plan();
       if (!step) break;
       if (step->new_slots.empty() && step->waiting.empty()) {
         dispatcher.HelpUntilChange(seen);
@@ -67,47 +62,93 @@ class Worker {
   }
 
  private:
-  void RunStep(const Step& step) {
+  // A stage whose logits have been asked for.
+  struct StartedStage {
+    std::span<const WaitingNode> nodes{};
+    std::span<const float> logits{};
+    std::function<void()> wait{};
+  };
+
+  void RunStep(Step& step) {
     // A step can take seconds, so its effort is reported as its batches finish.
-    const double effort_per_row =
+    effort_per_row_ =
         step.effort / static_cast<double>(step.new_slots.size() + step.waiting.size());
-    InParts(step.new_slots, engine_.budget.batch_rows, [&](std::span<const Slot> batch) {
-      runner_->Compute(batch);
-      if (prompts_.Publish(batch)) shared_.dispatcher.AnnounceChange();
-      Report({.effort = effort_per_row * static_cast<double>(batch.size())});
-    });
     histories_.StartStep();
-    InParts(step.waiting, engine_.budget.logit_rows, [&](std::span<const WaitingNode> batch) {
-      Visit(batch);
-      Report({.visited_rows = std::ssize(batch),
-              .effort = effort_per_row * static_cast<double>(batch.size())});
-    });
+    if (overlaps_) {
+      RunOverlapping(step);
+    } else {
+      for (const Stage& stage : CutIntoStages(step, engine_.budget, /*takes_turns=*/false)) {
+        Visit(Start(stage));
+      }
+    }
     // A strategy touches nothing but its own set, so sets resume in parallel.
     shared_.thread_pool.For(step.sets.size(), [&](size_t i) { step.sets[i]->Resume(); });
     scheduler_.RetireSetsAndJobs();
     Report(scheduler_.TakeWork() += {.steps = 1});
   }
 
-  void Visit(std::span<const WaitingNode> batch) {
+  // While other threads visit one stage, this one queues the next. If no other worker would keep
+  // the GPU busy during the last, it queues the first stage of the next step.
+  void RunOverlapping(Step& step) {
+    const bool takes_turns = step.is_long && step.waiting.size() >= kFewestRowsToTakeTurns &&
+                             shared_.dispatcher.IsAlone(index_);
+    const std::vector<Stage> stages = CutIntoStages(step, engine_.budget, takes_turns);
+    StartedStage started = Start(stages[0]);
+    for (const Stage& stage : std::span(stages).subspan(1)) {
+      StartedStage next;
+      Visit(started, [&] { next = Start(stage); });
+      started = std::move(next);
+    }
+    Visit(started, [&] {
+      if (!takes_turns) return;
+      const std::vector<Slot> slots = scheduler_.AllocateSuccessors(stages[0].nodes);
+      for (const auto batch : EvenParts<Slot>(slots, engine_.budget.batch_rows)) {
+        runner_->Compute(batch);
+      }
+    });
+  }
+
+  StartedStage Start(const Stage& stage) {
+    for (const std::span<const Slot> batch : stage.batches) {
+      runner_->Compute(batch);
+      if (prompts_.Publish(batch)) shared_.dispatcher.AnnounceChange();
+      Report({.effort = effort_per_row_ * static_cast<double>(batch.size())});
+    }
+    if (stage.nodes.empty()) return {};
+    std::vector<Slot> slots;
+    for (const WaitingNode& each : stage.nodes) slots.push_back(each.node->slot);
+    if (overlaps_) std::swap(logits_, other_logits_);
+    const std::span logits(logits_.get(), slots.size() * engine_.model.info().vocabulary);
+    return {stage.nodes, logits, runner_->StartLogits(slots, logits)};
+  }
+
+  // This thread does `meanwhile`, and then joins in.
+  void Visit(const StartedStage& stage, const std::function<void()>& meanwhile = {}) {
     struct VisitTask {
       size_t row;
       std::span<const WaitingPrefix> prefixes;
     };
-    std::vector<Slot> slots;
     std::vector<VisitTask> tasks;
-    for (size_t row = 0; row < batch.size(); ++row) {
-      slots.push_back(batch[row].node->slot);
-      InParts(batch[row].prefixes, kPrefixesPerTask,
-              [&](std::span<const WaitingPrefix> prefixes) { tasks.push_back({row, prefixes}); });
+    for (size_t row = 0; row < stage.nodes.size(); ++row) {
+      for (const auto part :
+           EvenParts<WaitingPrefix>(stage.nodes[row].prefixes, kPrefixesPerTask)) {
+        tasks.push_back({row, part});
+      }
     }
-    const ModelInfo& info = engine_.model.info();
-    const std::span logits(logits_.get(), batch.size() * info.vocabulary);
-    runner_->Logits(slots, logits);
-    shared_.thread_pool.For(tasks.size(), [&](size_t i) {
+    const size_t vocabulary = engine_.model.info().vocabulary;
+    const auto visit = [&](size_t i) {
       const auto& [row, prefixes] = tasks[i];
-      VisitNode(*batch[row].node, logits.subspan(row * info.vocabulary, info.vocabulary), prefixes,
-                *runner_, histories_);
-    });
+      stage.wait();
+      VisitNode(*stage.nodes[row].node, stage.logits.subspan(row * vocabulary, vocabulary),
+                prefixes, *runner_, histories_);
+    };
+    shared_.thread_pool.For(tasks.size(), visit, meanwhile);
+    Report({.visited_rows = std::ssize(stage.nodes),
+            .effort = effort_per_row_ * static_cast<double>(stage.nodes.size())});
+  }
+
+  [[nodiscard]] std::shared_ptr<float[]> NewLogitBuffer() const {
+    return runner_->NewLogitBuffer(engine_.budget.logit_rows * engine_.model.info().vocabulary);
   }
 
   // on_progress may write to a disk, so a worker goes on without it if another is there already.
@@ -126,13 +167,17 @@ class Worker {
 
   SharedByWorkers& shared_;
   const Engine& engine_;
+  int index_;
   std::unique_ptr<ModelRunner> runner_;
   // These two come after the runner, to which they release their slots.
   PromptCache prompts_;
   Scheduler scheduler_;
   HistoryPool histories_;
-  std::shared_ptr<float[]> logits_ =  // [logit_rows][vocabulary]
-      runner_->NewLogitBuffer(engine_.budget.logit_rows * engine_.model.info().vocabulary);
+  // Hidden vectors are fetched as soon as they are computed, which leaves nothing to overlap.
+  bool overlaps_ = engine_.model.info().queues_work && !engine_.budget.keeps_hidden;
+  std::shared_ptr<float[]> logits_ = NewLogitBuffer();  // [logit_rows][vocabulary]
+  std::shared_ptr<float[]> other_logits_ = overlaps_ ? NewLogitBuffer() : nullptr;
+  double effort_per_row_ = 0;
   int64_t reported_rows_ = 0;
 };
 

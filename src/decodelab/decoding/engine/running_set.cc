@@ -95,6 +95,14 @@ void RunningSet::Resolve() {
   }
 }
 
+void RunningSet::AllocateSuccessor(size_t index, std::vector<Slot>& slots) const {
+  if (waiting_->successor == nullptr) return;
+  const Prefix::State& next = (*waiting_->successor)(index).state();
+  if (next.finish) return;
+  next.node = tree_.Descend(waiting()[index].state().node, {&next.last->candidate.token, 1});
+  tree_.Allocate(*next.node, slots);
+}
+
 double RunningSet::RecordStep() {
   for (const Prefix& prefix : granted()) {
     if (prefix.length() > 0) visited_.push_back(prefix.id());

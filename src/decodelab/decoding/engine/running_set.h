@@ -23,6 +23,9 @@ class RunningSet : public Search {
   void Grant(size_t count) { waiting_->granted = count; }
   // Finds or makes the nodes of the granted prefixes.
   void Resolve();
+  // Once waiting()[index] has been visited: if the strategy has said which prefix it will want
+  // next, gives that a slot, and appends it if it is new. Other prefixes may be visited meanwhile.
+  void AllocateSuccessor(size_t index, std::vector<Slot>& slots) const;
   // Notes that the granted prefixes are being visited, and returns the effort of that.
   double RecordStep();
   // Gives its request back, to be started again or given up. The set cannot go on after that.

@@ -45,7 +45,7 @@ std::optional<Step> Scheduler::Plan() {
   if (jobs_.empty()) return std::nullopt;
   ReturnIdleJobs(draft);
 
-  Step step;
+  Step step{.is_long = draft.selection.has_long()};
   if (!MakeRoom(draft)) return step;
   for (RunningJob& job : jobs_) AddToStep(job, step);
   return step;

@@ -8,22 +8,9 @@
 #include "decodelab/decoding/engine/effort_forecast.h"
 #include "decodelab/decoding/engine/engine.h"
 #include "decodelab/decoding/engine/selection.h"
-#include "decodelab/decoding/engine/visit.h"
+#include "decodelab/decoding/engine/step.h"
 
 namespace decodelab {
-
-// A node whose logits are wanted, with the prefixes that want them.
-struct WaitingNode {
-  const Node* node;
-  std::vector<WaitingPrefix> prefixes{};
-};
-
-struct Step {
-  std::vector<Slot> new_slots;  // Still to be computed, parents first.
-  std::vector<WaitingNode> waiting;
-  std::vector<RunningSet*> sets;  // To be resumed afterwards.
-  double effort = 0;
-};
 
 class Scheduler {
  public:
@@ -33,6 +20,9 @@ class Scheduler {
   // An empty step means that the worker must wait for a change at the dispatcher. Any other must be
   // run at once. There is none if no job is left.
   std::optional<Step> Plan();
+  // While the step runs: gives slots to what is known to follow these visited nodes, if there is
+  // room for it. The slots must be computed at once.
+  std::vector<Slot> AllocateSuccessors(std::span<const WaitingNode> visited);
   // Drops the sets and the jobs that are done.
   void RetireSetsAndJobs();
   // How the totals of its sets have changed since the last call.
@@ -74,6 +64,7 @@ class Scheduler {
   ModelRunner& runner_;
   PromptCache& prompts_;
   std::list<RunningJob> jobs_;  // The oldest first.
+  Memory planned_;              // By the latest step.
   RowForecast rows_;
   LengthForecast lengths_;
   EffortForecast efforts_;

@@ -77,7 +77,8 @@ bool Scheduler::MakeRoom(const Draft& draft) {
   // The budget has room for the largest set, but not always for its job's requests as well.
   if (jobs_.size() == 1) used.bytes = std::min(used.bytes, dispatcher_.total().bytes);
   if (share.Covers(used)) {
-    return dispatcher_.Hold(worker_, {draft.expected_nodes, draft.planned_bytes}, used);
+    planned_ = {draft.expected_nodes, draft.planned_bytes};
+    return dispatcher_.Hold(worker_, planned_, used);
   }
   if (prompts_.DropKept()) {
     dispatcher_.AnnounceChange();
@@ -85,6 +86,17 @@ bool Scheduler::MakeRoom(const Draft& draft) {
     dispatcher_.Demand(worker_, used);
   }
   return false;
+}
+
+std::vector<Slot> Scheduler::AllocateSuccessors(std::span<const WaitingNode> visited) {
+  Memory used = Used();
+  for (const WaitingNode& each : visited) used.nodes += std::ssize(each.prefixes);
+  std::vector<Slot> slots;
+  if (!dispatcher_.Share().Covers(used) || !dispatcher_.Hold(worker_, planned_, used)) return slots;
+  for (const WaitingNode& each : visited) {
+    for (const auto& [set, index] : each.prefixes) set->AllocateSuccessor(index, slots);
+  }
+  return slots;
 }
 
 // The youngest jobs lose their nodes first. Each eviction walks whole trees, so it frees more than

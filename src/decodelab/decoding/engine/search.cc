@@ -58,7 +58,9 @@ Task<Prefixes> Search::Unroll(size_t count, Step step) {
     const Visitor visitor = [&](size_t j, const Distribution& distribution) {
       sequences[live[j]] = Extend(prefixes[j], step(live[j], prefixes[j], distribution));
     };
-    const size_t visited = co_await Visit(*this, prefixes, visitor, /*is_divisible=*/true);
+    const Successor successor = [&](size_t j) -> const Prefix& { return sequences[live[j]]; };
+    const size_t visited =
+        co_await Visit(*this, prefixes, visitor, /*is_divisible=*/true, &successor);
 
     const auto has_ended = [&](size_t i) { return sequences[i].finished(); };
     if (started == count && std::ranges::all_of(live, has_ended)) co_return sequences;

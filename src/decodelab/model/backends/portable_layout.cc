@@ -1,27 +1,29 @@
 #include "decodelab/model/backends/portable_layout.h"
 
-#include <set>
+#include <algorithm>
+
+#include "decodelab/model/backends/cpu/kernels/attention.h"
+#include "decodelab/model/backends/cpu/kernels/product.h"
 
 namespace decodelab {
 namespace {
 
 constexpr int64_t kFloatBytes = sizeof(float);
-// While one worker's batch is on the GPU, the others choose tokens and plan their next ones.
-constexpr int kGpuWorkers = 4;
+// While one worker's batch is on the GPU, the other chooses tokens and plans its next one. More
+// would only make the batches smaller.
+constexpr int kGpuWorkers = 2;
 
-// The weights as they are held: in the types of their stacks, and with zeros for missing biases.
+// The weights as they are held: in the types of their stacks, and on a CPU packed.
 int64_t HeldBytes(const StoredWeights& weights, Precision precision) {
   std::map<std::string, MatrixStack> stacks = LayerMatrices(weights);
-  stacks["embedding"] = {&weights.embedding};
-  if (weights.head) stacks["head"] = {&*weights.head};
-  size_t bytes = weights.Bytes() - weights.MatrixBytes();
+  stacks["embedding"] = {weights.embedding};
+  if (weights.head) stacks["head"] = {*weights.head};
+  size_t floats = 0;
   for (const auto& [name, stack] : stacks) {
-    const size_t element_bytes = BytesOf(HeldType(stack, precision));
-    for (const StoredLinear* matrix : stack) {
-      bytes += matrix->outputs() * (matrix->inputs * element_bytes + sizeof(float));
-    }
+    const NumberType type = HeldType(stack, precision);
+    floats += stack.size() * PackedWeights::Floats(type, stack[0].inputs, stack[0].outputs());
   }
-  return static_cast<int64_t>(bytes);
+  return weights.Bytes() - weights.MatrixBytes() + static_cast<int64_t>(floats) * kFloatBytes;
 }
 
 // Charges `needs` to the memory in which the model runs, and LibTorch itself to the host's.
@@ -30,7 +32,7 @@ void ChargeModel(const MemoryCost& needs, ModelInfo& info) {
   constexpr int64_t kGpuLibraryBytes = 1536 << 20;
   constexpr int64_t kGpuWorkspaceBytes = 33 << 20;  // cuBLAS has one for each thread.
   constexpr size_t kGpuFullBatch = 512;
-  info.pass_bytes = 192 << 20;
+  info.pass_bytes = kLeastPassBytes;
   info.most_runners = 1;  // LibTorch has threads of its own, so workers would compete.
   if (info.gpu) {
     info.gpu->cost = needs;
@@ -46,58 +48,84 @@ void ChargeModel(const MemoryCost& needs, ModelInfo& info) {
 }  // namespace
 
 std::map<std::string, MatrixStack> LayerMatrices(const StoredWeights& weights) {
-  std::map<std::string, MatrixStack> stacks{{"gate", {}}};
+  std::map<std::string, MatrixStack> stacks;
   for (const StoredLayer& layer : weights.layers) {
-    stacks["qkv"].push_back(&layer.qkv);
-    stacks["attention_out"].push_back(&layer.attention_out);
-    if (layer.gate) stacks["gate"].push_back(&*layer.gate);
-    stacks["up"].push_back(&layer.up);
-    stacks["down"].push_back(&layer.down);
+    stacks["qkv"].push_back(layer.qkv);
+    stacks["attention_out"].push_back(layer.attention_out);
+    std::vector<StoredOutputs>& up = stacks["up"].emplace_back(layer.up).parts;
+    if (layer.gate) up.insert(up.begin(), layer.gate->parts.begin(), layer.gate->parts.end());
+    stacks["down"].push_back(layer.down);
   }
   return stacks;
 }
 
 NumberType HeldType(const MatrixStack& stack, Precision precision) {
   if (precision == Precision::kBfloat16) return NumberType::kBfloat16;
-  for (const StoredLinear* matrix : stack) {
-    if (matrix->type() != stack[0]->type()) return NumberType::kFloat32;
+  for (const StoredLinear& matrix : stack) {
+    if (matrix.type() != stack[0].type()) return NumberType::kFloat32;
   }
-  return stack.empty() ? NumberType::kFloat32 : stack[0]->type();
+  return stack[0].type();
 }
 
-// A key takes three times its size, since it is gathered with its value and may be widened. Each
-// size of window has a mask, with a row for each head that shares a key, and one more mask's worth
-// of memory is needed while they are made.
-AttentionCost AttentionCostOf(const Architecture& architecture) {
-  constexpr size_t kIndexBytes = 64;
-  std::set<size_t> windows;
-  for (const LayerAttention& layer : architecture.layers) windows.insert(layer.window);
-  const size_t masks = (windows.size() + 1) * (architecture.heads / architecture.kv_heads);
-  return {
-      .key_bytes = static_cast<int64_t>(3 * architecture.key_width() * sizeof(float) + kIndexBytes),
-      .pair_bytes = static_cast<int64_t>(masks * sizeof(float))};
+HeadShape HeadShapeOf(const Architecture& architecture) {
+  const CachedHead head{NumberType::kFloat32, architecture.head_size};
+  return {static_cast<int64_t>(architecture.heads), static_cast<int64_t>(architecture.kv_heads),
+          static_cast<int64_t>(head.padded())};
+}
+
+// A key is gathered with its value, into a buffer that may be twice as large as is needed. A pair
+// has its queries, its outputs twice, and a few numbers for each head with which to merge those.
+RunCost RunCostOf(const HeadShape& shape, int64_t number_bytes) {
+  constexpr int64_t kBytesToMerge = 64;
+  return {.key_bytes = 4 * shape.kv_heads * shape.size * number_bytes,
+          .pair_bytes = shape.heads * (3 * shape.size * number_bytes + kBytesToMerge)};
+}
+
+// A key takes three times its size, since it is gathered with its value and may be widened. The
+// mask has a row for each head that shares a key, and takes twice its size while it is made.
+GatheringCost GatheringCostOf(const HeadShape& shape) {
+  constexpr int64_t kIndexBytes = 64;
+  return {.key_bytes = 3 * shape.kv_heads * shape.size * kFloatBytes + kIndexBytes,
+          .pair_bytes = 2 * shape.heads / shape.kv_heads * kFloatBytes};
 }
 
 void SetPortableMemory(const Architecture& architecture, const StoredWeights& weights,
                        Precision precision, NumberType kv_type, ModelInfo& info) {
+  constexpr int64_t kHostBytesOfPosition =
+      256;  // Its Place, and the pool's record of what is free.
   const Architecture& a = architecture;
-  const auto layer_bytes = static_cast<int64_t>(2 * a.key_width() * BytesOf(kv_type));
-  const auto hidden_bytes = static_cast<int64_t>(a.width) * kFloatBytes;
-  // Each operator makes a new tensor, and the queries are padded to whole groups.
-  const auto row_floats = static_cast<int64_t>(6 * a.width + 12 * a.qkv_width() + 5 * a.inner);
-  const int64_t widened_bytes = 2 * WidenedAtOnce(info.gpu.has_value()) * kFloatBytes;
+  const HeadShape shape = HeadShapeOf(a);
+  const auto number_bytes = static_cast<int64_t>(BytesOf(kv_type));
+  const int64_t layer_bytes = 2 * shape.kv_heads * shape.size * number_bytes;
+  // Each operator makes a new tensor.
+  const auto row_floats =
+      static_cast<int64_t>((6 + kRecentBatches) * a.width + 12 * a.qkv_width() + 5 * a.inner);
+  const int64_t widened_bytes = WidenedAtOnce(info.gpu.has_value()) * kFloatBytes;
   // While the cache grows, one layer of it is held twice.
   ChargeModel({.fixed_bytes = HeldBytes(weights, precision) + widened_bytes,
-               .position_bytes = (std::ssize(a.layers) + 1) * layer_bytes + 2 * hidden_bytes,
+               .position_bytes = PlacesFor((std::ssize(a.layers) + 1) * layer_bytes),
                .row_bytes = row_floats * kFloatBytes},
               info);
-  info.cost.position_bytes += hidden_bytes;  // A strategy may ask for a copy.
-  info.row_position_bytes = sizeof(Slot);
-  const AttentionCost attention = AttentionCostOf(a);
-  const int64_t group_key_bytes =
-      attention.key_bytes + static_cast<int64_t>(kMostRowsInGroup) * attention.pair_bytes;
-  info.pass_position_bytes = 2 * group_key_bytes;
-  if (info.gpu) info.most_runners = kGpuWorkers;
+  info.cost.position_bytes += kHostBytesOfPosition;
+  info.kept_hidden_bytes = static_cast<int64_t>(a.width) * kFloatBytes;
+  info.row_position_bytes = sizeof(PlaceRun);  // At worst, each position is a run of its own.
+
+  // A pass has room for one row in place, or for one group of the reference.
+  const RunCost in_place = RunCostOf(shape, info.gpu ? number_bytes : kFloatBytes);
+  const GatheringCost reference = GatheringCostOf(shape);
+  info.pass_position_bytes = std::max(
+      in_place.key_bytes + in_place.pair_bytes / kShortestRunInPlace,
+      2 * (reference.key_bytes + static_cast<int64_t>(kMostRowsInGroup) * reference.pair_bytes));
+  if (!info.gpu) return;
+
+  // On a GPU it also has room for a full batch of long branches, since a second one takes more
+  // operators. Each has its first few positions gathered.
+  constexpr int64_t kPartsOfLongBranch = 12;
+  const int64_t branch_bytes =
+      kShortestRunInPlace * in_place.key_bytes + kPartsOfLongBranch * in_place.pair_bytes;
+  info.pass_bytes = std::max(info.pass_bytes, static_cast<int64_t>(info.full_batch) * branch_bytes);
+  info.most_runners = kGpuWorkers;
+  info.queues_work = true;
 }
 
 void SetScriptMemory(int64_t weight_bytes, int64_t cache_bytes, int64_t head_floats,
@@ -109,6 +137,7 @@ void SetScriptMemory(int64_t weight_bytes, int64_t cache_bytes, int64_t head_flo
   // A pass's outputs come back from a GPU whole.
   if (info.gpu) info.cost.row_bytes = head_floats * kFloatBytes;
   info.pass_position_bytes = kCopiesOfPast * cache_bytes;
+  info.copies_whole_cache = true;
   info.shares_positions = false;
 }
 

@@ -12,8 +12,9 @@ namespace {
 constexpr size_t kKeyAlignment = 16;
 
 struct SortedRow {
-  std::vector<Slot> path;
-  size_t shared = 0;  // How much of its path it has in common with the row before it.
+  int64_t index;              // In the batch.
+  std::vector<int32_t> path;  // The place of each position.
+  size_t shared = 0;          // How much of its path it has in common with the row before it.
 };
 
 struct RowGroup {
@@ -21,13 +22,19 @@ struct RowGroup {
   size_t keys = 0;
 };
 
-std::vector<SortedRow> DepthFirst(std::vector<std::vector<Slot>> paths) {
-  std::ranges::sort(paths);
+std::vector<SortedRow> DepthFirst(std::span<const PlacePath> paths) {
   std::vector<SortedRow> rows;
-  for (std::vector<Slot>& path : paths) {
-    size_t shared = 0;
-    if (!rows.empty()) shared = std::ranges::mismatch(path, rows.back().path).in1 - path.begin();
-    rows.push_back({std::move(path), shared});
+  for (const PlacePath& path : paths) {
+    std::vector<int32_t> places;
+    for (const PlaceRun& run : path) {
+      for (int32_t place = run.begin; place < run.end; ++place) places.push_back(place);
+    }
+    rows.push_back({std::ssize(rows), std::move(places)});
+  }
+  std::ranges::sort(rows, {}, &SortedRow::path);
+  for (size_t r = 1; r < rows.size(); ++r) {
+    const std::vector<int32_t>& path = rows[r].path;
+    rows[r].shared = std::ranges::mismatch(path, rows[r - 1].path).in1 - path.begin();
   }
   return rows;
 }
@@ -56,22 +63,25 @@ void AddGroup(const RowGroup& group, size_t members, size_t keys, TreePass& pass
   const size_t end_of_keys = pass.keys.size() + keys;
   std::vector<size_t> keys_of_path;  // Indices in pass.keys, for the latest row.
   for (const SortedRow& row : group.rows) {
-    const auto index = std::ssize(pass.rows);
-    pass.rows.push_back(row.path.back());
+    const auto index = static_cast<int32_t>(pass.rows.size());
+    pass.rows.push_back(row.index);
+    pass.positions.push_back(std::ssize(row.path) - 1);
     pass.member_of.push_back(std::ssize(pass.members));
     pass.members.push_back(index);
 
     keys_of_path.resize(std::min(keys_of_path.size(), row.shared));
     for (const size_t key : keys_of_path) pass.last_descendant[key] = index;
-    for (const Slot slot : std::span(row.path).subspan(keys_of_path.size())) {
+    for (const int32_t place : std::span(row.path).subspan(keys_of_path.size())) {
+      pass.key_positions.push_back(static_cast<int32_t>(keys_of_path.size()));
       keys_of_path.push_back(pass.keys.size());
-      pass.keys.push_back(slot);
+      pass.keys.push_back(place);
       pass.first_descendant.push_back(index);
       pass.last_descendant.push_back(index);
     }
   }
   pass.members.resize(end_of_members, std::ssize(pass.rows) - 1);
-  pass.keys.resize(end_of_keys, pass.rows.back());
+  pass.keys.resize(end_of_keys, group.rows.back().path.back());
+  pass.key_positions.resize(end_of_keys, 0);
   pass.first_descendant.resize(end_of_keys, 0);
   pass.last_descendant.resize(end_of_keys, -1);
   ++pass.groups;
@@ -79,10 +89,10 @@ void AddGroup(const RowGroup& group, size_t members, size_t keys, TreePass& pass
 
 }  // namespace
 
-std::vector<TreePass> PlanTreePasses(std::vector<std::vector<Slot>> paths, AttentionCost cost,
+std::vector<TreePass> PlanTreePasses(std::span<const PlacePath> paths, GatheringCost cost,
                                      int64_t most_bytes) {
   if (paths.empty()) return {};
-  const std::vector<SortedRow> rows = DepthFirst(std::move(paths));
+  const std::vector<SortedRow> rows = DepthFirst(paths);
   // All groups are padded to the largest, so none may be much larger than the average.
   const size_t fewest_groups = CutIntoGroups(rows, kMostRowsInGroup).size();
   const size_t most_rows = std::min(kMostRowsInGroup, CeilDiv(2 * rows.size(), fewest_groups));

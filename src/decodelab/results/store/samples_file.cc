@@ -127,7 +127,8 @@ void ForEachLineOfPrompts(const SetIndex& index, const StoreReader& store,
   }
 }
 
-// Returns the origins of the stored sets, and warns if those of one precision have several.
+// Returns the origins of the stored sets. It warns if those of one precision have several, or if
+// one has failed its check.
 Strings CheckOrigins(const SetIndex& index, const StoreReader& store) {
   std::set<std::string> all;
   std::map<Precisions, std::set<std::string>> by_precision;
@@ -142,6 +143,14 @@ Strings CheckOrigins(const SetIndex& index, const StoreReader& store) {
   if (std::ranges::any_of(by_precision, [](const auto& each) { return each.second.size() > 1; })) {
     Warn(fmt::format("these results mix builds, backends or CPUs, which agree only to rounding: {}",
                      fmt::join(all, "; ")));
+  }
+  for (const std::string& origin : all) {
+    if (origin.find(kAfterFailedCheck) == std::string::npos) continue;
+    Warn(
+        fmt::format("a fused kernel for attention failed its check, so the slower reference made "
+                    "these results, "
+                    "which are right: {}",
+                    origin));
   }
   return {all.begin(), all.end()};
 }

@@ -19,6 +19,9 @@ namespace decodelab {
 // The format of results folders that this program writes. upgrade.h opens the earlier ones.
 constexpr int kFormatVersion = 3;
 
+// An origin has these words if its backend found a kernel to be wrong.
+constexpr const char* kAfterFailedCheck = " with the reference for attention";
+
 // Reads the sets that the folder had when the reader was made. A damaged record counts as missing.
 class StoreReader {
  public:

@@ -1,143 +1,161 @@
-// The portable backend's runner, driven directly and with its operators counted.
-#include <ATen/record_function.h>
-
-#include <set>
-
+// The portable backend's runner against the tuned one's, with each way of computing attention.
+#include "decodelab/base/system/log.h"
 #include "decodelab/model/open/source.h"
 #include "decodelab/run/scoring/scoring.h"
-#include "tiny_checkpoint.h"
+#include "model/backends/torch/llama_checkpoint.h"
+#include "model/backends/torch/stand_ins.h"
 
 namespace decodelab {
 namespace {
 
-constexpr size_t kVocabulary = 258;
+constexpr size_t kVocabulary = LlamaSizes().vocabulary;
 
-// The operators that this thread calls while it exists, without those that they call in turn.
-class OperatorCount {
- public:
-  OperatorCount()
-      : handle_(at::addThreadLocalCallback(
-            at::RecordFunctionCallback(Enter, Leave).scopes({at::RecordScope::FUNCTION}))) {
-    counts.clear();
-  }
-  OperatorCount(const OperatorCount&) = delete;
-  OperatorCount& operator=(const OperatorCount&) = delete;
-  ~OperatorCount() { at::removeCallback(handle_); }
-
-  static inline std::map<std::string, int> counts;
-
- private:
-  static std::unique_ptr<at::ObserverContext> Enter(const at::RecordFunction& call) {
-    if (depth++ == 0) ++counts[call.name()];
-    return nullptr;
-  }
-  static void Leave(const at::RecordFunction& /*call*/, at::ObserverContext* /*context*/) {
-    --depth;
-  }
-
-  static inline int depth = 0;
-  at::CallbackHandle handle_;
-};
+std::shared_ptr<const Model> LoadOn(const LlamaCheckpoint& checkpoint, const std::string& backend,
+                                    const Precisions& precisions = {}) {
+  const Resources resources = ResolveResources({.threads = 1, .backend = backend});
+  return OpenModel(checkpoint.path(), "", resources, precisions)->Load();
+}
 
 // The same slots in a runner of each backend.
-class Portable : public testing::Test {
- protected:
-  Portable() { portable_->set_limits({1 << 20, portable_model_->info().pass_bytes}); }
+class Twins {
+ public:
+  explicit Twins(const Precisions& precisions = {})
+      : portable_model(LoadOn(checkpoint, "portable", precisions)) {
+    portable->set_limits(limits);
+  }
 
   Slot Add(Slot parent) {
-    const auto token = static_cast<Token>(random_() % kVocabulary);
-    const Slot slot = tuned_->Add(parent, token);
-    EXPECT_EQ(portable_->Add(parent, token), slot);
+    const auto token = static_cast<Token>(random() % kVocabulary);
+    const Slot slot = tuned->Add(parent, token);
+    EXPECT_EQ(portable->Add(parent, token), slot);
     return slot;
+  }
+  void Release(Slot slot) const {
+    tuned->Release(slot);
+    portable->Release(slot);
+  }
+  void Compute(const std::vector<Slot>& slots) {
+    tuned->Compute(slots);
+    portable->Compute(slots);
+    CompareLogits(slots);
+  }
+  void CompareLogits(const std::vector<Slot>& slots) {
+    std::vector<float> expected(slots.size() * kVocabulary);
+    std::vector<float> logits(expected.size());
+    tuned->Logits(slots, expected);
+    portable->Logits(slots, logits);
+    for (size_t i = 0; i < logits.size(); ++i) {
+      const float error = std::abs(logits[i] - expected[i]);
+      largest_error = std::isnan(error) ? INFINITY : std::max(largest_error, error);
+    }
   }
 
   // Returns its last slot.
-  Slot ComputeChain(size_t length) {
+  Slot ComputePrompt(size_t length) {
     std::vector<Slot> chain{Add(kNoSlot)};
     while (chain.size() < length) chain.push_back(Add(chain.back()));
-    tuned_->Compute(chain);
-    portable_->Compute(chain);
+    Compute(chain);
     return chain.back();
   }
 
-  // Returns the operators of the portable runner's pass.
-  std::map<std::string, int> ComputeAndCompare(const std::vector<Slot>& slots) {
-    tuned_->Compute(slots);
-    {
-      const OperatorCount count;
-      portable_->Compute(slots);
+  // Some sequences grow long, and a beam beside them forks at every step.
+  void GrowBranchesAndBeam(int steps) {
+    std::vector<Slot> tips(12, ComputePrompt(150));
+    for (int step = 0; step < steps; ++step) {
+      const std::vector<Slot> parents = tips;
+      for (size_t i = 0; i < tips.size(); ++i) tips[i] = Add(parents[i < 6 ? i : 6 + random() % 6]);
+      Compute(tips);
     }
-    std::vector<float> expected(slots.size() * kVocabulary);
-    std::vector<float> logits(expected.size());
-    tuned_->Logits(slots, expected);
-    portable_->Logits(slots, logits);
-    EXPECT_THAT(logits, testing::Pointwise(testing::FloatNear(1e-3), expected));
-    const std::span<const float> hidden = portable_->Hidden(slots.back());
-    EXPECT_THAT(std::vector(hidden.begin(), hidden.end()),
-                testing::Pointwise(testing::FloatNear(1e-3), tuned_->Hidden(slots.back())));
-    return OperatorCount::counts;
   }
 
-  std::shared_ptr<const Model> Load(const std::string& backend) const {
-    return OpenModel(checkpoint_.path(), "", ResolveResources({.threads = 1, .backend = backend}))
-        ->Load();
-  }
-
-  // NOLINTBEGIN(readability-identifier-naming): they are private to each test.
-  std::mt19937_64 random_ = Seeded(4);
-  TinyCheckpoint checkpoint_{1024};
-  ThreadPool thread_pool_{1};
-  std::shared_ptr<const Model> tuned_model_ = Load("tuned");
-  std::shared_ptr<const Model> portable_model_ = Load("portable");
-  std::unique_ptr<ModelRunner> tuned_ = tuned_model_->NewRunner(thread_pool_);
-  std::unique_ptr<ModelRunner> portable_ = portable_model_->NewRunner(thread_pool_);
-  // NOLINTEND(readability-identifier-naming)
+  std::mt19937_64 random = Seeded(4);
+  LlamaCheckpoint checkpoint{{.window = 90}};
+  ThreadPool thread_pool{1};
+  std::shared_ptr<const Model> tuned_model = LoadOn(checkpoint, "tuned");
+  std::shared_ptr<const Model> portable_model;
+  std::unique_ptr<ModelRunner> tuned = tuned_model->NewRunner(thread_pool);
+  std::unique_ptr<ModelRunner> portable = portable_model->NewRunner(thread_pool);
+  RunnerLimits limits{.slots = 1 << 20, .pass_bytes = 1 << 30, .keeps_hidden = false};
+  float largest_error = 0;
 };
 
-TEST_F(Portable, AFullBatchAtAThousandPositionsTakesTheOperatorsOfTwoRows) {
-  std::vector<Slot> prompts(256);
-  for (Slot& prompt : prompts) prompt = ComputeChain(1000);
-  const auto operators = [&](size_t rows, size_t distinct_prompts) {
-    std::vector<Slot> batch(rows);
-    for (size_t r = 0; r < rows; ++r) batch[r] = Add(prompts[r % distinct_prompts]);
-    return ComputeAndCompare(batch);
-  };
-  const std::map<std::string, int> of_two = operators(2, 1);
-  EXPECT_EQ(of_two.at("aten::scaled_dot_product_attention"), 1);  // The model has one layer.
-  EXPECT_EQ(operators(256, 1), of_two);
-  EXPECT_EQ(operators(256, 10), of_two);
-  EXPECT_EQ(operators(256, 256), of_two);
+// The CPU's own kernels, a GPU's code, and the reference that takes over from a wrong kernel.
+class Portable : public testing::TestWithParam<std::string> {
+ protected:
+  Portable() {
+    if (GetParam() == "Gpu") stand_ins_.emplace(c10::DispatchKey::CPU);
+    if (GetParam() == "Reference") {
+      stand_ins_.emplace(c10::DispatchKey::CPU, PlantedFault::kLogSumsInBaseTwo);
+    }
+  }
+
+ private:
+  std::optional<StandIns> stand_ins_;
+};
+
+INSTANTIATE_TEST_SUITE_P(Kernels, Portable, testing::Values("Cpu", "Gpu", "Reference"),
+                         [](const auto& each) { return each.param; });
+
+TEST_P(Portable, FollowsLongBranchesAndABeamThroughWindows) {
+  Twins twins;
+  EXPECT_EQ(twins.portable_model->failed_self_check(), GetParam() == "Reference");
+  twins.GrowBranchesAndBeam(140);
+  EXPECT_LT(twins.largest_error, 1e-3);
 }
 
-TEST_F(Portable, FollowsATreeThatBranchesAndReusesItsSlots) {
+TEST_P(Portable, FollowsATreeThatBranchesAndReusesItsPlaces) {
+  Twins twins;
   std::map<Slot, Slot> parents;  // Of the slots that are held.
   size_t added = 0;
   for (int step = 0; step < 60; ++step) {
-    // Every other step has so little room that each group is a pass of its own.
-    portable_->set_limits({100, step % 2 == 0 ? 1 : 1 << 30});
-    std::vector<Slot> batch(1 + random_() % 90);
+    // Every third step has so little room that each row or group is a pass of its own.
+    twins.portable->set_limits({.slots = 100, .pass_bytes = step % 3 == 0 ? 1 : 1 << 30});
+    std::vector<Slot> batch(1 + twins.random() % 90);
     for (Slot& slot : batch) {
-      const auto pick = static_cast<ptrdiff_t>(random_() % (parents.size() + 1));
+      const auto pick = static_cast<ptrdiff_t>(twins.random() % (parents.size() + 1));
       const Slot parent = pick == 0 ? kNoSlot : std::next(parents.begin(), pick - 1)->first;
-      slot = Add(parent);
+      slot = twins.Add(parent);
       parents[slot] = parent;
     }
     added += batch.size();
-    ComputeAndCompare(batch);
+    twins.Compute(batch);
+    const std::span<const float> hidden = twins.portable->Hidden(batch.back());
+    EXPECT_THAT(std::vector(hidden.begin(), hidden.end()),
+                testing::Pointwise(testing::FloatNear(1e-3), twins.tuned->Hidden(batch.back())));
 
     std::set<Slot> inner;
     for (const auto& [slot, parent] : parents) inner.insert(parent);
     std::erase_if(parents, [&](const std::pair<const Slot, Slot>& node) {
-      if (inner.contains(node.first) || random_() % 4 == 0) return false;
-      tuned_->Release(node.first);
-      portable_->Release(node.first);
+      if (inner.contains(node.first) || twins.random() % 4 == 0) return false;
+      twins.Release(node.first);
       return true;
     });
   }
+  EXPECT_LT(twins.largest_error, 1e-3);
   EXPECT_LT(parents.rbegin()->first, added / 4);
 }
 
-// As on a GPU, where several workers take turns.
+TEST_P(Portable, ComputesAgainOnlyTheRowsWhoseHiddenVectorsAreGone) {
+  Twins twins;
+  twins.limits.batch_rows = 2;  // It then keeps 32 vectors.
+  twins.portable->set_limits(twins.limits);
+  std::vector<Slot> chain;
+  for (int i = 0; i < 100; ++i) {
+    chain.push_back(twins.Add(i == 0 ? kNoSlot : chain.back()));
+    twins.Compute({chain.back()});
+  }
+  twins.CompareLogits({chain[68], chain[99]});
+  EXPECT_EQ(twins.portable->rows(), 100);
+  twins.CompareLogits({chain[3], chain[99], chain[67]});
+  EXPECT_EQ(twins.portable->rows(), 102);
+  for (int turn = 0; turn < 50; ++turn) {
+    std::ranges::shuffle(chain, twins.random);
+    twins.CompareLogits({chain.begin(), chain.begin() + 1 + turn});
+  }
+  EXPECT_LT(twins.largest_error, 1e-3);
+}
+
+// As on a GPU, where workers take turns and queue their work.
 class WithManyRunners : public Model {
  public:
   explicit WithManyRunners(const Model& real) : Model(InfoOf(real)), real_(real) {}
@@ -150,31 +168,81 @@ class WithManyRunners : public Model {
     ModelInfo info = real.info();
     info.most_runners = 4;
     info.full_batch = 8;
+    info.queues_work = true;
     return info;
   }
 
   const Model& real_;
 };
 
-TEST_F(Portable, WorkersShareTheCacheAndTheStartsOfPrompts) {
+TEST_P(Portable, WorkersShareTheCacheAndTheStartsOfPrompts) {
+  Twins twins;
+  std::mt19937_64& random = twins.random;
   std::vector<ScoreRequest> requests(300);
   for (ScoreRequest& request : requests) {
-    request.prompt.assign(1 + random_() % 20, 7);
-    for (int i = 0; i < 6; ++i) request.prompt.push_back(static_cast<Token>(random_() % 3));
+    request.prompt.assign(1 + random() % 50, 7);
+    for (int i = 0; i < 6; ++i) request.prompt.push_back(static_cast<Token>(random() % 3));
     for (int i = 0; i < 6; ++i) {
-      request.continuation.push_back(static_cast<Token>(random_() % kVocabulary));
+      request.continuation.push_back(static_cast<Token>(random() % kVocabulary));
     }
   }
   const Resources resources = ResolveResources({.threads = 4, .quiet = true});
-  const auto source = OpenModel(checkpoint_.path(), "", resources);
-  const auto expected =
-      ScoreAll({*tuned_model_, source->tokenizer().pieces(), resources}, requests);
-  const auto scored = ScoreAll(
-      {WithManyRunners(*portable_model_), source->tokenizer().pieces(), resources}, requests);
+  const auto source = OpenModel(twins.checkpoint.path(), "", resources);
+  const auto& pieces = source->tokenizer().pieces();
+  const auto expected = ScoreAll({*twins.tuned_model, pieces, resources}, requests);
+  const auto scored =
+      ScoreAll({WithManyRunners(*twins.portable_model), pieces, resources}, requests);
   for (size_t i = 0; i < requests.size(); ++i) {
     ASSERT_THAT(scored[i].token_model_logprobs,
                 testing::Pointwise(testing::DoubleNear(1e-3), expected[i].token_model_logprobs));
   }
+}
+
+// A GPU rounds the queries and the results of attention too, which the CPU does not.
+TEST(PortableIn16Bits, AGpusCodeErrsAtMostAFewTimesAsMuchAsTheCpus) {
+  for (const Precisions& precisions : {Precisions{"bfloat16", "auto"}, {"float32", "float16"}}) {
+    Twins cpu(precisions);
+    cpu.GrowBranchesAndBeam(70);
+    const StandIns stand_ins(c10::DispatchKey::CPU);
+    Twins gpu(precisions);
+    gpu.GrowBranchesAndBeam(70);
+    EXPECT_FALSE(gpu.portable_model->failed_self_check());
+    EXPECT_GT(StandIns::flash_calls, 0);
+    EXPECT_EQ(StandIns::efficient_calls, 0);
+    EXPECT_LT(cpu.largest_error, precisions.cache == "float16" ? 0.02 : 0.3);
+    EXPECT_LT(gpu.largest_error, 3 * cpu.largest_error);
+  }
+}
+
+TEST(SelfCheck, CatchesEachPlantedFaultInEachTypeAndThenNeverCallsThatKernel) {
+  using enum PlantedFault;
+  for (const PlantedFault fault :
+       {kReadsOneKeyTooFew, kReadsPastTheRun, kLogSumsInBaseTwo, kThrows}) {
+    for (const Precisions& precisions :
+         {Precisions{}, {"bfloat16", "auto"}, {"float32", "float16"}}) {
+      SCOPED_TRACE(fmt::format("fault {} in {}, {}", static_cast<int>(fault), precisions.products,
+                               precisions.cache));
+      const StandIns stand_ins(c10::DispatchKey::CPU, fault);
+      Warnings warnings;
+      const WarningScope scope(&warnings);
+      Twins twins(precisions);
+      EXPECT_TRUE(twins.portable_model->failed_self_check());
+      EXPECT_THAT(warnings, testing::ElementsAre(testing::HasSubstr("reference takes its place")));
+
+      const int calls = StandIns::flash_calls + StandIns::efficient_calls;
+      twins.ComputePrompt(200);
+      EXPECT_EQ(StandIns::flash_calls + StandIns::efficient_calls, calls);
+      if (precisions == Precisions{}) {
+        EXPECT_LT(twins.largest_error, 1e-3);
+      }
+    }
+  }
+}
+
+TEST(SelfCheck, RefusesADeviceWhoseProductsAreWrong) {
+  const StandIns stand_ins(c10::DispatchKey::CPU, PlantedFault::kProductsForgetToAdd);
+  EXPECT_THAT([] { Twins({"bfloat16", "auto"}); },
+              testing::ThrowsMessage<UserError>(testing::HasSubstr("a matrix product is wrong")));
 }
 
 }  // namespace

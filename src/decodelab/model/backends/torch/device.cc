@@ -1,15 +1,13 @@
 #include "decodelab/model/backends/torch/device.h"
 
-#include <ATen/ATen.h>
 #include <ATen/DeviceAccelerator.h>
-#include <ATen/Parallel.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <dlfcn.h>
 
 #include <algorithm>
 #include <array>
-#include <mutex>
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
@@ -45,13 +43,22 @@ bool Mentions(const std::exception& error, std::string_view words) {
   return std::string_view(error.what()).find(words) != std::string_view::npos;
 }
 
-struct {
-  std::mutex mutex;
-  int holders = 0;
-  int original = 0;
-} thread_setting;
+int64_t IdleBytes(at::Device gpu) {
+  const auto held = at::accelerator::getDeviceStats(IndexOf(gpu));
+  return held.reserved_bytes[0].current - held.allocated_bytes[0].current;
+}
 
 }  // namespace
+
+at::ScalarType ScalarTypeOf(NumberType type) {
+  if (type == NumberType::kFloat16) return at::kHalf;
+  return type == NumberType::kBfloat16 ? at::kBFloat16 : at::kFloat;
+}
+
+NumberType NumberTypeOf(at::ScalarType type) {
+  if (type == at::kHalf) return NumberType::kFloat16;
+  return type == at::kBFloat16 ? NumberType::kBfloat16 : NumberType::kFloat32;
+}
 
 GpuInfo DescribeGpu(const std::string& device) {
   if (!at::hasCUDA()) {
@@ -68,58 +75,72 @@ GpuInfo DescribeGpu(const std::string& device) {
   }
   at::globalContext().lazyInitDevice(at::kCUDA);
   // LibTorch keeps the memory that it has freed and will reuse it, so that counts as free.
-  const auto held = at::accelerator::getDeviceStats(index);
-  const int64_t kept = held.reserved_bytes[0].current - held.allocated_bytes[0].current;
+  const int64_t kept = IdleBytes(at::Device(device));
   const auto free = static_cast<int64_t>(at::accelerator::getMemoryInfo(index).first);
   // The rest is for the allocator's gaps, and for the code and workspaces of CUDA's libraries.
   return {GpuName(at::Device(device)), (free + kept) / 10 * 9};
 }
 
-bool MultipliesBfloat16(at::Device device) {
-  if (device.is_cpu()) return false;
+bool HasGpuKernels(at::Device device) {
+  if (!device.is_cpu()) return true;
+  return c10::Dispatcher::singleton()
+      .findSchemaOrThrow("aten::_efficient_attention_forward", "")
+      .hasKernelForDispatchKey(c10::DispatchKey::CPU);
+}
+
+bool HasBfloat16Kernels(at::Device device) {
+  if (!device.is_cuda()) return HasGpuKernels(device);
   constexpr int kMajorComputeCapability = 75;
   int major = 0;
   CallDriver("cuDeviceGetAttribute", &major, kMajorComputeCapability, DriverHandle(device));
   return major >= 8;
 }
 
-at::Tensor Upload(std::span<const int64_t> values, at::Device device) {
-  const auto options = at::TensorOptions(at::kLong).pinned_memory(!device.is_cpu());
-  const at::Tensor staged = at::empty({std::ssize(values)}, options);
-  std::ranges::copy(values, staged.data_ptr<int64_t>());
-  return staged.to(device, at::kLong, /*non_blocking=*/true);
-}
-
 std::shared_ptr<float[]> NewDownloadBuffer(size_t floats, at::Device device) {
-  const auto options = at::TensorOptions(at::kFloat).pinned_memory(!device.is_cpu());
+  const auto options = at::TensorOptions(at::kFloat).pinned_memory(device.is_cuda());
   const auto buffer =
       std::make_shared<at::Tensor>(at::empty({static_cast<int64_t>(floats)}, options));
   return {buffer, buffer->data_ptr<float>()};
 }
 
-Download::Download(at::Tensor source) : source_(std::move(source)), ready_(at::kCUDA) {
-  ready_.record(c10::impl::VirtualGuardImpl(at::kCUDA).getStream(source_.device()));
-}
+Download::Download(at::Tensor source, const at::Tensor& host) {
+  if (source.is_meta()) return;
+  const c10::impl::VirtualGuardImpl cuda(at::kCUDA);
+  c10::Event computed(at::kCUDA);
+  computed.record(cuda.getStream(source.device()));
 
-void Download::Into(const at::Tensor& host) const {
-  const c10::Stream stream =
-      c10::impl::VirtualGuardImpl(at::kCUDA).getStreamFromGlobalPool(source_.device());
+  const c10::Stream stream = cuda.getStreamFromGlobalPool(source.device());
   const c10::StreamGuard guard(stream);
-  ready_.block(stream);
-  host.copy_(source_);
+  computed.block(stream);
+  host.copy_(source, /*non_blocking=*/true);
+  arrived_.emplace(at::kCUDA).record(stream);
+  source_ = std::move(source);
 }
 
-TorchThreads::TorchThreads(int threads) {
-  const std::scoped_lock lock(thread_setting.mutex);
-  // LibTorch resets the number on a thread's first use, so that use must come before our setting.
-  const int current = at::get_num_threads();
-  at::set_num_threads(threads);
-  if (thread_setting.holders++ == 0) thread_setting.original = current;
+// Neither side's memory may be reused while the copy runs.
+Download::~Download() {
+  try {
+    Wait();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the run is failing already.
+  }
 }
 
-TorchThreads::~TorchThreads() {
-  const std::scoped_lock lock(thread_setting.mutex);
-  if (--thread_setting.holders == 0) at::set_num_threads(thread_setting.original);
+void Download::Wait() {
+  const std::scoped_lock lock(mutex_);
+  if (!arrived_) return;
+  const c10::DeviceGuard on_device(source_.device());
+  arrived_->synchronize();
+  arrived_.reset();
+  source_.reset();
+}
+
+void IdleMemory::KeepBelow(int64_t most_bytes) {
+  if (!device_.is_cuda()) return;
+  const int64_t idle_bytes = IdleBytes(device_);
+  stuck_bytes_ = std::min(stuck_bytes_, idle_bytes);
+  if (idle_bytes - stuck_bytes_ <= most_bytes) return;
+  at::accelerator::emptyCache();
+  stuck_bytes_ = IdleBytes(device_);
 }
 
 std::string Reason(const std::exception& error) {

@@ -7,6 +7,7 @@
 #include "decodelab/api/settings.h"
 #include "decodelab/base/errors.h"
 #include "decodelab/model/backends/torch/device.h"
+#include "decodelab/model/backends/torch/process_settings.h"
 
 namespace decodelab {
 namespace {
@@ -56,7 +57,7 @@ c10::IValue Script::Call(const char* method, std::vector<c10::IValue> arguments)
   // Shapes change on every call, and each change would set the optimiser off again.
   const torch::jit::GraphOptimizerEnabledGuard no_optimizer(false);
   const at::NoGradGuard no_gradients;
-  const at::NoTF32Guard whole_float32;
+  const WholeFloat32 whole_float32;
   try {
     return module_.get_method(method)(std::move(arguments));
   } catch (const std::exception& error) {

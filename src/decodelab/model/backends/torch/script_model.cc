@@ -6,6 +6,7 @@
 
 #include "decodelab/model/backends/portable_layout.h"
 #include "decodelab/model/backends/torch/device.h"
+#include "decodelab/model/backends/torch/process_settings.h"
 #include "decodelab/model/backends/torch/script.h"
 
 namespace decodelab {

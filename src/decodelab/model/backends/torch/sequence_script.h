@@ -57,8 +57,21 @@ def attend(self, q: Tensor, k: Tensor, v: Tensor, positions: Tensor, i: int) -> 
         q, k, v, visible, scale=self.attention_scales[i], enable_gqa=self.kv_heads < self.heads)
     return h.transpose(1, 2).flatten(2)
 
+def look_up(self, tokens: Tensor) -> Tensor:
+    return torch.embedding(self.embedding_weight, tokens).type_as(self.final_gain)
+
 def product(self, x: Tensor, weight: Tensor) -> Tensor:
-    return self.widened_product(x, weight)
+    # [..., inputs] by [outputs, inputs] gives [..., outputs].
+    if weight.dtype == x.dtype:
+        return torch.linear(x, weight)
+    # A 16-bit matrix is widened a few rows at a time, so that no whole copy of it is ever held.
+    outputs: List[Tensor] = []
+    for rows in weight.split(max(1, self.widened_at_once // weight.size(1))):
+        outputs.append(torch.linear(x, rows.type_as(x)))
+    return outputs[0] if len(outputs) == 1 else torch.cat(outputs, -1)
+
+def add_product(self, stream: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    return stream + self.product(x, weight)
 )";
 
 }  // namespace decodelab

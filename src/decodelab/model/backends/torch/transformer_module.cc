@@ -1,18 +1,18 @@
 #include "decodelab/model/backends/torch/transformer_module.h"
 
 #include <ATen/ATen.h>
+#include <torch/csrc/jit/frontend/resolver.h>
+#include <torch/custom_class.h>
 
 #include <algorithm>
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "decodelab/base/arithmetic.h"
 #include "decodelab/model/backends/portable_layout.h"
-#include "decodelab/model/backends/torch/device.h"
 #include "decodelab/model/backends/torch/layer_script.h"
+#include "decodelab/model/backends/torch/matrix.h"
 #include "decodelab/model/backends/torch/sequence_script.h"
 #include "decodelab/model/backends/torch/tree_script.h"
 
@@ -36,6 +36,21 @@ std::string NameOf(Activation activation) {
   return "none";
 }
 
+// Lets a script name our operators as decodelab.NAME, and our classes by their own names.
+class OwnNames : public torch::jit::NativeResolver {
+ public:
+  std::shared_ptr<torch::jit::SugaredValue> resolveValue(
+      const std::string& name, torch::jit::GraphFunction& function,
+      const torch::jit::SourceRange& place) override {
+    if (name == "decodelab") return std::make_shared<torch::jit::BuiltinModule>(name);
+    return NativeResolver::resolveValue(name, function, place);
+  }
+  c10::TypePtr resolveType(const std::string& name,
+                           const torch::jit::SourceRange& /*place*/) override {
+    return torch::getCustomClass("__torch__.torch.classes.decodelab." + name);
+  }
+};
+
 void AddAttribute(torch::jit::Module& module, const std::string& name, const c10::IValue& value) {
   module.register_attribute(name, value.type(), value);
 }
@@ -58,6 +73,7 @@ void AddArchitecture(torch::jit::Module& module, const Architecture& architectur
   AddAttribute(module, "rms_norm", architecture.norm == NormKind::kRms);
   AddAttribute(module, "epsilon", architecture.epsilon);
   AddAttribute(module, "parallel", architecture.parallel);
+  AddAttribute(module, "gated", architecture.gated);
   AddAttribute(module, "activation", NameOf(architecture.activation));
   AddAttribute(module, "embedding_scale", double{architecture.embedding_scale});
 
@@ -79,46 +95,14 @@ void AddArchitecture(torch::jit::Module& module, const Architecture& architectur
   AddAttribute(module, "rotary_amplitudes", amplitudes);
 }
 
-// Reads the weights into tensors on one device.
-struct WeightReader {
-  Precision precision;
-  at::Device device;
-  int threads;
-
-  [[nodiscard]] at::Tensor Floats(const std::vector<float>& values) const {
-    return at::tensor(values, at::kFloat).to(device);
-  }
-  [[nodiscard]] at::Tensor Matrices(const MatrixStack& stack) const;
-};
-
-// [matrices, outputs, inputs]. GPT-2's are a transposed view of the file's layout: the layout
-// decides the order of a product's sums, and so the bits that the first release's export gave.
-at::Tensor WeightReader::Matrices(const MatrixStack& stack) const {
-  const auto rows = static_cast<int64_t>(stack[0]->rows());
-  const auto columns = static_cast<int64_t>(stack[0]->columns());
-  const auto options = at::dtype(ScalarTypeOf(HeldType(stack, precision))).device(device);
-  const at::Tensor stacked = at::empty({std::ssize(stack), rows, columns}, options);
-
-  const auto rows_at_once = static_cast<int64_t>(CeilDiv(kLoadedAtOnce, columns));
-  const auto parts = static_cast<int64_t>(CeilDiv(rows, rows_at_once));
-  ParallelFor(threads, stack.size() * parts, [&](size_t i) {
-    const auto matrix = static_cast<int64_t>(i) / parts;
-    const int64_t first = static_cast<int64_t>(i) % parts * rows_at_once;
-    const int64_t count = std::min(rows_at_once, rows - first);
-    const StoredLinear& stored = *stack[matrix];
-    const at::Tensor part = at::empty({count, columns}, ScalarTypeOf(stored.type()));
-    stored.ReadStored(first, {static_cast<std::byte*>(part.data_ptr()), part.nbytes()});
-    stacked[matrix].narrow(0, first, count).copy_(part.to(device));
-  });
-  return stack[0]->transposed ? stacked.transpose(1, 2) : stacked;
-}
-
-void AddLayerMatrices(torch::jit::Module& module, const std::string& name, const MatrixStack& stack,
-                      const WeightReader& reader) {
+// None if the checkpoint has none.
+void AddLayerBiases(torch::jit::Module& module, const std::string& name, const MatrixStack& stack,
+                    const WeightReader& reader) {
   std::vector<at::Tensor> biases;
-  for (const StoredLinear* matrix : stack) biases.push_back(reader.Floats(matrix->ReadBias()));
-  AddParameter(module, name + "_weight", stack.empty() ? at::Tensor() : reader.Matrices(stack));
-  AddParameter(module, name + "_bias", stack.empty() ? at::Tensor() : at::stack(biases));
+  if (std::ranges::any_of(stack, &StoredLinear::has_bias)) {
+    for (const StoredLinear& matrix : stack) biases.push_back(reader.Floats(matrix.ReadBias()));
+  }
+  AddParameter(module, name + "_bias", biases.empty() ? at::Tensor() : at::stack(biases));
 }
 
 struct NormTensors {
@@ -150,14 +134,13 @@ at::Tensor ReadPositions(const StoredTensor& stored, const WeightReader& reader)
   return reader.Floats(stored.ReadAll()).view({static_cast<int64_t>(stored.shape[0]), -1});
 }
 
-void AddWeights(torch::jit::Module& module, const StoredWeights& weights,
+// All but the matrices.
+void AddVectors(torch::jit::Module& module, const StoredWeights& weights,
                 const WeightReader& reader) {
-  AddParameter(module, "embedding_weight", reader.Matrices({&weights.embedding})[0]);
   AddParameter(module, "position_weight",
                weights.positions ? ReadPositions(*weights.positions, reader) : at::Tensor());
-
   for (const auto& [name, stack] : LayerMatrices(weights)) {
-    AddLayerMatrices(module, name, stack, reader);
+    AddLayerBiases(module, name, stack, reader);
   }
   const std::vector<StoredLayer>& layers = weights.layers;
   AddLayerNorms(module, "before_attention", layers, &StoredLayer::before_attention, reader);
@@ -170,45 +153,56 @@ void AddWeights(torch::jit::Module& module, const StoredWeights& weights,
   const NormTensors final_norm = ReadNorm(weights.final_norm, reader);
   AddParameter(module, "final_gain", final_norm.gain);
   AddParameter(module, "final_bias", final_norm.bias);
-  AddParameter(module, "head_weight",
-               weights.head ? reader.Matrices({&*weights.head})[0] : at::Tensor());
 }
 
-// A module with every parameter and attribute that kLayerScript reads.
-torch::jit::Module ModuleWithoutMethods(const PortableModel& model, at::Device device,
-                                        int threads) {
+// A module with all that kLayerScript reads, except for the matrices.
+torch::jit::Module ModuleWithoutMatrices(const PortableModel& model, const WeightReader& reader) {
   torch::jit::Module module("__torch__.decodelab.Transformer");
   AddAttribute(module, "training", false);
-  AddAttribute(module, "widened_at_once", WidenedAtOnce(!device.is_cpu()));
   AddArchitecture(module, model.architecture);
-  // On the CPU one thread loads, since LibTorch spreads each copy over threads of its own.
-  AddWeights(module, model.weights, {model.precision, device, device.is_cpu() ? 1 : threads});
+  AddVectors(module, model.weights, reader);
   return module;
 }
 
 }  // namespace
 
 torch::jit::Module BuildSequenceModule(const PortableModel& model) {
-  torch::jit::Module module = ModuleWithoutMethods(model, at::kCPU, 1);
+  const WeightReader reader{model.precision, at::kCPU};
+  const StoredWeights& weights = model.weights;
+  torch::jit::Module module = ModuleWithoutMatrices(model, reader);
+  AddParameter(module, "embedding_weight", reader.Stacked({weights.embedding})[0]);
+  for (const auto& [name, stack] : LayerMatrices(weights)) {
+    AddParameter(module, name + "_weight", reader.Stacked(stack));
+  }
+  AddParameter(module, "head_weight",
+               weights.head ? reader.Stacked({*weights.head})[0] : at::Tensor());
+  AddAttribute(module, "widened_at_once", WidenedAtOnce(/*on_gpu=*/false));
   module.define(std::string(kSequenceScript) + kLayerScript);
   return module;
 }
 
-torch::jit::Module BuildTreeModule(const PortableModel& model, at::Device device, int threads) {
-  torch::jit::Module module = ModuleWithoutMethods(model, device, threads);
+torch::jit::Module BuildTreeModule(const PortableModel& model, at::Device device) {
+  const WeightReader reader{model.precision, device};
+  const StoredWeights& weights = model.weights;
+  torch::jit::Module module = ModuleWithoutMatrices(model, reader);
+  AddAttribute(module, "embedding_weight", reader.Matrices({weights.embedding})[0]);
+  for (const auto& [name, stack] : LayerMatrices(weights)) {
+    AddAttribute(module, name + "_weight", reader.Matrices(stack));
+  }
+  AddAttribute(module, "head_weight",
+               weights.head ? c10::IValue(reader.Matrices({*weights.head})[0]) : c10::IValue());
+
   const std::vector<LayerAttention>& layers = model.architecture.layers;
   c10::List<at::Tensor> frequencies;
   c10::List<int64_t> first_alike;
   for (const LayerAttention& layer : layers) {
-    frequencies.push_back(at::tensor(layer.rotary.frequencies, at::kFloat).to(device));
+    frequencies.push_back(reader.Floats(layer.rotary.frequencies));
     first_alike.push_back(std::ranges::find(layers, layer.rotary, &LayerAttention::rotary) -
                           layers.begin());
   }
   AddAttribute(module, "frequency_tensors", frequencies);
   AddAttribute(module, "first_layer_with_same_rotary", first_alike);
-  AddAttribute(module, "multiplies_bfloat16", MultipliesBfloat16(device));
-  AddAttribute(module, "rounded_type", OperandType(model.precision));
-  module.define(std::string(kTreeScript) + kLayerScript);
+  module.define(std::string(kTreeScript) + kLayerScript, std::make_shared<OwnNames>());
   return module;
 }
 

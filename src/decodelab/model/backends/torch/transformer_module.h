@@ -7,21 +7,10 @@
 
 namespace decodelab {
 
-inline at::ScalarType ScalarTypeOf(NumberType type) {
-  if (type == NumberType::kFloat16) return at::kHalf;
-  if (type == NumberType::kBfloat16) return at::kBFloat16;
-  return at::kFloat;
-}
-
-// The type of the products' inputs.
-inline at::ScalarType OperandType(Precision precision) {
-  return precision == Precision::kBfloat16 ? at::kBFloat16 : at::kFloat;
-}
-
 // With the methods of sequence_script.h, on the CPU.
 torch::jit::Module BuildSequenceModule(const PortableModel& model);
 // With the methods of tree_script.h.
-torch::jit::Module BuildTreeModule(const PortableModel& model, at::Device device, int threads);
+torch::jit::Module BuildTreeModule(const PortableModel& model, at::Device device);
 
 // The model that runs that module over the prefix tree, from tree_model.cc.
 std::unique_ptr<Model> LoadTreeModel(const PortableModel& model, const Resources& resources);

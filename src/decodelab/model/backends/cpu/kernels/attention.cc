@@ -153,8 +153,13 @@ class HeadAttention {
       AddBlock(blocks[i]);
     }
     for (size_t q = 0; q < queries; ++q) {
-      const float total = hn::ReduceSum(kD, hn::Load(kD, scratch_.softmaxes[q].totals));
-      Scale(Out(q), 1 / total, rows_[q / queries_per_row_].out + q % queries_per_row_ * head_.size);
+      const AttentionRow& row = rows_[q / queries_per_row_];
+      const RunningSoftmax& softmax = scratch_.softmaxes[q];
+      const float total = hn::ReduceSum(kD, hn::Load(kD, softmax.totals));
+      Scale(Out(q), 1 / total, row.out + q % queries_per_row_ * head_.size);
+      if (row.log_sums == nullptr) continue;
+      row.log_sums[q % queries_per_row_] =
+          softmax.top * std::numbers::ln2_v<float> + std::log(total);
     }
   }
 
@@ -258,6 +263,8 @@ void Attend(std::span<const AttentionRow> rows, size_t queries_per_row, const Ca
   thread_local AttentionScratch scratch;
   if (head.type == NumberType::kFloat16) {
     HeadAttention<hwy::float16_t>(rows, queries_per_row, head, scratch).Run(scale);
+  } else if (head.type == NumberType::kBfloat16) {
+    HeadAttention<hwy::bfloat16_t>(rows, queries_per_row, head, scratch).Run(scale);
   } else {
     HeadAttention<float>(rows, queries_per_row, head, scratch).Run(scale);
   }

@@ -24,7 +24,7 @@ using BlockPlaces = std::array<const std::byte*, kBlockPositions>;
 
 // One head of the cache. A position has its key, and then its value, `offset` bytes from its place.
 struct CachedHead {
-  NumberType type;  // float32 or float16.
+  NumberType type;
   size_t size;
   size_t offset = 0;
 
@@ -36,8 +36,8 @@ struct CachedHead {
   [[nodiscard]] constexpr size_t bytes() const { return padded() * BytesOf(type); }
 };
 
-// Stores one position's key and value, each [head.size]. Returns false if the head's type cannot
-// hold them.
+// Stores one position's key and value, each [head.size], as float32 or float16. Returns false if
+// the head's type cannot hold them.
 [[nodiscard]] bool StoreInCache(const float* key, const float* value, const CachedHead& head,
                                 std::byte* place);
 
@@ -46,8 +46,9 @@ struct AttentionRow {
   std::span<const BlockPlaces* const> blocks;
   size_t begin;
   size_t end;
-  const float* queries;  // [queries_per_row][head.size]
-  float* out;            // [queries_per_row][head.size]
+  const float* queries;       // [queries_per_row][head.size]
+  float* out;                 // [queries_per_row][head.size]
+  float* log_sums = nullptr;  // [queries_per_row]: the log-sum-exp of the scores, if it is wanted.
 };
 
 // out = softmax(scale * query . keys) * values, for each query. Neighbouring rows that have the

@@ -1,0 +1,52 @@
+// What one worker does between two plans, and the order in which it does that.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "decodelab/base/arithmetic.h"
+#include "decodelab/decoding/engine/budget.h"
+#include "decodelab/decoding/engine/visit.h"
+
+namespace decodelab {
+
+// A node whose logits are wanted, with the prefixes that want them.
+struct WaitingNode {
+  const Node* node;
+  std::vector<WaitingPrefix> prefixes{};
+  size_t slots_needed = 0;  // How many of the step's new slots must be computed before it.
+};
+
+struct Step {
+  std::vector<Slot> new_slots{};  // Still to be computed, parents first.
+  std::vector<WaitingNode> waiting{};
+  std::vector<RunningSet*> sets{};  // To be resumed afterwards.
+  double effort = 0;
+  bool is_long = false;  // Whether it has long sequences.
+};
+
+// Some batches for the model, and then one buffer of logits. Either may be empty.
+struct Stage {
+  std::vector<std::span<const Slot>> batches{};
+  std::span<const WaitingNode> nodes{};
+};
+
+// Sorts the step's nodes by when they can be visited, and cuts it into stages. Nodes are visited
+// soon after they are computed, so a runner need not keep their outputs for long.
+//
+// If `takes_turns`, there are at least two stages and each has a batch of its own. A GPU can then
+// compute one while the tokens of another are chosen.
+std::vector<Stage> CutIntoStages(Step& step, const Budget& budget, bool takes_turns);
+
+// Even parts of at most `most` items, as a small last one would be slow.
+template <class T>
+std::vector<std::span<const T>> EvenParts(std::span<const T> items, size_t most) {
+  std::vector<std::span<const T>> parts(CeilDiv(items.size(), most));
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const size_t begin = items.size() * i / parts.size();
+    parts[i] = items.subspan(begin, items.size() * (i + 1) / parts.size() - begin);
+  }
+  return parts;
+}
+
+}  // namespace decodelab
