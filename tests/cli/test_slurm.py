@@ -58,11 +58,47 @@ def test_memory_and_a_gpu_are_asked_for_the_shards_only(experiment):
     assert not [w for w in analysis + analyze if w.startswith(("--mem", "--gres", "--device"))]
 
 
+def requests_in(sbatch):
+    return [
+        w for w in sbatch if w.startswith(("--mem", "--gres", "gpu", "--gpu", "-G", "--cpus", "-c"))
+    ]
+
+
+def test_a_gpu_comes_with_cores_and_memory_and_the_analysis_with_none(experiment):
+    (shards, _), (analysis, _) = dry_run(experiment(), "--device=cuda")
+    assert requests_in(shards) == ["--cpus-per-task=8", "--mem=17G", "--gres=gpu:1"]
+    assert requests_in(analysis) == []
+    assert requests_in(dry_run(experiment())[0][0]) == []
+
+    [(shards, _), _] = dry_run(experiment(), "--device=cuda", "--threads=3")
+    assert requests_in(shards) == ["--cpus-per-task=3", "--mem=17G", "--gres=gpu:1"]
+    large_set = "samples=65536", "repeats=1", "max_new_tokens=60", "record=top_logprobs"
+    [(shards, _), _] = dry_run(experiment(), *large_set, "--device=cuda")
+    assert int(requests_in(shards)[1].removeprefix("--mem=").removesuffix("G")) > 17
+
+
+@pytest.mark.parametrize(
+    ("own", "left"),
+    [
+        (["--mem-per-cpu=9G", "-c4", "--gres", "gpu:a100:1"], ["--mem-per-cpu=9G", "-c4"]),
+        (["-G1", "--cpus-per-gpu=4", "--mem-per-gpu=9G", "--gpu-bind=closest"], []),
+        (["--mem=9G", "-c4", "--gres=tmp:1G,gpu:1"], ["--mem=9G", "-c4", "--gres=tmp:1G"]),
+    ],
+)
+def test_the_users_own_gpus_go_to_the_analysis_only_for_a_judge(experiment, tiny, own, left):
+    (shards, _), (analysis, analyze) = dry_run(experiment(), "--device=cuda", "--", *own)
+    assert requests_in(shards) == own
+    assert requests_in(analysis) == left
+    assert "--device=cuda" not in analyze
+    for sbatch, script in dry_run(experiment(), f"judge={tiny}", "--device=cuda", "--", *own):
+        assert requests_in(sbatch) == own
+        assert "--device=cuda" in script
+
+
 def test_the_users_own_requests_stand(experiment):
-    own = ["--mem-per-cpu=9G", "--gres", "gpu:a100:1"]
-    for sbatch, script in dry_run(experiment(), "--memory=1500M", "--device=cuda", "--", *own):
-        assert [w for w in sbatch if w.startswith(("--mem", "--gres", "gpu"))] == own
-        assert {"--memory=1500M", "--device=cuda"} <= set(script)
+    for sbatch, script in dry_run(experiment(), "--memory=1500M", "--", "--mem-per-cpu=9G"):
+        assert requests_in(sbatch) == ["--mem-per-cpu=9G"]
+        assert "--memory=1500M" in script
     shards = dry_run(experiment(), "--memory=1500M", "--device=cuda:1", "--", "--gres=tmp:1G")[0][0]
     assert shards[-2:] == ["--mem=1500M", "--gres=tmp:1G,gpu:2"]
 

@@ -1,5 +1,7 @@
 #include "decodelab/cli/sbatch.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "decodelab/base/errors.h"
@@ -10,6 +12,12 @@ namespace decodelab {
 bool SbatchOptions::AsksForMemory() const {
   return std::ranges::any_of(words_, [](const std::string& word) {
     return word == "--mem" || word.starts_with("--mem=") || word.starts_with("--mem-per-");
+  });
+}
+
+bool SbatchOptions::AsksForCores() const {
+  return std::ranges::any_of(words_, [](const std::string& word) {
+    return word.starts_with("--cpus-per-") || word.starts_with("-c");
   });
 }
 
@@ -46,6 +54,23 @@ std::optional<std::string> SbatchOptions::Take(std::string_view name, char lette
 void SbatchOptions::RemoveSwitch(std::string_view name, char letter) {
   std::erase(words_, fmt::format("--{}", name));
   std::erase(words_, std::string{'-', letter});
+}
+
+void SbatchOptions::RemoveGpus() {
+  Take("gpus", 'G');
+  for (const char* name : {"gpus-per-node", "gpus-per-socket", "gpus-per-task", "cpus-per-gpu",
+                           "mem-per-gpu", "ntasks-per-gpu", "gpu-bind", "gpu-freq"}) {
+    Take(name, '\0');
+  }
+  Strings others = Split(Take("gres", '\0').value_or(""), ',');
+  std::erase_if(others, [](const std::string& each) {
+    return each.empty() || each.find("gpu") != std::string::npos;
+  });
+  if (others.empty()) {
+    Take("gres-flags", '\0');
+  } else {
+    words_.push_back(fmt::format("--gres={}", fmt::join(others, ",")));
+  }
 }
 
 SubmittedJob::SubmittedJob(std::string_view output) {

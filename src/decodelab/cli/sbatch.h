@@ -14,11 +14,14 @@ class SbatchOptions {
 
   [[nodiscard]] const Strings& words() const { return words_; }
   [[nodiscard]] bool AsksForMemory() const;
+  [[nodiscard]] bool AsksForCores() const;
   [[nodiscard]] bool AsksForGpus() const;
 
   // Removes an option, however it is written, and returns its last value.
   std::optional<std::string> Take(std::string_view name, char letter);
   void RemoveSwitch(std::string_view name, char letter);
+  // Removes the requests for GPUs, and the options that mean nothing without one.
+  void RemoveGpus();
 
  private:
   Strings words_;

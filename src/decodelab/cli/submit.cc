@@ -19,6 +19,22 @@ namespace {
 // It names a file of frozen source, which src/python/decodelab/__main__.py reads.
 constexpr const char* kFrozenPluginsVariable = "DECODELAB_FROZEN_PLUGINS";
 
+// With these, the tokens of one batch are chosen in the time that a GPU takes for the next.
+constexpr int kCoresForGpu = 8;
+
+// What to ask for beside a GPU. A job uses half of what it is given. That half has room for CUDA's
+// libraries, the logits, and the tree of a full cache, and then for the prompts and the largest
+// set.
+int64_t HostBytesForGpu(const Plan& plan) {
+  constexpr int64_t kBesideData = int64_t{8} << 30;
+  constexpr size_t kGibibyte = size_t{1} << 30;
+  int64_t data = 0;
+  for (const MemoryNeeds& needs : plan.needs) {
+    data = std::max(data, needs.held_bytes + needs.most.bytes);
+  }
+  return static_cast<int64_t>(CeilDiv(2 * (kBesideData + data), kGibibyte) * kGibibyte);
+}
+
 struct SlurmJob {
   Strings sbatch;
   std::string script;
@@ -39,10 +55,11 @@ void AppendWords(Strings& words, const Strings& more) {
 class SlurmJobs {
  public:
   // `frozen_plugins` is empty if there are none.
-  SlurmJobs(const Arguments& arguments, const Experiment& experiment, fs::path folder,
-            fs::path frozen_plugins, int shards)
+  SlurmJobs(const Arguments& arguments, const Plan& plan, fs::path folder, fs::path frozen_plugins,
+            int shards)
       : arguments_(arguments),
-        experiment_(experiment),
+        experiment_(plan.experiment),
+        host_bytes_for_gpu_(HostBytesForGpu(plan)),
         folder_(std::move(folder)),
         frozen_plugins_(std::move(frozen_plugins)),
         shards_(shards),
@@ -64,10 +81,15 @@ class SlurmJobs {
     SbatchOptions options = passed_on_;
     Strings own{"--array=" + array_};
     const Resources resources = arguments_.resources();
-    if (arguments_.Has("memory") && !options.AsksForMemory()) {
-      own.push_back("--mem=" + SlurmSize(resources.memory_bytes));
+    const bool on_gpu = resources.device != "cpu";
+    if (on_gpu && !arguments_.Has("threads") && !options.AsksForCores()) {
+      own.push_back(fmt::format("--cpus-per-task={}", kCoresForGpu));
     }
-    if (resources.device != "cpu" && !options.AsksForGpus()) {
+    if ((on_gpu || arguments_.Has("memory")) && !options.AsksForMemory()) {
+      const int64_t bytes = arguments_.Has("memory") ? resources.memory_bytes : host_bytes_for_gpu_;
+      own.push_back("--mem=" + SlurmSize(bytes));
+    }
+    if (on_gpu && !options.AsksForGpus()) {
       const Strings device = Split(resources.device, ':');
       const int last_gpu = device.size() > 1 ? std::stoi(device[1]) : 0;
       // sbatch reads only the last --gres.
@@ -82,6 +104,9 @@ class SlurmJobs {
 
   [[nodiscard]] SlurmJob Analysis(const SubmittedJob& shards) const {
     SbatchOptions options = passed_on_;
+    // Only a judge or a plug-in could use a GPU there.
+    if (experiment_.analysis.task.judge.empty() && experiment_.plugins.empty())
+      options.RemoveGpus();
     // A job can depend only on those of its own cluster.
     if (!shards.cluster.empty()) options.Take("clusters", 'M');
     Strings sbatch = Sbatch(experiment_.name + "-analyze", "analyze", options);
@@ -143,6 +168,7 @@ class SlurmJobs {
 
   const Arguments& arguments_;
   const Experiment& experiment_;
+  int64_t host_bytes_for_gpu_;
   fs::path folder_;
   fs::path frozen_plugins_;
   int shards_;
@@ -227,7 +253,7 @@ int Submit(const Arguments& arguments) {
                      fmt::format("{:.16}.json", Hasher().Bytes(plugin_sources).Hex());
   }
 
-  const SlurmJobs jobs(arguments, experiment, folder, frozen_plugins, shards);
+  const SlurmJobs jobs(arguments, prepared.plan, folder, frozen_plugins, shards);
   if (arguments.Has("dry-run")) {
     for (const SlurmJob& job : {jobs.Shards(frozen), jobs.Analysis(SubmittedJob("ARRAY_JOB_ID"))}) {
       Print(
