@@ -12,8 +12,8 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-CHECKS = ["gpu/check.py", "gpu/test_device.py", "gpu/timing.py", "benchmarks/random_llama.py"]
-CHECKS += ["families.py", "support.py"]
+CHECKS = [*ROOT.glob("tests/gpu/*.py"), ROOT / "tests/benchmarks/random_llama.py"]
+CHECKS += [ROOT / "tests/families.py", ROOT / "tests/support.py"]
 TORCH_PARTS = ("torch/include/", "torch/lib/libtorch_cpu.so", "torch/lib/libc10.so")
 
 
@@ -73,8 +73,8 @@ def main() -> None:
         torch_folder = fetch_torch(version, options.python, scratch)
         wheel = build_wheel_with_module(version, torch_folder, scratch)
         download(options.python, scratch / "pack/wheels", wheel, "pytest")
-        for name in CHECKS:
-            shutil.copy(ROOT / "tests" / name, scratch / "pack")
+        for file in CHECKS:
+            shutil.copy(file, scratch / "pack")
         shutil.copytree(scratch / "pack", folder, dirs_exist_ok=True)
     print(f"Packed {folder}. Copy it to the node, and there, in that folder:")
     print("  pip install --no-index --find-links wheels decodelab pytest\n  python check.py")

@@ -238,6 +238,23 @@ def write_family(folder, case, dtype="F32", **changes):
     return folder
 
 
+# Long branches and beams, which outgrow the windows of `write_long_family` and fill the context.
+LONG_TREES = {
+    "prompts": [PROMPT[:length] for length in (5, 36, 37)],
+    "samples": 5,
+    "beam_width": 5,
+    "max_new_tokens": 90,
+    "stop_at_eos": False,
+    "sweep": {"strategy": ["ancestral", "stochastic_beam", "beam"]},
+}
+
+
+def write_long_family(folder, family):
+    """Its window, if it has one, is long enough to be read in place."""
+    window = {"sliding_window": 70} if "sliding_window" in FAMILIES[family] else {}
+    return write_family(folder, family, **window)
+
+
 def write_cases(folder):
     """Every case by name, in the three types of number by turns."""
     types = ["F32", "BF16", "F16"]

@@ -59,6 +59,10 @@ def measured(*arguments):
     return status, kibibytes / 1024, done.stderr
 
 
+def least_mebibytes(*arguments):
+    return int(re.search(r"needs (\d+)M", call("plan", *arguments, "--memory=1M", status=2).err)[1])
+
+
 def json_lines(text):
     return [json.loads(line) for line in text.split("\n") if line]
 

@@ -57,6 +57,7 @@ TARGETS = {
         "task: release / decodelab": ">= 1",
         "traces: release / decodelab": ">= 1.4",
         "traces: release / int16": ">= 2.1",
+        "traces: portable / decodelab": "<= 1.5",
         "traces: CT2 / decodelab": ">= 5",
         "traces: llama.cpp / decodelab": ">= 5",
         "long_prompt: release / decodelab": ">= 1.4",
@@ -183,7 +184,7 @@ class Cases:
             "CT2": self._ct2("sample", self._texts[:count], **sizes),
             "CT2 int8": self._ct2("sample", self._texts[:count], "int8", **sizes),
         }
-        others = ("CT2 int8", "int16 coupled"), ("release", "decodelab")
+        others = ("CT2 int8", "int16 coupled"), ("release", "decodelab"), ("portable", "decodelab")
         return ours | peers, [*(("CT2", name) for name in ours), *others]
 
     def task(self):
@@ -209,11 +210,12 @@ class Cases:
         runs = {
             "decodelab": self._run(*arguments),
             "int16": self._run(*arguments, INT16, "kv_precision=float16"),
+            "portable": self._run(*arguments, "--backend=portable"),
             "release": Release(self._run(*arguments)),
             "CT2": CTranslate2(job | {"work": "draw", "type": "float32"} | best(ct2), ct2, trial),
             "llama.cpp": LlamaCpp(job | best(llama), llama, trial),
         }
-        ratios = [("release", "decodelab"), ("release", "int16")]
+        ratios = [("release", "decodelab"), ("release", "int16"), ("portable", "decodelab")]
         return runs, [*ratios, ("CT2", "decodelab"), ("llama.cpp", "decodelab")]
 
     def traces(self):

@@ -13,6 +13,7 @@
 #include "decodelab/model/backends/cpu/kernels/pages.h"
 #include "decodelab/model/backends/cpu/kernels/product.h"
 #include "decodelab/model/backends/cpu/packer.h"
+#include "decodelab/model/backends/run_passes.h"
 #include "decodelab/model/open/source.h"
 #include "decodelab/model/toy_model.h"
 #include "decodelab/results/metrics/metrics.h"
@@ -201,6 +202,23 @@ void Transforms(benchmark::State& state) {
   state.SetLabel(name + ", with renormalising");
 }
 BENCHMARK(Transforms)->DenseRange(0, 16)->Unit(benchmark::kMicrosecond);
+
+// The host's part of one step of the portable backend, for 256 sequences of this length.
+void PlanOfStep(benchmark::State& state) {
+  PlacePool pool;
+  std::deque<Place> places;
+  std::vector<const Place*> tips(256);
+  for (int64_t position = 0; position < state.range(0); ++position) {
+    for (const Place*& tip : tips) tip = &places.emplace_back(pool, tip, int64_t{1} << 30);
+  }
+  for ([[maybe_unused]] const auto iteration : state) {
+    std::vector<PlacePath> paths;
+    paths.reserve(tips.size());
+    for (const Place* tip : tips) paths.push_back(tip->Path());
+    benchmark::DoNotOptimize(PlanRunPasses(paths, 0, {}, 0));
+  }
+}
+BENCHMARK(PlanOfStep)->Arg(500)->Arg(2000)->Arg(8000)->Arg(32000)->Unit(benchmark::kMicrosecond);
 
 void GumbelTopK(benchmark::State& state) {
   const std::vector<float> logits = TypicalLogits();

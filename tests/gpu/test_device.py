@@ -1,7 +1,6 @@
 """The portable backend on $DECODELAB_DEVICE, with pip's torch. check.py runs these."""
 
 import json
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,12 +9,11 @@ import numpy as np
 import pytest
 import timing
 import torch
+from runs import DEVICE, errors_against_tuned, run
 from support import call, json_lines
 
 import decodelab as dl
 
-DEVICE = os.environ["DECODELAB_DEVICE"]
-FLAGS = {"device": DEVICE, "backend": "portable", "report": False, "quiet": True}
 needs_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="it is about a GPU")
 
 # Trees that branch, from prompts that start alike and are longer than the families' windows.
@@ -40,20 +38,6 @@ def folders(tmp_path_factory):
 @pytest.fixture(scope="module")
 def gpt2(tmp_path_factory):
     return timing.write_random_model("gpt2", tmp_path_factory.mktemp("gpt2"), DEVICE)
-
-
-def run(experiment, model, out="out", **settings):
-    dl.run(experiment, model=str(model), out=out, **FLAGS | settings)
-    return json_lines(Path(out, "samples.jsonl").read_text())
-
-
-def logprobs(samples):
-    return np.concatenate([sample["token_model_logprobs"] for sample in samples])
-
-
-def errors_against_tuned(samples, model, out="out"):
-    scored = json_lines(call("score", out, f"model={model}", "--backend=tuned").out)
-    return np.abs(logprobs(samples) - logprobs(scored))
 
 
 def error_against_transformers(sample, model):
@@ -144,6 +128,15 @@ def test_the_origin_names_the_gpu(folders):
 
 
 @needs_gpu
+@pytest.mark.parametrize(
+    "types", [{}, {"precision": "bfloat16"}, {"kv_precision": "float16"}], ids=str
+)
+def test_the_gpus_kernels_pass_the_check_on_loading(gpt2, types):
+    run(SWEEP, gpt2, limit=1, **types)
+    assert "reference" not in Path("out/findings.txt").read_text()
+
+
+@needs_gpu
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_a_run_stays_within_its_budget_on_the_gpu(gpt2, precision):
     """With all its sets at once, it would take 3 GB for their cache alone in float32."""
@@ -157,6 +150,18 @@ def test_a_run_stays_within_its_budget_on_the_gpu(gpt2, precision):
     assert 2**29 < torch.cuda.max_memory_reserved(DEVICE) - before <= 2500 * 2**20
     if precision == "float32":
         assert errors_against_tuned(samples, gpt2).max() < 1e-3
+
+
+@needs_gpu
+def test_long_traces_of_one_prompt_take_turns_and_stay_within_the_budget(gpt2):
+    """All at once they would take 8 GB of cache, so some are paused and evicted."""
+    experiment = {"prompts": ["a"], "samples": 192, "max_new_tokens": 600, "stop_at_eos": False}
+    torch.cuda.empty_cache()
+    before = torch.cuda.memory_reserved(DEVICE)
+    torch.cuda.reset_peak_memory_stats(DEVICE)
+    samples = run(experiment, gpt2, device_memory="7G")
+    assert 2**32 < torch.cuda.max_memory_reserved(DEVICE) - before <= 7 * 2**30
+    assert max(error_against_transformers(sample, gpt2) for sample in samples[::19]) < 1e-3
 
 
 @needs_gpu

@@ -26,6 +26,12 @@ SEQUENCES, NEW_TOKENS, PROMPT_TOKENS = 32, 16, 9
 CONFIGS = {
     "gpt2": {"model_type": "gpt2", "eos_token_id": 0, "bos_token_id": 0},
     "llama": random_llama.CONFIG,
+    "qwen3": {"model_type": "qwen3", "hidden_size": 4096, "intermediate_size": 12288}
+    | {"num_hidden_layers": 36, "num_attention_heads": 32, "num_key_value_heads": 8}
+    | {"head_dim": 128, "vocab_size": 151936, "max_position_embeddings": 40960, "eos_token_id": 0},
+    "tiny_qwen3": {"model_type": "qwen3", "hidden_size": 64, "intermediate_size": 96}
+    | {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
+    | {"head_dim": 16, "vocab_size": 512, "eos_token_id": 0},
     "tiny": {"model_type": "gpt2", "n_layer": 2, "n_embd": 48, "vocab_size": 512}
     | {"eos_token_id": 0, "bos_token_id": 0},
 }
@@ -38,16 +44,18 @@ transformers.logging.disable_progress_bar()
 
 
 def write_random_model(name, folder, device):
-    """GPT-2 is stored in float32 and Llama in bfloat16, as the real ones are."""
+    """GPT-2 is stored in float32 and the others in bfloat16, as the real ones are."""
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(**CONFIGS[name])
+    is_gpt2 = config.model_type == "gpt2"
     with torch.device(device), torch.no_grad():
-        model = transformers.AutoModelForCausalLM.from_config(config)
-        norm = model.model.norm if name == "llama" else model.transformer.ln_f
+        dtype = torch.float32 if is_gpt2 else torch.bfloat16
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
+        norm = model.transformer.ln_f if is_gpt2 else model.model.norm
         # Random signs keep a tied embedding from predicting its own token.
         signs = torch.randint_like(norm.weight, 2) * 2 - 1
         norm.weight.copy_(signs * LOGIT_SPREAD / config.initializer_range / config.hidden_size**0.5)
-    model.to(torch.bfloat16 if name == "llama" else torch.float32).save_pretrained(folder)
+    model.save_pretrained(folder)
     random_llama.write_tokenizer(folder, config.vocab_size)
     return folder
 
@@ -106,8 +114,12 @@ def time_ours(folder, prompts, precision, device):
         return seconds, json.loads(Path(out, "manifest.json").read_text())["work"]["model_rows"]
 
 
+def name_of(device):
+    return "the CPU" if device == "cpu" else torch.cuda.get_device_name(device)
+
+
 def compare(name, device, prompt_count, rounds):
-    where = "the CPU" if device == "cpu" else torch.cuda.get_device_name(device)
+    where = name_of(device)
     with tempfile.TemporaryDirectory() as scratch:
         folder = write_random_model(name, Path(scratch), device)
         prompts = torch.randint(1, 500, (prompt_count, PROMPT_TOKENS))

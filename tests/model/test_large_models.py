@@ -1,7 +1,6 @@
 """Vocabularies and contexts of the sizes that today's models have, on weights that are tiny."""
 
 import json
-import re
 
 import pytest
 from families import write_family
@@ -9,6 +8,7 @@ from support import (
     Run,
     call,
     json_lines,
+    least_mebibytes,
     measured,
     measures_memory,
     tiny_tensors,
@@ -27,10 +27,6 @@ FLAT_LOGITS = {"strategy": "mirostat", "samples": 4, "temperature": 1000, "top_p
 def padded(tmp_path_factory):
     tensors = tiny_tensors(width=8, vocabulary=ROWS)
     return write_tiny_model(tmp_path_factory.mktemp("models") / "padded", tensors)
-
-
-def least_mebibytes(*arguments):
-    return int(re.search(r"needs (\d+)M", call("plan", *arguments, "--memory=1M", status=2).err)[1])
 
 
 def test_every_strategy_draws_padded_ids_and_gives_them_no_text(padded):

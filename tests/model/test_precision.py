@@ -11,6 +11,7 @@ from support import (
     call,
     generate,
     json_lines,
+    least_mebibytes,
     means,
     refused,
     tiny_tensors,
@@ -57,6 +58,20 @@ def test_the_portable_backend_follows_the_tuned_one_through_trees_in_every_famil
     assert len(errors) == len(CASES)
     for model, of_model in errors.items():
         assert len(of_model) > 400 and of_model.max() < 1e-3, model
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("family", families.FAMILIES)
+def test_it_follows_through_long_branches_and_beams_in_too_little_memory(family):
+    model = families.write_long_family("m", family)
+    file = write("e.yaml", families.LONG_TREES | {"model": str(model)})
+    flags = "--backend=portable", "--threads=1", "--batch-rows=16"
+    tight = Run(file, *flags, f"--memory={least_mebibytes(file, *flags)}M")
+    made = np.concatenate([sample["token_model_logprobs"] for sample in tight.samples])
+    scored = json_lines(call("score", "out", "--backend=tuned").out)
+    assert len(made) == 3 * 3 * 5 * 90
+    assert np.abs(made - np.concatenate([s["token_model_logprobs"] for s in scored])).max() < 1e-3
+    assert tight.rows > Run(file, out="roomy").rows  # Some positions were evicted.
 
 
 @pytest.mark.parametrize(("precision", "most"), [("int16", 1e-3), ("bfloat16", 0.05)])

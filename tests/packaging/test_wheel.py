@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from chat_model import write_chat_model
 from support import ROOT, Run, call, outputs, refused
 
 CACHE = Path(sys.prefix).parent
+OLDEST_TORCH = "2.11.0"
 # Neither this environment's packages nor its tools may help.
 PLAIN = {
     name: value
@@ -177,12 +179,18 @@ assert torch.ones(3, 3).matmul(torch.ones(3)).sum() == 9 and ssl.create_default_
 PORTABLE = "generate", "a", "--backend=portable"
 
 
-def test_the_module_for_pips_torch_is_compiled_once(with_torch, tiny):
+@pytest.fixture(scope="module")
+def modules(tmp_path_factory):
+    """Where the module for the newest torch is kept."""
+    return tmp_path_factory.mktemp("modules")
+
+
+def test_the_module_for_pips_torch_is_compiled_once(with_torch, tiny, modules):
     def portable(compiler, **options):
         variables = {
             "PATH": PLAIN["PATH"],
             "CXX": compiler,
-            "DECODELAB_CACHE": "cache",
+            "DECODELAB_CACHE": str(modules),
             "PYTHONPATH": "",
         }
         program = with_torch.with_name("decodelab")
@@ -192,7 +200,7 @@ def test_the_module_for_pips_torch_is_compiled_once(with_torch, tiny):
     assert "GCC 11 or later" in portable("false", status=2).err
     interrupting = "sh -c 'kill -INT $PPID; sleep 600'"
     assert "Interrupted" in portable(interrupting, status=130, timeout=60).err
-    assert not list(Path("cache").glob("*/*"))
+    assert not list(modules.glob("*/*"))
     first, second = portable(""), portable("no-compiler")
     assert "Compiling" in first.err and "Compiling" not in second.err
     assert first.out == second.out == call(*PORTABLE, f"model={tiny}").out
@@ -209,18 +217,35 @@ def test_the_examples(with_torch):
     )
 
 
-def test_a_pack_passes_its_check_with_no_compiler(with_torch, checkout, tmp_path):
-    """It replaces the wheel in the venv, so it comes last."""
-    ask = "import sys, torch; print(torch.__version__, '%d.%d' % sys.version_info[:2])"
-    torch, python = shell(with_torch, "-c", ask).split()
-    source, pack = checkout(), tmp_path / "pack"
-    shell(source / "dev", "pack", pack, f"--torch={torch}", f"--python={python}")
-    shutil.rmtree(source)
-    pip = with_torch, "-m", "pip"
-    shell(*pip, "uninstall", "--yes", "decodelab", "nanobind-backend", "pytest")
-    shell(*pip, "install", "--no-index", "--find-links", pack / "wheels", "decodelab", "pytest")
-    check = pack / "check.py", "--device=cpu", "--models=tiny", "--prompts=2", "--rounds=1"
-    printed = shell(
-        with_torch, *check, PATH="/nowhere", DECODELAB_CACHE="cache", HF_HUB_OFFLINE="1"
+REHEARSAL = ["--device=cpu", "--models=tiny", "--prompts=2", "--rounds=1"]
+REHEARSAL += ["--trace-model=tiny_qwen3", "--tokens=64"]
+
+
+def check_rehearsal(printed):
+    assert "43 passed" in printed and "times as long" in printed
+    assert printed.count("times that") == 2
+
+
+def test_the_gpus_check_passes_on_the_newest_torch(with_torch, modules):
+    paths = f"{ROOT}/tests:{ROOT}/tests/benchmarks"
+    check = ROOT / "tests/gpu/check.py", *REHEARSAL
+    options = "-c /dev/null"  # The checkout's own settings for pytest would hide its neighbours.
+    check_rehearsal(
+        shell(with_torch, *check, DECODELAB_CACHE=modules, PYTHONPATH=paths, PYTEST_ADDOPTS=options)
     )
-    assert "22 passed" in printed and "times as long" in printed
+
+
+def test_a_pack_for_the_oldest_torch_passes_its_check_with_no_compiler(checkout, tmp_path):
+    source, pack, python = checkout(), tmp_path / "pack", PYTHONS[-1]
+    versions = f"--torch={OLDEST_TORCH}", f"--python={python.name.removeprefix('python')}"
+    with ThreadPoolExecutor() as pool:  # One mostly waits for the disk, and the other compiles.
+        packing = pool.submit(shell, source / "dev", "pack", pack, *versions)
+        packages = f"torch=={OLDEST_TORCH}", "transformers==5.*"
+        node = new_venv(python, tmp_path / "node", *packages) / "python"
+        packing.result()
+    shutil.rmtree(source)
+    wheels = "--no-index", "--find-links", pack / "wheels"
+    shell(node, "-m", "pip", "install", *wheels, "decodelab", "pytest")
+    offline = {"PATH": "/nowhere", "DECODELAB_CACHE": "cache", "HF_HUB_OFFLINE": "1"}
+    check_rehearsal(shell(node, pack / "check.py", *REHEARSAL, **offline))
+    shutil.rmtree(tmp_path / "node")
