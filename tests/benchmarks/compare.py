@@ -11,7 +11,7 @@ from first_result import RELEASE
 from long_runs import limits, survival, window
 from timing import Peer, run, tuned
 
-RIVALS = ["release", "CT2", "CT2 int8", "llama.cpp", "transformers", "genlm-control"]
+RIVALS = ["release", "CT2", "CT2 int8", "llama.cpp", "transformers", "genlm-control", "portable"]
 # These compare decodelab with itself, on models of their own, and run only when they are named.
 CHECKS = {check.__name__: check for check in (billion, limits, window, survival)}
 # A peer that takes this many seconds in the first round is not run again.

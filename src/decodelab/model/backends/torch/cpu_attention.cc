@@ -1,7 +1,9 @@
-// Attention in place on a CPU, for which LibTorch has no kernel. It runs the same parts as a GPU
-// does, on the tuned backend's kernel. That takes an address for each key, so nothing is copied.
+// Attention in place on a CPU, for which LibTorch has no kernel. It runs the same plan as a GPU
+// does, on the tuned backend's kernel. That takes an address for each key, so nothing is copied,
+// and the parts that have the same rows can be joined.
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "decodelab/model/backends/cpu/kernels/attention.h"
 #include "decodelab/model/backends/torch/device.h"
@@ -11,14 +13,57 @@
 namespace decodelab {
 namespace {
 
-// A pair is a part with one of its rows. The results of the pairs lie part by part.
+struct JoinedPart {
+  std::vector<int32_t> rows;
+  PlacePath keys{};
+  size_t key_count = 0;
+  size_t first_pair = 0;  // A pair is a part with one of its rows. They lie part by part.
+};
+
+// The longest come first.
+std::vector<JoinedPart> JoinParts(const RunPass& pass) {
+  std::map<std::vector<int32_t>, PlacePath> keys_of_rows;
+  for (const RunPart& part : pass.in_place) keys_of_rows[part.rows].push_back(part.keys);
+  for (const auto& [indices, rows] : pass.gathered) {
+    PlacePath& keys = keys_of_rows[rows];
+    for (const int32_t place :
+         std::span(pass.gathered_places).subspan(indices.begin, indices.size())) {
+      keys.push_back({place, place + 1});
+    }
+  }
+  std::vector<JoinedPart> parts;
+  for (auto& [rows, keys] : keys_of_rows) {
+    JoinedPart& part = parts.emplace_back(JoinedPart{rows, std::move(keys)});
+    for (const PlaceRun& run : part.keys) part.key_count += run.size();
+  }
+  std::ranges::stable_sort(parts, std::greater(), &JoinedPart::key_count);
+  return parts;
+}
+
+std::vector<BlockPlaces> AddressesOfKeys(const JoinedPart& part, const at::Tensor& pool) {
+  const auto* const start = static_cast<const std::byte*>(pool.const_data_ptr());
+  const int64_t place_bytes = pool.stride(0) * pool.element_size();
+  std::vector<BlockPlaces> blocks(CeilDiv(part.key_count, kBlockPositions));
+  size_t i = 0;
+  for (const PlaceRun& run : part.keys) {
+    for (int64_t place = run.begin; place < run.end; ++place, ++i) {
+      blocks[i / kBlockPositions][i % kBlockPositions] = start + place * place_bytes;
+    }
+  }
+  return blocks;
+}
+
 class CpuPass {
  public:
-  CpuPass(RunPass pass, const HeadShape& shape)
-      : pass_(std::move(pass)), heads_(shape.heads), size_(shape.size), pairs_of_row_(pass_.rows) {
-    for (size_t part = 0; part < pass_.in_place.size() + pass_.gathered.size(); ++part) {
-      first_pair_.push_back(pairs_);
-      for (const int32_t row : Part(part).rows) pairs_of_row_[row].push_back(pairs_++);
+  CpuPass(const RunPass& pass, const HeadShape& shape)
+      : parts_(JoinParts(pass)),
+        heads_(shape.heads),
+        kv_heads_(shape.kv_heads),
+        size_(shape.size),
+        pairs_of_row_(pass.rows) {
+    for (JoinedPart& part : parts_) {
+      part.first_pair = pairs_;
+      for (const int32_t row : part.rows) pairs_of_row_[row].push_back(pairs_++);
     }
   }
 
@@ -28,9 +73,10 @@ class CpuPass {
     const auto log_sums = std::make_unique_for_overwrite<float[]>(pairs_ * heads_);
     const Results results{outs.get(), log_sums.get()};
     OnTorchThreads([&](ThreadPool& thread_pool) {
-      thread_pool.For(first_pair_.size(),
-                      [&](size_t part) { AttendPart(part, queries, pool, scale, results); });
-      thread_pool.For(pass_.rows, [&](size_t row) {
+      thread_pool.For(parts_.size() * kv_heads_, [&](size_t task) {
+        AttendHead(parts_[task / kv_heads_], task % kv_heads_, queries, pool, scale, results);
+      });
+      thread_pool.For(rows(), [&](size_t row) {
         for (size_t head = 0; head < heads_; ++head) {
           Merge(pairs_of_row_[row], head, results, out + (row * heads_ + head) * size_);
         }
@@ -38,7 +84,7 @@ class CpuPass {
     });
   }
 
-  [[nodiscard]] size_t rows() const { return pass_.rows; }
+  [[nodiscard]] size_t rows() const { return pairs_of_row_.size(); }
 
  private:
   struct Results {
@@ -46,49 +92,28 @@ class CpuPass {
     float* log_sums;  // [pairs, H]
   };
 
-  [[nodiscard]] bool IsGathered(size_t part) const { return part >= pass_.in_place.size(); }
-  [[nodiscard]] const RunPart& Part(size_t part) const {
-    return IsGathered(part) ? pass_.gathered[part - pass_.in_place.size()] : pass_.in_place[part];
-  }
-
-  [[nodiscard]] std::vector<BlockPlaces> AddressesOfKeys(size_t part,
-                                                         const at::Tensor& pool) const {
-    const PlaceRun keys = Part(part).keys;
-    const auto* const start = static_cast<const std::byte*>(pool.const_data_ptr());
-    const int64_t place_bytes = pool.stride(0) * pool.element_size();
-    std::vector<BlockPlaces> blocks(CeilDiv(keys.size(), kBlockPositions));
-    const bool is_gathered = IsGathered(part);
-    for (size_t i = 0; std::cmp_less(i, keys.size()); ++i) {
-      const size_t place = is_gathered ? pass_.gathered_places[keys.begin + i] : keys.begin + i;
-      blocks[i / kBlockPositions][i % kBlockPositions] = start + place * place_bytes;
-    }
-    return blocks;
-  }
-
-  void AttendPart(size_t part, const float* queries, const at::Tensor& pool, float scale,
-                  const Results& results) const {
+  void AttendHead(const JoinedPart& part, size_t kv_head, const float* queries,
+                  const at::Tensor& pool, float scale, const Results& results) const {
     const std::vector<BlockPlaces> addresses = AddressesOfKeys(part, pool);
     std::vector<const BlockPlaces*> blocks;
     blocks.reserve(addresses.size());
     for (const BlockPlaces& block : addresses) blocks.push_back(&block);
 
-    const auto& [keys, rows] = Part(part);
-    const size_t shared_heads = heads_ / pool.size(1);
-    CachedHead cached{NumberTypeOf(pool.scalar_type()), size_};
-    std::vector<AttentionRow> attending(rows.size());
-    for (size_t head = 0; head < heads_; head += shared_heads) {
-      for (size_t r = 0; r < rows.size(); ++r) {
-        const size_t result = (first_pair_[part] + r) * heads_ + head;
-        attending[r] = {.blocks = blocks,
-                        .begin = 0,
-                        .end = static_cast<size_t>(keys.size()),
-                        .queries = queries + (rows[r] * heads_ + head) * size_,
-                        .out = results.outs + result * size_,
-                        .log_sums = results.log_sums + result};
-      }
-      decodelab::Attend(attending, shared_heads, cached, scale);
-      cached.offset += 2 * cached.bytes();
+    const size_t shared_heads = heads_ / kv_heads_;
+    const size_t head = kv_head * shared_heads;
+    std::vector<AttentionRow> attending(part.rows.size());
+    for (size_t r = 0; r < attending.size(); ++r) {
+      const size_t result = (part.first_pair + r) * heads_ + head;
+      attending[r] = {.blocks = blocks,
+                      .begin = 0,
+                      .end = part.key_count,
+                      .queries = queries + (part.rows[r] * heads_ + head) * size_,
+                      .out = results.outs + result * size_,
+                      .log_sums = results.log_sums + result};
     }
+    const CachedHead cached{NumberTypeOf(pool.scalar_type()), size_,
+                            kv_head * pool.stride(1) * pool.element_size()};
+    decodelab::Attend(attending, shared_heads, cached, scale);
   }
 
   // Joins the results of one head of a row, by their shares of its softmax.
@@ -106,11 +131,11 @@ class CpuPass {
     for (size_t i = 0; i < size_; ++i) out[i] /= total;
   }
 
-  RunPass pass_;
+  std::vector<JoinedPart> parts_;
   size_t heads_;
+  size_t kv_heads_;
   size_t size_;
   size_t pairs_ = 0;
-  std::vector<size_t> first_pair_;  // By part: those in place, and then the gathered ones.
   std::vector<std::vector<size_t>> pairs_of_row_;
 };
 
@@ -118,8 +143,8 @@ class CpuPlan : public TreePlan {
  public:
   CpuPlan(const TreeBatch& batch, const at::Tensor& pool) : TreePlan(batch, pool) {
     const RunCost cost = RunCostOf(shape(), sizeof(float));
-    for (RunPass& pass : PlanRunPasses(batch.paths, batch.window, cost, batch.pass_bytes)) {
-      passes_.emplace_back(std::move(pass), shape());
+    for (const RunPass& pass : PlanRunPasses(batch.paths, batch.window, cost, batch.pass_bytes)) {
+      passes_.emplace_back(pass, shape());
     }
   }
 

@@ -103,7 +103,6 @@ class FusedPass {
   FusedPass(const RunPass& pass, const std::vector<int32_t>& row_of_pair, const HeadShape& shape,
             const at::Tensor& pool)
       : rows_(static_cast<int64_t>(pass.rows)),
-        shape_(shape),
         row_of_pair_(Upload(row_of_pair, pool.device())),
         gathered_places_(Upload(pass.gathered_places, pool.device())),
         in_place_(pass.in_place, static_cast<int32_t>(shape.heads / shape.kv_heads), pool),
@@ -115,12 +114,12 @@ class FusedPass {
   [[nodiscard]] at::Tensor Gather(const at::Tensor& pool) const {
     const int64_t count = gathered_places_.size(0);
     const auto rounded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
-    at::Tensor gathered = NewPool(rounded, shape_, pool.options()).narrow(0, 0, count);
+    at::Tensor gathered =
+        pool.new_empty({rounded, pool.size(1), 2, pool.size(3)}).narrow(0, 0, count);
     return at::index_select_out(gathered, pool, 0, gathered_places_);
   }
 
   int64_t rows_;
-  HeadShape shape_;
   at::Tensor row_of_pair_;  // [N]
   at::Tensor gathered_places_;
   FusedKernel in_place_;

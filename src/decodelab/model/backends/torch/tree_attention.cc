@@ -4,9 +4,11 @@
 #include <torch/library.h>
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "decodelab/model/backends/cpu/kernels/attention.h"
+#include "decodelab/model/backends/cpu/kernels/pages.h"
 #include "decodelab/model/backends/torch/device.h"
 
 namespace decodelab {
@@ -56,7 +58,11 @@ c10::intrusive_ptr<TreePlan> PlanTreeAttention(const std::vector<std::vector<int
 }  // namespace
 
 at::Tensor NewPool(int64_t places, const HeadShape& shape, const at::TensorOptions& options) {
-  return at::empty({places, shape.kv_heads, 2, shape.size}, options);
+  const std::array sizes{places, shape.kv_heads, int64_t{2}, shape.size};
+  if (!options.device().is_cpu()) return at::empty(sizes, options);
+  // On huge pages, since attention streams through it.
+  const Pages pages(c10::multiply_integers(sizes) * options.dtype().itemsize() / sizeof(float));
+  return at::from_blob(pages.data(), sizes, [pages](void* /*data*/) {}, options);
 }
 
 c10::intrusive_ptr<TreePlan> TreePlan::Make(AttentionMethod method, const TreeBatch& batch,
@@ -94,7 +100,7 @@ at::Tensor TreePlan::StoreAndAttend(const at::Tensor& queries, const at::Tensor&
                   values.sizes() == keys.sizes(),
               "the queries, keys and values must be [rows, heads, head size], as planned");
 
-  at::Tensor stored = NewPool(rows, shape_, pool.options());
+  at::Tensor stored = pool.new_empty({rows, shape_.kv_heads, 2, shape_.size});
   at::stack_out(stored, {PadHeads(keys, shape_.size), PadHeads(values, shape_.size)}, 2);
   pool.index_copy_(0, own_places_, stored);
   return Attend(PadHeads(queries, shape_.size), pool, scale).narrow(2, 0, size);
