@@ -54,7 +54,8 @@ void OnTorchThreads(const std::function<void(ThreadPool&)>& work) {
   std::atomic_flag has_leader;
   std::atomic<bool> is_done = false;
   std::exception_ptr error;
-  const auto lead_or_help = [&](char** /*data*/, const int64_t* /*strides*/, int64_t /*size*/) {
+  const auto lead_or_help = [&](char** /*data*/, const int64_t* /*strides*/, int64_t /*inner*/,
+                                int64_t /*outer*/) {
     if (has_leader.test_and_set()) {
       thread_pool.HelpUntil([&] { return is_done.load(); });
       return;
