@@ -59,9 +59,8 @@ def test_memory_and_a_gpu_are_asked_for_the_shards_only(experiment):
 
 
 def requests_in(sbatch):
-    return [
-        w for w in sbatch if w.startswith(("--mem", "--gres", "gpu", "--gpu", "-G", "--cpus", "-c"))
-    ]
+    starts = "--mem", "--gres", "--tres", "gpu", "--gpu", "-G", "--cpus", "-c"
+    return [word for word in sbatch if word.startswith(starts)]
 
 
 def test_a_gpu_comes_with_cores_and_memory_and_the_analysis_with_none(experiment):
@@ -82,6 +81,8 @@ def test_a_gpu_comes_with_cores_and_memory_and_the_analysis_with_none(experiment
     [
         (["--mem-per-cpu=9G", "-c4", "--gres", "gpu:a100:1"], ["--mem-per-cpu=9G", "-c4"]),
         (["-G1", "--cpus-per-gpu=4", "--mem-per-gpu=9G", "--gpu-bind=closest"], []),
+        (["--mem=9G", "-c4", "--gres=shard:1"], ["--mem=9G", "-c4"]),
+        (["--mem=9G", "--tres-per-task=cpu=4,gres/gpu=1"], ["--mem=9G", "--tres-per-task=cpu=4"]),
         (["--mem=9G", "-c4", "--gres=tmp:1G,gpu:1"], ["--mem=9G", "-c4", "--gres=tmp:1G"]),
     ],
 )
@@ -93,6 +94,19 @@ def test_the_users_own_gpus_go_to_the_analysis_only_for_a_judge(experiment, tiny
     for sbatch, script in dry_run(experiment(), f"judge={tiny}", "--device=cuda", "--", *own):
         assert requests_in(sbatch) == own
         assert "--device=cuda" in script
+
+
+def test_a_request_for_each_gpu_goes_only_where_there_is_one(experiment, tiny):
+    arguments = f"judge={tiny}", "--device=cuda", "--threads=2", "--", "--cpus-per-gpu=6"
+    (shards, _), (analysis, _) = dry_run(experiment(), *arguments)
+    assert requests_in(shards) == ["--cpus-per-gpu=6", "--mem=17G", "--gres=gpu:1"]
+    assert requests_in(analysis) == ["--cpus-per-task=2"]
+
+
+def test_a_gpu_that_nothing_would_use_gets_a_warning(experiment):
+    command = "submit", experiment(), "--shards=2", "--dry-run"
+    assert "add --device cuda" in call(*command, "--", "--gres=gpu:1").err
+    assert "add --device" not in call(*command, "--device=cuda", "--", "--gres=gpu:1").err
 
 
 def test_the_users_own_requests_stand(experiment):

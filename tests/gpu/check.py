@@ -28,11 +28,10 @@ def main():
     os.environ["DECODELAB_DEVICE"] = options.device
     os.environ["DECODELAB"] = str(Path(sys.executable).with_name("decodelab"))
 
+    status = 0
     if options.only in (None, "tests"):
         files = sorted(map(str, HERE.glob("test_*.py")))
         status = pytest.main(["-q", "-p", "no:cacheprovider", *files])
-        if status != 0:
-            sys.exit(status)
     if options.only in (None, "timing"):
         import timing
 
@@ -42,6 +41,8 @@ def main():
         import traces
 
         traces.compare(options.trace_model, options.device, options.samples, options.tokens)
+    if status != 0:
+        sys.exit("Some tests failed, as is shown above. Do not rely on this device.")
 
 
 if __name__ == "__main__":

@@ -98,18 +98,46 @@ def test_a_gpus_kernels_have_the_shapes_that_torch_declares(operators, dtype, ke
     assert len(compared) == 2  # For the runs in place, and for the gathered ones.
 
 
-@pytest.mark.parametrize("family", families.FAMILIES)
-def test_a_gpus_code_agrees_with_the_tuned_backend_on_long_trees(family):
-    """Without a GPU it runs on the stand-ins."""
+def errors_on_long_trees(family, **settings):
+    """Against the tuned backend in float32. Without a GPU, a GPU's code runs on the stand-ins."""
     model = families.write_long_family("m", family)
     if DEVICE == "cpu":
         with stand_ins.registered("cpu") as calls:
-            samples = run(families.LONG_TREES, model, limit=1, threads=1)
-        assert calls["_efficient_attention_forward"] >= families.LAYERS * 90
+            samples = run(families.LONG_TREES, model, limit=1, threads=1, **settings)
+        assert calls.total() >= families.LAYERS * 90
     else:
-        samples = run(families.LONG_TREES, model)
-    assert errors_against_tuned(samples, model).max() < 1e-3
+        samples = run(families.LONG_TREES, model, **settings)
     assert "reference" not in Path("out/findings.txt").read_text()
+    return errors_against_tuned(samples, model)
+
+
+@pytest.mark.parametrize("family", families.FAMILIES)
+def test_a_gpus_code_agrees_with_the_tuned_backend_on_long_trees(family):
+    assert errors_on_long_trees(family).max() < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("types", "most"), [({"precision": "bfloat16"}, 0.05), ({"kv_precision": "float16"}, 5e-3)]
+)
+def test_flash_attention_with_shared_heads_is_near_float32(types, most):
+    assert most / 100 < errors_on_long_trees("gemma3_text", **types).mean() < most
+
+
+@pytest.mark.skipif(DEVICE == "cpu", reason="it takes 9 GB of a GPU")
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_places_beyond_what_32_bits_can_address(operators, dtype):
+    *rows, small = random_inputs(dtype, DEVICE)
+    first = 2**31 // small[0].numel()
+    large = small.new_empty((first + len(small), *small.shape[1:]))
+    large[first:] = small
+    far = [[first + place for place in path] for path in PATHS]
+    results = [
+        operators.tree_attention(
+            *rows, pool, operators.plan_tree_attention(paths, 0, 8, pool, True), 0.3
+        )
+        for pool, paths in [(small, PATHS), (large, far)]
+    ]
+    torch.testing.assert_close(*results)
 
 
 def test_bfloat16_calls_a_gpus_operators_as_their_schemas_say():
@@ -117,7 +145,7 @@ def test_bfloat16_calls_a_gpus_operators_as_their_schemas_say():
     with stand_ins.registered("cpu") as calls:
         samples = run(WIDE, model, device="cpu", precision="bfloat16", max_new_tokens=40, threads=1)
     assert set(calls) == {"_flash_attention_forward", "mm.dtype_out", "addmm.dtype_out"}
-    assert 1e-4 < errors_against_tuned(samples, model).mean() < 0.1
+    assert len(samples) == 10
     assert "reference" not in Path("out/findings.txt").read_text()
 
 
@@ -150,6 +178,7 @@ def test_products_are_whole_float32_and_torchs_own_setting_is_put_back(choice):
 
     def noting(*arguments, **options):
         seen.update(backend.fp32_precision for backend in backends)
+        seen.add(torch.backends.cuda.matmul.allow_tf32)  # The older setting must agree.
         return stand_ins.memory_efficient(*arguments, **options)
 
     model = families.write_family("m", "llama")
@@ -162,4 +191,4 @@ def test_products_are_whole_float32_and_torchs_own_setting_is_put_back(choice):
         assert torch.get_float32_matmul_precision() == choice
     finally:
         torch.set_float32_matmul_precision("highest")
-    assert "tf32" in before and seen == {"ieee"}
+    assert "tf32" in before and seen == {"ieee", False}

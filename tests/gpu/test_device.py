@@ -40,6 +40,15 @@ def gpt2(tmp_path_factory):
     return timing.write_random_model("gpt2", tmp_path_factory.mktemp("gpt2"), DEVICE)
 
 
+def run_and_measure(experiment, model, **settings):
+    """Returns the samples, and the most memory that the run held on the GPU."""
+    torch.cuda.empty_cache()
+    before = torch.cuda.memory_reserved(DEVICE)
+    torch.cuda.reset_peak_memory_stats(DEVICE)
+    samples = run(experiment, model, **settings)
+    return samples, torch.cuda.max_memory_reserved(DEVICE) - before
+
+
 def error_against_transformers(sample, model):
     prompts = json_lines(Path("out/prompts.jsonl").read_text())
     [prompt] = [each["tokens"] for each in prompts if each["prompt_id"] == sample["prompt_id"]]
@@ -143,25 +152,27 @@ def test_a_run_stays_within_its_budget_on_the_gpu(gpt2, precision):
     prompts = np.random.default_rng(0).integers(1, 50_000, (16, 300)).tolist()
     experiment = {"samples": 128, "max_new_tokens": 20}
     experiment["prompts"] = [{"prompt_tokens": prompt} for prompt in prompts]
-    torch.cuda.empty_cache()
-    before = torch.cuda.memory_reserved(DEVICE)
-    torch.cuda.reset_peak_memory_stats(DEVICE)
-    samples = run(experiment, gpt2, precision=precision, device_memory="2500M")
-    assert 2**29 < torch.cuda.max_memory_reserved(DEVICE) - before <= 2500 * 2**20
+    samples, peak = run_and_measure(experiment, gpt2, precision=precision, device_memory="2500M")
+    assert 2**29 < peak <= 2500 * 2**20
     if precision == "float32":
         assert errors_against_tuned(samples, gpt2).max() < 1e-3
 
 
 @needs_gpu
-def test_long_traces_of_one_prompt_take_turns_and_stay_within_the_budget(gpt2):
-    """All at once they would take 8 GB of cache, so some are paused and evicted."""
-    experiment = {"prompts": ["a"], "samples": 192, "max_new_tokens": 600, "stop_at_eos": False}
-    torch.cuda.empty_cache()
-    before = torch.cuda.memory_reserved(DEVICE)
-    torch.cuda.reset_peak_memory_stats(DEVICE)
-    samples = run(experiment, gpt2, device_memory="7G")
-    assert 2**32 < torch.cuda.max_memory_reserved(DEVICE) - before <= 7 * 2**30
+def test_long_traces_of_one_prompt_are_right_and_stay_within_the_budget(gpt2):
+    """The budget holds enough of them for a step to be split in two, but not all of their 11 GB."""
+    experiment = {"prompts": ["a"], "samples": 256, "max_new_tokens": 600, "stop_at_eos": False}
+    samples, peak = run_and_measure(experiment, gpt2, device_memory="10G")
+    assert 2**32 < peak <= 10 * 2**30
     assert max(error_against_transformers(sample, gpt2) for sample in samples[::19]) < 1e-3
+
+
+@needs_gpu
+def test_an_exported_file_stays_within_the_budget_as_its_past_grows(gpt2):
+    call("export", "m.pt", f"model={gpt2}")
+    experiment = {"prompts": ["a"], "samples": 16, "max_new_tokens": 300, "stop_at_eos": False}
+    _, peak = run_and_measure(experiment, "m.pt", device_memory="3G")
+    assert 2**29 < peak <= 3 * 2**30
 
 
 @needs_gpu

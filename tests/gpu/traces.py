@@ -7,6 +7,7 @@ import gc
 import importlib.util
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import timing
@@ -54,7 +55,9 @@ def samples_that_fit(folder, config, tokens, device):
 
 
 def decodelab(folder, device, _prompt, samples, _tokens):
-    model = dl.LanguageModel(str(folder), device=device, precision="bfloat16", quiet=True)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*fused kernel")  # The reference is not what is timed.
+        model = dl.LanguageModel(str(folder), device=device, precision="bfloat16", quiet=True)
 
     def decode(tokens):
         made = model.generate(PROMPT, samples=samples, max_new_tokens=tokens, stop_at_eos=False)

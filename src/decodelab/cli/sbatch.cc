@@ -3,11 +3,25 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
 
 namespace decodelab {
+namespace {
+
+// The value of each is a list of resources, of which GPUs are one kind.
+constexpr std::array kResourceLists{"gres", "tres-per-task"};
+
+// A shard, or a share of MPS, is a part of a GPU.
+bool NamesGpus(std::string_view resources) {
+  return std::ranges::any_of(std::array{"gpu", "shard", "mps"}, [&](const char* kind) {
+    return resources.find(kind) != std::string::npos;
+  });
+}
+
+}  // namespace
 
 bool SbatchOptions::AsksForMemory() const {
   return std::ranges::any_of(words_, [](const std::string& word) {
@@ -16,17 +30,20 @@ bool SbatchOptions::AsksForMemory() const {
 }
 
 bool SbatchOptions::AsksForCores() const {
+  const std::string of_task = SbatchOptions(*this).Take("tres-per-task", '\0').value_or("");
+  if (of_task.find("cpu") != std::string::npos) return true;
   return std::ranges::any_of(words_, [](const std::string& word) {
     return word.starts_with("--cpus-per-") || word.starts_with("-c");
   });
 }
 
 bool SbatchOptions::AsksForGpus() const {
-  const std::string resources = SbatchOptions(*this).Take("gres", '\0').value_or("");
-  return resources.find("gpu") != std::string::npos ||
-         std::ranges::any_of(words_, [](const std::string& word) {
-           return word.starts_with("--gpus") || word.starts_with("-G");
-         });
+  for (const char* name : kResourceLists) {
+    if (NamesGpus(SbatchOptions(*this).Take(name, '\0').value_or(""))) return true;
+  }
+  return std::ranges::any_of(words_, [](const std::string& word) {
+    return word.starts_with("--gpus") || word.starts_with("-G");
+  });
 }
 
 std::optional<std::string> SbatchOptions::Take(std::string_view name, char letter) {
@@ -59,17 +76,13 @@ void SbatchOptions::RemoveSwitch(std::string_view name, char letter) {
 void SbatchOptions::RemoveGpus() {
   Take("gpus", 'G');
   for (const char* name : {"gpus-per-node", "gpus-per-socket", "gpus-per-task", "cpus-per-gpu",
-                           "mem-per-gpu", "ntasks-per-gpu", "gpu-bind", "gpu-freq"}) {
+                           "mem-per-gpu", "ntasks-per-gpu", "gpu-bind", "gpu-freq", "gres-flags"}) {
     Take(name, '\0');
   }
-  Strings others = Split(Take("gres", '\0').value_or(""), ',');
-  std::erase_if(others, [](const std::string& each) {
-    return each.empty() || each.find("gpu") != std::string::npos;
-  });
-  if (others.empty()) {
-    Take("gres-flags", '\0');
-  } else {
-    words_.push_back(fmt::format("--gres={}", fmt::join(others, ",")));
+  for (const char* name : kResourceLists) {
+    Strings others = Split(Take(name, '\0').value_or(""), ',');
+    std::erase_if(others, [](const std::string& each) { return each.empty() || NamesGpus(each); });
+    if (!others.empty()) words_.push_back(fmt::format("--{}={}", name, fmt::join(others, ",")));
   }
 }
 

@@ -22,9 +22,9 @@ constexpr const char* kFrozenPluginsVariable = "DECODELAB_FROZEN_PLUGINS";
 // With these, the tokens of one batch are chosen in the time that a GPU takes for the next.
 constexpr int kCoresForGpu = 8;
 
-// What to ask for beside a GPU. A job uses half of what it is given. That half has room for CUDA's
-// libraries, the logits, and the tree of a full cache, and then for the prompts and the largest
-// set.
+// The memory to ask for beside a GPU. It is twice what the run needs, since --memory is half of a
+// job's by default. The run needs room for CUDA's libraries, the logits and the tree of a full
+// cache, and then for the prompts and the largest set.
 int64_t HostBytesForGpu(const Plan& plan) {
   constexpr int64_t kBesideData = int64_t{8} << 30;
   constexpr size_t kGibibyte = size_t{1} << 30;
@@ -89,6 +89,9 @@ class SlurmJobs {
       const int64_t bytes = arguments_.Has("memory") ? resources.memory_bytes : host_bytes_for_gpu_;
       own.push_back("--mem=" + SlurmSize(bytes));
     }
+    if (!on_gpu && options.AsksForGpus() && experiment_.plugins.empty()) {
+      Warn("the jobs ask for a GPU, but would run on the CPU; add --device cuda to use it");
+    }
     if (on_gpu && !options.AsksForGpus()) {
       const Strings device = Split(resources.device, ':');
       const int last_gpu = device.size() > 1 ? std::stoi(device[1]) : 0;
@@ -105,8 +108,9 @@ class SlurmJobs {
   [[nodiscard]] SlurmJob Analysis(const SubmittedJob& shards) const {
     SbatchOptions options = passed_on_;
     // Only a judge or a plug-in could use a GPU there.
-    if (experiment_.analysis.task.judge.empty() && experiment_.plugins.empty())
-      options.RemoveGpus();
+    const bool has_models =
+        !experiment_.analysis.task.judge.empty() || !experiment_.plugins.empty();
+    if (!has_models || !options.AsksForGpus()) options.RemoveGpus();
     // A job can depend only on those of its own cluster.
     if (!shards.cluster.empty()) options.Take("clusters", 'M');
     Strings sbatch = Sbatch(experiment_.name + "-analyze", "analyze", options);
@@ -139,7 +143,7 @@ class SlurmJobs {
     for (const char c : (folder_ / "logs").string()) logs.append(c == '%' ? 2 : 1, c);
     Strings sbatch{"sbatch",    "--parsable",         "--job-name=" + name,
                    "--requeue", "--open-mode=append", fmt::format("--output={}/{}.log", logs, log)};
-    if (arguments_.Has("threads")) {
+    if (arguments_.Has("threads") && !options.AsksForCores()) {
       sbatch.push_back("--cpus-per-task=" + arguments_.Text("threads"));
     }
     AppendWords(sbatch, options.words());
@@ -213,7 +217,8 @@ int SubmitAndWait(const SlurmJobs& jobs, const fs::path& file, const fs::path& f
     return 130;
   } catch (const UserError& error) {
     if (submitted.empty()) throw;
-    Refuse("the analysis: {}. {}", error.what(), DescribeQueuedJobs(submitted));
+    Refuse("the analysis: {}. When the shards have ended, run `analyze {}` yourself. {}",
+           error.what(), Printable(ShellQuote(folder.string())), DescribeQueuedJobs(submitted));
   }
   if (!wait) {
     Print(fmt::format("Job {} will analyse them.\n", submitted[1].id));

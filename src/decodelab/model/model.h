@@ -54,6 +54,7 @@ struct ModelInfo {
   // Whether its runners' Compute and StartLogits only queue their work, as on a GPU. Extras may
   // then be called while those run.
   bool queues_work = false;
+  size_t rows_to_take_turns = 96;  // From so many on, a step of long sequences is split in two.
 };
 
 // One position of one sequence in a runner's cache.

@@ -85,11 +85,12 @@ int64_t GpuWorkingBytes(const ModelInfo& model, const Budget& budget) {
 
 // For a backend that copies the cache for each pass. It gets a quarter of the spare memory, so that
 // long sequences still fill a batch: half for the copy, and half for TorchScript's temporary
-// tensors. Returns what is left for the cache.
+// tensors. On a GPU, memory that lies idle is a third such share. Returns what is left for the
+// cache.
 int64_t WidenPasses(const ModelInfo& model, int64_t spare_bytes, Budget& budget) {
   if (!model.copies_whole_cache) return spare_bytes;
   const int64_t part = spare_bytes / 4;
-  budget.pass_bytes += part / 2;
+  budget.pass_bytes += part / (model.gpu ? 3 : 2);
   return spare_bytes - part;
 }
 

@@ -20,7 +20,7 @@ struct Budget {
   // because the cache's memory is not given back to the system while the model is loaded.
   size_t nodes = 0;
   int64_t set_bytes = std::numeric_limits<int64_t>::max();
-  int64_t pass_bytes = 0;      // For each runner, if it copies the cache for a pass.
+  int64_t pass_bytes = 0;      // For the copies that one pass makes of the cache.
   int64_t idle_gpu_bytes = 0;  // These two are as in RunnerLimits.
   bool keeps_hidden = true;
   std::string remedy{};  // What to tell the user if a set outgrows it.

@@ -13,9 +13,6 @@ namespace {
 // If more prefixes than this wait for one node, they are shared among threads.
 constexpr size_t kPrefixesPerTask = 128;
 
-// With fewer rows, choosing their tokens takes less time than reading the weights once more.
-constexpr size_t kFewestRowsToTakeTurns = 96;
-
 std::unique_ptr<ModelRunner> NewRunner(const Engine& engine, ThreadPool& thread_pool) {
   std::unique_ptr<ModelRunner> runner = engine.model.NewRunner(thread_pool);
   const Budget& budget = engine.budget;
@@ -90,7 +87,8 @@ class Worker {
   // While other threads visit one stage, this one queues the next. If no other worker would keep
   // the GPU busy during the last, it queues the first stage of the next step.
   void RunOverlapping(Step& step) {
-    const bool takes_turns = step.is_long && step.waiting.size() >= kFewestRowsToTakeTurns &&
+    const bool takes_turns = step.is_long &&
+                             step.waiting.size() >= engine_.model.info().rows_to_take_turns &&
                              shared_.dispatcher.IsAlone(index_);
     const std::vector<Stage> stages = CutIntoStages(step, engine_.budget, takes_turns);
     StartedStage started = Start(stages[0]);

@@ -39,7 +39,8 @@ class PromptCache {
 
   // Gives slots to a prompt's nodes, and appends those that must be computed, parents first. It
   // returns false if another worker is computing a part of the prompt; try again after that.
-  // The caller must compute the slots without waiting for anything, so workers cannot deadlock.
+  // The caller must compute the slots without waiting for another worker, so workers cannot
+  // deadlock.
   bool Allocate(const PromptNodes& prompt, std::vector<Slot>& slots);
   // Takes the slots that have been computed, in their order, and offers the prompts' to the other
   // workers. It returns whether there were any.

@@ -81,18 +81,18 @@ RunCost RunCostOf(const HeadShape& shape, int64_t number_bytes) {
           .pair_bytes = shape.heads * (3 * shape.size * number_bytes + kBytesToMerge)};
 }
 
-// A key takes three times its size, since it is gathered with its value and may be widened. The
-// mask has a row for each head that shares a key, and takes twice its size while it is made.
+// A key or its value is gathered, and then widened into a copy. A pair has a score and a weight for
+// each head, and at most as many bytes again for the mask.
 GatheringCost GatheringCostOf(const HeadShape& shape) {
   constexpr int64_t kIndexBytes = 64;
-  return {.key_bytes = 3 * shape.kv_heads * shape.size * kFloatBytes + kIndexBytes,
-          .pair_bytes = 2 * shape.heads / shape.kv_heads * kFloatBytes};
+  return {.key_bytes = 2 * shape.kv_heads * shape.size * kFloatBytes + kIndexBytes,
+          .pair_bytes = 3 * shape.heads * kFloatBytes};
 }
 
 void SetPortableMemory(const Architecture& architecture, const StoredWeights& weights,
                        Precision precision, NumberType kv_type, ModelInfo& info) {
-  constexpr int64_t kHostBytesOfPosition =
-      256;  // Its Place, and the pool's record of what is free.
+  // For its Place, and the pool's record of what is free.
+  constexpr int64_t kHostBytesOfPosition = 256;
   const Architecture& a = architecture;
   const HeadShape shape = HeadShapeOf(a);
   const auto number_bytes = static_cast<int64_t>(BytesOf(kv_type));
@@ -126,6 +126,12 @@ void SetPortableMemory(const Architecture& architecture, const StoredWeights& we
   info.pass_bytes = std::max(info.pass_bytes, static_cast<int64_t>(info.full_batch) * branch_bytes);
   info.most_runners = kGpuWorkers;
   info.queues_work = true;
+
+  // A second batch is worth queueing if that takes less time than choosing the step's tokens. By
+  // estimate, queueing one layer takes as long as eight cores take for this many logits.
+  constexpr size_t kLogitsPerLayer = 500'000;
+  constexpr size_t kFewestRows = 64;
+  info.rows_to_take_turns = std::max(kFewestRows, a.layers.size() * kLogitsPerLayer / a.vocabulary);
 }
 
 void SetScriptMemory(int64_t weight_bytes, int64_t cache_bytes, int64_t head_floats,

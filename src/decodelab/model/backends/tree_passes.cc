@@ -8,9 +8,6 @@
 namespace decodelab {
 namespace {
 
-// The keys are padded to a multiple of this, or a GPU's attention would copy the mask to align it.
-constexpr size_t kKeyAlignment = 16;
-
 struct SortedRow {
   int64_t index;              // In the batch.
   std::vector<int32_t> path;  // The place of each position.
@@ -102,7 +99,7 @@ std::vector<TreePass> PlanTreePasses(std::span<const PlacePath> paths, Gathering
   size_t keys = 0;
   for (const RowGroup& group : groups) {
     members = std::max(members, group.rows.size());
-    keys = std::max(keys, CeilDiv(group.keys, kKeyAlignment) * kKeyAlignment);
+    keys = std::max(keys, group.keys);
   }
   const size_t group_bytes = keys * (cost.key_bytes + members * cost.pair_bytes);
   const size_t most_groups = std::max<size_t>(1, most_bytes / group_bytes);

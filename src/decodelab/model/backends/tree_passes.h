@@ -13,7 +13,7 @@
 
 namespace decodelab {
 
-constexpr size_t kMostRowsInGroup = 32;
+constexpr size_t kMostRowsInGroup = 16;
 // A group's keys are at most its longest path, a quarter of that, and this many more.
 constexpr size_t kSpareKeysInGroup = 128;
 

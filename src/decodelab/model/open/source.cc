@@ -99,8 +99,8 @@ Precision PrecisionOn(const Resources& resources, const std::string& name) {
   }
   if (name == "bfloat16" && resources.backend == "tuned") {
     Refuse(
-        "precision=bfloat16 runs only on the portable backend; leave out --backend tuned, or use "
-        "precision=int16");
+        "precision=bfloat16 runs only on the portable backend; leave out --backend tuned, or set "
+        "precision to float32 or int16");
   }
   if (name == "int16") return Precision::kInt16;
   return name == "bfloat16" ? Precision::kBfloat16 : Precision::kFloat32;

@@ -147,10 +147,9 @@ Strings CheckOrigins(const SetIndex& index, const StoreReader& store) {
   for (const std::string& origin : all) {
     if (origin.find(kAfterFailedCheck) == std::string::npos) continue;
     Warn(
-        fmt::format("a fused kernel for attention failed its check, so the slower reference made "
-                    "these results, "
-                    "which are right: {}",
-                    origin));
+        "a fused kernel for attention failed its check, so the slower reference made these "
+        "results, which are right: " +
+        origin);
   }
   return {all.begin(), all.end()};
 }

@@ -196,6 +196,10 @@ TEST_F(LargeModel, AStepReadsLittleBesideTheWeightsAndTheCacheInFewOperators) {
   EXPECT_EQ(step.operators.count("silu"), s.layers);
   EXPECT_EQ(step.operators.count("rms_norm"), 2 * s.layers + 1);
   EXPECT_LT(step.uploaded_bytes, 100'000);
+  // A lone worker splits its step in two, which costs a second reading of the weights and no more.
+  const Traffic half = StepOf(kRows / 2, kLength);
+  fmt::print("{:.1f} GB in two batches\n", 2 * static_cast<double>(half.bytes) / 1e9);
+  EXPECT_NEAR(2 * half.bytes, step.bytes + 2 * weights, needed / 100);
   EXPECT_EQ(StepOf(2, 100).operators, step.operators);
 }
 

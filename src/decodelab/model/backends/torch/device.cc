@@ -97,6 +97,7 @@ bool HasBfloat16Kernels(at::Device device) {
 }
 
 std::shared_ptr<float[]> NewDownloadBuffer(size_t floats, at::Device device) {
+  const c10::DeviceGuard on_device(device);
   const auto options = at::TensorOptions(at::kFloat).pinned_memory(device.is_cuda());
   const auto buffer =
       std::make_shared<at::Tensor>(at::empty({static_cast<int64_t>(floats)}, options));

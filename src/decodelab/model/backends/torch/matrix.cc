@@ -112,6 +112,7 @@ void WeightReader::ReadRows(
   const auto rows_at_once = static_cast<int64_t>(CeilDiv(kLoadedAtOnce, columns));
   const auto parts = static_cast<int64_t>(CeilDiv(rows, rows_at_once));
   const auto read_part = [&](size_t i) {
+    const c10::DeviceGuard on_device(device);
     const auto matrix = static_cast<int64_t>(i) / parts;
     const int64_t first = static_cast<int64_t>(i) % parts * rows_at_once;
     const int64_t count = std::min(rows_at_once, rows - first);

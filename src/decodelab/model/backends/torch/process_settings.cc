@@ -4,10 +4,13 @@
 #include <ATen/Parallel.h>
 #include <ATen/TensorIterator.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <exception>
 #include <map>
 #include <mutex>
+#include <optional>
 
 namespace decodelab {
 namespace {
@@ -18,11 +21,7 @@ struct {
   int original = 0;
 } thread_setting;
 
-struct {
-  std::mutex mutex;
-  int holders = 0;
-  std::map<at::Float32Backend, at::Float32Precision> original;  // Of those that were changed.
-} precision_setting;
+constexpr std::array kBackends{at::Float32Backend::CUDA, at::Float32Backend::MKLDNN};
 
 at::Float32Precision PrecisionOfProducts(at::Float32Backend backend) {
   return at::globalContext().float32Precision(backend, at::Float32Op::MATMUL);
@@ -31,6 +30,49 @@ at::Float32Precision PrecisionOfProducts(at::Float32Backend backend) {
 void SetPrecisionOfProducts(at::Float32Backend backend, at::Float32Precision precision) {
   at::globalContext().setFloat32Precision(backend, at::Float32Op::MATMUL, precision);
 }
+
+bool RoundsProducts(at::Float32Backend backend) {
+  const at::Float32Precision precision = PrecisionOfProducts(backend);
+  return precision == at::Float32Precision::TF32 || precision == at::Float32Precision::BF16;
+}
+
+// LibTorch has a setting for each backend, and an older one for all. Reading that one fails while
+// they disagree, so they change together.
+class SavedPrecision {
+ public:
+  static SavedPrecision ReplaceByHighest() {
+    SavedPrecision saved;
+    for (const at::Float32Backend backend : kBackends) {
+      saved.by_backend_[backend] = PrecisionOfProducts(backend);
+      SetPrecisionOfProducts(backend, at::Float32Precision::IEEE);
+    }
+    saved.for_all_ = at::globalContext().float32MatmulPrecision();
+    at::globalContext().setFloat32MatmulPrecision("highest");
+    return saved;
+  }
+
+  void Restore() const {
+    if (for_all_ != at::Float32MatmulPrecision::HIGHEST) {
+      const bool is_high = for_all_ == at::Float32MatmulPrecision::HIGH;
+      at::globalContext().setFloat32MatmulPrecision(is_high ? "high" : "medium");
+    }
+    for (const auto& [backend, precision] : by_backend_) {
+      // If it came from a more general setting, it goes on following that.
+      SetPrecisionOfProducts(backend, at::Float32Precision::NONE);
+      if (PrecisionOfProducts(backend) != precision) SetPrecisionOfProducts(backend, precision);
+    }
+  }
+
+ private:
+  std::map<at::Float32Backend, at::Float32Precision> by_backend_;
+  at::Float32MatmulPrecision for_all_{};
+};
+
+struct {
+  std::mutex mutex;
+  int holders = 0;
+  std::optional<SavedPrecision> original;  // If it had to be changed.
+} precision_setting;
 
 }  // namespace
 
@@ -76,25 +118,17 @@ void OnTorchThreads(const std::function<void(ThreadPool&)>& work) {
 
 WholeFloat32::WholeFloat32() {
   const std::scoped_lock lock(precision_setting.mutex);
-  for (const at::Float32Backend backend : {at::Float32Backend::CUDA, at::Float32Backend::MKLDNN}) {
-    const at::Float32Precision precision = PrecisionOfProducts(backend);
-    if (precision == at::Float32Precision::TF32 || precision == at::Float32Precision::BF16) {
-      precision_setting.original[backend] = precision;
-      SetPrecisionOfProducts(backend, at::Float32Precision::IEEE);
-    }
+  if (std::ranges::any_of(kBackends, RoundsProducts)) {
+    precision_setting.original = SavedPrecision::ReplaceByHighest();
   }
   ++precision_setting.holders;
 }
 
 WholeFloat32::~WholeFloat32() {
   const std::scoped_lock lock(precision_setting.mutex);
-  if (--precision_setting.holders > 0) return;
-  for (const auto& [backend, precision] : precision_setting.original) {
-    // If it came from a more general setting, it goes on following that.
-    SetPrecisionOfProducts(backend, at::Float32Precision::NONE);
-    if (PrecisionOfProducts(backend) != precision) SetPrecisionOfProducts(backend, precision);
-  }
-  precision_setting.original.clear();
+  if (--precision_setting.holders > 0 || !precision_setting.original) return;
+  precision_setting.original->Restore();
+  precision_setting.original.reset();
 }
 
 }  // namespace decodelab

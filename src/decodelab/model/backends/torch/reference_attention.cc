@@ -1,5 +1,6 @@
-// Attention that gathers and widens every key, in float32. It is slow and plain: the other method
-// is checked against it, and it stands in if that fails. tree_passes.h explains the groups.
+// Attention that gathers and widens every key, in float32 and with no fused kernel. It is slow and
+// plain: the other method is checked against it, and it stands in if that fails. tree_passes.h
+// explains the groups.
 //
 // Beside the shapes in those headers, F heads of the queries share one head of the keys.
 #include "decodelab/model/backends/torch/device.h"
@@ -21,23 +22,23 @@ class ReferencePass {
         first_descendant_(Upload(pass.first_descendant, device).view({pass.groups, 1, -1})),
         last_descendant_(Upload(pass.last_descendant, device).view({pass.groups, 1, -1})) {}
 
-  // `queries` and `out` are [B, H, P]. The heads that share keys are laid out as further rows,
-  // since a GPU's fused attention does not take both a mask and shared keys.
+  // `queries` and `out` are [B, H, P]. The heads that share keys are laid out as further rows.
   void Attend(const at::Tensor& queries, const at::Tensor& pool, int64_t window, double scale,
               const at::Tensor& out) const {
     const int64_t groups = members_.size(0);
     const int64_t members = members_.size(1);
     const int64_t shared_heads = queries.size(1) / pool.size(1);
-    const at::Tensor gathered =  // [G, K, S, 2, P]
-        pool.index_select(0, keys_).to(at::kFloat).unflatten(0, {groups, -1}).transpose(1, 2);
     const at::Tensor grouped =  // [G, K, R F, P]
         queries.index_select(0, rows_.take(members_).flatten())
             .view({groups, members, pool.size(1), shared_heads, -1})
             .transpose(1, 2)
             .flatten(2, 3);
-    const at::Tensor attended = at::scaled_dot_product_attention(
-        grouped, gathered.select(3, 0), gathered.select(3, 1), Mask(shared_heads, window),
-        /*dropout_p=*/0, /*is_causal=*/false, scale);
+    const at::Tensor weights =  // [G, K, R F, S]
+        grouped.matmul(Gather(pool.select(2, 0)).mT())
+            .mul_(scale)
+            .masked_fill_(Unseen(shared_heads, window), -INFINITY)
+            .softmax(3);
+    const at::Tensor attended = weights.matmul(Gather(pool.select(2, 1)));
     const at::Tensor by_member = attended.unflatten(2, {members, shared_heads})
                                      .transpose(1, 2)
                                      .reshape({groups * members, queries.size(1), -1});
@@ -45,13 +46,21 @@ class ReferencePass {
   }
 
  private:
-  // What is added to the scores, [G, 1, R F, S]: 0 for an ancestor inside the window.
-  [[nodiscard]] at::Tensor Mask(int64_t shared_heads, int64_t window) const {
+  // From [places, K, P] to [G, K, S, P] of float32.
+  [[nodiscard]] at::Tensor Gather(const at::Tensor& cached) const {
+    return cached.index_select(0, keys_)
+        .unflatten(0, {members_.size(0), -1})
+        .transpose(1, 2)
+        .to(at::kFloat, /*non_blocking=*/false, /*copy=*/true, at::MemoryFormat::Contiguous);
+  }
+
+  // [G, 1, R F, S]: false for an ancestor inside the window.
+  [[nodiscard]] at::Tensor Unseen(int64_t shared_heads, int64_t window) const {
     const at::Tensor rows =  // [G, R F, 1]
         members_.unsqueeze(2).expand({-1, -1, shared_heads}).flatten(1).unsqueeze(2);
     at::Tensor unseen = (rows < first_descendant_) | (rows > last_descendant_);
     if (window > 0) unseen |= key_positions_ <= positions_.take(rows) - window;
-    return at::zeros_like(unseen, at::kFloat).masked_fill_(unseen, -INFINITY).unsqueeze(1);
+    return unseen.unsqueeze(1);
   }
 
   at::Tensor rows_;

@@ -18,7 +18,7 @@ constexpr int64_t kLongestChain = 512;
 class ScriptRunner : public ModelRunner {
  public:
   ScriptRunner(const Script& script, const ScriptOutput& sample, int threads)
-      : script_(script), sample_(sample), threads_(threads) {}
+      : script_(script), sample_(sample), threads_(threads), idle_memory_(script.device()) {}
 
   // A module takes a batch of equal lengths, so chains with the same past and length run together.
   // Those with the shortest past go first, since the others may continue them.
@@ -118,6 +118,7 @@ class ScriptRunner : public ModelRunner {
   }
 
   void RunChains(std::span<const std::vector<Slot>> chains) {
+    idle_memory_.KeepBelow(limits().idle_gpu_bytes);  // The copies of the past grow at each step.
     const int64_t batch = std::ssize(chains);
     const int64_t length = std::ssize(chains[0]);
     std::vector<int64_t> ids;
@@ -162,6 +163,8 @@ class ScriptRunner : public ModelRunner {
   const Script& script_;
   const ScriptOutput& sample_;  // For the shapes and types.
   TorchThreads threads_;
+  WholeFloat32 whole_float32_;
+  IdleMemory idle_memory_;
   std::vector<Held> held_;  // By slot.
 };
 

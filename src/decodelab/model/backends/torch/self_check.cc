@@ -19,7 +19,7 @@ namespace {
 // What is wrong with a kernel, if anything.
 using Fault = std::optional<std::string>;
 
-// Every result here is between about -1 and 1. TF32 exceeds this error, and float32 stays far
+// The results here are of the order of 1. TF32 exceeds this error, and float32 stays far
 // below.
 constexpr double kMostFloat32Error = 1e-4;
 
@@ -158,6 +158,7 @@ AttentionMethod CheckKernels(const HeadShape& shape, at::ScalarType cache_type, 
                              at::Device device) {
   if (device.is_meta()) return AttentionMethod::kInPlace;
   const c10::InferenceMode inference;
+  const c10::DeviceGuard on_device(device);
   const WholeFloat32 whole_float32;
   const auto refuse_if = [&](const Fault& fault, const char* what) {
     if (!fault) return;

@@ -44,6 +44,7 @@ void TreeCache::GrowPools(const RunnerLimits& limits) {
     pool = larger;
     idle_memory_.KeepBelow(limits.idle_gpu_bytes);
   }
+  idle_memory_.KeepBelow(0);  // Before a small tensor can pin one of the old pools.
 }
 
 c10::IValue TreeCache::Call(const char* method, std::vector<c10::IValue> arguments) {

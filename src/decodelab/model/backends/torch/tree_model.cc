@@ -63,6 +63,7 @@ class TreeRunner : public ModelRunner {
 
   TreeCache& cache_;
   TorchThreads threads_;
+  WholeFloat32 whole_float32_;  // So that a plug-in does not see the setting come and go.
   std::vector<std::shared_ptr<const TreePosition>> positions_;  // By slot; null until computed.
 };
 
