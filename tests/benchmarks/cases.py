@@ -184,7 +184,7 @@ class Cases:
             "CT2": self._ct2("sample", self._texts[:count], **sizes),
             "CT2 int8": self._ct2("sample", self._texts[:count], "int8", **sizes),
         }
-        others = ("CT2 int8", "int16 coupled"), ("release", "decodelab")
+        others = ("CT2 int8", "int16 coupled"), ("release", "decodelab"), ("portable", "decodelab")
         return ours | peers, [*(("CT2", name) for name in ours), *others]
 
     def task(self):

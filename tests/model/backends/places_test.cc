@@ -95,8 +95,9 @@ TEST(Places, MostPositionsStayInLongRunsInACacheThatIsAlwaysFull) {
       sequences.pop_back();
     }
     if (sequences.size() < 32) sequences.emplace_back();
-    for (PlacedSequence& sequence : sequences)
+    for (PlacedSequence& sequence : sequences) {
       ExtendSequence(sequence, pool, PlacesFor(kPositions));
+    }
     held += sequences.size();
     std::erase_if(sequences, [&](const PlacedSequence& sequence) {
       if (sequence.size() < 1000 || random() % 1000 != 0) return false;

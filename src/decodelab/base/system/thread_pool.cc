@@ -19,7 +19,7 @@ class FirstError {
  public:
   // Whether `action` returned.
   template <class F>
-  bool Guard(F action) {
+  bool Guard(const F& action) {
     try {
       action();
       return true;
