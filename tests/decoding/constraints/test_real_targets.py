@@ -33,6 +33,7 @@ def normalizers(folder="out"):
         ("(?s).*[st]", 2),
     ],
 )
+@pytest.mark.long
 def test_exact_samplers_fit_the_enumerated_target_and_masking_does_not(constraint, power):
     masses = {y: p**power for y, text, p in leaves() if re.fullmatch(constraint or "(?s).*", text)}
     z = sum(masses.values())

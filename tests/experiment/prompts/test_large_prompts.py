@@ -78,6 +78,7 @@ def test_a_deep_record_runs_again_from_its_saved_experiment(experiment):
     ],
     ids=range(4),
 )
+@pytest.mark.long
 def test_a_record_above_the_limit_is_refused(experiment, name, content):
     refused("plan", experiment(f"prompts: {write(name, content)}"), saying=[name, "1 MiB"])
 

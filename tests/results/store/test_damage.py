@@ -63,6 +63,7 @@ def damaged_versions(content, chance):
 
 
 @pytest.mark.parametrize("command", ["analyze", "run", "run the saved file"])
+@pytest.mark.long
 def test_any_one_file_may_be_damaged(original, command):
     whole = snapshot(original / "out")
     arguments = {
