@@ -26,6 +26,9 @@ SIZES = {
     "eos_token_id": 259,
 }
 GROUPED = SIZES | {"num_key_value_heads": 2, "head_dim": 12, "rope_theta": 300.0}
+ORIGINAL = "original_max_position_embeddings"
+YARN = {"rope_type": "yarn", "factor": 4.0, ORIGINAL: 32}
+ALTERNATING = ["sliding_attention", "full_attention"] * 3 + ["sliding_attention"]
 
 # The rotary settings are spelled as in older files.
 FAMILIES = {
@@ -54,14 +57,13 @@ FAMILIES = {
         "rope_scaling": {"rope_type": "linear", "factor": 8.0},
     },
     "gpt_neox": SIZES | {"rotary_pct": 0.5, "rotary_emb_base": 300},
+    "ministral": GROUPED | {"sliding_window": 5, "layer_types": ALTERNATING},
+    "olmo3": GROUPED | {"sliding_window": 5, "rope_theta": 500000.0, "rope_scaling": YARN},
 }
 
 ABSENT = object()  # A key that is left out, which is not the same as null.
-ORIGINAL = "original_max_position_embeddings"
 LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
-YARN = {"rope_type": "yarn", "factor": 4.0, ORIGINAL: 32}
 LONGROPE = {"short_factor": [1.0, 1.5, 2.5], "long_factor": [2.0, 4.0, 8.0]}
-ALTERNATING = ["sliding_attention", "full_attention"] * 3 + ["sliding_attention"]
 
 # Changes to a family's configuration. Each changes what the model computes.
 VARIANTS = {
@@ -117,6 +119,14 @@ VARIANTS = {
     | dict.fromkeys(
         ["rope_theta", "rope_scaling", "rope_local_base_freq", "query_pre_attn_scalar"], ABSENT
     ),
+    "olmo3-two_rotations": {
+        "layer_types": ALTERNATING,
+        "rope_parameters": {
+            "full_attention": YARN | {"rope_theta": 300.0},
+            "sliding_attention": {"rope_type": "default", "rope_theta": 40.0},
+        },
+    }
+    | dict.fromkeys(["rope_theta", "rope_scaling"], ABSENT),
     "gpt_neox-sequential": {"use_parallel_residual": False, "attention_bias": False},
     "gpt_neox-defaults": {"rotary_pct": ABSENT, "rotary_emb_base": ABSENT},
 }
@@ -195,13 +205,14 @@ def llama_like_shapes(config):
 
     norms = {
         "olmo2": ["post_attention", "post_feedforward"],
+        "olmo3": ["post_attention", "post_feedforward"],
         "gemma3_text": ["input", "post_attention", "pre_feedforward", "post_feedforward"],
     }
     for norm in norms.get(family, ["input", "post_attention"]):
         layer[f"{norm}_layernorm.weight"] = (WIDTH,)
     if family in ("qwen3", "gemma3_text"):
         layer |= {"self_attn.q_norm.weight": (head,), "self_attn.k_norm.weight": (head,)}
-    if family == "olmo2":
+    if family in ("olmo2", "olmo3"):
         layer |= {"self_attn.q_norm.weight": (queries,), "self_attn.k_norm.weight": (keys,)}
 
     shapes = {"model.embed_tokens.weight": (VOCABULARY, WIDTH), "model.norm.weight": (WIDTH,)}

@@ -27,8 +27,9 @@ Family ReadFamily(const ModelConfig& config) {
   static const std::map<std::string, Family (*)(const ModelConfig&)> kFamilies{
       {"gemma3", ReadGemma3},   {"gemma3_text", ReadGemma3Text},
       {"gpt2", ReadGpt2},       {"gpt_neox", ReadGptNeoX},
-      {"llama", ReadLlama},     {"mistral", ReadMistral},
-      {"olmo2", ReadOlmo2},     {"phi3", ReadPhi3},
+      {"llama", ReadLlama},     {"ministral", ReadMistral},
+      {"mistral", ReadMistral}, {"olmo2", ReadOlmo2},
+      {"olmo3", ReadOlmo3},     {"phi3", ReadPhi3},
       {"qwen2", ReadQwen2},     {"qwen3", ReadQwen3},
       {"smollm3", ReadSmolLm3},
   };
@@ -94,6 +95,29 @@ void RotateWholeHeads(const ModelConfig& config, Architecture& architecture) {
   const ModelConfig rope = RopeSettings(config);
   rope.Require("partial_rotary_factor", 1);
   RotateAllLayers(rope, architecture);
+}
+
+void RotateLayersOfBothKinds(const ModelConfig& config, const ModelConfig& scaling,
+                             const Json& sliding_theta, Architecture& architecture) {
+  const ModelConfig both = config.Section("rope_parameters");
+  const ModelConfig full = both.Section("full_attention")
+                               .With(scaling.json())
+                               .WithDefaults({{"rope_theta", config["rope_theta"]}});
+  const ModelConfig sliding =
+      both.Section("sliding_attention").WithDefaults({{"rope_theta", sliding_theta}});
+  for (const auto& [kind, settings] : both.json().items()) {
+    if (kind != "full_attention" && kind != "sliding_attention") {
+      RefuseUnimplemented("rope_parameters", kind, "full_attention and sliding_attention");
+    }
+  }
+  for (const ModelConfig* rope : {&config, &full, &sliding}) {
+    rope->Require("partial_rotary_factor", 1);
+  }
+  const Rotary full_rotary = ReadRotary(full, architecture);
+  const Rotary sliding_rotary = ReadRotary(sliding, architecture);
+  for (LayerAttention& layer : architecture.layers) {
+    layer.rotary = layer.window == 0 ? full_rotary : sliding_rotary;
+  }
 }
 
 void ReadWindows(const ModelConfig& config, const std::function<bool(size_t layer)>& slides,

@@ -26,6 +26,7 @@ Family ReadGptNeoX(const ModelConfig& file);
 Family ReadLlama(const ModelConfig& file);
 Family ReadMistral(const ModelConfig& file);
 Family ReadOlmo2(const ModelConfig& file);
+Family ReadOlmo3(const ModelConfig& file);
 Family ReadPhi3(const ModelConfig& file);
 Family ReadQwen2(const ModelConfig& file);
 Family ReadQwen3(const ModelConfig& file);
@@ -60,5 +61,9 @@ void RotateAllLayers(const ModelConfig& rope, Architecture& architecture);
 Rotary ReadRotary(const ModelConfig& rope, Architecture& architecture);
 // RotateAllLayers, for the families that have no partial rotation.
 void RotateWholeHeads(const ModelConfig& config, Architecture& architecture);
+// For a family whose layers with a window have a rotation of their own. The other two arguments
+// stand for what older files give by keys at the top; those scale only the full layers.
+void RotateLayersOfBothKinds(const ModelConfig& config, const ModelConfig& scaling,
+                             const Json& sliding_theta, Architecture& architecture);
 
 }  // namespace decodelab

@@ -18,29 +18,6 @@ ModelConfig ScalingOfFullLayers(const ModelConfig& config) {
   return scaling.With({{"rope_type", RopeType(scaling)}});
 }
 
-// Older files give the two rotations by keys at the top, and scale only that of the full layers.
-void RotateLayersOfBothKinds(const ModelConfig& config, Architecture& architecture) {
-  const ModelConfig both = config.Section("rope_parameters");
-  const ModelConfig full = both.Section("full_attention")
-                               .With(ScalingOfFullLayers(config).json())
-                               .WithDefaults({{"rope_theta", config["rope_theta"]}});
-  const ModelConfig sliding = both.Section("sliding_attention")
-                                  .WithDefaults({{"rope_theta", config["rope_local_base_freq"]}});
-  for (const auto& [kind, settings] : both.json().items()) {
-    if (kind != "full_attention" && kind != "sliding_attention") {
-      RefuseUnimplemented("rope_parameters", kind, "full_attention and sliding_attention");
-    }
-  }
-  for (const ModelConfig* rope : {&config, &full, &sliding}) {
-    rope->Require("partial_rotary_factor", 1);
-  }
-  const Rotary full_rotary = ReadRotary(full, architecture);
-  const Rotary sliding_rotary = ReadRotary(sliding, architecture);
-  for (LayerAttention& layer : architecture.layers) {
-    layer.rotary = layer.window == 0 ? full_rotary : sliding_rotary;
-  }
-}
-
 }  // namespace
 
 Family ReadGemma3Text(const ModelConfig& file) {
@@ -79,7 +56,8 @@ Family ReadGemma3Text(const ModelConfig& file) {
     return (layer + 1) % config.Size("sliding_window_pattern") != 0;
   };
   ReadWindows(config, slides, architecture);
-  RotateLayersOfBothKinds(config, architecture);
+  RotateLayersOfBothKinds(config, ScalingOfFullLayers(config), config["rope_local_base_freq"],
+                          architecture);
 
   layout.after_attention = "post_attention_layernorm";
   layout.before_mlp = "pre_feedforward_layernorm";

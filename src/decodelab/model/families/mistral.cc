@@ -1,4 +1,5 @@
-// Mistral: Llama's block, with a window in every layer.
+// Mistral and Ministral: Llama's block, with a window in every layer unless `layer_types` says
+// otherwise.
 #include "decodelab/model/families/family.h"
 
 namespace decodelab {
