@@ -1,8 +1,8 @@
 # Everything that builds, runs and checks decodelab, the compiler included.
 #
 # ./decodelab and ./dev install it in parts, each when it is first needed. A line in brackets names
-# the parts that the packages after it belong to. They add math-verify, pyarrow and openpyxl with
-# pip, when an experiment first needs one.
+# the parts that the packages after it belong to. They add math-verify, pyarrow, openpyxl and
+# transformers with pip, when an experiment first needs one.
 name: decodelab
 channels:
   - conda-forge
@@ -28,8 +28,11 @@ dependencies:
   - fmt 12.1.*
   # [torch]
   - libtorch 2.13.* cpu_mkl*
-  # [run, tests, lint]
+  # [pytorch]
+  - pytorch 2.13.* cpu_mkl*
+  # [run, pytorch, tests, lint]
   - python 3.12.*
+  # [run, tests, lint]
   - matplotlib-base
   - plotly  # For its JavaScript, which goes into the report.
   - pandas

@@ -41,22 +41,39 @@ use_parts() {
 # The packages that only some experiments need, by the names that build_part takes.
 declare -A extras=([math]=math-verify [arrow]=pyarrow [excel]=openpyxl)
 
-# install_extras PART EXTRA... adds these packages with pip to the Python of that part. Their
-# versions are those that pyproject.toml asks for.
-install_extras() {
-  local extra prefix requirement
-  prefix=$(prefix_of "$(specs_of_part "$1")")
-  for extra in "${@:2}"; do
-    requirement=$(grep -o "${extras[$extra]}>[^\"]*" "$root/pyproject.toml")
-    [[ $(cat "$prefix/.$extra" 2>/dev/null) != "$requirement" ]] || continue
-    (
-      flock 9
-      echo "Installing ${extras[$extra]} into $prefix (once)"
-      "$prefix/bin/python" -I -m pip install --quiet --root-user-action ignore "$requirement" ||
-        die "could not install $requirement"
-      echo "$requirement" >"$prefix/.$extra"
-    ) 9>"$cache/install.lock" >&2 || return
+# install_with_pip PREFIX NAME PACKAGE... adds these packages to the Python of an environment, once.
+# Their versions are those that pyproject.toml asks for.
+install_with_pip() {
+  local prefix=$1 package requirements=()
+  for package in "${@:3}"; do
+    requirements+=("$(grep -o "\"$package>[^\"]*" "$root/pyproject.toml" | tr -d '"')")
   done
+  [[ $(cat "$prefix/.$2" 2>/dev/null) != "${requirements[*]}" ]] || return 0
+  (
+    flock 9
+    echo "Installing $3 into $prefix (once)"
+    "$prefix/bin/python" -I -m pip install --quiet --root-user-action ignore "${requirements[@]}" ||
+      die "could not install ${requirements[*]}"
+    echo "${requirements[*]}" >"$prefix/.$2"
+  ) 9>"$cache/install.lock" >&2
+}
+
+# install_extras PART EXTRA...
+install_extras() {
+  local extra
+  for extra in "${@:2}"; do
+    install_with_pip "$(prefix_of "$(specs_of_part "$1")")" "$extra" "${extras[$extra]}" || return
+  done
+}
+
+# PyTorch comes from conda-forge, as LibTorch does, so that the two match. It has an environment of
+# its own, which a .pth file adds to the Python that runs the program.
+install_transformers() {
+  local pytorch site
+  pytorch=$(ensure_environment PyTorch "$(specs_of_part pytorch)") || return
+  site=$("$env/bin/python" -I -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+  grep -qsx "$pytorch${site#"$env"}" "$site/pytorch.pth" || echo "$pytorch${site#"$env"}" >"$site/pytorch.pth"
+  install_with_pip "$env" transformers transformers accelerate peft protobuf sentencepiece
 }
 
 # build_target 'TARGET...' [CMAKE_OPTION...] configures $build if needed, and is silent with nothing

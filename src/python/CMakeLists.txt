@@ -29,13 +29,14 @@ set_target_properties(decodelab_python PROPERTIES OUTPUT_NAME _core
 
 # The build has the package too, as links to its source.
 file(GLOB modules CONFIGURE_DEPENDS decodelab/*.py decodelab/*.pyi decodelab/py.typed)
+set(transformers ${CMAKE_CURRENT_SOURCE_DIR}/decodelab/_transformers)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${package})
-foreach(source IN LISTS modules ITEMS ${PROJECT_SOURCE_DIR}/analysis)
+foreach(source IN LISTS modules ITEMS ${PROJECT_SOURCE_DIR}/analysis ${transformers})
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${PROJECT_BINARY_DIR}/${package}/${name} SYMBOLIC)
 endforeach()
 
-set(folders ${PROJECT_SOURCE_DIR}/analysis)
+set(folders ${PROJECT_SOURCE_DIR}/analysis ${transformers})
 if(DECODELAB_WHEEL)
   list(APPEND folders child ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/experiments
        $ENV{DECODELAB_LICENSES})

@@ -8,8 +8,8 @@ namespace decodelab {
 
 struct Resources {
   int threads = 0;             // 0: as many as the process may use.
-  std::string device = "cpu";  // Or "cuda", "cuda:N".
-  std::string backend{};       // "tuned" or "portable"; empty chooses by device and model.
+  std::string device = "cpu";  // Or "cuda", "cuda:N", "auto".
+  std::string backend{};       // "tuned", "portable" or "transformers"; empty chooses one.
   int64_t memory_bytes = 0;    // 0: half of what the process may use.
   int batch_rows = 0;          // The most positions in one pass; 0: 256, or 1,024 on a GPU.
   bool kv_cache = true;

@@ -35,11 +35,20 @@ template <class... Args>
   throw UserError(fmt::format(format, std::forward<Args>(args)...));
 }
 
+// A model or a tokenizer needs what our own code lacks, and transformers may have. The message is
+// only the cause: whoever opens the model adds the remedy.
+class Unimplemented : public UserError {
+ public:
+  using UserError::UserError;
+};
+
 // Calls `function`, and puts `place` before the message of any UserError from it.
 template <class F>
 auto At(std::string_view place, F function) {
   try {
     return function();
+  } catch (const Unimplemented& error) {
+    throw Unimplemented(fmt::format("{}: {}", place, error.what()));
   } catch (const UserError& error) {
     Refuse("{}: {}", place, error.what());
   }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <climits>
@@ -23,6 +24,8 @@ namespace decodelab {
 namespace {
 
 constexpr size_t kChunk = 1 << 20;
+
+std::atomic<bool> has_read_pipe = false;
 
 [[noreturn]] void FailToRead(const fs::path& path) {
   Refuse("cannot read {}: {}", path.string(), std::generic_category().message(errno));
@@ -57,6 +60,7 @@ std::ifstream Open(const fs::path& path) {
   if (fs::is_directory(path)) Refuse("cannot read {}: it is a folder, not a file", path.string());
   std::ifstream in(path, std::ios::binary);
   if (!in) FailToRead(path);
+  if (fs::is_other(path)) has_read_pipe = true;
   return in;
 }
 
@@ -93,6 +97,8 @@ std::string ReadFile(const fs::path& path, size_t limit) {
   if (in.bad()) FailToRead(path);
   return bytes;
 }
+
+bool HasReadPipe() { return has_read_pipe; }
 
 std::string ReadFirstLine(const fs::path& path) {
   std::ifstream in(path);

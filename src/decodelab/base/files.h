@@ -15,6 +15,8 @@ namespace fs = std::filesystem;
 
 // A missing or unreadable file, or one above `limit` bytes, is a UserError.
 std::string ReadFile(const fs::path& path, size_t limit = std::numeric_limits<size_t>::max());
+// Whether this process has read something that it could not read again.
+bool HasReadPipe();
 // Returns the line without its line break, or nothing if the file is missing.
 std::string ReadFirstLine(const fs::path& path);
 // Calls visit(line, number from 1) without holding the file in memory.

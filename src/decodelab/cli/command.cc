@@ -30,8 +30,8 @@ const std::vector<Flag>& Flags() {
       {"wait", "", "Block until the jobs end, then print the findings."},
       {"dry-run", "", "Print the scripts, and submit nothing."},
       {"threads", "N", "By default as many as the process may use.", true},
-      {"device", "D", "cpu, cuda or cuda:N.", true},
-      {"backend", "B", "tuned (the default on a CPU) or portable (TorchScript).", true},
+      {"device", "D", "cpu, cuda, cuda:N, or auto for transformers on all GPUs.", true},
+      {"backend", "B", "tuned, portable or transformers; by default the model decides.", true},
       {"memory", "SIZE", "Such as 4G; by default half of what is allowed.", true},
       {"device-memory", "SIZE", "Of the GPU; by default nine tenths of what is free.", true},
       {"batch-rows", "N", "The most positions in a pass; by default 256, or 1024 on a GPU.", true},
@@ -107,10 +107,12 @@ Strings ModelKeys() {
           std::string(option::kPrecision.name), std::string(option::kKvPrecision.name)};
 }
 
-std::unique_ptr<ModelSource> OpenModel(const Yaml& overrides, const Resources& resources) {
+std::unique_ptr<ModelSource> OpenModel(const Yaml& overrides, const Resources& resources,
+                                       ModelUse use) {
   return OpenModel(
       ReadOption(option::kModel, overrides), ReadOption(option::kTokenizer, overrides), resources,
-      {ReadOption(option::kPrecision, overrides), ReadOption(option::kKvPrecision, overrides)});
+      {ReadOption(option::kPrecision, overrides), ReadOption(option::kKvPrecision, overrides)},
+      use);
 }
 
 }  // namespace decodelab

@@ -61,7 +61,8 @@ const std::vector<Command>& Commands();
 void Print(std::string_view text);
 // The keys that OpenModel reads.
 Strings ModelKeys();
-std::unique_ptr<ModelSource> OpenModel(const Yaml& overrides, const Resources& resources);
+std::unique_ptr<ModelSource> OpenModel(const Yaml& overrides, const Resources& resources,
+                                       ModelUse use = ModelUse::kRun);
 
 Command RunCommand();
 Command PlanCommand();

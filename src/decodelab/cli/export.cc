@@ -10,7 +10,7 @@ int Export(const Arguments& arguments) {
     Refuse("'{}' must be a file that ends in .pt, so that `model` can name it", path);
   }
   const Yaml overrides = arguments.Overrides(1, {"model", "tokenizer"});
-  OpenModel(overrides, arguments.resources())->Export(path);
+  OpenModel(overrides, arguments.resources(), ModelUse::kExport)->Export(path);
   Print(fmt::format("Wrote {}\n", Printable(path)));
   return 0;
 }

@@ -7,6 +7,7 @@
 #include "decodelab/base/system/interrupts.h"
 #include "decodelab/cli/command.h"
 #include "decodelab/decodelab.h"
+#include "decodelab/model/backends/transformers.h"
 
 namespace decodelab {
 namespace {
@@ -148,6 +149,9 @@ int Dispatch(const Strings& words, const Registry& registry) {
     arguments.operands.insert(arguments.operands.end(), arguments.passed_on.begin(),
                               arguments.passed_on.end());
   }
+  // This may start the program again, so it comes before anything is read.
+  if (arguments.Text("backend") == "transformers")
+    ImportTransformers("--backend transformers was given");
   return RunWithPlugins(*command, std::move(arguments));
 }
 

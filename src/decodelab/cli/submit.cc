@@ -240,7 +240,14 @@ int Submit(const Arguments& arguments) {
   // The nodes may have a GPU, and more memory, than the machine that submits. How much of the
   // host's memory a run on a GPU needs is known only there.
   const bool on_gpu = request.resources.device != "cpu";
-  if (on_gpu) request.resources.backend = "portable";
+  if (request.resources.device == "auto") {
+    request.resources.backend = "transformers";
+    if (!SbatchOptions(arguments.passed_on).AsksForGpus()) {
+      Refuse(
+          "--device auto uses all the GPUs of a job; ask for some, as with `-- --gpus-per-node=2`");
+    }
+  }
+  request.model_use = on_gpu ? ModelUse::kCheckForGpu : ModelUse::kCheck;
   request.resources.device = "cpu";
   request.resources.device_memory_bytes = 0;
   if (on_gpu || !arguments.Has("memory")) request.resources.memory_bytes = int64_t{1} << 50;

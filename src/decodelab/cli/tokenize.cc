@@ -57,8 +57,7 @@ int Tokenize(const Arguments& arguments) {
   const Resources resources = arguments.resources();
   const std::string name = TokenizerName(ReadOption(option::kModel, overrides),
                                          ReadOption(option::kTokenizer, overrides));
-  const TokenizerFiles files = OpenTokenizerFiles(name, "", resources);
-  const Tokenizer tokenizer = ParseTokenizer(files, name);
+  const auto [files, tokenizer] = OpenTokenizer(name, resources);
 
   if (arguments.Has("decode")) {
     Print(tokenizer.Decode(ParseTokenIds(input, tokenizer), TextKind::kPrompt));

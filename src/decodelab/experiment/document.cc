@@ -136,6 +136,10 @@ class DocumentReader {
       value.text = settled->second;
       return;
     }
+    if (names_model && value.text.starts_with(kInMemory)) {
+      value.written.erase(0, kInMemory.size());
+      return;
+    }
     const bool on_hub = names_model && LooksLikeHubId(value.text) && !value.text.ends_with(".pt") &&
                         !fs::exists(base.folder / value.text);
     if (!on_hub) value.text = AbsolutePath(value.text, base.folder);

@@ -19,10 +19,8 @@ std::string Shortened(const Json& value) {
 
 void RefuseUnimplemented(const std::string& key, const Json& value,
                          const std::string& implemented) {
-  Refuse(
-      "{}: {} is not implemented, only {}; script the model in PyTorch and give the .pt file as "
-      "`model`",
-      key, Shortened(value), implemented);
+  throw Unimplemented(fmt::format("{}: {} is not implemented in our own backends, only {}", key,
+                                  Shortened(value), implemented));
 }
 
 ModelConfig::ModelConfig(Json json) : json_(std::move(json)) {

@@ -8,7 +8,7 @@
 
 namespace decodelab {
 
-// Refuses a key's value, and points to TorchScript. `implemented` says what can be run instead.
+// Throws Unimplemented for a key's value. `implemented` says what can be run instead.
 [[noreturn]] void RefuseUnimplemented(const std::string& key, const Json& value,
                                       const std::string& implemented);
 

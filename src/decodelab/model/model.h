@@ -1,6 +1,7 @@
 // What the engine needs of a language model. Nothing outside model/ knows an architecture.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -30,6 +31,26 @@ struct GpuInfo {
   MemoryCost cost{};
 };
 
+// How a model that knows no tree may be fed its sequences, and what that costs.
+struct SequenceTraits {
+  bool has_cache = true;     // If not, each pass starts from the first token.
+  bool takes_chunks = true;  // Whether several tokens at once may follow a cache.
+  bool crops = true;         // Whether a cache can be cut back to a start of its sequence.
+  bool pads = false;         // Whether sequences of unequal lengths can share a batch.
+  // Whether it must be fed as transformers' `generate` does: the prompt whole, and then one token
+  // at a time. A hook may depend on that.
+  bool follows_generate = false;
+  int64_t state_positions = 0;  // The size of a sequence's recurrent state, in cached positions.
+  // The working memory of a pass, for each token that is fed and for each position that it sees.
+  int64_t token_bytes = 0;
+  int64_t pair_bytes = 0;
+  int64_t chunk_bytes = 0;  // The least for several tokens, which a model may pad to a whole chunk.
+
+  [[nodiscard]] int64_t PassBytes(int64_t tokens, int64_t positions) const {
+    return std::max(tokens > 1 ? chunk_bytes : 0, tokens * (token_bytes + positions * pair_bytes));
+  }
+};
+
 struct ModelInfo {
   size_t vocabulary = 0;
   size_t context = 0;
@@ -45,7 +66,9 @@ struct ModelInfo {
   // there is a GPU.
   int64_t pass_bytes = 0;
   int64_t pass_position_bytes = 0;
-  bool copies_whole_cache = false;  // If so, its batches are only as large as its passes allow.
+  // Set if it runs by sequences, each with a cache of its own. Its batches are then only as large
+  // as its passes allow.
+  std::optional<SequenceTraits> sequences{};
   std::optional<GpuInfo> gpu{};
 
   int most_runners = std::numeric_limits<int>::max();
@@ -64,6 +87,12 @@ constexpr Slot kNoSlot = -1;
 // What a runner has computed for one slot, in a form that the model's other runners can use. Its
 // memory is freed with its last holder.
 using SharedPosition = std::shared_ptr<const void>;
+
+// A slot whose logits a set waits for.
+struct ExpectedSlot {
+  Slot slot;
+  int32_t prompt_length;
+};
 
 // A runner's part of the budget.
 struct RunnerLimits {
@@ -88,8 +117,11 @@ class ModelRunner {
   Slot Add(Slot parent, Token token);
   // Promises, before it is computed, that a slot is only extended: its outputs are never read.
   void SkipOutputs(Slot slot) { entries_[slot].has_outputs = false; }
-  // Runs the model. Each slot's parent is computed already or comes earlier in `slots`.
+  // Runs the model. Each slot's parent is computed already or comes earlier in `slots`. A runner
+  // may put that off until it is asked for logits.
   virtual void Compute(std::span<const Slot> slots) = 0;
+  // Names all the slots whose logits the next step will ask for, in one call or in several.
+  virtual void Expect(std::span<const ExpectedSlot> /*slots*/) {}
   // Once its ancestors are released a slot cannot be extended, but with `keeps_hidden` its outputs
   // stay readable. This also runs while an exception unwinds, so it takes slots that were never
   // computed, or only in part, and it neither throws nor allocates.

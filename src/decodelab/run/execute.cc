@@ -223,6 +223,7 @@ void Execution::Run(WorkDone& done) const {
   }
   // Bad weights show only when they are read, so every model is read before any decoding. Going
   // backwards leaves the first one loaded.
+  if (busy.empty() || busy.back() + 1 < plan.models.size()) plan.models.back()->DropWeights();
   std::optional<LoadedModel> model;
   for (const size_t m : busy | std::views::reverse) model.emplace(*plan.models[m], plan.resources);
   on_start();

@@ -89,8 +89,11 @@ GenerationConfig ConfigureCell(Settings& cell, std::span<const Prompt> prompts, 
   return config;
 }
 
-Plan::Plan(Experiment read, const Registry& registry, const Resources& asked)
-    : experiment(std::move(read)), resources(ResolveResources(asked)), registry_(registry) {
+Plan::Plan(Experiment read, const Registry& registry, const Resources& asked, ModelUse use)
+    : experiment(std::move(read)),
+      resources(ResolveResources(asked)),
+      registry_(registry),
+      model_use_(use) {
   set_index.design = experiment.design;
   CheckScorersAreNoColumns(experiment.design, registry);
   const Keys keys(registry);
@@ -191,7 +194,8 @@ size_t Plan::ModelFor(const Settings& cell) {
                        Precisions::Of(cell)};
   const size_t index = std::ranges::find(model_names_, name) - model_names_.begin();
   if (index == models.size()) {
-    models.push_back(OpenModel(name.model, name.tokenizer, resources, name.precisions));
+    if (!models.empty()) models.back()->DropWeights();  // The memory is for one model at a time.
+    models.push_back(OpenModel(name.model, name.tokenizer, resources, name.precisions, model_use_));
     model_names_.push_back(name);
     constraints.emplace_back(registry_.constraints(), models[index]->tokenizer().pieces(),
                              models[index]->info().vocabulary);

@@ -29,8 +29,9 @@ GenerationConfig ConfigureCell(Settings& cell, std::span<const Prompt> prompts, 
 
 class Plan {
  public:
-  // Loads no weights. The registry must outlive the plan.
-  Plan(Experiment read, const Registry& registry, const Resources& asked);
+  // Loads no weights, except to try those of transformers. The registry must outlive the plan.
+  Plan(Experiment read, const Registry& registry, const Resources& asked,
+       ModelUse use = ModelUse::kRun);
 
   // Fills in `needs` and `budgets`, or refuses a plan that cannot fit in memory. A caller that
   // keeps the sets as they end, and does not save them, calls it again with their size. In
@@ -78,6 +79,7 @@ class Plan {
                   const std::vector<Prompt>& prompts, const Keys& keys);
 
   const Registry& registry_;
+  ModelUse model_use_;
   std::vector<ModelName> model_names_;
   // By their settings, and by the room that their prompts were truncated for, or 0.
   std::map<std::pair<Settings::Map, size_t>, size_t> input_names_;

@@ -95,7 +95,11 @@ Preview PreviewCache(const Plan& plan, size_t model) {
   const auto& [products, cache] = plan.set_index.models[model].precisions;
   const std::string which =
       fmt::format(" of {} (precision={}, kv_precision={})", Printable(name), products, cache);
-  const std::string text = fmt::format(
+  const ModelSource& source = *plan.models[model];
+  std::string text = source.way().empty()
+                         ? ""
+                         : fmt::format("{} runs {}.\n", Printable(name), Printable(source.way()));
+  text += fmt::format(
       "A position{} takes {:.1f}K of memory, and {} holds {} positions: {} of full length ({} "
       "tokens with the prompt).\n",
       plan.models.size() > 1 ? which : "", static_cast<double>(position_bytes) / 1024,
@@ -103,6 +107,7 @@ Preview PreviewCache(const Plan& plan, size_t model) {
       Count(positions / length, "sequence"), length);
   return {text,
           {{"model", name},
+           {"backend", source.backend()},
            {"precision", products},
            {"kv_precision", cache},
            {"position_bytes", position_bytes},

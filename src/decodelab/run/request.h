@@ -18,6 +18,7 @@ struct RunRequest {
   std::optional<Yaml> mapping{};      // Stands in for the file.
   Yaml keywords{.kind = Yaml::kMap};  // Further overrides, which need no parsing.
   bool all_figures = false;
+  ModelUse model_use = ModelUse::kRun;
 };
 
 // "I/N", with I from 0.

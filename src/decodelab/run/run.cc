@@ -17,7 +17,7 @@ namespace {
 void CheckJudge(const Plan& plan) {
   const std::string& name = plan.experiment.analysis.task.judge;
   if (name.empty()) return;
-  At("judge", [&] { return OpenModel(name, "", plan.resources); });
+  At("judge", [&] { return OpenModel(name, "", plan.resources, {}, ModelUse::kCheck); });
 }
 
 void WarnIfMbrMayRefuse(const TaskPlan& task) {
@@ -65,9 +65,11 @@ Prepared::Prepared(const RunRequest& request, const Keys& keys)
 
 Prepared::Prepared(Experiment experiment, const RunRequest& request, const Keys& keys)
     : folder(request.out.empty() ? fs::path("results") / experiment.name : request.out),
-      plan(Collecting(
-          planning_warnings,
-          [&] { return Plan(std::move(experiment), keys.registry(), request.resources); })),
+      plan(Collecting(planning_warnings,
+                      [&] {
+                        return Plan(std::move(experiment), keys.registry(), request.resources,
+                                    request.model_use);
+                      })),
       task(Collecting(task_warnings,
                       [&] {
                         return PlanTask(plan.set_index.design, plan.set_index.Prompts(), nullptr,

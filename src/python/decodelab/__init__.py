@@ -6,8 +6,8 @@
     results.summary
 
 `run`, `plan`, `analyze`, `load` and `check` work on experiments, and `LanguageModel` on one prompt
-at a time. `strategy`, `transform`, `constraint`, `scorer`, `metric` and `selector` turn your own
-functions into plug-ins.
+at a time. `model` takes a model that is in memory. `strategy`, `transform`, `constraint`, `scorer`,
+`metric` and `selector` turn your own functions into plug-ins.
 """
 
 from typing import TYPE_CHECKING
@@ -17,6 +17,7 @@ from ._commands import Check, CheckReport, Plan, analyze, check, load, plan, run
 from ._core import Candidate, Distribution, Noise, Prefix
 from ._decorators import constraint, metric, scorer, selector, strategy, transform
 from ._errors import DecodelabWarning, UserError
+from ._in_memory import Model, model
 from ._inputs import ConstraintState, History, Prompt, Sample, SampleSet
 from ._model import LanguageModel
 from ._registry import forget
@@ -45,6 +46,7 @@ __all__ = [
     "Distribution",
     "History",
     "LanguageModel",
+    "Model",
     "Noise",
     "Plan",
     "Prefix",
@@ -60,6 +62,7 @@ __all__ = [
     "forget",
     "load",
     "metric",
+    "model",
     "plan",
     "run",
     "scorer",

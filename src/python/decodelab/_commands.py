@@ -12,6 +12,7 @@ from ._call import perform
 from ._errors import UserError
 from ._files import run_file, with_files
 from ._flags import checked_switch, take_flags
+from ._in_memory import given_models
 from ._values import checked_text, to_json
 
 if TYPE_CHECKING:
@@ -117,9 +118,10 @@ def run(
             `threads`, `memory`, `batch_rows`, `device`, `device_memory`, `backend`, `kv_cache`,
             `offline`, `quiet` and `all_figures`.
     """
-    request = _request(experiment, out, shard, report, settings)
-    with with_files(request.plugin_files()):
-        folder = perform(lambda call: call.run(request))
+    with given_models():
+        request = _request(experiment, out, shard, report, settings)
+        with with_files(request.plugin_files()):
+            folder = perform(lambda call: call.run(request))
     return _open(folder) if shard is None else None
 
 
@@ -164,9 +166,10 @@ def plan(
         isinstance(pilot, bool) or not isinstance(pilot, Integral) or not 1 <= pilot <= 10**6
     ):
         raise UserError(f"pilot must be a number of prompts from 1 to 1000000, not {pilot!r}")
-    request = _request(experiment, out, shard, report, settings)
-    with with_files(request.plugin_files()):
-        text, facts = perform(lambda call: call.plan(request, int(pilot or 0)))
+    with given_models():
+        request = _request(experiment, out, shard, report, settings)
+        with with_files(request.plugin_files()):
+            text, facts = perform(lambda call: call.plan(request, int(pilot or 0)))
     return Plan(text, json.loads(facts))
 
 
@@ -190,7 +193,7 @@ def analyze(
     """
     path = _path(source, "the results folder or file of texts")
     flags, draws = _take_run_flags(options), checked_switch(report, "report")
-    with with_files(_files(plugins)):
+    with given_models(), with_files(_files(plugins)):
         keywords = to_json(options)
         return _open(perform(lambda call: call.analyze(path, keywords, _out(out), draws, flags)))
 

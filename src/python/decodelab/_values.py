@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 from ._errors import UserError
+from ._in_memory import Model, name_for_library, pretrained_inside
 from ._registry import name_of
 
 _MOST_DEPTH = 32
@@ -56,6 +57,8 @@ def _plain(value: Any, place: str, in_prompts: bool, depth: int) -> Any:
         raise UserError(f"{place:.60}: nested more than {_MOST_DEPTH} deep")
     if isinstance(value, str | os.PathLike):
         return checked_text(os.fspath(value), place)
+    if isinstance(value, Model):
+        return name_for_library(value)
     if isinstance(value, int) and abs(value) >= 2**63:
         return str(value)  # As a number it would be rounded.
     if value is None or isinstance(value, int):
@@ -96,6 +99,8 @@ def _plain(value: Any, place: str, in_prompts: bool, depth: int) -> Any:
         return [
             _plain(item, f"{place}[{i}]", in_prompts, depth + 1) for i, item in enumerate(value)
         ]
+    if pretrained_inside(value) is not None:
+        raise UserError(f"{place}: give a model in memory as dl.model(module, tokenizer)")
     if callable(value):
         if registered := name_of(value):
             return registered

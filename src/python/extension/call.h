@@ -20,6 +20,7 @@
 
 #include "decodelab/api/registry.h"
 #include "decodelab/base/system/caller.h"
+#include "decodelab/base/system/host.h"
 #include "decodelab/base/system/interrupts.h"
 
 namespace decodelab {
@@ -51,15 +52,19 @@ class Call : public Caller {
     return work();
   }
 
+  // Whether Stop raises KeyboardInterrupt in the code that Invoke runs, or waits for it.
+  enum Stopping : uint8_t { kAtOnce, kToItsEnd };
+
   // Runs Python code for the library, from any thread. Plug-ins run one at a time, so that they
   // need not be thread-safe. An exception ends the whole call; `who` then names its source.
   template <class F>
-  auto Invoke(const std::string& who, F function) {
+  auto Invoke(const std::string& who, F function, Stopping stopping = kAtOnce) {
     const std::scoped_lock one_at_a_time(plugin_mutex_);
     if (failure_in_library_) std::rethrow_exception(failure_in_library_);
     const nb::gil_scoped_acquire gil;
     ThrowIfInterrupted();  // Under the GIL, so no Stop can fall between this and Running.
-    const Running running(*this);
+    std::optional<Running> running;
+    if (stopping == kAtOnce) running.emplace(*this);
     try {
       if constexpr (std::is_void_v<decltype(function())>) {
         function();
@@ -136,6 +141,9 @@ class Call : public Caller {
 
 // Turns the library's exceptions into Python's.
 void TranslateErrors();
+
+// For Host::transformers.
+const Transformers& ImportForLibrary(const std::string& cause);
 
 // Each adds its classes and methods to the module.
 void BindSearch(nb::module_& module, nb::class_<Call>& call);

@@ -25,6 +25,7 @@ void SetHost(const std::vector<std::filesystem::path>& program,
              const std::vector<std::filesystem::path>& python, bool has_torch_source) {
   ThisHost().program.assign(program.begin(), program.end());
   ThisHost().python.assign(python.begin(), python.end());
+  ThisHost().transformers = ImportForLibrary;
   if (has_torch_source) ThisHost().torch_module = ModuleForPipsTorch;
 }
 

@@ -97,7 +97,7 @@ TEST(Engine, AGpuHasABudgetOfItsOwn) {
         on_gpu.fixed_bytes + budget.nodes * on_gpu.position_bytes + working + budget.idle_gpu_bytes,
         limit * kMebibyte);
   }
-  info.copies_whole_cache = true;
+  info.sequences.emplace();
   EXPECT_GT(divide(8000, 1000).pass_bytes, 5 * info.pass_bytes);
   using testing::HasSubstr;
   using testing::ThrowsMessage;

@@ -9,6 +9,8 @@
 
 namespace decodelab {
 
+class Transformers;
+
 // An empty member leaves the choice to the library.
 struct Host {
   Strings program;  // The command that starts this program again.
@@ -19,6 +21,8 @@ struct Host {
   std::function<std::string()> freeze_plugins;
   // Loads the host's own LibTorch, and returns the file of our backend that was built against it.
   std::function<std::filesystem::path()> torch_module;
+  // Imports Python's transformers. A refusal starts with `cause`, which says why it is needed.
+  std::function<const Transformers&(const std::string& cause)> transformers;
 };
 
 // A program fills it in before it first uses the library.

@@ -83,12 +83,12 @@ int64_t GpuWorkingBytes(const ModelInfo& model, const Budget& budget) {
          budget.workers * LogitBytes(model, budget);
 }
 
-// For a backend that copies the cache for each pass. It gets a quarter of the spare memory, so that
-// long sequences still fill a batch: half for the copy, and half for TorchScript's temporary
-// tensors. On a GPU, memory that lies idle is a third such share. Returns what is left for the
+// For a model that runs by sequences. Its passes get a quarter of the spare memory, so that long
+// sequences still fill a batch: half by their estimates, and half for what those
+// miss. On a GPU, memory that lies idle is a third such share. Returns what is left for the
 // cache.
 int64_t WidenPasses(const ModelInfo& model, int64_t spare_bytes, Budget& budget) {
-  if (!model.copies_whole_cache) return spare_bytes;
+  if (!model.sequences) return spare_bytes;
   const int64_t part = spare_bytes / 4;
   budget.pass_bytes += part / (model.gpu ? 3 : 2);
   return spare_bytes - part;
@@ -122,10 +122,22 @@ bool ShrinkBatches(Budget& budget) {
   return true;
 }
 
+// By sequences, a prompt or even a whole sequence may have to be fed in one pass.
+int64_t LeastPassBytes(const ModelInfo& model, const MemoryNeeds& needs) {
+  int64_t bytes = Times(needs.length, model.pass_position_bytes);
+  if (model.sequences) {
+    auto tokens =
+        static_cast<int64_t>(model.sequences->follows_generate ? needs.longest_prompt : 1);
+    if (!model.sequences->has_cache) tokens = static_cast<int64_t>(needs.length);
+    bytes += model.sequences->PassBytes(tokens, tokens);
+  }
+  return std::max(model.pass_bytes, bytes);
+}
+
 Budget FullBatches(const ModelInfo& model, const Resources& resources, const MemoryNeeds& needs) {
   return {.workers = std::min(model.most_runners, resources.threads),
           .batch_rows = resources.batch_rows > 0 ? resources.batch_rows : 2 * model.full_batch,
-          .pass_bytes = std::max(model.pass_bytes, Times(needs.length, model.pass_position_bytes))};
+          .pass_bytes = LeastPassBytes(model, needs)};
 }
 
 Budget SmallestBatches(Budget budget) {
@@ -281,6 +293,7 @@ void MemoryNeeds::Include(const GenerationConfig& config, size_t prompt_length) 
   most = Most(most, prompt + MemoryOfSet(config, limit));
   length = std::max(length,
                     prompt_length + (config.within_prompt ? 0 : config.LimitAfter(prompt_length)));
+  longest_prompt = std::max(longest_prompt, prompt_length);
   reads_history = reads_history || config.chain.reads_tokens();
   reads_hidden = reads_hidden || config.strategy.needs_hidden;
   if (config.most_visits() > visits) {

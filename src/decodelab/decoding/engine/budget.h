@@ -40,6 +40,7 @@ struct MemoryNeeds {
   size_t visits = 0;           // The largest most_visits.
   size_t searched_nodes = 0;   // About how much of the cache that search uses at once.
   size_t length = 0;  // Of the longest sequence with its prompt. The context may be far longer.
+  size_t longest_prompt = 0;
   // What the caller holds throughout, and the words for it if it is the cause of a refusal.
   int64_t held_bytes = 0;
   std::string held_name{};    // Such as "the prompts".

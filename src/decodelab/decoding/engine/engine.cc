@@ -18,8 +18,18 @@ std::unique_ptr<ModelRunner> NewRunner(const Engine& engine, ThreadPool& thread_
   const Budget& budget = engine.budget;
   runner->set_limits({budget.nodes, budget.pass_bytes, budget.batch_rows, budget.idle_gpu_bytes,
                       budget.keeps_hidden});
-  if (engine.kv_cache) return runner;
+  // A model that runs by sequences was opened without a cache of its own.
+  if (engine.kv_cache || engine.model.info().sequences) return runner;
   return WithoutCache(std::move(runner), budget.batch_rows);
+}
+
+std::vector<ExpectedSlot> ExpectedSlots(const Step& step) {
+  std::vector<ExpectedSlot> slots;
+  slots.reserve(step.waiting.size());
+  for (const WaitingNode& each : step.waiting) {
+    slots.push_back({each.node->slot, static_cast<int32_t>(each.prefixes[0].set->prompt_length())});
+  }
+  return slots;
 }
 
 struct SharedByWorkers {
@@ -71,6 +81,7 @@ class Worker {
     effort_per_row_ =
         step.effort / static_cast<double>(step.new_slots.size() + step.waiting.size());
     histories_.StartStep();
+    runner_->Expect(ExpectedSlots(step));
     if (overlaps_) {
       RunOverlapping(step);
     } else {

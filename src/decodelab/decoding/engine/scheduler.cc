@@ -32,7 +32,8 @@ Scheduler::Scheduler(const Engine& engine, Dispatcher& dispatcher, int worker, M
 
 std::optional<Step> Scheduler::Plan() {
   while (!jobs_.empty() && dispatcher_.MustReturn(jobs_.back().number())) ReturnLastJob();
-  Draft draft{Selection(lengths_, engine_.RowTarget(/*is_long=*/true)), dispatcher_.Share()};
+  Draft draft{Selection(engine_.model.info(), lengths_, engine_.RowTarget(/*is_long=*/true)),
+              dispatcher_.Share()};
   RestartSetsBeyond(draft.share.bytes);
   for (const RunningJob& job : jobs_) {
     draft.planned_bytes += job.bytes();

@@ -66,7 +66,7 @@ bool Scheduler::MakeRoom(const Draft& draft) {
   Evict(share.nodes);
   if (Used().nodes > share.nodes) {
     // A set has more sequences than its strategy said, or is too large for the share by itself.
-    Selection first_only(lengths_, 0);
+    Selection first_only(engine_.model.info(), lengths_, 0);
     constexpr int64_t kRoomForNothing = -1;
     for (const RunningJob& job : jobs_) first_only.Add(job, kRoomForNothing);
     Evict(share.nodes);

@@ -3,6 +3,20 @@
 #include <algorithm>
 
 namespace decodelab {
+namespace {
+
+bool HoldsSequences(const ModelInfo& model) {
+  return model.sequences && model.sequences->has_cache;
+}
+
+}  // namespace
+
+// By sequences, each has its own copy of the prompt, any recurrent state, and some padding.
+size_t Selection::NodesOf(const RunningSet& set, const Prefix& prefix) const {
+  const size_t length = lengths_.Length(set.config(), set.prompt_length(), prefix.length());
+  if (!HoldsSequences(model_)) return set.config().Nodes(1, length);
+  return (set.prompt_length() + length) * 4 / 3 + model_.sequences.value().state_positions;
+}
 
 void Selection::Add(const RunningJob& job, int64_t room) {
   Ids chosen;
@@ -28,10 +42,10 @@ size_t Selection::AddSet(const RunningSet& set, int64_t room, Ids& chosen) {
       if (!chosen.insert(id).second) continue;
       added.push_back(id);
       if (is_cut_) break;
-      nodes += config.Nodes(1, lengths_.Length(config, set.prompt_length(), prefix.length()));
+      nodes += NodesOf(set, prefix);
     }
     if (added.empty()) continue;
-    nodes = std::min(nodes, most_nodes - set_nodes);
+    if (!HoldsSequences(model_)) nodes = std::min(nodes, most_nodes - set_nodes);
 
     if (!is_cut_ && rows_ > 0) {
       is_out_of_room_ = nodes_ + static_cast<int64_t>(nodes) > room;

@@ -14,8 +14,8 @@ namespace decodelab {
 class Selection {
  public:
   // Long sequences get no more than `long_rows` rows.
-  Selection(const LengthForecast& lengths, size_t long_rows)
-      : lengths_(lengths), long_rows_(long_rows) {}
+  Selection(const ModelInfo& model, const LengthForecast& lengths, size_t long_rows)
+      : model_(model), lengths_(lengths), long_rows_(long_rows) {}
 
   // Grants each of the job's sets what fits, with `room` nodes for all that has been chosen. The
   // first prefix, or the first request that cannot be divided, is granted in any case.
@@ -33,7 +33,10 @@ class Selection {
 
   // `chosen` has the job's prefixes that are in the step. Returns how many the set is granted.
   size_t AddSet(const RunningSet& set, int64_t room, Ids& chosen);
+  // What a sequence is expected to hold by its end.
+  [[nodiscard]] size_t NodesOf(const RunningSet& set, const Prefix& prefix) const;
 
+  const ModelInfo& model_;
   const LengthForecast& lengths_;
   size_t long_rows_;
   size_t rows_ = 0;

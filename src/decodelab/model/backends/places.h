@@ -6,6 +6,7 @@
 // gives way when the cache is full. Where a position lies changes results only by rounding.
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <map>
@@ -30,6 +31,11 @@ using PlacePath = std::vector<PlaceRun>;
 
 // The places for a cache of so many positions. The spare ones keep runs long in a full cache.
 constexpr int64_t PlacesFor(int64_t positions) { return positions + positions / 16; }
+
+// The size to which a pool grows, once it is too small for the `needed` places.
+constexpr int64_t GrownPlaces(int64_t needed, int64_t most) {
+  return needed <= most ? std::min(2 * needed, most) : needed + needed / 8;
+}
 
 // Any thread may make and destroy its Places.
 class PlacePool {

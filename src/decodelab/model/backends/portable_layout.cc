@@ -89,10 +89,25 @@ GatheringCost GatheringCostOf(const HeadShape& shape) {
           .pair_bytes = 3 * shape.heads * kFloatBytes};
 }
 
-void SetPortableMemory(const Architecture& architecture, const StoredWeights& weights,
-                       Precision precision, NumberType kv_type, ModelInfo& info) {
+void SetTreeMemory(const MemoryCost& needs, const HeadShape& widest, int64_t number_bytes,
+                   ModelInfo& info) {
   // For its Place, and the pool's record of what is free.
   constexpr int64_t kHostBytesOfPosition = 256;
+  ChargeModel(needs, info);
+  info.cost.position_bytes += kHostBytesOfPosition;
+  info.kept_hidden_bytes = static_cast<int64_t>(info.hidden_size) * kFloatBytes;
+  info.row_position_bytes = sizeof(PlaceRun);  // At worst, each position is a run of its own.
+
+  // A pass has room for one row in place, or for one group of the reference.
+  const RunCost in_place = RunCostOf(widest, info.gpu ? number_bytes : kFloatBytes);
+  const GatheringCost reference = GatheringCostOf(widest);
+  info.pass_position_bytes = std::max(
+      in_place.key_bytes + in_place.pair_bytes / kShortestRunInPlace,
+      2 * (reference.key_bytes + static_cast<int64_t>(kMostRowsInGroup) * reference.pair_bytes));
+}
+
+void SetPortableMemory(const Architecture& architecture, const StoredWeights& weights,
+                       Precision precision, NumberType kv_type, ModelInfo& info) {
   const Architecture& a = architecture;
   const HeadShape shape = HeadShapeOf(a);
   const auto number_bytes = static_cast<int64_t>(BytesOf(kv_type));
@@ -102,25 +117,16 @@ void SetPortableMemory(const Architecture& architecture, const StoredWeights& we
       static_cast<int64_t>((6 + kRecentBatches) * a.width + 12 * a.qkv_width() + 5 * a.inner);
   const int64_t widened_bytes = WidenedAtOnce(info.gpu.has_value()) * kFloatBytes;
   // While the cache grows, one layer of it is held twice.
-  ChargeModel({.fixed_bytes = HeldBytes(weights, precision) + widened_bytes,
-               .position_bytes = PlacesFor((std::ssize(a.layers) + 1) * layer_bytes),
-               .row_bytes = row_floats * kFloatBytes},
-              info);
-  info.cost.position_bytes += kHostBytesOfPosition;
-  info.kept_hidden_bytes = static_cast<int64_t>(a.width) * kFloatBytes;
-  info.row_position_bytes = sizeof(PlaceRun);  // At worst, each position is a run of its own.
-
-  // A pass has room for one row in place, or for one group of the reference.
-  const RunCost in_place = RunCostOf(shape, info.gpu ? number_bytes : kFloatBytes);
-  const GatheringCost reference = GatheringCostOf(shape);
-  info.pass_position_bytes = std::max(
-      in_place.key_bytes + in_place.pair_bytes / kShortestRunInPlace,
-      2 * (reference.key_bytes + static_cast<int64_t>(kMostRowsInGroup) * reference.pair_bytes));
+  SetTreeMemory({.fixed_bytes = HeldBytes(weights, precision) + widened_bytes,
+                 .position_bytes = PlacesFor((std::ssize(a.layers) + 1) * layer_bytes),
+                 .row_bytes = row_floats * kFloatBytes},
+                shape, number_bytes, info);
   if (!info.gpu) return;
 
   // On a GPU it also has room for a full batch of long branches, since a second one takes more
   // operators. Each has its first few positions gathered.
   constexpr int64_t kPartsOfLongBranch = 12;
+  const RunCost in_place = RunCostOf(shape, number_bytes);
   const int64_t branch_bytes =
       kShortestRunInPlace * in_place.key_bytes + kPartsOfLongBranch * in_place.pair_bytes;
   info.pass_bytes = std::max(info.pass_bytes, static_cast<int64_t>(info.full_batch) * branch_bytes);
@@ -134,16 +140,23 @@ void SetPortableMemory(const Architecture& architecture, const StoredWeights& we
   info.rows_to_take_turns = std::max(kFewestRows, a.layers.size() * kLogitsPerLayer / a.vocabulary);
 }
 
-void SetScriptMemory(int64_t weight_bytes, int64_t cache_bytes, int64_t head_floats,
-                     ModelInfo& info) {
-  constexpr int64_t kModuleBytes = 196 << 20;  // The tensors that a module makes within a pass.
-  constexpr int64_t kTensorOverhead = 1024;
-  ChargeModel({.fixed_bytes = weight_bytes + kModuleBytes, .position_bytes = cache_bytes}, info);
-  info.cost.position_bytes += head_floats * kFloatBytes + kTensorOverhead;
-  // A pass's outputs come back from a GPU whole.
-  if (info.gpu) info.cost.row_bytes = head_floats * kFloatBytes;
-  info.pass_position_bytes = kCopiesOfPast * cache_bytes;
-  info.copies_whole_cache = true;
+void SetSequenceMemory(MemoryCost needs, int64_t state_bytes, SequenceTraits traits,
+                       ModelInfo& info) {
+  // A model with only a recurrent state still needs a unit in which to count it.
+  constexpr int64_t kLeastPositionBytes = 1024;
+  constexpr int64_t kHostBytesOfPosition = 128;
+  const int64_t position_bytes = std::max(needs.position_bytes, kLeastPositionBytes);
+  traits.state_positions = static_cast<int64_t>(CeilDiv(state_bytes, position_bytes));
+  // A batch has at most half of the positions, or one sequence, and is held twice as it grows.
+  needs.position_bytes = position_bytes * 3 / 2;
+  needs.fixed_bytes += 2 * state_bytes;
+  // The logits of a pass, as the model gives them and as float32.
+  needs.row_bytes += 2 * static_cast<int64_t>(info.vocabulary) * kFloatBytes;
+  ChargeModel(needs, info);
+  info.cost.position_bytes += kHostBytesOfPosition + std::ssize(info.extras) * kFloatBytes;
+  info.kept_hidden_bytes = static_cast<int64_t>(info.hidden_size) * kFloatBytes;
+  info.pass_position_bytes = position_bytes / 2 + traits.pair_bytes;
+  info.sequences = traits;
   info.shares_positions = false;
 }
 

@@ -14,10 +14,6 @@
 
 namespace decodelab {
 
-// A pass of a TorchScript file holds the past this many times: gathered, split by layer, and
-// extended by the module.
-constexpr int64_t kCopiesOfPast = 3;
-
 // The most elements of a 16-bit matrix that are held as float32 at one time. A CPU's number fits
 // in its cache, and a GPU needs more to stay busy.
 constexpr int64_t WidenedAtOnce(bool on_gpu) { return on_gpu ? 1 << 25 : 1 << 20; }
@@ -50,12 +46,15 @@ HeadShape HeadShapeOf(const Architecture& architecture);
 RunCost RunCostOf(const HeadShape& shape, int64_t number_bytes);
 GatheringCost GatheringCostOf(const HeadShape& shape);
 
-// These two fill in the memory of `info`. If it has a `gpu`, the model is to run there.
+// These fill in the memory of `info`. If it has a `gpu`, the model is to run there.
 void SetPortableMemory(const Architecture& architecture, const StoredWeights& weights,
                        Precision precision, NumberType kv_type, ModelInfo& info);
-// For a TorchScript file. Each position keeps `cache_bytes` of keys and values, and a hidden vector
-// or logits of `head_floats`.
-void SetScriptMemory(int64_t weight_bytes, int64_t cache_bytes, int64_t head_floats,
-                     ModelInfo& info);
+// For another's model on our attention. `needs` has its keys and values as the pools hold them.
+void SetTreeMemory(const MemoryCost& needs, const HeadShape& widest, int64_t number_bytes,
+                   ModelInfo& info);
+// For a model that runs by sequences. Each has a cache of `state_bytes`, and of
+// needs.position_bytes for each position.
+void SetSequenceMemory(MemoryCost needs, int64_t state_bytes, SequenceTraits traits,
+                       ModelInfo& info);
 
 }  // namespace decodelab

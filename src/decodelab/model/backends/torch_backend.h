@@ -36,6 +36,9 @@ class TorchBackend {
   [[nodiscard]] virtual std::string BuiltForVersion() const = 0;
   [[nodiscard]] virtual std::string LoadedVersion() const = 0;
 
+  // While the result exists, this thread's operators use so many threads, and float32 is whole.
+  [[nodiscard]] virtual std::shared_ptr<void> HoldSettings(int threads) const = 0;
+
   // Refuses a GPU that is not there. The limit is most of its free memory.
   [[nodiscard]] virtual GpuInfo FindGpu(const std::string& device) const = 0;
   [[nodiscard]] virtual std::unique_ptr<Model> LoadPortable(const PortableModel& model,

@@ -43,9 +43,7 @@ Family ReadFamily(const ModelConfig& config) {
 
 void RefuseWhatNoFamilyImplements(const ModelConfig& config) {
   if (config.Has("quantization_config")) {
-    Refuse(
-        "quantization_config is not implemented; use the model's float32, float16 or bfloat16 "
-        "checkpoint");
+    throw Unimplemented("quantization_config is not implemented in our own backends");
   }
   config.Require("is_causal", true);
   config.Require("add_cross_attention", false);

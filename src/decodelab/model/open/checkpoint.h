@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "decodelab/base/hash.h"
 #include "decodelab/base/json.h"
 #include "decodelab/model/architecture.h"
 #include "decodelab/model/model.h"
@@ -11,6 +12,17 @@
 #include "decodelab/model/stored_weights.h"
 
 namespace decodelab {
+
+// The one file or the shards of a checkpoint, downloaded if need be. `name` is that of the whole,
+// such as model.safetensors. Empty if there is neither that nor an index of shards.
+std::vector<fs::path> FindWeightFiles(Repository& repository, const std::string& name);
+
+// The weights as torch.save wrote them, which only transformers reads.
+constexpr const char* kPickledWeights = "pytorch_model.bin";
+bool HasPickledWeights(const Repository& repository);
+
+// Adds the contents of large files.
+void HashFiles(std::span<const fs::path> files, int threads, Hasher& hasher);
 
 struct Checkpoint {
   // Reads config.json and the headers of the weights, and refuses what cannot be run exactly.

@@ -13,8 +13,6 @@
 namespace decodelab {
 namespace {
 
-constexpr const char* kForAdapter =
-    "merge it into its base model with peft's merge_and_unload, and call save_pretrained";
 constexpr const char* kForGguf = "name the model that they were made from";
 
 bool HoldsExtension(const fs::path& folder, const char* extension) {
@@ -23,22 +21,7 @@ bool HoldsExtension(const fs::path& folder, const char* extension) {
   });
 }
 
-std::string HowToConvert(const std::string& name) {
-  const size_t at = name.find('@');
-  const std::string source =
-      at == std::string::npos || fs::is_directory(name)
-          ? fmt::format("{:?}", name)
-          : fmt::format("{:?}, revision={:?}", name.substr(0, at), name.substr(at + 1));
-  return fmt::format(
-      "in Python, call from_pretrained({}).save_pretrained(FOLDER) on transformers' "
-      "AutoModelForCausalLM and AutoTokenizer, and give that folder as `model`",
-      source);
-}
-
 [[noreturn]] void RefuseInFolder(const std::string& folder, const std::string& file) {
-  if (fs::exists(fs::path(folder) / "adapter_config.json")) {
-    Refuse("{} has no {}: it holds an adapter; {}", folder, file, kForAdapter);
-  }
   if (file == "model.safetensors" && HoldsExtension(folder, ".safetensors")) {
     Refuse(
         "{} has no {}, and no model.safetensors.index.json to list its shards; copy that file "
@@ -47,10 +30,6 @@ std::string HowToConvert(const std::string& name) {
   }
   if (HoldsExtension(folder, ".gguf")) {
     Refuse("{} has no {}, and GGUF files are not read; {}", folder, file, kForGguf);
-  }
-  if (file == "model.safetensors" && HoldsExtension(folder, ".bin")) {
-    Refuse("{} has no {}, and .bin files are not read. To convert them, {}", folder, file,
-           HowToConvert(folder));
   }
   Refuse("{} has no {}; save the model there with save_pretrained", folder, file);
 }
@@ -184,14 +163,14 @@ void Repository::RefuseMissing(const std::string& file) const {
   if (file == "config.json") {
     Refuse(
         "{} is not a folder, and the hub has no config.json for it; check the name and revision. "
-        "If it holds GGUF files, {}. If it holds an adapter, {}",
-        name_, kForGguf, kForAdapter);
+        "If it holds GGUF files, {}",
+        name_, kForGguf);
   }
   if (file == "model.safetensors") {
     Refuse(
-        "{} has no model.safetensors, and no other format is read. If one of its pull requests "
-        "adds that file, name {}@refs/pr/NUMBER. Or else, {}",
-        name_, name_.substr(0, name_.find('@')), HowToConvert(name_));
+        "{} has no model.safetensors and no pytorch_model.bin, and no other format is read. If one "
+        "of its pull requests adds such a file, name {}@refs/pr/NUMBER",
+        name_, name_.substr(0, name_.find('@')));
   }
   Refuse("the hub has no {} for {}, so its checkpoint is incomplete; name another revision", file,
          name_);

@@ -15,6 +15,9 @@ namespace decodelab {
 // Whether `name` has the form of `owner/name`, `name`, or either with `@revision`.
 bool LooksLikeHubId(const std::string& name);
 
+// A model that Python holds has a name with this start, which no id has.
+constexpr std::string_view kInMemory = "memory:";
+
 // Refuses the small text file that Git leaves in place of a large one.
 void RefuseLfsPointer(const std::filesystem::path& path);
 
@@ -28,6 +31,10 @@ class Repository {
 
   // The file if it is on this machine. Makes no request. A broken link in a folder is a UserError.
   [[nodiscard]] std::optional<std::filesystem::path> Local(const std::string& file) const;
+  // Whether the file is known to exist, here or on the hub. Makes no request.
+  [[nodiscard]] bool Lists(const std::string& file) const {
+    return Local(file) || (hub_ && hub_->Has(file));
+  }
   // The file, downloaded if need be. Empty if the repository has none.
   std::optional<std::filesystem::path> Find(const std::string& file);
   // As Find, for a file that most checkpoints can do without. If neither the cache nor the hub can

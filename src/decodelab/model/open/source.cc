@@ -7,7 +7,6 @@
 #include "decodelab/base/hash.h"
 #include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
-#include "decodelab/base/system/log.h"
 #include "decodelab/base/system/machine.h"
 #include "decodelab/base/values.h"
 #include "decodelab/model/backends/cpu/tuned.h"
@@ -15,80 +14,10 @@
 #include "decodelab/model/backends/torch_backend.h"
 #include "decodelab/model/open/checkpoint.h"
 #include "decodelab/model/open/end_tokens.h"
+#include "decodelab/model/open/transformers_source.h"
 
 namespace decodelab {
 namespace {
-
-EmbeddedFiles ReadScriptFiles(const std::string& path) {
-  RefuseLfsPointer(path);
-  return Torch().ReadEmbedded(path);
-}
-
-TokenizerFiles ReadTokenizer(const std::string& name, const Resources& resources) {
-  if (IsScriptFile(name)) return ReadScriptFiles(name);
-  // A tokenizer.json stands for its folder, since the files beside it are part of the tokenizer.
-  const bool is_file = fs::path(name).filename() == "tokenizer.json" && fs::is_regular_file(name);
-  const std::string folder_or_id = is_file ? fs::absolute(name).parent_path().string() : name;
-  return Repository(folder_or_id, resources).ReadTokenizerFiles();
-}
-
-// The tokenizer of `model` itself. A user often names another because that one is missing or
-// cannot be read, so that is no error here.
-std::optional<Tokenizer> OwnTokenizer(const std::string& model, const Resources& resources) {
-  try {
-    return OpenTokenizer(model, "", resources);
-  } catch (const UserError&) {
-    return std::nullopt;
-  }
-}
-
-void WarnOfTokenizerSize(const Tokenizer& tokenizer, const std::string& name,
-                         const std::string& model, size_t vocabulary) {
-  // Models pad their rows to a round number, and Gemma 3 1B has no row for its image token.
-  constexpr size_t kMostPaddedRows = 1024;
-  constexpr size_t kMostTokensWithoutRows = 1;
-  const size_t tokens = tokenizer.pieces().size();
-  const bool too_few = tokens + kMostPaddedRows < vocabulary;
-  const bool too_many = tokens > vocabulary + kMostTokensWithoutRows;
-  if (!too_few && !too_many) return;
-  Warn(fmt::format(
-      "the tokenizer of {} has {} tokens, but {} has a vocabulary of {}, so {}; set `tokenizer` to "
-      "the one that the model was trained with",
-      name, tokens, model, vocabulary,
-      too_few ? "some of its output has no text" : "it cannot read some text"));
-}
-
-// Refuses a tokenizer whose ids mean something else than in the model's `own`. Sizes do not show
-// that: GPT-2's tokenizer is just the size for Pythia.
-void RefuseOtherTokens(const Tokenizer& tokenizer, const std::string& name, const Tokenizer& own,
-                       const std::string& model) {
-  const auto& used_pieces = tokenizer.pieces();
-  const auto& own_pieces = own.pieces();
-  const size_t shared = std::min(used_pieces.size(), own_pieces.size());
-  size_t differing = 0;
-  for (size_t i = 0; i < shared; ++i) {
-    if (used_pieces[i] != own_pieces[i]) ++differing;
-  }
-  // A chat model often renames a few of its base model's reserved tokens.
-  if (differing <= shared / 100) return;
-  Refuse(
-      "the tokenizer of {} does not fit {}: {} of {} ids stand for other text than in the model's "
-      "own tokenizer; leave `tokenizer` out to use that, or remove the model's own if it is the "
-      "wrong one",
-      name, model, differing, shared);
-}
-
-// Checks that `tokenizer` was made for `model`, and lets it decode all that the model can emit.
-// `name` is empty for the model's own.
-void FitTokenizer(Tokenizer& tokenizer, const std::string& name, const std::string& model,
-                  size_t vocabulary, const Resources& resources) {
-  tokenizer.AllowIdsBelow(vocabulary);
-  WarnOfTokenizerSize(tokenizer, TokenizerName(model, name), model, vocabulary);
-  if (name.empty() || name == model) return;
-  if (const std::optional<Tokenizer> own = OwnTokenizer(model, resources)) {
-    RefuseOtherTokens(tokenizer, name, *own, model);
-  }
-}
 
 Precision PrecisionOn(const Resources& resources, const std::string& name) {
   CheckValue(option::kPrecision, name);
@@ -132,7 +61,7 @@ class CheckpointSource : public ModelSource {
         repository_(model, resources_),
         checkpoint_(repository_),
         tokenizer_files_(tokenizer.empty() ? repository_.ReadTokenizerFiles()
-                                           : ReadTokenizer(tokenizer, resources_)),
+                                           : ReadTokenizerFiles(tokenizer, resources_)),
         tokenizer_(ParseTokenizer(tokenizer_files_, TokenizerName(model, tokenizer))) {
     std::map<std::string, std::string> files{{"config.json", checkpoint_.config_text}};
     if (const auto path = repository_.FindOptional("generation_config.json")) {
@@ -205,11 +134,7 @@ class ScriptSource : public ModelSource {
   ScriptSource(std::string path, const std::string& tokenizer, Resources resources)
       : path_(std::move(path)),
         resources_(std::move(resources)),
-        tokenizer_files_(OpenTokenizerFiles(path_, tokenizer, resources_)),
-        tokenizer_(ParseTokenizer(tokenizer_files_, TokenizerName(path_, tokenizer))) {
-    if (resources_.backend == "tuned") {
-      Refuse("--backend tuned runs checkpoints, not TorchScript; leave it out for {}", path_);
-    }
+        opened_(OpenTokenizer(TokenizerName(path_, tokenizer), resources_)) {
     known_.gpu = GpuOf(resources_);
     configs_ = ParseModelConfigs(ReadScriptFiles(path_), path_);
     known_.context = ReadingJson(path_ + "/config.json", [&] {
@@ -217,18 +142,19 @@ class ScriptSource : public ModelSource {
       return config.value("n_positions", config.value("max_position_embeddings", 0U));
     });
     info_ = Torch().LoadScript(path_, known_, resources_)->info();
-    FitTokenizer(tokenizer_, tokenizer, path_, info_.vocabulary, resources_);
-    known_.end_tokens = EndTokens(configs_, tokenizer_, info_.vocabulary);
+    FitTokenizer(opened_.tokenizer, tokenizer, path_, info_.vocabulary, resources_);
+    known_.end_tokens = EndTokens(configs_, opened_.tokenizer, info_.vocabulary);
     info_.end_tokens = known_.end_tokens;
   }
 
   [[nodiscard]] const ModelInfo& info() const override { return info_; }
-  [[nodiscard]] const Tokenizer& tokenizer() const override { return tokenizer_; }
-  [[nodiscard]] const TokenizerFiles& tokenizer_files() const override { return tokenizer_files_; }
+  [[nodiscard]] const Tokenizer& tokenizer() const override { return opened_.tokenizer; }
+  [[nodiscard]] const TokenizerFiles& tokenizer_files() const override { return opened_.files; }
   [[nodiscard]] std::string backend() const override { return "portable"; }
   [[nodiscard]] std::string revision() const override { return ""; }
   [[nodiscard]] std::string HashWeights() const override {
-    return WithEndTokens(Hasher().File(path_).Hex(), info_.end_tokens, configs_.config, tokenizer_);
+    return WithEndTokens(Hasher().File(path_).Hex(), info_.end_tokens, configs_.config,
+                         opened_.tokenizer);
   }
   [[nodiscard]] std::shared_ptr<const Model> Load() const override {
     return Torch().LoadScript(path_, known_, resources_);
@@ -240,59 +166,79 @@ class ScriptSource : public ModelSource {
  private:
   std::string path_;
   Resources resources_;
-  TokenizerFiles tokenizer_files_;
-  Tokenizer tokenizer_;
+  OpenedTokenizer opened_;
   ModelConfigs configs_;
   ModelInfo known_;  // What comes from the archive's files, and not from running its module.
   ModelInfo info_;
 };
 
-}  // namespace
-
-bool IsScriptFile(const std::string& model) {
-  return model.ends_with(".pt") && !fs::is_directory(model);
-}
-
-std::string TokenizerName(const std::string& model, const std::string& tokenizer) {
-  return tokenizer.empty() ? model : tokenizer;
-}
-
-std::unique_ptr<ModelSource> OpenModel(const std::string& model, const std::string& tokenizer,
-                                       const Resources& resources, const Precisions& precisions) {
-  if (!IsScriptFile(model)) {
-    return std::make_unique<CheckpointSource>(model, tokenizer, resources, precisions);
-  }
+std::unique_ptr<ModelSource> OpenScript(const std::string& path, const std::string& tokenizer,
+                                        const Resources& resources, const Precisions& precisions) {
   if (precisions.products != option::kPrecision.fallback) {
     Refuse("precision={} needs a checkpoint; {} computes as its own code says", precisions.products,
-           model);
+           path);
   }
   if (precisions.cache != option::kKvPrecision.fallback) {
     Refuse(
         "kv_precision={} needs a checkpoint; {} keeps the keys and values that its own code gives",
-        precisions.cache, model);
+        precisions.cache, path);
   }
-  return std::make_unique<ScriptSource>(model, tokenizer, resources);
+  if (resources.backend == "tuned" || resources.backend == "transformers") {
+    Refuse("--backend {} runs checkpoints, not TorchScript; leave it out for {}", resources.backend,
+           path);
+  }
+  if (resources.device == "auto") {
+    Refuse("--device auto is for transformers, not TorchScript; use --device cuda for {}", path);
+  }
+  return std::make_unique<ScriptSource>(path, tokenizer, resources);
 }
 
-TokenizerFiles OpenTokenizerFiles(const std::string& model, const std::string& tokenizer,
-                                  const Resources& resources) {
-  return ReadTokenizer(TokenizerName(model, tokenizer), resources);
-}
+}  // namespace
 
-Tokenizer OpenTokenizer(const std::string& model, const std::string& tokenizer,
-                        const Resources& resources) {
-  const std::string name = TokenizerName(model, tokenizer);
-  return ParseTokenizer(ReadTokenizer(name, resources), name);
+std::unique_ptr<ModelSource> OpenModel(const std::string& model, const std::string& tokenizer,
+                                       const Resources& resources, const Precisions& precisions,
+                                       ModelUse use) {
+  if (IsScriptFile(model)) return OpenScript(model, tokenizer, resources, precisions);
+  const bool is_own_backend = resources.backend == "tuned" || resources.backend == "portable";
+  std::string cause = "--backend transformers was given";
+  if (model.starts_with(kInMemory)) {
+    cause = model.substr(kInMemory.size()) + " is a model in memory";
+  } else if (resources.device == "auto") {
+    cause = "--device auto was given";
+  } else if (resources.backend != "transformers") {
+    try {
+      Resources own = resources;
+      if (use == ModelUse::kCheckForGpu) own.backend = "portable";
+      return std::make_unique<CheckpointSource>(model, tokenizer, own, precisions);
+    } catch (const Unimplemented& error) {
+      cause = error.what();
+    }
+  }
+  if (use == ModelUse::kExport) Refuse("{}. `export` takes only what our own backends run", cause);
+  if (is_own_backend) {
+    Refuse("{}. Leave out --backend {}, so that transformers runs it", cause, resources.backend);
+  }
+  CheckValue(option::kPrecision, precisions.products);
+  CheckValue(option::kKvPrecision, precisions.cache);
+  if (precisions.products == "int16") {
+    Refuse("{}. It runs in transformers, which has no precision=int16; use float32 or bfloat16",
+           cause);
+  }
+  return OpenInTransformers(ImportTransformers(cause), model, tokenizer, resources, precisions,
+                            use);
 }
 
 Resources ResolveResources(Resources resources) {
-  static const Pattern kDevice(R"(^(cpu|cuda(:(0|[1-9]\d?))?)\z)", "device");
+  static const Pattern kDevice(R"(^(cpu|auto|cuda(:(0|[1-9]\d?))?)\z)", "device");
   if (!kDevice.FoundIn(RepairUtf8(resources.device))) {
-    Refuse("--device must be cpu, cuda or cuda:N, not '{}'", resources.device);
+    Refuse("--device must be cpu, cuda, cuda:N or auto, not '{}'", resources.device);
   }
   if (!resources.backend.empty() && resources.backend != "tuned" &&
-      resources.backend != "portable") {
-    Refuse("--backend must be tuned or portable, not '{}'", resources.backend);
+      resources.backend != "portable" && resources.backend != "transformers") {
+    Refuse("--backend must be tuned, portable or transformers, not '{}'", resources.backend);
+  }
+  if (resources.backend == "portable" && resources.device == "auto") {
+    Refuse("--device auto is for transformers; with --backend portable, use --device cuda");
   }
   if (resources.backend == "tuned" && resources.device != "cpu") {
     Refuse("--backend tuned runs on the CPU only; leave it out with --device {}", resources.device);

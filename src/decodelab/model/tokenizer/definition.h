@@ -32,10 +32,7 @@ struct TokenizerDefinition {
 
 // Refuses whatever a tokenizer's files ask for and this program lacks.
 [[noreturn]] inline void RefuseTokenizerFeature(std::string_view what) {
-  Refuse(
-      "{} is not implemented; docs/tokenizers.md lists what is. If another tokenizer has the same "
-      "ids, name it with `tokenizer`",
-      what);
+  throw Unimplemented(fmt::format("{} is not implemented in our own tokenizer", what));
 }
 
 }  // namespace decodelab

@@ -155,6 +155,17 @@ Tokenizer::Tokenizer(TokenizerDefinition definition)
   hash_ = HashTokenizer(definition, bpe_, pieces_);
 }
 
+Tokenizer::Tokenizer(ForeignTokenizer foreign)
+    : encode_foreign_(std::move(foreign.encode)),
+      bpe_({}, /*byte_level=*/false),
+      added_(foreign.added.begin(), foreign.added.end()),
+      start_tokens_(std::move(foreign.start_tokens)),
+      bos_token_(foreign.bos_token),
+      eos_token_(foreign.eos_token),
+      strips_first_space_(foreign.strips_first_space),
+      pieces_(std::move(foreign.pieces)),
+      hash_(std::move(foreign.hash)) {}
+
 bool Tokenizer::IsMarker(Token token) const {
   return added_.contains(token) && !Trim(pieces_[token]).empty();
 }
@@ -176,7 +187,7 @@ void Tokenizer::Add(AddedToken token, const PieceDecoder& decoder) {
   pieces_[token.id] = decoder.byte_level && !ordinary ? token.text : std::move(bytes);
 }
 
-std::vector<Token> Tokenizer::Encode(std::string_view text, TextKind kind) const {
+std::vector<Token> Tokenizer::EncodeByMerges(std::string_view text, bool is_continuation) const {
   std::vector<Token> tokens;
   const WordSink on_word = [&](std::string_view word) { bpe_.Encode(word, tokens); };
   const auto on_normalized = [&](std::string_view stretch, StretchStart start) {
@@ -186,9 +197,15 @@ std::vector<Token> Tokenizer::Encode(std::string_view text, TextKind kind) const
     const std::string normalized = NormalizeText(normalizer_, stretch, start);
     normalized_tokens_.Cut(normalized, start, tokens, on_normalized);
   };
-  const bool joined = kind == TextKind::kContinuation;
-  raw_tokens_.Cut(text, joined ? StretchStart::kJoined : StretchStart::kText, tokens, on_raw);
+  raw_tokens_.Cut(text, is_continuation ? StretchStart::kJoined : StretchStart::kText, tokens,
+                  on_raw);
+  return tokens;
+}
 
+std::vector<Token> Tokenizer::Encode(std::string_view text, TextKind kind) const {
+  const bool is_continuation = kind == TextKind::kContinuation;
+  std::vector<Token> tokens = encode_foreign_ ? encode_foreign_(text, is_continuation)
+                                              : EncodeByMerges(text, is_continuation);
   if (kind == TextKind::kPrompt) {
     // The text may have written the start tokens itself, or the first few of them.
     const auto [missing, place] = std::ranges::mismatch(start_tokens_, tokens);

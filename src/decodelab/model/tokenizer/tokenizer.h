@@ -1,7 +1,9 @@
-// Text to tokens and back, by byte-pair encoding in its byte-level or its byte-fallback form.
+// Text to tokens and back, by byte-pair encoding in its byte-level or its byte-fallback form, or
+// else by another's code.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <set>
 #include <span>
@@ -21,10 +23,24 @@ enum class TextKind : uint8_t {
   kContinuation,  // Nothing.
 };
 
+// A tokenizer of transformers, of a kind that we do not implement.
+struct ForeignTokenizer {
+  // It adds no start token. A continuation gets no space before it either.
+  std::function<std::vector<Token>(std::string_view text, bool is_continuation)> encode;
+  std::vector<std::string> pieces;  // The bytes of each token.
+  std::vector<Token> added;
+  std::vector<Token> start_tokens;
+  std::optional<Token> bos_token;
+  std::optional<Token> eos_token;
+  bool strips_first_space = false;
+  std::string hash;
+};
+
 // Its const methods are safe to call from several threads.
 class Tokenizer {
  public:
   explicit Tokenizer(TokenizerDefinition definition);
+  explicit Tokenizer(ForeignTokenizer foreign);
 
   // Takes any bytes that the vocabulary can spell, and refuses the others.
   [[nodiscard]] std::vector<Token> Encode(std::string_view text,
@@ -56,7 +72,10 @@ class Tokenizer {
 
  private:
   void Add(AddedToken token, const PieceDecoder& decoder);
+  [[nodiscard]] std::vector<Token> EncodeByMerges(std::string_view text,
+                                                  bool is_continuation) const;
 
+  decltype(ForeignTokenizer::encode) encode_foreign_;  // If it is set, the next five are not used.
   // In the order in which they see a text.
   AddedTokenTrie raw_tokens_;
   std::vector<NormalizerStep> normalizer_;

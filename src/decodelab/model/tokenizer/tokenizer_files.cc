@@ -236,11 +236,9 @@ TokenizerDefinition ReadOlderFiles(const TokenizerFiles& files, const TokenizerS
 Tokenizer ParseTokenizer(const TokenizerFiles& files, const std::string& origin) {
   const bool single_file = files.contains("tokenizer.json");
   if (!single_file && !(files.contains("vocab.json") && files.contains("merges.txt"))) {
-    Refuse(
-        "{} has no tokenizer.json, nor vocab.json with merges.txt; add them, or name the model's "
-        "tokenizer with tokenizer=ID_OR_FOLDER. SentencePiece's tokenizer.model is not read: in "
-        "Python, AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER) converts it",
-        origin);
+    const std::string lack = origin + " has no tokenizer.json, nor vocab.json with merges.txt";
+    if (files.contains("tokenizer_config.json")) throw Unimplemented(lack);
+    Refuse("{}; add them, or name the model's tokenizer with tokenizer=ID_OR_FOLDER", lack);
   }
   const TokenizerSideFiles side = ReadTokenizerSideFiles(files, origin);
   const std::string place = origin + (single_file ? "/tokenizer.json" : "/vocab.json");

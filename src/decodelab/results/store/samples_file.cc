@@ -127,20 +127,20 @@ void ForEachLineOfPrompts(const SetIndex& index, const StoreReader& store,
   }
 }
 
-// Returns the origins of the stored sets. It warns if those of one precision have several, or if
+// Returns the origins of the stored sets. It warns if those of one model have several, or if
 // one has failed its check.
 Strings CheckOrigins(const SetIndex& index, const StoreReader& store) {
   std::set<std::string> all;
-  std::map<Precisions, std::set<std::string>> by_precision;
+  std::map<size_t, std::set<std::string>> by_model;
   const auto add = [&](const SetId& id) {
     const Hash128 key = index.Key(id);
     if (!store.Has(key) || store.Origin(key).empty()) return;
     all.insert(store.Origin(key));
-    by_precision[index.models[index.inputs[id.input].model].precisions].insert(store.Origin(key));
+    by_model[index.inputs[id.input].model].insert(store.Origin(key));
   };
   index.ForEachScoring(add);
   index.ForEachSet(add);
-  if (std::ranges::any_of(by_precision, [](const auto& each) { return each.second.size() > 1; })) {
+  if (std::ranges::any_of(by_model, [](const auto& each) { return each.second.size() > 1; })) {
     Warn(fmt::format("these results mix builds, backends or CPUs, which agree only to rounding: {}",
                      fmt::join(all, "; ")));
   }

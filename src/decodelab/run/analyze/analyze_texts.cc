@@ -269,8 +269,10 @@ std::string AnalyzeTexts(const fs::path& path, const fs::path& out, bool out_was
   AnalysisOptions options = ReadTextOptions(overrides, request.keys);
   std::optional<Tokenizer> tokenizer;
   if (!options.words) {
-    tokenizer = OpenTokenizer(ReadOption(option::kModel, overrides),
-                              ReadOption(option::kTokenizer, overrides), request.resources);
+    tokenizer = OpenTokenizer(TokenizerName(ReadOption(option::kModel, overrides),
+                                            ReadOption(option::kTokenizer, overrides)),
+                              request.resources)
+                    .tokenizer;
   }
   const ResultsFolder folder(out);
   if (fs::exists(folder.experiment()) || fs::exists(folder.prompts())) {

@@ -67,8 +67,9 @@ class CpuPass {
     }
   }
 
-  // `queries` and `out` are [B, H, P].
-  void Attend(const float* queries, const at::Tensor& pool, float scale, float* out) const {
+  // `queries` and `out` are [B, H, P], and `sinks` is [H] or null.
+  void Attend(const float* queries, const at::Tensor& pool, float scale, const float* sinks,
+              float* out) const {
     const auto outs = std::make_unique_for_overwrite<float[]>(pairs_ * heads_ * size_);
     const auto log_sums = std::make_unique_for_overwrite<float[]>(pairs_ * heads_);
     const Results results{outs.get(), log_sums.get()};
@@ -78,7 +79,8 @@ class CpuPass {
       });
       thread_pool.For(rows(), [&](size_t row) {
         for (size_t head = 0; head < heads_; ++head) {
-          Merge(pairs_of_row_[row], head, results, out + (row * heads_ + head) * size_);
+          const float sink = sinks == nullptr ? -INFINITY : sinks[head];
+          Merge(pairs_of_row_[row], head, sink, results, out + (row * heads_ + head) * size_);
         }
       });
     });
@@ -117,10 +119,11 @@ class CpuPass {
   }
 
   // Joins the results of one head of a row, by their shares of its softmax.
-  void Merge(std::span<const size_t> pairs, size_t head, const Results& results, float* out) const {
-    float top = -INFINITY;
+  void Merge(std::span<const size_t> pairs, size_t head, float sink, const Results& results,
+             float* out) const {
+    float top = sink;
     for (const size_t pair : pairs) top = std::max(top, results.log_sums[pair * heads_ + head]);
-    float total = 0;
+    float total = std::exp(sink - top);
     std::fill_n(out, size_, 0.0F);
     for (const size_t pair : pairs) {
       const float weight = std::exp(results.log_sums[pair * heads_ + head] - top);
@@ -150,12 +153,16 @@ class CpuPlan : public TreePlan {
 
  private:
   [[nodiscard]] at::Tensor Attend(const at::Tensor& queries, const at::Tensor& pool,
-                                  double scale) const override {
+                                  const Scores& scores) const override {
+    TORCH_CHECK(scores.cap == 0, "a cap on the scores needs a plan that is not in place");
+    const at::Tensor sinks =
+        scores.sinks.defined() ? scores.sinks.to(at::kFloat).contiguous() : at::Tensor();
     const at::Tensor in = queries.to(at::kFloat).contiguous();
     at::Tensor out = in.new_empty(in.sizes());
     size_t first = 0;
     for (const CpuPass& pass : passes_) {
-      pass.Attend(in.const_data_ptr<float>() + first, pool, static_cast<float>(scale),
+      pass.Attend(in.const_data_ptr<float>() + first, pool, static_cast<float>(scores.scale),
+                  sinks.defined() ? sinks.const_data_ptr<float>() : nullptr,
                   out.data_ptr<float>() + first);
       first += pass.rows() * shape().heads * shape().size;
     }

@@ -6,6 +6,7 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/model/backends/torch/device.h"
+#include "decodelab/model/backends/torch/process_settings.h"
 #include "decodelab/model/backends/torch/script.h"
 #include "decodelab/model/backends/torch/transformer_module.h"
 #include "decodelab/model/backends/torch_backend.h"
@@ -45,6 +46,15 @@ class Backend : public TorchBackend {
   }
   [[nodiscard]] std::string LoadedVersion() const override {
     return caffe2::GetBuildOptions().at("TORCH_VERSION");
+  }
+
+  [[nodiscard]] std::shared_ptr<void> HoldSettings(int threads) const override {
+    struct Settings {
+      explicit Settings(int count) : threads(count) {}
+      TorchThreads threads;
+      WholeFloat32 whole_float32;
+    };
+    return std::make_shared<Settings>(threads);
   }
 
   [[nodiscard]] GpuInfo FindGpu(const std::string& device) const override {
@@ -96,7 +106,7 @@ class Backend : public TorchBackend {
     const auto module =
         OpeningArchive(path, [&] { return torch::jit::load(path.string(), device); });
     if (known.context == 0) known.context = ContextOf(module);
-    return AdaptScript({module, path.string(), device}, std::move(known), resources.threads);
+    return AdaptScript({module, path.string(), device}, std::move(known), resources);
   }
 };
 

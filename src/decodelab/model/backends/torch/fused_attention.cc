@@ -47,7 +47,8 @@ class PartMerger {
   }
 
   // Together the kernels' results have N F queries. Returns [B H, P].
-  [[nodiscard]] at::Tensor Merge(std::vector<FusedKernel::Result> results) const {
+  [[nodiscard]] at::Tensor Merge(std::vector<FusedKernel::Result> results,
+                                 const at::Tensor& sinks) const {
     results.push_back(padding_);
     std::vector<at::Tensor> outs;
     std::vector<at::Tensor> log_sums;
@@ -56,8 +57,13 @@ class PartMerger {
       log_sums.push_back(result.log_sums);
     }
     const at::Tensor table = at::cat(outs).flatten(0, 1);
-    const at::Tensor shares =
-        at::cat(log_sums).flatten().index_select(0, results_).view({-1, most_parts_}).softmax(1);
+    const at::Tensor of_parts =  // [B H, J]
+        at::cat(log_sums).flatten().index_select(0, results_).view({-1, most_parts_});
+    const at::Tensor shares = of_parts.softmax(1);
+    if (sinks.defined()) {
+      const at::Tensor totals = of_parts.logsumexp(1).view({-1, sinks.size(0)});
+      shares.mul_((totals - sinks).sigmoid().view({-1, 1}));
+    }
     // A bag is a weighted sum of rows of a table, which no other operator gathers as it sums.
     return std::get<0>(at::embedding_bag(table, results_, starts_, /*scale_grad_by_freq=*/false,
                                          /*mode=*/0, /*sparse=*/false,
@@ -87,14 +93,15 @@ class FusedPass {
 
   // `queries` is [B, F, K, P]. Returns [B H, P].
   [[nodiscard]] at::Tensor Attend(const at::Tensor& queries, const at::Tensor& pool,
-                                  double scale) const {
+                                  const Scores& scores) const {
+    const double scale = scores.scale;
     const std::vector<at::Tensor> of_pairs = queries.index_select(0, row_of_pair_)
                                                  .flatten(0, 1)
                                                  .split({in_place_.queries(), gathered_.queries()});
     std::vector<FusedKernel::Result> results;
     if (in_place_.queries() > 0) results.push_back(in_place_.Run(of_pairs[0], pool, scale));
     if (gathered_.queries() > 0) results.push_back(gathered_.Run(of_pairs[1], Gather(pool), scale));
-    return merger_.Merge(std::move(results));
+    return merger_.Merge(std::move(results), scores.sinks);
   }
 
   [[nodiscard]] int64_t rows() const { return rows_; }
@@ -138,7 +145,8 @@ class FusedPlan : public TreePlan {
 
  private:
   [[nodiscard]] at::Tensor Attend(const at::Tensor& queries, const at::Tensor& pool,
-                                  double scale) const override {
+                                  const Scores& scores) const override {
+    TORCH_CHECK(scores.cap == 0, "a cap on the scores needs a plan that is not in place");
     const at::Tensor by_key = queries.unflatten(1, {shape().kv_heads, -1})
                                   .transpose(1, 2)
                                   .to(pool.scalar_type(), /*non_blocking=*/false,
@@ -146,7 +154,7 @@ class FusedPlan : public TreePlan {
     std::vector<at::Tensor> outs;
     int64_t first = 0;
     for (const FusedPass& pass : passes_) {
-      outs.push_back(pass.Attend(by_key.narrow(0, first, pass.rows()), pool, scale));
+      outs.push_back(pass.Attend(by_key.narrow(0, first, pass.rows()), pool, scores));
       first += pass.rows();
     }
     return (outs.size() == 1 ? outs[0] : at::cat(outs)).view(queries.sizes());

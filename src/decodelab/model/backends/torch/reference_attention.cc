@@ -23,8 +23,8 @@ class ReferencePass {
         last_descendant_(Upload(pass.last_descendant, device).view({pass.groups, 1, -1})) {}
 
   // `queries` and `out` are [B, H, P]. The heads that share keys are laid out as further rows.
-  void Attend(const at::Tensor& queries, const at::Tensor& pool, int64_t window, double scale,
-              const at::Tensor& out) const {
+  void Attend(const at::Tensor& queries, const at::Tensor& pool, int64_t window,
+              const Scores& scores, const at::Tensor& out) const {
     const int64_t groups = members_.size(0);
     const int64_t members = members_.size(1);
     const int64_t shared_heads = queries.size(1) / pool.size(1);
@@ -33,11 +33,15 @@ class ReferencePass {
             .view({groups, members, pool.size(1), shared_heads, -1})
             .transpose(1, 2)
             .flatten(2, 3);
-    const at::Tensor weights =  // [G, K, R F, S]
-        grouped.matmul(Gather(pool.select(2, 0)).mT())
-            .mul_(scale)
-            .masked_fill_(Unseen(shared_heads, window), -INFINITY)
-            .softmax(3);
+    at::Tensor logits = grouped.matmul(Gather(pool.select(2, 0)).mT());  // [G, K, R F, S]
+    logits.mul_(scores.scale);
+    if (scores.cap != 0) logits.div_(scores.cap).tanh_().mul_(scores.cap);
+    logits.masked_fill_(Unseen(shared_heads, window), -INFINITY);
+    const at::Tensor weights = logits.softmax(3);
+    if (scores.sinks.defined()) {
+      const at::Tensor sinks = scores.sinks.view({-1, shared_heads}).repeat({1, members});
+      weights.mul_((logits.logsumexp(3) - sinks).sigmoid().unsqueeze(3));
+    }
     const at::Tensor attended = weights.matmul(Gather(pool.select(2, 1)));
     const at::Tensor by_member = attended.unflatten(2, {members, shared_heads})
                                      .transpose(1, 2)
@@ -85,10 +89,10 @@ class ReferencePlan : public TreePlan {
 
  private:
   [[nodiscard]] at::Tensor Attend(const at::Tensor& queries, const at::Tensor& pool,
-                                  double scale) const override {
+                                  const Scores& scores) const override {
     const at::Tensor widened = queries.to(at::kFloat);
     at::Tensor out = widened.new_empty(queries.sizes());
-    for (const ReferencePass& pass : passes_) pass.Attend(widened, pool, window_, scale, out);
+    for (const ReferencePass& pass : passes_) pass.Attend(widened, pool, window_, scores, out);
     return out;
   }
 

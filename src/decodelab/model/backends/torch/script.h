@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "decodelab/api/resources.h"
 #include "decodelab/model/model.h"
 
 namespace decodelab {
@@ -56,6 +57,7 @@ class Script {
 
 // The model that runs `script` over the prefix tree, from script_model.cc.
 // `info` has the context, the end tokens and any GPU; the rest is found by running the module.
-std::unique_ptr<Model> AdaptScript(const Script& script, ModelInfo info, int threads);
+std::unique_ptr<Model> AdaptScript(const Script& script, ModelInfo info,
+                                   const Resources& resources);
 
 }  // namespace decodelab

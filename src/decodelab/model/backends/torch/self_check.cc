@@ -122,7 +122,7 @@ Fault CheckAttention(AttentionMethod method, const HeadShape& shape, at::ScalarT
     const auto attend = [&](AttentionMethod how, const at::Tensor& where) {
       return TreePlan::Make(how, batch, where)
           ->StoreAndAttend(queries.to(where.device()), keys.to(where.device()),
-                           values.to(where.device()), where, scale);
+                           values.to(where.device()), where, {scale});
     };
     Fault fault =
         Compare([&] { return attend(method, pool); },

@@ -31,8 +31,16 @@ at::Tensor PadHeads(const at::Tensor& heads, int64_t size) {
 
 at::Tensor TreeAttention(const at::Tensor& queries, const at::Tensor& keys,
                          const at::Tensor& values, const at::Tensor& pool,
-                         const c10::intrusive_ptr<TreePlan>& plan, double scale) {
-  return plan->StoreAndAttend(queries, keys, values, pool, scale);
+                         const c10::intrusive_ptr<TreePlan>& plan, double scale, double cap,
+                         const std::optional<at::Tensor>& sinks) {
+  return plan->StoreAndAttend(queries, keys, values, pool,
+                              {scale, cap, sinks.value_or(at::Tensor())});
+}
+
+at::Tensor NewPoolLike(const at::Tensor& like, int64_t places, int64_t kv_heads, int64_t size) {
+  TORCH_CHECK(places >= 0 && kv_heads > 0 && size > 0, "a pool needs heads, and a size for them");
+  const auto padded = static_cast<int64_t>(CeilDiv(size, kHeadPadding) * kHeadPadding);
+  return NewPool(places, {kv_heads, kv_heads, padded}, like.options());
 }
 
 // Each path is a list of where its runs begin and end, by turns.
@@ -87,7 +95,7 @@ TreePlan::TreePlan(const TreeBatch& batch, const at::Tensor& pool)
 
 at::Tensor TreePlan::StoreAndAttend(const at::Tensor& queries, const at::Tensor& keys,
                                     const at::Tensor& values, const at::Tensor& pool,
-                                    double scale) const {
+                                    const Scores& scores) const {
   CheckPool(pool);
   TORCH_CHECK(pool.size(0) >= places_needed_, "the pool lacks some of the paths' places");
   TORCH_CHECK(pool.size(1) == shape_.kv_heads && pool.size(3) == shape_.size &&
@@ -96,25 +104,30 @@ at::Tensor TreePlan::StoreAndAttend(const at::Tensor& queries, const at::Tensor&
   const int64_t rows = own_places_.size(0);
   const int64_t size = queries.size(-1);
   TORCH_CHECK(size <= shape_.size && queries.sizes().equals({rows, shape_.heads, size}) &&
-                  keys.sizes().equals({rows, shape_.kv_heads, size}) &&
-                  values.sizes() == keys.sizes(),
+                  keys.sizes().equals({rows, shape_.kv_heads, size}) && values.dim() == 3 &&
+                  values.size(2) <= shape_.size &&
+                  values.sizes().slice(0, 2) == keys.sizes().slice(0, 2),
               "the queries, keys and values must be [rows, heads, head size], as planned");
+  TORCH_CHECK(!scores.sinks.defined() || scores.sinks.sizes().equals({shape_.heads}),
+              "the sinks must be one number for each head");
 
   at::Tensor stored = pool.new_empty({rows, shape_.kv_heads, 2, shape_.size});
   at::stack_out(stored, {PadHeads(keys, shape_.size), PadHeads(values, shape_.size)}, 2);
   pool.index_copy_(0, own_places_, stored);
-  return Attend(PadHeads(queries, shape_.size), pool, scale).narrow(2, 0, size);
+  return Attend(PadHeads(queries, shape_.size), pool, scores).narrow(2, 0, values.size(2));
 }
 
 TORCH_LIBRARY_FRAGMENT(decodelab, library) {
   library.class_<TreePlan>("TreePlan");
+  library.def("new_pool(Tensor like, int places, int kv_heads, int size) -> Tensor", NewPoolLike);
   library.def(
       "plan_tree_attention(int[][] paths, int window, int heads, Tensor pool, bool in_place) "
       "-> __torch__.torch.classes.decodelab.TreePlan",
       PlanTreeAttention);
   library.def(
       "tree_attention(Tensor queries, Tensor keys, Tensor values, Tensor(a!) pool, "
-      "__torch__.torch.classes.decodelab.TreePlan plan, float scale) -> Tensor",
+      "__torch__.torch.classes.decodelab.TreePlan plan, float scale, float cap=0.0, "
+      "Tensor? sinks=None) -> Tensor",
       TreeAttention);
 }
 

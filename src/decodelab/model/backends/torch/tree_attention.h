@@ -30,6 +30,15 @@ struct TreeBatch {
   int64_t pass_bytes = 0;  // The working memory to aim for.
 };
 
+// How a query's products with the keys become the scores of its softmax.
+struct Scores {
+  double scale = 1;
+  // If it is not 0, a score s becomes cap * tanh(s / cap). Only the reference can do that.
+  double cap = 0;
+  // [H], if it is defined: one more score for each head, whose value is zero.
+  at::Tensor sinks{};
+};
+
 // It serves every layer that has its window, and a pool like the one that it was made for.
 class TreePlan : public torch::CustomClassHolder {
  public:
@@ -37,11 +46,11 @@ class TreePlan : public torch::CustomClassHolder {
                                            const at::Tensor& pool);
 
   // Writes each row's key and value to its place in `pool`, and then attends over its path.
-  // `queries` is [B, H, D], and `keys` and `values` are [B, K, D]. Returns [B, H, D], in float32 or
-  // in the type of the pool.
+  // `queries` is [B, H, D], `keys` is [B, K, D], and `values` is [B, K, E] with any E up to P.
+  // Returns [B, H, E], in float32 or in the type of the pool.
   [[nodiscard]] at::Tensor StoreAndAttend(const at::Tensor& queries, const at::Tensor& keys,
                                           const at::Tensor& values, const at::Tensor& pool,
-                                          double scale) const;
+                                          const Scores& scores) const;
 
  protected:
   TreePlan(const TreeBatch& batch, const at::Tensor& pool);
@@ -51,7 +60,7 @@ class TreePlan : public torch::CustomClassHolder {
  private:
   // `queries` and the result are [B, H, P].
   [[nodiscard]] virtual at::Tensor Attend(const at::Tensor& queries, const at::Tensor& pool,
-                                          double scale) const = 0;
+                                          const Scores& scores) const = 0;
 
   HeadShape shape_;
   at::ScalarType pool_type_;

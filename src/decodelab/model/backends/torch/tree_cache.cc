@@ -35,8 +35,7 @@ TreeCache::TreeCache(const PortableModel& model, at::Device device)
 void TreeCache::GrowPools(const RunnerLimits& limits) {
   const int64_t needed = places_.size();
   if (needed <= pools_.back().size(0)) return;
-  const int64_t most = PlacesFor(static_cast<int64_t>(limits.slots));
-  const int64_t wanted = needed <= most ? std::min(2 * needed, most) : needed + needed / 8;
+  const int64_t wanted = GrownPlaces(needed, PlacesFor(static_cast<int64_t>(limits.slots)));
   for (at::Tensor& pool : pools_) {
     if (pool.size(0) >= wanted) continue;
     const at::Tensor larger = NewPool(wanted, shape_, pool.options());

@@ -1,0 +1,61 @@
+"""The transformers backend, as src/python/extension/transformers.cc calls it.
+
+The engine stays in C++, and asks for one forward pass at a time. `ways` chooses between `tree` and
+`sequences`, and both run the model through a `driver`.
+"""
+
+import gc
+import json
+from typing import Any
+
+import torch
+
+from .. import _in_memory
+from . import loading
+from .driver import Driver, Pass
+from .fingerprint import hash_in_memory
+from .sequences import Sequences
+from .tokenizer import open_tokenizer, save_tokenizer
+from .tree import Pools
+from .ways import examine
+
+__all__ = ["Pass", "Weights", "describe", "hash_in_memory", "open_tokenizer", "save_tokenizer"]
+
+
+def describe(request_json: str) -> str:
+    request: loading.Request = json.loads(request_json)
+    if "folder" in request:
+        return json.dumps(loading.describe_folder(request))
+    return json.dumps(loading.describe_in_memory(_in_memory.find(request["name"]), request))
+
+
+class Weights:
+    """A model that is ready to run."""
+
+    def __init__(self, request_json: str) -> None:
+        self._request: loading.Request = json.loads(request_json)
+        self._given = None if "folder" in self._request else _in_memory.find(self._request["name"])
+        self._warnings: list[str] = []
+        if self._given:
+            self._driver = Driver(self._given.module, self._given.name)
+        else:
+            gc.collect()  # An earlier model may still be held by a cycle.
+            module = loading.load_folder(self._request, self._warnings)
+            self._driver = Driver(module, self._request["name"])
+
+    def __del__(self) -> None:
+        if vars(self).pop("_driver", None) and not self._given and self._request["devices"]:
+            gc.collect()
+            torch.cuda.empty_cache()  # The next model's limit goes by the memory that is free.
+
+    def examine(self) -> str:
+        with loading.quietly():
+            facts: dict[str, Any] = examine(self._driver, self._request, self._given)
+        facts["warnings"] += self._warnings
+        return json.dumps(facts)
+
+    def new_pools(self) -> Pools:
+        return Pools(self._driver, self._request["kv_precision"])
+
+    def new_cache(self, keeps_past: bool) -> Sequences:
+        return Sequences(self._driver, keeps_past)

@@ -1,0 +1,178 @@
+"""Chooses how a model is run, by trying. model/open/transformers_source.cc reads the result."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._errors import UserError
+from .._in_memory import Model
+from . import memory
+from .driver import Driver, Pass
+from .loading import Request, first_words
+from .own_code import find_own_code
+from .sequences import NoCacheError, Sequences
+from .tree import LayerShape, NotForTreeError
+from .trials import MismatchError, Trials
+
+Facts = dict[str, Any]
+
+# What shows only past the lengths that are tried.
+_FAR_SETTINGS = {
+    "attention_chunk_size": "it attends in chunks",
+    "attn_temperature_tuning": "it scales attention by a token's place in the batch",
+    "index_topk": "its attention is sparse",
+}
+
+
+def _fault(trial: Callable[[], object]) -> str:
+    """Why a way cannot be used; empty if it can. The model has run the plain way by now."""
+    try:
+        trial()
+    except MismatchError:
+        return "gave other logits than its plain forward pass"
+    except NoCacheError:
+        return "is not one of transformers'"
+    except Exception as error:
+        return f"failed ({first_words(error)})"
+    return ""
+
+
+def _reads_whole_text(driver: Driver) -> bool:
+    """An activated LoRA looks for its tokens in each input, and prompt tuning adds to it."""
+    adapters = getattr(driver.module, "peft_config", {}).values()
+    return any(
+        each.is_prompt_learning or getattr(each, "alora_invocation_tokens", None)
+        for each in adapters
+    )
+
+
+def _layers_on_tree(driver: Driver, trials: Trials, kv_precision: str) -> list[LayerShape]:
+    """Raises NotForTreeError unless the tree is shown to be right."""
+    config = driver.pretrained.config.get_text_config()
+    for key, reason in _FAR_SETTINGS.items():
+        if getattr(config, key, None):
+            raise NotForTreeError(reason)
+    if _reads_whole_text(driver):
+        raise NotForTreeError("its adapter reads the whole text")
+    try:
+        own = Sequences(driver, keeps_past=True)
+        own.feed(Pass(trials.texts[0].tokens[:2], 1, 0))
+        if not own.has_only_keys(with_windows=True):
+            raise NotForTreeError("it has a recurrent state, or another kind of cache")
+        if "position_ids" not in driver.arguments:
+            raise NotForTreeError("it cannot be told its positions")
+        return trials.try_tree(kv_precision).shapes
+    except NotForTreeError:
+        raise
+    except MismatchError:
+        raise NotForTreeError("the tree gave other logits than its plain forward pass") from None
+    except Exception as error:
+        raise NotForTreeError(f"the tree failed ({first_words(error)})") from None
+
+
+def _on_tree(layers: list[LayerShape], facts: Facts) -> None:
+    sizes = [2 * layer.kv_heads * layer.size * layer.number_bytes for layer in layers]
+    facts["way"] = "in transformers, on the tree"
+    facts["position_bytes"] = sum(sizes) + max(sizes)  # While the pools grow, one is held twice.
+    facts["token_bytes"] += 2 * 4 * facts["vocabulary"]  # Its logits, before and after any cap.
+    facts["tree"] = {
+        "heads": max(layer.heads for layer in layers),
+        "kv_heads": max(layer.kv_heads for layer in layers),
+        "head_size": max(layer.size for layer in layers),
+        "number_bytes": max(layer.number_bytes for layer in layers),
+    }
+
+
+def _fault_of_cache(driver: Driver, trials: Trials, has_own_code: bool) -> str:
+    if _reads_whole_text(driver):
+        return "would hide the text from its adapter"
+    if has_own_code and (fault := _fault(trials.expect_as_generate)):
+        return fault
+    fault = _fault(trials.try_cache)
+    if fault and has_own_code:
+        raise UserError(
+            f"{driver.name}: in a batch of several sequences it {fault}. Its hooks and its own "
+            "code must treat all rows of a batch alike, draw no random numbers, and keep no state "
+            "from one pass to the next"
+        )
+    return fault
+
+
+def _by_sequences(
+    driver: Driver, trials: Trials, request: Request, reason: str, has_own_code: bool, facts: Facts
+) -> None:
+    if request["kv_precision"] != "auto":
+        raise UserError(
+            f"{driver.name} runs by sequences, since {reason}, and so keeps its own kind of cache; "
+            "leave out kv_precision"
+        )
+    has_cache = request["kv_cache"]
+    if has_cache and (fault := _fault_of_cache(driver, trials, has_own_code)):
+        has_cache = False
+        facts["warnings"].append(
+            f"{driver.name} is run from its first token at each step, which is slow, since its "
+            f"cache {fault}"
+        )
+    is_free = has_cache and not has_own_code
+    takes_chunks = is_free and not _fault(trials.try_chunks)
+    config = driver.pretrained.config.get_text_config()
+    counts_padding = getattr(config, "attn_temperature_tuning", False)
+    tokens = trials.texts[0].tokens
+    facts["position_bytes"], state = memory.cache_bytes(driver, tokens) if has_cache else (0, 0)
+    facts["way"] = f"in transformers, by sequences, since {reason}"
+    facts["sequences"] = {
+        "has_cache": has_cache,
+        "takes_chunks": takes_chunks,
+        "crops": takes_chunks and not _fault(trials.try_cropping),
+        "pads": has_cache
+        and not counts_padding
+        and not _fault(lambda: trials.try_padding(takes_chunks)),
+        "follows_generate": has_cache and has_own_code,
+        "state_bytes": state,
+        "pair_bytes": memory.pair_bytes(driver),
+        "chunk_bytes": memory.pass_bytes(driver, tokens[:2]),
+    }
+    facts["fixed_bytes"] += facts["sequences"]["chunk_bytes"]
+
+
+def _facts_of_either_way(driver: Driver, trials: Trials) -> Facts:
+    tokens = trials.texts[0].tokens
+    hidden = Sequences(driver, keeps_past=False).feed(Pass(tokens[:2], 1, 0, True)).hidden
+    return {
+        "vocabulary": trials.expected[0].shape[1],
+        "hidden_size": 0 if hidden is None else hidden.shape[1],
+        "token_bytes": memory.pass_bytes(driver, tokens) // len(tokens),
+        "warnings": [],
+    }
+
+
+def examine(driver: Driver, request: Request, given: Model | None) -> Facts:
+    """`given` is None for a model that we loaded, whose weights count towards the memory."""
+    trials = Trials(driver)
+    own_code = find_own_code(driver.module) if given else ""
+    if not own_code and _fault(trials.try_causality):
+        raise UserError(
+            f"{driver.name} is no causal language model: its logits depend on later tokens, or on "
+            "chance"
+        )
+    facts = _facts_of_either_way(driver, trials)
+    facts["fixed_bytes"] = 0 if given else memory.weight_bytes(driver, len(request["devices"]))
+
+    wants_tree = given.tree if given else None
+    if not request["kv_cache"]:
+        reason = "it is to keep no cache"
+    elif wants_tree is False:
+        reason = "tree=False"
+    elif own_code and not wants_tree:
+        reason = own_code
+    else:
+        try:
+            _on_tree(_layers_on_tree(driver, trials, request["kv_precision"]), facts)
+            return facts
+        except NotForTreeError as error:
+            reason = str(error)
+        if wants_tree:
+            raise UserError(
+                f"{driver.name} cannot run on the tree, since {reason}; leave out tree="
+            )
+    _by_sequences(driver, trials, request, reason, bool(own_code), facts)
+    return facts
