@@ -1,5 +1,7 @@
 #include "decodelab/model/open/transformers_source.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -16,6 +18,8 @@ namespace {
 
 // Python with torch and transformers, beyond LibTorch itself.
 constexpr int64_t kPythonBytes = 320 << 20;
+// All of those, and the program, while the weights load.
+constexpr int64_t kLoadingBytes = 640 << 20;
 
 // The files of a model that is not in memory.
 class PretrainedFiles {
@@ -42,6 +46,12 @@ class PretrainedFiles {
       weights_ = FindWeightFiles(whole(), kPickledWeights);
     if (weights_.empty()) whole().RefuseMissing("model.safetensors");
     if (has_adapter_) std::ranges::copy(FindAdapterFiles(named_), std::back_inserter(weights_));
+  }
+
+  [[nodiscard]] int64_t WeightFileBytes() const {
+    int64_t bytes = 0;
+    for (const fs::path& file : weights_) bytes += static_cast<int64_t>(fs::file_size(file));
+    return bytes;
   }
 
   void AddFolders(Json& request) {
@@ -129,12 +139,15 @@ class TransformersSource : public ModelSource {
     configs_ = {model_, described.at("config"), described.at("generation_config")};
     info_.vocabulary = described.at("vocabulary");
     info_.context = described.at("context");
-    ChooseDevices(described.at("devices"), described.at("weight_bytes"));
+    ChooseDevices(described.at("devices"));
+    const int64_t weight_bytes = described.at("weight_bytes");
+    RefuseIfTooLarge(weight_bytes, /*file_bytes=*/0);  // Before they are fetched.
 
     opened_ = std::make_unique<OpenedTokenizer>(
         OpenTokenizer(TokenizerName(model_, tokenizer), resources_));
     if (files_) {
       files_->FetchWeights();
+      RefuseIfTooLarge(weight_bytes, files_->WeightFileBytes());
     } else {
       hash_in_memory_ = transformers_.Hash(model_);  // Before a hook can count our checks.
     }
@@ -172,27 +185,36 @@ class TransformersSource : public ModelSource {
   }
 
  private:
-  // Refuses weights that cannot fit, before they are fetched.
-  void ChooseDevices(const Strings& devices, int64_t weight_bytes) {
+  void ChooseDevices(const Strings& devices) {
     if (devices.empty() && resources_.device == "auto" && files_) {
       Warn("--device auto found no GPU, so the model runs on the CPU");
     }
     info_.gpu = JointGpu(devices, resources_);
     request_["devices"] = devices;
     if (info_.gpu) request_["gpu_bytes"] = info_.gpu->limit_bytes / std::ssize(devices);
+  }
+
+  // On a CPU, float32 weights are made while their files are mapped.
+  void RefuseIfTooLarge(int64_t weight_bytes, int64_t file_bytes) const {
+    const std::string precision = request_["precision"];
+    const bool is_float32 = precision == "float32";
+    int64_t needed = weight_bytes > 0 ? weight_bytes : file_bytes;
+    if (!info_.gpu) needed += kLoadingBytes + (is_float32 ? file_bytes : 0);
     const int64_t limit = info_.gpu ? info_.gpu->limit_bytes : resources_.memory_bytes;
-    if (weight_bytes <= limit) return;
+    if (!files_ || needed <= limit) return;
     Refuse(
-        "the weights of {} take {} with precision={}, but the limit is {}; raise {}, {}or use a "
-        "smaller model",
-        model_, FormatBytes(weight_bytes), request_["precision"].get<std::string>(),
-        FormatBytes(limit), info_.gpu ? "--device-memory, use --device auto" : "--memory",
-        request_["precision"] == "float32" ? "set precision=bfloat16, " : "");
+        "transformers needs {}{} to load {} with precision={}, but the limit is {}; raise {}, {}or "
+        "use a smaller model",
+        file_bytes == 0 ? "over " : "", FormatBytes(needed), model_, precision, FormatBytes(limit),
+        info_.gpu ? "--device-memory, use --device auto" : "--memory",
+        is_float32 ? "set precision=bfloat16, " : "");
   }
 
   [[nodiscard]] std::shared_ptr<const TransformersWeights> LoadWeights() const {
     const std::shared_ptr<void> settings = Torch().HoldSettings(resources_.threads);
-    return transformers_.Load(request_);
+    std::shared_ptr<const TransformersWeights> weights = transformers_.Load(request_);
+    malloc_trim(0);  // The tensors that have been packed.
+    return weights;
   }
 
   void Examine() {

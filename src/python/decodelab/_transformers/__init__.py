@@ -14,6 +14,7 @@ from .. import _in_memory
 from . import loading
 from .driver import Driver, Pass
 from .fingerprint import hash_in_memory
+from .packing import pack_matrices
 from .sequences import Sequences
 from .tokenizer import open_tokenizer, save_tokenizer
 from .tree import Pools
@@ -41,6 +42,7 @@ class Weights:
         else:
             gc.collect()  # An earlier model may still be held by a cycle.
             module = loading.load_folder(self._request, self._warnings)
+            pack_matrices(module)
             self._driver = Driver(module, self._request["name"])
 
     def __del__(self) -> None:

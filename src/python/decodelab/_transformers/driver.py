@@ -13,6 +13,7 @@ import transformers
 
 from .._errors import UserError
 from .._in_memory import pretrained_inside
+from .packing import is_plain_linear
 
 # The argument for the cache, as different models and versions name it.
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
@@ -50,13 +51,6 @@ def _linear(layer: Any, input: Any) -> Any:
     return torch.ops.decodelab.linear.default(input, layer.weight, layer.bias)
 
 
-def _suits_our_product(layer: Any) -> bool:
-    if type(layer) is not torch.nn.Linear or "forward" in vars(layer):
-        return False
-    weight = layer.weight
-    return type(weight) is torch.nn.Parameter and weight.is_cpu and weight.dtype == torch.float32
-
-
 def _as_rows(tensor: Any) -> Any:
     return tensor.flatten(0, 1).to("cpu", torch.float32).contiguous().numpy()
 
@@ -75,7 +69,7 @@ class Driver:
         self._products = [
             (vars(layer), partial(_linear, layer))
             for layer in self._layers
-            if _suits_our_product(layer)
+            if is_plain_linear(layer)
         ]
         self._gpus = {each.device for each in self.module.parameters() if each.is_cuda}
         self._lock = _locks.setdefault(self.pretrained, threading.RLock())

@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from .driver import Driver, Pass
+from .packing import PackedLinear
 from .sequences import Sequences
 
 # The allocator holds more than the tensors that are alive, and some kernels have buffers.
@@ -65,7 +66,8 @@ def weight_bytes(driver: Driver, gpus: int) -> int:
     by_device: Counter[Any] = Counter()
     for tensor in [*driver.module.parameters(), *driver.module.buffers()]:
         by_device[tensor.device] += tensor.nbytes
-    return max(by_device.values()) * max(1, gpus)
+    packed = [layer for layer in driver.module.modules() if isinstance(layer, PackedLinear)]
+    return max(by_device.values()) * max(1, gpus) + sum(layer.packed_bytes for layer in packed)
 
 
 def pair_bytes(driver: Driver) -> int:

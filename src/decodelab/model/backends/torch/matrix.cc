@@ -4,6 +4,7 @@
 #include <torch/library.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "decodelab/model/backends/cpu/kernels/pages.h"
 #include "decodelab/model/backends/cpu/kernels/product.h"
@@ -70,6 +71,7 @@ class PackedMatrix : public Matrix {
         precision_(precision) {}
 
   void Multiply(const at::Tensor& x, Write write, at::Tensor out) const override {
+    TORCH_CHECK(std::cmp_equal(x.size(1), weights_.inputs()), "the input has the wrong width");
     const at::Tensor in = Rounded(x, precision_).contiguous();
     OnTorchThreads([&](ThreadPool& thread_pool) {
       decodelab::Multiply(thread_pool, in.size(0), {in.data_ptr<float>(), weights_.inputs()},
@@ -91,6 +93,30 @@ class PackedMatrix : public Matrix {
   PackedWeights weights_;
   Precision precision_;
 };
+
+// For Python. `weights` is [outputs, inputs], and keeps its type.
+c10::intrusive_ptr<Matrix> PackTensor(const at::Tensor& weights) {
+  const at::ScalarType scalar = weights.scalar_type();
+  TORCH_CHECK(weights.is_cpu() && weights.dim() == 2 && weights.numel() > 0 &&
+                  (scalar == at::kFloat || scalar == at::kHalf || scalar == at::kBFloat16),
+              "the weights must be a matrix of float32, float16 or bfloat16, on the CPU");
+  const NumberType type = NumberTypeOf(scalar);
+  const Pages storage(PackedWeights::Floats(type, weights.size(1), weights.size(0)));
+  const PackedWeights packed(storage.data(), type, weights.size(1), weights.size(0));
+  const at::Tensor rows = weights.contiguous();
+  packed.SetOutputs(0, {static_cast<const std::byte*>(rows.const_data_ptr()), rows.nbytes()});
+  return c10::make_intrusive<PackedMatrix>(storage, packed, Precision::kFloat32);
+}
+
+// For Python. `x` is [..., inputs].
+at::Tensor PackedLinear(const at::Tensor& x, const c10::intrusive_ptr<Matrix>& matrix) {
+  TORCH_CHECK(x.is_cpu() && x.dim() >= 2, "the input must have rows, and be on the CPU");
+  std::vector<int64_t> sizes = x.sizes().vec();
+  sizes.back() = matrix->outputs();
+  at::Tensor out = at::empty(sizes, at::kFloat);
+  if (out.numel() > 0) matrix->Multiply(x.flatten(0, -2), Write::kStore, out.flatten(0, -2));
+  return out;
+}
 
 }  // namespace
 
@@ -180,6 +206,9 @@ TORCH_LIBRARY_FRAGMENT(decodelab, library) {
       .def("add_product", [](Self self, const at::Tensor& x, const at::Tensor& out) {
         self->Multiply(x, Write::kAdd, out);
       });
+  library.def("pack(Tensor weights) -> __torch__.torch.classes.decodelab.Matrix", PackTensor);
+  library.def("packed_linear(Tensor x, __torch__.torch.classes.decodelab.Matrix weights) -> Tensor",
+              PackedLinear);
 }
 
 }  // namespace decodelab
