@@ -51,9 +51,9 @@ print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
-def measured(*arguments):
+def measured(*arguments, program=(PROGRAM,)):
     """The exit status, the peak memory in MiB and the messages."""
-    command = [sys.executable, "-S", "-c", LAUNCHER, PROGRAM, *map(str, arguments)]
+    command = [sys.executable, "-S", "-c", LAUNCHER, *program, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     status, kibibytes = map(int, done.stdout.split())
     return status, kibibytes / 1024, done.stderr

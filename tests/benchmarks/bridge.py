@@ -3,6 +3,7 @@
 Each time includes loading the model. It leaves out the imports, which are printed once.
 """
 
+import copy
 import statistics
 import sys
 import tempfile
@@ -62,21 +63,27 @@ def generate_traces(tokens):
 
 
 def generate_task(count):
-    """As many sequences as the sweep has, each prompt's in one batch for each temperature.
-
-    It takes minutes, so it runs `count` prompts. Gives the seconds that the rest would add.
-    """
+    """As many sequences as the sweep has. Each prompt is computed once, and each of its temperatures
+    is one batch on a copy of that cache. It takes minutes, so it runs only `count` prompts, and
+    gives the seconds that the rest would add."""
     model, tokenizer = load()
     stops = [token for token in range(len(tokenizer)) if {".", "\n"} & set(tokenizer.decode(token))]
+    rows = 2 * TASK["samples"]
     start = time.perf_counter()
     for text in TASK["prompts"][:count]:
+        ids = tokenizer(text, return_tensors="pt").input_ids
+        with torch.no_grad():
+            prompt_cache = model(ids[:, :-1], logits_to_keep=1).cache
         for temperature in TASK["sweep"]["temperature"]:
+            cache = copy.deepcopy(prompt_cache)
+            cache.batch_repeat_interleave(rows)
             model.generate(
-                **tokenizer(text, return_tensors="pt"),
+                ids.repeat(rows, 1),
+                attention_mask=torch.ones_like(ids).repeat(rows, 1),
+                cache=cache,
                 do_sample=True,
                 top_k=0,
                 temperature=temperature,
-                num_return_sequences=2 * TASK["samples"],
                 max_new_tokens=TASK["max_new_tokens"],
                 eos_token_id=[tokenizer.eos_token_id, *stops],
                 pad_token_id=tokenizer.eos_token_id,
@@ -89,7 +96,7 @@ RUNS = {
     "traces on portable": partial(ours, traces(1024), "portable"),
     "task on the tree": partial(ours, TASK, "transformers"),
     "task on portable": partial(ours, TASK, "portable"),
-    "task by generate": partial(generate_task, 4),
+    "task by generate": partial(generate_task, 10),
     "samples by sequences": partial(ours, traces(256), "sequences"),
     "samples by generate": partial(generate_traces, 256),
 }

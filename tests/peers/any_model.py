@@ -18,13 +18,18 @@ class Run:
         dl.run(out=out, report=False, quiet=True, **{"prompts": PROMPTS} | settings)
         self.manifest = json.loads(Path(out, "manifest.json").read_text())
         self.invocation = self.manifest["invocations"][-1]
-        self.rows = self.invocation["work"]["model_rows"]
         self.ways = [each["runs"] for each in self.invocation.get("ways", [])]
         self.samples = read_lines(Path(out, "samples.jsonl"))
         self.tokens = [sample["tokens"] for sample in self.samples]
         self.prompts = {
             each["prompt_id"]: each["tokens"] for each in read_lines(Path(out, "prompts.jsonl"))
         }
+
+    @staticmethod
+    def rows_so_far(out="out"):
+        path = Path(out, "manifest.json")
+        invocations = json.loads(path.read_text())["invocations"] if path.exists() else []
+        return sum(each["work"]["model_rows"] for each in invocations)
 
     def assert_logprobs_of(self, model, tolerance=1e-3):
         distinct = {(each["prompt_id"], *each["tokens"]): each for each in self.samples}

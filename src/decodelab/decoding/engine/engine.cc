@@ -27,7 +27,10 @@ std::vector<ExpectedSlot> ExpectedSlots(const Step& step) {
   std::vector<ExpectedSlot> slots;
   slots.reserve(step.waiting.size());
   for (const WaitingNode& each : step.waiting) {
-    slots.push_back({each.node->slot, static_cast<int32_t>(each.prefixes[0].set->prompt_length())});
+    size_t longest = 0;
+    for (const auto& [set, index] : each.prefixes)
+      longest = std::max(longest, set->prompt_length());
+    slots.push_back({each.node->slot, static_cast<int32_t>(longest)});
   }
   return slots;
 }

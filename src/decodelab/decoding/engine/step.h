@@ -38,15 +38,4 @@ struct Stage {
 // compute one while the tokens of another are chosen.
 std::vector<Stage> CutIntoStages(Step& step, const Budget& budget, bool takes_turns);
 
-// Even parts of at most `most` items, as a small last one would be slow.
-template <class T>
-std::vector<std::span<const T>> EvenParts(std::span<const T> items, size_t most) {
-  std::vector<std::span<const T>> parts(CeilDiv(items.size(), most));
-  for (size_t i = 0; i < parts.size(); ++i) {
-    const size_t begin = items.size() * i / parts.size();
-    parts[i] = items.subspan(begin, items.size() * (i + 1) / parts.size() - begin);
-  }
-  return parts;
-}
-
 }  // namespace decodelab

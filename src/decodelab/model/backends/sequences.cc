@@ -43,8 +43,12 @@ class SequenceRunner : public ModelRunner {
   // those that it does, or as the tree has.
   void Expect(std::span<const ExpectedSlot> slots) override {
     waiting_children_.clear();
-    for (const auto& [slot, prompt_length] : slots) {
-      Note(slot).prompt_length = prompt_length;
+    std::unordered_map<Slot, int32_t> prompt_lengths;
+    for (const auto& [slot, length] : slots) {
+      prompt_lengths[slot] = std::max(prompt_lengths[slot], length);
+    }
+    for (const auto& [slot, length] : prompt_lengths) {
+      Note(slot).prompt_length = length;
       ++waiting_children_[KeyOfParent(slot)];
     }
     const int64_t needed = held_.NeededPositions(IsNeeded());
@@ -53,16 +57,16 @@ class SequenceRunner : public ModelRunner {
   }
 
   void Logits(std::span<const Slot> slots, std::span<float> out) override {
-    destinations_.clear();
-    for (int64_t i = 0; i < std::ssize(slots); ++i) destinations_[slots[i]] = i;
-    std::vector<Slot> waiting(slots.begin(), slots.end());
-    std::ranges::stable_sort(waiting, {}, [&](Slot slot) { return entry(slot).position; });
-    for (const Slot slot : waiting) Note(slot);
-    while (!waiting.empty()) {
-      ThrowIfInterrupted();
-      RunPass(ChoosePass(NextPieces(waiting)), out);
-      std::erase_if(waiting, [&](Slot slot) { return !destinations_.contains(slot); });
-    }
+    ComputeEachOnce(slots, out, [&](std::vector<Slot> waiting, const LogitRows& destinations) {
+      destinations_ = destinations;
+      std::ranges::stable_sort(waiting, {}, [&](Slot slot) { return entry(slot).position; });
+      for (const Slot slot : waiting) Note(slot);
+      while (!waiting.empty()) {
+        ThrowIfInterrupted();
+        RunPass(ChoosePass(NextPieces(waiting)), out);
+        std::erase_if(waiting, [&](Slot slot) { return !destinations_.contains(slot); });
+      }
+    });
   }
 
   [[nodiscard]] std::span<const float> Hidden(Slot slot) const override {
@@ -310,8 +314,7 @@ class SequenceRunner : public ModelRunner {
   std::vector<SlotNotes> notes_;  // By slot.
   // By the key of a sequence: how many of its children this step has yet to compute.
   std::unordered_map<uint64_t, int64_t> waiting_children_;
-  // For each slot that the present call has yet to compute, its row of the logits.
-  std::unordered_map<Slot, int64_t> destinations_;
+  LogitRows destinations_;  // Of the slots that the present call has yet to compute.
 };
 
 }  // namespace

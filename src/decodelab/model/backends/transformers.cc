@@ -1,7 +1,6 @@
 #include "decodelab/model/backends/transformers.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "decodelab/base/arithmetic.h"
 #include "decodelab/base/system/host.h"
@@ -29,16 +28,13 @@ class TransformersTreeRunner : public ModelRunner {
   }
 
   void Logits(std::span<const Slot> slots, std::span<float> out) override {
-    Destinations destinations;
-    for (int64_t i = 0; i < std::ssize(slots); ++i) destinations[slots[i]] = i;
-    const std::vector<Slot> rows = WithLackingAncestors(slots);
-    const size_t passes = CeilDiv(rows.size(), limits().batch_rows);
-    const auto start_of = [&](size_t pass) { return rows.size() * pass / passes; };
-    for (size_t pass = 0; pass < passes; ++pass) {
-      ThrowIfInterrupted();
-      const auto part = std::span(rows).first(start_of(pass + 1)).subspan(start_of(pass));
-      RunPass({part.begin(), part.end()}, destinations, out);
-    }
+    ComputeEachOnce(slots, out, [&](std::vector<Slot> distinct, const LogitRows& destinations) {
+      const std::vector<Slot> rows = WithLackingAncestors(std::move(distinct));
+      for (const std::span<const Slot> part : EvenParts<Slot>(rows, limits().batch_rows)) {
+        ThrowIfInterrupted();
+        RunPass({part.begin(), part.end()}, destinations, out);
+      }
+    });
   }
 
   [[nodiscard]] std::span<const float> Hidden(Slot slot) const override {
@@ -54,7 +50,6 @@ class TransformersTreeRunner : public ModelRunner {
     bool is_run = false;
     std::vector<float> hidden;
   };
-  using Destinations = std::unordered_map<Slot, int64_t>;  // Rows of the logits.
 
   void Free(Slot slot) noexcept override {
     if (slot < std::ssize(positions_)) positions_[slot].reset();
@@ -65,11 +60,10 @@ class TransformersTreeRunner : public ModelRunner {
   }
 
   // Parents come first.
-  std::vector<Slot> WithLackingAncestors(std::span<const Slot> slots) {
-    std::vector<Slot> by_position(slots.begin(), slots.end());
-    std::ranges::stable_sort(by_position, {}, [&](Slot slot) { return entry(slot).position; });
+  std::vector<Slot> WithLackingAncestors(std::vector<Slot> slots) {
+    std::ranges::stable_sort(slots, {}, [&](Slot slot) { return entry(slot).position; });
     std::vector<Slot> rows;
-    for (const Slot slot : by_position) {
+    for (const Slot slot : slots) {
       const auto first = std::ssize(rows);
       for (Slot at = slot; at == slot || (at != kNoSlot && !positions_[at]->is_run);
            at = entry(at).parent) {
@@ -82,7 +76,7 @@ class TransformersTreeRunner : public ModelRunner {
   }
 
   // Within a pass the order is free, so the rows with logits go last.
-  void RunPass(std::vector<Slot> rows, const Destinations& destinations, std::span<float> out) {
+  void RunPass(std::vector<Slot> rows, const LogitRows& destinations, std::span<float> out) {
     const auto read = std::ranges::stable_partition(
         rows, [&](Slot slot) { return !destinations.contains(slot); });
     const size_t width = limits().keeps_hidden ? info_.hidden_size : 0;

@@ -6,6 +6,7 @@ The engine stays in C++, and asks for one forward pass at a time. `ways` chooses
 
 import gc
 import json
+import weakref
 from typing import Any
 
 import torch
@@ -38,17 +39,21 @@ class Weights:
         self._given = None if "folder" in self._request else _in_memory.find(self._request["name"])
         self._warnings: list[str] = []
         if self._given:
-            self._driver = Driver(self._given.module, self._given.name)
+            self._driver = Driver(self._given.module, self._given.name, is_users=True)
         else:
-            gc.collect()  # An earlier model may still be held by a cycle.
             module = loading.load_folder(self._request, self._warnings)
             pack_matrices(module)
-            self._driver = Driver(module, self._request["name"])
+            self._driver = Driver(module, self._request["name"], is_users=False)
 
     def __del__(self) -> None:
-        if vars(self).pop("_driver", None) and not self._given and self._request["devices"]:
+        """Frees a model of ours at once, since the memory is for one model at a time."""
+        if "_driver" not in vars(self) or self._given:
+            return
+        module = weakref.ref(vars(self).pop("_driver").module)
+        if module() is not None:
             gc.collect()
-            torch.cuda.empty_cache()  # The next model's limit goes by the memory that is free.
+        if self._request["devices"]:
+            torch.cuda.empty_cache()
 
     def examine(self) -> str:
         with loading.quietly():

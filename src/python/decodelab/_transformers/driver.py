@@ -48,7 +48,7 @@ def _arguments_of(model: Any) -> list[str]:
 
 
 def _linear(layer: Any, input: Any) -> Any:
-    return torch.ops.decodelab.linear.default(input, layer.weight, layer.bias)
+    return torch.ops.decodelab.linear.op(input, layer.weight, layer.bias)
 
 
 def _as_rows(tensor: Any) -> Any:
@@ -56,7 +56,7 @@ def _as_rows(tensor: Any) -> Any:
 
 
 class Driver:
-    def __init__(self, module: Any, name: str) -> None:
+    def __init__(self, module: Any, name: str, is_users: bool) -> None:
         self.module = getattr(module, "_orig_mod", module)  # Compiled, each shape would recompile.
         self.name = name
         self.pretrained = pretrained_inside(self.module)
@@ -71,7 +71,14 @@ class Driver:
             for layer in self._layers
             if is_plain_linear(layer)
         ]
+        held = (vars(layer).get("config") for layer in self._layers)
+        configs = {
+            id(each): each for each in held if isinstance(each, transformers.PreTrainedConfig)
+        }
+        self._configs = list(configs.values())
         self._gpus = {each.device for each in self.module.parameters() if each.is_cuda}
+        # That is quicker, but a tensor that a user's hook kept from it could not be trained on.
+        self._without_gradients = torch.no_grad if is_users else torch.inference_mode
         self._lock = _locks.setdefault(self.pretrained, threading.RLock())
 
     def tensor(self, numbers: list[int]) -> Any:
@@ -133,14 +140,11 @@ class Driver:
 
     @contextmanager
     def _borrowed(self, attention: str | None) -> Iterator[None]:
-        """Switches off dropout, and puts in our products and any attention of ours.
-
-        A tensor that a hook kept from inference_mode could not be trained on, so it uses no_grad.
-        """
-        with self._lock, torch.no_grad():
+        """Switches off dropout, and puts in our products and any attention of ours."""
+        with self._lock, self._without_gradients():
             training = [layer for layer in self._layers if layer.training]
             products = [each for each in self._products if "forward" not in each[0]]
-            configs = self._configs() if attention else []
+            configs = self._configs if attention else []
             implementations = [config._attn_implementation_internal for config in configs]
             try:
                 for layer in training:
@@ -157,8 +161,3 @@ class Driver:
                     attributes.pop("forward", None)
                 for layer in training:
                     vars(layer)["training"] = True
-
-    def _configs(self) -> list[Any]:
-        held = (vars(layer).get("config") for layer in self._layers)
-        by_id = {id(each): each for each in held if isinstance(each, transformers.PreTrainedConfig)}
-        return list(by_id.values())

@@ -40,7 +40,8 @@ def hash_in_memory(name: str) -> tuple[str, str]:
     fingerprint = _ModelFingerprint([given.module, global_hooks()], "__main__")
     if not fingerprint.unseen:
         return fingerprint.text, ""
+    unseen = ", ".join(sorted(fingerprint.unseen)[:3])
     return uuid.uuid4().hex, (
-        f"{given.name} uses what cannot be looked into: {', '.join(sorted(fingerprint.unseen))}. A "
-        "change there would go unseen, so its stored sets are never reused"
+        f"{given.name} uses what cannot be looked into, such as {unseen}. A change there would go "
+        "unseen, so its stored sets are never reused"
     )

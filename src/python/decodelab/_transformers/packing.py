@@ -26,7 +26,8 @@ class PackedLinear(torch.nn.Linear):  # type: ignore[misc]
 
     def forward(self, input: Any) -> Any:
         rows = input if input.dim() > 1 else input[None]
-        out = torch.ops.decodelab.packed_linear.default(rows, self.packed)
+        # `op` is the operator itself, without the search for traced arguments before each call.
+        out = torch.ops.decodelab.packed_linear.op(rows, self.packed)
         if (bias := self._parameters["bias"]) is not None:
             out += bias
         return out if input.dim() > 1 else out[0]
@@ -34,7 +35,8 @@ class PackedLinear(torch.nn.Linear):  # type: ignore[misc]
     def __getattr__(self, name: str) -> Any:
         if name != "weight":
             return super().__getattr__(name)
-        weight = vars(self).pop("packed").look_up(torch.arange(self.out_features))
+        with torch.inference_mode(False):
+            weight = vars(self).pop("packed").look_up(torch.arange(self.out_features))
         self.__class__ = torch.nn.Linear  # type: ignore[assignment]
         self.weight = torch.nn.Parameter(weight, requires_grad=False)
         return self.weight

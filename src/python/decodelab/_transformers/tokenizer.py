@@ -16,8 +16,6 @@ from .loading import refusing
 _VOCABULARY_FILES = ("tokenizer.json", "vocab.json", "merges.txt")
 _BYTE_OF_LETTER = {letter: byte for byte, letter in bytes_to_unicode().items()}
 _PROBE = "the quick brown fox, 12 and\nnaïve 日本"
-# One of these goes before a continuation, so that the tokenizer does not put a space there.
-_ANCHORS = ("\n", "=", "|", ".")
 
 
 def _saved_files(tokenizer: Any) -> dict[str, bytes]:
@@ -49,6 +47,10 @@ def _spelled_bytes(spelling: str) -> bytes | None:
     return None
 
 
+def _is_character(piece: bytes) -> bool:
+    return len(piece) == 1 and (piece == b"\n" or b"!" <= piece <= b"~")
+
+
 class ForeignTokenizer:
     """As model/tokenizer/tokenizer.h describes it."""
 
@@ -61,6 +63,8 @@ class ForeignTokenizer:
         if not set(probe) - set(self.added):
             raise UserError(f"{name} has no vocabulary; save the tokenizer there again")
         self.pieces = self._bytes_of_tokens(anchor=self._ids("the")[-1])
+        characters = sorted(piece.decode() for piece in set(self.pieces) if _is_character(piece))
+        self._anchors = sorted(characters, key=str.isalnum)
 
         joined = b"".join(self.pieces[token] for token in probe).decode(errors="replace")
         self.strips_first_space = joined != self._text(probe)
@@ -80,12 +84,19 @@ class ForeignTokenizer:
             text = data.decode()
         except UnicodeDecodeError:
             raise UserError(f"the tokenizer of {self._name} takes only UTF-8") from None
-        for anchor in _ANCHORS if is_continuation else ():
+        return self._continuation(text) if is_continuation else self._ids(text)
+
+    def _continuation(self, text: str) -> list[int]:
+        """A text gets a space before it, unless it follows a character that it does not join."""
+        for anchor in self._anchors:
             before, ids = self._ids(anchor), self._ids(anchor + text)
-            is_known = before and self._tokenizer.unk_token_id not in before
-            if is_known and ids[: len(before)] == before:
-                return ids[len(before) :]
-        return self._ids(text)
+            own = ids[len(before) :]
+            gains_space = own and self.pieces[own[0]].startswith(b" ") and not text[0].isspace()
+            if ids[: len(before)] == before and not gains_space:
+                return own
+        raise UserError(
+            f"the tokenizer of {self._name} cannot spell {text!r:.100} without a space before it"
+        )
 
     def _ids(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))

@@ -92,7 +92,7 @@ class Pools:
                 self._paths, window, shape.heads, pool, in_place
             )
         by_row = (each[0].transpose(0, 1) for each in (query, key, value))
-        out = torch.ops.decodelab.tree_attention.default(
+        out = torch.ops.decodelab.tree_attention.op(
             *by_row, pool, self._plans[kind], scale, cap, sinks
         )
         return out.to(query.dtype).contiguous()[None]
