@@ -231,7 +231,7 @@ void GumbelTopK(benchmark::State& state) {
 BENCHMARK(GumbelTopK)->Arg(1)->Arg(16)->Arg(1024)->Unit(benchmark::kMicrosecond);
 
 void Tokenize(benchmark::State& state) {
-  static const Tokenizer kTokenizer = OpenTokenizer("openai-community/gpt2", "", {});
+  static const Tokenizer kTokenizer = OpenTokenizer("openai-community/gpt2", {}).tokenizer;
   std::string text;
   for (uint64_t i = 0; i < 20000; ++i) {
     text += kTokenizer.pieces()[300 + Noise().Bits(i)[0] % 20000];

@@ -190,7 +190,7 @@ def test_a_folder_with_other_contents_is_refused(experiment):
         ("--memory=lots", "4G"),
         ("--memory=10M", "one set needs"),
         ("--shard=3/3", "I/N"),
-        ("--backend=fast", "tuned or portable"),
+        ("--backend=fast", "portable or transformers"),
         ("--device=cuda:99", "CUDA"),
         ("--treads=2", "--threads"),
         ("--top-k=2", "top_k=VALUE"),

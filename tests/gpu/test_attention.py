@@ -1,5 +1,6 @@
 """The operator for attention and its kernels, with pip's torch. check.py runs these."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -52,6 +53,24 @@ def test_python_can_call_the_operator(operators, in_place, window):
         weights = (0.3 * (seen[:, :, 0] * queries[row]).sum(2)).softmax(0)
         expected = (weights[..., None] * seen[:, :, 1]).sum(0)
         assert (out[row] - expected).abs().max() < 1e-5
+
+
+@pytest.mark.parametrize("method", ["in place", "reference", "a GPU's"])
+def test_the_operator_takes_sinks_caps_and_smaller_values(operators, method):
+    on_stand_ins = method == "a GPU's"
+    queries, keys, values, pool = random_inputs(torch.float32, "cpu" if on_stand_ins else DEVICE)
+    sinks = torch.linspace(-2, 7, 8, device=pool.device)
+    cap = 2.0 if method == "reference" else 0.0
+    with stand_ins.registered("cpu") if on_stand_ins else contextlib.nullcontext():
+        plan = operators.plan_tree_attention(PATHS, 0, 8, pool, method != "reference")
+        out = operators.tree_attention(queries, keys, values[..., :10], pool, plan, 0.3, cap, sinks)
+    for row, path in enumerate(PATHS):
+        places = [p for i in range(0, len(path), 2) for p in range(path[i], path[i + 1])]
+        seen = pool[places].repeat_interleave(4, 1).double()
+        scores = 0.3 * (seen[:, :, 0, :24] * queries[row]).sum(2)
+        scores = cap * (scores / cap).tanh() if cap else scores
+        weights = torch.cat([scores, sinks[None]]).softmax(0)[:-1]
+        assert (out[row] - (weights[..., None] * seen[:, :, 1, :10]).sum(0)).abs().max() < 1e-5
 
 
 def test_the_operator_refuses_what_does_not_fit_its_plan(operators):

@@ -133,7 +133,13 @@ NOT_IMPLEMENTED = [
 def test_what_is_not_implemented_is_refused_by_name(family, changes, saying):
     """There are no weights: the refusal must come before they would be downloaded."""
     write("m/config.json", families.configuration(family, **changes))
-    refused("generate", "a", "model=m", saying=["config.json", saying, "not implemented"])
+    refused(
+        "generate",
+        "a",
+        "model=m",
+        "--backend=tuned",
+        saying=["config.json", saying, "not implemented"],
+    )
 
 
 @pytest.mark.parametrize(

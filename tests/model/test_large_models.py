@@ -84,9 +84,9 @@ def test_a_long_context_costs_only_what_is_used(flags):
     assert run_with(131_072) == run_with(128)
 
 
-@pytest.mark.parametrize(("model", "copies"), [("m", 1), ("m.pt", 4)])
+@pytest.mark.parametrize(("model", "copies"), [("m", 1), ("m.pt", 1.5)])
 def test_the_portable_backend_is_charged_for_its_copies_of_a_long_past(model, copies):
-    """A TorchScript file needs three copies of one sequence's past, beside the cache itself."""
+    """A TorchScript file holds half of its cache twice while it extends that."""
     write_family("m", "qwen3-layer_types", max_position_embeddings=131_072)
     call("export", "m.pt", "model=m")
     position_bytes = 7 * 2 * 2 * 128 * 4  # Layers, key and value, kv heads, head size, float32.

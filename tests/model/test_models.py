@@ -145,7 +145,7 @@ def damage(folder, fault):
         ("compiled", ["_orig_mod.transformer.wte.weight", "torch.compile"]),
         ("no index", "no model.safetensors.index.json"),
         ("nan", ["model.safetensors", "h.1.mlp.c_fc.weight", "NaN"]),
-        ({"model_type": "mixtral"}, ["config.json", "mixtral", ".pt"]),
+        ({"model_type": "mixtral"}, ["config.json", "mixtral", "Leave out --backend tuned"]),
         ({"activation_function": "mish"}, "not implemented"),
         ({"add_cross_attention": True}, "not implemented"),
         ({"n_embd": 48}, "shape"),
@@ -156,7 +156,8 @@ def test_a_damaged_checkpoint_is_refused_before_anything_is_written(
 ):
     before = Run(experiment())
     damage(write_tiny_model("m"), fault)
-    refused("run", experiment(), f"model={tiny},m", "seed=1", "--out=out", saying=saying)
+    flags = "--out=out", "--backend=tuned"
+    refused("run", experiment(), f"model={tiny},m", "seed=1", *flags, saying=saying)
     assert (before.folder / "samples.jsonl").read_bytes() == before.bytes[0]
 
 
@@ -176,13 +177,13 @@ def test_a_broken_link_is_not_taken_for_an_absent_file(name):
 
 
 @pytest.mark.parametrize("on_hub", [False, True])
-def test_an_adapter_beside_the_weights_is_refused(serve, on_hub):
+def test_our_own_backends_refuse_an_adapter_beside_the_weights(serve, on_hub):
     folder = write_tiny_model("m")
     write(folder / "adapter_config.json", {"peft_type": "LORA"})
     hub = serve(folder)
-    arguments = "generate", "a", "model=lab/tiny" if on_hub else "model=m"
+    arguments = "generate", "a", "--backend=tuned", "model=lab/tiny" if on_hub else "model=m"
     for flags in [[], ["--offline"]]:
-        refused(*arguments, *flags, env=hub.env, saying=["adapter_config.json", "merge_and_unload"])
+        refused(*arguments, *flags, env=hub.env, saying="holds an adapter")
     assert "model.safetensors" not in [request.name for request in hub.requests]
 
 

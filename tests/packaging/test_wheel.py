@@ -222,7 +222,7 @@ REHEARSAL += ["--trace-model=tiny_qwen3", "--tokens=64"]
 
 
 def check_rehearsal(printed):
-    assert "45 passed" in printed and "times as long" in printed
+    assert "52 passed" in printed and "times as long" in printed
     assert printed.count("times that") == 2
 
 

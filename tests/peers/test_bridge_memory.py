@@ -8,12 +8,12 @@ from support import measured, write
 
 LIMIT = 1200  # MiB. Python's libraries take about half.
 WIDE = {"hidden_size": 64, "max_position_embeddings": 512}
-# A position takes 64K, or else a sequence's state takes 8M.
+# A position takes 128K, or else a sequence's state takes 8M.
 MODELS = {
-    "tree": ("gemma", WIDE | {"head_dim": 512, "num_key_value_heads": 4}),
+    "tree": ("gemma", WIDE | {"head_dim": 1024, "num_key_value_heads": 4}),
     "sequences": (
         "llama4_text",
-        WIDE | {"head_dim": 512, "num_key_value_heads": 4, "attention_chunk_size": 512},
+        WIDE | {"head_dim": 1024, "num_key_value_heads": 4, "attention_chunk_size": 512},
     ),
     "recurrent": (
         "mamba2",
@@ -27,7 +27,7 @@ def test_a_run_stays_within_its_memory(tmp_path, kind):
     family, changes = MODELS[kind]
     experiment = {
         "model": str(save(tiny_model(family, **changes), tmp_path / "m")),
-        "prompts": ["A quick brown fox", "jumps"],
+        "prompts": ["A quick brown fox"],
         "samples": 64,
         "max_new_tokens": 4 if kind == "recurrent" else 100,
         "stop_at_eos": False,

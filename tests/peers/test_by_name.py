@@ -47,7 +47,7 @@ def test_hidden_vectors_constraints_and_scoring_work_unchanged(tmp_path, family)
     run.assert_logprobs_of(model)
     first = json.loads(Path("out/prompts.jsonl").read_text().splitlines()[0])
     expected = tiny_families.logprobs(model, first["tokens"][:1], first["tokens"][1:])
-    assert first["prompt_logprobs"] == pytest.approx(expected, abs=1e-3)
+    assert first["token_model_logprobs"] == pytest.approx(expected, abs=1e-3)
     uncached = Run("uncached", model=folder, sweep=sweep, kv_cache=False, **SHORT)
     assert uncached.tokens == run.tokens
 

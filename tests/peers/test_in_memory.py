@@ -209,7 +209,8 @@ def test_an_adapter_that_adds_a_prompt_runs_without_a_cache(tokenizer):
 def test_a_model_in_bfloat16_runs_as_it_is(tokenizer, family):
     model = tiny_model(family).to(torch.bfloat16)
     run = Run(model=dl.model(model, tokenizer), **SHORT)
-    assert (run.ways == [TREE]) == (family == "llama")
+    way = "on the tree" if family == "llama" else "by sequences"
+    assert run.ways[0].startswith(f"in transformers, in bfloat16, {way}")
     run.assert_logprobs_of(model, tolerance=0.25)
 
 

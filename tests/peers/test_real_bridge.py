@@ -1,10 +1,13 @@
 """The transformers backend on real SmolLM2-135M."""
 
+import re
+
 import peft
 import pytest
 import torch
 from peers import oracle
 from peers.any_model import Run
+from support import ROOT
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import decodelab as dl
@@ -94,3 +97,12 @@ def test_a_steering_hook_gives_the_tokens_of_generate(tuned):
     expected = generated_by(model)
     assert expected != sorted(tuned.tokens)
     assert sorted(Run(model=in_memory(model), **SEARCHES).tokens) == expected
+
+
+def test_the_manuals_example_steers_gpt2():
+    page = (ROOT / "docs/transformers.md").read_text()
+    code = re.search("```python\n(.*?)```", page, re.DOTALL)[1]
+    names = {}
+    exec(code.replace("max_new_tokens=12", "max_new_tokens=12, report=False"), names)
+    texts = names["results"].samples.groupby("model").text.sum()
+    assert texts["plain"] != texts["steered"]

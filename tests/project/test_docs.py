@@ -142,10 +142,11 @@ def start_lab():
 @pytest.mark.long
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if "```" in p.read_text()],
+    [p for p in PAGES if "```" in p.read_text() and p.name != "transformers.md"],
     ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_the_commands_of_a_page_run_and_print_what_it_shows(page):
+    """tests/packaging/test_checkout.py runs those of transformers.md."""
     start_lab()
     script = ""
     for name, language, text in BLOCK.findall(page.read_text()):

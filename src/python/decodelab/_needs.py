@@ -23,10 +23,10 @@ def install_command(libtorch: str = "") -> str:
 def _lack() -> str:
     for package in ("transformers", "torch"):
         if util.find_spec(package) is None:
-            return f"{package} is not installed"
+            return f"this Python lacks {package}"
     version = metadata.version("transformers")
     is_old = tuple(map(int, version.split(".")[:2])) < _OLDEST_TRANSFORMERS
-    return f"its version {version} is too old" if is_old else ""
+    return f"this Python's {version} is too old" if is_old else ""
 
 
 def import_transformers(cause: str, libtorch: str) -> None:
@@ -37,6 +37,6 @@ def import_transformers(cause: str, libtorch: str) -> None:
     importlib.invalidate_caches()
     if lack := _lack():
         raise UserError(
-            f"{cause}. That needs transformers, but {lack}. Run: {install_command(libtorch)}"
+            f"{cause}. That needs transformers, and {lack}. Run: {install_command(libtorch)}"
         )
     importlib.import_module("decodelab._transformers")

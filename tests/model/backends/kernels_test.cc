@@ -6,6 +6,7 @@
 #include "decodelab/model/backends/cpu/kernels/int16_product.h"
 #include "decodelab/model/backends/cpu/kernels/norms.h"
 #include "decodelab/model/backends/cpu/kernels/pages.h"
+#include "decodelab/model/backends/cpu/kernels/plain_product.h"
 #include "decodelab/model/backends/cpu/kernels/product.h"
 #include "kernels_fixture.h"
 #include "support.h"
@@ -56,6 +57,29 @@ double Activated(Activation activation, double x) {
       return x * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
   }
   return x;
+}
+
+TEST_P(Kernels, APlainProductEqualsItsDefinitionForAnyShape) {
+  for (const auto [rows, inputs, outputs] : std::vector<std::array<size_t, 3>>{
+           {1, 1, 1}, {5, 16, 4}, {7, 45, 35}, {kRows, kIn, kOut}, {50, 4100, 3}}) {
+    const std::vector<float> in = Normal(rows * inputs);
+    const std::vector<float> weights = Normal(outputs * inputs);
+    const std::vector<float> bias = Normal(outputs);
+    const bool has_bias = rows != 5;
+    std::vector<float> out(rows * outputs, NAN);
+    ThreadPool thread_pool(2);
+    thread_pool.Run(1, [&](int) {
+      MultiplyPlain(thread_pool, {rows, inputs, outputs, in.data(), weights.data(),
+                                  has_bias ? bias.data() : nullptr, out.data()});
+    });
+    for (size_t i = 0; i < out.size(); ++i) {
+      double expected = has_bias ? bias[i % outputs] : 0;
+      for (size_t k = 0; k < inputs; ++k) {
+        expected += double{in[i / outputs * inputs + k]} * weights[i % outputs * inputs + k];
+      }
+      ASSERT_NEAR(out[i], expected, 1e-5 * std::sqrt(inputs)) << rows << " rows";
+    }
+  }
 }
 
 TEST_P(Kernels, ProductsAreRightAndDoNotDependOnRowsOrThreads) {

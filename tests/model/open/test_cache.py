@@ -78,7 +78,7 @@ def test_online_such_a_cache_is_still_checked_for_an_adapter(serve):
     fill_cache(SECOND_RELEASE)
     source = write_tiny_model("source")
     write(source / "adapter_config.json", {})
-    refused(*GENERATE, env=serve(source).env, saying="adapters are not applied")
+    refused(*GENERATE, "--backend=tuned", env=serve(source).env, saying="holds an adapter")
 
 
 @pytest.mark.parametrize("unasked", ["tokenizer_config.json", "generation_config.json"])

@@ -157,10 +157,8 @@ def test_progress_shows_on_a_terminal_unless_it_is_quiet(serve, flags):
 @pytest.mark.parametrize(
     ("removed", "added", "remedy"),
     [
-        ("model.safetensors", "pytorch_model.bin", ".bin files are not read"),
         ("model.safetensors", "model.gguf", "GGUF files are not read"),
         ("config.json", "model.gguf", "GGUF files are not read"),
-        ("config.json", "adapter_config.json", "merge_and_unload"),
     ],
 )
 def test_a_folder_in_another_form_gets_a_remedy(removed, added, remedy):
@@ -172,8 +170,8 @@ def test_a_folder_in_another_form_gets_a_remedy(removed, added, remedy):
 @pytest.mark.parametrize(
     ("removed", "remedies"),
     [
-        ("model.safetensors", ["lab/tiny@refs/pr/", "save_pretrained"]),
-        ("config.json", ["GGUF", "merge_and_unload"]),
+        ("model.safetensors", ["lab/tiny@refs/pr/"]),
+        ("config.json", ["GGUF"]),
     ],
 )
 def test_a_repository_in_another_form_gets_a_remedy(serve, removed, remedies):

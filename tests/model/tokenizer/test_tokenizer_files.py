@@ -145,7 +145,13 @@ NOT_IMPLEMENTED = {
 @pytest.mark.parametrize("what", NOT_IMPLEMENTED)
 def test_what_is_not_implemented_is_refused_by_name(write_json, what):
     write_json(**NOT_IMPLEMENTED[what])
-    refused("tokenize", "a", "model=m", saying=["m/tokenizer.json: ", f"{what} is not implemented"])
+    refused(
+        "tokenize",
+        "a",
+        "model=m",
+        "--backend=tuned",
+        saying=["m/tokenizer.json: ", f"{what} is not implemented"],
+    )
 
 
 BROKEN = {
@@ -190,9 +196,9 @@ def test_a_side_file_that_cannot_be_followed_is_refused(folder, file, content, s
     refused("tokenize", "a", "model=m", saying=[f"m/{file}", saying])
 
 
-def test_a_sentencepiece_model_alone_is_refused_with_the_way_to_convert_it(folder):
+def test_a_sentencepiece_model_alone_is_refused_with_what_it_lacks(folder):
     Path("m/vocab.json").rename("m/tokenizer.model")
-    refused("generate", "a", "model=m", saying=["tokenizer.model is not read", "save_pretrained"])
+    refused("generate", "a", "model=m", saying="tokenizer.model, needs its tokenizer_config.json")
 
 
 @pytest.mark.skipif("SANITIZED" in os.environ, reason="too slow with sanitizers")

@@ -6,14 +6,14 @@ namespace decodelab {
 namespace {
 
 const Tokenizer& Gpt2() {
-  static const Tokenizer kTokenizer = OpenTokenizer("openai-community/gpt2", "", {});
+  static const Tokenizer kTokenizer = OpenTokenizer("openai-community/gpt2", {}).tokenizer;
   return kTokenizer;
 }
 
 // GPT-2's vocabulary as vocab.json and merges.txt, with the given side files.
 Tokenizer OlderGpt2(TokenizerFiles files) {
   static const TokenizerFiles kPair = [] {
-    TokenizerFiles hub = OpenTokenizerFiles("openai-community/gpt2", "", {});
+    TokenizerFiles hub = ReadTokenizerFiles("openai-community/gpt2", {});
     if (!hub.contains("tokenizer.json")) return hub;
     const auto model = nlohmann::json::parse(hub.at("tokenizer.json")).at("model");
     std::string merges;

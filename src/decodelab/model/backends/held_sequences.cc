@@ -68,7 +68,7 @@ HeldStart HeldSequences::Find(uint64_t key) {
   return found == by_key_.end() ? HeldStart() : found->second;
 }
 
-HeldStart HeldSequences::LongestStartOf(const HeldSequence& wanted) {
+HeldStart HeldSequences::LongestStartOf(const HeldSequence& wanted, int64_t most_padding) {
   HeldStart best;
   for (HeldBatch& batch : batches_) {
     for (int64_t row = 0; row < std::ssize(batch.rows); ++row) {
@@ -77,10 +77,10 @@ HeldStart HeldSequences::LongestStartOf(const HeldSequence& wanted) {
       const auto positions = std::views::iota(int64_t{0}, std::min(held.length(), wanted.length()));
       const auto is_shared = [&](int64_t at) { return held.ids[at] == wanted.ids[at]; };
       const int64_t shared = std::ranges::partition_point(positions, is_shared) - positions.begin();
-      const bool is_whole = shared == held.length();
-      if (is_whole ? shared >= best.length : traits_.crops && shared > best.length) {
-        best = {&batch, row, shared};
-      }
+      const HeldStart start{&batch, row, shared};
+      const bool is_better =
+          start.is_cropped() ? traits_.crops && shared > best.length : shared >= best.length;
+      if (is_better && start.padding() <= most_padding) best = start;
     }
   }
   return best;

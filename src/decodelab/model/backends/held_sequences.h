@@ -41,6 +41,7 @@ struct HeldStart {
   [[nodiscard]] int64_t columns() const {
     return batch == nullptr || is_cropped() ? length : batch->columns;
   }
+  [[nodiscard]] int64_t padding() const { return columns() - length; }
 };
 
 // Sizes are in positions, with padding and recurrent states. Any change outdates each HeldStart.
@@ -53,7 +54,7 @@ class HeldSequences {
   // The row with that key, or else the empty start.
   [[nodiscard]] HeldStart Find(uint64_t key);
   // The longest start of `wanted` that a row can give.
-  [[nodiscard]] HeldStart LongestStartOf(const HeldSequence& wanted);
+  [[nodiscard]] HeldStart LongestStartOf(const HeldSequence& wanted, int64_t most_padding);
 
   // Makes one batch with a row for each of `starts`, and says which start each row has. A row that
   // is taken whole is held no longer, unless it `stays`.

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <ranges>
 #include <unordered_set>
-#include <utility>
 
 #include "decodelab/base/system/interrupts.h"
 #include "decodelab/model/backends/held_sequences.h"
@@ -122,23 +121,24 @@ class SequenceRunner : public ModelRunner {
   [[nodiscard]] int64_t room() const { return static_cast<int64_t>(limits().slots); }
 
   // The longest start that is held, before `slot`. A cache does not bring back hidden vectors.
-  HeldStart StartBefore(Slot slot) {
+  HeldStart StartBefore(Slot slot, int64_t most_padding) {
     const Slot parent = entry(slot).parent;
     if (parent == kNoSlot) return {};
     const auto is_complete = [&](Slot at) { return !keeps_hidden() || !notes_[at].hidden.empty(); };
     const HeldStart exact = held_.Find(KeyOfParent(slot));
-    if (exact.batch != nullptr && is_complete(parent)) return exact;
+    if (exact.batch != nullptr && exact.padding() <= most_padding && is_complete(parent))
+      return exact;
     HeldSequence wanted{.prompt_length = HeldPromptLength(notes_[slot].prompt_length)};
     for (const Slot at : Path(parent) | std::views::take_while(is_complete)) {
       wanted.ids.push_back(IdOf(at));
     }
-    return held_.LongestStartOf(wanted);
+    return held_.LongestStartOf(wanted, most_padding);
   }
 
   // How many of `wanted` tokens one pass may feed to a row with so many columns.
   [[nodiscard]] int64_t MostTokens(int64_t columns, int64_t wanted) const {
     if (columns > 0 && !traits_.takes_chunks) return 1;
-    int64_t most = std::min(wanted, static_cast<int64_t>(info_.context) - columns);
+    int64_t most = wanted;
     if (traits_.takes_chunks) most = std::min(most, static_cast<int64_t>(limits().batch_rows));
     while (most > 1 && traits_.PassBytes(most, columns + most) > limits().pass_bytes) {
       most -= (most + 7) / 8;
@@ -150,8 +150,9 @@ class SequenceRunner : public ModelRunner {
   SequencePiece NextPiece(std::span<const Slot> chain) {
     const int64_t first = entry(chain[0]).position;
     const int32_t prompt_length = notes_[chain[0]].prompt_length;
-    HeldStart start = StartBefore(chain[0]);
     int64_t end = first + std::ssize(chain);
+    // Padding counts towards the model's context.
+    HeldStart start = StartBefore(chain[0], static_cast<int64_t>(info_.context) - end);
     if (traits_.follows_generate) {
       end = start.length == 0 ? std::clamp<int64_t>(prompt_length, 1, first + 1) : start.length + 1;
     } else if (traits_.has_cache) {
@@ -197,12 +198,16 @@ class SequenceRunner : public ModelRunner {
     return piece.start.columns() <= leader.start.columns();
   }
 
-  // A batch takes at most half of the room, since it is copied as it grows or splits.
+  // A batch takes at most half of the room, since it is copied as it grows or splits. A longer
+  // piece takes only what is free, or it could push out the rows that are ready for their step.
   [[nodiscard]] int64_t MostRows(const SequencePiece& leader) const {
     const int64_t columns = leader.start.columns() + leader.length();
     const int64_t row_bytes = std::max<int64_t>(1, traits_.PassBytes(leader.length(), columns));
+    int64_t positions = room() / 2;
+    if (!leader.is_step())
+      positions = std::min(positions, room() - held_.NeededPositions(IsNeeded()));
     return std::min({static_cast<int64_t>(limits().batch_rows) / leader.length(),
-                     limits().pass_bytes / row_bytes, room() / 2 / held_.Positions(1, columns)});
+                     limits().pass_bytes / row_bytes, positions / held_.Positions(1, columns)});
   }
 
   std::vector<SequencePiece> ChoosePass(std::vector<SequencePiece> pieces) const {
@@ -286,9 +291,7 @@ class SequenceRunner : public ModelRunner {
     batch.cache->Feed(pass);
     CountRows(std::ssize(pass.tokens));
     NoteOutputs(pieces, pass);
-    // A padded batch reaches the end of the context before its rows do. They then start again.
-    if (traits_.has_cache && std::cmp_less(batch.columns, info_.context))
-      held_.Put(std::move(batch));
+    if (traits_.has_cache) held_.Put(std::move(batch));
   }
 
   void NoteOutputs(const std::vector<SequencePiece>& pieces, const ModelPass& pass) {

@@ -238,7 +238,10 @@ Tokenizer ParseTokenizer(const TokenizerFiles& files, const std::string& origin)
   if (!single_file && !(files.contains("vocab.json") && files.contains("merges.txt"))) {
     const std::string lack = origin + " has no tokenizer.json, nor vocab.json with merges.txt";
     if (files.contains("tokenizer_config.json")) throw Unimplemented(lack);
-    Refuse("{}; add them, or name the model's tokenizer with tokenizer=ID_OR_FOLDER", lack);
+    Refuse(
+        "{}; add them, or name the model's tokenizer with tokenizer=ID_OR_FOLDER. Another kind, "
+        "such as SentencePiece's tokenizer.model, needs its tokenizer_config.json",
+        lack);
   }
   const TokenizerSideFiles side = ReadTokenizerSideFiles(files, origin);
   const std::string place = origin + (single_file ? "/tokenizer.json" : "/vocab.json");

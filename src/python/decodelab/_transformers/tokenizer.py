@@ -15,6 +15,7 @@ from .loading import refusing
 
 _VOCABULARY_FILES = ("tokenizer.json", "vocab.json", "merges.txt")
 _BYTE_OF_LETTER = {letter: byte for byte, letter in bytes_to_unicode().items()}
+_MOST_TOKEN_ID = 1 << 22
 _PROBE = "the quick brown fox, 12 and\nnaïve 日本"
 
 
@@ -57,6 +58,11 @@ class ForeignTokenizer:
     def __init__(self, tokenizer: Any, name: str) -> None:
         self._tokenizer = tokenizer
         self._name = name
+        model = getattr(getattr(tokenizer, "backend_tokenizer", None), "model", None)
+        if getattr(model, "dropout", None):
+            raise UserError(
+                f"the tokenizer of {name} splits text at random; set its dropout to null"
+            )
         self.added = sorted({*tokenizer.get_added_vocab().values(), *tokenizer.all_special_ids})
         self.bos_token, self.eos_token = tokenizer.bos_token_id, tokenizer.eos_token_id
         probe = self._ids(_PROBE)
@@ -107,6 +113,8 @@ class ForeignTokenizer:
     def _bytes_of_tokens(self, anchor: int) -> list[bytes]:
         """Each is decoded after another, since a first token loses its space."""
         spellings = {token: text for text, token in self._tokenizer.get_vocab().items()}
+        if max(spellings) > _MOST_TOKEN_ID:
+            raise UserError(f"{self._name}: the token id {max(spellings)} is out of range")
         before = self._text([anchor])
         pieces = [b""] * (max(spellings) + 1)
         for token, spelling in spellings.items():

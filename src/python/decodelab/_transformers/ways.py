@@ -71,7 +71,7 @@ def _layers_on_tree(driver: Driver, trials: Trials, kv_precision: str) -> list[L
 
 def _on_tree(layers: list[LayerShape], facts: Facts) -> None:
     sizes = [2 * layer.kv_heads * layer.size * layer.number_bytes for layer in layers]
-    facts["way"] = "in transformers, on the tree"
+    facts["way"] += ", on the tree"
     facts["position_bytes"] = sum(sizes) + max(sizes)  # While the pools grow, one is held twice.
     facts["token_bytes"] += 2 * 4 * facts["vocabulary"]  # Its logits, before and after any cap.
     facts["tree"] = {
@@ -118,7 +118,7 @@ def _by_sequences(
     counts_padding = getattr(config, "attn_temperature_tuning", False)
     tokens = trials.texts[0].tokens
     facts["position_bytes"], state = memory.cache_bytes(driver, tokens) if has_cache else (0, 0)
-    facts["way"] = f"in transformers, by sequences, since {reason}"
+    facts["way"] += f", by sequences, since {reason}"
     facts["sequences"] = {
         "has_cache": has_cache,
         "takes_chunks": takes_chunks,
@@ -137,7 +137,9 @@ def _by_sequences(
 def _facts_of_either_way(driver: Driver, trials: Trials) -> Facts:
     tokens = trials.texts[0].tokens
     hidden = Sequences(driver, keeps_past=False).feed(Pass(tokens[:2], 1, 0, True)).hidden
+    dtype = str(driver.pretrained.dtype).removeprefix("torch.")
     return {
+        "way": "in transformers" + ("" if dtype == "float32" else f", in {dtype}"),
         "vocabulary": trials.expected[0].shape[1],
         "hidden_size": 0 if hidden is None else hidden.shape[1],
         "token_bytes": memory.pass_bytes(driver, tokens) // len(tokens),
