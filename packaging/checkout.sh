@@ -72,7 +72,12 @@ install_transformers() {
   local pytorch site
   pytorch=$(ensure_environment PyTorch "$(specs_of_part pytorch)") || return
   site=$("$env/bin/python" -I -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
-  grep -qsx "$pytorch${site#"$env"}" "$site/pytorch.pth" || echo "$pytorch${site#"$env"}" >"$site/pytorch.pth"
+  local packages=$pytorch${site#"$env"}
+  if ! grep -qsx "$packages" "$site/pytorch.pth"; then
+    # Another environment's Python does not search this one's libraries.
+    cp --symbolic-link --force "$pytorch"/lib/*.so* "$packages/torch/lib/"
+    echo "$packages" >"$site/pytorch.pth"
+  fi
   install_with_pip "$env" transformers transformers accelerate peft protobuf sentencepiece
 }
 

@@ -4,11 +4,12 @@ import os
 import signal
 import sys
 import traceback
+from functools import partial
 from pathlib import Path
 
 
 def main() -> None:
-    from decodelab import _call, _core, _errors, _files, _frozen, _reads, _registry
+    from decodelab import _call, _core, _errors, _files, _frozen, _needs, _reads, _registry
 
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # As in any other command, for `| head`.
     _call.set_host()
@@ -24,7 +25,7 @@ def main() -> None:
             _frozen.thaw(Path(frozen))
         loaded.extend(files)
         for file in files:
-            _files.run_file(file)
+            _needs.with_transformers_if_imported(partial(_files.run_file, file))
         for plugin in _registry.known().values():
             plugin.add_to(call)
 

@@ -1,12 +1,15 @@
 """Imports torch and transformers, which decodelab does not install by default."""
 
 import importlib
+import os
 import shlex
 import site
 import sys
 import sysconfig
+from collections.abc import Callable
 from importlib import metadata, util
 
+from . import _core
 from ._errors import UserError
 
 _OLDEST_TRANSFORMERS = (5, 17)
@@ -29,12 +32,31 @@ def _lack() -> str:
     return f"this Python's {version} is too old" if is_old else ""
 
 
+def _install_in_checkout() -> bool:
+    """Returns whether this is the program of a checkout."""
+    if not os.environ.get("DECODELAB_BUILD_PART"):
+        return False
+    _core.build_part("transformers")
+    site.addsitedir(sysconfig.get_path("purelib"))
+    importlib.invalidate_caches()
+    return True
+
+
+def with_transformers_if_imported(run_file: Callable[[], object]) -> None:
+    """A file of plug-ins that makes a model is the first to need it."""
+    try:
+        run_file()
+    except ModuleNotFoundError as error:
+        if error.name not in ("torch", "transformers", "peft") or not _install_in_checkout():
+            raise
+        run_file()
+
+
 def import_transformers(cause: str, libtorch: str) -> None:
     """`cause` says why it is needed."""
     if "decodelab._transformers" in sys.modules:
         return
-    site.addsitedir(sysconfig.get_path("purelib"))  # A checkout may just have installed them.
-    importlib.invalidate_caches()
+    _install_in_checkout()
     if lack := _lack():
         raise UserError(
             f"{cause}. That needs transformers, and {lack}. Run: {install_command(libtorch)}"

@@ -32,7 +32,7 @@ void SetHost(const std::vector<std::filesystem::path>& program,
 void BindModule(nb::module_& module) {
   nb::set_leak_warnings(false);  // A user's objects may well outlive the module.
   TranslateErrors();
-  module.def("version", Version).def("set_host", SetHost);
+  module.def("version", Version).def("set_host", SetHost).def("build_part", BuildPart);
   nb::class_<Call> call(module, "Call");
   call.def(nb::init<nb::object, bool, bool>(), nb::arg("fingerprints"), nb::arg("takes_warnings"),
            nb::arg("takes_progress"))

@@ -197,8 +197,6 @@ class PythonTransformers : public Transformers {
 
 const Transformers& ImportForLibrary(const std::string& cause) {
   static const PythonTransformers kTransformers;
-  static std::once_flag installed;
-  std::call_once(installed, [] { BuildPart("transformers"); });
   const std::string libtorch = LibraryVersions()["LibTorch"];
   // An import that is interrupted may leave a package broken until Python ends.
   InModel([&] {

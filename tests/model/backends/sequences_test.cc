@@ -196,7 +196,7 @@ TEST(Sequences, SamplingAndBeamsFeedEachPrefixOnce) {
 
 TEST(Sequences, PromptsOfUnequalLengthsShareTheirSteps) {
   const ToyModel toy = ToyModel::Random(5, 1);
-  PromptSweep sweep(toy.info(), {CellSettings("ancestral", 2, 50).Set(option::kStopAtEos, false)},
+  PromptSweep sweep(toy.info(), {CellSettings("ancestral", 1, 50).Set(option::kStopAtEos, false)},
                     false);
   Prompts prompts;
   for (size_t length = 1; length <= 10; ++length) prompts.emplace_back(length, 0).back() = 1;
