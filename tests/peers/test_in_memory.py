@@ -1,6 +1,7 @@
 """dl.model on tiny models: hooks, adapters, resuming, and leaving the model as it was."""
 
 import copy
+import functools
 import os
 import signal
 from pathlib import Path
@@ -8,10 +9,21 @@ from pathlib import Path
 import peft
 import pytest
 import torch
+from accelerate.hooks import ModelHook, add_hook_to_module
 from peers.any_model import PROMPTS, Run
 from peers.tiny_families import save, tiny_model
+from safetensors.torch import load_file, save_file
 from support import write_tiny_model
-from transformers import AutoTokenizer, LlamaForCausalLM, LlamaModel
+from transformers import (
+    AttentionInterface,
+    AutoTokenizer,
+    LlamaForCausalLM,
+    LlamaModel,
+    RobertaConfig,
+    RobertaForCausalLM,
+)
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.models.llama import modeling_llama
 
 import decodelab as dl
 
@@ -115,8 +127,8 @@ def test_the_check_finds_a_layer_that_mixes_neighbours_without_a_cache(tokenizer
     def shifted(x, inner=mlp.forward):
         return inner(x + 0.05 * torch.nn.functional.pad(x, (0, 0, 1, -1)))
 
-    shifted.__module__ = "transformers"
     monkeypatch.setattr(mlp, "forward", shifted)
+    monkeypatch.setattr("decodelab._transformers.ways.find_own_code", lambda _module: "")
     with pytest.warns(dl.DecodelabWarning, match="from its first token at each step"):
         run = Run(model=dl.model(model, tokenizer), **SHORT)
     assert "the tree gave other logits" in run.ways[0]
@@ -196,6 +208,19 @@ def test_an_adapter_runs_from_its_folder_as_in_peft(tmp_path):
     (base / "model.safetensors").unlink()
     Run("beside", model="adapter", **SHORT).assert_logprobs_of(adapted)
 
+    spare = {"base_model.model.model.layers.0.mlp.up_proj.lora_A.weight": torch.ones(8, 32)}
+    save_file(
+        load_file("adapter/adapter_model.safetensors") | spare, "adapter/adapter_model.safetensors"
+    )
+    with pytest.raises(dl.UserError, match="unexpected adapter keys"):
+        Run(model="adapter")
+    weights = load_file("adapter/model.safetensors")
+    save_file(
+        {k: v for k, v in weights.items() if k != "model.norm.weight"}, "adapter/model.safetensors"
+    )
+    with pytest.raises(dl.UserError, match=r"has no tensor model\.norm"):
+        Run(model="adapter")
+
 
 @pytest.mark.filterwarnings("ignore:Position ids")
 def test_an_adapter_that_adds_a_prompt_runs_without_a_cache(tokenizer):
@@ -203,6 +228,70 @@ def test_an_adapter_that_adds_a_prompt_runs_without_a_cache(tokenizer):
     model = peft.get_peft_model(tiny_model("llama"), config).eval()
     with pytest.warns(dl.DecodelabWarning, match="from its first token"):
         Run(model=dl.model(model, tokenizer), **SHORT).assert_logprobs_of(model)
+
+
+def as_registered_attention(model, scale, monkeypatch):
+    def attend(layer, query, *arguments, **options):
+        return sdpa_attention_forward(layer, scale * query, *arguments, **options)
+
+    monkeypatch.setitem(AttentionInterface._global_mapping, "sdpa", attend)
+
+
+def as_patch(model, scale, monkeypatch):
+    rotate = modeling_llama.rotate_half
+    monkeypatch.setattr(modeling_llama, "rotate_half", lambda x: scale * rotate(x))
+
+
+def as_wrapper_under_accelerate(model, scale, _monkeypatch):
+    mlp = model.model.layers[0].mlp
+    inner = mlp.forward
+    mlp.forward = functools.wraps(inner)(lambda x: scale * inner(x))
+    add_hook_to_module(mlp, ModelHook())
+
+
+def as_hook_of_accelerate(model, scale, _monkeypatch):
+    class Scale(ModelHook):
+        def post_forward(self, _layer, output):
+            return scale * output
+
+    add_hook_to_module(model.model.layers[0].mlp, Scale())
+
+
+@pytest.mark.parametrize(
+    "add", [as_registered_attention, as_patch, as_wrapper_under_accelerate, as_hook_of_accelerate]
+)
+def test_a_users_code_is_found_and_hashed_wherever_it_is(tokenizer, add):
+    rows = [0]
+    for scale in (2, 3, 3):
+        with pytest.MonkeyPatch.context() as monkeypatch:
+            model = tiny_model("llama")
+            add(model, scale, monkeypatch)
+            run = Run(model=dl.model(model, tokenizer), **SHORT)
+            assert "by sequences" in run.ways[0]
+            run.assert_logprobs_of(model)
+            rows.append(run.rows_so_far())
+    assert rows[0] < rows[1] < rows[2] == rows[3]
+
+
+def test_a_model_that_counts_positions_from_another_number_keeps_its_own_count(tokenizer):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = RobertaConfig(vocab_size=272, is_decoder=True, initializer_range=0.3, **sizes)
+    torch.manual_seed(0)
+    model = RobertaForCausalLM(config).eval()
+    Run(model=dl.model(model, tokenizer), **SHORT).assert_logprobs_of(model)
+
+
+def test_long_rope_ends_the_context_and_resumes(tokenizer):
+    factors = {"short_factor": [1.0] * 6, "long_factor": [4.0] * 6}
+    rope = {
+        "rope_type": "longrope",
+        "original_max_position_embeddings": 64,
+        "factor": 4.0,
+    } | factors
+    given = dl.model(tiny_model("llama", rope_parameters=rope | {"rope_theta": 1e4}), tokenizer)
+    assert Run(model=given, **SHORT).rows_so_far() == Run(model=given, **SHORT).rows_so_far()
+    with pytest.raises(dl.UserError, match="context of 64"):
+        Run(model=given, max_new_tokens=50)
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen3_5_text"])
@@ -246,3 +335,5 @@ def test_what_cannot_be_run_is_refused(tokenizer):
     model.model.norm.register_forward_hook(lambda _layer, _inputs, x: x + torch.randn_like(x))
     with pytest.raises(dl.UserError, match="draw no random numbers"):
         Run(model=given)
+    with pytest.raises(dl.UserError, match="needs its cache, since it has a hook"):
+        Run(model=given, kv_cache=False)

@@ -81,17 +81,20 @@ FAMILIES = ON_TREE | BY_SEQUENCES
 
 
 def tiny_model(family, seed=0, **changes):
-    """Its weights are large enough that every part of it moves the logits."""
     config = transformers.AutoConfig.for_model(family, **COMMON | FAMILIES[family] | changes)
     torch.manual_seed(seed)
-    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    return with_large_weights(transformers.AutoModelForCausalLM.from_config(config))
+
+
+def with_large_weights(model):
+    """So that every part of it moves the logits."""
     with torch.no_grad():
         for parameter in model.parameters():
             if parameter.dim() == 1:
                 parameter.add_(0.2 * torch.randn_like(parameter))
             else:
                 parameter.normal_(std=0.2)
-    return model
+    return model.eval()
 
 
 def save(model, folder):

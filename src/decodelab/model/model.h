@@ -33,10 +33,10 @@ struct GpuInfo {
 
 // How a model that knows no tree may be fed its sequences, and what that costs.
 struct SequenceTraits {
-  bool has_cache = true;     // If not, each pass starts from the first token.
-  bool takes_chunks = true;  // Whether several tokens at once may follow a cache.
-  bool crops = true;         // Whether a cache can be cut back to a start of its sequence.
-  bool pads = false;         // Whether sequences of unequal lengths can share a batch.
+  bool has_cache = true;      // If not, each pass starts from the first token.
+  bool takes_several = true;  // Whether several tokens at once may follow a cache.
+  bool crops = true;          // Whether a cache can be cut back to a start of its sequence.
+  bool pads = false;          // Whether sequences of unequal lengths can share a batch.
   // Whether it must be fed as transformers' `generate` does: the prompt whole, and then one token
   // at a time. A hook may depend on that.
   bool follows_generate = false;
@@ -44,10 +44,11 @@ struct SequenceTraits {
   // The working memory of a pass, for each token that is fed and for each position that it sees.
   int64_t token_bytes = 0;
   int64_t pair_bytes = 0;
-  int64_t chunk_bytes = 0;  // The least for several tokens, which a model may pad to a whole chunk.
+  int64_t least_bytes_of_several = 0;  // A model may pad a few tokens to many.
 
   [[nodiscard]] int64_t PassBytes(int64_t tokens, int64_t positions) const {
-    return std::max(tokens > 1 ? chunk_bytes : 0, tokens * (token_bytes + positions * pair_bytes));
+    return std::max(tokens > 1 ? least_bytes_of_several : 0,
+                    tokens * (token_bytes + positions * pair_bytes));
   }
 };
 

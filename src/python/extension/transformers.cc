@@ -34,13 +34,13 @@ auto InPython(Call::Stopping stopping, F function) {
 
 // For code that leaves nothing half done, so that Ctrl-C may end it anywhere.
 template <class F>
-auto InTransformers(F function) {
+auto Interruptible(F function) {
   return InPython(Call::kAtOnce, function);
 }
 
 // For code that changes a user's model and puts it back.
 template <class F>
-auto InModel(F function) {
+auto Uninterrupted(F function) {
   return InPython(Call::kToItsEnd, function);
 }
 
@@ -86,7 +86,7 @@ class PythonPools : public TreePools {
     for (size_t i = 0; i < paths.size(); ++i) {
       for (const PlaceRun& run : paths[i]) bounds[i].insert(bounds[i].end(), {run.begin, run.end});
     }
-    InModel([&] {
+    Uninterrupted([&] {
       WriteOutputs(pools_->attr("run")(PassOf(pass), ListOf(positions), bounds, places), pass);
     });
   }
@@ -100,20 +100,20 @@ class PythonCache : public SequenceCache {
   explicit PythonCache(Held cache) : cache_(std::move(cache)) {}
 
   void Feed(const ModelPass& pass) override {
-    InModel([&] { WriteOutputs(cache_->attr("feed")(PassOf(pass)), pass); });
+    Uninterrupted([&] { WriteOutputs(cache_->attr("feed")(PassOf(pass)), pass); });
   }
   void Select(std::span<const int64_t> rows) override {
-    InModel([&] { cache_->attr("select")(ListOf(rows)); });
+    Uninterrupted([&] { cache_->attr("select")(ListOf(rows)); });
   }
   [[nodiscard]] std::unique_ptr<SequenceCache> Copy(std::span<const int64_t> rows) override {
     return std::make_unique<PythonCache>(
-        InModel([&] { return Hold(cache_->attr("copy")(ListOf(rows))); }));
+        Uninterrupted([&] { return Hold(cache_->attr("copy")(ListOf(rows))); }));
   }
   void Crop(int64_t begin, int64_t end) override {
-    InModel([&] { cache_->attr("crop")(begin, end); });
+    Uninterrupted([&] { cache_->attr("crop")(begin, end); });
   }
   void Join(std::vector<std::unique_ptr<SequenceCache>> others) override {
-    InModel([&] {
+    Uninterrupted([&] {
       nb::list caches;
       for (const auto& other : others) caches.append(*dynamic_cast<PythonCache&>(*other).cache_);
       cache_->attr("join")(caches);
@@ -129,15 +129,15 @@ class PythonWeights : public TransformersWeights {
   explicit PythonWeights(Held weights) : weights_(std::move(weights)) {}
 
   [[nodiscard]] Json Examine() const override {
-    return InModel([&] { return JsonOf(weights_->attr("examine")()); });
+    return Uninterrupted([&] { return JsonOf(weights_->attr("examine")()); });
   }
   [[nodiscard]] std::unique_ptr<TreePools> NewPools() const override {
     return std::make_unique<PythonPools>(
-        InModel([&] { return Hold(weights_->attr("new_pools")()); }));
+        Uninterrupted([&] { return Hold(weights_->attr("new_pools")()); }));
   }
   [[nodiscard]] std::unique_ptr<SequenceCache> NewCache(bool keeps_past) const override {
     return std::make_unique<PythonCache>(
-        InModel([&] { return Hold(weights_->attr("new_cache")(keeps_past)); }));
+        Uninterrupted([&] { return Hold(weights_->attr("new_cache")(keeps_past)); }));
   }
 
  private:
@@ -151,7 +151,7 @@ std::string BytesIn(nb::handle object) {
 
 ForeignTokenizer TokenizerOf(const nb::object& tokenizer) {
   const auto encode = [held = Hold(tokenizer)](std::string_view text, bool is_continuation) {
-    return InTransformers([&] {
+    return Interruptible([&] {
       return nb::cast<std::vector<Token>>(held->attr("encode")(ToBytes(text), is_continuation));
     });
   };
@@ -170,22 +170,22 @@ ForeignTokenizer TokenizerOf(const nb::object& tokenizer) {
 class PythonTransformers : public Transformers {
  public:
   [[nodiscard]] Json Describe(const Json& request) const override {
-    return InTransformers([&] { return JsonOf(Package().attr("describe")(DumpJson(request))); });
+    return Interruptible([&] { return JsonOf(Package().attr("describe")(DumpJson(request))); });
   }
   [[nodiscard]] std::shared_ptr<const TransformersWeights> Load(
       const Json& request) const override {
     return std::make_shared<PythonWeights>(
-        InTransformers([&] { return Hold(Package().attr("Weights")(DumpJson(request))); }));
+        Interruptible([&] { return Hold(Package().attr("Weights")(DumpJson(request))); }));
   }
   [[nodiscard]] ForeignTokenizer OpenTokenizer(const std::string& place) const override {
-    return InTransformers([&] { return TokenizerOf(Package().attr("open_tokenizer")(place)); });
+    return Interruptible([&] { return TokenizerOf(Package().attr("open_tokenizer")(place)); });
   }
   [[nodiscard]] TokenizerFiles SaveTokenizer(const std::string& model) const override {
-    return InTransformers(
+    return Interruptible(
         [&] { return nb::cast<TokenizerFiles>(Package().attr("save_tokenizer")(model)); });
   }
   [[nodiscard]] std::string Hash(const std::string& model) const override {
-    const auto [hash, warning] = InTransformers([&] {
+    const auto [hash, warning] = Interruptible([&] {
       return nb::cast<std::pair<std::string, std::string>>(Package().attr("hash_in_memory")(model));
     });
     if (!warning.empty()) Warn(warning);
@@ -199,7 +199,7 @@ const Transformers& ImportForLibrary(const std::string& cause) {
   static const PythonTransformers kTransformers;
   const std::string libtorch = LibraryVersions()["LibTorch"];
   // An import that is interrupted may leave a package broken until Python ends.
-  InModel([&] {
+  Uninterrupted([&] {
     nb::module_::import_("decodelab._needs").attr("import_transformers")(cause, libtorch);
   });
   return kTransformers;

@@ -1,4 +1,4 @@
-// The adapter from the tree to sequences, on a toy model whose cache is its rows' tokens.
+// The runner by sequences, on a toy model whose cache is its rows' tokens.
 #include "decodelab/model/backends/sequences.h"
 
 #include "decoding/engine/metered.h"
@@ -25,7 +25,7 @@ class ToyCache : public SequenceCache {
   void Feed(const ModelPass& pass) override {
     const int64_t length = pass.length();
     Assert(columns_ == 0 || traits_.has_cache, "there is a cache");
-    Assert(columns_ == 0 || length == 1 || traits_.takes_chunks, "it takes chunks");
+    Assert(columns_ == 0 || length == 1 || traits_.takes_several, "it takes several tokens");
     Assert(columns_ == 0 || pass.rows == std::ssize(rows_), "each row is fed");
     rows_.resize(pass.rows);
     columns_ += length;
@@ -129,8 +129,8 @@ SequenceTraits RandomTraits(std::mt19937_64& random) {
   const auto chance = [&](uint64_t one_in) { return random() % one_in == 0; };
   SequenceTraits traits{.has_cache = !chance(8), .token_bytes = 1};
   traits.follows_generate = traits.has_cache && chance(4);
-  traits.takes_chunks = traits.has_cache && !traits.follows_generate && !chance(3);
-  traits.crops = traits.takes_chunks && chance(2);
+  traits.takes_several = traits.has_cache && !traits.follows_generate && !chance(3);
+  traits.crops = traits.takes_several && chance(2);
   traits.pads = chance(2);
   traits.state_positions = traits.crops ? 0 : static_cast<int64_t>(random() % 5);
   return traits;
@@ -188,7 +188,7 @@ TEST(Sequences, SamplingAndBeamsFeedEachPrefixOnce) {
   const MeteredModel tree(toy);
   sweep.Run({tree, {}, kRoomy}, prompts);
   for (const bool crops : {false, true}) {
-    const ToyBySequences model(toy, {.takes_chunks = crops, .crops = crops});
+    const ToyBySequences model(toy, {.takes_several = crops, .crops = crops});
     sweep.Run({model, {}, kRoomy}, prompts);
     EXPECT_EQ(model.meter.fed, tree.meter.rows());
   }

@@ -12,7 +12,8 @@
 namespace decodelab {
 namespace {
 
-// A model that takes no chunks starts again, if it would otherwise take more steps than this.
+// A model that takes one token at a time starts again, if it would otherwise take more steps than
+// this.
 constexpr int64_t kMostStepsToCatchUp = 8;
 // A batch may have this much padding in each row, and beyond it a quarter of its positions.
 constexpr int64_t kFreePadding = 32;
@@ -38,8 +39,8 @@ class SequenceRunner : public ModelRunner {
 
   void Compute(std::span<const Slot> /*slots*/) override {}
 
-  // Rows that this step does not continue may be of use later, or never. They get as much room as
-  // those that it does, or as the tree has.
+  // A row that this step does not continue may never be used again. So all such rows together keep
+  // no more positions than the rows in use have, or than the tree has nodes.
   void Expect(std::span<const ExpectedSlot> slots) override {
     waiting_children_.clear();
     std::unordered_map<Slot, int32_t> prompt_lengths;
@@ -102,7 +103,7 @@ class SequenceRunner : public ModelRunner {
   [[nodiscard]] uint64_t IdOf(Slot slot) const {
     return slot == kNoSlot ? 0 : notes_[slot].id.value_or(0);
   }
-  // As HeldSequence has it.
+  // Where the prompt ends matters only to a model that follows `generate`.
   [[nodiscard]] int32_t HeldPromptLength(int32_t prompt_length) const {
     return traits_.follows_generate ? prompt_length : 0;
   }
@@ -137,9 +138,9 @@ class SequenceRunner : public ModelRunner {
 
   // How many of `wanted` tokens one pass may feed to a row with so many columns.
   [[nodiscard]] int64_t MostTokens(int64_t columns, int64_t wanted) const {
-    if (columns > 0 && !traits_.takes_chunks) return 1;
+    if (columns > 0 && !traits_.takes_several) return 1;
     int64_t most = wanted;
-    if (traits_.takes_chunks) most = std::min(most, static_cast<int64_t>(limits().batch_rows));
+    if (traits_.takes_several) most = std::min(most, static_cast<int64_t>(limits().batch_rows));
     while (most > 1 && traits_.PassBytes(most, columns + most) > limits().pass_bytes) {
       most -= (most + 7) / 8;
     }
@@ -159,7 +160,7 @@ class SequenceRunner : public ModelRunner {
       // Siblings share their parent's row, so that is made first.
       const bool has_siblings = WaitingChildren(KeyOfParent(chain[0])) > 1;
       if (start.length < first && has_siblings && !traits_.crops) end = first;
-      const bool is_far = !traits_.takes_chunks && end - start.length > kMostStepsToCatchUp;
+      const bool is_far = !traits_.takes_several && end - start.length > kMostStepsToCatchUp;
       if (is_far && MostTokens(0, end) == end) start = {};
       end = start.length + MostTokens(start.columns(), end - start.length);
     }

@@ -140,8 +140,8 @@ const Transformers& ImportTransformers(const std::string& cause) {
   return ThisHost().transformers(cause);
 }
 
-std::unique_ptr<Model> AdaptTransformers(std::shared_ptr<const TransformersWeights> weights,
-                                         ModelInfo info, int threads) {
+std::unique_ptr<Model> NewTransformersModel(std::shared_ptr<const TransformersWeights> weights,
+                                            ModelInfo info, int threads) {
   return std::make_unique<TransformersModel>(std::move(weights), std::move(info), threads);
 }
 

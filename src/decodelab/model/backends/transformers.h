@@ -55,7 +55,7 @@ class Transformers {
 const Transformers& ImportTransformers(const std::string& cause);
 
 // Runs by sequences if `info` has those, and otherwise on the tree.
-std::unique_ptr<Model> AdaptTransformers(std::shared_ptr<const TransformersWeights> weights,
-                                         ModelInfo info, int threads);
+std::unique_ptr<Model> NewTransformersModel(std::shared_ptr<const TransformersWeights> weights,
+                                            ModelInfo info, int threads);
 
 }  // namespace decodelab

@@ -31,7 +31,7 @@ class PretrainedFiles {
     named_.Expect("config.json");
     if (!named_.Local(kAdapterConfig)) named_.Find("config.json");
     has_adapter_ = named_.FindOptional(kAdapterConfig).has_value();
-    // With a whole model beside it, transformers applies an adapter to that.
+    // With a whole model beside it, an adapter is applied to that, as transformers does.
     if (has_adapter_ && !(named_.Lists("config.json") && HasWeights(named_))) {
       base_.emplace(BaseOfAdapter(named_), resources);
       base_->Expect("generation_config.json");
@@ -56,7 +56,7 @@ class PretrainedFiles {
 
   void AddFolders(Json& request) {
     request["folder"] = config_.parent_path().string();
-    if (base_) request["adapter"] = named_.Require(kAdapterConfig).parent_path().string();
+    if (has_adapter_) request["adapter"] = named_.Require(kAdapterConfig).parent_path().string();
   }
 
   // The same as our own backends give, so that a run resumes on either.
@@ -110,13 +110,13 @@ void SetMemoryOfWay(const Json& facts, ModelInfo& info) {
   const Json& sequences = facts.at("sequences");
   SetSequenceMemory(needs, sequences.at("state_bytes"),
                     {.has_cache = sequences.at("has_cache"),
-                     .takes_chunks = sequences.at("takes_chunks"),
+                     .takes_several = sequences.at("takes_several"),
                      .crops = sequences.at("crops"),
                      .pads = sequences.at("pads"),
                      .follows_generate = sequences.at("follows_generate"),
                      .token_bytes = facts.at("token_bytes"),
                      .pair_bytes = sequences.at("pair_bytes"),
-                     .chunk_bytes = sequences.at("chunk_bytes")},
+                     .least_bytes_of_several = sequences.at("least_bytes_of_several")},
                     info);
 }
 
@@ -176,8 +176,8 @@ class TransformersSource : public ModelSource {
 
   [[nodiscard]] std::shared_ptr<const Model> Load() const override {
     Assert(!way_.empty(), "a model that is run was opened for that");
-    return AdaptTransformers(weights_ ? std::exchange(weights_, nullptr) : LoadWeights(), info_,
-                             resources_.threads);
+    return NewTransformersModel(weights_ ? std::exchange(weights_, nullptr) : LoadWeights(), info_,
+                                resources_.threads);
   }
   void DropWeights() const override { weights_.reset(); }
   void Export(const fs::path& /*path*/) const override {

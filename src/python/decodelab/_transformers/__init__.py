@@ -13,7 +13,7 @@ import torch
 
 from .. import _in_memory
 from . import loading
-from .driver import Driver, Pass
+from .driver import Driver, Pass, lock_of
 from .fingerprint import hash_in_memory
 from .packing import pack_matrices
 from .sequences import Sequences
@@ -39,7 +39,8 @@ class Weights:
         self._given = None if "folder" in self._request else _in_memory.find(self._request["name"])
         self._warnings: list[str] = []
         if self._given:
-            self._driver = Driver(self._given.module, self._given.name, is_users=True)
+            with lock_of(self._given.module):
+                self._driver = Driver(self._given.module, self._given.name, is_users=True)
         else:
             module = loading.load_folder(self._request, self._warnings)
             pack_matrices(module)
@@ -56,7 +57,7 @@ class Weights:
             torch.cuda.empty_cache()
 
     def examine(self) -> str:
-        with loading.quietly():
+        with loading.quietly(), lock_of(self._driver.module):
             facts: dict[str, Any] = examine(self._driver, self._request, self._given)
         facts["warnings"] += self._warnings
         return json.dumps(facts)

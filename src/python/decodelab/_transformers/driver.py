@@ -4,7 +4,7 @@ import inspect
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -41,6 +41,16 @@ class Outputs(NamedTuple):
     """[rows * length, width]"""
 
 
+def lock_of(module: Any) -> Any:
+    """Whoever holds it sees the model as its user left it."""
+    return _locks.setdefault(pretrained_inside(module), threading.RLock())
+
+
+def configs_in(module: Any) -> list[Any]:
+    held = (vars(layer).get("config") for layer in module.modules())
+    return list({id(c): c for c in held if isinstance(c, transformers.PreTrainedConfig)}.values())
+
+
 def _arguments_of(model: Any) -> list[str]:
     """A subclass may pass on **kwargs, so the forward methods of its bases count too."""
     methods = [vars(kind)["forward"] for kind in type(model).__mro__ if "forward" in vars(kind)]
@@ -71,15 +81,11 @@ class Driver:
             for layer in self._layers
             if is_plain_linear(layer)
         ]
-        held = (vars(layer).get("config") for layer in self._layers)
-        configs = {
-            id(each): each for each in held if isinstance(each, transformers.PreTrainedConfig)
-        }
-        self._configs = list(configs.values())
+        self._configs = configs_in(self.module)
         self._gpus = {each.device for each in self.module.parameters() if each.is_cuda}
-        # That is quicker, but a tensor that a user's hook kept from it could not be trained on.
+        # inference_mode is quicker, but a tensor that a hook kept from it could not be trained on.
         self._without_gradients = torch.no_grad if is_users else torch.inference_mode
-        self._lock = _locks.setdefault(self.pretrained, threading.RLock())
+        self._lock = lock_of(self.module)
 
     def tensor(self, numbers: list[int]) -> Any:
         return torch.tensor(numbers, dtype=torch.long, device=self.device)
@@ -87,8 +93,9 @@ class Driver:
     def forward(
         self, work: Pass, positions: Any, attention: str | None = None, **arguments: Any
     ) -> tuple[Outputs, Any]:
-        """Also returns the model's cache, or None. `attention` names a registered function."""
-        if "position_ids" in self.arguments:
+        """Also returns the model's cache, or None. `attention` names a registered function, and
+        without `positions` the model counts for itself."""
+        if positions is not None and "position_ids" in self.arguments:
             arguments["position_ids"] = positions
         if "logits_to_keep" in self.arguments:
             kept = max(work.read, 1)
@@ -141,7 +148,9 @@ class Driver:
     @contextmanager
     def _borrowed(self, attention: str | None) -> Iterator[None]:
         """Switches off dropout, and puts in our products and any attention of ours."""
-        with self._lock, self._without_gradients():
+        # Otherwise a run on another GPU would open a context on the first.
+        on_gpu = torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext()
+        with self._lock, self._without_gradients(), on_gpu:
             training = [layer for layer in self._layers if layer.training]
             products = [each for each in self._products if "forward" not in each[0]]
             configs = self._configs if attention else []

@@ -8,7 +8,8 @@ import torch
 
 from .. import _in_memory
 from .._fingerprint import Fingerprint
-from .own_code import forward_of, global_hooks, own_hooks
+from .driver import lock_of
+from .own_code import code_outside, forward_of, own_hooks
 
 # We switch off training, and take only the end tokens from generation_config. The hooks are hashed
 # without their numbers, which go up each time that one is added.
@@ -19,16 +20,21 @@ _LEFT_OUT = frozenset(
 )
 
 
+def _state_of(value: Any) -> dict[str, Any]:
+    """LongRoPE adds a table on its first pass."""
+    items = vars(value).items()
+    return {k: v for k, v in items if k not in _LEFT_OUT and not k.endswith("long_inv_freq")}
+
+
 class _ModelFingerprint(Fingerprint):
     def _parts_of_object(self, value: Any) -> list[object]:
         if isinstance(value, torch.nn.Module):
-            state = {name: each for name, each in vars(value).items() if name not in _LEFT_OUT}
-            return [type(value), forward_of(value), state, own_hooks(value)]
+            return [type(value), forward_of(value), _state_of(value), own_hooks(value)]
         if isinstance(value, torch.utils.hooks.RemovableHandle):
             return ["a hook's handle"]
         if isinstance(value, torch.Tensor):
             # A quantised weight keeps its scales as attributes, and a subclass its numbers too.
-            state = {name: each for name, each in vars(value).items() if name not in _LEFT_OUT}
+            state = _state_of(value)
             is_wrapper = hasattr(value, "__tensor_flatten__")
             return [type(value), state, *([] if is_wrapper else super()._parts_of_object(value))]
         return super()._parts_of_object(value)
@@ -37,7 +43,8 @@ class _ModelFingerprint(Fingerprint):
 def hash_in_memory(name: str) -> tuple[str, str]:
     """With a warning, or an empty text."""
     given = _in_memory.find(name)
-    fingerprint = _ModelFingerprint([given.module, global_hooks()], "__main__")
+    with lock_of(given.module):
+        fingerprint = _ModelFingerprint([given.module, code_outside(given.module)], "__main__")
     if not fingerprint.unseen:
         return fingerprint.text, ""
     unseen = ", ".join(sorted(fingerprint.unseen)[:3])

@@ -2,6 +2,7 @@
 
 import json
 import re
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from .._needs import install_command
 
 # For a model whose configuration states no limit.
 _UNLIMITED_CONTEXT = 1 << 20
+_WIDENED_ON_CPU = ("compressed-tensors", "fp8", "mxfp4")
 _SAFELY = {"local_files_only": True, "trust_remote_code": False}
 
 
@@ -146,8 +148,9 @@ def describe_folder(request: Request) -> dict[str, Any]:
     with refusing(name):
         config = _read_config(request)
         described = _describe(config, name)
-        weight_bytes = 0  # Quantised weights have no size that is known beforehand.
-        if not getattr(config, "quantization_config", None):
+        weight_bytes = 0  # The size of weights that stay quantised is not known beforehand.
+        method = (getattr(config, "quantization_config", None) or {}).get("quant_method")
+        if method is None or (method in _WIDENED_ON_CPU and not _gpus_for(request["device"])):
             with torch.device("meta"):
                 shapes = _class_for(config, name).from_config(config, trust_remote_code=False)
             weight_bytes = shapes.num_parameters() * getattr(torch, request["precision"]).itemsize
@@ -217,9 +220,19 @@ def _with_adapter(module: Any, request: Request) -> Any:
             f"{request['name']} is an adapter, which needs peft. Run: {install_command()}"
         ) from None
     with warnings.catch_warnings():
-        # peft would leave such a layer unadapted.
-        warnings.filterwarnings("error", message=".*missing adapter keys")
+        # peft would go on with a part of the adapter.
+        warnings.filterwarnings("error", message=".*(missing|unexpected) adapter keys")
         return peft.PeftModel.from_pretrained(module, request["adapter"], local_files_only=True)
+
+
+@contextmanager
+def _without_adapter(folder: str) -> Iterator[str]:
+    """transformers would apply an adapter there, and then report only on the adapter's tensors."""
+    with tempfile.TemporaryDirectory() as links:
+        for path in Path(folder).absolute().iterdir():
+            if path.name != "adapter_config.json":
+                Path(links, path.name).symlink_to(path)
+        yield links
 
 
 def load_folder(request: Request, notes: list[str]) -> Any:
@@ -229,17 +242,29 @@ def load_folder(request: Request, notes: list[str]) -> Any:
     if len(devices) > 1:  # With no entry for the CPU, no layer is put there.
         limits = dict.fromkeys(range(len(devices)), request["gpu_bytes"])
         options = {"device_map": "auto", "max_memory": limits}
-    with refusing(name):
+    with refusing(name), _without_adapter(request["folder"]) as folder:
         config = _read_config(request)
         if getattr(config.get_text_config(), "attn_logit_softcapping", None):
             options["attn_implementation"] = "eager"  # In some versions the default drops the cap.
         module, report = _class_for(config, name).from_pretrained(
-            request["folder"],
+            folder,
             dtype=getattr(torch, request["precision"]),
             output_loading_info=True,
             ignore_mismatched_sizes=True,
             **options,
             **_SAFELY,
         )
+        if {"cpu", "disk"} & set(getattr(module, "hf_device_map", {}).values()):
+            raise UserError(
+                f"the layers of {name} do not fit on the GPUs; raise --device-memory if more is "
+                "free, set precision=bfloat16, or use more GPUs"
+            )
         _check_keys(module, report, name, notes)
+        if getattr(config, "quantization_config", None) and not getattr(
+            module, "is_quantized", False
+        ):
+            notes.append(
+                f"{name}: transformers has no kernels for its quantised weights here, so they are "
+                f"widened to {request['precision']}"
+            )
         return _with_adapter(module, request) if "adapter" in request else module

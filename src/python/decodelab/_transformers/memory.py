@@ -2,6 +2,7 @@
 
 import weakref
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -51,23 +52,31 @@ def pass_bytes(driver: Driver, tokens: list[int]) -> int:
     return _SLACK * tensors.peak
 
 
-def cache_bytes(driver: Driver, tokens: list[int]) -> tuple[int, int]:
+def as_if_even(sizes: Iterable[tuple[Any, int]], gpus: int) -> int:
+    """The bytes on several devices, counted as if each GPU had as many as the fullest."""
+    by_device: Counter[Any] = Counter()
+    for device, size in sizes:
+        by_device[device] += size
+    return max(by_device.values(), default=0) * max(1, gpus)
+
+
+def cache_bytes(driver: Driver, tokens: list[int], gpus: int) -> tuple[int, int]:
     """Of each position, and of a sequence's recurrent state. A window counts as no saving."""
     batch = Sequences(driver, keeps_past=True)
-    batch.feed(Pass(tokens[:1], 1, 0))
-    with_one = batch.bytes()
-    batch.feed(Pass(tokens[1:2], 1, 0))
-    position = batch.bytes() - with_one
-    return position, max(0, with_one - position)
+    sizes = []
+    for token in tokens[:2]:
+        batch.feed(Pass([token], 1, 0))
+        sizes.append([(each.device, each.nbytes) for each in batch.tensors()])
+    position = [*sizes[1], *((device, -size) for device, size in sizes[0])]
+    state = [*sizes[0], *((device, -size) for device, size in position)]
+    return as_if_even(position, gpus), max(0, as_if_even(state, gpus))
 
 
 def weight_bytes(driver: Driver, gpus: int) -> int:
-    """Several GPUs count as so many times the fullest."""
-    by_device: Counter[Any] = Counter()
-    for tensor in [*driver.module.parameters(), *driver.module.buffers()]:
-        by_device[tensor.device] += tensor.nbytes
+    tensors = [*driver.module.parameters(), *driver.module.buffers()]
     packed = [layer for layer in driver.module.modules() if isinstance(layer, PackedLinear)]
-    return max(by_device.values()) * max(1, gpus) + sum(layer.packed_bytes for layer in packed)
+    sizes = [(each.device, each.nbytes) for each in tensors]
+    return as_if_even(sizes, gpus) + sum(layer.packed_bytes for layer in packed)
 
 
 def pair_bytes(driver: Driver) -> int:

@@ -9,6 +9,16 @@ import transformers
 
 from .driver import Driver, Outputs, Pass
 
+# Kinds of layer in a cache. The first has a key and a value for every position. The second may
+# keep a window of those, or read another layer's. The third may also have a state of fixed size.
+ALL_KEYS = frozenset(["DynamicLayer"])
+KEYS = ALL_KEYS | {"DynamicSlidingWindowLayer", "DummyLayer"}
+KEYS_OR_STATES = KEYS | {
+    "LinearAttentionLayer",
+    "LinearAttentionAndFullAttentionLayer",
+    "LinearAttentionAndSlidingWindowAttentionLayer",
+}
+
 
 def _parts_of(value: Any) -> Any:
     """What a cache or one of its layers holds, as a dict or a list; or None."""
@@ -73,7 +83,9 @@ class Sequences:
             arguments["attention_mask"] = (columns >= self._columns - lengths).long()
         if self._cache is not None:
             arguments[str(self._driver.cache_name)] = self._cache
-        outputs, cache = self._driver.forward(work, lengths + columns[:count], **arguments)
+        is_padded = any(length < self._columns for length in self._lengths)
+        positions = lengths + columns[:count] if is_padded else None
+        outputs, cache = self._driver.forward(work, positions, **arguments)
         if self._keeps_past:
             if cache is None or self._driver.cache_name is None:
                 raise NoCacheError
@@ -97,14 +109,14 @@ class Sequences:
         return copied
 
     def crop(self, begin: int, end: int) -> None:
-        """Only for a cache that `has_only_keys`, without windows."""
+        """Only for a cache that has only ALL_KEYS."""
         for layer in self._cache.layers:
             layer.keys = layer.keys[..., begin:end, :].contiguous()
             layer.values = layer.values[..., begin:end, :].contiguous()
         self._columns, self._lengths = end - begin, [end - begin]
 
     def join(self, others: list["Sequences"]) -> None:
-        """What is not of one row, such as the length, stays as this cache has it."""
+        """Tensors with a row for each sequence are stacked. Counters keep this cache's values."""
         batches = [self, *others]
         for places in zip(*(list(_tensors_in(each._cache)) for each in batches), strict=True):
             tensors = [parts[key] for parts, key in places]
@@ -116,14 +128,11 @@ class Sequences:
                 parts[key] = _stacked(tensors)
         self._lengths = [length for each in batches for length in each._lengths]
 
-    def bytes(self) -> int:
-        return sum(parts[key].nbytes for parts, key in _tensors_in(self._cache))
+    def tensors(self) -> list[Any]:
+        return [parts[key] for parts, key in _tensors_in(self._cache)]
 
-    def has_only_keys(self, with_windows: bool) -> bool:
-        """Whether the cache is just a key and a value for each position."""
-        kinds = {"DynamicLayer"}
-        if with_windows:  # A dummy layer reads another's keys.
-            kinds |= {"DynamicSlidingWindowLayer", "DummyLayer"}
+    def has_only(self, kinds: frozenset[str]) -> bool:
+        """Whether all the cache's layers are of these classes."""
         is_plain = type(self._cache) is transformers.DynamicCache
         return is_plain and all(type(layer).__name__ in kinds for layer in self._cache.layers)
 

@@ -21,8 +21,8 @@ class NotForTreeError(Exception):
 class _Window:
     """Stands in for a mask."""
 
-    size: int
-    """How many positions a row sees, its own included; 0 for all."""
+    positions: int
+    """How many a row sees, its own included; 0 for all."""
 
 
 class LayerShape(NamedTuple):
@@ -32,6 +32,7 @@ class LayerShape(NamedTuple):
     """As the pool pads it."""
     number_bytes: int
     window: int
+    device: Any
 
 
 class Pools:
@@ -82,11 +83,13 @@ class Pools:
         if query.size(0) != 1 or key.size(2) != len(self._paths):
             raise NotForTreeError("its attention sees more than its own tokens")
         pool = self._next_pool(key, value)
-        shape = LayerShape(query.size(1), key.size(1), pool.size(3), pool.itemsize, window)
+        shape = LayerShape(
+            query.size(1), key.size(1), pool.size(3), pool.itemsize, window, pool.device
+        )
         if len(self.shapes) < len(self._pools):
             self.shapes.append(shape)
         in_place = cap == 0
-        kind = shape, in_place, pool.device
+        kind = shape, in_place
         if kind not in self._plans:
             self._plans[kind] = torch.ops.decodelab.plan_tree_attention(
                 self._paths, window, shape.heads, pool, in_place
@@ -129,7 +132,7 @@ def _attention(
         query,
         key,
         value,
-        window=attention_mask.size,
+        window=attention_mask.positions,
         scale=query.size(3) ** -0.5 if scale is None else float(scale),
         cap=float(options.get("softcap") or 0),
         sinks=None if sinks is None else sinks.float(),

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from .._errors import UserError
 from .driver import Driver, Pass
 from .loading import context_of
-from .sequences import Sequences
+from .sequences import ALL_KEYS, KEYS, KEYS_OR_STATES, Sequences
 from .tree import Pools
 
 Logits = NDArray[np.float32]
 
 _TAIL = 6
-_SHORTEST_PROMPT = 12
+# Attention reads only runs of 32 places or more where they lie.
+_SHORTEST_PROMPT = 33
 # A prompt is longer than any window or chunk up to this size.
 _LONGEST_WINDOW = 128
 # A logit that is further below the best has no chance, and may be minus infinity.
@@ -109,17 +110,24 @@ class Trials:
         """The texts are interleaved, so that a layer that mixes neighbouring rows shows."""
         places: dict[tuple[int, ...], int] = {}
         rows = []  # Each has a text and a position.
-        for position in range(len(self.texts[0].tokens)):
-            for index, text in enumerate(self.texts):
+        for index, text in enumerate(self.texts):
+            for position in range(len(text.tokens)):
                 prefix = tuple(text.tokens[: position + 1])
                 if prefix not in places:
                     places[prefix] = len(places)
                     rows.append((index, position))
+        rows.sort(key=lambda row: row[1])
 
         def path(index: int, position: int) -> list[int]:
-            tokens = self.texts[index].tokens
-            own = [places[tuple(tokens[: end + 1])] for end in range(position + 1)]
-            return [bound for place in own for bound in (place, place + 1)]
+            bounds: list[int] = []
+            for end in range(1, position + 2):
+                place = places[tuple(self.texts[index].tokens[:end])]
+                bounds = (
+                    [*bounds[:-1], place + 1]
+                    if bounds[-1:] == [place]
+                    else [*bounds, place, place + 1]
+                )
+            return bounds
 
         pools = Pools(self._driver, kv_precision)
         for part in (rows[:-4], rows[-4:]):
@@ -146,25 +154,30 @@ class Trials:
         self._feed(batch, [(index, prompt + 1) for index in (2, 0, 1, 2)], 1)
         self._feed(self._start([3]), [(3, 1)], 1)
 
-    def try_chunks(self) -> None:
+    def try_several_tokens(self) -> None:
         for indices in ([0, 2], [3]):
             batch, prompt = self._start(indices), self.texts[indices[0]].prompt_length
+            # A recurrent state that this drops can do less harm than rounding to 16 bits does.
+            if self._tolerance is _NARROWER and not batch.has_only(KEYS):
+                raise MismatchError
             self._feed(batch, [(index, prompt) for index in indices], 3)
             self._feed(batch, [(index, prompt + 3) for index in indices], 1)
 
-    def try_padding(self, with_chunks: bool) -> None:
+    def try_padding(self, takes_several: bool) -> None:
         prompt = self.texts[0].prompt_length
         batch = self._start([0])
+        if not batch.has_only(KEYS_OR_STATES):  # Another kind may count padding, as to compress it.
+            raise MismatchError
         batch.join([self._start([3])])
         self._feed(batch, [(0, prompt), (3, 1)], 1)
         batch.select([1, 0])
-        count = 3 if with_chunks else 1
+        count = 3 if takes_several else 1
         self._feed(batch, [(3, 2), (0, prompt + 1)], count)
         self._feed(batch.copy([0]), [(3, 2 + count)], 1)
 
     def try_cropping(self) -> None:
         batch = self._start([0])
-        if not batch.has_only_keys(with_windows=False):
+        if not batch.has_only(ALL_KEYS):
             raise MismatchError
         batch.crop(0, 1)
         self._feed(batch, [(1, 1)], 2)

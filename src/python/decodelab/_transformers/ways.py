@@ -9,7 +9,7 @@ from . import memory
 from .driver import Driver, Pass
 from .loading import Request, first_words
 from .own_code import find_own_code
-from .sequences import NoCacheError, Sequences
+from .sequences import KEYS, NoCacheError, Sequences
 from .tree import LayerShape, NotForTreeError
 from .trials import MismatchError, Trials
 
@@ -30,7 +30,7 @@ def _fault(trial: Callable[[], object]) -> str:
     except MismatchError:
         return "gave other logits than its plain forward pass"
     except NoCacheError:
-        return "is not one of transformers'"
+        return "could not be kept"
     except Exception as error:
         return f"failed ({first_words(error)})"
     return ""
@@ -56,24 +56,28 @@ def _layers_on_tree(driver: Driver, trials: Trials, kv_precision: str) -> list[L
     try:
         own = Sequences(driver, keeps_past=True)
         own.feed(Pass(trials.texts[0].tokens[:2], 1, 0))
-        if not own.has_only_keys(with_windows=True):
+        if not own.has_only(KEYS):
             raise NotForTreeError("it has a recurrent state, or another kind of cache")
         if "position_ids" not in driver.arguments:
             raise NotForTreeError("it cannot be told its positions")
         return trials.try_tree(kv_precision).shapes
     except NotForTreeError:
         raise
+    except NoCacheError:
+        raise NotForTreeError("it has another kind of cache") from None
     except MismatchError:
         raise NotForTreeError("the tree gave other logits than its plain forward pass") from None
     except Exception as error:
         raise NotForTreeError(f"the tree failed ({first_words(error)})") from None
 
 
-def _on_tree(layers: list[LayerShape], facts: Facts) -> None:
-    sizes = [2 * layer.kv_heads * layer.size * layer.number_bytes for layer in layers]
+def _on_tree(layers: list[LayerShape], gpus: int, facts: Facts) -> None:
+    sizes = [(each.device, 2 * each.kv_heads * each.size * each.number_bytes) for each in layers]
+    sizes.append(max(sizes, key=lambda pair: pair[1]))  # While the pools grow, one is held twice.
     facts["way"] += ", on the tree"
-    facts["position_bytes"] = sum(sizes) + max(sizes)  # While the pools grow, one is held twice.
-    facts["token_bytes"] += 2 * 4 * facts["vocabulary"]  # Its logits, before and after any cap.
+    facts["position_bytes"] = memory.as_if_even(sizes, gpus)
+    # Its logits, before and after any cap.
+    facts["token_bytes"] += 2 * 4 * facts["vocabulary"] * max(1, gpus)
     facts["tree"] = {
         "heads": max(layer.heads for layer in layers),
         "kv_heads": max(layer.kv_heads for layer in layers),
@@ -113,25 +117,27 @@ def _by_sequences(
             f"cache {fault}"
         )
     is_free = has_cache and not has_own_code
-    takes_chunks = is_free and not _fault(trials.try_chunks)
+    takes_several = is_free and not _fault(trials.try_several_tokens)
     config = driver.pretrained.config.get_text_config()
     counts_padding = getattr(config, "attn_temperature_tuning", False)
     tokens = trials.texts[0].tokens
-    facts["position_bytes"], state = memory.cache_bytes(driver, tokens) if has_cache else (0, 0)
+    gpus = max(1, len(request["devices"]))
+    sizes = memory.cache_bytes(driver, tokens, gpus) if has_cache else (0, 0)
+    facts["position_bytes"], state = sizes
     facts["way"] += f", by sequences, since {reason}"
     facts["sequences"] = {
         "has_cache": has_cache,
-        "takes_chunks": takes_chunks,
-        "crops": takes_chunks and not _fault(trials.try_cropping),
+        "takes_several": takes_several,
+        "crops": takes_several and not _fault(trials.try_cropping),
         "pads": has_cache
         and not counts_padding
-        and not _fault(lambda: trials.try_padding(takes_chunks)),
+        and not _fault(lambda: trials.try_padding(takes_several)),
         "follows_generate": has_cache and has_own_code,
         "state_bytes": state,
-        "pair_bytes": memory.pair_bytes(driver),
-        "chunk_bytes": memory.pass_bytes(driver, tokens[:2]),
+        "pair_bytes": memory.pair_bytes(driver) * gpus,
+        "least_bytes_of_several": memory.pass_bytes(driver, tokens[:2]) * gpus,
     }
-    facts["fixed_bytes"] += facts["sequences"]["chunk_bytes"]
+    facts["fixed_bytes"] += facts["sequences"]["least_bytes_of_several"]
 
 
 def _facts_of_either_way(driver: Driver, trials: Trials) -> Facts:
@@ -156,10 +162,17 @@ def examine(driver: Driver, request: Request, given: Model | None) -> Facts:
             f"{driver.name} is no causal language model: its logits depend on later tokens, or on "
             "chance"
         )
+    gpus = len(request["devices"])
     facts = _facts_of_either_way(driver, trials)
-    facts["fixed_bytes"] = 0 if given else memory.weight_bytes(driver, len(request["devices"]))
+    facts["token_bytes"] *= max(1, gpus)  # Each GPU needs room for a whole pass.
+    facts["fixed_bytes"] = 0 if given else memory.weight_bytes(driver, gpus)
 
     wants_tree = given.tree if given else None
+    if not request["kv_cache"] and (own_code or wants_tree):
+        raise UserError(
+            f"{driver.name} needs its cache, since {own_code or 'tree=True'}; leave out "
+            "--no-kv-cache, or kv_cache=False"
+        )
     if not request["kv_cache"]:
         reason = "it is to keep no cache"
     elif wants_tree is False:
@@ -168,7 +181,7 @@ def examine(driver: Driver, request: Request, given: Model | None) -> Facts:
         reason = own_code
     else:
         try:
-            _on_tree(_layers_on_tree(driver, trials, request["kv_precision"]), facts)
+            _on_tree(_layers_on_tree(driver, trials, request["kv_precision"]), gpus, facts)
             return facts
         except NotForTreeError as error:
             reason = str(error)
