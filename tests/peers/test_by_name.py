@@ -210,3 +210,25 @@ def test_an_adapter_comes_from_the_hub(tmp_path, serve, monkeypatch):
     for name, value in serve(tmp_path / "adapter").env.items():
         monkeypatch.setenv(name, value)
     Run(model="lab/tiny", **SHORT).assert_logprobs_of(adapted)
+
+
+def test_an_adapter_of_a_model_with_images_finds_its_base_beside_it(tmp_path, monkeypatch):
+    text = tiny_families.COMMON | tiny_families.FAMILIES["qwen3_5_text"]
+    vision = {
+        "depth": 1,
+        "hidden_size": 16,
+        "intermediate_size": 16,
+        "num_heads": 2,
+        "out_hidden_size": 32,
+    }
+    config = transformers.AutoConfig.for_model("qwen3_5", text_config=text, vision_config=vision)
+    with_images = transformers.AutoModelForImageTextToText
+    torch.manual_seed(0)
+    save(tiny_families.with_large_weights(with_images.from_config(config)), Path("base"))
+    base = with_images.from_pretrained("base")
+    Run("a", model="base", **SHORT).assert_logprobs_of(base)
+    lora = peft.LoraConfig(target_modules=["gate_proj"], init_lora_weights=False)
+    adapted = peft.get_peft_model(base, lora).eval()
+    adapted.save_pretrained("adapter")
+    monkeypatch.chdir("a")
+    Run(model=tmp_path / "adapter", offline=True, **SHORT).assert_logprobs_of(adapted)

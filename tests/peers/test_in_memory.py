@@ -230,6 +230,42 @@ def test_an_adapter_that_adds_a_prompt_runs_without_a_cache(tokenizer):
         Run(model=dl.model(model, tokenizer), **SHORT).assert_logprobs_of(model)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_faint_hook_on_the_first_row_gets_each_sequence_alone(tokenizer, dtype):
+    model = tiny_model("llama").to(dtype)
+
+    def steer(_layer, _inputs, output):
+        output[0] += 0.1 * torch.linspace(-1, 1, 32, dtype=dtype)
+
+    model.model.layers[1].register_forward_hook(steer)
+    with pytest.warns(dl.DecodelabWarning, match="one sequence at a time"):
+        run = Run(model=dl.model(model, tokenizer), **SHORT)
+    for sample in run.samples:
+        expected = logprobs_as_generate(model, run.prompts[sample["prompt_id"]], sample["tokens"])
+        assert sample["token_model_logprobs"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_variable_or_a_file_that_a_hook_reads_counts(tokenizer, monkeypatch):
+    model = tiny_model("llama")
+    model.model.norm.register_forward_hook(
+        lambda _layer, _inputs, x: x * float(os.environ["GAIN"]) + float(Path("bias").read_text())
+    )
+    rows = [0]
+    for gain, bias in [("1", "0"), ("2", "0"), ("2", "0.5"), ("2", "0.5")]:
+        monkeypatch.setenv("GAIN", gain)
+        Path("bias").write_text(bias)
+        rows.append(Run(model=dl.model(model, tokenizer), **SHORT).rows_so_far())
+    assert rows[0] < rows[1] < rows[2] < rows[3] == rows[4]
+
+
+def test_an_adapter_with_added_tokens_runs_from_its_folder(tmp_path):
+    model = LlamaForCausalLM.from_pretrained(save(tiny_model("llama"), tmp_path / "base"))
+    model.resize_token_embeddings(280)
+    adapted = with_lora(model).eval()
+    adapted.save_pretrained("adapter")
+    Run(model="adapter", **SHORT).assert_logprobs_of(adapted)
+
+
 def as_registered_attention(model, scale, monkeypatch):
     def attend(layer, query, *arguments, **options):
         return sdpa_attention_forward(layer, scale * query, *arguments, **options)
@@ -322,6 +358,7 @@ def test_what_cannot_be_run_is_refused(tokenizer):
     for settings, message in [
         ({"model": model}, r"as dl.model\(module, tokenizer\)"),
         ({"model": [given, dl.model(tiny_model("llama"), tokenizer)]}, "two models are named"),
+        ({"model": [given, dl.model(model, tokenizer, "b")]}, "are one module.*deepcopy"),
         ({"model": given, "precision": "bfloat16"}, "computes in its own torch.float32"),
         ({"model": given, "backend": "tuned"}, "Leave out --backend tuned"),
         ({"model": given, "device": "cuda"}, "runs where it is"),

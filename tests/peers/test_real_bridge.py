@@ -106,3 +106,18 @@ def test_the_manuals_example_steers_gpt2():
     exec(code.replace("max_new_tokens=12", "max_new_tokens=12, report=False"), names)
     texts = names["results"].samples.groupby("model").text.sum()
     assert texts["plain"] != texts["steered"]
+
+
+def test_in_bfloat16_the_tree_is_still_refused_to_a_hook_on_the_last_position():
+    model = load().to(torch.bfloat16)
+    direction = model.lm_head.weight[oracle.encode(" ocean", MODEL)[0]].detach()
+    positions = slice(None)
+
+    def steer(_layer, _inputs, hidden):
+        hidden[:, positions] += 10 * direction
+
+    model.model.layers[15].register_forward_hook(steer)
+    assert "on the tree" in str(dl.plan(model=in_memory(model, tree=True), prompts=PROMPTS))
+    positions = slice(-1, None)
+    with pytest.raises(dl.UserError, match="cannot run on the tree"):
+        dl.plan(model=in_memory(model, tree=True), prompts=PROMPTS)

@@ -36,6 +36,7 @@ struct SequenceTraits {
   bool has_cache = true;      // If not, each pass starts from the first token.
   bool takes_several = true;  // Whether several tokens at once may follow a cache.
   bool crops = true;          // Whether a cache can be cut back to a start of its sequence.
+  bool batches = true;        // Whether a pass may have several sequences.
   bool pads = false;          // Whether sequences of unequal lengths can share a batch.
   // Whether it must be fed as transformers' `generate` does: the prompt whole, and then one token
   // at a time. A hook may depend on that.

@@ -92,6 +92,14 @@ def name_for_library(given: Model) -> str:
     is_same = first.module is given.module and first.tokenizer is given.tokenizer
     if not is_same or first.tree != given.tree:
         raise UserError(f"two models are named {given.name!r}; give each its own name= in dl.model")
+    for other in _given.get({}).values():
+        is_run_alike = other.tree == given.tree
+        shares_module = pretrained_inside(other.module) is pretrained_inside(given.module)
+        if other.name != given.name and is_run_alike and shares_module:
+            raise UserError(
+                f"{other.name!r} and {given.name!r} are one module, with the same hooks and "
+                "adapters; change a copy.deepcopy of it, since peft too changes a model in place"
+            )
     return PREFIX + given.name
 
 
@@ -101,6 +109,6 @@ def find(library_name: str) -> Model:
     if found is None:
         raise UserError(
             f"no model named {name!r} is in memory; make it with dl.model(..., name={name!r}) and "
-            "keep that in a variable, in Python or in a file of `plugins`"
+            "keep that in a variable, in Python or in a file of an experiment's `plugins`"
         )
     return found

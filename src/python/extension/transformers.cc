@@ -5,6 +5,7 @@
 
 #include "decodelab/base/system/build.h"
 #include "decodelab/base/system/log.h"
+#include "decodelab/model/backends/torch_backend.h"
 #include "python/extension/convert.h"
 
 namespace decodelab {
@@ -185,7 +186,8 @@ class PythonTransformers : public Transformers {
         [&] { return nb::cast<TokenizerFiles>(Package().attr("save_tokenizer")(model)); });
   }
   [[nodiscard]] std::string Hash(const std::string& model) const override {
-    const auto [hash, warning] = Interruptible([&] {
+    static_cast<void>(Torch());  // It runs a pass, with our operators.
+    const auto [hash, warning] = Uninterrupted([&] {
       return nb::cast<std::pair<std::string, std::string>>(Package().attr("hash_in_memory")(model));
     });
     if (!warning.empty()) Warn(warning);

@@ -27,6 +27,7 @@ class ToyCache : public SequenceCache {
     Assert(columns_ == 0 || traits_.has_cache, "there is a cache");
     Assert(columns_ == 0 || length == 1 || traits_.takes_several, "it takes several tokens");
     Assert(columns_ == 0 || pass.rows == std::ssize(rows_), "each row is fed");
+    Assert(pass.rows == 1 || traits_.batches, "it takes batches");
     rows_.resize(pass.rows);
     columns_ += length;
     Assert(std::cmp_less_equal(columns_, info_.context), "the padding fits the context");
@@ -131,6 +132,7 @@ SequenceTraits RandomTraits(std::mt19937_64& random) {
   traits.follows_generate = traits.has_cache && chance(4);
   traits.takes_several = traits.has_cache && !traits.follows_generate && !chance(3);
   traits.crops = traits.takes_several && chance(2);
+  traits.batches = !chance(8);
   traits.pads = chance(2);
   traits.state_positions = traits.crops ? 0 : static_cast<int64_t>(random() % 5);
   return traits;

@@ -202,6 +202,7 @@ class SequenceRunner : public ModelRunner {
   // A batch takes at most half of the room, since it is copied as it grows or splits. A longer
   // piece takes only what is free, or it could push out the rows that are ready for their step.
   [[nodiscard]] int64_t MostRows(const SequencePiece& leader) const {
+    if (!traits_.batches) return 1;
     const int64_t columns = leader.start.columns() + leader.length();
     const int64_t row_bytes = std::max<int64_t>(1, traits_.PassBytes(leader.length(), columns));
     int64_t positions = room() / 2;

@@ -17,6 +17,9 @@ std::string BaseOfAdapter(Repository& adapter) {
            place);
   }
   if (fs::is_directory(base)) return base;
+  // A relative path starts where the adapter was trained, which is often beside it.
+  const fs::path beside = fs::path(place).parent_path().parent_path() / base;
+  if (fs::is_directory(adapter.name()) && fs::is_directory(beside)) return beside.string();
   if (!LooksLikeHubId(base)) {
     Refuse(
         "{}: the base model '{}' is neither a folder here nor a Hugging Face id; correct "

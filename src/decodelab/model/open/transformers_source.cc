@@ -112,6 +112,7 @@ void SetMemoryOfWay(const Json& facts, ModelInfo& info) {
                     {.has_cache = sequences.at("has_cache"),
                      .takes_several = sequences.at("takes_several"),
                      .crops = sequences.at("crops"),
+                     .batches = sequences.at("batches"),
                      .pads = sequences.at("pads"),
                      .follows_generate = sequences.at("follows_generate"),
                      .token_bytes = facts.at("token_bytes"),
@@ -155,6 +156,8 @@ class TransformersSource : public ModelSource {
       Examine();
     } else {
       info_.hidden_size = described.at("hidden_size");
+      // An adapter may have added tokens.
+      info_.vocabulary = std::max(info_.vocabulary, opened_->tokenizer.pieces().size());
       static_cast<void>(Torch());  // So that it is built before any job needs it.
     }
     FitTokenizer(opened_->tokenizer, tokenizer, model_, info_.vocabulary, resources_);

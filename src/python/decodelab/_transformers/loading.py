@@ -2,8 +2,7 @@
 
 import json
 import re
-import tempfile
-import warnings
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +13,7 @@ import transformers
 
 from .._errors import UserError
 from .._in_memory import Model, pretrained_inside
-from .._needs import install_command
+from .adapter import Adapter, without_adapter
 
 # For a model whose configuration states no limit.
 _UNLIMITED_CONTEXT = 1 << 20
@@ -54,7 +53,7 @@ def quietly() -> Iterator[None]:
 
 
 def first_words(error: BaseException) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+    return f"{type(error).__name__}: {textwrap.shorten(str(error), 400, placeholder=' ...')}"
 
 
 @contextmanager
@@ -100,11 +99,14 @@ def _describe(config: Any, name: str) -> dict[str, Any]:
     }
 
 
-def _class_for(config: Any, name: str) -> Any:
+def _class_for(config: Any, name: str, with_images: bool = False) -> Any:
     """Of a model that also takes images, the text model alone is loaded if it has a class."""
-    if type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+    takes_images = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    if type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not (
+        takes_images and with_images
+    ):
         return transformers.AutoModelForCausalLM
-    if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+    if takes_images:
         return transformers.AutoModelForImageTextToText
     raise UserError(f"{name} is a {config.model_type}, which is no causal language model")
 
@@ -212,29 +214,6 @@ def _check_keys(module: Any, report: dict[str, Any], name: str, notes: list[str]
         notes.append(f"{name}: the tensor {_some(spare)} is not used")
 
 
-def _with_adapter(module: Any, request: Request) -> Any:
-    try:
-        import peft
-    except ImportError:
-        raise UserError(
-            f"{request['name']} is an adapter, which needs peft. Run: {install_command()}"
-        ) from None
-    with warnings.catch_warnings():
-        # peft would go on with a part of the adapter.
-        warnings.filterwarnings("error", message=".*(missing|unexpected) adapter keys")
-        return peft.PeftModel.from_pretrained(module, request["adapter"], local_files_only=True)
-
-
-@contextmanager
-def _without_adapter(folder: str) -> Iterator[str]:
-    """transformers would apply an adapter there, and then report only on the adapter's tensors."""
-    with tempfile.TemporaryDirectory() as links:
-        for path in Path(folder).absolute().iterdir():
-            if path.name != "adapter_config.json":
-                Path(links, path.name).symlink_to(path)
-        yield links
-
-
 def load_folder(request: Request, notes: list[str]) -> Any:
     """Adds any warnings to `notes`."""
     name, devices = request["name"], request["devices"]
@@ -242,11 +221,13 @@ def load_folder(request: Request, notes: list[str]) -> Any:
     if len(devices) > 1:  # With no entry for the CPU, no layer is put there.
         limits = dict.fromkeys(range(len(devices)), request["gpu_bytes"])
         options = {"device_map": "auto", "max_memory": limits}
-    with refusing(name), _without_adapter(request["folder"]) as folder:
+    with refusing(name), without_adapter(request["folder"]) as folder:
         config = _read_config(request)
         if getattr(config.get_text_config(), "attn_logit_softcapping", None):
             options["attn_implementation"] = "eager"  # In some versions the default drops the cap.
-        module, report = _class_for(config, name).from_pretrained(
+        adapter = Adapter(request["adapter"], name) if "adapter" in request else None
+        takes_images = adapter is not None and adapter.is_of_model_with_images()
+        module, report = _class_for(config, name, takes_images).from_pretrained(
             folder,
             dtype=getattr(torch, request["precision"]),
             output_loading_info=True,
@@ -267,4 +248,4 @@ def load_folder(request: Request, notes: list[str]) -> Any:
                 f"{name}: transformers has no kernels for its quantised weights here, so they are "
                 f"widened to {request['precision']}"
             )
-        return _with_adapter(module, request) if "adapter" in request else module
+        return adapter.applied_to(module) if adapter else module

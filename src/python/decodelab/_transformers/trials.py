@@ -60,7 +60,14 @@ def _centred(logits: Logits) -> Logits:
     return centred
 
 
-def _random_texts(driver: Driver) -> list[Text]:
+def _compare(logits: Logits, expected: Logits, tolerance: Tolerance) -> None:
+    allowed = tolerance.of_spread * _root_mean_square(_centred(_floored(expected)))
+    allowed += tolerance.of_size * _root_mean_square(_floored(expected))
+    if _root_mean_square(_centred(_floored(logits) - _floored(expected))) > allowed:
+        raise MismatchError
+
+
+def random_texts(driver: Driver) -> list[Text]:
     """The second is a fork of the first, and the last has a prompt of one token."""
     config = driver.pretrained.config.get_text_config()
     sizes = (getattr(config, key, None) for key in ("sliding_window", "attention_chunk_size"))
@@ -86,7 +93,7 @@ class Trials:
     """Each `try_` method raises MismatchError, or whatever the model raises."""
 
     def __init__(self, driver: Driver) -> None:
-        self.texts = _random_texts(driver)
+        self.texts = random_texts(driver)
         self._driver = driver
         is_float32 = all(each.dtype == torch.float32 for each in driver.module.parameters())
         is_quantised = getattr(driver.pretrained.config, "quantization_config", None)
@@ -130,17 +137,47 @@ class Trials:
             return bounds
 
         pools = Pools(self._driver, kv_precision)
-        for part in (rows[:-4], rows[-4:]):
+        for part, read in ((rows[:-1], len(rows) - 2), (rows[-1:], 1)):
             tokens = [self.texts[index].tokens[position] for index, position in part]
             outputs = pools.run(
-                Pass(tokens, 1, len(part) - 1),
+                Pass(tokens, 1, read),
                 [position for _, position in part],
                 [path(*row) for row in part],
                 len(places),
             )
-            expected = np.stack([self.expected[index][position] for index, position in part[1:]])
+            expected = np.stack(
+                [self.expected[index][position] for index, position in part[-read:]]
+            )
             self._compare(outputs.logits, expected, is_narrow=kv_precision == "float16")
         return pools
+
+    def try_positions_alike(self) -> None:
+        """Reverses a flat batch of first tokens, which do not see one another. The shapes stay the
+        same, so even in 16 bits the logits should."""
+        tokens = self.texts[0].tokens
+        count = len(tokens)
+        paths = [[place, place + 1] for place in range(count)]
+        forwards, backwards = (
+            Pools(self._driver, "auto").run(Pass(order, 1, count), [0] * count, paths, count).logits
+            for order in (tokens, tokens[::-1])
+        )
+        _compare(backwards[::-1], forwards, _FLOAT32)
+
+    def try_repeating(self) -> None:
+        """For a model that `expect_as_generate` has run."""
+        self._feed(self._start([0]).copy([0]), [(0, self.texts[0].prompt_length)], 1)
+
+    def try_rows_alike(self) -> None:
+        """Moves a text to another row, beside another text. The shapes stay the same, so even in
+        16 bits the logits should."""
+        text, other = self.texts[0], self.texts[2].tokens
+        logits = []
+        for rows, row in (([text.tokens, other], 0), ([other[::-1], text.tokens], 1)):
+            batch = Sequences(self._driver, keeps_past=True)
+            for part in (slice(text.prompt_length), slice(-1, None)):
+                tokens = [token for each in rows for token in each[part]]
+                logits.append(batch.feed(Pass(tokens, 2, 1)).logits[row])
+        _compare(np.stack(logits[2:]), np.stack(logits[:2]), _FLOAT32)
 
     def try_cache(self) -> None:
         """Forks, copies, and joins of equal lengths."""
@@ -201,9 +238,4 @@ class Trials:
         self._compare(batch.feed(work).logits, np.stack(expected))
 
     def _compare(self, logits: Logits, expected: Logits, is_narrow: bool = False) -> None:
-        tolerance = _NARROWER if is_narrow else self._tolerance
-        expected = _floored(expected)
-        allowed = tolerance.of_spread * _root_mean_square(_centred(expected))
-        allowed += tolerance.of_size * _root_mean_square(expected)
-        if _root_mean_square(_centred(_floored(logits) - expected)) > allowed:
-            raise MismatchError
+        _compare(logits, expected, _NARROWER if is_narrow else self._tolerance)

@@ -45,7 +45,9 @@ def _reads_whole_text(driver: Driver) -> bool:
     )
 
 
-def _layers_on_tree(driver: Driver, trials: Trials, kv_precision: str) -> list[LayerShape]:
+def _layers_on_tree(
+    driver: Driver, trials: Trials, kv_precision: str, has_own_code: bool
+) -> list[LayerShape]:
     """Raises NotForTreeError unless the tree is shown to be right."""
     config = driver.pretrained.config.get_text_config()
     for key, reason in _FAR_SETTINGS.items():
@@ -60,6 +62,8 @@ def _layers_on_tree(driver: Driver, trials: Trials, kv_precision: str) -> list[L
             raise NotForTreeError("it has a recurrent state, or another kind of cache")
         if "position_ids" not in driver.arguments:
             raise NotForTreeError("it cannot be told its positions")
+        if has_own_code:
+            trials.try_positions_alike()
         return trials.try_tree(kv_precision).shapes
     except NotForTreeError:
         raise
@@ -89,20 +93,26 @@ def _on_tree(layers: list[LayerShape], gpus: int, facts: Facts) -> None:
 def _fault_of_cache(driver: Driver, trials: Trials, has_own_code: bool) -> str:
     if _reads_whole_text(driver):
         return "would hide the text from its adapter"
-    if has_own_code and (fault := _fault(trials.expect_as_generate)):
-        return fault
-    fault = _fault(trials.try_cache)
-    if fault and has_own_code:
+    return _fault(trials.expect_as_generate if has_own_code else trials.try_cache)
+
+
+def _takes_batches(driver: Driver, trials: Trials, own_code: str, facts: Facts) -> bool:
+    if _fault(trials.try_repeating):
         raise UserError(
-            f"{driver.name}: in a batch of several sequences it {fault}. Its hooks and its own "
-            "code must treat all rows of a batch alike, draw no random numbers, and keep no state "
-            "from one pass to the next"
+            f"{driver.name} gave other logits for the same tokens, and {own_code}. Such code must "
+            "draw no random numbers, and keep no state from one pass to the next"
         )
-    return fault
+    if not _fault(trials.try_rows_alike) and not _fault(trials.try_cache):
+        return True
+    facts["warnings"].append(
+        f"{driver.name} is run one sequence at a time, which is slow: {own_code}, and it does not "
+        "treat all rows of a batch alike. If a layer returns a tensor, output[0] is its first row"
+    )
+    return False
 
 
 def _by_sequences(
-    driver: Driver, trials: Trials, request: Request, reason: str, has_own_code: bool, facts: Facts
+    driver: Driver, trials: Trials, request: Request, reason: str, own_code: str, facts: Facts
 ) -> None:
     if request["kv_precision"] != "auto":
         raise UserError(
@@ -110,13 +120,15 @@ def _by_sequences(
             "leave out kv_precision"
         )
     has_cache = request["kv_cache"]
-    if has_cache and (fault := _fault_of_cache(driver, trials, has_own_code)):
+    if has_cache and (fault := _fault_of_cache(driver, trials, bool(own_code))):
         has_cache = False
         facts["warnings"].append(
             f"{driver.name} is run from its first token at each step, which is slow, since its "
             f"cache {fault}"
         )
-    is_free = has_cache and not has_own_code
+    follows_generate = has_cache and bool(own_code)
+    batches = not follows_generate or _takes_batches(driver, trials, own_code, facts)
+    is_free = has_cache and not own_code
     takes_several = is_free and not _fault(trials.try_several_tokens)
     config = driver.pretrained.config.get_text_config()
     counts_padding = getattr(config, "attn_temperature_tuning", False)
@@ -129,10 +141,12 @@ def _by_sequences(
         "has_cache": has_cache,
         "takes_several": takes_several,
         "crops": takes_several and not _fault(trials.try_cropping),
-        "pads": has_cache
+        "batches": batches,
+        "pads": batches
+        and has_cache
         and not counts_padding
         and not _fault(lambda: trials.try_padding(takes_several)),
-        "follows_generate": has_cache and has_own_code,
+        "follows_generate": follows_generate,
         "state_bytes": state,
         "pair_bytes": memory.pair_bytes(driver) * gpus,
         "least_bytes_of_several": memory.pass_bytes(driver, tokens[:2]) * gpus,
@@ -181,7 +195,8 @@ def examine(driver: Driver, request: Request, given: Model | None) -> Facts:
         reason = own_code
     else:
         try:
-            _on_tree(_layers_on_tree(driver, trials, request["kv_precision"]), gpus, facts)
+            layers = _layers_on_tree(driver, trials, request["kv_precision"], bool(own_code))
+            _on_tree(layers, gpus, facts)
             return facts
         except NotForTreeError as error:
             reason = str(error)
@@ -189,5 +204,5 @@ def examine(driver: Driver, request: Request, given: Model | None) -> Facts:
             raise UserError(
                 f"{driver.name} cannot run on the tree, since {reason}; leave out tree="
             )
-    _by_sequences(driver, trials, request, reason, bool(own_code), facts)
+    _by_sequences(driver, trials, request, reason, own_code, facts)
     return facts
