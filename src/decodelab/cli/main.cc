@@ -150,8 +150,9 @@ int Dispatch(const Strings& words, const Registry& registry) {
                               arguments.passed_on.end());
   }
   // This may start the program again, so it comes before anything is read.
-  if (arguments.Text("backend") == "transformers")
+  if (arguments.Text("backend") == "transformers") {
     ImportTransformers("--backend transformers was given");
+  }
   return RunWithPlugins(*command, std::move(arguments));
 }
 

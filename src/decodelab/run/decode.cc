@@ -75,8 +75,9 @@ Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& don
                     {"peak_memory_bytes", PeakMemory()}}}};
   for (size_t m = 0; m < plan.models.size(); ++m) {
     const std::string way = plan.models[m]->way();
-    if (!way.empty())
+    if (!way.empty()) {
       invocation["ways"].push_back({{"model", plan.set_index.models[m].name}, {"runs", way}});
+    }
   }
   if (const std::optional<GpuInfo>& gpu = plan.models[0]->info().gpu) {
     invocation["gpu"] = gpu->name;

@@ -28,8 +28,9 @@ std::vector<ExpectedSlot> ExpectedSlots(const Step& step) {
   slots.reserve(step.waiting.size());
   for (const WaitingNode& each : step.waiting) {
     size_t longest = 0;
-    for (const auto& [set, index] : each.prefixes)
+    for (const auto& [set, index] : each.prefixes) {
       longest = std::max(longest, set->prompt_length());
+    }
     slots.push_back({each.node->slot, static_cast<int32_t>(longest)});
   }
   return slots;

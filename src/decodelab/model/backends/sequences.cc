@@ -127,8 +127,9 @@ class SequenceRunner : public ModelRunner {
     if (parent == kNoSlot) return {};
     const auto is_complete = [&](Slot at) { return !keeps_hidden() || !notes_[at].hidden.empty(); };
     const HeldStart exact = held_.Find(KeyOfParent(slot));
-    if (exact.batch != nullptr && exact.padding() <= most_padding && is_complete(parent))
+    if (exact.batch != nullptr && exact.padding() <= most_padding && is_complete(parent)) {
       return exact;
+    }
     HeldSequence wanted{.prompt_length = HeldPromptLength(notes_[slot].prompt_length)};
     for (const Slot at : Path(parent) | std::views::take_while(is_complete)) {
       wanted.ids.push_back(IdOf(at));
@@ -206,8 +207,9 @@ class SequenceRunner : public ModelRunner {
     const int64_t columns = leader.start.columns() + leader.length();
     const int64_t row_bytes = std::max<int64_t>(1, traits_.PassBytes(leader.length(), columns));
     int64_t positions = room() / 2;
-    if (!leader.is_step())
+    if (!leader.is_step()) {
       positions = std::min(positions, room() - held_.NeededPositions(IsNeeded()));
+    }
     return std::min({static_cast<int64_t>(limits().batch_rows) / leader.length(),
                      limits().pass_bytes / row_bytes, positions / held_.Positions(1, columns)});
   }
@@ -238,8 +240,9 @@ class SequenceRunner : public ModelRunner {
 
   // Takes the pieces' starts, and puts the pieces in the order of the batch's rows.
   HeldBatch TakeStarts(std::vector<SequencePiece>& pieces) {
-    if (pieces[0].start.length == 0)
+    if (pieces[0].start.length == 0) {
       return {new_cache_(), std::vector<HeldSequence>(pieces.size())};
+    }
     std::vector<HeldStart> starts;
     // A prompt that cannot be cut from a longer row is kept for the sequences that start later.
     std::unordered_set<uint64_t> prompts;

@@ -119,8 +119,9 @@ class TransformersModel : public Model {
   [[nodiscard]] std::unique_ptr<ModelRunner> NewRunner(ThreadPool& /*thread_pool*/) const override {
     const std::shared_ptr<void> settings = Torch().HoldSettings(threads_);
     const std::optional<SequenceTraits>& sequences = info().sequences;
-    if (!sequences)
+    if (!sequences) {
       return std::make_unique<TransformersTreeRunner>(info(), weights_->NewPools(), settings);
+    }
     return NewSequenceRunner(info(), [this, settings, keeps_past = sequences->has_cache] {
       return weights_->NewCache(keeps_past);
     });

@@ -21,8 +21,9 @@ Repository RepositoryOfTokenizer(const std::string& name, const Resources& resou
   const bool is_file = fs::path(name).filename() == "tokenizer.json" && fs::is_regular_file(name);
   Repository repository(is_file ? fs::absolute(name).parent_path().string() : name, resources);
   repository.Expect(kAdapterConfig);
-  if (repository.Local("tokenizer.json") || !repository.ReadTokenizerFiles().empty())
+  if (repository.Local("tokenizer.json") || !repository.ReadTokenizerFiles().empty()) {
     return repository;
+  }
   if (!repository.Lists(kAdapterConfig)) return repository;
   return {BaseOfAdapter(repository), resources};
 }
@@ -103,8 +104,9 @@ std::string TokenizerName(const std::string& model, const std::string& tokenizer
 
 TokenizerFiles ReadTokenizerFiles(const std::string& name, const Resources& resources) {
   if (IsScriptFile(name)) return ReadScriptFiles(name);
-  if (name.starts_with(kInMemory))
+  if (name.starts_with(kInMemory)) {
     return ImportTransformers(name + " is a model in memory").SaveTokenizer(name);
+  }
   return RepositoryOfTokenizer(name, resources).ReadTokenizerFiles();
 }
 

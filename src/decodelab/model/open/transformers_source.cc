@@ -42,8 +42,9 @@ class PretrainedFiles {
 
   void FetchWeights() {
     weights_ = FindWeightFiles(whole(), "model.safetensors");
-    if (weights_.empty() && HasPickledWeights(whole()))
+    if (weights_.empty() && HasPickledWeights(whole())) {
       weights_ = FindWeightFiles(whole(), kPickledWeights);
+    }
     if (weights_.empty()) whole().RefuseMissing("model.safetensors");
     if (has_adapter_) std::ranges::copy(FindAdapterFiles(named_), std::back_inserter(weights_));
   }

@@ -49,7 +49,7 @@ def pass_bytes(driver: Driver, tokens: list[int]) -> int:
     """The working memory of a pass over one sequence."""
     with _PeakOfTensors() as tensors:
         Sequences(driver, keeps_past=False).feed(Pass(tokens, 1, 0))
-    return _SLACK * tensors.peak
+    return int(_SLACK * tensors.peak)
 
 
 def as_if_even(sizes: Iterable[tuple[Any, int]], gpus: int) -> int:
@@ -76,7 +76,7 @@ def weight_bytes(driver: Driver, gpus: int) -> int:
     tensors = [*driver.module.parameters(), *driver.module.buffers()]
     packed = [layer for layer in driver.module.modules() if isinstance(layer, PackedLinear)]
     sizes = [(each.device, each.nbytes) for each in tensors]
-    return as_if_even(sizes, gpus) + sum(layer.packed_bytes for layer in packed)
+    return as_if_even(sizes, gpus) + sum(int(layer.packed_bytes) for layer in packed)
 
 
 def pair_bytes(driver: Driver) -> int:

@@ -76,7 +76,8 @@ def _patches(module: Any) -> dict[str, Any]:
     kinds = {kind for layer in module.modules() for kind in type(layer).__mro__}
     classes = [kind for kind in kinds if _is_known_module(kind.__module__)]
     patches = {}
-    for owner in {*classes, *(sys.modules[kind.__module__] for kind in classes)}:
+    owners: set[Any] = {*classes, *(sys.modules[kind.__module__] for kind in classes)}
+    for owner in owners:
         for name, value in vars(owner).items():
             if not isinstance(value, types.FunctionType | partial):
                 continue

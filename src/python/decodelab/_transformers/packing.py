@@ -36,8 +36,9 @@ class PackedLinear(torch.nn.Linear):  # type: ignore[misc]
         if name != "weight":
             return super().__getattr__(name)
         with torch.inference_mode(False):
-            weight = vars(self).pop("packed").look_up(torch.arange(self.out_features))
-        self.__class__ = torch.nn.Linear  # type: ignore[assignment]
+            weight = self.packed.look_up(torch.arange(self.out_features))
+        del self.packed
+        self.__class__ = torch.nn.Linear
         self.weight = torch.nn.Parameter(weight, requires_grad=False)
         return self.weight
 
