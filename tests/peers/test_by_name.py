@@ -1,6 +1,7 @@
 """What our own backends cannot load goes to transformers by its name alone."""
 
 import json
+import sys
 from pathlib import Path
 
 import peft
@@ -12,7 +13,7 @@ from peers import tiny_families
 from peers.any_model import Run
 from peers.tiny_families import save, tiny_model
 from safetensors.torch import load_file, save_file
-from support import ROOT, write
+from support import ROOT, call, write
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 import decodelab as dl
@@ -232,3 +233,18 @@ def test_an_adapter_of_a_model_with_images_finds_its_base_beside_it(tmp_path, mo
     adapted.save_pretrained("adapter")
     monkeypatch.chdir("a")
     Run(model=tmp_path / "adapter", offline=True, **SHORT).assert_logprobs_of(adapted)
+
+
+def test_a_job_is_checked_without_loading_its_weights_and_its_shards_run(tmp_path):
+    model = tiny_model("olmoe")
+    write("e.yaml", {"model": str(save(model, tmp_path / "m")), "prompts": PROMPTS} | SHORT)
+    for shard in ("0/2", "1/2"):
+        dl.run("e.yaml", out="out", shard=shard)
+    merged = Run(model=tmp_path / "m", **SHORT)
+    merged.assert_logprobs_of(model)
+    assert [each["shard"] for each in merged.manifest["invocations"]] == ["0/2", "1/2"]
+
+    write("m/model.safetensors", "not loaded")
+    submit = "-m", "decodelab", "submit", "e.yaml", "--shards=2", "--dry-run", "--device=auto"
+    script = call(*submit, "--", "--gpus=2", program=sys.executable).out
+    assert "--device=auto --shard" in script

@@ -68,3 +68,7 @@ def test_an_experiment_from_a_pipe_is_not_lost_by_starting_again():
     experiment = json.dumps({"model": "m", "prompts": ["a"]})
     threading.Thread(target=Path("e.yaml").write_text, args=[experiment], daemon=True).start()
     refused("run", "e.yaml", saying="from a pipe, add --backend transformers", timeout=60)
+
+
+def test_all_gpus_of_a_job_must_be_asked_for(experiment):
+    refused("submit", experiment(), "--shards=1", "--device=auto", saying="--gpus-per-node")
