@@ -10,7 +10,7 @@ import sentencepiece
 import torch
 import transformers
 from peers import tiny_families
-from peers.any_model import Run
+from peers.any_model import PROMPTS, Run
 from peers.tiny_families import save, tiny_model
 from safetensors.torch import load_file, save_file
 from support import ROOT, call, write

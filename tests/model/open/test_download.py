@@ -70,7 +70,7 @@ def test_a_model_is_refused_by_its_configuration_before_its_weights_are_fetched(
     source = write_tiny_model("source")
     write(source / "config.json", {"model_type": "mixtral"})
     hub = serve(source)
-    refused(*GENERATE, env=hub.env, saying="mixtral")
+    refused(*GENERATE, "--backend=tuned", env=hub.env, saying="mixtral")
     assert "model.safetensors" not in hub.fetched()
 
 

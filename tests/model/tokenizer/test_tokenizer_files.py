@@ -193,7 +193,7 @@ def test_a_broken_tokenizer_json_is_refused(write_json, what):
 )
 def test_a_side_file_that_cannot_be_followed_is_refused(folder, file, content, saying):
     write(f"m/{file}", content)
-    refused("tokenize", "a", "model=m", saying=[f"m/{file}", saying])
+    refused("tokenize", "a", "model=m", "--backend=tuned", saying=[f"m/{file}", saying])
 
 
 def test_a_sentencepiece_model_alone_is_refused_with_what_it_lacks(folder):
