@@ -242,9 +242,20 @@ def test_a_job_is_checked_without_loading_its_weights_and_its_shards_run(tmp_pat
         dl.run("e.yaml", out="out", shard=shard)
     merged = Run(model=tmp_path / "m", **SHORT)
     merged.assert_logprobs_of(model)
-    assert [each["shard"] for each in merged.manifest["invocations"]] == ["0/2", "1/2"]
+    assert merged.invocation["work"]["model_rows"] == 0
 
     write("m/model.safetensors", "not loaded")
     submit = "-m", "decodelab", "submit", "e.yaml", "--shards=2", "--dry-run", "--device=auto"
     script = call(*submit, "--", "--gpus=2", program=sys.executable).out
     assert "--device=auto --shard" in script
+
+
+def test_configurations_that_were_saved_with_a_byte_order_mark_are_read(tmp_path):
+    folder = save(tiny_model("olmoe"), tmp_path / "base")
+    lora = peft.LoraConfig(target_modules=["q_proj"], init_lora_weights=False)
+    base = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    adapted = peft.get_peft_model(base, lora).eval()
+    adapted.save_pretrained("adapter")
+    for path in tmp_path.glob("*/*config.json"):
+        path.write_text(path.read_text(), "utf-8-sig")
+    Run(model="adapter", **SHORT).assert_logprobs_of(adapted)

@@ -169,6 +169,15 @@ def test_each_change_decodes_again_and_nothing_else_does(tokenizer):
     assert not decodes()
 
 
+@pytest.fixture
+def hears_ctrl_c():
+    """A job in the background starts with SIGINT ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
+@pytest.mark.usefixtures("hears_ctrl_c")
 @pytest.mark.parametrize("tree", [True, False])
 @pytest.mark.parametrize("ending", [None, KeyboardInterrupt, ZeroDivisionError])
 def test_the_model_is_left_as_it_was(tokenizer, tree, ending):

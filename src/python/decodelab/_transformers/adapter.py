@@ -1,26 +1,13 @@
 """Applies an adapter from its folder, with peft."""
 
-import tempfile
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from .._errors import UserError
 from .._needs import install_command
+from .folders import linked
 
 _ONLY_TIED_TOKENS = r"Found unexpected adapter keys: \['[\w.]+\.trainable_tokens_delta'\]"
-
-
-@contextmanager
-def without_adapter(folder: str) -> Iterator[str]:
-    """transformers would apply an adapter there, and then report only on the adapter's tensors."""
-    with tempfile.TemporaryDirectory() as links:
-        for path in Path(folder).absolute().iterdir():
-            if path.name != "adapter_config.json":
-                Path(links, path.name).symlink_to(path)
-        yield links
 
 
 class Adapter:
@@ -41,12 +28,12 @@ class Adapter:
 
     def applied_to(self, module: Any) -> Any:
         self._fit_vocabulary(module)
-        with warnings.catch_warnings():
+        with linked(self._folder) as folder, warnings.catch_warnings():
             # peft would go on with a part of the adapter.
             warnings.filterwarnings("error", message=".*(missing|unexpected) adapter keys")
             # It saves trained tokens for a tied output layer too, and reads only the embedding's.
             warnings.filterwarnings("ignore", message=_ONLY_TIED_TOKENS)
-            return self._peft.PeftModel.from_pretrained(module, self._folder, local_files_only=True)
+            return self._peft.PeftModel.from_pretrained(module, folder, local_files_only=True)
 
     def _fit_vocabulary(self, module: Any) -> None:
         """If tokens were added for training, peft has saved the whole embedding."""

@@ -13,7 +13,8 @@ import transformers
 
 from .._errors import UserError
 from .._in_memory import Model, pretrained_inside
-from .adapter import Adapter, without_adapter
+from .adapter import Adapter
+from .folders import linked
 
 # For a model whose configuration states no limit.
 _UNLIMITED_CONTEXT = 1 << 20
@@ -136,7 +137,8 @@ def _read_config(request: Request) -> Any:
             f"{name}: transformers {transformers.__version__} does not know the model_type "
             f"{model_type!r:.100}; {remedy}"
         )
-    return transformers.AutoConfig.from_pretrained(folder, **_SAFELY)
+    with linked(folder, left_out="adapter_config.json") as links:
+        return transformers.AutoConfig.from_pretrained(links, **_SAFELY)
 
 
 def _gpus_for(device: str) -> list[str]:
@@ -221,7 +223,8 @@ def load_folder(request: Request, notes: list[str]) -> Any:
     if len(devices) > 1:  # With no entry for the CPU, no layer is put there.
         limits = dict.fromkeys(range(len(devices)), request["gpu_bytes"])
         options = {"device_map": "auto", "max_memory": limits}
-    with refusing(name), without_adapter(request["folder"]) as folder:
+    # transformers would apply an adapter there, and then report only on the adapter's tensors.
+    with refusing(name), linked(request["folder"], left_out="adapter_config.json") as folder:
         config = _read_config(request)
         if getattr(config.get_text_config(), "attn_logit_softcapping", None):
             options["attn_implementation"] = "eager"  # In some versions the default drops the cap.

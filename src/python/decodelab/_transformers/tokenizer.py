@@ -11,6 +11,7 @@ from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from .. import _in_memory
 from .._errors import UserError
+from .folders import linked
 from .loading import refusing
 
 _VOCABULARY_FILES = ("tokenizer.json", "vocab.json", "merges.txt")
@@ -130,7 +131,8 @@ def open_tokenizer(place: str) -> ForeignTokenizer:
         if place.startswith(_in_memory.PREFIX):
             given = _in_memory.find(place)
             return ForeignTokenizer(given.tokenizer, given.name)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(
-            place, local_files_only=True, trust_remote_code=False
-        )
+        with linked(place) as folder:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(
+                folder, local_files_only=True, trust_remote_code=False
+            )
         return ForeignTokenizer(tokenizer, place)
