@@ -15,6 +15,8 @@ if(DECODELAB_WHEEL)
   set(CMAKE_CXX_STANDARD_LIBRARIES "\"$ENV{DECODELAB_OLD_LIBSTDCXX}\" -l:libstdc++.a -lm")
   target_link_options(decodelab_python PRIVATE -nostdlib++ LINKER:-Bsymbolic LINKER:-soname,libdecodelab_core.so
                       LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/extension/exports.txt)
+  # The LibTorch module links to this one, and calls kernels that nothing here does.
+  set_property(TARGET decodelab_python PROPERTY LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,decodelab")
   set(package decodelab)
 else()
   nanobind_add_module(decodelab_python NB_SUPPRESS_WARNINGS ${sources})
