@@ -259,3 +259,11 @@ def test_configurations_that_were_saved_with_a_byte_order_mark_are_read(tmp_path
     for path in tmp_path.glob("*/*config.json"):
         path.write_text(path.read_text(), "utf-8-sig")
     Run(model="adapter", **SHORT).assert_logprobs_of(adapted)
+
+
+def test_a_patch_that_the_stored_sets_would_not_count_is_refused(tmp_path, monkeypatch):
+    folder = save(tiny_model("olmoe"), tmp_path / "m")
+    Run(model=folder, **SHORT)
+    monkeypatch.setattr("transformers.models.olmoe.modeling_olmoe.rotate_half", lambda x: x)
+    with pytest.raises(dl.UserError, match="rotate_half has been replaced; load it yourself"):
+        Run(model=folder, **SHORT)

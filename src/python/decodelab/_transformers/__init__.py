@@ -12,9 +12,11 @@ from typing import Any
 import torch
 
 from .. import _in_memory
+from .._errors import UserError
 from . import loading
 from .driver import Driver, Pass, lock_of
 from .fingerprint import hash_in_memory
+from .own_code import code_outside
 from .packing import pack_matrices
 from .sequences import Sequences
 from .tokenizer import open_tokenizer, save_tokenizer
@@ -43,6 +45,11 @@ class Weights:
                 self._driver = Driver(self._given.module, self._given.name, is_users=True)
         else:
             module = loading.load_folder(self._request, self._warnings)
+            if reason := next(iter(code_outside(module)), ""):
+                raise UserError(
+                    f"{self._request['name']} would not run as its files say, since {reason}; load "
+                    "it yourself and give it to dl.model, whose stored sets count such code"
+                )
             pack_matrices(module)
             self._driver = Driver(module, self._request["name"], is_users=False)
 
