@@ -6,8 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "decodelab/api/sample.h"
@@ -37,7 +39,8 @@ struct Candidate {
   Token token = 0;
   int32_t rank = 0;  // Under the untouched model, from 1. Filled only if `rank` is recorded.
   double model_logprob = 0;
-  double logprob = 0;  // After the transforms.
+  double logprob = 0;        // After any mix, and the transforms.
+  double other_logprob = 0;  // The same for the other of `compare_with`, if that is set.
 };
 
 struct Scored {
@@ -52,8 +55,13 @@ struct Located {
   double high = 1;
 };
 
-// The distribution after the transforms, any constraint's mask and any power. It lives only during
-// the call that receives it. Ties go to the lowest token id, and a removed token is never offered.
+// For each of an experiment's `others`: its untouched log-probability of every token, after its own
+// prompt and the same continuation. Each row is as long as the vocabulary of the cell's model.
+using OtherRows = std::map<std::string, std::vector<float>, std::less<>>;
+
+// The distribution after any mix, the transforms, any constraint's mask and any power. It lives
+// only during the call that receives it. Ties go to the lowest token id, and a removed token is
+// never offered.
 class Distribution {
  public:
   virtual ~Distribution() = default;
@@ -81,6 +89,8 @@ class Distribution {
   // prefix's last. Needs Strategy::needs_hidden.
   [[nodiscard]] virtual std::vector<std::span<const float>> Hidden() const = 0;
 
+  // Needs Strategy::needs_others.
+  [[nodiscard]] virtual const OtherRows& Others() const = 0;
   // The logarithm of the mass that the mask and the power left, before it was renormalised. It is 0
   // without a target, and -infinity if the only candidate is kNoToken. Otherwise it is NaN if the
   // mask came before a truncation, which it never does for a strategy that sets its aim.

@@ -72,6 +72,28 @@ inline const Option<std::string> kChatDate{
     .fallback = "2025-01-01",
     .help = "The day that a chat template takes for today, so that its prompts repeat."};
 
+// Both `mix` and `compare_with` name entries of an experiment's `others`. In Settings, the value of
+// `mix` is the text of a JSON object.
+inline const Option<std::string> kMix{
+    .name = "mix",
+    .fallback = "",
+    .help =
+        "Weights of `others`, as in {small: -0.5}; the cell's own model has what they leave of 1."};
+inline const Option<std::string> kMixType{
+    .name = "mix_type",
+    .fallback = "geometric",
+    .help = "Whether a mix adds log-probabilities, or probabilities.",
+    .choices = {"geometric", "arithmetic"}};
+inline const Option<double> kMixFloor{
+    .name = "mix_floor",
+    .fallback = 0,
+    .help = "Keeps tokens with at least this share of the top probability under `model` alone.",
+    .range = {0, 1}};
+inline const Option<std::string> kCompareWith{
+    .name = "compare_with",
+    .fallback = "",
+    .help = "One of `others`, from which the divergence at each position is measured."};
+
 // How a text's answer is read. They belong to the analysis, and to a cell only if its strategy
 // needs answers while it decodes.
 inline const Option<std::string> kAnswer{

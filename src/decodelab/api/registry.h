@@ -31,6 +31,7 @@ struct History {
   // Whether a constraint's mask came first. To remove every token then makes the sequence fail.
   bool masked = false;
   const HistoryIndex* index = nullptr;  // It saves the built-in penalties from reading `tokens`.
+  const OtherRows* others = nullptr;    // Needs Transform::needs_others.
 };
 
 // Edits the logits in place; -infinity removes a token. It is off while its setting has the
@@ -56,7 +57,8 @@ struct Transform {
   std::string fingerprint{};          // As Strategy::fingerprint.
   std::vector<Setting> parameters{};  // Further settings, which do not switch it on.
   Effect effect;
-  bool reads_tokens = true;  // If not, History::tokens may be empty.
+  bool reads_tokens = true;   // If not, History::tokens may be empty.
+  bool needs_others = false;  // Reads History::others, so that all of `others` must run.
 };
 
 class Registry {

@@ -41,6 +41,11 @@ struct Sample {
   std::optional<double> log_target{};
   std::optional<double> log_weight{};
 
+  // Under compare_with: the likeliest tokens at each position, for the cell and for the other.
+  // `token_records` then has "kl", "tv" and "other_logprobs".
+  std::optional<std::vector<TopLogprobs>> token_sampler_top{};
+  std::optional<std::vector<TopLogprobs>> token_other_top{};
+
   bool operator==(const Sample&) const = default;
 };
 

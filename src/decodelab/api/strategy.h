@@ -240,6 +240,7 @@ struct Strategy {
   bool visits_first = false;
   // Returns the result of one Unroll as it is. Long sequences are then saved as they end.
   bool returns_unrolled = false;
+  bool needs_others = false;  // Calls Distribution::Others, so that all of `others` must run.
 };
 
 }  // namespace decodelab

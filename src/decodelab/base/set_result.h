@@ -11,7 +11,8 @@ namespace decodelab {
 
 struct SetResult {
   std::vector<Sample> samples;
-  int64_t model_rows = 0;  // The generated prefixes that this set alone would have expanded.
+  // The generated prefixes that this set alone would have expanded, times the contexts it mixes.
+  int64_t model_rows = 0;
   SearchOutcome outcome{};
 
   bool operator==(const SetResult&) const = default;

@@ -9,6 +9,7 @@
 #include "decodelab/base/values.h"
 #include "decodelab/decoding/constraints/model_constraints.h"
 #include "decodelab/decoding/transforms/transform_chain.h"
+#include "decodelab/experiment/others.h"
 #include "decodelab/experiment/prompt_keys.h"
 
 namespace decodelab {
@@ -50,6 +51,8 @@ std::string Label(const Cell& cell, const Strings& varying, const Keys& keys) {
     if (name == option::kModel.name || name == option::kTokenizer.name) {
       shown = std::filesystem::path(shown).filename();
     }
+    if (name == option::kMix.name) shown = ShowMix(shown);
+    if (name == option::kCompareWith.name && shown.empty()) continue;
     if (key.shapes_prompt || key.target) {
       shown = Abbreviate(shown);
       if (key.setting.free_text) shown = fmt::format("'{}'", shown);
@@ -157,6 +160,7 @@ Settings NormalizeCell(const Settings& given, const Keys& keys) {
         strategy.name, cell.Get(option::kBeamWidth), samples);
   }
   CheckTransformOrder(cell, keys.registry());
+  CheckMix(cell);
   const Key& mask_first = keys.Find(option::kMaskFirst.name);
   if (IsIdleMaskOrder(mask_first, cell, keys.registry())) cell.Erase(mask_first.setting.name);
   if (strategy.validate) strategy.validate(cell);

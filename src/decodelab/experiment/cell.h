@@ -68,7 +68,12 @@ struct Cell {
   Strings stops{};       // Its stop strings, with any text that ends a turn of that chat.
   std::optional<Settings> answer_keys{};  // Those that it was decoded with, if it needs answers.
   std::optional<CellTarget> target{};
-  std::string fingerprint{};  // A hash of the model, and of the settings that affect a set.
+  // The contexts beside its own that it reads, in the order of their names in `others`.
+  std::vector<size_t> contexts{};
+  size_t rows_per_prefix = 1;  // More than 1 if its tokens are chosen from several contexts.
+  bool is_mixed = false;       // Whether `mix` or `mix_floor` changes its distribution.
+  bool compares = false;       // Whether it has compare_with.
+  std::string fingerprint{};   // A hash of the model, and of the settings that affect a set.
 
   // The values of these columns, to group cells by. One that the cell lacks is empty.
   [[nodiscard]] std::vector<std::optional<Value>> ValuesOf(const Strings& names) const {

@@ -10,6 +10,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/machine.h"
 #include "decodelab/base/system/text_file.h"
+#include "decodelab/experiment/others.h"
 #include "decodelab/experiment/path_names.h"
 #include "decodelab/experiment/upgrade.h"
 #include "decodelab/model/open/repository.h"
@@ -85,6 +86,9 @@ class DocumentReader {
     own.Erase("include");
     ResolvePaths(own, base, false);
     if (Yaml* baseline = own.Find("baseline")) ResolvePaths(*baseline, base, false);
+    if (Yaml* others = own.Find(kOthers)) {
+      for (Yaml& other : others->items) ResolvePaths(other, base, false);
+    }
     ForEachMapping(own.Find("sweep"), [&](Yaml& grid) {
       const auto resolve = [&](Yaml& axes) { ResolvePaths(axes, base, true); };
       resolve(grid);
@@ -222,23 +226,49 @@ void SetInEachMapping(Yaml& mappings, const std::string& name, const std::string
 Yaml MergeOver(const Yaml& below, Yaml top) {
   ForEachMapping(&top, [&](Yaml& mapping) {
     Yaml merged = below;
-    for (const Yaml& item : mapping.items) merged.Set(item.key, item);
+    for (const Yaml& item : mapping.items) {
+      const Yaml* inner = merged.Find(item.key);
+      const bool merges = item.merges && inner != nullptr && inner->kind == Yaml::kMap;
+      merged.Set(item.key, merges ? MergeOver(*inner, item) : item);
+    }
     mapping.items = std::move(merged.items);
   });
   return top;
 }
 
+// For an argument others.NAME.KEY=VALUE, of which `path` is NAME.KEY.
+void SetInOther(Yaml& overrides, const std::string& path, const std::string& text,
+                const std::string& place, const Keys& keys) {
+  const Strings parts = Split(path, '.');
+  if (parts.size() != 2)
+    Refuse("{}: write others.NAME.KEY=VALUE, as in others.small.model=gpt2", place);
+  Yaml* parent = &overrides;
+  for (const std::string& name : {std::string(kOthers), parts[0]}) {
+    if (parent->Find(name) == nullptr)
+      parent->Set(name, {.kind = Yaml::kMap, .place = place, .merges = true});
+    parent = parent->Find(name);
+    parent->Expect(Yaml::kMap, name);
+  }
+  if (parent->Find(parts[1]) != nullptr) Refuse("{}: others.{} is given twice", place, path);
+  parent->Set(parts[1], ParseArgument(keys.Find(parts[1]), text, place));
+}
+
 // An override such as chat_variables.NAME=VALUE replaces a whole sweep of chat_variables. That is
-// refused if it would drop other variables, which `swept` sets and `entry` does not.
+// refused if it would drop other variables, which `swept` sets and `entry` does not. So it is with
+// mix.NAME=WEIGHT, but a mix that has none of the given names is simply replaced.
 void RefuseIfVariablesAreLost(const Yaml* swept, const Yaml& entry) {
-  if (swept == nullptr || !entry.merges || entry.key != option::kChatVariables.name) return;
+  const bool is_mix = entry.key == option::kMix.name;
+  if (swept == nullptr || !entry.merges || !(is_mix || entry.key == option::kChatVariables.name))
+    return;
   if (swept->kind == Yaml::kList) {
     for (const Yaml& mapping : swept->items) RefuseIfVariablesAreLost(&mapping, entry);
     return;
   }
   const Yaml& given = entry.kind == Yaml::kList ? entry.items.at(0) : entry;
+  const auto is_given = [&](const Yaml& item) { return given.Find(item.key) != nullptr; };
+  if (is_mix && std::ranges::none_of(swept->items, is_given)) return;
   for (const Yaml& variable : swept->items) {
-    if (given.Find(variable.key) != nullptr) continue;
+    if (is_given(variable)) continue;
     Refuse(
         "{0}: this replaces the file's sweep of {1}, and would lose {2}; set {1}.{2} too, or edit "
         "the file",
@@ -293,6 +323,11 @@ Yaml ParseOverrides(const Strings& arguments, const Keys& keys) {
         overrides.Set(outer, {.kind = Yaml::kMap, .place = place, .merges = true});
       }
       SetInEachMapping(*overrides.Find(outer), name.substr(dot + 1), text, place);
+      continue;
+    }
+
+    if (dot != std::string::npos && name.substr(0, dot) == kOthers) {
+      SetInOther(overrides, name.substr(dot + 1), text, place, keys);
       continue;
     }
 

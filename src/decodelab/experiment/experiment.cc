@@ -214,6 +214,8 @@ Experiment ReadExperiment(Yaml document, const std::string& default_name, const 
   experiment.analysis = ReadAnalysisOptions(upgraded, keys);
   experiment.analysis.baseline = WithNamesOfPaths(experiment.analysis.baseline, experiment.paths);
 
+  experiment.others = ReadOthers(document, keys);
+
   const size_t limit = ReadOption(option::kLimit, document);
   PromptSets sets(PromptLoader(ReadPromptFields(document), limit, memory_bytes), experiment);
   Sweep sweep = ExpandSweep(upgraded, keys, [&](const Yaml& source) { return sets.Label(source); });
@@ -231,6 +233,8 @@ Experiment ReadExperiment(Yaml document, const std::string& default_name, const 
       Refuse("{}: there are no prompts; add `prompts:` with a file or a list", document.place);
     }
   }
+  At(document.place,
+     [&] { CheckUseOfOthers(experiment.cells, experiment.others, keys.registry()); });
   WarnOfUnreadEscapes(experiment.cells);
   std::vector<Settings> named_cells;
   named_cells.reserve(experiment.cells.size());

@@ -10,6 +10,7 @@
 #include "decodelab/base/system/log.h"
 #include "decodelab/experiment/analysis_options.h"
 #include "decodelab/experiment/cell.h"
+#include "decodelab/experiment/others.h"
 #include "decodelab/experiment/path_names.h"
 #include "decodelab/experiment/prompts/prompts.h"
 
@@ -20,6 +21,7 @@ struct Experiment {
   std::filesystem::path file;   // Empty if it came from a mapping or a pipe.
   std::vector<Settings> cells;  // Normalised; `prompts` holds a label in `prompt_sets`.
   Design design;                // It has the names of paths, where `cells` have the absolute paths.
+  Others others;
   PathNames paths;
   Warnings warnings;  // Those that LoadExperiment gave.
   std::map<std::string, std::vector<Prompt>> prompt_sets;

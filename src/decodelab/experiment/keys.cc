@@ -6,6 +6,7 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
+#include "decodelab/experiment/others.h"
 #include "decodelab/experiment/prompt_keys.h"
 
 namespace decodelab {
@@ -44,52 +45,59 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
   };
   Setting strategy = kStrategy;
   for (const Strategy& each : registry.strategies()) strategy.choices.push_back(each.name);
-  keys_ = {{kName, Key::kExperiment},
-           structure("include", "Files to start from; later ones and this file win."),
-           {option::kFormatVersion, Key::kExperiment},
-           {kPlugins, Key::kExperiment},
-           {.setting = kModel, .in_fingerprint = false},
-           {.setting = kTokenizer, .in_fingerprint = false},
-           {kPrecision},
-           {kKvPrecision},
-           {.setting = kPrompts, .in_fingerprint = false, .column_only_if_swept = true},
-           {kPromptField, Key::kExperiment},
-           {kReferenceField, Key::kExperiment},
-           {kIdField, Key::kExperiment},
-           {kTextField, Key::kExperiment},
-           {kCellField, Key::kExperiment},
-           {kRecordsField, Key::kExperiment},
-           {kColumns, Key::kExperiment},
-           {kEncoding, Key::kExperiment},
-           {kLimit, Key::kExperiment},
-           {.setting = kTruncate, .in_fingerprint = false},
-           {.setting = kTemplate,
-            .in_fingerprint = false,
-            .column_only_if_swept = true,
-            .shapes_prompt = true},
-           {.setting = kChat, .in_fingerprint = false, .shapes_prompt = true},
-           {.setting = kSystem,
-            .in_fingerprint = false,
-            .column_only_if_swept = true,
-            .shapes_prompt = true,
-            .only_for_chats = true},
-           {.setting = kChatVariables,
-            .in_fingerprint = false,
-            .shapes_prompt = true,
-            .only_for_chats = true,
-            .mapping = true},
-           {.setting = kChatDate,
-            .in_fingerprint = false,
-            .shapes_prompt = true,
-            .only_for_chats = true},
-           {kSeed},
-           {.setting = kRepeats, .in_fingerprint = false, .column_only_if_swept = true},
-           {strategy},
-           {kSamples},
-           {kBeamWidth},
-           {kMaxNewTokens},
-           {kStopAtEos},
-           {kStop}};
+  keys_ = {
+      {kName, Key::kExperiment},
+      structure("include", "Files to start from; later ones and this file win."),
+      {option::kFormatVersion, Key::kExperiment},
+      {kPlugins, Key::kExperiment},
+      {.setting = kModel, .in_fingerprint = false},
+      {.setting = kTokenizer, .in_fingerprint = false},
+      {kPrecision},
+      {kKvPrecision},
+      structure(kOthers,
+                "Name: the model, precision or prompt of another context to mix or compare with."),
+      {.setting = kMix, .transform = true, .in_fingerprint = false, .mapping = true},
+      {.setting = kMixType, .transform = true, .parameter_of = std::string(kMix.name)},
+      {.setting = kMixFloor, .transform = true},
+      {.setting = kCompareWith, .in_fingerprint = false},
+      {.setting = kPrompts, .in_fingerprint = false, .column_only_if_swept = true},
+      {kPromptField, Key::kExperiment},
+      {kReferenceField, Key::kExperiment},
+      {kIdField, Key::kExperiment},
+      {kTextField, Key::kExperiment},
+      {kCellField, Key::kExperiment},
+      {kRecordsField, Key::kExperiment},
+      {kColumns, Key::kExperiment},
+      {kEncoding, Key::kExperiment},
+      {kLimit, Key::kExperiment},
+      {.setting = kTruncate, .in_fingerprint = false},
+      {.setting = kTemplate,
+       .in_fingerprint = false,
+       .column_only_if_swept = true,
+       .shapes_prompt = true},
+      {.setting = kChat, .in_fingerprint = false, .shapes_prompt = true},
+      {.setting = kSystem,
+       .in_fingerprint = false,
+       .column_only_if_swept = true,
+       .shapes_prompt = true,
+       .only_for_chats = true},
+      {.setting = kChatVariables,
+       .in_fingerprint = false,
+       .shapes_prompt = true,
+       .only_for_chats = true,
+       .mapping = true},
+      {.setting = kChatDate,
+       .in_fingerprint = false,
+       .shapes_prompt = true,
+       .only_for_chats = true},
+      {kSeed},
+      {.setting = kRepeats, .in_fingerprint = false, .column_only_if_swept = true},
+      {strategy},
+      {kSamples},
+      {kBeamWidth},
+      {kMaxNewTokens},
+      {kStopAtEos},
+      {kStop}};
   for (const Constraint& constraint : registry.constraints()) {
     for (const Setting& setting : constraint.settings) {
       const std::string& first = constraint.settings[0].name;
@@ -159,6 +167,8 @@ const Key& Keys::Find(std::string_view name) const {
       {"chat_template_kwargs", "write chat_variables"},
       {"enable_thinking", "it is a variable of the chat template, so it goes in chat_variables"},
       {"messages", "it is a field of a record, as in prompts: [{messages: [...]}]"},
+      {"guidance_scale",
+       "write a prompt under `others`, and give it the weight 1 - scale in `mix`"},
       {"dtype", "write precision"},
       {"torch_dtype", "write precision"},
       {"kv_cache_dtype", "write kv_precision"},
@@ -218,6 +228,7 @@ Value Keys::Read(const Key& key, const Yaml& node) const {
   if (key.setting.name == option::kStrategy.name && node.kind == Yaml::kScalar) {
     return At(node.place, [&] { return registry_.FindStrategy(node.text).name; });
   }
+  if (key.setting.name == option::kMix.name) return ReadMix(node);
   return key.shapes_prompt ? ReadPromptKey(key, node) : ReadValue(key.setting, node);
 }
 

@@ -127,7 +127,7 @@ struct Key {
   };
   Setting setting;
   Scope scope = kCell;
-  bool transform = false;
+  bool transform = false;  // Also set for the keys of a mix.
   // Whether its value is hashed into a set's key. If not, it reaches that key through the hash of
   // the weights or of the tokenizer, the prompt's tokens, or the number of the repeat.
   bool in_fingerprint = true;

@@ -52,6 +52,9 @@ std::set<std::string> PromptSets::Read(const std::vector<Settings>& cells, const
   for (const Settings& cell : cells) {
     if (!cell.Has(option::kPrompts.name)) continue;
     uses.emplace(cell.Get(option::kPrompts), FormatOfCell(cell).prompt_template);
+    for (const auto& [name, other] : experiment_.others) {
+      uses.emplace(cell.Get(option::kPrompts), SettingsOfOther(cell, other).Get(option::kTemplate));
+    }
     const Strings fields = ConstraintFields(keys.registry().constraints(), cell);
     RecordNeeds& needs = sources_.at(cell.Get(option::kPrompts)).needs;
     needs.constraint_fields.insert(fields.begin(), fields.end());

@@ -3,6 +3,7 @@
 
 #include "decodelab/base/json.h"
 #include "decodelab/experiment/keys.h"
+#include "decodelab/experiment/others.h"
 
 namespace decodelab {
 namespace {
@@ -74,6 +75,9 @@ std::string ExperimentSchema(const Keys& keys) {
 
   top["include"].update(OneOrList(Type("string")));
   top["events"].update({{"type", "object"}, {"additionalProperties", TextSchema()}});
+  Json other;
+  for (const std::string& name : KeysOfAnOther()) other[name] = OneValue(keys.Find(name).setting);
+  top[kOthers].update({{"type", "object"}, {"additionalProperties", Object(other)}});
   top["sweep"].update(OneOrList(Ref("grid")));
   top["baseline"].update(AnyOf({Ref("cell"), Type("string")}));
   Json schema{{"$schema", "http://json-schema.org/draft-07/schema#"},

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/cell.h"
 #include "decodelab/experiment/document.h"
+#include "decodelab/experiment/others.h"
 
 namespace decodelab {
 namespace {
@@ -50,6 +52,36 @@ std::vector<Yaml> ExpandRange(const Yaml& range, const std::string& name) {
         Yaml::Scalar(fmt::format("{:.0f}e-{}", first + i * step, places), range.place));
   }
   return values;
+}
+
+// A list or a range in place of a weight sweeps it, as in mix: {small: [-0.5, -1]}.
+std::vector<Yaml> ExpandWeights(const std::vector<Yaml>& mixes) {
+  std::vector<Yaml> expanded;
+  for (const Yaml& mix : mixes) {
+    if (mix.kind != Yaml::kMap) {
+      expanded.push_back(mix);
+      continue;
+    }
+    if (mix.items.size() > kMostOthers) {
+      Refuse("{}: mix has {} weights, above the limit of {}", mix.place, mix.items.size(),
+             kMostOthers);
+    }
+    std::vector<Yaml> product{{.kind = Yaml::kMap, .place = mix.place}};
+    for (const Yaml& entry : mix.items) {
+      std::vector<Yaml> weights{entry};
+      if (entry.kind == Yaml::kList) weights = entry.items;
+      if (entry.kind == Yaml::kMap) weights = ExpandRange(entry, "mix." + entry.key);
+      if (weights.empty()) Refuse("{}: mix.{} is empty; give it a weight", entry.place, entry.key);
+      if (expanded.size() + product.size() * weights.size() > kMaxCells) {
+        Refuse("{}: mix makes more than the limit of {} cells", entry.place, kMaxCells);
+      }
+      for (const Yaml& partial : std::exchange(product, {})) {
+        for (const Yaml& weight : weights) product.emplace_back(partial).Set(entry.key, weight);
+      }
+    }
+    expanded.insert(expanded.end(), product.begin(), product.end());
+  }
+  return expanded;
 }
 
 // Cell number `i` of the grid of `axes`, in which the last axis turns fastest. The first `inner`
@@ -103,8 +135,9 @@ class Expander {
       std::vector<Yaml> values{entry};
       if (entry.kind == Yaml::kList && (in_sweep || !takes_list)) values = entry.items;
       const bool is_text = key.shapes_prompt || key.setting.free_text;
-      const bool is_range = entry.kind == Yaml::kMap && !takes_list && !is_text;
+      const bool is_range = entry.kind == Yaml::kMap && !takes_list && !is_text && !key.mapping;
       if (is_range) values = ExpandRange(entry, entry.key);
+      if (entry.key == option::kMix.name) values = ExpandWeights(values);
       for (const Yaml& value : values) {
         const Value step = prompts ? name_prompts_(value) : keys_.Read(key, value);
         axis.push_back(Settings().Set(entry.key, step));

@@ -80,6 +80,11 @@ struct ModelInfo {
   // then be called while those run.
   bool queues_work = false;
   size_t rows_to_take_turns = 96;  // From so many on, a step of long sequences is split in two.
+
+  // Where it stands for several contexts together: how many they are, and the sum of the
+  // vocabularies of their other models.
+  size_t contexts = 1;
+  size_t other_vocabularies = 0;
 };
 
 // One position of one sequence in a runner's cache.

@@ -23,7 +23,10 @@ double SecondsPerRow(const LoadedModel& model, Budget budget, double batch) {
       .Set(option::kStopAtEos, false)
       .Set(option::kTemperature, 100.0);
   settings.Set(option::kMaxNewTokens, std::min<int64_t>(steps, model.info().context - 1));
-  const GenerationConfig config(kAncestral, kTransforms, settings, model.info());
+  GenerationConfig config(kAncestral, kTransforms, settings, model.info());
+  ContextsByName others;
+  for (size_t i = 1; i < model.contexts(); ++i) others[std::to_string(i)] = i;
+  config.UseOthers(others);
 
   Stopwatch clock;
   std::optional<int64_t> untimed_rows;
@@ -37,7 +40,9 @@ double SecondsPerRow(const LoadedModel& model, Budget budget, double batch) {
                            .prompt_length = 1,
                            .done = [](const SetResult&) {},
                            .too_large = [](const std::string&) {}};
-  const WorkDone done = model.RunOne(Job{{0}, {request}}, budget, start_clock);
+  const Job job{
+      .tokens = {0}, .sets = {request}, .others = std::vector(others.size(), OtherPrompt{{0}})};
+  const WorkDone done = model.RunOne(job, budget, start_clock);
   return clock.seconds() /
          static_cast<double>(std::max<int64_t>(1, done.visited_rows - untimed_rows.value_or(0)));
 }
@@ -53,7 +58,9 @@ size_t RowsAimedAt(const LoadedModel& loaded, const Budget& budget, const Trial&
 double ForecastSeconds(const Execution& execution, size_t model, const LoadedModel& loaded,
                        const Trial& trial, const Execution::Count& run) {
   const double scale = run.most_effort / trial.count.most_effort;
-  const auto trial_rows = static_cast<double>(trial.work.model_rows);
+  // Like the counts of prompts and visits, this takes a position once for all its contexts.
+  const double trial_rows =
+      static_cast<double>(trial.work.model_rows) / static_cast<double>(loaded.contexts());
   const double rows =
       static_cast<double>(run.prompt_rows) +
       scale * std::max(0.0, trial_rows - static_cast<double>(trial.count.prompt_rows));
@@ -124,12 +131,13 @@ Cost ForecastCost(const Execution& execution, size_t model, const LoadedModel& l
   const Budget budget = execution.BudgetFor(model, run);
   const Memory sets =
       ForecastMemory(plan, model, RowsAimedAt(loaded, budget, trial, run), trial, run);
+  const ModelInfo info = plan.JointInfo(model);
   Cost cost{ForecastSeconds(execution, model, loaded, trial, run),
             StragglerSeconds(plan, model, loaded, trial),
-            HostBytes(loaded.info(), plan.resources, plan.needs[model], budget, sets)};
-  if (loaded.info().gpu) {
+            HostBytes(info, plan.resources, plan.needs[model], budget, sets)};
+  if (info.gpu) {
     cost.device_memory_bytes =
-        GpuBytes(loaded.info(), plan.resources, plan.needs[model], budget, sets.nodes);
+        GpuBytes(info, plan.resources, plan.needs[model], budget, sets.nodes);
   }
   return cost;
 }

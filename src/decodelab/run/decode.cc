@@ -19,23 +19,23 @@
 namespace decodelab {
 namespace {
 
-// Names the build, the backend and the processor. Sets of different origins agree only to rounding.
-std::string Origin(const ModelSource& model, const LoadedModel& loaded) {
-  const std::optional<GpuInfo>& gpu = model.info().gpu;
-  const Resources& resources = loaded.resources();
-  return fmt::format("decodelab {} ({:.10}), {}{}{} on {}, {}, {}", Version(), Commit(),
-                     model.backend(), resources.kv_cache ? "" : " without a cache",
-                     loaded.failed_self_check() ? kAfterFailedCheck : "",
-                     gpu ? gpu->name : resources.device, CpuName(), VectorTarget());
-}
-
 // Such as "tuned", or "tuned and portable".
-std::string Backends(const Plan& plan) {
-  std::string names = plan.models[0]->backend();
-  for (const auto& model : plan.models) {
+std::string Backends(std::span<const ModelSource* const> models) {
+  std::string names = models[0]->backend();
+  for (const ModelSource* model : models) {
     if (names.find(model->backend()) == std::string::npos) names += " and " + model->backend();
   }
   return names;
+}
+
+// Names the build, the backend and the processor. Sets of different origins agree only to rounding.
+std::string Origin(const Plan& plan, size_t model, const LoadedModel& loaded) {
+  const std::optional<GpuInfo> gpu = plan.JointInfo(model).gpu;
+  const Resources& resources = loaded.resources();
+  return fmt::format("decodelab {} ({:.10}), {}{}{} on {}, {}, {}", Version(), Commit(),
+                     Backends(plan.ContextsOf(model)), resources.kv_cache ? "" : " without a cache",
+                     loaded.failed_self_check() ? kAfterFailedCheck : "",
+                     gpu ? gpu->name : resources.device, CpuName(), VectorTarget());
 }
 
 Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& done, double seconds) {
@@ -49,6 +49,7 @@ Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& don
   }
   Strings prompt_sets;
   for (const auto& [label, prompts] : plan.experiment.prompt_sets) prompt_sets.push_back(label);
+  const std::vector<const ModelSource*>& models = plan.pool.models();
   // A Slurm job is given absolute paths, which are not the user's words.
   const bool lies_in_folder =
       request.file.is_absolute() && request.file.parent_path() == request.out;
@@ -62,7 +63,7 @@ Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& don
                   {"version", Version()},
                   {"commit", Commit()},
                   {"device", resources.device},
-                  {"backend", Backends(plan)},
+                  {"backend", Backends(models)},
                   {"cpu", fmt::format("{} ({})", CpuName(), VectorTarget())},
                   {"threads", resources.threads},
                   {"memory_bytes", resources.memory_bytes},
@@ -73,11 +74,10 @@ Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& don
                     {"generated_tokens", done.generated_tokens},
                     {"seconds", seconds},
                     {"peak_memory_bytes", PeakMemory()}}}};
-  for (size_t m = 0; m < plan.models.size(); ++m) {
-    const std::string way = plan.models[m]->way();
-    if (!way.empty()) {
-      invocation["ways"].push_back({{"model", plan.set_index.models[m].name}, {"runs", way}});
-    }
+  for (const ModelSource* model : models) {
+    const std::string name = plan.experiment.paths.NameOf(plan.pool.EntryOf(*model).name);
+    if (!model->way().empty())
+      invocation["ways"].push_back({{"model", name}, {"runs", model->way()}});
   }
   if (const std::optional<GpuInfo>& gpu = plan.models[0]->info().gpu) {
     invocation["gpu"] = gpu->name;
@@ -214,8 +214,7 @@ class Decoding {
 
   void StartModel(const Execution& given, size_t model, const LoadedModel& loaded) {
     const Plan& plan = prepared_.plan;
-    writers_.emplace(prepared_.folder, Origin(*plan.models[model], loaded),
-                     plan.set_index.experiment);
+    writers_.emplace(prepared_.folder, Origin(plan, model, loaded), plan.set_index.experiment);
     std::vector<PromptId> order = OrderPrompts(plan, given.shard, model);
     std::erase_if(order, [&](const PromptId& id) { return !given.wanted({id.input, id.prompt}); });
     const FileLock lock = prepared_.folder.Lock();

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <ranges>
+#include <set>
 
 #include "decodelab/base/arithmetic.h"
 #include "decodelab/base/strings.h"
@@ -20,8 +21,13 @@ constexpr size_t kMostSetsInJob = 1 << 15;
 
 // The wanted sets of one prompt, for some of its repeats.
 struct Block {
+  struct ContextPrompt {
+    std::span<const Token> tokens;  // Empty if none of the sets reads the context.
+    SharedStart start;
+  };
+
   std::vector<SetId> sets;
-  SharedStart start;
+  std::vector<ContextPrompt> contexts;
 };
 
 // Walks one model's share of the work.
@@ -38,7 +44,9 @@ class Blocks {
                       });
       if (is_wanted) prompts_.push_back(prompt);
     }
-    starts_ = FindSharedStarts(plan.set_index, prompts_);
+    for (size_t context = 0; context < plan.ContextsOf(model).size(); ++context) {
+      starts_.push_back(FindSharedStarts(plan.set_index, prompts_, context));
+    }
   }
 
   std::optional<Block> Next() {
@@ -48,14 +56,11 @@ class Blocks {
       const size_t repeats = plan.MostRepeats(input);
       const size_t last =
           std::min(repeats, repeat_ + CeilDiv(kMostSetsInJob, plan.CellsOf(input).size()));
-      Block block{{}, starts_[at_]};
+      Block block;
       plan.ForEachSet(input, prompt, repeat_, last, [&](const SetId& id) {
         if (execution_.wanted(id)) block.sets.push_back(id);
       });
-      // The next block of the same prompt shares all of it.
-      if (!block.sets.empty()) {
-        starts_[at_].earlier = plan.set_index.PromptOf(block.sets[0]).tokens.size();
-      }
+      if (!block.sets.empty()) AddPrompts(block);
       repeat_ = last;
       if (repeat_ == repeats) {
         repeat_ = 0;
@@ -68,10 +73,26 @@ class Blocks {
   [[nodiscard]] size_t all_sets() const { return all_sets_; }  // Wanted or not.
 
  private:
+  void AddPrompts(Block& block) {
+    const SetIndex& index = execution_.plan.set_index;
+    std::set<size_t> read{0};
+    for (const SetId& id : block.sets) {
+      if (!id.cell) continue;
+      const std::vector<size_t>& contexts = index.design.cells[*id.cell].contexts;
+      read.insert(contexts.begin(), contexts.end());
+    }
+    block.contexts.resize(starts_.size());
+    for (const size_t context : read) {
+      const std::span<const Token> tokens = index.PromptOf(block.sets[0]).TokensIn(context);
+      block.contexts[context] = {tokens, starts_[context][at_]};
+      starts_[context][at_].earlier = tokens.size();  // The prompt's next block shares all of it.
+    }
+  }
+
   const Execution& execution_;
   std::vector<PromptId> prompts_;
-  std::vector<SharedStart> starts_;
-  size_t at_ = 0;  // In those two.
+  std::vector<std::vector<SharedStart>> starts_;  // By context, and then as `prompts_`.
+  size_t at_ = 0;                                 // In `prompts_`.
   size_t repeat_ = 0;
   size_t all_sets_ = 0;
 };
@@ -131,7 +152,10 @@ Job MakeJob(const Execution& execution, const Block& block, const ModelSource& m
             ScoringConfigs& scoring, Oversized& oversized) {
   const Plan& plan = execution.plan;
   const InputPrompt& prompt = plan.set_index.PromptOf(block.sets[0]);
-  Job job{.tokens = prompt.tokens, .shared_later = block.start.later};
+  Job job{.tokens = prompt.tokens, .shared_later = block.contexts[0].start.later};
+  for (const auto& [tokens, start] : std::span(block.contexts).subspan(1)) {
+    job.others.push_back({{tokens.begin(), tokens.end()}, start.later});
+  }
   job.prepare = std::bind_front(StartConstraints, std::cref(plan),
                                 PromptId{block.sets[0].input, block.sets[0].prompt});
   job.sets.reserve(block.sets.size());
@@ -181,11 +205,15 @@ std::vector<Execution::Count> Execution::CountByModel() const {
   for (size_t m = 0; m < counts.size(); ++m) {
     Count& count = counts[m];
     ScoringConfigs scoring(plan.models[m]->info());
+    const size_t full_batch = plan.JointInfo(m).full_batch;
     Blocks blocks(*this, m);
     count.sets = blocks.all_sets();
     while (const std::optional<Block> block = blocks.Next()) {
-      size_t prompt_rows = plan.set_index.PromptOf(block->sets[0]).tokens.size();
-      if (plan.resources.kv_cache) prompt_rows -= block->start.earlier;
+      size_t prompt_rows = 0;  // As with generated tokens, a position counts once for all contexts.
+      for (const auto& [tokens, start] : block->contexts) {
+        prompt_rows =
+            std::max(prompt_rows, tokens.size() - (plan.resources.kv_cache ? start.earlier : 0));
+      }
       size_t sequences = 0;
       for (const SetId& id : block->sets) {
         const GenerationConfig& config = ConfigOf(plan, id, scoring);
@@ -198,7 +226,7 @@ std::vector<Execution::Count> Execution::CountByModel() const {
       count.prompt_rows += prompt_rows;
       count.sequences += sequences;
       count.width += width;
-      if (width >= plan.models[m]->info().full_batch) ++count.wide_jobs;
+      if (width >= full_batch) ++count.wide_jobs;
     }
   }
   return counts;
@@ -208,7 +236,7 @@ std::vector<Execution::Count> Execution::CountByModel() const {
 // narrow jobs therefore gets few workers, so that it saves work as it goes. The other threads help.
 Budget Execution::BudgetFor(size_t model, const Count& count) const {
   constexpr size_t kFewestBatchesEach = 6;
-  const size_t full_batch = plan.models[model]->info().full_batch;
+  const size_t full_batch = plan.JointInfo(model).full_batch;
   const size_t useful = std::max(count.wide_jobs, count.width / (kFewestBatchesEach * full_batch));
   Budget budget = plan.budgets[model];
   budget.workers = static_cast<int>(std::clamp<size_t>(useful, 1, budget.workers));
@@ -223,16 +251,18 @@ void Execution::Run(WorkDone& done) const {
   }
   // Bad weights show only when they are read, so every model is read before any decoding. Going
   // backwards leaves the first one loaded.
-  if (busy.empty() || busy.back() + 1 < plan.models.size()) plan.models.back()->DropWeights();
+  plan.pool.DropWeightsExcept(busy.empty() ? std::vector<const ModelSource*>()
+                                           : plan.ContextsOf(busy.back()));
   std::optional<LoadedModel> model;
-  for (const size_t m : busy | std::views::reverse) model.emplace(*plan.models[m], plan.resources);
+  for (const size_t m : busy | std::views::reverse)
+    model.emplace(plan.ContextsOf(m), plan.resources);
   on_start();
 
   Progress progress("decoding", "tokens", 0, plan.resources.quiet);
   Oversized oversized;
   for (const size_t m : busy) {
     const ModelSource& source = *plan.models[m];
-    if (!model) model.emplace(source, plan.resources);
+    if (!model) model.emplace(plan.ContextsOf(m), plan.resources);
     const WorkDone before = done;
     const auto report = [&](const WorkDone& now) {
       if (now.model_rows + before.model_rows > done.model_rows) oversized.NotifyOnce();

@@ -89,7 +89,9 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
   const Strategy& strategy = registry_.FindStrategy(cell.Get(option::kStrategy));
   for (const auto& [name, value] : settings.values()) {
     if (NeedsAnswers(strategy, cell) && AnswerKeysIn(cell).Has(name)) continue;
-    if (keys.Find(name).scope != Key::kCell || name == option::kModel.name ||
+    const bool names_other =
+        (name == option::kMix.name || name == option::kCompareWith.name) && cell.Has(name);
+    if (keys.Find(name).scope != Key::kCell || names_other || name == option::kModel.name ||
         name == option::kTokenizer.name || name == option::kPrompts.name ||
         name == option::kRepeats.name) {
       Refuse("{} is a key of experiments; Generate makes one set with the model at hand", name);
@@ -100,6 +102,7 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
   }
   const Prompt built = Build(prompt, cell, keys);
   GenerationConfig config = ConfigureCell(cell, {&built, 1}, model.info(), registry_);
+  config.UseOthers({});
   config.stop_predicate = stop;
   if (has_chat_limit) config.context = model.info().context;
   if (stop && IsConstrained(registry_.constraints(), cell)) {

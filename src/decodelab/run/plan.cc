@@ -2,15 +2,11 @@
 
 #include <algorithm>
 #include <set>
-#include <tuple>
 
 #include "decodelab/base/strings.h"
-#include "decodelab/experiment/prompt_keys.h"
 #include "decodelab/experiment/prompts/fitting.h"
-#include "decodelab/experiment/prompts/prompt_builder.h"
 #include "decodelab/experiment/prompts/turn_end.h"
 #include "decodelab/results/stats/estimators.h"
-#include "decodelab/results/store/pieces_file.h"
 #include "decodelab/run/fingerprint.h"
 #include "decodelab/run/prompt_warnings.h"
 
@@ -78,6 +74,22 @@ std::vector<InputPrompt> TokenizePrompts(const std::vector<Prompt>& prompts,
   return tokenized;
 }
 
+// An other with a positive weight makes its own end tokens likely, as a chat model does for its
+// base model in proxy tuning. The sequence must then end there.
+void StopWhereOthersDo(const std::map<std::string, PromptsForModel>& others, Settings& cell,
+                       ModelInfo& model) {
+  for (const auto& [name, weight] : WeightsOfMix(cell)) {
+    if (weight < 0) continue;
+    const PromptsForModel& other = others.at(name);
+    for (const Token token : other.model->info().end_tokens) {
+      if (std::ranges::count(model.end_tokens, token) == 0) model.end_tokens.push_back(token);
+    }
+    for (const Prompt& prompt : *other.prompts) StopAtTurnEnd(prompt.turn_end, cell, model);
+  }
+  std::erase_if(model.end_tokens,
+                [&](Token token) { return std::cmp_greater_equal(token, model.vocabulary); });
+}
+
 }  // namespace
 
 GenerationConfig ConfigureCell(Settings& cell, std::span<const Prompt> prompts, ModelInfo model,
@@ -92,27 +104,28 @@ GenerationConfig ConfigureCell(Settings& cell, std::span<const Prompt> prompts, 
 Plan::Plan(Experiment read, const Registry& registry, const Resources& asked, ModelUse use)
     : experiment(std::move(read)),
       resources(ResolveResources(asked)),
-      registry_(registry),
-      model_use_(use) {
+      pool(resources, use),
+      registry_(registry) {
   set_index.design = experiment.design;
   CheckScorersAreNoColumns(experiment.design, registry);
   const Keys keys(registry);
-  std::deque<std::vector<Prompt>> built;
-  const std::vector<const std::vector<Prompt>*> prompts = BuildPrompts(built);
+  const CellPrompts built(experiment, registry, pool, resources.memory_bytes);
   std::set<size_t> with_references;
   std::set<std::pair<const std::vector<Prompt>*, size_t>> checked;  // (prompts, model)
   PromptWarnings warnings;
   for (size_t c = 0; c < experiment.cells.size(); ++c) {
     Settings& cell = experiment.cells[c];
     const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
-    const size_t model = ModelFor(cell);
-    GenerationConfig& config =
-        configs.emplace_back(ConfigureCell(cell, *prompts[c], models[model]->info(), registry));
+    const size_t model = ModelFor(*built.own(c).model);
+    const std::vector<Prompt>& prompts = *built.own(c).prompts;
+    ModelInfo info = models[model]->info();
+    StopWhereOthersDo(built.others(c), cell, info);
+    GenerationConfig& config = configs.emplace_back(ConfigureCell(cell, prompts, info, registry));
     if (experiment.design.cells[c].has_chat_limit) config.context = models[model]->info().context;
 
-    const size_t input = InputFor(config, experiment.design.cells[c], model, *prompts[c], keys);
-    if (checked.emplace(prompts[c], model).second) {
-      for (const Prompt& prompt : *prompts[c]) warnings.Check(prompt, *models[model]);
+    const size_t input = InputFor(config, experiment.design.cells[c], model, prompts, keys);
+    if (checked.emplace(&prompts, model).second) {
+      for (const Prompt& prompt : prompts) warnings.Check(prompt, *models[model]);
     }
     if (cells_of_[input].empty()) {
       const size_t new_tokens = config.least_room();
@@ -143,38 +156,12 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked, Mo
     planned.subsets = strategy.subsets;
     planned.users_code = UsersCodeIn(cell, registry);
     if (NeedsAnswers(strategy, cell)) planned.answer_keys = AnswerKeysIn(cell);
+    PlanOthers(c, built.others(c));
   }
   PlanTargets();
   warnings.Report();
   WarnOfChatModels();
   PlanMemory();
-}
-
-std::vector<const std::vector<Prompt>*> Plan::BuildPrompts(std::deque<std::vector<Prompt>>& built) {
-  PromptBuilder builder(resources.memory_bytes);
-  std::map<std::tuple<std::string, size_t, PromptFormat>, const std::vector<Prompt>*> known;
-  std::vector<const std::vector<Prompt>*> by_cell;
-  for (const Settings& cell : experiment.cells) {
-    const std::string list = cell.Get(option::kPrompts);
-    const size_t model = ModelFor(cell);
-    const PromptFormat format = FormatOfCell(cell);
-    const std::vector<Prompt>*& prompts = known[{list, model, format}];
-    if (prompts == nullptr) {
-      prompts = &experiment.prompt_sets.at(list);
-      if (format.Rewrites() || std::ranges::count(*prompts, Prompt::kMessages, &Prompt::form) > 0) {
-        builder.Add(built.emplace_back(*prompts), format, ChatSourceFor(model));
-        prompts = &built.back();
-      }
-    }
-    by_cell.push_back(prompts);
-  }
-  builder.Finish();
-  return by_cell;
-}
-
-ChatSource Plan::ChatSourceFor(size_t model) const {
-  const ModelName& name = model_names_[model];
-  return ChatSourceOf(*models[model], TokenizerName(name.model, name.tokenizer));
 }
 
 void Plan::WarnOfChatModels() const {
@@ -186,21 +173,18 @@ void Plan::WarnOfChatModels() const {
       if (!each.prompt.tokens) models_with_texts.insert(input.model);
     }
   }
-  for (const size_t model : models_with_texts) WarnIfChatIsUnused(ChatSourceFor(model));
+  for (const size_t model : models_with_texts)
+    WarnIfChatIsUnused(pool.ChatSourceFor(*models[model]));
 }
 
-size_t Plan::ModelFor(const Settings& cell) {
-  const ModelName name{cell.Get(option::kModel), cell.Get(option::kTokenizer),
-                       Precisions::Of(cell)};
-  const size_t index = std::ranges::find(model_names_, name) - model_names_.begin();
+size_t Plan::ModelFor(const ModelSource& source) {
+  const size_t index = std::ranges::find(models, &source) - models.begin();
   if (index == models.size()) {
-    if (!models.empty()) models.back()->DropWeights();  // The memory is for one model at a time.
-    models.push_back(OpenModel(name.model, name.tokenizer, resources, name.precisions, model_use_));
-    model_names_.push_back(name);
-    constraints.emplace_back(registry_.constraints(), models[index]->tokenizer().pieces(),
-                             models[index]->info().vocabulary);
-    set_index.models.push_back({name.model, models[index]->revision(), "",
-                                models[index]->tokenizer().hash(), "", name.precisions});
+    models.push_back(&source);
+    contexts_.push_back({&source});
+    constraints.emplace_back(registry_.constraints(), source.tokenizer().pieces(),
+                             source.info().vocabulary);
+    set_index.models.push_back(pool.EntryOf(source));
   }
   return index;
 }
@@ -240,17 +224,9 @@ void Plan::Fingerprint() {
   set_index.name = experiment.name;
   set_index.experiment = HashExperiment(experiment.saved_yaml);
   set_index.prompts_hash = set_index.HashPrompts();
-  for (size_t m = 0; m < models.size(); ++m) {
-    ModelEntry& entry = set_index.models[m];
-    // Models that differ only in their precision have the same files.
-    const auto has_same_files = [&](const ModelName& other) {
-      return other.model == model_names_[m].model && other.tokenizer == model_names_[m].tokenizer;
-    };
-    const size_t first = std::ranges::find_if(model_names_, has_same_files) - model_names_.begin();
-    entry.weights_hash =
-        first < m ? set_index.models[first].weights_hash : models[m]->HashWeights();
-    entry.pieces_hash = Hasher().Bytes(PiecesText(models[m]->tokenizer().pieces())).Hex();
-  }
+  for (size_t m = 0; m < models.size(); ++m) pool.Hash(*models[m], set_index.models[m]);
+  for (size_t i = 0; i < other_sources_.size(); ++i)
+    pool.Hash(*other_sources_[i], set_index.others[i]);
   const Keys keys(registry_);
   for (size_t c = 0; c < experiment.cells.size(); ++c) {
     Cell& cell = set_index.design.cells[c];
@@ -262,6 +238,9 @@ void Plan::Fingerprint() {
     // The model's hash covers its own end tokens, but not one that a chat template adds.
     if (end_tokens.size() > models[model]->info().end_tokens.size()) {
       cell.fingerprint = Hasher().Field(cell.fingerprint).Field(end_tokens).Hex();
+    }
+    if (!cell.contexts.empty()) {
+      cell.fingerprint = Hasher().Field(cell.fingerprint).Field(FingerprintOfOthers(c)).Hex();
     }
   }
 }

@@ -3,16 +3,19 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
+#include <tuple>
 #include <vector>
 
 #include "decodelab/decoding/constraints/model_constraints.h"
 #include "decodelab/decoding/engine/budget.h"
 #include "decodelab/decoding/engine/generation_config.h"
 #include "decodelab/experiment/experiment.h"
-#include "decodelab/experiment/prompts/chat_template.h"
 #include "decodelab/model/open/source.h"
 #include "decodelab/results/store/set_index.h"
+#include "decodelab/run/cell_prompts.h"
+#include "decodelab/run/model_pool.h"
 
 namespace decodelab {
 
@@ -47,40 +50,47 @@ class Plan {
   [[nodiscard]] const std::vector<size_t>& CellsOf(size_t input) const { return cells_of_[input]; }
   [[nodiscard]] size_t LongestPrompt(size_t input) const { return longest_prompt_[input]; }
   [[nodiscard]] size_t PromptCount() const;
+  // By context: the model itself, and then those of the others that its cells read.
+  [[nodiscard]] const std::vector<const ModelSource*>& ContextsOf(size_t model) const {
+    return contexts_[model];
+  }
+  // All of those as one, for all that is about memory and batches. In plan_memory.cc.
+  [[nodiscard]] ModelInfo JointInfo(size_t model) const;
 
   Experiment experiment;
   Resources resources;
   SetIndex set_index;
-  std::vector<std::unique_ptr<ModelSource>> models;
+  ModelPool pool;
+  std::vector<const ModelSource*> models;    // Those of the cells.
   std::deque<ModelConstraints> constraints;  // By model.
   std::vector<MemoryNeeds> needs;            // By model.
   std::vector<Budget> budgets;               // By model.
   std::deque<GenerationConfig> configs;      // By cell.
 
  private:
-  struct ModelName {
-    std::string model;
-    std::string tokenizer;
-    Precisions precisions;
-
-    bool operator==(const ModelName&) const = default;
-  };
-
   // Gives each prompt the fields that constraints read, and starts every constraint once, so that
   // one that cannot be met is refused before any decoding. In plan_targets.cc.
   void PlanTargets();
-  size_t ModelFor(const Settings& cell);
-  [[nodiscard]] ChatSource ChatSourceFor(size_t model) const;
+  size_t ModelFor(const ModelSource& source);
   void WarnOfChatModels() const;
-  // By cell: the prompts as its model is to see them. `built` holds those that are not just the
-  // experiment's own.
-  std::vector<const std::vector<Prompt>*> BuildPrompts(std::deque<std::vector<Prompt>>& built);
   size_t InputFor(const GenerationConfig& config, const Cell& cell, size_t model,
                   const std::vector<Prompt>& prompts, const Keys& keys);
 
+  // These four are in plan_others.cc. PlanOthers gives a cell a context for each other that it
+  // reads.
+  void PlanOthers(size_t cell, const std::map<std::string, PromptsForModel>& others);
+  size_t ContextFor(size_t input, const PromptsForModel& other, const GenerationConfig& config);
+  // The entry of set_index.others for this name and model. It is added if there is none.
+  const ModelEntry& OtherEntry(const std::string& name, const ModelSource& model);
+  [[nodiscard]] std::string FingerprintOfOthers(size_t cell);
+
   const Registry& registry_;
-  ModelUse model_use_;
-  std::vector<ModelName> model_names_;
+  std::vector<std::vector<const ModelSource*>> contexts_;  // By model.
+  std::vector<const ModelSource*> other_sources_;          // As set_index.others.
+  // By input, other model, its prompts, and the settings that fit them to that model.
+  std::map<std::tuple<size_t, const ModelSource*, const std::vector<Prompt>*, size_t, bool, bool>,
+           size_t>
+      known_contexts_;
   // By their settings, and by the room that their prompts were truncated for, or 0.
   std::map<std::pair<Settings::Map, size_t>, size_t> input_names_;
   std::vector<std::vector<size_t>> cells_of_;  // By input.

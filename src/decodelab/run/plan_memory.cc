@@ -1,6 +1,7 @@
 // What a plan needs of the limit on memory.
 #include <algorithm>
 
+#include "decodelab/decoding/engine/joint_info.h"
 #include "decodelab/run/plan.h"
 #include "decodelab/run/scoring/scoring.h"
 
@@ -13,7 +14,18 @@ constexpr int64_t kPromptBytes = 1024;
 // The experiment, its saved copy and the index of sets each hold a prompt's text.
 int64_t PromptBytes(const InputPrompt& each) {
   const size_t text = each.prompt.text.size() + each.prompt.other_fields.size();
-  return kPromptBytes + static_cast<int64_t>(4 * text + sizeof(Token) * each.tokens.size());
+  size_t tokens = each.tokens.size();
+  for (const std::vector<Token>& other : each.other_tokens) tokens += other.size();
+  return kPromptBytes + static_cast<int64_t>(4 * text + sizeof(Token) * tokens);
+}
+
+size_t LongestOtherPrompt(const Input& input) {
+  size_t longest = 0;
+  for (const InputPrompt& each : input.prompts) {
+    for (const std::vector<Token>& other : each.other_tokens)
+      longest = std::max(longest, other.size());
+  }
+  return longest;
 }
 
 // What is held whichever model runs, named after its largest part.
@@ -41,13 +53,20 @@ MemoryNeeds HeldThroughout(const Plan& plan, int64_t kept_result_bytes) {
 
 }  // namespace
 
+ModelInfo Plan::JointInfo(size_t model) const {
+  std::vector<const ModelInfo*> infos;
+  for (const ModelSource* source : contexts_[model]) infos.push_back(&source->info());
+  return JoinModels(infos);
+}
+
 void Plan::PlanMemory(int64_t kept_result_bytes) {
   needs.assign(models.size(), HeldThroughout(*this, kept_result_bytes));
   for (size_t i = 0; i < set_index.inputs.size(); ++i) {
     const Input& input = set_index.inputs[i];
     const size_t longest = std::max<size_t>(1, LongestPrompt(i));
+    const size_t longest_other = LongestOtherPrompt(input);
     for (const size_t cell : CellsOf(i)) {
-      needs[input.model].Include(configs[cell], longest);
+      needs[input.model].Include(configs[cell], longest, longest_other);
     }
     if (input.scored) {
       ScoringConfigs scoring(models[input.model]->info());
@@ -56,7 +75,7 @@ void Plan::PlanMemory(int64_t kept_result_bytes) {
   }
   budgets.clear();
   for (size_t m = 0; m < models.size(); ++m) {
-    budgets.push_back(DivideMemory(models[m]->info(), resources, needs[m]));
+    budgets.push_back(DivideMemory(JointInfo(m), resources, needs[m]));
   }
 }
 

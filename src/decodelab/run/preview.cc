@@ -19,8 +19,10 @@ constexpr size_t kMostPromptsShown = 8;
 constexpr size_t kBytesShownAtEachEnd = 500;
 
 struct FirstPrompt {
-  const Cell& cell;  // The first cell that has this prompt.
-  const InputPrompt& prompt;
+  const Cell& cell;   // The first cell that has this prompt.
+  std::string other;  // The name in `others` that reads it, or empty for the cell's own model.
+  std::string id;
+  std::vector<Token> tokens;
   std::string text;  // Of its tokens, so that it shows a start token and what truncation left.
 };
 
@@ -28,14 +30,19 @@ struct FirstPrompt {
 std::vector<FirstPrompt> FirstPrompts(const Plan& plan) {
   std::vector<FirstPrompt> prompts;
   std::set<std::pair<std::string, std::vector<Token>>> seen;
-  for (size_t i = 0; i < plan.set_index.inputs.size(); ++i) {
-    const Input& input = plan.set_index.inputs[i];
+  const auto add = [&](const Cell& cell, const std::string& other, size_t context) {
+    const Input& input = plan.set_index.inputs[cell.input];
     const InputPrompt& first = input.prompts.at(0);
-    const Tokenizer& tokenizer = plan.models[input.model]->tokenizer();
-    const std::string text = tokenizer.Decode(first.tokens, TextKind::kContinuation);
-    if (!seen.emplace(text, first.tokens).second) continue;
-    prompts.push_back(
-        {plan.set_index.design.cells[plan.CellsOf(i).at(0)], first, RepairUtf8(text)});
+    const std::vector<Token> tokens(first.TokensIn(context).begin(), first.TokensIn(context).end());
+    const std::string text = plan.ContextsOf(input.model)[context]->tokenizer().Decode(tokens);
+    if (!seen.emplace(text, tokens).second) return;
+    prompts.push_back({cell, other, first.prompt.id, tokens, RepairUtf8(text)});
+  };
+  const std::vector<Cell>& cells = plan.set_index.design.cells;
+  for (size_t i = 0; i < plan.set_index.inputs.size(); ++i)
+    add(cells[plan.CellsOf(i).at(0)], "", 0);
+  for (size_t c = 0; c < cells.size(); ++c) {
+    for (const auto& [name, context] : plan.configs[c].others) add(cells[c], name, context);
   }
   return prompts;
 }
@@ -55,10 +62,11 @@ std::string ShortenInMiddle(const std::string& text) {
 std::string ShowFirstPrompts(const std::vector<FirstPrompt>& prompts) {
   std::string shown;
   for (size_t i = 0; i < std::min(prompts.size(), kMostPromptsShown); ++i) {
-    const auto& [cell, first, text] = prompts[i];
+    const auto& [cell, other, id, tokens, text] = prompts[i];
     const std::string where = prompts.size() > 1 ? " in " + Printable(cell.label) : "";
-    shown += fmt::format("Prompt '{}' as the model sees it{} ({}):\n", Printable(first.prompt.id),
-                         where, Count(first.tokens.size(), "token"));
+    shown += fmt::format("Prompt '{}' as {} sees it{} ({}):\n", Printable(id),
+                         other.empty() ? "the model" : "others." + other, where,
+                         Count(tokens.size(), "token"));
     for (const std::string& line : Split(ShortenInMiddle(text), '\n')) {
       shown += line.empty() ? "  |\n" : fmt::format("  | {}\n", Printable(line));
     }
@@ -87,14 +95,16 @@ Execution::Count CountSets(const Prepared& prepared, const Shard& shard) {
 
 // Each sequence is counted with a prompt of its own, so samples of one prompt fit more easily.
 Preview PreviewCache(const Plan& plan, size_t model) {
-  const ModelInfo& info = plan.models[model]->info();
+  const ModelInfo info = plan.JointInfo(model);
   const int64_t position_bytes = (info.gpu ? info.gpu->cost : info.cost).position_bytes;
   const size_t positions = plan.budgets[model].nodes;
   const size_t length = plan.needs[model].length;
   const std::string& name = plan.set_index.models[model].name;
   const auto& [products, cache] = plan.set_index.models[model].precisions;
-  const std::string which =
-      fmt::format(" of {} (precision={}, kv_precision={})", Printable(name), products, cache);
+  std::string which;
+  if (plan.models.size() > 1)
+    which = fmt::format(" of {} (precision={}, kv_precision={})", Printable(name), products, cache);
+  if (info.contexts > 1) which += fmt::format(" in all {} contexts", info.contexts);
   const ModelSource& source = *plan.models[model];
   std::string text = source.way().empty()
                          ? ""
@@ -102,7 +112,7 @@ Preview PreviewCache(const Plan& plan, size_t model) {
   text += fmt::format(
       "A position{} takes {:.1f}K of memory, and {} holds {} positions: {} of full length ({} "
       "tokens with the prompt).\n",
-      plan.models.size() > 1 ? which : "", static_cast<double>(position_bytes) / 1024,
+      which, static_cast<double>(position_bytes) / 1024,
       info.gpu ? "the GPU" : "--memory " + FormatBytes(plan.resources.memory_bytes), positions,
       Count(positions / length, "sequence"), length);
   return {text,
@@ -132,11 +142,10 @@ Preview PreviewRun(const Prepared& prepared, const RunRequest& request, size_t p
             {"sets_done", all.sets - all.wanted},
             {"sets_left", all.wanted}};
   for (size_t c = 0; c < design.cells.size(); ++c) json["cells"].push_back(CellFields(design, c));
-  for (const auto& [cell, first, text] : first_prompts) {
-    json["first_prompts"].push_back({{"cell", cell.label},
-                                     {"prompt_id", first.prompt.id},
-                                     {"text", text},
-                                     {"tokens", first.tokens}});
+  for (const auto& [cell, other, id, tokens, text] : first_prompts) {
+    json["first_prompts"].push_back(
+        {{"cell", cell.label}, {"prompt_id", id}, {"text", text}, {"tokens", tokens}});
+    if (!other.empty()) json["first_prompts"].back()["other"] = other;
   }
 
   std::string text;

@@ -8,8 +8,8 @@
 namespace decodelab {
 namespace {
 
-std::span<const Token> TokensOf(const SetIndex& index, const PromptId& id) {
-  return index.inputs[id.input].prompts[id.prompt].tokens;
+std::span<const Token> TokensOf(const SetIndex& index, const PromptId& id, size_t context) {
+  return index.inputs[id.input].prompts[id.prompt].TokensIn(context);
 }
 
 class PromptsSoFar {
@@ -34,12 +34,14 @@ class PromptsSoFar {
 };
 
 // The most positions that are kept at once for later prompts.
-size_t MostKept(const SetIndex& index, std::span<const PromptId> order) {
-  size_t kept = 0;
+size_t MostKept(const SetIndex& index, std::span<const PromptId> order, size_t contexts) {
   size_t most = 0;
-  for (const SharedStart& start : FindSharedStarts(index, order)) {
-    kept = kept + start.later - start.earlier;
-    most = std::max(most, kept);
+  for (size_t context = 0; context < contexts; ++context) {
+    size_t kept = 0;
+    for (const SharedStart& start : FindSharedStarts(index, order, context)) {
+      kept = kept + start.later - start.earlier;
+      most = std::max(most, kept);
+    }
   }
   return most;
 }
@@ -56,7 +58,7 @@ size_t RoomForKeptStarts(const Plan& plan, size_t model) {
       longest_limit = std::max(longest_limit, plan.configs[cell].max_new_tokens);
     }
   }
-  if (!plan.models[model]->info().shares_positions) return 0;
+  if (!plan.JointInfo(model).shares_positions) return 0;
   return std::min(plan.budgets[model].nodes / 8,
                   kFullBatch * std::min(longest_limit, 2 * kLongLength) + prompts);
 }
@@ -73,22 +75,24 @@ std::vector<PromptId> OrderPrompts(const Plan& plan, const Shard& shard, size_t 
     }
   }
   std::ranges::stable_sort(order, {}, &PromptId::prompt);
-  if (plan.resources.kv_cache && MostKept(index, order) > RoomForKeptStarts(plan, model)) {
+  if (plan.resources.kv_cache &&
+      MostKept(index, order, plan.ContextsOf(model).size()) > RoomForKeptStarts(plan, model)) {
     std::ranges::stable_sort(order, [&](const PromptId& a, const PromptId& b) {
-      return std::ranges::lexicographical_compare(TokensOf(index, a), TokensOf(index, b));
+      return std::ranges::lexicographical_compare(TokensOf(index, a, 0), TokensOf(index, b, 0));
     });
   }
   return order;
 }
 
-std::vector<SharedStart> FindSharedStarts(const SetIndex& index, std::span<const PromptId> order) {
+std::vector<SharedStart> FindSharedStarts(const SetIndex& index, std::span<const PromptId> order,
+                                          size_t context) {
   std::vector<SharedStart> starts(order.size());
   PromptsSoFar forwards;
   PromptsSoFar backwards;
   for (size_t i = 0; i < order.size(); ++i) {
     const size_t from_end = order.size() - 1 - i;
-    starts[i].earlier = forwards.Add(TokensOf(index, order[i]));
-    starts[from_end].later = backwards.Add(TokensOf(index, order[from_end]));
+    starts[i].earlier = forwards.Add(TokensOf(index, order[i], context));
+    starts[from_end].later = backwards.Add(TokensOf(index, order[from_end], context));
   }
   return starts;
 }

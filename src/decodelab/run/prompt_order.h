@@ -18,6 +18,7 @@ struct SharedStart {
   size_t earlier = 0;
   size_t later = 0;
 };
-std::vector<SharedStart> FindSharedStarts(const SetIndex& index, std::span<const PromptId> order);
+std::vector<SharedStart> FindSharedStarts(const SetIndex& index, std::span<const PromptId> order,
+                                          size_t context);
 
 }  // namespace decodelab

@@ -53,6 +53,7 @@ void CompleteIndex(SetIndex& index, const Experiment& experiment, const Warnings
     return texts;
   };
   for (ModelEntry& model : index.models) model.name = experiment.paths.NameOf(model.name);
+  for (ModelEntry& model : index.others) model.name = experiment.paths.NameOf(model.name);
   index.reading_warnings = InheritedWarnings(experiment, index.experiment);
   if (index.reading_warnings.empty()) index.reading_warnings = shortened(experiment.warnings);
   index.planning_warnings = shortened(planning);

@@ -138,7 +138,8 @@ TEST(Engine, DestroysADeepTreeWithoutRecursion) {
   ThreadPool thread_pool(1);
   const std::unique_ptr<ModelRunner> runner = model.NewRunner(thread_pool);
   const NodeRef prompt = std::make_shared<Node>(nullptr, 1);
-  Tree tree(*runner, {std::make_shared<PromptNode>(*runner, nullptr, prompt)});
+  const std::vector<size_t> vocabularies{4};
+  Tree tree({PromptNodes{std::make_shared<PromptNode>(*runner, nullptr, prompt)}}, vocabularies);
   EXPECT_EQ(tree.Descend(prompt, std::vector<Token>(1 << 17, 1))->depth, 1 + (1 << 17));
 }
 

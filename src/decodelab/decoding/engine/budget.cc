@@ -32,12 +32,18 @@ constexpr size_t kMostLogitRowsFromGpu = 256;
 
 int64_t ProgramBytes(const ModelInfo& model) {
   const size_t more_tokens = std::max(model.vocabulary, kSmallVocabulary) - kSmallVocabulary;
-  return kProgramBytes + Times(more_tokens, kTokenizerBytesPerToken);
+  return kProgramBytes + Times(more_tokens + model.other_vocabularies, kTokenizerBytesPerToken);
 }
 
 int64_t ThreadBytes(const ModelInfo& model, const Resources& resources) {
   const int64_t each = std::max(kLeastThreadBytes, Times(model.vocabulary, kThreadBytesPerToken));
-  return resources.threads * each;
+  const int64_t for_others = Times((model.contexts - 1) * model.vocabulary, kThreadBytesPerToken);
+  return resources.threads * (each + for_others);
+}
+
+// A row of logits from each model.
+int64_t LogitRowBytes(const ModelInfo& model) {
+  return Times(model.vocabulary + model.other_vocabularies, sizeof(float));
 }
 
 // Without a cache, a position's outputs outlast the keys and values that they came from.
@@ -67,14 +73,14 @@ int64_t ResidentBytes(const ModelInfo& model, const Resources& resources, const 
 // With a large vocabulary and little memory, logits must not take the room that the cache needs to
 // fill a batch.
 size_t MostLogitRows(const ModelInfo& model, int64_t spare_bytes) {
-  const int64_t rows = spare_bytes / 3 / Times(model.vocabulary, sizeof(float));
+  const int64_t rows = spare_bytes / 3 / LogitRowBytes(model);
   return std::clamp<int64_t>(rows, kFewestBatchRows,
                              model.gpu ? kMostLogitRowsFromGpu : kMostLogitRows);
 }
 
 // Of one worker. If the model queues its work, one buffer fills while another is read.
 int64_t LogitBytes(const ModelInfo& model, const Budget& budget) {
-  return Times(budget.logit_rows * model.vocabulary, sizeof(float)) * (model.queues_work ? 2 : 1);
+  return Times(budget.logit_rows, LogitRowBytes(model)) * (model.queues_work ? 2 : 1);
 }
 
 // The workers take turns on a GPU, so only their logits need room for each.
@@ -182,9 +188,10 @@ Budget SmallestBatches(Budget budget) {
     remedy = model.gpu ? "run on the CPU, without CUDA's libraries" : "use a smaller model";
   }
   Refuse(
-      "one set needs {} of memory ({} for the model and program, {} for {} cached positions, "
+      "one set needs {} of memory ({} for the {} and program, {} for {} cached positions, "
       "and {} for its results), but the limit is {}; raise --memory, or {}",
-      FormatBytes(total), FormatBytes(total - one_set), FormatBytes(cache), nodes,
+      FormatBytes(total), FormatBytes(total - one_set),
+      model.other_vocabularies > 0 ? "models" : "model", FormatBytes(cache), nodes,
       FormatBytes(set_bytes), limit, remedy);
 }
 
@@ -277,28 +284,30 @@ std::string Remedy(const ModelInfo& model, const Resources& resources, const Mem
 
 }  // namespace
 
-void MemoryNeeds::Include(const GenerationConfig& config, size_t prompt_length) {
-  const Memory prompt{.nodes = static_cast<int64_t>(prompt_length)};
+void MemoryNeeds::Include(const GenerationConfig& config, size_t prompt_length,
+                          size_t other_prompt_length) {
+  const size_t longest = std::max(prompt_length, other_prompt_length);
+  const Memory prompt{.nodes = static_cast<int64_t>(longest)};
   // Beyond their first tokens, the sequences of a beam may all be one.
   const size_t certain = config.LeastLengthAfter(prompt_length);
   const size_t first_tokens = std::min(certain, kShortLength);
   const size_t nodes = config.Nodes(config.fewest_live(), first_tokens) + config.Nodes(1, certain) -
                        config.Nodes(1, first_tokens);
   const Memory at_least = prompt + Memory{static_cast<int64_t>(nodes), SetBytes(config, certain)};
-  if (at_least.nodes > least.nodes) prompt_nodes = prompt_length;
+  if (at_least.nodes > least.nodes) prompt_nodes = longest;
   least = Most(least, at_least);
 
   // After a shorter prompt, the context may leave more of the limit.
   const size_t limit = config.LimitAfter(1);
   most = Most(most, prompt + MemoryOfSet(config, limit));
-  length = std::max(length,
-                    prompt_length + (config.within_prompt ? 0 : config.LimitAfter(prompt_length)));
-  longest_prompt = std::max(longest_prompt, prompt_length);
+  length =
+      std::max(length, longest + (config.within_prompt ? 0 : config.LimitAfter(prompt_length)));
+  longest_prompt = std::max(longest_prompt, longest);
   reads_history = reads_history || config.chain.reads_tokens();
   reads_hidden = reads_hidden || config.strategy.needs_hidden;
   if (config.most_visits() > visits) {
     visits = config.most_visits();
-    searched_nodes = prompt_length + config.Nodes(config.width, kLongLength);
+    searched_nodes = longest + config.Nodes(config.width, kLongLength);
   }
 }
 

@@ -27,8 +27,10 @@ struct Budget {
 };
 
 struct MemoryNeeds {
-  // Raises the needs to those of one set of `config` after a prompt of this length.
-  void Include(const GenerationConfig& config, size_t prompt_length);
+  // Raises the needs to those of one set of `config` after a prompt of this length, and after
+  // the longest in its other contexts.
+  void Include(const GenerationConfig& config, size_t prompt_length,
+               size_t other_prompt_length = 0);
 
   // Each is for one set with its prompt. A run cannot start without `least`. With `most` it is
   // certain to finish, however long its sequences turn out.

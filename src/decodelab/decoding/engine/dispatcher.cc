@@ -7,20 +7,34 @@
 
 namespace decodelab {
 
-Dispatcher::Dispatcher(JobSource source, const Budget& budget, bool share_starts,
+Dispatcher::Dispatcher(JobSource source, size_t contexts, const Budget& budget, bool share_starts,
                        ThreadPool& thread_pool)
     : source_(std::move(source)),
       share_starts_(share_starts),
       thread_pool_(thread_pool),
       total_{static_cast<int64_t>(budget.nodes), budget.set_bytes},
       next_(source_()),
+      starts_(contexts),
       accounts_(budget.workers) {}
 
-Memory Dispatcher::ShareWith(size_t more_positions, int more_workers) const {
+int64_t Dispatcher::PromptNodesWith(const Job* added) const {
+  size_t most = 0;
+  for (size_t context = 0; context < starts_.size(); ++context) {
+    size_t positions = starts_[context].positions();
+    if (added != nullptr) {
+      const std::span<const Token> prompt = added->PromptIn(context);
+      positions += prompt.size() - starts_[context].Find(prompt);
+    }
+    most = std::max(most, positions);
+  }
+  return static_cast<int64_t>(most);
+}
+
+Memory Dispatcher::ShareWith(const Job* added, int more_workers) const {
   const int64_t busy =
       std::ranges::count_if(accounts_, [](const Account& each) { return each.jobs > 0; });
   const int64_t workers = std::max<int64_t>(1, busy + more_workers);
-  const int64_t nodes = total_.nodes - static_cast<int64_t>(starts_.positions() + more_positions);
+  const int64_t nodes = total_.nodes - PromptNodesWith(added);
   // If the prompts alone take too much, the share covers nothing.
   return {nodes < 0 ? nodes : nodes / workers, total_.bytes / workers};
 }
@@ -31,36 +45,43 @@ bool Dispatcher::HasRoomFor(const Job& job, int worker, const Memory& planned) c
   for (int other = 0; other < std::ssize(accounts_); ++other) {
     if (other != worker) wanted = Most(wanted, accounts_[other].planned);
   }
-  const size_t new_positions = job.tokens.size() - starts_.Find(job.tokens);
-  return ShareWith(new_positions, accounts_[worker].jobs == 0 ? 1 : 0).Covers(wanted);
+  return ShareWith(&job, accounts_[worker].jobs == 0 ? 1 : 0).Covers(wanted);
 }
 
 std::optional<Assignment> Dispatcher::TryTake(int worker, const PlanWith& plan_with) {
   const std::scoped_lock lock(mutex_);
   if (aborted_ || (returned_.empty() && !next_)) return std::nullopt;
   Job& first = returned_.empty() ? next_.value() : returned_.front();
-  Assert(std::cmp_less_equal(first.tokens.size(), total_.nodes),
+  Assert(std::cmp_less_equal(first.LongestPrompt(), total_.nodes),
          "the budget has room for each prompt");
+  Assert(first.contexts() == starts_.size(), "a job has the contexts of its engine");
   const Memory planned = plan_with(first);
   if (!HasRoomFor(first, worker, planned)) return std::nullopt;
 
   Job job = std::move(first);
-  std::optional<size_t> shared_later;  // For a job that has returned, it is no longer known.
-  if (returned_.empty()) {
+  const bool has_returned = !returned_.empty();
+  if (has_returned) {
+    returned_.pop_front();
+  } else {
     next_.reset();
     next_ = source_();
-    if (share_starts_) {
-      shared_later = next_ ? std::max(job.shared_later, CommonStart(job.tokens, next_->tokens)) : 0;
-    }
-  } else {
-    returned_.pop_front();
   }
-  SharedPrompt prompt = starts_.Take(job.tokens, shared_later);
+  std::vector<SharedPrompt> prompts;
+  for (size_t context = 0; context < starts_.size(); ++context) {
+    const std::span<const Token> prompt = job.PromptIn(context);
+    std::optional<size_t> shared_later;  // For a job that has returned, it is no longer known.
+    if (share_starts_ && !has_returned) {
+      shared_later = next_ ? std::max(job.SharedLaterIn(context),
+                                      CommonStart(prompt, next_->PromptIn(context)))
+                           : 0;
+    }
+    prompts.push_back(starts_[context].Take(prompt, shared_later));
+  }
   running_.emplace(++jobs_taken_, worker);
   ++accounts_[worker].jobs;
   accounts_[worker].planned = planned;
   AnnounceChange();
-  return Assignment{std::move(job), jobs_taken_, std::move(prompt)};
+  return Assignment{std::move(job), jobs_taken_, std::move(prompts)};
 }
 
 std::optional<Assignment> Dispatcher::Take(int worker, const PlanWith& plan_with) {
@@ -88,7 +109,7 @@ void Dispatcher::Release(size_t number, std::optional<Job> unfinished) {
 
 Memory Dispatcher::Share() {
   const std::scoped_lock lock(mutex_);
-  return ShareWith(0, 0);
+  return ShareWith(nullptr, 0);
 }
 
 void Dispatcher::SetHeld(Account& account, const Memory& held) {
@@ -99,7 +120,7 @@ bool Dispatcher::Hold(int worker, const Memory& planned, const Memory& used) {
   const std::scoped_lock lock(mutex_);
   Account& own = accounts_[worker];
   if (!planned.Covers(std::exchange(own.planned, planned))) AnnounceChange();
-  Memory all = used + Memory{.nodes = static_cast<int64_t>(starts_.positions())};
+  Memory all = used + Memory{.nodes = PromptNodesWith(nullptr)};
   for (const Account& other : accounts_) {
     if (&other != &own) all = all + other.held;
   }
@@ -111,14 +132,16 @@ bool Dispatcher::Hold(int worker, const Memory& planned, const Memory& used) {
 void Dispatcher::Demand(int worker, const Memory& needed) {
   const std::scoped_lock lock(mutex_);
   SetHeld(accounts_[worker], Least(accounts_[worker].held, needed));
-  const Memory share = ShareWith(0, 0);
+  const Memory share = ShareWith(nullptr, 0);
   if (share.Covers(needed)) AnnounceChange();  // It has grown since the worker asked.
   // The set is still growing, so it gets half as much again of what it lacks.
   Memory wanted = demanded_share_;
   if (needed.nodes > std::max(share.nodes, wanted.nodes)) wanted.nodes = needed.nodes * 3 / 2;
   if (needed.bytes > std::max(share.bytes, wanted.bytes)) wanted.bytes = needed.bytes * 3 / 2;
   if (std::exchange(demanded_share_, wanted) != wanted) AnnounceChange();
-  if (running_.size() == 1 && starts_.DropUnused()) AnnounceChange();
+  for (KeptStarts& starts : starts_) {
+    if (running_.size() == 1 && starts.DropUnused()) AnnounceChange();
+  }
 }
 
 bool Dispatcher::IsAlone(int worker) {
@@ -129,7 +152,7 @@ bool Dispatcher::IsAlone(int worker) {
 bool Dispatcher::MustReturn(size_t number) {
   const std::scoped_lock lock(mutex_);
   return running_.size() > 1 && running_.rbegin()->first == number &&
-         !ShareWith(0, 0).Covers(demanded_share_);
+         !ShareWith(nullptr, 0).Covers(demanded_share_);
 }
 
 void Dispatcher::AnnounceChange() {

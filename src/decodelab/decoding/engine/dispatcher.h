@@ -21,8 +21,8 @@ namespace decodelab {
 
 struct Assignment {
   Job job;
-  size_t number;  // A job that was taken later has a higher one.
-  SharedPrompt prompt;
+  size_t number;                      // A job that was taken later has a higher one.
+  std::vector<SharedPrompt> prompts;  // By context.
 };
 
 class Dispatcher {
@@ -31,7 +31,8 @@ class Dispatcher {
   using PlanWith = std::function<Memory(const Job&)>;
 
   // Without `share_starts`, each job has a whole prompt of its own.
-  Dispatcher(JobSource source, const Budget& budget, bool share_starts, ThreadPool& thread_pool);
+  Dispatcher(JobSource source, size_t contexts, const Budget& budget, bool share_starts,
+             ThreadPool& thread_pool);
 
   // The next job, if each worker's share would still cover what it plans to use.
   std::optional<Assignment> TryTake(int worker, const PlanWith& plan_with);
@@ -72,7 +73,10 @@ class Dispatcher {
   };
 
   // These need the lock.
-  [[nodiscard]] Memory ShareWith(size_t more_positions, int more_workers) const;
+  // A node of the budget has room for a position in every context, so the prompts take as many as
+  // they have in the fullest one. `added` may be null.
+  [[nodiscard]] int64_t PromptNodesWith(const Job* added) const;
+  [[nodiscard]] Memory ShareWith(const Job* added, int more_workers) const;
   [[nodiscard]] bool HasRoomFor(const Job& job, int worker, const Memory& planned) const;
   void SetHeld(Account& account, const Memory& held);
 
@@ -83,9 +87,9 @@ class Dispatcher {
 
   std::mutex mutex_;
   std::optional<Job> next_;
-  std::deque<Job> returned_;  // These come before `next_`.
-  KeptStarts starts_;
-  std::map<size_t, int> running_;  // The worker of each job, by its number.
+  std::deque<Job> returned_;        // These come before `next_`.
+  std::vector<KeptStarts> starts_;  // By context.
+  std::map<size_t, int> running_;   // The worker of each job, by its number.
   size_t jobs_taken_ = 0;
   std::vector<Account> accounts_;  // By worker.
   Memory demanded_share_;          // What has been demanded lately.

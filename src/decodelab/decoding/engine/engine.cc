@@ -5,6 +5,8 @@
 
 #include "decodelab/base/arithmetic.h"
 #include "decodelab/base/system/interrupts.h"
+#include "decodelab/decoding/engine/joint_info.h"
+#include "decodelab/decoding/engine/logit_buffers.h"
 #include "decodelab/decoding/engine/scheduler.h"
 
 namespace decodelab {
@@ -13,25 +15,20 @@ namespace {
 // If more prefixes than this wait for one node, they are shared among threads.
 constexpr size_t kPrefixesPerTask = 128;
 
-std::unique_ptr<ModelRunner> NewRunner(const Engine& engine, ThreadPool& thread_pool) {
-  std::unique_ptr<ModelRunner> runner = engine.model.NewRunner(thread_pool);
-  const Budget& budget = engine.budget;
-  runner->set_limits({budget.nodes, budget.pass_bytes, budget.batch_rows, budget.idle_gpu_bytes,
-                      budget.keeps_hidden});
-  // A model that runs by sequences was opened without a cache of its own.
-  if (engine.kv_cache || engine.model.info().sequences) return runner;
-  return WithoutCache(std::move(runner), budget.batch_rows);
-}
-
-std::vector<ExpectedSlot> ExpectedSlots(const Step& step) {
+std::vector<ExpectedSlot> ExpectedSlots(const Step& step, const ModelRunner& runner) {
   std::vector<ExpectedSlot> slots;
   slots.reserve(step.waiting.size());
   for (const WaitingNode& each : step.waiting) {
-    size_t longest = 0;
+    size_t own_prompt = 0;
     for (const auto& [set, index] : each.prefixes) {
-      longest = std::max(longest, set->prompt_length());
+      own_prompt = std::max(own_prompt, set->prompt_length());
     }
-    slots.push_back({each.node->slot, static_cast<int32_t>(longest)});
+    const Tree& tree = each.prefixes[0].set->tree();
+    for (const ContextSlot& slot : each.slots) {
+      if (slot.runner != &runner) continue;
+      const size_t prompt = slot.context == 0 ? own_prompt : tree.prompt(slot.context).size();
+      slots.push_back({slot.slot, static_cast<int32_t>(prompt)});
+    }
   }
   return slots;
 }
@@ -45,17 +42,19 @@ struct SharedByWorkers {
   std::mutex progress_mutex{};  // Held while on_progress runs.
 };
 
-// Owns a runner, and runs the steps that its scheduler plans.
+// Owns a runner of each model, and runs the steps that its scheduler plans.
 class Worker {
  public:
   Worker(SharedByWorkers& shared, int index)
       : shared_(shared),
         engine_(shared.engine),
         index_(index),
-        runner_(NewRunner(engine_, shared.thread_pool)),
-        prompts_(*runner_),
-        scheduler_(engine_, shared.dispatcher, index, *runner_, prompts_),
-        histories_(engine_.budget.nodes / engine_.budget.workers) {}
+        contexts_(engine_, shared.thread_pool),
+        scheduler_(engine_, shared.dispatcher, index, contexts_),
+        histories_(engine_.budget.nodes / engine_.budget.workers),
+        logits_(contexts_, engine_.budget.logit_rows) {
+    if (overlaps_) other_logits_.emplace(contexts_, engine_.budget.logit_rows);
+  }
 
   void Run() {
     Dispatcher& dispatcher = shared_.dispatcher;
@@ -73,30 +72,27 @@ class Worker {
   }
 
  private:
-  // A stage whose logits have been asked for.
-  struct StartedStage {
-    std::span<const WaitingNode> nodes{};
-    std::span<const float> logits{};
-    std::function<void()> wait{};
-  };
-
   void RunStep(Step& step) {
     // A step can take seconds, so its effort is reported as its batches finish.
     effort_per_row_ =
         step.effort / static_cast<double>(step.new_slots.size() + step.waiting.size());
     histories_.StartStep();
-    runner_->Expect(ExpectedSlots(step));
+    for (const auto& [model, runner, contexts] : contexts_.runners()) {
+      runner->Expect(ExpectedSlots(step, *runner));
+    }
     if (overlaps_) {
       RunOverlapping(step);
     } else {
-      for (const Stage& stage : CutIntoStages(step, engine_.budget, /*takes_turns=*/false)) {
-        Visit(Start(stage));
-      }
+      for (const Stage& stage : StagesOf(step, /*takes_turns=*/false)) Visit(Start(stage));
     }
     // A strategy touches nothing but its own set, so sets resume in parallel.
     shared_.thread_pool.For(step.sets.size(), [&](size_t i) { step.sets[i]->Resume(); });
     scheduler_.RetireSetsAndJobs();
     Report(scheduler_.TakeWork() += {.steps = 1});
+  }
+
+  [[nodiscard]] std::vector<Stage> StagesOf(Step& step, bool takes_turns) const {
+    return CutIntoStages(step, engine_.budget.batch_rows, logits_.most_nodes(), takes_turns);
   }
 
   // While other threads visit one stage, this one queues the next. If no other worker would keep
@@ -105,38 +101,35 @@ class Worker {
     const bool takes_turns = step.is_long &&
                              step.waiting.size() >= engine_.model.info().rows_to_take_turns &&
                              shared_.dispatcher.IsAlone(index_);
-    const std::vector<Stage> stages = CutIntoStages(step, engine_.budget, takes_turns);
-    StartedStage started = Start(stages[0]);
+    const std::vector<Stage> stages = StagesOf(step, takes_turns);
+    StartedLogits started = Start(stages[0]);
     for (const Stage& stage : std::span(stages).subspan(1)) {
-      StartedStage next;
+      StartedLogits next;
       Visit(started, [&] { next = Start(stage); });
       started = std::move(next);
     }
     Visit(started, [&] {
       if (!takes_turns) return;
-      const std::vector<Slot> slots = scheduler_.AllocateSuccessors(stages[0].nodes);
-      for (const auto batch : EvenParts<Slot>(slots, engine_.budget.batch_rows)) {
-        runner_->Compute(batch);
+      const std::vector<ContextSlot> slots = scheduler_.AllocateSuccessors(stages[0].nodes);
+      for (const Batch& batch : CutIntoBatches(slots, engine_.budget.batch_rows)) {
+        batch.runner->Compute(batch.slots);
       }
     });
   }
 
-  StartedStage Start(const Stage& stage) {
-    for (const std::span<const Slot> batch : stage.batches) {
-      runner_->Compute(batch);
-      if (prompts_.Publish(batch)) shared_.dispatcher.AnnounceChange();
-      Report({.effort = effort_per_row_ * static_cast<double>(batch.size())});
+  StartedLogits Start(const Stage& stage) {
+    for (const Batch& batch : stage.batches) {
+      batch.runner->Compute(batch.slots);
+      if (contexts_.Publish(*batch.runner, batch.slots)) shared_.dispatcher.AnnounceChange();
+      Report({.effort = effort_per_row_ * static_cast<double>(batch.slots.size())});
     }
     if (stage.nodes.empty()) return {};
-    std::vector<Slot> slots;
-    for (const WaitingNode& each : stage.nodes) slots.push_back(each.node->slot);
-    if (overlaps_) std::swap(logits_, other_logits_);
-    const std::span logits(logits_.get(), slots.size() * engine_.model.info().vocabulary);
-    return {stage.nodes, logits, runner_->StartLogits(slots, logits)};
+    if (other_logits_) std::swap(logits_, *other_logits_);
+    return logits_.Start(stage.nodes);
   }
 
   // This thread does `meanwhile`, and then joins in.
-  void Visit(const StartedStage& stage, const std::function<void()>& meanwhile = {}) {
+  void Visit(const StartedLogits& stage, const std::function<void()>& meanwhile = {}) {
     struct VisitTask {
       size_t row;
       std::span<const WaitingPrefix> prefixes;
@@ -148,25 +141,21 @@ class Worker {
         tasks.push_back({row, part});
       }
     }
-    const size_t vocabulary = engine_.model.info().vocabulary;
     const auto visit = [&](size_t i) {
       const auto& [row, prefixes] = tasks[i];
-      stage.wait();
-      VisitNode(*stage.nodes[row].node, stage.logits.subspan(row * vocabulary, vocabulary),
-                prefixes, *runner_, histories_);
+      for (const auto& wait : stage.waits) wait();
+      const WaitingNode& waiting = stage.nodes[row];
+      VisitNode(*waiting.node, ContextRows(stage.rows[row]), prefixes, *waiting.slots[0].runner,
+                histories_);
     };
     shared_.thread_pool.For(tasks.size(), visit, meanwhile);
     Report({.visited_rows = std::ssize(stage.nodes),
             .effort = effort_per_row_ * static_cast<double>(stage.nodes.size())});
   }
 
-  [[nodiscard]] std::shared_ptr<float[]> NewLogitBuffer() const {
-    return runner_->NewLogitBuffer(engine_.budget.logit_rows * engine_.model.info().vocabulary);
-  }
-
   // on_progress may write to a disk, so a worker goes on without it if another is there already.
   void Report(WorkDone work, bool must_show = false) {
-    work.model_rows = runner_->rows() - std::exchange(reported_rows_, runner_->rows());
+    work.model_rows = contexts_.rows() - std::exchange(reported_rows_, contexts_.rows());
     std::unique_lock progress_lock(shared_.progress_mutex, std::try_to_lock);
     if (must_show && !progress_lock) progress_lock.lock();
     WorkDone total;
@@ -181,20 +170,30 @@ class Worker {
   SharedByWorkers& shared_;
   const Engine& engine_;
   int index_;
-  std::unique_ptr<ModelRunner> runner_;
-  // These two come after the runner, to which they release their slots.
-  PromptCache prompts_;
-  Scheduler scheduler_;
+  Contexts contexts_;
+  Scheduler scheduler_;  // It comes after the runners, to which it releases its slots.
   HistoryPool histories_;
   // Hidden vectors are fetched as soon as they are computed, which leaves nothing to overlap.
-  bool overlaps_ = engine_.model.info().queues_work && !engine_.budget.keeps_hidden;
-  std::shared_ptr<float[]> logits_ = NewLogitBuffer();  // [logit_rows][vocabulary]
-  std::shared_ptr<float[]> other_logits_ = overlaps_ ? NewLogitBuffer() : nullptr;
+  bool overlaps_ = engine_.JointInfo().queues_work && !engine_.budget.keeps_hidden;
+  LogitBuffers logits_;
+  std::optional<LogitBuffers> other_logits_;  // These fill while those are read, if it overlaps.
   double effort_per_row_ = 0;
   int64_t reported_rows_ = 0;
 };
 
 }  // namespace
+
+std::vector<const Model*> Engine::Models() const {
+  std::vector<const Model*> models{&model};
+  models.insert(models.end(), others.begin(), others.end());
+  return models;
+}
+
+ModelInfo Engine::JointInfo() const {
+  std::vector<const ModelInfo*> infos;
+  for (const Model* each : Models()) infos.push_back(&each->info());
+  return JoinModels(infos);
+}
 
 // A kill loses what is under way, so only a long run has more than the least batch that is
 // efficient. With short sequences that is a full one, since it takes no time. With long ones, a
@@ -202,9 +201,10 @@ class Worker {
 size_t Engine::RowTarget(bool is_long) const {
   constexpr size_t kPartsOfRun = 16;
   constexpr size_t kRowsPerThread = 16;
-  const size_t full_batch = model.info().full_batch;
+  const ModelInfo info = JointInfo();
+  const size_t full_batch = info.full_batch;
   size_t least = full_batch;
-  if (is_long && !model.info().gpu) {
+  if (is_long && !info.gpu) {
     least = std::min(kRowsPerThread * CeilDiv(threads, budget.workers), full_batch / 2);
   }
   return std::clamp(total_width.value_or(0) / budget.workers / kPartsOfRun, least, 4 * full_batch);
@@ -212,7 +212,8 @@ size_t Engine::RowTarget(bool is_long) const {
 
 WorkDone Engine::Run(JobSource jobs) const {
   ThreadPool thread_pool(threads);
-  Dispatcher dispatcher(std::move(jobs), budget, /*share_starts=*/kv_cache, thread_pool);
+  Dispatcher dispatcher(std::move(jobs), 1 + others.size(), budget, /*share_starts=*/kv_cache,
+                        thread_pool);
   SharedByWorkers shared{*this, thread_pool, dispatcher};
   thread_pool.Run(budget.workers, [&](int index) {
     try {

@@ -25,6 +25,14 @@ struct Engine {
   // their sets' widths, whichever is more. It decides how many jobs are under way at once.
   std::optional<size_t> total_width{};
 
+  // The models of the contexts from 1 on. One may be there several times, or be `model` itself. All
+  // have the same tokens.
+  std::vector<const Model*> others{};
+
+  // By context.
+  [[nodiscard]] std::vector<const Model*> Models() const;
+  // All of them as one, for planning.
+  [[nodiscard]] ModelInfo JointInfo() const;
   // How many rows each worker aims to have in a step, with long sequences or with short ones.
   [[nodiscard]] size_t RowTarget(bool is_long) const;
 

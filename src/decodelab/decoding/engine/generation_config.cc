@@ -1,6 +1,7 @@
 #include "decodelab/decoding/engine/generation_config.h"
 
 #include <algorithm>
+#include <set>
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/hash.h"
@@ -13,6 +14,15 @@ size_t Width(const Strategy& strategy, const Settings& settings) {
   if (strategy.width) return std::max<size_t>(1, strategy.width(settings));
   if (strategy.size == Size::kOne) return 1;
   return settings.Get(strategy.size == Size::kBeam ? option::kBeamWidth : option::kSamples);
+}
+
+// Whether samples have a field token_NAME of our own.
+bool IsTakenRecord(const std::string& name, const Settings& settings) {
+  Strings taken{"model_logprobs", "sampler_logprobs", "sampler_top", "other_top"};
+  if (!settings.Get(option::kCompareWith).empty()) {
+    taken.insert(taken.end(), {"kl", "tv", "other_logprobs"});
+  }
+  return std::ranges::count(taken, name) > 0;
 }
 
 }  // namespace
@@ -63,11 +73,26 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
       known.insert(known.end(), model.extras.begin(), model.extras.end());
       Refuse("cannot record '{}'; {}", name, Suggest(name, known));
     }
-    if (name == "model_logprobs" || name == "sampler_logprobs") {
+    if (IsTakenRecord(name, this->settings)) {
       Refuse("cannot record '{0}': token_{0} is taken; rename the model's output", name);
     }
     record_extras.emplace_back(name, extra - model.extras.begin());
   }
+}
+
+void GenerationConfig::UseOthers(ContextsByName named) {
+  others = std::move(named);
+  mix = Mixture(settings, others);
+  if (const std::string name = settings.Get(option::kCompareWith); !name.empty()) {
+    compared = others.at(name);
+  }
+  const MixWeights weights = WeightsOfMix(settings);
+  std::set<size_t> read{0};
+  for (const auto& [name, context] : others) {
+    read.insert(context);
+    if (needs_others() || weights.contains(name)) ++rows_per_prefix;
+  }
+  contexts.assign(read.begin(), read.end());
 }
 
 size_t GenerationConfig::LeastLengthAfter(size_t prompt_length) const {

@@ -8,6 +8,7 @@
 
 #include "decodelab/api/registry.h"
 #include "decodelab/decoding/answers/answer_reader.h"
+#include "decodelab/decoding/transforms/mix.h"
 #include "decodelab/decoding/transforms/transform_chain.h"
 #include "decodelab/model/model.h"
 
@@ -22,9 +23,15 @@ constexpr size_t kShortLength = 16;
 constexpr size_t kLongLength = 32;
 
 struct GenerationConfig {
-  // Refuses what `model` cannot give. The strategy and the transforms must outlive the config.
+  // Refuses what `model` cannot give. The strategy and the transforms must outlive the config. If
+  // it reads any of an experiment's `others`, UseOthers must follow.
   GenerationConfig(const Strategy& strategy, std::span<const Transform> transforms,
                    Settings settings, const ModelInfo& model, bool constrained = false);
+
+  // Whether its strategy or a transform reads the rows of all the others.
+  [[nodiscard]] bool needs_others() const { return strategy.needs_others || chain.needs_others(); }
+  // `named` has the others of `mix` and `compare_with`, or all of them under needs_others.
+  void UseOthers(ContextsByName named);
 
   // The most tokens in a sequence after a prompt of this length.
   [[nodiscard]] size_t LimitAfter(size_t prompt_length) const {
@@ -50,7 +57,7 @@ struct GenerationConfig {
   }
   // Whether `record` asks for anything that a PositionRecord holds.
   [[nodiscard]] bool records_positions() const {
-    return record_entropy || record_top || !record_extras.empty();
+    return record_entropy || record_top || !record_extras.empty() || compared;
   }
 
   const Strategy& strategy;
@@ -76,6 +83,13 @@ struct GenerationConfig {
   StopPredicate stop_predicate;
   std::optional<AnswerReader> answer_reader;  // Only if the strategy needs answers.
   bool is_chat = false;                       // Whether its samples are replies in a chat.
+
+  ContextsByName others;
+  std::vector<size_t> contexts{0};  // All that it reads, in order.
+  Mixture mix;
+  std::optional<size_t> compared;  // The context of compare_with.
+  // The model rows that its choice of a token rests on. A comparison only watches.
+  size_t rows_per_prefix = 1;
 
   bool record_entropy = false;
   bool record_rank = false;

@@ -1,4 +1,4 @@
-// One distinct prefix, with at most one slot in a runner's cache.
+// One distinct prefix, with at most one slot in the cache of each context.
 #pragma once
 
 #include <map>
@@ -9,6 +9,13 @@
 #include "decodelab/model/model.h"
 
 namespace decodelab {
+
+// A place in the cache of one context. Contexts with the same model have the same runner.
+struct ContextSlot {
+  size_t context;
+  ModelRunner* runner;
+  Slot slot;
+};
 
 struct Node;
 // The tree evicts the nodes that nothing refers to before the others.
@@ -25,11 +32,12 @@ struct Node {
 
   Node* parent;  // Null for a prompt's first token.
   Token token;
-  Slot slot = kNoSlot;
-  size_t depth;          // Tokens in the prefix.
-  uint64_t id;           // A hash of them.
-  Children children;     // Empty in a prompt's nodes, which belong to no one tree.
-  bool evicted = false;  // It is then in no tree, and has neither a parent nor a slot.
+  Slot slot = kNoSlot;  // In the job's own context, or in that of the prompt that it is part of.
+  std::vector<Slot> other_slots;  // From context 1 on, as far as any has been given.
+  size_t depth;                   // Tokens in the prefix.
+  uint64_t id;                    // A hash of them.
+  Children children;              // Empty in a prompt's nodes, which belong to no one tree.
+  bool evicted = false;           // It is then in no tree, and has neither a parent nor slots.
 
   [[nodiscard]] std::vector<Token> Tokens() const {
     std::vector<Token> tokens(depth);

@@ -30,8 +30,9 @@ Candidate NodeDistribution::Choose(Token token) const {
   if (context_.notes->offered) {
     context_.notes->offered->Add(token, context_.power * context_.transformed->Logprob(token));
   }
-  return {token, static_cast<int32_t>(rank), context_.model->Logprob(token),
-          sampler_.Logprob(token)};
+  return {
+      token, static_cast<int32_t>(rank), context_.model->Logprob(token), sampler_.Logprob(token),
+      context_.compared != nullptr ? context_.compared->Logprob(token) : context_.compared_logprob};
 }
 
 std::vector<Candidate> NodeDistribution::Top(size_t k) const {
@@ -75,11 +76,15 @@ std::unique_ptr<Distribution> NodeDistribution::Reshape(
 }
 
 NodeContext NodeDistribution::CopyContext(Owned& owned) const {
-  return {.model = Own(context_.model->Shared(), owned),
-          .transformed = Own(context_.transformed->Shared(), owned),
-          .notes = Own(std::make_shared<const VisitNotes>(*context_.notes), owned),
-          .record_rank = context_.record_rank,
-          .power = context_.power};
+  return {
+      .model = Own(context_.model->Shared(), owned),
+      .transformed = Own(context_.transformed->Shared(), owned),
+      .notes = Own(std::make_shared<const VisitNotes>(*context_.notes), owned),
+      .record_rank = context_.record_rank,
+      .power = context_.power,
+      .compared = context_.compared != nullptr ? Own(context_.compared->Shared(), owned) : nullptr,
+      .compared_logprob = context_.compared_logprob,
+      .others = context_.others};
 }
 
 std::unique_ptr<Distribution> NodeDistribution::Copy() const {
@@ -97,6 +102,11 @@ std::vector<std::span<const float>> NodeDistribution::Hidden() const {
     hidden[node->depth - 1] = context_.runner->Hidden(node->slot);
   }
   return hidden;
+}
+
+const OtherRows& NodeDistribution::Others() const {
+  if (!context_.others) Refuse("a strategy that reads the others' rows must set needs_others");
+  return *context_.others;
 }
 
 Candidate DeadEnd::Choose(Token token) const {

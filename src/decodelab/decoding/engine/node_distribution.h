@@ -9,10 +9,15 @@ namespace decodelab {
 // What all the distributions at one node have in common, as one set sees it.
 struct NodeContext {
   const Softmax* model;
-  const Softmax* transformed;  // Before any mask or power. It is `model` under mask_first.
+  const Softmax* transformed;  // Before any mask or power. Under mask_first, it has only the mix.
   const VisitNotes* notes;
   bool record_rank;
   double power;
+  // That of compare_with. If there is none, or if it allows no token, every token has the
+  // log-probability below.
+  const Softmax* compared = nullptr;
+  double compared_logprob = 0;
+  std::shared_ptr<const OtherRows> others{};  // Set only if the strategy needs them.
   // Set only if the strategy needs hidden vectors. Always null in a copy.
   const Node* node = nullptr;
   const ModelRunner* runner = nullptr;
@@ -34,6 +39,7 @@ class NodeDistribution : public Distribution {
   [[nodiscard]] std::unique_ptr<Distribution> Reshape(
       const std::function<void(std::span<float>)>& edit) const override;
   [[nodiscard]] std::vector<std::span<const float>> Hidden() const override;
+  [[nodiscard]] const OtherRows& Others() const override;
   [[nodiscard]] double LogKept() const override { return context_.notes->log_kept; }
   [[nodiscard]] size_t vocabulary() const override { return sampler_.logits().size(); }
   [[nodiscard]] std::vector<float> Logprobs() const override;

@@ -13,8 +13,20 @@
 
 namespace decodelab {
 
-// What `record` keeps about the position that predicts a token. A large set holds one for each of
-// its tokens, so the likeliest tokens are stored in place.
+// How a cell's distribution at one position differs from that of its `compare_with`.
+struct Divergence {
+  static constexpr size_t kMostTop = 3;
+  // The likeliest tokens with their log-probabilities. If there are fewer, kNoToken follows.
+  using Top = std::array<std::pair<Token, float>, kMostTop>;
+
+  double kl = 0;
+  double total_variation = 0;
+  Top own_top{};
+  Top other_top{};
+};
+
+// What `record` and `compare_with` keep about the position that predicts a token. A large set holds
+// one for each of its tokens, so the likeliest tokens are stored in place.
 struct PositionRecord {
   static constexpr size_t kMostTop = 5;
 
@@ -23,6 +35,7 @@ struct PositionRecord {
   std::array<Token, kMostTop> top_tokens{};
   uint32_t top_count = 0;
   std::vector<float> extras;
+  std::shared_ptr<const Divergence> divergence;
 
   [[nodiscard]] TopLogprobs Top() const;
 };

@@ -23,7 +23,7 @@ PromptNodes PromptCache::Add(std::span<const Token> tokens, const SharedPrompt& 
   return nodes;
 }
 
-bool PromptCache::Allocate(const PromptNodes& prompt, std::vector<Slot>& slots) {
+bool PromptCache::Allocate(const PromptNodes& prompt, std::vector<ContextSlot>& slots) {
   for (const std::shared_ptr<PromptNode>& each : prompt) {
     Node& node = *each->node;
     if (node.slot != kNoSlot) continue;
@@ -36,7 +36,7 @@ bool PromptCache::Allocate(const PromptNodes& prompt, std::vector<Slot>& slots) 
     if (!claimed && position.result()) {
       runner_.Adopt(node.slot, position.result());
     } else {
-      slots.push_back(node.slot);
+      slots.push_back({context_, &runner_, node.slot});
     }
   }
   return true;

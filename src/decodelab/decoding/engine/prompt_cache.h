@@ -1,4 +1,4 @@
-// The prompts of one worker's jobs, in its runner. Where they start alike they have the same nodes.
+// The prompts of one worker's jobs in one context. Where they start alike they have the same nodes.
 #pragma once
 
 #include <deque>
@@ -30,7 +30,9 @@ using PromptNodes = std::vector<std::shared_ptr<PromptNode>>;
 
 class PromptCache {
  public:
-  explicit PromptCache(ModelRunner& runner) : runner_(runner) {}
+  PromptCache(size_t context, ModelRunner& runner) : context_(context), runner_(runner) {}
+
+  [[nodiscard]] ModelRunner& runner() const { return runner_; }
 
   // The nodes of the next job's prompt. Those that later jobs need are kept until the next call.
   PromptNodes Add(std::span<const Token> tokens, const SharedPrompt& prompt);
@@ -41,12 +43,13 @@ class PromptCache {
   // returns false if another worker is computing a part of the prompt; try again after that.
   // The caller must compute the slots without waiting for another worker, so workers cannot
   // deadlock.
-  bool Allocate(const PromptNodes& prompt, std::vector<Slot>& slots);
+  bool Allocate(const PromptNodes& prompt, std::vector<ContextSlot>& slots);
   // Takes the slots that have been computed, in their order, and offers the prompts' to the other
   // workers. It returns whether there were any.
   bool Publish(std::span<const Slot> slots);
 
  private:
+  size_t context_;
   ModelRunner& runner_;
   PromptNodes kept_;
   std::deque<const PromptNode*> claimed_;  // Not yet published, in the order of their slots.

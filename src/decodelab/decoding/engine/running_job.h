@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "decodelab/decoding/engine/contexts.h"
 #include "decodelab/decoding/engine/dispatcher.h"
 #include "decodelab/decoding/engine/row_forecast.h"
 #include "decodelab/decoding/engine/running_set.h"
@@ -17,8 +18,7 @@ int64_t JobBytes(const Job& job);
 
 class RunningJob {
  public:
-  RunningJob(Assignment assignment, ModelRunner& runner, PromptCache& prompts,
-             std::span<const std::string> pieces);
+  RunningJob(Assignment assignment, Contexts& contexts, std::span<const std::string> pieces);
 
   // Null if every set has been started.
   [[nodiscard]] const SetRequest* next_request() const {
@@ -43,22 +43,26 @@ class RunningJob {
   // Whether any of its sets has a prefix in the next step.
   [[nodiscard]] bool HasGrants() const;
 
-  [[nodiscard]] size_t prompt_length() const { return tokens_.size(); }
-  // The tokens of its prompt after the start that it has in common with earlier jobs.
+  [[nodiscard]] size_t longest_prompt() const { return prompts_.LongestPrompt(); }
+  // The tokens of a prompt after the start that it has in common with earlier jobs. Of all its
+  // contexts, it is the most.
   [[nodiscard]] size_t new_prompt_tokens() const { return new_prompt_tokens_; }
-  // The prompt's nodes that no other job shares, and whose outputs no set of this job reads.
-  [[nodiscard]] std::span<const std::shared_ptr<PromptNode>> UnreadPromptNodes() const;
+  // Gives slots to its prompts, as PromptCache::Allocate does, and returns whether all have them.
+  bool AllocatePrompts(std::vector<ContextSlot>& slots);
+  // Whether its prompts are in the cache, or in the step that is running.
+  [[nodiscard]] bool has_prompts() const { return allocated_prompts_ == prompts_.contexts(); }
 
-  bool has_prompt = false;  // Whether its prompt is in the cache, or in the step that is running.
-  JobLoad load;             // Of its latest step that had all of its prefixes.
+  JobLoad load;  // Of its latest step that had all of its prefixes.
 
  private:
   size_t number_;
   int64_t bytes_;
-  size_t new_prompt_tokens_;
-  size_t shared_positions_;  // How much of its prompt it shares with another job.
-  size_t first_read_position_;
-  std::vector<Token> tokens_;
+  size_t new_prompt_tokens_ = 0;
+  Contexts& contexts_;
+  // By context: the nodes of its prompt that no other job shares, and whose outputs no set reads.
+  std::vector<std::span<const std::shared_ptr<PromptNode>>> unread_;
+  size_t allocated_prompts_ = 0;
+  Job prompts_;  // It has no sets.
   std::span<const std::string> pieces_;
   std::deque<SetRequest> unstarted_;
   Tree tree_;

@@ -95,12 +95,12 @@ void RunningSet::Resolve() {
   }
 }
 
-void RunningSet::AllocateSuccessor(size_t index, std::vector<Slot>& slots) const {
+void RunningSet::AllocateSuccessor(size_t index, std::vector<ContextSlot>& slots) const {
   if (waiting_->successor == nullptr) return;
   const Prefix::State& next = (*waiting_->successor)(index).state();
   if (next.finish) return;
   next.node = tree_.Descend(waiting()[index].state().node, {&next.last->candidate.token, 1});
-  tree_.Allocate(*next.node, slots);
+  for (const size_t context : config().contexts) tree_.Allocate(*next.node, context, slots);
 }
 
 double RunningSet::RecordStep() {
@@ -260,7 +260,8 @@ std::optional<std::string> RunningSet::Answer(const Prefix& prefix) const {
 void RunningSet::Deliver(Prefixes sequences) {
   SetResult result;
   RemoveRepeatedVisits();
-  result.model_rows = static_cast<int64_t>(reported_rows_.value_or(distinct_visited_));
+  result.model_rows =
+      static_cast<int64_t>(reported_rows_.value_or(distinct_visited_) * config().rows_per_prefix);
   result.outcome = outcome_;
   if (config().strategy.aim == Aim::kApproximate) result.outcome.drawn_tokens = visits_;
   result.samples.reserve(sequences.size());

@@ -24,8 +24,8 @@ class RunningSet : public Search {
   // Finds or makes the nodes of the granted prefixes.
   void Resolve();
   // Once waiting()[index] has been visited: if the strategy has said which prefix it will want
-  // next, gives that a slot, and appends it if it is new. Other prefixes may be visited meanwhile.
-  void AllocateSuccessor(size_t index, std::vector<Slot>& slots) const;
+  // next, gives that its slots, and appends the new ones. Other prefixes may be visited meanwhile.
+  void AllocateSuccessor(size_t index, std::vector<ContextSlot>& slots) const;
   // Notes that the granted prefixes are being visited, and returns the effort of that.
   double RecordStep();
   // Gives its request back, to be started again or given up. The set cannot go on after that.
@@ -59,6 +59,7 @@ class RunningSet : public Search {
   [[nodiscard]] int64_t generated_tokens() const { return generated_tokens_; }  // Once it is done.
 
   [[nodiscard]] std::span<const std::string> pieces() const { return pieces_; }
+  [[nodiscard]] const Tree& tree() const { return tree_; }
   [[nodiscard]] const SetConstraint& constraint() const { return request_.constraint; }
   // Whether its samples have a log_target.
   [[nodiscard]] bool has_log_target() const { return config().record_kept; }

@@ -11,28 +11,23 @@ namespace {
 // the cells of a repeat to advance in step.
 constexpr size_t kMostLiveInJob = 2048;
 
-// Sorting puts prefixes with equal transforms side by side, so that they share one distribution.
-// Among them, those of one cell are side by side, so that they share its mask.
+// Sorting puts prefixes with equal mixes and transforms side by side, so that they share one
+// distribution. Among them, those of one cell are side by side, so that they share its mask.
 void SortByTransforms(std::vector<WaitingPrefix>& prefixes) {
   std::ranges::sort(prefixes, {}, [](const WaitingPrefix& prefix) {
     const GenerationConfig& config = prefix.set->config();
-    return std::pair(config.chain.id(), reinterpret_cast<uintptr_t>(&config));
+    return std::tuple(config.mix.id(), config.chain.id(), reinterpret_cast<uintptr_t>(&config));
   });
 }
 
 }  // namespace
 
-Scheduler::Scheduler(const Engine& engine, Dispatcher& dispatcher, int worker, ModelRunner& runner,
-                     PromptCache& prompts)
-    : engine_(engine),
-      dispatcher_(dispatcher),
-      worker_(worker),
-      runner_(runner),
-      prompts_(prompts) {}
+Scheduler::Scheduler(const Engine& engine, Dispatcher& dispatcher, int worker, Contexts& contexts)
+    : engine_(engine), dispatcher_(dispatcher), worker_(worker), contexts_(contexts) {}
 
 std::optional<Step> Scheduler::Plan() {
   while (!jobs_.empty() && dispatcher_.MustReturn(jobs_.back().number())) ReturnLastJob();
-  Draft draft{Selection(engine_.model.info(), lengths_, engine_.RowTarget(/*is_long=*/true)),
+  Draft draft{Selection(model_, lengths_, engine_.RowTarget(/*is_long=*/true)),
               dispatcher_.Share()};
   RestartSetsBeyond(draft.share.bytes);
   for (const RunningJob& job : jobs_) {
@@ -61,11 +56,11 @@ void Scheduler::AddJob(RunningJob& job, Draft& draft) {
   const size_t rows = selection.rows() - rows_before;
   if (rows == 0) return;
 
-  if (!job.has_prompt) draft.prompt_rows += job.new_prompt_tokens();
+  if (!job.has_prompts()) draft.prompt_rows += job.new_prompt_tokens();
   size_t sequences = 0;
   for (const auto& set : job.sets()) sequences += set->config().most_live();
   // A step that leaves prefixes out says nothing about how many the job has.
-  if (!selection.is_cut()) job.load = {job.has_prompt ? job.load.steps + 1 : 1, rows, sequences};
+  if (!selection.is_cut()) job.load = {job.has_prompts() ? job.load.steps + 1 : 1, rows, sequences};
   if (!selection.is_cut() && job.load.steps == RowForecast::kSettlingSteps) rows_.Learn(job.load);
   const double expected_rows = rows_.Rows({job.load.steps, rows, sequences});
   const auto nodes = static_cast<double>(selection.nodes() - nodes_before);
@@ -134,11 +129,11 @@ void Scheduler::TakeJobs(Draft& draft) {
     std::optional<Assignment> taken = dispatcher_.TryTake(worker_, plan_with);
     if (!taken && jobs_.empty()) {
       // A worker that waits holds no memory, so that a job which needs it all can go on.
-      if (prompts_.DropKept()) dispatcher_.AnnounceChange();
+      if (contexts_.DropKept()) dispatcher_.AnnounceChange();
       taken = dispatcher_.Take(worker_, plan_with);
     }
     if (!taken) return;
-    RunningJob& job = jobs_.emplace_back(std::move(*taken), runner_, prompts_, engine_.pieces);
+    RunningJob& job = jobs_.emplace_back(std::move(*taken), contexts_, engine_.pieces);
     taken.reset();
     draft.share = dispatcher_.Share();
     draft.planned_bytes += job.bytes();
@@ -155,7 +150,7 @@ bool Scheduler::HasEnoughWork(const Draft& draft) const {
   const Selection& selection = draft.selection;
   if (selection.is_cut() || draft.is_out_of_bytes) return true;
   const size_t target = engine_.RowTarget(selection.has_long());
-  const size_t full_batch = engine_.model.info().full_batch;
+  const size_t full_batch = model_.full_batch;
   return selection.rows() + draft.prompt_rows >=
              std::max(full_batch, selection.has_long() ? target : 0) ||
          draft.expected_rows >= static_cast<double>(target);
@@ -163,13 +158,10 @@ bool Scheduler::HasEnoughWork(const Draft& draft) const {
 
 void Scheduler::AddToStep(RunningJob& job, Step& step) {
   if (!job.HasGrants()) return;
-  if (!job.has_prompt) {
-    if (!prompts_.Allocate(job.tree().prompt(), step.new_slots)) return;
-    for (const auto& each : job.UnreadPromptNodes()) runner_.SkipOutputs(each->node->slot);
+  if (!job.has_prompts()) {
+    if (!job.AllocatePrompts(step.new_slots)) return;
     step.effort += static_cast<double>(job.new_prompt_tokens());
-    job.has_prompt = true;
   }
-
   const size_t first = step.waiting.size();
   std::unordered_map<const Node*, size_t> index_of;  // In step.waiting.
   for (const auto& set : job.sets()) {
@@ -181,8 +173,12 @@ void Scheduler::AddToStep(RunningJob& job, Step& step) {
       Node& node = *set->granted()[i].state().node;
       const auto [entry, is_new] = index_of.try_emplace(&node, step.waiting.size());
       if (is_new) step.waiting.push_back({&node});
-      step.waiting[entry->second].prefixes.push_back({set.get(), i});
-      job.tree().Allocate(node, step.new_slots);
+      WaitingNode& waiting = step.waiting[entry->second];
+      waiting.prefixes.push_back({set.get(), i});
+      for (const size_t context : set->config().contexts) {
+        if (std::ranges::count(waiting.slots, context, &ContextSlot::context) > 0) continue;
+        waiting.slots.push_back(job.tree().Allocate(node, context, step.new_slots));
+      }
     }
   }
   for (WaitingNode& each : std::span(step.waiting).subspan(first)) SortByTransforms(each.prefixes);

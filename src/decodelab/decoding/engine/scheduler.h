@@ -14,15 +14,14 @@ namespace decodelab {
 
 class Scheduler {
  public:
-  Scheduler(const Engine& engine, Dispatcher& dispatcher, int worker, ModelRunner& runner,
-            PromptCache& prompts);
+  Scheduler(const Engine& engine, Dispatcher& dispatcher, int worker, Contexts& contexts);
 
   // An empty step means that the worker must wait for a change at the dispatcher. Any other must be
   // run at once. There is none if no job is left.
   std::optional<Step> Plan();
   // While the step runs: gives slots to what is known to follow these visited nodes, if there is
   // room for it. The slots must be computed at once.
-  std::vector<Slot> AllocateSuccessors(std::span<const WaitingNode> visited);
+  std::vector<ContextSlot> AllocateSuccessors(std::span<const WaitingNode> visited);
   // Drops the sets and the jobs that are done.
   void RetireSetsAndJobs();
   // How the totals of its sets have changed since the last call.
@@ -61,8 +60,8 @@ class Scheduler {
   const Engine& engine_;
   Dispatcher& dispatcher_;
   int worker_;
-  ModelRunner& runner_;
-  PromptCache& prompts_;
+  Contexts& contexts_;
+  ModelInfo model_ = engine_.JointInfo();
   std::list<RunningJob> jobs_;  // The oldest first.
   Memory planned_;              // By the latest step.
   RowForecast rows_;

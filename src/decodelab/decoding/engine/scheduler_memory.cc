@@ -26,7 +26,7 @@ void Scheduler::ReturnLastJob() {
   const size_t number = jobs_.back().number();
   Job unfinished = jobs_.back().TakeUnfinished();
   jobs_.pop_back();
-  prompts_.DropKept();
+  contexts_.DropKept();
   dispatcher_.Release(number, std::move(unfinished));
 }
 
@@ -66,7 +66,7 @@ bool Scheduler::MakeRoom(const Draft& draft) {
   Evict(share.nodes);
   if (Used().nodes > share.nodes) {
     // A set has more sequences than its strategy said, or is too large for the share by itself.
-    Selection first_only(engine_.model.info(), lengths_, 0);
+    Selection first_only(model_, lengths_, 0);
     constexpr int64_t kRoomForNothing = -1;
     for (const RunningJob& job : jobs_) first_only.Add(job, kRoomForNothing);
     Evict(share.nodes);
@@ -80,7 +80,7 @@ bool Scheduler::MakeRoom(const Draft& draft) {
     planned_ = {draft.expected_nodes, draft.planned_bytes};
     return dispatcher_.Hold(worker_, planned_, used);
   }
-  if (prompts_.DropKept()) {
+  if (contexts_.DropKept()) {
     dispatcher_.AnnounceChange();
   } else {
     dispatcher_.Demand(worker_, used);
@@ -88,10 +88,10 @@ bool Scheduler::MakeRoom(const Draft& draft) {
   return false;
 }
 
-std::vector<Slot> Scheduler::AllocateSuccessors(std::span<const WaitingNode> visited) {
+std::vector<ContextSlot> Scheduler::AllocateSuccessors(std::span<const WaitingNode> visited) {
   Memory used = Used();
   for (const WaitingNode& each : visited) used.nodes += std::ssize(each.prefixes);
-  std::vector<Slot> slots;
+  std::vector<ContextSlot> slots;
   if (!dispatcher_.Share().Covers(used) || !dispatcher_.Hold(worker_, planned_, used)) return slots;
   for (const WaitingNode& each : visited) {
     for (const auto& [set, index] : each.prefixes) set->AllocateSuccessor(index, slots);
@@ -123,7 +123,7 @@ bool Scheduler::GiveUpIfTooLarge() {
   const auto job = std::ranges::find_if(jobs_, &RunningJob::HasGrants);
   if (job == jobs_.end()) return false;
   const RunningSet& set = *job->sets().front();
-  const Memory alone{static_cast<int64_t>(job->prompt_length() + job->tree().size()), set.bytes()};
+  const Memory alone{static_cast<int64_t>(job->longest_prompt() + job->tree().size()), set.bytes()};
   if (dispatcher_.total().Covers(alone)) return false;
 
   const size_t length = std::ranges::max(set.waiting(), {}, &Prefix::length).length();

@@ -28,7 +28,8 @@ constexpr Footprint kPrefix{240, 112};  // Its state; a Link and a visited id fo
 // A whole Prefix for each token: in a chain of mcmc, or in the offers that a keyed beam keeps for
 // the ranks that lag behind.
 constexpr Footprint kTrajectory{0, 416};
-constexpr Footprint kPositionRecords{0, 128};
+constexpr Footprint kPositionRecords{0, 144};
+constexpr Footprint kDivergences{0, 128};
 constexpr Footprint kExtraOutputs{0, 32};
 constexpr int64_t kRunningSetBytes = 2048;   // With its coroutines.
 constexpr int64_t kLiveSequenceBytes = 512;  // What the engine and a strategy need for one step.
@@ -39,7 +40,12 @@ size_t SampleCount(const GenerationConfig& config) {
 
 size_t TokenRecordCount(const GenerationConfig& config) {
   return config.record_extras.size() + (config.record_entropy ? 1 : 0) +
-         (config.record_rank ? 1 : 0) + (config.record_kept ? 1 : 0);
+         (config.record_rank ? 1 : 0) + (config.record_kept ? 1 : 0) + (config.compared ? 3 : 0);
+}
+
+// How many lists of the likeliest tokens a sample has for each position.
+size_t TopRecordCount(const GenerationConfig& config) {
+  return (config.record_top ? 1 : 0) + (config.compared ? 2 : 0);
 }
 
 // A search may ask each of its sequences for twice its width in candidates, and for its width again
@@ -54,12 +60,13 @@ int64_t CandidateBytes(const GenerationConfig& config) {
 }
 
 // Each copy has the model's row of logits, and one more for the transforms and for a target.
+// It may also have that of a comparison, and those of the others.
 int64_t CopiedRowBytes(const GenerationConfig& config) {
   if (!config.strategy.copies_distributions) return 0;
   constexpr size_t kSteps = 2;
-  constexpr size_t kRows = 3;
+  const size_t rows = 3 + (config.compared ? 1 : 0) + config.others.size();
   constexpr int64_t kBytesPerLogit = sizeof(float) + 1;  // With its share of the row's summary.
-  return Times(kSteps * kRows * config.width * config.vocabulary, kBytesPerLogit);
+  return Times(kSteps * rows * config.width * config.vocabulary, kBytesPerLogit);
 }
 
 int64_t DecodingBytes(const GenerationConfig& config, size_t length) {
@@ -71,6 +78,7 @@ int64_t DecodingBytes(const GenerationConfig& config, size_t length) {
     bytes += kTrajectory.Of(config.width, length);
   }
   if (config.records_positions()) bytes += kPositionRecords.Of(sequences, length);
+  if (config.compared) bytes += kDivergences.Of(sequences, length);
   if (!config.record_extras.empty()) bytes += kExtraOutputs.Of(sequences, length);
   // All the positions of a reference are visited in one step.
   const size_t live = config.strategy.needs_reference ? length : config.most_live();
@@ -81,7 +89,7 @@ int64_t SavingBytes(const GenerationConfig& config, size_t length) {
   const size_t samples = SampleCount(config);
   int64_t bytes = kSaved.Of(samples, length);
   bytes += Times(TokenRecordCount(config), kSavedRecord.Of(samples, length));
-  if (config.record_top) bytes += kSavedTop.Of(samples, length);
+  bytes += Times(TopRecordCount(config), kSavedTop.Of(samples, length));
   return bytes;
 }
 
@@ -91,7 +99,7 @@ int64_t ResultBytes(const GenerationConfig& config, size_t length) {
   const size_t samples = SampleCount(config);
   int64_t bytes = kSample.Of(samples, length);
   bytes += Times(TokenRecordCount(config), kSampleRecord.Of(samples, length));
-  if (config.record_top) bytes += kSampleTop.Of(samples, length);
+  bytes += Times(TopRecordCount(config), kSampleTop.Of(samples, length));
   return bytes;
 }
 

@@ -1,11 +1,34 @@
 #include "decodelab/decoding/engine/to_sample.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "decodelab/base/errors.h"
 #include "decodelab/decoding/engine/prefix.h"
 
 namespace decodelab {
+
+namespace {
+
+// They are only for reading, so four decimals keep the files small.
+TopLogprobs Rounded(const Divergence::Top& top) {
+  TopLogprobs rounded;
+  rounded.reserve(top.size());
+  for (const auto& [token, logprob] : top) {
+    if (token != kNoToken) rounded.emplace_back(token, std::round(1e4 * logprob) / 1e4);
+  }
+  return rounded;
+}
+
+std::vector<TopLogprobs> TopsOf(std::span<const Link* const> links,
+                                Divergence::Top Divergence::* side) {
+  std::vector<TopLogprobs> tops;
+  tops.reserve(links.size());
+  for (const Link* link : links) tops.push_back(Rounded(*link->record->divergence.*side));
+  return tops;
+}
+
+}  // namespace
 
 Sample ToSample(const Prefix& prefix, std::string text, const GenerationConfig& config) {
   std::vector<const Link*> links;
@@ -50,6 +73,13 @@ Sample ToSample(const Prefix& prefix, std::string text, const GenerationConfig& 
   if (config.record_entropy) record("entropy", [](const Link& l) { return l.record->entropy; });
   if (config.record_rank) record("rank", [](const Link& l) { return l.candidate.rank; });
   if (config.record_kept) record("log_kept", [](const Link& l) { return l.log_kept; });
+  if (config.compared) {
+    record("kl", [](const Link& l) { return l.record->divergence->kl; });
+    record("tv", [](const Link& l) { return l.record->divergence->total_variation; });
+    record("other_logprobs", [](const Link& l) { return l.candidate.other_logprob; });
+    sample.token_sampler_top = TopsOf(links, &Divergence::own_top);
+    sample.token_other_top = TopsOf(links, &Divergence::other_top);
+  }
   for (const auto& extra : config.record_extras) {
     record(extra.first, [&](const Link& l) { return l.record->extras[extra.second]; });
   }

@@ -1,9 +1,12 @@
 #include "decodelab/decoding/engine/visit.h"
 
+#include <algorithm>
 #include <cmath>
+#include <optional>
+#include <utility>
 
 #include "decodelab/decoding/engine/node_distribution.h"
-#include "decodelab/model/backends/cpu/kernels/logit_math.h"
+#include "decodelab/decoding/engine/row_shaper.h"
 
 namespace decodelab {
 namespace {
@@ -21,124 +24,181 @@ std::shared_ptr<const PositionRecord> RecordPosition(const Softmax& model,
   return record;
 }
 
-bool TransformsAlike(const RunningSet& a, const RunningSet& b) {
-  return a.config().chain.id() == b.config().chain.id() && a.prompt_length() == b.prompt_length() &&
-         a.config().model_end_tokens == b.config().model_end_tokens;
-}
-
-// Neighbours at one node have the same text, so within a cell they have the same mask.
-bool TargetsAlike(const RunningSet& a, const RunningSet& b) {
-  return &a.config() == &b.config() && a.prompt_length() == b.prompt_length() &&
-         a.constraint().start == b.constraint().start;
-}
-
-// The distribution of one step under a constraint or a power. It points into a buffer.
-struct TargetStep {
-  std::optional<Softmax> sampler{};  // Empty if no token is left.
-  double log_kept = -INFINITY;
-};
-
-// Masks the transformed distribution, raises it to the power and renormalises it.
-TargetStep MaskLast(const Softmax& transformed, const RunningSet& set, const Prefix::State& prefix,
-                    std::vector<float>& buffer) {
-  const double power = set.config().power;
-  buffer.assign(transformed.logits().begin(), transformed.logits().end());
-  if (prefix.constraint) RemoveUnless(buffer, set.AllowedAfter(prefix).words());
-  const std::vector<Ranked> best = Likeliest(buffer, 1);
-  if (best.empty()) return {};
-  const Token token = best[0].token;
-  if (power != 1) Sharpen(buffer, buffer[token], static_cast<float>(power));
-  Softmax sampler(buffer);
-  // Every allowed token's mass is renormalised by the same factor, so one token shows it.
-  const double log_kept = power * transformed.Logprob(token) - sampler.Logprob(token);
-  return {std::move(sampler), std::min(0.0, log_kept)};
-}
-
-// Truncation then chooses among the allowed tokens. It may keep some that the target lacks and drop
-// some that the target has, so no share of the target's mass describes the step.
-TargetStep MaskFirst(std::span<const float> logits, const History& history, const RunningSet& set,
-                     const Prefix::State& prefix, std::vector<float>& buffer) {
-  const GenerationConfig& config = set.config();
-  buffer.assign(logits.begin(), logits.end());
-  if (!config.chain.ApplyMasked(buffer, history, set.AllowedAfter(prefix))) return {};
-  if (config.power != 1) {
-    Sharpen(buffer, std::ranges::max(buffer), static_cast<float>(config.power));
+// Here and in Compare, a null distribution is one that allows no token.
+Divergence::Top LikeliestOf(const Softmax* distribution) {
+  Divergence::Top top;
+  top.fill({kNoToken, 0});
+  if (distribution == nullptr) return top;
+  const std::vector<Ranked> ranked = distribution->Top(top.size());
+  for (size_t i = 0; i < ranked.size(); ++i) {
+    top[i] = {ranked[i].token, static_cast<float>(distribution->Logprob(ranked[i].token))};
   }
-  return {Softmax(buffer), NAN};
+  return top;
 }
+
+// Ids from `size` on are padding that only one of the two models has. They are left out.
+Divergence Compare(const Softmax* p, const Softmax* q, size_t size) {
+  Divergence divergence{INFINITY, 1, LikeliestOf(p), LikeliestOf(q)};
+  if (p == nullptr || q == nullptr) return divergence;
+  std::optional<Softmax> without_padding;
+  if (size < p->logits().size()) {
+    if (CountAbove(p->logits().first(size), kRemoved) == 0) return divergence;
+    p = &without_padding.emplace(p->logits().first(size));
+  }
+  const RowDistances distances = MeasureDistances(p->normalized(), q->normalized());
+  divergence.kl = distances.kl;
+  divergence.total_variation = distances.total_variation;
+  return divergence;
+}
+
+// Makes each set's distribution at one node, and keeps what the next set may share.
+class NodeVisit {
+ public:
+  NodeVisit(const Node& node, ContextRows rows, const ModelRunner& runner, HistoryPool& histories)
+      : node_(node), rows_(std::move(rows)), runner_(runner), histories_(histories) {}
+
+  void Visit(const RunningSet& set, size_t index) {
+    const GenerationConfig& config = set.config();
+    const Prefix::State& state = set.waiting()[index].state();
+    const History history = HistoryOf(set);
+    const ShapedRow row = own_shaper_.Shape(MixOf(config), set, state, history);
+    if (config.compared) CompareRow(row, set, state, history);
+    Note(row, set, state);
+
+    NodeContext context{&rows_.own(), row.transformed, &state.notes, config.record_rank,
+                        config.power};
+    if (config.compared) {
+      context.compared = compared_;
+      context.compared_logprob = -INFINITY;
+    }
+    if (config.strategy.needs_others) context.others = OthersOf(config);
+    if (config.strategy.needs_hidden) {
+      context.node = &node_;
+      context.runner = &runner_;
+    }
+    if (row.sampler != nullptr) {
+      set.visitor()(index, NodeDistribution(context, *row.sampler));
+    } else {
+      set.visitor()(index, DeadEnd(context));
+    }
+  }
+
+  void End() {
+    if (known_) histories_.Give(std::move(known_));
+  }
+
+ private:
+  // The sets of a job that need the others all have the same ones.
+  const std::shared_ptr<const OtherRows>& OthersOf(const GenerationConfig& config) {
+    if (!others_) others_ = std::make_shared<const OtherRows>(rows_.ForPlugins(config.others));
+    return others_;
+  }
+
+  History HistoryOf(const RunningSet& set) {
+    const GenerationConfig& config = set.config();
+    if (!known_ && config.chain.reads_tokens())
+      known_ = histories_.Take(node_, set.prompt_length());
+    History history{{}, set.prompt_length(), config.model_end_tokens, nullptr, set.pieces()};
+    if (known_) {
+      history.tokens = known_->index.tokens();
+      history.index = &known_->index;
+    }
+    if (config.chain.needs_others()) history.others = OthersOf(config).get();
+    return history;
+  }
+
+  const Softmax& MixOf(const GenerationConfig& config) {
+    if (config.mix.empty()) return rows_.own();
+    if (!mixed_ || mix_id_ != config.mix.id()) {
+      scores_.values.resize(rows_.vocabulary(0));
+      config.mix.Apply(rows_, scores_.values);
+      mixed_.emplace(scores_.values);
+      mix_id_ = config.mix.id();
+    }
+    return *mixed_;
+  }
+
+  // A penalty in the other context reads that context's prompt. `tokens` holds the result's.
+  [[nodiscard]] static History AfterPrompt(const PromptNodes& prompt, History history,
+                                           std::vector<Token>& tokens) {
+    tokens = prompt.back()->node->Tokens();
+    if (std::ranges::equal(tokens, history.tokens.first(history.prompt_length))) return history;
+    const std::span<const Token> generated = history.tokens.subspan(history.prompt_length);
+    tokens.insert(tokens.end(), generated.begin(), generated.end());
+    history.tokens = tokens;
+    history.prompt_length = prompt.size();
+    history.index = nullptr;
+    return history;
+  }
+
+  // Sets `compared_` and `compared_record_`.
+  void CompareRow(const ShapedRow& row, const RunningSet& set, const Prefix::State& state,
+                  History history) {
+    const GenerationConfig& config = set.config();
+    if (std::exchange(compared_for_, &config) == &config) return;
+    const size_t context = config.compared.value();
+    std::vector<Token> tokens;
+    if (config.chain.reads_tokens()) {
+      history = AfterPrompt(set.tree().prompt(context), history, tokens);
+    } else {
+      history.prompt_length = set.tree().prompt(context).size();
+      history.tokens = {};
+    }
+    const size_t size = rows_.vocabulary(0);
+    compared_ = other_shaper_.Shape(rows_.Of(context, size), set, state, history).sampler;
+
+    const auto record = std::make_shared<PositionRecord>(*PlainRecord());
+    record->divergence = std::make_shared<const Divergence>(
+        Compare(row.sampler, compared_, std::min(size, rows_.vocabulary(context))));
+    compared_record_ = record;
+  }
+
+  const std::shared_ptr<const PositionRecord>& PlainRecord() {
+    if (!record_) record_ = RecordPosition(rows_.own(), runner_.Extras(node_.slot));
+    return record_;
+  }
+
+  // Leaves with the prefix what its children will need.
+  void Note(const ShapedRow& row, const RunningSet& set, const Prefix::State& state) {
+    const GenerationConfig& config = set.config();
+    if (!config.records_positions() && !row.log_kept && !set.has_log_target()) return;
+    std::shared_ptr<const PositionRecord> record;
+    if (config.records_positions()) record = config.compared ? compared_record_ : PlainRecord();
+    std::call_once(state.noted, [&] {
+      state.notes.record = record;
+      state.notes.log_kept = row.log_kept.value_or(0);
+      if (config.strategy.own_distribution && set.has_log_target()) {
+        state.notes.offered = std::make_shared<OfferedTargets>();
+      }
+    });
+  }
+
+  const Node& node_;
+  ContextRows rows_;
+  const ModelRunner& runner_;
+  HistoryPool& histories_;
+  std::unique_ptr<HistoryPool::Entry> known_;
+  std::shared_ptr<const OtherRows> others_;
+  std::shared_ptr<const PositionRecord> record_;
+
+  ScratchRow scores_;
+  std::optional<Softmax> mixed_;
+  uint64_t mix_id_ = 0;
+  RowShaper own_shaper_;
+
+  RowShaper other_shaper_;
+  const GenerationConfig* compared_for_ = nullptr;
+  const Softmax* compared_ = nullptr;
+  std::shared_ptr<const PositionRecord> compared_record_;
+};
 
 }  // namespace
 
-void VisitNode(const Node& node, std::span<const float> logits,
-               std::span<const WaitingPrefix> prefixes, const ModelRunner& runner,
-               HistoryPool& histories) {
-  // A thread reuses its buffers from node to node. They are taken out while in use, because a
-  // strategy or a transform may run another model, and so come back here on the same thread.
-  thread_local std::array<std::vector<float>, 2> spare_buffers;
-  std::array<std::vector<float>, 2> buffers = std::exchange(spare_buffers, {});
-  std::vector<float>& edited = buffers[0];
-  std::vector<float>& masked = buffers[1];
-
-  const Softmax untouched(logits);
-  std::optional<Softmax> after_chain;
-  const RunningSet* transformed_for = nullptr;
-  std::unique_ptr<HistoryPool::Entry> known;
-  TargetStep step;
-  const RunningSet* step_for = nullptr;
-  std::shared_ptr<const PositionRecord> record;
-  for (const auto& [set, index] : prefixes) {
-    const GenerationConfig& config = set->config();
-    const Prefix::State& state = set->waiting()[index].state();
-    const bool masks_first = config.masks_first && state.constraint;
-    const bool transforms = !config.chain.empty() && !masks_first;
-    if (!known && config.chain.reads_tokens()) known = histories.Take(node, set->prompt_length());
-    History history{{}, set->prompt_length(), config.model_end_tokens, nullptr, set->pieces()};
-    if (known) {
-      history.tokens = known->index.tokens();
-      history.index = &known->index;
-    }
-    if (transforms && (transformed_for == nullptr || !TransformsAlike(*transformed_for, *set))) {
-      edited.assign(logits.begin(), logits.end());
-      config.chain.Apply(edited, history);
-      after_chain.emplace(edited);
-      transformed_for = set;
-    }
-    const Softmax& transformed = transforms ? *after_chain : untouched;
-
-    const bool reweighs = !state.finish && (state.constraint || config.power != 1);
-    if (reweighs && (step_for == nullptr || !TargetsAlike(*step_for, *set))) {
-      step = masks_first ? MaskFirst(logits, history, *set, state, masked)
-                         : MaskLast(transformed, *set, state, masked);
-      step_for = set;
-    }
-    if (config.records_positions() && !record) {
-      record = RecordPosition(untouched, runner.Extras(node.slot));
-    }
-    if (config.records_positions() || reweighs || set->has_log_target()) {
-      std::call_once(state.noted, [&] {
-        if (config.records_positions()) state.notes.record = record;
-        if (reweighs) state.notes.log_kept = step.log_kept;
-        if (config.strategy.own_distribution && set->has_log_target()) {
-          state.notes.offered = std::make_shared<OfferedTargets>();
-        }
-      });
-    }
-
-    NodeContext context{&untouched, &transformed, &state.notes, config.record_rank, config.power};
-    if (config.strategy.needs_hidden) {
-      context.node = &node;
-      context.runner = &runner;
-    }
-    if (!reweighs) {
-      set->visitor()(index, NodeDistribution(context, transformed));
-    } else if (step.sampler) {
-      set->visitor()(index, NodeDistribution(context, *step.sampler));
-    } else {
-      set->visitor()(index, DeadEnd(context));
-    }
-  }
-  if (known) histories.Give(std::move(known));
-  spare_buffers = std::move(buffers);
+void VisitNode(const Node& node, ContextRows rows, std::span<const WaitingPrefix> prefixes,
+               const ModelRunner& runner, HistoryPool& histories) {
+  NodeVisit visit(node, std::move(rows), runner, histories);
+  for (const auto& [set, index] : prefixes) visit.Visit(*set, index);
+  visit.End();
 }
 
 }  // namespace decodelab

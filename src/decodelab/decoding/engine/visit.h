@@ -14,9 +14,9 @@ struct WaitingPrefix {
   size_t index;
 };
 
-// Neighbouring prefixes with equal transforms share one distribution.
-void VisitNode(const Node& node, std::span<const float> logits,
-               std::span<const WaitingPrefix> prefixes, const ModelRunner& runner,
-               HistoryPool& histories);
+// Neighbouring prefixes with equal mixes and transforms share one distribution. `runner` is that of
+// the job's own context.
+void VisitNode(const Node& node, ContextRows rows, std::span<const WaitingPrefix> prefixes,
+               const ModelRunner& runner, HistoryPool& histories);
 
 }  // namespace decodelab

@@ -38,6 +38,12 @@ struct SetRequest {
   std::function<void(const std::string& message)> too_large{};
 };
 
+// A job's prompt in another context than its own.
+struct OtherPrompt {
+  std::vector<Token> tokens{};  // Empty if none of its sets reads that context.
+  size_t shared_later = 0;      // As Job::shared_later, among the prompts of that context.
+};
+
 // Sets that share one tree. Those that should advance together are neighbours.
 struct Job {
   std::vector<Token> tokens;
@@ -47,6 +53,20 @@ struct Job {
   // Completes the requests, on the worker that takes the job. Slow work belongs here, since no
   // other worker waits for it.
   std::function<void(std::span<SetRequest>)> prepare{};
+  std::vector<OtherPrompt> others{};  // As Engine::others.
+
+  [[nodiscard]] size_t contexts() const { return 1 + others.size(); }
+  [[nodiscard]] std::span<const Token> PromptIn(size_t context) const {
+    return context == 0 ? tokens : others[context - 1].tokens;
+  }
+  [[nodiscard]] size_t SharedLaterIn(size_t context) const {
+    return context == 0 ? shared_later : others[context - 1].shared_later;
+  }
+  [[nodiscard]] size_t LongestPrompt() const {
+    size_t longest = tokens.size();
+    for (const OtherPrompt& other : others) longest = std::max(longest, other.tokens.size());
+    return longest;
+  }
 };
 
 // Gives jobs until there are none. It is called by one thread at a time.

@@ -5,7 +5,6 @@
 
 #include "decodelab/base/arithmetic.h"
 #include "decodelab/base/errors.h"
-#include "decodelab/model/backends/cpu/kernels/logit_math.h"
 
 namespace decodelab {
 

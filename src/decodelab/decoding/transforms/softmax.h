@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "decodelab/decoding/engine/gumbel.h"
+#include "decodelab/model/backends/cpu/kernels/logit_math.h"
 
 namespace decodelab {
 
@@ -32,6 +33,9 @@ class Softmax {
   [[nodiscard]] Located Locate(double u) const;
 
   [[nodiscard]] std::span<const float> logits() const { return logits_; }
+  [[nodiscard]] NormalizedRow normalized() const {
+    return {logits_, top_, static_cast<float>(log_total_)};
+  }
   [[nodiscard]] float top() const { return top_; }
   [[nodiscard]] double total() const { return total_; }  // Of exp(logit - top).
 

@@ -14,6 +14,7 @@ TransformChain::TransformChain(std::span<const Transform> transforms, const Sett
     const Value* value = settings.Find(transform.setting.name);
     if (value == nullptr || *value == transform.setting.fallback) continue;
     reads_tokens_ = reads_tokens_ || transform.reads_tokens;
+    needs_others_ = needs_others_ || transform.needs_others;
     Step& step = steps_.emplace_back(&transform, *value);
     for (const Setting& parameter : transform.parameters) {
       if (const Value* given = settings.Find(parameter.name)) {

@@ -29,6 +29,7 @@ class TransformChain {
   // Whether a temperature of 0 waits for transforms that would otherwise follow it.
   [[nodiscard]] bool defers_temperature() const { return defers_temperature_; }
   [[nodiscard]] bool reads_tokens() const { return reads_tokens_; }
+  [[nodiscard]] bool needs_others() const { return needs_others_; }
   [[nodiscard]] bool empty() const { return steps_.empty(); }
   // Equal for chains that do the same.
   [[nodiscard]] uint64_t id() const { return id_; }
@@ -50,6 +51,7 @@ class TransformChain {
   size_t per_token_steps_ = 0;  // How many steps at the start do not compare tokens.
   bool defers_temperature_ = false;
   bool reads_tokens_ = false;
+  bool needs_others_ = false;
   uint64_t id_ = 0;
 };
 

@@ -52,11 +52,6 @@ void PromptBuilder::WarnOnce(const std::string& kind, const std::string& message
 
 void PromptBuilder::FillTemplate(std::span<Prompt> prompts, const std::string& text) {
   const PromptTemplate prompt_template(text);
-  if (prompt_template.fields().empty()) {
-    WarnOnce("no field",
-             "a template names no field, so every record gives the same prompt; write a field "
-             "with single braces, as in {prompt}");
-  }
   for (Prompt& prompt : prompts) {
     if (prompt.tokens) continue;
     std::string filled = prompt_template.Fill(prompt);
@@ -112,6 +107,16 @@ void PromptBuilder::AddChat(Prompt& prompt, const PromptFormat& format) {
 
 void PromptBuilder::Add(std::span<Prompt> prompts, const PromptFormat& format,
                         const ChatSource& source) {
+  if (!format.prompt_template.empty() && PromptTemplate(format.prompt_template).fields().empty()) {
+    WarnOnce("no field",
+             "a template names no field, so every record gives the same prompt; write a field "
+             "with single braces, as in {prompt}");
+  }
+  AddOther(prompts, format, source);
+}
+
+void PromptBuilder::AddOther(std::span<Prompt> prompts, const PromptFormat& format,
+                             const ChatSource& source) {
   for (const Prompt& prompt : prompts) {
     Charge(kBytesOfEmptyPrompt + prompt.text.size() + prompt.other_fields.size());
   }

@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 
+#include "decodelab/base/strings.h"
 #include "decodelab/base/system/log.h"
 #include "decodelab/model/backends/transformers.h"
 #include "decodelab/model/open/adapter.h"
@@ -134,6 +135,29 @@ void FitTokenizer(Tokenizer& tokenizer, const std::string& name, const std::stri
   if (const std::optional<Tokenizer> own = OwnTokenizer(model, resources)) {
     RefuseOtherTokens(tokenizer, name, *own, model);
   }
+}
+
+void RefuseUnlessSameTokens(const Tokenizer& a, const std::string& name_of_a, const Tokenizer& b,
+                            const std::string& name_of_b) {
+  const Tokenizer& longer = a.pieces().size() > b.pieces().size() ? a : b;
+  const size_t shared = std::min(a.pieces().size(), b.pieces().size());
+  std::vector<size_t> differing;
+  for (size_t id = 0; id < longer.pieces().size(); ++id) {
+    const bool is_extra = longer.pieces()[id].empty() || longer.IsMarker(static_cast<Token>(id));
+    if (id < shared ? a.pieces()[id] != b.pieces()[id] : !is_extra) differing.push_back(id);
+  }
+  if (differing.empty()) return;
+  const auto shown = [&](const Tokenizer& tokenizer) {
+    if (differing[0] >= tokenizer.pieces().size()) return std::string("missing");
+    return fmt::format("'{:.40}'", Printable(RepairUtf8(tokenizer.pieces()[differing[0]])));
+  };
+  Refuse(
+      "{} and {} do not have the same tokens: {} of {} ids differ, and id {} is {} in the first "
+      "and "
+      "{} in the second. Use models of one family; if one has only renamed a few tokens, set "
+      "`tokenizer` to the one that both are to use",
+      name_of_a, name_of_b, differing.size(), longer.pieces().size(), differing[0], shown(a),
+      shown(b));
 }
 
 }  // namespace decodelab

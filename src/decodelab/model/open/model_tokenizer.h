@@ -31,4 +31,9 @@ OpenedTokenizer OpenTokenizer(const std::string& name, const Resources& resource
 void FitTokenizer(Tokenizer& tokenizer, const std::string& name, const std::string& model,
                   size_t vocabulary, const Resources& resources);
 
+// For two models that are to read one sequence of ids. One may have added tokens that the other
+// lacks, but every id that both have must stand for the same bytes.
+void RefuseUnlessSameTokens(const Tokenizer& a, const std::string& name_of_a, const Tokenizer& b,
+                            const std::string& name_of_b);
+
 }  // namespace decodelab

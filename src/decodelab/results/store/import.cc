@@ -207,6 +207,7 @@ SetIndex RebuildIndex(const ResultsFolder& folder, int threads) {
   SetIndex index{.experiment = HashSavedExperiment(folder),
                  .prompts_hash = manifest.prompts_hash,
                  .models = manifest.models,
+                 .others = manifest.others,
                  .inputs = InputsWithoutPrompts(manifest),
                  .design = design,
                  .planning_warnings = manifest.warnings};

@@ -79,6 +79,7 @@ Manifest ManifestFromJson(const Json& json) {
                     .experiment = json.value("experiment", ""),
                     .prompts_hash = json.value("prompts_hash", ""),
                     .models = ModelsFromJson(json.value("models", Json::array())),
+                    .others = ModelsFromJson(json.value("others", Json::array())),
                     .design = DesignFromJson(json),
                     .warnings = json.value("warnings", Strings()),
                     .texts = json.value("texts", ""),
@@ -213,6 +214,7 @@ void WriteManifest(const ResultsFolder& folder, const SetIndex& index,
   manifest["experiment"] = index.experiment;
   manifest["libraries"] = LibraryVersions();
   manifest["models"] = ModelsToJson(index.models);
+  if (!index.others.empty()) manifest["others"] = ModelsToJson(index.others);
   manifest["prompts_hash"] = index.prompts_hash;
   if (files) manifest["files"] = FilesToJson(*files);
   manifest["warnings"] = index.AllWarnings();

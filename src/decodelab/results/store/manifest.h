@@ -37,6 +37,7 @@ struct Manifest {
   std::string experiment;  // As in SetIndex.
   std::string prompts_hash;
   std::vector<ModelEntry> models;
+  std::vector<ModelEntry> others;
   Design design;
   std::optional<SampleFiles> files;  // Empty if their hashes are not known.
   Strings metrics;                   // Those of the last analysis, if one has finished.

@@ -17,12 +17,15 @@ std::optional<double> FindLogprob(const Json& record, const char* key) {
   return Logprob(record[key]);
 }
 
-std::vector<double> Logprobs(const Json& list) {
-  std::vector<double> logprobs;
-  logprobs.reserve(list.size());
-  for (const Json& value : list) logprobs.push_back(Logprob(value));
-  return logprobs;
+std::vector<double> Numbers(const Json& list, double for_null) {
+  std::vector<double> numbers;
+  numbers.reserve(list.size());
+  for (const Json& value : list)
+    numbers.push_back(value.is_null() ? for_null : value.get<double>());
+  return numbers;
 }
+
+std::vector<double> Logprobs(const Json& list) { return Numbers(list, -INFINITY); }
 
 }  // namespace
 
@@ -42,6 +45,8 @@ void AddSampleFields(const Sample& sample, Json& record) {
         name == "rank" ? Json(std::vector<int>(values.begin(), values.end())) : Json(values);
   }
   if (sample.token_top_logprobs) record["token_top_logprobs"] = *sample.token_top_logprobs;
+  if (sample.token_sampler_top) record["token_sampler_top"] = *sample.token_sampler_top;
+  if (sample.token_other_top) record["token_other_top"] = *sample.token_other_top;
 }
 
 Sample SampleFromJson(const Json& record, bool has_target) {
@@ -69,6 +74,12 @@ Sample SampleFromJson(const Json& record, bool has_target) {
       sample.token_sampler_logprobs = Logprobs(values);
     } else if (key == "token_top_logprobs") {
       sample.token_top_logprobs = values.get<std::vector<TopLogprobs>>();
+    } else if (key == "token_sampler_top") {
+      sample.token_sampler_top = values.get<std::vector<TopLogprobs>>();
+    } else if (key == "token_other_top") {
+      sample.token_other_top = values.get<std::vector<TopLogprobs>>();
+    } else if (key == "token_kl") {
+      sample.token_records["kl"] = Numbers(values, INFINITY);
     } else if (key.starts_with(kPrefix)) {
       sample.token_records[key.substr(kPrefix.size())] = Logprobs(values);
     }

@@ -15,7 +15,8 @@ void ForEachPromptLine(const SetIndex& index,
                        const std::function<void(const std::string&)>& visit) {
   for (size_t i = 0; i < index.inputs.size(); ++i) {
     for (const InputPrompt& each : index.inputs[i].prompts) {
-      const std::string fields = each.fields.empty() ? "" : ",\"fields\":" + DumpJson(each.fields);
+      std::string fields = each.fields.empty() ? "" : ",\"fields\":" + DumpJson(each.fields);
+      if (!each.other_tokens.empty()) fields += ",\"other_tokens\":" + DumpJson(each.other_tokens);
       visit(fmt::format(R"({{"input":{},"record":{},"tokens":{},"occurrence":{}{}}})", i,
                         each.prompt.ToJsonLine(), DumpJson(each.tokens), each.occurrence, fields));
     }
@@ -28,6 +29,7 @@ void ReadHead(const Json& head, SetIndex& index) {
   index.planning_warnings = head.at("planning_warnings");
   index.design = DesignFromJson(head);
   index.models = ModelsFromJson(head.at("models"));
+  index.others = ModelsFromJson(head.value("others", Json::array()));
   for (const Json& input : head.at("inputs")) {
     index.inputs.push_back(
         {input.at("model"), SettingsFromJson(input.at("mark")), input.at("scored"), {}});
@@ -54,9 +56,9 @@ Prompt PromptFromJson(Json record) {
 bool ReadPromptLine(const Json& line, SetIndex& index) {
   const size_t input = line.at("input");
   if (input >= index.inputs.size()) return false;
-  index.inputs[input].prompts.push_back({PromptFromJson(line.at("record")), line.at("tokens"),
-                                         line.at("occurrence"),
-                                         line.value("fields", Json::object())});
+  index.inputs[input].prompts.push_back(
+      {PromptFromJson(line.at("record")), line.at("tokens"), line.at("occurrence"),
+       line.value("fields", Json::object()), line.value("other_tokens", Json::array())});
   return true;
 }
 
@@ -103,6 +105,12 @@ Json CellToJson(const Cell& cell) {
   if (cell.guarantee) json["guarantee"] = kGuaranteeNames.at(static_cast<size_t>(*cell.guarantee));
   if (cell.subsets) json["subsets"] = kSubsetsNames.at(static_cast<size_t>(*cell.subsets));
   if (cell.answer_keys) json["answer_keys"] = SettingsToJson(*cell.answer_keys);
+  if (!cell.contexts.empty() || cell.is_mixed) {
+    json["others"] = {{"contexts", cell.contexts},
+                      {"rows_per_prefix", cell.rows_per_prefix},
+                      {"mixed", cell.is_mixed},
+                      {"compared", cell.compares}};
+  }
   if (cell.target) {
     json["target"] = {{"aim", kAimNames.at(static_cast<size_t>(cell.target->aim))},
                       {"own_distribution", cell.target->own_distribution},
@@ -129,6 +137,13 @@ Cell CellFromJson(const Json& json) {
             .fingerprint = json.at("fingerprint")};
   if (json.contains("context")) cell.context = json.at("context");
   if (json.contains("answer_keys")) cell.answer_keys = SettingsFromJson(json.at("answer_keys"));
+  if (json.contains("others")) {
+    const Json& others = json.at("others");
+    others.at("contexts").get_to(cell.contexts);
+    cell.rows_per_prefix = others.at("rows_per_prefix");
+    cell.is_mixed = others.at("mixed");
+    cell.compares = others.at("compared");
+  }
   if (json.contains("target")) {
     const Json& target = json.at("target");
     cell.target = {EnumFromJson<Aim>(target, "aim", kAimNames).value_or(Aim::kStepByStep),
@@ -150,6 +165,7 @@ Json ModelsToJson(const std::vector<ModelEntry>& models) {
     const auto& [products, cache] = model.precisions;
     if (products != option::kPrecision.fallback) json.back()["precision"] = products;
     if (cache != option::kKvPrecision.fallback) json.back()["kv_precision"] = cache;
+    if (!model.other.empty()) json.back()["name"] = model.other;
   }
   return json;
 }
@@ -163,7 +179,8 @@ std::vector<ModelEntry> ModelsFromJson(const Json& json) {
                       model.at("tokenizer_hash"),
                       model.at("pieces_hash"),
                       {model.value("precision", option::kPrecision.fallback),
-                       model.value("kv_precision", option::kKvPrecision.fallback)}});
+                       model.value("kv_precision", option::kKvPrecision.fallback)},
+                      model.value("name", "")});
   }
   return models;
 }
@@ -213,6 +230,7 @@ Hash128 SetIndex::Key(const SetId& id) const {
   if (is_rebuilt()) {
     return hasher.Field(rebuilt_from).Field(cell.label).Field(prompt.prompt.id).Short();
   }
+  for (const size_t context : cell.contexts) hasher.Field(prompt.TokensIn(context));
   if (cell.uses_reference) hasher.Field(prompt.prompt.references.at(0));
   if (cell.target) {
     for (const std::string& name : cell.target->fields) hasher.Field(prompt.fields.at(name));
@@ -243,7 +261,10 @@ void SetIndex::ForEachScoring(const std::function<void(const SetId&)>& visit) co
 std::string SetIndex::HashPrompts() const {
   Hasher hasher;
   for (const Input& input : inputs) {
-    for (const InputPrompt& each : input.prompts) hasher.Field(each.prompt.ToJsonLine());
+    for (const InputPrompt& each : input.prompts) {
+      hasher.Field(each.prompt.ToJsonLine());
+      for (const std::vector<Token>& tokens : each.other_tokens) hasher.Field(tokens);
+    }
   }
   return hasher.Hex();
 }
@@ -254,6 +275,7 @@ void SetIndex::Save(const fs::path& path) const {
   ForEachPromptLine(*this, [&](const std::string& line) { lines.Field(line); });
   Json head = DesignToJson(design);
   head["models"] = ModelsToJson(models);
+  if (!others.empty()) head["others"] = ModelsToJson(others);
   for (const Input& input : inputs) {
     head["inputs"].push_back({{"model", input.model},
                               {"mark", SettingsToJson(input.settings)},

@@ -24,6 +24,7 @@ struct ModelEntry {
   std::string tokenizer_hash;
   std::string pieces_hash{};  // The hash of its file in store/tokenizers, if that is known.
   Precisions precisions{};
+  std::string other{};  // Its name in `others`, if it is one of those.
 };
 
 Json ModelsToJson(const std::vector<ModelEntry>& models);
@@ -39,6 +40,13 @@ struct InputPrompt {
   size_t occurrence = 0;  // How many earlier prompts have the same tokens.
   // The fields that constraints read, as the record had them before any template.
   std::map<std::string, std::string> fields{};
+  // Its tokens in the contexts from 1 on. They are empty in one that no cell of its input reads.
+  std::vector<std::vector<Token>> other_tokens{};
+
+  [[nodiscard]] std::span<const Token> TokensIn(size_t context) const {
+    if (context == 0) return tokens;
+    return context <= other_tokens.size() ? other_tokens[context - 1] : std::span<const Token>();
+  }
 };
 
 // A list of prompts as one model reads it. There are several if a sweep changes the list or its
@@ -71,6 +79,7 @@ struct SetIndex {
   std::string experiment;  // The hash of its experiment.yaml, which names the index's file.
   std::string prompts_hash;
   std::vector<ModelEntry> models;
+  std::vector<ModelEntry> others;  // The models that `others` stand for.
   std::vector<Input> inputs;
   Design design;
   // The warnings of `run` are saved for the findings of every later analysis. Those about reading

@@ -1,6 +1,7 @@
 #include "decodelab/model/backends/cpu/kernels/logit_math.h"
 
 #include <algorithm>
+#include <cmath>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "decodelab/model/backends/cpu/kernels/logit_math.cc"
@@ -61,6 +62,20 @@ double MassInFloats(std::span<const float> block, float top) {
     sum = hn::Add(sum, ExpOfNegative(kD, hn::Sub(LoadPadded(block, i), hn::Set(kD, top))));
   }
   return hn::ReduceSum(kD, sum);
+}
+
+HWY_INLINE V LoadLogprobs(const NormalizedRow& row, size_t at) {
+  const V shifted = hn::Sub(LoadPadded(row.logits, at), hn::Set(kD, row.top));
+  return hn::Sub(shifted, hn::Set(kD, row.log_total));
+}
+
+// (d - 1 + exp(-d)) for small d, by its series.
+HWY_INLINE V KlTermOfSmallRatio(V d) {
+  V sum = hn::Set(kD, -1.0F / 120);
+  for (const float coefficient : {1.0F / 24, -1.0F / 6, 1.0F / 2}) {
+    sum = hn::MulAdd(sum, d, hn::Set(kD, coefficient));
+  }
+  return hn::Mul(sum, hn::Mul(d, d));
 }
 
 }  // namespace
@@ -154,6 +169,58 @@ void Sharpen(std::span<float> logits, float top, float power) {
   }
 }
 
+void AddLogprobs(const NormalizedRow& row, float weight, float floor, std::span<float> out) {
+  for (size_t i = 0; i < out.size(); i += kLanes) {
+    const V logprobs = hn::Max(LoadLogprobs(row, i), hn::Set(kD, floor));
+    StoreClipped(hn::MulAdd(logprobs, hn::Set(kD, weight), LoadPadded(out, i)), out, i);
+  }
+}
+
+void AddProbabilities(const NormalizedRow& row, float weight, std::span<float> out) {
+  const V log_weight = hn::Set(kD, std::log(weight));
+  for (size_t i = 0; i < out.size(); i += kLanes) {
+    const V added = hn::Add(LoadLogprobs(row, i), log_weight);
+    const V before = LoadPadded(out, i);
+    const V larger = hn::Max(added, before);
+    // If both are -infinity, their gap is NaN, of which ExpOfNegative gives 0.
+    const V ratio = ExpOfNegative(kD, hn::Sub(hn::Min(added, before), larger));
+    StoreClipped(hn::Add(larger, hn::Log1p(kD, ratio)), out, i);
+  }
+}
+
+// It sums p log(p / q) - p + q, whose last two terms add up to nothing. Then no term is negative,
+// and rounding in the two totals cannot swamp the divergence between nearly equal rows.
+RowDistances MeasureDistances(const NormalizedRow& p, const NormalizedRow& q) {
+  const V removed = hn::Set(kD, kRemoved);
+  const size_t size = p.logits.size();
+  double kl = 0;
+  double gaps = 0;
+  for (size_t block = 0; block < size; block += kBlock) {
+    V block_kl = hn::Zero(kD);
+    V block_gaps = hn::Zero(kD);
+    for (size_t i = block; i < std::min(size, block + kBlock); i += kLanes) {
+      const V log_p = LoadLogprobs(p, i);
+      const V log_q = LoadLogprobs(q, i);
+      const auto in_p = hn::Gt(log_p, removed);
+      const auto in_q = hn::Gt(log_q, removed);
+      if (!hn::AllFalse(kD, hn::AndNot(in_q, in_p))) kl = INFINITY;
+
+      const auto in_both = hn::And(in_p, in_q);
+      const V log_ratio = hn::IfThenElseZero(in_both, hn::Sub(log_p, log_q));
+      const V probability = ExpOfNegative(kD, log_p);
+      const V gap = hn::Sub(ExpOfNegative(kD, log_q), probability);
+      const auto is_close = hn::And(in_both, hn::Lt(hn::Abs(log_ratio), hn::Set(kD, 0.1F)));
+      const V term = hn::IfThenElse(is_close, hn::Mul(probability, KlTermOfSmallRatio(log_ratio)),
+                                    hn::MulAdd(probability, log_ratio, gap));
+      block_kl = hn::Add(block_kl, term);
+      block_gaps = hn::Add(block_gaps, hn::Abs(gap));
+    }
+    kl += hn::ReduceSum(kD, block_kl);
+    gaps += hn::ReduceSum(kD, block_gaps);
+  }
+  return {std::max(0.0, kl), std::min(1.0, gaps / 2)};
+}
+
 size_t CountAbove(std::span<const float> logits, float value) {
   size_t count = 0;
   for (size_t i = 0; i < logits.size(); i += kLanes) {
@@ -185,6 +252,9 @@ HWY_EXPORT(Divide);
 HWY_EXPORT(RemoveBelow);
 HWY_EXPORT(RemoveUnless);
 HWY_EXPORT(Sharpen);
+HWY_EXPORT(AddLogprobs);
+HWY_EXPORT(AddProbabilities);
+HWY_EXPORT(MeasureDistances);
 HWY_EXPORT(CountAbove);
 HWY_EXPORT(AllFinite);
 HWY_EXPORT(Target);
@@ -213,6 +283,15 @@ void RemoveUnless(std::span<float> logits, std::span<const uint64_t> allowed) {
 }
 void Sharpen(std::span<float> logits, float top, float power) {
   HWY_DYNAMIC_DISPATCH(Sharpen)(logits, top, power);
+}
+void AddLogprobs(const NormalizedRow& row, float weight, float floor, std::span<float> out) {
+  HWY_DYNAMIC_DISPATCH(AddLogprobs)(row, weight, floor, out);
+}
+void AddProbabilities(const NormalizedRow& row, float weight, std::span<float> out) {
+  HWY_DYNAMIC_DISPATCH(AddProbabilities)(row, weight, out);
+}
+RowDistances MeasureDistances(const NormalizedRow& p, const NormalizedRow& q) {
+  return HWY_DYNAMIC_DISPATCH(MeasureDistances)(p, q);
 }
 size_t CountAbove(std::span<const float> logits, float value) {
   return HWY_DYNAMIC_DISPATCH(CountAbove)(logits, value);

@@ -36,6 +36,23 @@ void RemoveBelow(std::span<float> logits, float floor);
 void RemoveUnless(std::span<float> logits, std::span<const uint64_t> allowed);
 // logits = (logits - top) * power.
 void Sharpen(std::span<float> logits, float top, float power);
+// A row's log-probabilities are (logit - top) - log_total.
+struct NormalizedRow {
+  std::span<const float> logits;
+  float top;
+  float log_total;
+};
+// out += weight * max(log-probability, floor).
+void AddLogprobs(const NormalizedRow& row, float weight, float floor, std::span<float> out);
+// out = log(exp(out) + weight * probability).
+void AddProbabilities(const NormalizedRow& row, float weight, std::span<float> out);
+
+struct RowDistances {
+  double kl;  // KL(p || q). It is infinite if q has removed a token that p has not.
+  double total_variation;
+};
+RowDistances MeasureDistances(const NormalizedRow& p, const NormalizedRow& q);
+
 size_t CountAbove(std::span<const float> logits, float value);
 bool AllFinite(std::span<const float> values);
 

@@ -1,0 +1,100 @@
+#include "decodelab/run/cell_prompts.h"
+
+#include <algorithm>
+
+#include "decodelab/experiment/prompt_keys.h"
+#include "decodelab/experiment/prompts/prompt_template.h"
+
+namespace decodelab {
+namespace {
+
+bool NeedsBuilding(const std::vector<Prompt>& records, const PromptFormat& format) {
+  return format.Rewrites() || std::ranges::count(records, Prompt::kMessages, &Prompt::form) > 0;
+}
+
+// An other that is no chat does not inherit what only a chat reads.
+PromptFormat FormatOfOther(const Settings& cell, const Settings& other,
+                           const std::vector<Prompt>& records) {
+  const PromptFormat format = FormatOfCell(SettingsOfOther(cell, other));
+  const auto is_chat = [&](const Prompt& record) { return format.MakesChat(record); };
+  if (format.chat || std::ranges::any_of(records, is_chat)) return format;
+  if (!other.Get(option::kSystem).empty()) RefuseWithoutChat(option::kSystem.name);
+  return {.prompt_template = format.prompt_template};
+}
+
+// A record's prompt_tokens are the cell's own prompt. An other with another format needs its text.
+void DropGivenTokens(std::vector<Prompt>& prompts, const PromptFormat& format) {
+  const bool reads_text =
+      format.prompt_template.empty() ||
+      std::ranges::count(PromptTemplate(format.prompt_template).fields(), "prompt") > 0;
+  for (Prompt& prompt : prompts) {
+    if (prompt.tokens && prompt.text.empty() && reads_text) {
+      Refuse(
+          "prompt '{}' has only prompt_tokens, from which no other prompt can be made; give it its "
+          "text too",
+          prompt.id);
+    }
+    prompt.tokens.reset();
+  }
+}
+
+}  // namespace
+
+CellPrompts::CellPrompts(const Experiment& experiment, const Registry& registry, ModelPool& pool,
+                         int64_t memory_bytes)
+    : experiment_(experiment), pool_(pool), builder_(memory_bytes) {
+  const auto for_each_other = [&](const Settings& cell, const auto& visit) {
+    for (const std::string& name : OthersReadBy(cell, experiment.others, registry)) {
+      At("others." + name, [&] { visit(name, experiment.others.at(name)); });
+    }
+  };
+  // This comes first, since opening a model may download or load its weights.
+  for (const Settings& cell : experiment.cells) {
+    for_each_other(cell, [&](const std::string& /*name*/, const Settings& other) {
+      pool.CheckSameTokens(cell, SettingsOfOther(cell, other));
+    });
+  }
+  for (const Settings& cell : experiment.cells) {
+    own_.push_back(BuildOwn(cell));
+    others_.emplace_back();
+    for_each_other(cell, [&](const std::string& name, const Settings& other) {
+      others_.back().emplace(name, BuildOther(cell, other));
+    });
+  }
+  builder_.Finish();
+}
+
+PromptsForModel CellPrompts::BuildOwn(const Settings& cell) {
+  const std::string list = cell.Get(option::kPrompts);
+  const std::vector<Prompt>& records = experiment_.prompt_sets.at(list);
+  const ModelSource& model = pool_.Open(cell);
+  const PromptFormat format = FormatOfCell(cell);
+  const auto [entry, is_new] = known_.try_emplace({list, &model, format, true}, &records);
+  if (is_new && NeedsBuilding(records, format)) {
+    builder_.Add(built_.emplace_back(records), format, pool_.ChatSourceFor(model));
+    entry->second = &built_.back();
+  }
+  return {&model, entry->second};
+}
+
+PromptsForModel CellPrompts::BuildOther(const Settings& cell, const Settings& other) {
+  const std::string list = cell.Get(option::kPrompts);
+  const std::vector<Prompt>& records = experiment_.prompt_sets.at(list);
+  const ModelSource& model = pool_.Open(SettingsOfOther(cell, other));
+  const PromptFormat format = FormatOfOther(cell, other, records);
+  const bool keeps_tokens = format == FormatOfCell(cell);
+  // A base model has no chat template, so it reads a chat as the cell's model does.
+  const ModelSource& with_template =
+      HasChatTemplate(pool_.ChatSourceFor(model)) ? model : pool_.Open(cell);
+  const auto [entry, is_new] =
+      known_.try_emplace({list, &with_template, format, keeps_tokens}, &records);
+  if (is_new && (NeedsBuilding(records, format) || !keeps_tokens)) {
+    std::vector<Prompt>& prompts = built_.emplace_back(records);
+    if (!keeps_tokens) DropGivenTokens(prompts, format);
+    builder_.AddOther(prompts, format, pool_.ChatSourceFor(with_template));
+    entry->second = &prompts;
+  }
+  return {&model, entry->second};
+}
+
+}  // namespace decodelab

@@ -1,0 +1,114 @@
+// The part of planning that gives each of `others` a context on the tree.
+#include <algorithm>
+#include <bit>
+
+#include "decodelab/base/strings.h"
+#include "decodelab/base/system/log.h"
+#include "decodelab/experiment/prompts/fitting.h"
+#include "decodelab/run/plan.h"
+
+namespace decodelab {
+namespace {
+
+using TokenLists = std::vector<std::vector<Token>>;
+
+// Each prompt must leave the other model room for all that the cell may write.
+TokenLists FitOtherPrompts(const Input& input, const PromptsForModel& other,
+                           const GenerationConfig& config) {
+  const bool truncate = config.settings.Get(option::kTruncate) == "left";
+  TokenLists lists;
+  for (size_t p = 0; p < input.prompts.size(); ++p) {
+    const size_t new_tokens = config.LimitAfter(input.prompts[p].tokens.size());
+    lists.push_back(FitPrompt(*other.model, (*other.prompts)[p], new_tokens, truncate));
+  }
+  return lists;
+}
+
+bool IsFreeOrHas(const Input& input, size_t context, const TokenLists& lists) {
+  if (input.prompts[0].TokensIn(context).empty()) return true;
+  return std::ranges::equal(input.prompts, lists, std::ranges::equal,
+                            [&](const InputPrompt& each) { return each.TokensIn(context); });
+}
+
+}  // namespace
+
+// Others that have the same model and the same tokens share a context, which may be the cell's own.
+size_t Plan::ContextFor(size_t input_number, const PromptsForModel& other,
+                        const GenerationConfig& config) {
+  const auto [known, is_new] = known_contexts_.try_emplace(
+      {input_number, other.model, other.prompts, config.max_new_tokens, config.context.has_value(),
+       config.settings.Has(option::kTruncate.name)});
+  if (!is_new) return known->second;
+
+  Input& input = set_index.inputs[input_number];
+  TokenLists lists = FitOtherPrompts(input, other, config);
+  std::vector<const ModelSource*>& contexts = contexts_[input.model];
+  size_t context = 0;
+  while (context < contexts.size() &&
+         (contexts[context] != other.model || !IsFreeOrHas(input, context, lists))) {
+    ++context;
+  }
+  if (context == contexts.size()) contexts.push_back(other.model);
+  for (size_t p = 0; context > 0 && p < lists.size(); ++p) {
+    TokenLists& other_tokens = input.prompts[p].other_tokens;
+    other_tokens.resize(std::max(other_tokens.size(), context));
+    other_tokens[context - 1] = std::move(lists[p]);
+  }
+  known->second = context;
+  return context;
+}
+
+const ModelEntry& Plan::OtherEntry(const std::string& name, const ModelSource& model) {
+  for (size_t i = 0; i < other_sources_.size(); ++i) {
+    if (other_sources_[i] == &model && set_index.others[i].other == name)
+      return set_index.others[i];
+  }
+  other_sources_.push_back(&model);
+  set_index.others.push_back(pool.EntryOf(model));
+  set_index.others.back().other = name;
+  return set_index.others.back();
+}
+
+void Plan::PlanOthers(size_t c, const std::map<std::string, PromptsForModel>& others) {
+  Cell& cell = set_index.design.cells[c];
+  GenerationConfig& config = configs[c];
+  const MixWeights weights = WeightsOfMix(config.settings);
+  ContextsByName contexts;
+  for (const auto& [name, other] : others) {
+    const size_t known = known_contexts_.size();
+    const size_t context =
+        At("others." + name, [&] { return ContextFor(cell.input, other, config); });
+    if (context == 0 && weights.contains(name) && known_contexts_.size() > known) {
+      Warn(
+          fmt::format("others.{} has the model and the prompts of {}, so mixing with it changes "
+                      "nothing. An empty "
+                      "`template` leaves a prompt as it is",
+                      name, Printable(cell.label)));
+    }
+    contexts[name] = context;
+    cell.contexts.push_back(context);
+    OtherEntry(name, *other.model);
+  }
+  config.UseOthers(std::move(contexts));
+  cell.rows_per_prefix = config.rows_per_prefix;
+  cell.is_mixed = !config.mix.empty();
+  cell.compares = config.compared.has_value();
+}
+
+// Their prompts reach a set's key as tokens. Their names count only if a plug-in can read them.
+std::string Plan::FingerprintOfOthers(size_t c) {
+  const GenerationConfig& config = configs[c];
+  const MixWeights weights = WeightsOfMix(config.settings);
+  const size_t model = set_index.inputs[set_index.design.cells[c].input].model;
+  Hasher hasher;
+  for (const auto& [name, context] : config.others) {
+    const ModelEntry& entry = OtherEntry(name, *contexts_[model][context]);
+    hasher.Field(entry.weights_hash).Field(entry.precisions.KeyText());
+    hasher.Number(weights.contains(name) ? std::bit_cast<uint64_t>(weights.at(name)) : 0);
+    hasher.Field(name == config.settings.Get(option::kCompareWith) ? "compared" : "");
+    hasher.Field(config.needs_others() ? name : "");
+  }
+  return hasher.Hex();
+}
+
+}  // namespace decodelab
