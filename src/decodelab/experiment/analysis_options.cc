@@ -7,6 +7,7 @@
 #include "decodelab/base/errors.h"
 #include "decodelab/base/values.h"
 #include "decodelab/decoding/answers/answer_type.h"
+#include "decodelab/experiment/cell.h"
 #include "decodelab/experiment/prompts/records.h"
 #include "decodelab/experiment/upgrade.h"
 
@@ -43,8 +44,8 @@ void ReadBaseline(const Yaml* baseline, const Keys& keys, AnalysisOptions& optio
   }
   baseline->Expect(Yaml::kMap, "baseline");
   for (const Yaml& entry : baseline->items) {
-    if (entry.key == "cell") {
-      options.baseline.Set("cell", entry.Text("cell"));
+    if (entry.key == "cell" || (entry.key == kFolderColumn && keys.Lookup(entry.key) == nullptr)) {
+      options.baseline.Set(entry.key, entry.Text(entry.key));
     } else if (entry.key == option::kPrompts.name) {
       options.baseline.Set(entry.key, RecordFileStem(entry.Text(entry.key)));
     } else if (const Key& key = keys.Find(entry); key.scope == Key::kCell) {

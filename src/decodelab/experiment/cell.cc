@@ -46,7 +46,8 @@ std::string Label(const Cell& cell, const Strings& varying, const Keys& keys) {
     if (std::ranges::count(cell.idle, name) > 0) continue;
     if (name == option::kSamples.name && shows_width && *value == *width) continue;
     std::string shown = ShowValue(*value);
-    const Key& key = keys.Find(name);
+    const Key* known = keys.Lookup(name);  // A stored cell may have the settings of a plug-in.
+    const Key key = known != nullptr ? *known : Key();
     if (shown.empty() && key.target) continue;
     if (name == option::kModel.name || name == option::kTokenizer.name) {
       shown = std::filesystem::path(shown).filename();
@@ -89,16 +90,8 @@ Cell DescribeCell(const Settings& settings, const Strings& columns, const Keys& 
   if (strategy.size == Size::kOne) cell.idle.emplace_back(option::kSamples.name);
   for (const std::string& name : columns) {
     const Key& key = keys.Find(name);
-    if (!Uses(strategy, key) || (key.only_for_chats && !has_chats)) continue;
-    if (IsIdleParameter(key, settings, keys)) continue;
     if (IsIdleMaskOrder(key, settings, keys.registry())) continue;
-    const Value* value = settings.Find(name);
-    cell.columns.Set(name, value != nullptr ? *value : key.setting.fallback);
-    // A transform is off at its default, but a temperature of 1 is a temperature like any other.
-    const bool can_be_off = key.transform && key.parameter_of.empty();
-    if (can_be_off && value == nullptr && name != option::kTemperature.name) {
-      cell.idle.push_back(name);
-    }
+    SetColumn(key, settings, strategy, has_chats, keys, cell);
   }
   return cell;
 }
@@ -203,6 +196,18 @@ bool Design::HasTarget() const {
   return std::ranges::any_of(cells, [](const Cell& cell) { return cell.target.has_value(); });
 }
 
+std::vector<std::optional<size_t>> Design::Counterparts() const {
+  Strings names = columns;
+  for (const std::string& name : ModelColumns()) std::erase(names, name);
+  std::map<std::vector<std::optional<Value>>, size_t> firsts;
+  std::vector<std::optional<size_t>> counterparts;
+  for (size_t c = 0; c < cells.size(); ++c) {
+    const auto [first, is_new] = firsts.try_emplace(cells[c].ValuesOf(names), c);
+    counterparts.push_back(is_new ? std::nullopt : std::optional(first->second));
+  }
+  return counterparts;
+}
+
 Design DescribeCells(const std::vector<Settings>& cells, const std::set<std::string>& swept,
                      const Keys& keys, const std::set<std::string>& conversation_lists) {
   Design design{Columns(cells, swept, keys), {}};
@@ -210,6 +215,25 @@ Design DescribeCells(const std::vector<Settings>& cells, const std::set<std::str
     const bool has_chats = HasChats(cell, conversation_lists);
     design.cells.push_back(DescribeCell(cell, design.columns, keys, has_chats));
   }
+  LabelCells(design, keys);
+  return design;
+}
+
+void SetColumn(const Key& key, const Settings& settings, const Strategy& strategy, bool has_chats,
+               const Keys& keys, Cell& cell) {
+  if (!Uses(strategy, key) || (key.only_for_chats && !has_chats)) return;
+  if (IsIdleParameter(key, settings, keys)) return;
+  const std::string& name = key.setting.name;
+  const Value* value = settings.Find(name);
+  cell.columns.Set(name, value != nullptr ? *value : key.setting.fallback);
+  // A transform is off at its default, but a temperature of 1 is a temperature like any other, and
+  // a model alone is a mix like any other.
+  const bool can_be_off = key.transform && key.parameter_of.empty() &&
+                          name != option::kTemperature.name && name != option::kMix.name;
+  if (can_be_off && value == nullptr) cell.idle.push_back(name);
+}
+
+void LabelCells(Design& design, const Keys& keys) {
   const Strings varying = design.Varying();
   std::map<std::string, int> uses;
   for (Cell& cell : design.cells) {
@@ -217,13 +241,18 @@ Design DescribeCells(const std::vector<Settings>& cells, const std::set<std::str
     const int use = ++uses[cell.label];
     if (use > 1) cell.label += fmt::format(" ({})", use);
   }
-  return design;
 }
 
 std::string Abbreviate(const std::string& text) {
   std::string whole = Printable(text);
   if (fmt::format("{:.40}", whole) == whole) return whole;
   return fmt::format("{:.32}…#{:.6}", whole, Hasher().Bytes(text).Hex());
+}
+
+Strings ModelColumns() {
+  return {std::string(option::kModel.name), std::string(option::kTokenizer.name),
+          std::string(option::kPrecision.name), std::string(option::kKvPrecision.name),
+          kFolderColumn};
 }
 
 Strings StandardColumns() {

@@ -73,7 +73,10 @@ struct Cell {
   size_t rows_per_prefix = 1;  // More than 1 if its tokens are chosen from several contexts.
   bool is_mixed = false;       // Whether `mix` or `mix_floor` changes its distribution.
   bool compares = false;       // Whether it has compare_with.
-  std::string fingerprint{};   // A hash of the model, and of the settings that affect a set.
+  // Whether it also draws each token from the distribution that was compared, so that the
+  // divergences add up to one between whole sequences.
+  bool draws_as_compared = false;
+  std::string fingerprint{};  // A hash of the model, and of the settings that affect a set.
 
   // The values of these columns, to group cells by. One that the cell lacks is empty.
   [[nodiscard]] std::vector<std::optional<Value>> ValuesOf(const Strings& names) const {
@@ -106,18 +109,33 @@ struct Cell {
 struct Design {
   Strings columns;
   std::vector<Cell> cells;
+  Settings
+      baseline{};  // Where several folders were joined: what sets the first apart, if anything.
 
   // The columns in which cells differ.
   [[nodiscard]] Strings Varying() const;
   [[nodiscard]] bool HasTarget() const;
+  // For each cell: the first that differs from it only in ModelColumns, unless that is itself.
+  [[nodiscard]] std::vector<std::optional<size_t>> Counterparts() const;
 };
 
+// Where several folders were joined, this column may say which one a cell came from.
+constexpr const char* kFolderColumn = "folder";
+
+// The columns that say which model made a cell's samples.
+Strings ModelColumns();
 // The settings that are columns in all results.
 Strings StandardColumns();
 
 // `conversation_lists` are the values of `prompts` in which some record is a conversation.
 Design DescribeCells(const std::vector<Settings>& cells, const std::set<std::string>& swept,
                      const Keys& keys, const std::set<std::string>& conversation_lists = {});
+
+// Gives the cell its value of `key` from `settings`, unless that has no effect on it.
+void SetColumn(const Key& key, const Settings& settings, const Strategy& strategy, bool has_chats,
+               const Keys& keys, Cell& cell);
+// Names each cell by the columns that tell it from the others.
+void LabelCells(Design& design, const Keys& keys);
 
 // Puts `text` on one line, and cuts it to the length of a label. A text that is cut ends in a hash
 // of the whole, since few-shot templates may differ only in the middle.

@@ -342,6 +342,8 @@ Yaml ParseOverrides(const Strings& arguments, const Keys& keys) {
       parent = overrides.Find(outer);
       parent->Expect(Yaml::kMap, outer);
       name.erase(0, outer.size() + 1);
+      const Key* key = outer == "baseline" ? keys.Lookup(name) : nullptr;
+      if (key != nullptr && key->mapping) value = ParseArgument(*key, text, place);
     } else {
       value = ParseArgument(keys.Find(name), text, place);
     }

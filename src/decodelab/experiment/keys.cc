@@ -177,6 +177,7 @@ const Key& Keys::Find(std::string_view name) const {
       {"device", "it says how to compute, so it is the flag --device"},
       {"backend", "it says how to compute, so it is the flag --backend"},
       {"memory", "it says how to compute, so it is the flag --memory"},
+      {"folders", "`analyze` joined those folders, and decodes nothing; run their own experiments"},
       {"out", "it is the flag --out"}};
   const std::string_view holder = name.substr(0, name.find('.'));
   if (const Key* key = Lookup(holder); key != nullptr && key->mapping) {

@@ -93,6 +93,8 @@ void Plan::PlanOthers(size_t c, const std::map<std::string, PromptsForModel>& ot
   cell.rows_per_prefix = config.rows_per_prefix;
   cell.is_mixed = !config.mix.empty();
   cell.compares = config.compared.has_value();
+  const bool reweights = cell.aims_at_target() && (config.constrained || config.power != 1);
+  cell.draws_as_compared = cell.compares && !config.strategy.own_distribution && !reweights;
 }
 
 // Their prompts reach a set's key as tokens. Their names count only if a plug-in can read them.

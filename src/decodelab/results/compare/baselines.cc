@@ -14,16 +14,33 @@ namespace {
 // In `baseline`, this name stands for a cell's label.
 constexpr std::string_view kLabelKey = "cell";
 
-// The baseline is the first strategy if there are several, and otherwise the first cell.
+// Whether there are several models, and the first has run all the settings that any has.
+bool AllHaveCounterparts(const Design& design) {
+  const std::vector<std::optional<size_t>> counterparts = design.Counterparts();
+  const Strings names = ModelColumns();
+  const auto first_model = design.cells[0].ValuesOf(names);
+  for (size_t c = 0; c < counterparts.size(); ++c) {
+    if (design.cells[counterparts[c].value_or(c)].ValuesOf(names) != first_model) return false;
+  }
+  return std::ranges::any_of(counterparts, &std::optional<size_t>::has_value);
+}
+
+// The baseline is the first of several folders, or else of several strategies, or else of several
+// models. Otherwise it is the first cell.
 Settings DefaultBaseline(const Design& design, const Strings& varying) {
+  if (!design.baseline.values().empty()) return design.baseline;
   const Cell& first = design.cells[0];
   Settings baseline;
   if (std::ranges::count(varying, option::kStrategy.name) > 0) {
-    baseline.Set(option::kStrategy, first.columns.Get(option::kStrategy));
-  } else {
-    baseline.Set(kLabelKey, first.label);
+    return baseline.Set(option::kStrategy, first.columns.Get(option::kStrategy));
   }
-  return baseline;
+  if (AllHaveCounterparts(design)) {
+    for (const std::string& name : ModelColumns()) {
+      if (const Value* value = first.columns.Find(name)) baseline.Set(name, *value);
+    }
+    return baseline;
+  }
+  return baseline.Set(kLabelKey, first.label);
 }
 
 // Null if the cell's strategy lacks the setting.
@@ -174,7 +191,7 @@ std::vector<Comparison> PairCells(const Design& design, const AnalysisOptions& o
 
   std::vector<Comparison> comparisons = PairWithBaselines(design, others, baselines);
   for (const Comparison& comparison : comparisons) unmatched.erase(comparison.cell);
-  if (options.baseline.values().empty()) {
+  if (options.baseline.values().empty() && design.baseline.values().empty()) {
     std::ranges::move(PairWithinSweep(design, varying), std::back_inserter(comparisons));
   }
   std::ranges::sort(comparisons, {},

@@ -16,9 +16,14 @@ std::vector<double> WithoutNan(std::vector<double> values) {
   return values;
 }
 
+bool IsInfinite(const MetricSpec& metric, std::span<const double> values) {
+  return metric.may_be_infinite && std::ranges::count(values, INFINITY) > 0;
+}
+
 Interval CellMean(const CellValues& cell, const CellTask& task, const MetricSpec& metric,
                   size_t m) {
   const std::vector<double> values = WithoutNan(cell.values[m]);
+  if (IsInfinite(metric, values)) return {.mean = INFINITY, .n = values.size()};
   // A set that cannot hold a sequence twice has no duplicates on any other prompt either.
   const bool is_certain = metric.decided_by == DecidedBy::kRepetition && !task.can_repeat();
   Interval interval = metric.is_share && !is_certain ? BoundedInterval(values, 0, 1)
@@ -98,7 +103,8 @@ Difference TestDifferences(const Arm& own, const Arm& baseline, const IndexPairs
     own_values.push_back(own.values[i]);
     baseline_values.push_back(baseline.values[j]);
   }
-  if (own_values.empty()) return {};
+  if (own_values.empty() || IsInfinite(metric, own.values) || IsInfinite(metric, baseline.values))
+    return {};
 
   const auto [light, heavy] = std::minmax(own.weight_of_draw, baseline.weight_of_draw);
   // Between cells of one size the skew of the draws cancels, so only the gap in weight counts.

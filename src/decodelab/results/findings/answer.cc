@@ -73,6 +73,22 @@ std::vector<Verdict> AnswerFromGaps(std::span<const GroupGaps> groups, const Nam
   return answer;
 }
 
+// Says how far the models are apart, and then what that does to the first other metric.
+std::vector<Verdict> AnswerFromChanges(const FindingsSource& source,
+                                       std::span<const GroupGaps> groups) {
+  std::vector<Verdict> answer;
+  if (std::optional<Verdict> range = DescribeRangeOfMeans(*source.shown.metrics[0], source))
+    answer.push_back(*range);
+  for (const GroupGaps& each : groups) {
+    const auto other = std::ranges::find_if(
+        each.gaps, [](const Gaps& gaps) { return gaps.metric->role != Role::kChange; });
+    if (other == each.gaps.end() || !other->matched.empty()) continue;
+    answer.push_back(JudgeGaps(*other, *each.group, source.naming));
+    break;
+  }
+  return answer;
+}
+
 }  // namespace
 
 std::vector<Verdict> ChooseAnswer(const FindingsSource& source, std::span<const GroupGaps> groups,
@@ -81,6 +97,9 @@ std::vector<Verdict> ChooseAnswer(const FindingsSource& source, std::span<const 
   // A sentence about equal cost refers to the one before it, and so cannot open the answer.
   std::vector<GroupGaps> leading(groups.begin(), groups.end());
   std::erase_if(leading, [](const GroupGaps& each) { return !each.gaps[0].matched.empty(); });
+  if (!shown.metrics.empty() && shown.metrics[0]->role == Role::kChange) {
+    return AnswerFromChanges(source, leading);
+  }
   if (!leading.empty()) {
     // The first metric of `show` may have no comparisons, as a worth has none.
     const MetricSpec& wanted = *shown.metrics[0];

@@ -8,6 +8,7 @@
 
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
+#include "decodelab/experiment/others.h"
 
 namespace decodelab {
 namespace {
@@ -31,6 +32,8 @@ std::string WordsForSetting(std::string_view name) {
                                     {"mcmc_steps", "steps"},
                                     {"mirostat_tau", "target surprise"},
                                     {"ess_threshold", "ESS threshold"},
+                                    {"kv_precision", "cache precision"},
+                                    {"compare_with", "comparison with"},
                                     {"system", "system message"}};
   return Translate(kSettings, name);
 }
@@ -145,7 +148,8 @@ Naming::Naming(const Design& design, Style style)
     for (const auto& [setting, value] : cell.columns.values()) {
       const auto* text = std::get_if<std::string>(&value);
       if (text == nullptr || values_[setting].contains(*text)) continue;
-      if (Abbreviate(*text) != Printable(*text)) values_[setting][*text] = Abbreviate(*text);
+      const std::string shown = Abbreviate(setting == option::kMix.name ? ShowMix(*text) : *text);
+      if (shown != Printable(*text)) values_[setting][*text] = shown;
     }
   }
   if (in_words()) values_[std::string(option::kStrategy.name)] = StrategiesInWords(design);

@@ -89,12 +89,13 @@ void AddAskedFor(const Strings& show, const TaskPlan& plan, const Summary& summa
 void AddDefaults(const TaskPlan& plan, const Summary& summary, Shown& shown) {
   const auto group = [&](ShownAs as) { return MetricsOfGroup(as, plan, summary, shown); };
   std::vector<const MetricSpec*> main = group(ShownAs::kAnswers);
-  if (main.empty()) {
+  const std::vector<const MetricSpec*> divergences = group(ShownAs::kDivergence);
+  if (main.empty() && divergences.empty()) {
     main = group(ShownAs::kDiversity);
     main.resize(std::min(main.size(), kMostDiversityMetrics));
   }
-  for (const auto& metrics :
-       {group(ShownAs::kLead), main, group(ShownAs::kScore), group(ShownAs::kTarget)}) {
+  for (const auto& metrics : {divergences, group(ShownAs::kLead), main, group(ShownAs::kScore),
+                              group(ShownAs::kTarget)}) {
     shown.metrics.insert(shown.metrics.end(), metrics.begin(), metrics.end());
   }
 }

@@ -17,6 +17,7 @@ Measurer::Measurer(const fs::path& folder, const Design& design, const TaskPlan&
       estimates_(folder / "estimates.csv", design,
                  {"prompt_id", "quantity", "estimator", "mean", "sd", "n"}),
       distances_(plan),
+      changes_(plan),
       corpus_(plan.ngrams_are_words) {
   if (std::ranges::any_of(design.cells, [](const Cell& cell) { return cell.repeats > 1; })) {
     per_repeat_.emplace(folder / "estimates_per_repeat.csv", design,
@@ -28,6 +29,7 @@ Measurer::Measurer(const fs::path& folder, const Design& design, const TaskPlan&
                              "upper_bound", "correct"});
   }
   if (!plan.selectors.empty()) selected_.emplace(folder / "selected.jsonl");
+  if (plan.compares) positions_.emplace(folder / "positions.jsonl", design);
 
   std::ranges::copy_if(plan.metrics, std::back_inserter(measured_.metrics), &MetricSpec::is_paired);
   const size_t metrics = measured_.metrics.size();
@@ -56,7 +58,8 @@ Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
   return values;
 }
 
-void Measurer::Add(std::span<const SavedSet> sets) {
+void Measurer::Add(std::span<SavedSet> sets) {
+  for (SavedSet& set : sets) changes_.Mark(set);
   std::vector<SetValues> values(sets.size());
   ParallelFor(threads_, sets.size(), [&](size_t i) { values[i] = Measure(sets[i]); });
   for (size_t i = 0; i < sets.size(); ++i) Accumulate(sets[i], values[i]);
@@ -84,6 +87,7 @@ void Measurer::Accumulate(const SavedSet& set, const SetValues& values) {
   WriteAnswers(set, values.distribution);
   WriteSelections(set, values.selections);
   distances_.Add(set, values.weights);
+  if (positions_) positions_->Add(set);
 }
 
 void Measurer::SeenValues::Add(double value) {
@@ -94,6 +98,10 @@ void Measurer::SeenValues::Add(double value) {
 void Measurer::AccumulateMetrics(const SetValues& values) {
   for (size_t m = 0; m < values.metrics.size(); ++m) {
     if (std::isnan(values.metrics[m])) continue;
+    if (measured_.metrics[m].may_be_infinite && std::isinf(values.metrics[m])) {
+      prompt_->infinite_metrics.insert(m);
+      continue;
+    }
     prompt_->metrics[m].Add(values.metrics[m]);
     if (values.of_samples[m].empty()) seen_[m].Add(values.metrics[m]);
     for (const double value : values.of_samples[m]) {
@@ -209,7 +217,8 @@ void Measurer::EndPrompt() {
     if (prompt_->ran_out_of_rows && metric.out_of_rows != OutOfRows::kVoidsNothing) {
       prompt_->metrics[m] = Moments();
     }
-    const double mean = prompt_->metrics[m].mean();
+    const double mean =
+        prompt_->infinite_metrics.contains(m) ? INFINITY : prompt_->metrics[m].mean();
     cell.values[m].push_back(mean);
     cell.skews[m].Pool(prompt_->skews[m]);
     if (!std::isnan(mean) && !metric.only_with_failures) {
@@ -317,6 +326,7 @@ Measured Measurer::Finish() {
   estimates_.Commit();
   if (answers_) answers_->Commit();
   if (selected_) selected_->Commit();
+  if (positions_) positions_->Commit();
   if (per_repeat_) per_repeat_->Commit();
   return std::move(measured_);
 }

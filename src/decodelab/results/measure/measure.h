@@ -4,11 +4,14 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <unordered_map>
 
 #include "decodelab/results/measure/catalog.h"
+#include "decodelab/results/measure/changes.h"
 #include "decodelab/results/measure/distances.h"
 #include "decodelab/results/measure/measured_set.h"
+#include "decodelab/results/measure/positions.h"
 #include "decodelab/results/measure/table_writer.h"
 #include "decodelab/results/metrics/corpus.h"
 #include "decodelab/results/stats/paired.h"
@@ -65,7 +68,7 @@ class Measurer {
   Measurer(const fs::path& folder, const Design& design, const TaskPlan& plan, int threads);
 
   // Sets come with their marks: by cell, then prompt, then repeat.
-  void Add(std::span<const SavedSet> sets);
+  void Add(std::span<SavedSet> sets);
   Measured Finish();
 
  private:
@@ -88,6 +91,7 @@ class Measurer {
     uint64_t hash = 0;
     std::vector<Moments> metrics{};
     std::vector<Skew> skews{};  // [metric]
+    std::set<size_t> infinite_metrics{};
     std::vector<RunningEstimate> estimates{};
     bool has_samples = false;
     bool ran_out_of_rows = false;
@@ -124,6 +128,8 @@ class Measurer {
   TableWriter per_prompt_;
   TableWriter estimates_;
   DistanceMeter distances_;
+  ChangeMarker changes_;
+  std::optional<PositionList> positions_;                 // Only under compare_with.
   std::optional<TableWriter> per_repeat_;                 // Only if some cell has several repeats.
   std::optional<TableWriter> answers_;                    // Only if answers are read.
   std::optional<AtomicFile> selected_;                    // Only if there are selectors.

@@ -52,8 +52,10 @@ std::span<const size_t> ValidValuesOfK(const SavedSet& set, const TaskPlan& plan
   return {plan.ks.begin(), std::ranges::upper_bound(plan.ks, largest)};
 }
 
-// Whether the strategy's own k sequences hold a right answer, and what they cost.
-void MeasureSubset(const SavedSet& set, size_t k, const TaskPlan& plan, ResultAtK& result) {
+// Whether the strategy's own k sequences hold a right answer, and what they cost in all the
+// `contexts` that chose them.
+void MeasureSubset(const SavedSet& set, size_t k, int64_t contexts, const TaskPlan& plan,
+                   ResultAtK& result) {
   const CellTask& cell = plan.cells[set.cell];
   const std::vector<Sample>& samples = set.result.samples;
   const bool only_whole =
@@ -69,12 +71,12 @@ void MeasureSubset(const SavedSet& set, size_t k, const TaskPlan& plan, ResultAt
   }
   const bool parts_have_costs = cell.subsets != Subsets::kUnknown;
   if (!plan.has_model || (!parts_have_costs && k != cell.size)) return;
-  const Cost cost =
-      parts_have_costs ? CostOfSubset(samples, *subset) : CostOfSet(samples, set.result.model_rows);
-  result.rows = cost.rows;
-  result.tokens = cost.tokens;
+  Cost cost = parts_have_costs ? CostOfSubset(samples, *subset)
+                               : CostOfSet(samples, set.result.model_rows / contexts);
   const std::optional<int64_t> drawn = set.result.outcome.drawn_tokens;
-  if (drawn && !parts_have_costs) result.tokens = static_cast<double>(*drawn);
+  if (drawn && !parts_have_costs) cost.tokens = static_cast<double>(*drawn);
+  result.rows = cost.rows * static_cast<double>(contexts);
+  result.tokens = cost.tokens * static_cast<double>(contexts);
 }
 
 // The seed must not depend on what the set holds, or the replayed votes would be biased.
@@ -96,7 +98,7 @@ void AddPassAndVotes(const WeightedSet& weighted, const Marks& marks, std::span<
   }
 }
 
-std::vector<ResultAtK> MeasureAtEachK(const SavedSet& saved, const Settings& settings,
+std::vector<ResultAtK> MeasureAtEachK(const SavedSet& saved, const Cell& cell,
                                       const WeightedSet& weighted, const TaskPlan& plan) {
   std::vector<ResultAtK> results(plan.ks.size());
   const Marks& marks = saved.marks;
@@ -104,7 +106,9 @@ std::vector<ResultAtK> MeasureAtEachK(const SavedSet& saved, const Settings& set
   if (plan.has_marks() && !marks.can_be_right) return results;
   if (saved.result.outcome.out_of_rows) return results;
   const std::span<const size_t> ks = ValidValuesOfK(saved, plan);
-  for (size_t i = 0; i < ks.size(); ++i) MeasureSubset(saved, ks[i], plan, results[i]);
+  for (size_t i = 0; i < ks.size(); ++i) {
+    MeasureSubset(saved, ks[i], static_cast<int64_t>(cell.rows_per_prefix), plan, results[i]);
+  }
 
   if (!marks.can_be_right || !weighted.stands_for_independent_draws()) return results;
   const std::span<ResultAtK> valid = std::span(results).first(ks.size());
@@ -113,7 +117,7 @@ std::vector<ResultAtK> MeasureAtEachK(const SavedSet& saved, const Settings& set
     result.vote = 0;
   }
   if (marks.correct.empty()) return results;
-  const uint64_t seed = ReplaySeed(saved, settings);
+  const uint64_t seed = ReplaySeed(saved, cell.columns);
   if (weighted.replays.empty()) AddPassAndVotes(weighted, marks, ks, seed, 1, valid);
   for (const std::vector<size_t>& replay : weighted.replays) {
     const Marks replayed{.answers = ValuesAt(marks.answers, replay),
@@ -152,7 +156,7 @@ MeasuredSet::MeasuredSet(const SavedSet& saved, const Cell& cell, const TaskPlan
   // The estimates come first, so that their memory is free again before the n-grams take theirs.
   MakeEstimates(plan);
   MakeView(plan);
-  at = MeasureAtEachK(saved, cell.columns, weighted, plan);
+  at = MeasureAtEachK(saved, cell, weighted, plan);
   if (plan.reader) {
     const bool has_probabilities = plan.cells[saved.cell].has_probabilities;
     distribution = DistributionOfAnswers(weighted, saved.marks.answers, has_probabilities);

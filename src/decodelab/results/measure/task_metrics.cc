@@ -253,6 +253,7 @@ std::vector<MetricSpec> TaskMetrics(const TaskPlan& plan) {
   for (const auto& [name, event] : plan.events) metrics.push_back(EventChance(name, event, ""));
   metrics.push_back(EventChance("NAME", Pattern("", ""), "add its event to `events`"));
   std::ranges::move(TargetMetrics(plan), std::back_inserter(metrics));
+  std::ranges::move(ModelMetrics(plan), std::back_inserter(metrics));
   return metrics;
 }
 

@@ -28,6 +28,7 @@ bool OnlyTruncates(const Cell& cell, const Registry& registry) {
   const std::vector<std::string_view> truncations = Words(
       "top_k top_p min_p typical_p epsilon_cutoff eta_cutoff top_n_sigma top_h p_less "
       "no_repeat_ngram_size min_new_tokens");
+  if (cell.is_mixed) return false;
   bool any_is_on = false;
   for (const Transform& transform : registry.transforms()) {
     const std::string& name = transform.setting.name;
@@ -218,6 +219,7 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
     : has_model(texts == nullptr),
       knows_cuts(has_model || texts->knows_cuts),
       has_target(design.HasTarget()),
+      compares(std::ranges::any_of(design.cells, &Cell::compares)),
       has_judge(!options.task.judge.empty()),
       ngrams_are_words(options.words),
       has_references(std::ranges::any_of(prompts, HasReference)),
@@ -233,6 +235,10 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
   if (has_model) {
     const std::vector<size_t> targets = NumberDistributions(design, registry, cells);
     has_distances = ChooseExactCells(design, targets, cells);
+    const std::vector<std::optional<size_t>> counterparts = design.Counterparts();
+    for (size_t c = 0; c < cells.size(); ++c) {
+      if (!design.cells[c].uses_reference) cells[c].counterpart = counterparts[c];
+    }
   } else {
     std::erase_if(scorers, [](const SampleScorer& scorer) { return scorer.needs_model; });
   }

@@ -37,6 +37,7 @@ struct CellTask {
   bool only_truncates = false;
   // The cell whose draws stand for its target, if its distance from that can be measured.
   std::optional<size_t> exact_cell{};
+  std::optional<size_t> counterpart{};  // The same cell under the first of several models.
 
   // Whether its sets can hold one sequence twice. A set that was stopped may be of any kind.
   [[nodiscard]] bool can_repeat() const {
@@ -65,6 +66,7 @@ struct TaskPlan {
   bool has_model = false;   // Whether samples have their own tokens, log-probabilities and costs.
   bool knows_cuts = false;  // Whether samples say if they reached the token limit.
   bool has_target = false;  // In some cell.
+  bool compares = false;    // Whether some cell has compare_with.
   bool has_judge = false;
   bool ngrams_are_words = false;
   bool has_references = false;

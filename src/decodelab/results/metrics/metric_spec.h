@@ -39,11 +39,13 @@ enum class DecidedBy : uint8_t {
 enum class OutOfRows : uint8_t { kVoidsPrompt, kVoidsCell, kVoidsNothing };
 
 // The parts that a few metrics play in the findings, and in comparisons at equal cost.
-enum class Role : uint8_t { kNone, kAccuracy, kHits, kCostInRows, kCostInTokens };
+// The value of a kChange is itself a difference between two models.
+enum class Role : uint8_t { kNone, kAccuracy, kHits, kCostInRows, kCostInTokens, kChange };
 
 // The groups of metrics that are shown unless `show` names others, in their order.
 enum class ShownAs : uint8_t {
   kNotShown,
+  kDivergence,  // From the model of compare_with. It takes the place of kDiversity.
   kLead,
   kAnswers,
   kDiversity,  // The first few of these are shown, and only if no metric of answers has a value.
@@ -86,7 +88,9 @@ struct MetricSpec {
   bool only_with_failures = false;   // The tables have it only if some set is empty or can fail.
   OutOfRows out_of_rows = OutOfRows::kVoidsPrompt;
 
-  Range range{};           // Intervals are clipped to it.
+  Range range{};  // Intervals are clipped to it.
+  // If one set's value is infinite, so are the means over it. They have no intervals or tests.
+  bool may_be_infinite = false;
   bool log_scale = false;  // Its values are logarithms, which are averaged and then raised.
   // Whether it counts how often something is true. docs/statistics.md has the methods for shares.
   bool is_share = false;

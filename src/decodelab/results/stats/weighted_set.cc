@@ -119,7 +119,7 @@ double WeightedSet::Mean(std::span<const double> values) const {
   double sum = 0;
   double total = 0;
   for (size_t i = 0; i < weights.size(); ++i) {
-    if (std::isnan(values[i])) continue;
+    if (std::isnan(values[i]) || (weights[i] == 0 && std::isinf(values[i]))) continue;
     sum += weights[i] / unit * values[i];
     total += weights[i] / unit;
   }

@@ -48,8 +48,7 @@ Manifest ManifestToRebuildFrom(const ResultsFolder& folder) {
 
 // The manifest does not link cells to models, but lists the models in the order of their cells.
 std::vector<Input> InputsWithoutPrompts(const Manifest& manifest) {
-  const Strings names{std::string(option::kModel.name), std::string(option::kTokenizer.name),
-                      std::string(option::kPrecision.name), std::string(option::kKvPrecision.name)};
+  const Strings names = ModelColumns();
   std::map<std::vector<std::optional<Value>>, size_t> models;
   std::vector<Input> inputs;
   for (const Cell& cell : manifest.design.cells) {

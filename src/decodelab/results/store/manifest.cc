@@ -244,6 +244,14 @@ void RecordAnalysis(const ResultsFolder& folder, const Json& analysis) {
   SetInManifest(folder, "analysis", analysis);
 }
 
+void AddScorerToAnalysis(const Metric& scorer, Json& analysis) {
+  analysis["metrics"][scorer.name] = scorer.summary;
+  analysis["scorers"].push_back({{"name", scorer.name},
+                                 {"summary", scorer.summary},
+                                 {"min", scorer.range.min},
+                                 {"max", scorer.range.max}});
+}
+
 void RecordInvocation(const ResultsFolder& folder, const Json& invocation) {
   WriteFile(folder.invocations() / (UniqueName() + ".json"), DumpJson(WithChecksum(invocation)));
 }

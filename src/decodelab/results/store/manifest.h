@@ -78,6 +78,9 @@ void RecordOwnFiles(const ResultsFolder& folder, const OwnFiles& files);
 void RecordSampleFiles(const ResultsFolder& folder, const SampleFiles& files);
 void RecordAnalysis(const ResultsFolder& folder, const Json& analysis);
 
+// Lists the mean of a scorer in the value that RecordAnalysis takes.
+void AddScorerToAnalysis(const Metric& scorer, Json& analysis);
+
 // Saves an account of one `run` in the store. The manifest lists it once it is next written.
 void RecordInvocation(const ResultsFolder& folder, const Json& invocation);
 void ListInvocationsInManifest(const ResultsFolder& folder);

@@ -14,7 +14,9 @@ fs::path PiecesPath(const ResultsFolder& folder, const ModelEntry& model) {
 
 bool HasWholePieces(const ResultsFolder& folder, const ModelEntry& model) {
   const fs::path path = PiecesPath(folder, model);
-  return fs::exists(path) && Hasher().File(path).Hex() == model.pieces_hash;
+  // A folder may come from anyone, so its hash must not lead out of it.
+  return path.parent_path() == folder.tokenizers() && fs::exists(path) &&
+         Hasher().File(path).Hex() == model.pieces_hash;
 }
 
 }  // namespace
@@ -31,6 +33,13 @@ std::string PiecesText(std::span<const std::string> pieces) {
 void SavePieces(const ResultsFolder& folder, const ModelEntry& model,
                 std::span<const std::string> pieces) {
   if (!HasWholePieces(folder, model)) WriteFile(PiecesPath(folder, model), PiecesText(pieces));
+}
+
+void CopyPieces(const ResultsFolder& from, std::span<const ModelEntry> models,
+                const ResultsFolder& to) {
+  for (const ModelEntry& model : models) {
+    if (HasWholePieces(from, model)) CopyFile(PiecesPath(from, model), PiecesPath(to, model));
+  }
 }
 
 void DiscardDamagedPieces(const ResultsFolder& folder, const SetIndex& index) {

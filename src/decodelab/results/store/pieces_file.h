@@ -12,9 +12,12 @@ namespace decodelab {
 // A line for each token, in hexadecimal.
 std::string PiecesText(std::span<const std::string> pieces);
 
-// Both need the folder's lock.
+// All of these need the folder's lock.
 void SavePieces(const ResultsFolder& folder, const ModelEntry& model,
                 std::span<const std::string> pieces);
+// Copies those files of these models that are whole.
+void CopyPieces(const ResultsFolder& from, std::span<const ModelEntry> models,
+                const ResultsFolder& to);
 // Warns of each model's file that is missing or damaged, and removes it so that nothing shows it.
 void DiscardDamagedPieces(const ResultsFolder& folder, const SetIndex& index);
 

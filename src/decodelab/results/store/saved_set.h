@@ -35,6 +35,9 @@ struct Marks {
   // How many replies are wrong as text, but have a right answer among their words.
   size_t sentences_with_reference = 0;
   size_t without_truth = 0;  // How many texts are wrong since `correct_by` has no value for them.
+  // Against the sample in the same place of the cell's counterpart. Both are empty without one.
+  std::vector<double> changed{};
+  std::vector<double> unchanged_tokens{};
 };
 
 struct SavedSet {

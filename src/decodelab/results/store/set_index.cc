@@ -109,7 +109,8 @@ Json CellToJson(const Cell& cell) {
     json["others"] = {{"contexts", cell.contexts},
                       {"rows_per_prefix", cell.rows_per_prefix},
                       {"mixed", cell.is_mixed},
-                      {"compared", cell.compares}};
+                      {"compared", cell.compares},
+                      {"draws_as_compared", cell.draws_as_compared}};
   }
   if (cell.target) {
     json["target"] = {{"aim", kAimNames.at(static_cast<size_t>(cell.target->aim))},
@@ -143,6 +144,7 @@ Cell CellFromJson(const Json& json) {
     cell.rows_per_prefix = others.at("rows_per_prefix");
     cell.is_mixed = others.at("mixed");
     cell.compares = others.at("compared");
+    cell.draws_as_compared = others.at("draws_as_compared");
   }
   if (json.contains("target")) {
     const Json& target = json.at("target");
@@ -188,6 +190,7 @@ std::vector<ModelEntry> ModelsFromJson(const Json& json) {
 Json DesignToJson(const Design& design) {
   Json json{{"columns", design.columns}, {"cells", Json::array()}};
   for (const Cell& cell : design.cells) json["cells"].push_back(CellToJson(cell));
+  if (!design.baseline.values().empty()) json["default_baseline"] = SettingsToJson(design.baseline);
   return json;
 }
 
@@ -195,6 +198,8 @@ Design DesignFromJson(const Json& json) {
   Design design;
   json.at("columns").get_to(design.columns);
   for (const Json& cell : json.at("cells")) design.cells.push_back(CellFromJson(cell));
+  if (json.contains("default_baseline"))
+    design.baseline = SettingsFromJson(json.at("default_baseline"));
   return design;
 }
 

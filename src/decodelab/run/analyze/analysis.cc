@@ -119,7 +119,7 @@ Analysis::Analysis(const ResultsFolder& folder, const Design& design, const SetS
 
 void Analysis::Measure() {
   measurer_.emplace(tables_.path(), design_, plan_, request_.resources.threads);
-  marked_sets_([&](std::span<const SavedSet> sets) { measurer_->Add(sets); });
+  marked_sets_([&](std::span<SavedSet> sets) { measurer_->Add(sets); });
 }
 
 void Analysis::WriteTables() {
@@ -148,13 +148,7 @@ std::string Analysis::Report() const {
   }
   std::vector<Metric> scorers = request_.kept->columns();
   for (const SampleScorer& scorer : plan_.scorers) scorers.push_back(MeanOfScorer(scorer));
-  for (const Metric& scorer : scorers) {
-    analysis["metrics"][scorer.name] = scorer.summary;
-    analysis["scorers"].push_back({{"name", scorer.name},
-                                   {"summary", scorer.summary},
-                                   {"min", scorer.range.min},
-                                   {"max", scorer.range.max}});
-  }
+  for (const Metric& scorer : scorers) AddScorerToAnalysis(scorer, analysis);
   RecordAnalysis(folder_, analysis);
 
   if (request_.report &&

@@ -8,6 +8,7 @@
 #include "decodelab/experiment/upgrade.h"
 #include "decodelab/results/store/claim.h"
 #include "decodelab/results/store/import.h"
+#include "decodelab/results/store/join.h"
 #include "decodelab/results/store/own_files.h"
 #include "decodelab/results/store/pieces_file.h"
 #include "decodelab/results/store/samples_file.h"
@@ -121,6 +122,12 @@ std::string AnalyzeFolder(const fs::path& path, Yaml overrides, AnalyzeRequest r
   return AnalyzeStore(folder, index, store, plan, options, request);
 }
 
+Strings KeysOfFolders() {
+  Strings keys = AnalysisKeys();
+  keys.emplace_back(option::kFormatVersion.name);
+  return keys;
+}
+
 // The keys that say how to read a file of texts.
 Strings KeysOfTexts() {
   return {"model",           "tokenizer",    "text_field",    "id_field", "cell_field",
@@ -204,7 +211,6 @@ Analyzed AnalyzePath(const fs::path& path, const fs::path& out, const Yaml& over
                      AnalyzeRequest request) {
   Warnings warnings;
   const WarningScope scope(&warnings);
-  Strings allowed = AnalysisKeys();
   if (!fs::exists(path)) {
     Refuse("{} does not exist; give a results folder or a file of texts", path.string());
   }
@@ -212,13 +218,13 @@ Analyzed AnalyzePath(const fs::path& path, const fs::path& out, const Yaml& over
   fs::path folder = out;
   if (folder.empty()) folder = is_file ? "results" / path.stem() : path;
   if (is_file && !StandsForItsFolder(path, overrides)) {
+    Strings allowed = AnalysisKeys();
     for (const std::string& key : KeysOfTexts()) allowed.push_back(key);
     RefuseOtherKeys(overrides, allowed, request.keys);
     request.paths.Add(overrides);
     return {folder, AnalyzeTexts(path, folder, !out.empty(), overrides, request)};
   }
-  allowed.emplace_back(option::kFormatVersion.name);
-  RefuseOtherKeys(overrides, allowed, request.keys);
+  RefuseOtherKeys(overrides, KeysOfFolders(), request.keys);
   // A folder can be analysed on a machine that lacks the judge that it was made with.
   request.check_judge = overrides.Find(option::kJudge.name) != nullptr;
   const fs::path source = is_file ? fs::proximate(fs::absolute(path).parent_path()) : path;
@@ -230,6 +236,17 @@ Analyzed AnalyzePath(const fs::path& path, const fs::path& out, const Yaml& over
     CopyResults(from, to, request.resources.threads);
   }
   return {folder, AnalyzeFolder(folder, overrides, request)};
+}
+
+Analyzed AnalyzePaths(std::span<const fs::path> paths, const fs::path& out, const Yaml& overrides,
+                      const AnalyzeRequest& request) {
+  if (paths.size() == 1) return AnalyzePath(paths[0], out, overrides, request);
+  if (out.empty())
+    Refuse("to compare {}, name a new folder for the result with --out",
+           Count(paths.size(), "folder"));
+  RefuseOtherKeys(overrides, KeysOfFolders(), request.keys);
+  JoinFolders(paths, ResultsFolder(out), request.keys, request.resources.threads);
+  return AnalyzePath(out, out, overrides, request);
 }
 
 }  // namespace decodelab

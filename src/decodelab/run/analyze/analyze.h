@@ -32,5 +32,8 @@ struct Analyzed {
 // folder.
 Analyzed AnalyzePath(const fs::path& path, const fs::path& out, const Yaml& overrides,
                      AnalyzeRequest request);
+// The same for one path. Several are results folders, which are compared in `out`.
+Analyzed AnalyzePaths(std::span<const fs::path> paths, const fs::path& out, const Yaml& overrides,
+                      const AnalyzeRequest& request);
 
 }  // namespace decodelab

@@ -1,0 +1,132 @@
+// The built-in metrics that say how one model differs from another. docs/several-models.md defines
+// each.
+#include <algorithm>
+#include <numeric>
+
+#include "decodelab/results/measure/catalog.h"
+#include "decodelab/results/measure/measured_set.h"
+
+namespace decodelab {
+namespace {
+
+double SumOfRecord(const Sample& sample, const char* name) {
+  const std::vector<double>& values = sample.token_records.at(name);
+  return std::accumulate(values.begin(), values.end(), 0.0);
+}
+
+// It gives NaN for a sample that failed before its first token.
+double PerToken(double sum, const Sample& sample) {
+  return sum / static_cast<double>(sample.tokens.size());
+}
+
+double KlOfSample(const Sample& sample) { return SumOfRecord(sample, "kl"); }
+
+double KlPerToken(const Sample& sample) { return PerToken(KlOfSample(sample), sample); }
+
+double AcceptanceRate(const Sample& sample) {
+  return 1 - PerToken(SumOfRecord(sample, "tv"), sample);
+}
+
+double TopAgreement(const Sample& sample) {
+  double agreed = 0;
+  for (size_t i = 0; i < sample.tokens.size(); ++i) {
+    const TopLogprobs& own = sample.token_sampler_top.value()[i];
+    const TopLogprobs& other = sample.token_other_top.value()[i];
+    if (!own.empty() && !other.empty() && own[0].first == other[0].first) ++agreed;
+  }
+  return PerToken(agreed, sample);
+}
+
+// Gives `metric` the weighted mean of `of_sample`, in the cells that have the flag `applies`.
+MetricSpec DivergenceMetric(double (*of_sample)(const Sample&), bool Cell::* applies,
+                            const TaskPlan& plan, MetricSpec metric) {
+  metric.of_samples = [=](const MeasuredSet& set) {
+    std::vector<double> values;
+    if (!(set.cell.*applies)) return values;
+    for (const Sample& sample : set.saved.result.samples) values.push_back(of_sample(sample));
+    return values;
+  };
+  metric.of_set = [of_samples = metric.of_samples](const MeasuredSet& set) {
+    const std::vector<double> values = of_samples(set);
+    return values.empty() ? NAN : set.weighted.Mean(values);
+  };
+  metric.missing = Unless(plan.compares, "it needs compare_with");
+  metric.draws = Draws::kEachSample;
+  metric.decided_by = DecidedBy::kDistribution;
+  metric.role = Role::kChange;
+  return metric;
+}
+
+MetricSpec ChangeMetric(std::vector<double> Marks::* values, const TaskPlan& plan,
+                        MetricSpec metric) {
+  metric.of_set = [values](const MeasuredSet& set) {
+    const std::vector<double>& marks = set.saved.marks.*values;
+    return marks.empty() ? NAN : set.weighted.Mean(marks);
+  };
+  const auto has_counterpart = [](const CellTask& cell) { return cell.counterpart.has_value(); };
+  metric.missing = Unless(std::ranges::any_of(plan.cells, has_counterpart),
+                          "it needs a sweep of model, precision or kv_precision");
+  metric.draws = Draws::kEachSample;
+  metric.role = Role::kChange;
+  return metric;
+}
+
+}  // namespace
+
+std::vector<MetricSpec> ModelMetrics(const TaskPlan& plan) {
+  return {
+      DivergenceMetric(
+          KlOfSample, &Cell::draws_as_compared, plan,
+          {.name = "kl",
+           .summary =
+               "KL divergence from the other of compare_with, over whole sequences, in nats.",
+           .phrase = "KL divergence of a whole text",
+           .heading = "KL of a text",
+           .range = {0},
+           .may_be_infinite = true,
+           .shown = {ShownAs::kDivergence, 2}}),
+      DivergenceMetric(
+          KlPerToken, &Cell::compares, plan,
+          {.name = "kl_per_token",
+           .summary = "Mean KL divergence from the other of compare_with at a position, in nats.",
+           .phrase = "KL divergence per token",
+           .heading = "KL per token",
+           .range = {0},
+           .may_be_infinite = true,
+           .shown = {ShownAs::kDivergence, 1}}),
+      DivergenceMetric(
+          TopAgreement, &Cell::compares, plan,
+          {.name = "top1_agreement",
+           .summary = "The share of positions at which both have the same likeliest token.",
+           .phrase = "agreement on the likeliest token",
+           .heading = "same likeliest token",
+           .range = kZeroToOne,
+           .shown = {ShownAs::kDivergence, 3}}),
+      DivergenceMetric(
+          AcceptanceRate, &Cell::compares, plan,
+          {.name = "acceptance_rate",
+           .summary = "The share of the other's drafts that speculative sampling would accept.",
+           .phrase = "acceptance rate of drafts",
+           .heading = "drafts accepted",
+           .range = kZeroToOne,
+           .shown = {ShownAs::kDivergence, 4}}),
+      ChangeMetric(&Marks::changed, plan,
+                   {.name = "changed_rate",
+                    .summary = "The share of samples that the first model writes otherwise, from "
+                               "the same random numbers.",
+                    .phrase = "share of texts that differ from the first model's",
+                    .heading = "texts changed",
+                    .range = kZeroToOne,
+                    .is_share = true,
+                    .shown = {ShownAs::kLead, 1}}),
+      ChangeMetric(
+          &Marks::unchanged_tokens, plan,
+          {.name = "unchanged_tokens",
+           .summary = "Mean tokens before the first that differs from the first model's sample.",
+           .phrase = "number of tokens before the first change",
+           .heading = "tokens before a change",
+           .range = {0},
+           .shown = {ShownAs::kLead, 2}})};
+}
+
+}  // namespace decodelab

@@ -1,0 +1,16 @@
+// Makes one results folder from several, so that an analysis compares their cells.
+#pragma once
+
+#include <span>
+
+#include "decodelab/experiment/keys.h"
+#include "decodelab/results/store/folder.h"
+
+namespace decodelab {
+
+// The sources are only read, and need no store. `out` gets their samples, as a folder that was
+// shared without its store has them. It must be new, or have been joined before.
+void JoinFolders(std::span<const fs::path> sources, const ResultsFolder& out, const Keys& keys,
+                 int threads);
+
+}  // namespace decodelab
