@@ -5,6 +5,7 @@ people read it, and says which differences are clear.
 """
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -272,13 +273,14 @@ class Display:
         ]
 
     def values(self, metric: Metric, difference: bool = False) -> list[Value]:
-        """Differences that size alone would make are left out.
+        """Infinite means, and differences that size alone would make, are left out.
 
         A family has those at every K that all of a cell's prompts have, so that a curve compares
         like with like.
         """
         table = self._differences if difference else self._means
         values = [value for name in self.names_of(metric) for value in table.get(name, [])]
+        values = [value for value in values if not math.isinf(value.interval.mean)]
         if metric.is_family:
             most: dict[tuple[int, int | None], int] = defaultdict(int)
             for v in values:
@@ -287,6 +289,10 @@ class Display:
         if not difference or not metric.depends_on_size:
             return values
         return [v for v in values if self.cells[v.cell].size == self.baseline_of(v).size]
+
+    def infinite_values(self, metric: Metric) -> list[Value]:
+        """A table can show them, but a figure cannot."""
+        return [v for v in self._means.get(metric.name, []) if math.isinf(v.interval.mean)]
 
     def levels(self, metric: Metric) -> list[Value]:
         """For pass@K and votes: the accuracy of each cell that gives one answer at every draw."""

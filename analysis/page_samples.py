@@ -12,6 +12,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from . import page_divergence
 from .display import Display, Metric, shortened
 from .page_prompts import prompt_data, read_prompts
 from .pieces import Sample, read_pieces, token_texts
@@ -55,9 +56,11 @@ def _first_limits(display: Display, room: int) -> Limits:
     length = sum(value.interval.mean for value in lengths) / max(1, len(lengths))
     cells, prompts = len(display.cells), min(_MOST_PROMPTS, max(1, display.units))
     tokens = _MOST_TOKENS
+    compares = any(map(page_divergence.is_compared, display.results.manifest["cells"]))
+    bytes_a_token = _BYTES_A_TOKEN + compares * page_divergence.BYTES_A_TOKEN
 
     def sequences_a_set() -> float:
-        cost = _BYTES_A_SEQUENCE + _BYTES_A_TOKEN * min(length, tokens)
+        cost = _BYTES_A_SEQUENCE + bytes_a_token * min(length, tokens)
         return room / (cells * prompts * cost)
 
     while sequences_a_set() < 2 and tokens > _FEWEST_TOKENS:
@@ -165,6 +168,12 @@ class _Encoder:
         shown = logs[: self._most_tokens] + ([math.fsum(rest)] if rest else [])
         return [round(-1000 * value) for value in shown]
 
+    def index_in(self, pieces: list[bytes]) -> page_divergence.IndexOf:
+        """For tokens that stand alone."""
+        return lambda token: self.tokens.setdefault(
+            (token_texts([token], pieces)[0], token), len(self.tokens)
+        )
+
     def encode(
         self, sample: Sample, count: int, weight: float | None, pieces: list[bytes]
     ) -> list[Any]:
@@ -189,6 +198,9 @@ class _Encoder:
             _note(sample, entry, weight),
             "" if is_plain else shortened(str(answer), 40),
         ]
+        if page_divergence.is_compared(entry):
+            index_of = self.index_in(pieces)
+            fields.append(page_divergence.encode_sample(sample, self._most_tokens, index_of))
         while len(fields) > 3 and not fields[-1]:
             fields.pop()
         return fields
@@ -231,6 +243,29 @@ def _shrink(data: dict[str, Any], room: int) -> None:
             del of_cell[count:]
 
 
+def _tokenizer_of(record: Sample) -> tuple[Any, ...]:
+    return record.get("model"), record.get("tokenizer"), record.get("folder")
+
+
+def _comparison(
+    name: str,
+    samples: list[Sample],
+    positions: list[Sample],
+    pieces: list[bytes],
+    encoder: _Encoder,
+) -> dict[str, Any]:
+    """For one cell that has `compare_with`."""
+    index_of = encoder.index_in(pieces)
+    return {
+        "other": name,
+        "darkest": {each: page_divergence.darkest(samples, each) for each in ("kl", "tv")},
+        "hasInfinite": any(None in sample["token_kl"] for sample in samples),
+        "positions": [
+            page_divergence.encode_position(each, pieces, index_of) for each in positions
+        ],
+    }
+
+
 def sample_data(display: Display, metric: Metric | None, room: int) -> dict[str, Any] | None:
     """In about `room` bytes. It opens on the cells that differ most in `metric`.
 
@@ -247,11 +282,15 @@ def sample_data(display: Display, metric: Metric | None, room: int) -> dict[str,
     inputs = {entries[cell.label]["input"]: cell.settings for cell in cells}
     texts = min(limits.prompts, max(1, display.units)) * len(inputs)
     prompts, all_prompts = read_prompts(results, limits.prompts, max(200, room // 5 // texts))
-    sets = _read_sets(display, {cell.label for cell in cells}, set(prompts), limits.sequences)
+    labels = {cell.label for cell in cells}
+    sets = _read_sets(display, labels, set(prompts), limits.sequences)
+    positions = page_divergence.read_positions(results, labels, room // 10)
 
-    by_tokenizer: dict[tuple[Any, Any], list[Sample]] = defaultdict(list)
+    by_tokenizer: dict[tuple[Any, ...], list[Sample]] = defaultdict(list)
+    by_cell: dict[str, list[Sample]] = defaultdict(list)
     for sample in (sample for own in sets.values() for sample in own.samples):
-        by_tokenizer[sample.get("model"), sample.get("tokenizer")].append(sample)
+        by_tokenizer[_tokenizer_of(sample)].append(sample)
+        by_cell[sample["cell"]].append(sample)
     problems: list[str] = []
     pieces = {key: read_pieces(results, each, problems) for key, each in by_tokenizer.items()}
     for problem in problems:
@@ -262,7 +301,7 @@ def sample_data(display: Display, metric: Metric | None, room: int) -> dict[str,
     def encode(own: _Set | None) -> list[Any] | None:
         if own is None:
             return None
-        own_pieces = pieces[own.samples[0].get("model"), own.samples[0].get("tokenizer")]
+        own_pieces = pieces[_tokenizer_of(own.samples[0])]
         counted = zip(own.samples, own.counts.values(), _weights(own), strict=False)
         sequences = [encoder.encode(*each, own_pieces) for each in counted]
         return [own.size, own.right, len(own.counts), sequences]
@@ -270,7 +309,16 @@ def sample_data(display: Display, metric: Metric | None, room: int) -> dict[str,
     def describe(cell_number: int) -> dict[str, Any]:
         cell, entry = display.cells[cell_number], entries[display.cells[cell_number].label]
         has_power = "target" in entry and cell.settings.get("power", 1) != 1
-        return {"name": display.describe(cell), "input": entry["input"], "hasPower": has_power}
+        described = {"name": display.describe(cell), "input": entry["input"], "hasPower": has_power}
+        if page_divergence.is_compared(entry):
+            described["comparison"] = _comparison(
+                cell.settings["compare_with"],
+                by_cell[cell.label],
+                positions[cell.label],
+                pieces.get(_tokenizer_of(cell.settings), []),
+                encoder,
+            )
+        return described
 
     data = {
         "cells": [describe(number) for number in numbers],
@@ -279,6 +327,7 @@ def sample_data(display: Display, metric: Metric | None, room: int) -> dict[str,
         "tokens": list(encoder.tokens),
         "start": [numbers.index(number) for number in pair],
         "hasMarks": "accuracy" in display.metrics or "hit_at_K" in display.metrics,
+        "compares": any(page_divergence.is_compared(entries[label]) for label in labels),
         "problems": problems,
     }
     _shrink(data, room)

@@ -81,6 +81,10 @@ class Results:
         return pd.DataFrame(map(json.loads, self.lines("selected.jsonl")))
 
     @cached_property
+    def positions(self) -> pd.DataFrame:
+        return pd.DataFrame(map(json.loads, self.lines("positions.jsonl")))
+
+    @cached_property
     def samples(self) -> pd.DataFrame:
         return pd.DataFrame(map(json.loads, self.lines("samples.jsonl")))
 

@@ -2,8 +2,20 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from .display import Display, shortened
+
+
+def _short_name(model: str) -> str:
+    return Path(model.partition("@")[0]).name
+
+
+def _describe_others(manifest: dict[str, Any]) -> list[str]:
+    """Those that are another model than the cells', as in "small: distilgpt2"."""
+    own = {entry["model"] for entry in manifest["models"]}
+    others = [entry for entry in manifest.get("others", []) if own != {entry["model"]}]
+    return list(dict.fromkeys(f"{each['name']}: {_short_name(each['model'])}" for each in others))
 
 
 def describe_setting(display: Display) -> list[str]:
@@ -13,7 +25,7 @@ def describe_setting(display: Display) -> list[str]:
         return [f"Another engine's texts in {Path(manifest['texts']).name}", display.count_units()]
     kept = {cell.settings.get("model") for cell in display.cells}  # None unless it is a column.
     names = [entry["model"] for entry in manifest["models"] if kept & {None, entry["model"]}]
-    models = dict.fromkeys(Path(name.partition("@")[0]).name for name in names)
+    models = dict.fromkeys(map(_short_name, names))
     # A run of the folder's own experiment.yaml, which holds the prompts, knows no file's name.
     sources = [
         [name for name in invocation.get("prompts", []) if not re.fullmatch(r"list(-\d+)?", name)]
@@ -30,4 +42,5 @@ def describe_setting(display: Display) -> list[str]:
         if name not in ("model", "beam_width", "repeats", "stop")
         and all(cell.words.get(name, "") == first.words.get(name) for cell in display.cells)
     ]
-    return [shortened(part, 80) for part in (" and ".join(models), data, *shared)]
+    parts = [" and ".join(models), *_describe_others(manifest), data, *shared]
+    return [shortened(part, 80) for part in parts]

@@ -1,6 +1,7 @@
 """The table of results: a row for each cell, with intervals and marks of significance."""
 
 import re
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -33,12 +34,14 @@ def entry_of(interval: Interval, shown: list[str], units: int, mark: str = "") -
     """`shown` has the texts of its mean and of its ends."""
     mean, ends = shown
     fewer = f"n = {interval.n}" if interval.n < units else ""
-    return Entry(mean, interval.mean, " ".join(filter(None, [ends, fewer])), mark)
+    return Entry(
+        mean, min(interval.mean, sys.float_info.max), " ".join(filter(None, [ends, fewer])), mark
+    )
 
 
 def _column(display: Display, metric: Metric) -> list[Entry]:
     column = [Entry("–")] * len(display.cells)
-    for value in display.values(metric):
+    for value in display.values(metric) + display.infinite_values(metric):
         cell = display.cells[value.cell]
         if metric.is_family and value.k != cell.k:
             continue

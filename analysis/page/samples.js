@@ -3,7 +3,7 @@
 const SIDES = ["left", "right"].filter((side) => byId(`${side}-cell`));
 const chosenCells = () => SIDES.map((side) => Number(byId(`${side}-cell`).value));
 
-function readSequence([tokens, model, count, mark, shares, kept, note, answer]) {
+function readSequence([tokens, model, count, mark, shares, kept, note, answer, divergences]) {
   const nats = (list, i) => -list[i] / 1000;
   return {
     tokens: tokens.map((index, i) => ({
@@ -12,6 +12,7 @@ function readSequence([tokens, model, count, mark, shares, kept, note, answer]) 
       logprob: nats(model, i),
       share: nats(shares || model, i),
       kept: kept ? nats(kept, i) : 0,
+      divergence: divergences?.[i] && readDivergence(divergences[i]),
     })),
     count,
     correct: mark ? mark === 2 : null,
@@ -75,17 +76,18 @@ function listPrompts() {
   showSamples();
 }
 
-function tokenElement({ text, logprob, id }) {
-  const span = element("span", "token", text.replaceAll("\n", "↵"));
+function tokenElement({ text, logprob, id, divergence }, cell, scale) {
+  const span = element("span", "token", visibleText(text));
   span.style.setProperty("--depth", id < 0 ? 0 : Math.min(1, -logprob / 12));
   if (id >= 0) span.title = `token ${id}: ${logprob.toFixed(2)} nats`;
+  addDivergence(span, divergence, cell.comparison?.other, scale);
   return span;
 }
 
-function sequenceElement({ tokens, count, correct, note, answer }) {
+function sequenceElement({ tokens, count, correct, note, answer }, cell, scale) {
   const item = element("li");
   const logprob = tokens.reduce((sum, token) => sum + token.logprob, 0);
-  item.append(...tokens.map(tokenElement), element("span", "score", logprob.toFixed(2)));
+  item.append(...tokens.map((token) => tokenElement(token, cell, scale)), element("span", "score", logprob.toFixed(2)));
   if (count > 1) item.append(element("span", "badge", `× ${count}`));
   if (answer) item.append(element("span", "badge", `answer: ${answer}`));
   if (correct !== null) item.append(element("span", `badge ${correct ? "right" : "wrong"}`, correct ? "✓ right" : "✗ wrong"));
@@ -118,6 +120,8 @@ function showSamples() {
   const shared = prompts.every((each) => JSON.stringify(each) === JSON.stringify(prompts[0]));
   byId("prompt-text").hidden = !shared;
   showPrompt(byId("prompt-text"), prompts[0]);
+  const scale = colourScale(cells.map((cell) => data.samples.cells[cell]));
+  showColourKey(scale);
   let rulesOut = false;
   SIDES.forEach((side, i) => {
     const cell = data.samples.cells[cells[i]];
@@ -127,7 +131,7 @@ function showSamples() {
     byId(`${side}-prompt`).hidden = shared;
     showPrompt(byId(`${side}-prompt`), prompts[i]);
     byId(`${side}-count`).textContent = countInWords(set);
-    byId(`${side}-samples`).replaceChildren(...sequences.map(sequenceElement));
+    byId(`${side}-samples`).replaceChildren(...sequences.map((sequence) => sequenceElement(sequence, cell, scale)));
     showTree(side, sequences, cell);
     rulesOut ||= sequences.some(({ tokens }) => tokens.some((token) => token.kept < 0));
   });
@@ -144,6 +148,7 @@ if (data.samples) {
   byId("search").addEventListener("input", listPrompts);
   byId("prompt").addEventListener("change", showSamples);
   byId("hide-ruled-out")?.addEventListener("change", showSamples);
+  byId("colour-by")?.addEventListener("change", showSamples);
   whenWidthChanges(byId("samples"), showSamples);
   const opensThin = chosenCells().some((cell) => isMostlyRuledOut(setOf(cell, 0).sequences.map(readSequence)));
   if (byId("hide-ruled-out")) byId("hide-ruled-out").checked = opensThin;

@@ -176,7 +176,7 @@ def plan(
 def analyze(
     source: "PathLike | Results",
     /,
-    *,
+    *more: "PathLike | Results",
     out: PathLike | None = None,
     report: bool = True,
     plugins: Files = (),
@@ -186,16 +186,17 @@ def analyze(
 
     Args:
         source: A results folder, its `Results`, or a file of texts.
+        more: Further results folders. All are then compared as one experiment, in `out`.
         out: A folder for this analysis, which leaves the first one as it is.
         report: Whether to draw report.html.
         plugins: Python files to run. Those that the folder names are never run unasked.
         options: Keys of the analysis, such as `baseline`, `answer` and `select`, and `run`'s flags.
     """
-    path = _path(source, "the results folder or file of texts")
+    paths = [_path(each, "the results folder or file of texts") for each in (source, *more)]
     flags, draws = _take_run_flags(options), checked_switch(report, "report")
     with given_models(), with_files(_files(plugins)):
         keywords = to_json(options)
-        return _open(perform(lambda call: call.analyze(path, keywords, _out(out), draws, flags)))
+        return _open(perform(lambda call: call.analyze(paths, keywords, _out(out), draws, flags)))
 
 
 def load(folder: PathLike, /, *, plugins: Files = ()) -> "Results":

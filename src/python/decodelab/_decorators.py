@@ -59,6 +59,7 @@ def strategy(
     own_distribution: bool = False,
     stops_early: bool = False,
     needs_answers: bool = False,
+    needs_others: bool = False,
     name: str | None = None,
     revision: str | int | None = None,
 ) -> Callable[[F], F]: ...
@@ -75,6 +76,7 @@ def strategy(
     own_distribution: bool = False,
     stops_early: bool = False,
     needs_answers: bool = False,
+    needs_others: bool = False,
     name: str | None = None,
     revision: str | int | None = None,
 ) -> Any:
@@ -93,6 +95,7 @@ def strategy(
         own_distribution: It draws from a reshaped distribution.
         stops_early: What it has drawn decides how many sequences it returns.
         needs_answers: It calls `search.answer`.
+        needs_others: It reads `distribution.others`, so all of the experiment's `others` must run.
         name: By default the function's.
         revision: Stored sets are then reused until this changes, whatever happens to the function.
     """
@@ -113,10 +116,14 @@ def strategy(
         }
         if width is not None and not callable(width):
             raise UserError(f"width must be a function of the cell's settings, not {width!r}")
-        with_width = traits | {"width": _adapters.for_width(width, defaults) if width else None}
+        # The library hashes the others itself, and the width changes no sample.
+        all_traits = traits | {
+            "width": _adapters.for_width(width, defaults) if width else None,
+            "needs_others": bool(needs_others),
+        }
 
         def add_to(call: _core.Call) -> None:
-            call.add_strategy(declared.name, declared.summary, settings, start, with_width)
+            call.add_strategy(declared.name, declared.summary, settings, start, all_traits)
 
         declared.register(add_to, revision, traits)
 
@@ -132,6 +139,7 @@ def transform(
     *,
     default: Default,
     range: Range = ...,
+    needs_others: bool = False,
     name: str | None = None,
     revision: str | int | None = None,
 ) -> Callable[[F], F]: ...
@@ -141,6 +149,7 @@ def transform(
     *,
     default: Default | None = None,
     range: Range = UNBOUNDED,
+    needs_others: bool = False,
     name: str | None = None,
     revision: str | int | None = None,
 ) -> Any:
@@ -154,6 +163,7 @@ def transform(
     Args:
         default: The value at which it is off. Its type is that of the setting.
         range: The least and the greatest value, for a number.
+        needs_others: It reads `history.others`, so all of the experiment's `others` must run.
         name: By default the function's.
         revision: Stored sets are then reused until this changes, whatever happens to the function.
     """
@@ -162,7 +172,9 @@ def transform(
         declared = Declaration("transform", function, name, ["logits", "value", "history"])
         settings = [declared.switch(default, range), *declared.own_settings()]
         apply = _adapters.for_transform(function, declared.defaults())
-        declared.register(lambda call: call.add_transform(settings, apply), revision, ())
+        declared.register(
+            lambda call: call.add_transform(settings, apply, bool(needs_others)), revision, ()
+        )
 
     return _apply(function, declare)
 

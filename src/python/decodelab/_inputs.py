@@ -6,7 +6,8 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+    import numpy as np
+    from numpy.typing import ArrayLike, NDArray
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,14 @@ class History:
     end_tokens: list[int]
     vocabulary: Sequence[bytes] = field(repr=False)
     """The bytes of each token."""
+    _others: "dict[str, NDArray[np.float32]] | None" = field(default=None, repr=False)
+
+    @property
+    def others(self) -> "dict[str, NDArray[np.float32]]":
+        """For each of the experiment's `others`, its untouched log-probability of every token."""
+        if self._others is None:
+            raise AttributeError("to read history.others, give dl.transform needs_others=True")
+        return self._others
 
     @property
     def generated(self) -> list[int]:

@@ -39,8 +39,8 @@ class Results(analysis.Results):
     """The tables of a results folder, as data frames. It can stand for the folder's path.
 
     The frames are `summary`, `comparisons`, `per_prompt`, `samples`, `prompts`, `cells`, `answers`,
-    `selected`, `equal_cost`, `estimates`, `estimates_per_repeat` and `efficiency`. They show the
-    folder as it was when this object was made.
+    `selected`, `positions`, `equal_cost`, `estimates`, `estimates_per_repeat` and `efficiency`.
+    They show the folder as it was when this object was made.
     """
 
     def __init__(self, folder: Path) -> None:

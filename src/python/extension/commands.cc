@@ -71,8 +71,9 @@ std::pair<std::string, std::string> PlanForPython(Call& call, const RunRequest& 
   });
 }
 
-fs::path AnalyzeForPython(Call& call, const fs::path& path, const std::string& keywords,
-                          const fs::path& out, bool report, const nb::dict& flags) {
+fs::path AnalyzeForPython(Call& call, const std::vector<fs::path>& paths,
+                          const std::string& keywords, const fs::path& out, bool report,
+                          const nb::dict& flags) {
   const Resources resources = ReadResources(flags);
   const bool all_figures = nb::cast<bool>(flags["all_figures"]);
   return call.Work([&] {
@@ -83,7 +84,7 @@ fs::path AnalyzeForPython(Call& call, const fs::path& path, const std::string& k
                                  .report = report,
                                  .all_figures = all_figures,
                                  .has_plugins = call.has_plugins()};
-    return AnalyzePath(path, out, overrides, request).folder;
+    return AnalyzePaths(paths, out, overrides, request).folder;
   });
 }
 

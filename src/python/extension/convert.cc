@@ -45,6 +45,12 @@ nb::object ToArray(std::span<const float> row) {
   return nb::module_::import_("numpy").attr("frombuffer")(bytes, "float32");
 }
 
+nb::dict ToArrays(const OtherRows& rows) {
+  nb::dict arrays;
+  for (const auto& [name, row] : rows) arrays[name.c_str()] = ToArray(row);
+  return arrays;
+}
+
 void CopyFromArray(nb::handle array, std::span<float> row) {
   const nb::object floats = nb::module_::import_("numpy").attr("asarray")(array, "float32");
   const auto bytes = nb::cast<nb::bytes>(floats.attr("tobytes")());

@@ -15,6 +15,8 @@ nb::bytes ToBytes(std::string_view bytes);
 nb::dict ToDict(const Settings& settings);
 // A NumPy array with a copy of the row.
 nb::object ToArray(std::span<const float> row);
+// A dict of such arrays, by the names of `others`.
+nb::dict ToArrays(const OtherRows& rows);
 // Copies any sequence of numbers. Another length raises ValueError.
 void CopyFromArray(nb::handle array, std::span<float> row);
 

@@ -28,8 +28,10 @@ class VocabularyTuples {
 std::vector<Token> Listed(std::span<const Token> tokens) { return {tokens.begin(), tokens.end()}; }
 
 // The first setting switches the transform on, and the others are its parameters.
-void AddTransform(Call& call, const std::vector<Setting>& settings, nb::object function) {
+void AddTransform(Call& call, const std::vector<Setting>& settings, nb::object function,
+                  bool needs_others) {
   Transform transform(Option<bool>{}, [](auto&&...) {});
+  transform.needs_others = needs_others;
   transform.setting = settings.at(0);
   transform.parameters.assign(settings.begin() + 1, settings.end());
   transform.apply = [&call, function = Hold(std::move(function)),
@@ -41,9 +43,12 @@ void AddTransform(Call& call, const std::vector<Setting>& settings, nb::object f
     };
     call.Invoke(who, [&] {
       const nb::object vocabulary = tuples->Get(history.pieces.data(), logits.size(), bytes_of);
-      const nb::object edited = (*function)(
-          ToArray(logits), value, ToDict(*history.parameters), history.masked,
-          Listed(history.tokens), history.prompt_length, Listed(history.end_tokens), vocabulary);
+      nb::object others = nb::none();
+      if (history.others != nullptr) others = ToArrays(*history.others);
+      const nb::object edited =
+          (*function)(ToArray(logits), value, ToDict(*history.parameters), history.masked,
+                      Listed(history.tokens), history.prompt_length, Listed(history.end_tokens),
+                      vocabulary, others);
       CopyFromArray(edited, logits);
     });
   };

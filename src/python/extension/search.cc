@@ -171,6 +171,9 @@ void BindCandidate(nb::module_& module) {
       .def_prop_ro(
           "model_logprob", [](const C& c) { return c.candidate.model_logprob; },
           "Under the untouched model.")
+      .def_prop_ro(
+          "other_logprob", [](const C& c) { return c.candidate.other_logprob; },
+          "Under the other of `compare_with`, after the transforms; 0 without one.")
       .def("__repr__", [](const C& c) {
         return fmt::format("Candidate(token={}, logprob={:.4g})", c.candidate.token,
                            c.candidate.logprob);
@@ -234,6 +237,10 @@ void BindDistribution(nb::module_& module) {
           "logprobs", [](const D& d) { return ToArray(d.distribution->Logprobs()); },
           "A new NumPy array with every token's log-probability.")
       .def_prop_ro(
+          "others", [](const D& d) { return ToArrays(d.distribution->Others()); },
+          "For each of `others`, a new array with its untouched log-probabilities. It needs "
+          "needs_others=True.")
+      .def_prop_ro(
           "entropy", [](const D& d) { return d.distribution->Entropy(); }, "In nats.")
       .def_prop_ro(
           "log_kept", [](const D& d) { return d.distribution->LogKept(); },
@@ -282,7 +289,8 @@ void AddStrategy(Call& call, const std::string& name, const std::string& summary
                     .subsets = static_cast<Subsets>(number("subsets")),
                     .needs_answers = always(flag("needs_answers")),
                     .aim = static_cast<Aim>(number("aim")),
-                    .copies_distributions = true};
+                    .copies_distributions = true,
+                    .needs_others = flag("needs_others")};
   if (const nb::object width = traits["width"]; !width.is_none()) {
     strategy.width = [&call, width = Hold(width), who](const Settings& cell) {
       return call.Invoke(who, [&] { return nb::cast<size_t>((*width)(ToDict(cell))); });

@@ -267,6 +267,14 @@ bool Summary::DiffersClearly(size_t cell, size_t m) const {
   return !own.empty() && std::ranges::all_of(own, is_clear);
 }
 
+std::optional<size_t> Summary::FirstInfinite(const MetricSpec& metric) const {
+  const std::optional<size_t> m = Find(metric.name);
+  for (size_t c = 0; m && metric.may_be_infinite && c < means.size(); ++c) {
+    if (std::isinf(means[c][*m].mean)) return c;
+  }
+  return std::nullopt;
+}
+
 std::string Summary::CountUnits() const { return Count(units, over_repeats ? "repeat" : "prompt"); }
 
 Summary Summarize(const fs::path& folder, const Design& design, const Measured& measured,

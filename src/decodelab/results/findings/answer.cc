@@ -77,8 +77,12 @@ std::vector<Verdict> AnswerFromGaps(std::span<const GroupGaps> groups, const Nam
 std::vector<Verdict> AnswerFromChanges(const FindingsSource& source,
                                        std::span<const GroupGaps> groups) {
   std::vector<Verdict> answer;
-  if (std::optional<Verdict> range = DescribeRangeOfMeans(*source.shown.metrics[0], source))
-    answer.push_back(*range);
+  for (const MetricSpec* metric : source.shown.metrics) {
+    if (metric->role != Role::kChange || source.summary.FirstInfinite(*metric)) continue;
+    if (std::optional<Verdict> range = DescribeRangeOfMeans(*metric, source))
+      answer.push_back(*range);
+    break;
+  }
   for (const GroupGaps& each : groups) {
     const auto other = std::ranges::find_if(
         each.gaps, [](const Gaps& gaps) { return gaps.metric->role != Role::kChange; });

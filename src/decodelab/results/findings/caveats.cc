@@ -23,15 +23,6 @@ std::optional<std::pair<size_t, std::string>> FindSets(const Measured& measured,
   return std::pair(first, fmt::format("{} of {}", count, Count(all, "set")));
 }
 
-std::optional<size_t> FirstCellWithInfiniteMean(const Summary& summary) {
-  for (size_t c = 0; c < summary.means.size(); ++c) {
-    for (size_t m = 0; m < summary.metrics.size(); ++m) {
-      if (summary.metrics[m].may_be_infinite && std::isinf(summary.means[c][m].mean)) return c;
-    }
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 Strings FindCaveats(const FindingsSource& source, const Measured& measured) {
@@ -65,12 +56,15 @@ Strings FindCaveats(const FindingsSource& source, const Measured& measured) {
         Count(failing->sequences, "sequence"), kCausesOfFailure));
   }
 
-  if (const std::optional<size_t> c = FirstCellWithInfiniteMean(source.summary)) {
+  for (const MetricSpec& metric : source.summary.metrics) {
+    const std::optional<size_t> c = source.summary.FirstInfinite(metric);
+    if (!c) continue;
     warnings.push_back(fmt::format(
         "in '{}' the KL divergence is infinite, since the cell keeps tokens that the other rules "
         "out, as "
         "under a truncation or at temperature 0. top1_agreement and acceptance_rate stay finite",
         name_of(*c)));
+    break;
   }
 
   const std::vector<Comparison>& comparisons = source.summary.comparisons;

@@ -20,9 +20,6 @@
 namespace decodelab {
 namespace {
 
-// In the experiment of a joined folder, this key names its parts.
-constexpr const char* kFolders = "folders";
-
 struct Source {
   ResultsFolder folder;
   Manifest manifest;
@@ -86,18 +83,18 @@ void RefuseUnlessFree(const ResultsFolder& out, std::span<const fs::path> source
 }
 
 // Empty unless one judge has scored them all.
-std::string CommonJudge(const std::vector<Source>& sources) {
+std::string CommonJudge(const std::vector<Source>& sources, Strings& warnings) {
   std::set<std::string> judges;
   for (const Source& source : sources)
     judges.insert(source.manifest.files ? source.manifest.files->judge : "");
   if (judges.size() == 1) return *judges.begin();
-  Warn(
+  warnings.emplace_back(
       "the folders were not scored by one judge, so judge_logprob is left out; to score them all, "
       "add judge=MODEL");
   return "";
 }
 
-std::vector<Metric> CommonScores(const std::vector<Source>& sources) {
+std::vector<Metric> CommonScores(const std::vector<Source>& sources, Strings& warnings) {
   std::vector<Metric> common;
   std::set<std::string> seen;
   for (const Source& source : sources) {
@@ -109,7 +106,7 @@ std::vector<Metric> CommonScores(const std::vector<Source>& sources) {
       if (std::ranges::all_of(sources, has_it)) {
         common.push_back(column);
       } else {
-        Warn(
+        warnings.emplace_back(
             fmt::format("only some of the folders have the score {}, so it is left out; to score "
                         "them all, add plugins=FILE",
                         column.name));
@@ -120,7 +117,7 @@ std::vector<Metric> CommonScores(const std::vector<Source>& sources) {
 }
 
 // Each option of the analysis comes from the first folder that has it.
-void CopyOptions(std::span<const PartToJoin> parts, Yaml& joined) {
+void CopyOptions(std::span<const PartToJoin> parts, Yaml& joined, Strings& warnings) {
   for (const std::string& key : AnalysisKeys()) {
     // A folder's baseline and its question are about its own cells.
     if (key == "baseline" || key == option::kQuestion.name || key == option::kJudge.name) continue;
@@ -135,13 +132,13 @@ void CopyOptions(std::span<const PartToJoin> parts, Yaml& joined) {
              YamlToJson(*part.experiment.Find(key)) == YamlToJson(*joined.Find(key));
     };
     if (key == option::kShow.name || std::ranges::all_of(parts, agrees)) continue;
-    Warn(fmt::format("the folders differ in {}, and all are analysed with that of {}", key,
-                     first->name));
+    warnings.emplace_back(fmt::format(
+        "the folders differ in {}, and all are analysed with that of {}", key, first->name));
   }
 }
 
 std::string JoinedExperiment(std::span<const PartToJoin> parts, const std::string& name,
-                             const std::string& judge) {
+                             const std::string& judge, Strings& warnings) {
   Yaml folders{.kind = Yaml::kList};
   Yaml paths{.kind = Yaml::kMap};
   int64_t format = 1;
@@ -158,7 +155,7 @@ std::string JoinedExperiment(std::span<const PartToJoin> parts, const std::strin
   joined.Set(std::string(option::kName.name), Yaml::Scalar(name, "", true));
   joined.Set(std::string(option::kFormatVersion.name), Yaml::Scalar(std::to_string(format)));
   joined.Set(kFolders, folders);
-  CopyOptions(parts, joined);
+  CopyOptions(parts, joined, warnings);
   if (!judge.empty()) joined.Set(std::string(option::kJudge.name), Yaml::Scalar(judge, "", true));
   if (!paths.items.empty()) joined.Set(kResolvedPaths, paths);
   return EmitYaml(joined);
@@ -205,9 +202,8 @@ void JoinFolders(std::span<const fs::path> paths, const ResultsFolder& out, cons
   const Strings names = NamesOfFolders(paths);
   RefuseUnlessFree(out, paths);
 
-  Warnings warnings;
-  const WarningScope scope(&warnings);
-  const std::string judge = CommonJudge(sources);
+  Strings warnings;  // The analysis shows them.
+  const std::string judge = CommonJudge(sources, warnings);
   std::vector<PartToJoin> parts;
   std::set<std::string> origins;
   for (Source& source : sources) {
@@ -222,16 +218,16 @@ void JoinFolders(std::span<const fs::path> paths, const ResultsFolder& out, cons
     if (source.manifest.files)
       origins.insert(source.manifest.files->origins.begin(), source.manifest.files->origins.end());
   }
-  const std::vector<Metric> scores = CommonScores(sources);
+  const std::vector<Metric> scores = CommonScores(sources, warnings);
   Strings score_names;
   for (const Metric& score : scores) score_names.push_back(score.name);
   if (!judge.empty()) score_names.emplace_back(kJudgeColumn);
 
   SetIndex index = JoinIndexes(parts, keys);
   index.name = (fs::weakly_canonical(out.path()) / "").parent_path().filename();
-  const std::string experiment = JoinedExperiment(parts, index.name, judge);
+  const std::string experiment = JoinedExperiment(parts, index.name, judge, warnings);
   index.experiment = HashExperiment(experiment);
-  index.reading_warnings.assign(warnings.begin(), warnings.end());
+  index.reading_warnings = warnings;
 
   const FileLock lock = out.Lock();
   ClearEarlierJoin(out);

@@ -7,8 +7,10 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/log.h"
 #include "decodelab/experiment/experiment.h"
+#include "decodelab/experiment/yaml_to_json.h"
 #include "decodelab/results/findings/shown.h"
 #include "decodelab/results/measure/marking.h"
+#include "decodelab/results/store/join.h"
 #include "decodelab/results/store/manifest.h"
 #include "decodelab/results/store/sample_json.h"
 #include "decodelab/results/store/saved_experiment.h"
@@ -139,7 +141,9 @@ std::string Analysis::Report() const {
   Json analysis = OptionsToJson(options_, plan_);
   analysis["judge"] = request_.paths.NameOf(options_.task.judge);
   if (fs::exists(folder_.experiment())) {
-    analysis["experiment"] = ShownExperiment(ReadSavedExperiment(folder_));
+    const Yaml experiment = ReadSavedExperiment(folder_);
+    analysis["experiment"] = ShownExperiment(experiment);
+    if (const Yaml* folders = experiment.Find(kFolders)) analysis[kFolders] = YamlToJson(*folders);
   }
   analysis["show"] = conclusion_.shown;
   analysis["display"] = conclusion_.display;
