@@ -17,6 +17,14 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def sibling(tmp_path_factory):
+    """It has the tokens of `tiny`, and other weights."""
+    return write_tiny_model(
+        tmp_path_factory.mktemp("models") / "sibling", tiny_tensors(1, width=16)
+    )
+
+
+@pytest.fixture(scope="session")
 def chatty(tmp_path_factory):
     return write_chat_model(tmp_path_factory.mktemp("models") / "chatty")
 

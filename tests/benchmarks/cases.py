@@ -13,12 +13,13 @@ from peer_llama_cpp import LlamaCpp
 from peer_transformers import Transformers
 from questions import questions
 from release import Release
-from timing import CACHE, HERE, ROOT, Command, Trial, installed, run
+from timing import CACHE, HERE, ROOT, Command, Series, Trial, installed, run
 
 PROGRAM = Path(os.environ["DECODELAB"]).resolve()
 PROMPTS = ROOT / "configs/prompts"
 GPT2 = "openai-community/gpt2"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M"
+SECOND_MODELS = {GPT2: "distilbert/distilgpt2", SMOLLM2: f"{SMOLLM2}-Instruct"}
 INT16 = "precision=int16"
 
 # By model; then by case and ratio.
@@ -44,6 +45,8 @@ TARGETS = {
         "mask: masked / plain": "< 1.1",
         "smc: smc / ancestral": "<= 1.15",
         "smc: genlm-control / smc": ">= 3",
+        "mix: contrast / apart": "<= 1.15",
+        "mix: guidance / twice": "<= 1.15",
         "threads: 1 threads / 2 threads": ">= 1.8 x the next",
         "scaling: 20 prompts / 2 prompts": "<= 11",
         "scaling: width 640 / width 64": "<= 11",
@@ -123,9 +126,9 @@ class Cases:
         self._options, self._scratch = options, scratch
         self._texts = read_prompts(options.prompt_file or PROMPTS / "headline.txt")
 
-    def _ours(self, *arguments, threads=None):
+    def _ours(self, *arguments, threads=None, model=None):
         flags = "--quiet", f"--threads={threads or self._options.threads}"
-        return Command([PROGRAM, *arguments, f"model={self._options.model}", *flags])
+        return Command([PROGRAM, *arguments, f"model={model or self._options.model}", *flags])
 
     def _tokenize(self, *arguments):
         return run(self._ours("tokenize", *arguments).words).output
@@ -285,6 +288,23 @@ class Cases:
         job = {"texts": texts, "pattern": pattern, "stop": ".", "particles": 64, "tokens": 16}
         runs["genlm-control"] = GenlmControl(self._job(**job))
         return runs, [("smc", "ancestral"), ("genlm-control", "smc")]
+
+    def mix(self):
+        """Each side has the same rows, since no two samples share a prefix or end early."""
+        small = SECOND_MODELS.get(self._options.model, SMOLLM2)
+
+        def draws(*settings, model=None):
+            sizes = "samples=32", "max_new_tokens=96", "stop_at_eos=false", "temperature=3"
+            return self._ours("generate", self._texts[0], *sizes, *settings, model=model)
+
+        runs = {
+            "contrast": draws(f"others.small.model={small}", "mix.small=-0.5"),
+            "compared": draws(f"others.small.model={small}", "compare_with=small"),
+            "apart": Series([draws(), draws(model=small)]),
+            "guidance": draws("others.blank.template=Answer:", "mix.blank=-0.5"),
+            "twice": Series([draws(), draws("template=Answer:")]),
+        }
+        return runs, [("contrast", "apart"), ("compared", "apart"), ("guidance", "twice")]
 
     def python(self):
         """Both make the same sequences. The time of the first includes starting Python."""

@@ -76,6 +76,19 @@ class Command:
 
 
 @dataclass
+class Series:
+    """Commands that run one after another."""
+
+    commands: list
+
+    def prepare(self):
+        """The program is built already."""
+
+    def seconds(self):
+        return sum(command.seconds() for command in self.commands)
+
+
+@dataclass
 class Trial:
     """A short stand-in for a job that takes minutes."""
 

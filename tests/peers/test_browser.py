@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
-from support import HOSTILE, ROOT, Run, call
+from support import HOSTILE, ROOT, Run, call, json_lines
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -281,3 +281,48 @@ def test_a_thousand_cells_can_be_read(opened, experiment):
         page.select_option("#choose-x", "cell")
         page.check("#choose-difference")
         assert page.locator("#chart .trace").count() > 0
+
+
+@pytest.mark.parametrize("size", [WIDE, NARROW], ids=["wide", "narrow"])
+def test_divergence_colours_the_tokens_and_the_farthest_positions_are_listed(
+    experiment, sibling, opened, size
+):
+    others = json.dumps({"small": {"model": str(sibling)}})
+    text = f"others: {others}\ncompare_with: small\nprompts: {json.dumps([HOSTILE[:50], 'two'])}"
+    sample = Run(experiment(text), report=True).samples[0]
+    positions = json_lines(Path("out/positions.jsonl").read_text())
+    with opened(size=size) as page:
+        rows = page.locator("#positions-rows tr")
+        assert rows.count() == len(positions)
+        assert float(rows.first.locator("td").nth(2).inner_text()) == pytest.approx(
+            positions[0]["token_kl"], rel=0.06
+        )
+        assert HOSTILE[:30] in page.inner_text("#positions-rows")
+
+        tokens = page.locator("#left-samples li").first.locator(".token")
+        read_depths = "spans => spans.map((span) => Number(span.style.getPropertyValue('--depth')))"
+        darkest = float(page.locator("#key-of-divergence .token").last.inner_text())
+        expected = [min(1, 1 + math.log10(kl / darkest) / 3) for kl in sample["token_kl"]]
+        assert tokens.evaluate_all(read_depths) == pytest.approx(expected, abs=0.01)
+
+        tokens.nth(1).scroll_into_view_if_needed()
+        page.wait_for_timeout(100)  # Scrolling closes the panel.
+        tokens.nth(1).hover()
+        for side, name in (("own", "token_sampler_top"), ("other", "token_other_top")):
+            shown = page.locator(f"#likeliest-{side} li span:last-child").all_inner_texts()
+            assert list(map(float, shown)) == pytest.approx(
+                [math.exp(logprob) for _, logprob in sample[name][1]], abs=1e-3
+            )
+        assert page.is_visible("#likeliest")
+
+        page.select_option("#colour-by", "logprob")
+        expected = [min(1, -logprob / 12) for logprob in sample["token_model_logprobs"]]
+        assert tokens.evaluate_all(read_depths) == pytest.approx(expected, abs=0.01)
+
+
+def test_an_infinite_divergence_is_coloured_by_total_variation(experiment, opened):
+    Run(experiment("others: {a: {template: 'A:'}}\ncompare_with: a\ntop_k: [0, 2]"), report=True)
+    with opened() as page:
+        assert page.input_value("#colour-by") == "tv"
+        page.select_option("#positions-cell", "1")
+        assert "∞" in page.inner_text("#positions-rows")

@@ -141,7 +141,10 @@ class PythonModel {
       Settings settings;
       for (const Yaml& entry : MappingFromJson(keywords, kKeywords).items) {
         const Key& key = keys.Find(entry);
-        if (entry.kind != Yaml::kNull) settings.Set(entry.key, keys.Read(key, entry));
+        if (entry.kind == Yaml::kNull) continue;
+        // The generator refuses a key such as `others` by its name, whatever its value is.
+        settings.Set(entry.key,
+                     key.scope == Key::kStructure ? key.setting.fallback : keys.Read(key, entry));
       }
       return use(*generator, settings);
     });

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "decodelab/experiment/cell.h"
+#include "decodelab/experiment/others.h"
 #include "decodelab/run/scoring/scoring.h"
 #include "support.h"
 
@@ -149,6 +150,16 @@ class PromptSweep {
     for (const Settings& cell : cells) {
       configs_.emplace_back(Builtin().FindStrategy(cell.Get(option::kStrategy)),
                             Builtin().transforms(), NormalizeCell(cell, kKeys), model);
+    }
+  }
+
+  // Lets each cell read those of these others that it names. `edit_job` must add their prompts.
+  void UseOthers(const ContextsByName& others) {
+    for (GenerationConfig& config : configs_) {
+      ContextsByName read;
+      for (const std::string& name : OthersReadBy(config.settings, {}, Builtin()))
+        read[name] = others.at(name);
+      config.UseOthers(read);
     }
   }
 

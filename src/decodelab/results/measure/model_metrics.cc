@@ -14,42 +14,52 @@ double SumOfRecord(const Sample& sample, const char* name) {
   return std::accumulate(values.begin(), values.end(), 0.0);
 }
 
-// It gives NaN for a sample that failed before its first token.
-double PerToken(double sum, const Sample& sample) {
-  return sum / static_cast<double>(sample.tokens.size());
+double SumOfKl(const Sample& sample) { return SumOfRecord(sample, "kl"); }
+
+double CountTokens(const Sample& sample) { return static_cast<double>(sample.tokens.size()); }
+
+// A draft is accepted with a chance of 1 less the total variation.
+double ExpectedAcceptances(const Sample& sample) {
+  return CountTokens(sample) - SumOfRecord(sample, "tv");
 }
 
-double KlOfSample(const Sample& sample) { return SumOfRecord(sample, "kl"); }
-
-double KlPerToken(const Sample& sample) { return PerToken(KlOfSample(sample), sample); }
-
-double AcceptanceRate(const Sample& sample) {
-  return 1 - PerToken(SumOfRecord(sample, "tv"), sample);
-}
-
-double TopAgreement(const Sample& sample) {
-  double agreed = 0;
+double CountAgreements(const Sample& sample) {
+  double count = 0;
   for (size_t i = 0; i < sample.tokens.size(); ++i) {
     const TopLogprobs& own = sample.token_sampler_top.value()[i];
     const TopLogprobs& other = sample.token_other_top.value()[i];
-    if (!own.empty() && !other.empty() && own[0].first == other[0].first) ++agreed;
+    if (!own.empty() && !other.empty() && own[0].first == other[0].first) ++count;
   }
-  return PerToken(agreed, sample);
+  return count;
 }
 
-// Gives `metric` the weighted mean of `of_sample`, in the cells that have the flag `applies`.
-MetricSpec DivergenceMetric(double (*of_sample)(const Sample&), bool Cell::* applies,
-                            const TaskPlan& plan, MetricSpec metric) {
-  metric.of_samples = [=](const MeasuredSet& set) {
-    std::vector<double> values;
-    if (!(set.cell.*applies)) return values;
-    for (const Sample& sample : set.saved.result.samples) values.push_back(of_sample(sample));
-    return values;
+using OfSample = double (*)(const Sample&);
+
+std::vector<double> OfEachSample(OfSample of_sample, const MeasuredSet& set) {
+  std::vector<double> values;
+  for (const Sample& sample : set.saved.result.samples) values.push_back(of_sample(sample));
+  return values;
+}
+
+std::vector<double> KlOfEachSample(const MeasuredSet& set) {
+  return set.cell.draws_as_compared ? OfEachSample(SumOfKl, set) : std::vector<double>();
+}
+
+double Kl(const MeasuredSet& set) {
+  return set.cell.draws_as_compared ? set.weighted.Mean(KlOfEachSample(set)) : NAN;
+}
+
+// The set's total over its tokens. A mean of each sequence's own rate would be another figure than
+// a speculative sampler reaches, since where a sequence ends depends on its drafts.
+auto PerToken(OfSample total) {
+  return [total](const MeasuredSet& set) -> double {
+    if (!set.cell.compares) return NAN;
+    return set.weighted.Mean(OfEachSample(total, set)) /
+           set.weighted.Mean(OfEachSample(CountTokens, set));
   };
-  metric.of_set = [of_samples = metric.of_samples](const MeasuredSet& set) {
-    const std::vector<double> values = of_samples(set);
-    return values.empty() ? NAN : set.weighted.Mean(values);
-  };
+}
+
+MetricSpec DivergenceMetric(const TaskPlan& plan, MetricSpec metric) {
   metric.missing = Unless(plan.compares, "it needs compare_with");
   metric.draws = Draws::kEachSample;
   metric.decided_by = DecidedBy::kDistribution;
@@ -76,38 +86,41 @@ MetricSpec ChangeMetric(std::vector<double> Marks::* values, const TaskPlan& pla
 std::vector<MetricSpec> ModelMetrics(const TaskPlan& plan) {
   return {
       DivergenceMetric(
-          KlOfSample, &Cell::draws_as_compared, plan,
-          {.name = "kl",
-           .summary =
-               "KL divergence from the other of compare_with, over whole sequences, in nats.",
-           .phrase = "KL divergence of a whole text",
-           .heading = "KL of a text",
-           .range = {0},
-           .may_be_infinite = true,
-           .shown = {ShownAs::kDivergence, 2}}),
+          plan, {.name = "kl",
+                 .summary =
+                     "KL divergence from the other of compare_with, over whole sequences, in nats.",
+                 .phrase = "KL divergence of a whole text",
+                 .heading = "KL of a text",
+                 .of_set = Kl,
+                 .of_samples = KlOfEachSample,
+                 .range = {0},
+                 .may_be_infinite = true,
+                 .shown = {ShownAs::kDivergence, 2}}),
       DivergenceMetric(
-          KlPerToken, &Cell::compares, plan,
+          plan,
           {.name = "kl_per_token",
            .summary = "Mean KL divergence from the other of compare_with at a position, in nats.",
            .phrase = "KL divergence per token",
            .heading = "KL per token",
+           .of_set = PerToken(SumOfKl),
            .range = {0},
            .may_be_infinite = true,
            .shown = {ShownAs::kDivergence, 1}}),
       DivergenceMetric(
-          TopAgreement, &Cell::compares, plan,
-          {.name = "top1_agreement",
-           .summary = "The share of positions at which both have the same likeliest token.",
-           .phrase = "agreement on the likeliest token",
-           .heading = "same likeliest token",
-           .range = kZeroToOne,
-           .shown = {ShownAs::kDivergence, 3}}),
+          plan, {.name = "top1_agreement",
+                 .summary = "The share of positions at which both have the same likeliest token.",
+                 .phrase = "agreement on the likeliest token",
+                 .heading = "same likeliest token",
+                 .of_set = PerToken(CountAgreements),
+                 .range = kZeroToOne,
+                 .shown = {ShownAs::kDivergence, 3}}),
       DivergenceMetric(
-          AcceptanceRate, &Cell::compares, plan,
+          plan,
           {.name = "acceptance_rate",
            .summary = "The share of the other's drafts that speculative sampling would accept.",
            .phrase = "acceptance rate of drafts",
            .heading = "drafts accepted",
+           .of_set = PerToken(ExpectedAcceptances),
            .range = kZeroToOne,
            .shown = {ShownAs::kDivergence, 4}}),
       ChangeMetric(&Marks::changed, plan,
@@ -126,7 +139,7 @@ std::vector<MetricSpec> ModelMetrics(const TaskPlan& plan) {
            .phrase = "number of tokens before the first change",
            .heading = "tokens before a change",
            .range = {0},
-           .shown = {ShownAs::kLead, 2}})};
+           .shown = {plan.compares ? ShownAs::kNotShown : ShownAs::kLead, 2}})};
 }
 
 }  // namespace decodelab

@@ -9,6 +9,8 @@ namespace decodelab {
 namespace {
 
 constexpr size_t kPositionsOfCell = 20;
+// Otherwise one cause may fill the list, such as the token that ends a chat model's turn.
+constexpr size_t kPositionsOfToken = 3;
 constexpr size_t kTokensBefore = 24;
 
 Json RecordOfPosition(const Design& design, const SavedSet& set, size_t index, size_t position) {
@@ -47,12 +49,23 @@ void PositionList::Add(const SavedSet& set) {
       if (kl[at] == 0 || is_too_near ||
           std::ranges::count(positions_, hash, &Position::prefix_hash) > 0)
         continue;
-      const auto place =
-          std::ranges::upper_bound(positions_, distance, std::greater(), &Position::distance);
-      positions_.insert(place, {distance, hash, RecordOfPosition(design_, set, index, at)});
-      if (positions_.size() > kPositionsOfCell) positions_.pop_back();
+      const TopLogprobs& top = sample.token_sampler_top.value()[at];
+      const Token likeliest = top.empty() ? sample.tokens[at] : top[0].first;
+      Insert({distance, hash, likeliest, RecordOfPosition(design_, set, index, at)});
     }
   }
+}
+
+void PositionList::Insert(Position position) {
+  const Token likeliest = position.likeliest;
+  const auto place =
+      std::ranges::upper_bound(positions_, position.distance, std::greater(), &Position::distance);
+  positions_.insert(place, std::move(position));
+  size_t alike = 0;
+  std::erase_if(positions_, [&](const Position& each) {
+    return each.likeliest == likeliest && ++alike > kPositionsOfToken;
+  });
+  if (positions_.size() > kPositionsOfCell) positions_.pop_back();
 }
 
 void PositionList::EndCell() {

@@ -24,9 +24,11 @@ class PositionList {
     std::pair<double, double>
         distance;  // KL, and total variation to order those that are infinite.
     uint64_t prefix_hash;
+    Token likeliest;  // For the cell.
     Json record;
   };
 
+  void Insert(Position position);
   void EndCell();
 
   AtomicFile file_;

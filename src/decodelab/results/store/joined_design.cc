@@ -22,7 +22,8 @@ Json SavedValue(const PartToJoin& part, std::string_view key) {
 // What a record held, before any template or chat.
 Json TextOfRecord(const Prompt& prompt) {
   const Json fields = ParseOwnJson(prompt.other_fields);
-  if (fields.contains("record_prompt")) return fields.at("record_prompt");
+  if (fields.contains("prompt"))
+    return fields.at("prompt");  // prompts.jsonl has it as record_prompt.
   const Json messages = fields.value("messages", Json());
   const bool is_chat =
       messages.is_array() && !messages.empty() && messages.back().contains("content");
