@@ -21,7 +21,7 @@ STUDIES = [folder.name for folder in ROOT.glob("results/published/*")]
 # These take minutes, so they are only planned.
 SLOW = [f"experiments/{name}.yaml" for name in [*STUDIES, "arithmetic"]]
 # These are run on a few prompts.
-LARGE = re.compile(r"experiments/(facts|chat|constraints)|precision=")
+LARGE = re.compile(r"experiments/(facts|chat|constraints|instruct|precision)|precision=")
 # By their start: the commands that other tests run, since they install something, need PyTorch or
 # take minutes.
 RUN_ELSEWHERE = {

@@ -20,6 +20,7 @@ MAY_INCLUDE = {
         "model/tokenizer/",
         "decoding/answers/",
         "decoding/constraints/model_constraints.h",
+        "decoding/transforms/mix.h",
         "decoding/transforms/transform_chain.h",
     ],
     "results": [*BASE, "experiment/", "decoding/answers/"],

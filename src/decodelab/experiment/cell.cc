@@ -202,8 +202,9 @@ std::vector<std::optional<size_t>> Design::Counterparts() const {
   std::map<std::vector<std::optional<Value>>, size_t> firsts;
   std::vector<std::optional<size_t>> counterparts;
   for (size_t c = 0; c < cells.size(); ++c) {
-    const auto [first, is_new] = firsts.try_emplace(cells[c].ValuesOf(names), c);
-    counterparts.push_back(is_new ? std::nullopt : std::optional(first->second));
+    const size_t first = firsts.try_emplace(cells[c].ValuesOf(names), c).first->second;
+    const bool is_same = cells[first].columns == cells[c].columns;
+    counterparts.push_back(is_same ? std::nullopt : std::optional(first));
   }
   return counterparts;
 }
