@@ -28,7 +28,7 @@ Command AnalyzeCommand() {
           .usage = "FOLDER...|FILE [key=value...]",
           .summary = "Makes the tables and the report from saved samples or texts.",
           .examples = {"results/quickstart show=self_bleu,vendi",
-                       "results/mine results/theirs --out results/both"},
+                       "results/quickstart results/mine --out results/both"},
           .flags = {"out", "no-report", "all-figures"},
           .run = Analyze,
           .plugins = Command::kFromArgument};

@@ -109,8 +109,8 @@ struct Cell {
 struct Design {
   Strings columns;
   std::vector<Cell> cells;
-  Settings
-      baseline{};  // Where several folders were joined: what sets the first apart, if anything.
+  // Where several folders were joined: what sets the first apart, if anything.
+  Settings baseline{};
 
   // The columns in which cells differ.
   [[nodiscard]] Strings Varying() const;

@@ -240,12 +240,14 @@ Yaml MergeOver(const Yaml& below, Yaml top) {
 void SetInOther(Yaml& overrides, const std::string& path, const std::string& text,
                 const std::string& place, const Keys& keys) {
   const Strings parts = Split(path, '.');
-  if (parts.size() != 2)
+  if (parts.size() != 2) {
     Refuse("{}: write others.NAME.KEY=VALUE, as in others.small.model=gpt2", place);
+  }
   Yaml* parent = &overrides;
   for (const std::string& name : {std::string(kOthers), parts[0]}) {
-    if (parent->Find(name) == nullptr)
+    if (parent->Find(name) == nullptr) {
       parent->Set(name, {.kind = Yaml::kMap, .place = place, .merges = true});
+    }
     parent = parent->Find(name);
     parent->Expect(Yaml::kMap, name);
   }
@@ -258,8 +260,9 @@ void SetInOther(Yaml& overrides, const std::string& path, const std::string& tex
 // mix.NAME=WEIGHT, but a mix that has none of the given names is simply replaced.
 void RefuseIfVariablesAreLost(const Yaml* swept, const Yaml& entry) {
   const bool is_mix = entry.key == option::kMix.name;
-  if (swept == nullptr || !entry.merges || !(is_mix || entry.key == option::kChatVariables.name))
+  if (swept == nullptr || !entry.merges || !(is_mix || entry.key == option::kChatVariables.name)) {
     return;
+  }
   if (swept->kind == Yaml::kList) {
     for (const Yaml& mapping : swept->items) RefuseIfVariablesAreLost(&mapping, entry);
     return;

@@ -76,8 +76,9 @@ Json Invocation(const Plan& plan, const RunRequest& request, const WorkDone& don
                     {"peak_memory_bytes", PeakMemory()}}}};
   for (const ModelSource* model : models) {
     const std::string name = plan.experiment.paths.NameOf(plan.pool.EntryOf(*model).name);
-    if (!model->way().empty())
+    if (!model->way().empty()) {
       invocation["ways"].push_back({{"model", name}, {"runs", model->way()}});
+    }
   }
   if (const std::optional<GpuInfo>& gpu = plan.models[0]->info().gpu) {
     invocation["gpu"] = gpu->name;

@@ -254,8 +254,9 @@ void Execution::Run(WorkDone& done) const {
   plan.pool.DropWeightsExcept(busy.empty() ? std::vector<const ModelSource*>()
                                            : plan.ContextsOf(busy.back()));
   std::optional<LoadedModel> model;
-  for (const size_t m : busy | std::views::reverse)
+  for (const size_t m : busy | std::views::reverse) {
     model.emplace(plan.ContextsOf(m), plan.resources);
+  }
   on_start();
 
   Progress progress("decoding", "tokens", 0, plan.resources.quiet);

@@ -173,8 +173,9 @@ void Plan::WarnOfChatModels() const {
       if (!each.prompt.tokens) models_with_texts.insert(input.model);
     }
   }
-  for (const size_t model : models_with_texts)
+  for (const size_t model : models_with_texts) {
     WarnIfChatIsUnused(pool.ChatSourceFor(*models[model]));
+  }
 }
 
 size_t Plan::ModelFor(const ModelSource& source) {
@@ -225,8 +226,9 @@ void Plan::Fingerprint() {
   set_index.experiment = HashExperiment(experiment.saved_yaml);
   set_index.prompts_hash = set_index.HashPrompts();
   for (size_t m = 0; m < models.size(); ++m) pool.Hash(*models[m], set_index.models[m]);
-  for (size_t i = 0; i < other_sources_.size(); ++i)
+  for (size_t i = 0; i < other_sources_.size(); ++i) {
     pool.Hash(*other_sources_[i], set_index.others[i]);
+  }
   const Keys keys(registry_);
   for (size_t c = 0; c < experiment.cells.size(); ++c) {
     Cell& cell = set_index.design.cells[c];

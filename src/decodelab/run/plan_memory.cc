@@ -22,8 +22,9 @@ int64_t PromptBytes(const InputPrompt& each) {
 size_t LongestOtherPrompt(const Input& input) {
   size_t longest = 0;
   for (const InputPrompt& each : input.prompts) {
-    for (const std::vector<Token>& other : each.other_tokens)
+    for (const std::vector<Token>& other : each.other_tokens) {
       longest = std::max(longest, other.size());
+    }
   }
   return longest;
 }

@@ -60,8 +60,9 @@ size_t Plan::ContextFor(size_t input_number, const PromptsForModel& other,
 
 const ModelEntry& Plan::OtherEntry(const std::string& name, const ModelSource& model) {
   for (size_t i = 0; i < other_sources_.size(); ++i) {
-    if (other_sources_[i] == &model && set_index.others[i].other == name)
+    if (other_sources_[i] == &model && set_index.others[i].other == name) {
       return set_index.others[i];
+    }
   }
   other_sources_.push_back(&model);
   set_index.others.push_back(pool.EntryOf(model));
@@ -79,11 +80,10 @@ void Plan::PlanOthers(size_t c, const std::map<std::string, PromptsForModel>& ot
     const size_t context =
         At("others." + name, [&] { return ContextFor(cell.input, other, config); });
     if (context == 0 && weights.contains(name) && known_contexts_.size() > known) {
-      Warn(
-          fmt::format("others.{} has the model and the prompts of {}, so mixing with it changes "
-                      "nothing. An empty "
-                      "`template` leaves a prompt as it is",
-                      name, Printable(cell.label)));
+      Warn(fmt::format(
+          "others.{} has the model and the prompts of {}, so mixing with it changes nothing. An "
+          "empty `template` leaves a prompt as it is",
+          name, Printable(cell.label)));
     }
     contexts[name] = context;
     cell.contexts.push_back(context);

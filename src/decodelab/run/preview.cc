@@ -39,8 +39,9 @@ std::vector<FirstPrompt> FirstPrompts(const Plan& plan) {
     prompts.push_back({cell, other, first.prompt.id, tokens, RepairUtf8(text)});
   };
   const std::vector<Cell>& cells = plan.set_index.design.cells;
-  for (size_t i = 0; i < plan.set_index.inputs.size(); ++i)
+  for (size_t i = 0; i < plan.set_index.inputs.size(); ++i) {
     add(cells[plan.CellsOf(i).at(0)], "", 0);
+  }
   for (size_t c = 0; c < cells.size(); ++c) {
     for (const auto& [name, context] : plan.configs[c].others) add(cells[c], name, context);
   }
@@ -102,8 +103,9 @@ Preview PreviewCache(const Plan& plan, size_t model) {
   const std::string& name = plan.set_index.models[model].name;
   const auto& [products, cache] = plan.set_index.models[model].precisions;
   std::string which;
-  if (plan.models.size() > 1)
+  if (plan.models.size() > 1) {
     which = fmt::format(" of {} (precision={}, kv_precision={})", Printable(name), products, cache);
+  }
   if (info.contexts > 1) which += fmt::format(" in all {} contexts", info.contexts);
   const ModelSource& source = *plan.models[model];
   std::string text = source.way().empty()

@@ -157,8 +157,9 @@ class PromptSweep {
   void UseOthers(const ContextsByName& others) {
     for (GenerationConfig& config : configs_) {
       ContextsByName read;
-      for (const std::string& name : OthersReadBy(config.settings, {}, Builtin()))
+      for (const std::string& name : OthersReadBy(config.settings, {}, Builtin())) {
         read[name] = others.at(name);
+      }
       config.UseOthers(read);
     }
   }

@@ -36,8 +36,9 @@ double StandardError(const Moments& moments) {
 double EnumeratedKl(const ToyBench& from, const ToyBench& to, const Settings& cell) {
   const std::map<std::vector<Token>, double> others = Enumerate(to, cell);
   double kl = 0;
-  for (const auto& [tokens, logprob] : Enumerate(from, cell))
+  for (const auto& [tokens, logprob] : Enumerate(from, cell)) {
     kl += std::exp(logprob) * (logprob - others.at(tokens));
+  }
   return kl;
 }
 
@@ -73,8 +74,9 @@ TEST(Divergence, KlVariesLessThanTheMeanLogRatio) {
   Moments log_ratio;
   for (const SetResult& set : sets) {
     double sum = 0;
-    for (const Sample& sample : set.samples)
+    for (const Sample& sample : set.samples) {
       sum += sample.sampler_logprob - Sum(sample.token_records.at("other_logprobs"));
+    }
     log_ratio.Add(sum / 4);
   }
   EXPECT_NEAR(log_ratio.mean(), EnumeratedKl(models.own, models.other, cell),
@@ -89,10 +91,12 @@ TEST(Divergence, AModelAgainstItselfGivesZero) {
   const Settings cell =
       Compared("ancestral", 8).Set(option::kTopK, 3).Set(option::kRepetitionPenalty, 1.3);
   const std::vector<SetResult> sets = models.Run(cell, 10);
-  for (const char* metric : {"kl", "kl_per_token"})
+  for (const char* metric : {"kl", "kl_per_token"}) {
     EXPECT_EQ(MeasureSets(sets, cell, metric).mean(), 0);
-  for (const char* metric : {"top1_agreement", "acceptance_rate"})
+  }
+  for (const char* metric : {"top1_agreement", "acceptance_rate"}) {
     EXPECT_EQ(MeasureSets(sets, cell, metric).mean(), 1);
+  }
 }
 
 TEST(Divergence, EachPositionHasItsDefinitionUnderTruncationAndAPenalty) {

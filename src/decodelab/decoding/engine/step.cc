@@ -13,8 +13,9 @@ void SortBySlotsNeeded(Step& step) {
   for (WaitingNode& each : step.waiting) {
     for (const ContextSlot& slot : each.slots) {
       const auto found = count_up_to.find(key(slot));
-      if (found != count_up_to.end())
+      if (found != count_up_to.end()) {
         each.slots_needed = std::max(each.slots_needed, found->second);
+      }
     }
   }
   std::ranges::stable_sort(step.waiting, {}, &WaitingNode::slots_needed);

@@ -96,8 +96,9 @@ class NodeVisit {
 
   History HistoryOf(const RunningSet& set) {
     const GenerationConfig& config = set.config();
-    if (!known_ && config.chain.reads_tokens())
+    if (!known_ && config.chain.reads_tokens()) {
       known_ = histories_.Take(node_, set.prompt_length());
+    }
     History history{{}, set.prompt_length(), config.model_end_tokens, nullptr, set.pieces()};
     if (known_) {
       history.tokens = known_->index.tokens();

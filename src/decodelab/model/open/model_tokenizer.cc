@@ -153,8 +153,7 @@ void RefuseUnlessSameTokens(const Tokenizer& a, const std::string& name_of_a, co
   };
   Refuse(
       "{} and {} do not have the same tokens: {} of {} ids differ, and id {} is {} in the first "
-      "and "
-      "{} in the second. Use models of one family; if one has only renamed a few tokens, set "
+      "and {} in the second. Use models of one family; if one has only renamed a few tokens, set "
       "`tokenizer` to the one that both are to use",
       name_of_a, name_of_b, differing.size(), longer.pieces().size(), differing[0], shown(a),
       shown(b));

@@ -103,8 +103,9 @@ Difference TestDifferences(const Arm& own, const Arm& baseline, const IndexPairs
     own_values.push_back(own.values[i]);
     baseline_values.push_back(baseline.values[j]);
   }
-  if (own_values.empty() || IsInfinite(metric, own.values) || IsInfinite(metric, baseline.values))
+  if (own_values.empty() || IsInfinite(metric, own.values) || IsInfinite(metric, baseline.values)) {
     return {};
+  }
 
   const auto [light, heavy] = std::minmax(own.weight_of_draw, baseline.weight_of_draw);
   // Between cells of one size the skew of the draws cancels, so only the gap in weight counts.

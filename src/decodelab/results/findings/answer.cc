@@ -79,8 +79,9 @@ std::vector<Verdict> AnswerFromChanges(const FindingsSource& source,
   std::vector<Verdict> answer;
   for (const MetricSpec* metric : source.shown.metrics) {
     if (metric->role != Role::kChange || source.summary.FirstInfinite(*metric)) continue;
-    if (std::optional<Verdict> range = DescribeRangeOfMeans(*metric, source))
+    if (std::optional<Verdict> range = DescribeRangeOfMeans(*metric, source)) {
       answer.push_back(*range);
+    }
     break;
   }
   for (const GroupGaps& each : groups) {

@@ -61,8 +61,8 @@ Strings FindCaveats(const FindingsSource& source, const Measured& measured) {
     if (!c) continue;
     warnings.push_back(fmt::format(
         "in '{}' the KL divergence is infinite, since the cell keeps tokens that the other rules "
-        "out, as "
-        "under a truncation or at temperature 0. top1_agreement and acceptance_rate stay finite",
+        "out, as under a truncation or at temperature 0. top1_agreement and acceptance_rate stay "
+        "finite",
         name_of(*c)));
     break;
   }

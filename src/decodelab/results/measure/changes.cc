@@ -6,8 +6,9 @@ namespace decodelab {
 
 ChangeMarker::ChangeMarker(const TaskPlan& plan) : plan_(plan) {
   for (size_t c = 0; c < plan.cells.size(); ++c) {
-    if (const std::optional<size_t> counterpart = plan.cells[c].counterpart)
+    if (const std::optional<size_t> counterpart = plan.cells[c].counterpart) {
       last_readers_[*counterpart] = c;
+    }
   }
 }
 

@@ -47,8 +47,9 @@ void PositionList::Add(const SavedSet& set) {
       const bool is_too_near =
           positions_.size() == kPositionsOfCell && distance <= positions_.back().distance;
       if (kl[at] == 0 || is_too_near ||
-          std::ranges::count(positions_, hash, &Position::prefix_hash) > 0)
+          std::ranges::count(positions_, hash, &Position::prefix_hash) > 0) {
         continue;
+      }
       const TopLogprobs& top = sample.token_sampler_top.value()[at];
       const Token likeliest = top.empty() ? sample.tokens[at] : top[0].first;
       Insert({distance, hash, likeliest, RecordOfPosition(design_, set, index, at)});

@@ -21,8 +21,8 @@ class PositionList {
 
  private:
   struct Position {
-    std::pair<double, double>
-        distance;  // KL, and total variation to order those that are infinite.
+    // KL, and total variation to order those that are infinite.
+    std::pair<double, double> distance;
     uint64_t prefix_hash;
     Token likeliest;  // For the cell.
     Json record;

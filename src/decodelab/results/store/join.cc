@@ -85,8 +85,9 @@ void RefuseUnlessFree(const ResultsFolder& out, std::span<const fs::path> source
 // Empty unless one judge has scored them all.
 std::string CommonJudge(const std::vector<Source>& sources, Strings& warnings) {
   std::set<std::string> judges;
-  for (const Source& source : sources)
+  for (const Source& source : sources) {
     judges.insert(source.manifest.files ? source.manifest.files->judge : "");
+  }
   if (judges.size() == 1) return *judges.begin();
   warnings.emplace_back(
       "the folders were not scored by one judge, so judge_logprob is left out; to score them all, "
@@ -211,12 +212,13 @@ void JoinFolders(std::span<const fs::path> paths, const ResultsFolder& out, cons
                      RebuildIndex(source.folder, threads)});
     UpgradeForAnalysis(parts.back().index, parts.back().experiment, /*was_edited=*/false,
                        keys.registry());
-    parts.back().index.models =
-        FindManifest(source.folder).value().models;  // By name, and not by path.
+    // The manifest has the models by name, and not by path.
+    parts.back().index.models = FindManifest(source.folder).value().models;
     source.scores =
         KeptScores(source.folder, source.manifest, keys.registry(), /*keeps_judge=*/false, threads);
-    if (source.manifest.files)
+    if (source.manifest.files) {
       origins.insert(source.manifest.files->origins.begin(), source.manifest.files->origins.end());
+    }
   }
   const std::vector<Metric> scores = CommonScores(sources, warnings);
   Strings score_names;

@@ -22,8 +22,8 @@ Json SavedValue(const PartToJoin& part, std::string_view key) {
 // What a record held, before any template or chat.
 Json TextOfRecord(const Prompt& prompt) {
   const Json fields = ParseOwnJson(prompt.other_fields);
-  if (fields.contains("prompt"))
-    return fields.at("prompt");  // prompts.jsonl has it as record_prompt.
+  // prompts.jsonl has this field as record_prompt.
+  if (fields.contains("prompt")) return fields.at("prompt");
   const Json messages = fields.value("messages", Json());
   const bool is_chat =
       messages.is_array() && !messages.empty() && messages.back().contains("content");
@@ -235,8 +235,9 @@ SetIndex JoinIndexes(std::span<const PartToJoin> parts, const Keys& keys) {
       models.push_back(index.models[input.model]);
     }
     joined.others.insert(joined.others.end(), index.others.begin(), index.others.end());
-    for (const std::string& warning : index.AllWarnings())
+    for (const std::string& warning : index.AllWarnings()) {
       joined.planning_warnings.push_back(warning);
+    }
     samples.Field(index.rebuilt_from);
   }
   ChooseColumns(parts, keys, joined.design);

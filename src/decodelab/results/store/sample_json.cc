@@ -20,8 +20,9 @@ std::optional<double> FindLogprob(const Json& record, const char* key) {
 std::vector<double> Numbers(const Json& list, double for_null) {
   std::vector<double> numbers;
   numbers.reserve(list.size());
-  for (const Json& value : list)
+  for (const Json& value : list) {
     numbers.push_back(value.is_null() ? for_null : value.get<double>());
+  }
   return numbers;
 }
 

@@ -198,8 +198,9 @@ Design DesignFromJson(const Json& json) {
   Design design;
   json.at("columns").get_to(design.columns);
   for (const Json& cell : json.at("cells")) design.cells.push_back(CellFromJson(cell));
-  if (json.contains("default_baseline"))
+  if (json.contains("default_baseline")) {
     design.baseline = SettingsFromJson(json.at("default_baseline"));
+  }
   return design;
 }
 

@@ -241,9 +241,10 @@ Analyzed AnalyzePath(const fs::path& path, const fs::path& out, const Yaml& over
 Analyzed AnalyzePaths(std::span<const fs::path> paths, const fs::path& out, const Yaml& overrides,
                       const AnalyzeRequest& request) {
   if (paths.size() == 1) return AnalyzePath(paths[0], out, overrides, request);
-  if (out.empty())
+  if (out.empty()) {
     Refuse("to compare {}, name a new folder for the result with --out",
            Count(paths.size(), "folder"));
+  }
   RefuseOtherKeys(overrides, KeysOfFolders(), request.keys);
   JoinFolders(paths, ResultsFolder(out), request.keys, request.resources.threads);
   return AnalyzePath(out, out, overrides, request);
