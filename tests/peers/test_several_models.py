@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from peers import oracle
+from peers import any_model, oracle, tiny_families
 from support import GPT2, Run, write
 from transformers import AutoTokenizer
 
@@ -119,7 +119,7 @@ def test_a_base_model_reads_the_chat_of_its_tuned_form_on_any_backend(backend):
         "samples": 2,
         "max_new_tokens": 6,
     }
-    run = Run(write("e.yaml", experiment), "--backend", backend)
+    run = any_model.Run(backend=backend, **experiment)
     messages = [{"role": "user", "content": "Name a colour."}]
     text = AutoTokenizer.from_pretrained(tuned).apply_chat_template(
         messages, add_generation_prompt=True, tokenize=False
@@ -129,4 +129,40 @@ def test_a_base_model_reads_the_chat_of_its_tuned_form_on_any_backend(backend):
         p, q = (rows(name, prompt, sample["tokens"][:-1]) for name in (tuned, base))
         assert sample["token_kl"] == pytest.approx(
             (p.exp() * (p - q)).sum(-1).tolist(), abs=TOLERANCE
+        )
+
+
+@pytest.mark.parametrize("own", ["llama", "olmoe", "mamba"])
+def test_contexts_on_different_backends_share_one_tree(tmp_path, own):
+    """These three run on the tuned backend, on the tree in transformers, and by sequences."""
+    models = {family: tiny_families.tiny_model(family) for family in ("llama", "olmoe", "mamba")}
+    folders = {name: tiny_families.save(model, tmp_path / name) for name, model in models.items()}
+    first, second = (name for name in models if name != own)
+    run = any_model.Run(
+        model=folders[own],
+        others={name: {"model": folders[name]} for name in (first, second)},
+        mix={first: 0.5, second: -0.25},
+        compare_with=second,
+        strategy=["ancestral", "stochastic_beam"],
+        samples=4,
+        max_new_tokens=8,
+    )
+    assert len(run.invocation["backend"].split(" and ")) == 3
+    run.assert_logprobs_of(models[own])
+    for sample in run.samples:
+        prompt, tokens = run.prompts[sample["prompt_id"]], sample["tokens"]
+        with torch.inference_mode():
+            each = {
+                name: model(torch.tensor([prompt + tokens[:-1]]))
+                .logits[0, len(prompt) - 1 :]
+                .log_softmax(-1)
+                for name, model in models.items()
+            }
+        mixed = (0.75 * each[own] + 0.5 * each[first] - 0.25 * each[second]).log_softmax(-1)
+        chosen = range(len(tokens)), tokens
+        assert sample["token_sampler_logprobs"] == pytest.approx(
+            mixed[chosen].tolist(), abs=TOLERANCE
+        )
+        assert sample["token_other_logprobs"] == pytest.approx(
+            each[second][chosen].tolist(), abs=TOLERANCE
         )

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from chat_model import write_chat_model
 from project.reference import generated
-from support import ROOT, call
+from support import GPT2, ROOT, call
 
 # One published study reads a file that the user makes. This stands in for it.
 STAND_INS = {"wikitext.jsonl": "passages.jsonl"}
@@ -28,8 +28,10 @@ def test_shipped_experiments_fit_the_schema_and_the_program(path):
     if stand_in := STAND_INS.get(Path(experiment["prompts"]).name):
         assert "configs/prompts/README.md" in path.read_text()
         overrides.append(f"prompts={ROOT / 'configs/prompts' / stand_in}")
-    if experiment.get("chat"):  # So that no model but GPT-2 is downloaded.
-        overrides.append(f"model={write_chat_model('chat-model', context=512)}")
+    if "model" in experiment:  # So that no model but GPT-2 is downloaded.
+        model = write_chat_model("chat-model", context=512) if experiment.get("chat") else GPT2
+        overrides.append(f"model={model}")
+        overrides += [f"others.{name}.model={model}" for name in experiment.get("others", {})]
     assert "warning" not in call("plan", path, *overrides).err
 
 
