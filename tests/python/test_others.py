@@ -25,6 +25,21 @@ def test_a_transform_can_make_a_mix_of_its_own(run, others):
     )
 
 
+def test_a_transform_gets_the_rows_of_its_own_cell(run):
+    """The two limits cut the other's prompt differently."""
+
+    @dl.transform(default=False, needs_others=True)
+    def follow(logits, value, history):
+        return history.others["long"]
+
+    def first_logprobs(limits):
+        others = {"long": {"template": "abcdefg" * 10}}
+        samples = run(others=others, follow=True, truncate="left", max_new_tokens=limits).samples
+        return sorted(each[0] for each in samples["token_sampler_logprobs"])
+
+    assert first_logprobs([2, 20]) == sorted(first_logprobs(2) + first_logprobs(20))
+
+
 def test_a_strategy_reads_the_others_untouched_rows(run, others, sibling):
     @dl.strategy(guarantee="deterministic", size="one", needs_others=True)
     async def follow_small(search):

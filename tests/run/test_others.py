@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from chat_model import write_chat_model
 from support import (
     Run,
     call,
@@ -148,10 +149,16 @@ def test_a_folder_without_its_store_keeps_its_divergences(with_others, loss):
     assert Path("out/positions.jsonl").read_bytes() == positions
 
 
-def test_the_metrics_follow_from_the_records(with_others):
-    run = Run(
-        with_others("compare_with: small\nstop: [a, b, c, d, e]\nsamples: 99"), "prompts=[one]"
-    )
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        "samples=99 prompts=[one]",
+        "samples=1 repeats=99 prompts=[one]",
+        "samples=2 repeats=9 prompts=[a,b,c,d,e]",
+    ],
+)
+def test_the_metrics_follow_from_the_records_however_the_samples_are_grouped(with_others, sizes):
+    run = Run(with_others("compare_with: small\nstop: [a, b, c, d, e]"), *sizes.split())
     kl, tv, own, other = (
         [each for sample in run.samples for each in sample[f"token_{name}"]]
         for name in ("kl", "tv", "sampler_top", "other_top")
@@ -170,6 +177,56 @@ def test_the_metrics_follow_from_the_records(with_others):
         "top1_agreement",
         "acceptance_rate",
     ]
+
+
+def test_a_rate_per_token_has_the_interval_and_the_difference_of_a_ratio(with_others):
+    prompts = f"prompts={[f'p{i}' for i in range(300)]}"
+    stops = f"stop={list('abcdefghijklmnopqrstuvwxyz')}"
+    run = Run(with_others("compare_with: [small, blank]\nsamples: 1"), prompts, stops)
+    ratios = {}
+    for row in table("out/summary.csv"):
+        if row["metric"] != "kl_per_token":
+            continue
+        kl = [each["token_kl"] for each in run.samples if each["cell"] == row["cell"]]
+        tops, bottoms = np.array([(sum(each), len(each)) for each in kl]).T
+        ratios[row["cell"]] = ratio = tops.sum() / bottoms.sum()
+        error = np.std(tops - ratio * bottoms) / bottoms.mean() / math.sqrt(len(kl))
+        assert float(row["ci_high"]) - float(row["ci_low"]) == pytest.approx(
+            2 * 1.96 * error, rel=0.1
+        )
+    [row] = [row for row in table("out/comparisons.csv") if row["metric"] == "kl_per_token"]
+    assert float(row["difference"]) == pytest.approx(ratios[row["cell"]] - ratios[row["baseline"]])
+
+
+def test_generate_shows_each_samples_divergence(sibling, tiny):
+    words = "one", f"model={tiny}", f"others.b.model={sibling}", "compare_with=b", "samples=1"
+    assert f"[KL: {sum(generate(*words)[0]['token_kl']):.3g}]" in call("generate", *words).out
+
+
+def test_the_floor_chooses_among_the_allowed_tokens_as_min_p_does(experiment):
+    file = experiment("constraint: '[0-9]{3}'\nsamples: 20\nmask_first: [true, false]")
+    floored, cut = (Run(file, f"{key}=0.9").samples for key in ("mix_floor", "min_p"))
+    assert tokens(floored) == tokens(cut)
+    assert {each["mask_first"] for each in floored if each["finish"] == "failed"} == {False}
+
+
+def test_a_chats_default_limit_gives_way_to_every_context():
+    model = write_chat_model("chat", context=256)
+    experiment = {
+        "model": str(model),
+        "chat": True,
+        "prompts": ["hi"],
+        "stop_at_eos": False,
+        "samples": 1,
+        "others": {"long": {"system": "x" * 50}},
+        "mix": [{}, {"long": -0.5}],
+    }
+    file = write("e.yaml", experiment)
+    alone, mixed = (len(each) for each in tokens(Run(file).samples))
+    longer = Run(file, "mix={}", "system=" + "x" * 50, out="longer")
+    assert alone > mixed == 256 - len(longer.prompts[0]["tokens"])
+    cut = call("plan", file, "others.long.system=" + "x" * 300, "truncate=left")
+    assert "is a chat that `truncate: left` cuts" in cut.err
 
 
 def test_kl_is_left_out_where_the_tokens_are_not_drawn_from_what_was_compared(with_others):

@@ -1,4 +1,5 @@
 #include <mutex>
+#include <numeric>
 
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/log.h"
@@ -102,6 +103,10 @@ void PrintText(const Cell& cell, const CellTask& task, const Prompt& prompt, con
     if (sample.finish == Finish::kFailed) text += " [failed]";
     if (weighted.sampling == Sampling::kWeighted) {
       text += fmt::format(" [weight: {:.2g}]", weighted.weights[i]);
+    }
+    if (cell.compares) {
+      const std::vector<double>& kl = sample.token_records.at("kl");
+      text += fmt::format(" [KL: {:.3g}]", std::reduce(kl.begin(), kl.end()));
     }
     if (!set.marks.answers.empty()) {
       const std::optional<std::string>& answer = set.marks.answers[i];

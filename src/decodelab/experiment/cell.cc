@@ -31,7 +31,7 @@ void CheckTransformOrder(const Settings& settings, const Registry& registry) {
 bool IsIdleMaskOrder(const Key& key, const Settings& cell, const Registry& registry) {
   return key.setting == option::kMaskFirst &&
          !MaskOrderMatters(registry.FindStrategy(cell.Get(option::kStrategy)),
-                           TransformChain(registry.transforms(), cell),
+                           TransformChain(registry.transforms(), cell), cell,
                            IsConstrained(registry.constraints(), cell));
 }
 
@@ -194,6 +194,16 @@ Strings Design::Varying() const {
 
 bool Design::HasTarget() const {
   return std::ranges::any_of(cells, [](const Cell& cell) { return cell.target.has_value(); });
+}
+
+std::vector<size_t> Design::ModelNumbers() const {
+  const Strings names = ModelColumns();
+  std::map<std::vector<std::optional<Value>>, size_t> known;
+  std::vector<size_t> numbers;
+  for (const Cell& cell : cells) {
+    numbers.push_back(known.try_emplace(cell.ValuesOf(names), known.size()).first->second);
+  }
+  return numbers;
 }
 
 std::vector<std::optional<size_t>> Design::Counterparts() const {

@@ -109,12 +109,13 @@ struct Cell {
 struct Design {
   Strings columns;
   std::vector<Cell> cells;
-  // Where several folders were joined: what sets the first apart, if anything.
-  Settings baseline{};
+  size_t cells_of_first_folder = 0;  // Set if several folders were joined.
 
   // The columns in which cells differ.
   [[nodiscard]] Strings Varying() const;
   [[nodiscard]] bool HasTarget() const;
+  // For each cell: the place of its model in a manifest, which lists them as they first appear.
+  [[nodiscard]] std::vector<size_t> ModelNumbers() const;
   // For each cell: the first that differs from it only in ModelColumns, unless that is itself.
   [[nodiscard]] std::vector<std::optional<size_t>> Counterparts() const;
 };
@@ -122,7 +123,8 @@ struct Design {
 // Where several folders were joined, this column may say which one a cell came from.
 constexpr const char* kFolderColumn = "folder";
 
-// The columns that say which model made a cell's samples.
+// The columns that say which model made a cell's samples. `folder` is one, since two folders may
+// give one name to different weights.
 Strings ModelColumns();
 // The settings that are columns in all results.
 Strings StandardColumns();

@@ -15,7 +15,7 @@ bool NeedsBuilding(const std::vector<Prompt>& records, const PromptFormat& forma
 // An other that is no chat does not inherit what only a chat reads.
 PromptFormat FormatOfOther(const Settings& cell, const Settings& other,
                            const std::vector<Prompt>& records) {
-  const PromptFormat format = FormatOfCell(SettingsOfOther(cell, other));
+  PromptFormat format = FormatOfCell(SettingsOfOther(cell, other));
   const auto is_chat = [&](const Prompt& record) { return format.MakesChat(record); };
   if (format.chat || std::ranges::any_of(records, is_chat)) return format;
   if (!other.Get(option::kSystem).empty()) RefuseWithoutChat(option::kSystem.name);
@@ -91,7 +91,7 @@ PromptsForModel CellPrompts::BuildOther(const Settings& cell, const Settings& ot
   if (is_new && (NeedsBuilding(records, format) || !keeps_tokens)) {
     std::vector<Prompt>& prompts = built_.emplace_back(records);
     if (!keeps_tokens) DropGivenTokens(prompts, format);
-    builder_.AddOther(prompts, format, pool_.ChatSourceFor(with_template));
+    builder_.AddAnyTemplate(prompts, format, pool_.ChatSourceFor(with_template));
     entry->second = &prompts;
   }
   return {&model, entry->second};

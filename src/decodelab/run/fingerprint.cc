@@ -105,7 +105,7 @@ std::string CellFingerprint(const Settings& cell, const ModelEntry& model, size_
   const bool constrained = IsConstrained(registry.constraints(), cell);
   if (constrained && has_tokens_without_bytes) hasher.Field("only tokens with bytes");
   if (chain.defers_temperature()) hasher.Field("temperature 0 comes last");
-  if (cell.Get(option::kMaskFirst) && MaskOrderMatters(strategy, chain, constrained)) {
+  if (cell.Get(option::kMaskFirst) && MaskOrderMatters(strategy, chain, cell, constrained)) {
     hasher.Field("the mask comes first");
   }
 

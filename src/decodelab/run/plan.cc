@@ -8,7 +8,6 @@
 #include "decodelab/experiment/prompts/turn_end.h"
 #include "decodelab/results/stats/estimators.h"
 #include "decodelab/run/fingerprint.h"
-#include "decodelab/run/prompt_warnings.h"
 
 namespace decodelab {
 namespace {
@@ -34,8 +33,9 @@ void CheckScorersAreNoColumns(const Design& design, const Registry& registry) {
 
 // The columns of `cell` that choose its model or its prompts, and those in `names`.
 Settings ColumnsOfInput(const Cell& cell, std::vector<std::string_view> names, const Keys& keys) {
-  names.insert(names.end(), {option::kModel.name, option::kTokenizer.name, option::kPrecision.name,
-                             option::kKvPrecision.name, option::kPrompts.name});
+  const Strings of_model = ModelColumns();
+  names.insert(names.end(), of_model.begin(), of_model.end());
+  names.push_back(option::kPrompts.name);
   Settings values;
   for (const auto& [name, value] : cell.columns.values()) {
     if (std::ranges::count(names, name) > 0 || keys.Find(name).shapes_prompt) {
@@ -127,6 +127,10 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked, Mo
     if (checked.emplace(&prompts, model).second) {
       for (const Prompt& prompt : prompts) warnings.Check(prompt, *models[model]);
     }
+    for (const auto& [name, other] : built.others(c)) {
+      if (!checked.emplace(other.prompts, model).second) continue;
+      for (const Prompt& prompt : *other.prompts) warnings.Check(prompt, *other.model);
+    }
     if (cells_of_[input].empty()) {
       const size_t new_tokens = config.least_room();
       for (const InputPrompt& each : set_index.inputs[input].prompts) {
@@ -156,7 +160,7 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked, Mo
     planned.subsets = strategy.subsets;
     planned.users_code = UsersCodeIn(cell, registry);
     if (NeedsAnswers(strategy, cell)) planned.answer_keys = AnswerKeysIn(cell);
-    PlanOthers(c, built.others(c));
+    PlanOthers(c, built.others(c), warnings);
   }
   PlanTargets();
   warnings.Report();

@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <tuple>
 #include <vector>
 
 #include "decodelab/decoding/constraints/model_constraints.h"
@@ -16,6 +15,7 @@
 #include "decodelab/results/store/set_index.h"
 #include "decodelab/run/cell_prompts.h"
 #include "decodelab/run/model_pool.h"
+#include "decodelab/run/prompt_warnings.h"
 
 namespace decodelab {
 
@@ -68,6 +68,17 @@ class Plan {
   std::deque<GenerationConfig> configs;      // By cell.
 
  private:
+  // The prompts of one of `others` beside those of an input, and how they are fitted to its model.
+  struct OtherInput {
+    size_t input;
+    const ModelSource* model;
+    const std::vector<Prompt>* prompts;
+    size_t new_tokens;
+    bool truncate;
+
+    auto operator<=>(const OtherInput&) const = default;
+  };
+
   // Gives each prompt the fields that constraints read, and starts every constraint once, so that
   // one that cannot be met is refused before any decoding. In plan_targets.cc.
   void PlanTargets();
@@ -78,8 +89,9 @@ class Plan {
 
   // These four are in plan_others.cc. PlanOthers gives a cell a context for each other that it
   // reads.
-  void PlanOthers(size_t cell, const std::map<std::string, PromptsForModel>& others);
-  size_t ContextFor(size_t input, const PromptsForModel& other, const GenerationConfig& config);
+  void PlanOthers(size_t cell, const std::map<std::string, PromptsForModel>& others,
+                  PromptWarnings& warnings);
+  size_t AddContext(const OtherInput& other, PromptWarnings& warnings);
   // The entry of set_index.others for this name and model. It is added if there is none.
   const ModelEntry& OtherEntry(const std::string& name, const ModelSource& model);
   [[nodiscard]] std::string FingerprintOfOthers(size_t cell);
@@ -87,10 +99,7 @@ class Plan {
   const Registry& registry_;
   std::vector<std::vector<const ModelSource*>> contexts_;  // By model.
   std::vector<const ModelSource*> other_sources_;          // As set_index.others.
-  // By input, other model, its prompts, and the settings that fit them to that model.
-  std::map<std::tuple<size_t, const ModelSource*, const std::vector<Prompt>*, size_t, bool, bool>,
-           size_t>
-      known_contexts_;
+  std::map<OtherInput, size_t> known_contexts_;
   // By their settings, and by the room that their prompts were truncated for, or 0.
   std::map<std::pair<Settings::Map, size_t>, size_t> input_names_;
   std::vector<std::vector<size_t>> cells_of_;  // By input.

@@ -12,14 +12,12 @@ namespace {
 
 using TokenLists = std::vector<std::vector<Token>>;
 
-// Each prompt must leave the other model room for all that the cell may write.
-TokenLists FitOtherPrompts(const Input& input, const PromptsForModel& other,
-                           const GenerationConfig& config) {
-  const bool truncate = config.settings.Get(option::kTruncate) == "left";
+TokenLists FitOtherPrompts(const PromptsForModel& other, size_t new_tokens, bool truncate,
+                           PromptWarnings& warnings) {
   TokenLists lists;
-  for (size_t p = 0; p < input.prompts.size(); ++p) {
-    const size_t new_tokens = config.LimitAfter(input.prompts[p].tokens.size());
-    lists.push_back(FitPrompt(*other.model, (*other.prompts)[p], new_tokens, truncate));
+  for (const Prompt& prompt : *other.prompts) {
+    lists.push_back(FitPrompt(*other.model, prompt, new_tokens, truncate));
+    warnings.CheckFit(prompt, *other.model, lists.back().size(), new_tokens);
   }
   return lists;
 }
@@ -33,15 +31,10 @@ bool IsFreeOrHas(const Input& input, size_t context, const TokenLists& lists) {
 }  // namespace
 
 // Others that have the same model and the same tokens share a context, which may be the cell's own.
-size_t Plan::ContextFor(size_t input_number, const PromptsForModel& other,
-                        const GenerationConfig& config) {
-  const auto [known, is_new] = known_contexts_.try_emplace(
-      {input_number, other.model, other.prompts, config.max_new_tokens, config.context.has_value(),
-       config.settings.Has(option::kTruncate.name)});
-  if (!is_new) return known->second;
-
-  Input& input = set_index.inputs[input_number];
-  TokenLists lists = FitOtherPrompts(input, other, config);
+size_t Plan::AddContext(const OtherInput& other, PromptWarnings& warnings) {
+  Input& input = set_index.inputs[other.input];
+  TokenLists lists =
+      FitOtherPrompts({other.model, other.prompts}, other.new_tokens, other.truncate, warnings);
   std::vector<const ModelSource*>& contexts = contexts_[input.model];
   size_t context = 0;
   while (context < contexts.size() &&
@@ -54,7 +47,6 @@ size_t Plan::ContextFor(size_t input_number, const PromptsForModel& other,
     other_tokens.resize(std::max(other_tokens.size(), context));
     other_tokens[context - 1] = std::move(lists[p]);
   }
-  known->second = context;
   return context;
 }
 
@@ -70,16 +62,19 @@ const ModelEntry& Plan::OtherEntry(const std::string& name, const ModelSource& m
   return set_index.others.back();
 }
 
-void Plan::PlanOthers(size_t c, const std::map<std::string, PromptsForModel>& others) {
+void Plan::PlanOthers(size_t c, const std::map<std::string, PromptsForModel>& others,
+                      PromptWarnings& warnings) {
   Cell& cell = set_index.design.cells[c];
   GenerationConfig& config = configs[c];
   const MixWeights weights = WeightsOfMix(config.settings);
   ContextsByName contexts;
   for (const auto& [name, other] : others) {
-    const size_t known = known_contexts_.size();
-    const size_t context =
-        At("others." + name, [&] { return ContextFor(cell.input, other, config); });
-    if (context == 0 && weights.contains(name) && known_contexts_.size() > known) {
+    const OtherInput input{cell.input, other.model, other.prompts, config.least_room(),
+                           config.settings.Get(option::kTruncate) == "left"};
+    const auto [known, is_new] = known_contexts_.try_emplace(input);
+    if (is_new) known->second = At("others." + name, [&] { return AddContext(input, warnings); });
+    const size_t context = known->second;
+    if (context == 0 && weights.contains(name) && is_new) {
       Warn(fmt::format(
           "others.{} has the model and the prompts of {}, so mixing with it changes nothing. An "
           "empty `template` leaves a prompt as it is",
@@ -87,6 +82,9 @@ void Plan::PlanOthers(size_t c, const std::map<std::string, PromptsForModel>& ot
     }
     contexts[name] = context;
     cell.contexts.push_back(context);
+    if (config.context && context > 0) {
+      config.other_context_lengths[context] = other.model->info().context;
+    }
     OtherEntry(name, *other.model);
   }
   config.UseOthers(std::move(contexts));

@@ -21,12 +21,16 @@ Moments MeasureSets(const std::vector<SetResult>& sets, const Settings& cell,
   design.cells[0].compares = true;
   design.cells[0].draws_as_compared = true;
   const TaskPlan plan(design, {}, nullptr, {}, Builtin());
-  Moments moments;
+  const MetricSpec& spec = *plan.Find(metric);
+  std::vector<double> values;
+  std::vector<double> denominators;
   for (const SetResult& set : sets) {
     const SavedSet saved{.prompt_id = "1", .result = set};
-    moments.Add(MeasuredSet(saved, design.cells[0], plan).ValueOf(*plan.Find(metric)));
+    MeasuredSet measured(saved, design.cells[0], plan);
+    values.push_back(measured.ValueOf(spec));
+    denominators.push_back(spec.denominator ? spec.denominator(measured) : 1);
   }
-  return moments;
+  return MomentsOf(LinearizeRatio(values, denominators));
 }
 
 double StandardError(const Moments& moments) {
@@ -153,8 +157,9 @@ std::pair<double, double> SimulateSpeculation(const TwoModels& models, const Set
 
 TEST(Divergence, AcceptanceRateIsThatOfASpeculativeSampler) {
   const TwoModels models;
-  for (const char* strategy : {"ancestral", "stochastic_beam"}) {
-    const Settings cell = Compared(strategy, 60).Set(option::kTopP, 0.9);
+  for (const auto& [strategy, samples] :
+       {std::pair("ancestral", 1), {"ancestral", 4}, {"stochastic_beam", 4}}) {
+    const Settings cell = Compared(strategy, samples).Set(option::kTopP, 0.9);
     std::mt19937_64 random = Seeded(0);
     Moments simulated;
     for (int run = 0; run < 100; ++run) {
@@ -167,7 +172,7 @@ TEST(Divergence, AcceptanceRateIsThatOfASpeculativeSampler) {
       }
       simulated.Add(accepted / drafts);
     }
-    const Moments ours = MeasureSets(models.Run(cell, 200), cell, "acceptance_rate");
+    const Moments ours = MeasureSets(models.Run(cell, 4000), cell, "acceptance_rate");
     EXPECT_NEAR(ours.mean(), simulated.mean(),
                 5 * std::hypot(StandardError(ours), StandardError(simulated)));
   }

@@ -47,6 +47,19 @@ def test_each_sample_is_held_against_the_first_models(experiment, tiny, nudged):
     }
 
 
+def test_models_are_compared_at_equal_settings_beside_a_sweep_of_others(experiment):
+    def pairs(text):
+        Run(experiment(f"sweep: {{{text}, precision: [float32, int16]}}"))
+        return {(row["cell"], row["baseline"]) for row in table("out/comparisons.csv")}
+
+    assert len(pairs("top_k: [0, 5]")) == 2
+    assert pairs("strategy: [ancestral, arithmetic]") == {
+        ("arithmetic precision=float32", "ancestral precision=float32"),
+        ("arithmetic precision=int16", "ancestral precision=int16"),
+        ("ancestral precision=int16", "ancestral precision=float32"),
+    }
+
+
 def test_a_sweep_of_precisions_leads_with_its_changes_even_with_answers(experiment):
     run = Run(experiment("precision: [float32, int16]\nprompts: [{prompt: one, reference: a}]"))
     assert run.manifest["analysis"]["show"][:3] == ["changed_rate", "unchanged_tokens", "accuracy"]

@@ -78,7 +78,41 @@ def test_equal_cells_are_told_apart_by_their_folders(experiment):
     assert pairs() == {(label(t, "mine"), label(t, "theirs")) for t in (0.5, 1)}
     join("both", "third/run", out="all")
     assert len(means("all")) == 6
+    assert len(pairs("all")) == 4
     assert not list(Path("both").glob("experiment-edited*"))
+
+
+@pytest.mark.parametrize(
+    ("strategies", "change", "pair"),
+    [
+        (
+            "greedy,ancestral",
+            "samples=5",
+            ("ancestral samples=5 folder=b", "ancestral samples=3 folder=a"),
+        ),
+        (
+            "ancestral,beam",
+            "length_penalty=2",
+            ("beam length_penalty=2 folder=b", "beam length_penalty=0 folder=a"),
+        ),
+    ],
+)
+def test_a_setting_that_only_one_strategy_has_is_compared(experiment, strategies, change, pair):
+    Run(experiment("samples: 3"), f"strategy={strategies}", out="a")
+    Run(experiment("samples: 3"), f"strategy={strategies}", change, out="b")
+    assert "warning" not in join("a", "b").err
+    assert pair in pairs()
+
+
+def test_a_folder_without_divergences_shows_the_metrics_that_both_have(experiment):
+    Run(experiment("others: {x: {template: 'A:'}}\ncompare_with: x"), out="a")
+    Run(experiment("top_k: 5"), out="b")
+    join("a", "b")
+    shown = json.loads(Path("both/manifest.json").read_text())["analysis"]["show"]
+    assert set(shown) & set.intersection(*map(set, means("both").values()))
+    before = contents("both")
+    refused("analyze", "a", "b", "--out", "both", "baseline.temperatur=1", saying="temperatur")
+    assert contents("both") == before
 
 
 def test_a_name_that_hides_a_difference_adds_the_folder(experiment):

@@ -33,7 +33,7 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
       settings(std::move(settings)),
       chain(transforms, this->settings),
       masks_first(this->settings.Get(option::kMaskFirst) &&
-                  MaskOrderMatters(strategy, chain, constrained)),
+                  MaskOrderMatters(strategy, chain, this->settings, constrained)),
       width(Width(strategy, this->settings)),
       max_new_tokens(this->settings.Get(option::kMaxNewTokens)),
       min_new_tokens(this->settings.Get(option::kMinNewTokens)),

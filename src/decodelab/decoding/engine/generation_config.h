@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,7 +34,7 @@ struct GenerationConfig {
   // `named` has the others of `mix` and `compare_with`, or all of them under needs_others.
   void UseOthers(ContextsByName named);
 
-  // The most tokens in a sequence after a prompt of this length.
+  // The most tokens in a sequence after a prompt of this length. Another context may allow fewer.
   [[nodiscard]] size_t LimitAfter(size_t prompt_length) const {
     return context ? std::min(max_new_tokens, *context - prompt_length) : max_new_tokens;
   }
@@ -70,6 +71,7 @@ struct GenerationConfig {
   size_t min_new_tokens;
   bool constrained;
   std::optional<size_t> context;  // The model's, if max_new_tokens gives way to it.
+  std::map<size_t, size_t> other_context_lengths;  // The same for its other contexts, by number.
   size_t vocabulary;
   size_t branching;  // The most children that a prefix can have.
   // Whether its sets only score their job's prompt, and so make no nodes of their own.

@@ -13,7 +13,8 @@ thread_local std::array<std::vector<float>, 5> spare_rows;
 bool TransformsAlike(const RunningSet& a, const RunningSet& b) {
   return a.config().mix.id() == b.config().mix.id() &&
          a.config().chain.id() == b.config().chain.id() && a.prompt_length() == b.prompt_length() &&
-         a.config().model_end_tokens == b.config().model_end_tokens;
+         a.config().model_end_tokens == b.config().model_end_tokens &&
+         (!a.config().chain.needs_others() || a.config().others == b.config().others);
 }
 
 // Neighbours at one node have the same text, so within a cell they have the same mask.

@@ -30,6 +30,14 @@ Prefix Failed(const Prefix::State& dead_end) {
   return Prefix(state);
 }
 
+size_t LimitInAllContexts(const GenerationConfig& config, size_t prompt_length, const Tree& tree) {
+  size_t limit = config.LimitAfter(prompt_length);
+  for (const auto& [context, length] : config.other_context_lengths) {
+    limit = std::min(limit, length - tree.prompt(context).size());
+  }
+  return limit;
+}
+
 }  // namespace
 
 RunningSet::RunningSet(SetRequest request, Tree& tree, size_t expected_length,
@@ -37,7 +45,7 @@ RunningSet::RunningSet(SetRequest request, Tree& tree, size_t expected_length,
     : request_(std::move(request)),
       tree_(tree),
       prompt_(tree.prompt()[request_.prompt_length - 1]->node),
-      limit_(config().LimitAfter(request_.prompt_length)),
+      limit_(LimitInAllContexts(config(), request_.prompt_length, tree)),
       pieces_(pieces),
       charged_length_(config().LeastLengthAfter(request_.prompt_length)),
       bytes_(SetBytes(config(), charged_length_)),

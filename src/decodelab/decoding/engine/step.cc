@@ -1,6 +1,7 @@
 #include "decodelab/decoding/engine/step.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 namespace decodelab {
@@ -62,7 +63,7 @@ std::vector<Stage> StagesThatTakeTurns(const Step& step, size_t batch_rows, size
 }  // namespace
 
 std::vector<Batch> CutIntoBatches(std::span<const ContextSlot> slots, size_t most_rows) {
-  std::unordered_map<ModelRunner*, std::vector<size_t>> by_runner;
+  std::map<ModelRunner*, std::vector<size_t>> by_runner;
   for (size_t i = 0; i < slots.size(); ++i) by_runner[slots[i].runner].push_back(i);
   std::vector<Batch> batches;
   for (const auto& [runner, indices] : by_runner) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <optional>
 #include <utility>
 
@@ -61,7 +62,7 @@ class NodeVisit {
     const GenerationConfig& config = set.config();
     const Prefix::State& state = set.waiting()[index].state();
     const History history = HistoryOf(set);
-    const ShapedRow row = own_shaper_.Shape(MixOf(config), set, state, history);
+    const ShapedRow row = own_shaper_.Shape(MixOf(set, state), set, state, history);
     if (config.compared) CompareRow(row, set, state, history);
     Note(row, set, state);
 
@@ -88,10 +89,14 @@ class NodeVisit {
   }
 
  private:
-  // The sets of a job that need the others all have the same ones.
+  // The id of a mix and, if it has read a mask, the cell of that mask.
+  using MixKey = std::pair<uint64_t, const GenerationConfig*>;
+
+  // One name may stand for different contexts in two cells, if their prompts were truncated.
   const std::shared_ptr<const OtherRows>& OthersOf(const GenerationConfig& config) {
-    if (!others_) others_ = std::make_shared<const OtherRows>(rows_.ForPlugins(config.others));
-    return others_;
+    std::shared_ptr<const OtherRows>& others = others_[config.others];
+    if (!others) others = std::make_shared<const OtherRows>(rows_.ForPlugins(config.others));
+    return others;
   }
 
   History HistoryOf(const RunningSet& set) {
@@ -108,13 +113,23 @@ class NodeVisit {
     return history;
   }
 
-  const Softmax& MixOf(const GenerationConfig& config) {
+  const Softmax& MixOf(const RunningSet& set, const Prefix::State& state) {
+    const GenerationConfig& config = set.config();
     if (config.mix.empty()) return rows_.own();
-    if (!mixed_ || mix_id_ != config.mix.id()) {
+    // Like a truncation, the floor then chooses among the allowed tokens.
+    const bool reads_mask =
+        config.masks_first && config.mix.has_floor() && state.constraint && !state.finish;
+    const MixKey key{config.mix.id(), reads_mask ? &config : nullptr};
+    if (!mixed_ || mix_key_ != key) {
       scores_.values.resize(rows_.vocabulary(0));
-      config.mix.Apply(rows_, scores_.values);
+      if (reads_mask) {
+        const TokenMask allowed = set.AllowedAfter(state);
+        config.mix.Apply(rows_, scores_.values, &allowed);
+      } else {
+        config.mix.Apply(rows_, scores_.values);
+      }
       mixed_.emplace(scores_.values);
-      mix_id_ = config.mix.id();
+      mix_key_ = key;
     }
     return *mixed_;
   }
@@ -179,12 +194,12 @@ class NodeVisit {
   const ModelRunner& runner_;
   HistoryPool& histories_;
   std::unique_ptr<HistoryPool::Entry> known_;
-  std::shared_ptr<const OtherRows> others_;
+  std::map<ContextsByName, std::shared_ptr<const OtherRows>> others_;
   std::shared_ptr<const PositionRecord> record_;
 
   ScratchRow scores_;
   std::optional<Softmax> mixed_;
-  uint64_t mix_id_ = 0;
+  MixKey mix_key_;
   RowShaper own_shaper_;
 
   RowShaper other_shaper_;

@@ -24,8 +24,19 @@ float FloorForNegativeWeight(const Softmax& row) {
   return static_cast<float>(least);
 }
 
-void RemoveUnlikely(const Softmax& own, double share_of_top, std::span<float> scores) {
-  const auto least = static_cast<float>(own.top() + std::log(share_of_top));
+float TopAllowed(const Softmax& row, const TokenMask* allowed) {
+  if (allowed == nullptr) return row.top();
+  const std::span<const float> logits = row.logits();
+  float top = kRemoved;
+  for (Token token = 0; token < std::ssize(logits); ++token) {
+    if (logits[token] > top && allowed->Has(token)) top = logits[token];
+  }
+  return top;
+}
+
+void RemoveUnlikely(const Softmax& own, const TokenMask* allowed, double share_of_top,
+                    std::span<float> scores) {
+  const auto least = static_cast<float>(TopAllowed(own, allowed) + std::log(share_of_top));
   const std::span<const float> logits = own.logits();
   for (size_t i = 0; i < scores.size(); ++i) {
     if (logits[i] < least) scores[i] = kRemoved;
@@ -59,7 +70,7 @@ Mixture::Mixture(const Settings& cell, const ContextsByName& contexts)
   }
 }
 
-void Mixture::Apply(ContextRows& rows, std::span<float> scores) const {
+void Mixture::Apply(ContextRows& rows, std::span<float> scores, const TokenMask* allowed) const {
   size_t size = scores.size();
   for (const Term& term : terms_) size = std::min(size, rows.vocabulary(term.context));
   std::ranges::fill(scores.subspan(size), kRemoved);
@@ -77,7 +88,7 @@ void Mixture::Apply(ContextRows& rows, std::span<float> scores) const {
     }
   }
 
-  if (floor_ > 0) RemoveUnlikely(rows.Of(0, size), floor_, scores);
+  if (floor_ > 0) RemoveUnlikely(rows.Of(0, size), allowed, floor_, scores);
   if (CountAbove(scores, kRemoved) == 0) scores[rows.Of(0, size).Top(1)[0].token] = 0;
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "decodelab/api/constraint.h"
 #include "decodelab/api/settings.h"
 #include "decodelab/decoding/transforms/context_rows.h"
 
@@ -24,10 +25,12 @@ class Mixture {
   Mixture(const Settings& cell, const ContextsByName& contexts);
 
   // Fills `scores`, which is as long as the own vocabulary. Ids that some model lacks are removed.
-  // If no token would be left, the likeliest under the own model stays.
-  void Apply(ContextRows& rows, std::span<float> scores) const;
+  // If no token would be left, the likeliest under the own model stays. With `allowed`, the floor
+  // is a share of the likeliest of those tokens.
+  void Apply(ContextRows& rows, std::span<float> scores, const TokenMask* allowed = nullptr) const;
 
   [[nodiscard]] bool empty() const { return terms_.empty(); }
+  [[nodiscard]] bool has_floor() const { return floor_ > 0; }
   // Equal for mixes that do the same.
   [[nodiscard]] uint64_t id() const { return id_; }
 

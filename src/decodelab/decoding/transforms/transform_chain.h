@@ -56,6 +56,7 @@ class TransformChain {
 };
 
 // Whether `mask_first` has any effect on a cell with this strategy and these transforms.
-bool MaskOrderMatters(const Strategy& strategy, const TransformChain& chain, bool constrained);
+bool MaskOrderMatters(const Strategy& strategy, const TransformChain& chain, const Settings& cell,
+                      bool constrained);
 
 }  // namespace decodelab

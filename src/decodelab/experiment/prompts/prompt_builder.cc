@@ -112,11 +112,11 @@ void PromptBuilder::Add(std::span<Prompt> prompts, const PromptFormat& format,
              "a template names no field, so every record gives the same prompt; write a field "
              "with single braces, as in {prompt}");
   }
-  AddOther(prompts, format, source);
+  AddAnyTemplate(prompts, format, source);
 }
 
-void PromptBuilder::AddOther(std::span<Prompt> prompts, const PromptFormat& format,
-                             const ChatSource& source) {
+void PromptBuilder::AddAnyTemplate(std::span<Prompt> prompts, const PromptFormat& format,
+                                   const ChatSource& source) {
   for (const Prompt& prompt : prompts) {
     Charge(kBytesOfEmptyPrompt + prompt.text.size() + prompt.other_fields.size());
   }

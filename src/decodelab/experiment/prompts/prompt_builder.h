@@ -23,8 +23,9 @@ class PromptBuilder {
   // The prompts and the tokenizer must stay where they are until Finish. A prompt's other fields
   // gain what it was made from: `record_prompt` for a template, and `messages` for a chat.
   void Add(std::span<Prompt> prompts, const PromptFormat& format, const ChatSource& source);
-  // The same for one of `others`, whose template may well ignore the record.
-  void AddOther(std::span<Prompt> prompts, const PromptFormat& format, const ChatSource& source);
+  // The same, with no warning of a template that ignores the record, as one of `others` may.
+  void AddAnyTemplate(std::span<Prompt> prompts, const PromptFormat& format,
+                      const ChatSource& source);
   void Finish();
 
  private:

@@ -14,33 +14,16 @@ namespace {
 // In `baseline`, this name stands for a cell's label.
 constexpr std::string_view kLabelKey = "cell";
 
-// Whether there are several models, and the first has run all the settings that any has.
-bool AllHaveCounterparts(const Design& design) {
-  const std::vector<std::optional<size_t>> counterparts = design.Counterparts();
-  const Strings names = ModelColumns();
-  const auto first_model = design.cells[0].ValuesOf(names);
-  for (size_t c = 0; c < counterparts.size(); ++c) {
-    if (design.cells[counterparts[c].value_or(c)].ValuesOf(names) != first_model) return false;
-  }
-  return std::ranges::any_of(counterparts, &std::optional<size_t>::has_value);
-}
-
-// The baseline is the first of several folders, or else of several strategies, or else of several
-// models. Otherwise it is the first cell.
+// The baseline is the first strategy if there are several, and otherwise the first cell.
 Settings DefaultBaseline(const Design& design, const Strings& varying) {
-  if (!design.baseline.values().empty()) return design.baseline;
   const Cell& first = design.cells[0];
   Settings baseline;
   if (std::ranges::count(varying, option::kStrategy.name) > 0) {
-    return baseline.Set(option::kStrategy, first.columns.Get(option::kStrategy));
+    baseline.Set(option::kStrategy, first.columns.Get(option::kStrategy));
+  } else {
+    baseline.Set(kLabelKey, first.label);
   }
-  if (AllHaveCounterparts(design)) {
-    for (const std::string& name : ModelColumns()) {
-      if (const Value* value = first.columns.Find(name)) baseline.Set(name, *value);
-    }
-    return baseline;
-  }
-  return baseline.Set(kLabelKey, first.label);
+  return baseline;
 }
 
 // Null if the cell's strategy lacks the setting.
@@ -80,11 +63,11 @@ Strings SettingsToMatch(Strings varying, const Settings& baseline) {
 }
 
 // By strategy: those of `settings` in which its cells differ from each other.
-std::map<std::string, std::set<std::string>> SweptByStrategy(const Design& design,
+std::map<std::string, std::set<std::string>> SweptByStrategy(std::span<const Cell> cells,
                                                              const Strings& settings) {
   std::map<std::string, std::set<std::string>> swept;
   std::map<std::string, const Cell*> firsts;
-  for (const Cell& cell : design.cells) {
+  for (const Cell& cell : cells) {
     const std::string strategy = cell.columns.Get(option::kStrategy);
     const Cell& first = *firsts.try_emplace(strategy, &cell).first->second;
     std::set<std::string>& own = swept[strategy];
@@ -99,7 +82,7 @@ std::map<std::string, std::set<std::string>> SweptByStrategy(const Design& desig
 // sweep of temperatures. The user then also wants to know what those settings do. So each cell of
 // the sweep is compared with the first one that differs from it only in them.
 std::vector<Comparison> PairWithinSweep(const Design& design, const Strings& varying) {
-  const auto swept = SweptByStrategy(design, varying);
+  const auto swept = SweptByStrategy(design.cells, varying);
   if (swept.size() < 2) return {};
   // The sweep is that of the first strategy that draws sets, and not single sequences.
   const auto first = std::ranges::find_if(design.cells, [](const Cell& cell) {
@@ -123,6 +106,50 @@ std::vector<Comparison> PairWithinSweep(const Design& design, const Strings& var
     if (!is_new) comparisons.push_back({c, baseline->second});
   }
   return comparisons;
+}
+
+// Pairs each cell with the same one under the first model. It gives nothing unless that model has
+// run all the settings that any has.
+std::vector<Comparison> PairWithFirstModel(const Design& design) {
+  const std::vector<std::optional<size_t>> counterparts = design.Counterparts();
+  const std::vector<size_t> models = design.ModelNumbers();
+  std::vector<Comparison> comparisons;
+  for (size_t c = 0; c < counterparts.size(); ++c) {
+    if (models[counterparts[c].value_or(c)] != 0) return {};
+    if (counterparts[c]) comparisons.push_back({c, *counterparts[c]});
+  }
+  return comparisons;
+}
+
+// Pairs each cell of a later folder with the first folder's that has its strategy, and its values
+// of what that folder sweeps. A cell without such a match gets the first of its strategy, or else
+// the first of all. If no cell has a match, the folders are parts of one sweep, and it gives
+// nothing.
+std::vector<Comparison> PairWithFirstFolder(const Design& design, const Strings& varying) {
+  const std::span<const Cell> first = std::span(design.cells).first(design.cells_of_first_folder);
+  auto swept = SweptByStrategy(first, varying);
+  const auto settings_of = [&](const Cell& cell) {
+    const std::string strategy = cell.columns.Get(option::kStrategy);
+    const Strings names(swept[strategy].begin(), swept[strategy].end());
+    return std::pair(strategy, cell.ValuesOf(names));
+  };
+  std::map<std::pair<std::string, std::vector<std::optional<Value>>>, size_t> matches;
+  std::map<std::string, size_t> firsts;  // By strategy.
+  for (size_t b = 0; b < first.size(); ++b) {
+    const auto settings = settings_of(first[b]);
+    matches.try_emplace(settings, b);
+    firsts.try_emplace(settings.first, b);
+  }
+
+  std::vector<Comparison> comparisons;
+  bool any_matches = false;
+  for (size_t c = first.size(); c < design.cells.size(); ++c) {
+    const auto settings = settings_of(design.cells[c]);
+    const auto match = matches.find(settings);
+    any_matches = any_matches || match != matches.end();
+    comparisons.push_back({c, match != matches.end() ? match->second : firsts[settings.first]});
+  }
+  return any_matches ? comparisons : std::vector<Comparison>();
 }
 
 using CellsBySettings = std::map<Strings, std::vector<size_t>>;
@@ -159,6 +186,52 @@ std::vector<Comparison> PairWithBaselines(const Design& design, const CellsBySet
   return comparisons;
 }
 
+std::vector<Comparison> PairWithNamed(const Settings& baseline, const Design& design,
+                                      const Settings& defaults) {
+  const Strings settings = SettingsToMatch(design.Varying(), baseline);
+  const bool greedy_sweeps_temperature =
+      !SweptByStrategy(design.cells, {std::string(option::kTemperature.name)})["greedy"].empty();
+  CellsBySettings baselines;
+  CellsBySettings others;
+  std::set<size_t> unmatched;
+  for (size_t c = 0; c < design.cells.size(); ++c) {
+    const Cell& cell = design.cells[c];
+    const bool is_baseline = IsBaseline(cell, baseline, design, defaults);
+    const Strings active = ActiveIn(cell, settings, greedy_sweeps_temperature);
+    (is_baseline ? baselines : others)[active].push_back(c);
+    if (!is_baseline) unmatched.insert(c);
+  }
+
+  std::vector<Comparison> comparisons = PairWithBaselines(design, others, baselines);
+  for (const Comparison& comparison : comparisons) unmatched.erase(comparison.cell);
+  if (!unmatched.empty()) {
+    std::string cells = fmt::format("'{}'", design.cells[*unmatched.begin()].label);
+    if (unmatched.size() > 1) cells += fmt::format(" and {} more", unmatched.size() - 1);
+    Warn(fmt::format("no baseline cell matches {}, so there is no comparison; check `baseline`",
+                     cells));
+  }
+  return comparisons;
+}
+
+std::vector<Comparison> PairByDefault(const Design& design, const Settings& defaults) {
+  const Strings varying = design.Varying();
+  std::vector<Comparison> comparisons = PairWithFirstFolder(design, varying);
+  if (!comparisons.empty()) return comparisons;
+  std::vector<Comparison> between_models = PairWithFirstModel(design);
+  const Settings baseline = DefaultBaseline(design, varying);
+  if (baseline.Has(kLabelKey) && !between_models.empty()) return between_models;
+
+  comparisons = PairWithNamed(baseline, design, defaults);
+  std::ranges::move(PairWithinSweep(design, varying), std::back_inserter(comparisons));
+  // The first strategy's cells have no baseline yet, and so can show what the model does.
+  std::set<size_t> paired;
+  for (const Comparison& comparison : comparisons) paired.insert(comparison.cell);
+  for (const Comparison& comparison : between_models) {
+    if (!paired.contains(comparison.cell)) comparisons.push_back(comparison);
+  }
+  return comparisons;
+}
+
 }  // namespace
 
 bool AgreeOn(const std::string& setting, const Cell& a, const Cell& b) {
@@ -171,37 +244,11 @@ bool AgreeOn(const std::string& setting, const Cell& a, const Cell& b) {
 bool IsGreedy(const Cell& cell) { return cell.Runs("greedy"); }
 
 std::vector<Comparison> PairCells(const Design& design, const AnalysisOptions& options) {
-  const Strings varying = design.Varying();
-  Settings baseline = options.baseline;
-  if (baseline.values().empty()) baseline = DefaultBaseline(design, varying);
-
-  const Strings settings = SettingsToMatch(varying, baseline);
-  const bool greedy_sweeps_temperature =
-      !SweptByStrategy(design, {std::string(option::kTemperature.name)})["greedy"].empty();
-  CellsBySettings baselines;
-  CellsBySettings others;
-  std::set<size_t> unmatched;
-  for (size_t c = 0; c < design.cells.size(); ++c) {
-    const Cell& cell = design.cells[c];
-    const bool is_baseline = IsBaseline(cell, baseline, design, options.defaults);
-    const Strings active = ActiveIn(cell, settings, greedy_sweeps_temperature);
-    (is_baseline ? baselines : others)[active].push_back(c);
-    if (!is_baseline) unmatched.insert(c);
-  }
-
-  std::vector<Comparison> comparisons = PairWithBaselines(design, others, baselines);
-  for (const Comparison& comparison : comparisons) unmatched.erase(comparison.cell);
-  if (options.baseline.values().empty() && design.baseline.values().empty()) {
-    std::ranges::move(PairWithinSweep(design, varying), std::back_inserter(comparisons));
-  }
+  std::vector<Comparison> comparisons =
+      options.baseline.values().empty() ? PairByDefault(design, options.defaults)
+                                        : PairWithNamed(options.baseline, design, options.defaults);
   std::ranges::sort(comparisons, {},
                     [](const Comparison& each) { return std::pair(each.cell, each.baseline); });
-  if (!unmatched.empty()) {
-    std::string cells = fmt::format("'{}'", design.cells[*unmatched.begin()].label);
-    if (unmatched.size() > 1) cells += fmt::format(" and {} more", unmatched.size() - 1);
-    Warn(fmt::format("no baseline cell matches {}, so there is no comparison; check `baseline`",
-                     cells));
-  }
   return comparisons;
 }
 

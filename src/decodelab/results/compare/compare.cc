@@ -11,9 +11,16 @@ namespace {
 
 using IndexPairs = std::vector<std::pair<size_t, size_t>>;
 
-std::vector<double> WithoutNan(std::vector<double> values) {
-  std::erase_if(values, [](double value) { return std::isnan(value); });
-  return values;
+// The values of metric `m` in these units. Those of a rate are linearised, so that their mean is
+// the ratio of the totals.
+std::vector<double> ValuesOfUnits(const CellValues& cell, size_t m, std::span<const size_t> units) {
+  std::vector<double> values;
+  std::vector<double> denominators;
+  for (const size_t unit : units) {
+    values.push_back(cell.values[m][unit]);
+    if (!cell.denominators[m].empty()) denominators.push_back(cell.denominators[m][unit]);
+  }
+  return denominators.empty() ? values : LinearizeRatio(values, denominators);
 }
 
 bool IsInfinite(const MetricSpec& metric, std::span<const double> values) {
@@ -22,8 +29,12 @@ bool IsInfinite(const MetricSpec& metric, std::span<const double> values) {
 
 Interval CellMean(const CellValues& cell, const CellTask& task, const MetricSpec& metric,
                   size_t m) {
-  const std::vector<double> values = WithoutNan(cell.values[m]);
-  if (IsInfinite(metric, values)) return {.mean = INFINITY, .n = values.size()};
+  std::vector<size_t> units;
+  for (size_t unit = 0; unit < cell.values[m].size(); ++unit) {
+    if (!std::isnan(cell.values[m][unit])) units.push_back(unit);
+  }
+  if (IsInfinite(metric, cell.values[m])) return {.mean = INFINITY, .n = units.size()};
+  const std::vector<double> values = ValuesOfUnits(cell, m, units);
   // A set that cannot hold a sequence twice has no duplicates on any other prompt either.
   const bool is_certain = metric.decided_by == DecidedBy::kRepetition && !task.can_repeat();
   Interval interval = metric.is_share && !is_certain ? BoundedInterval(values, 0, 1)
@@ -82,30 +93,34 @@ double WeightOfOneDraw(const MetricSpec& metric, const CellTask& cell, double se
 
 // One metric in one cell, as a side of a comparison.
 struct Arm {
-  const std::vector<double>& values;  // [unit]
+  const CellValues& cell;
+  size_t m;
   double weight_of_draw;
   double skew;
+
+  [[nodiscard]] const std::vector<double>& values() const { return cell.values[m]; }
 };
 
 Arm ArmOf(size_t c, size_t m, const Measured& measured, const TaskPlan& plan) {
   const CellValues& cell = measured.cells[c];
   const double sets = static_cast<double>(cell.sets) / static_cast<double>(cell.units());
-  return {cell.values[m], WeightOfOneDraw(measured.metrics[m], plan.cells[c], sets),
-          cell.skews[m].size()};
+  return {cell, m, WeightOfOneDraw(measured.metrics[m], plan.cells[c], sets), cell.skews[m].size()};
 }
 
 Difference TestDifferences(const Arm& own, const Arm& baseline, const IndexPairs& units,
                            const MetricSpec& metric, size_t comparisons) {
-  std::vector<double> own_values;
-  std::vector<double> baseline_values;
+  if (IsInfinite(metric, own.values()) || IsInfinite(metric, baseline.values())) return {};
+  std::vector<size_t> own_units;
+  std::vector<size_t> baseline_units;
   for (const auto& [i, j] : units) {
-    if (std::isnan(own.values[i]) || std::isnan(baseline.values[j])) continue;
-    own_values.push_back(own.values[i]);
-    baseline_values.push_back(baseline.values[j]);
+    if (std::isnan(own.values()[i]) || std::isnan(baseline.values()[j])) continue;
+    own_units.push_back(i);
+    baseline_units.push_back(j);
   }
-  if (own_values.empty() || IsInfinite(metric, own.values) || IsInfinite(metric, baseline.values)) {
-    return {};
-  }
+  if (own_units.empty()) return {};
+  const std::vector<double> own_values = ValuesOfUnits(own.cell, own.m, own_units);
+  const std::vector<double> baseline_values =
+      ValuesOfUnits(baseline.cell, baseline.m, baseline_units);
 
   const auto [light, heavy] = std::minmax(own.weight_of_draw, baseline.weight_of_draw);
   // Between cells of one size the skew of the draws cancels, so only the gap in weight counts.

@@ -90,7 +90,7 @@ void AddDefaults(const TaskPlan& plan, const Summary& summary, Shown& shown) {
   const auto group = [&](ShownAs as) { return MetricsOfGroup(as, plan, summary, shown); };
   std::vector<const MetricSpec*> main = group(ShownAs::kAnswers);
   const std::vector<const MetricSpec*> divergences = group(ShownAs::kDivergence);
-  if (main.empty() && divergences.empty()) {
+  if (main.empty() && !plan.all_compare) {
     main = group(ShownAs::kDiversity);
     main.resize(std::min(main.size(), kMostDiversityMetrics));
   }

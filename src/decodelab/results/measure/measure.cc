@@ -17,7 +17,7 @@ Measurer::Measurer(const fs::path& folder, const Design& design, const TaskPlan&
       estimates_(folder / "estimates.csv", design,
                  {"prompt_id", "quantity", "estimator", "mean", "sd", "n"}),
       distances_(plan),
-      changes_(plan),
+      changes_(folder, plan),
       corpus_(plan.ngrams_are_words) {
   if (std::ranges::any_of(design.cells, [](const Cell& cell) { return cell.repeats > 1; })) {
     per_repeat_.emplace(folder / "estimates_per_repeat.csv", design,
@@ -34,10 +34,12 @@ Measurer::Measurer(const fs::path& folder, const Design& design, const TaskPlan&
   std::ranges::copy_if(plan.metrics, std::back_inserter(measured_.metrics), &MetricSpec::is_paired);
   const size_t metrics = measured_.metrics.size();
   first_prompt_values_.resize(metrics);
+  first_prompt_denominators_.resize(metrics);
   seen_.resize(metrics);
   measured_.cells.resize(design.cells.size());
   for (CellValues& cell : measured_.cells) {
     cell.values.resize(metrics);
+    cell.denominators.resize(metrics);
     cell.skews.resize(metrics);
   }
 }
@@ -47,6 +49,8 @@ Measurer::SetValues Measurer::Measure(const SavedSet& saved) const {
   SetValues values;
   for (const MetricSpec& metric : measured_.metrics) {
     values.metrics.push_back(set.ValueOf(metric));
+    const bool is_rate = metric.denominator && !std::isnan(values.metrics.back());
+    values.denominators.push_back(is_rate ? metric.denominator(set) : 1);
     std::vector<double>& of_samples = values.of_samples.emplace_back();
     if (metric.of_samples) of_samples = metric.of_samples(set);
     std::erase_if(of_samples, [](double value) { return !std::isfinite(value); });
@@ -81,6 +85,9 @@ void Measurer::Accumulate(const SavedSet& set, const SetValues& values) {
     cell.first_prompt_repeats.push_back(set.repeat);
     for (size_t m = 0; m < values.metrics.size(); ++m) {
       first_prompt_values_[m].push_back(values.metrics[m]);
+      if (measured_.metrics[m].denominator) {
+        first_prompt_denominators_[m].push_back(values.denominators[m]);
+      }
     }
   }
   AccumulateEstimates(set, values.estimates);
@@ -102,7 +109,8 @@ void Measurer::AccumulateMetrics(const SetValues& values) {
       prompt_->infinite_metrics.insert(m);
       continue;
     }
-    prompt_->metrics[m].Add(values.metrics[m]);
+    prompt_->metrics[m].Add(values.metrics[m] * values.denominators[m]);
+    prompt_->denominators[m].Add(values.denominators[m]);
     if (values.of_samples[m].empty()) seen_[m].Add(values.metrics[m]);
     for (const double value : values.of_samples[m]) {
       seen_[m].Add(value);
@@ -196,6 +204,7 @@ void Measurer::WriteSelections(const SavedSet& set, std::span<const Selection> s
 void Measurer::StartPrompt(const SavedSet& set, const SetValues& values) {
   prompt_ = RunningPrompt{set.prompt_id, set.prompt_hash};
   prompt_->metrics.resize(values.metrics.size());
+  prompt_->denominators.resize(values.metrics.size());
   prompt_->skews.resize(values.metrics.size());
   for (const Estimate& estimate : values.estimates) {
     prompt_->estimates.push_back({estimate.quantity, estimate.estimator, {set.prompt_hash}});
@@ -217,9 +226,11 @@ void Measurer::EndPrompt() {
     if (prompt_->ran_out_of_rows && metric.out_of_rows != OutOfRows::kVoidsNothing) {
       prompt_->metrics[m] = Moments();
     }
+    const double denominator = prompt_->denominators[m].mean();
     const double mean =
-        prompt_->infinite_metrics.contains(m) ? INFINITY : prompt_->metrics[m].mean();
+        prompt_->infinite_metrics.contains(m) ? INFINITY : prompt_->metrics[m].mean() / denominator;
     cell.values[m].push_back(mean);
+    if (metric.denominator) cell.denominators[m].push_back(denominator);
     cell.skews[m].Pool(prompt_->skews[m]);
     if (!std::isnan(mean) && !metric.only_with_failures) {
       WriteValue(cell_, prompt_->id, metric, mean);
@@ -258,7 +269,10 @@ void Measurer::EndCell() {
   if (!prompt_) return;  // The cell has no sets.
   EndPrompt();
   CellValues& cell = measured_.cells[cell_];
-  if (cell.over_repeats()) cell.values = first_prompt_values_;
+  if (cell.over_repeats()) {
+    cell.values = first_prompt_values_;
+    cell.denominators = first_prompt_denominators_;
+  }
   for (size_t m = 0; cell.sets_out_of_rows > 0 && m < cell.values.size(); ++m) {
     const OutOfRows effect = measured_.metrics[m].out_of_rows;
     if (effect == OutOfRows::kVoidsCell ||
@@ -272,6 +286,7 @@ void Measurer::EndCell() {
   }
   corpus_ = Corpus(plan_.ngrams_are_words);
   for (std::vector<double>& values : first_prompt_values_) values.clear();
+  for (std::vector<double>& values : first_prompt_denominators_) values.clear();
 }
 
 // Their rows go at the end of per_prompt.csv, since they need the sets of two cells.

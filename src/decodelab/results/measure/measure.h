@@ -32,7 +32,8 @@ struct PromptEstimate {
 struct CellValues {
   std::vector<uint64_t> prompt_hashes;
   std::vector<size_t> first_prompt_repeats;
-  std::vector<std::vector<double>> values;  // [metric][unit]; NaN where undefined.
+  std::vector<std::vector<double>> values;        // [metric][unit]; NaN where undefined.
+  std::vector<std::vector<double>> denominators;  // The same, for the metrics that have them.
   std::vector<Skew> skews;  // [metric]: of the draws within prompts, if it has `of_samples`.
   std::map<std::string, double> of_cell;  // By name, for the metrics of a whole cell.
   // By quantity and estimator, without the bounds. They are kept only if some cell has repeats.
@@ -74,6 +75,7 @@ class Measurer {
  private:
   struct SetValues {
     std::vector<double> metrics;
+    std::vector<double> denominators;             // [metric]; 1 unless it is a rate.
     std::vector<std::vector<double>> of_samples;  // [metric][sample]
     std::vector<Estimate> estimates;
     AnswerDistribution distribution;
@@ -89,7 +91,8 @@ class Measurer {
   struct RunningPrompt {
     std::string id;
     uint64_t hash = 0;
-    std::vector<Moments> metrics{};
+    std::vector<Moments> metrics{};  // Of each value times its denominator.
+    std::vector<Moments> denominators{};
     std::vector<Skew> skews{};  // [metric]
     std::set<size_t> infinite_metrics{};
     std::vector<RunningEstimate> estimates{};
@@ -139,6 +142,7 @@ class Measurer {
   size_t cell_ = 0;
   Corpus corpus_;
   std::vector<std::vector<double>> first_prompt_values_;  // [metric][repeat]
+  std::vector<std::vector<double>> first_prompt_denominators_;
   std::optional<RunningPrompt> prompt_;
 };
 

@@ -49,14 +49,8 @@ double Kl(const MeasuredSet& set) {
   return set.cell.draws_as_compared ? set.weighted.Mean(KlOfEachSample(set)) : NAN;
 }
 
-// The set's total over its tokens. A mean of each sequence's own rate would be another figure than
-// a speculative sampler reaches, since where a sequence ends depends on its drafts.
-auto PerToken(OfSample total) {
-  return [total](const MeasuredSet& set) -> double {
-    if (!set.cell.compares) return NAN;
-    return set.weighted.Mean(OfEachSample(total, set)) /
-           set.weighted.Mean(OfEachSample(CountTokens, set));
-  };
+double MeanTokens(const MeasuredSet& set) {
+  return set.weighted.Mean(OfEachSample(CountTokens, set));
 }
 
 MetricSpec DivergenceMetric(const TaskPlan& plan, MetricSpec metric) {
@@ -65,6 +59,17 @@ MetricSpec DivergenceMetric(const TaskPlan& plan, MetricSpec metric) {
   metric.decided_by = DecidedBy::kDistribution;
   metric.role = Role::kChange;
   return metric;
+}
+
+// Every position counts alike. A mean of each sequence's own rate would be another figure than a
+// speculative sampler reaches, since where a sequence ends depends on its drafts.
+MetricSpec RatePerToken(OfSample total, const TaskPlan& plan, MetricSpec metric) {
+  metric.of_set = [total](const MeasuredSet& set) -> double {
+    if (!set.cell.compares) return NAN;
+    return set.weighted.Mean(OfEachSample(total, set)) / MeanTokens(set);
+  };
+  metric.denominator = MeanTokens;
+  return DivergenceMetric(plan, std::move(metric));
 }
 
 MetricSpec ChangeMetric(std::vector<double> Marks::* values, const TaskPlan& plan,
@@ -96,31 +101,29 @@ std::vector<MetricSpec> ModelMetrics(const TaskPlan& plan) {
                  .range = {0},
                  .may_be_infinite = true,
                  .shown = {ShownAs::kDivergence, 2}}),
-      DivergenceMetric(
-          plan,
+      RatePerToken(
+          SumOfKl, plan,
           {.name = "kl_per_token",
            .summary = "Mean KL divergence from the other of compare_with at a position, in nats.",
            .phrase = "KL divergence per token",
            .heading = "KL per token",
-           .of_set = PerToken(SumOfKl),
            .range = {0},
            .may_be_infinite = true,
            .shown = {ShownAs::kDivergence, 1}}),
-      DivergenceMetric(
-          plan, {.name = "top1_agreement",
-                 .summary = "The share of positions at which both have the same likeliest token.",
-                 .phrase = "agreement on the likeliest token",
-                 .heading = "same likeliest token",
-                 .of_set = PerToken(CountAgreements),
-                 .range = kZeroToOne,
-                 .shown = {ShownAs::kDivergence, 3}}),
-      DivergenceMetric(
-          plan,
+      RatePerToken(
+          CountAgreements, plan,
+          {.name = "top1_agreement",
+           .summary = "The share of positions at which both have the same likeliest token.",
+           .phrase = "agreement on the likeliest token",
+           .heading = "same likeliest token",
+           .range = kZeroToOne,
+           .shown = {ShownAs::kDivergence, 3}}),
+      RatePerToken(
+          ExpectedAcceptances, plan,
           {.name = "acceptance_rate",
            .summary = "The share of the other's drafts that speculative sampling would accept.",
            .phrase = "acceptance rate of drafts",
            .heading = "drafts accepted",
-           .of_set = PerToken(ExpectedAcceptances),
            .range = kZeroToOne,
            .shown = {ShownAs::kDivergence, 4}}),
       ChangeMetric(&Marks::changed, plan,

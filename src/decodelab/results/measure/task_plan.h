@@ -67,6 +67,7 @@ struct TaskPlan {
   bool knows_cuts = false;  // Whether samples say if they reached the token limit.
   bool has_target = false;  // In some cell.
   bool compares = false;    // Whether some cell has compare_with.
+  bool all_compare = false;
   bool has_judge = false;
   bool ngrams_are_words = false;
   bool has_references = false;

@@ -45,7 +45,7 @@ enum class Role : uint8_t { kNone, kAccuracy, kHits, kCostInRows, kCostInTokens,
 // The groups of metrics that are shown unless `show` names others, in their order.
 enum class ShownAs : uint8_t {
   kNotShown,
-  kDivergence,  // From the model of compare_with. It takes the place of kDiversity.
+  kDivergence,  // From the model of compare_with. If all cells have one, it replaces kDiversity.
   kLead,
   kAnswers,
   kDiversity,  // The first few of these are shown, and only if no metric of answers has a value.
@@ -80,6 +80,8 @@ struct MetricSpec {
 
   // For a mean of numbers that have no limit: those numbers, so that tests can allow for skew.
   std::function<std::vector<double>(const MeasuredSet&)> of_samples{};
+  // For a rate, such as one per token: the set's denominator. Each mean is then a ratio of totals.
+  std::function<double(const MeasuredSet&)> denominator{};
 
   // Why this analysis cannot have the metric, in words for a user. It is empty if it can.
   std::string missing{};

@@ -168,6 +168,19 @@ Interval RatioInterval(std::span<const double> tops, std::span<const double> bot
   return {ratio, std::min(low, ratio / factor), std::max(high, ratio * factor), n};
 }
 
+std::vector<double> LinearizeRatio(std::span<const double> rates,
+                                   std::span<const double> denominators) {
+  const double total = std::accumulate(denominators.begin(), denominators.end(), 0.0);
+  const double ratio =
+      std::inner_product(rates.begin(), rates.end(), denominators.begin(), 0.0) / total;
+  const double mean_denominator = total / static_cast<double>(rates.size());
+  std::vector<double> values;
+  for (size_t i = 0; i < rates.size(); ++i) {
+    values.push_back(ratio + (rates[i] - ratio) * denominators[i] / mean_denominator);
+  }
+  return values;
+}
+
 double SignFlipTest(std::span<const double> differences, size_t flips, uint64_t seed) {
   std::vector<double> values(differences.begin(), differences.end());
   std::erase(values, 0.0);

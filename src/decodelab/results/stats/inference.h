@@ -54,6 +54,11 @@ Interval WidenedIfFew(Interval interval, std::span<const double> values);
 Interval RatioInterval(std::span<const double> tops, std::span<const double> bottoms,
                        uint64_t seed);
 
+// The delta method, for units that each have a rate and its denominator. The mean of the result is
+// the ratio of the totals, and its spread gives that ratio's intervals and tests.
+std::vector<double> LinearizeRatio(std::span<const double> rates,
+                                   std::span<const double> denominators);
+
 // The two-sided p-value of the hypothesis that each difference is as likely to have either sign,
 // from `flips` random choices of the signs. It is never below 1 / (flips + 1).
 double SignFlipTest(std::span<const double> differences, size_t flips, uint64_t seed);

@@ -48,13 +48,12 @@ Manifest ManifestToRebuildFrom(const ResultsFolder& folder) {
 
 // The manifest does not link cells to models, but lists the models in the order of their cells.
 std::vector<Input> InputsWithoutPrompts(const Manifest& manifest) {
-  const Strings names = ModelColumns();
-  std::map<std::vector<std::optional<Value>>, size_t> models;
+  const std::vector<size_t> models = manifest.design.ModelNumbers();
   std::vector<Input> inputs;
-  for (const Cell& cell : manifest.design.cells) {
-    const size_t model = models.try_emplace(cell.ValuesOf(names), models.size()).first->second;
-    inputs.resize(std::max(inputs.size(), cell.input + 1));
-    inputs[cell.input].model = std::min(model, manifest.models.size() - 1);
+  for (size_t c = 0; c < models.size(); ++c) {
+    const size_t input = manifest.design.cells[c].input;
+    inputs.resize(std::max(inputs.size(), input + 1));
+    inputs[input].model = std::min(models[c], manifest.models.size() - 1);
   }
   return inputs;
 }

@@ -165,24 +165,6 @@ Settings CommonColumns(std::span<const Cell> cells) {
   return common;
 }
 
-// The first folder's value of each setting that it does not sweep, and that another folder lacks
-// in all its cells. The other settings are matched in a comparison.
-Settings WhatSetsFirstApart(std::span<const PartToJoin> parts, std::span<const Cell> cells) {
-  const Settings first = CommonColumns(cells.first(parts[0].index.design.cells.size()));
-  Settings apart;
-  for (const PartToJoin& part : parts) {
-    const std::span<const Cell> own = cells.first(part.index.design.cells.size());
-    cells = cells.subspan(own.size());
-    for (const auto& [name, value] : first.values()) {
-      const auto differs = [&](const Cell& cell) {
-        return cell.columns.Has(name) && *cell.columns.Find(name) != value;
-      };
-      if (std::ranges::all_of(own, differs)) apart.Set(name, value);
-    }
-  }
-  return apart;
-}
-
 // Gives each input the settings by which prompts.jsonl tells it from the others.
 void MarkInputs(const Keys& keys, SetIndex& index) {
   Strings names = WithPromptKeys(ModelColumns(), keys);
@@ -199,14 +181,13 @@ void MarkInputs(const Keys& keys, SetIndex& index) {
   }
 }
 
-// A manifest lists the models in the order of their cells. `models` has them by input.
+// `models` has them by input.
 void ListModels(const std::vector<ModelEntry>& models, SetIndex& index) {
-  std::map<std::vector<std::optional<Value>>, size_t> numbers;
-  for (const Cell& cell : index.design.cells) {
-    const auto [number, is_new] =
-        numbers.try_emplace(cell.ValuesOf(ModelColumns()), numbers.size());
-    if (is_new) index.models.push_back(models[cell.input]);
-    index.inputs[cell.input].model = number->second;
+  const std::vector<size_t> numbers = index.design.ModelNumbers();
+  for (size_t c = 0; c < numbers.size(); ++c) {
+    const size_t input = index.design.cells[c].input;
+    if (numbers[c] == index.models.size()) index.models.push_back(models[input]);
+    index.inputs[input].model = numbers[c];
   }
 }
 
@@ -242,7 +223,7 @@ SetIndex JoinIndexes(std::span<const PartToJoin> parts, const Keys& keys) {
   }
   ChooseColumns(parts, keys, joined.design);
   LabelCells(joined.design, keys);
-  joined.design.baseline = WhatSetsFirstApart(parts, joined.design.cells);
+  joined.design.cells_of_first_folder = parts[0].index.design.cells.size();
   MarkInputs(keys, joined);
   ListModels(models, joined);
   joined.prompts_hash = joined.HashPrompts();

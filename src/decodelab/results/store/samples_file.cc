@@ -80,10 +80,9 @@ Json PromptRecord(const SetIndex& index, const StoreReader& store, const SetId& 
 bool FormatsDiffer(const SetIndex& index) {
   const auto format_of = [](const Input& input) {
     Settings format = input.settings;
+    for (const std::string& name : ModelColumns()) format.Erase(name);
     for (const std::string_view name :
-         {option::kModel.name, option::kTokenizer.name, option::kPrecision.name,
-          option::kKvPrecision.name, option::kPrompts.name, option::kTruncate.name,
-          option::kMaxNewTokens.name}) {
+         {option::kPrompts.name, option::kTruncate.name, option::kMaxNewTokens.name}) {
       format.Erase(name);
     }
     return format;

@@ -190,7 +190,9 @@ std::vector<ModelEntry> ModelsFromJson(const Json& json) {
 Json DesignToJson(const Design& design) {
   Json json{{"columns", design.columns}, {"cells", Json::array()}};
   for (const Cell& cell : design.cells) json["cells"].push_back(CellToJson(cell));
-  if (!design.baseline.values().empty()) json["default_baseline"] = SettingsToJson(design.baseline);
+  if (design.cells_of_first_folder > 0) {
+    json["cells_of_first_folder"] = design.cells_of_first_folder;
+  }
   return json;
 }
 
@@ -198,9 +200,8 @@ Design DesignFromJson(const Json& json) {
   Design design;
   json.at("columns").get_to(design.columns);
   for (const Json& cell : json.at("cells")) design.cells.push_back(CellFromJson(cell));
-  if (json.contains("default_baseline")) {
-    design.baseline = SettingsFromJson(json.at("default_baseline"));
-  }
+  design.cells_of_first_folder =
+      std::min(json.value("cells_of_first_folder", size_t{0}), design.cells.size());
   return design;
 }
 

@@ -246,6 +246,7 @@ Analyzed AnalyzePaths(std::span<const fs::path> paths, const fs::path& out, cons
            Count(paths.size(), "folder"));
   }
   RefuseOtherKeys(overrides, KeysOfFolders(), request.keys);
+  ReadAnalysisOptions(overrides, request.keys);  // A mistake must not cost an earlier analysis.
   JoinFolders(paths, ResultsFolder(out), request.keys, request.resources.threads);
   return AnalyzePath(out, out, overrides, request);
 }
