@@ -67,10 +67,23 @@ class Cell:
     words: dict[str, str] = field(default_factory=dict)  # For each of its settings' values.
     # Of temperature and samples, those that other strategies sweep and its own does not.
     fixed: set[str] = field(default_factory=set)
+    weight: float | None = None  # In its mix, if the cells mix with only one other between them.
 
     def number(self, setting: str) -> float | None:
+        if setting == "mix":
+            return self.weight
         value = self.settings.get(setting)
         return float(value) if type(value) in (int, float) else None  # type: ignore[arg-type]
+
+
+def _set_weights(cells: list[Cell], entries: list[dict[str, Any]]) -> None:
+    """A sweep of one weight can then run along an axis."""
+    if not any("others" in entry for entry in entries):
+        return
+    mixes = [json.loads(cell.settings.get("mix") or "{}") for cell in cells]
+    if len({name for mix in mixes for name in mix}) == 1:
+        for cell, mix in zip(cells, mixes, strict=True):
+            cell.weight = float(sum(mix.values()))
 
 
 class Metric(NamedTuple):
@@ -146,6 +159,7 @@ class Display:
             labels = _distinct_labels(texts, self._words["values"].get(setting, {}))
             for cell, text in zip(having, texts, strict=True):
                 cell.words[setting] = "off" if setting in cell.off else labels[text]
+        _set_weights(cells, entries)
         return cells
 
     def _having(self, setting: str, wanted: object) -> list[Cell]:

@@ -1,6 +1,7 @@
 """What an experiment was run on, for the top of the page and the caption of a table."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,17 @@ def _short_name(model: str) -> str:
 
 
 def _describe_others(manifest: dict[str, Any]) -> list[str]:
-    """Those that are another model than the cells', as in "small: distilgpt2"."""
-    own = {entry["model"] for entry in manifest["models"]}
-    others = [entry for entry in manifest.get("others", []) if own != {entry["model"]}]
-    return list(dict.fromkeys(f"{each['name']}: {_short_name(each['model'])}" for each in others))
+    """Each with its model and what else it replaces, as in "blank: gpt2, template “A:”"."""
+    models: dict[str, list[str]] = defaultdict(list)  # A sweep or a join may give a name several.
+    for entry in manifest.get("others", []):
+        models[entry["name"]].append(_short_name(entry["model"]))
+    replaced = manifest.get("analysis", {}).get("others") or {}
+    described = []
+    for name, own in models.items():
+        keys = replaced.get(name, {}).items()
+        rest = [f"{key} “{value}”" for key, value in keys if key != "model"]
+        described.append(f"{name}: {', '.join([' or '.join(dict.fromkeys(own)), *rest])}")
+    return described
 
 
 def describe_setting(display: Display) -> list[str]:

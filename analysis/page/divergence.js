@@ -76,7 +76,7 @@ function positionRow({ prompt, position, before, token, divergence }) {
   const place = element("td", "place");
   place.append(element("small", "", `${prompt}: ${label}`), visibleText(before), element("mark", "", visibleText(data.samples.tokens[token][0])));
   const row = element("tr");
-  row.append(place, ...[position + 1, shortNumber(kl), shortNumber(tv)].map((text) => element("td", "number", text)));
+  row.append(place, ...[position, shortNumber(kl), shortNumber(tv)].map((text) => element("td", "number", text)));
   for (const top of [own, other]) row.appendChild(element("td")).append(likeliestElement(top.slice(0, 3)));
   return row;
 }

@@ -31,7 +31,9 @@ def test_shipped_experiments_fit_the_schema_and_the_program(path):
     if "model" in experiment:  # So that no model but GPT-2 is downloaded.
         model = write_chat_model("chat-model", context=512) if experiment.get("chat") else GPT2
         overrides.append(f"model={model}")
-        overrides += [f"others.{name}.model={model}" for name in experiment.get("others", {})]
+        for name, other in experiment.get("others", {}).items():
+            if "model" in other:
+                overrides.append(f"others.{name}.model={write_chat_model(name, context=512)}")
     assert "warning" not in call("plan", path, *overrides).err
 
 

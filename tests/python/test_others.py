@@ -75,6 +75,15 @@ def test_a_plugin_that_has_not_asked_for_the_others_is_told_to(run, others):
             run(others=others, **keywords)
 
 
+def test_a_plugin_that_needs_others_is_refused_without_any(run):
+    @dl.transform(default=False, needs_others=True)
+    def peek(logits, value, history):
+        return history.others["small"]
+
+    with pytest.raises(dl.UserError, match="there are no `others`"):
+        run(peek=True)
+
+
 def test_analyze_compares_several_results(run):
     both = dl.analyze(run(out="a"), run(out="b", top_k=5), out="both", report=False)
     assert set(both.comparisons["cell"]) == {"ancestral top_k=5"}

@@ -24,6 +24,9 @@ from support import (
     write_tiny_model,
 )
 
+from analysis import load
+from analysis.display import Display
+
 
 @pytest.fixture
 def with_others(experiment, sibling):
@@ -333,6 +336,14 @@ def test_a_base_model_reads_a_chat_as_its_tuned_form_does(chatty):
     Run(file)
     assert [each["kl"] > 0 for each in means().values()] == [False, True, True]
 
+    # In proxy tuning the cell's own model is the base one.
+    proxy = {"tuned": {"model": str(chatty)}, "untuned": {}}
+    mixes = [{}, {"tuned": 1, "untuned": -1}]
+    changes = {"model": "base", "others": proxy, "compare_with": None, "mix": mixes}
+    run = Run(write("e.yaml", json.loads(file.read_text()) | changes), out="proxy")
+    assert [each["prompt"] for each in run.prompts] == [prompts[None]]
+    assert "others." not in run.done.err
+
 
 def test_a_sequence_ends_where_an_other_with_a_positive_weight_ends(experiment):
     write_tiny_model("ends-at-x", eos_token_id=ord("x"))
@@ -430,12 +441,30 @@ def test_bad_others_are_refused(experiment, others, saying):
 
 def test_a_mix_with_the_cells_own_context_is_warned_of(experiment):
     done = call("plan", experiment("others: {a: {template: ''}}\nmix: {a: -1}"))
-    assert "mixing with it changes nothing" in done.err
+    assert "others.a has the cell's own model" in done.err
+
+
+def test_a_comparison_with_the_cells_own_context_is_warned_of_unless_it_is_a_control(experiment):
+    file = experiment("others: {a: {}}\ncompare_with: a\nprecision: [float32, int16]")
+    assert "others.a has the cell's own model" in call("plan", file).err
+    assert "others.a" not in call("plan", file, "others.a.precision=float32").err
+
+
+def test_each_mix_is_compared_with_its_model_alone_and_its_weight_is_an_axis(with_others):
+    file = with_others("sweep: {strategy: [ancestral, arithmetic], mix: {small: [-1, 0, 0.5]}}")
+    Run(file)
+    pairs = {row["cell"]: row["baseline"] for row in table("out/comparisons.csv")}
+    assert (
+        pairs["ancestral mix=small:-1"] == pairs["ancestral mix=small:0.5"] == "ancestral mix=none"
+    )
+    assert pairs["arithmetic mix=small:-1"] == "ancestral mix=small:-1"
+    display = Display(load("out"))
+    assert [cell.number("mix") for cell in display.cells] == [-1, 0, 0.5] * 2
 
 
 def test_a_pilot_forecasts_a_mix(with_others):
     file = with_others("mix: {small: 0.5}\ncompare_with: blank")
     done = call("plan", file, "--pilot=1", "--out=out")
-    assert "in all 3 contexts" in done.out
+    assert "in its 3 contexts" in done.out
     assert "as others.blank sees it" in done.out
     assert Run(file).bytes == Run(file, out="whole").bytes

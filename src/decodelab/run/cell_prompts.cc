@@ -12,12 +12,16 @@ bool NeedsBuilding(const std::vector<Prompt>& records, const PromptFormat& forma
   return format.Rewrites() || std::ranges::count(records, Prompt::kMessages, &Prompt::form) > 0;
 }
 
+bool MakesChats(const std::vector<Prompt>& records, const PromptFormat& format) {
+  const auto is_chat = [&](const Prompt& record) { return format.MakesChat(record); };
+  return format.chat || std::ranges::any_of(records, is_chat);
+}
+
 // An other that is no chat does not inherit what only a chat reads.
 PromptFormat FormatOfOther(const Settings& cell, const Settings& other,
                            const std::vector<Prompt>& records) {
   PromptFormat format = FormatOfCell(SettingsOfOther(cell, other));
-  const auto is_chat = [&](const Prompt& record) { return format.MakesChat(record); };
-  if (format.chat || std::ranges::any_of(records, is_chat)) return format;
+  if (MakesChats(records, format)) return format;
   if (!other.Get(option::kSystem).empty()) RefuseWithoutChat(option::kSystem.name);
   return {.prompt_template = format.prompt_template};
 }
@@ -64,14 +68,33 @@ CellPrompts::CellPrompts(const Experiment& experiment, const Registry& registry,
   builder_.Finish();
 }
 
+// A base model has no chat template. It borrows that of the cell's model, or else of an other.
+const ModelSource& CellPrompts::ModelWithChatTemplate(const ModelSource& model,
+                                                      const Settings& cell,
+                                                      const PromptFormat& format) {
+  const auto has_one = [&](const ModelSource& each) {
+    return HasChatTemplate(pool_.ChatSourceFor(each));
+  };
+  const std::vector<Prompt>& records = experiment_.prompt_sets.at(cell.Get(option::kPrompts));
+  if (experiment_.others.empty() || has_one(model) || !MakesChats(records, format)) return model;
+  if (const ModelSource& own = pool_.Open(cell); has_one(own)) return own;
+  for (const auto& [name, other] : experiment_.others) {
+    const Settings settings = SettingsOfOther(cell, other);
+    At("others." + name, [&] { pool_.CheckSameTokens(cell, settings); });
+    if (const ModelSource& lender = pool_.Open(settings); has_one(lender)) return lender;
+  }
+  return model;
+}
+
 PromptsForModel CellPrompts::BuildOwn(const Settings& cell) {
   const std::string list = cell.Get(option::kPrompts);
   const std::vector<Prompt>& records = experiment_.prompt_sets.at(list);
   const ModelSource& model = pool_.Open(cell);
   const PromptFormat format = FormatOfCell(cell);
-  const auto [entry, is_new] = known_.try_emplace({list, &model, format, true}, &records);
+  const ModelSource& with_template = ModelWithChatTemplate(model, cell, format);
+  const auto [entry, is_new] = known_.try_emplace({list, &with_template, format, true}, &records);
   if (is_new && NeedsBuilding(records, format)) {
-    builder_.Add(built_.emplace_back(records), format, pool_.ChatSourceFor(model));
+    builder_.Add(built_.emplace_back(records), format, pool_.ChatSourceFor(with_template));
     entry->second = &built_.back();
   }
   return {&model, entry->second};
@@ -83,9 +106,7 @@ PromptsForModel CellPrompts::BuildOther(const Settings& cell, const Settings& ot
   const ModelSource& model = pool_.Open(SettingsOfOther(cell, other));
   const PromptFormat format = FormatOfOther(cell, other, records);
   const bool keeps_tokens = format == FormatOfCell(cell);
-  // A base model has no chat template, so it reads a chat as the cell's model does.
-  const ModelSource& with_template =
-      HasChatTemplate(pool_.ChatSourceFor(model)) ? model : pool_.Open(cell);
+  const ModelSource& with_template = ModelWithChatTemplate(model, cell, format);
   const auto [entry, is_new] =
       known_.try_emplace({list, &with_template, format, keeps_tokens}, &records);
   if (is_new && (NeedsBuilding(records, format) || !keeps_tokens)) {

@@ -34,6 +34,8 @@ class CellPrompts {
   }
 
  private:
+  const ModelSource& ModelWithChatTemplate(const ModelSource& model, const Settings& cell,
+                                           const PromptFormat& format);
   PromptsForModel BuildOwn(const Settings& cell);
   PromptsForModel BuildOther(const Settings& cell, const Settings& other);
 

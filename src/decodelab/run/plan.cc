@@ -165,6 +165,7 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked, Mo
   PlanTargets();
   warnings.Report();
   WarnOfChatModels();
+  WarnOfIdleOthers();
   PlanMemory();
 }
 

@@ -87,13 +87,14 @@ class Plan {
   size_t InputFor(const GenerationConfig& config, const Cell& cell, size_t model,
                   const std::vector<Prompt>& prompts, const Keys& keys);
 
-  // These four are in plan_others.cc. PlanOthers gives a cell a context for each other that it
+  // These five are in plan_others.cc. PlanOthers gives a cell a context for each other that it
   // reads.
   void PlanOthers(size_t cell, const std::map<std::string, PromptsForModel>& others,
                   PromptWarnings& warnings);
   size_t AddContext(const OtherInput& other, PromptWarnings& warnings);
   // The entry of set_index.others for this name and model. It is added if there is none.
   const ModelEntry& OtherEntry(const std::string& name, const ModelSource& model);
+  void WarnOfIdleOthers() const;
   [[nodiscard]] std::string FingerprintOfOthers(size_t cell);
 
   const Registry& registry_;

@@ -66,7 +66,6 @@ void Plan::PlanOthers(size_t c, const std::map<std::string, PromptsForModel>& ot
                       PromptWarnings& warnings) {
   Cell& cell = set_index.design.cells[c];
   GenerationConfig& config = configs[c];
-  const MixWeights weights = WeightsOfMix(config.settings);
   ContextsByName contexts;
   for (const auto& [name, other] : others) {
     const OtherInput input{cell.input, other.model, other.prompts, config.least_room(),
@@ -74,12 +73,6 @@ void Plan::PlanOthers(size_t c, const std::map<std::string, PromptsForModel>& ot
     const auto [known, is_new] = known_contexts_.try_emplace(input);
     if (is_new) known->second = At("others." + name, [&] { return AddContext(input, warnings); });
     const size_t context = known->second;
-    if (context == 0 && weights.contains(name) && is_new) {
-      Warn(fmt::format(
-          "others.{} has the model and the prompts of {}, so mixing with it changes nothing. An "
-          "empty `template` leaves a prompt as it is",
-          name, Printable(cell.label)));
-    }
     contexts[name] = context;
     cell.contexts.push_back(context);
     if (config.context && context > 0) {
@@ -87,12 +80,36 @@ void Plan::PlanOthers(size_t c, const std::map<std::string, PromptsForModel>& ot
     }
     OtherEntry(name, *other.model);
   }
+  if (config.needs_others() && others.empty()) {
+    Refuse("a plug-in of '{}' has needs_others, but there are no `others`; add them",
+           Printable(cell.label));
+  }
   config.UseOthers(std::move(contexts));
   cell.rows_per_prefix = config.rows_per_prefix;
   cell.is_mixed = !config.mix.empty();
   cell.compares = config.compared.has_value();
   const bool reweights = cell.aims_at_target() && (config.constrained || config.power != 1);
   cell.draws_as_compared = cell.compares && !config.strategy.own_distribution && !reweights;
+}
+
+// In a sweep, some cells may meet their own context as a control. If all do, it is a mistake.
+void Plan::WarnOfIdleOthers() const {
+  std::map<std::string, bool> has_effect;
+  for (const GenerationConfig& config : configs) {
+    const MixWeights weights = WeightsOfMix(config.settings);
+    const auto is_another = [&](const auto& each) { return config.others.at(each.first) != 0; };
+    const bool is_mixed = std::ranges::any_of(weights, is_another);
+    for (const auto& [name, context] : config.others) {
+      has_effect[name] |= context != 0 || is_mixed || config.needs_others();
+    }
+  }
+  for (const auto& [name, has] : has_effect) {
+    if (has) continue;
+    Warn(fmt::format(
+        "others.{} has the cell's own model, precision and prompts, so the two cannot differ. An "
+        "other inherits all that it does not set, and an empty `template` leaves a prompt as it is",
+        name));
+  }
 }
 
 // Their prompts reach a set's key as tokens. Their names count only if a plug-in can read them.

@@ -106,7 +106,7 @@ Preview PreviewCache(const Plan& plan, size_t model) {
   if (plan.models.size() > 1) {
     which = fmt::format(" of {} (precision={}, kv_precision={})", Printable(name), products, cache);
   }
-  if (info.contexts > 1) which += fmt::format(" in all {} contexts", info.contexts);
+  if (info.contexts > 1) which += fmt::format(" in its {} contexts", info.contexts);
   const ModelSource& source = *plan.models[model];
   std::string text = source.way().empty()
                          ? ""

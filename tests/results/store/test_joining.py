@@ -113,6 +113,7 @@ def test_a_folder_without_divergences_shows_the_metrics_that_both_have(experimen
     before = contents("both")
     refused("analyze", "a", "b", "--out", "both", "baseline.temperatur=1", saying="temperatur")
     assert contents("both") == before
+    refused("analyze", "both", "baseline.folder=b", saying="give it to `analyze` first")
 
 
 def test_a_name_that_hides_a_difference_adds_the_folder(experiment):

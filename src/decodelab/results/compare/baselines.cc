@@ -108,16 +108,45 @@ std::vector<Comparison> PairWithinSweep(const Design& design, const Strings& var
   return comparisons;
 }
 
-// Pairs each cell with the same one under the first model. It gives nothing unless that model has
-// run all the settings that any has.
-std::vector<Comparison> PairWithFirstModel(const Design& design) {
-  const std::vector<std::optional<size_t>> counterparts = design.Counterparts();
-  const std::vector<size_t> models = design.ModelNumbers();
-  std::vector<Comparison> comparisons;
-  for (size_t c = 0; c < counterparts.size(); ++c) {
-    if (models[counterparts[c].value_or(c)] != 0) return {};
-    if (counterparts[c]) comparisons.push_back({c, *counterparts[c]});
+// Pairs each cell with the one that differs from it only in having the `plain` cell's values of
+// `names`. It gives nothing unless every cell has such a one.
+std::vector<Comparison> PairWithPlain(const Design& design, const Strings& names,
+                                      const Cell& plain) {
+  Strings matched = design.columns;
+  for (const std::string& name : names) std::erase(matched, name);
+  const auto plain_values = plain.ValuesOf(names);
+  std::map<std::vector<std::optional<Value>>, size_t> baselines;
+  for (size_t c = 0; c < design.cells.size(); ++c) {
+    const Cell& cell = design.cells[c];
+    if (cell.ValuesOf(names) == plain_values) baselines.try_emplace(cell.ValuesOf(matched), c);
   }
+  std::vector<Comparison> comparisons;
+  for (size_t c = 0; c < design.cells.size(); ++c) {
+    if (design.cells[c].ValuesOf(names) == plain_values) continue;
+    const auto baseline = baselines.find(design.cells[c].ValuesOf(matched));
+    if (baseline == baselines.end()) return {};
+    comparisons.push_back({c, baseline->second});
+  }
+  return comparisons;
+}
+
+// Adds those of `more` whose cells have no baseline yet.
+void AddIfUnpaired(const std::vector<Comparison>& more, std::vector<Comparison>& comparisons) {
+  std::set<size_t> paired;
+  for (const Comparison& comparison : comparisons) paired.insert(comparison.cell);
+  for (const Comparison& comparison : more) {
+    if (!paired.contains(comparison.cell)) comparisons.push_back(comparison);
+  }
+}
+
+// Pairs each mix with its model alone, or else with the first mix; and that with the first model's.
+std::vector<Comparison> PairModelsAndMixes(const Design& design) {
+  const auto alone = std::ranges::find_if(
+      design.cells, [](const Cell& cell) { return cell.columns.Get(option::kMix).empty(); });
+  const Strings mix_columns{std::string(option::kMix.name), std::string(option::kMixType.name)};
+  std::vector<Comparison> comparisons =
+      PairWithPlain(design, mix_columns, alone != design.cells.end() ? *alone : design.cells[0]);
+  AddIfUnpaired(PairWithPlain(design, ModelColumns(), design.cells[0]), comparisons);
   return comparisons;
 }
 
@@ -188,6 +217,11 @@ std::vector<Comparison> PairWithBaselines(const Design& design, const CellsBySet
 
 std::vector<Comparison> PairWithNamed(const Settings& baseline, const Design& design,
                                       const Settings& defaults) {
+  if (baseline.Has(kFolderColumn) && std::ranges::count(design.columns, kFolderColumn) == 0) {
+    Refuse(
+        "baseline: these results have no column `folder`. To make a folder the baseline, give it "
+        "to `analyze` first");
+  }
   const Strings settings = SettingsToMatch(design.Varying(), baseline);
   const bool greedy_sweeps_temperature =
       !SweptByStrategy(design.cells, {std::string(option::kTemperature.name)})["greedy"].empty();
@@ -217,18 +251,13 @@ std::vector<Comparison> PairByDefault(const Design& design, const Settings& defa
   const Strings varying = design.Varying();
   std::vector<Comparison> comparisons = PairWithFirstFolder(design, varying);
   if (!comparisons.empty()) return comparisons;
-  std::vector<Comparison> between_models = PairWithFirstModel(design);
+  std::vector<Comparison> between_models = PairModelsAndMixes(design);
   const Settings baseline = DefaultBaseline(design, varying);
   if (baseline.Has(kLabelKey) && !between_models.empty()) return between_models;
 
   comparisons = PairWithNamed(baseline, design, defaults);
   std::ranges::move(PairWithinSweep(design, varying), std::back_inserter(comparisons));
-  // The first strategy's cells have no baseline yet, and so can show what the model does.
-  std::set<size_t> paired;
-  for (const Comparison& comparison : comparisons) paired.insert(comparison.cell);
-  for (const Comparison& comparison : between_models) {
-    if (!paired.contains(comparison.cell)) comparisons.push_back(comparison);
-  }
+  AddIfUnpaired(between_models, comparisons);
   return comparisons;
 }
 

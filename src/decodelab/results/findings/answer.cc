@@ -73,25 +73,38 @@ std::vector<Verdict> AnswerFromGaps(std::span<const GroupGaps> groups, const Nam
   return answer;
 }
 
-// Says how far the models are apart, and then what that does to the first other metric.
+// Says how far the models are apart, and then what that does to the first other metric. If there is
+// none, it goes on to a change of another group.
 std::vector<Verdict> AnswerFromChanges(const FindingsSource& source,
                                        std::span<const GroupGaps> groups) {
   std::vector<Verdict> answer;
+  std::set<ShownAs> told;
   for (const MetricSpec* metric : source.shown.metrics) {
     if (metric->role != Role::kChange || source.summary.FirstInfinite(*metric)) continue;
+    if (answer.size() == 2 || !told.insert(metric->shown.group).second) continue;
     if (std::optional<Verdict> range = DescribeRangeOfMeans(*metric, source)) {
       answer.push_back(*range);
     }
-    break;
   }
   for (const GroupGaps& each : groups) {
     const auto other = std::ranges::find_if(
         each.gaps, [](const Gaps& gaps) { return gaps.metric->role != Role::kChange; });
     if (other == each.gaps.end() || !other->matched.empty()) continue;
+    if (answer.size() == 2) answer.pop_back();
     answer.push_back(JudgeGaps(*other, *each.group, source.naming));
     break;
   }
   return answer;
+}
+
+// That no cell has duplicates says little, so the next metric opens the answer if there is one.
+void SkipUnchangedDuplicates(GroupGaps& group) {
+  const Gaps& first = group.gaps[0];
+  const auto is_unchanged = [](const Gap& gap) { return gap.difference.all_agree; };
+  if (group.gaps.size() > 1 && first.metric->decided_by == DecidedBy::kRepetition &&
+      std::ranges::all_of(first.gaps, is_unchanged)) {
+    group.gaps.erase(group.gaps.begin());
+  }
 }
 
 }  // namespace
@@ -101,6 +114,7 @@ std::vector<Verdict> ChooseAnswer(const FindingsSource& source, std::span<const 
   const Shown& shown = source.shown;
   // A sentence about equal cost refers to the one before it, and so cannot open the answer.
   std::vector<GroupGaps> leading(groups.begin(), groups.end());
+  if (!shown.asked_for) std::ranges::for_each(leading, SkipUnchangedDuplicates);
   std::erase_if(leading, [](const GroupGaps& each) { return !each.gaps[0].matched.empty(); });
   if (!shown.metrics.empty() && shown.metrics[0]->role == Role::kChange) {
     return AnswerFromChanges(source, leading);

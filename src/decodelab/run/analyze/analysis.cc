@@ -143,6 +143,7 @@ std::string Analysis::Report() const {
   if (fs::exists(folder_.experiment())) {
     const Yaml experiment = ReadSavedExperiment(folder_);
     analysis["experiment"] = ShownExperiment(experiment);
+    if (const Yaml* others = experiment.Find(kOthers)) analysis[kOthers] = YamlToJson(*others);
     if (const Yaml* folders = experiment.Find(kFolders)) analysis[kFolders] = YamlToJson(*folders);
   }
   analysis["show"] = conclusion_.shown;
