@@ -7,6 +7,7 @@ max_new_tokens: 48
 others:
   exact: {precision: float32, kv_precision: auto}
 compare_with: exact
+show: [kl_per_token, top1_agreement, acceptance_rate, changed_rate]
 sweep:
   zip:
     precision: [float32, int16, bfloat16, float32]

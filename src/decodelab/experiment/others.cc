@@ -19,7 +19,7 @@ constexpr double kLargestWeight = 1000;
 
 // The name stands in labels, and in keys such as mix.NAME.
 void CheckNameOfOther(const Yaml& entry) {
-  static const Pattern kName(R"(^[\p{L}\p{N}_][\p{L}\p{N}_-]{0,39}\z)", "");
+  static const Pattern kName(R"(^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_-]{0,39}\z)", "");
   if (kName.FoundIn(entry.key)) return;
   Refuse("{}: '{:.60}' cannot name one of `others`; use up to 40 letters, digits, _ and -",
          entry.place, entry.key);
