@@ -68,20 +68,22 @@ CellPrompts::CellPrompts(const Experiment& experiment, const Registry& registry,
   builder_.Finish();
 }
 
-// A base model has no chat template. It borrows that of the cell's model, or else of an other.
-const ModelSource& CellPrompts::ModelWithChatTemplate(const ModelSource& model,
+// That of `settings`, if it has one. A base model has none, and borrows that of the cell's model,
+// or else of an other.
+const ModelSource& CellPrompts::ModelWithChatTemplate(const Settings& settings,
                                                       const Settings& cell,
                                                       const PromptFormat& format) {
   const auto has_one = [&](const ModelSource& each) {
     return HasChatTemplate(pool_.ChatSourceFor(each));
   };
   const std::vector<Prompt>& records = experiment_.prompt_sets.at(cell.Get(option::kPrompts));
+  const ModelSource& model = pool_.Open(settings);
   if (experiment_.others.empty() || has_one(model) || !MakesChats(records, format)) return model;
   if (const ModelSource& own = pool_.Open(cell); has_one(own)) return own;
   for (const auto& [name, other] : experiment_.others) {
-    const Settings settings = SettingsOfOther(cell, other);
-    At("others." + name, [&] { pool_.CheckSameTokens(cell, settings); });
-    if (const ModelSource& lender = pool_.Open(settings); has_one(lender)) return lender;
+    const Settings of_other = SettingsOfOther(cell, other);
+    At("others." + name, [&] { pool_.CheckSameTokens(cell, of_other); });
+    if (const ModelSource& lender = pool_.Open(of_other); has_one(lender)) return lender;
   }
   return model;
 }
@@ -91,7 +93,7 @@ PromptsForModel CellPrompts::BuildOwn(const Settings& cell) {
   const std::vector<Prompt>& records = experiment_.prompt_sets.at(list);
   const ModelSource& model = pool_.Open(cell);
   const PromptFormat format = FormatOfCell(cell);
-  const ModelSource& with_template = ModelWithChatTemplate(model, cell, format);
+  const ModelSource& with_template = ModelWithChatTemplate(cell, cell, format);
   const auto [entry, is_new] = known_.try_emplace({list, &with_template, format, true}, &records);
   if (is_new && NeedsBuilding(records, format)) {
     builder_.Add(built_.emplace_back(records), format, pool_.ChatSourceFor(with_template));
@@ -103,10 +105,11 @@ PromptsForModel CellPrompts::BuildOwn(const Settings& cell) {
 PromptsForModel CellPrompts::BuildOther(const Settings& cell, const Settings& other) {
   const std::string list = cell.Get(option::kPrompts);
   const std::vector<Prompt>& records = experiment_.prompt_sets.at(list);
-  const ModelSource& model = pool_.Open(SettingsOfOther(cell, other));
+  const Settings settings = SettingsOfOther(cell, other);
+  const ModelSource& model = pool_.Open(settings);
   const PromptFormat format = FormatOfOther(cell, other, records);
   const bool keeps_tokens = format == FormatOfCell(cell);
-  const ModelSource& with_template = ModelWithChatTemplate(model, cell, format);
+  const ModelSource& with_template = ModelWithChatTemplate(settings, cell, format);
   const auto [entry, is_new] =
       known_.try_emplace({list, &with_template, format, keeps_tokens}, &records);
   if (is_new && (NeedsBuilding(records, format) || !keeps_tokens)) {

@@ -34,7 +34,7 @@ class CellPrompts {
   }
 
  private:
-  const ModelSource& ModelWithChatTemplate(const ModelSource& model, const Settings& cell,
+  const ModelSource& ModelWithChatTemplate(const Settings& settings, const Settings& cell,
                                            const PromptFormat& format);
   PromptsForModel BuildOwn(const Settings& cell);
   PromptsForModel BuildOther(const Settings& cell, const Settings& other);
