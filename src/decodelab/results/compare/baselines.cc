@@ -155,6 +155,7 @@ std::vector<Comparison> PairModelsAndMixes(const Design& design) {
 // the first of all. If no cell has a match, the folders are parts of one sweep, and it gives
 // nothing.
 std::vector<Comparison> PairWithFirstFolder(const Design& design, const Strings& varying) {
+  if (design.cells_of_first_folder == 0) return {};
   const std::span<const Cell> first = std::span(design.cells).first(design.cells_of_first_folder);
   auto swept = SweptByStrategy(first, varying);
   const auto settings_of = [&](const Cell& cell) {

@@ -283,12 +283,13 @@ bool Summary::DiffersClearly(size_t cell, size_t m) const {
   return !own.empty() && std::ranges::all_of(own, is_clear);
 }
 
-std::optional<size_t> Summary::FirstInfinite(const MetricSpec& metric) const {
+std::vector<size_t> Summary::InfiniteCells(const MetricSpec& metric) const {
+  std::vector<size_t> cells;
   const std::optional<size_t> m = Find(metric.name);
   for (size_t c = 0; m && metric.may_be_infinite && c < means.size(); ++c) {
-    if (std::isinf(means[c][*m].mean)) return c;
+    if (std::isinf(means[c][*m].mean)) cells.push_back(c);
   }
-  return std::nullopt;
+  return cells;
 }
 
 std::string Summary::CountUnits() const { return Count(units, over_repeats ? "repeat" : "prompt"); }

@@ -76,8 +76,8 @@ struct Summary {
   [[nodiscard]] std::optional<size_t> FindIn(size_t cell, const MetricSpec& metric, size_t k) const;
   // Whether the cell has a baseline, and differs clearly in metric `m` from each one that it has.
   [[nodiscard]] bool DiffersClearly(size_t cell, size_t m) const;
-  // The first cell in which the mean of this metric is infinite, if there is one.
-  [[nodiscard]] std::optional<size_t> FirstInfinite(const MetricSpec& metric) const;
+  // The cells in which the mean of this metric is infinite.
+  [[nodiscard]] std::vector<size_t> InfiniteCells(const MetricSpec& metric) const;
   // Such as "30 prompts".
   [[nodiscard]] std::string CountUnits() const;
 };

@@ -80,7 +80,7 @@ std::vector<Verdict> AnswerFromChanges(const FindingsSource& source,
   std::vector<Verdict> answer;
   std::set<ShownAs> told;
   for (const MetricSpec* metric : source.shown.metrics) {
-    if (metric->role != Role::kChange || source.summary.FirstInfinite(*metric)) continue;
+    if (metric->role != Role::kChange || !source.summary.InfiniteCells(*metric).empty()) continue;
     if (answer.size() == 2 || !told.insert(metric->shown.group).second) continue;
     if (std::optional<Verdict> range = DescribeRangeOfMeans(*metric, source)) {
       answer.push_back(*range);
@@ -97,7 +97,8 @@ std::vector<Verdict> AnswerFromChanges(const FindingsSource& source,
   return answer;
 }
 
-// That no cell has duplicates says little, so the next metric opens the answer if there is one.
+// That duplicates are unchanged says little, since most cells have none. So the next metric opens
+// the answer, if there is one.
 void SkipUnchangedDuplicates(GroupGaps& group) {
   const Gaps& first = group.gaps[0];
   const auto is_unchanged = [](const Gap& gap) { return gap.difference.all_agree; };

@@ -57,16 +57,13 @@ Strings FindCaveats(const FindingsSource& source, const Measured& measured) {
   }
 
   for (const MetricSpec& metric : source.summary.metrics) {
-    const std::optional<size_t> c = source.summary.FirstInfinite(metric);
-    if (!c) continue;
-    const size_t m = source.summary.Find(metric.name).value();
-    const auto count = std::ranges::count_if(
-        source.summary.means, [&](const auto& means) { return std::isinf(means[m].mean); });
+    const std::vector<size_t> cells = source.summary.InfiniteCells(metric);
+    if (cells.empty()) continue;
     warnings.push_back(fmt::format(
         "in '{}'{} the KL divergence is infinite, since the cell keeps tokens that the other rules "
         "out, as under a truncation or at temperature 0. Figures leave it out. top1_agreement and "
         "acceptance_rate stay finite",
-        name_of(*c), count > 1 ? fmt::format(" and {} more", count - 1) : ""));
+        name_of(cells[0]), cells.size() > 1 ? fmt::format(" and {} more", cells.size() - 1) : ""));
     break;
   }
 
