@@ -65,3 +65,10 @@ def serve(tiny, monkeypatch):
     for hub in hubs:
         hub.shutdown()
         hub.server_close()
+
+
+@pytest.fixture
+def with_others(experiment, sibling):
+    """Like `experiment`, with another model as `small` and another prompt as `blank`."""
+    others = f"others: {{small: {{model: {sibling}}}, blank: {{template: 'A:'}}}}"
+    return lambda text="": experiment(f"{others}\n{text}")

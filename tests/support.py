@@ -109,6 +109,10 @@ class Run:
         self.bytes = outputs(out)
 
 
+def tokens_of(samples):
+    return [sample["tokens"] for sample in samples]
+
+
 def outputs(folder):
     return [(Path(folder) / name).read_bytes() for name in ("samples.jsonl", "summary.csv")]
 

@@ -115,7 +115,7 @@ def test_a_full_disk_is_named_and_nothing_half_written_stays(texts):
 def test_a_figure_that_does_not_fit_is_not_left_half_written(texts):
     code = ONE_FIGURE + "resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999))"
     message = call("analyze", texts, "--out=out", env=python_that_first_runs(code)).err
-    assert ".svg: File too large" in message
+    assert "self_bleu.svg: File too large" in message
     assert not list(Path("out/figures").glob("*"))
 
 
