@@ -1,8 +1,8 @@
 # Everything that builds, runs and checks decodelab, the compiler included.
 #
 # ./decodelab and ./dev install it in parts, each when it is first needed. A line in brackets names
-# the parts that the packages after it belong to. They add math-verify, pyarrow, openpyxl and
-# transformers with pip, when an experiment first needs one.
+# the parts that the packages after it belong to. They add math-verify, outlines-core, pyarrow,
+# openpyxl and transformers with pip, when an experiment first needs one.
 name: decodelab
 channels:
   - conda-forge

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from . import figures, paper
+from .by import results_for
 from .display import Display
 from .errors import AnalysisError, describe
 from .files import render, write_whole
@@ -21,7 +22,7 @@ _REFUSED = 2  # The program's exit status for input that the user can fix.
 _FORMATS = (".pdf", ".svg", ".png")
 
 
-def _open(operands: list[str]) -> tuple[Display, list[str]]:
+def _open(operands: list[str], *choices: str | None) -> tuple[Display, list[str]]:
     """From the folder, and then any names and setting=value pairs. Returns the names too."""
     folder, *rest = operands
     try:
@@ -29,7 +30,9 @@ def _open(operands: list[str]) -> tuple[Display, list[str]]:
     except (FileNotFoundError, ValueError) as error:
         raise AnalysisError(f"cannot open the results: {error}") from None
     where = dict(word.split("=", 1) for word in rest if "=" in word)
-    return Display(results, where), [word for word in rest if "=" not in word]
+    return Display(results_for(results, where, *choices), where), [
+        word for word in rest if "=" not in word
+    ]
 
 
 def _report(arguments: argparse.Namespace) -> str:
@@ -37,7 +40,7 @@ def _report(arguments: argparse.Namespace) -> str:
 
 
 def _plot(arguments: argparse.Namespace) -> str:
-    display, names = _open(arguments.operands)
+    display, names = _open(arguments.operands, arguments.x, arguments.colour, arguments.panels)
     if len(names) > 1:
         raise AnalysisError(f"unexpected argument {names[1]!r}; `plot` draws one figure")
     name = names[0] if names else None

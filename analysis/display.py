@@ -73,6 +73,8 @@ class Cell:
         if setting == "mix":
             return self.weight
         value = self.settings.get(setting)
+        if setting in ("distinct_until", "fork_at") and str(value).isdecimal():
+            return float(str(value))
         return float(value) if type(value) in (int, float) else None  # type: ignore[arg-type]
 
 

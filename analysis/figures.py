@@ -16,6 +16,7 @@ from .findings import answer_metric
 from .spread import spread_chart, spreads
 
 TRADEOFF = "quality-diversity"
+BUDGET_CURVE = "accuracy-against-tokens"
 _CURVE = re.compile(r"(pass|vote|hit|rows|tokens)-against-(k|rows|tokens)")
 _USUAL_DIFFERENCES = [
     "duplicate_rate",
@@ -41,6 +42,8 @@ def name_of(view: views.View) -> str:
     start = "difference-" if view.difference else ""
     if view.x in ("distinct_1", "distinct_2"):
         return start + TRADEOFF
+    if (view.metric.name, view.x) == ("accuracy", "length"):
+        return start + BUDGET_CURVE
     if view.x_is_cost:
         return f"{start}{view.metric.name.removesuffix('_at_K')}-against-{view.x.lower()}"
     return start + view.metric.name
@@ -87,6 +90,8 @@ def find_view(
         return views.choose(display, axes[0], False, x or axes[1], colour, panels)
     metric = name.removeprefix("difference-")
     difference = metric != name
+    if metric == BUDGET_CURVE:
+        metric, x = "accuracy", x or "length"
     if curve := _CURVE.fullmatch(metric):
         metric, x = f"{curve[1]}_at_K", x or curve[2]
     by_file = {file_name(each): each for each in display.metrics}
@@ -146,4 +151,16 @@ def main_drawings(display: Display, all_figures: bool = False) -> list[Drawing]:
         Drawing(name, partial(draw, chart, width, zero))
         for name, (chart, zero) in charts.items()
         if chart.panels or all_figures
+    ]
+
+
+def drawings_by(display: Display, field: str, first: str | None) -> list[Drawing]:
+    """For a breakdown: each metric that is shown, against the field, with `first` before the rest."""
+    metrics = sorted(display.shown, key=lambda metric: first not in display.names_of(metric))
+    x = field if field in display.settings else views.BY_CELL
+    charts = {m.name: make_chart(display, views.choose(display, m, x=x)) for m in metrics}
+    return [
+        Drawing(f"{name}-by-{field}", partial(draw, chart, style.inches("column"), False))
+        for name, chart in charts.items()
+        if chart.panels
     ]

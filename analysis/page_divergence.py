@@ -41,9 +41,13 @@ def _fields(record: dict[str, Any]) -> list[Any]:
     return [record[f"token_{name}"] for name in ("kl", "tv", "sampler_top", "other_top")]
 
 
-def encode_sample(sample: Sample, most_tokens: int, index_of: IndexOf) -> list[Any]:
-    positions = zip(*(values[:most_tokens] for values in _fields(sample)), strict=True)
-    return [_encode(kl, tv, own, other, index_of) for kl, tv, own, other in positions]
+def encode_sample(sample: Sample, positions: list[int | None], index_of: IndexOf) -> list[Any]:
+    """None stands for tokens that are left out."""
+    kl, tv, own, other = _fields(sample)
+    return [
+        0 if at is None else _encode(kl[at], tv[at], own[at], other[at], index_of)
+        for at in positions
+    ]
 
 
 def read_positions(results: Results, labels: set[str], room: int) -> dict[str, list[Sample]]:

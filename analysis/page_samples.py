@@ -1,7 +1,7 @@
 """The samples that the page shows: the first repeat of every prompt, as far as there is room.
 
-Where there is not, it first shortens the sets, then the sequences, then the list of cells, and last
-that of prompts.
+Where there is not, it first shortens the sets, then the sequences of all but the first prompts, then
+the list of cells, and last that of prompts.
 """
 
 import json
@@ -13,18 +13,19 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from . import page_divergence
-from .display import Display, Metric, shortened
+from .display import Display, Metric
+from .page_forks import read_forks
 from .page_prompts import prompt_data, read_prompts
-from .pieces import Sample, read_pieces, token_texts
+from .page_sequences import Encoder
+from .pieces import Sample, read_pieces
 
 _MOST_PROMPTS = 5000
 _MOST_SEQUENCES = 64  # Distinct ones, in a set.
-_MOST_TOKENS = 256
+_MOST_TOKENS = 32768
 _FEWEST_TOKENS = 16
 _FEWEST_CELLS = 8
 _BYTES_A_SEQUENCE = 30
 _BYTES_A_TOKEN = 18
-_LEAST_LOGPROB = -999
 _STRING = r'"(?:[^"\\]|\\.)*"'
 # These are far quicker than parsing every line.
 _LOG_WEIGHT = re.compile(r'"log_weight":(-?\d[^,}]*)')
@@ -39,6 +40,7 @@ class Limits(NamedTuple):
     prompts: int
     sequences: int
     tokens: int
+    whole_prompts: int  # How many of the first prompts may have longer sequences than that.
 
 
 @dataclass
@@ -59,17 +61,24 @@ def _first_limits(display: Display, room: int) -> Limits:
     compares = any(map(page_divergence.is_compared, display.results.manifest["cells"]))
     bytes_a_token = _BYTES_A_TOKEN + compares * page_divergence.BYTES_A_TOKEN
 
-    def sequences_a_set() -> float:
-        cost = _BYTES_A_SEQUENCE + bytes_a_token * min(length, tokens)
-        return room / (cells * prompts * cost)
+    def bytes_a_sequence(most_tokens: int) -> float:
+        return _BYTES_A_SEQUENCE + bytes_a_token * min(length, most_tokens)
 
+    def sequences_a_set() -> float:
+        return room / (cells * prompts * bytes_a_sequence(tokens))
+
+    whole_prompts = 0
+    if sequences_a_set() < 2 and length > _FEWEST_TOKENS:
+        # Excerpts of long replies are of little use, so half the room goes to some whole ones.
+        bytes_a_prompt = 2 * cells * bytes_a_sequence(tokens)
+        whole_prompts = int(room / 2 / bytes_a_prompt)
+        room -= int(whole_prompts * bytes_a_prompt)
     while sequences_a_set() < 2 and tokens > _FEWEST_TOKENS:
         tokens //= 2
     while sequences_a_set() < 2 and cells > _FEWEST_CELLS:
         cells = max(_FEWEST_CELLS, cells * 3 // 4)
-    return Limits(
-        cells, _MOST_PROMPTS, min(_MOST_SEQUENCES, int(4 * sequences_a_set()) + 1), tokens
-    )
+    sequences = 2 if whole_prompts else min(_MOST_SEQUENCES, int(4 * sequences_a_set()) + 1)
+    return Limits(cells, _MOST_PROMPTS, sequences, tokens, whole_prompts)
 
 
 def _opening_pair(display: Display, metric: Metric | None) -> list[int]:
@@ -91,6 +100,8 @@ def _read_sets(
     sets: dict[tuple[str, str], _Set] = defaultdict(_Set)
     entries = display.results.manifest["cells"]
     weighted = {entry["cell"] for entry in entries if entry.get("guarantee") == "weighted"}
+    forking = {entry["cell"] for entry in entries if entry.get("guarantee") == "forks"}
+    choosing = {entry["cell"] for entry in entries if entry.get("uses_choices")}
     has_marks = "correct" not in display.results.manifest["columns"]
     for line in display.results.lines("samples.jsonl"):
         place = _FIRST_REPEAT.search(line) if '"repeat":0,' in line else None
@@ -101,8 +112,11 @@ def _read_sets(
         if key[0] not in labels or key[1] not in prompts:
             continue
         own = sets[key]
+        if key[0] in forking and own.size > 0:
+            continue  # The trace stands for its endings.
+        counts_as_right = key[0] not in choosing or own.size == 0  # Only the likeliest is chosen.
+        own.right += has_marks and counts_as_right and '"correct":true' in line
         own.size += 1
-        own.right += has_marks and '"correct":true' in line
         if place[2] not in own.counts and len(own.samples) < most:
             own.samples.append(json.loads(line))
         own.counts[place[2]] = own.counts.get(place[2], 0) + 1
@@ -121,98 +135,13 @@ def _weights(own: _Set) -> list[float | None]:
     return [part / whole for part in sums]
 
 
-def _shares(sample: Sample, entry: dict[str, Any], only_truncates: bool) -> list[list[float]]:
-    """For each token, three log-probabilities: its own under the model, its share of its prefix's
-    mass, and the share that was not ruled out there."""
-
-    def logs(name: str) -> list[float]:
-        values = sample.get(name) or [0] * len(sample["tokens"])
-        return [_LEAST_LOGPROB if value is None else value for value in values]
-
-    model, sampler = logs("token_model_logprobs"), logs("token_sampler_logprobs")
-    target = entry.get("target")
-    kept = logs("token_log_kept") if target else [0.0] * len(model)
-    power = entry["settings"].get("power", 1) if target else 1
-    if target and target["aim"] != "step_by_step":
-        share = [power * logprob for logprob in sampler]
-    else:
-        share = [logprob + step for logprob, step in zip(sampler, kept, strict=True)]
-    if only_truncates and power == 1:  # The model's own probabilities then show what was cut off.
-        kept = [step + own - left for step, own, left in zip(kept, model, share, strict=True)]
-        share = model
-    return [model, share, kept]
-
-
-def _note(sample: Sample, entry: dict[str, Any], weight: float | None) -> str:
-    """What must be known of a sample before it is read as a draw like any other."""
-    if sample["finish"] == "failed":
-        return "failed"
-    if "target" in entry and sample.get("out_of_rows"):
-        return "out of rows"
-    return "" if weight is None else f"weight {weight:.2g}"
-
-
-class _Encoder:
-    """Writes a sequence as readSequence in page/samples.js takes it."""
-
-    def __init__(self, display: Display, most_tokens: int) -> None:
-        self.tokens: dict[tuple[str, int], int] = {}  # The index of each text and id.
-        self._most_tokens = most_tokens
-        self._columns = display.results.manifest["columns"]
-        self._entries = {entry["cell"]: entry for entry in display.results.manifest["cells"]}
-        self._truncating = {cell.label for cell in display.cells if cell.only_truncates}
-
-    def _thousandths(self, logs: list[float]) -> list[int]:
-        """Tokens beyond the limit count as one."""
-        rest = logs[self._most_tokens :]
-        shown = logs[: self._most_tokens] + ([math.fsum(rest)] if rest else [])
-        return [round(-1000 * value) for value in shown]
-
-    def index_in(self, pieces: list[bytes]) -> page_divergence.IndexOf:
-        """For tokens that stand alone."""
-        return lambda token: self.tokens.setdefault(
-            (token_texts([token], pieces)[0], token), len(self.tokens)
-        )
-
-    def encode(
-        self, sample: Sample, count: int, weight: float | None, pieces: list[bytes]
-    ) -> list[Any]:
-        ids = sample["tokens"][: self._most_tokens]
-        tokens = list(zip(token_texts(ids, pieces), ids, strict=True))
-        if len(ids) < len(sample["tokens"]):
-            tokens.append(("…", -1 - len(self.tokens)))
-        entry = self._entries[sample["cell"]]
-        shares = _shares(sample, entry, sample["cell"] in self._truncating)
-        model, share, kept = map(self._thousandths, shares)
-        correct = None if "correct" in self._columns else sample.get("correct")
-        answer = None if "answer" in self._columns else sample.get("answer")
-        # The answer is worth showing only where the text does not make it plain.
-        is_plain = answer is None or len(sample["text"]) <= len(answer) + 6
-        fields = [
-            [self.tokens.setdefault(token, len(self.tokens)) for token in tokens],
-            model,
-            count,
-            0 if correct is None else 1 + correct,
-            0 if share == model else share,
-            kept if any(kept) else 0,
-            _note(sample, entry, weight),
-            "" if is_plain else shortened(str(answer), 40),
-        ]
-        if page_divergence.is_compared(entry):
-            index_of = self.index_in(pieces)
-            fields.append(page_divergence.encode_sample(sample, self._most_tokens, index_of))
-        while len(fields) > 3 and not fields[-1]:
-            fields.pop()
-        return fields
-
-
 def _size(data: object) -> int:
     """In the page, where <, >, & and ' are escaped."""
     text = json.dumps(data, separators=(",", ":"), ensure_ascii=False)
     return len(text.encode()) + 5 * sum(map(text.count, "<>&'"))
 
 
-def _left_out(data: dict[str, Any], cells: int, prompts: int, tokens: int) -> list[str]:
+def _left_out(data: dict[str, Any], cells: int, prompts: int, limits: Limits) -> list[str]:
     sets = [own for of_cell in data["sets"] for own in of_cell if own]
     shortened_sets = [
         len(sequences) for _, _, distinct, sequences in sets if distinct > len(sequences)
@@ -225,7 +154,8 @@ def _left_out(data: dict[str, Any], cells: int, prompts: int, tokens: int) -> li
     if shortened_sets:
         notes.append(f"all but the first {max(shortened_sets)} distinct sequences of a set")
     if any(token < 0 for _, token in data["tokens"]):
-        notes.append(f"all but the first {tokens} tokens of a sequence")
+        after = f", after the first {limits.whole_prompts} prompts" if limits.whole_prompts else ""
+        notes.append(f"the middle of a sequence of over {limits.tokens:,} tokens{after}")
     return notes
 
 
@@ -241,6 +171,8 @@ def _shrink(data: dict[str, Any], room: int) -> None:
         del data["prompts"][count:]
         for of_cell in data["sets"]:
             del of_cell[count:]
+        for cell in data["cells"]:
+            del cell.get("forks", [])[count:]
 
 
 def _tokenizer_of(record: Sample) -> tuple[Any, ...]:
@@ -252,7 +184,7 @@ def _comparison(
     samples: list[Sample],
     positions: list[Sample],
     pieces: list[bytes],
-    encoder: _Encoder,
+    encoder: Encoder,
 ) -> dict[str, Any]:
     """For one cell that has `compare_with`."""
     index_of = encoder.index_in(pieces)
@@ -296,20 +228,29 @@ def sample_data(display: Display, metric: Metric | None, room: int) -> dict[str,
     for problem in problems:
         print(f"warning: {problem}", file=sys.stderr)
 
-    encoder = _Encoder(display, limits.tokens)
+    encoder = Encoder(display)
+    forks = read_forks(results)
 
-    def encode(own: _Set | None) -> list[Any] | None:
+    def encode(label: str, prompt: str, number: int) -> list[Any] | None:
+        own = sets.get((label, prompt))
         if own is None:
             return None
         own_pieces = pieces[_tokenizer_of(own.samples[0])]
+        is_whole = number < limits.whole_prompts or (label, prompt) in forks
+        most_tokens = _MOST_TOKENS if is_whole else limits.tokens
         counted = zip(own.samples, own.counts.values(), _weights(own), strict=False)
-        sequences = [encoder.encode(*each, own_pieces) for each in counted]
+        sequences = [encoder.encode(*each, own_pieces, most_tokens) for each in counted]
         return [own.size, own.right, len(own.counts), sequences]
 
     def describe(cell_number: int) -> dict[str, Any]:
         cell, entry = display.cells[cell_number], entries[display.cells[cell_number].label]
         has_power = "target" in entry and cell.settings.get("power", 1) != 1
         described = {"name": display.describe(cell), "input": entry["input"], "hasPower": has_power}
+        if entry.get("uses_choices"):
+            described["hasChoices"] = True
+        if entry.get("guarantee") == "forks":
+            described["endings"] = cell.settings["samples"]
+            described["forks"] = [forks.get((cell.label, key), []) for key in prompts]
         if page_divergence.is_compared(entry):
             described["comparison"] = _comparison(
                 cell.settings["compare_with"],
@@ -323,7 +264,7 @@ def sample_data(display: Display, metric: Metric | None, room: int) -> dict[str,
     data = {
         "cells": [describe(number) for number in numbers],
         "prompts": prompt_data(prompts, inputs),
-        "sets": [[encode(sets.get((cell.label, key))) for key in prompts] for cell in cells],
+        "sets": [[encode(cell.label, key, n) for n, key in enumerate(prompts)] for cell in cells],
         "tokens": list(encoder.tokens),
         "start": [numbers.index(number) for number in pair],
         "hasMarks": "accuracy" in display.metrics or "hit_at_K" in display.metrics,
@@ -331,5 +272,5 @@ def sample_data(display: Display, metric: Metric | None, room: int) -> dict[str,
         "problems": problems,
     }
     _shrink(data, room)
-    data["leftOut"] = _left_out(data, len(display.all_cells), all_prompts, limits.tokens)
+    data["leftOut"] = _left_out(data, len(display.all_cells), all_prompts, limits)
     return data

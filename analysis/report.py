@@ -11,8 +11,9 @@ from typing import Any
 import jinja2
 
 from . import paper, style, upgrade, views
+from .by import Breakdown, fields_of
 from .display import Display
-from .figures import file_name, main_drawings
+from .figures import Drawing, drawings_by, file_name, main_drawings
 from .files import render
 from .findings import answer_metric, read_findings
 from .own_files import write_own_files
@@ -22,27 +23,52 @@ from .page_samples import sample_data
 from .processes import run_in_processes
 from .results import Results
 from .setting import describe_setting
-from .table import make_table
+from .table import Table, make_table
 
 _PAGE_BYTES = 9_700_000
 _LEAST_ROOM_FOR_SAMPLES = 500_000
 _MOST_CELLS = 2000
+_MOST_CELLS_OF_BREAKDOWNS = 600
 _MOST_JOBS = 8
 _MOST_CHARACTERS_OF_EXPERIMENT = 200_000
 
 
-def _draw_figures(display: Display, jobs: int, all_figures: bool) -> dict[str, bytes]:
-    """By path in the folder. The first is the SVG of the answer's figure."""
-    drawings = main_drawings(display, all_figures)
+def _draw_figures(drawings: list[Drawing], jobs: int) -> tuple[dict[str, bytes], list[bytes]]:
+    """The files by their path in the folder, and the SVG of each drawing."""
     tasks = [partial(render, drawing.draw, ["svg", "pdf"]) for drawing in drawings]
-    images = run_in_processes(tasks, max(1, min(jobs, _MOST_JOBS)))
+    images = list(run_in_processes(tasks, max(1, min(jobs, _MOST_JOBS))))
     files: dict[str, bytes] = {}
     for number, (drawing, (svg, pdf)) in enumerate(zip(drawings, images, strict=True)):
         stem = f"figures/{file_name(drawing.name)}"
         if f"{stem}.svg" in files:
             stem += f"-{number}"
         files |= {f"{stem}.svg": svg, f"{stem}.pdf": pdf}
-    return files
+    return files, [svg for svg, _ in images]
+
+
+def _make_table(display: Display) -> Table:
+    table = make_table(display)
+    if len(display.cells) == len(display.all_cells):
+        return table
+    note = f" These are the first {len(display.cells):,} of {len(display.all_cells):,} cells."
+    return table._replace(caption=table.caption + note)
+
+
+def _make_breakdowns(results: Results, jobs: int) -> tuple[dict[str, bytes], list[dict[str, Any]]]:
+    """The files of their figures, and a section of the page for each field of `by`."""
+    fields = fields_of(results)
+    files: dict[str, bytes] = {}
+    sections = []
+    for field in fields:
+        most_cells = max(1, _MOST_CELLS_OF_BREAKDOWNS // len(fields))
+        display = Display(Breakdown(results, field), most_cells=most_cells)
+        own_files, pictures = _draw_figures(
+            drawings_by(display, field, answer_metric(results)), jobs
+        )
+        files |= own_files
+        picture = base64.b64encode(pictures[0]).decode() if pictures else None
+        sections.append({"field": field, "table": _make_table(display), "picture": picture})
+    return files, sections
 
 
 def _plotly() -> str | None:
@@ -69,14 +95,12 @@ def _template() -> jinja2.Template:
 
 def write_report(results: Results, jobs: int = 1, all_figures: bool = False) -> Path:
     display = Display(results, most_cells=_MOST_CELLS)
-    table = make_table(display)
-    if len(display.cells) < len(display.all_cells):
-        note = f" These are the first {len(display.cells):,} of {len(display.all_cells):,} cells."
-        table = table._replace(caption=table.caption + note)
-    figures = _draw_figures(display, jobs, all_figures)
-    picture = next(iter(figures.values()), None)
+    table = _make_table(display)
+    figures, pictures = _draw_figures(main_drawings(display, all_figures), jobs)
+    picture = pictures[0] if pictures else None
+    figures_by, breakdowns = _make_breakdowns(results, jobs)
     tables = {"table.tex": paper.latex(table).encode(), "table.md": paper.markdown(table).encode()}
-    write_own_files(results.folder, figures | tables)
+    write_own_files(results.folder, figures_by | figures | tables)
 
     opening = views.main_view(display, answer_metric(results))
     plotly = _plotly()
@@ -89,6 +113,7 @@ def write_report(results: Results, jobs: int = 1, all_figures: bool = False) -> 
         "setting": describe_setting(display),
         "findings": read_findings(results),
         "table": table,
+        "breakdowns": breakdowns,
         "efficiency": efficiency_tables(display),
         "chart": chart_data(display, opening) if opening and plotly else None,
         "plotly": plotly,

@@ -53,6 +53,18 @@ class Results:
         return self._table("comparisons.csv")
 
     @cached_property
+    def summary_by(self) -> pd.DataFrame:
+        return self._table("summary_by.csv", "field", "value")
+
+    @cached_property
+    def comparisons_by(self) -> pd.DataFrame:
+        return self._table("comparisons_by.csv", "field", "value")
+
+    @cached_property
+    def forks(self) -> pd.DataFrame:
+        return self._table("forks.csv", "answer")
+
+    @cached_property
     def per_prompt(self) -> pd.DataFrame:
         return self._table("per_prompt.csv")
 

@@ -28,6 +28,7 @@ class Table(NamedTuple):
     caption: str
     setting: str = ""  # The models and the data, which the page has elsewhere.
     name: str = ""
+    meanings: Sequence[str] = ()  # Of the columns after the keys.
 
 
 def entry_of(interval: Interval, shown: list[str], units: int, mark: str = "") -> Entry:
@@ -115,4 +116,5 @@ def make_table(display: Display, names: Sequence[str] = ()) -> Table:
         _caption(display, metrics, rows, k_is_samples),
         "; ".join(describe_setting(display)),
         upgrade.name(display.results),
+        [metric.meaning for metric in metrics],
     )

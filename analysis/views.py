@@ -207,6 +207,12 @@ def tradeoff(display: Display, even_if_misleading: bool = False) -> tuple[Metric
     return (display.metrics[quality[0]], diversity[0]) if quality and diversity else None
 
 
+def _has_budget_curve(display: Display) -> bool:
+    """Whether the accuracy is to be drawn against the tokens that it cost."""
+    shown = {metric.name for metric in display.shown}
+    return "thinking_budget" in display.settings and {"accuracy", "length"} <= shown
+
+
 def _hides_its_gaps(display: Display, metric: Metric) -> bool:
     """Whether a figure of means would lose among their intervals what one of differences shows."""
 
@@ -224,11 +230,14 @@ def _hides_its_gaps(display: Display, metric: Metric) -> bool:
 def main_view(display: Display, metric_name: str | None) -> View | None:
     """The one that shows the answer, which is about this metric. None if there is no metric.
 
-    If `show` starts with quality and diversity, it is the one against the other.
+    If `show` starts with quality and diversity, it is the one against the other. A sweep of
+    thinking budgets has the accuracy against the length.
     """
     axes = tradeoff(display)
     if axes and {metric.name for metric in display.shown[:2]} == {axes[0].name, axes[1]}:
         return choose(display, axes[0], x=axes[1])
+    if _has_budget_curve(display):
+        return choose(display, display.metrics["accuracy"], x="length")
     metrics = display.main_metrics
     if answered := display.metrics.get(metric_name or ""):
         family = display.metrics.get(answered.family)

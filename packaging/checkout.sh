@@ -39,7 +39,7 @@ use_parts() {
 }
 
 # The packages that only some experiments need, by the names that build_part takes.
-declare -A extras=([math]=math-verify [arrow]=pyarrow [excel]=openpyxl)
+declare -A extras=([math]=math-verify [schema]=outlines-core [arrow]=pyarrow [excel]=openpyxl)
 
 # install_with_pip PREFIX NAME PACKAGE... adds these packages to the Python of an environment, once.
 # Their versions are those that pyproject.toml asks for.

@@ -3,24 +3,6 @@
 const SIDES = ["left", "right"].filter((side) => byId(`${side}-cell`));
 const chosenCells = () => SIDES.map((side) => Number(byId(`${side}-cell`).value));
 
-function readSequence([tokens, model, count, mark, shares, kept, note, answer, divergences]) {
-  const nats = (list, i) => -list[i] / 1000;
-  return {
-    tokens: tokens.map((index, i) => ({
-      text: data.samples.tokens[index][0],
-      id: data.samples.tokens[index][1],
-      logprob: nats(model, i),
-      share: nats(shares || model, i),
-      kept: kept ? nats(kept, i) : 0,
-      divergence: divergences?.[i] && readDivergence(divergences[i]),
-    })),
-    count,
-    correct: mark ? mark === 2 : null,
-    note,
-    answer,
-  };
-}
-
 // A cell may lack a prompt, or have no samples of it.
 function setOf(cell, prompt) {
   const [size, right, distinct, sequences] = data.samples.sets[cell][prompt] ?? [0, 0, 0, []];
@@ -76,33 +58,16 @@ function listPrompts() {
   showSamples();
 }
 
-function tokenElement({ text, logprob, id, divergence }, cell, scale) {
-  const span = element("span", "token", visibleText(text));
-  span.style.setProperty("--depth", id < 0 ? 0 : Math.min(1, -logprob / 12));
-  if (id >= 0) span.title = `token ${id}: ${logprob.toFixed(2)} nats`;
-  addDivergence(span, divergence, cell.comparison?.other, scale);
-  return span;
-}
-
-function sequenceElement({ tokens, count, correct, note, answer }, cell, scale) {
-  const item = element("li");
-  const logprob = tokens.reduce((sum, token) => sum + token.logprob, 0);
-  item.append(...tokens.map((token) => tokenElement(token, cell, scale)), element("span", "score", logprob.toFixed(2)));
-  if (count > 1) item.append(element("span", "badge", `× ${count}`));
-  if (answer) item.append(element("span", "badge", `answer: ${answer}`));
-  if (correct !== null) item.append(element("span", `badge ${correct ? "right" : "wrong"}`, correct ? "✓ right" : "✗ wrong"));
-  if (note) item.append(element("span", "badge", note));
-  return item;
-}
-
 function showPrompt(node, { text, references }) {
   node.replaceChildren(text);
   if (references.length) node.append(element("span", "reference", `Reference: ${references.join(" | ")}`));
   node.scrollTop = node.scrollHeight;
 }
 
-function countInWords({ size, right, distinct, sequences }) {
+function countInWords({ size, right, distinct, sequences }, cell) {
   if (!size) return "No samples.";
+  if (cell.endings) return `One trace, with ${cell.endings} ending${cell.endings > 1 ? "s" : ""} from each fork.`;
+  if (cell.hasChoices) return `${size} choices, the likeliest first.`;
   const parts = [`${size} sample${size > 1 ? "s" : ""}`];
   if (size > 1) parts.push(`${distinct} distinct`);
   if (sequences.some(([, , , mark]) => mark)) parts.push(`${right} right`);
@@ -130,11 +95,14 @@ function showSamples() {
     byId(`${side}-name`).textContent = (SIDES.length > 1 ? `${"AB"[i]}: ` : "") + cell.name;
     byId(`${side}-prompt`).hidden = shared;
     showPrompt(byId(`${side}-prompt`), prompts[i]);
-    byId(`${side}-count`).textContent = countInWords(set);
-    byId(`${side}-samples`).replaceChildren(...sequences.map((sequence) => sequenceElement(sequence, cell, scale)));
-    showTree(side, sequences, cell);
+    byId(`${side}-count`).textContent = countInWords(set, cell);
+    const forks = cell.forks?.[prompt] ?? [];
+    showSequences(byId(`${side}-samples`), forks.length ? [] : sequences, cell, scale);
+    showForks(byId(`${side}-forks`), sequences[0], forks, cell, scale);
+    showTree(side, cell.forks ? [] : sequences, cell);
     rulesOut ||= sequences.some(({ tokens }) => tokens.some((token) => token.kept < 0));
   });
+  if (byId("about-trees")) byId("about-trees").hidden = cells.every((cell) => data.samples.cells[cell].forks);
   if (byId("ruled-out")) byId("ruled-out").hidden = !rulesOut;
 }
 

@@ -4,6 +4,7 @@
 const TREE_COLOURS = { prefix: "#d6e8f5", seen: "#7db9e0", right: "#6fcfae", ruledOut: "#f0b08a", unexplored: "#e4e4e4" };
 // The page's log-probabilities are rounded, so a smaller share of a prefix may be no remainder at all.
 const SMALLEST_REMAINDER = 0.001;
+const MOST_TREE_DEPTH = 256;
 
 function percent(share) {
   if (share === 0) return "0%";
@@ -12,13 +13,20 @@ function percent(share) {
   return `${Number((100 * share).toPrecision(share < 0.1 ? 2 : 3))}%`;
 }
 
+// One box stands for all the tokens beyond the tree's depth.
+function tokensInTree({ tokens }, number) {
+  if (tokens.length <= MOST_TREE_DEPTH) return tokens;
+  const share = tokens.slice(MOST_TREE_DEPTH).reduce((sum, token) => sum + token.share, 0);
+  return [...tokens.slice(0, MOST_TREE_DEPTH), { text: "…", id: `rest of ${number}`, share, kept: 0 }];
+}
+
 // Each node has its `mass`, and the share of that which its step `kept`.
 function growTree(sequences, hidesRuledOut) {
   const newNode = (text, mass) => ({ text, mass, kept: 1, children: new Map() });
   const root = newNode("", 1);
-  for (const sequence of sequences) {
+  for (const [number, sequence] of sequences.entries()) {
     let node = root;
-    for (const token of sequence.tokens) {
+    for (const token of tokensInTree(sequence, number)) {
       const share = Math.exp(hidesRuledOut ? token.share - token.kept : token.share);
       if (!hidesRuledOut) node.kept = Math.exp(token.kept);
       const parent = node;

@@ -142,6 +142,8 @@ struct Constraint {
   std::string fingerprint{};  // As Strategy::fingerprint.
   // Whether only the first setting switches it on. The others are then its parameters.
   bool first_is_switch = false;
+  // Whether every strategy masks by AllowedWithin, so that no text runs out of tokens.
+  bool ends_in_time = false;
 };
 
 }  // namespace decodelab

@@ -1,6 +1,6 @@
 // What the analysis can be extended with: a metric gives a number for a set, a scorer gives one for
 // a sample, and a selector picks a sample. Each is a pure function, which may be called from
-// several threads at once. Implemented in results/metrics/ and experiment/prompts/prompts.cc.
+// several threads at once. Implemented in results/metrics/.
 #pragma once
 
 #include <cstddef>
@@ -13,6 +13,7 @@
 #include <string_view>
 #include <vector>
 
+#include "decodelab/api/prompt.h"
 #include "decodelab/api/sample.h"
 #include "decodelab/api/settings.h"
 
@@ -23,18 +24,6 @@ struct Ngrams {
   std::vector<std::vector<int32_t>> ids;  // [sequence][position]
   size_t distinct = 0;
   size_t total = 0;
-};
-
-// A prompt, and the record that it came from. It lives only during the call that receives it.
-struct PromptInfo {
-  std::string_view id{};
-  std::string_view text{};  // After any template.
-  std::span<const std::string> references{};
-  std::string_view fields = "{}";  // The record's other fields, as a JSON object.
-
-  // Reads a field by its name, or by a path such as "meta.level". Text is given as it is, and any
-  // other value as JSON. Empty if the field is missing or null.
-  [[nodiscard]] std::optional<std::string> Field(std::string_view name) const;
 };
 
 // The sequences of one cell, prompt and repeat. There is at least one.

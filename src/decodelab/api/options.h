@@ -34,6 +34,31 @@ inline const Option<Strings> kRecord{
 inline const Option<Strings> kTransformOrder{
     "transform_order", {}, "Transforms to apply first, in this order; the others follow."};
 
+// These belong to one strategy each, but planning or the analysis reads them too.
+inline const Option<std::string> kDistinctUntil{
+    .name = "distinct_until",
+    .fallback = "",
+    .help = "Draws only the openings without replacement: so many tokens, or up to this text."};
+inline const Option<std::string> kForkAt{
+    .name = "fork_at",
+    .fallback = "sentence",
+    .help = "Where the trace forks: each sentence, each line, every N tokens, or by entropy."};
+inline const Option<int64_t> kForks{
+    .name = "forks",
+    .fallback = 8,
+    .help = "Under fork_at: entropy, at how many of the most uncertain tokens the trace forks.",
+    .range = {1, 65536}};
+inline const Option<std::string> kChoicesField{
+    .name = "choices_field",
+    .fallback = "choices",
+    .help = "The field or path of each record that lists its choices.",
+    .free_text = true};
+inline const Option<std::string> kChoicesDelimiter{
+    .name = "choices_delimiter",
+    .fallback = " ",
+    .help = "Goes between a plain prompt and a choice, unless either has white space there.",
+    .free_text = true};
+
 // These two belong to the model: a LanguageModel takes them when it is loaded.
 inline const Option<std::string> kPrecision{
     .name = "precision",
@@ -117,6 +142,19 @@ inline const Option<std::string> kThinkingEnd{
     .help = "The text that ends a model's thought. Answers are read after it.",
     .free_text = true};
 
+// A cell with a thinking_budget is also decoded with `thinking_end`.
+inline const Option<int64_t> kThinkingBudget{
+    .name = "thinking_budget",
+    .fallback = -1,
+    .help = "After this many tokens with no thinking_end, `force` is written; -1 is no limit.",
+    .range = {-1, 1e6}};
+inline const Option<std::string> kForce{
+    .name = "force",
+    .fallback = "",
+    .help =
+        "What a thinking_budget writes; by default a line break, thinking_end and a blank line.",
+    .free_text = true};
+
 // A cell's target: its distribution of whole sequences, raised to a power, on the allowed texts.
 inline const Option<std::string> kConstraint{
     .name = "constraint",
@@ -127,6 +165,11 @@ inline const Option<std::string> kForbid{.name = "forbid",
                                          .fallback = "",
                                          .help = "A pattern that the text must not contain.",
                                          .free_text = true};
+// In Settings, its value is the text of the schema.
+inline const Option<std::string> kJsonSchema{
+    .name = "json_schema",
+    .fallback = "",
+    .help = "A JSON Schema that the whole text must fit, as a mapping or a file."};
 inline const Option<double> kPower{.name = "power",
                                    .fallback = 1,
                                    .help = "Raises each sequence's probability to this power.",

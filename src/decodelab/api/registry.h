@@ -32,6 +32,7 @@ struct History {
   bool masked = false;
   const HistoryIndex* index = nullptr;  // It saves the built-in penalties from reading `tokens`.
   const OtherRows* others = nullptr;    // Needs Transform::needs_others.
+  PromptInfo prompt{};                  // Needs Transform::reads_prompt.
 };
 
 // Edits the logits in place; -infinity removes a token. It is off while its setting has the
@@ -59,6 +60,7 @@ struct Transform {
   Effect effect;
   bool reads_tokens = true;   // If not, History::tokens may be empty.
   bool needs_others = false;  // Reads History::others, so that all of `others` must run.
+  bool reads_prompt = true;   // As Strategy::reads_prompt.
 };
 
 class Registry {

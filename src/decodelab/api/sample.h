@@ -2,6 +2,7 @@
 // decoding/engine/running_set.cc.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -45,6 +46,14 @@ struct Sample {
   // `token_records` then has "kl", "tv" and "other_logprobs".
   std::optional<std::vector<TopLogprobs>> token_sampler_top{};
   std::optional<std::vector<TopLogprobs>> token_other_top{};
+
+  // If its thinking_budget ran out: how many tokens, from that position on, were forced.
+  std::optional<size_t> forced_tokens{};
+  // For an ending of `fork`: how many of its first tokens it takes from the trace.
+  std::optional<size_t> fork_position{};
+  // Under distinct_until: how many of its first tokens were drawn without replacement.
+  std::optional<size_t> opening_length{};
+  std::optional<size_t> choice_index{};  // For `choices`: its place in the record's list.
 
   bool operator==(const Sample&) const = default;
 };

@@ -17,6 +17,7 @@
 
 #include "decodelab/api/distribution.h"
 #include "decodelab/api/options.h"
+#include "decodelab/api/prompt.h"
 #include "decodelab/api/settings.h"
 #include "decodelab/api/task.h"
 
@@ -47,6 +48,9 @@ class Prefix {
   // If a strategy sets these, they are saved with the sample.
   std::optional<double> gumbel;
   std::optional<double> log_weight;
+  std::optional<size_t> fork_position;
+  std::optional<size_t> opening_length;
+  std::optional<size_t> choice_index;
 
  private:
   std::shared_ptr<const State> state_;
@@ -89,6 +93,10 @@ class Search {
   [[nodiscard]] size_t beam_width() const { return settings().Get(option::kBeamWidth); }
   // Fixed by the seed, the prompt, the repeat and `purpose`, and by no other setting.
   [[nodiscard]] virtual Noise noise(std::string_view purpose) const = 0;
+  // It lasts as long as the search. Needs Strategy::reads_prompt.
+  [[nodiscard]] virtual PromptInfo prompt() const = 0;
+  // The tokens of each of the record's choices. Needs Strategy::needs_choices.
+  [[nodiscard]] virtual std::span<const std::vector<Token>> choices() const = 0;
   // The tokens of the prompt's first reference. Needs Strategy::needs_reference.
   [[nodiscard]] virtual std::span<const Token> reference() const = 0;
   // The tokens that finish a prefix. A chat model has several; without stop_at_eos there are none.
@@ -97,7 +105,11 @@ class Search {
   [[nodiscard]] virtual Prefix root() const = 0;
   [[nodiscard]] virtual Prefix Extend(const Prefix& prefix, const Candidate& next) const = 0;
   [[nodiscard]] virtual std::string Text(const Prefix& prefix) const = 0;
-  // The answer in that text, as the analysis reads it. Needs Strategy::needs_answers.
+  // The bytes that a token adds to a text. They may be part of a character.
+  [[nodiscard]] virtual std::string_view Piece(Token token) const = 0;
+  // Whether the prefix's last token holds the end of an occurrence of `text`.
+  [[nodiscard]] virtual bool Completes(const Prefix& prefix, std::string_view text) const = 0;
+  // The answer in the prefix's text, as the analysis reads it. Needs Strategy::needs_answers.
   [[nodiscard]] virtual std::optional<std::string> Answer(const Prefix& prefix) const = 0;
   // A strategy that visits prefixes ahead of need, to fill a batch, says how many it has needed.
   // That is then the set's model_rows.
@@ -125,9 +137,13 @@ class Search {
 
   // Grows `count` sequences from the root, each by the tokens that `step` picks, until they finish.
   Task<Prefixes> Unroll(size_t count, Step step);
+  // The same from each of these prefixes. One that is finished stays as it is.
+  Task<Prefixes> UnrollFrom(Prefixes sequences, Step step);
 
   // The root followed by `tokens`, or by as many as it takes to finish.
   Task<Prefix> Follow(std::span<const Token> tokens);
+  // The same for each of these lists of tokens, all in one step.
+  Task<Prefixes> FollowEach(std::span<const std::vector<Token>> lists);
 
  protected:
   // The prefix that will be wanted after prefixes[i], once that has been visited.
@@ -148,7 +164,7 @@ class Search {
   virtual void SaveSequence(size_t index, const Prefix& sequence, size_t rows) = 0;
   // Called before each sequence starts. Returns whether an earlier run saved it, in which case the
   // engine puts it into the set.
-  virtual bool RestoreSequence(size_t index) = 0;
+  virtual bool RestoreSequence(size_t index, const Prefix& start) = 0;
 
  private:
   class Visit {
@@ -180,6 +196,12 @@ enum class Guarantee : uint8_t {
   kMarginal,            // Each sequence alone is an exact draw.
   kNone,
   kWeighted,  // Each has a Prefix::log_weight, and the mean weight estimates the target's mass.
+  // The first Prefix::opening_length tokens of each are drawn without replacement, in order. Each
+  // then goes on by itself.
+  kDistinctOpenings,
+  // The first is an exact draw. Each other shares its first Prefix::fork_position tokens, and then
+  // goes on by itself. There are `samples` of them at each position.
+  kForks,
 };
 
 // Which distribution a guarantee is about, where a constraint or a power makes a target.
@@ -214,7 +236,7 @@ struct Strategy {
   // Whether, with these settings, what was drawn decides when to stop. That biases estimators.
   std::function<bool(const Settings&)> stops_early{};
 
-  bool unrolls = false;           // Uses only Unroll, so a large set can be made in parts.
+  bool unrolls = false;  // Uses only Unroll and UnrollFrom, so a large set can be made in parts.
   bool own_distribution = false;  // Draws from a reshaped distribution, and records that one.
   bool threshold_keys = false;    // Sets Prefix::gumbel such that the threshold estimators hold.
   bool needs_hidden = false;
@@ -241,6 +263,19 @@ struct Strategy {
   // Returns the result of one Unroll as it is. Long sequences are then saved as they end.
   bool returns_unrolled = false;
   bool needs_others = false;  // Calls Distribution::Others, so that all of `others` must run.
+  // Follows the texts that each record lists in `choices_field`. They alone decide the size of a
+  // set and its lengths; the transforms and estimators do not apply.
+  bool needs_choices = false;
+  // Whether it may call Search::prompt. A stored set of a user's strategy is then reused only for
+  // the same record.
+  bool reads_prompt = true;
+  // If some settings make it promise something other than `guarantee`, this says what.
+  std::function<std::optional<Guarantee>(const Settings&)> other_guarantee{};
+
+  [[nodiscard]] Guarantee GuaranteeFor(const Settings& cell) const {
+    return other_guarantee ? other_guarantee(cell).value_or(guarantee) : guarantee;
+  }
+  [[nodiscard]] bool follows_text() const { return needs_reference || needs_choices; }
 };
 
 }  // namespace decodelab

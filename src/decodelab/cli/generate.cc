@@ -104,6 +104,7 @@ void PrintText(const Cell& cell, const CellTask& task, const Prompt& prompt, con
     if (weighted.sampling == Sampling::kWeighted) {
       text += fmt::format(" [weight: {:.2g}]", weighted.weights[i]);
     }
+    if (sample.fork_position) text += fmt::format(" [forked at {}]", *sample.fork_position);
     if (cell.compares) {
       const std::vector<double>& kl = sample.token_records.at("kl");
       text += fmt::format(" [KL: {:.3g}]", std::reduce(kl.begin(), kl.end()));
@@ -127,7 +128,10 @@ std::string DescribeTrouble(const Cell& cell, const SetResult& set) {
   const int64_t asked = cell.columns.Get(option::kSamples);
   const size_t size = set.samples.size();
   if (!trouble.empty() || std::cmp_greater_equal(size, asked) || cell.stops_early) return trouble;
-  return fmt::format("only {} {}, fewer than the {} asked for", Count(size, "sequence"),
+  if (cell.guarantee == Guarantee::kForks) return "the trace is empty, and so has no forks";
+  const bool are_openings = cell.guarantee == Guarantee::kDistinctOpenings;
+  return fmt::format("only {} {}, fewer than the {} asked for",
+                     Count(size, are_openings ? "opening" : "sequence"),
                      size == 1 ? "exists" : "exist", asked);
 }
 

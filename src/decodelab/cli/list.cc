@@ -17,8 +17,9 @@ struct Entry {
 };
 
 std::vector<Entry> ListStrategies(const Registry& registry) {
-  constexpr std::array kGuarantees{"deterministic",    "independent", "without replacement",
-                                   "marginally exact", "none",        "weighted"};
+  constexpr std::array kGuarantees{
+      "deterministic", "independent", "without replacement", "marginally exact",
+      "none",          "weighted",    "distinct openings",   "exact forks of a trace"};
   constexpr std::array kAims{"", ", from the target", ", towards the target"};
   std::vector<Entry> entries;
   for (const Strategy& strategy : registry.strategies()) {

@@ -73,6 +73,11 @@ std::string ReadText(const Setting& setting, const Yaml& document) {
   return node != nullptr ? std::get<std::string>(ReadOneValue(setting, *node)) : "";
 }
 
+size_t ReadLead(const Yaml& document) {
+  const Yaml* node = FindGiven(option::kUntilLead, document);
+  return node != nullptr ? std::get<int64_t>(ReadOneValue(option::kUntilLead, *node)) : 0;
+}
+
 // Keeps the order of the names, and drops any that is repeated.
 Strings ReadNames(const Option<Strings>& option, const Yaml& document) {
   Strings names;
@@ -118,6 +123,9 @@ TaskOptions ReadTaskOptions(const Yaml& document, const Keys& keys) {
                    .at = ReadValuesOfK(document),
                    .select = ReadNames(option::kSelect, document),
                    .select_by = ReadText(option::kSelectBy, document),
+                   .vote_weight = ReadText(option::kVoteWeight, document),
+                   .until_lead = ReadLead(document),
+                   .by = ReadNames(option::kBy, document),
                    .judge = ReadText(option::kJudge, document),
                    .show = ReadNames(option::kShow, document)};
   const auto user_wrote = [&](const auto& setting) {

@@ -16,6 +16,9 @@ struct TaskOptions {
   std::vector<size_t> at;  // In increasing order; empty for the default.
   Strings select;
   std::string select_by;
+  std::string vote_weight;
+  size_t until_lead = 0;
+  Strings by;
   std::string judge;
   Strings show;
   // Whether a results folder gave `show`. It may then name a plug-in that is not loaded now.

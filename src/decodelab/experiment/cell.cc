@@ -27,6 +27,12 @@ void CheckTransformOrder(const Settings& settings, const Registry& registry) {
   }
 }
 
+void CheckBudgetWithSchema(const Settings& cell, const Keys& keys) {
+  const bool is_ours = keys.Find(option::kJsonSchema.name).setting == option::kJsonSchema;
+  if (!is_ours || !cell.Has(option::kJsonSchema.name) || !HasThinkingBudget(cell)) return;
+  Refuse("json_schema is for the whole text, which leaves no thought for thinking_budget to end");
+}
+
 // Whether `key` is mask_first, and the cell draws the same with either value.
 bool IsIdleMaskOrder(const Key& key, const Settings& cell, const Registry& registry) {
   return key.setting == option::kMaskFirst &&
@@ -53,8 +59,10 @@ std::string Label(const Cell& cell, const Strings& varying, const Keys& keys) {
       shown = std::filesystem::path(shown).filename();
     }
     if (name == option::kMix.name) shown = ShowMix(shown);
-    if (name == option::kCompareWith.name && shown.empty()) continue;
-    if (key.shapes_prompt || key.target) {
+    const bool is_opening = name == option::kDistinctUntil.name;
+    if ((name == option::kCompareWith.name || is_opening) && shown.empty()) continue;
+    if (is_opening) shown = Abbreviate(shown);
+    if (key.shapes_prompt || key.target || name == option::kForce.name) {
       shown = Abbreviate(shown);
       if (key.setting.free_text) shown = fmt::format("'{}'", shown);
     }
@@ -109,13 +117,19 @@ void LinkSizes(Settings& settings) {
 
 bool Uses(const Strategy& strategy, const Key& key) {
   if (key.setting.name == option::kBeamWidth.name) return strategy.size == Size::kBeam;
-  if (key.transform || key.target) return !strategy.needs_reference;
+  if (key.transform || key.target) return !strategy.follows_text();
+  // A choice is scored whole, after the cell's own prompt.
+  for (const std::string_view name : {option::kMaxNewTokens.name, option::kStop.name,
+                                      option::kStopAtEos.name, option::kCompareWith.name}) {
+    if (key.setting.name == name) return !strategy.needs_choices;
+  }
   return key.strategies.empty() || std::ranges::count(key.strategies, strategy.name) > 0;
 }
 
 bool IsIdleParameter(const Key& key, const Settings& settings, const Keys& keys) {
   if (key.parameter_of.empty()) return false;
   const Value* value = settings.Find(key.parameter_of);
+  if (value != nullptr && !key.only_with.empty()) return *value != Value(key.only_with);
   return value == nullptr || *value == keys.Find(key.parameter_of).setting.fallback;
 }
 
@@ -154,6 +168,7 @@ Settings NormalizeCell(const Settings& given, const Keys& keys) {
   }
   CheckTransformOrder(cell, keys.registry());
   CheckMix(cell);
+  CheckBudgetWithSchema(cell, keys);
   const Key& mask_first = keys.Find(option::kMaskFirst.name);
   if (IsIdleMaskOrder(mask_first, cell, keys.registry())) cell.Erase(mask_first.setting.name);
   if (strategy.validate) strategy.validate(cell);
@@ -194,6 +209,10 @@ Strings Design::Varying() const {
 
 bool Design::HasTarget() const {
   return std::ranges::any_of(cells, [](const Cell& cell) { return cell.target.has_value(); });
+}
+
+bool Design::HasRepeats() const {
+  return std::ranges::any_of(cells, [](const Cell& cell) { return cell.repeats > 1; });
 }
 
 std::vector<size_t> Design::ModelNumbers() const {

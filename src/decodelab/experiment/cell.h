@@ -28,6 +28,10 @@ bool IsIdleParameter(const Key& key, const Settings& settings, const Keys& keys)
 inline bool NeedsAnswers(const Strategy& strategy, const Settings& cell) {
   return strategy.needs_answers && strategy.needs_answers(cell);
 }
+// If so, `thinking_end` is part of the cell.
+inline bool HasThinkingBudget(const Settings& cell) {
+  return cell.Has(option::kThinkingBudget.name) && cell.Get(option::kThinkingBudget) >= 0;
+}
 // The values of the answer keys in `settings`, with their defaults filled in.
 Settings AnswerKeysIn(const Settings& settings);
 
@@ -59,6 +63,8 @@ struct Cell {
   int64_t vocabulary = 0;
   std::optional<size_t> context{};  // The model's, if it has the limit of a chat.
   bool uses_reference = false;
+  bool uses_choices = false;
+  bool reads_prompt = false;  // Whether a user's strategy or transform may read the record.
   bool stops_early = false;
   std::optional<Guarantee> guarantee{};  // Empty, like `subsets`, for another engine's texts.
   std::optional<Subsets> subsets{};
@@ -114,6 +120,7 @@ struct Design {
   // The columns in which cells differ.
   [[nodiscard]] Strings Varying() const;
   [[nodiscard]] bool HasTarget() const;
+  [[nodiscard]] bool HasRepeats() const;
   // For each cell: the place of its model in a manifest, which lists them as they first appear.
   [[nodiscard]] std::vector<size_t> ModelNumbers() const;
   // For each cell: the first that differs from it only in ModelColumns, unless that is itself.

@@ -10,6 +10,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/machine.h"
 #include "decodelab/base/system/text_file.h"
+#include "decodelab/experiment/json_schema_key.h"
 #include "decodelab/experiment/others.h"
 #include "decodelab/experiment/path_names.h"
 #include "decodelab/experiment/upgrade.h"
@@ -19,14 +20,6 @@ namespace decodelab {
 namespace {
 
 constexpr int kMostIncludes = 256;
-
-std::string AbsolutePath(const std::string& path, const fs::path& base) {
-  const fs::path full =
-      path.starts_with("~/") ? fs::path(Env("HOME") + path.substr(1)) : base / path;
-  std::string text = fs::weakly_canonical(full);
-  if (text.size() > 1 && text.ends_with('/')) text.pop_back();
-  return text;
-}
 
 // Whether it is a folder's experiment.yaml, or one of the copies that we keep beside that.
 bool IsOfResultsFolder(const fs::path& file) {
@@ -124,6 +117,11 @@ class DocumentReader {
     return key == option::kModel.name || key == option::kTokenizer.name;
   }
 
+  // A user's constraint may have taken the name.
+  [[nodiscard]] bool IsJsonSchema(const std::string& key) const {
+    return key == option::kJsonSchema.name && keys_.Find(key).setting == option::kJsonSchema;
+  }
+
   // Resolves one value of `key`. A swept include is replaced by the mapping that it names.
   void ResolveValue(const std::string& key, Yaml& value, const PathBase& base, bool in_sweep) {
     if (key == "include" && in_sweep && value.kind == Yaml::kMap) {
@@ -131,6 +129,13 @@ class DocumentReader {
     } else if (key == "include" && in_sweep) {
       value.items = Included(&value, base).items;
       value.kind = Yaml::kMap;
+    }
+    // The schema itself takes the place of its file, so that a results folder has it.
+    if (IsJsonSchema(key) && value.kind != Yaml::kNull) {
+      value.text = ReadJsonSchema(value, base.folder);
+      value.kind = Yaml::kScalar;
+      value.quoted = true;
+      value.items.clear();
     }
     if (value.kind != Yaml::kScalar || value.text.empty()) return;
     const bool names_model = NamesModel(key) || key == option::kJudge.name;
@@ -150,11 +155,11 @@ class DocumentReader {
   }
 
   // In a sweep, a list under `prompts` or `include` is an axis, and each item is one value. A list
-  // of models is an axis anywhere.
+  // of models or schemas is an axis anywhere.
   void ResolvePaths(Yaml& mapping, const PathBase& base, bool in_sweep) {
     for (Yaml& entry : mapping.items) {
-      const bool lists_paths =
-          in_sweep || NamesModel(entry.key) || entry.key == option::kPlugins.name;
+      const bool lists_paths = in_sweep || NamesModel(entry.key) || IsJsonSchema(entry.key) ||
+                               entry.key == option::kPlugins.name;
       if (entry.kind == Yaml::kList && lists_paths) {
         for (Yaml& value : entry.items) ResolveValue(entry.key, value, base, in_sweep);
       } else {

@@ -42,7 +42,7 @@ void FreezePrompts(Yaml& document, PromptSets& sets, bool may_inline) {
 // The text of experiment.yaml, from a document whose prompts are frozen. It starts with the name
 // and the main settings, and ends with the prompts.
 std::string SavedYaml(Yaml document, const std::string& name, const PathNames& paths,
-                      bool has_chat_limit) {
+                      bool has_plain_limit) {
   Yaml saved{.kind = Yaml::kMap};
   saved.Set(std::string(option::kName.name), Yaml::Scalar(name, "", true));
   for (const Setting& setting :
@@ -50,8 +50,8 @@ std::string SavedYaml(Yaml document, const std::string& name, const PathNames& p
                             option::kMaxNewTokens}) {
     saved.Set(setting.name, Yaml::Scalar(ShowValue(setting.fallback)));
   }
-  // A chat's default depends on the prompt, so no number can stand for it.
-  if (has_chat_limit) saved.Erase(option::kMaxNewTokens.name);
+  // A chat's default depends on the prompt, so no number can stand for it. Choices have no limit.
+  if (!has_plain_limit) saved.Erase(option::kMaxNewTokens.name);
   // These have had their effect on the name or on the frozen prompts.
   for (const Setting& applied : std::vector<Setting>{
            option::kName, option::kPromptField, option::kReferenceField, option::kIdField,
@@ -108,15 +108,20 @@ std::vector<Settings> MergeCells(const Sweep& sweep, const Settings& answer_keys
   std::set<Settings::Map> seen;
   std::map<std::string, bool> used;
   for (const Settings& given : sweep.cells) {
-    const bool takes_chat_limit =
-        !given.Has(option::kMaxNewTokens.name) && HasChats(given, conversation_lists);
+    const Strategy& strategy = keys.registry().FindStrategy(given.Get(option::kStrategy));
+    const bool takes_chat_limit = !strategy.needs_choices &&
+                                  !given.Has(option::kMaxNewTokens.name) &&
+                                  HasChats(given, conversation_lists);
     Settings cell = given;
     if (takes_chat_limit) cell.Set(option::kMaxNewTokens, kChatLimit);
     cell = NormalizeCell(cell, keys);
-    const Strategy& strategy = keys.registry().FindStrategy(cell.Get(option::kStrategy));
     if (NeedsAnswers(strategy, cell)) {
       for (const auto& [name, value] : answer_keys.values()) cell.Set(name, value);
       cell = NormalizeCell(cell, keys);
+    }
+    if (HasThinkingBudget(cell)) {
+      cell = NormalizeCell(cell.Set(option::kThinkingEnd, answer_keys.Get(option::kThinkingEnd)),
+                           keys);
     }
     for (const auto& [name, value] : given.values()) {
       // Without `samples`, `beam_width` gives the size of any strategy's sets.
@@ -132,11 +137,12 @@ std::vector<Settings> MergeCells(const Sweep& sweep, const Settings& answer_keys
   }
   for (const auto& [name, is_used] : used) {
     if (is_used) continue;
-    const std::string& owner = keys.Find(name).parameter_of;
-    if (owner.empty()) {
+    const Key& key = keys.Find(name);
+    if (key.parameter_of.empty()) {
       Warn(fmt::format("{} is set, but no cell's strategy uses it", name));
     } else {
-      Warn(fmt::format("{} is set, but has no effect unless {} is too", name, owner));
+      Warn(fmt::format("{} is set, but has no effect unless {} is {}", name, key.parameter_of,
+                       key.only_with.empty() ? "too" : key.only_with));
     }
   }
   return cells;
@@ -247,8 +253,13 @@ Experiment ReadExperiment(Yaml document, const std::string& default_name, const 
   // A swept source stays a file, since its name is its label in the results.
   const bool prompts_swept = sweep.swept.contains(std::string(option::kPrompts.name));
   FreezePrompts(document, sets, !prompts_swept);
+  const auto has_limit = [](const Cell& cell) {
+    return cell.columns.Has(option::kMaxNewTokens.name);
+  };
+  const bool has_plain_limit =
+      with_chat_limit.empty() && std::ranges::any_of(experiment.design.cells, has_limit);
   experiment.saved_yaml =
-      SavedYaml(std::move(document), experiment.name, experiment.paths, !with_chat_limit.empty());
+      SavedYaml(std::move(document), experiment.name, experiment.paths, has_plain_limit);
   return experiment;
 }
 

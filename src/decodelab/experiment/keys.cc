@@ -4,8 +4,10 @@
 #include <map>
 
 #include "decodelab/base/errors.h"
+#include "decodelab/base/files.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/values.h"
+#include "decodelab/experiment/json_schema_key.h"
 #include "decodelab/experiment/others.h"
 #include "decodelab/experiment/prompt_keys.h"
 
@@ -18,7 +20,7 @@ void CheckIsNoColumn(std::string_view kind, const std::string& name) {
   constexpr std::string_view kFixedColumns =
       "cell prompt_id repeat index text tokens finish model_logprob sampler_logprob gumbel "
       "model_rows metric value mean sd n ci_low ci_high difference p_value p_adjusted quantity "
-      "estimator";
+      "estimator forced_tokens fork_position opening_length choice_index";
   if (name.starts_with("token_") || std::ranges::count(Words(kFixedColumns), name) > 0) {
     Refuse("the {0} '{1}' has the name of a column of the results; rename it, as my_{1}", kind,
            name);
@@ -34,7 +36,8 @@ std::vector<Setting> AnswerKeys() {
 std::vector<Setting> TaskKeys() {
   std::vector<Setting> keys = AnswerKeys();
   keys.insert(keys.end(), {option::kCorrectBy, option::kAt, option::kSelect, option::kSelectBy,
-                           option::kJudge, option::kShow, option::kQuestion});
+                           option::kVoteWeight, option::kUntilLead, option::kBy, option::kJudge,
+                           option::kShow, option::kQuestion});
   return keys;
 }
 
@@ -97,7 +100,9 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
       {kBeamWidth},
       {kMaxNewTokens},
       {kStopAtEos},
-      {kStop}};
+      {kStop},
+      {.setting = kThinkingBudget, .transform = true},
+      {.setting = kForce, .transform = true, .parameter_of = std::string(kThinkingBudget.name)}};
   for (const Constraint& constraint : registry.constraints()) {
     for (const Setting& setting : constraint.settings) {
       const std::string& first = constraint.settings[0].name;
@@ -116,7 +121,12 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
   Add({.setting = kTransformOrder, .transform = true});
   for (const Strategy& each : registry.strategies()) {
     for (const Setting& setting : each.settings) {
-      Add({.setting = setting, .strategies = {each.name}});
+      Key key{.setting = setting, .strategies = {each.name}};
+      if (setting == kForks) {
+        key.parameter_of = kForkAt.name;
+        key.only_with = "entropy";
+      }
+      Add(std::move(key));
     }
   }
   Add({kRecord});
@@ -162,6 +172,10 @@ const Key& Keys::Find(std::string_view name) const {
       {"stop_strings", "write stop"},
       {"regex", "write constraint"},
       {"guided_regex", "write constraint"},
+      {"guided_json", "write json_schema"},
+      {"response_format", "write json_schema"},
+      {"max_thinking_tokens", "write thinking_budget"},
+      {"target_delimiter", "write choices_delimiter"},
       {"system_prompt", "write system, with chat: true"},
       {"apply_chat_template", "write chat"},
       {"chat_template_kwargs", "write chat_variables"},
@@ -211,9 +225,9 @@ FieldNames ReadFieldNames(const Yaml& mapping) {
 Value ReadValue(const Setting& setting, const Yaml& node) {
   // A sentence may well hold a #, and a stop string or a pattern may start with one. After any
   // other value it starts a comment.
-  const bool is_prose = setting.name == option::kTemplate.name ||
-                        setting.name == option::kSystem.name ||
-                        setting.name == option::kQuestion.name;
+  const bool is_prose =
+      setting.name == option::kTemplate.name || setting.name == option::kSystem.name ||
+      setting.name == option::kQuestion.name || setting.name == option::kForce.name;
   if (is_prose || (setting.free_text && node.kind == Yaml::kNull)) node.RefuseIfCutByComment();
   if (node.kind == Yaml::kNull) return setting.fallback;
   if (node.kind == Yaml::kList && std::holds_alternative<Strings>(setting.fallback)) {
@@ -230,6 +244,11 @@ Value Keys::Read(const Key& key, const Yaml& node) const {
     return At(node.place, [&] { return registry_.FindStrategy(node.text).name; });
   }
   if (key.setting.name == option::kMix.name) return ReadMix(node);
+  if (key.setting == option::kJsonSchema) return ReadJsonSchema(node, fs::current_path());
+  if (key.setting == option::kForce || key.setting == option::kDistinctUntil ||
+      key.setting == option::kChoicesDelimiter) {
+    WarnOfUnreadLineBreak(key.setting.name, node);
+  }
   return key.shapes_prompt ? ReadPromptKey(key, node) : ReadValue(key.setting, node);
 }
 

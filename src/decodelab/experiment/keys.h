@@ -97,6 +97,20 @@ inline const Option<std::string> kCorrectBy{
     .fallback = "",
     .help = "A scorer, or a column of another engine's file, that says which samples are right.",
     .free_text = true};
+inline const Option<std::string> kVoteWeight{
+    .name = "vote_weight",
+    .fallback = "",
+    .help = "What a sample's vote counts for in weighted_vote_at_K: confidence, or any score.",
+    .free_text = true};
+inline const Option<int64_t> kUntilLead{
+    .name = "until_lead",
+    .fallback = 0,
+    .help = "Replays each set's draws until one answer leads by so many votes; 0 is off.",
+    .range = {0, 65536}};
+inline const Option<Strings> kBy{
+    .name = "by",
+    .fallback = {},
+    .help = "Fields of the records. The results are also given for each of their values."};
 inline const Option<std::string> kJudge{
     .name = "judge",
     .fallback = "",
@@ -127,7 +141,7 @@ struct Key {
   };
   Setting setting;
   Scope scope = kCell;
-  bool transform = false;  // Also set for the keys of a mix.
+  bool transform = false;  // Also set for the keys of a mix and of a thinking budget.
   // Whether its value is hashed into a set's key. If not, it reaches that key through the hash of
   // the weights or of the tokenizer, the prompt's tokens, or the number of the repeat.
   bool in_fingerprint = true;
@@ -140,7 +154,8 @@ struct Key {
   bool only_for_chats = false;
   bool mapping = false;        // It is written as a mapping, and its value is that as JSON.
   bool target = false;         // Set for `power`, and for the settings of constraints.
-  std::string parameter_of{};  // The transform or constraint that it is a parameter of, if any.
+  std::string parameter_of{};  // The setting that it is a parameter of, if any.
+  std::string only_with{};     // The value that this needs there. If empty, any but the default.
 };
 
 // One value of `setting`; an empty node gives the default.

@@ -28,6 +28,14 @@ std::string NameForPath(const Yaml& path) {
 
 }  // namespace
 
+std::string AbsolutePath(const std::string& path, const fs::path& base) {
+  const fs::path full =
+      path.starts_with("~/") ? fs::path(Env("HOME") + path.substr(1)) : base / path;
+  std::string text = fs::weakly_canonical(full);
+  if (text.size() > 1 && text.ends_with('/')) text.pop_back();
+  return text;
+}
+
 std::map<std::string, std::string> TakeResolvedPaths(Yaml& document) {
   std::map<std::string, std::string> paths;
   if (const Yaml* given = document.Find(kResolvedPaths)) {

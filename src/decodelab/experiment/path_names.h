@@ -2,6 +2,7 @@
 // user's machine.
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <string>
 
@@ -32,5 +33,8 @@ class PathNames {
  private:
   std::map<std::string, std::string> names_;  // By absolute path.
 };
+
+// A path as a user writes it, from the folder `base`. It may start with ~/.
+std::string AbsolutePath(const std::string& path, const std::filesystem::path& base);
 
 }  // namespace decodelab

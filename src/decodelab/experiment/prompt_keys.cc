@@ -40,7 +40,8 @@ std::string ReadChatVariables(const Yaml& node) {
   return At(node.place, [&] { return NormalizeChatVariables(variables); });
 }
 
-// The shell and YAML's single quotes both leave \n as a backslash and a letter.
+}  // namespace
+
 void WarnOfUnreadLineBreak(const std::string& name, const Yaml& node) {
   if (node.text.find("\\n") == std::string::npos) return;
   if (node.text.find('\n') != std::string::npos) return;
@@ -49,8 +50,6 @@ void WarnOfUnreadLineBreak(const std::string& name, const Yaml& node) {
       "in a file, or write {}=$'...' on the command line",
       node.place, name, name));
 }
-
-}  // namespace
 
 Value ReadPromptKey(const Key& key, const Yaml& node) {
   const Setting& setting = key.setting;

@@ -33,4 +33,7 @@ constexpr int64_t kChatLimit = 2048;
 void DropChatSettings(std::vector<Settings>& cells, const std::set<std::string>& conversation_lists,
                       const Keys& keys);
 
+// The shell and YAML's single quotes both leave \n as a backslash and a letter.
+void WarnOfUnreadLineBreak(const std::string& name, const Yaml& node);
+
 }  // namespace decodelab

@@ -28,6 +28,7 @@ Json OneValue(const Setting& setting) {
   if (setting.name == option::kPrompts.name) {
     return AnyOf({Type("string"), ListOf(AnyOf({TextSchema(), Type("object")}))});
   }
+  if (setting == option::kJsonSchema) return AnyOf({Type("string"), Type("object")});
   if (!setting.choices.empty()) return {{"enum", setting.choices}};
   if (std::holds_alternative<bool>(setting.fallback)) return Type("boolean");
   if (std::holds_alternative<Strings>(setting.fallback)) return OneOrList(TextSchema());

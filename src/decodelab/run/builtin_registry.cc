@@ -1,5 +1,6 @@
 // Everything that ships with decodelab, in the order in which `list` shows it.
 #include "decodelab/api/registry.h"
+#include "decodelab/decoding/constraints/json_schema.h"
 #include "decodelab/decoding/constraints/pattern_constraint.h"
 #include "decodelab/decoding/strategies/builtin.h"
 #include "decodelab/decoding/transforms/transforms.h"
@@ -21,12 +22,15 @@ Registry BuiltinRegistry() {
       .Add(MirostatStrategy())
       .Add(ContrastiveStrategy())
       .Add(ReferenceStrategy())
+      .Add(ChoicesStrategy())
+      .Add(ForkStrategy())
       .Add(AStarStrategy())
       .Add(AStarDistinctStrategy())
       .Add(BestFirstStrategy())
       .Add(SmcStrategy())
       .Add(McmcStrategy())
-      .AddConstraint(PatternConstraint());
+      .AddConstraint(PatternConstraint())
+      .AddConstraint(JsonSchemaConstraint());
   for (Transform& transform : BuiltinTransforms()) registry.Add(std::move(transform));
   for (Metric& metric : BuiltinMetrics()) registry.Add(std::move(metric));
   for (Selector& selector : BuiltinSelectors()) registry.AddSelector(std::move(selector));

@@ -125,16 +125,16 @@ Memory ForecastMemory(const Plan& plan, size_t model, size_t rows, const Trial& 
 
 }  // namespace
 
-Cost ForecastCost(const Execution& execution, size_t model, const LoadedModel& loaded,
-                  const Trial& trial, const Execution::Count& run) {
+RunCost ForecastCost(const Execution& execution, size_t model, const LoadedModel& loaded,
+                     const Trial& trial, const Execution::Count& run) {
   const Plan& plan = execution.plan;
   const Budget budget = execution.BudgetFor(model, run);
   const Memory sets =
       ForecastMemory(plan, model, RowsAimedAt(loaded, budget, trial, run), trial, run);
   const ModelInfo info = plan.JointInfo(model);
-  Cost cost{ForecastSeconds(execution, model, loaded, trial, run),
-            StragglerSeconds(plan, model, loaded, trial),
-            HostBytes(info, plan.resources, plan.needs[model], budget, sets)};
+  RunCost cost{ForecastSeconds(execution, model, loaded, trial, run),
+               StragglerSeconds(plan, model, loaded, trial),
+               HostBytes(info, plan.resources, plan.needs[model], budget, sets)};
   if (info.gpu) {
     cost.device_memory_bytes =
         GpuBytes(info, plan.resources, plan.needs[model], budget, sets.nodes);

@@ -15,7 +15,7 @@ struct Trial {
   size_t typical_length = 0;
 };
 
-struct Cost {
+struct RunCost {
   double seconds = 0;
   // What one sequence would add if it went on alone from the longest of the trial to the limit.
   double straggler_seconds = 0;
@@ -26,7 +26,7 @@ struct Cost {
 
 // A larger run has fuller batches, in which a row takes less time. So this times a few steps of
 // `loaded` at both sizes.
-Cost ForecastCost(const Execution& execution, size_t model, const LoadedModel& loaded,
-                  const Trial& trial, const Execution::Count& run);
+RunCost ForecastCost(const Execution& execution, size_t model, const LoadedModel& loaded,
+                     const Trial& trial, const Execution::Count& run);
 
 }  // namespace decodelab

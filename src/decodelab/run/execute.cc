@@ -166,6 +166,8 @@ Job MakeJob(const Execution& execution, const Block& block, const ModelSource& m
     SetRequest& request = job.sets.emplace_back(&config, prompt_length);
     request.noise =
         SetNoise(config.settings.Get(option::kSeed), prompt.tokens, prompt.occurrence, id.repeat);
+    request.prompt = prompt.prompt.Info();
+    request.choices = prompt.choices;
     request.done = [&execution, id](SetResult set) {
       if (CurrentCaller() != nullptr) CurrentCaller()->SaveReads();
       execution.on_set(id, std::move(set));

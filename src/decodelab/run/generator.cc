@@ -89,6 +89,7 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
   const Strategy& strategy = registry_.FindStrategy(cell.Get(option::kStrategy));
   for (const auto& [name, value] : settings.values()) {
     if (NeedsAnswers(strategy, cell) && AnswerKeysIn(cell).Has(name)) continue;
+    if (HasThinkingBudget(cell) && name == option::kThinkingEnd.name) continue;
     const bool names_other =
         (name == option::kMix.name || name == option::kCompareWith.name) && cell.Has(name);
     if (keys.Find(name).scope != Key::kCell || names_other || name == option::kModel.name ||
@@ -97,11 +98,13 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
       Refuse("{} is a key of experiments; Generate makes one set with the model at hand", name);
     }
   }
-  if (strategy.needs_reference) {
-    Refuse("the strategy {} needs a reference; use Score", strategy.name);
+  if (strategy.follows_text()) {
+    Refuse("the strategy {} needs {}; use Score", strategy.name,
+           strategy.needs_choices ? "a record's choices" : "a reference");
   }
   const Prompt built = Build(prompt, cell, keys);
-  GenerationConfig config = ConfigureCell(cell, {&built, 1}, model.info(), registry_);
+  GenerationConfig config =
+      ConfigureCell(cell, {&built, 1}, model.info(), registry_, EncoderOf(*source));
   config.UseOthers({});
   config.stop_predicate = stop;
   if (has_chat_limit) config.context = model.info().context;
@@ -116,7 +119,8 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
                            .prompt_length = tokens.size(),
                            .noise = SetNoise(cell.Get(option::kSeed), tokens, 0, 0),
                            .done = [&](SetResult set) { result = std::move(set); },
-                           .constraint = StartConstraints(prompt, cell)};
+                           .constraint = StartConstraints(prompt, cell),
+                           .prompt = built.Info()};
   MemoryNeeds needs;
   needs.Include(config, tokens.size());
   model.RunOne(Job{tokens, {request}}, model.BudgetFor(needs));

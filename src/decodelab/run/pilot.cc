@@ -64,7 +64,7 @@ struct PilotResult {
   double seconds = 0;
   Lengths all;
   std::map<size_t, Lengths> by_cell;
-  Cost whole_run;
+  RunCost whole_run;
   double seconds_left = 0;
 };
 
@@ -123,11 +123,11 @@ PilotResult Measure(const Prepared& prepared, const RunRequest& request, size_t 
   };
   execution.after_model = [&](size_t m, const LoadedModel& loaded, const WorkDone& work) {
     const Trial trial{tried[m], work, clock.seconds(), of_model.Quantile(1), of_model.typical()};
-    const Cost cost = ForecastCost(execution, m, loaded, trial, whole[m]);
+    const RunCost cost = ForecastCost(execution, m, loaded, trial, whole[m]);
     result.seconds += trial.seconds;
     result.seconds_left +=
         cost.seconds * (left[m].most_effort - tried[m].most_effort) / whole[m].most_effort;
-    Cost& all = result.whole_run;
+    RunCost& all = result.whole_run;
     all = {all.seconds + cost.seconds, all.straggler_seconds + cost.straggler_seconds,
            std::max(all.memory_bytes, cost.memory_bytes),
            std::max(all.device_memory_bytes, cost.device_memory_bytes)};
@@ -155,7 +155,7 @@ std::string DescribeLengths(const PilotResult& result, const Design& design) {
 }
 
 std::string DescribeCost(const PilotResult& result) {
-  const Cost& cost = result.whole_run;
+  const RunCost& cost = result.whole_run;
   std::string text = fmt::format("  Time: about {} to decode the whole run, of which {} is left.\n",
                                  FormatDuration(cost.seconds), FormatDuration(result.seconds_left));
   if (cost.straggler_seconds > std::max(1.0, cost.seconds / 10)) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/log.h"
 #include "decodelab/experiment/prompts/fitting.h"
 #include "decodelab/experiment/prompts/turn_end.h"
 #include "decodelab/results/stats/estimators.h"
@@ -56,22 +57,24 @@ Strings UsersCodeIn(const Settings& cell, const Registry& registry) {
   return names;
 }
 
-std::vector<InputPrompt> TokenizePrompts(const std::vector<Prompt>& prompts,
-                                         const ModelSource& model, size_t new_tokens,
-                                         bool truncate) {
-  std::vector<InputPrompt> tokenized;
-  tokenized.reserve(prompts.size());
-  std::map<Hash128, size_t> occurrences;
-  for (const Prompt& prompt : prompts) {
-    InputPrompt each{prompt, FitPrompt(model, prompt, new_tokens, truncate)};
-    each.occurrence = occurrences[Hasher().Field(each.tokens).Short()]++;
-    if (prompt.tokens && prompt.text.empty()) {
-      const auto decode = [&] { return model.tokenizer().Decode(each.tokens, TextKind::kChat); };
-      each.prompt.text = RepairUtf8(At("prompt " + prompt.id, decode));
-    }
-    tokenized.push_back(std::move(each));
-  }
-  return tokenized;
+bool UsersCodeReadsPrompt(const Settings& cell, const Registry& registry) {
+  const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
+  const auto reads_it = [&](const Transform& transform) {
+    return transform.reads_prompt && cell.Has(transform.setting.name) &&
+           !registry.IsBuiltin(transform);
+  };
+  return (strategy.reads_prompt && !registry.IsBuiltin(strategy)) ||
+         std::ranges::any_of(registry.transforms(), reads_it);
+}
+
+void WarnIfBudgetLeavesNoRoom(const GenerationConfig& config) {
+  if (!config.thinking_budget) return;
+  const ThinkingBudget& budget = *config.thinking_budget;
+  if (budget.tokens + budget.force.size() < config.max_new_tokens) return;
+  Warn(fmt::format(
+      "a thinking_budget of {} and the {} of `force` leave no room for an answer within "
+      "max_new_tokens, which is {}; raise that",
+      budget.tokens, Count(budget.force.size(), "token"), config.max_new_tokens));
 }
 
 // An other with a positive weight makes its own end tokens likely, as a chat model does for its
@@ -93,12 +96,18 @@ void StopWhereOthersDo(const std::map<std::string, PromptsForModel>& others, Set
 }  // namespace
 
 GenerationConfig ConfigureCell(Settings& cell, std::span<const Prompt> prompts, ModelInfo model,
-                               const Registry& registry) {
+                               const Registry& registry, const Encoder& encode) {
   for (const Prompt& prompt : prompts) StopAtTurnEnd(prompt.turn_end, cell, model);
   GenerationConfig config(registry.FindStrategy(cell.Get(option::kStrategy)), registry.transforms(),
                           cell, model, IsConstrained(registry.constraints(), cell));
   config.is_chat = std::ranges::count(prompts, Prompt::kChat, &Prompt::form) > 0;
+  config.thinking_budget = ReadThinkingBudget(cell, encode, config.end_tokens);
   return config;
+}
+
+Encoder EncoderOf(const ModelSource& model) {
+  return
+      [&model](std::string_view text) { return EncodeFor(model, text, TextKind::kContinuation); };
 }
 
 Plan::Plan(Experiment read, const Registry& registry, const Resources& asked, ModelUse use)
@@ -120,11 +129,22 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked, Mo
     const std::vector<Prompt>& prompts = *built.own(c).prompts;
     ModelInfo info = models[model]->info();
     StopWhereOthersDo(built.others(c), cell, info);
-    GenerationConfig& config = configs.emplace_back(ConfigureCell(cell, prompts, info, registry));
+    GenerationConfig& config = configs.emplace_back(
+        ConfigureCell(cell, prompts, info, registry, EncoderOf(*models[model])));
+    WarnIfBudgetLeavesNoRoom(config);
     if (experiment.design.cells[c].has_chat_limit) config.context = models[model]->info().context;
 
-    const size_t input = InputFor(config, experiment.design.cells[c], model, prompts, keys);
-    if (checked.emplace(&prompts, model).second) {
+    const Cell& described = experiment.design.cells[c];
+    const size_t input = strategy.needs_choices
+                             ? InputForChoices(config,
+                                               ColumnsOfInput(described,
+                                                              {option::kChoicesField.name,
+                                                               option::kChoicesDelimiter.name,
+                                                               option::kTruncate.name},
+                                                              keys),
+                                               model, prompts)
+                             : InputFor(config, described, model, prompts, keys);
+    if (!strategy.needs_choices && checked.emplace(&prompts, model).second) {
       for (const Prompt& prompt : prompts) warnings.Check(prompt, *models[model]);
     }
     for (const auto& [name, other] : built.others(c)) {
@@ -151,12 +171,14 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked, Mo
     }
     planned.estimators = EstimatorsFor(strategy, cell, planned.target.has_value());
     planned.vocabulary = static_cast<int64_t>(config.vocabulary);
-    planned.context = config.context;
+    if (described.has_chat_limit) planned.context = config.context;
     planned.is_chat = config.is_chat;
     planned.stops = config.stop_strings;
     planned.uses_reference = strategy.needs_reference;
+    planned.uses_choices = strategy.needs_choices;
+    planned.reads_prompt = UsersCodeReadsPrompt(cell, registry);
     planned.stops_early = strategy.stops_early && strategy.stops_early(cell);
-    planned.guarantee = strategy.guarantee;
+    planned.guarantee = strategy.GuaranteeFor(cell);
     planned.subsets = strategy.subsets;
     planned.users_code = UsersCodeIn(cell, registry);
     if (NeedsAnswers(strategy, cell)) planned.answer_keys = AnswerKeysIn(cell);
@@ -212,18 +234,35 @@ size_t Plan::InputFor(const GenerationConfig& config, const Cell& cell, size_t m
   }
 
   const bool truncate = config.settings.Get(kTruncate) == "left";
-  Input input{model, whole, false, TokenizePrompts(prompts, *models[model], new_tokens, truncate)};
+  Input input{model, whole, false, {}};
+  input.prompts.reserve(prompts.size());
   size_t longest = 0;
-  for (const InputPrompt& each : input.prompts) longest = std::max(longest, each.tokens.size());
+  for (const Prompt& prompt : prompts) {
+    input.prompts.push_back({prompt, FitPrompt(*models[model], prompt, new_tokens, truncate)});
+    longest = std::max(longest, input.prompts.back().tokens.size());
+  }
   const bool is_truncated = truncate && longest + new_tokens == context;
   if (is_truncated) input.settings = truncated;
+  input_names_[{input.settings.values(), is_truncated ? new_tokens : 0}] = set_index.inputs.size();
+  return AddInput(std::move(input));
+}
 
-  const size_t number = set_index.inputs.size();
-  input_names_[{input.settings.values(), is_truncated ? new_tokens : 0}] = number;
+size_t Plan::AddInput(Input input) {
+  const Tokenizer& tokenizer = models[input.model]->tokenizer();
+  std::map<Hash128, size_t> occurrences;
+  size_t longest = 0;
+  for (InputPrompt& each : input.prompts) {
+    each.occurrence = occurrences[Hasher().Field(each.tokens).Short()]++;
+    longest = std::max(longest, each.tokens.size());
+    if (each.prompt.tokens && each.prompt.text.empty()) {
+      const auto decode = [&] { return tokenizer.Decode(each.tokens, TextKind::kChat); };
+      each.prompt.text = RepairUtf8(At("prompt " + each.prompt.id, decode));
+    }
+  }
   set_index.inputs.push_back(std::move(input));
   longest_prompt_.push_back(longest);
   cells_of_.emplace_back();
-  return number;
+  return set_index.inputs.size() - 1;
 }
 
 void Plan::Fingerprint() {

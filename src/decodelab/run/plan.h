@@ -28,7 +28,9 @@ struct Shard {
 // How `cell` is decoded after these prompts. Where a chat's turn ends in a text, that is added to
 // the cell's `stop`. The registry must outlive the result.
 GenerationConfig ConfigureCell(Settings& cell, std::span<const Prompt> prompts, ModelInfo model,
-                               const Registry& registry);
+                               const Registry& registry, const Encoder& encode);
+// For ConfigureCell. `model` must outlive it.
+Encoder EncoderOf(const ModelSource& model);
 
 class Plan {
  public:
@@ -86,6 +88,11 @@ class Plan {
   void WarnOfChatModels() const;
   size_t InputFor(const GenerationConfig& config, const Cell& cell, size_t model,
                   const std::vector<Prompt>& prompts, const Keys& keys);
+
+  // As InputFor, for a cell that scores choices. It sizes `config` by them. In plan_choices.cc.
+  size_t InputForChoices(GenerationConfig& config, Settings name, size_t model,
+                         const std::vector<Prompt>& prompts);
+  size_t AddInput(Input input);
 
   // These five are in plan_others.cc. PlanOthers gives a cell a context for each other that it
   // reads.

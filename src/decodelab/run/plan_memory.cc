@@ -16,6 +16,7 @@ int64_t PromptBytes(const InputPrompt& each) {
   const size_t text = each.prompt.text.size() + each.prompt.other_fields.size();
   size_t tokens = each.tokens.size();
   for (const std::vector<Token>& other : each.other_tokens) tokens += other.size();
+  for (const std::vector<Token>& choice : each.choices) tokens += choice.size();
   return kPromptBytes + static_cast<int64_t>(4 * text + sizeof(Token) * tokens);
 }
 

@@ -19,12 +19,12 @@ def _own(defaults: Defaults, cell: Mapping[str, Any]) -> dict[str, Any]:
     return {name: cell.get(name, default) for name, default in defaults.items()}
 
 
-def for_strategy(function: Function, defaults: Defaults) -> Function:
+def for_strategy(function: Function, defaults: Defaults, needs_prompt: bool) -> Function:
     all_defaults = {**_core.defaults(), **defaults}
 
     def start(making: _core.SetInMaking) -> Function:
         own = _own(defaults, making.settings()) if defaults else {}
-        return stepper(function(Search(making, all_defaults), **own), making)
+        return stepper(function(Search(making, all_defaults, needs_prompt), **own), making)
 
     return start
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar, overload
 from . import _adapters, _core
 from ._declaration import UNBOUNDED, Declaration, Range, checked_range
 from ._errors import UserError
+from ._mentions import mentions
 from ._registry import Plugin, register
 from ._scoring import Scorer
 
@@ -60,6 +61,7 @@ def strategy(
     stops_early: bool = False,
     needs_answers: bool = False,
     needs_others: bool = False,
+    needs_prompt: bool = False,
     name: str | None = None,
     revision: str | int | None = None,
 ) -> Callable[[F], F]: ...
@@ -77,6 +79,7 @@ def strategy(
     stops_early: bool = False,
     needs_answers: bool = False,
     needs_others: bool = False,
+    needs_prompt: bool = False,
     name: str | None = None,
     revision: str | int | None = None,
 ) -> Any:
@@ -96,6 +99,8 @@ def strategy(
         stops_early: What it has drawn decides how many sequences it returns.
         needs_answers: It calls `search.answer`.
         needs_others: It reads `distribution.others`, so all of the experiment's `others` must run.
+        needs_prompt: It reads `search.prompt`. Say so only if it does that in a method or in
+            another module, since its own code and its functions are searched for the name.
         name: By default the function's.
         revision: Stored sets are then reused until this changes, whatever happens to the function.
     """
@@ -103,7 +108,6 @@ def strategy(
     def declare(function: Any) -> None:
         declared = Declaration("strategy", function, name, ["search"])
         defaults, settings = declared.defaults(), declared.own_settings()
-        start = _adapters.for_strategy(function, defaults)
         traits = {
             "guarantee": _index_in(Guarantee, "guarantee", guarantee),
             "size": _index_in(Size, "size", size),
@@ -123,7 +127,10 @@ def strategy(
         }
 
         def add_to(call: _core.Call) -> None:
-            call.add_strategy(declared.name, declared.summary, settings, start, all_traits)
+            reads_prompt = bool(needs_prompt) or mentions(function, "prompt")
+            start = _adapters.for_strategy(function, defaults, reads_prompt)
+            with_prompt = all_traits | {"needs_prompt": reads_prompt}
+            call.add_strategy(declared.name, declared.summary, settings, start, with_prompt)
 
         declared.register(add_to, revision, traits)
 
@@ -140,6 +147,7 @@ def transform(
     default: Default,
     range: Range = ...,
     needs_others: bool = False,
+    needs_prompt: bool = False,
     name: str | None = None,
     revision: str | int | None = None,
 ) -> Callable[[F], F]: ...
@@ -150,6 +158,7 @@ def transform(
     default: Default | None = None,
     range: Range = UNBOUNDED,
     needs_others: bool = False,
+    needs_prompt: bool = False,
     name: str | None = None,
     revision: str | int | None = None,
 ) -> Any:
@@ -164,6 +173,8 @@ def transform(
         default: The value at which it is off. Its type is that of the setting.
         range: The least and the greatest value, for a number.
         needs_others: It reads `history.others`, so all of the experiment's `others` must run.
+        needs_prompt: It reads `history.prompt`. Say so only if it does that in a method or in
+            another module, since its own code and its functions are searched for the name.
         name: By default the function's.
         revision: Stored sets are then reused until this changes, whatever happens to the function.
     """
@@ -172,9 +183,12 @@ def transform(
         declared = Declaration("transform", function, name, ["logits", "value", "history"])
         settings = [declared.switch(default, range), *declared.own_settings()]
         apply = _adapters.for_transform(function, declared.defaults())
-        declared.register(
-            lambda call: call.add_transform(settings, apply, bool(needs_others)), revision, ()
-        )
+
+        def add_to(call: _core.Call) -> None:
+            reads_prompt = bool(needs_prompt) or mentions(function, "prompt")
+            call.add_transform(settings, apply, bool(needs_others), reads_prompt)
+
+        declared.register(add_to, revision, ())
 
     return _apply(function, declare)
 

@@ -1,5 +1,6 @@
 """What `generate` returns, and what plug-ins receive."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -75,6 +76,14 @@ class History:
     vocabulary: Sequence[bytes] = field(repr=False)
     """The bytes of each token."""
     _others: "dict[str, NDArray[np.float32]] | None" = field(default=None, repr=False)
+    _prompt: str | None = field(default=None, repr=False)
+
+    @property
+    def prompt(self) -> Prompt:
+        """The prompt's text and its record's fields."""
+        if self._prompt is None:
+            raise AttributeError("to read history.prompt here, give dl.transform needs_prompt=True")
+        return Prompt(**json.loads(self._prompt))
 
     @property
     def others(self) -> "dict[str, NDArray[np.float32]]":

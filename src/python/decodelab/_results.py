@@ -11,6 +11,7 @@ import pandas as pd
 
 from . import analysis
 from ._errors import UserError
+from .analysis.by import results_for
 from .analysis.display import Display
 from .analysis.errors import AnalysisError
 from .analysis.table import Table, make_table
@@ -39,8 +40,8 @@ class Results(analysis.Results):
     """The tables of a results folder, as data frames. It can stand for the folder's path.
 
     The frames are `summary`, `comparisons`, `per_prompt`, `samples`, `prompts`, `cells`, `answers`,
-    `selected`, `positions`, `equal_cost`, `estimates`, `estimates_per_repeat` and `efficiency`.
-    They show the folder as it was when this object was made.
+    `selected`, `positions`, `equal_cost`, `estimates`, `estimates_per_repeat`, `efficiency`,
+    `forks`, `summary_by` and `comparisons_by`. They show the folder as it was when this object was made.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -97,8 +98,8 @@ class Results(analysis.Results):
         Args:
             name: A metric; "difference-" and a metric; "quality-diversity"; or "spread-" and a
                 quantity. By default it is the figure that the report opens with.
-            x: A setting, a metric, or "cell". For a metric such as "hit_at_K", also "K", "rows"
-                or "tokens".
+            x: A setting, a field of `by`, a metric, or "cell". For a metric such as "hit_at_K",
+                also "K", "rows" or "tokens".
             colour: A setting, or "none".
             panels: Settings, or "none".
             width: "column", "page", or a number of inches.
@@ -110,7 +111,14 @@ class Results(analysis.Results):
 
         with mpl.rc_context(), _as_user_errors():
             style.apply()
-            figure = figures.figure(Display(self, where), name, x, colour, panels, width)
+            figure = figures.figure(
+                Display(results_for(self, where, x, colour, panels), where),
+                name,
+                x,
+                colour,
+                panels,
+                width,
+            )
             figure.draw_without_rendering()  # Ticks take their style when they are first drawn.
         save = figure.savefig
 
@@ -154,7 +162,8 @@ class Results(analysis.Results):
     ) -> Table:
         with _as_user_errors():
             return make_table(
-                Display(self, where), [metrics] if isinstance(metrics, str) else metrics
+                Display(results_for(self, where), where),
+                [metrics] if isinstance(metrics, str) else metrics,
             )
 
     def _overview(self) -> pd.DataFrame:

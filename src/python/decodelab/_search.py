@@ -1,5 +1,6 @@
 """What a strategy talks to, and the loop that runs its coroutine."""
 
+import json
 import types
 from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping
 from functools import cached_property
@@ -7,6 +8,7 @@ from typing import Any
 
 from . import _core
 from ._core import Candidate, Distribution, Noise, Prefix
+from ._inputs import Prompt
 
 _WAITING_FOR_MODEL = object()
 
@@ -26,7 +28,10 @@ def _prefixes(values: object, what: str) -> list[Prefix]:
 class Search:
     """The making of one set: one cell, prompt and repeat."""
 
-    def __init__(self, making: _core.SetInMaking, defaults: Mapping[str, Any]) -> None:
+    def __init__(
+        self, making: _core.SetInMaking, defaults: Mapping[str, Any], needs_prompt: bool
+    ) -> None:
+        self._needs_prompt = needs_prompt
         self._making = making
         self._defaults = defaults
         self.root = making.root()
@@ -46,6 +51,13 @@ class Search:
     def settings(self) -> dict[str, Any]:
         """The cell's settings, with their defaults."""
         return {**self._defaults, **self._making.settings()}
+
+    @cached_property
+    def prompt(self) -> Prompt:
+        """The prompt's text and its record's fields."""
+        if not self._needs_prompt:
+            raise AttributeError("to read search.prompt here, give dl.strategy needs_prompt=True")
+        return Prompt(**json.loads(self._making.prompt()))
 
     @property
     def end_tokens(self) -> list[int]:

@@ -64,4 +64,11 @@ void CopyFromArray(nb::handle array, std::span<float> row) {
   std::memcpy(row.data(), bytes.c_str(), bytes.size());
 }
 
+Json PromptToJson(const PromptInfo& prompt) {
+  return {{"id", prompt.id},
+          {"text", prompt.text},
+          {"references", Strings(prompt.references.begin(), prompt.references.end())},
+          {"fields", Json::parse(prompt.fields)}};
+}
+
 }  // namespace decodelab

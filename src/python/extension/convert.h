@@ -3,6 +3,8 @@
 
 #include <span>
 
+#include "decodelab/api/prompt.h"
+#include "decodelab/base/json.h"
 #include "decodelab/experiment/yaml.h"
 #include "python/extension/call.h"
 
@@ -19,5 +21,8 @@ nb::object ToArray(std::span<const float> row);
 nb::dict ToArrays(const OtherRows& rows);
 // Copies any sequence of numbers. Another length raises ValueError.
 void CopyFromArray(nb::handle array, std::span<float> row);
+
+// With the attributes of a decodelab.Prompt.
+Json PromptToJson(const PromptInfo& prompt);
 
 }  // namespace decodelab

@@ -29,18 +29,21 @@ std::vector<Token> Listed(std::span<const Token> tokens) { return {tokens.begin(
 
 // The first setting switches the transform on, and the others are its parameters.
 void AddTransform(Call& call, const std::vector<Setting>& settings, nb::object function,
-                  bool needs_others) {
+                  bool needs_others, bool needs_prompt) {
   Transform transform(Option<bool>{}, [](auto&&...) {});
   transform.needs_others = needs_others;
+  transform.reads_prompt = needs_prompt;
   transform.setting = settings.at(0);
   transform.parameters.assign(settings.begin() + 1, settings.end());
-  transform.apply = [&call, function = Hold(std::move(function)),
+  transform.apply = [&call, needs_prompt, function = Hold(std::move(function)),
                      who = fmt::format("the transform '{}'", settings[0].name),
                      tuples = std::make_shared<VocabularyTuples>()](
                         std::span<float> logits, const Value& value, const History& history) {
     const auto bytes_of = [&](size_t token) {
       return token < history.pieces.size() ? history.pieces[token] : "";
     };
+    std::optional<std::string> prompt;
+    if (needs_prompt) prompt = DumpJson(PromptToJson(history.prompt));
     call.Invoke(who, [&] {
       const nb::object vocabulary = tuples->Get(history.pieces.data(), logits.size(), bytes_of);
       nb::object others = nb::none();
@@ -48,7 +51,7 @@ void AddTransform(Call& call, const std::vector<Setting>& settings, nb::object f
       const nb::object edited =
           (*function)(ToArray(logits), value, ToDict(*history.parameters), history.masked,
                       Listed(history.tokens), history.prompt_length, Listed(history.end_tokens),
-                      vocabulary, others);
+                      vocabulary, others, prompt);
       CopyFromArray(edited, logits);
     });
   };
@@ -124,13 +127,6 @@ void AddConstraint(Call& call, const std::vector<Setting>& settings, const Strin
                                   .start = start,
                                   .fields = [fields](const Settings&) { return fields; },
                                   .first_is_switch = true});
-}
-
-Json PromptToJson(const PromptInfo& prompt) {
-  return {{"id", prompt.id},
-          {"text", prompt.text},
-          {"references", Strings(prompt.references.begin(), prompt.references.end())},
-          {"fields", Json::parse(prompt.fields)}};
 }
 
 Json SamplesToJson(std::span<const Sample> samples, const PromptInfo& prompt,

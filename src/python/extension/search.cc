@@ -252,6 +252,7 @@ void BindSet(nb::module_& module) {
   using S = SetInMaking;
   nb::class_<S>(module, "SetInMaking")
       .def("settings", [](const S& s) { return ToDict(s.search().settings()); })
+      .def("prompt", [](const S& s) { return DumpJson(PromptToJson(s.search().prompt())); })
       .def("samples", [](const S& s) { return s.search().samples(); })
       .def("beam_width", [](const S& s) { return s.search().beam_width(); })
       .def("end_tokens",
@@ -290,7 +291,8 @@ void AddStrategy(Call& call, const std::string& name, const std::string& summary
                     .needs_answers = always(flag("needs_answers")),
                     .aim = static_cast<Aim>(number("aim")),
                     .copies_distributions = true,
-                    .needs_others = flag("needs_others")};
+                    .needs_others = flag("needs_others"),
+                    .reads_prompt = flag("needs_prompt")};
   if (const nb::object width = traits["width"]; !width.is_none()) {
     strategy.width = [&call, width = Hold(width), who](const Settings& cell) {
       return call.Invoke(who, [&] { return nb::cast<size_t>((*width)(ToDict(cell))); });

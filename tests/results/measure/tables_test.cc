@@ -43,7 +43,7 @@ class MadeUpRun {
     for (SavedSet& set : sets_) MarkSet(design, plan, set);
     Measurer measurer(folder_.path, design, plan, 2);
     measurer.Add(sets_);
-    const Measured measured = measurer.Finish();
+    const Measurements measured = measurer.Finish();
     testing::internal::CaptureStderr();
     Conclude(folder_.path, design, measured, plan, options, 2);
     return testing::internal::GetCapturedStderr();

@@ -7,6 +7,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/decoding/answers/announcement.h"
 #include "decodelab/decoding/answers/lines.h"
+#include "decodelab/decoding/constraints/json_schema.h"
 
 namespace decodelab {
 namespace {
@@ -67,20 +68,6 @@ std::string_view BeforeNextQuestion(std::string_view reply, const ReplyContext& 
   return reply.substr(0, reply.size() - rest.size() + kept);
 }
 
-// "</think>" closes "<think>". The default stands for the tags of other models too: Claude's,
-// Magistral's and gpt-oss's.
-std::vector<ThoughtTags> TagsOfThoughts(const std::string& end) {
-  if (end.empty()) return {};
-  const size_t slash = end.find('/');
-  std::vector<ThoughtTags> tags{
-      {slash == std::string::npos ? "" : std::string(end).erase(slash, 1), end}};
-  if (end != option::kThinkingEnd.fallback) return tags;
-  tags.insert(tags.end(), {{"<thinking>", "</thinking>"},
-                           {"[THINK]", "[/THINK]"},
-                           {"<|channel|>analysis", "<|channel|>final<|message|>"}});
-  return tags;
-}
-
 // "Yes, because" and "No. It is" are answered by their first word.
 std::string YesOrNo(std::string answer) {
   static const Pattern kWord(R"(^(?:yes|no|true|false)(?=[,.!:;—–]| [-—–] |\z))", "answer");
@@ -121,6 +108,18 @@ std::optional<std::string> ReadReference(std::string_view reference, AnswerType 
 }
 
 }  // namespace
+
+std::vector<ThoughtTags> TagsOfThoughts(const std::string& end) {
+  if (end.empty()) return {};
+  const size_t slash = end.find('/');
+  std::vector<ThoughtTags> tags{
+      {slash == std::string::npos ? "" : std::string(end).erase(slash, 1), end}};
+  if (end != option::kThinkingEnd.fallback) return tags;
+  tags.insert(tags.end(), {{"<thinking>", "</thinking>"},
+                           {"[THINK]", "[/THINK]"},
+                           {"<|channel|>analysis", "<|channel|>final<|message|>"}});
+  return tags;
+}
 
 AnswerReader::AnswerReader(const Settings& settings)
     : type_(ParseAnswerType(settings.Get(option::kAnswerType))),
@@ -249,7 +248,7 @@ Strings AnswerReader::Accepted(std::span<const std::string> references) const {
 
 bool IsCutAt(size_t tokens, const Settings& cell) {
   return std::cmp_greater_equal(tokens, cell.Get(option::kMaxNewTokens)) &&
-         cell.Get(option::kConstraint).empty();
+         cell.Get(option::kConstraint).empty() && !HasJsonSchema(cell);
 }
 
 }  // namespace decodelab

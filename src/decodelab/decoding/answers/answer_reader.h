@@ -31,6 +31,10 @@ struct ThoughtTags {
   std::string end;
 };
 
+// "</think>" closes "<think>". The default stands for the tags of other models too: Claude's,
+// Magistral's and gpt-oss's.
+std::vector<ThoughtTags> TagsOfThoughts(const std::string& end);
+
 // Equal answers are equal strings, except under `math`. An answer is never an empty string. All
 // text is valid UTF-8. Safe to share between threads.
 class AnswerReader {
@@ -71,7 +75,7 @@ class AnswerReader {
 };
 
 // Whether a sample of this many tokens, which ended for its length, was cut by the cell's limit. A
-// text that fits a `constraint` is whole, however it ended.
+// text that fits a `constraint` or a schema is whole, however it ended.
 bool IsCutAt(size_t tokens, const Settings& cell);
 
 }  // namespace decodelab

@@ -122,6 +122,7 @@ SetConstraint ModelConstraints::Start(const Settings& cell, const Fields& fields
     if (own.values().empty()) continue;
     const ConstraintState::Pointer start = StartOne(constraint, own, fields);
     started.start = started.start ? std::make_shared<BothStates>(started.start, start) : start;
+    started.ends_in_time = started.ends_in_time || constraint.ends_in_time;
   }
   const Strings stops = cell.Get(option::kStop);
   const std::scoped_lock lock(mutex_);

@@ -21,10 +21,11 @@ bool HasTarget(const Strategy& strategy, const Settings& cell, bool constrained)
 // The fields of a record that a cell's constraints read, in order and without repeats.
 Strings ConstraintFields(std::span<const Constraint> constraints, const Settings& cell);
 
-// What the engine needs to constrain one set. Both are null if no constraint is on.
+// What the engine needs to constrain one set. Both pointers are null if no constraint is on.
 struct SetConstraint {
   ConstraintState::Pointer start;
   std::shared_ptr<const StopTokens> stop_tokens;
+  bool ends_in_time = false;  // Whether any of the constraints asks for that.
 };
 
 class ModelConstraints {

@@ -69,8 +69,8 @@ class TokenAutomaton {
  public:
   using Position = ByteAutomaton::Position;
 
-  explicit TokenAutomaton(const ConstraintContext& context)
-      : bytes(DfaOf(context)), context(context) {}
+  TokenAutomaton(Dfa dfa, ConstraintContext context, std::string name)
+      : bytes(std::move(dfa)), context(std::move(context)), name(std::move(name)) {}
 
   [[nodiscard]] const TokenDistances& distances() const {
     std::call_once(measured_, [&] {
@@ -101,6 +101,7 @@ class TokenAutomaton {
 
   const ByteAutomaton bytes;
   const ConstraintContext context;
+  const std::string name;  // For messages.
 
  private:
   [[nodiscard]] bool IsWithin(const Position& position, size_t more) const {
@@ -158,10 +159,7 @@ class PatternState : public ConstraintState {
     if (automaton_->bytes.BytesToGo(position_) <= max_new_tokens) return;
     const size_t needed = automaton_->distances().AtLeast(position_);
     if (needed <= max_new_tokens) return;
-    const Settings& settings = automaton_->context.settings;
-    const auto& key =
-        settings.Has(option::kConstraint.name) ? option::kConstraint : option::kForbid;
-    const std::string name = PatternSource(std::string(key.name), settings.Get(key)).Name();
+    const std::string& name = automaton_->name;
     if (needed == TokenDistances::kNever) {
       Refuse("{} allows no text that this model's tokens can spell", name);
     }
@@ -184,13 +182,25 @@ void CheckForbiddenFields(const ConstraintContext& context) {
   }
 }
 
+ConstraintState::Pointer StartOf(Dfa dfa, const ConstraintContext& context, std::string name) {
+  return std::make_shared<PatternState>(
+      std::make_shared<TokenAutomaton>(std::move(dfa), context, std::move(name)),
+      ByteAutomaton::Position());
+}
+
 ConstraintState::Pointer StartOfPatterns(const ConstraintContext& context) {
   CheckForbiddenFields(context);
-  return std::make_shared<PatternState>(std::make_shared<TokenAutomaton>(context),
-                                        ByteAutomaton::Position());
+  const Settings& settings = context.settings;
+  const auto& key = settings.Has(option::kConstraint.name) ? option::kConstraint : option::kForbid;
+  return StartOf(DfaOf(context), context, SourceOf(key, settings).value().Name());
 }
 
 }  // namespace
+
+ConstraintState::Pointer StartOfPattern(PatternSource source, const ConstraintContext& context) {
+  const SyntaxTree tree = ParsePattern(std::move(source), {});
+  return StartOf(BuildDfa(&tree, nullptr), context, context.settings.values().begin()->first);
+}
 
 Constraint PatternConstraint() {
   return {.settings = {option::kConstraint, option::kForbid},

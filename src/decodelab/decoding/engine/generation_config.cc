@@ -16,6 +16,11 @@ size_t Width(const Strategy& strategy, const Settings& settings) {
   return settings.Get(strategy.size == Size::kBeam ? option::kBeamWidth : option::kSamples);
 }
 
+size_t SetSize(const Strategy& strategy, const Settings& settings) {
+  if (strategy.guarantee == Guarantee::kForks) return Width(strategy, settings);
+  return strategy.size == Size::kOne ? 1 : settings.Get(option::kSamples);
+}
+
 // Whether samples have a field token_NAME of our own.
 bool IsTakenRecord(const std::string& name, const Settings& settings) {
   Strings taken{"model_logprobs", "sampler_logprobs", "sampler_top", "other_top"};
@@ -35,7 +40,8 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
       masks_first(this->settings.Get(option::kMaskFirst) &&
                   MaskOrderMatters(strategy, chain, this->settings, constrained)),
       width(Width(strategy, this->settings)),
-      max_new_tokens(this->settings.Get(option::kMaxNewTokens)),
+      set_size(SetSize(strategy, this->settings)),
+      max_new_tokens(strategy.needs_choices ? 0 : this->settings.Get(option::kMaxNewTokens)),
       min_new_tokens(this->settings.Get(option::kMinNewTokens)),
       constrained(constrained),
       vocabulary(model.vocabulary),
@@ -93,6 +99,14 @@ void GenerationConfig::UseOthers(ContextsByName named) {
     if (needs_others() || weights.contains(name)) ++rows_per_prefix;
   }
   contexts.assign(read.begin(), read.end());
+}
+
+void GenerationConfig::MakeRoomFor(std::span<const std::vector<Token>> choices) {
+  set_size = width = std::max(width, choices.size());
+  for (const std::vector<Token>& choice : choices)
+    max_new_tokens = std::max(max_new_tokens, choice.size());
+  end_tokens.clear();
+  stop_strings.clear();
 }
 
 size_t GenerationConfig::LeastLengthAfter(size_t prompt_length) const {

@@ -9,6 +9,7 @@
 
 #include "decodelab/api/registry.h"
 #include "decodelab/decoding/answers/answer_reader.h"
+#include "decodelab/decoding/engine/thinking_budget.h"
 #include "decodelab/decoding/transforms/mix.h"
 #include "decodelab/decoding/transforms/transform_chain.h"
 #include "decodelab/model/model.h"
@@ -33,6 +34,9 @@ struct GenerationConfig {
   [[nodiscard]] bool needs_others() const { return strategy.needs_others || chain.needs_others(); }
   // `named` has the others of `mix` and `compare_with`, or all of them under needs_others.
   void UseOthers(ContextsByName named);
+
+  // For a strategy that needs choices: call it with those of every prompt. Nothing cuts a choice.
+  void MakeRoomFor(std::span<const std::vector<Token>> choices);
 
   // The most tokens in a sequence after a prompt of this length. Another context may allow fewer.
   [[nodiscard]] size_t LimitAfter(size_t prompt_length) const {
@@ -66,7 +70,8 @@ struct GenerationConfig {
   TransformChain chain;
   // Whether the mask comes before a truncation. The samples then say nothing about the target.
   bool masks_first;
-  size_t width;  // The sequences alive at once, if the set is made whole.
+  size_t width;     // The sequences alive at once, if the set is made whole.
+  size_t set_size;  // The sequences that a set has in the end. For forks it is an estimate.
   size_t max_new_tokens;
   size_t min_new_tokens;
   bool constrained;
@@ -83,6 +88,7 @@ struct GenerationConfig {
   std::vector<Token> model_end_tokens;
   Strings stop_strings;
   StopPredicate stop_predicate;
+  std::optional<ThinkingBudget> thinking_budget;
   std::optional<AnswerReader> answer_reader;  // Only if the strategy needs answers.
   bool is_chat = false;                       // Whether its samples are replies in a chat.
 

@@ -40,9 +40,9 @@ class LengthForecast {
   }
 
  private:
-  // A reference takes one step, however long it is.
+  // A given text takes one step, however long it is.
   static bool MayBeLong(const GenerationConfig& config) {
-    return config.max_new_tokens > kLongLength && !config.strategy.needs_reference;
+    return config.max_new_tokens > kLongLength && !config.strategy.follows_text();
   }
 
   size_t rows_ = 0;

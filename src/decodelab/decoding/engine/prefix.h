@@ -88,6 +88,8 @@ struct Prefix::State {
   double log_target = 0;  // Of its tokens, even if it failed.
   uint64_t id = 0;
   std::optional<Finish> finish;
+  // Whether there is a thinking_budget, and the thought has not ended within it.
+  bool is_budgeted = false;
   ConstraintState::Pointer constraint;  // Null if there is none, or if the prefix is finished.
 
   // It is an ancestor's node until the prefix has been visited, and then its own. A finished prefix

@@ -71,9 +71,16 @@ ShapedRow RowShaper::Shape(const Softmax& start, const RunningSet& set, const Pr
     step_for_ = nullptr;
   }
   const GenerationConfig& config = set.config();
-  const bool masks_first = config.masks_first && prefix.constraint;
-  const bool transforms = !config.chain.empty() && !masks_first;
-  if (transforms && (transformed_for_ == nullptr || !TransformsAlike(*transformed_for_, set))) {
+  const std::optional<Token> forced = set.ForcedAfter(prefix);
+  const bool masks_first = config.masks_first && prefix.constraint && !forced;
+  const bool transforms = forced || (!config.chain.empty() && !masks_first);
+  if (forced) {
+    edited_.values.assign(start.logits().size(), kRemoved);
+    edited_.values.at(*forced) = 0;
+    after_chain_.emplace(edited_.values);
+    transformed_for_ = nullptr;
+  } else if (transforms &&
+             (transformed_for_ == nullptr || !TransformsAlike(*transformed_for_, set))) {
     edited_.values.assign(start.logits().begin(), start.logits().end());
     config.chain.Apply(edited_.values, history);
     after_chain_.emplace(edited_.values);

@@ -1,4 +1,4 @@
-// Applies a set's transforms, mask and power to one row of a node.
+// Applies a set's thinking budget, transforms, mask and power to one row of a node.
 #pragma once
 
 #include <cmath>

@@ -26,6 +26,7 @@ Prefix Failed(const Prefix::State& dead_end) {
   state->logprob = dead_end.logprob;
   state->log_target = dead_end.log_target;
   state->id = dead_end.id;
+  state->is_budgeted = dead_end.is_budgeted;
   state->finish = Finish::kFailed;
   return Prefix(state);
 }
@@ -52,6 +53,7 @@ RunningSet::RunningSet(SetRequest request, Tree& tree, size_t expected_length,
       expected_bytes_(SetBytes(config(), expected_length)) {
   const auto state = std::make_shared<Prefix::State>();
   if (limit_ == 0) state->finish = Finish::kLength;
+  state->is_budgeted = config().thinking_budget && !PromptEndsThought();
   if (constraint().start) Constrain(*state, constraint().start);
   root_ = Prefix(state);
 }
@@ -73,15 +75,17 @@ void RunningSet::Submit(Request& request) {
 
 // Unrolled sequences hold only the tokens that were drawn. Any others may be copies of the longest.
 void RunningSet::ChargeForLength() {
-  if (charged_length_ == limit_) return;
+  // A trace may have more forks than `width` foresaw.
+  const size_t most = limit_ * std::max<size_t>(1, CeilDiv(unrolled_, config().width));
+  if (charged_length_ == most) return;
   size_t length = 0;
   if (config().strategy.unrolls) {
-    length = CeilDiv(visits_ + waiting().size() + restored_tokens_, config().width);
+    length = CeilDiv(visits_ + waiting().size() + given_tokens_, config().width);
   } else {
     for (const Prefix& prefix : waiting()) length = std::max(length, prefix.length() + 1);
   }
   if (length <= charged_length_) return;
-  charged_length_ = std::min(limit_, length + length / 8);
+  charged_length_ = std::min(most, length + length / 8);
   bytes_ = SetBytes(config(), charged_length_);
 }
 
@@ -139,13 +143,14 @@ void RunningSet::SaveSequence(size_t index, const Prefix& sequence, size_t rows)
   request_.keeper->Keep(index, alone);
 }
 
-bool RunningSet::RestoreSequence(size_t index) {
+bool RunningSet::RestoreSequence(size_t index, const Prefix& start) {
   ++unrolled_;
+  given_tokens_ += start.length();
   if (!keeps_sequences()) return false;
   std::optional<SetResult> kept = request_.keeper->Find(index);
   if (!kept) return false;
   const Sample& sample = restored_[index] = std::move(kept->samples.at(0));
-  restored_tokens_ += sample.tokens.size();
+  given_tokens_ += sample.tokens.size();
   uint64_t id = root_.id();
   for (int64_t i = 0; i < kept->model_rows; ++i) {
     id = Chain(id, sample.tokens.at(i));
@@ -174,6 +179,7 @@ Prefix RunningSet::Extend(const Prefix& prefix, const Candidate& next) const {
   state->logprob = parent.logprob + next.logprob;
   state->log_target = parent.log_target + log_target;
   state->id = Chain(parent.id, next.token);
+  state->is_budgeted = parent.is_budgeted && !EndsThoughtInTime(*state);
   state->finish = Ending(*state);
   if (constraint().start) {
     const bool adds_text = parent.constraint && state->finish != Finish::kEos;
@@ -187,8 +193,8 @@ TokenMask RunningSet::AllowedAfter(const Prefix::State& state) const {
   const ConstraintState& text = *state.constraint;
   const StopTokens& stop_tokens = *constraint().stop_tokens;
   const size_t room = limit_ - state.length;
-  TokenMask allowed =
-      config().strategy.aim == Aim::kExact ? text.AllowedWithin(room) : text.Allowed();
+  const bool looks_ahead = config().strategy.aim == Aim::kExact || constraint().ends_in_time;
+  TokenMask allowed = looks_ahead ? text.AllowedWithin(room) : text.Allowed();
   if (allowed.size() != stop_tokens.vocabulary()) {
     Refuse("a constraint gave a mask of {} tokens, but the model has {}", allowed.size(),
            stop_tokens.vocabulary());
@@ -215,12 +221,15 @@ void RunningSet::ReportOutcome(const SearchOutcome& outcome) {
   outcome_ = outcome;
 }
 
+// A model may pad its vocabulary beyond the tokenizer's.
+std::string_view RunningSet::Piece(Token token) const {
+  if (token < 0 || std::cmp_greater_equal(token, pieces_.size())) return "";
+  return pieces_[token];
+}
+
 std::string RunningSet::Bytes(std::span<const Token> tokens) const {
   std::string bytes;
-  for (const Token token : tokens) {
-    // A model may pad its vocabulary beyond the tokenizer's.
-    if (std::cmp_less(token, pieces_.size())) bytes += pieces_[token];
-  }
+  for (const Token token : tokens) bytes += Piece(token);
   return bytes;
 }
 
@@ -228,17 +237,35 @@ std::string RunningSet::Tail(const Prefix::State& state, size_t bytes) const {
   std::string tail;
   for (const Link* link = state.last.get(); link != nullptr && tail.size() < bytes;
        link = link->previous.get()) {
-    tail.insert(0, Bytes({&link->candidate.token, 1}));
+    tail.insert(0, Piece(link->candidate.token));
   }
   return tail;
+}
+
+bool RunningSet::Completes(const Prefix::State& state, std::string_view text) const {
+  if (!state.last || text.empty()) return false;
+  const size_t wanted = Piece(state.last->candidate.token).size() + text.size() - 1;
+  const std::string tail = Tail(state, wanted);
+  return tail.find(text, tail.size() - std::min(tail.size(), wanted)) != std::string::npos;
+}
+
+// A chat template that is told not to think writes an empty thought, and so leaves none to limit.
+bool RunningSet::PromptEndsThought() const {
+  const std::string prompt = Bytes(prompt_->Tokens());
+  const auto is_at_end = [&](const std::string& end) { return Trim(prompt).ends_with(end); };
+  return std::ranges::any_of(config().thinking_budget.value().ends, is_at_end);
+}
+
+bool RunningSet::EndsThoughtInTime(const Prefix::State& state) const {
+  const ThinkingBudget& budget = config().thinking_budget.value();
+  const auto completes = [&](const std::string& end) { return Completes(state, end); };
+  return state.length <= budget.tokens && std::ranges::any_of(budget.ends, completes);
 }
 
 std::optional<Finish> RunningSet::Ending(const Prefix::State& state) const {
   if (std::ranges::count(config().end_tokens, state.last->candidate.token) > 0) return Finish::kEos;
   for (const std::string& stop : config().stop_strings) {
-    // An earlier match would have ended the sequence, so only the tail can hold one.
-    const size_t wanted = Bytes({&state.last->candidate.token, 1}).size() + stop.size() - 1;
-    if (Tail(state, wanted).find(stop) != std::string::npos) return Finish::kStop;
+    if (Completes(state, stop)) return Finish::kStop;
   }
   if (config().stop_predicate) {
     const std::vector<Token> tokens = state.LastTokens(state.length);

@@ -66,13 +66,27 @@ class RunningSet : public Search {
   // The tokens that the constraint allows after this prefix, which must be constrained.
   [[nodiscard]] TokenMask AllowedAfter(const Prefix::State& state) const;
 
+  // The token that the thinking_budget writes after this prefix, if any.
+  [[nodiscard]] std::optional<Token> ForcedAfter(const Prefix::State& state) const {
+    if (!state.is_budgeted) return std::nullopt;
+    return config().thinking_budget.value().ForcedAfter(state.length);
+  }
+
   [[nodiscard]] const Settings& settings() const override { return config().settings; }
   [[nodiscard]] Noise noise(std::string_view purpose) const override;
+  [[nodiscard]] PromptInfo prompt() const override { return request_.prompt; }
+  [[nodiscard]] std::span<const std::vector<Token>> choices() const override {
+    return request_.choices;
+  }
   [[nodiscard]] std::span<const Token> reference() const override { return request_.reference; }
   [[nodiscard]] std::span<const Token> end_tokens() const override { return config().end_tokens; }
   [[nodiscard]] Prefix root() const override { return root_; }
   [[nodiscard]] Prefix Extend(const Prefix& prefix, const Candidate& next) const override;
   [[nodiscard]] std::string Text(const Prefix& prefix) const override;
+  [[nodiscard]] std::string_view Piece(Token token) const override;
+  [[nodiscard]] bool Completes(const Prefix& prefix, std::string_view text) const override {
+    return Completes(prefix.state(), text);
+  }
   [[nodiscard]] std::optional<std::string> Answer(const Prefix& prefix) const override;
   void ReportRows(size_t rows) override { reported_rows_ = rows; }
   void ReportOutcome(const SearchOutcome& outcome) override;
@@ -80,11 +94,14 @@ class RunningSet : public Search {
  private:
   void Submit(Request& request) override;
   void SaveSequence(size_t index, const Prefix& sequence, size_t rows) override;
-  bool RestoreSequence(size_t index) override;
+  bool RestoreSequence(size_t index, const Prefix& start) override;
   void ChargeForLength();
   [[nodiscard]] std::string Bytes(std::span<const Token> tokens) const;
   // The bytes of the last tokens: at least `bytes` of them, if there are that many.
   [[nodiscard]] std::string Tail(const Prefix::State& state, size_t bytes) const;
+  [[nodiscard]] bool Completes(const Prefix::State& state, std::string_view text) const;
+  [[nodiscard]] bool PromptEndsThought() const;
+  [[nodiscard]] bool EndsThoughtInTime(const Prefix::State& state) const;
   [[nodiscard]] std::optional<Finish> Ending(const Prefix::State& state) const;
   void RemoveRepeatedVisits();
   void Deliver(Prefixes sequences);
@@ -109,7 +126,7 @@ class RunningSet : public Search {
   std::optional<size_t> reported_rows_;
   SearchOutcome outcome_;
   std::map<size_t, Sample> restored_;  // By index in the set.
-  size_t restored_tokens_ = 0;
+  size_t given_tokens_ = 0;  // Those that unrolled sequences began with, or were restored with.
   int64_t generated_tokens_ = 0;
   std::optional<Task<Prefixes>> task_;
 };

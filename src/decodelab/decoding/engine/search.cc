@@ -40,15 +40,19 @@ Task<size_t> Search::VisitFirst(Prefixes prefixes, Visitor visitor) {
 }
 
 Task<Prefixes> Search::Unroll(size_t count, Step step) {
-  Prefixes sequences(count, root());
-  if (root().finished()) co_return sequences;
+  return UnrollFrom(Prefixes(count, root()), std::move(step));
+}
+
+Task<Prefixes> Search::UnrollFrom(Prefixes sequences, Step step) {
+  const size_t count = sequences.size();
   std::vector<size_t> live;  // Indices into `sequences`, the oldest first.
   size_t started = 0;
   while (true) {
     // Sequences that start together share the logits of their common start, so many start at once.
     if (live.size() <= kMostUnrolled / 2) {
       for (; started < count && live.size() < kMostUnrolled; ++started) {
-        if (!RestoreSequence(started)) live.push_back(started);
+        const Prefix& start = sequences[started];
+        if (!start.finished() && !RestoreSequence(started, start)) live.push_back(started);
       }
     }
     if (live.empty()) co_return sequences;
@@ -72,24 +76,40 @@ Task<Prefixes> Search::Unroll(size_t count, Step step) {
 }
 
 Task<Prefix> Search::Follow(std::span<const Token> tokens) {
+  const std::vector<std::vector<Token>> lists{{tokens.begin(), tokens.end()}};
+  const Prefixes followed = co_await FollowEach(lists);
+  co_return followed[0];
+}
+
+Task<Prefixes> Search::FollowEach(std::span<const std::vector<Token>> lists) {
   // The tokens are known, so every position is visited at once, through stand-ins that lack
   // their log-probabilities.
   Prefixes stand_ins;
-  Prefix stand_in = root();
-  for (const Token token : tokens) {
-    if (stand_in.finished()) break;
-    stand_ins.push_back(stand_in);
-    stand_in = Extend(stand_in, {.token = token});
+  std::vector<Token> next_tokens;
+  std::vector<size_t> ends;  // Where each list's stand-ins end.
+  for (const std::vector<Token>& tokens : lists) {
+    Prefix stand_in = root();
+    for (const Token token : tokens) {
+      if (stand_in.finished()) break;
+      stand_ins.push_back(stand_in);
+      next_tokens.push_back(token);
+      stand_in = Extend(stand_in, {.token = token});
+    }
+    ends.push_back(stand_ins.size());
   }
-  const auto choose = [&](size_t i, const Distribution& d) { return d.Choose(tokens[i]); };
+  const auto choose = [&](size_t i, const Distribution& d) { return d.Choose(next_tokens[i]); };
   const std::vector<Candidate> chosen = co_await Map(stand_ins, choose);
 
-  Prefix prefix = root();
-  for (size_t i = 0; i < chosen.size(); ++i) {
-    prefix.state().notes = stand_ins[i].state().notes;
-    prefix = Extend(prefix, chosen[i]);
+  Prefixes followed;
+  size_t i = 0;
+  for (const size_t end : ends) {
+    Prefix& prefix = followed.emplace_back(root());
+    for (; i < end; ++i) {
+      prefix.state().notes = stand_ins[i].state().notes;
+      prefix = Extend(prefix, chosen[i]);
+    }
   }
-  co_return prefix;
+  co_return followed;
 }
 
 }  // namespace decodelab

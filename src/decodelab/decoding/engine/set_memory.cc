@@ -16,7 +16,7 @@ struct Footprint {
   }
 };
 
-constexpr Footprint kSample{320, 28};
+constexpr Footprint kSample{384, 28};
 constexpr Footprint kSampleRecord{128, 8};  // For each name in Sample::token_records.
 constexpr Footprint kSampleTop{16, 120};
 // As MessagePack. A growing buffer holds its contents twice while it moves, so these are doubled.
@@ -24,19 +24,15 @@ constexpr Footprint kSaved{2 * 150, 2 * 21};
 constexpr Footprint kSavedRecord{2 * 24, 2 * 9};
 constexpr Footprint kSavedTop{2 * 24, 2 * 65};
 constexpr Footprint kNgrams{0, 100};
-constexpr Footprint kPrefix{240, 112};  // Its state; a Link and a visited id for each token.
+constexpr Footprint kPrefix{288, 112};  // Its state; a Link and a visited id for each token.
 // A whole Prefix for each token: in a chain of mcmc, or in the offers that a keyed beam keeps for
 // the ranks that lag behind.
-constexpr Footprint kTrajectory{0, 416};
+constexpr Footprint kTrajectory{0, 464};
 constexpr Footprint kPositionRecords{0, 144};
 constexpr Footprint kDivergences{0, 128};
 constexpr Footprint kExtraOutputs{0, 32};
 constexpr int64_t kRunningSetBytes = 2048;   // With its coroutines.
 constexpr int64_t kLiveSequenceBytes = 512;  // What the engine and a strategy need for one step.
-
-size_t SampleCount(const GenerationConfig& config) {
-  return config.strategy.size == Size::kOne ? 1 : config.settings.Get(option::kSamples);
-}
 
 size_t TokenRecordCount(const GenerationConfig& config) {
   return config.record_extras.size() + (config.record_entropy ? 1 : 0) +
@@ -70,7 +66,7 @@ int64_t CopiedRowBytes(const GenerationConfig& config) {
 }
 
 int64_t DecodingBytes(const GenerationConfig& config, size_t length) {
-  const size_t sequences = std::max(config.width, SampleCount(config));
+  const size_t sequences = std::max(config.width, config.set_size);
   int64_t bytes = kRunningSetBytes + kPrefix.Of(sequences, length) + CandidateBytes(config);
   bytes += CopiedRowBytes(config);
   if (config.strategy.aim == Aim::kApproximate ||
@@ -80,13 +76,13 @@ int64_t DecodingBytes(const GenerationConfig& config, size_t length) {
   if (config.records_positions()) bytes += kPositionRecords.Of(sequences, length);
   if (config.compared) bytes += kDivergences.Of(sequences, length);
   if (!config.record_extras.empty()) bytes += kExtraOutputs.Of(sequences, length);
-  // All the positions of a reference are visited in one step.
-  const size_t live = config.strategy.needs_reference ? length : config.most_live();
+  // All the positions of a given text are visited in one step.
+  const size_t live = config.most_live() * (config.strategy.follows_text() ? length : 1);
   return bytes + Times(live, kLiveSequenceBytes);
 }
 
 int64_t SavingBytes(const GenerationConfig& config, size_t length) {
-  const size_t samples = SampleCount(config);
+  const size_t samples = config.set_size;
   int64_t bytes = kSaved.Of(samples, length);
   bytes += Times(TokenRecordCount(config), kSavedRecord.Of(samples, length));
   bytes += Times(TopRecordCount(config), kSavedTop.Of(samples, length));
@@ -96,7 +92,7 @@ int64_t SavingBytes(const GenerationConfig& config, size_t length) {
 }  // namespace
 
 int64_t ResultBytes(const GenerationConfig& config, size_t length) {
-  const size_t samples = SampleCount(config);
+  const size_t samples = config.set_size;
   int64_t bytes = kSample.Of(samples, length);
   bytes += Times(TokenRecordCount(config), kSampleRecord.Of(samples, length));
   bytes += Times(TopRecordCount(config), kSampleTop.Of(samples, length));
@@ -106,7 +102,7 @@ int64_t ResultBytes(const GenerationConfig& config, size_t length) {
 // A set is decoded, saved and measured in turn. It holds its Samples throughout, and beside them
 // only what the present phase needs.
 int64_t SetBytes(const GenerationConfig& config, size_t length, size_t visits) {
-  const int64_t measuring = kNgrams.Of(SampleCount(config), length);
+  const int64_t measuring = kNgrams.Of(config.set_size, length);
   const int64_t decoding = DecodingBytes(config, length) + Times(visits, kVisitBytes);
   return ResultBytes(config, length) + std::max({decoding, SavingBytes(config, length), measuring});
 }

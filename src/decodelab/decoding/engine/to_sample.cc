@@ -41,7 +41,17 @@ Sample ToSample(const Prefix& prefix, std::string text, const GenerationConfig& 
   sample.text = std::move(text);
   sample.finish = prefix.state().finish.value_or(Finish::kLength);
   sample.sampler_logprob = prefix.logprob();
+  if (prefix.choice_index) sample.finish = Finish::kStop;  // A choice is whole, at any length.
   sample.gumbel = prefix.gumbel;
+  sample.fork_position = prefix.fork_position;
+  sample.opening_length = prefix.opening_length;
+  sample.choice_index = prefix.choice_index;
+  if (prefix.state().is_budgeted) {
+    const ThinkingBudget& budget = config.thinking_budget.value();
+    if (links.size() > budget.tokens) {
+      sample.forced_tokens = std::min(links.size() - budget.tokens, budget.force.size());
+    }
+  }
   if (config.record_kept) {
     sample.log_target = prefix.log_target();
     if (config.strategy.aim == Aim::kStepByStep) {

@@ -105,6 +105,7 @@ class NodeVisit {
       known_ = histories_.Take(node_, set.prompt_length());
     }
     History history{{}, set.prompt_length(), config.model_end_tokens, nullptr, set.pieces()};
+    history.prompt = set.prompt();
     if (known_) {
       history.tokens = known_->index.tokens();
       history.index = &known_->index;

@@ -36,6 +36,9 @@ struct SetRequest {
   std::shared_ptr<SequenceKeeper> keeper{};
   // Called in place of `done` if the set outgrows the whole budget. Without it, the run stops.
   std::function<void(const std::string& message)> too_large{};
+  // What these two refer to must outlast the run.
+  PromptInfo prompt{};
+  std::span<const std::vector<Token>> choices{};
 };
 
 // A job's prompt in another context than its own.

@@ -1,15 +1,14 @@
+#include "decodelab/decoding/strategies/ancestral.h"
+
 #include "decodelab/decoding/strategies/builtin.h"
 
 namespace decodelab {
 namespace {
 
-// Each token is drawn by Gumbel-max with noise keyed by (sample, position, token). Nearby
-// temperatures then mostly pick the same token, and so share prefixes.
 Task<Prefixes> Ancestral(Search& search) {
-  const Noise noise = search.noise("ancestral");
   return search.Unroll(search.samples(),
-                       [noise](size_t i, const Prefix& prefix, const Distribution& next) {
-                         return next.Draw(noise.Fork(i).Fork(prefix.length()));
+                       [&search](size_t i, const Prefix& prefix, const Distribution& next) {
+                         return DrawAncestrally(search, i, prefix, next);
                        });
 }
 

@@ -21,7 +21,7 @@ size_t BeamState::candidates() const {
 
 double BeamState::Score(const Prefix& prefix) const {
   if (prefix.failed()) return -INFINITY;
-  return prefix.logprob() / std::pow(std::max<size_t>(prefix.length(), 1), length_penalty_);
+  return PenalizedLogprob(prefix, length_penalty_);
 }
 
 Prefixes BeamState::Rank(Prefixes sequences, size_t count) const {

@@ -1,6 +1,8 @@
 // The bookkeeping of one beam, which plain and diverse beam search share.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "decodelab/api/strategy.h"
@@ -8,7 +10,14 @@
 namespace decodelab {
 
 inline const Option<double> kLengthPenalty{
-    "length_penalty", 0, "Ranks finished beams by logprob / length^penalty.", {-10, 10}};
+    "length_penalty",
+    0,
+    "Ranks finished beams, or choices, by logprob / length^penalty.",
+    {-10, 10}};
+
+inline double PenalizedLogprob(const Prefix& prefix, double length_penalty) {
+  return prefix.logprob() / std::pow(std::max<size_t>(prefix.length(), 1), length_penalty);
+}
 
 class BeamState {
  public:

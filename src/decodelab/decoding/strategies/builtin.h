@@ -16,6 +16,8 @@ Strategy DiverseBeamStrategy();
 Strategy MirostatStrategy();
 Strategy ContrastiveStrategy();
 Strategy ReferenceStrategy();
+Strategy ChoicesStrategy();
+Strategy ForkStrategy();
 Strategy AStarStrategy();
 Strategy AStarDistinctStrategy();
 Strategy BestFirstStrategy();

@@ -4,9 +4,15 @@
 
 namespace decodelab {
 
-KeyedBeam::KeyedBeam(const Search& search, size_t width) : search_(search), lanes_(width) {
-  lanes_[0].prefix = KeyedRoot(search);
+KeyedBeam::KeyedBeam(const Search& search, size_t width, IsLeaf is_leaf)
+    : search_(search), is_leaf_(std::move(is_leaf)), lanes_(width) {
+  Place(KeyedRoot(search), lanes_[0]);
   Advance(0);
+}
+
+void KeyedBeam::Place(Prefix prefix, Lane& lane) const {
+  lane.is_live = !prefix.finished() && !(is_leaf_ && is_leaf_(prefix));
+  lane.prefix = std::move(prefix);
 }
 
 void KeyedBeam::OfferChildren(size_t i, const Distribution& next) {
@@ -28,8 +34,7 @@ void KeyedBeam::Advance(size_t count) {
       ++moved;
     }
     CatchUp(rank);
-    const std::optional<Prefix>& prefix = lanes_[rank].prefix;
-    if (prefix && !prefix->finished()) ranks.push_back(rank);
+    if (lanes_[rank].is_live) ranks.push_back(rank);
   }
   live_ranks_ = std::move(ranks);
   live_.clear();
@@ -64,8 +69,9 @@ void KeyedBeam::MoveUp(size_t rank) {
   const auto offers = offers_.find(lane.level);
   if (offers == offers_.end()) return;
   const Offer best = std::move(offers->second.extract(offers->second.begin()).value());
-  lane.prefix =
-      best.candidate ? KeyedExtend(search_, best.parent, {*best.candidate, best.key}) : best.parent;
+  Place(
+      best.candidate ? KeyedExtend(search_, best.parent, {*best.candidate, best.key}) : best.parent,
+      lane);
   if (offers->second.empty() || rank + 1 == lanes_.size()) offers_.erase(offers);
 }
 
@@ -73,14 +79,13 @@ void KeyedBeam::MoveUp(size_t rank) {
 // prefix with a better key on the way.
 void KeyedBeam::CatchUp(size_t rank) {
   const Lane& lane = lanes_[rank];
-  const auto is_live = [&] { return lane.prefix && !lane.prefix->finished(); };
-  while (!is_live() && rank > 0 && lane.level < lanes_[rank - 1].level) {
+  while (!lane.is_live && rank > 0 && lane.level < lanes_[rank - 1].level) {
     if (lane.prefix) {
       Add(lane.level + 1, {lane.prefix->gumbel.value(), rank, 0, *lane.prefix, std::nullopt});
     }
     MoveUp(rank);
   }
-  if (!is_live() && rank == final_lanes_) ++final_lanes_;
+  if (!lane.is_live && rank == final_lanes_) ++final_lanes_;
 }
 
 }  // namespace decodelab

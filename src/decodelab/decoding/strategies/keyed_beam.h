@@ -6,6 +6,7 @@
 // are then visited in another order, with only a few of the sequences in the cache at a time.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -19,7 +20,10 @@ namespace decodelab {
 
 class KeyedBeam {
  public:
-  KeyedBeam(const Search& search, size_t width);
+  // A prefix for which it is true counts as finished, and grows no further.
+  using IsLeaf = std::function<bool(const Prefix&)>;
+
+  KeyedBeam(const Search& search, size_t width, IsLeaf is_leaf);
 
   // The prefixes to visit, by rank. There are none once the beam is finished.
   [[nodiscard]] const Prefixes& live() const { return live_; }
@@ -36,6 +40,7 @@ class KeyedBeam {
   struct Lane {
     size_t level = 0;
     std::optional<Prefix> prefix{};  // Empty if that level has too few prefixes.
+    bool is_live = false;            // Whether it has a prefix, and that can grow.
   };
   // A child of `parent`, or without a candidate the finished `parent` itself.
   struct Offer {
@@ -51,11 +56,13 @@ class KeyedBeam {
     }
   };
 
+  void Place(Prefix prefix, Lane& lane) const;
   void Add(size_t level, Offer offer);
   void MoveUp(size_t rank);
   void CatchUp(size_t rank);
 
   const Search& search_;
+  IsLeaf is_leaf_;
   std::vector<Lane> lanes_;
   size_t final_lanes_ = 0;  // How many of the first lanes have their last sequence.
   Prefixes live_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "decodelab/base/log_space.h"
+#include "decodelab/base/values.h"
+#include "decodelab/decoding/strategies/ancestral.h"
 #include "decodelab/decoding/strategies/builtin.h"
 #include "decodelab/decoding/strategies/keyed_beam.h"
 
@@ -26,10 +28,45 @@ void ShiftToKey(std::vector<Scored>& children, double key, double log_mass, doub
   }
 }
 
+// Empty if `distinct_until` is a text.
+std::optional<size_t> TokensOfOpening(const Settings& settings) {
+  return ParseTokenCount(option::kDistinctUntil.name, settings.Get(option::kDistinctUntil));
+}
+
+// Each opening goes on with noise of its own, so its ending does not depend on its rank.
+Task<Prefixes> FinishOpenings(Search& search, Prefixes openings) {
+  std::vector<uint64_t> ids;
+  std::vector<size_t> lengths;
+  for (const Prefix& opening : openings) {
+    ids.push_back(opening.id());
+    lengths.push_back(opening.length());
+  }
+  const auto draw = [&](size_t i, const Prefix& prefix, const Distribution& next) {
+    return DrawAncestrally(search, ids[i], prefix, next);
+  };
+  Prefixes sequences = co_await search.UnrollFrom(std::move(openings), draw);
+  for (size_t i = 0; i < sequences.size(); ++i) {
+    sequences[i].opening_length = lengths[i];
+    sequences[i].gumbel.reset();  // It was the key of the opening.
+  }
+  co_return sequences;
+}
+
 Task<Prefixes> StochasticBeam(Search& search) {
-  Prefixes beam = co_await SampleWithoutReplacement(search, search.beam_width());
+  const std::string until = search.settings().Get(option::kDistinctUntil);
+  const std::optional<size_t> tokens = TokensOfOpening(search.settings());
+  const auto ends_opening = [&](const Prefix& prefix) {
+    return tokens ? prefix.length() == *tokens : search.Completes(prefix, until);
+  };
+  Prefixes beam = co_await SampleWithoutReplacement(search, search.beam_width(), ends_opening);
   beam.resize(std::min(beam.size(), search.samples()));
-  co_return beam;
+  if (until.empty()) co_return beam;
+  co_return co_await FinishOpenings(search, std::move(beam));
+}
+
+std::optional<Guarantee> GuaranteeOfOpenings(const Settings& settings) {
+  if (settings.Get(option::kDistinctUntil).empty()) return std::nullopt;
+  return Guarantee::kDistinctOpenings;
 }
 
 }  // namespace
@@ -65,8 +102,8 @@ Prefix KeyedExtend(const Search& search, const Prefix& parent, const Scored& chi
   return extended;
 }
 
-Task<Prefixes> SampleWithoutReplacement(Search& search, size_t k) {
-  KeyedBeam beam(search, k);
+Task<Prefixes> SampleWithoutReplacement(Search& search, size_t k, KeyedBeam::IsLeaf is_leaf) {
+  KeyedBeam beam(search, k, std::move(is_leaf));
   while (!beam.live().empty()) {
     const auto offer = [&](size_t i, const Distribution& next) { beam.OfferChildren(i, next); };
     const size_t visited = co_await search.VisitFirst(beam.live(), offer);
@@ -82,9 +119,12 @@ Strategy StochasticBeamStrategy() {
           .run = StochasticBeam,
           .guarantee = Guarantee::kWithoutReplacement,
           .size = Size::kBeam,
+          .settings = {option::kDistinctUntil},
+          .validate = TokensOfOpening,
           .threshold_keys = true,
           .subsets = Subsets::kFirst,
-          .visits_first = true};
+          .visits_first = true,
+          .other_guarantee = GuaranteeOfOpenings};
 }
 
 }  // namespace decodelab

@@ -20,7 +20,9 @@ std::vector<Scored> KeyedTargetChildren(const Search& search, const Prefix& pare
                                         const Distribution& next, size_t k);
 Prefix KeyedExtend(const Search& search, const Prefix& parent, const Scored& child);
 
-// The k sequences with the largest keys, or all if there are fewer.
-Task<Prefixes> SampleWithoutReplacement(Search& search, size_t k);
+// The k sequences with the largest keys, or all if there are fewer. A prefix for which `is_leaf` is
+// true counts as a whole sequence.
+Task<Prefixes> SampleWithoutReplacement(Search& search, size_t k,
+                                        std::function<bool(const Prefix&)> is_leaf = {});
 
 }  // namespace decodelab

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "decodelab/api/metric.h"
 #include "decodelab/base/json.h"
 #include "decodelab/experiment/prompts/record.h"
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "decodelab/api/prompt.h"
 #include "decodelab/api/sample.h"
 #include "decodelab/api/settings.h"
 
@@ -43,6 +44,7 @@ struct Prompt {
   Form form = kText;
   TurnEnd turn_end{};  // Only a chat has one.
 
+  [[nodiscard]] PromptInfo Info() const { return {id, text, references, other_fields}; }
   // As a line of a .jsonl prompt file, which is also valid YAML.
   [[nodiscard]] std::string ToJsonLine() const;
   // The values of the fields that a constraint names. One that is missing is refused.

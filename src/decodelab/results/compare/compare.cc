@@ -9,6 +9,9 @@
 namespace decodelab {
 namespace {
 
+// Any test resolves p-values that are small enough to stay clear in a family of this size.
+constexpr size_t kSmallFamily = 50;
+
 using IndexPairs = std::vector<std::pair<size_t, size_t>>;
 
 // The values of metric `m` in these units. Those of a rate are linearised, so that their mean is
@@ -147,15 +150,22 @@ Difference TestDifferences(const Arm& own, const Arm& baseline, const IndexPairs
 
 // `summary` must have its means by now.
 void TestComparison(Comparison& comparison, const Measured& measured, const TaskPlan& plan,
-                    const Summary& summary, ThreadPool& thread_pool) {
+                    const Summary& summary, size_t family, ThreadPool& thread_pool) {
   const CellValues& cell = measured.cells[comparison.cell];
   const CellValues& baseline = measured.cells[comparison.baseline];
   IndexPairs units;
   std::tie(comparison.pairing, units) = PairUnits(cell, baseline);
   const auto test = [&](size_t m, size_t baseline_m) {
-    return TestDifferences(ArmOf(comparison.cell, m, measured, plan),
-                           ArmOf(comparison.baseline, baseline_m, measured, plan), units,
-                           measured.metrics[m], summary.comparisons.size());
+    const auto test_among = [&](size_t comparisons) {
+      return TestDifferences(ArmOf(comparison.cell, m, measured, plan),
+                             ArmOf(comparison.baseline, baseline_m, measured, plan), units,
+                             measured.metrics[m], comparisons);
+    };
+    Difference difference = test_among(summary.comparisons.size());
+    const bool needs_digits = family > std::max(kSmallFamily, summary.comparisons.size()) &&
+                              difference.p_value < kSignificanceLevel / 10;
+    difference.p_in_family = needs_digits ? test_among(family).p_value : difference.p_value;
+    return difference;
   };
   comparison.metrics.resize(measured.metrics.size());
   thread_pool.For(measured.metrics.size(), [&](size_t m) {
@@ -176,25 +186,9 @@ void TestComparison(Comparison& comparison, const Measured& measured, const Task
 void AdjustFamily(std::vector<Difference*> family) {
   std::erase_if(family, [](const Difference* each) { return each->interval.n == 0; });
   std::vector<double> p_values;
-  for (const Difference* difference : family) p_values.push_back(difference->p_value);
+  for (const Difference* difference : family) p_values.push_back(difference->p_in_family);
   const std::vector<double> adjusted = Holm(p_values);
   for (size_t i = 0; i < family.size(); ++i) family[i]->p_adjusted = adjusted[i];
-}
-
-// Each metric's differences are a family, and so are those at each kind of equal cost.
-void AdjustPValues(Summary& summary) {
-  for (size_t m = 0; m < summary.metrics.size(); ++m) {
-    std::vector<Difference*> family;
-    for (Comparison& comparison : summary.comparisons) family.push_back(&comparison.metrics[m]);
-    AdjustFamily(family);
-  }
-  std::map<std::string_view, std::vector<Difference*>> families;
-  for (Comparison& comparison : summary.comparisons) {
-    for (EqualCost& each : comparison.equal_costs) {
-      families[each.matched].push_back(&each.difference);
-    }
-  }
-  for (const auto& [cost, family] : families) AdjustFamily(family);
 }
 
 // Adds a metric that has a figure for each cell but none for each prompt, and so no comparisons.
@@ -213,38 +207,6 @@ std::vector<Interval> ValuesOfCells(const MetricSpec& metric, const Measured& me
     if (value != cell.of_cell.end()) values[c] = {.mean = value->second, .n = cell.prompts()};
   }
   return values;
-}
-
-void WriteMeans(const fs::path& path, const Design& design, const Summary& summary) {
-  TableWriter table(path, design, {"metric", "mean", "ci_low", "ci_high", "n"});
-  for (size_t c = 0; c < design.cells.size(); ++c) {
-    for (size_t m = 0; m < summary.metrics.size(); ++m) {
-      const Interval& mean = summary.means[c][m];
-      if (mean.n == 0) continue;
-      table.Row(c, {CsvField(summary.metrics[m].name), CsvNumber(mean.mean), CsvNumber(mean.low),
-                    CsvNumber(mean.high), std::to_string(mean.n)});
-    }
-  }
-  table.Commit();
-}
-
-void WriteComparisons(const fs::path& path, const Design& design, const Summary& summary) {
-  TableWriter table(
-      path, design,
-      {"baseline", "metric", "difference", "ci_low", "ci_high", "p_value", "p_adjusted", "n"});
-  for (const Comparison& comparison : summary.comparisons) {
-    const std::string baseline = CsvField(design.cells[comparison.baseline].label);
-    for (size_t m = 0; m < summary.metrics.size(); ++m) {
-      const Difference& difference = comparison.metrics[m];
-      const Interval& interval = difference.interval;
-      if (interval.n == 0) continue;
-      table.Row(comparison.cell,
-                {baseline, CsvField(summary.metrics[m].name), CsvNumber(interval.mean),
-                 CsvNumber(interval.low), CsvNumber(interval.high), CsvNumber(difference.p_value),
-                 CsvNumber(difference.p_adjusted), std::to_string(interval.n)});
-    }
-  }
-  table.Commit();
 }
 
 }  // namespace
@@ -294,13 +256,29 @@ std::vector<size_t> Summary::InfiniteCells(const MetricSpec& metric) const {
 
 std::string Summary::CountUnits() const { return Count(units, over_repeats ? "repeat" : "prompt"); }
 
-Summary Summarize(const fs::path& folder, const Design& design, const Measured& measured,
-                  const TaskPlan& plan, const AnalysisOptions& options, int threads) {
+void AdjustPValues(Summary& summary) {
+  for (size_t m = 0; m < summary.metrics.size(); ++m) {
+    std::vector<Difference*> family;
+    for (Comparison& comparison : summary.comparisons) family.push_back(&comparison.metrics[m]);
+    AdjustFamily(family);
+  }
+  std::map<std::string_view, std::vector<Difference*>> families;
+  for (Comparison& comparison : summary.comparisons) {
+    for (EqualCost& each : comparison.equal_costs) {
+      families[each.matched].push_back(&each.difference);
+    }
+  }
+  for (const auto& [cost, family] : families) AdjustFamily(family);
+}
+
+Summary Summarize(const Design& design, const Measured& measured, const TaskPlan& plan,
+                  const AnalysisOptions& options, std::vector<Comparison> comparisons,
+                  size_t family, const fs::path* folder, int threads) {
   const size_t metrics = measured.metrics.size();
   Summary summary;
   summary.metrics = measured.metrics;
   summary.means.assign(design.cells.size(), std::vector<Interval>(metrics));
-  summary.comparisons = PairCells(design, options);
+  summary.comparisons = std::move(comparisons);
   for (const CellValues& cell : measured.cells) {
     if (cell.prompts() > 1) summary.over_repeats = false;
     summary.units = std::max(summary.units, cell.units());
@@ -315,10 +293,9 @@ Summary Summarize(const fs::path& folder, const Design& design, const Measured& 
       summary.means[c][m] = CellMean(measured.cells[c], plan.cells[c], measured.metrics[m], m);
     });
     thread_pool.For(summary.comparisons.size(), [&](size_t i) {
-      TestComparison(summary.comparisons[i], measured, plan, summary, thread_pool);
+      TestComparison(summary.comparisons[i], measured, plan, summary, family, thread_pool);
     });
   });
-  AdjustPValues(summary);
 
   std::optional<Worths> worths = MeasureEfficiency(folder, design, measured, plan, threads);
   if (worths) summary.worths = worths->by_row;
@@ -330,10 +307,6 @@ Summary Summarize(const fs::path& folder, const Design& design, const Measured& 
   for (const MetricSpec& metric : plan.metrics) {
     if (metric.of_cell) AddUnpaired(metric, ValuesOfCells(metric, measured), summary);
   }
-
-  WriteMeans(folder / "summary.csv", design, summary);
-  WriteComparisons(folder / "comparisons.csv", design, summary);
-  WriteEqualCosts(folder / "equal_cost.csv", design, summary);
   return summary;
 }
 

@@ -11,6 +11,8 @@ struct Difference {
   Interval interval;
   double p_value = NAN;
   double p_adjusted = NAN;
+  // What Holm's adjustment starts from. Where `by` makes a large family, it has more digits.
+  double p_in_family = NAN;
   // The two cells' means over the units that both have.
   double own_mean = NAN;
   double baseline_mean = NAN;
@@ -89,9 +91,17 @@ inline bool IsFair(const Comparison& comparison, const MetricSpec& metric, const
          plan.cells[comparison.cell].size == plan.cells[comparison.baseline].size;
 }
 
-// Writes summary.csv and comparisons.csv, and equal_cost.csv and efficiency.csv if they have rows.
-Summary Summarize(const fs::path& folder, const Design& design, const Measured& measured,
-                  const TaskPlan& plan, const AnalysisOptions& options, int threads);
+// The means, the tests of these comparisons, and the worths. `family` is the number of comparisons
+// that will be adjusted together. efficiency.csv goes into `folder`, unless that is null.
+Summary Summarize(const Design& design, const Measured& measured, const TaskPlan& plan,
+                  const AnalysisOptions& options, std::vector<Comparison> comparisons,
+                  size_t family, const fs::path* folder, int threads);
+// Holm's adjustment. Each metric's differences are a family, as are those at each kind of cost.
+void AdjustPValues(Summary& summary);
+
+// This is in summary_files.cc. It writes summary.csv and comparisons.csv, and equal_cost.csv if
+// that has rows.
+void WriteSummary(const fs::path& folder, const Design& design, const Summary& summary);
 
 // These are in baselines.cc. The first says which cells are compared with which, by cell and then
 // by baseline, and warns of the cells that have no baseline.
@@ -108,13 +118,13 @@ std::optional<EqualCost> MatchCosts(std::string_view cost, std::span<const size_
                                     const Summary& summary, const Comparison& comparison);
 void WriteEqualCosts(const fs::path& path, const Design& design, const Summary& summary);
 
-// This is in efficiency.cc. It writes efficiency.csv, if some cell has independent draws to be
-// compared with.
+// This is in efficiency.cc. It gives nothing unless some cell has independent draws to be compared
+// with. It writes efficiency.csv into `folder`, unless that is null.
 struct Worths {
   std::vector<Interval> by_row;
   std::map<std::string, std::vector<Interval>> by_quantity;  // For each cell.
 };
-std::optional<Worths> MeasureEfficiency(const fs::path& folder, const Design& design,
+std::optional<Worths> MeasureEfficiency(const fs::path* folder, const Design& design,
                                         const Measured& measured, const TaskPlan& plan,
                                         int threads);
 

@@ -115,9 +115,24 @@ void FillRow(const Measured& measured, EfficiencyRow& row) {
   FillBias(prompts, row);
 }
 
+void WriteEfficiency(const fs::path& folder, const Design& design,
+                     std::span<const EfficiencyRow> rows) {
+  TableWriter table(
+      folder / "efficiency.csv", design,
+      {"baseline", "quantity", "estimator", "worth", "ci_low", "ci_high", "n", "bias", "bias_se"});
+  for (const EfficiencyRow& row : rows) {
+    if (row.worth.n == 0) continue;
+    table.Row(row.cell, {CsvField(design.cells[row.baseline].label), CsvField(row.quantity),
+                         EstimatorName(row.estimator), CsvNumber(row.worth.mean),
+                         CsvNumber(row.worth.low), CsvNumber(row.worth.high),
+                         std::to_string(row.worth.n), CsvNumber(row.bias), CsvNumber(row.bias_se)});
+  }
+  table.Commit();
+}
+
 }  // namespace
 
-std::optional<Worths> MeasureEfficiency(const fs::path& folder, const Design& design,
+std::optional<Worths> MeasureEfficiency(const fs::path* folder, const Design& design,
                                         const Measured& measured, const TaskPlan& plan,
                                         int threads) {
   const Families families = FindFamilies(design, measured, plan);
@@ -139,18 +154,10 @@ std::optional<Worths> MeasureEfficiency(const fs::path& folder, const Design& de
   });
 
   Worths worths;
-  TableWriter table(
-      folder / "efficiency.csv", design,
-      {"baseline", "quantity", "estimator", "worth", "ci_low", "ci_high", "n", "bias", "bias_se"});
   for (const EfficiencyRow& row : rows) {
-    if (row.worth.n == 0) continue;
-    worths.by_row.push_back(row.worth);
-    table.Row(row.cell, {CsvField(design.cells[row.baseline].label), CsvField(row.quantity),
-                         EstimatorName(row.estimator), CsvNumber(row.worth.mean),
-                         CsvNumber(row.worth.low), CsvNumber(row.worth.high),
-                         std::to_string(row.worth.n), CsvNumber(row.bias), CsvNumber(row.bias_se)});
+    if (row.worth.n > 0) worths.by_row.push_back(row.worth);
   }
-  table.Commit();
+  if (folder != nullptr) WriteEfficiency(*folder, design, rows);
 
   // A cell's worth is that of the estimator which its metrics use, and so not a threshold's.
   for (const EfficiencyRow& row : rows) {

@@ -2,6 +2,7 @@
 
 #include "decodelab/base/system/log.h"
 #include "decodelab/base/system/terminal.h"
+#include "decodelab/results/compare/breakdown.h"
 #include "decodelab/results/findings/findings.h"
 #include "decodelab/results/findings/interval_text.h"
 
@@ -19,6 +20,10 @@ Json DescribeMetric(const MetricSpec& metric) {
           {"misleading", !metric.misleading.empty()}};
 }
 
+Json DescribeUnits(const Summary& summary) {
+  return {{"units", summary.units}, {"unit", summary.over_repeats ? "repeat" : "prompt"}};
+}
+
 // analysis/display.py reads this.
 Json DescribeDisplay(const TaskPlan& plan, const Summary& summary, const Shown& shown,
                      const Naming& words) {
@@ -31,8 +36,7 @@ Json DescribeDisplay(const TaskPlan& plan, const Summary& summary, const Shown& 
   }
   display["table"] = Json::array();
   for (const MetricSpec* metric : shown.metrics) display["table"].push_back(metric->name);
-  display["units"] = summary.units;
-  display["unit"] = summary.over_repeats ? "repeat" : "prompt";
+  display.update(DescribeUnits(summary));
   for (size_t c = 0; c < plan.cells.size(); ++c) {
     display["cells"].push_back({{"size", plan.cells[c].size},
                                 {"k", shown.ks[c]},
@@ -65,6 +69,15 @@ Json DescribeEntries(const Summary& summary) {
   return entries;
 }
 
+std::string BreakdownTable(const Breakdown& breakdown, const TaskPlan& plan, const Shown& shown) {
+  Shown of_values{.metrics = shown.metrics, .ks = {}};
+  for (size_t c = 0; c < breakdown.design.cells.size(); ++c)
+    of_values.ks.push_back(shown.ks[c % shown.ks.size()]);
+  const Naming identifiers(breakdown.design, Naming::kIdentifiers);
+  return SummaryTable({breakdown.design, plan, breakdown.summary, of_values, identifiers},
+                      "summary_by.csv");
+}
+
 // Adds all that was warned of before the tables were made.
 Strings WithEarlierWarnings(Strings caveats, const PathNames& paths) {
   if (CurrentWarnings() == nullptr) return caveats;
@@ -93,13 +106,27 @@ std::string FindingsText(const Json& findings, const Strings& warnings) {
 
 }  // namespace
 
-Conclusion Conclude(const fs::path& folder, const Design& design, const Measured& measured,
+Conclusion Conclude(const fs::path& folder, const Design& design, const Measurements& measurements,
                     const TaskPlan& plan, const AnalysisOptions& options, int threads,
                     const PathNames& paths) {
-  const Summary summary = Summarize(folder, design, measured, plan, options, threads);
+  const Measured& measured = measurements.all;
+  const std::vector<Comparison> pairs = PairCells(design, options);
+  Summary summary =
+      Summarize(design, measured, plan, options, pairs, pairs.size(), &folder, threads);
+  AdjustPValues(summary);
+  WriteSummary(folder, design, summary);
+  std::vector<Breakdown> breakdowns;
+  for (size_t f = 0; f < plan.by.size(); ++f) {
+    breakdowns.push_back(
+        BreakDown(plan.by[f], measurements.groups[f], design, summary, plan, options, threads));
+  }
+  WriteBreakdowns(folder, design, breakdowns);
   const Shown shown = ChooseShown(summary, plan, options.task.show);
 
-  WriteFile(folder / "entries.json", DumpJson(DescribeEntries(summary)) + '\n');
+  Json entries = DescribeEntries(summary);
+  for (const Breakdown& each : breakdowns)
+    entries["by"][each.field] = DescribeEntries(each.summary);
+  WriteFile(folder / "entries.json", DumpJson(entries) + '\n');
 
   const Naming words(design, Naming::kWords);
   const FindingsSource for_report{design, plan, summary, shown, words};
@@ -116,11 +143,15 @@ Conclusion Conclude(const fs::path& folder, const Design& design, const Measured
 
   for (const std::string& caveat : caveats) Warn(caveat);
   const std::string text = FindingsText(findings, caveats);
-  std::string printed = SummaryTable(for_terminal) + '\n';
+  std::string printed = SummaryTable(for_terminal, "summary.csv") + '\n';
+  for (const Breakdown& each : breakdowns) printed += BreakdownTable(each, plan, shown) + '\n';
   if (!text.empty()) printed += Wrap(text) + '\n';
-  return {.text = printed,
-          .shown = shown.Names(summary),
-          .display = DescribeDisplay(plan, summary, shown, words)};
+  Json display = DescribeDisplay(plan, summary, shown, words);
+  for (const Breakdown& each : breakdowns) {
+    display["by"][each.field] = DescribeUnits(each.summary);
+    display["by"][each.field]["values"] = each.values;
+  }
+  return {.text = printed, .shown = shown.Names(summary), .display = display};
 }
 
 }  // namespace decodelab

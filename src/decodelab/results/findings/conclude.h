@@ -17,7 +17,7 @@ struct Conclusion {
 
 // Writes the tables and the findings into `folder`. The findings include the warnings of the
 // current WarningScope.
-Conclusion Conclude(const fs::path& folder, const Design& design, const Measured& measured,
+Conclusion Conclude(const fs::path& folder, const Design& design, const Measurements& measurements,
                     const TaskPlan& plan, const AnalysisOptions& options, int threads,
                     const PathNames& paths = {});
 

@@ -15,9 +15,9 @@ constexpr size_t kMostSubjectsInQuestion = 4;
 // Whether the metric is a plain mean of a set without replacement. Such a mean describes the set,
 // and is no estimate for the distribution that the set was drawn from.
 bool DescribesOnlyTheSet(const MetricSpec& metric, const CellTask& cell) {
-  const bool is_distinct = cell.sampling == Sampling::kWithoutReplacement ||
-                           cell.sampling == Sampling::kArrivals ||
-                           cell.sampling == Sampling::kStopped;
+  const bool is_distinct =
+      cell.sampling == Sampling::kWithoutReplacement || cell.sampling == Sampling::kArrivals ||
+      cell.sampling == Sampling::kOpenings || cell.sampling == Sampling::kStopped;
   return metric.compute && metric.draws == Draws::kEachSample && is_distinct && cell.size > 1;
 }
 
@@ -99,10 +99,12 @@ class FindingsWriter : FindingsSource {
   [[nodiscard]] bool AreNested(const Comparison& comparison) const {
     const CellTask& cell = plan.cells[comparison.cell];
     const CellTask& baseline = plan.cells[comparison.baseline];
-    return cell.is_exact && cell.subsets == Subsets::kFirst &&
-           cell.distribution == baseline.distribution && baseline.is_exact &&
-           naming.OfStrategy(design.cells[comparison.cell]) ==
-               naming.OfStrategy(design.cells[comparison.baseline]);
+    const auto leaves_nested = [&](const std::string& name) {
+      return IsSizeSetting(name) || name == option::kRepeats.name ||
+             AgreeOn(name, design.cells[comparison.cell], design.cells[comparison.baseline]);
+    };
+    return cell.is_exact && cell.subsets == Subsets::kFirst && baseline.is_exact &&
+           std::ranges::all_of(design.columns, leaves_nested);
   }
 
   [[nodiscard]] Gap GapOf(const Comparison& comparison, const Difference& difference,

@@ -36,7 +36,7 @@ std::vector<Verdict> ChooseAnswer(const FindingsSource& source, std::span<const 
 // Warnings about what the tables leave out: empty sets, failures, and prompts with no pair.
 Strings FindCaveats(const FindingsSource& source, const Measured& measured);
 
-// The main means of each cell, as a table for a terminal.
-std::string SummaryTable(const FindingsSource& source);
+// The main means of each cell, as a table for a terminal. `file` has any that do not fit.
+std::string SummaryTable(const FindingsSource& source, std::string_view file);
 
 }  // namespace decodelab

@@ -34,7 +34,10 @@ std::string WordsForSetting(std::string_view name) {
                                     {"ess_threshold", "ESS threshold"},
                                     {"kv_precision", "cache precision"},
                                     {"compare_with", "comparison with"},
-                                    {"system", "system message"}};
+                                    {"system", "system message"},
+                                    {"force", "forced text"},
+                                    {"fork_at", "forks at"},
+                                    {"json_schema", "JSON schema"}};
   return Translate(kSettings, name);
 }
 
@@ -50,6 +53,8 @@ std::string WordsForStrategy(std::string_view name) {
                                       {"mirostat", "Mirostat"},
                                       {"contrastive", "contrastive search"},
                                       {"reference", "the reference text"},
+                                      {"choices", "scoring the choices"},
+                                      {"fork", "forking"},
                                       {"astar", "A* sampling"},
                                       {"astar_distinct", "distinct A* sampling"},
                                       {"best_first", "best-first search"},
@@ -110,7 +115,8 @@ std::string WordsForAncestral(const Design& design) {
     if (!cell.target) return usual;
     const Value* power = cell.columns.Find(option::kPower.name);
     const bool has_power = power != nullptr && *power != Value(option::kPower.fallback);
-    const bool has_pattern = cell.columns.Has("constraint") || cell.columns.Has("forbid");
+    const bool has_pattern = cell.columns.Has("constraint") || cell.columns.Has("forbid") ||
+                             cell.columns.Has(option::kJsonSchema.name);
     all_masked = all_masked && !has_power;
     all_cooled = all_cooled && has_power && !has_pattern;
   }
@@ -151,6 +157,10 @@ Naming::Naming(const Design& design, Style style)
       const std::string shown = Abbreviate(setting == option::kMix.name ? ShowMix(*text) : *text);
       if (shown != Printable(*text)) values_[setting][*text] = shown;
     }
+  }
+  if (std::ranges::count(design.columns, option::kThinkingBudget.name) > 0) {
+    values_[std::string(option::kThinkingBudget.name)]
+           [ShowValue(option::kThinkingBudget.fallback)] = "off";
   }
   if (in_words()) values_[std::string(option::kStrategy.name)] = StrategiesInWords(design);
 }

@@ -29,11 +29,15 @@ PlaceOfK PlaceK(const Design& design, const Strings& settings, const Shown& show
 
 }  // namespace
 
-std::string SummaryTable(const FindingsSource& source) {
+std::string SummaryTable(const FindingsSource& source, std::string_view file) {
   const auto& [design, plan, summary, shown, naming] = source;
   const Strings& settings = naming.settings();
   const PlaceOfK k = PlaceK(design, settings, shown);
-  Strings headings = settings.empty() ? Strings{"cell"} : settings;
+  // Another engine's cells have only their labels.
+  const bool has_labels = settings.empty() || (!plan.has_model && plan.cells.size() > 1);
+  Strings headings;
+  for (const std::string& name : settings) headings.push_back(Printable(name));
+  if (has_labels) headings.emplace_back("cell");
   if (k == PlaceOfK::kOwnColumn) headings.emplace_back("K");
   const size_t keys = headings.size();
   const Strings names = shown.Names(summary);
@@ -46,11 +50,11 @@ std::string SummaryTable(const FindingsSource& source) {
   bool has_fewer_units = false;
   for (size_t c = 0; c < std::min(design.cells.size(), kMostTerminalRows); ++c) {
     Strings& row = rows.emplace_back();
-    if (settings.empty()) row.push_back(design.cells[c].label);
     for (const std::string& name : settings) {
       const Value* value = design.cells[c].columns.Find(name);
       row.push_back(value != nullptr ? naming.OfValue(name, *value) : "-");
     }
+    if (has_labels) row.push_back(design.cells[c].label);
     if (k == PlaceOfK::kOwnColumn) {
       row.push_back(shown.ks[c] > 0 ? std::to_string(shown.ks[c]) : "-");
     }
@@ -75,8 +79,8 @@ std::string SummaryTable(const FindingsSource& source) {
 
   std::string out = TableInParts(rows, keys, TerminalWidth());
   if (design.cells.size() > kMostTerminalRows) {
-    out += fmt::format("... and {} in summary.csv\n",
-                       Count(design.cells.size() - kMostTerminalRows, "more cell"));
+    out += fmt::format("... and {} in {}\n",
+                       Count(design.cells.size() - kMostTerminalRows, "more cell"), file);
   }
   std::string notes = "Means over " + summary.CountUnits();
   if (has_fewer_units) notes += ", or over n where it is given";

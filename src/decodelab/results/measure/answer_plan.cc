@@ -52,22 +52,45 @@ void WarnOfOtherAnswerKeys(const Design& design, const Settings& now) {
       stale->label));
 }
 
+void PlanChoices(const Design& design, std::span<const PromptInfo> prompts,
+                 const TaskOptions& options, TaskPlan& plan) {
+  std::map<std::string, std::shared_ptr<const ChoiceMarker>> markers;  // By field.
+  for (size_t c = 0; c < design.cells.size(); ++c) {
+    if (!design.cells[c].uses_choices) continue;
+    const std::string field = design.cells[c].columns.Get(option::kChoicesField);
+    std::shared_ptr<const ChoiceMarker>& marker = markers[field];
+    if (!marker) {
+      std::vector<PromptInfo> questions;
+      const auto is_marked = [&](const PromptInfo& each) {
+        return plan.marks_answers() && each.Field(field);
+      };
+      std::ranges::copy_if(prompts, std::back_inserter(questions), is_marked);
+      marker = std::make_shared<ChoiceMarker>(field, questions,
+                                              options.answer_keys.Get(option::kAnswerType));
+    }
+    plan.cells[c].choices = marker;
+  }
+}
+
 }  // namespace
 
 void PlanAnswers(const Design& design, std::span<const PromptInfo> prompts,
                  const TaskOptions& options, TaskPlan& plan) {
-  plan.answer_keys = AnswerKeysIn(ResolveAnswerType(options.answer_keys, prompts));
+  PlanChoices(design, prompts, options, plan);
+  const std::span<const PromptInfo> with_texts = plan.only_choices() ? prompts.first(0) : prompts;
+  plan.answer_keys = AnswerKeysIn(ResolveAnswerType(options.answer_keys, with_texts));
   plan.chose_answer_type =
       options.answer_keys.Get(option::kAnswerType) == option::kAnswerType.fallback;
   const AnswerType type = plan.reader.emplace(plan.answer_keys).type();
   if (type == AnswerType::kMath) RequireMathVerify();
   WarnOfOtherAnswerKeys(design, plan.answer_keys);
   plan.cuts_lose_answers = std::ranges::any_of(design.cells, [&](const Cell& cell) {
-    return plan.reader->NeedsWholeReply({.type = type, .is_chat = cell.is_chat}) &&
+    return !cell.uses_choices &&
+           plan.reader->NeedsWholeReply({.type = type, .is_chat = cell.is_chat}) &&
            IsCutAt(SIZE_MAX, cell.columns);
   });
 
-  if (plan.marks_answers()) {
+  if (plan.marks_answers() && !plan.only_choices()) {
     const std::optional<char> least = LeastIndex(prompts);
     plan.may_have_indexes = least && plan.chose_answer_type;
     if (type == AnswerType::kChoice && least > '0') {
@@ -95,6 +118,10 @@ std::string DescribeMarking(const TaskPlan& plan) {
       {AnswerType::kExact, "exact text"}};
   if (!plan.correct_by.empty()) {
     return fmt::format("A sample is right if {} is true of it.", Printable(plan.correct_by));
+  }
+  if (plan.only_choices()) {
+    return fmt::format("The likeliest choice is right if a reference names it by its {}.",
+                       plan.cells[0].choices->DescribeNaming());
   }
   const AnswerType type = plan.reader.value().type();
   return fmt::format("Answers are compared as {} (answer_type: {}{}).", kWords.at(type),

@@ -27,7 +27,10 @@ MetricSpec MemberOf(const MetricSpec& family, size_t index, size_t k) {
   for (std::string* text : {&member.name, &member.phrase, &member.heading, &member.quantity}) {
     while (const auto found = kLoneK.Find(*text)) text->replace(found->begin, 1, std::to_string(k));
   }
-  if (k == 1) member.phrase = ReplaceAll(member.phrase, "samples", "sample");
+  if (k == 1) {
+    member.phrase = ReplaceAll(member.phrase, "samples", "sample");
+    member.heading = ReplaceAll(member.heading, "samples", "sample");
+  }
   member.summary += fmt::format(" Here K is {}.", k);
   member.of_set = [at = family.at_each_k, index](const MeasuredSet& set) { return at(set, index); };
   member.at_each_k = nullptr;

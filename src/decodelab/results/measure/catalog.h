@@ -21,7 +21,8 @@ std::vector<MetricSpec> MetricsOfProgram(const Registry& registry);
 
 // task_metrics.cc declares these built-in metrics, and metrics/metrics.h has the others.
 std::vector<MetricSpec> TaskMetrics(const TaskPlan& plan);
-std::vector<MetricSpec> ModelMetrics(const TaskPlan& plan);  // In model_metrics.cc.
+std::vector<MetricSpec> ModelMetrics(const TaskPlan& plan);      // In model_metrics.cc.
+std::vector<MetricSpec> ReasoningMetrics(const TaskPlan& plan);  // In reasoning_metrics.cc.
 MetricSpec FailureRate(const TaskPlan& plan);
 MetricSpec MeanOfJudge();
 // The mean of a column of scores, which is a scorer's or one of another engine's file.

@@ -20,7 +20,7 @@ ReplyContext ContextOfSet(const Design& design, const TaskPlan& plan, const Save
 }
 
 void ReadAnswers(const Design& design, const TaskPlan& plan, SavedSet& set) {
-  if (!plan.reader) return;
+  if (!plan.reader || plan.cells[set.cell].choices) return;
   const ReplyContext context = ContextOfSet(design, plan, set);
   const Settings columns = design.cells[set.cell].ColumnsAfter(set.prompt_tokens.size());
   set.marks.answers.clear();
@@ -49,6 +49,7 @@ void RefuseLettersAgainstIndexes(const SetSource& source, const Design& design,
   size_t letters = 0;
   source([&](std::span<const SavedSet> sets) {
     for (const SavedSet& set : sets) {
+      if (plan.cells[set.cell].choices) continue;
       // The texts are read as cut replies in a chat, so that only an announced letter counts.
       const ReplyContext context =
           reader.ContextOf(set.prompt_text, {}, design.cells[set.cell].stops, /*is_chat=*/true);
@@ -82,7 +83,7 @@ class MathMarks {
   // Gives equal answers one spelling, which for a right one is that of its reference.
   void Respell(SavedSet& set) const {
     Marks& marks = set.marks;
-    marks.unjudged.assign(marks.answers.size(), 0);
+    marks.unjudged.assign(set.result.samples.size(), 0);
     const std::optional<Key> key = KeyOf(set);
     if (!key) return;
     const MathQuestion& question = questions_[numbers_.at(*key)];
@@ -98,8 +99,9 @@ class MathMarks {
  private:
   using Key = std::pair<uint64_t, Strings>;  // A prompt, and the answers that it accepts.
 
-  // Empty for a prompt whose references are words.
+  // Empty for a prompt whose references are words, or name choices.
   [[nodiscard]] std::optional<Key> KeyOf(const SavedSet& set) const {
+    if (plan_.cells[set.cell].choices) return std::nullopt;
     if (ContextOfSet(design_, plan_, set).type != AnswerType::kMath) return std::nullopt;
     return Key(set.prompt_hash, plan_.reader.value().Accepted(set.references));
   }
@@ -180,7 +182,9 @@ void MarkByColumn(const std::string& name, SavedSet& set) {
 
 void MarkRightAndWrong(const Design& design, const TaskPlan& plan, SavedSet& set) {
   set.marks.correct.clear();
-  if (plan.marks_answers()) {
+  if (const auto& choices = plan.cells[set.cell].choices) {
+    choices->Mark(set, plan.marks_answers());
+  } else if (plan.marks_answers()) {
     const Strings accepted = plan.reader.value().Accepted(set.references);
     MarkByReferences(accepted, set.marks);
     set.marks.sentences_with_reference = CountSentencesWithReference(design, plan, accepted, set);

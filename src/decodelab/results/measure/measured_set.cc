@@ -4,36 +4,15 @@
 #include <numeric>
 
 #include "decodelab/base/errors.h"
-#include "decodelab/base/hash.h"
 #include "decodelab/results/measure/normalizer.h"
+#include "decodelab/results/measure/votes.h"
 #include "decodelab/results/metrics/ngrams.h"
 #include "decodelab/results/stats/at_k.h"
 
 namespace decodelab {
 namespace {
 
-// The values at `indices`, or none if there are none at all.
-template <class T>
-std::vector<T> ValuesAt(const std::vector<T>& values, std::span<const size_t> indices) {
-  std::vector<T> chosen;
-  if (values.empty()) return chosen;
-  chosen.reserve(indices.size());
-  for (const size_t i : indices) chosen.push_back(values[i]);
-  return chosen;
-}
-
 bool IsAllowed(const Sample& sample) { return sample.finish != Finish::kFailed; }
-
-std::vector<double> ValuesOfColumn(const SavedSet& set, const std::string& name) {
-  if (const auto column = set.marks.columns.find(name); column != set.marks.columns.end()) {
-    return column->second;
-  }
-  Assert(name == "model_logprob" || name == "sampler_logprob", "the plan has checked select_by");
-  const auto field = name == "model_logprob" ? &Sample::model_logprob : &Sample::sampler_logprob;
-  std::vector<double> values;
-  for (const Sample& sample : set.result.samples) values.push_back(sample.*field);
-  return values;
-}
 
 void ScaleToOne(std::vector<double>& weights) {
   const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
@@ -79,65 +58,18 @@ void MeasureSubset(const SavedSet& set, size_t k, int64_t contexts, const TaskPl
   result.tokens = cost.tokens * static_cast<double>(contexts);
 }
 
-// The seed must not depend on what the set holds, or the replayed votes would be biased.
-uint64_t ReplaySeed(const SavedSet& saved, const Settings& settings) {
-  const uint64_t prompt = Hasher().Field(saved.prompt_id).Short()[0];
-  return Chain(Chain(prompt, saved.repeat), settings.Get(option::kSeed));
-}
-
-// Adds `share` of the set's pass@k and votes. A set with fewer than k draws uses all that it has.
-void AddPassAndVotes(const WeightedSet& weighted, const Marks& marks, std::span<const size_t> ks,
-                     uint64_t seed, double share, std::span<ResultAtK> results) {
-  std::vector<size_t> draws(ks.begin(), ks.end());
-  for (size_t& k : draws) k = std::min(k, weighted.draws);
-  std::vector<double> votes(ks.size());  // Under `correct_by` there may be no answers.
-  if (!marks.answers.empty()) votes = VotesAtK(weighted, marks.answers, marks.correct, draws, seed);
-  for (size_t i = 0; i < ks.size(); ++i) {
-    results[i].vote += share * votes[i];
-    results[i].pass += share * PassAtK(weighted, marks.correct, draws[i]);
-  }
-}
-
-std::vector<ResultAtK> MeasureAtEachK(const SavedSet& saved, const Cell& cell,
-                                      const WeightedSet& weighted, const TaskPlan& plan) {
-  std::vector<ResultAtK> results(plan.ks.size());
-  const Marks& marks = saved.marks;
-  // A prompt that cannot be marked gets no cost either, so that both means are over the same ones.
-  if (plan.has_marks() && !marks.can_be_right) return results;
-  if (saved.result.outcome.out_of_rows) return results;
-  const std::span<const size_t> ks = ValidValuesOfK(saved, plan);
-  for (size_t i = 0; i < ks.size(); ++i) {
-    MeasureSubset(saved, ks[i], static_cast<int64_t>(cell.rows_per_prefix), plan, results[i]);
-  }
-
-  if (!marks.can_be_right || !weighted.stands_for_independent_draws()) return results;
-  const std::span<ResultAtK> valid = std::span(results).first(ks.size());
-  for (ResultAtK& result : valid) {
-    result.pass = 0;
-    result.vote = 0;
-  }
-  if (marks.correct.empty()) return results;
-  const uint64_t seed = ReplaySeed(saved, cell.columns);
-  if (weighted.replays.empty()) AddPassAndVotes(weighted, marks, ks, seed, 1, valid);
-  for (const std::vector<size_t>& replay : weighted.replays) {
-    const Marks replayed{.answers = ValuesAt(marks.answers, replay),
-                         .can_be_right = true,
-                         .correct = ValuesAt(marks.correct, replay),
-                         .columns = {}};
-    const double share = 1 / static_cast<double>(weighted.replays.size());
-    AddPassAndVotes(WeightedSet(replay.size()), replayed, ks, seed, share, valid);
-  }
-  for (ResultAtK& result : valid) {
-    result.pass = std::min(1.0, result.pass);
-    result.vote = std::min(1.0, result.vote);
-    // For independent draws pass@k estimates the same chance, and better, since it uses all
-    // subsets.
-    if (weighted.sampling == Sampling::kIndependent) result.hit = result.pass;
-  }
-  return results;
-}
-
 }  // namespace
+
+std::vector<double> ValuesOfColumn(const SavedSet& set, const std::string& name) {
+  if (const auto column = set.marks.columns.find(name); column != set.marks.columns.end()) {
+    return column->second;
+  }
+  Assert(name == "model_logprob" || name == "sampler_logprob", "the plan has checked the name");
+  const auto field = name == "model_logprob" ? &Sample::model_logprob : &Sample::sampler_logprob;
+  std::vector<double> values;
+  for (const Sample& sample : set.result.samples) values.push_back(sample.*field);
+  return values;
+}
 
 std::span<const Sample> WithoutFailed(std::span<const Sample> samples,
                                       std::vector<Sample>& storage) {
@@ -156,7 +88,7 @@ MeasuredSet::MeasuredSet(const SavedSet& saved, const Cell& cell, const TaskPlan
   // The estimates come first, so that their memory is free again before the n-grams take theirs.
   MakeEstimates(plan);
   MakeView(plan);
-  at = MeasureAtEachK(saved, cell, weighted, plan);
+  MeasureAtEachK(plan);
   if (plan.reader) {
     const bool has_probabilities = plan.cells[saved.cell].has_probabilities;
     distribution = DistributionOfAnswers(weighted, saved.marks.answers, has_probabilities);
@@ -168,6 +100,19 @@ MeasuredSet::MeasuredSet(const SavedSet& saved, const Cell& cell, const TaskPlan
     selections.push_back(At(fmt::format("'{}', prompt '{}'", cell.label, saved.prompt_id),
                             [&] { return Select(selector); }));
   }
+}
+
+void MeasuredSet::MeasureAtEachK(const TaskPlan& plan) {
+  at.resize(plan.ks.size());
+  const bool can_be_right = saved.marks.can_be_right;
+  // A prompt that cannot be marked gets no cost either, so that both means are over the same ones.
+  if ((plan.has_marks() && !can_be_right) || saved.result.outcome.out_of_rows) return;
+  const std::span<const size_t> ks = ValidValuesOfK(saved, plan);
+  for (size_t i = 0; i < ks.size(); ++i) {
+    MeasureSubset(saved, ks[i], static_cast<int64_t>(cell.rows_per_prefix), plan, at[i]);
+  }
+  if (!can_be_right || !weighted.stands_for_independent_draws()) return;
+  adaptive = MeasureVotes(saved, cell, weighted, plan, std::span(at).first(ks.size()));
 }
 
 void MeasuredSet::MakeEstimates(const TaskPlan& plan) {

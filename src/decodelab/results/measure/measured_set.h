@@ -8,6 +8,7 @@
 
 #include "decodelab/results/measure/task_plan.h"
 #include "decodelab/results/stats/answer_distribution.h"
+#include "decodelab/results/stats/at_k.h"
 #include "decodelab/results/store/saved_set.h"
 
 namespace decodelab {
@@ -15,6 +16,7 @@ namespace decodelab {
 struct ResultAtK {
   double pass = NAN;
   double vote = NAN;
+  double weighted_vote = NAN;
   double hit = NAN;
   double rows = NAN;
   double tokens = NAN;
@@ -24,6 +26,19 @@ struct Selection {
   std::optional<size_t> sample;
   double correct = NAN;
 };
+
+// The values at `indices`, or none if there are none at all.
+template <class T>
+std::vector<T> ValuesAt(const std::vector<T>& values, std::span<const size_t> indices) {
+  std::vector<T> chosen;
+  if (values.empty()) return chosen;
+  chosen.reserve(indices.size());
+  for (const size_t i : indices) chosen.push_back(values[i]);
+  return chosen;
+}
+
+// A column of scores, or else model_logprob or sampler_logprob.
+std::vector<double> ValuesOfColumn(const SavedSet& set, const std::string& name);
 
 // Returns `samples` itself if none failed. Otherwise it copies the others to `storage`.
 std::span<const Sample> WithoutFailed(std::span<const Sample> samples,
@@ -47,12 +62,14 @@ struct MeasuredSet {
   std::vector<Estimate> estimates;
   SampleSet view;             // As users' metrics and selectors see it: without failed sequences.
   std::vector<ResultAtK> at;  // One for each K of the plan.
+  AdaptiveVote adaptive;
   AnswerDistribution distribution;
   std::vector<Selection> selections;  // One for each selector of the plan.
 
  private:
   void MakeEstimates(const TaskPlan& plan);
   void MakeView(const TaskPlan& plan);
+  void MeasureAtEachK(const TaskPlan& plan);
   [[nodiscard]] Selection Select(const Selector& selector) const;
 
   std::vector<size_t> indices_;  // Where each sample of `view` is in `saved`.

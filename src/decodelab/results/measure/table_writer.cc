@@ -57,7 +57,7 @@ std::string TableWriter::SettingsFields(const Cell& cell) const {
   return fields;
 }
 
-void TableWriter::Row(size_t cell, std::initializer_list<std::string_view> fields) {
+void TableWriter::WriteRow(size_t cell, std::span<const std::string_view> fields) {
   Assert(fields.size() == written_.size(), "a row has a field for each column");
   if (cell != last_cell_) {
     last_cell_ = cell;

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,10 +25,14 @@ class TableWriter {
   TableWriter(const fs::path& path, const Design& design, const Strings& columns);
 
   // `fields` has an entry for each of `columns`, already escaped.
-  void Row(size_t cell, std::initializer_list<std::string_view> fields);
+  void Row(size_t cell, std::initializer_list<std::string_view> fields) { WriteRow(cell, fields); }
+  void Row(size_t cell, const Strings& fields) {
+    WriteRow(cell, std::vector<std::string_view>(fields.begin(), fields.end()));
+  }
   void Commit() { file_.Commit(); }
 
  private:
+  void WriteRow(size_t cell, std::span<const std::string_view> fields);
   [[nodiscard]] std::string SettingsFields(const Cell& cell) const;
 
   AtomicFile file_;

@@ -50,6 +50,10 @@ std::vector<MetricSpec> AnswerMetrics(const TaskPlan& plan) {
   const bool reads_mathematics = plan.reader && plan.reader->type() == AnswerType::kMath;
   const bool stops_when_certain =
       plan.has_marks() && std::ranges::any_of(plan.cells, &CellTask::needs_answers);
+  // The accuracy says it all where every cell has one trace, or one choice.
+  const auto has_one_answer = [](const CellTask& cell) { return cell.forks || cell.choices; };
+  const ShownAs at_k =
+      std::ranges::all_of(plan.cells, has_one_answer) ? ShownAs::kNotShown : ShownAs::kAnswers;
   return {{.name = "accuracy",
            .summary = "The chance that one draw is right.",
            .of_set = Accuracy,
@@ -76,7 +80,7 @@ std::vector<MetricSpec> AnswerMetrics(const TaskPlan& plan) {
           {.name = "vote_at_K",
            .summary = "The chance that the commonest answer of K independent draws is right.",
            .phrase = "accuracy of a vote of K",
-           .heading = "vote of K",
+           .heading = "vote of K is right",
            .at_each_k = AtEachK(&ResultAtK::vote),
            .missing = plan.correct_by.empty() ? NeedsMarks(plan)
                                               : "correct_by gives none; use select: vote",
@@ -88,27 +92,27 @@ std::vector<MetricSpec> AnswerMetrics(const TaskPlan& plan) {
           {.name = "hit_at_K",
            .summary = "Whether K sequences from this strategy hold a right answer.",
            .phrase = "chance of a right answer among K",
-           .heading = "right among K",
+           .heading = "any of K is right",
            .at_each_k = AtEachK(&ResultAtK::hit),
            .missing = NeedsMarks(plan),
            .range = kZeroToOne,
            .is_share = true,
            .draws = Draws::kSubsetsIfIndependent,
            .role = Role::kHits,
-           .shown = {ShownAs::kAnswers, 2}},
+           .shown = {at_k, 2}},
           {.name = "rows_at_K",
            .summary = "The model rows that K sequences from this strategy cost.",
            .phrase = "cost of K samples in model rows",
-           .heading = "rows for K",
+           .heading = "model rows for K samples",
            .at_each_k = AtEachK(&ResultAtK::rows),
            .missing = NeedsModel(plan.has_model),
            .range = {0},
            .role = Role::kCostInRows,
-           .shown = {ShownAs::kAnswers, 4}},
+           .shown = {at_k, 4}},
           {.name = "tokens_at_K",
            .summary = "The tokens that K sequences cost an engine that shares no prefix.",
            .phrase = "cost of K samples in tokens",
-           .heading = "tokens for K",
+           .heading = "tokens for K samples",
            .at_each_k = AtEachK(&ResultAtK::tokens),
            .missing = NeedsModel(plan.has_model),
            .range = {0},
@@ -252,6 +256,7 @@ std::vector<MetricSpec> TaskMetrics(const TaskPlan& plan) {
       "NAME", 0, plan.has_marks() ? "add its selector to `select`" : NeedsMarks(plan)));
   for (const auto& [name, event] : plan.events) metrics.push_back(EventChance(name, event, ""));
   metrics.push_back(EventChance("NAME", Pattern("", ""), "add its event to `events`"));
+  std::ranges::move(ReasoningMetrics(plan), std::back_inserter(metrics));
   std::ranges::move(TargetMetrics(plan), std::back_inserter(metrics));
   std::ranges::move(ModelMetrics(plan), std::back_inserter(metrics));
   return metrics;

@@ -8,6 +8,7 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/log.h"
 #include "decodelab/results/measure/catalog.h"
+#include "decodelab/results/measure/groups.h"
 #include "decodelab/results/metrics/formulas.h"
 #include "decodelab/results/store/saved_set.h"
 
@@ -17,10 +18,12 @@ namespace {
 // With more different sizes than this, the default values of K are just the powers of two.
 constexpr size_t kMostSizesAsK = 32;
 
-bool DrawsExactly(const Strategy& strategy) {
-  const bool promises = strategy.guarantee == Guarantee::kIndependent ||
-                        strategy.guarantee == Guarantee::kWithoutReplacement ||
-                        strategy.guarantee == Guarantee::kMarginal;
+bool DrawsExactly(const Strategy& strategy, const Cell& cell) {
+  const Guarantee guarantee = cell.guarantee.value_or(strategy.guarantee);
+  const bool promises = guarantee == Guarantee::kIndependent ||
+                        guarantee == Guarantee::kWithoutReplacement ||
+                        guarantee == Guarantee::kMarginal ||
+                        guarantee == Guarantee::kDistinctOpenings || guarantee == Guarantee::kForks;
   return promises && !strategy.own_distribution && strategy.aim != Aim::kApproximate;
 }
 
@@ -28,7 +31,7 @@ bool OnlyTruncates(const Cell& cell, const Registry& registry) {
   const std::vector<std::string_view> truncations = Words(
       "top_k top_p min_p typical_p epsilon_cutoff eta_cutoff top_n_sigma top_h p_less "
       "no_repeat_ngram_size min_new_tokens");
-  if (cell.is_mixed) return false;
+  if (cell.is_mixed || HasThinkingBudget(cell.columns)) return false;
   bool any_is_on = false;
   for (const Transform& transform : registry.transforms()) {
     const std::string& name = transform.setting.name;
@@ -51,13 +54,15 @@ CellTask TaskOfCell(const Cell& cell, const Registry& registry) {
     const bool has_times = std::ranges::count(cell.estimators, "arrival") > 0;
     sampling = has_times ? Sampling::kArrivals : Sampling::kDependent;
   }
+  const bool forks = cell.guarantee == Guarantee::kForks;
   return {.sampling = sampling,
-          .subsets = cell.subsets.value_or(Subsets::kFirst),
-          .size = static_cast<size_t>(cell.columns.Get(option::kSamples)),
-          .has_probabilities = !cell.uses_reference && !cell.aims_at_target(),
+          .subsets = forks ? Subsets::kFirst : cell.subsets.value_or(Subsets::kFirst),
+          .size = forks ? 1 : static_cast<size_t>(cell.columns.Get(option::kSamples)),
+          .has_probabilities = !cell.uses_reference && !cell.uses_choices && !cell.aims_at_target(),
           .needs_answers = cell.answer_keys.has_value(),
-          .is_exact = known && DrawsExactly(*strategy) && sampling != Sampling::kStopped,
-          .only_truncates = known && !strategy->own_distribution && OnlyTruncates(cell, registry)};
+          .is_exact = known && DrawsExactly(*strategy, cell) && sampling != Sampling::kStopped,
+          .only_truncates = known && !strategy->own_distribution && OnlyTruncates(cell, registry),
+          .forks = forks};
 }
 
 // Whether the setting chooses how to sample, and not what is sampled. One that this program does
@@ -181,14 +186,63 @@ void CheckCorrectBy(const TaskPlan& plan) {
          plan.correct_by, names.empty() ? "" : "; " + Suggest(plan.correct_by, names));
 }
 
-void CheckSelectors(const TaskPlan& plan) {
-  Strings numbers;  // What a selector can read of each sample.
+// The numbers that a selector or a vote can read of each sample.
+Strings NumbersOfSamples(const TaskPlan& plan) {
+  Strings numbers;
   for (const Metric& column : plan.columns) numbers.push_back(column.name);
   if (plan.has_model) numbers.insert(numbers.end(), {"model_logprob", "sampler_logprob"});
+  return numbers;
+}
+
+std::string SuggestColumn(const std::string& name, const Strings& numbers) {
+  if (name == kJudgeColumn)
+    return "name a model with `judge`, in this command or in the experiment";
+  return numbers.empty() ? "there is no column that is a number in every record"
+                         : Suggest(name, numbers);
+}
+
+void CheckRecordsOfConfidence(const Design& design, const TaskPlan& plan) {
+  if (!plan.has_model) {
+    Refuse(
+        "vote_weight: confidence needs top log-probabilities, which these texts lack; name a "
+        "column");
+  }
+  for (size_t c = 0; c < design.cells.size(); ++c) {
+    const Cell& cell = design.cells[c];
+    const bool has_them = std::ranges::count(cell.columns.Get(option::kRecord), "top_logprobs") > 0;
+    if (has_them || !StandsForIndependentDraws(plan.cells[c].sampling)) continue;
+    Refuse(
+        "vote_weight: confidence needs the top log-probabilities, which '{}' does not record; run "
+        "the experiment with record: top_logprobs",
+        cell.label);
+  }
+}
+
+void PlanVotes(const Design& design, TaskPlan& plan) {
+  constexpr const char* kConfidence = "confidence";
+  if (plan.vote_weight.empty() && plan.until_lead == 0) return;
+  const std::string_view key =
+      plan.vote_weight.empty() ? option::kUntilLead.name : option::kVoteWeight.name;
+  if (!plan.marks_answers())
+    Refuse("{} needs references to mark a vote by, and no correct_by", key);
+  if (std::ranges::none_of(plan.cells, StandsForIndependentDraws, &CellTask::sampling)) {
+    Refuse("{} needs a cell that stands for independent draws, as ancestral does", key);
+  }
+  Strings numbers = NumbersOfSamples(plan);
+  if (plan.vote_weight.empty() || std::ranges::count(numbers, plan.vote_weight) > 0) return;
+  if (plan.vote_weight != kConfidence) {
+    if (plan.has_model) numbers.emplace_back(kConfidence);
+    Refuse("vote_weight: there is no column '{}'; {}", plan.vote_weight,
+           SuggestColumn(plan.vote_weight, numbers));
+  }
+  CheckRecordsOfConfidence(design, plan);
+  plan.votes_by_confidence = true;
+}
+
+void CheckSelectors(const TaskPlan& plan) {
+  const Strings numbers = NumbersOfSamples(plan);
   const auto has = [&](const std::string& name) { return std::ranges::count(numbers, name) > 0; };
-  const std::string choices = numbers.empty()
-                                  ? "there is no column that is a number in every record"
-                                  : Suggest(plan.select_by, numbers);
+  const std::string choices = SuggestColumn(plan.select_by, numbers);
 
   for (const Selector& selector : plan.selectors) {
     if (selector.needs_logprobs && !has("model_logprob")) {
@@ -200,12 +254,8 @@ void CheckSelectors(const TaskPlan& plan) {
     }
   }
   if (plan.select_by.empty()) return;
-  if (!has(plan.select_by)) {
-    const bool lacks_judge = plan.select_by == kJudgeColumn;
-    Refuse(
-        "select_by: there is no column '{}'; {}", plan.select_by,
-        lacks_judge ? "name a model with `judge`, in this command or in the experiment" : choices);
-  }
+  if (!has(plan.select_by))
+    Refuse("select_by: there is no column '{}'; {}", plan.select_by, choices);
   if (std::ranges::none_of(plan.selectors, &Selector::needs_select_by)) {
     Warn("select_by is set, but no selector uses it; add best to `select`");
   }
@@ -227,12 +277,17 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
       has_short_references(MostReferencesAreShort(prompts)),
       correct_by(options.task.correct_by),
       scorers(registry.scorers()),
-      select_by(options.task.select_by) {
+      select_by(options.task.select_by),
+      vote_weight(options.task.vote_weight),
+      until_lead(options.task.until_lead),
+      by(options.task.by) {
   const TaskOptions& task = options.task;
   for (size_t c = 0; c < design.cells.size(); ++c) {
     cells.push_back(has_model ? TaskOfCell(design.cells[c], registry)
                               : CellTask{.size = texts->usual_sizes[c], .distribution = c});
   }
+  has_budgets = std::ranges::any_of(design.cells, HasThinkingBudget, &Cell::columns);
+  has_forks = std::ranges::any_of(cells, &CellTask::forks);
   if (has_model) {
     const std::vector<size_t> targets = NumberDistributions(design, registry, cells);
     has_distances = ChooseExactCells(design, targets, cells);
@@ -251,8 +306,11 @@ TaskPlan::TaskPlan(const Design& design, std::span<const PromptInfo> prompts,
   for (const std::string& name : task.select) selectors.push_back(registry.FindSelector(name));
   CheckSelectors(*this);
   CheckCorrectBy(*this);
+  PlanVotes(design, *this);
+  for (const std::string& field : by) CheckFieldOfGroups(field, design, prompts);
 
-  const bool wants_answers = marks_answers() || task.asks_for_answers ||
+  const bool wants_answers = marks_answers() || task.asks_for_answers || has_forks ||
+                             std::ranges::any_of(design.cells, &Cell::uses_choices) ||
                              std::ranges::any_of(cells, &CellTask::needs_answers);
   if (wants_answers) PlanAnswers(design, prompts, task, *this);
   if (wants_answers || has_marks()) ks = ValuesOfK(cells, texts, task.at);

@@ -2,12 +2,15 @@
 // makes it before it decodes.
 #pragma once
 
+#include <algorithm>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "decodelab/decoding/answers/answer_reader.h"
 #include "decodelab/experiment/analysis_options.h"
 #include "decodelab/experiment/cell.h"
+#include "decodelab/results/measure/choice_marks.h"
 #include "decodelab/results/metrics/metric_spec.h"
 
 namespace decodelab {
@@ -38,11 +41,14 @@ struct CellTask {
   // The cell whose draws stand for its target, if its distance from that can be measured.
   std::optional<size_t> exact_cell{};
   std::optional<size_t> counterpart{};  // The same cell under the first of several models.
+  bool forks = false;                   // If so, all of the above is about its trace.
+  std::shared_ptr<const ChoiceMarker> choices{};  // Set if it scores choices.
 
   // Whether its sets can hold one sequence twice. A set that was stopped may be of any kind.
   [[nodiscard]] bool can_repeat() const {
     return size > 1 && sampling != Sampling::kWithoutReplacement &&
-           sampling != Sampling::kArrivals && sampling != Sampling::kRanked;
+           sampling != Sampling::kArrivals && sampling != Sampling::kRanked &&
+           sampling != Sampling::kOpenings;
   }
 };
 
@@ -60,6 +66,11 @@ struct TaskPlan {
   // Whether it is a sample's answer that makes it right.
   [[nodiscard]] bool marks_answers() const { return has_references && correct_by.empty(); }
 
+  // Whether every cell scores choices, so that no answer is read from a text.
+  [[nodiscard]] bool only_choices() const {
+    return std::ranges::all_of(cells, [](const CellTask& cell) { return cell.choices != nullptr; });
+  }
+
   // Null unless it is among `metrics`.
   [[nodiscard]] const MetricSpec* Find(std::string_view name) const;
 
@@ -68,6 +79,8 @@ struct TaskPlan {
   bool has_target = false;  // In some cell.
   bool compares = false;    // Whether some cell has compare_with.
   bool all_compare = false;
+  bool has_budgets = false;  // In some cell.
+  bool has_forks = false;
   bool has_judge = false;
   bool ngrams_are_words = false;
   bool has_references = false;
@@ -87,6 +100,10 @@ struct TaskPlan {
   std::vector<Metric> columns;
   std::vector<Selector> selectors;
   std::string select_by;
+  std::string vote_weight;
+  bool votes_by_confidence = false;  // If not, any `vote_weight` is read as `select_by` is.
+  size_t until_lead = 0;
+  Strings by;
 
   std::vector<MetricSpec> metrics;          // In the order of the tables.
   std::vector<MetricSpec> missing_metrics;  // Those that this analysis cannot have.

@@ -20,8 +20,7 @@ Cost CostOfSubset(std::span<const Sample> samples, std::span<const size_t> subse
   std::vector<std::span<const Token>> inputs;  // The last token never goes into the model.
   for (const size_t i : subset) {
     const std::span<const Token> tokens = samples[i].tokens;
-    // A failed sequence took one more step, in which it found that no token was allowed.
-    const size_t steps = tokens.size() + (samples[i].finish == Finish::kFailed ? 1 : 0);
+    const size_t steps = StepsOf(samples[i]);
     cost.tokens += static_cast<double>(steps);
     if (steps > 0) inputs.push_back(tokens.first(steps - 1));
   }

@@ -125,20 +125,23 @@ std::vector<Estimator> ParseEstimators(const Strings& names) {
 }
 
 Strings EstimatorsFor(const Strategy& strategy, const Settings& settings, bool has_target) {
-  if (strategy.needs_reference) return {};
+  const Guarantee kind = strategy.GuaranteeFor(settings);
+  if (strategy.follows_text() || kind == Guarantee::kForks) return {};
   Strings names;
   const auto offer = [&](Estimator estimator) { names.emplace_back(EstimatorName(estimator)); };
   const bool stops_early = strategy.stops_early && strategy.stops_early(settings);
   if (!strategy.own_distribution && !stops_early) {
-    const Guarantee kind = strategy.guarantee;
     const bool step_by_step = strategy.aim == Aim::kStepByStep;
     const bool each_is_a_draw = kind == Guarantee::kIndependent || kind == Guarantee::kMarginal;
     if (each_is_a_draw) offer(Estimator::kMean);
     if (each_is_a_draw && step_by_step && has_target) offer(Estimator::kImportance);
-    if (kind == Guarantee::kWithoutReplacement && step_by_step) offer(Estimator::kUnorderedSet);
+    const bool has_openings = kind == Guarantee::kDistinctOpenings;
+    const bool is_distinct = kind == Guarantee::kWithoutReplacement || has_openings;
+    if (is_distinct && step_by_step) offer(Estimator::kUnorderedSet);
     if (strategy.arrival_keys && strategy.aim == Aim::kExact) offer(Estimator::kArrival);
     if (kind == Guarantee::kWeighted) offer(Estimator::kSmc);
-    if (strategy.threshold_keys && step_by_step && settings.Get(option::kSamples) >= 2) {
+    const bool has_keys = strategy.threshold_keys && !has_openings;
+    if (has_keys && step_by_step && settings.Get(option::kSamples) >= 2) {
       offer(Estimator::kThreshold);
       offer(Estimator::kThresholdNormalized);
     }

@@ -41,6 +41,24 @@ std::vector<double> WeightsFrom(std::span<const Sample> samples,
   return Normalized(std::move(log_masses));
 }
 
+// Given its opening, a sample's value is unbiased for the mean value of that opening. So weights
+// that are right for the openings are right for the samples.
+std::vector<double> WeightsOfOpenings(std::span<const Sample> samples, size_t requested) {
+  std::vector<double> logprobs;
+  long double rest = 1;
+  for (const Sample& sample : samples) {
+    const std::span<const double> of_tokens = sample.token_sampler_logprobs;
+    if (!sample.opening_length || *sample.opening_length > of_tokens.size()) {
+      Refuse("a sample with a distinct opening lacks its `opening_length`");
+    }
+    const std::span<const double> opening = of_tokens.first(*sample.opening_length);
+    logprobs.push_back(std::accumulate(opening.begin(), opening.end(), 0.0));
+    rest -= std::exp(logprobs.back());
+  }
+  if (samples.size() < requested || rest < kNothingLeft) return Normalized(std::move(logprobs));
+  return UnorderedSetWeights(logprobs, static_cast<double>(rest));
+}
+
 std::vector<double> SharesOfReplays(const std::vector<std::vector<size_t>>& replays) {
   std::vector<double> shares(replays[0].size());
   for (const std::vector<size_t>& replay : replays) {
@@ -58,6 +76,7 @@ Sampling SamplingOf(Guarantee guarantee, bool stops_early) {
   if (guarantee == Guarantee::kIndependent) return Sampling::kIndependent;
   if (guarantee == Guarantee::kWithoutReplacement) return Sampling::kWithoutReplacement;
   if (guarantee == Guarantee::kWeighted) return Sampling::kWeighted;
+  if (guarantee == Guarantee::kDistinctOpenings) return Sampling::kOpenings;
   return Sampling::kDependent;
 }
 
@@ -97,6 +116,8 @@ WeightedSet::WeightedSet(std::span<const Sample> samples, Sampling sampling, siz
   } else if (sampling == Sampling::kArrivals) {
     replays = ReplayArrivals(samples);
     weights = SharesOfReplays(replays);
+  } else if (sampling == Sampling::kOpenings) {
+    weights = WeightsOfOpenings(samples, requested);
   } else if (sampling != Sampling::kWithoutReplacement) {
     weights.assign(samples.size(), 1 / static_cast<double>(samples.size()));
   } else if (exhaustive) {

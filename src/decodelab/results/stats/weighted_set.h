@@ -20,9 +20,16 @@ enum class Sampling : uint8_t {
   kStopped,    // It ended by a rule that looked at what had been drawn, which biases any mean.
   kArrivals,   // Without replacement from a target, with the time of each arrival.
   kWeighted,   // Each sample has its log_weight.
+  kOpenings,   // Only the openings are drawn without replacement, and the weights are theirs.
 };
 
 Sampling SamplingOf(Guarantee guarantee, bool stops_early);
+
+// Whether such a set tells what independent draws would give, and so has pass@k and votes.
+inline bool StandsForIndependentDraws(Sampling sampling) {
+  return sampling == Sampling::kIndependent || sampling == Sampling::kWithoutReplacement ||
+         sampling == Sampling::kArrivals;
+}
 
 struct WeightedSet {
   // `requested` is the cell's `samples`. A set that ran out of rows is short although more exists.
@@ -36,10 +43,8 @@ struct WeightedSet {
   [[nodiscard]] bool has_estimates() const {
     return sampling != Sampling::kRanked && sampling != Sampling::kStopped;
   }
-  // Whether the set tells what independent draws would give, and so has pass@k and votes.
   [[nodiscard]] bool stands_for_independent_draws() const {
-    return sampling == Sampling::kIndependent || sampling == Sampling::kWithoutReplacement ||
-           sampling == Sampling::kArrivals;
+    return StandsForIndependentDraws(sampling);
   }
   // The expectation of `values` in one draw, where a search draws its first sequence. A value that
   // is NaN is left out. The result is NaN if no value is left, or if the set was stopped.

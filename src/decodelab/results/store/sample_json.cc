@@ -9,6 +9,12 @@ namespace {
 
 constexpr std::array<std::string_view, 4> kFinishNames{"length", "eos", "stop", "failed"};
 
+constexpr std::array<std::pair<const char*, std::optional<size_t> Sample::*>, 4> kCounts{
+    {{"forced_tokens", &Sample::forced_tokens},
+     {"fork_position", &Sample::fork_position},
+     {"opening_length", &Sample::opening_length},
+     {"choice_index", &Sample::choice_index}}};
+
 // JSON has no infinity, so a token of probability zero is written as null.
 double Logprob(const Json& json) { return json.is_null() ? -INFINITY : json.get<double>(); }
 
@@ -41,6 +47,9 @@ void AddSampleFields(const Sample& sample, Json& record) {
   if (sample.gumbel) record["gumbel"] = *sample.gumbel;
   if (sample.log_target) record["log_target"] = *sample.log_target;
   if (sample.log_weight) record["log_weight"] = *sample.log_weight;
+  for (const auto& [name, count] : kCounts) {
+    if (const std::optional<size_t>& value = sample.*count) record[name] = *value;
+  }
   for (const auto& [name, values] : sample.token_records) {
     record["token_" + name] =
         name == "rank" ? Json(std::vector<int>(values.begin(), values.end())) : Json(values);
@@ -66,6 +75,11 @@ Sample SampleFromJson(const Json& record, bool has_target) {
   if (has_target) {
     sample.log_target = FindLogprob(record, "log_target");
     sample.log_weight = FindLogprob(record, "log_weight");
+  }
+  for (const auto& [name, count] : kCounts) {
+    // In an earlier folder, a scorer may have had the name. Its values are floats.
+    const auto found = record.find(name);
+    if (found != record.end() && found->is_number_integer()) sample.*count = found->get<size_t>();
   }
   constexpr std::string_view kPrefix = "token_";
   for (const auto& [key, values] : record.items()) {

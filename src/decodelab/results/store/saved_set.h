@@ -24,6 +24,18 @@ inline SampleScorer JudgeColumn() {
           .range = {.max = 0}};
 }
 
+// What the endings from one place of a trace came to.
+struct Fork {
+  struct Outcome {
+    std::optional<std::string> answer;
+    double correct;  // 1 or 0, or NaN if nothing marks it.
+    double share;    // Of the endings.
+  };
+
+  size_t position;
+  std::vector<Outcome> outcomes{};  // The commonest first.
+};
+
 // What the analysis adds to the samples of a set. A list has an entry for each sample.
 struct Marks {
   std::vector<std::optional<std::string>> answers;  // Empty if none are wanted.
@@ -38,6 +50,7 @@ struct Marks {
   // Against the sample in the same place of the cell's counterpart. Both are empty without one.
   std::vector<double> changed{};
   std::vector<double> unchanged_tokens{};
+  std::vector<Fork> forks{};  // By position. CollapseForks fills it in.
 };
 
 struct SavedSet {

@@ -17,6 +17,7 @@ void ForEachPromptLine(const SetIndex& index,
     for (const InputPrompt& each : index.inputs[i].prompts) {
       std::string fields = each.fields.empty() ? "" : ",\"fields\":" + DumpJson(each.fields);
       if (!each.other_tokens.empty()) fields += ",\"other_tokens\":" + DumpJson(each.other_tokens);
+      if (!each.choices.empty()) fields += ",\"choices\":" + DumpJson(each.choices);
       visit(fmt::format(R"({{"input":{},"record":{},"tokens":{},"occurrence":{}{}}})", i,
                         each.prompt.ToJsonLine(), DumpJson(each.tokens), each.occurrence, fields));
     }
@@ -58,7 +59,8 @@ bool ReadPromptLine(const Json& line, SetIndex& index) {
   if (input >= index.inputs.size()) return false;
   index.inputs[input].prompts.push_back(
       {PromptFromJson(line.at("record")), line.at("tokens"), line.at("occurrence"),
-       line.value("fields", Json::object()), line.value("other_tokens", Json::array())});
+       line.value("fields", Json::object()), line.value("other_tokens", Json::array()),
+       line.value("choices", Json::array())});
   return true;
 }
 
@@ -73,8 +75,9 @@ bool IsConsistent(const SetIndex& index) {
 }
 
 // Each list is in the order of its enumeration.
-constexpr std::array<std::string_view, 6> kGuaranteeNames{
-    "deterministic", "independent", "without_replacement", "marginal", "none", "weighted"};
+constexpr std::array<std::string_view, 8> kGuaranteeNames{
+    "deterministic", "independent", "without_replacement", "marginal",
+    "none",          "weighted",    "distinct_openings",   "forks"};
 constexpr std::array<std::string_view, 3> kAimNames{"step_by_step", "exact", "approximate"};
 constexpr std::array<std::string_view, 3> kSubsetsNames{"unknown", "first", "evenly_spaced"};
 
@@ -101,6 +104,8 @@ Json CellToJson(const Cell& cell) {
             {"is_chat", cell.is_chat},
             {"stops", cell.stops},
             {"fingerprint", cell.fingerprint}};
+  if (cell.uses_choices) json["uses_choices"] = true;
+  if (cell.reads_prompt) json["reads_prompt"] = true;
   if (cell.context) json["context"] = *cell.context;
   if (cell.guarantee) json["guarantee"] = kGuaranteeNames.at(static_cast<size_t>(*cell.guarantee));
   if (cell.subsets) json["subsets"] = kSubsetsNames.at(static_cast<size_t>(*cell.subsets));
@@ -129,6 +134,8 @@ Cell CellFromJson(const Json& json) {
             .estimators = json.at("estimators"),
             .vocabulary = json.at("vocabulary"),
             .uses_reference = json.at("uses_reference"),
+            .uses_choices = json.value("uses_choices", false),
+            .reads_prompt = json.value("reads_prompt", false),
             .stops_early = json.at("stops_early"),
             .guarantee = EnumFromJson<Guarantee>(json, "guarantee", kGuaranteeNames),
             .subsets = EnumFromJson<Subsets>(json, "subsets", kSubsetsNames),
@@ -208,10 +215,7 @@ Design DesignFromJson(const Json& json) {
 std::vector<PromptInfo> SetIndex::Prompts() const {
   std::vector<PromptInfo> prompts;
   for (const Input& input : inputs) {
-    for (const InputPrompt& each : input.prompts) {
-      const Prompt& prompt = each.prompt;
-      prompts.push_back({prompt.id, prompt.text, prompt.references, prompt.other_fields});
-    }
+    for (const InputPrompt& each : input.prompts) prompts.push_back(each.prompt.Info());
   }
   return prompts;
 }
@@ -239,6 +243,14 @@ Hash128 SetIndex::Key(const SetId& id) const {
   }
   for (const size_t context : cell.contexts) hasher.Field(prompt.TokensIn(context));
   if (cell.uses_reference) hasher.Field(prompt.prompt.references.at(0));
+  for (const std::vector<Token>& choice : prompt.choices) hasher.Field(choice);
+  if (cell.reads_prompt) {
+    // The tokens stand for the text. An id that is only the record's number is left out, so that
+    // more prompts may be put before it.
+    const Prompt& record = prompt.prompt;
+    if (record.id != std::to_string(id.prompt + 1)) hasher.Field("id").Field(record.id);
+    if (record.other_fields != "{}") hasher.Field("fields").Field(record.other_fields);
+  }
   if (cell.target) {
     for (const std::string& name : cell.target->fields) hasher.Field(prompt.fields.at(name));
   }

@@ -42,6 +42,7 @@ struct InputPrompt {
   std::map<std::string, std::string> fields{};
   // Its tokens in the contexts from 1 on. They are empty in one that no cell of its input reads.
   std::vector<std::vector<Token>> other_tokens{};
+  std::vector<std::vector<Token>> choices{};  // Only in the input of cells that score them.
 
   [[nodiscard]] std::span<const Token> TokensIn(size_t context) const {
     if (context == 0) return tokens;

@@ -23,16 +23,17 @@ namespace {
 
 void WarnOfShortSets(const Design& design, const Measured& measured) {
   Strings labels;
+  bool are_openings = false;
   for (size_t c = 0; c < design.cells.size(); ++c) {
-    if (measured.cells[c].short_sets > 0 && !design.cells[c].stops_early) {
-      labels.push_back(design.cells[c].label);
-    }
+    if (measured.cells[c].short_sets == 0 || design.cells[c].stops_early) continue;
+    if (labels.empty()) are_openings = design.cells[c].guarantee == Guarantee::kDistinctOpenings;
+    labels.push_back(design.cells[c].label);
   }
   if (labels.empty()) return;
-  Warn(
-      fmt::format("in {}, such as '{}', fewer sequences exist than `samples` asks for, so some "
-                  "sets are smaller",
-                  Count(labels.size(), "cell"), labels[0]));
+  Warn(fmt::format(
+      "in {}, such as '{}', fewer {} exist than `samples` asks for, so some "
+      "sets are smaller",
+      Count(labels.size(), "cell"), labels[0], are_openings ? "openings" : "sequences"));
 }
 
 void WarnOfMissingTruths(const Measured& measured, const TaskPlan& plan) {
@@ -79,6 +80,8 @@ Json OptionsToJson(const AnalysisOptions& options, const TaskPlan& plan) {
   json["at"] = plan.ks;
   json["select"] = options.task.select;
   json["select_by"] = options.task.select_by;
+  if (!plan.vote_weight.empty()) json["vote_weight"] = plan.vote_weight;
+  if (plan.until_lead > 0) json["until_lead"] = plan.until_lead;
   return json;
 }
 
@@ -126,13 +129,14 @@ void Analysis::Measure() {
 
 void Analysis::WriteTables() {
   if (!measurer_) Measure();
-  const Measured measured = measurer_.value().Finish();
+  const Measurements measurements = measurer_.value().Finish();
+  const Measured& measured = measurements.all;
   measurer_.reset();
   WarnOfShortSets(design_, measured);
   WarnOfMissingAnswers(design_, measured);
   WarnOfSentences(design_, measured);
   WarnOfMissingTruths(measured, plan_);
-  conclusion_ = Conclude(tables_.path(), design_, measured, plan_, options_,
+  conclusion_ = Conclude(tables_.path(), design_, measurements, plan_, options_,
                          request_.resources.threads, request_.paths);
   tables_.Publish();
 }

@@ -44,13 +44,14 @@ TextRequest RequestTexts(const Yaml& overrides, const AnalysisOptions& options, 
   TextRequest request{.fields = ReadFieldNames(overrides),
                       .settings = {std::string(option::kAnswer.name)},
                       .needs_prompts = !options.task.judge.empty(),
-                      .keeps_records = HasPlugins(keys.registry())};
+                      .keeps_records = HasPlugins(keys.registry()) || !options.task.by.empty()};
   request.shapes_replies = [reader =
                                 AnswerReader(options.task.answer_keys)](std::string_view text) {
     const ReplyContext context = reader.ContextOf(text, {}, {}, /*is_chat=*/false);
     return context.starts_in_thought || !context.next_question.empty() ||
            !context.answer_label.empty();
   };
+  for (const std::string& field : options.task.by) request.settings.insert(Lowercase(field));
   const std::string& correct_by = options.task.correct_by;
   if (std::ranges::count(keys.registry().scorers(), correct_by, &SampleScorer::name) == 0) {
     request.truth_field = correct_by;
@@ -100,7 +101,8 @@ std::vector<PromptInfo> PromptsOf(const TextFile& file) {
 bool GivesPlainDraws(const Strategy& strategy) {
   const bool independent =
       strategy.guarantee == Guarantee::kIndependent || strategy.size == Size::kOne;
-  return independent && !strategy.stops_early && strategy.aim == Aim::kStepByStep;
+  return independent && !strategy.needs_choices && !strategy.stops_early &&
+         strategy.aim == Aim::kStepByStep;
 }
 
 // Says why the file's texts are not plain draws; empty if they are, as far as it shows.
@@ -180,6 +182,7 @@ TaskPlan PlanTexts(const Design& design, TextFile& file, AnalysisOptions& option
                            (has_judge && name == kJudgeColumn);
     if (select_by == name && (asked != name || !is_scored)) select_by = column.key();
     if (options.task.correct_by == name && !is_scored) options.task.correct_by = column.key();
+    if (options.task.vote_weight == name && !is_scored) options.task.vote_weight = column.key();
     Warn(fmt::format("decodelab computes {} too, so the file's column is called {}", name,
                      column.key()));
     file.columns.insert(std::move(column));

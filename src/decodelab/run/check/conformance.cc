@@ -11,6 +11,7 @@
 #include "decodelab/experiment/cell.h"
 #include "decodelab/results/metrics/ngrams.h"
 #include "decodelab/run/check/exact_target.h"
+#include "decodelab/run/check/frequencies.h"
 #include "decodelab/run/check/toy_bench.h"
 
 namespace decodelab {
@@ -21,7 +22,6 @@ using option::kMaxNewTokens;
 using option::kSamples;
 
 constexpr size_t kRepeats = 12000;
-constexpr double kFalseAlarm = 1e-7;  // For each of at most twenty tests.
 
 // Ends a check that the given settings leave nothing to test in.
 struct Untestable {
@@ -64,6 +64,13 @@ Settings PartOf(const Settings& settings, const Keys& keys, bool target) {
   return part;
 }
 
+// The toy model writes no sentences or lines, so by default its traces fork at every token.
+Settings WithToyDefaults(Settings settings, const Strategy& strategy) {
+  if (strategy.guarantee == Guarantee::kForks && !settings.Has(option::kForkAt.name))
+    settings.Set(option::kForkAt, "1");
+  return settings.Set(option::kStrategy, strategy.name);
+}
+
 ToyModel ToyModelFor(const Settings& given) {
   ToyModel model = ToyModel::Random(4, 1);
   const Value* precision = given.Find(option::kPrecision.name);
@@ -75,9 +82,6 @@ ToyModel ToyModelFor(const Settings& given) {
   return *precision == Value("int16") ? model.InInt16() : model;
 }
 
-// Indices of samples in a set, whose joint distribution is tested.
-using Picks = std::vector<size_t>;
-
 // Each check throws if it fails. Otherwise it returns what it could not test, if anything.
 class Suite {
  public:
@@ -85,12 +89,13 @@ class Suite {
       : strategy_(registry.FindStrategy(name)),
         bench_(registry, ToyModelFor(given)),
         target_(PartOf(given, bench_.keys(), true)),
-        four_(WithAcceptedSize(
-            strategy_, PartOf(given, bench_.keys(), false).Set(option::kStrategy, name), 4)),
-        eight_(WithAcceptedSize(strategy_, four_, 8)) {}
+        four_(WithAcceptedSize(strategy_,
+                               WithToyDefaults(PartOf(given, bench_.keys(), false), strategy_), 4)),
+        eight_(WithAcceptedSize(strategy_, four_, 8)),
+        guarantee_(strategy_.GuaranteeFor(four_)) {}
 
   [[nodiscard]] bool has_target() const {
-    return !strategy_.needs_reference &&
+    return !strategy_.follows_text() &&
            (strategy_.aim != Aim::kStepByStep || !target_.values().empty());
   }
 
@@ -112,7 +117,7 @@ class Suite {
         compare(sample.token_model_logprobs, sample.model_logprob, {});
         if (strategy_.own_distribution) continue;
         compare(sample.token_sampler_logprobs, sample.sampler_logprob,
-                strategy_.needs_reference ? Settings() : cell);
+                strategy_.follows_text() ? Settings() : cell);
       }
     }
     return "";
@@ -134,6 +139,7 @@ class Suite {
   }
 
   [[nodiscard]] std::string Stopping() const {
+    if (strategy_.needs_choices) return WholeChoices();
     for (const bool at_eos : {true, false}) {
       const Settings cell =
           WithLength(four_, 6).Set(option::kStop, {"ab"}).Set(option::kStopAtEos, at_eos);
@@ -149,46 +155,51 @@ class Suite {
   }
 
   [[nodiscard]] std::string SmallSupport() const {
+    if (strategy_.needs_choices) throw Untestable{"no transform applies to choices"};
     const Settings cell =
         WithLength(eight_, 2).Set(option::kTopK, 2).Set(option::kStopAtEos, false);
     for (const SetResult& set : Run(cell, 30)) {
       const size_t size = set.samples.size();
-      const size_t asked = cell.Get(kSamples);
+      // A trace of two tokens forks twice at most.
+      const size_t asked =
+          guarantee_ == Guarantee::kForks ? 1 + 2 * cell.Get(kSamples) : cell.Get(kSamples);
       Expect(size >= 1 && size <= asked, "{} sequences came back, for {} asked", size, asked);
       for (const Sample& sample : set.samples) {
         Expect(std::isfinite(sample.sampler_logprob), "'{}' has a token that was removed",
                sample.text);
       }
-      if (strategy_.guarantee != Guarantee::kWithoutReplacement || StopsEarly()) continue;
-      Expect(size == 4 && DistinctSequences(set.samples).size() == 4,
-             "all 4 sequences should come back once, not {}", size);
+      if (guarantee_ != Guarantee::kWithoutReplacement || StopsEarly()) continue;
+      double mass = 0;
+      for (const Sample& sample : set.samples) mass += std::exp(sample.sampler_logprob);
+      Expect(std::abs(mass - 1) < 1e-5 && DistinctSequences(set.samples).size() == size,
+             "every sequence should come back once, but {} came with a mass of {:.3g}", size, mass);
     }
     return "";
   }
 
   [[nodiscard]] std::string KeepsGuarantee() const {
-    if (strategy_.guarantee == Guarantee::kNone) return "none is declared";
+    if (guarantee_ == Guarantee::kNone) return "none is declared";
     const Settings whole = WithLength(four_, 3);
     const Settings cut = Settings(whole).Set(option::kTopK, 2).Set(option::kTemperature, 1.5);
-    std::set<Picks> untested;
+    FrequencyTests tests(guarantee_);
     for (const Settings& cell : {whole, cut}) {
-      if (strategy_.guarantee == Guarantee::kDeterministic) {
+      if (guarantee_ == Guarantee::kDeterministic) {
         const std::vector<SetResult> sets = Run(Settings(cell).Set(option::kSeed, 7), 20);
         Expect(std::ranges::count(sets, Run(cell, 1)[0]) == 20,
                "results depend on the seed or the repeat");
-      } else if (strategy_.guarantee == Guarantee::kWeighted) {
+      } else if (guarantee_ == Guarantee::kWeighted) {
         ExactTarget(bench_, cell).CheckWeights(Run(cell, kRepeats));
       } else if (strategy_.aim == Aim::kApproximate) {
         throw Untestable{"it holds only in the limit"};
       } else {
-        const auto probability = [&](const Sample& sample) {
-          return std::exp(strategy_.own_distribution ? sample.sampler_logprob
-                                                     : Sum(bench_.Rescore(sample.tokens, cell)));
+        const auto logprobs = [&](const Sample& sample) {
+          return strategy_.own_distribution ? sample.token_sampler_logprobs
+                                            : bench_.Rescore(sample.tokens, cell);
         };
-        CheckFrequencies(Run(cell, kRepeats), PicksToTest(), probability, untested);
+        tests.Check(Run(cell, kRepeats), PicksToTest(), logprobs);
       }
     }
-    return DescribeUntested(untested);
+    return tests.DescribeUntested();
   }
 
   [[nodiscard]] std::string Target() const {
@@ -197,35 +208,27 @@ class Suite {
     if (target.normalizer() == 0) {
       throw Untestable{"the toy model's texts, of a, b and c, are all forbidden"};
     }
-    const bool random = strategy_.guarantee != Guarantee::kDeterministic;
+    const bool random = guarantee_ != Guarantee::kDeterministic;
     const std::vector<SetResult> sets = Run(cell, random ? kRepeats : 1);
     for (const SetResult& set : sets) target.CheckRecords(strategy_, set);
-    if (!random || strategy_.guarantee == Guarantee::kNone) return "";
-    if (strategy_.guarantee == Guarantee::kWeighted) {
+    if (!random || guarantee_ == Guarantee::kNone) return "";
+    if (guarantee_ == Guarantee::kWeighted) {
       target.CheckWeights(sets);
       return "";
     }
     if (strategy_.aim == Aim::kApproximate) return "its frequencies hold only in the limit";
 
-    const auto probability = [&](const Sample& sample) {
-      if (strategy_.aim == Aim::kStepByStep) return std::exp(sample.sampler_logprob);
-      return std::exp(sample.log_target.value_or(NAN)) / target.normalizer();
+    const auto logprobs = [&](const Sample& sample) -> std::vector<double> {
+      if (strategy_.aim == Aim::kStepByStep) return sample.token_sampler_logprobs;
+      return {sample.log_target.value_or(NAN) - std::log(target.normalizer())};
     };
-    // A constraint may allow fewer sequences than a set without replacement asks for.
-    std::vector<Picks> picks = PicksToTest();
-    const size_t size = std::max<size_t>(1, sets[0].samples.size());
-    if (strategy_.guarantee == Guarantee::kWithoutReplacement) {
-      std::erase_if(picks, [&](const Picks& each) { return each.back() >= size; });
-    }
-    std::set<Picks> untested;
-    CheckFrequencies(sets, picks, probability, untested);
+    FrequencyTests tests(guarantee_);
+    tests.Check(sets, PicksToTest(), logprobs);
     if (strategy_.arrival_keys) target.CheckArrivals(sets);
-    return DescribeUntested(untested);
+    return tests.DescribeUntested();
   }
 
  private:
-  using Probability = std::function<double(const Sample&)>;
-
   [[nodiscard]] std::vector<SetResult> Run(const Settings& cell, size_t repeats) const {
     std::vector<SetResult> sets = bench_.Run(cell, repeats);
     if (std::ranges::any_of(sets, [](const SetResult& set) { return set.outcome.out_of_rows; })) {
@@ -246,36 +249,26 @@ class Suite {
     return NormalizeCell(cell, bench_.keys());
   }
 
-  static std::string DescribeUntested(const std::set<Picks>& untested) {
-    if (untested.empty()) return "";
-    return fmt::format("the samples at {} have too many outcomes to be fully tested together",
-                       fmt::join(untested, " and "));
-  }
-
-  void CheckFrequencies(const std::vector<SetResult>& sets, const std::vector<Picks>& all_picks,
-                        const Probability& probability, std::set<Picks>& untested) const {
-    for (const Picks& picks : all_picks) {
-      const double p = TestFrequencies(sets, picks, probability);
-      // One sample has at most 40 outcomes, so with true probabilities some are common. Several
-      // samples together may rightly have only rare ones.
-      if (std::isnan(p) && picks.size() > 1) {
-        untested.insert(picks);
-        continue;
-      }
-      Expect(!std::isnan(p), "the probabilities of the samples at {} add up to far less than 1",
-             picks);
-      Expect(
-          p >= kFalseAlarm,
-          "over {} repeats, the samples at {} do not have their exact probabilities (p = {:.2g})",
-          sets.size(), picks, p);
-    }
-  }
-
   static Settings WithLength(const Settings& settings, int64_t length) {
     return Settings(settings).Set(kMaxNewTokens, length);
   }
   [[nodiscard]] bool StopsEarly() const {
     return strategy_.stops_early && strategy_.stops_early(four_);
+  }
+
+  // No limit, stop string or end token cuts a choice.
+  [[nodiscard]] std::string WholeChoices() const {
+    const SetResult set = Run(WithLength(four_, 1).Set(option::kStop, {"ab"}), 1)[0];
+    std::set<size_t> seen;
+    for (const Sample& sample : set.samples) {
+      const size_t index = sample.choice_index.value_or(SIZE_MAX);
+      Expect(index < bench_.choices.size() && sample.tokens == bench_.choices[index] &&
+                 seen.insert(index).second,
+             "'{}' is not a whole choice with its own index", sample.text);
+    }
+    Expect(seen.size() == bench_.choices.size(), "{} of {} choices came back", seen.size(),
+           bench_.choices.size());
+    return "";
   }
 
   // The tokens are a to d, where d is end-of-text. The cell stops at "ab" and at 6 tokens.
@@ -301,7 +294,7 @@ class Suite {
 
   [[nodiscard]] std::vector<Picks> PicksToTest() const {
     if (strategy_.size == Size::kOne || StopsEarly()) return {{0}};
-    switch (strategy_.guarantee) {
+    switch (guarantee_) {
       case Guarantee::kMarginal:
         return {{0}, {1}, {2}, {3}};
       case Guarantee::kIndependent:
@@ -311,52 +304,13 @@ class Suite {
     }
   }
 
-  // The exact probability that a set has these sequences at `picks`.
-  [[nodiscard]] double JointProbability(const SetResult& set, const Picks& picks,
-                                        const Probability& probability_of) const {
-    const bool without_replacement = strategy_.guarantee == Guarantee::kWithoutReplacement;
-    std::set<std::vector<Token>> drawn;
-    double joint = 1;
-    double mass_left = 1;
-    for (const size_t i : picks) {
-      const Sample& sample = set.samples[i];
-      const double probability = probability_of(sample);
-      joint *= probability / mass_left;
-      if (!without_replacement) continue;
-      if (drawn.contains(sample.tokens)) return 0;
-      drawn.insert(sample.tokens);
-      mass_left -= probability;
-    }
-    return joint;
-  }
-
-  // The joint frequencies of the samples at `picks` against their exact probabilities, as
-  // GoodnessOfFit judges them.
-  [[nodiscard]] double TestFrequencies(const std::vector<SetResult>& sets, const Picks& picks,
-                                       const Probability& probability_of) const {
-    std::map<std::vector<std::vector<Token>>, std::pair<size_t, double>> seen;
-    for (const SetResult& set : sets) {
-      Expect(set.samples.size() > picks.back(), "a set has only {} of {} sequences",
-             set.samples.size(), four_.Get(kSamples));
-      std::vector<std::vector<Token>> outcome;
-      outcome.reserve(picks.size());
-      for (const size_t i : picks) outcome.push_back(set.samples[i].tokens);
-      auto& [count, probability] = seen[outcome];
-      if (count == 0) probability = JointProbability(set, picks, probability_of);
-      ++count;
-    }
-    std::vector<std::pair<size_t, double>> outcomes;
-    outcomes.reserve(seen.size());
-    for (const auto& [outcome, tally] : seen) outcomes.push_back(tally);
-    return GoodnessOfFit(outcomes);
-  }
-
   const Strategy& strategy_;
   ToyBench bench_;
   Settings target_;  // Those of the given settings that make a target.
   // The other given settings, for sets of four and of eight, or of the next size that is accepted.
   Settings four_;
   Settings eight_;
+  Guarantee guarantee_;
 };
 
 }  // namespace

@@ -12,11 +12,14 @@ std::vector<CheckResult> CheckWithKeys(const std::string& strategy, const Yaml& 
   Settings settings;
   for (const Yaml& entry : mapping.items) {
     const Key& key = keys.Find(entry);
-    const bool is_precision = key.setting == option::kPrecision;
-    if (std::ranges::count(key.strategies, strategy) == 0 && !key.target && !is_precision) {
+    const bool is_shared = key.target || key.setting == option::kPrecision ||
+                           key.setting == option::kThinkingBudget ||
+                           key.setting == option::kForce || key.setting == option::kThinkingEnd;
+    if (std::ranges::count(key.strategies, strategy) == 0 && !is_shared) {
       Refuse(
           "{} is not a setting of {}; `check` runs the strategy on a toy model of its own, and "
-          "takes only the strategy's settings, constraints, `power` and `precision`",
+          "takes only the strategy's settings, constraints, `power`, `precision` and a thinking "
+          "budget",
           entry.key, strategy);
     }
     settings.Set(entry.key, ReadValue(key.setting, entry));

@@ -1,5 +1,7 @@
 #include "decodelab/run/check/toy_bench.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <boost/math/distributions/binomial.hpp>
 #include <boost/math/distributions/chi_squared.hpp>
@@ -47,8 +49,9 @@ ToyBench::Outcome ToyBench::Run(const std::vector<Settings>& cells, size_t repea
   std::vector<SetConstraint> constraints;
   for (const Settings& given : cells) {
     Settings cell = NormalizeCell(given, keys_);
-    const GenerationConfig& config =
-        configs.emplace_back(ConfigureCell(cell, {}, model_.info(), keys_.registry()));
+    GenerationConfig& config = configs.emplace_back(ConfigureCell(
+        cell, {}, model_.info(), keys_.registry(), std::bind_front(&ToyBench::Encode, this)));
+    if (config.strategy.needs_choices) config.MakeRoomFor(choices);
     constraints.push_back(StartConstraints(cell));
     how.nodes = std::max(how.nodes,
                          prompt.size() + config.Nodes(config.fewest_live(), config.max_new_tokens));
@@ -61,6 +64,7 @@ ToyBench::Outcome ToyBench::Run(const std::vector<Settings>& cells, size_t repea
       job.sets.push_back({&configs[c], prompt.size(),
                           SetNoise(cells[c].Get(option::kSeed), prompt, 0, repeat), reference,
                           [into](SetResult set) { *into = std::move(set); }, constraints[c]});
+      job.sets.back().choices = choices;
     }
   }
   const Budget budget{how.threads, how.batch_rows, how.batch_rows, how.nodes};
@@ -78,6 +82,35 @@ SetConstraint ToyBench::StartConstraints(const Settings& cell) const {
   return ModelConstraints(constraints, pieces_, model_.info().vocabulary).Start(cell, {});
 }
 
+std::vector<Token> ToyBench::Encode(std::string_view text) const {
+  std::vector<Token> tokens;
+  while (!text.empty()) {
+    const auto fit = [&](const std::string& piece) {
+      return text.starts_with(piece) ? piece.size() : 0;
+    };
+    const auto longest = std::ranges::max_element(pieces_, {}, fit);
+    if (fit(*longest) == 0)
+      Refuse("the toy model has only the tokens {}", fmt::join(pieces_, ", "));
+    tokens.push_back(static_cast<Token>(longest - pieces_.begin()));
+    text.remove_prefix(longest->size());
+  }
+  return tokens;
+}
+
+std::optional<Token> ToyBench::ForcedAfter(std::span<const Token> tokens,
+                                           const Settings& settings) const {
+  const std::optional<ThinkingBudget> budget =
+      ReadThinkingBudget(settings, std::bind_front(&ToyBench::Encode, this), {});
+  if (!budget || tokens.size() < budget->tokens) return std::nullopt;
+  std::string thought;
+  for (const Token token : tokens.first(budget->tokens)) thought += pieces_.at(token);
+  const auto is_in_thought = [&](const std::string& end) {
+    return thought.find(end) != std::string::npos;
+  };
+  if (std::ranges::any_of(budget->ends, is_in_thought)) return std::nullopt;
+  return budget->ForcedAfter(tokens.size());
+}
+
 std::vector<double> ToyBench::Rescore(std::span<const Token> tokens,
                                       const Settings& settings) const {
   const TransformChain chain(keys_.registry().transforms(), settings);
@@ -86,6 +119,10 @@ std::vector<double> ToyBench::Rescore(std::span<const Token> tokens,
   for (const Token token : tokens) {
     std::vector<float> logits = model_.Logits(history);
     chain.Apply(logits, {history, prompt.size(), model_.info().end_tokens, nullptr, pieces_});
+    if (const auto forced = ForcedAfter(std::span(history).subspan(prompt.size()), settings)) {
+      std::ranges::fill(logits, -INFINITY);
+      logits[*forced] = 0;
+    }
     const double top = std::ranges::max(logits);
     double total = 0;
     for (const float logit : logits) total += std::exp(logit - top);

@@ -34,9 +34,11 @@ class ToyBench {
     return Run({cell}, repeats, {}).sets[0];
   }
 
-  // The log-probability of each token, after the transforms that `settings` has on.
+  // The log-probability of each token, after the thinking budget and the transforms of `settings`.
   [[nodiscard]] std::vector<double> Rescore(std::span<const Token> tokens,
                                             const Settings& settings = {}) const;
+  // Takes the longest token that fits, again and again.
+  [[nodiscard]] std::vector<Token> Encode(std::string_view text) const;
   [[nodiscard]] SetConstraint StartConstraints(const Settings& cell) const;
   [[nodiscard]] const Keys& keys() const { return keys_; }
   [[nodiscard]] const ToyModel& model() const { return model_; }
@@ -44,8 +46,13 @@ class ToyBench {
 
   std::vector<Token> prompt{1, 0};
   std::vector<Token> reference{0, 0, 1, 2, 0, 1, 1, 0};
+  // One starts another, and one has the end token inside it.
+  std::vector<std::vector<Token>> choices{{0, 1}, {2}, {0, 1, 1, 2, 0}, {1, 3, 0}};
 
  private:
+  [[nodiscard]] std::optional<Token> ForcedAfter(std::span<const Token> tokens,
+                                                 const Settings& settings) const;
+
   Keys keys_;
   ToyModel model_;
   Strings pieces_ = model_.Pieces();

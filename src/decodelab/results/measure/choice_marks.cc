@@ -1,0 +1,117 @@
+#include "decodelab/results/measure/choice_marks.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "decodelab/base/errors.h"
+#include "decodelab/base/strings.h"
+#include "decodelab/base/values.h"
+#include "decodelab/decoding/answers/answer_form.h"
+#include "decodelab/experiment/prompts/choices.h"
+
+namespace decodelab {
+namespace {
+
+using Naming = ChoiceMarker::Naming;
+
+constexpr std::array<std::string_view, 3> kWordsForNamings{"text", "letter", "index"};
+
+// The index of the choice that the reference names in this way, if any.
+std::optional<size_t> ChoiceNamed(std::string_view reference, Naming naming,
+                                  const Strings& choices) {
+  double index = -1;
+  if (naming == Naming::kText) {
+    index =
+        static_cast<double>(std::ranges::find(choices, Trim(reference), Trim) - choices.begin());
+  } else if (naming == Naming::kIndex) {
+    index = ParseNumber(reference).value_or(-1);
+  } else if (const std::optional<std::string> letter = ChoiceForm().Alone(Trim(reference))) {
+    index = letter->front() - 'a';
+  }
+  const bool is_choice = index >= 0 && index < static_cast<double>(choices.size());
+  if (!is_choice || index != std::floor(index)) return std::nullopt;
+  return static_cast<size_t>(index);
+}
+
+}  // namespace
+
+// A file names all its choices in one way, so the other records tell whether a reference such as 2
+// is a text or an index. If no way fits them all, each reference must be clear by itself.
+ChoiceMarker::ChoiceMarker(std::string field, std::span<const PromptInfo> prompts,
+                           const std::string& answer_type)
+    : field_(std::move(field)), namings_{kText, kLetter, kIndex} {
+  if (answer_type == "choice") {
+    namings_ = {kLetter, kIndex};
+  } else if (answer_type != option::kAnswerType.fallback) {
+    namings_ = {kText};
+  }
+  std::vector<Naming> fit_all = namings_;
+  for (const PromptInfo& prompt : prompts) {
+    const Strings choices = ReadChoices(prompt, field_);
+    for (const std::string& reference : prompt.references) {
+      std::erase_if(fit_all, [&](Naming each) { return !ChoiceNamed(reference, each, choices); });
+    }
+  }
+  if (!fit_all.empty()) namings_ = fit_all;
+  for (const PromptInfo& prompt : prompts) {
+    static_cast<void>(RightChoices(prompt, ReadChoices(prompt, field_)));
+  }
+}
+
+std::vector<bool> ChoiceMarker::RightChoices(const PromptInfo& prompt,
+                                             const Strings& choices) const {
+  std::vector<bool> right(choices.size());
+  for (const std::string& reference : prompt.references) {
+    std::optional<std::string_view> text;
+    for (const Naming naming : namings_) {
+      const std::optional<size_t> named = ChoiceNamed(reference, naming, choices);
+      if (!named) continue;
+      if (text && *text != Trim(choices[*named])) {
+        Refuse(
+            "prompt '{}': the reference '{}' is the text of one choice, and the {} of another; set "
+            "answer_type to text for the first, or to choice for the second",
+            prompt.id, Shortened(reference), kWordsForNamings.at(naming));
+      }
+      text = Trim(choices[*named]);
+    }
+    if (!text) {
+      Refuse(
+          "prompt '{}': the reference '{}' names none of its {} by its {}. Letters start at A, and "
+          "indexes at 0",
+          prompt.id, Shortened(reference), Count(choices.size(), "choice"), DescribeNaming());
+    }
+    for (size_t i = 0; i < choices.size(); ++i) right[i] = right[i] || Trim(choices[i]) == *text;
+  }
+  return right;
+}
+
+void ChoiceMarker::Mark(SavedSet& set, bool by_references) const {
+  const Strings choices = ReadChoices(set.prompt(), field_);
+  std::vector<bool> right;
+  if (by_references) right = RightChoices(set.prompt(), choices);
+  Marks& marks = set.marks;
+  marks.can_be_right = by_references && !set.references.empty();
+  marks.answers.clear();
+  marks.correct.clear();
+  for (const Sample& sample : set.result.samples) {
+    const size_t index = sample.choice_index.value_or(choices.size());
+    if (index >= choices.size())
+      Refuse("a sample of prompt '{}' lacks its `choice_index`", set.prompt_id);
+    const std::string_view text = Trim(choices[index]);
+    marks.answers.emplace_back(text.empty() ? choices[index] : text);
+    if (!by_references) continue;
+    const double correct = right[index] ? 1 : 0;
+    marks.correct.push_back(marks.can_be_right ? correct : NAN);
+  }
+}
+
+std::string ChoiceMarker::DescribeNaming() const {
+  std::vector<std::string_view> words;
+  for (const Naming naming : namings_) words.push_back(kWordsForNamings.at(naming));
+  return fmt::format("{}", fmt::join(words, " or "));
+}
+
+}  // namespace decodelab
