@@ -52,7 +52,11 @@ class Breakdown(Results):
             for value, shown in zip(values, _as_numbers(values), strict=True)
             for entry in whole.manifest["cells"]
         ]
-        display = analysis["display"] | own | {"cells": analysis["display"]["cells"] * len(values)}
+        display = analysis["display"] | {
+            "units": own["units"],
+            "unit": own["unit"],
+            "cells": analysis["display"]["cells"] * len(values),
+        }
         self.manifest = whole.manifest | {
             "cells": cells,
             "columns": [field, *whole.manifest["columns"]],

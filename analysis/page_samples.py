@@ -1,7 +1,7 @@
 """The samples that the page shows: the first repeat of every prompt, as far as there is room.
 
-Where there is not, it first shortens the sets, then the sequences of all but the first prompts, then
-the list of cells, and last that of prompts.
+Where there is not, it first shortens the sets, then the sequences of all but the first prompts,
+then the list of cells, and last that of prompts.
 """
 
 import json

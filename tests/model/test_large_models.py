@@ -32,7 +32,7 @@ def padded(tmp_path_factory):
 def test_every_strategy_draws_padded_ids_and_gives_them_no_text(padded):
     settings = {
         "model": str(padded),
-        "prompts": [{"prompt": "one", "reference": " two"}],
+        "prompts": [{"prompt": "one", "reference": " two", "choices": ["two", "six"]}],
         "sweep": [
             {"strategy": [name for name in STRATEGIES if name != "best_first"]},
             # Among so many tokens that are about equally likely, it would run out of rows.
@@ -46,7 +46,7 @@ def test_every_strategy_draws_padded_ids_and_gives_them_no_text(padded):
     run = Run(write("e.yaml", settings))
     drawn = [s for s in run.samples if s["strategy"] != "reference"]
     all_padding = [s for s in drawn if min(s["tokens"]) >= 260]
-    assert {s["strategy"] for s in all_padding} == set(STRATEGIES) - {"reference"}
+    assert {s["strategy"] for s in all_padding} == set(STRATEGIES) - {"reference", "choices"}
     assert {(s["text"], s["finish"]) for s in all_padding} == {("", "length")}
     assert max(token for s in drawn for token in s["tokens"]) >= 2**17
     scored = json_lines(call("score", "out").out)

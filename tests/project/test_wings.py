@@ -67,7 +67,11 @@ def test_the_rule_can_fail():
 
 
 def test_a_strategy_is_written_as_a_users_would_be():
-    helpers = ["base/log_space.h", "decoding/answers/answer_tally.h"]
+    helpers = [
+        "base/log_space.h",
+        "decoding/answers/answer_tally.h",
+        "decoding/answers/reply_places.h",
+    ]
     assert outside("decoding/strategies", ["api/", *helpers]) == []
 
 

@@ -26,6 +26,10 @@ TEST(ConformanceWithSettings, Passes) {
         std::pair("diverse_beam", Settings().Set("num_beam_groups", int64_t{2})),
         std::pair("diverse_beam", Settings().Set("num_beam_groups", int64_t{3})),
         std::pair("diverse_beam", Settings().Set("num_beam_groups", int64_t{8})),
+        std::pair("stochastic_beam", Settings().Set(option::kDistinctUntil, "1")),
+        std::pair("stochastic_beam", Settings().Set(option::kDistinctUntil, "2")),
+        std::pair("stochastic_beam", Settings().Set(option::kDistinctUntil, "b")),
+        std::pair("fork", Settings().Set(option::kForkAt, "entropy").Set(option::kForks, 1)),
         std::pair("incremental", Settings().Set("until_mass", 0.3))}) {
     for (const CheckResult& result : CheckStrategy(Builtin(), strategy, settings)) {
       EXPECT_TRUE(result.passed) << strategy << ": " << result.detail;
@@ -130,6 +134,46 @@ TEST(PlantedBugs, WrongWeightsBoundsAndTimesAreCaught) {
               testing::ElementsAre("target"));
   EXPECT_THAT(failures("best_first", [](Search& s, Prefix&) { s.ReportOutcome({false, -9, -8}); }),
               testing::ElementsAre("target"));
+}
+
+// The built-in strategy of this name, with `spoil` applied to each set.
+Strings FailuresOfSpoiled(const char* name, void (*spoil)(Prefixes&),
+                          const Settings& settings = {}) {
+  Strategy strategy = Builtin().FindStrategy(name);
+  strategy.run = [run = strategy.run, spoil](Search& search) -> Task<Prefixes> {
+    Prefixes set = co_await run(search);
+    spoil(set);
+    co_return set;
+  };
+  Registry registry = Builtin();
+  Strings failed;
+  for (const CheckResult& result : CheckStrategy(registry.Add(strategy), name, settings)) {
+    if (!result.passed) failed.push_back(result.name);
+  }
+  return failed;
+}
+
+TEST(PlantedBugs, InForksOpeningsAndChoicesAreCaught) {
+  const auto repeat_an_ending = [](Prefixes& set) {
+    if (set.size() > 2) set.back() = set[set.size() - 2];
+  };
+  const auto misplace_the_forks = [](Prefixes& set) {
+    for (Prefix& ending : std::span(set).subspan(1)) ending.fork_position = 0;
+  };
+  EXPECT_THAT(FailuresOfSpoiled("fork", repeat_an_ending), testing::ElementsAre("guarantee"));
+  EXPECT_THAT(FailuresOfSpoiled("fork", misplace_the_forks), testing::ElementsAre("guarantee"));
+
+  const auto sort_by_likelihood = [](Prefixes& set) {
+    std::ranges::sort(set, std::greater(), &Prefix::logprob);
+  };
+  EXPECT_THAT(FailuresOfSpoiled("stochastic_beam", sort_by_likelihood,
+                                Settings().Set(option::kDistinctUntil, "2")),
+              testing::ElementsAre("guarantee"));
+
+  const auto number_by_rank = [](Prefixes& set) {
+    for (size_t i = 0; i < set.size(); ++i) set[i].choice_index = i;
+  };
+  EXPECT_THAT(FailuresOfSpoiled("choices", number_by_rank), testing::ElementsAre("stopping"));
 }
 
 // With probabilities this small, no outcome is expected often enough to be tested.

@@ -23,6 +23,32 @@ TEST(Library, GeneratesUntilThePredicateHoldsAndScoresAlike) {
   EXPECT_EQ(scored.at(1).token_model_logprobs, sample.token_model_logprobs);
 }
 
+TEST(Library, PluginsSeeThePrompt) {
+  const TinyCheckpoint checkpoint;
+  Strings seen;
+  Registry registry = Builtin();
+  registry.Add(Strategy{.name = "reader", .run = [&](Search& search) {
+                          seen.emplace_back(search.prompt().text);
+                          return search.Unroll(1,
+                                               [](size_t, const Prefix&, const Distribution& next) {
+                                                 return next.Best();
+                                               });
+                        }});
+  const Option<bool> watch{"watch", false, ""};
+  registry.Add(Transform(watch, [&](std::span<float>, bool, const History& history) {
+    seen.emplace_back(history.prompt.text);
+  }));
+  const LanguageModel model(checkpoint.path(), {.threads = 1, .quiet = true}, registry);
+  EXPECT_EQ(
+      model
+          .Generate(
+              "a",
+              CellSettings("reader", 1, 1).Set(watch, true).Set(option::kTemplate, "b{prompt}"))
+          .size(),
+      1);
+  EXPECT_THAT(seen, testing::ElementsAre("ba", "ba"));
+}
+
 TEST(Library, ScoringCountsItsResultsAgainstTheLimitOnMemory) {
   const TinyCheckpoint checkpoint;
   const LanguageModel model(checkpoint.path(),

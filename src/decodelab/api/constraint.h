@@ -118,6 +118,9 @@ class ConstraintState {
   // As Allowed, but it may leave out a token with which no allowed text ends within `room` tokens,
   // that one included. It saves the exact searches work, and changes no distribution.
   [[nodiscard]] virtual TokenMask AllowedWithin(size_t /*room*/) const { return Allowed(); }
+  // As Allowed, but only tokens with which an allowed text is sure to end within `room` tokens. It
+  // may leave out others that could too. Needs Constraint::ends_in_time.
+  [[nodiscard]] virtual TokenMask EndingWithin(size_t room) const { return AllowedWithin(room); }
   // Called on the first state, before decoding. It throws a UserError if the constraint cannot be
   // met with these settings, and returns any warnings.
   [[nodiscard]] virtual Strings Check(const Settings& /*cell*/) const { return {}; }
@@ -142,7 +145,8 @@ struct Constraint {
   std::string fingerprint{};  // As Strategy::fingerprint.
   // Whether only the first setting switches it on. The others are then its parameters.
   bool first_is_switch = false;
-  // Whether every strategy masks by AllowedWithin, so that no text runs out of tokens.
+  // Whether a strategy that goes step by step masks by EndingWithin, so that no text runs out of
+  // tokens. Its samples then say nothing about the target's mass.
   bool ends_in_time = false;
 };
 

@@ -269,11 +269,19 @@ struct Strategy {
   // Whether it may call Search::prompt. A stored set of a user's strategy is then reused only for
   // the same record.
   bool reads_prompt = true;
+  // About how many sequences it unrolls in all, if they have this length. Set it if that is more
+  // than `width`, so that effort and memory can be forecast.
+  std::function<size_t(const Settings&, size_t length)> expected_sequences{};
   // If some settings make it promise something other than `guarantee`, this says what.
   std::function<std::optional<Guarantee>(const Settings&)> other_guarantee{};
 
   [[nodiscard]] Guarantee GuaranteeFor(const Settings& cell) const {
     return other_guarantee ? other_guarantee(cell).value_or(guarantee) : guarantee;
+  }
+  // Whether it aims at the target, or weights its samples for it. Masks then keep to its
+  // definition.
+  [[nodiscard]] bool is_for_target() const {
+    return aim != Aim::kStepByStep || guarantee == Guarantee::kWeighted;
   }
   [[nodiscard]] bool follows_text() const { return needs_reference || needs_choices; }
 };

@@ -134,10 +134,4 @@ std::string DescribeRange(const Setting& setting) {
                      range.open_max ? ')' : ']');
 }
 
-std::optional<size_t> ParseTokenCount(std::string_view setting, std::string_view text) {
-  if (!ParseNumber(text)) return std::nullopt;
-  const Setting count{std::string(setting), int64_t{1}, "", {1, 1e6}};
-  return std::get<int64_t>(ParseValue(count, text));
-}
-
 }  // namespace decodelab

@@ -26,8 +26,4 @@ std::string QuoteText(const std::string& text);
 // Such as "a number in (0, 1]".
 std::string DescribeRange(const Setting& setting);
 
-// For a setting that is either a number of tokens or some text. Empty if `text` is no number.
-// It refuses a number that is not a whole one from 1.
-std::optional<size_t> ParseTokenCount(std::string_view setting, std::string_view text);
-
 }  // namespace decodelab

@@ -28,8 +28,8 @@ void CheckTransformOrder(const Settings& settings, const Registry& registry) {
 }
 
 void CheckBudgetWithSchema(const Settings& cell, const Keys& keys) {
-  const bool is_ours = keys.Find(option::kJsonSchema.name).setting == option::kJsonSchema;
-  if (!is_ours || !cell.Has(option::kJsonSchema.name) || !HasThinkingBudget(cell)) return;
+  if (!cell.Has(option::kJsonSchema.name) || !HasThinkingBudget(cell)) return;
+  if (keys.Find(option::kJsonSchema.name).setting != option::kJsonSchema) return;  // A user's own.
   Refuse("json_schema is for the whole text, which leaves no thought for thinking_budget to end");
 }
 

@@ -101,6 +101,7 @@ GenerationConfig ConfigureCell(Settings& cell, std::span<const Prompt> prompts, 
   GenerationConfig config(registry.FindStrategy(cell.Get(option::kStrategy)), registry.transforms(),
                           cell, model, IsConstrained(registry.constraints(), cell));
   config.is_chat = std::ranges::count(prompts, Prompt::kChat, &Prompt::form) > 0;
+  config.ends_in_time = EndsInTime(registry.constraints(), config.strategy, cell);
   config.thinking_budget = ReadThinkingBudget(cell, encode, config.end_tokens);
   return config;
 }

@@ -34,8 +34,9 @@ Settings::Map ConstraintSettings(const Settings& cell, const Keys& keys) {
   return settings;
 }
 
-// A cell that masks before it truncates may never draw some of the target's sequences. Weights
-// would then fall short of the normalizer, and so would the mass that its draws leave.
+// A cell that masks before it truncates, or so as to end in time, may never draw some of the
+// target's sequences. Weights would then fall short of the normalizer, and so would the mass that
+// its draws leave.
 void DropNormalizer(Cell& cell) {
   std::erase(cell.estimators, EstimatorName(Estimator::kImportance));
   cell.target.value().own_distribution = true;
@@ -54,7 +55,8 @@ void Plan::PlanTargets() {
     const Settings& settings = experiment.cells[c];
     const Cell& cell = design.cells[c];
     if (!cell.target || !IsConstrained(registry_.constraints(), settings)) continue;
-    if (configs[c].masks_first) DropNormalizer(set_index.design.cells[c]);
+    if (configs[c].masks_first || configs[c].ends_in_time)
+      DropNormalizer(set_index.design.cells[c]);
     if (!checked.emplace(cell.input, ConstraintSettings(settings, keys)).second) continue;
 
     Input& input = set_index.inputs[cell.input];

@@ -1,4 +1,4 @@
-"""Patterns for the JSON of single values: listed ones, bounded numbers, and strings of some form."""
+"""Patterns for the JSON of single values: listed ones, bounded numbers and strings of a form."""
 
 import functools
 import json
@@ -147,6 +147,6 @@ def matching(pattern: str) -> str:
             beside = pattern[: found.start()][-1:] if part == "^" else pattern[found.end() :][:1]
             if not found["anchor"] or depth > 0 or beside not in ("", "|"):
                 raise Unsayable(
-                    f"its pattern has {part!r} at character {found.start()}, which is not supported there"
+                    f"{part!r} is not supported at character {found.start()} of a pattern"
                 )
     return f'"(?:{"".join(parts)})"'

@@ -41,7 +41,8 @@ class Results(analysis.Results):
 
     The frames are `summary`, `comparisons`, `per_prompt`, `samples`, `prompts`, `cells`, `answers`,
     `selected`, `positions`, `equal_cost`, `estimates`, `estimates_per_repeat`, `efficiency`,
-    `forks`, `summary_by` and `comparisons_by`. They show the folder as it was when this object was made.
+    `forks`, `summary_by` and `comparisons_by`. They show the folder as it was when this object
+    was made.
     """
 
     def __init__(self, folder: Path) -> None:

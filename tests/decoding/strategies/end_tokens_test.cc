@@ -20,6 +20,7 @@ TEST(EndTokens, EveryStrategyStopsAtEachAndLeavesItOutOfTheText) {
                                     }});
     bench.reference = {0, 1, end, 0};
     for (const Strategy& strategy : Builtin().strategies()) {
+      if (strategy.needs_choices) continue;
       SCOPED_TRACE(strategy.name);
       Settings cell = CellSettings(strategy.name, 3, 4);
       const SetResult stopped = bench.Run(cell)[0];
@@ -42,7 +43,7 @@ TEST(EndTokens, EveryStrategyStopsAtEachAndLeavesItOutOfTheText) {
 TEST(EndTokens, MinNewTokensRemovesEachInEveryStrategy) {
   const ToyBench bench = WithThreeEnds(Fixed({0.03, 0.02, 0.01, 0.32, 0.31, 0.31}));
   for (const Strategy& strategy : Builtin().strategies()) {
-    if (strategy.needs_reference) continue;
+    if (strategy.follows_text()) continue;
     SCOPED_TRACE(strategy.name);
     const SetResult set =
         bench.Run(CellSettings(strategy.name, 4, 5).Set(option::kMinNewTokens, 3))[0];

@@ -73,7 +73,7 @@ TEST_P(Target, MaskingAndAPrunedStochasticBeamDoNotDrawFromIt) {
 TEST_P(Target, EveryStrategyRecordsItsMassOrFails) {
   const double power = GetParam().settings.Get(option::kPower);
   for (const Strategy& strategy : Builtin().strategies()) {
-    if (strategy.needs_reference) continue;
+    if (strategy.follows_text()) continue;
     SCOPED_TRACE(strategy.name);
     for (const SetResult& set : toy.Run(Cell(strategy.name, 4), 40)) {
       ASSERT_FALSE(set.samples.empty());

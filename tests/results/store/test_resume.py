@@ -175,7 +175,15 @@ def test_nothing_stale_is_reused(experiment):
 
 
 def test_results_do_not_depend_on_threads_batches_memory_or_neighbours(experiment, slow):
-    prompts = [{"id": f"p{i}", "prompt": "ab" * (i + 1), "reference": "the end"} for i in range(5)]
+    prompts = [
+        {
+            "id": f"p{i}",
+            "prompt": "ab" * (i + 1),
+            "reference": "the end",
+            "choices": ["the end", "a start"],
+        }
+        for i in range(5)
+    ]
     file = experiment(
         f"model: {slow}\nprompts: {json.dumps(prompts)}\nrepeats: 2\nrecord: [entropy, prompt_logprobs]"
     )

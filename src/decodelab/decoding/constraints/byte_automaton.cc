@@ -74,6 +74,21 @@ size_t ByteAutomaton::BytesToGo(const Position& position) const {
   return position.missing_bytes == 0 ? bytes : bytes - std::min(bytes, kLongestCharacter);
 }
 
+size_t ByteAutomaton::SureBytesToGo(const Position& position) const {
+  if (position.missing_bytes == 0) return dfa_.bytes_to_go[position.state];
+  size_t least = SIZE_MAX;
+  if (const std::optional<Position> replaced =
+          AfterCharacter(position.state, kReplacementCharacter)) {
+    least = dfa_.bytes_to_go[replaced->state];
+  }
+  for (const uint32_t each : dfa_.alphabet.ClassesIn(position.unfinished)) {
+    const Dfa::State next = dfa_.Next(position.state, each);
+    if (next != Dfa::kDead)
+      least = std::min<size_t>(least, position.missing_bytes + dfa_.bytes_to_go[next]);
+  }
+  return least;
+}
+
 size_t ByteAutomaton::MostBytesToGo() const { return std::ranges::max(dfa_.bytes_to_go); }
 
 bool ByteAutomaton::CanHold(std::string_view text) const {

@@ -38,6 +38,8 @@ class ByteAutomaton {
 
   // No fewer bytes than this lead to an allowed text.
   [[nodiscard]] size_t BytesToGo(const Position& position) const;
+  // Some text is this many bytes away. The position must be one that can grow.
+  [[nodiscard]] size_t SureBytesToGo(const Position& position) const;
   [[nodiscard]] size_t MostBytesToGo() const;
   // Whether some allowed text contains `text`.
   [[nodiscard]] bool CanHold(std::string_view text) const;

@@ -33,6 +33,9 @@ class BothStates : public ConstraintState {
   [[nodiscard]] TokenMask AllowedWithin(size_t room) const override {
     return Common(first_->AllowedWithin(room), second_->AllowedWithin(room));
   }
+  [[nodiscard]] TokenMask EndingWithin(size_t room) const override {
+    return Common(first_->EndingWithin(room), second_->EndingWithin(room));
+  }
   [[nodiscard]] Strings Check(const Settings& cell) const override {
     Strings warnings = first_->Check(cell);
     std::ranges::copy(second_->Check(cell), std::back_inserter(warnings));
@@ -91,6 +94,14 @@ bool IsConstrained(std::span<const Constraint> constraints, const Settings& cell
   });
 }
 
+bool EndsInTime(std::span<const Constraint> constraints, const Strategy& strategy,
+                const Settings& cell) {
+  return !strategy.is_for_target() &&
+         std::ranges::any_of(constraints, [&](const Constraint& constraint) {
+           return constraint.ends_in_time && !OwnSettings(constraint, cell).values().empty();
+         });
+}
+
 bool HasTarget(const Strategy& strategy, const Settings& cell, bool constrained) {
   return constrained || cell.Get(option::kPower) != 1 || strategy.aim != Aim::kStepByStep;
 }
@@ -122,7 +133,6 @@ SetConstraint ModelConstraints::Start(const Settings& cell, const Fields& fields
     if (own.values().empty()) continue;
     const ConstraintState::Pointer start = StartOne(constraint, own, fields);
     started.start = started.start ? std::make_shared<BothStates>(started.start, start) : start;
-    started.ends_in_time = started.ends_in_time || constraint.ends_in_time;
   }
   const Strings stops = cell.Get(option::kStop);
   const std::scoped_lock lock(mutex_);

@@ -17,15 +17,17 @@ namespace decodelab {
 // The settings of `constraint` that a cell has away from their defaults. It is on if there are any.
 Settings OwnSettings(const Constraint& constraint, const Settings& cell);
 bool IsConstrained(std::span<const Constraint> constraints, const Settings& cell);
+// Whether the cell masks by ConstraintState::EndingWithin.
+bool EndsInTime(std::span<const Constraint> constraints, const Strategy& strategy,
+                const Settings& cell);
 bool HasTarget(const Strategy& strategy, const Settings& cell, bool constrained);
 // The fields of a record that a cell's constraints read, in order and without repeats.
 Strings ConstraintFields(std::span<const Constraint> constraints, const Settings& cell);
 
-// What the engine needs to constrain one set. Both pointers are null if no constraint is on.
+// What the engine needs to constrain one set. Both are null if no constraint is on.
 struct SetConstraint {
   ConstraintState::Pointer start;
   std::shared_ptr<const StopTokens> stop_tokens;
-  bool ends_in_time = false;  // Whether any of the constraints asks for that.
 };
 
 class ModelConstraints {

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 
 #include "decodelab/api/options.h"
 #include "decodelab/api/pattern.h"
@@ -68,34 +69,36 @@ std::string AdviceOnStops(ConstraintContext context, const Strings& stops) {
 class TokenAutomaton {
  public:
   using Position = ByteAutomaton::Position;
+  using Bound = TokenDistances::Bound;
 
   TokenAutomaton(Dfa dfa, ConstraintContext context, std::string name)
       : bytes(std::move(dfa)), context(std::move(context)), name(std::move(name)) {}
 
-  [[nodiscard]] const TokenDistances& distances() const {
-    std::call_once(measured_, [&] {
-      distances_ = std::make_unique<TokenDistances>(bytes, *context.vocabulary);
+  [[nodiscard]] const TokenDistances& distances(Bound bound) const {
+    std::call_once(measured_[bound], [&] {
+      distances_[bound] = std::make_unique<TokenDistances>(bytes, *context.vocabulary, bound);
     });
-    return *distances_;
+    return *distances_[bound];
   }
 
-  // The tokens after which an allowed text may be no more than `more` tokens away.
-  [[nodiscard]] TokenMask Mask(const Position& from, size_t more) const {
+  // The tokens after which that bound on the distance to an allowed text is no more than `more`.
+  [[nodiscard]] TokenMask Mask(const Position& from, size_t more,
+                               Bound bound = TokenDistances::kAtLeast) const {
     {
       const std::scoped_lock lock(mutex_);
-      const auto found = masks_.find({from, more});
+      const auto found = masks_.find({from, more, bound});
       if (found != masks_.end()) return found->second;
     }
     TokenMask mask(context.vocabulary->size());
     const auto step = [&](const Position& at, uint8_t byte) { return bytes.Step(at, byte); };
     context.vocabulary->Walk(from, step, [&](Token token, const Position& end) {
-      if (IsWithin(end, more)) mask.Add(token);
+      if (IsWithin(end, more, bound)) mask.Add(token);
     });
 
     constexpr size_t kMostCachedBytes = 8 << 20;
     const std::scoped_lock lock(mutex_);
     if (masks_.size() * (mask.words().size_bytes() + 128) > kMostCachedBytes) masks_.clear();
-    masks_.try_emplace({from, more}, mask);
+    masks_.try_emplace({from, more, bound}, mask);
     return mask;
   }
 
@@ -104,16 +107,16 @@ class TokenAutomaton {
   const std::string name;  // For messages.
 
  private:
-  [[nodiscard]] bool IsWithin(const Position& position, size_t more) const {
+  [[nodiscard]] bool IsWithin(const Position& position, size_t more, Bound bound) const {
     if (more == 0) return bytes.Accepts(position);
     if (!bytes.CanGrow(position)) return false;
-    return more == TokenDistances::kNever || distances().AtLeast(position) <= more;
+    return more == TokenDistances::kNever || distances(bound).From(position) <= more;
   }
 
-  mutable std::once_flag measured_;
-  mutable std::unique_ptr<const TokenDistances> distances_;
+  mutable std::array<std::once_flag, 2> measured_;  // By bound.
+  mutable std::array<std::unique_ptr<const TokenDistances>, 2> distances_;
   mutable std::mutex mutex_;
-  mutable std::map<std::pair<Position, size_t>, TokenMask> masks_;
+  mutable std::map<std::tuple<Position, size_t, Bound>, TokenMask> masks_;
 };
 
 class PatternState : public ConstraintState {
@@ -140,7 +143,11 @@ class PatternState : public ConstraintState {
   }
 
   [[nodiscard]] TokenMask AllowedWithin(size_t room) const override {
-    return automaton_->Mask(position_, std::min(room - 1, automaton_->distances().largest()));
+    return MaskWithin(room, TokenDistances::kAtLeast);
+  }
+
+  [[nodiscard]] TokenMask EndingWithin(size_t room) const override {
+    return MaskWithin(room, TokenDistances::kAtMost);
   }
 
   [[nodiscard]] Strings Check(const Settings& cell) const override {
@@ -155,9 +162,18 @@ class PatternState : public ConstraintState {
   }
 
  private:
+  [[nodiscard]] TokenMask MaskWithin(size_t room, TokenDistances::Bound bound) const {
+    return automaton_->Mask(position_, std::min(room - 1, automaton_->distances(bound).largest()),
+                            bound);
+  }
+
   void CheckFit(size_t max_new_tokens) const {
     if (automaton_->bytes.BytesToGo(position_) <= max_new_tokens) return;
-    const size_t needed = automaton_->distances().AtLeast(position_);
+    // A text that fits a schema must be sure to end in time.
+    const bool must_be_sure = automaton_->context.settings.Has(option::kJsonSchema.name);
+    const size_t needed =
+        automaton_->distances(must_be_sure ? TokenDistances::kAtMost : TokenDistances::kAtLeast)
+            .From(position_);
     if (needed <= max_new_tokens) return;
     const std::string& name = automaton_->name;
     if (needed == TokenDistances::kNever) {

@@ -11,6 +11,7 @@ namespace decodelab {
 namespace {
 
 constexpr size_t kMostTrieSteps = 4'000'000;
+constexpr size_t kMostMissingBytes = 3;  // Of a character that has begun.
 
 // The positions that tokens lead to from the start, numbered in the order in which they were found.
 struct PositionGraph {
@@ -60,10 +61,13 @@ struct PositionGraph {
 }  // namespace
 
 // Dijkstra's algorithm, backwards from the positions that accept or that were not explored.
-TokenDistances::TokenDistances(const ByteAutomaton& automaton, const Vocabulary& vocabulary)
+TokenDistances::TokenDistances(const ByteAutomaton& automaton, const Vocabulary& vocabulary,
+                               Bound bound)
     : automaton_(automaton),
-      longest_token_(std::max<size_t>(1, vocabulary.longest())),
-      largest_(1 + automaton.MostBytesToGo() / longest_token_) {
+      bound_(bound),
+      token_bytes_(bound == kAtMost ? 1 : std::max<size_t>(1, vocabulary.longest())),
+      largest_((bound == kAtMost ? kMostMissingBytes : 1) +
+               automaton.MostBytesToGo() / token_bytes_) {
   const PositionGraph graph(automaton, vocabulary);
   using Reach = std::pair<size_t, size_t>;  // A distance, and a vertex.
   std::priority_queue<Reach, std::vector<Reach>, std::greater<>> queue;
@@ -85,14 +89,15 @@ TokenDistances::TokenDistances(const ByteAutomaton& automaton, const Vocabulary&
   }
 }
 
-size_t TokenDistances::AtLeast(const ByteAutomaton::Position& position) const {
+size_t TokenDistances::From(const ByteAutomaton::Position& position) const {
   const auto found = distances_.find(position);
   return found != distances_.end() ? found->second : BoundFromBytes(position);
 }
 
 size_t TokenDistances::BoundFromBytes(const ByteAutomaton::Position& position) const {
   if (automaton_.Accepts(position)) return 0;
-  return std::max<size_t>(1, CeilDiv(automaton_.BytesToGo(position), longest_token_));
+  if (bound_ == kAtMost) return automaton_.SureBytesToGo(position);
+  return std::max<size_t>(1, CeilDiv(automaton_.BytesToGo(position), token_bytes_));
 }
 
 }  // namespace decodelab

@@ -1,4 +1,4 @@
-// How many tokens are needed, at the least, to get from a position to an allowed text.
+// How many tokens are needed to get from a position to an allowed text.
 #pragma once
 
 #include <limits>
@@ -10,15 +10,18 @@
 namespace decodelab {
 
 // It follows the vocabulary from position to position, for a fixed amount of work. That gives the
-// true count for most patterns. Beyond it, a token is taken to be as long as the longest.
+// true count for most patterns. Beyond it there are only bounds: a token may be as long as the
+// longest, or as short as one byte.
 class TokenDistances {
  public:
   static constexpr size_t kNever = std::numeric_limits<size_t>::max();
 
-  // Both must outlive it.
-  TokenDistances(const ByteAutomaton& automaton, const Vocabulary& vocabulary);
+  enum Bound : uint8_t { kAtLeast, kAtMost };
 
-  [[nodiscard]] size_t AtLeast(const ByteAutomaton::Position& position) const;
+  // Both must outlive it.
+  TokenDistances(const ByteAutomaton& automaton, const Vocabulary& vocabulary, Bound bound);
+
+  [[nodiscard]] size_t From(const ByteAutomaton::Position& position) const;
   // No count but kNever is above this.
   [[nodiscard]] size_t largest() const { return largest_; }
 
@@ -26,7 +29,8 @@ class TokenDistances {
   [[nodiscard]] size_t BoundFromBytes(const ByteAutomaton::Position& position) const;
 
   const ByteAutomaton& automaton_;
-  size_t longest_token_;
+  Bound bound_;
+  size_t token_bytes_;  // Of a token beyond the explored positions.
   std::map<ByteAutomaton::Position, size_t> distances_;
   size_t largest_;
 };

@@ -16,11 +16,6 @@ size_t Width(const Strategy& strategy, const Settings& settings) {
   return settings.Get(strategy.size == Size::kBeam ? option::kBeamWidth : option::kSamples);
 }
 
-size_t SetSize(const Strategy& strategy, const Settings& settings) {
-  if (strategy.guarantee == Guarantee::kForks) return Width(strategy, settings);
-  return strategy.size == Size::kOne ? 1 : settings.Get(option::kSamples);
-}
-
 // Whether samples have a field token_NAME of our own.
 bool IsTakenRecord(const std::string& name, const Settings& settings) {
   Strings taken{"model_logprobs", "sampler_logprobs", "sampler_top", "other_top"};
@@ -40,7 +35,7 @@ GenerationConfig::GenerationConfig(const Strategy& strategy, std::span<const Tra
       masks_first(this->settings.Get(option::kMaskFirst) &&
                   MaskOrderMatters(strategy, chain, this->settings, constrained)),
       width(Width(strategy, this->settings)),
-      set_size(SetSize(strategy, this->settings)),
+      set_size(strategy.size == Size::kOne ? 1 : this->settings.Get(option::kSamples)),
       max_new_tokens(strategy.needs_choices ? 0 : this->settings.Get(option::kMaxNewTokens)),
       min_new_tokens(this->settings.Get(option::kMinNewTokens)),
       constrained(constrained),

@@ -57,6 +57,10 @@ struct GenerationConfig {
   [[nodiscard]] size_t most_live() const {
     return strategy.unrolls ? std::min(width, kMostUnrolled) : width;
   }
+  // How many sequences of this length a set is expected to make.
+  [[nodiscard]] size_t ExpectedSequences(size_t length) const {
+    return strategy.expected_sequences ? strategy.expected_sequences(settings, length) : width;
+  }
   [[nodiscard]] size_t most_visits() const {
     return strategy.most_visits ? strategy.most_visits(settings) : 0;
   }
@@ -71,10 +75,11 @@ struct GenerationConfig {
   // Whether the mask comes before a truncation. The samples then say nothing about the target.
   bool masks_first;
   size_t width;     // The sequences alive at once, if the set is made whole.
-  size_t set_size;  // The sequences that a set has in the end. For forks it is an estimate.
+  size_t set_size;  // The sequences that a set has in the end, or that each of its forks has.
   size_t max_new_tokens;
   size_t min_new_tokens;
   bool constrained;
+  bool ends_in_time = false;      // As EndsInTime says.
   std::optional<size_t> context;  // The model's, if max_new_tokens gives way to it.
   std::map<size_t, size_t> other_context_lengths;  // The same for its other contexts, by number.
   size_t vocabulary;

@@ -75,18 +75,18 @@ void RunningSet::Submit(Request& request) {
 
 // Unrolled sequences hold only the tokens that were drawn. Any others may be copies of the longest.
 void RunningSet::ChargeForLength() {
-  // A trace may have more forks than `width` foresaw.
-  const size_t most = limit_ * std::max<size_t>(1, CeilDiv(unrolled_, config().width));
-  if (charged_length_ == most) return;
+  const size_t sets = CeilDiv(width(), config().width);
+  if (charged_length_ == limit_ && sets == charged_sets_) return;
   size_t length = 0;
   if (config().strategy.unrolls) {
-    length = CeilDiv(visits_ + waiting().size() + given_tokens_, config().width);
+    length = CeilDiv(visits_ + waiting().size() + given_tokens_, width());
   } else {
     for (const Prefix& prefix : waiting()) length = std::max(length, prefix.length() + 1);
   }
-  if (length <= charged_length_) return;
-  charged_length_ = std::min(most, length + length / 8);
-  bytes_ = SetBytes(config(), charged_length_);
+  if (length <= charged_length_ && sets == charged_sets_) return;
+  charged_length_ = std::clamp(length + length / 8, charged_length_, limit_);
+  charged_sets_ = sets;
+  bytes_ = Times(sets, SetBytes(config(), charged_length_));
 }
 
 void RunningSet::Resolve() {
@@ -193,8 +193,10 @@ TokenMask RunningSet::AllowedAfter(const Prefix::State& state) const {
   const ConstraintState& text = *state.constraint;
   const StopTokens& stop_tokens = *constraint().stop_tokens;
   const size_t room = limit_ - state.length;
-  const bool looks_ahead = config().strategy.aim == Aim::kExact || constraint().ends_in_time;
-  TokenMask allowed = looks_ahead ? text.AllowedWithin(room) : text.Allowed();
+  TokenMask allowed = [&] {
+    if (config().ends_in_time) return text.EndingWithin(room);
+    return config().strategy.aim == Aim::kExact ? text.AllowedWithin(room) : text.Allowed();
+  }();
   if (allowed.size() != stop_tokens.vocabulary()) {
     Refuse("a constraint gave a mask of {} tokens, but the model has {}", allowed.size(),
            stop_tokens.vocabulary());
@@ -319,8 +321,9 @@ void RunningSet::Deliver(Prefixes sequences) {
   // system.
   constexpr int64_t kLargeSetBytes = 8 << 20;
   const bool large =
+      bytes_ >= kLargeSetBytes ||
       SetBytes(config(), charged_length_, std::min(distinct_visited_, config().most_visits())) >=
-      kLargeSetBytes;
+          kLargeSetBytes;
   if (large) ReturnFreedMemory();
   request_.done(std::move(result));
   if (large) ReturnFreedMemory();

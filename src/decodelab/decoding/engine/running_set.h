@@ -42,6 +42,8 @@ class RunningSet : public Search {
   [[nodiscard]] size_t live_sequences() const {
     return steps_ < RowForecast::kSettlingSteps ? config().most_live() : waiting().size();
   }
+  // That of its cell, or more once a trace has forked in several places.
+  [[nodiscard]] size_t width() const { return std::max(config().width, unrolled_); }
   [[nodiscard]] size_t unstarted_sequences() const {
     return config().strategy.unrolls ? config().width - std::min(config().width, unrolled_) : 0;
   }
@@ -113,7 +115,8 @@ class RunningSet : public Search {
   std::span<const std::string> pieces_;
   Prefix root_;
 
-  size_t charged_length_;  // The length of sequences that `bytes_` covers.
+  size_t charged_length_;    // The length of sequences that `bytes_` covers.
+  size_t charged_sets_ = 1;  // How many times its cell's width that covers.
   int64_t bytes_;
   int64_t expected_bytes_;
 

@@ -30,7 +30,7 @@ size_t Selection::AddSet(const RunningSet& set, int64_t room, Ids& chosen) {
   const std::span<const Prefix> waiting = set.waiting();
   const size_t part = set.is_divisible() ? 1 : waiting.size();
   const bool is_long = lengths_.IsLong(set);
-  const size_t most_nodes = config.Nodes(config.width, config.max_new_tokens);
+  const size_t most_nodes = config.Nodes(set.width(), config.max_new_tokens);
   const size_t rows_before = rows_;
   size_t set_nodes = 0;
   std::vector<uint64_t> added;

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "decodelab/base/arithmetic.h"
 #include "decodelab/decoding/engine/generation_config.h"
 
 namespace decodelab {
@@ -46,8 +47,10 @@ inline int64_t SetBytes(const GenerationConfig& config, size_t length) {
 }
 // Enough for the set to finish, with as few sequences at a time as its strategy allows.
 inline Memory MemoryOfSet(const GenerationConfig& config, size_t length) {
+  constexpr size_t kMostForks = 4096;  // So that the product cannot overflow.
+  const size_t sets = std::min(kMostForks, CeilDiv(config.ExpectedSequences(length), config.width));
   return {static_cast<int64_t>(config.Nodes(config.fewest_live(), length)),
-          SetBytes(config, length)};
+          Times(sets, SetBytes(config, length))};
 }
 
 }  // namespace decodelab

@@ -85,7 +85,8 @@ inline size_t CommonStart(std::span<const Token> a, std::span<const Token> b) {
 
 // The most tokens that a set makes, roughly. Progress is counted in them.
 inline double MostEffort(const GenerationConfig& config, size_t prompt_length) {
-  const size_t nodes = config.Nodes(config.width, config.LimitAfter(prompt_length));
+  const size_t limit = config.LimitAfter(prompt_length);
+  const size_t nodes = config.Nodes(config.ExpectedSequences(limit), limit);
   return static_cast<double>(1 + std::max(nodes, config.most_visits()));
 }
 

@@ -1,6 +1,6 @@
+#include "decodelab/decoding/answers/reply_places.h"
 #include "decodelab/decoding/strategies/ancestral.h"
 #include "decodelab/decoding/strategies/builtin.h"
-#include "decodelab/decoding/strategies/fork_places.h"
 
 namespace decodelab {
 namespace {
@@ -38,9 +38,8 @@ Task<Prefixes> ForkTrace(Search& search) {
   co_return set;
 }
 
-size_t ExpectedSequences(const Settings& settings) {
-  const size_t places = ForkPlaces(settings).Expected(settings.Get(option::kMaxNewTokens));
-  return 1 + places * settings.Get(option::kSamples);
+size_t ExpectedSequences(const Settings& settings, size_t length) {
+  return 1 + ForkPlaces(settings).Expected(length) * settings.Get(option::kSamples);
 }
 
 }  // namespace
@@ -52,9 +51,9 @@ Strategy ForkStrategy() {
           .run = ForkTrace,
           .guarantee = Guarantee::kForks,
           .settings = {option::kForkAt, option::kForks},
-          .width = ExpectedSequences,
           .validate = [](const Settings& settings) { static_cast<void>(ForkPlaces(settings)); },
-          .unrolls = true};
+          .unrolls = true,
+          .expected_sequences = ExpectedSequences};
 }
 
 }  // namespace decodelab

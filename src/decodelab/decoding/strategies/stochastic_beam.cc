@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "decodelab/base/log_space.h"
-#include "decodelab/base/values.h"
+#include "decodelab/decoding/answers/reply_places.h"
 #include "decodelab/decoding/strategies/ancestral.h"
 #include "decodelab/decoding/strategies/builtin.h"
 #include "decodelab/decoding/strategies/keyed_beam.h"
@@ -26,11 +26,6 @@ void ShiftToKey(std::vector<Scored>& children, double key, double log_mass, doub
     const double v = key - (log_mass + child.score) + Log1MinusExp(child.score - top);
     child.score = key - LogAdd(0, v);
   }
-}
-
-// Empty if `distinct_until` is a text.
-std::optional<size_t> TokensOfOpening(const Settings& settings) {
-  return ParseTokenCount(option::kDistinctUntil.name, settings.Get(option::kDistinctUntil));
 }
 
 // Each opening goes on with noise of its own, so its ending does not depend on its rank.

@@ -95,11 +95,8 @@ void TransformChain::Step::ApplyKeepingOne(std::span<float> logits, const Histor
 
 bool MaskOrderMatters(const Strategy& strategy, const TransformChain& chain, const Settings& cell,
                       bool constrained) {
-  // A strategy that aims at the target, or weights its samples for it, always masks last.
-  const bool is_for_target =
-      strategy.aim != Aim::kStepByStep || strategy.guarantee == Guarantee::kWeighted;
   const bool compares_tokens = chain.compares_tokens() || cell.Get(option::kMixFloor) > 0;
-  return constrained && !is_for_target && compares_tokens;
+  return constrained && !strategy.is_for_target() && compares_tokens;
 }
 
 }  // namespace decodelab

@@ -170,7 +170,8 @@ class Suite {
       }
       if (guarantee_ != Guarantee::kWithoutReplacement || StopsEarly()) continue;
       double mass = 0;
-      for (const Sample& sample : set.samples) mass += std::exp(sample.sampler_logprob);
+      for (const Sample& sample : set.samples)
+        mass += std::exp(Sum(bench_.Rescore(sample.tokens, cell)));
       Expect(std::abs(mass - 1) < 1e-5 && DistinctSequences(set.samples).size() == size,
              "every sequence should come back once, but {} came with a mass of {:.3g}", size, mass);
     }

@@ -102,12 +102,16 @@ std::optional<Token> ToyBench::ForcedAfter(std::span<const Token> tokens,
   const std::optional<ThinkingBudget> budget =
       ReadThinkingBudget(settings, std::bind_front(&ToyBench::Encode, this), {});
   if (!budget || tokens.size() < budget->tokens) return std::nullopt;
-  std::string thought;
-  for (const Token token : tokens.first(budget->tokens)) thought += pieces_.at(token);
-  const auto is_in_thought = [&](const std::string& end) {
-    return thought.find(end) != std::string::npos;
+  const auto text_of = [&](std::span<const Token> some) {
+    std::string text;
+    for (const Token token : some) text += pieces_.at(token);
+    return text;
   };
-  if (std::ranges::any_of(budget->ends, is_in_thought)) return std::nullopt;
+  const auto has_ended = [&](const std::string& end) {
+    return text_of(prompt).ends_with(end) ||
+           text_of(tokens.first(budget->tokens)).find(end) != std::string::npos;
+  };
+  if (std::ranges::any_of(budget->ends, has_ended)) return std::nullopt;
   return budget->ForcedAfter(tokens.size());
 }
 

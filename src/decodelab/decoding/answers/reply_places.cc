@@ -1,4 +1,4 @@
-#include "decodelab/decoding/strategies/fork_places.h"
+#include "decodelab/decoding/answers/reply_places.h"
 
 #include <algorithm>
 #include <numeric>
@@ -14,6 +14,13 @@ namespace decodelab {
 namespace {
 
 constexpr size_t kTokensInSentence = 32;
+
+// Empty if `text` is no number. It refuses a number that is not a whole one from 1.
+std::optional<size_t> ParseTokenCount(std::string_view setting, std::string_view text) {
+  if (!ParseNumber(text)) return std::nullopt;
+  const Setting count{std::string(setting), int64_t{1}, "", {1, 1e6}};
+  return std::get<int64_t>(ParseValue(count, text));
+}
 
 // `line` is the text since the last line break. The number of a list's item is no sentence.
 bool EndsSentence(std::string_view line, std::string_view next_piece) {
@@ -62,6 +69,10 @@ std::vector<size_t> PlacesOfHighest(std::span<const double> entropies, size_t co
 }
 
 }  // namespace
+
+std::optional<size_t> TokensOfOpening(const Settings& settings) {
+  return ParseTokenCount(option::kDistinctUntil.name, settings.Get(option::kDistinctUntil));
+}
 
 ForkPlaces::ForkPlaces(const Settings& settings) {
   const std::string rule = settings.Get(option::kForkAt);

@@ -1,6 +1,8 @@
-// The places at which a trace forks. A place is the number of the trace's tokens before it.
+// Places in a reply: where its opening ends, and where it forks. A place is the number of tokens
+// before it.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -8,6 +10,9 @@
 #include "decodelab/api/settings.h"
 
 namespace decodelab {
+
+// The number that `distinct_until` gives. Empty if it gives a text, or nothing.
+std::optional<size_t> TokensOfOpening(const Settings& settings);
 
 class ForkPlaces {
  public:
