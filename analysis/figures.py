@@ -155,10 +155,9 @@ def main_drawings(display: Display, all_figures: bool = False) -> list[Drawing]:
 
 
 def drawings_by(display: Display, field: str, first: str | None) -> list[Drawing]:
-    """Each shown metric of a breakdown against its field, with `first` before the rest."""
+    """Each shown metric of a breakdown, with `first` before the rest."""
     metrics = sorted(display.shown, key=lambda metric: first not in display.names_of(metric))
-    x = field if field in display.settings else views.BY_CELL
-    charts = {m.name: make_chart(display, views.choose(display, m, x=x)) for m in metrics}
+    charts = {m.name: make_chart(display, views.view_by(display, m, field)) for m in metrics}
     return [
         Drawing(f"{name}-by-{field}", partial(draw, chart, style.inches("column"), False))
         for name, chart in charts.items()

@@ -121,6 +121,8 @@ def _complete(
     """Chooses the colour and the panels, where they are None. "none" is a choice."""
     x_is_cost = x in costs_of(display, metric)
     taken = {x, colour, *(panels or ()), *(["samples"] if x_is_cost else [])}
+    if x == "length":
+        taken.add("thinking_budget")  # It runs along each line.
     free = [setting for setting in display.settings if setting not in taken]
     is_ours = colour is None
     if colour is None:
@@ -247,3 +249,14 @@ def main_view(display: Display, metric_name: str | None) -> View | None:
     metric = metrics[0]
     is_hidden = _hides_its_gaps(display, metric)
     return choose(display, metric, difference=is_hidden and not metric.is_family)
+
+
+def view_by(display: Display, metric: Metric, field: str) -> View:
+    """For a breakdown. A few values of the field each get a curve along the longest sweep."""
+    if field not in display.settings:
+        return choose(display, metric, x=BY_CELL)
+    lengths = {s: _length_of_sweep(display, s) for s in display.settings if s != field}
+    longest = max(lengths, key=lengths.__getitem__, default=field)
+    if display.count_values(field) < lengths.get(longest, 0):
+        return choose(display, metric, x=longest, colour=field)
+    return choose(display, metric, x=field)

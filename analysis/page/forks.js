@@ -37,9 +37,10 @@ function stackElement(shares, position) {
   return stack;
 }
 
-function legendElement(places) {
+function legendElement(places, series) {
   const legend = element("p", "mass");
-  for (const { name, colour } of unique(places.flatMap(({ shares }) => shares.map(([series]) => series)))) {
+  const used = new Set(places.flatMap(({ shares }) => shares.map(([each]) => each)));
+  for (const { name, colour } of [...series, OTHER_ANSWERS, NO_ANSWER].filter((each) => used.has(each))) {
     legend.appendChild(element("span", "", name)).style.borderColor = colour;
     legend.append(" ");
   }
@@ -76,5 +77,5 @@ function showForks(node, trace, forks, cell, scale) {
   const heading = element("p", "trace-marks");
   heading.append(trace.answer ? "The trace itself:" : "The trace itself has no answer.", ...markElements(trace));
   const about = "Each bar shows how the endings answer, if they start afresh just before the text beside it.";
-  node.append(heading, legendElement(places), figure, axis, element("p", "note", about), rows);
+  node.append(heading, legendElement(places, series), figure, axis, element("p", "note", about), rows);
 }

@@ -1,5 +1,7 @@
 """A JSON Schema as a constraint, through xgrammar. It needs `pip install xgrammar`.
 
+It replaces the built-in `json_schema`, and also takes what no pattern can say, such as recursion.
+
 `ancestral` masks token by token, as other engines do. `astar` draws from the model given that its
 text fits the schema. Both write only valid JSON, but not the same JSON equally often.
 """

@@ -11,7 +11,7 @@ import analysis
 from analysis.display import Display
 from analysis.page_samples import sample_data
 
-FIELDS = ["tokens", "model", "count", "mark", "share", "kept", "note", "answer"]
+FIELDS = ["tokens", "model", "count", "mark", "share", "kept", "note", "answer", "parts"]
 
 
 def page_data(room=5_000_000):
@@ -128,3 +128,19 @@ def test_sets_without_samples_are_empty(experiment):
     Run(experiment("strategy: [ancestral, greedy]"))
     write("out/samples.jsonl", "")
     assert page_data()["sets"] == [[None] * 3] * 2
+
+
+def test_long_replies_are_whole_for_the_first_prompts_and_keep_their_ends_after(experiment):
+    prompts = [f"ask {i}" for i in range(30)]
+    text = f"prompts: {prompts}\nmax_new_tokens: 56\nstop_at_eos: false\nthinking_budget: 30\nforce: '</think>'"
+    run = Run(experiment(text))
+    data = page_data(50_000)
+    assert (
+        "the middle of a sequence of over 16 tokens, after the first 12 prompts" in data["leftOut"]
+    )
+    first, last = sequences(data)[0], sequences(data, prompt=29)[0]
+    ids = [data["tokens"][index][1] for index in last["tokens"]]
+    whole = run.samples[29 * 4]
+    assert (ids[:8], ids[9:]) == (whole["tokens"][:8], whole["tokens"][-8:])
+    assert -sum(last["model"]) / 1000 == pytest.approx(whole["model_logprob"], abs=0.01)
+    assert (first["parts"], last["parts"]) == ([56, 37, 37, 30, 37], [56, 37, 9, 9, 9])

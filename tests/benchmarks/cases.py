@@ -19,6 +19,7 @@ PROGRAM = Path(os.environ["DECODELAB"]).resolve()
 PROMPTS = ROOT / "configs/prompts"
 GPT2 = "openai-community/gpt2"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M"
+REASONER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SECOND_MODELS = {GPT2: "distilbert/distilgpt2", SMOLLM2: f"{SMOLLM2}-Instruct"}
 INT16 = "precision=int16"
 
@@ -67,6 +68,11 @@ TARGETS = {
         "long_prompt: CT2 / decodelab": ">= 5",
         "long_prompt: llama.cpp / decodelab": ">= 5",
     },
+    REASONER: {
+        f"{case}: {peer} / decodelab": ">= 3"
+        for case in ("budgets", "forks")
+        for peer in ("CT2", "llama.cpp")
+    },
 }
 
 # What --tune tries. The first of each list was the quickest on the manual's machine.
@@ -101,6 +107,13 @@ LONG_SETTINGS = {
             "batch": [512, 128],
         },
     },
+}
+BRANCH_SETTINGS = {
+    case: {
+        "CT2": {"library": ["MKL", "oneDNN", "packed MKL"], "workers": [True, False]},
+        "llama.cpp": LONG_SETTINGS[like]["llama.cpp"],
+    }
+    for case, like in (("budgets", "traces"), ("forks", "long_prompt"))
 }
 
 
@@ -232,6 +245,47 @@ class Cases:
     def long_prompt(self):
         work = {"texts": [self._passages(1900)], "prompt_tokens": 1900, "samples": 64, "tokens": 32}
         return self._long("long_prompt", work, Trial({"tokens": 2}, (1, 32 / 2)))
+
+    def _branches(self, work, settings, llama_work):
+        """No end token stops a sequence, so each engine makes the same number of tokens."""
+        if self._options.model == GPT2:
+            print(
+                f"{work['work']}: left out, as llama.cpp gets only Llamas; try --model {REASONER}"
+            )
+            return {}, []
+        texts = self._texts[: self._options.prompts or 2]
+        job = self._job(texts=texts, samples=8, type="float32", **work)
+        ct2, llama = (
+            BRANCH_SETTINGS[work["work"]]["CT2"],
+            BRANCH_SETTINGS[work["work"]]["llama.cpp"],
+        )
+        runs = {
+            "decodelab": self._run(HERE / "long.yaml", texts, "samples=8", *settings),
+            "CT2": CTranslate2(job | best(ct2), ct2),
+            "llama.cpp": LlamaCpp(job | llama_work | best(llama), llama),
+        }
+        return runs, [("CT2", "decodelab"), ("llama.cpp", "decodelab")]
+
+    def budgets(self):
+        """llama.cpp makes the traces alone, and is charged nothing for the answers."""
+        budgets, force, answer = list(range(32, 257, 32)), "\nAnswer:", 6
+        work = {"work": "budgets", "budgets": budgets, "force": force, "answer": answer}
+        swept = f"thinking_budget={','.join(map(str, budgets))}"
+        settings = swept, f"force={force}", f"answer_budget={answer}", "max_new_tokens=512"
+        return self._branches(work, settings, {"prompt_tokens": 1, "tokens": budgets[-1]})
+
+    def forks(self):
+        """llama.cpp makes as many endings, of the mean length, and is charged for one prefix."""
+        tokens, stride = 128, 16
+        work = {"work": "forks", "tokens": tokens, "stride": stride}
+        settings = "strategy=fork", f"fork_at={stride}", f"max_new_tokens={tokens}"
+        mean_place = (tokens - stride) // 2
+        endings = {
+            "samples": 8 * tokens // stride,
+            "prompt_tokens": mean_place,
+            "tokens": tokens - mean_place,
+        }
+        return self._branches(work, settings, endings)
 
     def transformers(self):
         peer = Transformers(self._job(texts=self._texts[:2]))

@@ -130,6 +130,61 @@ def draw(model, shared, rests, job):
     assert lengths == [job["tokens"]] * (len(rests) * job["samples"]), lengths
 
 
+def continue_from(model, start, count, tokens):
+    """Queues `count` samples of so many tokens, which share the cache of all but the start's end."""
+    [pending] = model.generate_batch(
+        [start[-1:]],
+        static_prompt=start[:-1] or None,
+        include_prompt_in_result=False,
+        min_length=tokens,
+        max_length=tokens,
+        num_hypotheses=count,
+        sampling_topk=0,
+        asynchronous=True,
+    )
+    return pending
+
+
+def draw_traces(model, tokenizer, job, count, tokens):
+    """Gives the tokens of each prompt, with those of its traces."""
+    prompts = [tokenizer.encode(text).tokens for text in job["texts"]]
+    pending = [continue_from(model, prompt, count, tokens) for prompt in prompts]
+    return [
+        (prompt, each.result().sequences) for prompt, each in zip(prompts, pending, strict=True)
+    ]
+
+
+def budgets(model, tokenizer, job):
+    """Each trace is drawn once. A cached prompt cannot grow, so each budget reads its part again."""
+    force = tokenizer.encode(job["force"]).tokens
+    pending = []
+    for prompt, traces in draw_traces(model, tokenizer, job, job["samples"], job["budgets"][-1]):
+        for budget in job["budgets"]:
+            pending += model.generate_batch(
+                [trace[:budget] + force for trace in traces],
+                static_prompt=prompt,
+                include_prompt_in_result=False,
+                min_length=job["answer"],
+                max_length=job["answer"],
+                sampling_topk=0,
+                asynchronous=True,
+            )
+    lengths = {len(each.result().sequences[0]) for each in pending}
+    assert lengths == {job["answer"]}, lengths
+
+
+def forks(model, tokenizer, job):
+    """The endings of one place are a batch, and share the cache of their prefix."""
+    tokens = job["tokens"]
+    pending = [
+        (place, continue_from(model, prompt + trace[:place], job["samples"], tokens - place))
+        for prompt, [trace] in draw_traces(model, tokenizer, job, 1, tokens)
+        for place in range(0, tokens, job["stride"])
+    ]
+    lengths = {place + len(ending) for place, each in pending for ending in each.result().sequences}
+    assert lengths == {tokens}, lengths
+
+
 def time_job(job):
     os.environ.update(LIBRARIES[job["library"]])
     # CTranslate2 imports these for its converters if it can, which would only slow its start.
@@ -148,8 +203,8 @@ def time_job(job):
         middle = time.perf_counter()
         draw(model, shared, rests, job)
         return [middle - start, time.perf_counter() - middle]
-    work = {"sample": sample, "search": search, "score": score, "answer": answer}[job["work"]]
-    work(model, tokenizer, job)
+    works = {work.__name__: work for work in (sample, search, score, answer, budgets, forks)}
+    works[job["work"]](model, tokenizer, job)
     return [time.perf_counter() - start]
 
 

@@ -56,6 +56,12 @@ def test_best_of_n_keeps_the_highest_reward():
     assert means[2] < means[8]
 
 
+def test_a_search_over_steps_reads_the_mood_of_each_record():
+    results = runpy.run_path(str(EXAMPLES / "step_search.py"), run_name="__main__")["results"]
+    means = results.summary.query("metric == 'mood'").set_index("strategy")["mean"]
+    assert means["ancestral"] < 0.75 < 0.9 < means["step_beam"]
+
+
 def test_json_schema_by_masking_and_exactly():
     example = runpy.run_path(str(EXAMPLES / "json_schema.py"), run_name="__main__")
     samples = example["results"].samples

@@ -11,7 +11,17 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
-from support import HOSTILE, ROOT, Run, call, json_lines
+from support import (
+    HOSTILE,
+    ROOT,
+    Run,
+    call,
+    json_lines,
+    table,
+    tiny_tensors,
+    write,
+    write_tiny_model,
+)
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -108,6 +118,7 @@ def test_the_first_screen_has_the_setting_the_answer_a_figure_and_a_table(opened
     for size in (WIDE, NARROW):
         with opened(size=size) as page:
             check_first_screen(page)
+            assert clipped_tables(page) == 0
 
 
 def check_charts(commands, charts):
@@ -326,3 +337,80 @@ def test_an_infinite_divergence_is_coloured_by_total_variation(experiment, opene
         assert page.input_value("#colour-by") == "tv"
         page.select_option("#positions-cell", "1")
         assert "∞" in page.inner_text("#positions-rows")
+
+
+def clipped_tables(page):
+    """Those that overflow the page, or any box around them."""
+    return page.evaluate(
+        """[...document.querySelectorAll("table")].filter((table) => {
+            for (let box = table; box !== document.body; box = box.parentElement) {
+                if (box.scrollWidth > box.clientWidth + 1 || box.scrollHeight > box.clientHeight + 1) return true;
+            }
+            return false;
+        }).length"""
+    )
+
+
+@pytest.fixture(scope="module")
+def long_replies(tmp_path_factory):
+    """Replies of 2,000 tokens, whose thought a budget ends with hostile text."""
+    folder = tmp_path_factory.mktemp("long")
+    keys = {
+        "model": str(write_tiny_model(folder / "model", tiny_tensors(context=2048))),
+        "prompts": [
+            {"prompt": f"Ask {i}", "reference": 7, "kind": [HOSTILE, "b"][i % 2]} for i in range(40)
+        ],
+        "stop_at_eos": False,
+        "max_new_tokens": 2000,
+        "thinking_budget": [500, 1500],
+        "force": f"\n</think>\nFirst line\nThe answer is 7.\n{HOSTILE}",
+        "by": "kind",
+        "until_lead": 2,
+        "vote_weight": "model_logprob",
+    }
+    return Run(write(folder / "e.yaml", keys), out=folder / "out", report=True)
+
+
+@pytest.mark.parametrize("size", [WIDE, NARROW], ids=["wide", "narrow"])
+def test_a_long_reply_has_its_lines_its_thought_folded_and_its_mark_in_view(
+    opened, long_replies, size
+):
+    assert (long_replies.folder / "report.html").stat().st_size < 10_000_000
+    with opened(long_replies.folder, size) as page:
+        assert clipped_tables(page) == 0
+        assert "$(touch pwned)" in page.inner_text(".breakdown table")
+        reply = page.locator("#left-samples > li").first
+        heading = reply.locator(".long > summary")
+        assert "2,000 tokens" in heading.inner_text()
+        assert reply.locator(".thought .token").count() == 0
+        text = reply.locator(".long > .reply").inner_text()
+        assert text.startswith(f"\nFirst line\nThe answer is 7.\n{HOSTILE[:60]}")
+
+        reply.locator(".thought > summary").click()
+        reply.locator(".thought .token").first.wait_for(state="attached")
+        assert reply.locator(".token").count() == 2000
+        reply.locator(".token").nth(1900).scroll_into_view_if_needed()
+        mark = heading.locator(".right, .wrong").bounding_box()
+        assert 0 <= mark["y"] < size["height"]
+
+        page.select_option("#prompt", index=39)
+        assert "2,000 tokens" in page.inner_text("#right-samples")
+        assert page.locator("#samples img, #samples script, .breakdown table img").count() == 0
+
+
+@pytest.mark.parametrize("size", [WIDE, NARROW], ids=["wide", "narrow"])
+def test_a_trace_has_the_chance_of_each_answer_beside_it(opened, experiment, size):
+    prompts = json.dumps([{"prompt": "Ask", "reference": list("abcdefgh")}] * 2)
+    text = f"prompts: {prompts}\nanswer: '(?s)^.*([a-z<>])'\nstrategy: fork\nfork_at: 2\nsamples: 8\nstop_at_eos: false"
+    run = Run(experiment(text), report=True)
+    forks = [row for row in table("out/forks.csv") if row["prompt_id"] == "1"]
+    with opened(size=size) as page:
+        assert page.locator("#left-forks .token").count() == len(run.samples[0]["tokens"])
+        chances = page.locator("#left-forks .chance")
+        assert chances.count() == page.locator(".fork-figure .stack").count() == 3
+        for i, position in enumerate("024"):
+            rows = [row for row in forks if row["position"] == position]
+            assert chances.nth(i).inner_text().endswith(f"{100 * float(rows[0]['estimate']):g}%")
+            parts = chances.nth(i).locator(".stack span")
+            shares = parts.evaluate_all("spans => spans.map((span) => Number(span.style.flexGrow))")
+            assert sum(shares) == pytest.approx(1, abs=1e-3)

@@ -34,6 +34,25 @@ def test_a_thought_that_ends_within_its_budget_is_left_alone(end):
     assert cut["text"].startswith(f"a{end[:-1]}\n</think>\n\n")
 
 
+def test_an_answer_budget_ends_only_a_forced_reply_and_cuts_no_answer_in_two():
+    model = write_talking_model("model", says=[*b"ab=12 so more", 259])
+    settings = (
+        f"model={model}",
+        "chat=true",
+        "strategy=greedy",
+        "max_new_tokens=24",
+        "force==",
+        "answer==(\\d+)",
+    )
+    forced = generate("x", *settings, "thinking_budget=2", "answer_budget=1,4")
+    assert [(s["text"], s["finish"], s["answer"]) for s in forced] == [
+        ("ab=1", "length", None),
+        ("ab=12 s", "length", "12"),
+    ]
+    [free] = generate("x", *settings, "thinking_budget=2", "answer_budget=1", "thinking_end=b")
+    assert free["text"] == "ab=12 so more"
+
+
 def test_a_sweep_shares_its_trace_and_draws_accuracy_against_tokens(experiment):
     prompts = [{"prompt": f"ask {i}", "reference": list("abcdefgh")} for i in range(6)]
     text = f"prompts: {json.dumps(prompts)}\nanswer: '=(.)'\nforce: '='\nstop_at_eos: false\nmax_new_tokens: 12"

@@ -154,6 +154,11 @@ inline const Option<std::string> kForce{
     .help =
         "What a thinking_budget writes; by default a line break, thinking_end and a blank line.",
     .free_text = true};
+inline const Option<int64_t> kAnswerBudget{
+    .name = "answer_budget",
+    .fallback = 0,
+    .help = "Ends a sequence this many tokens after the text of `force`; 0 is no limit.",
+    .range = {0, 1e6}};
 
 // A cell's target: its distribution of whole sequences, raised to a power, on the allowed texts.
 inline const Option<std::string> kConstraint{

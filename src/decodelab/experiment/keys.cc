@@ -102,7 +102,10 @@ Keys::Keys(const Registry& registry) : registry_(registry) {
       {kStopAtEos},
       {kStop},
       {.setting = kThinkingBudget, .transform = true},
-      {.setting = kForce, .transform = true, .parameter_of = std::string(kThinkingBudget.name)}};
+      {.setting = kForce, .transform = true, .parameter_of = std::string(kThinkingBudget.name)},
+      {.setting = kAnswerBudget,
+       .transform = true,
+       .parameter_of = std::string(kThinkingBudget.name)}};
   for (const Constraint& constraint : registry.constraints()) {
     for (const Setting& setting : constraint.settings) {
       const std::string& first = constraint.settings[0].name;

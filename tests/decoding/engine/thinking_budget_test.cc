@@ -111,7 +111,8 @@ TEST(ThinkingBudget, ASweepOfBudgetsIsBranchesOfOneTrace) {
   const ToyBench bench(Builtin(), ToyModel::Random(4, 5));
   std::vector<Settings> cells;
   for (const int64_t budget : {10, 20, 30, 40}) {
-    cells.push_back(CellSettings("ancestral", 1, budget + 4)
+    cells.push_back(CellSettings("ancestral", 1, 99)
+                        .Set(option::kAnswerBudget, 2)
                         .Set(option::kStopAtEos, false)
                         .Set(option::kThinkingBudget, budget)
                         .Set(option::kForce, "aa"));

@@ -192,7 +192,7 @@ Prefix RunningSet::Extend(const Prefix& prefix, const Candidate& next) const {
 TokenMask RunningSet::AllowedAfter(const Prefix::State& state) const {
   const ConstraintState& text = *state.constraint;
   const StopTokens& stop_tokens = *constraint().stop_tokens;
-  const size_t room = limit_ - state.length;
+  const size_t room = LimitOf(state) - state.length;
   TokenMask allowed = [&] {
     if (config().ends_in_time) return text.EndingWithin(room);
     return config().strategy.aim == Aim::kExact ? text.AllowedWithin(room) : text.Allowed();
@@ -251,6 +251,13 @@ bool RunningSet::Completes(const Prefix::State& state, std::string_view text) co
   return tail.find(text, tail.size() - std::min(tail.size(), wanted)) != std::string::npos;
 }
 
+size_t RunningSet::LimitOf(const Prefix::State& state) const {
+  if (!state.is_budgeted) return limit_;
+  const ThinkingBudget& budget = config().thinking_budget.value();
+  if (state.length < budget.tokens || budget.answer_tokens == 0) return limit_;
+  return std::min(limit_, budget.tokens + budget.force.size() + budget.answer_tokens);
+}
+
 // A chat template that is told not to think writes an empty thought, and so leaves none to limit.
 bool RunningSet::PromptEndsThought() const {
   const std::string prompt = Bytes(prompt_->Tokens());
@@ -273,7 +280,7 @@ std::optional<Finish> RunningSet::Ending(const Prefix::State& state) const {
     const std::vector<Token> tokens = state.LastTokens(state.length);
     if (config().stop_predicate(tokens, Bytes(tokens))) return Finish::kStop;
   }
-  if (state.length >= limit_) return Finish::kLength;
+  if (state.length >= LimitOf(state)) return Finish::kLength;
   return std::nullopt;
 }
 

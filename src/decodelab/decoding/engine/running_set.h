@@ -102,6 +102,8 @@ class RunningSet : public Search {
   // The bytes of the last tokens: at least `bytes` of them, if there are that many.
   [[nodiscard]] std::string Tail(const Prefix::State& state, size_t bytes) const;
   [[nodiscard]] bool Completes(const Prefix::State& state, std::string_view text) const;
+  // The length at which a sequence with this start ends, at the latest.
+  [[nodiscard]] size_t LimitOf(const Prefix::State& state) const;
   [[nodiscard]] bool PromptEndsThought() const;
   [[nodiscard]] bool EndsThoughtInTime(const Prefix::State& state) const;
   [[nodiscard]] std::optional<Finish> Ending(const Prefix::State& state) const;

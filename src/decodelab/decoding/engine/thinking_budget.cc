@@ -20,8 +20,10 @@ std::optional<ThinkingBudget> ReadThinkingBudget(const Settings& cell, const Enc
   }
   if (force.empty()) force = '\n' + end + "\n\n";
 
-  ThinkingBudget budget{
-      static_cast<size_t>(tokens), {}, At("force", [&] { return encode(force); })};
+  ThinkingBudget budget{static_cast<size_t>(tokens),
+                        {},
+                        At("force", [&] { return encode(force); }),
+                        static_cast<size_t>(cell.Get(option::kAnswerBudget))};
   for (const ThoughtTags& tags : TagsOfThoughts(end)) budget.ends.push_back(tags.end);
   for (const std::string& stop : cell.Get(option::kStop)) {
     if (force.find(stop) == std::string::npos) continue;

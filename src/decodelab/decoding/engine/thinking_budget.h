@@ -19,6 +19,7 @@ struct ThinkingBudget {
   size_t tokens = 0;
   Strings ends;  // Any of them ends the thought.
   std::vector<Token> force;
+  size_t answer_tokens = 0;  // The most that follow those, or 0 for no limit.
 
   // What must come after this many tokens, in a sequence whose thought did not end in time.
   [[nodiscard]] std::optional<Token> ForcedAfter(size_t length) const {

@@ -27,8 +27,10 @@ void ReadAnswers(const Design& design, const TaskPlan& plan, SavedSet& set) {
   for (const Sample& sample : set.result.samples) {
     std::optional<std::string>& answer = set.marks.answers.emplace_back();
     if (sample.finish == Finish::kFailed) continue;
-    const bool is_cut = sample.finish == Finish::kLength &&
-                        (!plan.has_model || IsCutAt(sample.tokens.size(), columns));
+    // An answer_budget cuts a reply as max_new_tokens does.
+    const size_t reached = sample.forced_tokens ? SIZE_MAX : sample.tokens.size();
+    const bool is_cut =
+        sample.finish == Finish::kLength && (!plan.has_model || IsCutAt(reached, columns));
     answer = plan.reader->Read(sample.text, is_cut, context);
   }
 }

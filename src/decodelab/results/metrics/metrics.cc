@@ -149,7 +149,7 @@ std::vector<MetricSpec> SetMetrics(const TaskPlan& plan) {
        .range = {0},
        .draws = Draws::kEachSample,
        .quantity = "length",
-       .shown = plan.has_budgets ? ShownPlace{ShownAs::kAnswers, 1}
+       .shown = plan.has_budgets ? ShownPlace{ShownAs::kAnswers, 2}
                                  : ShownPlace{ShownAs::kDiversity, 6}},
       {.name = "eos_rate",
        .summary = "The share of sequences that ended at end-of-text.",

@@ -63,11 +63,13 @@ void WarnOfMissingAnswers(const Design& design, const Measured& measured) {
   };
   const auto first = std::ranges::find_if(measured.cells, mostly_lacks_them);
   if (first == measured.cells.end()) return;
-  Warn(fmt::format(
-      "in '{}', {} of {} have no answer; raise max_new_tokens if they are cut short, or else check "
-      "`answer` and `answer_type`",
-      design.cells[first - measured.cells.begin()].label, first->texts_without_answer,
-      Count(first->texts_read, "text")));
+  const Cell& cell = design.cells[first - measured.cells.begin()];
+  const bool has_answer_budget = cell.columns.Has(option::kAnswerBudget.name);
+  Warn(
+      fmt::format("in '{}', {} of {} have no answer; raise {} if they are cut short, or else check "
+                  "`answer` and `answer_type`",
+                  cell.label, first->texts_without_answer, Count(first->texts_read, "text"),
+                  has_answer_budget ? option::kAnswerBudget.name : option::kMaxNewTokens.name));
 }
 
 Json OptionsToJson(const AnalysisOptions& options, const TaskPlan& plan) {
