@@ -19,7 +19,7 @@ PAGES = [
 BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 STUDIES = [folder.name for folder in ROOT.glob("results/published/*")]
 # These take minutes, so they are only planned.
-SLOW = [f"experiments/{name}.yaml" for name in [*STUDIES, "arithmetic"]]
+SLOW = [f"experiments/{name}.yaml" for name in [*STUDIES, "arithmetic", "budgets", "forks"]]
 # These are run on a few prompts.
 LARGE = re.compile(r"experiments/(facts|chat|constraints|instruct|precision)|precision=")
 # By their start: the commands that other tests run, since they install something, need PyTorch or
