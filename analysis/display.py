@@ -149,7 +149,9 @@ class Display:
                 k=known["k"],
                 only_truncates=known["only_truncates"],
                 is_deterministic=entry.get("guarantee") == "deterministic",
-                off=set(entry.get("idle", [])) - {"samples"},
+                # `samples` is the size of any set but one of choices.
+                off=set(entry.get("idle", []))
+                - (set() if "uses_choices" in entry else {"samples"}),
             )
             for index, (entry, known) in enumerate(zip(entries, self._words["cells"], strict=True))
         ]

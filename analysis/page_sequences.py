@@ -10,7 +10,6 @@ from .display import Display, shortened
 from .pieces import Sample, token_texts
 
 _LEAST_LOGPROB = -999
-_USUAL_THOUGHT_ENDS = ["</think>", "</thinking>", "[/THINK]", "<|channel|>final<|message|>"]
 
 
 def _shares(sample: Sample, entry: dict[str, Any], only_truncates: bool) -> list[list[float]]:
@@ -82,8 +81,7 @@ class Encoder:
         self._columns = manifest["columns"]
         self._entries = {entry["cell"]: entry for entry in manifest["cells"]}
         self._truncating = {cell.label for cell in display.cells if cell.only_truncates}
-        end = manifest.get("analysis", {}).get("thinking_end", _USUAL_THOUGHT_ENDS[0])
-        self._thought_ends = _USUAL_THOUGHT_ENDS if end == _USUAL_THOUGHT_ENDS[0] else [end]
+        self._thought_ends = manifest.get("analysis", {}).get("thought_ends", [])
 
     def index_in(self, pieces: list[bytes]) -> page_divergence.IndexOf:
         """For tokens that stand alone."""

@@ -29,7 +29,7 @@ def test_shipped_experiments_fit_the_schema_and_the_program(path):
         assert "configs/prompts/README.md" in path.read_text()
         overrides.append(f"prompts={ROOT / 'configs/prompts' / stand_in}")
     if "model" in experiment:  # So that no model but GPT-2 is downloaded.
-        model = write_chat_model("chat-model", context=512) if experiment.get("chat") else GPT2
+        model = write_chat_model("chat-model", context=1024) if experiment.get("chat") else GPT2
         overrides.append(f"model={model}")
         for name, other in experiment.get("others", {}).items():
             if "model" in other:

@@ -53,6 +53,15 @@ def test_an_answer_budget_ends_only_a_forced_reply_and_cuts_no_answer_in_two():
     assert free["text"] == "ab=12 so more"
 
 
+def test_a_reply_that_loses_its_answer_to_the_answer_budget_counts_as_cut(experiment):
+    model = write_talking_model("model", says=[*b"ab=12 so more", 259])
+    file = experiment("prompts: [{prompt: x, reference: '12'}]\nanswer: '=(\\d+)'\nchat: true")
+    settings = "force==", "thinking_budget=2", "answer_budget=1,4", "max_new_tokens=24"
+    run = Run(file, f"model={model}", "strategy=greedy", *settings)
+    assert [(m["cut_rate"], m["accuracy"]) for m in means().values()] == [(1, 0), (0, 1)]
+    assert "answer_budget" in run.done.out.split("cut short")[-1]
+
+
 def test_a_sweep_shares_its_trace_and_draws_accuracy_against_tokens(experiment):
     prompts = [{"prompt": f"ask {i}", "reference": list("abcdefgh")} for i in range(6)]
     text = f"prompts: {json.dumps(prompts)}\nanswer: '=(.)'\nforce: '='\nstop_at_eos: false\nmax_new_tokens: 12"

@@ -50,9 +50,7 @@ def test_the_length_penalty_ranks_by_the_mean(experiment):
     assert [s["text"] for s in run.samples[:3]] != [s["text"] for s in run.samples[3:]]
 
 
-@pytest.mark.parametrize(
-    "references", [CHOICES, list("ABC"), ["(a)", "b", "C."], [0, 1, 2], [CHOICES[0], "B", 2]]
-)
+@pytest.mark.parametrize("references", [CHOICES, list("ABC"), ["(a)", "b", "C."], [0, 1, 2]])
 def test_a_reference_is_a_text_a_letter_or_an_index(experiment, references):
     records = [
         {"prompt": f"Ask {i}:", "choices": CHOICES, "reference": r}
@@ -80,6 +78,23 @@ def test_the_other_records_say_whether_a_number_is_a_text_or_an_index(experiment
     assert right(2) == ["2", "9"]
     refused("plan", "e.yaml", "limit=1", saying="the text of one choice, and the index of another")
     assert right(8, "limit=1", "answer_type=choice") == ["2"]
+
+
+def test_letters_among_numbers_are_refused_since_those_may_count_from_one(experiment):
+    records = [{"prompt": "a", "choices": list("xyz"), "reference": r} for r in ("A", "1", "C")]
+    write("q.jsonl", "\n".join(map(json.dumps, records)))
+    file = experiment("prompts: q.jsonl\nstrategy: choices")
+    for limit in (2, 3):
+        refused("plan", file, f"limit={limit}", saying="the reference '1' names none")
+
+
+def test_a_record_with_fewer_than_k_choices_is_a_hit(experiment):
+    records = [{"prompt": "a", "choices": list(c), "reference": 0} for c in ("xy", "wxyz")]
+    ranked = [s["choice_index"] for s in run_choices(experiment, records).samples]
+    records[1]["reference"] = ranked[-1]
+    run = run_choices(experiment, records, "at=3,4")
+    assert (means()["choices"]["hit_at_3"], means()["choices"]["hit_at_4"]) == (0.5, 1)
+    assert "left out" not in run.done.err
 
 
 def test_a_table_or_a_path_may_hold_the_list(experiment):
@@ -122,7 +137,7 @@ def test_choices_stand_beside_generation_and_outlast_the_store(experiment):
         ({"choices": []}, "from 1 to 1000"),
         ({"choices": ["a", ""]}, "is empty"),
         ({"choices": ["a", ["b"]]}, "must hold text"),
-        ({"choices": ["x", "y"], "reference": 2}, "indexes at 0"),
+        ({"choices": ["x", "y"], "reference": 2}, "an index from 0"),
         ({"choices": ["x" * 80]}, "context"),
     ],
 )

@@ -32,20 +32,6 @@ void CheckScorersAreNoColumns(const Design& design, const Registry& registry) {
   }
 }
 
-// The columns of `cell` that choose its model or its prompts, and those in `names`.
-Settings ColumnsOfInput(const Cell& cell, std::vector<std::string_view> names, const Keys& keys) {
-  const Strings of_model = ModelColumns();
-  names.insert(names.end(), of_model.begin(), of_model.end());
-  names.push_back(option::kPrompts.name);
-  Settings values;
-  for (const auto& [name, value] : cell.columns.values()) {
-    if (std::ranges::count(names, name) > 0 || keys.Find(name).shapes_prompt) {
-      values.Set(name, value);
-    }
-  }
-  return values;
-}
-
 Strings UsersCodeIn(const Settings& cell, const Registry& registry) {
   const Strategy& strategy = registry.FindStrategy(cell.Get(option::kStrategy));
   Strings names;
@@ -137,13 +123,7 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked, Mo
 
     const Cell& described = experiment.design.cells[c];
     const size_t input = strategy.needs_choices
-                             ? InputForChoices(config,
-                                               ColumnsOfInput(described,
-                                                              {option::kChoicesField.name,
-                                                               option::kChoicesDelimiter.name,
-                                                               option::kTruncate.name},
-                                                              keys),
-                                               model, prompts)
+                             ? InputForChoices(config, described, model, prompts, keys)
                              : InputFor(config, described, model, prompts, keys);
     if (!strategy.needs_choices && checked.emplace(&prompts, model).second) {
       for (const Prompt& prompt : prompts) warnings.Check(prompt, *models[model]);
@@ -216,6 +196,20 @@ size_t Plan::ModelFor(const ModelSource& source) {
     set_index.models.push_back(pool.EntryOf(source));
   }
   return index;
+}
+
+Settings Plan::ColumnsOfInput(const Cell& cell, std::vector<std::string_view> names,
+                              const Keys& keys) {
+  const Strings of_model = ModelColumns();
+  names.insert(names.end(), of_model.begin(), of_model.end());
+  names.push_back(option::kPrompts.name);
+  Settings values;
+  for (const auto& [name, value] : cell.columns.values()) {
+    if (std::ranges::count(names, name) > 0 || keys.Find(name).shapes_prompt) {
+      values.Set(name, value);
+    }
+  }
+  return values;
 }
 
 // Cells share an input of whole prompts wherever those fit. Otherwise a cell's prompts are

@@ -90,8 +90,11 @@ class Plan {
                   const std::vector<Prompt>& prompts, const Keys& keys);
 
   // As InputFor, for a cell that scores choices. It sizes `config` by them. In plan_choices.cc.
-  size_t InputForChoices(GenerationConfig& config, Settings name, size_t model,
-                         const std::vector<Prompt>& prompts);
+  size_t InputForChoices(GenerationConfig& config, const Cell& cell, size_t model,
+                         const std::vector<Prompt>& prompts, const Keys& keys);
+  // The columns of `cell` that choose its model or its prompts, and those in `names`.
+  static Settings ColumnsOfInput(const Cell& cell, std::vector<std::string_view> names,
+                                 const Keys& keys);
   size_t AddInput(Input input);
 
   // These five are in plan_others.cc. PlanOthers gives a cell a context for each other that it

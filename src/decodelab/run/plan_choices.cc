@@ -24,8 +24,11 @@ InputPrompt WithChoices(const Prompt& prompt, const Settings& cell, const ModelS
 
 }  // namespace
 
-size_t Plan::InputForChoices(GenerationConfig& config, Settings name, size_t model,
-                             const std::vector<Prompt>& prompts) {
+size_t Plan::InputForChoices(GenerationConfig& config, const Cell& cell, size_t model,
+                             const std::vector<Prompt>& prompts, const Keys& keys) {
+  Settings name = ColumnsOfInput(
+      cell, {option::kChoicesField.name, option::kChoicesDelimiter.name, option::kTruncate.name},
+      keys);
   name.Set(option::kStrategy, config.strategy.name);
   const auto [entry, is_new] =
       input_names_.try_emplace({name.values(), 0}, set_index.inputs.size());

@@ -28,7 +28,7 @@ PART_OF_PATTERN = re.compile(
     r"""(?P<structure> \(\?: | \((?!\?) | [)|] | (?: [*+?] | \{\d+(?:,\d*)?\} ) \?? (?!\+) )
       | (?P<anchor> [$^] )
       | (?P<character> \[ \^? \]? (?: \\. | [^\]\\] )* \] | \\x.. | \\u.... | \\[dDwWsSfnrtv\W_]
-                     | [^\\(*+?] )
+                     | (?! \{,\d*\} ) [^\\(*+?] )
       | (?P<other> \(\?.? | \\?. )""",
     re.VERBOSE | re.DOTALL,
 )

@@ -98,6 +98,7 @@ def test_a_mapping_and_a_file_are_alike_and_the_folder_keeps_the_schema(experime
         ({"type": "string", "enum": ["a", 1]}, "not of the given type"),
         ({"type": "string", "pattern": "a", "minLength": 2}, "no other rule"),
         ({"type": "string", "pattern": "a(?=b)"}, "not supported"),
+        ({"type": "string", "pattern": "a{,3}"}, "not supported"),  # Validators differ on it.
         ({"type": "string", "pattern": 'a"'}, "backslash"),
         ({"type": "string", "format": "email"}, "write a pattern"),
         ({"type": "string", "maxLength": "3"}, "whole number"),

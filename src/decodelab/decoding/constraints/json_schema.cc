@@ -27,7 +27,7 @@ std::string PatternOfSchema(const std::string& schema) {
 
 ConstraintState::Pointer StartOfSchema(const ConstraintContext& context) {
   const std::string schema = context.settings.Get(option::kJsonSchema);
-  return StartOfPattern({std::string(option::kJsonSchema.name), PatternOfSchema(schema)}, context);
+  return StartOfPattern(std::string(option::kJsonSchema.name), PatternOfSchema(schema), context);
 }
 
 }  // namespace

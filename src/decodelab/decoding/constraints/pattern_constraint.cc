@@ -71,8 +71,11 @@ class TokenAutomaton {
   using Position = ByteAutomaton::Position;
   using Bound = TokenDistances::Bound;
 
-  TokenAutomaton(Dfa dfa, ConstraintContext context, std::string name)
-      : bytes(std::move(dfa)), context(std::move(context)), name(std::move(name)) {}
+  TokenAutomaton(Dfa dfa, ConstraintContext context, std::string name, bool ends_in_time)
+      : bytes(std::move(dfa)),
+        context(std::move(context)),
+        name(std::move(name)),
+        ends_in_time(ends_in_time) {}
 
   [[nodiscard]] const TokenDistances& distances(Bound bound) const {
     std::call_once(measured_[bound], [&] {
@@ -104,7 +107,8 @@ class TokenAutomaton {
 
   const ByteAutomaton bytes;
   const ConstraintContext context;
-  const std::string name;  // For messages.
+  const std::string name;   // For messages.
+  const bool ends_in_time;  // As Constraint::ends_in_time.
 
  private:
   [[nodiscard]] bool IsWithin(const Position& position, size_t more, Bound bound) const {
@@ -169,11 +173,9 @@ class PatternState : public ConstraintState {
 
   void CheckFit(size_t max_new_tokens) const {
     if (automaton_->bytes.BytesToGo(position_) <= max_new_tokens) return;
-    // A text that fits a schema must be sure to end in time.
-    const bool must_be_sure = automaton_->context.settings.Has(option::kJsonSchema.name);
-    const size_t needed =
-        automaton_->distances(must_be_sure ? TokenDistances::kAtMost : TokenDistances::kAtLeast)
-            .From(position_);
+    const auto bound =
+        automaton_->ends_in_time ? TokenDistances::kAtMost : TokenDistances::kAtLeast;
+    const size_t needed = automaton_->distances(bound).From(position_);
     if (needed <= max_new_tokens) return;
     const std::string& name = automaton_->name;
     if (needed == TokenDistances::kNever) {
@@ -198,9 +200,10 @@ void CheckForbiddenFields(const ConstraintContext& context) {
   }
 }
 
-ConstraintState::Pointer StartOf(Dfa dfa, const ConstraintContext& context, std::string name) {
+ConstraintState::Pointer StartOf(Dfa dfa, const ConstraintContext& context, std::string name,
+                                 bool ends_in_time) {
   return std::make_shared<PatternState>(
-      std::make_shared<TokenAutomaton>(std::move(dfa), context, std::move(name)),
+      std::make_shared<TokenAutomaton>(std::move(dfa), context, std::move(name), ends_in_time),
       ByteAutomaton::Position());
 }
 
@@ -208,14 +211,16 @@ ConstraintState::Pointer StartOfPatterns(const ConstraintContext& context) {
   CheckForbiddenFields(context);
   const Settings& settings = context.settings;
   const auto& key = settings.Has(option::kConstraint.name) ? option::kConstraint : option::kForbid;
-  return StartOf(DfaOf(context), context, SourceOf(key, settings).value().Name());
+  return StartOf(DfaOf(context), context, SourceOf(key, settings).value().Name(),
+                 /*ends_in_time=*/false);
 }
 
 }  // namespace
 
-ConstraintState::Pointer StartOfPattern(PatternSource source, const ConstraintContext& context) {
-  const SyntaxTree tree = ParsePattern(std::move(source), {});
-  return StartOf(BuildDfa(&tree, nullptr), context, context.settings.values().begin()->first);
+ConstraintState::Pointer StartOfPattern(const std::string& key, std::string pattern,
+                                        const ConstraintContext& context) {
+  const SyntaxTree tree = ParsePattern(PatternSource(key, std::move(pattern)), {});
+  return StartOf(BuildDfa(&tree, nullptr), context, key, /*ends_in_time=*/true);
 }
 
 Constraint PatternConstraint() {

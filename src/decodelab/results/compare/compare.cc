@@ -9,8 +9,12 @@
 namespace decodelab {
 namespace {
 
-// Any test resolves p-values that are small enough to stay clear in a family of this size.
-constexpr size_t kSmallFamily = 50;
+// A test flips signs often enough for the comparisons that it was told of. In a larger family, a
+// small p needs more flips to stay clear after Holm's adjustment.
+bool NeedsMoreFlips(double p_value, size_t comparisons, size_t family) {
+  constexpr size_t kSmallFamily = 50;  // The fewest flips serve a family of this size.
+  return family > std::max(kSmallFamily, comparisons) && p_value < kSignificanceLevel / 10;
+}
 
 using IndexPairs = std::vector<std::pair<size_t, size_t>>;
 
@@ -162,9 +166,10 @@ void TestComparison(Comparison& comparison, const Measured& measured, const Task
                              measured.metrics[m], comparisons);
     };
     Difference difference = test_among(summary.comparisons.size());
-    const bool needs_digits = family > std::max(kSmallFamily, summary.comparisons.size()) &&
-                              difference.p_value < kSignificanceLevel / 10;
-    difference.p_in_family = needs_digits ? test_among(family).p_value : difference.p_value;
+    difference.p_in_family = difference.p_value;
+    if (NeedsMoreFlips(difference.p_value, summary.comparisons.size(), family)) {
+      difference.p_in_family = test_among(family).p_value;
+    }
     return difference;
   };
   comparison.metrics.resize(measured.metrics.size());

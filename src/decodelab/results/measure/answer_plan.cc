@@ -61,10 +61,10 @@ void PlanChoices(const Design& design, std::span<const PromptInfo> prompts,
     std::shared_ptr<const ChoiceMarker>& marker = markers[field];
     if (!marker) {
       std::vector<PromptInfo> questions;
-      const auto is_marked = [&](const PromptInfo& each) {
-        return plan.marks_answers() && each.Field(field);
-      };
-      std::ranges::copy_if(prompts, std::back_inserter(questions), is_marked);
+      for (PromptInfo each : prompts) {
+        if (!plan.marks_answers()) each.references = {};
+        if (each.Field(field)) questions.push_back(each);
+      }
       marker = std::make_shared<ChoiceMarker>(field, questions,
                                               options.answer_keys.Get(option::kAnswerType));
     }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
@@ -39,7 +40,8 @@ std::optional<size_t> ChoiceNamed(std::string_view reference, Naming naming,
 }  // namespace
 
 // A file names all its choices in one way, so the other records tell whether a reference such as 2
-// is a text or an index. If no way fits them all, each reference must be clear by itself.
+// is a text or an index. If no way fits them all, a reference that departs from the commonest way
+// is refused.
 ChoiceMarker::ChoiceMarker(std::string field, std::span<const PromptInfo> prompts,
                            const std::string& answer_type)
     : field_(std::move(field)), namings_{kText, kLetter, kIndex} {
@@ -48,14 +50,18 @@ ChoiceMarker::ChoiceMarker(std::string field, std::span<const PromptInfo> prompt
   } else if (answer_type != option::kAnswerType.fallback) {
     namings_ = {kText};
   }
-  std::vector<Naming> fit_all = namings_;
+  std::map<Naming, size_t> misfits;
   for (const PromptInfo& prompt : prompts) {
     const Strings choices = ReadChoices(prompt, field_);
+    most_choices_ = std::max(most_choices_, choices.size());
     for (const std::string& reference : prompt.references) {
-      std::erase_if(fit_all, [&](Naming each) { return !ChoiceNamed(reference, each, choices); });
+      for (const Naming each : namings_)
+        misfits[each] += ChoiceNamed(reference, each, choices) ? 0 : 1;
     }
   }
-  if (!fit_all.empty()) namings_ = fit_all;
+  const Naming commonest =
+      std::ranges::min(namings_, {}, [&](Naming each) { return misfits[each]; });
+  std::erase_if(namings_, [&](Naming each) { return each != commonest && misfits[each] > 0; });
   for (const PromptInfo& prompt : prompts) {
     static_cast<void>(RightChoices(prompt, ReadChoices(prompt, field_)));
   }
@@ -79,8 +85,8 @@ std::vector<bool> ChoiceMarker::RightChoices(const PromptInfo& prompt,
     }
     if (!text) {
       Refuse(
-          "prompt '{}': the reference '{}' names none of its {} by its {}. Letters start at A, and "
-          "indexes at 0",
+          "prompt '{}': the reference '{}' names none of its {} by its {}. All references must "
+          "give a text, a letter from A, or an index from 0, and all the same one of those",
           prompt.id, Shortened(reference), Count(choices.size(), "choice"), DescribeNaming());
     }
     for (size_t i = 0; i < choices.size(); ++i) right[i] = right[i] || Trim(choices[i]) == *text;

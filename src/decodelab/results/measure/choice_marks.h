@@ -23,6 +23,7 @@ class ChoiceMarker {
   void Mark(SavedSet& set, bool by_references) const;
   // Completes "The reference names the right choice by its ...".
   [[nodiscard]] std::string DescribeNaming() const;
+  [[nodiscard]] size_t most_choices() const { return most_choices_; }  // Of any one record.
 
  private:
   // For each choice, whether a reference names it.
@@ -31,6 +32,7 @@ class ChoiceMarker {
 
   std::string field_;
   std::vector<Naming> namings_;  // Those that the references may use.
+  size_t most_choices_ = 0;
 };
 
 }  // namespace decodelab

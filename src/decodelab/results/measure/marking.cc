@@ -152,8 +152,9 @@ size_t CountSentencesWithReference(const Design& design, const TaskPlan& plan,
                                    const Strings& accepted, const SavedSet& set) {
   const bool are_replies = !plan.has_model || design.cells[set.cell].is_chat;
   if (!are_replies || plan.reader.value().type() != AnswerType::kText) return 0;
+  const size_t measured = plan.cells[set.cell].forks ? 1 : SIZE_MAX;  // A fork's is its trace.
   size_t count = 0;
-  for (size_t i = 0; i < set.marks.answers.size(); ++i) {
+  for (size_t i = 0; i < std::min(measured, set.marks.answers.size()); ++i) {
     const std::optional<std::string>& answer = set.marks.answers[i];
     if (!answer || set.marks.correct[i] != 0) continue;
     const auto is_at_an_end = [&](const std::string& right) {

@@ -27,7 +27,7 @@ std::span<const size_t> ValidValuesOfK(const SavedSet& set, const TaskPlan& plan
   const CellTask& cell = plan.cells[set.cell];
   const size_t size = set.result.samples.size();
   const bool by_count = cell.sampling == Sampling::kIndependent && size > 0;
-  const size_t largest = by_count ? size : std::max(size, cell.size);
+  const size_t largest = by_count ? size : std::max(size, cell.largest_set());
   return {plan.ks.begin(), std::ranges::upper_bound(plan.ks, largest)};
 }
 

@@ -135,8 +135,9 @@ std::vector<size_t> DefaultValuesOfK(const std::vector<CellTask>& cells) {
 std::vector<size_t> ValuesOfK(const std::vector<CellTask>& cells, const TextFacts* texts,
                               const std::vector<size_t>& asked) {
   if (asked.empty()) return DefaultValuesOfK(cells);
-  const size_t largest =
-      texts != nullptr ? texts->largest_size : std::ranges::max(cells, {}, &CellTask::size).size;
+  const size_t largest = texts != nullptr
+                             ? texts->largest_size
+                             : std::ranges::max(cells, {}, &CellTask::largest_set).largest_set();
   if (asked.back() > largest) {
     Warn(fmt::format("no set has more than {}, so each larger K of `at` is left out",
                      Count(largest, "sample")));

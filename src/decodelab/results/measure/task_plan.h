@@ -44,6 +44,8 @@ struct CellTask {
   bool forks = false;                   // If so, all of the above is about its trace.
   std::shared_ptr<const ChoiceMarker> choices{};  // Set if it scores choices.
 
+  // The most sequences that one of its sets can have.
+  [[nodiscard]] size_t largest_set() const { return choices ? choices->most_choices() : size; }
   // Whether its sets can hold one sequence twice. A set that was stopped may be of any kind.
   [[nodiscard]] bool can_repeat() const {
     return size > 1 && sampling != Sampling::kWithoutReplacement &&

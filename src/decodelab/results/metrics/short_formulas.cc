@@ -109,10 +109,15 @@ Result MeanBleu(const SampleSet& set) {
 Result CutRate(const SampleSet& set) {
   const bool has_limit = set.settings.Has(option::kMaxNewTokens.name);
   const int64_t limit = has_limit ? set.settings.Get(option::kMaxNewTokens) : 0;
-  const auto is_cut = [limit](const Sample& sample) {
-    return sample.finish == Finish::kLength && std::ssize(sample.tokens) >= limit ? 1.0 : 0.0;
-  };
-  return MeanOf(is_cut)(set);
+  double sum = 0;
+  for (size_t i = 0; i < set.samples.size(); ++i) {
+    const Sample& sample = set.samples[i];
+    if (sample.finish != Finish::kLength) continue;
+    // An answer_budget is meant to cut a reply, but not before its answer.
+    const bool lost_answer = sample.forced_tokens && !set.answers.empty() && !set.answers[i];
+    if (lost_answer || std::ssize(sample.tokens) >= limit) sum += WeightOf(set, i);
+  }
+  return Ratio(sum, TotalWeight(set));
 }
 
 }  // namespace decodelab::formula

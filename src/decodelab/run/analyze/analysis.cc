@@ -78,6 +78,9 @@ Json OptionsToJson(const AnalysisOptions& options, const TaskPlan& plan) {
             {"events", Json::object()}};
   for (const auto& [name, pattern] : options.events) json["events"][name] = pattern;
   if (plan.reader) json.update(SettingsToJson(plan.answer_keys));
+  json["thought_ends"] = Json::array();
+  const std::string end = options.task.answer_keys.Get(option::kThinkingEnd);
+  for (const ThoughtTags& tags : TagsOfThoughts(end)) json["thought_ends"].push_back(tags.end);
   if (!plan.correct_by.empty()) json["correct_by"] = plan.correct_by;
   json["at"] = plan.ks;
   json["select"] = options.task.select;
