@@ -149,9 +149,7 @@ class Display:
                 k=known["k"],
                 only_truncates=known["only_truncates"],
                 is_deterministic=entry.get("guarantee") == "deterministic",
-                # `samples` is the size of any set but one of choices.
-                off=set(entry.get("idle", []))
-                - (set() if "uses_choices" in entry else {"samples"}),
+                off=set(entry.get("idle", [])) - {"samples"},
             )
             for index, (entry, known) in enumerate(zip(entries, self._words["cells"], strict=True))
         ]
@@ -159,6 +157,8 @@ class Display:
             cell.settings = {"strategy": cell.label} | cell.settings
         for setting in {name for cell in cells for name in cell.settings}:
             having = [cell for cell in cells if setting in cell.settings]
+            if setting == "samples":  # The size of a set of choices is not a setting.
+                having = [cell for cell in having if "uses_choices" not in entries[cell.index]]
             texts = [_as_text(cell.settings[setting]) for cell in having]
             labels = _distinct_labels(texts, self._words["values"].get(setting, {}))
             for cell, text in zip(having, texts, strict=True):

@@ -25,8 +25,9 @@ std::string ReadJsonSchema(const Yaml& node, const fs::path& base) {
   if (text.empty()) return "";
   if (Trim(text).starts_with('{')) return DumpJson(ParseJson(text, node.place));
   const Json schema = At(node.place, [&] { return ReadSchemaFile(AbsolutePath(text, base)); });
-  if (!schema.is_object())
+  if (!schema.is_object()) {
     Refuse("{}: {} holds no JSON Schema, which is a mapping", node.place, text);
+  }
   return DumpJson(schema);
 }
 

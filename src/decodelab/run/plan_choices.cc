@@ -40,8 +40,9 @@ size_t Plan::InputForChoices(GenerationConfig& config, const Cell& cell, size_t 
     AddInput(std::move(input));
   }
 
-  for (const InputPrompt& each : set_index.inputs[entry->second].prompts)
+  for (const InputPrompt& each : set_index.inputs[entry->second].prompts) {
     config.MakeRoomFor(each.choices);
+  }
   config.context = models[model]->info().context;
   return entry->second;
 }

@@ -55,8 +55,9 @@ void Plan::PlanTargets() {
     const Settings& settings = experiment.cells[c];
     const Cell& cell = design.cells[c];
     if (!cell.target || !IsConstrained(registry_.constraints(), settings)) continue;
-    if (configs[c].masks_first || configs[c].ends_in_time)
+    if (configs[c].masks_first || configs[c].ends_in_time) {
       DropNormalizer(set_index.design.cells[c]);
+    }
     if (!checked.emplace(cell.input, ConstraintSettings(settings, keys)).second) continue;
 
     Input& input = set_index.inputs[cell.input];

@@ -30,8 +30,15 @@ KEYWORDS_OF_TYPE = {
     "array": {"items", "prefixItems", "minItems", "maxItems"},
     "object": {"properties", "required", "additionalProperties"},
 }
-CLASSES_OF_TYPE = {"null": [type(None)], "boolean": [bool], "integer": [int], "string": [str]}
-CLASSES_OF_TYPE |= {"number": [int, float], "array": [list], "object": [dict]}
+CLASSES_OF_TYPE: dict[str, list[type]] = {
+    "null": [type(None)],
+    "boolean": [bool],
+    "integer": [int],
+    "number": [int, float],
+    "string": [str],
+    "array": [list],
+    "object": [dict],
+}
 REMEDIES = {
     "oneOf": "write anyOf, if a text may fit more than one",
     "nullable": 'add "null" to type',
@@ -53,7 +60,8 @@ def refuse_others(schema: Schema, known: set[str], place: str, beside: str = "")
 
 def read(schema: Schema, keyword: str, kind: type, default: Any, place: str) -> Any:
     value = schema.get(keyword, default)
-    if keyword in schema and (type(value) is not kind or (kind is int and value < 0)):
+    is_negative = isinstance(value, int) and value < 0
+    if keyword in schema and (type(value) is not kind or is_negative):
         words = {int: "a whole number from 0", str: "a text", list: "a list", dict: "a mapping"}
         refuse(place, f"{keyword} must be {words[kind]}, not {json.dumps(value):.60}")
     return value

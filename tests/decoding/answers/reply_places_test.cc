@@ -13,8 +13,9 @@ std::string MarkPlaces(const char* rule, const std::string& text) {
   const std::vector<size_t> places =
       ForkPlaces(Settings().Set(option::kForkAt, rule)).In(pieces, {});
   std::string marked;
-  for (size_t i = 0; i < tokens.size(); ++i)
+  for (size_t i = 0; i < tokens.size(); ++i) {
     marked += (std::ranges::count(places, i) > 0 ? "|" : "") + tokens[i];
+  }
   return marked;
 }
 
@@ -31,8 +32,9 @@ TEST(ForkPlaces, BlankLinesStayWithTheLineBefore) {
 
 TEST(ForkPlaces, ANumberIsAStride) {
   EXPECT_EQ(MarkPlaces("2", "a|b|c|d"), "|ab|cd");
-  for (const char* bad : {"0", "-3", "1.5", "word", ""})
+  for (const char* bad : {"0", "-3", "1.5", "word", ""}) {
     EXPECT_THROW(MarkPlaces(bad, "a"), UserError) << bad;
+  }
 }
 
 }  // namespace

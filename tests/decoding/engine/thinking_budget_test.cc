@@ -29,8 +29,9 @@ Masses EnumerateBudgeted(const ToyBench& bench, const Settings& cell, Slip slip 
     for (const Token token : tokens) text += bench.pieces()[token];
     const bool has_ended = text.ends_with("<end>");
     const bool has_thought = text.find("bc") != std::string::npos && slip != Slip::kIgnoresTheEnd;
-    if (!has_ended && tokens.size() == budget && !has_thought)
+    if (!has_ended && tokens.size() == budget && !has_thought) {
       tokens.insert(tokens.end(), kForce.begin(), kForce.end());
+    }
     if (has_ended || tokens.size() >= 5) {
       tokens.resize(std::min<size_t>(tokens.size(), 5));
       masses[tokens] = mass;

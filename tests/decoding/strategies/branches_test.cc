@@ -43,8 +43,9 @@ TEST(DistinctOpenings, FitTheirDefinitionAndNoOther) {
     SCOPED_TRACE(until);
     const std::vector<SetResult> sets =
         bench.Run(Settings(whole).Set(option::kDistinctUntil, until), 20000);
-    for (const Sample& sample : sets[0].samples)
+    for (const Sample& sample : sets[0].samples) {
       EXPECT_EQ(sample.opening_length, OpeningOf(sample.tokens, until, bench).size());
+    }
     EXPECT_GT(FitToOpenings(sets, masses, until, bench), 1e-6);
     EXPECT_LT(FitToOpenings(of_whole_sequences, masses, until, bench), 1e-6);
   }

@@ -160,8 +160,9 @@ AdaptiveVote TrueVoteUntilLead(std::span<const Voter> voters, double lead, size_
   std::vector<double> counts{0, 0};
   for (const auto& [answer, count] : votes) counts.push_back(answer.empty() ? 0 : count);
   std::ranges::sort(counts, std::greater());
-  if (draws_left == 0 || counts[0] - counts[1] >= lead)
+  if (draws_left == 0 || counts[0] - counts[1] >= lead) {
     return {ShareOfWinnersThatAreRight(votes), 0, 0};
+  }
   AdaptiveVote mean{0, 1, 0};
   for (const Voter& voter : voters) {
     std::map<std::string, double> with_it = votes;

@@ -83,8 +83,9 @@ size_t ByteAutomaton::SureBytesToGo(const Position& position) const {
   }
   for (const uint32_t each : dfa_.alphabet.ClassesIn(position.unfinished)) {
     const Dfa::State next = dfa_.Next(position.state, each);
-    if (next != Dfa::kDead)
+    if (next != Dfa::kDead) {
       least = std::min<size_t>(least, position.missing_bytes + dfa_.bytes_to_go[next]);
+    }
   }
   return least;
 }

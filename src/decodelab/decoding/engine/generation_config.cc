@@ -98,8 +98,9 @@ void GenerationConfig::UseOthers(ContextsByName named) {
 
 void GenerationConfig::MakeRoomFor(std::span<const std::vector<Token>> choices) {
   set_size = width = std::max(width, choices.size());
-  for (const std::vector<Token>& choice : choices)
+  for (const std::vector<Token>& choice : choices) {
     max_new_tokens = std::max(max_new_tokens, choice.size());
+  }
   end_tokens.clear();
   stop_strings.clear();
 }

@@ -77,8 +77,9 @@ void WriteBreakdowns(const fs::path& folder, const Design& design,
   SummaryFiles files(folder, "_by.csv", design, {"field", "value"});
   for (const Breakdown& breakdown : breakdowns) {
     std::vector<Strings> starts;
-    for (const std::string& value : breakdown.values)
+    for (const std::string& value : breakdown.values) {
       starts.push_back({CsvField(breakdown.field), CsvField(value)});
+    }
     files.Add(breakdown.summary, starts);
   }
   files.Commit();

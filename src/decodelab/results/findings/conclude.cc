@@ -71,8 +71,9 @@ Json DescribeEntries(const Summary& summary) {
 
 std::string BreakdownTable(const Breakdown& breakdown, const TaskPlan& plan, const Shown& shown) {
   Shown of_values{.metrics = shown.metrics, .ks = {}};
-  for (size_t c = 0; c < breakdown.design.cells.size(); ++c)
+  for (size_t c = 0; c < breakdown.design.cells.size(); ++c) {
     of_values.ks.push_back(shown.ks[c % shown.ks.size()]);
+  }
   const Naming identifiers(breakdown.design, Naming::kIdentifiers);
   return SummaryTable({breakdown.design, plan, breakdown.summary, of_values, identifiers},
                       "summary_by.csv");
@@ -124,8 +125,9 @@ Conclusion Conclude(const fs::path& folder, const Design& design, const Measurem
   const Shown shown = ChooseShown(summary, plan, options.task.show);
 
   Json entries = DescribeEntries(summary);
-  for (const Breakdown& each : breakdowns)
+  for (const Breakdown& each : breakdowns) {
     entries["by"][each.field] = DescribeEntries(each.summary);
+  }
   WriteFile(folder / "entries.json", DumpJson(entries) + '\n');
 
   const Naming words(design, Naming::kWords);

@@ -55,8 +55,9 @@ ChoiceMarker::ChoiceMarker(std::string field, std::span<const PromptInfo> prompt
     const Strings choices = ReadChoices(prompt, field_);
     most_choices_ = std::max(most_choices_, choices.size());
     for (const std::string& reference : prompt.references) {
-      for (const Naming each : namings_)
+      for (const Naming each : namings_) {
         misfits[each] += ChoiceNamed(reference, each, choices) ? 0 : 1;
+      }
     }
   }
   const Naming commonest =
@@ -104,8 +105,9 @@ void ChoiceMarker::Mark(SavedSet& set, bool by_references) const {
   marks.correct.clear();
   for (const Sample& sample : set.result.samples) {
     const size_t index = sample.choice_index.value_or(choices.size());
-    if (index >= choices.size())
+    if (index >= choices.size()) {
       Refuse("a sample of prompt '{}' lacks its `choice_index`", set.prompt_id);
+    }
     const std::string_view text = Trim(choices[index]);
     marks.answers.emplace_back(text.empty() ? choices[index] : text);
     if (!by_references) continue;

@@ -8,8 +8,9 @@ namespace {
 
 double ChanceOfBeingForced(const MeasuredSet& set) {
   std::vector<double> forced;
-  for (const Sample& sample : set.saved.result.samples)
+  for (const Sample& sample : set.saved.result.samples) {
     forced.push_back(sample.forced_tokens ? 1 : 0);
+  }
   return set.ChanceOf(forced);
 }
 

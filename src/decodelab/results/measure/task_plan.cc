@@ -196,8 +196,9 @@ Strings NumbersOfSamples(const TaskPlan& plan) {
 }
 
 std::string SuggestColumn(const std::string& name, const Strings& numbers) {
-  if (name == kJudgeColumn)
+  if (name == kJudgeColumn) {
     return "name a model with `judge`, in this command or in the experiment";
+  }
   return numbers.empty() ? "there is no column that is a number in every record"
                          : Suggest(name, numbers);
 }
@@ -224,8 +225,9 @@ void PlanVotes(const Design& design, TaskPlan& plan) {
   if (plan.vote_weight.empty() && plan.until_lead == 0) return;
   const std::string_view key =
       plan.vote_weight.empty() ? option::kUntilLead.name : option::kVoteWeight.name;
-  if (!plan.marks_answers())
+  if (!plan.marks_answers()) {
     Refuse("{} needs references to mark a vote by, and no correct_by", key);
+  }
   if (std::ranges::none_of(plan.cells, StandsForIndependentDraws, &CellTask::sampling)) {
     Refuse("{} needs a cell that stands for independent draws, as ancestral does", key);
   }
@@ -255,8 +257,9 @@ void CheckSelectors(const TaskPlan& plan) {
     }
   }
   if (plan.select_by.empty()) return;
-  if (!has(plan.select_by))
+  if (!has(plan.select_by)) {
     Refuse("select_by: there is no column '{}'; {}", plan.select_by, choices);
+  }
   if (std::ranges::none_of(plan.selectors, &Selector::needs_select_by)) {
     Warn("select_by is set, but no selector uses it; add best to `select`");
   }

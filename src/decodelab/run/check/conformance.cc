@@ -66,8 +66,9 @@ Settings PartOf(const Settings& settings, const Keys& keys, bool target) {
 
 // The toy model writes no sentences or lines, so by default its traces fork at every token.
 Settings WithToyDefaults(Settings settings, const Strategy& strategy) {
-  if (strategy.guarantee == Guarantee::kForks && !settings.Has(option::kForkAt.name))
+  if (strategy.guarantee == Guarantee::kForks && !settings.Has(option::kForkAt.name)) {
     settings.Set(option::kForkAt, "1");
+  }
   return settings.Set(option::kStrategy, strategy.name);
 }
 
@@ -170,8 +171,9 @@ class Suite {
       }
       if (guarantee_ != Guarantee::kWithoutReplacement || StopsEarly()) continue;
       double mass = 0;
-      for (const Sample& sample : set.samples)
+      for (const Sample& sample : set.samples) {
         mass += std::exp(Sum(bench_.Rescore(sample.tokens, cell)));
+      }
       Expect(std::abs(mass - 1) < 1e-5 && DistinctSequences(set.samples).size() == size,
              "every sequence should come back once, but {} came with a mass of {:.3g}", size, mass);
     }

@@ -89,8 +89,9 @@ std::vector<Token> ToyBench::Encode(std::string_view text) const {
       return text.starts_with(piece) ? piece.size() : 0;
     };
     const auto longest = std::ranges::max_element(pieces_, {}, fit);
-    if (fit(*longest) == 0)
+    if (fit(*longest) == 0) {
       Refuse("the toy model has only the tokens {}", fmt::join(pieces_, ", "));
+    }
     tokens.push_back(static_cast<Token>(longest - pieces_.begin()));
     text.remove_prefix(longest->size());
   }
