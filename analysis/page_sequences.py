@@ -40,7 +40,9 @@ def _note(sample: Sample, entry: dict[str, Any], weight: float | None) -> str:
         return "failed"
     if "target" in entry and sample.get("out_of_rows"):
         return "out of rows"
-    if sample["finish"] == "length" and entry.get("is_chat") and "target" not in entry:
+    has_forced_answer = "forced_tokens" in sample and sample.get("answer") is not None
+    is_cut = sample["finish"] == "length" and not has_forced_answer
+    if is_cut and entry.get("is_chat") and "target" not in entry:
         return "cut short"
     return "" if weight is None else f"weight {weight:.2g}"
 

@@ -103,5 +103,11 @@ def test_a_budget_that_could_give_no_answer_is_refused(experiment, text, message
     refused("plan", experiment(f"thinking_budget: 2\n{text}"), saying=message)
 
 
+def test_the_default_force_is_warned_of_if_the_model_has_no_token_for_it(experiment):
+    file = experiment("thinking_budget: 2\nmax_new_tokens: 20")
+    assert "no token of this model" in call("plan", file).err
+    assert "warning" not in call("plan", file, "force=so").err
+
+
 def test_force_without_a_budget_is_warned_of(experiment):
     assert "unless thinking_budget is too" in call("plan", experiment("force: so")).err

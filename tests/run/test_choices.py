@@ -103,8 +103,31 @@ def test_a_table_or_a_path_may_hold_the_list(experiment):
     assert Run("e.yaml", "prompts=q.csv", out="csv").samples == plain.samples
     nested = {"prompt": "a", "choices": {"text": ["it's", "b"]}, "reference": 1}
     write("q.jsonl", nested)
-    refused("plan", "e.yaml", saying="write choices_field: choices.text")
     assert Run("e.yaml", "choices_field=choices.text", out="path").bytes[1].count(b"accuracy") == 1
+
+
+@pytest.mark.parametrize(
+    ("record", "arguments"),
+    [
+        ({"choices": {"text": ["x", "y", "z"], "label": ["1", "2", "3"]}, "reference": "2"}, []),
+        (
+            {"choices": [{"label": i, "text": t} for i, t in enumerate("xyz", 1)], "reference": 2},
+            [],
+        ),
+        ({"choices": {"A": "x", "B": "y", "C": "z"}, "reference": "B"}, []),
+        ({"A": "x", "B": "y", "C": "z", "D": "", "reference": "B"}, ["choices_field=A, B,C,D"]),
+    ],
+)
+def test_choices_may_have_labels_or_columns_of_their_own(experiment, record, arguments):
+    run = run_choices(experiment, [{"prompt": "a"} | record], *arguments)
+    assert {s["answer"]: s["correct"] for s in run.samples} == {"x": False, "y": True, "z": False}
+    assert "hit_rate" not in means()["choices"]
+
+
+def test_indexes_that_are_never_zero_are_warned_of(experiment):
+    record = {"prompt": "a", "choices": list("xyz")}
+    assert "none is 0" in run_choices(experiment, [record | {"reference": 1}]).done.err
+    assert "none is 0" not in run_choices(experiment, [record | {"reference": 0}]).done.err
 
 
 def test_new_choices_are_scored_again_and_a_new_reference_is_not(experiment):
@@ -138,6 +161,7 @@ def test_choices_stand_beside_generation_and_outlast_the_store(experiment):
         ({"choices": ["a", ""]}, "is empty"),
         ({"choices": ["a", ["b"]]}, "must hold text"),
         ({"choices": ["x", "y"], "reference": 2}, "an index from 0"),
+        ({"choices": {"text": ["x", "y"], "label": ["A"]}}, "one label for each"),
         ({"choices": ["x" * 80]}, "context"),
     ],
 )

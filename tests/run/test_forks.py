@@ -107,3 +107,11 @@ def test_a_place_that_makes_no_sense_is_refused(experiment, text, message):
 def test_a_line_break_that_the_shell_left_unread_is_warned_of(experiment):
     done = call("plan", experiment("strategy: stochastic_beam"), r"distinct_until=\n")
     assert "is a backslash and a letter" in done.err
+
+
+def test_endings_that_are_cut_before_an_answer_are_warned_of(experiment):
+    file = experiment(TASK + "strategy: fork\nfork_at: 2\nstop_at_eos: false")
+    run = Run(file, "answer=[a-m]")
+    answers = [s["answer"] for s in run.samples if s["index"] > 0]
+    assert 0 < answers.count(None) < len(answers)
+    assert f"{answers.count(None)} of {len(answers)} endings were cut" in run.done.err

@@ -51,7 +51,8 @@ inline const Option<int64_t> kForks{
 inline const Option<std::string> kChoicesField{
     .name = "choices_field",
     .fallback = "choices",
-    .help = "The field or path of each record that lists its choices.",
+    .help =
+        "The field or path that lists a record's choices, or their columns, with commas between.",
     .free_text = true};
 inline const Option<std::string> kChoicesDelimiter{
     .name = "choices_delimiter",

@@ -63,6 +63,20 @@ void WarnIfBudgetLeavesNoRoom(const GenerationConfig& config) {
       budget.tokens, Count(budget.force.size(), "token"), config.max_new_tokens));
 }
 
+// A model that thinks in tags has a token for the closing one.
+void WarnIfModelHasNoThoughts(const Settings& cell, const ModelSource& model) {
+  const std::string end = cell.Get(option::kThinkingEnd);
+  const bool writes_default =
+      cell.Get(option::kForce).empty() && end == option::kThinkingEnd.fallback;
+  if (!HasThinkingBudget(cell) || !writes_default || EncoderOf(model)(end).size() == 1) return;
+  Warn(
+      fmt::format("thinking_budget will write {}, which is no token of this model. If it does not "
+                  "think in such "
+                  "tags it will reason on, so start its answer, as in force: \"\\nThe answer is\" "
+                  "with answer_budget: 8",
+                  end));
+}
+
 // An other with a positive weight makes its own end tokens likely, as a chat model does for its
 // base model in proxy tuning. The sequence must then end there.
 void StopWhereOthersDo(const std::map<std::string, PromptsForModel>& others, Settings& cell,
@@ -119,6 +133,7 @@ Plan::Plan(Experiment read, const Registry& registry, const Resources& asked, Mo
     GenerationConfig& config = configs.emplace_back(
         ConfigureCell(cell, prompts, info, registry, EncoderOf(*models[model])));
     WarnIfBudgetLeavesNoRoom(config);
+    WarnIfModelHasNoThoughts(cell, *models[model]);
     if (experiment.design.cells[c].has_chat_limit) config.context = models[model]->info().context;
 
     const Cell& described = experiment.design.cells[c];

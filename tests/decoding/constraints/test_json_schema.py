@@ -65,6 +65,19 @@ def test_astar_draws_texts_that_fit(tiny):
     validate(generate("x", f"model={tiny}", f"json_schema={json.dumps(schema)}", *settings), schema)
 
 
+def test_an_object_is_marked_whole_or_by_a_property(experiment):
+    schema = {"properties": {"b": {"const": "no"}, "a": {"const": 1}}, "required": ["a", "b"]}
+    file = experiment(f"json_schema: {json.dumps(schema)}\nmax_new_tokens: 24\nprompts: q.jsonl")
+    write("q.jsonl", {"prompt": "a", "reference": '{"a": 1,\n "b": "no"}'})
+    whole = Run(file).samples
+    assert len({s["text"] for s in whole}) > 1
+    assert all(s["correct"] for s in whole)
+    write("q.jsonl", {"prompt": "a", "reference": "no"})
+    pattern = '"b": ?"([^"]*)"'
+    refused("plan", file, saying=pattern)
+    assert all(s["correct"] for s in Run(file, f"answer={pattern}").samples)
+
+
 def test_a_mapping_and_a_file_are_alike_and_the_folder_keeps_the_schema(experiment):
     text = "json_schema: {type: [integer, null], maximum: 5, minimum: 1}"
     inline = Run(experiment(text), out="inline")

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/decoding/answers/answer_form.h"
 #include "decodelab/decoding/answers/lines.h"
@@ -66,6 +67,14 @@ std::string_view WithoutWrapping(std::string_view text) {
   return text;
 }
 
+// An object or an array of JSON, with its keys in order and no spaces. Empty for any other text.
+std::optional<std::string> RespellJson(std::string_view text) {
+  if (Trim(text).find_first_of("{[") != 0) return std::nullopt;
+  const Json value = TryParseJson(text);
+  if (!value.is_structured()) return std::nullopt;
+  return nlohmann::json(value).dump();
+}
+
 std::string NormalizeWords(std::string_view text) {
   static const Pattern kArticle(R"(^(?:an?|the)\s)", "answer_type");
   // Leading zeros belong to a code such as 007, which is no number.
@@ -74,6 +83,7 @@ std::string NormalizeWords(std::string_view text) {
   // Most short answers are one plain word, which needs none of the steps below.
   static const Pattern kPlainWord(R"(^ ?\K[A-Za-z]++(?=\.?\z))", "answer_type");
   if (const auto word = kPlainWord.Find(text)) return Lowercase(Matched(text, *word));
+  if (const std::optional<std::string> json = RespellJson(text)) return FoldCase(*json);
   const std::string folded = WithoutMarkup(FoldCase(text));
   const std::string_view answer = WithoutWrapping(After(kArticle, WithoutWrapping(folded)));
   return kDecimal.FoundIn(answer) ? ValueOfNumber(answer) : std::string(answer);

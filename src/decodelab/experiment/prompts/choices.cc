@@ -13,34 +13,76 @@ namespace {
 constexpr size_t kMostChoices = 1000;
 constexpr std::string_view kWhiteSpace = " \t\r\n";
 
-// A table's cell holds a list as JSON, or as Python prints it.
-Json ListOfChoices(const Record& record, const std::string& field) {
+Strings TextsOf(const Json& list, const std::string& field, const std::string& place) {
+  return Record{Json{{field, list}}, place}.Texts(field);
+}
+
+// As in "A, B, C, D". A record with fewer choices than others leaves the last columns empty.
+Choices ChoicesInColumns(const Record& record, const std::string& field) {
+  Choices choices;
+  for (const std::string_view name : Split(field, ',')) {
+    if (!record.Has(name)) record.RefuseMissing(Trim(name), option::kChoicesField.name);
+    choices.texts.push_back(record.Text(name).value_or(""));
+  }
+  while (!choices.texts.empty() && choices.texts.back().empty()) choices.texts.pop_back();
+  return choices;
+}
+
+// Gives {"text": [...], "label": [...]} for each way of writing choices with labels.
+Json WithLabelsApart(const Json& given) {
+  if (given.is_object() && given.contains("text")) return given;
+  Json apart{{"text", Json::array()}, {"label", Json::array()}};
+  for (const auto& [key, item] : given.items()) {
+    const bool has_label = item.is_object() && item.contains("text") && item.contains("label");
+    apart["text"].push_back(has_label ? item["text"] : item);
+    if (has_label) apart["label"].push_back(item["label"]);
+    if (!has_label && given.is_object()) apart["label"].push_back(key);
+  }
+  return apart;
+}
+
+// A table's cell holds its choices as JSON, or as Python prints them.
+Choices ChoicesInField(const Record& record, const std::string& field) {
   const Json* value = record.Find(field);
   if (value == nullptr) record.RefuseMissing(field, option::kChoicesField.name);
-  Json list = *value;
-  if (value->is_string()) list = TryParseJson(PythonListToJson(value->get<std::string>()));
-  if (list.is_array()) return list;
-  const bool has_texts = value->is_object() && value->contains("text");
-  Refuse("{}: {} must be a list of texts, not {:.60}{}", record.place, field, DumpJson(*value),
-         has_texts ? fmt::format("; write choices_field: {}.text", field) : "");
+  Json given = *value;
+  if (value->is_string()) given = TryParseJson(PythonListToJson(value->get<std::string>()));
+  if (!given.is_structured()) {
+    Refuse(
+        "{}: {} must be a list of texts, not {:.60}; if each choice has a column, name them all in "
+        "one text, as in choices_field: A, B, C, D",
+        record.place, field, DumpJson(*value));
+  }
+  const Json apart = WithLabelsApart(given);
+  Choices choices{TextsOf(apart["text"], field, record.place),
+                  TextsOf(apart.value("label", Json::array()), field, record.place)};
+  if (!choices.labels.empty() && choices.labels.size() != choices.texts.size()) {
+    Refuse("{}: {} must have one label for each choice", record.place, field);
+  }
+  return choices;
 }
 
 bool StartsWithSpace(std::string_view text) { return text.find_first_of(kWhiteSpace) == 0; }
 
 }  // namespace
 
-Strings ReadChoices(const PromptInfo& prompt, const std::string& field) {
+Choices ReadChoices(const PromptInfo& prompt, const std::string& field) {
   const std::string place = fmt::format("prompt '{}'", prompt.id);
-  const Json list = ListOfChoices({ParseJson(prompt.fields, place), place}, field);
-  if (list.empty() || list.size() > kMostChoices) {
+  const Record record{ParseJson(prompt.fields, place), place};
+  const bool names_columns = field.find(',') != std::string::npos && !record.Has(field);
+  Choices choices = names_columns ? ChoicesInColumns(record, field) : ChoicesInField(record, field);
+  if (choices.texts.empty() || choices.texts.size() > kMostChoices) {
     Refuse("{}: {} must have from 1 to {} choices, not {}", place, field, kMostChoices,
-           list.size());
+           choices.texts.size());
   }
-  Strings choices = Record{Json{{field, list}}, place}.Texts(field);
-  if (std::ranges::count(choices, "") > 0) {
-    Refuse("{}: one of its {} is empty, and so would always be the likeliest", place, field);
+  if (std::ranges::count(choices.texts, "") > 0) {
+    Refuse("{}: a choice in {} is empty, and so would always be the likeliest", place, field);
   }
   return choices;
+}
+
+bool HasChoices(const PromptInfo& prompt, const std::string& field) {
+  return prompt.Field(field) || prompt.Field(field.substr(0, field.find(',')));
 }
 
 TokenizedChoices TokenizeChoices(const Prompt& prompt, const Settings& cell,
@@ -56,7 +98,8 @@ TokenizedChoices TokenizeChoices(const Prompt& prompt, const Settings& cell,
   if (!prompt.tokens) context.text.resize(kept);
 
   const std::vector<Token> start = EncodePrompt(tokenizer, context);
-  for (const std::string& choice : ReadChoices(prompt.Info(), cell.Get(option::kChoicesField))) {
+  const Choices choices = ReadChoices(prompt.Info(), cell.Get(option::kChoicesField));
+  for (const std::string& choice : choices.texts) {
     const bool is_joined = takes_delimiter && !StartsWithSpace(choice);
     const std::string rest = (is_joined ? cell.Get(option::kChoicesDelimiter) : moved) + choice;
     const Prompt whole{.id = prompt.id, .text = context.text + rest, .form = prompt.form};

@@ -10,8 +10,14 @@
 
 namespace decodelab {
 
-// It refuses a record that has no such list, or whose list has an empty text.
-Strings ReadChoices(const PromptInfo& prompt, const std::string& field);
+struct Choices {
+  Strings texts;
+  Strings labels{};  // One for each text, if the record has them.
+};
+
+// `field` is the value of choices_field. It refuses a record that has no choices, or an empty one.
+Choices ReadChoices(const PromptInfo& prompt, const std::string& field);
+bool HasChoices(const PromptInfo& prompt, const std::string& field);
 
 struct TokenizedChoices {
   Prompt prompt;  // Without the white space at its end, which each choice now starts with.

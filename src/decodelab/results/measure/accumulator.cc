@@ -89,6 +89,8 @@ void Accumulator::AccumulateSamples(const SavedSet& set) {
   const size_t failed = std::ranges::count(samples, Finish::kFailed, &Sample::finish);
   cell.sequences += samples.size();
   cell.failed_sequences += failed;
+  cell.endings += set.marks.endings;
+  cell.cut_endings += set.marks.cut_endings;
   cell.without_truth += set.marks.without_truth;
   if (!set.marks.answers.empty()) {
     cell.sentences_with_reference += set.marks.sentences_with_reference;

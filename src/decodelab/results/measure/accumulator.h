@@ -44,9 +44,11 @@ struct CellValues {
   size_t failed_sequences = 0;
   size_t texts_read = 0;  // How many were searched for an answer.
   size_t texts_without_answer = 0;
-  // These two are sums of the fields of Marks that have the same names.
+  // These are sums of the fields of Marks that have the same names.
   size_t sentences_with_reference = 0;
   size_t without_truth = 0;
+  size_t endings = 0;
+  size_t cut_endings = 0;
 
   [[nodiscard]] size_t prompts() const { return prompt_hashes.size(); }
   [[nodiscard]] bool over_repeats() const { return prompts() == 1; }

@@ -3,9 +3,11 @@
 #include <map>
 
 #include "decodelab/base/errors.h"
+#include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/log.h"
 #include "decodelab/decoding/answers/math_verify.h"
+#include "decodelab/experiment/prompts/choices.h"
 #include "decodelab/experiment/prompts/prompts.h"
 #include "decodelab/results/measure/task_plan.h"
 
@@ -52,6 +54,27 @@ void WarnOfOtherAnswerKeys(const Design& design, const Settings& now) {
       stale->label));
 }
 
+// Without a pattern, the answer is the whole JSON text, unless it has a property "answer".
+void RefuseObjectsAgainstWords(const Design& design, std::span<const PromptInfo> prompts,
+                               const TaskPlan& plan) {
+  const auto has_json_reference = [](const PromptInfo& prompt) {
+    return std::ranges::any_of(prompt.references, &Json::is_structured, TryParseJson);
+  };
+  for (const Cell& cell : design.cells) {
+    const auto* text = std::get_if<std::string>(cell.columns.Find(option::kJsonSchema.name));
+    const Json schema = text != nullptr ? TryParseJson(*text) : Json();
+    if (!schema.contains("properties") || schema["properties"].empty()) continue;
+    const Json& properties = schema["properties"];
+    if (!properties.is_object() || properties.contains("answer")) continue;
+    if (!plan.answer_keys.Get(option::kAnswer).empty()) return;
+    if (std::ranges::any_of(prompts, has_json_reference)) return;
+    Refuse(
+        "json_schema gives objects, and the references are words, so no text could be right. Name "
+        "the property that holds the answer, as in answer: '\"{}\": ?\"([^\"]*)\"'",
+        Shortened(properties.begin().key()));
+  }
+}
+
 void PlanChoices(const Design& design, std::span<const PromptInfo> prompts,
                  const TaskOptions& options, TaskPlan& plan) {
   std::map<std::string, std::shared_ptr<const ChoiceMarker>> markers;  // By field.
@@ -63,7 +86,7 @@ void PlanChoices(const Design& design, std::span<const PromptInfo> prompts,
       std::vector<PromptInfo> questions;
       for (PromptInfo each : prompts) {
         if (!plan.marks_answers()) each.references = {};
-        if (each.Field(field)) questions.push_back(each);
+        if (HasChoices(each, field)) questions.push_back(each);
       }
       marker = std::make_shared<ChoiceMarker>(field, questions,
                                               options.answer_keys.Get(option::kAnswerType));
@@ -100,6 +123,7 @@ void PlanAnswers(const Design& design, std::span<const PromptInfo> prompts,
           *least);
     }
     CheckUnusableReferences(prompts, plan);
+    if (type == AnswerType::kText) RefuseObjectsAgainstWords(design, prompts, plan);
   }
   if (!plan.has_marks() && !prompts.empty() && prompts[0].Field("answer")) {
     Warn(fmt::format(
@@ -120,8 +144,9 @@ std::string DescribeMarking(const TaskPlan& plan) {
     return fmt::format("A sample is right if {} is true of it.", Printable(plan.correct_by));
   }
   if (plan.only_choices()) {
-    return fmt::format("The likeliest choice is right if a reference names it by its {}.",
-                       plan.cells[0].choices->DescribeNaming());
+    return fmt::format(
+        "The answer is the likeliest choice. A reference names the right one by its {}.",
+        plan.cells[0].choices->DescribeNaming());
   }
   const AnswerType type = plan.reader.value().type();
   return fmt::format("Answers are compared as {} (answer_type: {}{}).", kWords.at(type),

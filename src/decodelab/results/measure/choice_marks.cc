@@ -9,30 +9,31 @@
 
 #include "decodelab/base/errors.h"
 #include "decodelab/base/strings.h"
+#include "decodelab/base/system/log.h"
 #include "decodelab/base/values.h"
 #include "decodelab/decoding/answers/answer_form.h"
-#include "decodelab/experiment/prompts/choices.h"
 
 namespace decodelab {
 namespace {
 
 using Naming = ChoiceMarker::Naming;
 
-constexpr std::array<std::string_view, 3> kWordsForNamings{"text", "letter", "index"};
+constexpr std::array<std::string_view, 4> kWordsForNamings{"label", "text", "letter", "index"};
 
 // The index of the choice that the reference names in this way, if any.
 std::optional<size_t> ChoiceNamed(std::string_view reference, Naming naming,
-                                  const Strings& choices) {
+                                  const Choices& choices) {
   double index = -1;
-  if (naming == Naming::kText) {
-    index =
-        static_cast<double>(std::ranges::find(choices, Trim(reference), Trim) - choices.begin());
+  if (naming == Naming::kText || naming == Naming::kLabel) {
+    const Strings& names = naming == Naming::kText ? choices.texts : choices.labels;
+    const auto found = std::ranges::find(names, Trim(reference), Trim);
+    if (found != names.end()) index = static_cast<double>(found - names.begin());
   } else if (naming == Naming::kIndex) {
     index = ParseNumber(reference).value_or(-1);
   } else if (const std::optional<std::string> letter = ChoiceForm().Alone(Trim(reference))) {
     index = letter->front() - 'a';
   }
-  const bool is_choice = index >= 0 && index < static_cast<double>(choices.size());
+  const bool is_choice = index >= 0 && index < static_cast<double>(choices.texts.size());
   if (!is_choice || index != std::floor(index)) return std::nullopt;
   return static_cast<size_t>(index);
 }
@@ -44,16 +45,16 @@ std::optional<size_t> ChoiceNamed(std::string_view reference, Naming naming,
 // is refused.
 ChoiceMarker::ChoiceMarker(std::string field, std::span<const PromptInfo> prompts,
                            const std::string& answer_type)
-    : field_(std::move(field)), namings_{kText, kLetter, kIndex} {
+    : field_(std::move(field)), namings_{kLabel, kText, kLetter, kIndex} {
   if (answer_type == "choice") {
-    namings_ = {kLetter, kIndex};
+    namings_ = {kLabel, kLetter, kIndex};
   } else if (answer_type != option::kAnswerType.fallback) {
     namings_ = {kText};
   }
   std::map<Naming, size_t> misfits;
   for (const PromptInfo& prompt : prompts) {
-    const Strings choices = ReadChoices(prompt, field_);
-    most_choices_ = std::max(most_choices_, choices.size());
+    const Choices choices = ReadChoices(prompt, field_);
+    most_choices_ = std::max(most_choices_, choices.texts.size());
     for (const std::string& reference : prompt.references) {
       for (const Naming each : namings_) {
         misfits[each] += ChoiceNamed(reference, each, choices) ? 0 : 1;
@@ -63,40 +64,54 @@ ChoiceMarker::ChoiceMarker(std::string field, std::span<const PromptInfo> prompt
   const Naming commonest =
       std::ranges::min(namings_, {}, [&](Naming each) { return misfits[each]; });
   std::erase_if(namings_, [&](Naming each) { return each != commonest && misfits[each] > 0; });
+  if (commonest == kLabel) namings_ = {kLabel};  // The record's own labels settle it.
+
+  size_t marked = 0;
+  size_t firsts = 0;
   for (const PromptInfo& prompt : prompts) {
-    static_cast<void>(RightChoices(prompt, ReadChoices(prompt, field_)));
+    const bool first_is_right = RightChoices(prompt, ReadChoices(prompt, field_)).front();
+    marked += prompt.references.empty() ? 0 : 1;
+    firsts += first_is_right ? 1 : 0;
+  }
+  if (namings_ == std::vector{kIndex} && marked > 0 && firsts == 0) {
+    Warn(
+        "the references are read as indexes from 0, but none is 0; if they count from 1, write "
+        "them as letters");
   }
 }
 
 std::vector<bool> ChoiceMarker::RightChoices(const PromptInfo& prompt,
-                                             const Strings& choices) const {
-  std::vector<bool> right(choices.size());
+                                             const Choices& choices) const {
+  std::vector<bool> right(choices.texts.size());
   for (const std::string& reference : prompt.references) {
     std::optional<std::string_view> text;
     for (const Naming naming : namings_) {
       const std::optional<size_t> named = ChoiceNamed(reference, naming, choices);
       if (!named) continue;
-      if (text && *text != Trim(choices[*named])) {
+      if (text && *text != Trim(choices.texts[*named])) {
         Refuse(
             "prompt '{}': the reference '{}' is the text of one choice, and the {} of another; set "
             "answer_type to text for the first, or to choice for the second",
             prompt.id, Shortened(reference), kWordsForNamings.at(naming));
       }
-      text = Trim(choices[*named]);
+      text = Trim(choices.texts[*named]);
     }
     if (!text) {
       Refuse(
           "prompt '{}': the reference '{}' names none of its {} by its {}. All references must "
-          "give a text, a letter from A, or an index from 0, and all the same one of those",
-          prompt.id, Shortened(reference), Count(choices.size(), "choice"), DescribeNaming());
+          "give a text, a label, a letter from A, or an index from 0, and all the same one of "
+          "those",
+          prompt.id, Shortened(reference), Count(choices.texts.size(), "choice"), DescribeNaming());
     }
-    for (size_t i = 0; i < choices.size(); ++i) right[i] = right[i] || Trim(choices[i]) == *text;
+    for (size_t i = 0; i < choices.texts.size(); ++i) {
+      right[i] = right[i] || Trim(choices.texts[i]) == *text;
+    }
   }
   return right;
 }
 
 void ChoiceMarker::Mark(SavedSet& set, bool by_references) const {
-  const Strings choices = ReadChoices(set.prompt(), field_);
+  const Choices choices = ReadChoices(set.prompt(), field_);
   std::vector<bool> right;
   if (by_references) right = RightChoices(set.prompt(), choices);
   Marks& marks = set.marks;
@@ -104,12 +119,12 @@ void ChoiceMarker::Mark(SavedSet& set, bool by_references) const {
   marks.answers.clear();
   marks.correct.clear();
   for (const Sample& sample : set.result.samples) {
-    const size_t index = sample.choice_index.value_or(choices.size());
-    if (index >= choices.size()) {
+    const size_t index = sample.choice_index.value_or(choices.texts.size());
+    if (index >= choices.texts.size()) {
       Refuse("a sample of prompt '{}' lacks its `choice_index`", set.prompt_id);
     }
-    const std::string_view text = Trim(choices[index]);
-    marks.answers.emplace_back(text.empty() ? choices[index] : text);
+    const std::string_view text = Trim(choices.texts[index]);
+    marks.answers.emplace_back(text.empty() ? choices.texts[index] : text);
     if (!by_references) continue;
     const double correct = right[index] ? 1 : 0;
     marks.correct.push_back(marks.can_be_right ? correct : NAN);

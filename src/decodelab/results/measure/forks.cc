@@ -44,6 +44,8 @@ void CollapseForks(SavedSet& set) {
     const std::optional<size_t> position = samples[i].fork_position;
     if (!position) Refuse("an ending of a fork lacks its `fork_position`");
     endings[*position].push_back(i);
+    ++marks.endings;
+    if (samples[i].finish == Finish::kLength && !marks.answers[i]) ++marks.cut_endings;
   }
   for (const auto& [position, indices] : endings) {
     marks.forks.push_back(TallyEndings(position, indices, marks));

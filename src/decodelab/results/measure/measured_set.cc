@@ -130,8 +130,9 @@ void MeasuredSet::MakeView(const TaskPlan& plan) {
   for (size_t i = 0; i < samples.size(); ++i) {
     if (IsAllowed(samples[i])) indices_.push_back(i);
   }
+  // The reference of a choice may be a letter or an index, which no text is compared with.
   view = {.samples = WithoutFailed(samples, storage_),
-          .references = saved.references,
+          .references = cell.uses_choices ? saved.references.first(0) : saved.references,
           .vocabulary = cell.vocabulary,
           .model_rows = saved.result.model_rows,
           .prompt = saved.prompt(),

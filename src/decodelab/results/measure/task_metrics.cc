@@ -54,6 +54,7 @@ std::vector<MetricSpec> AnswerMetrics(const TaskPlan& plan) {
   const auto has_one_answer = [](const CellTask& cell) { return cell.forks || cell.choices; };
   const ShownAs at_k =
       std::ranges::all_of(plan.cells, has_one_answer) ? ShownAs::kNotShown : ShownAs::kAnswers;
+  const bool costs_are_tokens = plan.until_lead > 0;  // To stand beside adaptive_tokens.
   return {{.name = "accuracy",
            .summary = "The chance that one draw is right.",
            .of_set = Accuracy,
@@ -108,7 +109,7 @@ std::vector<MetricSpec> AnswerMetrics(const TaskPlan& plan) {
            .missing = NeedsModel(plan.has_model),
            .range = {0},
            .role = Role::kCostInRows,
-           .shown = {at_k, 4}},
+           .shown = {costs_are_tokens ? ShownAs::kNotShown : at_k, 4}},
           {.name = "tokens_at_K",
            .summary = "The tokens that K sequences cost an engine that shares no prefix.",
            .phrase = "cost of K samples in tokens",
@@ -116,7 +117,8 @@ std::vector<MetricSpec> AnswerMetrics(const TaskPlan& plan) {
            .at_each_k = AtEachK(&ResultAtK::tokens),
            .missing = NeedsModel(plan.has_model),
            .range = {0},
-           .role = Role::kCostInTokens},
+           .role = Role::kCostInTokens,
+           .shown = {costs_are_tokens ? at_k : ShownAs::kNotShown, 4}},
           {.name = "unjudged_rate",
            .summary = "The chance that math-verify cannot judge one draw's answer in time.",
            .phrase = "share of answers that could not be judged",

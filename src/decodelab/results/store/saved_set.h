@@ -50,6 +50,8 @@ struct Marks {
   // Against the sample in the same place of the cell's counterpart. Both are empty without one.
   std::vector<double> changed{};
   std::vector<double> unchanged_tokens{};
+  size_t endings = 0;  // Of a fork. CollapseForks counts them, and those cut before an answer.
+  size_t cut_endings = 0;
   std::vector<Fork> forks{};  // By position. CollapseForks fills it in.
 };
 

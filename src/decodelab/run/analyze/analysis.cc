@@ -69,7 +69,21 @@ void WarnOfMissingAnswers(const Design& design, const Measured& measured) {
       fmt::format("in '{}', {} of {} have no answer; raise {} if they are cut short, or else check "
                   "`answer` and `answer_type`",
                   cell.label, first->texts_without_answer, Count(first->texts_read, "text"),
-                  has_answer_budget ? option::kAnswerBudget.name : option::kMaxNewTokens.name));
+                  has_answer_budget ? "answer_budget or max_new_tokens" : "max_new_tokens"));
+}
+
+// cut_rate is of the traces alone.
+void WarnOfCutEndings(const Design& design, const Measured& measured) {
+  const auto often_cuts_them = [](const CellValues& cell) {
+    return 20 * cell.cut_endings > cell.endings;
+  };
+  const auto first = std::ranges::find_if(measured.cells, often_cuts_them);
+  if (first == measured.cells.end()) return;
+  Warn(
+      fmt::format("in '{}', {} of {} were cut before an answer, and so disagree with their trace; "
+                  "raise max_new_tokens",
+                  design.cells[first - measured.cells.begin()].label, first->cut_endings,
+                  Count(first->endings, "ending")));
 }
 
 Json OptionsToJson(const AnalysisOptions& options, const TaskPlan& plan) {
@@ -139,6 +153,7 @@ void Analysis::WriteTables() {
   measurer_.reset();
   WarnOfShortSets(design_, measured);
   WarnOfMissingAnswers(design_, measured);
+  WarnOfCutEndings(design_, measured);
   WarnOfSentences(design_, measured);
   WarnOfMissingTruths(measured, plan_);
   conclusion_ = Conclude(tables_.path(), design_, measurements, plan_, options_,
