@@ -114,6 +114,10 @@ def test_a_table_or_a_path_may_hold_the_list(experiment):
             {"choices": [{"label": i, "text": t} for i, t in enumerate("xyz", 1)], "reference": 2},
             [],
         ),
+        (
+            {"q": {"text": list("xyz"), "label": [1, 2, 3]}, "reference": 2},
+            ["choices_field=q.text"],
+        ),
         ({"choices": {"A": "x", "B": "y", "C": "z"}, "reference": "B"}, []),
         ({"A": "x", "B": "y", "C": "z", "D": "", "reference": "B"}, ["choices_field=A, B,C,D"]),
     ],

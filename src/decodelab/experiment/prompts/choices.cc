@@ -62,6 +62,12 @@ Choices ChoicesInField(const Record& record, const std::string& field) {
   return choices;
 }
 
+// A path such as choices.text stands for its parent, which has the labels too.
+std::string WholeField(const PromptInfo& prompt, const std::string& field) {
+  const std::string parent = field.substr(0, field.rfind('.'));
+  return field.ends_with(".text") && prompt.Field(parent) ? parent : field;
+}
+
 bool StartsWithSpace(std::string_view text) { return text.find_first_of(kWhiteSpace) == 0; }
 
 }  // namespace
@@ -70,7 +76,8 @@ Choices ReadChoices(const PromptInfo& prompt, const std::string& field) {
   const std::string place = fmt::format("prompt '{}'", prompt.id);
   const Record record{ParseJson(prompt.fields, place), place};
   const bool names_columns = field.find(',') != std::string::npos && !record.Has(field);
-  Choices choices = names_columns ? ChoicesInColumns(record, field) : ChoicesInField(record, field);
+  Choices choices = names_columns ? ChoicesInColumns(record, field)
+                                  : ChoicesInField(record, WholeField(prompt, field));
   if (choices.texts.empty() || choices.texts.size() > kMostChoices) {
     Refuse("{}: {} must have from 1 to {} choices, not {}", place, field, kMostChoices,
            choices.texts.size());
@@ -82,7 +89,7 @@ Choices ReadChoices(const PromptInfo& prompt, const std::string& field) {
 }
 
 bool HasChoices(const PromptInfo& prompt, const std::string& field) {
-  return prompt.Field(field) || prompt.Field(field.substr(0, field.find(',')));
+  return prompt.Field(WholeField(prompt, field)) || prompt.Field(field.substr(0, field.find(',')));
 }
 
 TokenizedChoices TokenizeChoices(const Prompt& prompt, const Settings& cell,
