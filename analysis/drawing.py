@@ -91,9 +91,12 @@ def _draw_line(axes: Axes, line: Line, look: style.Look, chart: Chart) -> None:
         if line.points[0].y.is_worth_showing:
             axes.axhspan(lows[0], highs[0], color=colour, alpha=0.12, linewidth=0)
         return
-    marked = list(range(len(xs) - 1, -1, -math.ceil(len(xs) / _MOST_MARKED_POINTS)))
+    # Where x is a metric, no tick says where the points are, so each has its marker.
+    x_is_metric = line.points[0].x_interval is not None
+    stride = 1 if x_is_metric else math.ceil(len(xs) / _MOST_MARKED_POINTS)
+    marked = list(range(len(xs) - 1, -1, -stride))
     axes.plot(xs, ys, markevery=marked, **look)
-    if line.points[0].x_interval is not None:
+    if x_is_metric:
         axes.vlines(xs, lows, highs, colour, alpha=0.3, linewidth=0.8)
         across = [(p.y.mean, p.x_interval) for p in line.points if p.x_interval]
         for y, interval in across:

@@ -69,12 +69,11 @@ void WarnIfModelHasNoThoughts(const Settings& cell, const ModelSource& model) {
   const bool writes_default =
       cell.Get(option::kForce).empty() && end == option::kThinkingEnd.fallback;
   if (!HasThinkingBudget(cell) || !writes_default || EncoderOf(model)(end).size() == 1) return;
-  Warn(
-      fmt::format("thinking_budget will write {}, which is no token of this model. If it does not "
-                  "think in such "
-                  "tags it will reason on, so start its answer, as in force: \"\\nThe answer is\" "
-                  "with answer_budget: 8",
-                  end));
+  Warn(fmt::format(
+      "thinking_budget will write {}, which is no token of this model. If it does not think in "
+      "such tags it will reason on, so start its answer, as in force: \"\\nThe answer is\" with "
+      "answer_budget: 8",
+      end));
 }
 
 // An other with a positive weight makes its own end tokens likely, as a chat model does for its
