@@ -161,6 +161,7 @@ def test_choices_stand_beside_generation_and_outlast_the_store(experiment):
     [
         ({"options": ["a"]}, "no column 'choices'"),
         ({"choices": "a or b"}, "must be a list"),
+        ({"choices": "[" * 100_000 + "]" * 100_000}, "nested"),
         ({"choices": []}, "from 1 to 1000"),
         ({"choices": ["a", ""]}, "is empty"),
         ({"choices": ["a", ["b"]]}, "must hold text"),

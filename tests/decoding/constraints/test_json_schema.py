@@ -7,7 +7,7 @@ import sys
 
 import jsonschema
 import pytest
-from support import ROOT, Run, generate, refused, tokens_of, write
+from support import ROOT, Run, call, generate, means, refused, tokens_of, write
 
 sys.path.append(str(ROOT / "src/python/child"))
 import json_values
@@ -76,6 +76,14 @@ def test_an_object_is_marked_whole_or_by_a_property(experiment):
     pattern = '"b": ?"([^"]*)"'
     refused("plan", file, saying=pattern)
     assert all(s["correct"] for s in Run(file, f"answer={pattern}").samples)
+
+
+def test_a_text_that_is_nested_too_deeply_is_marked_as_words():
+    deep = "[" * 100_000 + "]" * 100_000
+    texts = [{"prompt_id": 1, "text": text, "reference": "[1, 2]"} for text in (deep, "[ 1,2 ]")]
+    write("t.jsonl", "\n".join(map(json.dumps, texts)))
+    call("analyze", "t.jsonl", "answer_type=text", "--out", "out", "--no-report")
+    assert [cell["accuracy"] for cell in means().values()] == [0.5]
 
 
 def test_a_mapping_and_a_file_are_alike_and_the_folder_keeps_the_schema(experiment):

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "decodelab/base/errors.h"
 #include "decodelab/base/json.h"
 #include "decodelab/base/strings.h"
 #include "decodelab/decoding/answers/answer_form.h"
@@ -70,9 +71,11 @@ std::string_view WithoutWrapping(std::string_view text) {
 // An object or an array of JSON, with its keys in order and no spaces. Empty for any other text.
 std::optional<std::string> RespellJson(std::string_view text) {
   if (Trim(text).find_first_of("{[") != 0) return std::nullopt;
-  const Json value = TryParseJson(text);
-  if (!value.is_structured()) return std::nullopt;
-  return nlohmann::json(value).dump();
+  try {
+    return nlohmann::json(ParseJson(text, "answer")).dump();
+  } catch (const UserError&) {
+    return std::nullopt;
+  }
 }
 
 std::string NormalizeWords(std::string_view text) {

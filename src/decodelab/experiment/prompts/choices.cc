@@ -46,7 +46,11 @@ Choices ChoicesInField(const Record& record, const std::string& field) {
   const Json* value = record.Find(field);
   if (value == nullptr) record.RefuseMissing(field, option::kChoicesField.name);
   Json given = *value;
-  if (value->is_string()) given = TryParseJson(PythonListToJson(value->get<std::string>()));
+  if (value->is_string()) {
+    const std::string text = PythonListToJson(value->get<std::string>());
+    if (TryParseJson(text).is_structured())
+      given = ParseJson(text, record.place);  // It limits depth.
+  }
   if (!given.is_structured()) {
     Refuse(
         "{}: {} must be a list of texts, not {:.60}; if each choice has a column, name them all in "
