@@ -48,8 +48,8 @@ Choices ChoicesInField(const Record& record, const std::string& field) {
   Json given = *value;
   if (value->is_string()) {
     const std::string text = PythonListToJson(value->get<std::string>());
-    if (TryParseJson(text).is_structured())
-      given = ParseJson(text, record.place);  // It limits depth.
+    // Only ParseJson limits the depth.
+    if (TryParseJson(text).is_structured()) given = ParseJson(text, record.place);
   }
   if (!given.is_structured()) {
     Refuse(
