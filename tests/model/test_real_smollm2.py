@@ -27,7 +27,8 @@ TEXTS = {
     "next": f"{CAPITALS} Chile is Santiago.\nThe capital of Cuba is",
 }
 PROMPTS = {
-    name: {"id": name, "prompt": text, "reference": " not known"} for name, text in TEXTS.items()
+    name: {"id": name, "prompt": text, "reference": " not known", "choices": ["no", "not known"]}
+    for name, text in TEXTS.items()
 }
 
 
