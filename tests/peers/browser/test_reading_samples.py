@@ -1,197 +1,21 @@
-"""The report in a real headless Chromium."""
+"""The report's samples in a browser: prompts, trees, divergences, long replies and forks."""
 
 import json
 import math
 import re
-import shlex
-import shutil
-import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
+from peers.browser.pages import NARROW, TASK, WIDE, clipped_tables
 from support import (
     HOSTILE,
-    ROOT,
     Run,
-    call,
     json_lines,
     table,
     tiny_tensors,
     write,
     write_tiny_model,
 )
-
-CHROMIUM = (
-    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-)
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
-
-WIDE = {"width": 1366, "height": 768}
-NARROW = {"width": 390, "height": 844}
-TASK = [{"prompt": f"Example.\nAsk {i}", "reference": list("abcdefgh")} for i in range(30)]
-SWEEP = """
-answer: '[a-z]'
-sweep:
-  - {strategy: [ancestral, stochastic_beam], temperature: [0.3, 1, 2], samples: [2, 4]}
-  - {strategy: greedy}
-"""
-# Prints the panels and lines that the Python figure of `decodelab plot` has, for each view.
-CHARTS = """
-import json, sys
-import analysis
-from analysis import figures
-from analysis.chart import make_chart
-from analysis.display import Display
-
-display = Display(analysis.load(sys.argv[1]))
-charts = []
-for name, _, x, _, colour, _, panels in json.loads(sys.argv[2]):
-    view = figures.find_view(display, name, x, colour, [] if panels == "none" else panels.split(","))
-    charts.append([
-        [list(title), line.colour, line.variant, line.is_level, [n for p in line.points for n in (p.x, p.y.mean)]]
-        for title, lines in make_chart(display, view).panels.items() for line in lines
-    ])
-print(json.dumps(charts))
-"""
-CHART_OF_PAGE = """makeChart(view).panels.flatMap(({title, lines}) => lines.map((line) =>
-    [title, line.colour, line.variant, line.isLevel, line.points.flatMap((p) => [p.x, p.y.mean])]))"""
-
-
-def python(*arguments):
-    """Runs the Python that draws reports, which is the first on the path."""
-    return subprocess.check_output(["python", "-B", *map(str, arguments)], cwd=ROOT, text=True)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def opened(browser):
-    """Opens a report, and fails if it makes a request, logs anything or throws."""
-
-    @contextmanager
-    def open_report(folder="out", size=WIDE):
-        url, problems = Path(folder, "report.html").resolve().as_uri(), []
-        page = browser.new_page(viewport=size)
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on(
-            "request", lambda r: r.url == url or r.url.startswith("data:") or problems.append(r.url)
-        )
-        page.goto(url)
-        page.wait_for_selector("#chart .trace", state="attached")
-        yield page
-        assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
-        assert page.evaluate("window.hacked") is None
-        assert not problems
-        page.close()
-
-    return open_report
-
-
-def check_first_screen(page):
-    for part in ("h1", "#setting", "#answer", "#chart", "#results tbody tr"):
-        box = page.locator(part).first.bounding_box()
-        assert 0 < box["height"] <= page.viewport_size["height"] - box["y"], part
-    assert re.search(r"gpt2.* \d+ prompts", page.inner_text("#setting"))
-    assert "_" not in page.inner_text("#answer") + page.inner_text("#results")
-
-
-@pytest.mark.parametrize(
-    "name", ["quickstart", *(p.name for p in sorted(ROOT.glob("results/published/*")))]
-)
-def test_the_first_screen_has_the_setting_the_answer_a_figure_and_a_table(opened, name):
-    if name == "quickstart":
-        Run(ROOT / "experiments/quickstart.yaml", report=True)
-    else:
-        python(
-            "-m",
-            "analysis",
-            Path(shutil.copytree(ROOT / "results/published" / name, "out")).resolve(),
-            "--jobs=2",
-        )
-    for size in (WIDE, NARROW):
-        with opened(size=size) as page:
-            check_first_screen(page)
-            assert clipped_tables(page) == 0
-
-
-def check_charts(commands, charts):
-    expected = json.loads(python("-c", CHARTS, Path("out").resolve(), json.dumps(commands)))
-    for chart, lines in zip(charts, expected, strict=True):
-        assert chart == [[*line[:4], pytest.approx(line[4], rel=1e-4)] for line in lines]
-
-
-def test_a_transform_that_is_off_is_drawn_as_on_paper(opened, experiment):
-    Run(
-        experiment("sweep: [{top_k: [2, 5, 9]}, {top_p: [0.3, 0.9]}, {strategy: greedy}]"),
-        report=True,
-    )
-    commands, charts = [], []
-    with opened() as page:
-        page.select_option("#choose-metric", "model_logprob")
-        for x in ("top_k", "top_p", "length", "cell"):
-            page.select_option("#choose-x", x)
-            commands.append(shlex.split(page.inner_text("#command"))[3:])
-            charts.append(page.evaluate(CHART_OF_PAGE))
-    assert [line[4][::2] for line in charts[0] if not line[3]] == [[2, 5, 9]]
-    check_charts(commands, charts)
-
-
-def test_the_reader_picks_the_figure_and_gets_the_command_that_draws_it(opened, experiment):
-    Run(experiment(f"prompts: {json.dumps(TASK)}{SWEEP}"), report=True)
-    commands, charts = [], []
-    with opened() as page:
-
-        def note():
-            commands.append(shlex.split(page.inner_text("#command"))[3:])
-            charts.append(page.evaluate(CHART_OF_PAGE))
-            assert page.locator("#chart .subplot").count() == len(
-                {tuple(line[0]) for line in charts[-1]}
-            )
-
-        assert page.inner_text("#x-title") == "Cost in model rows"
-        note()
-        for metric in ("distinct_2", "length", "vote_at_K"):
-            page.select_option("#choose-metric", metric)
-            note()
-        for x in ("tokens", "samples", "cell", "strategy", "self_bleu", "temperature"):
-            page.select_option("#choose-x", x)
-            note()
-        page.select_option("#choose-colour", "samples")
-        page.check("#choose-panels [value=strategy]")
-        note()
-        page.check("#choose-difference")
-        assert page.inner_text("#y-title").endswith("change from baseline")
-        note()
-    assert len({json.dumps(chart) for chart in charts}) == len(charts)
-
-    check_charts(commands, charts)
-    call("plot", "out", *commands[-1])
-
-
-def test_the_panels_reflow_and_the_table_sorts(opened, experiment):
-    Run(experiment(f"prompts: {json.dumps(TASK)}{SWEEP}"), report=True)
-    columns = "new Set([...document.querySelectorAll('#chart .nsewdrag')].map((p) => p.getAttribute('x'))).size"
-    with opened() as page:
-        assert page.evaluate(columns) == 3
-        page.set_viewport_size(NARROW)
-        page.wait_for_function(f"() => {columns} === 2")
-
-        def accuracies():
-            page.click("#results th:has-text('Accuracy')")
-            entries = page.locator("#results td:nth-child(4)").all_inner_texts()
-            return [float(re.match(r"[\d.e-]+", entry)[0]) for entry in entries]
-
-        rising = accuracies()
-        assert rising[0] < rising[-1]
-        assert rising == sorted(rising)
-        assert accuracies() == sorted(rising, reverse=True)
 
 
 def test_prompts_can_be_searched_and_filtered_by_who_is_right(opened, experiment):
@@ -282,18 +106,6 @@ def test_hostile_text_stays_text(opened, experiment):
         assert page.locator("#overview a, #samples a, #samples b, body img").count() == 0
 
 
-def test_a_thousand_cells_can_be_read(opened, experiment):
-    sweep = "{strategy: [ancestral, beam], temperature: {from: 0.1, to: 2.5, step: 0.1}, top_k: [2, 3, 5, 9, 20], samples: [2, 4, 8, 16]}"
-    Run(experiment(f"sweep: {sweep}"), report=True)
-    with opened() as page:
-        assert page.locator("#results tbody tr").count() == 1000
-        assert page.locator("#legend li").count() == 10
-        assert page.locator("#chart .subplot").count() == 4
-        page.select_option("#choose-x", "cell")
-        page.check("#choose-difference")
-        assert page.locator("#chart .trace").count() > 0
-
-
 @pytest.mark.parametrize("size", [WIDE, NARROW], ids=["wide", "narrow"])
 def test_divergence_colours_the_tokens_and_the_farthest_positions_are_listed(
     experiment, sibling, opened, size
@@ -337,18 +149,6 @@ def test_an_infinite_divergence_is_coloured_by_total_variation(experiment, opene
         assert page.input_value("#colour-by") == "tv"
         page.select_option("#positions-cell", "1")
         assert "∞" in page.inner_text("#positions-rows")
-
-
-def clipped_tables(page):
-    """Those that overflow the page, or any box around them."""
-    return page.evaluate(
-        """[...document.querySelectorAll("table")].filter((table) => {
-            for (let box = table; box !== document.body; box = box.parentElement) {
-                if (box.scrollWidth > box.clientWidth + 1 || box.scrollHeight > box.clientHeight + 1) return true;
-            }
-            return false;
-        }).length"""
-    )
 
 
 @pytest.fixture(scope="module")
