@@ -57,6 +57,7 @@ void WarnOfOtherAnswerKeys(const Design& design, const Settings& now) {
 // Without a pattern, the answer is the whole JSON text, unless it has a property "answer".
 void RefuseObjectsAgainstWords(const Design& design, std::span<const PromptInfo> prompts,
                                const TaskPlan& plan) {
+  if (!plan.answer_keys.Get(option::kAnswer).empty()) return;
   const auto has_json_reference = [](const PromptInfo& prompt) {
     return std::ranges::any_of(prompt.references, &Json::is_structured, TryParseJson);
   };
@@ -66,7 +67,6 @@ void RefuseObjectsAgainstWords(const Design& design, std::span<const PromptInfo>
     if (!schema.contains("properties") || schema["properties"].empty()) continue;
     const Json& properties = schema["properties"];
     if (!properties.is_object() || properties.contains("answer")) continue;
-    if (!plan.answer_keys.Get(option::kAnswer).empty()) return;
     if (std::ranges::any_of(prompts, has_json_reference)) return;
     Refuse(
         "json_schema gives objects, and the references are words, so no text could be right. Name "

@@ -66,14 +66,12 @@ ChoiceMarker::ChoiceMarker(std::string field, std::span<const PromptInfo> prompt
   std::erase_if(namings_, [&](Naming each) { return each != commonest && misfits[each] > 0; });
   if (commonest == kLabel) namings_ = {kLabel};  // The record's own labels settle it.
 
-  size_t marked = 0;
-  size_t firsts = 0;
+  // RightChoices refuses a bad reference, so this also checks each before anything is decoded.
+  bool names_a_first_choice = false;
   for (const PromptInfo& prompt : prompts) {
-    const bool first_is_right = RightChoices(prompt, ReadChoices(prompt, field_)).front();
-    marked += prompt.references.empty() ? 0 : 1;
-    firsts += first_is_right ? 1 : 0;
+    if (RightChoices(prompt, ReadChoices(prompt, field_)).front()) names_a_first_choice = true;
   }
-  if (namings_ == std::vector{kIndex} && marked > 0 && firsts == 0) {
+  if (namings_ == std::vector{kIndex} && !names_a_first_choice) {
     Warn(
         "the references are read as indexes from 0, but none is 0; if they count from 1, write "
         "them as letters");
