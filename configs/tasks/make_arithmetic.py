@@ -144,6 +144,16 @@ def expression(operators: str, numbers: Sequence[int]) -> str:
     return f"{text} {operators[1]} {numbers[2]}"
 
 
+def solution(operators: str, numbers: Sequence[int]) -> str:
+    """The worked answer: one line for each step, and then one that announces the result."""
+    value, lines = numbers[0], []
+    for step, symbol in enumerate(operators, 1):
+        result = OPERATIONS[symbol](value, numbers[step])
+        lines.append(f"{value} {symbol} {numbers[step]} = {result}")
+        value = result
+    return "\n".join([*lines, f"The answer is {value}."])
+
+
 def usable_numbers(template: Template) -> list[tuple[int, ...]]:
     """Every way to fill a template in, except those whose answer is 0 or could be copied."""
     return [
@@ -175,6 +185,7 @@ def make(seed: int, count: int) -> str:
             "expression": expression(template.operators, numbers),
             "prompt": template.question.format(*numbers),
             "reference": str(solve(template.operators, numbers)),
+            "solution": solution(template.operators, numbers),
         }
         lines.append(json.dumps(record) + "\n")
     return "".join(lines)

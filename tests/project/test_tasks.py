@@ -85,6 +85,19 @@ def test_each_reference_is_the_value_of_an_expression_of_its_prompts_numbers():
         assert problem["reference"] not in numbers
 
 
+def test_each_solution_has_true_steps_that_lead_to_the_reference():
+    for problem in read(TASKS / "arithmetic.jsonl"):
+        *steps, announcement = problem["solution"].splitlines()
+        assert len(steps) == problem["steps"]
+        value = re.search(r"\d+", problem["prompt"])[0]
+        for step in steps:
+            assert step.startswith(f"{value} "), problem["id"]
+            calculation, value = step.split(" = ")
+            assert eval(calculation) == int(value), problem["id"]
+        assert value == problem["reference"]
+        assert announcement == f"The answer is {value}."
+
+
 def test_no_problem_is_repeated_when_templates_run_out():
     problems = json_lines(runpy.run_path(SCRIPT)["make"](seed=0, count=2000))
     assert distinct(problems, "prompt") == 2000
