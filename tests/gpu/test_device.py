@@ -161,10 +161,10 @@ def test_a_run_stays_within_its_budget_on_the_gpu(gpt2, precision):
 @needs_gpu
 def test_long_traces_of_one_prompt_are_right_and_stay_within_the_budget(gpt2):
     """The budget holds enough of them for a step to be split in two, but not all of their 11 GB."""
-    experiment = {"prompts": ["a"], "samples": 256, "max_new_tokens": 600, "stop_at_eos": False}
+    experiment = {"prompts": ["a"], "samples": 768, "max_new_tokens": 200, "stop_at_eos": False}
     samples, peak = run_and_measure(experiment, gpt2, device_memory="10G")
     assert 2**32 < peak <= 10 * 2**30
-    assert max(error_against_transformers(sample, gpt2) for sample in samples[::19]) < 1e-3
+    assert max(error_against_transformers(sample, gpt2) for sample in samples[::59]) < 1e-3
 
 
 @needs_gpu

@@ -133,9 +133,10 @@ void SetPortableMemory(const Architecture& architecture, const StoredWeights& we
   info.most_runners = kGpuWorkers;
   info.queues_work = true;
 
-  // A second batch is worth queueing if that takes less time than choosing the step's tokens. By
-  // estimate, queueing one layer takes as long as eight cores take for this many logits.
-  constexpr size_t kLogitsPerLayer = 500'000;
+  // A second batch is worth queueing if that takes less time than choosing the step's tokens.
+  // Beside an H100, queueing one layer took 0.55 ms, in which 16 cores fetched and read this many
+  // logits.
+  constexpr size_t kLogitsPerLayer = 2'300'000;
   constexpr size_t kFewestRows = 64;
   info.rows_to_take_turns = std::max(kFewestRows, a.layers.size() * kLogitsPerLayer / a.vocabulary);
 }
