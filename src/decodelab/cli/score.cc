@@ -233,11 +233,10 @@ int Score(const Arguments& arguments) {
   const auto flush = [&] {
     const std::vector<Sample> scored = ScoreAll(model, requests);
     for (size_t i = 0; i < scored.size(); ++i) {
-      const std::vector<double>& ranks = scored[i].token_records.at("rank");
       lines[i].update({{"tokens", scored[i].tokens},
                        {"model_logprob", scored[i].model_logprob},
                        {"token_model_logprobs", scored[i].token_model_logprobs},
-                       {"greedy", std::ranges::count(ranks, 1) == std::ssize(ranks)}});
+                       {"greedy", IsGreedy(scored[i])}});
       Print(DumpJson(std::exchange(lines[i], {})) + '\n');
     }
     lines.clear();

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <mutex>
+
 #include "decodelab/base/system/log.h"
 #include "decodelab/base/values.h"
 #include "decodelab/experiment/cell.h"
@@ -27,6 +29,11 @@ Settings WithPrecisions(Settings settings, const Precisions& loaded) {
     settings.Set(*key, value);
   }
   return settings;
+}
+
+// Whether max_new_tokens is a chat's default.
+bool HasChatLimit(const Settings& cell, const Settings& given) {
+  return cell.Get(option::kChat) && !given.Has(option::kMaxNewTokens.name);
 }
 
 }  // namespace
@@ -79,13 +86,9 @@ std::string Generator::Detokenize(std::span<const Token> tokens) const {
   return loaded_->source->tokenizer().Decode(tokens, TextKind::kContinuation);
 }
 
-GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settings,
-                                 const StopPredicate& stop) const {
-  const auto& [resources, precisions, source, tokenizer_name, model] = *loaded_;
-  const Keys keys(registry_);
-  Settings cell = NormalizeCell(WithPrecisions(settings, precisions), keys);
-  const bool has_chat_limit = cell.Get(option::kChat) && !settings.Has(option::kMaxNewTokens.name);
-  if (has_chat_limit) cell.Set(option::kMaxNewTokens, kChatLimit);
+Settings Generator::CellOf(const Settings& settings, const Keys& keys) const {
+  Settings cell = NormalizeCell(WithPrecisions(settings, loaded_->precisions), keys);
+  if (HasChatLimit(cell, settings)) cell.Set(option::kMaxNewTokens, kChatLimit);
   const Strategy& strategy = registry_.FindStrategy(cell.Get(option::kStrategy));
   for (const auto& [name, value] : settings.values()) {
     if (NeedsAnswers(strategy, cell) && AnswerKeysIn(cell).Has(name)) continue;
@@ -102,18 +105,31 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
     Refuse("the strategy {} needs {}; use Score", strategy.name,
            strategy.needs_choices ? "a record's choices" : "a reference");
   }
-  const Prompt built = Build(prompt, cell, keys);
+  return cell;
+}
+
+GenerationConfig Generator::Configure(Settings& cell, std::span<const Prompt> prompts) const {
   GenerationConfig config =
-      ConfigureCell(cell, {&built, 1}, model.info(), registry_, EncoderOf(*source));
+      ConfigureCell(cell, prompts, loaded_->model.info(), registry_, EncoderOf(*loaded_->source));
   config.UseOthers({});
+  return config;
+}
+
+GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settings,
+                                 const StopPredicate& stop) const {
+  const LoadedModel& model = loaded_->model;
+  const Keys keys(registry_);
+  Settings cell = CellOf(settings, keys);
+  const Prompt built = Build(prompt, cell, keys);
+  GenerationConfig config = Configure(cell, {&built, 1});
   config.stop_predicate = stop;
-  if (has_chat_limit) config.context = model.info().context;
+  if (HasChatLimit(cell, settings)) config.context = model.info().context;
   if (stop && IsConstrained(registry_.constraints(), cell)) {
     Refuse("a mask cannot know where a StopPredicate ends a text; with a constraint, use `stop`");
   }
 
-  const std::vector<Token> tokens =
-      FitPrompt(*source, built, config.least_room(), cell.Get(option::kTruncate) == "left");
+  const std::vector<Token> tokens = FitPrompt(*loaded_->source, built, config.least_room(),
+                                              cell.Get(option::kTruncate) == "left");
   SetResult result;
   const SetRequest request{.config = &config,
                            .prompt_length = tokens.size(),
@@ -133,6 +149,44 @@ GeneratedSet Generator::Generate(std::string_view prompt, const Settings& settin
     }
   }
   return {cell, std::move(result)};
+}
+
+void Generator::GenerateAll(std::span<const Prompt> prompts, const Settings& settings,
+                            const std::function<void(size_t, SetResult)>& on_set) const {
+  const Keys keys(registry_);
+  for (const auto& [name, value] : settings.values()) {
+    if (keys.Find(name).shapes_prompt) Refuse("the prompts are finished, so {} cannot apply", name);
+  }
+  Settings cell = CellOf(settings, keys);
+  const GenerationConfig config = Configure(cell, prompts);
+
+  SetsByPrompt by_prompt;
+  MemoryNeeds needs{.held_name = "the prompts", .held_remedy = "give fewer of them at a time"};
+  double effort = 0;
+  std::once_flag first_trouble;
+  std::string trouble;
+  for (size_t i = 0; i < prompts.size(); ++i) {
+    const std::vector<Token> tokens = FitPrompt(*loaded_->source, prompts[i], config.least_room(),
+                                                cell.Get(option::kTruncate) == "left");
+    std::vector<SetRequest>& sets = by_prompt[tokens];
+    const auto done = [&, i](SetResult set) {
+      if (const std::string found = DescribeTargetTrouble(set); !found.empty()) {
+        std::call_once(first_trouble, [&] { trouble = found; });
+      }
+      on_set(i, std::move(set));
+    };
+    sets.push_back({.config = &config,
+                    .prompt_length = tokens.size(),
+                    .noise = SetNoise(cell.Get(option::kSeed), tokens, sets.size(), 0),
+                    .done = done,
+                    .constraint = StartConstraints(prompts[i].text, cell),
+                    .prompt = prompts[i].Info()});
+    effort += MostEffort(config, tokens.size());
+    needs.Include(config, tokens.size());
+    needs.held_bytes += static_cast<int64_t>(sizeof(SetRequest) + tokens.size() * sizeof(Token));
+  }
+  loaded_->model.RunAll(std::move(by_prompt), needs, "decoding", effort);
+  if (!trouble.empty()) Warn(trouble);
 }
 
 std::vector<Sample> Generator::Score(std::string_view prompt, const Strings& continuations,

@@ -1,4 +1,4 @@
-// One prompt at a time on a model that stays loaded: what is behind LanguageModel.
+// Decoding on a model that stays loaded: what is behind LanguageModel.
 #pragma once
 
 #include <memory>
@@ -39,10 +39,17 @@ class Generator {
   [[nodiscard]] std::string Detokenize(std::span<const Token> tokens) const;
   [[nodiscard]] GeneratedSet Generate(std::string_view prompt, const Settings& settings,
                                       const StopPredicate& stop) const;
+  // One set for each of these finished prompts, in one run. Equal prompts get independent sets.
+  // on_set(index of the prompt, its set) is called on any thread.
+  void GenerateAll(std::span<const Prompt> prompts, const Settings& settings,
+                   const std::function<void(size_t, SetResult)>& on_set) const;
   [[nodiscard]] std::vector<Sample> Score(std::string_view prompt, const Strings& continuations,
                                           const Settings& format) const;
 
  private:
+  // Normalises the settings, and refuses those that only an experiment can have.
+  [[nodiscard]] Settings CellOf(const Settings& settings, const Keys& keys) const;
+  [[nodiscard]] GenerationConfig Configure(Settings& cell, std::span<const Prompt> prompts) const;
   [[nodiscard]] SetConstraint StartConstraints(std::string_view prompt, const Settings& cell) const;
   [[nodiscard]] Prompt Build(std::string_view text, const Settings& settings,
                              const Keys& keys) const;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -13,6 +14,8 @@
 #include "decodelab/model/open/source.h"
 
 namespace decodelab {
+
+using SetsByPrompt = std::map<std::vector<Token>, std::vector<SetRequest>>;
 
 class LoadedModel {
  public:
@@ -55,6 +58,9 @@ class LoadedModel {
       return std::exchange(job, std::nullopt);
     });
   }
+  // Runs each start that the prompts have in common once, and shows its progress under the name of
+  // `task`. `effort` is the sum of the sets' MostEffort.
+  void RunAll(SetsByPrompt sets, const MemoryNeeds& needs, const char* task, double effort) const;
 
  private:
   std::shared_ptr<const Model> owned_;

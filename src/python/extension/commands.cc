@@ -3,12 +3,15 @@
 #include "decodelab/base/strings.h"
 #include "decodelab/base/system/host.h"
 #include "decodelab/experiment/document.h"
+#include "decodelab/experiment/prompts/fitting.h"
 #include "decodelab/results/store/sample_json.h"
 #include "decodelab/results/store/samples_file.h"
 #include "decodelab/run/analyze/analyze.h"
 #include "decodelab/run/check/report.h"
 #include "decodelab/run/generator.h"
 #include "decodelab/run/preview.h"
+#include "decodelab/run/replies.h"
+#include "decodelab/run/scoring/scoring.h"
 #include "python/extension/convert.h"
 
 namespace decodelab {
@@ -150,6 +153,7 @@ class PythonModel {
     });
   }
   [[nodiscard]] const Generator& builtin() const { return *builtin_; }
+  [[nodiscard]] const ModelInfo& info() const { return builtin_->loaded()->model.info(); }
   // Of the files as they were when they were loaded.
   [[nodiscard]] const std::string& hash() const { return hash_; }
 
@@ -201,6 +205,44 @@ std::vector<Token> TokenizeForPython(Call& call, const PythonModel& model, const
   });
 }
 
+using Tokens = std::vector<Token>;
+
+// Each prompt is its text and its tokens.
+std::vector<std::vector<Tokens>> RepliesForPython(Call& call, const PythonModel& model,
+                                                  std::vector<std::pair<std::string, Tokens>> given,
+                                                  size_t count, const std::string& keywords) {
+  return model.With(call, keywords, [&](const Generator& generator, const Settings& settings) {
+    std::vector<Prompt> prompts;
+    prompts.reserve(given.size());
+    for (auto& [text, tokens] : given) {
+      prompts.push_back({std::to_string(prompts.size() + 1), std::move(text), std::move(tokens)});
+    }
+    return Replies(generator, prompts, count, settings);
+  });
+}
+
+// For each prompt and its continuation: the log-probability, and whether greedy decoding gives it.
+// The two must fit in the context, but for the last token.
+std::vector<std::pair<double, bool>> ScoreTokensForPython(
+    Call& call, const PythonModel& model, std::vector<std::pair<Tokens, Tokens>> pairs) {
+  return call.Work([&] {
+    const ResidentModel& loaded = *model.builtin().loaded();
+    std::vector<ScoreRequest> requests;
+    requests.reserve(pairs.size());
+    for (auto& [prompt, continuation] : pairs) {
+      const size_t length = prompt.size() + continuation.size();
+      Assert(!prompt.empty() && length <= model.info().context + 1, "the pair fits");
+      requests.push_back({CheckTokens(*loaded.source, std::move(prompt)),
+                          CheckTokens(*loaded.source, std::move(continuation))});
+    }
+    std::vector<std::pair<double, bool>> scores;
+    for (const Sample& sample : ScoreAll(loaded.model, requests)) {
+      scores.emplace_back(sample.model_logprob, IsGreedy(sample));
+    }
+    return scores;
+  });
+}
+
 nb::dict DefaultsOfCell() {
   const Registry registry = BuiltinRegistry();
   const Keys keys(registry);
@@ -220,6 +262,8 @@ void BindCommands(nb::module_& module, nb::class_<Call>& call) {
       .def("plugin_files", PluginFilesOfRequest);
   nb::class_<PythonModel>(module, "Model")
       .def("hash", &PythonModel::hash)
+      .def("context", [](const PythonModel& model) { return model.info().context; })
+      .def("end_tokens", [](const PythonModel& model) { return model.info().end_tokens; })
       .def("detokenize", [](const PythonModel& model, const std::vector<Token>& tokens) {
         return RepairUtf8(model.builtin().Detokenize(tokens));
       });
@@ -232,7 +276,9 @@ void BindCommands(nb::module_& module, nb::class_<Call>& call) {
       .def("main", MainForPython)
       .def("load_model", LoadForPython)
       .def("generate", GenerateForPython)
+      .def("replies", RepliesForPython)
       .def("score", ScoreForPython)
+      .def("score_tokens", ScoreTokensForPython)
       .def("tokenize", TokenizeForPython);
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "decodelab/base/system/log.h"
 #include "decodelab/decoding/strategies/builtin.h"
 
 namespace decodelab {
@@ -23,10 +22,9 @@ const GenerationConfig& ScoringConfigs::Find(size_t length, bool within_prompt) 
 }
 
 std::vector<Sample> ScoreAll(const LoadedModel& model, std::span<const ScoreRequest> requests) {
-  const Resources& resources = model.resources();
   ScoringConfigs configs(model.info());
   std::vector<Sample> scored(requests.size());
-  std::map<std::vector<Token>, std::vector<SetRequest>> by_prompt;
+  SetsByPrompt by_prompt;
   MemoryNeeds needs{.held_name = "the texts being scored",
                     .held_remedy = "score fewer of them at a time"};
   double effort = 0;
@@ -44,21 +42,13 @@ std::vector<Sample> ScoreAll(const LoadedModel& model, std::span<const ScoreRequ
     const auto keep = [&scored, i](SetResult set) { scored[i] = std::move(set.samples[0]); };
     sets.push_back({&config, prompt.size(), {}, continuation, keep});
   }
-  // The map holds the prompts in the order of their tokens, so neighbours share all that they can.
-  std::span<const Token> previous;
-  for (const auto& [prompt, sets] : by_prompt) {
-    effort += static_cast<double>(prompt.size() - CommonStart(previous, prompt));
-    if (resources.kv_cache) previous = prompt;
-  }
-  Progress progress("scoring", "tokens", effort, resources.quiet);
-  const auto next_job = [&]() -> std::optional<Job> {
-    if (by_prompt.empty()) return std::nullopt;
-    auto next = by_prompt.extract(by_prompt.begin());
-    return Job{std::move(next.key()), std::move(next.mapped())};
-  };
-  const auto report = [&](const WorkDone& done) { progress.Update(done.effort); };
-  model.EngineFor(model.BudgetFor(needs), report).Run(next_job);
+  model.RunAll(std::move(by_prompt), needs, "scoring", effort);
   return scored;
+}
+
+bool IsGreedy(const Sample& scored) {
+  const std::vector<double>& ranks = scored.token_records.at("rank");
+  return std::ranges::count(ranks, 1) == std::ssize(ranks);
 }
 
 std::vector<ScoreRequest> SlidingWindows(std::span<const Token> tokens, size_t context,

@@ -34,6 +34,9 @@ struct ScoreRequest {
 // common start.
 std::vector<Sample> ScoreAll(const LoadedModel& model, std::span<const ScoreRequest> requests);
 
+// Whether each token of a sample from ScoreAll was the likeliest.
+bool IsGreedy(const Sample& scored);
+
 // Windows of the model's context, `stride` apart, that score each token but the first once. A
 // window's last position scores the token after it.
 std::vector<ScoreRequest> SlidingWindows(std::span<const Token> tokens, size_t context,

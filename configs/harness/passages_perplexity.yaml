@@ -1,0 +1,9 @@
+# A task of lm-evaluation-harness. Its path is relative to the working directory.
+task: passages_perplexity
+dataset_path: json
+dataset_kwargs: {data_files: configs/prompts/passages.jsonl}
+test_split: train
+output_type: loglikelihood_rolling
+doc_to_text: ""
+doc_to_target: "{{prompt}}{{reference}}"
+metric_list: [{metric: word_perplexity}, {metric: bits_per_byte}]
