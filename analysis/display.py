@@ -326,7 +326,7 @@ class Display:
 
     @cached_property
     def entries(self) -> dict[str, Any]:
-        """The contents of entries.json, which docs/results.md describes."""
+        """The contents of entries.json, which DescribeEntries in conclude.cc describes."""
         if not self.results.has("entries.json"):
             sizes = [cell.size for cell in self.all_cells]
             return upgrade.entries(self.results, self._words["metrics"], sizes)

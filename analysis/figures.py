@@ -108,7 +108,12 @@ def figure(
     panels: str | Sequence[str] | None = None,
     width: str | float = "column",
 ) -> Figure:
-    """docs/paper.md describes the choices."""
+    """docs/paper.md lists the names.
+
+    `x` is a setting, a field of `by`, another metric, or "cell" for one row a cell. For a metric at
+    K it may also be "K", "rows" or "tokens". `colour` is a setting and `panels` are settings; each
+    may be "none". `width` is "column", "page" or a number of inches.
+    """
     if isinstance(panels, str):
         panels = [] if panels == "none" else panels.split(",")
     if name is not None and name.startswith("spread-"):

@@ -85,7 +85,12 @@ def strategy(
 ) -> Any:
     """Registers `async def NAME(search)`, which returns the finished prefixes of one set.
 
-    Each further parameter with a default is a setting, which can be swept.
+    Each further parameter with a default is a setting, which can be swept. The default must be a
+    number, a Boolean, a text or a list of texts.
+
+    It gets copies of the model's rows, so about 30 bytes are reserved for each token of the
+    vocabulary and each live sequence. When memory is short, a set may be started again from the
+    beginning. Hidden vectors are available only in C++.
 
     Args:
         guarantee: What it promises of a set. `check` tests it, and it decides the estimators.
@@ -167,7 +172,8 @@ def transform(
     The function edits `logits`, a NumPy row, in place, or returns a new row. -inf removes a token,
     and one must be left.
     Each further parameter with a default is a setting too. It runs after the built-in transforms,
-    unless `transform_order` says otherwise.
+    unless `transform_order` says otherwise. At temperature 0, the likeliest token is picked after
+    it has run.
 
     Args:
         default: The value at which it is off. Its type is that of the setting.
@@ -269,11 +275,13 @@ def scorer(
     """Registers `def NAME(sample)`, which returns a number, a Boolean or None.
 
     Its values are a column of the samples, which `select_by` and `correct_by` can name, and their
-    mean is a metric. They are stored, and computed once for each distinct text of a prompt.
+    mean is a metric. They are stored, and computed once for each distinct text of a prompt. If it
+    reads more of a sample, such as a setting, they are computed once for each distinct sample.
 
     Args:
         range: Intervals are clipped to it.
-        parallel: Calls it in one forked process for each of the run's threads.
+        parallel: Calls it in one forked process for each of the run's threads. It then cannot
+            change your variables, or use a GPU that is already in use.
         revision: Stands for its code and all that it reads. Change it to score again.
     """
 

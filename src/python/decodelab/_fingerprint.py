@@ -1,7 +1,8 @@
 """A hash of a function, and of all that it can be seen to depend on.
 
 It is taken from the code that will run, and not from a file, which may have been edited since.
-Installed libraries count by their name and version.
+Installed libraries count by their name and version, so an attribute that the user sets on a library
+goes unseen.
 """
 
 import copyreg

@@ -3,6 +3,7 @@
 What a function will read is not known before it runs, so it cannot be part of the key from the
 start. Instead, a key is used only while everything in its log is unchanged. Otherwise the changes
 give the next key, which has a log of its own. All processes follow one chain, so shards agree.
+If a file changes back, so does the key, and the earlier sets are used again.
 """
 
 import hashlib

@@ -3,6 +3,9 @@
 A read counts for every function on the stack, so it does not matter which helper or library opens
 the file. All functions are watched while decodelab works. At other times only those behind a
 functools cache are, since a plug-in may later get from the cache what they have read.
+
+What compiled code, another process or a server reads by itself goes unseen, except for the files
+and folders that a command names. So does a test of whether a file exists.
 """
 
 import functools

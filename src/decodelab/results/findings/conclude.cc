@@ -46,6 +46,9 @@ Json DescribeDisplay(const TaskPlan& plan, const Summary& summary, const Shown& 
 }
 
 // The entries of the report's tables, so that Python words no number and judges no difference.
+// By metric, "means" has each cell's mean and interval as text, "clear" has the pairs of a cell and
+// a baseline that differ clearly, and "marked" has the cells that get a star. "worths" has the text
+// of each row of efficiency.csv. Cells are numbered as in the manifest.
 Json DescribeEntries(const Summary& summary) {
   const auto describe = [](const Interval& each) {
     return each.n == 0 ? Json() : Json::array({ShowMean(each), ShowEnds(each)});

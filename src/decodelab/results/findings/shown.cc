@@ -38,6 +38,8 @@ std::string WhyNotAMetric(const std::string& name, const TaskPlan& plan) {
   return Suggest(name, known, "metrics");
 }
 
+// A K that only some of the cell's prompts have enough texts for would mislead, since the prompts
+// with many texts may be the easy ones.
 size_t LargestK(const Summary& summary, const TaskPlan& plan, size_t cell) {
   size_t largest = 0;
   size_t most_units = 1;

@@ -22,17 +22,26 @@ class ResultsFolder {
   [[nodiscard]] fs::path samples() const { return path_ / "samples.jsonl"; }
   [[nodiscard]] fs::path prompts() const { return path_ / "prompts.jsonl"; }
   [[nodiscard]] fs::path figures() const { return path_ / "figures"; }
+  // Besides the parts below, the store has prompts/, with copies of prompts that are swept or
+  // large, and reads/, with the hashes of the files and variables that Python plug-ins have read.
   [[nodiscard]] fs::path store() const { return path_ / "store"; }
   [[nodiscard]] fs::path sets() const { return store() / "sets"; }
+  // While an experiment is unfinished, these two hold the long sequences of its unfinished sets,
+  // and the order in which each run takes its prompts.
   [[nodiscard]] fs::path sequences() const { return store() / "sequences"; }
   [[nodiscard]] fs::path queues() const { return store() / "queues"; }
   [[nodiscard]] fs::path indexes() const { return store() / "layouts"; }
   [[nodiscard]] fs::path invocations() const { return store() / "invocations"; }
   [[nodiscard]] fs::path tokenizers() const { return store() / "tokenizers"; }
+  // Files that were edited or damaged when they were written anew. They are never read or deleted.
   [[nodiscard]] fs::path changed() const { return store() / "changed"; }
+  // Each experiment.yaml that another has replaced.
   [[nodiscard]] fs::path experiments() const { return store() / "experiments"; }
+  // The source of the plug-ins that Slurm jobs run.
   [[nodiscard]] fs::path plugins() const { return store() / "plugins"; }
+  // A file with the path of the experiment file that the folder belongs to.
   [[nodiscard]] fs::path source() const { return store() / "source"; }
+  // The scores of the judge, and those of scorers, in files like those of sets().
   [[nodiscard]] fs::path judged() const { return store() / "judged"; }
   [[nodiscard]] fs::path scores() const { return store() / "scores"; }
   // `experiment` is from HashExperiment.

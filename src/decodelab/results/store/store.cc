@@ -1,5 +1,5 @@
-// A file of the store has one line of JSON, and then records. A record is one set: a header, and
-// then a body in MessagePack.
+// A file of the store has one line of JSON, and then records. A record is one set: a
+// little-endian header, and then a body in MessagePack.
 #include "decodelab/results/store/store.h"
 
 #include <zlib.h>

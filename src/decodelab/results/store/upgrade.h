@@ -1,7 +1,11 @@
 // All that opens the folders of earlier releases, so that other code knows only today's format.
-// docs/store.md says what each format added. The defaults of an old experiment file are in
-// experiment/upgrade.h, and what the report needs is in analysis/upgrade.py. Each old hash stays
-// beside the code that computes it.
+// The defaults of an old experiment file are in experiment/upgrade.h, and what the report needs is
+// in analysis/upgrade.py. Each old hash stays beside the code that computes it.
+//
+// Format 1 has sets, their index and the manifest. Format 2 added the weights and bounds of a
+// target, and other precisions than float32. Format 3 added the list of the files that an analysis
+// wrote, stored scores, several models, budgets, forks, choices, and the defaults that CHANGELOG.md
+// lists. An experiment.yaml with no format_version is of format 1 or 2.
 #pragma once
 
 #include <string>
@@ -28,7 +32,8 @@ bool HasEarlierJudgeScores(const Yaml& experiment, const Manifest& manifest);
 OwnFiles GuessOwnFiles(const ResultsFolder& folder, int format);
 
 // Format 1 has checksums only on its sets, so these two find its damage by other signs. The second
-// answers as FindDamageInSampleFiles does.
+// answers as FindDamageInSampleFiles does. It misses a changed digit, and a samples.jsonl that was
+// cut between two sets while it was incomplete or swept `prompts`.
 bool IsDamagedIndexOfFormat1(const SetIndex& index, const ResultsFolder& folder,
                              const Manifest& manifest);
 std::string FindDamageWithoutHashes(const ResultsFolder& folder, const Manifest& manifest);
