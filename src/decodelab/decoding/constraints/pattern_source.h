@@ -1,4 +1,6 @@
 // The text of `constraint` or `forbid`, in which {name} stands for a field of a record.
+// A repeat after a field repeats all of it, and in brackets its characters join the class. A name
+// in a # comment under (?x) still counts as a field.
 #pragma once
 
 #include <map>

@@ -11,6 +11,9 @@ namespace {
 // Each allowed sequence arrives again and again, as a Poisson process whose rate is its mass in the
 // target. Merged, the arrivals are independent draws. A time is exp(-key), so the search of
 // astar_distinct gives each sequence's first arrival, and the later ones need no model.
+//
+// The merged rate is the normalizer Z. If draw j arrives at the time T, then ZT is Gamma(j, 1),
+// which is why (j - 1) / T is an unbiased estimate of Z.
 Task<Prefixes> AStar(Search& search) {
   const Noise waits = search.noise("next arrival");
   Frontier frontier(search, Frontier::Tree::kTarget, KeyedRoot(search), KeyedTargetChildren);

@@ -64,7 +64,8 @@ Task<Prefixes> Mcmc(Search& search) {
 }  // namespace
 
 // It is the ratio of the importance weights, times the ratio of the chances of choosing this cut in
-// each sequence. A chain that has failed is outside the target, so it accepts any proposal.
+// each sequence. Without that second factor, a chain would leave the target wherever lengths
+// differ. A chain that has failed is outside the target, so it accepts any proposal.
 double LogAcceptance(const Trajectory& current, const Trajectory& proposed) {
   if (current.back().failed()) return 0;
   const auto log_weight_per_cut = [](const Trajectory& chain) {
