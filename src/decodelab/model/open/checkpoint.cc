@@ -95,6 +95,7 @@ Checkpoint::Checkpoint(Repository& repository) {
   const std::string place = config_file->string();
   config_text = ReadFile(place);
   const Json config = ParseConfig(config_text, place);
+  // The family is read first, so that one we lack is noticed before any weights are downloaded.
   const Family family = At(place, [&] { return ReadFamily(ModelConfig(config)); });
   architecture = family.architecture;
 

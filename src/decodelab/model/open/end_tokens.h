@@ -23,6 +23,7 @@ ModelConfigs ParseModelConfigs(const std::map<std::string, std::string>& files,
 
 // Gives the ids in generation_config.json, else those in config.json, else the tokenizer's own end
 // token. That token also stands in, with a warning, for an id that is not below `vocabulary`.
+// transformers differs if generation_config.json names no end token: it then never stops.
 std::vector<Token> EndTokens(const ModelConfigs& configs, const Tokenizer& tokenizer,
                              size_t vocabulary);
 

@@ -17,7 +17,8 @@ struct NormalizerStep {
   std::string literal;
 };
 
-// Bytes that are not UTF-8 pass through.
+// Bytes that are not UTF-8 pass through. The tokenizers library follows another version of Unicode,
+// so its NFC may order a recently added combining mark, such as U+0898, differently.
 std::string NormalizeText(std::span<const NormalizerStep> steps, std::string_view text,
                           StretchStart start);
 

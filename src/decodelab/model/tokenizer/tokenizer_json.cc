@@ -238,6 +238,7 @@ PieceDecoder ReadDecoder(const Json& json, bool byte_level) {
   return {.byte_level = true};
 }
 
+// The keys `truncation` and `padding` only shape batches in Python, so they are not read.
 void ReadComponents(const Json& json, TokenizerDefinition& definition) {
   const Json& model = json.at("model");
   At("model", [&] { ReadBpeOptions(model, definition.bpe); });
@@ -248,6 +249,8 @@ void ReadComponents(const Json& json, TokenizerDefinition& definition) {
               [&](const Json& step) { ReadPostProcessorStep(step, definition); });
   definition.decoder = ReadDecoder(json, IsByteLevel(definition.pre_tokenizer));
   if (!IsSetIn(json, "added_tokens")) return;
+  // An added token keeps the id that the file gives it. The tokenizers library numbers them afresh,
+  // which gives other ids only for a file that was edited by hand.
   for (const Json& token : json.at("added_tokens")) {
     definition.added.push_back(ReadAddedToken(token, ReadTokenId(token.at("id"))));
   }

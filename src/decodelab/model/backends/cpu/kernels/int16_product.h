@@ -5,6 +5,8 @@
 // 2^15.5. By the Cauchy-Schwarz inequality, the product of two runs then fits 32 bits, and so does
 // any part of it. It is exact in any order. Each output is the bias plus these products times their
 // steps, in the order of the runs, so it does not depend on the number of rows or threads.
+//
+// There is no int8, since errors of a tenth of a nat or more would spoil work on probabilities.
 #pragma once
 
 #include <algorithm>
