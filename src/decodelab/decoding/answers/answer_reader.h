@@ -1,4 +1,4 @@
-// Takes the answer out of a reply. docs/answers.md gives the rules.
+// Takes the answer out of a reply. docs/answers.md gives the main rules.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,6 @@
-// Numbers as answers.
+// Numbers as answers. They are compared by value, without their units. A time or a root is one
+// answer, and equals no plain number. A word such as "seven" counts only if it is announced, or
+// starts a reply of up to three words.
 #include <algorithm>
 
 #include "decodelab/api/settings.h"

@@ -1,6 +1,32 @@
 // All that the analysis knows about a metric. Every metric is one of these, whether it is ours or a
 // user's, and other code reads its traits and never tests its name. docs/metrics.md says how to add
 // one.
+//
+// The field that gives a built-in metric's values decides which list it is declared in. The tables
+// have the metrics in the order of these lists.
+//
+//   The value comes from       Field      List
+//   the samples of one set     compute    SetMetrics, in metrics.cc
+//   a set with its weights,    of_set or  AnswerMetrics or TargetMetrics, in
+//     marks or search          at_each_k    measure/task_metrics.cc
+//   all repeats of a prompt    of_prompt  TargetMetrics, from what measure/distances.cc works out
+//   two models                 of_set     ModelMetrics, in measure/model_metrics.cc
+//   a whole cell               of_cell    CorpusMetrics, in corpus.cc
+//
+// Only the name, the summary and that field are required. This would be the chance that a draw has
+// no answer:
+//
+//   {.name = "unanswered_rate",
+//    .summary = "The chance that one draw has no answer.",
+//    .phrase = "share of texts with no answer",
+//    .of_set = ChanceOfNoAnswer,
+//    .missing = Unless(plan.reader.has_value(), "it needs references, or `answer`"),
+//    .range = kZeroToOne,
+//    .is_share = true,
+//    .draws = Draws::kEachSample}
+//
+// Its function should average over samples with `set.weighted.Mean` or `set.ChanceOf`, since a
+// plain mean is biased without replacement. A place in `shown` has it shown without `show`.
 #pragma once
 
 #include <functional>
@@ -95,6 +121,7 @@ struct MetricSpec {
   bool may_be_infinite = false;
   bool log_scale = false;  // Its values are logarithms, which are averaged and then raised.
   // Whether it counts how often something is true. docs/statistics.md has the methods for shares.
+  // A probability that may be tiny by nature, such as mass_covered, is no share.
   bool is_share = false;
   bool may_be_share = false;     // Set for a user's metric, whose values decide `is_share`.
   bool depends_on_size = false;  // Whether more samples alone would move it.

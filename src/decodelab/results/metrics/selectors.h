@@ -1,4 +1,4 @@
-// The built-in selectors. docs/answers.md defines each.
+// The built-in selectors, which each pick one sample from a set without seeing its references.
 #pragma once
 
 #include <vector>

@@ -1,4 +1,6 @@
-// The Vendi score (Friedman and Dieng 2023, arXiv 2210.02410) over n-gram counts.
+// The Vendi score (Friedman and Dieng 2023, arXiv 2210.02410) over n-gram counts. For k sequences
+// it is exp(-Σ λ log λ) over the eigenvalues of K / k, where K holds the mean cosine of two
+// sequences' counts of n-grams, for n from 1 to 4.
 #include <Eigen/Eigenvalues>
 #include <cmath>
 #include <map>

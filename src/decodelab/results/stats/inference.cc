@@ -197,7 +197,8 @@ double SignFlipTest(std::span<const double> differences, size_t flips, uint64_t 
 
 // Chernoff's bound: for every λ > 0, P(|sum of ±d| >= T) <= 2 exp(-λT) × product of cosh(λd).
 // It is least where the sum of d tanh(λd) is T. As any λ gives a true bound, the search for that
-// one need not be exact.
+// one need not be exact. The bound equals the exact p-value when all differences have one sign, and
+// is at most 2 exp(-T² / (2 × sum of d²)).
 double SignFlipBound(std::span<const double> differences) {
   const double scale = SumOfSizes(differences);
   if (scale == 0) return 1;

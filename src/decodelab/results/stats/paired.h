@@ -4,6 +4,10 @@
 // fails between a cell of few draws and one of many: on a rare event the first is a little lower on
 // nearly every prompt, and much higher on one that the sample may lack. So both the test and the
 // interval add one made-up pair, which differs by `step` against the claim.
+//
+// Say that an event has a chance of 1 in 64 on each of 30 prompts. A cell of 64 samples sees it on
+// most prompts, and a cell of one sample usually never does. Nearly all the signs then agree, but a
+// single lucky draw would have made up the whole gap.
 #pragma once
 
 #include <cstdint>

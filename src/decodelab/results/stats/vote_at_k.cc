@@ -1,4 +1,6 @@
-// The chance that the commonest answer of k independent draws is right.
+// The chance that the commonest answer of k independent draws is right. Independent draws vote in
+// every subset of k, if there are few subsets. Otherwise the set is replayed as independent draws
+// many times, and each replay is cut into blocks of k that each vote.
 #include <algorithm>
 
 #include "decodelab/results/stats/at_k.h"
