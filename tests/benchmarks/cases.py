@@ -185,6 +185,8 @@ class Cases:
         return {"decodelab": self._one(strategy, width, tokens), "CT2": peer}
 
     def headline(self):
+        """experiments/headline.yaml takes about 1,460 model rows a prompt for 3,840 tokens. The
+        manual's figure for GPT-2 on a Zen 3 gives CTranslate2 oneDNN and `--batch 8`."""
         count = self._options.prompts or 6
         sizes = {"tokens": 16, "batch": self._options.batch}
         coupled = "strategy=coupled_ancestral,stochastic_beam"
@@ -204,6 +206,9 @@ class Cases:
         return ours | peers, [*(("CT2", name) for name in ours), *others]
 
     def task(self):
+        """The manual's figure is for questions from BIG-bench's qa_wikidata, whose 3,971 prompt
+        tokens take 556 rows. On its Zen 3, `--tune` gave CTranslate2 packed MKL and `--batch 4`.
+        """
         texts = self._texts if self._options.prompt_file else questions()
         texts = texts[: self._options.prompts or 100]
         ours = self._run(HERE / "task.yaml", texts)
@@ -333,6 +338,7 @@ class Cases:
         return runs, [("masked", "plain")]
 
     def smc(self):
+        """genlm-control's estimates of log Z were within 0.13 of ours on each prompt."""
         pattern = r"( [a-z]+){6,12}\."
         runs = {
             name: self._draws(name, f"constraint={pattern}", "stop=.")

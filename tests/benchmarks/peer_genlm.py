@@ -1,4 +1,7 @@
-"""genlm-control as a contender, on sequential Monte Carlo under a pattern."""
+"""genlm-control as a contender, on sequential Monte Carlo under a pattern.
+
+It uses its adaptive rejection sampler, with the prompt cached. Its eager sampler took as long.
+"""
 
 import asyncio
 import time

@@ -107,7 +107,8 @@ class ConstraintState {
 
   // Whether the text so far is allowed as a whole text.
   [[nodiscard]] virtual bool accepts() const = 0;
-  // The tokens after which the text can still grow into an allowed one.
+  // The tokens after which the text can still grow into an allowed one. Cache the mask if it is
+  // costly. Vocabulary::Walk runs an automaton over all tokens at once.
   [[nodiscard]] virtual TokenMask Allowed() const = 0;
   // The state after one more token, or null if that token is not allowed.
   [[nodiscard]] virtual Pointer After(Token token) const = 0;

@@ -36,7 +36,8 @@ struct History {
 };
 
 // Edits the logits in place; -infinity removes a token. It is off while its setting has the
-// default, and must be a pure function, since sets share its result.
+// default, and must be a pure function, since sets share its result. A temperature of 0 picks its
+// token after a user's transform.
 struct Transform {
   // What it may do to a row. That decides where a constraint's mask and a temperature of 0 go.
   enum Effect : uint8_t {

@@ -80,6 +80,9 @@ struct SearchOutcome {
 // The making of one set: one cell, prompt and repeat. While it awaits, the engine batches its
 // prefixes with those of other sets. Functions given to it may run at once on several threads, so
 // each call should change only what belongs to its own index.
+//
+// Map and Best need all their prefixes in memory at once. A strategy that awaits only Unroll or
+// VisitFirst can make a set that is larger than memory, and says so in its Strategy.
 class Search {
  public:
   using Visitor = std::function<void(size_t index, const Distribution&)>;

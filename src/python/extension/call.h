@@ -1,7 +1,8 @@
 // One call from Python into the library, and the way back from the library into Python.
 //
 // The library works without the GIL. Whatever it holds of Python's is Held, and whatever it asks of
-// Python goes through Call::Invoke.
+// Python goes through Call::Invoke. The Call carries warnings, progress and the wish to stop, so
+// the library touches no signal handler.
 #pragma once
 
 #include <nanobind/nanobind.h>

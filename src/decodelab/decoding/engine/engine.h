@@ -1,5 +1,9 @@
 // Runs jobs on a model: each distinct prefix of a job goes through it once, and so does the start
 // that the prompts of several jobs have in common.
+//
+// A job is the sets of one prompt. Each worker takes jobs until it expects enough rows in a step,
+// and a thread without a job helps with the others' loops. Generated nodes belong to one job, so a
+// set's bits and its model_rows do not depend on other prompts.
 #pragma once
 
 #include <functional>

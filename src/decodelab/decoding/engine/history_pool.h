@@ -2,7 +2,8 @@
 //
 // The pool has about one history for each branch that is advancing. For a node it takes the
 // nearest, undoes that back to their common ancestor, and appends the rest. Usually that is one
-// token.
+// token. The work grows if the pool has no room for a history of each branch. Under compare_with,
+// the penalties of another prompt's context have no index, and read its history in full.
 #pragma once
 
 #include <memory>

@@ -2,6 +2,7 @@
 //
 // Each chosen sequence is charged for the length that it is expected to reach. So a younger one
 // advances only if it can probably finish, and pauses well before an older one needs its cache.
+// To pause is better than to be evicted, since on a CPU a row costs as much the second time.
 #pragma once
 
 #include <unordered_set>

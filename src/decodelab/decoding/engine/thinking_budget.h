@@ -1,5 +1,6 @@
 // A limit on a model's thought. Whether a token is forced depends on its prefix alone, so the cell
 // still has one distribution of sequences, and every strategy keeps its guarantee.
+// The cells of a sweep draw with the same noise, so its budgets are branches of one trace.
 #pragma once
 
 #include <functional>

@@ -1,7 +1,9 @@
 // Runs the prefix tree on a model that knows only batches of sequences, with a cache of its own.
 //
-// Each live sequence has a row of a cache, which is copied at a fork. An inner node has none. It
-// is cut from a longer row if the model allows that, and otherwise its prefix is run again.
+// Each live sequence has a row of a cache, which is copied at a fork. An inner node has none,
+// since a recurrent state may be 150 MB. It is cut from a longer row if the model allows that, and
+// otherwise its prefix is run again. Nothing runs until logits are asked for, so that sequences can
+// share a pass.
 #pragma once
 
 #include <functional>

@@ -1,8 +1,10 @@
 // Everything that needs LibTorch lives in a library of its own, opened on first use. Linking it
-// would add half a second to the start of every command.
+// would add half a second to the start of every command. TorchScript is deprecated upstream, so a
+// checkout pins LibTorch's version.
 //
-// The wheel compiles that library on the user's machine, against pip's torch. So its files include
-// no other library's headers than LibTorch's and fmt's, which torch ships too.
+// No two versions of LibTorch are compatible, so the wheel compiles that library on the user's
+// machine, against pip's torch. Its files therefore include no other library's headers than
+// LibTorch's and fmt's, which torch ships too.
 #pragma once
 
 #include <map>

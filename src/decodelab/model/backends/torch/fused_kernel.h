@@ -1,4 +1,5 @@
-// Attention over runs of unequal length, by one of LibTorch's kernels for GPUs.
+// Attention over runs of unequal length, by one of LibTorch's kernels for GPUs. They come with
+// PyTorch, so nothing needs a CUDA compiler.
 #pragma once
 
 #include <ATen/ATen.h>
