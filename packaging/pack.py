@@ -24,7 +24,7 @@ def run(*command: str | Path) -> None:
 
 def download(python: str, folder: Path, *what: str | Path) -> None:
     """Wheels for the node's Python, and for any glibc that decodelab's own wheel runs on."""
-    tags = ["2014", *(f"_2_{minor}" for minor in range(17, 36))]
+    tags = ["2014", *(f"_2_{minor}" for minor in range(17, 29))]
     node = [f"--platform=manylinux{tag}_{platform.machine()}" for tag in tags]
     node += [f"--python-version={python}", "--only-binary=:all:"]
     run(sys.executable, "-I", "-m", "pip", "download", "--quiet", *node, "--dest", folder, *what)

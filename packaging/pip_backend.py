@@ -19,11 +19,8 @@ def build_wheel(
     metadata_directory: str | None = None,
 ) -> str:
     library, version = platform.libc_ver()
-    if library != "glibc" or tuple(map(int, version.split(".")[:2])) < (2, 35):
-        raise SystemExit(
-            "error: decodelab's wheel needs Linux with glibc 2.35 or later. From glibc 2.28, "
-            "use a checkout or the conda package"
-        )
+    if library != "glibc" or tuple(map(int, version.split(".")[:2])) < (2, 28):
+        raise SystemExit("error: decodelab needs Linux with glibc 2.28 or later")
     if config_settings:
         raise SystemExit("error: decodelab's build takes no --config-settings")
     done = subprocess.run(

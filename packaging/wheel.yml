@@ -1,5 +1,5 @@
-# What builds the wheel, in two parts as in environment.yml. No library here may need a newer
-# libstdc++ than that of `runtime`; auditwheel refuses the wheel if one does.
+# What builds the wheel, in two parts as in environment.yml. A library here may need no more than
+# `runtime` has, apart from what unversion.py lists; auditwheel refuses the wheel if one does.
 dependencies:
   # [tools]
   - gxx 14.*
@@ -22,4 +22,5 @@ dependencies:
   - python 3.12.*
   - pip
   # [runtime]
-  - libstdcxx-ng 12.*  # That of manylinux_2_35. libhwy needs GCC 12's runtime in any case.
+  - libstdcxx-ng 7.5.*  # All that manylinux_2_28 promises.
+  - libgcc-ng 7.5.*

@@ -12,7 +12,7 @@ if(DECODELAB_WHEEL)
   nanobind_add_module(decodelab_python NB_SUPPRESS_WARNINGS BACKEND_MODULE nanobind_backend ${sources})
   # The process has one libstdc++, which is the system's and may be old. What that lacks comes from
   # the compiler's archive, and like all else stays hidden from other modules.
-  set(CMAKE_CXX_STANDARD_LIBRARIES "\"$ENV{DECODELAB_OLD_LIBSTDCXX}\" -l:libstdc++.a -lm")
+  set(CMAKE_CXX_STANDARD_LIBRARIES "\"$ENV{DECODELAB_OLD_LIBSTDCXX}\" -l:libstdc++.a -l:libgcc.a -lm")
   target_link_options(decodelab_python PRIVATE -nostdlib++ LINKER:-Bsymbolic LINKER:-soname,libdecodelab_core.so
                       LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/extension/exports.txt)
   # The LibTorch module links to this one, and calls kernels that nothing here does.

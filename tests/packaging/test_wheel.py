@@ -1,6 +1,7 @@
 """The wheel and `pip install git+...`, in Pythons that are not conda's."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -145,6 +146,38 @@ def test_the_wheel_runs_the_quickstart_and_the_tests(wheel, python, tmp_path, qu
     shell(bin_folder / "python", *command, DECODELAB=str(bin_folder / "decodelab"))
 
 
+def python_on_old_glibc(folder, wheel):
+    """A venv with the wheel, whose Python has the C and C++ libraries that manylinux_2_28 promises.
+
+    They come from the environments that build the wheel. Its child processes have them too.
+    """
+    script = 'root=$0; source "$root/packaging/environment.sh"; use_wheel_tools; echo "$env $old_libstdcxx"'
+    tools, old_libstdcxx = map(Path, shell("bash", "-c", script, ROOT).split())
+    shell(tools / "bin/python", "-m", "venv", "--copies", folder)
+    node = "--platform=manylinux_2_28_x86_64", "--platform=manylinux2014_x86_64"
+    site = f"--target={next(folder.glob('lib/python3.*/site-packages'))}"
+    shell(folder / "bin/pip", "install", "--no-compile", "--only-binary=:all:", *node, site, wheel)
+    [glibc] = tools.glob("x86_64-*/sysroot/lib64")
+    python, patchelf = folder / "bin/python", tools / "bin/patchelf"
+    shell(patchelf, "--set-interpreter", glibc / "ld-linux-x86-64.so.2", python)
+    path = f"{glibc}:{old_libstdcxx.parent}:{tools / 'lib'}"
+    shell(patchelf, "--force-rpath", "--set-rpath", path, python)
+    return python
+
+
+def test_the_wheel_runs_the_quickstart_on_glibc_2_28(wheel, tmp_path, quickstart_bytes):
+    assert wheel.name.endswith("-manylinux_2_28_x86_64.whl")  # auditwheel has allowed that.
+    python = python_on_old_glibc(tmp_path / "venv", wheel)
+    script = f"""
+import decodelab
+assert decodelab.run("{ROOT}/experiments/quickstart.yaml", out="out").report.exists()
+print(open("/proc/self/maps").read())
+"""
+    libraries = set(re.findall(r"/(libc[-.]\S+|libstdc\+\+\S+)", shell(python, "-c", script)))
+    assert libraries == {"libc-2.28.so", "libstdc++.so.6.0.24"}
+    assert outputs("out") == quickstart_bytes
+
+
 @pytest.mark.parametrize("python", PYTHONS, ids=lambda python: python.name)
 def test_pip_builds_from_git(checkout, python, tmp_path, quickstart_bytes):
     source = checkout()
@@ -217,12 +250,18 @@ def test_the_examples(with_torch):
     )
 
 
+def test_the_recipes(with_torch, modules):
+    tests = ROOT / "tests/project/test_recipes.py", "-o", f"pythonpath={ROOT}/tests"
+    program = str(with_torch.with_name("decodelab"))
+    shell(with_torch, "-m", "pytest", *tests, DECODELAB=program, DECODELAB_CACHE=modules)
+
+
 REHEARSAL = ["--device=cpu", "--models=tiny", "--prompts=2", "--rounds=1"]
 REHEARSAL += ["--trace-model=tiny_qwen3", "--tokens=64"]
 
 
 def check_rehearsal(printed):
-    assert "52 passed" in printed and "times as long" in printed
+    assert "56 passed" in printed and "times as long" in printed
     assert printed.count("times that") == 2
 
 
