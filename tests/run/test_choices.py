@@ -88,6 +88,16 @@ def test_letters_among_numbers_are_refused_since_those_may_count_from_one(experi
         refused("plan", file, f"limit={limit}", saying="the reference '1' names none")
 
 
+def test_other_wordings_of_a_right_choice_need_not_be_choices(experiment):
+    record = {"prompt": "a", "choices": ["euro", "yen"], "reference": ["Japanese yen", "yen"]}
+    assert [s["answer"] for s in run_choices(experiment, [record]).samples if s["correct"]] == [
+        "yen"
+    ]
+    for references in (["Japanese yen", "JPY"], ["A", "F"], ["yen", "A"]):
+        write("q.jsonl", record | {"reference": references})
+        refused("plan", "e.yaml", saying="names none of its 2 choices")
+
+
 def test_a_record_with_fewer_than_k_choices_is_a_hit(experiment):
     records = [{"prompt": "a", "choices": list(c), "reference": 0} for c in ("xy", "wxyz")]
     ranked = [s["choice_index"] for s in run_choices(experiment, records).samples]

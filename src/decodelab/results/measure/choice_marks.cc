@@ -38,6 +38,22 @@ std::optional<size_t> ChoiceNamed(std::string_view reference, Naming naming,
   return static_cast<size_t>(index);
 }
 
+// A record may accept several wordings of its answer, such as "yen" and "Japanese yen". If one is
+// the text of a choice, those that name no choice in any way are passed over.
+Strings ReferencesToChoices(const PromptInfo& prompt, const Choices& choices) {
+  Strings references(prompt.references.begin(), prompt.references.end());
+  const auto is_text = [&](const std::string& reference) {
+    return ChoiceNamed(reference, Naming::kText, choices).has_value();
+  };
+  if (std::ranges::none_of(references, is_text)) return references;
+  std::erase_if(references, [&](const std::string& reference) {
+    return std::ranges::none_of(
+        std::array{Naming::kLabel, Naming::kText, Naming::kLetter, Naming::kIndex},
+        [&](Naming naming) { return ChoiceNamed(reference, naming, choices).has_value(); });
+  });
+  return references;
+}
+
 }  // namespace
 
 // A file names all its choices in one way, so the other records tell whether a reference such as 2
@@ -55,7 +71,7 @@ ChoiceMarker::ChoiceMarker(std::string field, std::span<const PromptInfo> prompt
   for (const PromptInfo& prompt : prompts) {
     const Choices choices = ReadChoices(prompt, field_);
     most_choices_ = std::max(most_choices_, choices.texts.size());
-    for (const std::string& reference : prompt.references) {
+    for (const std::string& reference : ReferencesToChoices(prompt, choices)) {
       for (const Naming each : namings_) {
         misfits[each] += ChoiceNamed(reference, each, choices) ? 0 : 1;
       }
@@ -81,7 +97,7 @@ ChoiceMarker::ChoiceMarker(std::string field, std::span<const PromptInfo> prompt
 std::vector<bool> ChoiceMarker::RightChoices(const PromptInfo& prompt,
                                              const Choices& choices) const {
   std::vector<bool> right(choices.texts.size());
-  for (const std::string& reference : prompt.references) {
+  for (const std::string& reference : ReferencesToChoices(prompt, choices)) {
     std::optional<std::string_view> text;
     for (const Naming naming : namings_) {
       const std::optional<size_t> named = ChoiceNamed(reference, naming, choices);
