@@ -16,7 +16,7 @@ const std::vector<Flag>& Flags() {
       {"no-report", "", "Write the samples and tables, and no report."},
       {"all-figures", "", "Write a figure of every metric, and not only the main ones."},
       {"x", "NAME",
-       "On the x axis: a setting, a metric, cell, or for a metric at K: K, rows, tokens."},
+       "On the x axis: a setting, a metric, a field of `by`, cell; or K, rows or tokens."},
       {"colour", "NAME", "The setting that colours show, or none."},
       {"panels", "NAMES", "The settings that panels show, or none."},
       {"width", "W", "column (the default), page, or a number of inches."},

@@ -24,6 +24,7 @@ def analyze(texts, *arguments):
 def test_the_heaviest_answer_wins_and_a_tie_is_shared():
     cell = analyze([("1", 0.3), ("2", 0.1), ("2", 0.2), ("none", 9)], "vote_weight=score")
     assert (cell["vote_at_4"], cell["weighted_vote_at_4"]) == (0, 0.5)
+    assert cell["weighted_gain_at_4"] == 0.5
     assert cell["weighted_vote_at_2"] == 3 / 6
     assert cell["weighted_vote_at_1"] == cell["accuracy"]
 
@@ -34,6 +35,14 @@ def test_a_vote_stops_at_its_lead_or_at_the_end_of_its_set():
     assert analyze(unanimous, "until_lead=9")["adaptive_samples"] == 5
     cell = analyze([("1", 0), ("2", 0)], "until_lead=2")
     assert (cell["adaptive_samples"], cell["adaptive_accuracy"]) == (2, 0.5)
+
+
+def test_the_gain_from_stopping_early_is_against_the_whole_sets_vote():
+    texts = [("1", 0), ("1", 0), ("2", 0)]
+    cell = analyze(texts, "until_lead=1", "at=1")
+    assert cell["adaptive_accuracy"] < 1
+    assert cell["adaptive_gain"] == pytest.approx(cell["adaptive_accuracy"] - 1)
+    assert analyze(texts, "until_lead=2")["adaptive_gain"] == 0
 
 
 def confidence(sample):

@@ -14,6 +14,10 @@ double ChanceOfBeingForced(const MeasuredSet& set) {
   return set.ChanceOf(forced);
 }
 
+double GainFromWeights(const MeasuredSet& set, size_t index) {
+  return set.at[index].weighted_vote - set.at[index].vote;
+}
+
 MetricSpec AdaptiveMetric(double AdaptiveVote::* part, const TaskPlan& plan, MetricSpec metric) {
   metric.of_set = [part](const MeasuredSet& set) { return set.adaptive.*part; };
   if (plan.until_lead == 0) metric.missing = "it needs until_lead";
@@ -46,6 +50,14 @@ std::vector<MetricSpec> ReasoningMetrics(const TaskPlan& plan) {
        .draws = Draws::kSubsetsOfK,
        .decided_by = DecidedBy::kDistribution,
        .shown = {ShownAs::kAnswers, 3}},
+      {.name = "weighted_gain_at_K",
+       .summary = "weighted_vote_at_K minus vote_at_K.",
+       .phrase = "gain from weighting a vote of K",
+       .heading = "gain from weighting K votes",
+       .at_each_k = GainFromWeights,
+       .missing = Unless(!plan.vote_weight.empty(), "it needs vote_weight"),
+       .range = {-1, 1},
+       .decided_by = DecidedBy::kDistribution},
       AdaptiveMetric(
           &AdaptiveVote::accuracy, plan,
           {.name = "adaptive_accuracy",
@@ -55,6 +67,12 @@ std::vector<MetricSpec> ReasoningMetrics(const TaskPlan& plan) {
            .range = kZeroToOne,
            .is_share = true,
            .shown = {ShownAs::kAnswers, 7}}),
+      AdaptiveMetric(&AdaptiveVote::gain, plan,
+                     {.name = "adaptive_gain",
+                      .summary = "adaptive_accuracy minus the accuracy of the whole set's vote.",
+                      .phrase = "gain from stopping a vote early",
+                      .heading = "gain from stopping early",
+                      .range = {-1, 1}}),
       AdaptiveMetric(
           &AdaptiveVote::samples, plan,
           {.name = "adaptive_samples",

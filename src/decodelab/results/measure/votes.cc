@@ -86,7 +86,7 @@ void AddAtEachK(const WeightedSet& weighted, const Voters& voters, std::span<con
 AdaptiveVote MeasureVotes(const SavedSet& saved, const Cell& cell, const WeightedSet& weighted,
                           const TaskPlan& plan, std::span<ResultAtK> results) {
   for (ResultAtK& result : results) result.pass = result.vote = result.weighted_vote = 0;
-  AdaptiveVote adaptive{0, 0, 0};
+  AdaptiveVote adaptive{0, 0, 0, 0};
   if (saved.marks.correct.empty()) return adaptive;
 
   Voters all{saved.marks.answers, saved.marks.correct, WeightsOfVotes(saved, plan), {}};
@@ -102,6 +102,9 @@ AdaptiveVote MeasureVotes(const SavedSet& saved, const Cell& cell, const Weighte
     adaptive.accuracy += share * vote.accuracy;
     adaptive.samples += share * vote.samples;
     adaptive.tokens += share * vote.tokens;
+    const std::vector<double> whole =
+        VotesAtK(draws, voters.answers, voters.correct, {&draws.draws, 1}, seed, {});
+    adaptive.gain += share * (vote.accuracy - whole[0]);
   };
   if (weighted.replays.empty()) add(weighted, all, 1);
   for (const std::vector<size_t>& replay : weighted.replays) {
