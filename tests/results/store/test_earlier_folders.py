@@ -25,7 +25,7 @@ def cached_model(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("cached_model")
-@pytest.mark.parametrize("name", ["format-1", "format-2", "format-2-marks"])
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-2-marks", "format-3"])
 def test_it_resumes_with_no_model_rows(name):
     before = [sample["tokens"] for sample in open_folder(name)]
     call("analyze", "out", "--no-report", "--offline")
@@ -44,6 +44,17 @@ def test_it_keeps_its_marks_and_scores_without_its_scorer_or_its_judge(with_stor
         call("analyze", "out", "--no-report", "--offline")
         assert samples() == before
     assert "to score again, add judge=lab/tiny" in Path("out/findings.txt").read_text()
+
+
+@pytest.mark.parametrize("with_store", [True, False])
+def test_format_3_keeps_its_budgets_forks_openings_and_divergences(with_store):
+    before = open_folder("format-3")
+    fields = {"forced_tokens", "fork_position", "opening_length", "token_kl", "token_top_logprobs"}
+    assert fields <= {name for sample in before for name in sample}
+    if not with_store:
+        shutil.rmtree("out/store")
+    call("analyze", "out", "--no-report", "--offline")
+    assert samples() == before
 
 
 @pytest.mark.parametrize("with_store", [True, False])
