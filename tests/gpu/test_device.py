@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import timing
 import torch
+import transformers
 from runs import DEVICE, errors_against_tuned, run
 from support import call, json_lines
 
@@ -121,6 +122,27 @@ def test_torch_keeps_its_own_number_of_threads(folders):
     before = in_a_new_thread()
     run(SWEEP, folders["llama"], limit=1, threads=before + 1)
     assert in_a_new_thread() == before
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma3_text"])
+def test_the_transformers_backend(folders, family):
+    samples = run(SWEEP, folders[family], backend="transformers", limit=6)
+    assert errors_against_tuned(samples, folders[family]).max() < 1e-3
+
+
+@pytest.mark.parametrize("tree", [True, False])
+def test_a_model_in_memory(folders, tree):
+    module = timing.load_peer(folders["llama"], "float32", DEVICE)
+    tokenizer = transformers.GPT2Tokenizer.from_pretrained(folders["llama"])
+    dl.run(SWEEP, model=dl.model(module, tokenizer, tree=tree), limit=6, out="out", report=False)
+    samples = json_lines(Path("out/samples.jsonl").read_text())
+    assert max(error_against_transformers(each, folders["llama"]) for each in samples[::50]) < 1e-3
+
+
+@needs_gpu
+def test_transformers_spreads_a_model_over_the_gpus(folders):
+    samples = run(SWEEP, folders["llama"], backend="transformers", device="auto", limit=6)
+    assert errors_against_tuned(samples, folders["llama"]).max() < 1e-3
 
 
 def test_an_exported_file(folders):

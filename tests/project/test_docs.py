@@ -35,6 +35,11 @@ RUN_ELSEWHERE = {
     "/tmp/mylab/mylab": "tests/decoding/test_example.py",
     './decodelab generate "Hello" model=mine.pt': "tests/peers/test_torchscript.py",
 }
+WITH_OWN_TESTS = {
+    "harness.md": "tests/peers/test_harness_model.py",
+    "recipes.md": "tests/project/test_recipes.py",
+    "transformers.md": "tests/packaging/test_checkout.py",
+}
 
 
 def anchors(page):
@@ -57,6 +62,11 @@ def test_the_readme_lists_every_page():
     assert [
         page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme
     ] == []
+
+
+@pytest.mark.parametrize(("page", "test"), WITH_OWN_TESTS.items())
+def test_a_page_that_is_not_run_here_is_read_by_its_own_test(page, test):
+    assert f"docs/{page}" in (ROOT / test).read_text()
 
 
 def published_intervals(study):
@@ -142,11 +152,10 @@ def start_lab():
 @pytest.mark.long
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if "```" in p.read_text() and p.name != "transformers.md"],
+    [p for p in PAGES if "```" in p.read_text() and p.name not in WITH_OWN_TESTS],
     ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_the_commands_of_a_page_run_and_print_what_it_shows(page):
-    """tests/packaging/test_checkout.py runs those of transformers.md."""
     start_lab()
     script = ""
     for name, language, text in BLOCK.findall(page.read_text()):

@@ -24,6 +24,8 @@ def test_the_reference_and_the_schema_are_current():
 def test_shipped_experiments_fit_the_schema_and_the_program(path):
     experiment = yaml.safe_load(path.read_text())
     jsonschema.validate(experiment, SCHEMA)
+    if "prompts" not in experiment:
+        experiment |= yaml.safe_load((path.parent / experiment["include"]).read_text())
     overrides = []
     if stand_in := STAND_INS.get(Path(experiment["prompts"]).name):
         assert "configs/prompts/README.md" in path.read_text()
@@ -33,7 +35,7 @@ def test_shipped_experiments_fit_the_schema_and_the_program(path):
         overrides.append(f"model={model}")
         for name, other in experiment.get("others", {}).items():
             if "model" in other:
-                overrides.append(f"others.{name}.model={write_chat_model(name, context=512)}")
+                overrides.append(f"others.{name}.model={write_chat_model(name, context=1024)}")
     assert "warning" not in call("plan", path, *overrides).err
 
 

@@ -58,6 +58,18 @@ def test_a_prompt_is_three_fixed_examples_that_give_nothing_away_then_its_questi
             assert not any(f"{answer}.\n" in examples for answer in fact["reference"]), fact["id"]
 
 
+def test_each_functions_tests_pass_its_solution_and_fail_an_empty_one():
+    def check(record, body):
+        exec(f"{record['prompt']}{body}\n{record['test']}\ncheck({record['entry_point']})", {})
+
+    records = read(TASKS / "functions.jsonl")
+    assert distinct(records, "task_id") == len(records) == 24
+    for record in records:
+        check(record, record["canonical_solution"])
+        with pytest.raises(AssertionError):
+            check(record, "")
+
+
 def test_the_script_reproduces_the_shipped_problems():
     assert run_script("out.jsonl").returncode == 0
     assert Path("out.jsonl").read_bytes() == (TASKS / "arithmetic.jsonl").read_bytes()

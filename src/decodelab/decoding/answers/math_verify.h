@@ -11,7 +11,8 @@
 
 namespace decodelab {
 
-// The processor time that one answer may take.
+// The processor time that one answer may take. Unlike a clock, it gives a busy machine the same
+// marks.
 constexpr int kSecondsToJudge = 5;
 
 struct MathVerdict {
