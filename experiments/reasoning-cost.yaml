@@ -10,8 +10,8 @@ until_lead: 3
 sweep:
   - samples: 16
     thinking_budget: [-1, 0, 32, 64, 96, 128, 192]
-    force: "\nThe answer is"
-    answer_budget: 6
+    force: "\nThe answer is $\\boxed{"
+    answer_budget: 5
   - {strategy: fork, fork_at: sentence, samples: 8}
 baseline: {strategy: ancestral, samples: 16, thinking_budget: -1}
 at: [1, 2, 3, 4, 6, 8, 12, 16]

@@ -3,10 +3,13 @@
 It runs what the model wrote, with your rights and no sandbox. So use it in a container.
 """
 
+import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
+import textwrap
 from pathlib import Path
 
 import decodelab as dl
@@ -15,42 +18,60 @@ SECONDS = 10
 BYTES = 4 << 30
 # No program ends with this status by chance, so one that exits before its tests does not pass.
 PASSED = 97
-FENCED = re.compile(
-    r"^ *``` *(?:python3?|py)? *\n(.*?)^ *```", re.DOTALL | re.MULTILINE | re.IGNORECASE
-)
+RUNNER = f"""
+import os, resource
+soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+if soft == resource.RLIM_INFINITY or soft > {BYTES}:
+    resource.setrlimit(resource.RLIMIT_AS, ({BYTES}, hard))
+import program
+os._exit({PASSED})
+"""
 
 
-def written_code(prompt: str, reply: str, name: str) -> str:
-    """The prompt's code, and then the model's."""
-    if asked := FENCED.findall(prompt):  # A chat. Its reply has the whole function in a block.
-        answer = re.sub(r"(?s)\A.*</think>|<think>.*", "", reply)
-        blocks = FENCED.findall(answer) or [answer]
-        definitions = [block for block in blocks if f"def {name}(" in block]
-        return f"{asked[-1]}\n{(definitions or blocks)[-1]}"
-    # A continuation, whose function ends at the first line that is not indented.
-    return prompt + re.split(r"^[^\s#]", reply, maxsplit=1, flags=re.MULTILINE)[0]
+def asked_code(prompt: dl.Prompt) -> str:
+    """The record's own prompt, before any template or chat. It may have imports and helpers."""
+    if "record_prompt" in prompt.fields:
+        return str(prompt.fields["record_prompt"])
+    if "messages" in prompt.fields:
+        return str(prompt.fields["messages"][-1]["content"])
+    return prompt.text
+
+
+def written_code(asked: str, reply: str, name: str) -> str:
+    """A reply either goes on with the function's body, or has the whole function."""
+    answer = re.sub(r"(?s)\A.*</think>|<think>.*", "", reply)
+    definition = re.compile(rf"^[ \t]*def {re.escape(name)}\(", re.MULTILINE)
+    if re.match(r"\n*[ \t]+(?!def |```)\S", answer) or not definition.search(answer):
+        # The body ends at the first line that is not indented.
+        return asked + re.split(r"(?<=\n)[^\s#]", answer, maxsplit=1)[0]
+    parts = re.split(r"(?m)^[ \t]*```.*$", answer)
+    last = [part for part in parts if definition.search(part)][-1]
+    return f"{asked}\n{textwrap.dedent(last)}"
+
+
+def runs_to_its_end(program: str) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "program.py").write_text(program, encoding="utf-8")
+        nowhere = subprocess.DEVNULL
+        with subprocess.Popen(
+            [sys.executable, "-c", RUNNER],
+            cwd=folder,
+            stdin=nowhere,
+            stdout=nowhere,
+            stderr=nowhere,
+            start_new_session=True,
+        ) as process:
+            try:
+                return process.wait(SECONDS) == PASSED
+            except subprocess.TimeoutExpired:
+                return False
+            finally:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
 
 
 @dl.scorer(parallel=True)
 def passes(sample: dl.Sample) -> bool:
     name, test = sample.prompt.fields["entry_point"], sample.prompt.fields["test"]
-    program = written_code(sample.prompt.text, sample.text, name) + f"\n{test}\ncheck({name})\n"
-    runner = (
-        f"import os, resource; resource.setrlimit(resource.RLIMIT_AS, ({BYTES}, {BYTES})); "
-        f"import program; os._exit({PASSED})"
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "program.py").write_text(program, encoding="utf-8")
-        nowhere = subprocess.DEVNULL
-        try:
-            done = subprocess.run(
-                [sys.executable, "-c", runner],
-                cwd=folder,
-                stdin=nowhere,
-                stdout=nowhere,
-                stderr=nowhere,
-                timeout=SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            return False
-    return done.returncode == PASSED
+    code = written_code(asked_code(sample.prompt), sample.text, name)
+    return runs_to_its_end(f"{code}\n{test}\ncheck({name})\n")

@@ -16,6 +16,7 @@ from lm_eval.api.model import CachingLM
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 from support import GPT2, ROOT, call
+from transformers import AutoTokenizer
 
 import decodelab as dl
 from decodelab.harness import HarnessModel
@@ -108,6 +109,33 @@ def test_odd_pairs_are_scored_as_by_hf():
     expected = theirs().loglikelihood(asked)
     assert {is_greedy for _, is_greedy in expected} == {True, False}
     assert_equal_loglikelihoods(ours().loglikelihood(asked), expected)
+
+
+def test_a_context_of_white_space_follows_the_start_token():
+    found = ours().loglikelihood(requests("loglikelihood", ("\n", "Hello")))
+    assert found == ours().loglikelihood(requests("loglikelihood", ("", "\nHello")))
+
+
+@pytest.mark.parametrize("pair", [("a", ""), ("Hel", "lo")])
+def test_a_continuation_with_no_tokens_is_refused_since_it_would_always_win(pair):
+    with pytest.raises(dl.UserError, match="adds no token"):
+        ours().loglikelihood(requests("loglikelihood", pair))
+
+
+def test_a_start_token_an_own_end_token_and_a_chats_variable_are_as_in_hf():
+    folder = Path("model")
+    theirs().model.save_pretrained(folder)
+    template = "{{ bos_token }}{{ messages[0].content }} {{ enable_thinking }}"
+    changes = {"add_bos_token": True, "eos_token": ",", "chat_template": template}
+    AutoTokenizer.from_pretrained(GPT2, **changes).save_pretrained(folder)
+    options = {"enable_thinking": False, "think_end_token": "</think>", "trust_remote_code": True}
+    model, peer = ours(str(folder), **options), theirs(str(folder), **options)
+    chat = model.apply_chat_template([{"role": "user", "content": "1 2 3"}])
+    assert chat == "<|endoftext|>1 2 3 False"
+    scored = requests("loglikelihood", ("Oslo is in", " Norway"), (chat, " 4"))
+    assert_equal_loglikelihoods(model.loglikelihood(scored), peer.loglikelihood(scored))
+    asked = requests("generate_until", ("Monday, Tuesday,", {"max_gen_toks": 9, "num_beams": 1}))
+    assert model.generate_until(asked) == peer.generate_until(asked) == ["Wednesday"]
 
 
 def test_a_long_prompt_loses_its_start_as_in_hf():
@@ -206,7 +234,13 @@ def test_a_strategy_of_ones_own_and_a_model_in_memory():
 @pytest.mark.parametrize(
     ("gen_kwargs", "saying"),
     [
-        ({"num_beams": 4}, "unknown key 'num_beams'"),
+        ({"max_length": 4}, "unknown key 'max_length'"),
+        ({"num_beams": 4}, "write strategy=beam,beam_width=4"),
+        ({"do_sample": False, "beam_width": 4}, "greedy does not use beam_width"),
+        ({"strategy": "beam", "beam_width": 1}, "at least 2, which is the task's repeats"),
+        ({"record": ["entropy"]}, "leave out record"),
+        ({"strategy": "choices"}, "run it as an experiment"),
+        ({"strategy": "astar", "constraint": ".*zebra", "max_rows": 9}, "ran out of rows"),
         ({"samples": 4}, "the task's repeats say how many"),
         ({"strategy": "fork"}, "run it as an experiment"),
         ({"chat": True}, "chat cannot apply"),

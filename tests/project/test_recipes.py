@@ -6,11 +6,12 @@ tests/packaging/test_wheel.py runs these on the wheel too.
 import json
 import re
 import shlex
+import textwrap
 from pathlib import Path
 
 import pytest
 from chat_model import write_chat_model
-from support import ROOT, call, json_lines, means, table, write
+from support import ROOT, Run, call, json_lines, means, table, write
 
 PAGE = (ROOT / "docs/recipes.md").read_text()
 RECIPES = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
@@ -119,6 +120,23 @@ def test_a_chats_reply_passes_only_if_its_last_definition_does():
     fenced = "```python\n{}```\n".format
     right = [f"Here:\n{fenced(good)}Use:\n{fenced('double(x)' + chr(10))}", good]
     right.append(f"<think>\n{fenced(bad)}</think>\n{fenced(good)}")
+    right += [f"```bash\nls\n```\nThen:\n{fenced(good)}", f"# Solution\n```python\n{good}"]
+    right.append("1. Write it:\n" + textwrap.indent(fenced(good), "   "))
     wrong = [fenced(good) + fenced(bad), "I cannot.", f"<think>\n{fenced(good)}"]
-    prompt = "Write this.\n" + fenced("TWO = 2\n" + record["prompt"])
-    assert marks(prompt, record, right + wrong) == [True] * 3 + [False] * 3
+    prompt = "TWO = 2\n" + record["prompt"].rstrip()
+    assert marks(prompt, record, right + wrong) == [True] * 6 + [False] * 3
+
+
+@pytest.mark.long
+def test_code_that_never_ends_fails():
+    record = FUNCTIONS[0]
+    replies = ["    while True: print(n)\n", record["canonical_solution"]]
+    assert marks(record["prompt"], record, replies) == [False, True]
+
+
+@pytest.mark.parametrize("settings", [[], ["chat=true"], ["chat=true", "template=Do: {prompt}"]])
+def test_the_code_starts_with_the_records_own_prompt(settings):
+    record = FUNCTIONS[0] | {"prompt": "TWO = 2\n", "reference": "def double(n): return TWO * n"}
+    keys = {"model": str(write_chat_model("chatty")), "prompts": [record], "strategy": "reference"}
+    keys |= {"plugins": ["configs/plugins/run_tests.py"], "correct_by": "passes"}
+    assert [sample["correct"] for sample in Run(write("e.yaml", keys), *settings).samples] == [True]

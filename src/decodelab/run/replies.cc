@@ -1,8 +1,11 @@
 #include "decodelab/run/replies.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "decodelab/base/errors.h"
+#include "decodelab/base/strings.h"
+#include "decodelab/experiment/cell.h"
 
 namespace decodelab {
 namespace {
@@ -19,11 +22,36 @@ const Sample& DrawByWeight(std::span<const Sample> particles, const Noise& noise
   return *std::ranges::max_element(particles, {}, key);
 }
 
+// An experiment drops what a strategy does not use, since a sweep may have other strategies. Here
+// it would be a mistake, such as a beam_width for a task that is greedy.
+void RefuseWhatHasNoEffect(const Strategy& strategy, const Settings& settings, const Keys& keys) {
+  if (strategy.guarantee == Guarantee::kForks || strategy.follows_text()) {
+    Refuse("the strategy {} writes no replies to a prompt; run it as an experiment", strategy.name);
+  }
+  for (const auto& [name, value] : settings.values()) {
+    if (name == option::kRecord.name) Refuse("a reply is only its text, so leave out record");
+    if (!Uses(strategy, keys.Find(name))) {
+      Refuse("the strategy {} does not use {}; name a strategy that does", strategy.name, name);
+    }
+  }
+}
+
+// The draws of a search that gave up are those that were cheap to find.
+void RefuseIfOutOfRows(const SetResult& set, const Prompt& prompt) {
+  if (!set.outcome.out_of_rows) return;
+  Refuse("the search ran out of rows on the prompt '{}'; raise max_rows, or use smc",
+         Shortened(prompt.text));
+}
+
 // The size of a set that gives `count` replies.
 int64_t SetSize(const Strategy& strategy, const Settings& settings, size_t count) {
   if (settings.Has(option::kSamples.name)) {
     Refuse("the task's repeats say how many sequences {} returns, so leave out samples{}",
            strategy.name, strategy.size == Size::kBeam ? "; to widen it, set beam_width" : "");
+  }
+  if (settings.Has(option::kBeamWidth.name) &&
+      std::cmp_less(settings.Get(option::kBeamWidth), count)) {
+    Refuse("beam_width must be at least {}, which is the task's repeats", count);
   }
   // Without this, a search for one reply would have a beam of one, and be greedy.
   const bool needs_width = strategy.guarantee == Guarantee::kDeterministic &&
@@ -37,9 +65,7 @@ std::vector<std::vector<std::vector<Token>>> Replies(const Generator& generator,
                                                      std::span<const Prompt> prompts, size_t count,
                                                      Settings settings) {
   const Strategy& strategy = generator.registry().FindStrategy(settings.Get(option::kStrategy));
-  if (strategy.guarantee == Guarantee::kForks) {
-    Refuse("the endings of {} are no replies to a prompt; run it as an experiment", strategy.name);
-  }
+  RefuseWhatHasNoEffect(strategy, settings, Keys(generator.registry()));
   std::vector replies(prompts.size(), std::vector<std::vector<Token>>(count));
 
   const bool is_single_draw =
@@ -58,6 +84,7 @@ std::vector<std::vector<std::vector<Token>>> Replies(const Generator& generator,
   const int64_t size = SetSize(strategy, settings, count);
   if (strategy.size != Size::kOne) settings.Set(option::kSamples, size);
   generator.GenerateAll(prompts, settings, [&](size_t i, const SetResult& set) {
+    RefuseIfOutOfRows(set, prompts[i]);
     for (size_t j = 0; j < count && !set.samples.empty(); ++j) {
       replies[i][j] = ReplyOf(set.samples[j % set.samples.size()]);
     }

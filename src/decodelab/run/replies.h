@@ -1,4 +1,4 @@
-// Replies for a caller that counts them all alike, as lm-evaluation-harness does with its repeats.
+// Plain replies, with no weights, which is what lm-evaluation-harness asks for.
 #pragma once
 
 #include <span>
@@ -12,8 +12,8 @@ namespace decodelab {
 // constraint is empty.
 //
 // The replies to one prompt are one set, so a strategy may keep them distinct. A set that is too
-// short is gone through again. If a set stands for only one draw, as weighted particles do, each
-// reply has a set of its own.
+// short is gone through again. Weighted particles give only one draw, so each reply then has a set
+// of its own. So it has if the strategy draws only one sequence.
 std::vector<std::vector<std::vector<Token>>> Replies(const Generator& generator,
                                                      std::span<const Prompt> prompts, size_t count,
                                                      Settings settings);

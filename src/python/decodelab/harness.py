@@ -14,7 +14,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from importlib import import_module, util
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._call import perform
 from ._errors import DecodelabWarning, UserError
@@ -43,6 +43,12 @@ __all__ = ["HarnessModel"]
 _Pair = tuple[list[int], list[int]]
 
 
+class _Question(NamedTuple):
+    prompt: str
+    gen_kwargs: str  # As JSON.
+    document: tuple[object, ...]
+
+
 def _usable_device(device: str | None) -> str | None:
     """The harness asks for cuda:0 unless it is told otherwise, even where there is no GPU."""
     if device != "cuda:0":
@@ -54,6 +60,8 @@ def _usable_device(device: str | None) -> str | None:
 def _settings_of(gen_kwargs: dict[str, Any]) -> dict[str, Any]:
     """decodelab's settings for the harness's. A strategy that is named overrules `do_sample`."""
     given = dict(gen_kwargs)
+    if (beams := given.pop("num_beams", 1)) != 1:
+        raise UserError(f"for num_beams, write strategy=beam,beam_width={beams},length_penalty=1")
     if "strategy" in given:
         given["do_sample"] = True
         # Most tasks have a temperature of 0, which is only the harness's way to say greedy.
@@ -80,8 +88,11 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
         tokenizer: An id or a folder, if not the model's own tokenizer.
         max_length: The most tokens that the model reads at once; by default its context.
         think_end_token: A text such as `</think>`. Only what follows it is returned.
+        enable_thinking: The variable of that name in the chat template.
         batch_size: The harness always gives this and `max_batch_size`. They have no effect, since
             the engine sizes its own batches.
+        trust_remote_code: The harness gives this when it is to trust a data set. It has no effect,
+            since code that comes with a checkpoint is never run.
         options: Those of `LanguageModel`, such as `precision`, `threads` and `backend`.
     """
 
@@ -92,17 +103,22 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
         tokenizer: str | None = None,
         max_length: int | None = None,
         think_end_token: str | None = None,
+        enable_thinking: bool | None = None,
         device: str | None = None,
         batch_size: int | str | None = None,
         max_batch_size: int | None = None,
+        trust_remote_code: bool = False,
         **options: Any,
     ) -> None:
         super().__init__()
         if unknown := options.keys() - {"precision", "kv_precision", *FLAGS}:
             raise UserError(
-                f"the model decodelab takes no {min(unknown)}. A setting such as strategy goes in "
-                "gen_kwargs, a dtype is precision, and a revision is pretrained=ID@REVISION"
+                f"the model decodelab takes no {min(unknown)}. It takes pretrained (ID@REVISION), "
+                "tokenizer, precision, kv_precision, max_length, think_end_token, enable_thinking "
+                "and flags such as threads. A setting such as strategy goes in gen_kwargs"
             )
+        if not isinstance(think_end_token, str | None):
+            raise UserError("think_end_token must be a text, such as </think>, and not an id")
         self._model = LanguageModel(
             pretrained, tokenizer=tokenizer, device=_usable_device(device), **options
         )
@@ -119,6 +135,7 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
             raise UserError(f"max_length must be from 1 to {context}, the model's context")
         self.max_length = max_length or context
         self._think_end_token = think_end_token
+        self._variables = {} if enable_thinking is None else {"enable_thinking": enable_thinking}
 
     @property
     def eot_token_id(self) -> int:
@@ -147,16 +164,25 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
                 tokenize=False,
                 add_generation_prompt=add_generation_prompt,
                 continue_final_message=not add_generation_prompt,
+                **self._variables,
             )
         )
 
     def _loglikelihood_tokens(
-        self, requests: Sequence[tuple[object, list[int], list[int]]], **_: Any
+        self, requests: Sequence[tuple[tuple[str, str], list[int], list[int]]], **_: Any
     ) -> list[tuple[float, bool]]:
-        # The last token is scored without being read, so it needs no room.
-        return self._score(
-            [(self._fitted(prompt, len(text) - 1), text) for _, prompt, text in requests]
-        )
+        pairs = []
+        for (context, text), prompt, continuation in requests:
+            if not continuation:
+                raise UserError(
+                    f"the continuation {text!r:.80} adds no token to the context that ends in "
+                    f"{context[-40:]!r}, so it has no score; start it with a space"
+                )
+            # The harness moves a context of white space into the continuation.
+            prompt = prompt or [self.prefix_token_id]
+            # The last token is scored without being read, so it needs no room.
+            pairs.append((self._fitted(prompt, len(continuation) - 1), continuation))
+        return self._score(pairs)
 
     def loglikelihood_rolling(self, requests: Sequence[Instance], **_: Any) -> list[float]:
         windows = [self._windows(request.args[0]) for request in requests]
@@ -164,24 +190,25 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
         return [sum(next(scores)[0] for _ in of_text) for of_text in windows]
 
     def generate_until(self, requests: Sequence[Instance], **_: Any) -> list[str]:
-        # The harness repeats a request as it is. Two documents with one prompt stay apart.
-        places: dict[tuple[object, ...], list[int]] = defaultdict(list)
+        # Equal requests of one document are its repeats. Two documents with one prompt stay apart.
+        places_of: dict[_Question, list[int]] = defaultdict(list)
         for place, request in enumerate(requests):
             prompt, gen_kwargs = request.args
-            asked = json.dumps(gen_kwargs, sort_keys=True, default=str)
-            places[asked, prompt, request.task_name, request.doc_id, request.idx].append(place)
-        batches: dict[tuple[object, int], list[list[int]]] = defaultdict(list)
-        for (asked, *_), repeats in places.items():
-            batches[asked, len(repeats)].append(repeats)
+            document = request.task_name, request.doc_id, request.idx
+            places_of[_Question(prompt, to_json(gen_kwargs), document)].append(place)
 
-        texts = [""] * len(requests)
-        for (_, count), batch in batches.items():
-            prompts = [requests[repeats[0]].args[0] for repeats in batch]
-            replies = self._replies(prompts, count, requests[batch[0][0]].args[1])
-            for repeats, of_prompt in zip(batch, replies, strict=True):
-                for place, text in zip(repeats, of_prompt, strict=True):
-                    texts[place] = text
-        return texts
+        # One run of the engine takes all that have the same settings and number of repeats.
+        runs: dict[tuple[str, int], list[_Question]] = defaultdict(list)
+        for question, places in places_of.items():
+            runs[question.gen_kwargs, len(places)].append(question)
+
+        texts: dict[int, str] = {}
+        for (gen_kwargs, count), questions in runs.items():
+            prompts = [question.prompt for question in questions]
+            all_replies = self._replies(prompts, count, json.loads(gen_kwargs))
+            for question, replies in zip(questions, all_replies, strict=True):
+                texts.update(zip(places_of[question], replies, strict=True))
+        return [texts[place] for place in range(len(requests))]
 
     def _replies(
         self, prompts: list[str], count: int, gen_kwargs: dict[str, Any]
@@ -193,10 +220,10 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
                 "the harness's cache would keep one reply for all the repeats of a request; add "
                 "do_sample=True to gen_kwargs, or leave out --use_cache"
             )
-        model, stops, room = self._model._model(), settings["stop"], settings["max_new_tokens"]
+        model, stops, limit = self._model._model(), settings["stop"], settings["max_new_tokens"]
         if self.eot_token_id not in model.end_tokens():
             stops.append(self.tokenizer.eos_token)
-        given = [(prompt, self._fitted(self.tok_encode(prompt), room)) for prompt in prompts]
+        given = [(prompt, self._fitted(self.tok_encode(prompt), limit)) for prompt in prompts]
         keywords = to_json(settings)
         decoding = [plugin for plugin in known().values() if plugin.decodes]
         replies = perform(lambda call: call.replies(model, given, count, keywords), decoding)
@@ -218,11 +245,13 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
         )
         return [utils.make_disjoint_window(window) for window in windows]
 
-    def _fitted(self, prompt: list[int], room: int) -> list[int]:
-        """As much of the prompt's end as leaves room for so many tokens."""
-        kept = self.max_length - max(room, 0)
+    def _fitted(self, prompt: list[int], new_tokens: int) -> list[int]:
+        """As much of the prompt's end as leaves room for the new tokens."""
+        kept = self.max_length - new_tokens
         if kept < 1:
-            raise UserError(f"{room} new tokens leave no room for a prompt in {self.max_length}")
+            raise UserError(
+                f"{new_tokens} new tokens leave no room in a max_length of {self.max_length}"
+            )
         if len(prompt) > kept:
             message = f"prompts lose their start to fit in {self.max_length} tokens"
             warnings.warn(message, DecodelabWarning, stacklevel=1)

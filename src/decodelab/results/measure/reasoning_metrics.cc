@@ -57,6 +57,7 @@ std::vector<MetricSpec> ReasoningMetrics(const TaskPlan& plan) {
        .at_each_k = GainFromWeights,
        .missing = Unless(!plan.vote_weight.empty(), "it needs vote_weight"),
        .range = {-1, 1},
+       .draws = Draws::kSubsetsOfK,
        .decided_by = DecidedBy::kDistribution},
       AdaptiveMetric(
           &AdaptiveVote::accuracy, plan,

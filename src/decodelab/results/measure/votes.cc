@@ -102,9 +102,7 @@ AdaptiveVote MeasureVotes(const SavedSet& saved, const Cell& cell, const Weighte
     adaptive.accuracy += share * vote.accuracy;
     adaptive.samples += share * vote.samples;
     adaptive.tokens += share * vote.tokens;
-    const std::vector<double> whole =
-        VotesAtK(draws, voters.answers, voters.correct, {&draws.draws, 1}, seed, {});
-    adaptive.gain += share * (vote.accuracy - whole[0]);
+    adaptive.gain += share * vote.gain;
   };
   if (weighted.replays.empty()) add(weighted, all, 1);
   for (const std::vector<size_t>& replay : weighted.replays) {

@@ -29,7 +29,7 @@ struct AdaptiveVote {
   double accuracy = NAN;
   double samples = NAN;
   double tokens = NAN;
-  double gain = NAN;  // In accuracy, over the vote of the whole set. VoteUntilLead leaves it out.
+  double gain = NAN;  // In accuracy, over the vote of the whole set.
 };
 
 // An unbiased estimate for independent draws, which go on until one answer has `lead` votes more

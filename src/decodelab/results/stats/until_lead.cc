@@ -10,7 +10,7 @@ AdaptiveVote VoteUntilLead(const WeightedSet& set,
                            size_t lead, uint64_t seed) {
   BallotBox box(answers, correct, {}, tokens);
   Replayer replayer(set, box.ballots(), seed);
-  AdaptiveVote sum{0, 0, 0};
+  AdaptiveVote sum{0, 0, 0, 0};
   for (size_t replay = 0; replay < replayer.replays(); ++replay) {
     const std::span<const Ballot> cast = box.UntilLead(replayer.Next(), lead);
     sum.accuracy += box.Count(cast);
@@ -18,7 +18,9 @@ AdaptiveVote VoteUntilLead(const WeightedSet& set,
     for (const Ballot ballot : cast) sum.tokens += box.CostOf(ballot);
   }
   const auto replays = static_cast<double>(replayer.replays());
-  return {sum.accuracy / replays, sum.samples / replays, sum.tokens / replays};
+  const double accuracy = sum.accuracy / replays;
+  const double of_whole_set = VotesAtK(set, answers, correct, {&set.draws, 1}, seed)[0];
+  return {accuracy, sum.samples / replays, sum.tokens / replays, accuracy - of_whole_set};
 }
 
 }  // namespace decodelab
