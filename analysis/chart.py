@@ -185,7 +185,11 @@ class _Sorter:
                     new = Line(colour, variant, is_level=is_level)
                     lines[title].setdefault((colour, variant, is_level), new).points.append(point)
         for line in (line for panel in lines.values() for line in panel.values()):
-            line.points.sort(key=lambda point: float(point.label) if point.label else point.x)
+            # A setting that is off gives no label, and so no place in the order of the labels.
+            if all(point.label for point in line.points):
+                line.points.sort(key=lambda point: float(point.label))
+            else:
+                line.points.sort(key=lambda point: point.x)
         return {title: list(panel.values()) for title, panel in lines.items() if panel}
 
     def _place(self, value: Value) -> tuple[tuple[str | None, ...], str, str]:

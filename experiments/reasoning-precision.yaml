@@ -7,6 +7,7 @@ samples: 4
 others:
   exact: {model: HuggingFaceTB/SmolLM2-360M-Instruct@a10cc1512eabd3dde888204e902eca88bddb4951, precision: float32, kv_precision: auto}
 compare_with: exact
+plugins: [../configs/plugins/where_kl_lies.py]
 sweep:
   - {precision: [float32, int16, bfloat16]}
   - {kv_precision: float16}

@@ -14,6 +14,8 @@ FILES = ["summary.csv", "comparisons.csv", "equal_cost.csv", "efficiency.csv"]
 FILES += ["findings.txt", "findings.json", "entries.json", "table.md", "table.tex"]
 # By study, its figures, as `decodelab plot` names them.
 FIGURES = {
+    "reasoning-replacement": ["hit-against-tokens"],
+    "reasoning-cost": ["accuracy-against-tokens"],
     "distinct-answers": ["hit-against-rows", "hit-against-tokens"],
     "masking": ["text_distance", "token_distance"],
     "power": ["difference-accuracy", "text_distance"],

@@ -165,10 +165,12 @@ class Sorter {
         getOrAdd(lines, key, () => ({ colour, variant, isLevel, points: [] })).points.push(point);
       }
     }
-    const position = (point) => (point.label ? Number(point.label) : point.x);
     for (const panel of panels) {
       panel.lines = [...panel.lines.values()];
-      for (const line of panel.lines) line.points.sort((a, b) => position(a) - position(b));
+      for (const line of panel.lines) {
+        const byLabel = line.points.every((point) => point.label);
+        line.points.sort((a, b) => (byLabel ? Number(a.label) - Number(b.label) : a.x - b.x));
+      }
     }
     return panels.filter((panel) => panel.lines.length);
   }

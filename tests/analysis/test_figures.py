@@ -104,6 +104,15 @@ def test_the_points_of_quality_against_diversity_are_labelled(experiment):
     assert {text.get_text() for text in figure.axes[0].texts} == {"0.5", "1", "2"}
 
 
+def test_a_line_of_budgets_ends_at_the_reply_that_has_none(experiment):
+    """Replies often end early, so their mean length is below the largest budget."""
+    keys = "max_new_tokens: 40\nstop: [a, b, c, d, e]\nforce: z\nanswer_budget: 1"
+    Run(experiment(f"{TASK}{keys}\nthinking_budget: [-1, 1, 34]"))
+    [[line]] = chart("accuracy-against-tokens").panels.values()
+    assert line.points[-1].x < 34
+    assert [point.label for point in line.points] == ["1", "34", ""]
+
+
 def test_drawings_still_gives_every_figure_by_name(experiment):
     Run(experiment(f"sweep: {SAMPLERS}"))
     drawings = {

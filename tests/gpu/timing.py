@@ -41,6 +41,9 @@ LOGIT_SPREAD = 4.5
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
+# cuDNN's attention makes a plan for each new length, which made a step of `generate` on an H100
+# take 150 ms in place of 42.
+torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 def write_random_model(name, folder, device):
