@@ -106,9 +106,10 @@ def test_the_points_of_quality_against_diversity_are_labelled(experiment):
 
 def test_a_line_of_budgets_ends_at_the_reply_that_has_none(experiment):
     """Replies often end early, so their mean length is below the largest budget."""
-    keys = "max_new_tokens: 40\nstop: [a, b, c, d, e]\nforce: z\nanswer_budget: 1"
-    Run(experiment(f"{TASK}{keys}\nthinking_budget: [-1, 1, 34]"))
-    [[line]] = chart("accuracy-against-tokens").panels.values()
+    budgets = {"thinking_budget": [-1, 1, 34], "force": "z", "answer_budget": 1}
+    sweep = [budgets, {"strategy": "fork", "fork_at": 20, "samples": 2}]
+    Run(experiment(f"{TASK}max_new_tokens: 40\nstop: [a, b, c, d, e]\nsweep: {sweep}"))
+    [[line, _]] = chart("accuracy-against-tokens").panels.values()
     assert line.points[-1].x < 34
     assert [point.label for point in line.points] == ["1", "34", ""]
 

@@ -79,7 +79,7 @@ def _settings_of(gen_kwargs: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-@register_model("decodelab")  # type: ignore[untyped-decorator]
+@register_model("decodelab")
 class HarnessModel(TemplateLM):  # type: ignore[misc]
     """Runs all of the harness's requests as one batch, in which each common start is computed once.
 
