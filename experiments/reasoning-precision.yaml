@@ -12,4 +12,4 @@ sweep:
   - {precision: [float32, int16, bfloat16]}
   - {kv_precision: float16}
   - {model: HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac}
-show: [accuracy, kl_per_token, top1_agreement, changed_rate, unchanged_tokens]
+show: [accuracy, kl, top1_agreement, changed_rate]

@@ -13,4 +13,4 @@ sweep:
 baseline: {strategy: ancestral}
 select: vote
 at: [1, 2, 3, 4, 5, 6, 7, 8]
-show: [hit_at_K, vote_accuracy, tokens_at_K, rows_at_K, duplicate_rate]
+show: [hit_at_K, vote_accuracy, tokens_at_K]

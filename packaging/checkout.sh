@@ -46,7 +46,7 @@ declare -A extras=([math]=math-verify [schema]=outlines-core [arrow]=pyarrow [ex
 install_with_pip() {
   local prefix=$1 package requirements=()
   for package in "${@:3}"; do
-    requirements+=("$(grep -o "\"$package>[^\"]*" "$root/pyproject.toml" | tr -d '"')")
+    requirements+=("$(grep -o -m 1 "\"$package>[^\"]*" "$root/pyproject.toml" | tr -d '"')")
   done
   [[ $(cat "$prefix/.$2" 2>/dev/null) != "${requirements[*]}" ]] || return 0
   (

@@ -48,11 +48,11 @@ def python(*arguments):
     return subprocess.check_output(["python", "-B", *map(str, arguments)], cwd=ROOT, text=True)
 
 
-def check_first_screen(page):
+def check_first_screen(page, model):
     for part in ("h1", "#setting", "#answer", "#chart", "#results tbody tr"):
         box = page.locator(part).first.bounding_box()
         assert 0 < box["height"] <= page.viewport_size["height"] - box["y"], part
-    assert re.search(r"gpt2.* \d+ prompts", page.inner_text("#setting"))
+    assert re.search(rf"{model}.* \d+ prompts", page.inner_text("#setting"))
     assert "_" not in page.inner_text("#answer") + page.inner_text("#results")
 
 
@@ -71,7 +71,7 @@ def test_the_first_screen_has_the_setting_the_answer_a_figure_and_a_table(opened
         )
     for size in (WIDE, NARROW):
         with opened(size=size) as page:
-            check_first_screen(page)
+            check_first_screen(page, "SmolLM2-360M" if name.startswith("reasoning") else "gpt2")
             assert clipped_tables(page) == 0
 
 
