@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from chat_model import write_chat_model
-from support import ROOT, Run, call, outputs, refused
+from support import ROOT, Run, call, json_lines, outputs, refused, tokens_of
 
 CACHE = Path(sys.prefix).parent
 OLDEST_TORCH = "2.11.0"
@@ -175,7 +175,11 @@ print(open("/proc/self/maps").read())
 """
     libraries = set(re.findall(r"/(libc[-.]\S+|libstdc\+\+\S+)", shell(python, "-c", script)))
     assert libraries == {"libc-2.28.so", "libstdc++.so.6.0.24"}
-    assert outputs("out") == quickstart_bytes
+    # Another C library may round a logarithm of a double the other way.
+    found, expected = (json_lines(each[0].decode()) for each in (outputs("out"), quickstart_bytes))
+    assert tokens_of(found) == tokens_of(expected)
+    for name in ("model_logprob", "sampler_logprob"):
+        assert [s[name] for s in found] == pytest.approx([s[name] for s in expected], rel=1e-14)
 
 
 @pytest.mark.parametrize("python", PYTHONS, ids=lambda python: python.name)
