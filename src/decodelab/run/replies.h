@@ -12,8 +12,8 @@ namespace decodelab {
 // constraint is empty.
 //
 // The replies to one prompt are one set, so a strategy may keep them distinct. A set that is too
-// short is gone through again. Weighted particles give only one draw, so each reply then has a set
-// of its own. So it has if the strategy draws only one sequence.
+// short is gone through again. Each reply gets a set of its own if a set gives only one random
+// draw, as weighted particles do, and a strategy that draws a single sequence.
 std::vector<std::vector<std::vector<Token>>> Replies(const Generator& generator,
                                                      std::span<const Prompt> prompts, size_t count,
                                                      Settings settings);
