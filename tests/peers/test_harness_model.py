@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import lm_eval
 import pytest
@@ -19,7 +20,7 @@ from support import GPT2, ROOT, call
 from transformers import AutoTokenizer
 
 import decodelab as dl
-from decodelab.harness import HarnessModel
+from decodelab.harness import HarnessModel, perform
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SAMPLING = {"do_sample": True, "max_gen_toks": 8, "until": []}
@@ -264,6 +265,32 @@ def test_a_cache_that_would_make_repeats_equal_is_refused():
         cached.generate_until(requests("generate_until", ("a", gen_kwargs)) * 2)
     asked = requests("generate_until", ("a", gen_kwargs | {"do_sample": True, "seed": 0})) * 2
     assert len(set(cached.generate_until(asked))) == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "rest"),
+    [
+        ("loglikelihood", (" is",)),
+        ("loglikelihood_rolling", ()),
+        ("generate_until", ({"max_gen_toks": 1},)),
+    ],
+)
+def test_a_run_that_stops_leaves_its_first_documents_in_the_cache(kind, rest):
+    asked = [Instance(kind, {}, (str(i), *rest), 0, ("task", i, 1)) for i in range(130)]
+    cached = CachingLM(HarnessModel(GPT2, quiet=True), "cache.db")
+
+    def perform_once(*arguments):
+        engine.side_effect = KeyboardInterrupt
+        return perform(*arguments)
+
+    with (
+        mock.patch("decodelab.harness.perform", side_effect=perform_once) as engine,
+        pytest.raises(KeyboardInterrupt),
+    ):
+        getattr(cached, kind)(asked)
+    assert len(cached.dbdict) == 128
+    assert getattr(cached, kind)(asked) == getattr(ours(), kind)(asked)
+    assert len(cached.dbdict) == 130
 
 
 def test_the_command_of_the_manual(lab):

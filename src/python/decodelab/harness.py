@@ -12,9 +12,10 @@ import os
 import random
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module, util
-from typing import Any, NamedTuple
+from itertools import chain, groupby
+from typing import Any, NamedTuple, TypeVar
 
 from ._call import perform
 from ._errors import DecodelabWarning, UserError
@@ -41,6 +42,8 @@ except ModuleNotFoundError as error:
 __all__ = ["HarnessModel"]
 
 _Pair = tuple[list[int], list[int]]
+_Response = TypeVar("_Response")
+_DOCUMENTS_PER_PART = 128
 
 
 class _Question(NamedTuple):
@@ -168,6 +171,34 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
             )
         )
 
+    def loglikelihood(self, requests: Sequence[Instance], **_: Any) -> list[tuple[float, bool]]:
+        return self._respond("loglikelihood", requests, super().loglikelihood)
+
+    def loglikelihood_rolling(self, requests: Sequence[Instance], **_: Any) -> list[float]:
+        return self._respond("loglikelihood_rolling", requests, self._score_texts)
+
+    def generate_until(self, requests: Sequence[Instance], **_: Any) -> list[str]:
+        return self._respond("generate_until", requests, self._generate)
+
+    def _respond(
+        self,
+        kind: str,
+        requests: Sequence[Instance],
+        run: Callable[[Sequence[Instance]], list[_Response]],
+    ) -> list[_Response]:
+        """Under --use_cache, stores the responses part by part, so that a stopped run resumes."""
+        if self.cache_hook.dbdict is None:
+            return run(requests)
+        by_document = groupby(requests, lambda request: (request.task_name, request.doc_id))
+        documents = [list(of_document) for _, of_document in by_document]
+        responses = []
+        for start in range(0, len(documents), _DOCUMENTS_PER_PART):
+            part = list(chain.from_iterable(documents[start : start + _DOCUMENTS_PER_PART]))
+            for request, response in zip(part, run(part), strict=True):
+                self.cache_hook.add_partial(kind, request.args, response)
+                responses.append(response)
+        return responses
+
     def _loglikelihood_tokens(
         self, requests: Sequence[tuple[tuple[str, str], list[int], list[int]]], **_: Any
     ) -> list[tuple[float, bool]]:
@@ -184,12 +215,12 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
             pairs.append((self._fitted(prompt, len(continuation) - 1), continuation))
         return self._score(pairs)
 
-    def loglikelihood_rolling(self, requests: Sequence[Instance], **_: Any) -> list[float]:
+    def _score_texts(self, requests: Sequence[Instance]) -> list[float]:
         windows = [self._windows(request.args[0]) for request in requests]
         scores = iter(self._score([window for of_text in windows for window in of_text]))
         return [sum(next(scores)[0] for _ in of_text) for of_text in windows]
 
-    def generate_until(self, requests: Sequence[Instance], **_: Any) -> list[str]:
+    def _generate(self, requests: Sequence[Instance]) -> list[str]:
         # Equal requests of one document are its repeats. Two documents with one prompt stay apart.
         places_of: dict[_Question, list[int]] = defaultdict(list)
         for place, request in enumerate(requests):
