@@ -3,6 +3,7 @@
 It runs what the model wrote, with your rights and no sandbox. So use it in a container.
 """
 
+import codeop
 import os
 import re
 import signal
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import warnings
 from pathlib import Path
 
 import decodelab as dl
@@ -35,6 +37,16 @@ def asked_code(prompt: dl.Prompt) -> str:
     if "messages" in prompt.fields:
         return str(prompt.fields["messages"][-1]["content"])
     return prompt.text
+
+
+def require_python(code: str, place: str) -> None:
+    """A record with broken code would fail every reply. The code may be unfinished."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            codeop.compile_command(code, symbol="exec")
+    except (SyntaxError, ValueError) as error:
+        raise dl.UserError(f"{place} must be Python code: {error}") from None
 
 
 def written_code(asked: str, reply: str, name: str) -> str:
@@ -73,5 +85,8 @@ def runs_to_its_end(program: str) -> bool:
 @dl.scorer(parallel=True)
 def passes(sample: dl.Sample) -> bool:
     name, test = sample.prompt.fields["entry_point"], sample.prompt.fields["test"]
-    code = written_code(asked_code(sample.prompt), sample.text, name)
+    asked = asked_code(sample.prompt)
+    require_python(asked, f"the prompt of the record '{sample.prompt.id}'")
+    require_python(test, f"the test of the record '{sample.prompt.id}'")
+    code = written_code(asked, sample.text, name)
     return runs_to_its_end(f"{code}\n{test}\ncheck({name})\n")

@@ -11,11 +11,12 @@ from pathlib import Path
 
 import pytest
 from chat_model import write_chat_model
-from support import ROOT, Run, call, json_lines, means, table, write
+from support import ROOT, Run, call, json_lines, means, refused, table, write
 
 PAGE = (ROOT / "docs/recipes.md").read_text()
 RECIPES = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
 FUNCTIONS = json_lines((ROOT / "configs/tasks/functions.jsonl").read_text())
+SCORER = "plugins=configs/plugins/run_tests.py", "correct_by=passes"
 
 
 @pytest.fixture(autouse=True)
@@ -100,8 +101,7 @@ def marks(prompt, record, replies):
     record = record | {"prompt_id": 1, "prompt": prompt}
     records = (record | {"cell": f"reply {i}", "text": text} for i, text in enumerate(replies))
     write("t.jsonl", "\n".join(map(json.dumps, records)))
-    scorer = "plugins=configs/plugins/run_tests.py", "correct_by=passes"
-    call("analyze", "t.jsonl", *scorer, "--out=out", "--no-report")
+    call("analyze", "t.jsonl", *SCORER, "--out=out", "--no-report")
     return [cell["accuracy"] == 1 for cell in means().values()]
 
 
@@ -125,6 +125,20 @@ def test_a_chats_reply_passes_only_if_its_last_definition_does():
     wrong = [fenced(good) + fenced(bad), "I cannot.", f"<think>\n{fenced(good)}"]
     prompt = "TWO = 2\n" + record["prompt"].rstrip()
     assert marks(prompt, record, right + wrong) == [True] * 6 + [False] * 3
+
+
+@pytest.mark.parametrize(
+    ("field", "text"),
+    [
+        ("prompt", "Write a function that doubles a number."),
+        ("prompt", "def\N{NO-BREAK SPACE}double(n):\n"),
+        ("test", " def check(candidate): pass"),
+    ],
+)
+def test_a_record_whose_own_code_is_broken_is_refused(field, text):
+    record = FUNCTIONS[0] | {"prompt_id": "x", "text": "    return 2 * n\n", field: text}
+    file = write("t.jsonl", json.dumps(record))
+    refused("analyze", file, *SCORER, saying=f"the {field} of the record 'x' must be Python code")
 
 
 @pytest.mark.long
