@@ -18,4 +18,6 @@ fewshot_config:
 doc_to_text: "{{question}}"
 doc_to_choice: "{{[a | trim, b | trim, c | trim, d | trim]}}"
 doc_to_target: "{{[a, b, c, d].index(reference[0] | trim)}}"
-metric_list: [{metric: acc}, {metric: acc_norm}]
+metric_list:
+  - {metric: acc, aggregation: mean, higher_is_better: true}
+  - {metric: acc_norm, aggregation: mean, higher_is_better: true}

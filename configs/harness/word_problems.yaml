@@ -25,4 +25,7 @@ filter_list:
   - name: first
     filter: [{function: regex, regex_pattern: 'answer is (\d+)'}, {function: take_first}]
 metric_list:
-  - {metric: exact_match, regexes_to_ignore: ['(?s).*answer is ', '\.$']}
+  - metric: exact_match
+    aggregation: mean
+    higher_is_better: true
+    regexes_to_ignore: ['(?s).*answer is ', '\.$']

@@ -258,11 +258,12 @@ def test_a_setting_among_the_models_arguments_is_refused():
         HarnessModel(GPT2, strategy="beam")
 
 
-def test_a_cache_that_would_make_repeats_equal_is_refused():
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_a_cache_that_would_keep_random_replies_is_refused(repeats):
     cached = CachingLM(HarnessModel(GPT2, quiet=True), "cache.db")
     gen_kwargs = {"strategy": "ancestral", "max_gen_toks": 8}
     with pytest.raises(dl.UserError, match="do_sample=True"):
-        cached.generate_until(requests("generate_until", ("a", gen_kwargs)) * 2)
+        cached.generate_until(requests("generate_until", ("a", gen_kwargs)) * repeats)
     asked = requests("generate_until", ("a", gen_kwargs | {"do_sample": True, "seed": 0})) * 2
     assert len(set(cached.generate_until(asked))) == 2
 

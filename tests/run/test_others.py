@@ -230,6 +230,12 @@ def test_bad_others_are_refused(experiment, others, saying):
     refused("plan", experiment(f"others: {others}\nmix: {{a: 0.5}}"), saying=saying)
 
 
+def test_a_fault_of_the_cells_own_model_is_not_laid_to_an_other(experiment, tiny):
+    file = experiment(f"others: {{a: {{model: {tiny}}}}}\nmix: {{a: 0.5}}")
+    message = call("plan", file, "model=./nowhere", status=2).err
+    assert "nowhere" in message and "others.a" not in message
+
+
 def test_a_mix_with_the_cells_own_context_is_warned_of(experiment):
     done = call("plan", experiment("others: {a: {template: ''}}\nmix: {a: -1}"))
     assert "others.a has the cell's own model" in done.err

@@ -47,23 +47,19 @@ void DropGivenTokens(std::vector<Prompt>& prompts, const PromptFormat& format) {
 CellPrompts::CellPrompts(const Experiment& experiment, const Registry& registry, ModelPool& pool,
                          int64_t memory_bytes)
     : experiment_(experiment), pool_(pool), builder_(memory_bytes) {
-  const auto for_each_other = [&](const Settings& cell, const auto& visit) {
-    for (const std::string& name : OthersReadBy(cell, experiment.others, registry)) {
-      At("others." + name, [&] { visit(name, experiment.others.at(name)); });
-    }
-  };
   // This comes first, since opening a model may download or load its weights.
   for (const Settings& cell : experiment.cells) {
-    for_each_other(cell, [&](const std::string& /*name*/, const Settings& other) {
-      pool.CheckSameTokens(cell, SettingsOfOther(cell, other));
-    });
+    for (const std::string& name : OthersReadBy(cell, experiment.others, registry)) {
+      pool.CheckSameTokens(cell, SettingsOfOther(cell, experiment.others.at(name)), name);
+    }
   }
   for (const Settings& cell : experiment.cells) {
     own_.push_back(BuildOwn(cell));
     others_.emplace_back();
-    for_each_other(cell, [&](const std::string& name, const Settings& other) {
-      others_.back().emplace(name, BuildOther(cell, other));
-    });
+    for (const std::string& name : OthersReadBy(cell, experiment.others, registry)) {
+      const Settings& other = experiment.others.at(name);
+      others_.back().emplace(name, At("others." + name, [&] { return BuildOther(cell, other); }));
+    }
   }
   builder_.Finish();
 }
@@ -82,7 +78,7 @@ const ModelSource& CellPrompts::ModelWithChatTemplate(const Settings& settings,
   if (const ModelSource& own = pool_.Open(cell); has_one(own)) return own;
   for (const auto& [name, other] : experiment_.others) {
     const Settings of_other = SettingsOfOther(cell, other);
-    At("others." + name, [&] { pool_.CheckSameTokens(cell, of_other); });
+    pool_.CheckSameTokens(cell, of_other, name);
     if (const ModelSource& lender = pool_.Open(of_other); has_one(lender)) return lender;
   }
   return model;

@@ -27,11 +27,15 @@ const ModelSource& ModelPool::Open(const Settings& settings) {
   return *sources_.emplace(name, std::move(source)).first->second;
 }
 
-void ModelPool::CheckSameTokens(const Settings& own, const Settings& other) {
+void ModelPool::CheckSameTokens(const Settings& own, const Settings& other,
+                                const std::string& name_of_other) {
   const Files names{TokenizerOf(own), TokenizerOf(other)};
   if (names.first == names.second || !same_tokens_.insert(names).second) return;
-  RefuseUnlessSameTokens(OpenTokenizer(names.first, resources_).tokenizer, names.first,
-                         OpenTokenizer(names.second, resources_).tokenizer, names.second);
+  const OpenedTokenizer of_own = OpenTokenizer(names.first, resources_);
+  At("others." + name_of_other, [&] {
+    const OpenedTokenizer of_other = OpenTokenizer(names.second, resources_);
+    RefuseUnlessSameTokens(of_own.tokenizer, names.first, of_other.tokenizer, names.second);
+  });
 }
 
 ChatSource ModelPool::ChatSourceFor(const ModelSource& model) const {

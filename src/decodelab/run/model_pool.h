@@ -23,7 +23,8 @@ class ModelPool {
   // The model, tokenizer and precisions that these settings name.
   const ModelSource& Open(const Settings& settings);
   // Refuses two models whose ids stand for different tokens. It reads only their tokenizers.
-  void CheckSameTokens(const Settings& own, const Settings& other);
+  void CheckSameTokens(const Settings& own, const Settings& other,
+                       const std::string& name_of_other);
 
   [[nodiscard]] const std::vector<const ModelSource*>& models() const { return in_order_; }
 

@@ -42,6 +42,11 @@ def _compiler() -> list[str]:
         raise NoModuleError(f"CXX is not a command: {error}") from None
 
 
+def find_headers(torch_folder: Path) -> Path:
+    """conda's torch has only links to its libraries, and its headers are beside the real files."""
+    return (torch_folder / "lib/libc10.so").resolve().parents[1] / "include"
+
+
 def _run(command: list[str], log: IO[bytes], wants_to_stop: Callable[[], bool]) -> int:
     """In a session of its own, so that the compiler's children can be stopped with it."""
     with subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True) as compiler:
@@ -63,7 +68,7 @@ def compile_module(
     """The module names its libraries without a path: they are loaded before it is."""
     compiler = _compiler()
     flags = ["-std=c++20", "-O1", "-w", "-DNDEBUG", "-DFMT_HEADER_ONLY", "-fPIC", "-shared", "-s"]
-    flags += [f"-I{SOURCE}", f"-I{torch_folder / 'include'}", "-Wl,-z,defs,-Bsymbolic"]
+    flags += [f"-I{SOURCE}", f"-I{find_headers(torch_folder)}", "-Wl,-z,defs,-Bsymbolic"]
     libraries = [str(_core_file()), f"-L{torch_folder / 'lib'}", "-ltorch_cpu", "-lc10", "-ldl"]
     remedy = "name GCC 11 or later in CXX, or make a wheel for this torch with `./dev pack`"
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch, tempfile.TemporaryFile() as log:

@@ -246,10 +246,10 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
     ) -> list[list[str]]:
         settings = _settings_of(gen_kwargs)
         is_cached = self.cache_hook.dbdict is not None and not gen_kwargs.get("do_sample")
-        if is_cached and count > 1 and settings.get("strategy") != "greedy":
+        if is_cached and settings.get("strategy") != "greedy":
             raise UserError(
-                "the harness's cache would keep one reply for all the repeats of a request; add "
-                "do_sample=True to gen_kwargs, or leave out --use_cache"
+                "the harness's cache would give one reply for every repeat and seed of a request; "
+                "add do_sample=True to gen_kwargs, or leave out --use_cache"
             )
         model, stops, limit = self._model._model(), settings["stop"], settings["max_new_tokens"]
         if self.eot_token_id not in model.end_tokens():

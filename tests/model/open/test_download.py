@@ -74,6 +74,12 @@ def test_a_model_is_refused_by_its_configuration_before_its_weights_are_fetched(
     assert "model.safetensors" not in hub.fetched()
 
 
+def test_a_missing_gpu_is_refused_before_anything_is_fetched(serve):
+    hub = serve()
+    refused(*GENERATE, "--device=cuda:99", env=hub.env, saying="CUDA")
+    assert not hub.requests
+
+
 def test_a_download_that_stopped_between_files_is_not_taken_for_the_model(serve):
     source = write_tiny_model("source")
     write(source / "tokenizer_config.json", {"add_bos_token": True})

@@ -58,6 +58,7 @@ class CheckpointSource : public ModelSource {
       : resources_(std::move(resources)),
         precision_(PrecisionOn(resources_, precisions.products)),
         kv_type_(CacheType(precisions)),
+        gpu_(tuned() ? std::nullopt : GpuOf(resources_)),
         repository_(model, resources_),
         checkpoint_(repository_),
         tokenizer_files_(tokenizer.empty() ? repository_.ReadTokenizerFiles()
@@ -75,7 +76,7 @@ class CheckpointSource : public ModelSource {
       info_ = TunedInfo(checkpoint_, precision_, kv_type_);
     } else {
       info_ = checkpoint_.info;
-      info_.gpu = GpuOf(resources_);
+      info_.gpu = gpu_;
       SetPortableMemory(checkpoint_.architecture, checkpoint_.weights, precision_, kv_type_, info_);
     }
   }
@@ -119,6 +120,7 @@ class CheckpointSource : public ModelSource {
   Resources resources_;
   Precision precision_;
   NumberType kv_type_;
+  std::optional<GpuInfo> gpu_;  // Found first, so that its lack is refused before any download.
   Repository repository_;
   Checkpoint checkpoint_;
   TokenizerFiles tokenizer_files_;

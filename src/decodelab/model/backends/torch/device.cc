@@ -61,11 +61,16 @@ NumberType NumberTypeOf(at::ScalarType type) {
 }
 
 GpuInfo DescribeGpu(const std::string& device) {
+  if (!at::detail::getCUDAHooks().isBuilt()) {
+    Refuse(
+        "--device {}: this LibTorch was built without CUDA; use pip's decodelab beside a torch "
+        "that has it, or set a checkout up with DECODELAB_CUDA=1; or else use --device cpu",
+        device);
+  }
   if (!at::hasCUDA()) {
     Refuse(
-        "--device {}: this LibTorch has no CUDA, or the machine has no GPU; on one that has, use "
-        "pip's decodelab beside pip's torch, or set a checkout up with DECODELAB_CUDA=1; or else "
-        "use --device cpu",
+        "--device {}: CUDA finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES, or use "
+        "--device cpu",
         device);
   }
   const size_t count = at::getNumGPUs();
