@@ -5,7 +5,7 @@ import shutil
 from collections import Counter
 
 import pytest
-from support import Run, call, means, outputs, refused, table
+from support import Run, call, json_lines, means, outputs, refused, table
 
 PROMPTS = [{"prompt": f"ask {i}", "reference": list("abcdefghijklm")} for i in range(5)]
 TASK = (
@@ -90,6 +90,15 @@ def test_openings_have_an_accuracy_and_hits_but_no_pass_or_vote(experiment):
         assert not any(name.startswith(("pass_at", "vote_at")) for name in cell)
     assert len({s["tokens"][0] for s in run.samples[20:24]}) == 4
     assert "hit_at_4" in (run.folder / "findings.txt").read_text()
+
+
+def test_each_opening_has_one_vote(experiment):
+    """Ten openings outvote one. By their weights, the likelier letter would win in both cells."""
+    sweep = "sweep: {constraint: ['a|b[0-9]', 'b|a[0-9]']}\nanswer: '[ab]'\nlimit: 1"
+    settings = "strategy=stochastic_beam", "distinct_until=2", "samples=11", "select=vote"
+    run = Run(experiment(sweep), *settings)
+    chosen = json_lines((run.folder / "selected.jsonl").read_text())
+    assert [each["answer"] for each in chosen] == ["b", "a"]
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,7 @@ struct SampleSet {
 
   // The lists below have an entry for each sample.
   // The weights sum to 1, and make a mean or a vote right for the strategy that drew the set.
+  // Under distinct_until, a selector gets equal ones.
   std::vector<double> weights{};
   // Equal answers are spelled alike. The list is empty unless the analysis reads answers.
   std::vector<std::optional<std::string>> answers{};

@@ -58,6 +58,11 @@ void MeasureSubset(const SavedSet& set, size_t k, int64_t contexts, const TaskPl
   result.tokens = cost.tokens * static_cast<double>(contexts);
 }
 
+SampleSet WithEqualWeights(SampleSet set) {
+  std::ranges::fill(set.weights, 1 / static_cast<double>(set.weights.size()));
+  return set;
+}
+
 }  // namespace
 
 std::vector<double> ValuesOfColumn(const SavedSet& set, const std::string& name) {
@@ -152,7 +157,12 @@ void MeasuredSet::MakeView(const TaskPlan& plan) {
 
 Selection MeasuredSet::Select(const Selector& selector) const {
   Selection selection;
-  if (!view.samples.empty()) selection.sample = selector.choose(view);
+  if (!view.samples.empty()) {
+    // One opening often has nearly all the weight, and its one ending would then decide alone.
+    const bool counts_alike = cell.guarantee == Guarantee::kDistinctOpenings;
+    selection.sample =
+        counts_alike ? selector.choose(WithEqualWeights(view)) : selector.choose(view);
+  }
   if (selection.sample && *selection.sample >= view.samples.size()) {
     Refuse("the selector {} chose index {} in a set of {}", selector.name, *selection.sample,
            view.samples.size());
