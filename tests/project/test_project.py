@@ -20,12 +20,17 @@ def test_the_reference_and_the_schema_are_current():
         assert path.read_text() == text, f"run ./dev docs to rewrite {path.name}"
 
 
+def with_what_it_includes(path):
+    experiment = yaml.safe_load(path.read_text())
+    if "include" not in experiment:
+        return experiment
+    return with_what_it_includes(path.parent / experiment["include"]) | experiment
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.yaml")), ids=lambda p: p.stem)
 def test_shipped_experiments_fit_the_schema_and_the_program(path):
-    experiment = yaml.safe_load(path.read_text())
-    jsonschema.validate(experiment, SCHEMA)
-    if "prompts" not in experiment:
-        experiment |= yaml.safe_load((path.parent / experiment["include"]).read_text())
+    jsonschema.validate(yaml.safe_load(path.read_text()), SCHEMA)
+    experiment = with_what_it_includes(path)
     overrides = []
     if stand_in := STAND_INS.get(Path(experiment["prompts"]).name):
         assert "configs/prompts/README.md" in path.read_text()

@@ -71,7 +71,7 @@ def test_the_first_screen_has_the_setting_the_answer_a_figure_and_a_table(opened
         )
     for size in (WIDE, NARROW):
         with opened(size=size) as page:
-            check_first_screen(page, "SmolLM2-360M" if name.startswith("reasoning") else "gpt2")
+            check_first_screen(page, "SmolLM2" if name.startswith("reasoning") else "gpt2")
             assert clipped_tables(page) == 0
 
 
