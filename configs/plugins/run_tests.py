@@ -39,14 +39,17 @@ def asked_code(prompt: dl.Prompt) -> str:
     return prompt.text
 
 
-def require_python(code: str, place: str) -> None:
-    """A record with broken code would fail every reply. The code may be unfinished."""
+def refuse_if_broken(asked: str, test: str, prompt_id: str) -> None:
+    """A record with broken code would fail every reply. Only its prompt may be unfinished."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            codeop.compile_command(code, symbol="exec")
+            codeop.compile_command(asked, "prompt", "exec")
+            names = compile(test, "test", "exec").co_names
     except (SyntaxError, ValueError) as error:
-        raise dl.UserError(f"{place} must be Python code: {error}") from None
+        raise dl.UserError(f"the record '{prompt_id}' is not Python code: {error}") from None
+    if "check" not in names:
+        raise dl.UserError(f"the record '{prompt_id}' has no function `check` in its test")
 
 
 def written_code(asked: str, reply: str, name: str) -> str:
@@ -86,7 +89,6 @@ def runs_to_its_end(program: str) -> bool:
 def passes(sample: dl.Sample) -> bool:
     name, test = sample.prompt.fields["entry_point"], sample.prompt.fields["test"]
     asked = asked_code(sample.prompt)
-    require_python(asked, f"the prompt of the record '{sample.prompt.id}'")
-    require_python(test, f"the test of the record '{sample.prompt.id}'")
+    refuse_if_broken(asked, test, sample.prompt.id)
     code = written_code(asked, sample.text, name)
     return runs_to_its_end(f"{code}\n{test}\ncheck({name})\n")

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import torch
 
-from decodelab._torch_module import find_headers
+from decodelab._torch_module import header_folders
 
 
 def test_the_headers_for_the_module_are_found():
-    assert (find_headers(Path(torch.__path__[0])) / "ATen/ATen.h").is_file()
+    folders = header_folders(Path(torch.__path__[0]))
+    assert any((folder / "ATen/ATen.h").is_file() for folder in folders)

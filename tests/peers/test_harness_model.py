@@ -268,6 +268,18 @@ def test_a_cache_that_would_keep_random_replies_is_refused(repeats):
     assert len(set(cached.generate_until(asked))) == 2
 
 
+def test_the_cache_keeps_a_searchs_reply_and_changes_no_sample():
+    cached = CachingLM(HarnessModel(GPT2, quiet=True), "cache.db")
+    search = requests("generate_until", ("a", {"strategy": "beam", "max_gen_toks": 2}))
+    assert cached.generate_until(search) == list(cached.dbdict.values())
+    with pytest.raises(dl.UserError, match="every repeat"):
+        cached.lm.generate_until(search * 2)
+
+    arguments = "a", SAMPLING | {"seed": 0, "max_gen_toks": 1}
+    asked = [Instance("generate_until", {}, arguments, 0, ("task", i, 1)) for i in range(140)]
+    assert cached.generate_until(asked) == ours().generate_until(asked)
+
+
 @pytest.mark.parametrize(
     ("kind", "rest"),
     [

@@ -128,17 +128,18 @@ def test_a_chats_reply_passes_only_if_its_last_definition_does():
 
 
 @pytest.mark.parametrize(
-    ("field", "text"),
+    ("field", "text", "cause"),
     [
-        ("prompt", "Write a function that doubles a number."),
-        ("prompt", "def\N{NO-BREAK SPACE}double(n):\n"),
-        ("test", " def check(candidate): pass"),
+        ("prompt", "Write a function that doubles a number.", "(prompt, line 1)"),
+        ("prompt", "def\N{NO-BREAK SPACE}double(n):\n", "U+00A0"),
+        ("test", "def check(f):\n    assert f(1) == [1,\n", "(test, line 2)"),
+        ("test", "assert double(1) == 2", "no function `check`"),
     ],
 )
-def test_a_record_whose_own_code_is_broken_is_refused(field, text):
+def test_a_record_whose_own_code_is_broken_is_refused(field, text, cause):
     record = FUNCTIONS[0] | {"prompt_id": "x", "text": "    return 2 * n\n", field: text}
     file = write("t.jsonl", json.dumps(record))
-    refused("analyze", file, *SCORER, saying=f"the {field} of the record 'x' must be Python code")
+    refused("analyze", file, *SCORER, saying=["the record 'x'", cause])
 
 
 @pytest.mark.long

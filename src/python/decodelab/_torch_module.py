@@ -42,9 +42,10 @@ def _compiler() -> list[str]:
         raise NoModuleError(f"CXX is not a command: {error}") from None
 
 
-def find_headers(torch_folder: Path) -> Path:
+def header_folders(torch_folder: Path) -> list[Path]:
     """conda's torch has only links to its libraries, and its headers are beside the real files."""
-    return (torch_folder / "lib/libc10.so").resolve().parents[1] / "include"
+    real_home = (torch_folder / "lib/libc10.so").resolve().parents[1]
+    return [torch_folder / "include", real_home / "include"]
 
 
 def _run(command: list[str], log: IO[bytes], wants_to_stop: Callable[[], bool]) -> int:
@@ -68,7 +69,8 @@ def compile_module(
     """The module names its libraries without a path: they are loaded before it is."""
     compiler = _compiler()
     flags = ["-std=c++20", "-O1", "-w", "-DNDEBUG", "-DFMT_HEADER_ONLY", "-fPIC", "-shared", "-s"]
-    flags += [f"-I{SOURCE}", f"-I{find_headers(torch_folder)}", "-Wl,-z,defs,-Bsymbolic"]
+    flags += [f"-I{folder}" for folder in (SOURCE, *header_folders(torch_folder))]
+    flags.append("-Wl,-z,defs,-Bsymbolic")
     libraries = [str(_core_file()), f"-L{torch_folder / 'lib'}", "-ltorch_cpu", "-lc10", "-ldl"]
     remedy = "name GCC 11 or later in CXX, or make a wheel for this torch with `./dev pack`"
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch, tempfile.TemporaryFile() as log:

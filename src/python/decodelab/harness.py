@@ -84,7 +84,7 @@ def _settings_of(gen_kwargs: dict[str, Any]) -> dict[str, Any]:
 
 @register_model("decodelab")
 class HarnessModel(TemplateLM):  # type: ignore[misc]
-    """Runs all of the harness's requests as one batch, in which each common start is computed once.
+    """Runs the harness's requests together, so that each common start is computed once.
 
     Args:
         pretrained: An id, a folder, or what `decodelab.model` returns.
@@ -178,6 +178,8 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
         return self._respond("loglikelihood_rolling", requests, self._score_texts)
 
     def generate_until(self, requests: Sequence[Instance], **_: Any) -> list[str]:
+        if any(request.args[1].get("do_sample") for request in requests):
+            return self._generate(requests)  # The harness never takes samples from its cache.
         return self._respond("generate_until", requests, self._generate)
 
     def _respond(
@@ -245,18 +247,20 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
         self, prompts: list[str], count: int, gen_kwargs: dict[str, Any]
     ) -> list[list[str]]:
         settings = _settings_of(gen_kwargs)
-        is_cached = self.cache_hook.dbdict is not None and not gen_kwargs.get("do_sample")
-        if is_cached and settings.get("strategy") != "greedy":
-            raise UserError(
-                "the harness's cache would give one reply for every repeat and seed of a request; "
-                "add do_sample=True to gen_kwargs, or leave out --use_cache"
-            )
         model, stops, limit = self._model._model(), settings["stop"], settings["max_new_tokens"]
         if self.eot_token_id not in model.end_tokens():
             stops.append(self.tokenizer.eos_token)
         given = [(prompt, self._fitted(self.tok_encode(prompt), limit)) for prompt in prompts]
         keywords = to_json(settings)
         decoding = [plugin for plugin in known().values() if plugin.decodes]
+        is_cached = self.cache_hook.dbdict is not None and not gen_kwargs.get("do_sample")
+        if is_cached and settings.get("strategy") != "greedy":
+            is_random = perform(lambda call: call.is_random(model, keywords), decoding)
+            if is_random or count > 1:
+                raise UserError(
+                    "the harness's cache would give one reply for every repeat and seed of a "
+                    "request; add do_sample=True to gen_kwargs, or leave out --use_cache"
+                )
         replies = perform(lambda call: call.replies(model, given, count, keywords), decoding)
         return [
             [

@@ -221,6 +221,13 @@ std::vector<std::vector<Tokens>> RepliesForPython(Call& call, const PythonModel&
   });
 }
 
+bool IsRandomForPython(Call& call, const PythonModel& model, const std::string& keywords) {
+  return model.With(call, keywords, [](const Generator& generator, const Settings& settings) {
+    const Strategy& strategy = generator.registry().FindStrategy(settings.Get(option::kStrategy));
+    return strategy.guarantee != Guarantee::kDeterministic;
+  });
+}
+
 // For each prompt and its continuation: the log-probability, and whether greedy decoding gives it.
 // The two must fit in the context, but for the last token.
 std::vector<std::pair<double, bool>> ScoreTokensForPython(
@@ -277,6 +284,7 @@ void BindCommands(nb::module_& module, nb::class_<Call>& call) {
       .def("load_model", LoadForPython)
       .def("generate", GenerateForPython)
       .def("replies", RepliesForPython)
+      .def("is_random", IsRandomForPython)
       .def("score", ScoreForPython)
       .def("score_tokens", ScoreTokensForPython)
       .def("tokenize", TokenizeForPython);
