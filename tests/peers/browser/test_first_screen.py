@@ -48,6 +48,12 @@ def python(*arguments):
     return subprocess.check_output(["python", "-B", *map(str, arguments)], cwd=ROOT, text=True)
 
 
+def model_of(study):
+    if not study.startswith("reasoning"):
+        return "gpt2"
+    return r"SmolLM2-1\.7B" if study.endswith("-large") else "SmolLM2-360M"
+
+
 def check_first_screen(page, model):
     for part in ("h1", "#setting", "#answer", "#chart", "#results tbody tr"):
         box = page.locator(part).first.bounding_box()
@@ -71,7 +77,7 @@ def test_the_first_screen_has_the_setting_the_answer_a_figure_and_a_table(opened
         )
     for size in (WIDE, NARROW):
         with opened(size=size) as page:
-            check_first_screen(page, "SmolLM2" if name.startswith("reasoning") else "gpt2")
+            check_first_screen(page, model_of(name))
             assert clipped_tables(page) == 0
 
 
